@@ -1,0 +1,52 @@
+"""The entry point: finds the command, runs it, and maps failures to exit codes.
+
+A command is one module in `commands/` with a docstring, `configure(parser)` and `run(args)`.
+Only the module that was asked for is imported, because imports are most of a short command's time.
+"""
+
+import os
+import sys
+
+from ctxtop.core.errors import CtxtopError, NothingFound
+
+COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
+DEFAULT_COMMAND = "open"
+
+
+def command_names() -> list[str]:
+    return sorted(name[:-3] for name in os.listdir(COMMANDS) if name.endswith(".py") and name[0] != "_")
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    try:
+        code = _dispatch(words)
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:
+        # The reader has what it wanted. Python flushes once more at exit, so give that somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except NothingFound as error:
+        return _fail(str(error), 1)
+    except CtxtopError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+
+
+def _dispatch(words: list[str]) -> int:
+    from ctxtop.cli.parser import parse
+
+    args = parse(words, command_names(), DEFAULT_COMMAND)
+    code: int = args.run(args)
+    return code
+
+
+def _fail(message: str, code: int) -> int:
+    from ctxtop.core.display import visible
+
+    print(f"ctxtop: {visible(message)}", file=sys.stderr)
+    return code

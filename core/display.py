@@ -1,0 +1,42 @@
+"""Text and figures as both front ends show them."""
+
+_BIDI = (0x061C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_MARKS = {
+    **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"},
+    0x7F: "␡",
+    **{code: f"<U+{code:04X}>" for code in (*range(0x80, 0xA0), *_BIDI, 0x2028, 0x2029)},
+    **dict.fromkeys(range(0xD800, 0xE000), "\ufffd"),
+}
+
+
+def visible(text: str) -> str:
+    """Swap whatever a terminal would obey for a mark that it only draws. Newline and tab stay."""
+    return text if text.isprintable() else text.replace("\r\n", "\n").translate(_MARKS)
+
+
+def one_line(text: str, width: int = 120) -> str:
+    """The start of a text as a safe label."""
+    line = visible(" ".join(text[: width * 8].split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def short_count(number: float) -> str:
+    """950, 17.9K, 1.25M."""
+    size = abs(number)
+    if size < 1000:
+        return f"{number:.0f}"
+    if size < 999_950:
+        return f"{number / 1e3:.1f}".removesuffix(".0") + "K"
+    return f"{number / 1e6:.2f}".rstrip("0").removesuffix(".") + "M"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "KB", "MB"):
+        if size < 999.5:
+            return f"{size:.1f} {unit}" if unit != "B" and size < 9.95 else f"{size:.0f} {unit}"
+        size /= 1000
+    return f"{size:.1f} GB"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

@@ -1,0 +1,3 @@
+from ctxtop.cli.main import main
+
+raise SystemExit(main())
