@@ -1,0 +1,65 @@
+"""An open session: a reader and the ledger that follows it."""
+
+import gc
+from collections.abc import Callable
+
+from ctxtop.core.display import one_line, plural
+from ctxtop.core.ledger.ledger import Ledger
+from ctxtop.core.transcripts.lines import Replaced
+from ctxtop.core.transcripts.reader import DAMAGED
+from ctxtop.core.transcripts.records import Location
+from ctxtop.core.transcripts.registry import reader_for
+
+
+class Session:
+    def __init__(self, location: Location) -> None:
+        """Recognises the file but reads nothing yet."""
+        self.location = location
+        self.reader = reader_for(location.path)(location)
+        self.ledger = Ledger()
+        self._amendments = 0
+
+    def advance(self) -> bool:
+        """Take in one batch; False when nothing was new. `reader` and `ledger` may be new afterwards."""
+        try:
+            if not self.reader.advance():
+                return False
+        except Replaced:
+            self.reader, self.ledger = reader_for(self.location.path)(self.location), Ledger()
+            return True
+        ledger = self.ledger if self.reader.amendments == self._amendments else Ledger()
+        ledger.catch_up(self.reader.calls)
+        self.ledger, self._amendments = ledger, self.reader.amendments
+        return True
+
+    @property
+    def model(self) -> str:
+        entries = self.ledger.entries
+        return entries[-1].call.model if entries else self.reader.model
+
+    def caveats(self) -> list[str]:
+        """What could not be read, in words."""
+        skipped = dict(self.reader.skipped)
+        notes = [f"{plural(count, 'damaged record')} skipped"] if (count := skipped.pop(DAMAGED, 0)) else []
+        if skipped:
+            kinds = one_line(", ".join(skipped), 60)
+            notes.append(f"{plural(sum(skipped.values()), 'unknown record')} skipped ({kinds})")
+        if self.reader.gaps:
+            notes.append(f"history missing in {plural(self.reader.gaps, 'place')}")
+        return notes
+
+
+def load_session(location: Location, progress: Callable[[float], None] | None = None) -> Session:
+    """Read a session to its end."""
+    session = Session(location)
+    # Loading makes many objects and no cycles, so the collector would only scan them over and over.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        while session.advance():
+            if progress:
+                progress(session.reader.progress)
+    finally:
+        if collecting:
+            gc.enable()
+    return session

@@ -1,0 +1,220 @@
+"""The neutral records that every reader produces. Nothing past here knows an agent's field names."""
+
+import os
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ctxtop.core.display import one_line
+from ctxtop.core.tokens.estimate import Shape
+
+Tokens = Annotated[int, Meta(ge=0, le=1 << 40)] | None
+"""A count as a transcript may give it. Anything else makes the record a damaged one."""
+
+
+class Category(StrEnum):
+    SYSTEM = "system"
+    TOOL_DEFINITIONS = "tool_definitions"
+    UNRECORDED_PREFIX = "unrecorded_prefix"
+    INSTRUCTIONS = "instructions"
+    SUMMARY = "summary"
+    USER = "user"
+    ASSISTANT = "assistant"
+    THINKING = "thinking"
+    TOOL_CALLS = "tool_calls"
+    TOOL_RESULTS = "tool_results"
+    IMAGES = "images"
+    UNEXPLAINED = "unexplained"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ").capitalize()
+
+
+class Location(Struct, frozen=True):
+    """A session on disk. `thread` picks one out of a file that holds several."""
+
+    path: Path
+    thread: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}#{self.thread}" if self.thread else str(self.path)
+
+
+class Address(Struct, frozen=True, gc=False):
+    """The bytes of one record. `piece` tells apart records that ran together on one line."""
+
+    path: Path
+    offset: int
+    length: int
+    piece: int = 0
+
+
+Pointer = tuple[str | int, ...]
+"""The keys and indexes that lead from a record to a value inside it."""
+
+
+class ToolUse(Struct, frozen=True, gc=False):
+    """What a tool call, its result and its definition have in common."""
+
+    name: str
+    server: str = ""
+    """The MCP server, if the tool has one."""
+    subject: str = ""
+    """The file, command or query that a person would name the call by."""
+    file: str = ""
+    reads: bool = False
+    writes: bool = False
+    part: str = ""
+    """Which part of `file` was asked for, when not all of it."""
+    id: str = ""
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition("__")[2] if self.server else self.name
+
+
+UNKNOWN_TOOL = ToolUse("Unknown tool")
+
+
+class Block(Struct, eq=False, gc=False):
+    """One piece of the window. Its text stays on disk until `Reader.text` is asked for it."""
+
+    category: Category
+    name: str
+    """What it is, or how its text starts. Empty where `tool` says it all."""
+    shape: Shape = (0, 0, 0, 0)
+    address: Address | None = None
+    pointer: Pointer = ()
+    tool: ToolUse | None = None
+    counted: int | None = None
+    """Tokens by o200k, when the model uses it and the text was worth counting exactly."""
+    opaque: bool = False
+    """The model sees more than the transcript shows, so only usage can size it."""
+    pixels: tuple[int, int] | None = None
+    failed: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.shape[0]
+
+    @property
+    def label(self) -> str:
+        """The name a person would give it. Safe to show."""
+        tool = self.tool
+        return one_line(f"{tool.short_name} {tool.subject} {self.name}" if tool else self.name)
+
+
+class Step(Struct, eq=False):  # Tracked by the collector, which frees a long chain without recursing.
+    """A change to the window that `parent` left: blocks appended and blocks dropped.
+
+    Steps form a tree. A rewind or a branch is a step whose parent is an old one, and a compaction is
+    a step with no parent that lists again whatever was kept. Once a call has seen a step, it is final.
+    """
+
+    parent: "Step | None"
+    blocks: list[Block]
+    depth: int = 0
+    drops: tuple[Block, ...] = ()
+    seen: bool = False
+
+    def next(self) -> "Step":
+        return Step(self, [], self.depth + 1)
+
+    def window(self) -> list[Block]:
+        """Everything from the root to here that was not dropped, oldest first."""
+        steps: list[Step] = []
+        step: Step | None = self
+        while step:
+            steps.append(step)
+            step = step.parent
+        dropped = {block for step in steps for block in step.drops}
+        return [block for step in reversed(steps) for block in step.blocks if block not in dropped]
+
+
+class Usage(Struct, gc=False):
+    """The provider's figures for one call, the same way for every provider."""
+
+    prompt: int
+    """The whole prompt, cached or not."""
+    output: int = 0
+    """Thinking included."""
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour."""
+
+
+class Prefix(Struct, frozen=True, gc=False):
+    """What goes before the messages on every call: the system prompt and tool definitions."""
+
+    blocks: tuple[Block, ...] = ()
+    complete: bool = False
+    """False when the agent sends more than it records."""
+
+
+class Call(Struct, eq=False, gc=False):
+    model: str
+    timestamp: str
+    usage: Usage
+    prefix: Prefix
+    saw: Step
+    """The last step in the prompt."""
+    reply: list[Block]
+    """What the model wrote. It counts from the next call on."""
+    after_gap: bool = False
+    """Some of the history before it is missing from the transcript."""
+    purpose: Literal["work", "summary"] = "work"
+    inherited: bool = False
+    """Made by the session that this one was forked from."""
+    window_tokens: int = 0
+    """The window's size, where the transcript has given it by now."""
+
+    @property
+    def time(self) -> datetime | None:
+        return parse_time(self.timestamp)
+
+
+class Compaction(Struct, eq=False):
+    before_call: int
+    """The number of the first call after it, which may not have been made yet."""
+    automatic: bool | None = None
+    """None where the transcript does not say."""
+    tokens_before: int = 0
+    summary: Block | None = None
+
+
+class Listing(Struct):
+    """What a session list shows, read from the two ends of a file."""
+
+    id: str
+    agent: str
+    location: Location
+    modified: float
+    cwd: str = ""
+    title: str = ""
+    model: str = ""
+    prompt_tokens: int = 0
+    is_subagent: bool = False
+
+    @property
+    def project_name(self) -> str:
+        return one_line(os.path.basename(self.cwd.replace("\\", "/").rstrip("/")))
+
+
+class SubAgent(Struct, frozen=True):
+    location: Location
+    title: str
+    tool_use_id: str = ""
+    """The parent's tool call that started it, where that is known."""
+
+
+def parse_time(timestamp: str) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(timestamp)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
