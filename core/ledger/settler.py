@@ -180,6 +180,8 @@ class Settler:
             self._calibration[0] += before + gap
             self._calibration[1] += round(before / self.factor)
             self.factor = self._calibration[0] / self._calibration[1]
+        if abs(gap) > 2 * sum([claim.slack for claim in claims]):
+            return gap  # Something else came or went, so the growth says nothing of these counts.
         rest = absorb(claims, gap)
         if not rest:
             mark_measured([claim for claim in claims if not claim.settled])

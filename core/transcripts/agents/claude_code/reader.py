@@ -48,6 +48,7 @@ class ClaudeCodeReader(MessageReader):
         super().__init__(location)
         self._version = ""
         self._session_id = ""
+        self._file_id = location.path.stem
         self._inheriting = ""
         """While a parent's file is being read: the last record to take from it."""
         self._is_subagent_file: bool | None = None
@@ -173,7 +174,7 @@ class ClaudeCodeReader(MessageReader):
             return record.request_session_id != record.session_id
         # Old versions resumed by copying a session into a new file, under its old id.
         path = self.location.path
-        if self._is_subagent_file or record.session_id in (None, self.id) or len(self.id) != 36:
+        if self._is_subagent_file or record.session_id in (None, self._file_id) or len(self._file_id) != 36:
             return False
         return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
 

@@ -1,0 +1,122 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ctxtop.core.transcripts.records import Category
+from tests.builders import Claude, Codex, Pi, short_session
+
+
+@pytest.fixture
+def three_agents(home, project):
+    paths = [
+        short_session(Claude(cwd=project, id="aaaa1111")).write(home / ".claude/projects/p/aaaa1111.jsonl"),
+        short_session(Codex(cwd=project / "src", id="aaaa2222")).write(
+            home / ".codex/sessions/2026/09/01/rollout-1-aaaa2222.jsonl"
+        ),
+        short_session(Pi(cwd="/elsewhere", id="bbbb3333")).write(
+            home / ".pi/agent/sessions/e/1_bbbb3333.jsonl"
+        ),
+    ]
+    for age, path in enumerate(paths):
+        os.utime(path, (1e9 + age, 1e9 + age))
+    return paths
+
+
+def test_report_json_has_the_promised_keys(ctxtop, tmp_path):
+    log = short_session(Claude())
+    log.compact("Short.", 5000)
+    log.reply("On we go.")
+    report = ctxtop("report", log.write(tmp_path / "s.jsonl"), "--json").json
+    assert (report["agent"], report["compactions"][0]["before_call"]) == ("claude-code", 4)
+    assert [(call["number"], call["prompt_tokens"]) for call in report["calls"]] == list(
+        enumerate(log.prompts, 1)
+    )
+    for call in report["calls"]:
+        assert (call["purpose"], call["model"], call["output_tokens"] > 0) == ("work", log.model, True)
+        assert list(call["composition"]) == list(Category)
+        assert sum(call["composition"].values()) == call["prompt_tokens"]
+
+
+def test_one_call_lists_its_blocks(ctxtop, three_agents):
+    (call,) = ctxtop("report", "aaaa1", "--call", 2, "--json").json["calls"]
+    assert sum(block["tokens"] for block in call["blocks"]) == call["prompt_tokens"]
+    assert call["entered"][0]["label"] == "Bash cat access.log"
+    assert "+ Bash cat access.log" in ctxtop("report", "aaaa1", "--call", 2).out
+
+
+def test_sessions_are_the_projects_newest_first(ctxtop, three_agents):
+    assert [s["id"] for s in ctxtop("sessions", "--json").json["sessions"]] == ["aaaa2222", "aaaa1111"]
+    everyone = ctxtop("sessions", "--all", "--json").json["sessions"]
+    assert [(s["agent"], s["path"]) for s in everyone] == list(
+        zip(("pi", "codex", "claude-code"), map(str, three_agents[::-1]), strict=True)
+    )
+    assert everyone[0]["prompt_tokens"] == short_session(Pi()).prompts[-1]
+    assert "Find the failed checkout." in ctxtop("sessions").out
+    assert ctxtop("report", "--json").json["agent"] == "codex"
+
+
+def test_a_repository_below_the_project_is_another_project(ctxtop, three_agents, project):
+    (project / "src/.git").mkdir(parents=True)
+    assert [s["id"] for s in ctxtop("sessions", "--json").json["sessions"]] == ["aaaa1111"]
+
+
+@pytest.mark.parametrize("command", ["sessions", "report"])
+def test_no_sessions_says_where_it_looked(ctxtop, home, command):
+    result = ctxtop(command)
+    assert result.code == 1
+    assert str(home / ".claude/projects") in result.err
+    assert "ctxtop demo" in result.err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["aaaa"], "2 sessions start with aaaa"),
+        (["zzzz"], "no command, file or session id"),
+        (["gone.jsonl"], "does not exist"),
+        (["."], "is not a file"),
+        (["aaaa1", "--call", "9"], "no call 9"),
+    ],
+)
+def test_bad_usage_is_one_line_and_exit_2(ctxtop, three_agents, words, message):
+    result = ctxtop("report", *words)
+    assert (result.code, result.err.count("\n"), result.out) == (2, 1, "")
+    assert message in result.err
+
+
+@pytest.mark.parametrize("data", [b"", b"notes\n", b'{"type": "click"}\n', bytes(range(256)) * 9, b"[1, 2]"])
+def test_other_files_are_refused(ctxtop, tmp_path, data):
+    (tmp_path / "x.jsonl").write_bytes(data)
+    result = ctxtop("report", tmp_path / "x.jsonl")
+    assert (result.code, result.err.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize("words", [[], ["--call", "2"], ["--call", "2", "--json"]])
+def test_escapes_stay_text(ctxtop, tmp_path, words):
+    log = Claude(model="m\x1b[2J")
+    log.user("Go.")
+    log.run("echo \x1b]0;x\x07 \x9b \u202e [/bold]", "out " * 500)
+    log.reply("Done.")
+    out = ctxtop("report", log.write(tmp_path / "s.jsonl"), *words).out
+    assert "[/bold]" in out
+    assert not set(out) & set("\x1b\x07\x9b\u202e")
+
+
+def test_report_loads_no_heavy_library(three_agents):
+    code = "import sys, ctxtop.cli.main as cli; cli.main(); print(*sys.modules, file=sys.stderr)"
+    run = subprocess.run(
+        [sys.executable, "-c", code, "report", three_agents[0], "--json"], capture_output=True, check=True
+    )
+    assert not {b"textual", b"rich", b"tiktoken", b"genai_prices", b"mcp"} & set(run.stderr.split())
+
+
+def test_a_closed_pipe_is_no_error(three_agents):
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = subprocess.run(
+        [sys.executable, "-m", "ctxtop", "report", three_agents[0]], stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (run.returncode, run.stderr) == (0, b"")
