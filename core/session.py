@@ -46,6 +46,8 @@ class Session:
             notes.append(f"{plural(sum(skipped.values()), 'unknown record')} skipped ({kinds})")
         if self.reader.gaps:
             notes.append(f"history missing in {plural(self.reader.gaps, 'place')}")
+        if unreported := self.reader.unreported:
+            notes.append(f"no provider usage for {plural(unreported, 'call')}, so the sizes are estimates")
         return notes
 
 

@@ -34,7 +34,10 @@ def changes_between(start: Step | None, end: Step) -> Changes:
         return Changes(arriving, [], undone, new is None)
 
     abandoned = dict.fromkeys(block for step in undone for block in step.blocks)
-    restored = [block for step in undone for block in step.drops if block not in abandoned]
+    undropped = [block for step in undone for block in step.drops]
+    restored = [block for block in undropped if block not in abandoned]
+    for block in undropped:  # It has left already, so if it is listed again it enters again.
+        abandoned.pop(block, None)
     listed = dict.fromkeys(restored + arriving)
     gone = set(dropped)
     entering = [block for block in listed if block not in abandoned and block not in gone]

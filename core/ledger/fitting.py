@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from ctxtop.core.tokens.families import GPT, Family
+from ctxtop.core.tokens.families import Family
 from ctxtop.core.transcripts.records import Block, Category
 
 _COUNTED_ERROR = 0.02
@@ -34,9 +34,11 @@ class Claim(Struct, eq=False, gc=False):
 
 
 def claim_for(block: Block, family: Family, factor: float) -> Claim:
-    if block.counted is not None and family is GPT:
+    if block.counted is not None and block.counted_for == family.name:
         tokens: float = block.counted
         slack = tokens * _COUNTED_ERROR
+    elif block.usual_tokens:
+        tokens = slack = block.usual_tokens
     elif block.pixels:
         tokens = family.estimate_image(*block.pixels)
         slack = tokens * _IMAGE_ERROR

@@ -8,7 +8,7 @@ from ctxtop.core.ledger.changes import changes_between
 from ctxtop.core.ledger.fitting import claim_for
 from ctxtop.core.ledger.settler import Entry, Settler
 from ctxtop.core.tokens.counting import Basis
-from ctxtop.core.tokens.families import GPT, family_of
+from ctxtop.core.tokens.families import family_of
 from ctxtop.core.transcripts.records import Block, Call, Step
 
 _CHANGES_PER_CHECKPOINT = 200
@@ -96,5 +96,5 @@ class Ledger:
     def basis(self, block: Block, model: str) -> Basis:
         if block in self._settler.measured:
             return Basis.MEASURED
-        exact = block.counted is not None and not block.opaque and family_of(model) is GPT
+        exact = block.counted is not None and not block.opaque and block.counted_for == family_of(model).name
         return Basis.COUNTED if exact else Basis.ESTIMATED

@@ -46,7 +46,7 @@ def session_report(session: Session, only_call: int | None = None) -> dict[str, 
 
 def call_report(entry: Entry) -> dict[str, Any]:
     call = entry.call
-    return {
+    report = {
         "number": entry.number,
         "purpose": call.purpose,
         "model": call.model,
@@ -58,6 +58,9 @@ def call_report(entry: Entry) -> dict[str, Any]:
         "left_unrecorded_tokens": entry.shortfall,
         "composition": entry.composition,
     }
+    if call.own_count is not None:
+        report |= {"counted_prompt_tokens": call.own_count, "usage_reported": call.usage.reported}
+    return report
 
 
 def block_report(session: Session, entry: Entry, block: Block, tokens: int) -> dict[str, Any]:

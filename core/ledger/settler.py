@@ -85,8 +85,8 @@ class Settler:
 
         claims = [claim_for(block, family, self.factor) for block in entering]
         if previous and previous.reply:
-            reply = previous.reply
-            fit_reply([claim for claim in claims if claim.block in reply], previous.usage.output)
+            reply, kept = previous.reply, previous.usage.output - previous.usage.discarded
+            fit_reply([claim for claim in claims if claim.block in reply], kept)
         if changes.undone or not previous or call.prefix is not previous.prefix:
             self._recall_sizes(claims)
         claims += retokenized
@@ -258,7 +258,7 @@ class Settler:
             (entry.resized if stayed else entry.entered)[block] = window[block] = tokens
             totals[block.category] += tokens
             self._total += tokens
-            if claim.measured:
+            if claim.measured and entry.call.usage.reported:
                 self.measured.add(block)
             if block.category is Category.THINKING:
                 self._thinking.append(block)

@@ -21,6 +21,7 @@ from ctxtop.core.transcripts.records import (
     Location,
     Pointer,
     Prefix,
+    Retention,
     Step,
     SubAgent,
     ToolUse,
@@ -46,7 +47,10 @@ class Reader(ABC):
     @classmethod
     @abstractmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
-        """Whether one of a file's first JSON lines shows that it is this agent's."""
+        """Whether one of a file's first JSON lines shows that it is this agent's.
+
+        A reader of whole documents is shown the top-level names instead, with the first few records.
+        """
 
     @classmethod
     @abstractmethod
@@ -76,7 +80,17 @@ class Reader(ABC):
 
     @abstractmethod
     def compacts_at(self, window_tokens: int) -> int:
-        """The prompt size at which the agent compacts by itself."""
+        """The prompt size at which the agent compacts by itself. The whole window if it does not."""
+
+    def compaction_window(self, model: str) -> int:
+        """A smaller window that the agent compacts within, however large the model's is. Else 0."""
+        return 0
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention()
+
+    counts_dropped_thinking: ClassVar[bool] = False
+    """Thinking that has left the prompt still counts towards the trigger."""
 
     # Reading one session.
 
@@ -97,6 +111,8 @@ class Reader(ABC):
         """Records that were passed over: `DAMAGED`, or the name of an unknown type."""
         self.gaps = 0
         """Places where the transcript refers to history that it does not hold."""
+        self.unreported = 0
+        """Calls whose usage the transcript does not hold."""
         self.amendments = 0
         """Raised whenever the prompt of a call already in `calls` is corrected."""
         self._address: Address | None = None

@@ -91,11 +91,15 @@ class Block(Struct, eq=False, gc=False):
     pointer: Pointer = ()
     tool: ToolUse | None = None
     counted: int | None = None
-    """Tokens by o200k, when the model uses it and the text was worth counting exactly."""
+    """Tokens by the model's own tokenizer, when the text was worth counting exactly."""
     opaque: bool = False
     """The model sees more than the transcript shows, so only usage can size it."""
     pixels: tuple[int, int] | None = None
     failed: bool = False
+    counted_for: str = "GPT"
+    """The name of the family whose tokenizer gave `counted`."""
+    usual_tokens: int = 0
+    """A rough size for text that the provider adds and does not publish."""
 
     @property
     def size(self) -> int:
@@ -146,6 +150,10 @@ class Usage(Struct, gc=False):
     cache_write: int = 0
     cache_write_1h: int = 0
     """The part of `cache_write` that is kept for an hour."""
+    discarded: int = 0
+    """The part of `output` that is known never to be sent back."""
+    reported: bool = True
+    """False where the provider's figures are not on record, and `prompt` is ctxtop's own count."""
 
 
 class Prefix(Struct, frozen=True, gc=False):
@@ -172,6 +180,8 @@ class Call(Struct, eq=False, gc=False):
     """Made by the session that this one was forked from."""
     window_tokens: int = 0
     """The window's size, where the transcript has given it by now."""
+    own_count: int | None = None
+    """The prompt as counted before reconciling, where the whole request is on record."""
 
     @property
     def time(self) -> datetime | None:
@@ -185,6 +195,17 @@ class Compaction(Struct, eq=False):
     """None where the transcript does not say."""
     tokens_before: int = 0
     summary: Block | None = None
+
+
+class Retention(Struct, frozen=True):
+    """What an agent's compaction leaves besides the prefix and the instructions."""
+
+    summary_tokens: int = 5000
+    """With whatever else the agent writes anew."""
+    recent_tokens: int = 0
+    """The newest messages, kept as they were."""
+    user_tokens: int = 0
+    """The most that is kept of the person's own messages."""
 
 
 class Listing(Struct):
