@@ -28,7 +28,7 @@ def find_session(name: str | None, project: Path) -> Location:
     for path, thread in ((name, ""), name.rpartition("#")[::2]):
         if path and os.path.exists(os.path.expanduser(path)):
             return Location(Path(path).expanduser().absolute(), thread)
-    if os.sep in name or name.endswith((".json", ".jsonl")):
+    if os.sep in name or name.endswith((".json", ".jsonl", ".zst", ".db")):
         raise CtxtopError(f"{name} does not exist.")
     matches = [listing for listing in _named(name.lower()) if listing.id.lower().startswith(name.lower())]
     ids = sorted({listing.id for listing in matches})

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from ctxtop.core.transcripts.lines import LineFollower, decode_line, open_bytes, salvage
+from ctxtop.core.transcripts.lines import LineFollower, decode_line, salvage
 from ctxtop.core.transcripts.reader import DAMAGED, Reader
 from ctxtop.core.transcripts.records import Address, Location
 
@@ -14,7 +14,7 @@ Record = TypeVar("Record")
 
 _BATCH_BYTES = 2 << 20
 # What a record of the right type but the wrong shape can raise while it is taken in.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class JsonlReader(Reader, Generic[Record]):
@@ -36,9 +36,7 @@ class JsonlReader(Reader, Generic[Record]):
         return self._take_lines(self._lines)
 
     def load(self, address: Address) -> Any:
-        with open_bytes(address.path) as file:
-            file.seek(address.offset)
-            line = file.read(address.length)
+        line = self._lines.fetch(address)
         try:
             return msgspec.json.decode(line)
         except ValueError:
@@ -54,14 +52,14 @@ class JsonlReader(Reader, Generic[Record]):
         for offset, line in lines.read(_BATCH_BYTES):
             try:
                 records = [decode(line)]
-            except _MALFORMED:
+            except MALFORMED:
                 records = self._salvaged(line)
             for piece, record in enumerate(records):
                 if record is not None:
                     self._address = Address(path, offset, len(line), piece)
                     try:
                         self._take(record)
-                    except _MALFORMED:
+                    except MALFORMED:
                         self.skipped[DAMAGED] += 1
         return lines.offset > start
 

@@ -1,5 +1,6 @@
 """Reading a JSON Lines file that is still being written, and saving what can be saved of bad lines."""
 
+import itertools
 import json
 import os
 import re
@@ -9,10 +10,13 @@ from typing import IO, Any
 
 import msgspec
 
+from ctxtop.core.transcripts.records import Address
+
 MAX_LINE_BYTES = 128 << 20
+MAX_FALSE_STARTS = 200
 _BUFFER_BYTES = 1 << 20
 _MARK_BYTES = 256
-_MAX_FALSE_STARTS = 200
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -22,7 +26,21 @@ class Replaced(Exception):
 
 
 def open_bytes(path: Path) -> IO[bytes]:
-    return open(path, "rb", buffering=_BUFFER_BYTES)
+    """The file's text, unpacked if it is compressed."""
+    file = open(path, "rb", buffering=_BUFFER_BYTES)  # noqa: SIM115
+    if not _is_compressed(file):
+        return file
+    from ctxtop.core.transcripts import compressed
+
+    file.close()
+    return compressed.unpacked(path)
+
+
+def _is_compressed(file: IO[bytes]) -> bool:
+    """Goes round the buffer, which would fill itself for the sake of four bytes."""
+    start = os.read(file.fileno(), len(_ZSTANDARD))
+    os.lseek(file.fileno(), 0, os.SEEK_SET)
+    return start == _ZSTANDARD
 
 
 class LineFollower:
@@ -42,8 +60,9 @@ class LineFollower:
         state = (status.st_ino, status.st_size, status.st_mtime_ns)
         if state == self._exhausted_at:
             return
-        self.size = status.st_size
         with open_bytes(self.path) as file:
+            self.size = file.seek(0, os.SEEK_END)
+            file.seek(0)
             if self.offset and self._read_marks(file) != self._marks:
                 raise Replaced
             offset = self.offset
@@ -61,6 +80,12 @@ class LineFollower:
                 offset += length
             self.offset = offset
             self._marks = self._read_marks(file)
+
+    def fetch(self, address: Address) -> bytes:
+        """The line at an address, which may be in a file that this one continues."""
+        with open_bytes(address.path) as file:
+            file.seek(address.offset)
+            return file.read(address.length)
 
     def _read_marks(self, file: IO[bytes]) -> tuple[bytes, bytes]:
         """The first and last bytes read so far, which any rewrite is all but sure to change."""
@@ -96,7 +121,7 @@ def salvage(line: bytes) -> tuple[list[bytes], bool]:
     decode = json.JSONDecoder(strict=False).raw_decode
     records: list[bytes] = []
     position = false_starts = 0
-    while 0 <= position < len(text) and false_starts < _MAX_FALSE_STARTS:
+    while 0 <= position < len(text) and false_starts < MAX_FALSE_STARTS:
         try:
             value, end = decode(text, position)
             clean = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
@@ -114,8 +139,22 @@ def salvage(line: bytes) -> tuple[list[bytes], bool]:
     return records, false_starts > 0
 
 
+def decode_leniently(data: bytes | msgspec.Raw) -> Any:
+    """One JSON value, with lone surrogates and bytes that are not UTF-8 replaced."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        value = json.loads(bytes(data).decode(errors="replace"), strict=False)
+        return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+
+
 def first_lines(path: Path, most: int) -> Iterator[bytes]:
     with open(path, "rb", buffering=1 << 15) as file:
+        if _is_compressed(file):
+            from ctxtop.core.transcripts import compressed
+
+            yield from itertools.islice(compressed.first_lines(path), most)
+            return
         for _ in range(most):
             if not (line := file.readline(MAX_LINE_BYTES)):
                 return
@@ -125,6 +164,11 @@ def first_lines(path: Path, most: int) -> Iterator[bytes]:
 def last_lines(path: Path) -> Iterator[bytes]:
     """The file's lines from last to first, read only as far as they are wanted."""
     with open(path, "rb", buffering=0) as file:
+        if _is_compressed(file):
+            from ctxtop.core.transcripts import compressed
+
+            yield from compressed.last_lines(path)
+            return
         position, step, carried = file.seek(0, os.SEEK_END), 1 << 15, b""
         while position and len(carried) < MAX_LINE_BYTES:
             start = max(0, position - step)

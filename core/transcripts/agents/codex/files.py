@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ctxtop.core.errors import CtxtopError
 from ctxtop.core.transcripts.agents.codex import schema
 from ctxtop.core.transcripts.content import tag_name, text_of
 from ctxtop.core.transcripts.lines import decode_line, first_lines, last_lines
@@ -23,14 +24,24 @@ def folders() -> list[Path]:
 
 def rollouts(roots: list[Path]) -> Iterator[Path]:
     for folder in roots:
-        yield from folder.rglob("rollout-*.jsonl")
+        yield from _one_of_each(folder.rglob("rollout-*.jsonl*"))
+
+
+def _one_of_each(paths: Iterator[Path]) -> list[Path]:
+    """Codex compresses idle rollouts. Where both forms exist, the plain one is the live one."""
+    found = {str(path): path for path in paths}
+    return [
+        path
+        for name, path in found.items()
+        if name.endswith(".jsonl") or (name.endswith(".jsonl.zst") and name[:-4] not in found)
+    ]
 
 
 def relatives(path: Path) -> list[Path]:
     """The rollouts that one may refer to: those of the same home, wherever that home now is."""
     root = next((folder for folder in path.parents if folder.name in ("sessions", "archived_sessions")), None)
     if root is None:
-        return sorted(path.parent.glob("rollout-*.jsonl"))
+        return sorted(_one_of_each(path.parent.glob("rollout-*.jsonl*")))
     return sorted(rollouts([root.with_name("sessions"), root.with_name("archived_sessions")]))
 
 
@@ -41,7 +52,10 @@ def find_rollout(rollout_id: str, beside: Path) -> Path | None:
 
 
 def header(path: Path) -> schema.Payload:
-    records = [record for line in first_lines(path, 1) for record in decode_line(line, DECODER)]
+    try:
+        records = [record for line in first_lines(path, 1) for record in decode_line(line, DECODER)]
+    except CtxtopError:  # One unreadable relative must not cost the session that asked.
+        records = []
     return (records and records[0].payload) or schema.Payload()
 
 

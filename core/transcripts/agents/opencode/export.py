@@ -1,0 +1,47 @@
+"""What `opencode export` prints: one session as one document."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ctxtop.core.transcripts.agents.opencode.messages import MessageReader
+from ctxtop.core.transcripts.agents.opencode.schema import Message
+from ctxtop.core.transcripts.document import DocumentFollower
+from ctxtop.core.transcripts.jsonl import JsonlReader
+from ctxtop.core.transcripts.records import Listing, Location
+
+
+class ExportReader(MessageReader, JsonlReader[Message]):
+    decoder = msgspec.json.Decoder(Message)
+
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        messages = record.get("messages")
+        if "info" not in record or messages is None:
+            return False
+        return not messages or any("parts" in message for message in messages)
+
+    @classmethod
+    def folders(cls) -> list[Path]:
+        return []
+
+    @classmethod
+    def locations(cls) -> Iterator[Location]:
+        return iter(())
+
+    @classmethod
+    def glance(cls, location: Location) -> Listing:
+        return Listing(location.path.stem, cls.agent, location, location.path.stat().st_mtime)
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._lines = DocumentFollower(location.path)
+
+    def _take(self, record: Message) -> None:
+        info = record.info
+        if record.parts is None and not info.role:
+            self.id, self.cwd, self._created = info.id or self.id, info.directory, info.time.created
+        else:
+            self._take_message(record)
