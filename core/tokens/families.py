@@ -43,7 +43,7 @@ _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)(?:[-_ ](\d)(?!\d)(?:[-_.
 _OPENAI = re.compile(r"(^|[/.:-])(gpt|codex|o\d\b)")
 
 
-def _claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
+def claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
     found = _CLAUDE.search(model.lower())
     if not found:
         return None
@@ -53,7 +53,7 @@ def _claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
 
 @functools.lru_cache(256)
 def family_of(model: str) -> Family:
-    if claude := _claude_version(model):
+    if claude := claude_version(model):
         return CLAUDE_47 if claude[1] >= (4, 7) else CLAUDE_3
     return GPT if _OPENAI.search(model.lower()) else UNKNOWN
 
@@ -61,7 +61,7 @@ def family_of(model: str) -> Family:
 @functools.lru_cache(256)
 def forgets_thinking(model: str) -> bool:
     """Whether the model's thinking usually leaves the window when the person next writes."""
-    if claude := _claude_version(model):
+    if claude := claude_version(model):
         line, version = claude
         return version < {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}.get(line, (0, 0))
     return not re.search(r"gpt-[6-9]", model)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ctxtop.core.transcripts.agents import pi_limits
 from ctxtop.core.transcripts.content import describe_tool_use, text_of
 from ctxtop.core.transcripts.jsonl import JsonlReader
 from ctxtop.core.transcripts.lines import first_lines, last_lines
@@ -18,13 +19,13 @@ from ctxtop.core.transcripts.records import (
     Location,
     Pointer,
     Prefix,
+    Retention,
     Step,
     Tokens,
     ToolUse,
     Usage,
 )
 
-_RESERVE_TOKENS = 16_384
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
 
 
@@ -40,6 +41,7 @@ class _Message(Struct, rename="camel", gc=False):
     role: str = ""
     content: Any = None
     model: str | None = None
+    provider: str | None = None
     usage: _Usage | None = None
     stop_reason: str | None = None
     tool_call_id: str = ""
@@ -111,7 +113,7 @@ class PiReader(JsonlReader[_Entry]):
 
     @classmethod
     def folders(cls) -> list[Path]:
-        home = Path(os.environ.get("PI_CODING_AGENT_DIR") or Path.home() / ".pi/agent").expanduser()
+        home = pi_limits.agent_folder()
         try:
             setting = msgspec.json.decode((home / "settings.json").read_bytes(), type=dict).get("sessionDir")
         except (OSError, ValueError):
@@ -147,14 +149,24 @@ class PiReader(JsonlReader[_Entry]):
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._forked_at = ""
+        self._providers: dict[str, str] = {}
         self._leaf = _Node(None, self.tip, self.prefix)
         self._root = self._leaf
         self._nodes: dict[str, _Node] = {}
         self._in_order: list[_Node] = []
         self._tool_uses: dict[str, ToolUse] = {}
 
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return self._setup(model).windows()
+
     def compacts_at(self, window_tokens: int) -> int:
-        return window_tokens - _RESERVE_TOKENS
+        return self._setup(self.model).compacts_at(window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())
+
+    def _setup(self, model: str) -> pi_limits.Setup:
+        return pi_limits.Setup(self.location.path, self.cwd, self._providers.get(model, ""), model)
 
     def _take(self, entry: _Entry) -> None:
         self.model = entry.model_id or self.model
@@ -202,6 +214,7 @@ class PiReader(JsonlReader[_Entry]):
         match message.role:
             case "assistant":
                 self.model = message.model or self.model
+                self._providers[self.model] = message.provider or ""
                 blocks = [] if message.failed else self._content(Category.ASSISTANT, message.content, at)
                 if (usage := message.billed) and node.parent:
                     self._call(

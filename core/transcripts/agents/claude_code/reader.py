@@ -10,11 +10,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ctxtop.core.transcripts.agents.claude_code import files, schema
+from ctxtop.core.transcripts.agents.claude_code import files, limits, schema
 from ctxtop.core.transcripts.agents.claude_code.messages import MessageReader
 from ctxtop.core.transcripts.agents.claude_code.schema import Message, Record
 from ctxtop.core.transcripts.lines import LineFollower
-from ctxtop.core.transcripts.records import Block, Call, Category, Listing, Location, Step, SubAgent, Usage
+from ctxtop.core.transcripts.records import (
+    Block,
+    Call,
+    Category,
+    Listing,
+    Location,
+    Retention,
+    Step,
+    SubAgent,
+    Usage,
+)
 
 _SHOWN_WINDOW = re.compile(r"Context Usage.*?/([\d.]+)([km]) tokens", re.DOTALL | re.IGNORECASE)
 
@@ -47,6 +57,7 @@ class ClaudeCodeReader(MessageReader):
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._version = ""
+        self._window_shown = False
         self._session_id = ""
         self._file_id = location.path.stem
         self._inheriting = ""
@@ -63,13 +74,17 @@ class ClaudeCodeReader(MessageReader):
         self._awaiting_tools: int | None = None
 
     def usual_windows(self, model: str) -> tuple[int, ...]:
-        return (200_000, 1_000_000) if "claude" in model else ()
+        return limits.Setup(self._version, self.cwd).windows(model)
+
+    def compaction_window(self, model: str) -> int:
+        # What `/context` shows is the compaction window already.
+        return 0 if self._window_shown else limits.Setup(self._version, self.cwd).compaction_window(model)
 
     def compacts_at(self, window_tokens: int) -> int:
-        version = tuple(map(int, re.findall(r"\d{1,9}", self._version)))
-        usual = window_tokens - (45_000 if (2,) <= version < (2, 1, 21) else 33_000)
-        percent = os.environ.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "")
-        return min(usual, (window_tokens - 20_000) * int(percent) // 100) if percent.isdecimal() else usual
+        return limits.Setup(self._version, self.cwd).compacts_at(window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=7000)
 
     def subagents(self) -> list[SubAgent]:
         return [*self._inline_subagents, *files.subagents(self.location.path, self._session_id)]
@@ -214,6 +229,7 @@ class ClaudeCodeReader(MessageReader):
         if record.subtype == "local_command" and isinstance(record.content, str):
             if record.context_usage:
                 self.window_tokens = int(record.context_usage.get("raw_max_tokens") or self.window_tokens)
+                self._window_shown = True
             blocks = [self._user_text(record, record.content, ("content",))]
             return _extend(step, blocks), blocks
         return step, []

@@ -16,12 +16,14 @@ from ctxtop.core.transcripts.records import (
     Listing,
     Location,
     Prefix,
+    Retention,
     Step,
     SubAgent,
     ToolUse,
     Usage,
     parse_time,
 )
+from ctxtop.core.transcripts.settings import settings_in
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 _UNSENT_TYPES = ("world_state",)
@@ -33,6 +35,7 @@ class CodexReader(items.ItemReader):
     agent = "codex"
     title = "Codex"
     decoder = files.DECODER
+    counts_dropped_thinking = True
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
@@ -68,9 +71,18 @@ class CodexReader(items.ItemReader):
         self._last_total: int | None = None
         self._last_response_id: str | None = None
 
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return (258_400,) if model.startswith(("gpt-5", "gpt-6")) else ()
+
     def compacts_at(self, window_tokens: int) -> int:
-        # The recorded window is 95% of the real one, and compaction starts at 90% of that.
-        return window_tokens * 90 // 95
+        # Compaction starts at 90% of the real window. All but old versions record 95% of that window.
+        is_real = window_tokens % 1000 == 0 and window_tokens % 95
+        usual = window_tokens * 90 // (100 if is_real else 95)
+        config = settings_in(files.folders()[0].with_name("config.toml"), schema.Config)
+        return min(usual, config.model_auto_compact_token_limit or usual)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=8000, user_tokens=20_000)
 
     def subagents(self) -> list[SubAgent]:
         return list(files.subagents(self.location.path, self.id))

@@ -1,0 +1,62 @@
+"""From recent growth to calls left. Numbers only and quick to import, because `status` shares it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+REMEMBERED_CALLS = 60
+
+# Fitted on real sessions, by how many calls they took to grow by 2,000 to 100,000 tokens.
+_HALF_LIFE_CALLS = 15
+_USUAL_GROWTH, _USUAL_WEIGHT = 1000, 1.5
+_ONE_OFF_TOKENS = 8000
+_SOONEST, _LATEST = 0.55, 2.15
+_LEAST_GROWTH = 20
+_CALLS_TO_JUDGE_STEADINESS = 8
+
+
+class CallsLeft(NamedTuple):
+    """Further calls before the agent compacts. The range is meant to hold four times in five."""
+
+    low: int
+    likely: int
+    high: int
+    growth_per_call: int
+
+    def __str__(self) -> str:
+        return f"{self.low:,}" if self.low == self.high else f"{self.low:,}–{self.high:,}"
+
+
+def is_ordinary(growth: int, prompt_tokens: int) -> bool:
+    """A steep fall is a rewind or a clearing, and says nothing about the pace of work."""
+    return growth * 3 > -prompt_tokens
+
+
+def calls_left(headroom: int, growths: Sequence[int]) -> CallsLeft:
+    """`growths` are the steps between recent calls, oldest first."""
+    typical = sorted(growths)[(len(growths) - 1) // 2] if growths else 0
+    most = max(_ONE_OFF_TOKENS, 3 * typical)
+    steps = [min(max(growth, -_ONE_OFF_TOKENS), most) for growth in reversed(growths)]
+    weights = [0.5 ** (age / _HALF_LIFE_CALLS) for age in range(len(steps))]
+    total = sum(step * weight for step, weight in zip(steps, weights, strict=True))
+    pace = max(_LEAST_GROWTH, (total + _USUAL_GROWTH * _USUAL_WEIGHT) / (sum(weights) + _USUAL_WEIGHT))
+    if headroom <= 0:
+        return CallsLeft(0, 0, 0, round(pace))
+    doubt = 1.0
+    if len(steps) >= _CALLS_TO_JUDGE_STEADINESS:  # A session that grows evenly earns a narrower range.
+        scatter = math.sqrt(sum((step - pace) ** 2 for step in steps) / len(steps)) / pace
+        doubt = min(1, max(0.3, 1.5 * scatter))
+    calls = headroom / pace
+    return CallsLeft(
+        int(calls * _SOONEST**doubt), round(calls), math.ceil(calls * _LATEST**doubt), round(pace)
+    )
+
+
+def in_words(left: CallsLeft | None, compacts: bool) -> str:
+    """`compacts` is false when the agent is set to let the window fill."""
+    if left is None:
+        return "window size unknown"
+    if not left.high:
+        return "auto-compaction is due" if compacts else "window is full"
+    calls = "call" if left.low == left.high == 1 else "calls"
+    return f"{'auto-compacts' if compacts else 'full'} in ~{left} {calls}"

@@ -1,0 +1,79 @@
+"""Replay the automatic compactions in some transcripts, and score the forecasts made before each.
+
+    python scripts/replay_compactions.py TRANSCRIPT...
+
+Every forecast uses only what was known at its call. Where a transcript does not say who asked for a
+compaction, it counts as automatic if it broke into the model's tool calls.
+"""
+
+import statistics
+import sys
+from pathlib import Path
+
+from ctxtop.core.advice.forecast import forecast_at, size_after
+from ctxtop.core.errors import CtxtopError
+from ctxtop.core.session import Session, load_session
+from ctxtop.core.transcripts.records import Category, Compaction, Location
+
+HORIZONS = ((0, 10), (10, 30), (30, 100), (100, 10**9), (0, 10**9))
+
+
+def last_work_call(session: Session, compaction: Compaction) -> int:
+    before = session.ledger.entries[: compaction.before_call - 1]
+    return next((entry.number for entry in reversed(before) if entry.call.purpose == "work"), 0)
+
+
+def is_automatic(session: Session, compaction: Compaction, last: int) -> bool:
+    if compaction.automatic is not None:
+        return compaction.automatic
+    return any(block.category is Category.TOOL_CALLS for block in session.ledger.entry(last).call.reply)
+
+
+def main(paths: list[str]) -> None:
+    trigger_errors, size_errors = [], []
+    ranges: list[tuple[int, int, int]] = []
+    print("Predicted   Fired at   Error   After: predicted, real, error   Range held   Session")
+    for path in paths:
+        try:
+            session = load_session(Location(Path(path)))
+        except CtxtopError as error:
+            print(error, file=sys.stderr)
+            continue
+        entries, start = session.ledger.entries, 1
+        for compaction in session.reader.compactions:
+            last = last_work_call(session, compaction)
+            calls, start = range(start, last + 1), compaction.before_call
+            if not calls or start > len(entries) or not is_automatic(session, compaction, last):
+                continue
+            trigger = forecast_at(session, last).limits.compacts_at_tokens or 0
+            fired = compaction.tokens_before or entries[last - 1].prompt_tokens
+            expected, real = size_after(session, last), entries[start - 1].prompt_tokens
+            lefts = [(last - number, forecast_at(session, number).calls_left) for number in calls]
+            own = [(truth, left.low, left.high) if left else (truth, -1, -1) for truth, left in lefts]
+            ranges += own
+            trigger_errors.append(trigger / fired - 1)
+            size_errors.append(expected / real - 1)
+            print(
+                f"{trigger:9,} {fired:10,} {trigger_errors[-1]:+7.1%} {expected:15,} {real:8,}"
+                f" {size_errors[-1]:+6.0%} {held(own):13.0%}   {Path(path).name}"
+            )
+    if not ranges:
+        sys.exit("No automatic compaction with calls on both sides was found.")
+    close = sum(abs(error) <= 0.05 for error in trigger_errors)
+    print(f"\nTrigger within 5%: {close} of {len(trigger_errors)}")
+    sizes = [abs(error) for error in size_errors]
+    print(f"Size afterwards: median error {statistics.median(sizes):.0%}, worst {max(sizes):.0%}")
+    print("\nCalls really left   Forecasts   Range held   Median range")
+    for least, most in HORIZONS:
+        if group := [each for each in ranges if least <= each[0] < most]:
+            low, high = (statistics.median(each[side] for each in group) for side in (1, 2))
+            name = f"{least} to {most - 1}" if most < 10**9 else f"{least} or more"
+            print(f"{name:>17} {len(group):11,} {held(group):12.0%}   {low:.0f} to {high:.0f}")
+
+
+def held(ranges: list[tuple[int, int, int]]) -> float:
+    return sum(low <= truth <= high for truth, low, high in ranges) / len(ranges)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or sys.exit(__doc__))
