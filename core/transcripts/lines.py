@@ -111,7 +111,7 @@ def _is_whole(line: bytes) -> bool:
     try:
         msgspec.json.decode(line, type=msgspec.Raw)
     except (ValueError, RecursionError):
-        return False
+        return b"}\r{" in line  # Lines that end in a carriage return alone will never get one.
     return line.lstrip().startswith(b"{")
 
 

@@ -18,6 +18,7 @@ from ctxtop.core.transcripts.records import (
     Listing,
     Location,
     Pointer,
+    Retention,
     Step,
     SubAgent,
     ToolUse,
@@ -87,7 +88,12 @@ class GeminiReader(PartReader):
         return (256_000,) if "gemma-4" in model else (1_048_576,)
 
     def compacts_at(self, window_tokens: int) -> int:
-        return window_tokens // 2
+        return int(window_tokens * files.compression_threshold(self.cwd))
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        """The newest 30% of the history, which is the prompt less about what the first call held."""
+        history = prompt_tokens - (self.calls[0].usage.prompt if self.calls else 0)
+        return Retention(summary_tokens=1500, recent_tokens=max(history, 0) * 3 // 10)
 
     def subagents(self) -> list[SubAgent]:
         if not self.id.replace("-", "").replace("_", "").isalnum():

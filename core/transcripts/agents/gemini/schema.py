@@ -1,8 +1,8 @@
 """The fields of Gemini CLI's records that reach the model or describe a call."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from ctxtop.core.transcripts.records import Tokens
 
@@ -42,3 +42,11 @@ class Record(Struct, rename="camel", gc=False):
     updates: "list[Record] | None" = None
     remove_ids: list[str] | None = None
     order_ids: list[str] | None = None
+
+
+class ModelSettings(Struct, rename="camel"):
+    compression_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+
+
+class Settings(Struct):
+    model: ModelSettings | None = None

@@ -2,18 +2,29 @@
 
 import heapq
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from ctxtop.core.tokens.families import GPT, family_of
 from ctxtop.core.transcripts.agents.opencode.schema import Info, Message, Part, State
 from ctxtop.core.transcripts.content import describe_tool_use
 from ctxtop.core.transcripts.reader import Reader
-from ctxtop.core.transcripts.records import Block, Category, Location, Pointer, Prefix, Step, ToolUse, Usage
+from ctxtop.core.transcripts.records import (
+    Block,
+    Category,
+    Location,
+    Pointer,
+    Prefix,
+    Retention,
+    Step,
+    ToolUse,
+    Usage,
+)
+
+if TYPE_CHECKING:
+    from ctxtop.core.transcripts.agents.opencode.limits import Setup
 
 _UNSENT_PARTS = ("step-start", "patch", "snapshot", "agent", "retry", "subtask")
 # OpenCode puts the text of these beside them, as text parts.
 _INLINED_FILES = ("text/plain", "application/x-directory")
-_OUTPUT_RESERVE = 32_000
-_GPT_OUTPUT, _INPUT_RESERVE = 128_000, 20_000
 
 
 class MessageReader(Reader):
@@ -24,6 +35,7 @@ class MessageReader(Reader):
         super().__init__(location)
         self._created: float = 0
         """When the session began. A fork's copied messages are older."""
+        self._providers: dict[str, str] = {}
         self._delegations: dict[str, str] = {}
         self._history: list[tuple[str, list[Block]]] = []
         """The messages in the window."""
@@ -33,11 +45,19 @@ class MessageReader(Reader):
         """Results that are to be cleared, by time, each with the message that holds it."""
         self._pruned = 0
 
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return (window,) if (window := self._setup(model).limit.context) else ()
+
     def compacts_at(self, window_tokens: int) -> int:
-        # OpenAI's large models have a limit on input, which is the window less their longest output.
-        if family_of(self.model) is GPT and window_tokens > 3 * _GPT_OUTPUT:
-            return window_tokens - _GPT_OUTPUT - _INPUT_RESERVE
-        return max(window_tokens - _OUTPUT_RESERVE, window_tokens // 2)
+        return self._setup(self.model).compacts_at(window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())
+
+    def _setup(self, model: str) -> "Setup":
+        from ctxtop.core.transcripts.agents.opencode.limits import Setup
+
+        return Setup(self.cwd, self._providers.get(model, ""), model)
 
     def _take_message(self, message: Message) -> None:
         info, parts = message.info, message.parts or []
@@ -47,6 +67,7 @@ class MessageReader(Reader):
             self._history.append((info.id, blocks))
         elif info.role == "assistant":
             self.model = info.model_id or self.model
+            self._providers[self.model] = info.provider_id
             self._prune(info.time.created)
             if info.summary is True:
                 self._take_summary(info, parts)

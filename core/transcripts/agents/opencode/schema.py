@@ -49,6 +49,7 @@ class Info(Struct, gc=False):
     role: str = ""
     time: Times = field(default_factory=Times)
     model_id: str = field(default="", name="modelID")
+    provider_id: str = field(default="", name="providerID")
     tokens: Counts | None = None
     summary: Any = None
     error: Failure | None = None

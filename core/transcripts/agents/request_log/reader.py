@@ -28,6 +28,7 @@ from ctxtop.core.transcripts.records import (
     Location,
     Pointer,
     Prefix,
+    Retention,
     Step,
     SubAgent,
     Usage,
@@ -88,6 +89,9 @@ class RequestLogReader(ItemReader):
         """Of other clients nothing is known, so the window itself is the limit."""
         known = {"claude-code": window_tokens - 33_000, "codex": window_tokens * 9 // 10}
         return known.get(self._client(), window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(user_tokens=20_000 if self._client() == "codex" else 0)
 
     def _client(self) -> str:
         for block in self.prefix.blocks:
