@@ -7,7 +7,7 @@ Only the module that was asked for is imported, because imports are most of a sh
 import os
 import sys
 
-from ctxtop.core.errors import CtxtopError, NothingFound
+from ctxtop.core.errors import CtxtopError, NothingFound, describe_bug
 
 COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 DEFAULT_COMMAND = "open"
@@ -35,6 +35,8 @@ def main(argv: list[str] | None = None) -> int:
         return _fail(str(error), 2)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except Exception as error:
+        return _fail(describe_bug(error), 70)
 
 
 def _dispatch(words: list[str]) -> int:

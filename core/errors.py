@@ -11,3 +11,12 @@ class NothingFound(CtxtopError):
 
 class Cancelled(Exception):
     """A long job stopped because its caller asked it to."""
+
+
+def describe_bug(error: BaseException) -> str:
+    """Where an unexpected error arose. Its message is left out, as that may quote a transcript."""
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    places = "".join(f"\n  {'/'.join(f.filename.split('/')[-3:])}:{f.lineno} in {f.name}" for f in frames)
+    return f"Internal error ({type(error).__name__}). Please report it with these lines:{places}"

@@ -59,6 +59,7 @@ def ctxtop(project, capfdbinary):
         except SystemExit as stop:
             code = stop.code
         out, err = capfdbinary.readouterr()
+        assert b"Internal error" not in err, err.decode()
         return Result(code, out, err.decode())
 
     return run

@@ -32,7 +32,7 @@ DAMAGED = "damaged"
 
 # Usage settles each step anyway, so past this much text an estimate serves and loading stays quick.
 _EXACT_CHARACTERS = 4 << 20
-_NAME_CHARACTERS = 100
+_NAME_CHARACTERS = 160
 _SUMMARY = "Summary of the earlier conversation"
 
 

@@ -223,7 +223,7 @@ class Listing(Struct):
 
     @property
     def project_name(self) -> str:
-        return one_line(os.path.basename(self.cwd.replace("\\", "/").rstrip("/")))
+        return folder_name(self.cwd)
 
 
 class SubAgent(Struct, frozen=True):
@@ -231,6 +231,11 @@ class SubAgent(Struct, frozen=True):
     title: str
     tool_use_id: str = ""
     """The parent's tool call that started it, where that is known."""
+
+
+def folder_name(cwd: str) -> str:
+    """The last part of a path from any system. Safe to show."""
+    return one_line(os.path.basename(cwd.replace("\\", "/").rstrip("/")))
 
 
 def parse_time(timestamp: str) -> datetime | None:

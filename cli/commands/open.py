@@ -1,0 +1,27 @@
+"""Open the app. This is what `ctxtop` does when it is given no command."""
+
+import argparse
+import sys
+
+from ctxtop.cli import options
+from ctxtop.cli.launch import add_theme, launch, launch_demo
+from ctxtop.core.places import find_project
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_session(parser)
+    options.add_project(parser)
+    add_theme(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ctxtop.core.transcripts.discovery import find_session
+    from ctxtop.core.transcripts.registry import reader_for
+
+    project, location = find_project(args.project), None
+    # The app finds the newest session itself, behind its first frame. Mistakes are reported out here.
+    if args.session or not sys.stdout.isatty():
+        location = find_session(args.session, project)
+        reader_for(location.path)
+    code = launch(project, location, args.theme)
+    return launch_demo(args.theme) if code is None else code

@@ -1,0 +1,37 @@
+"""Starting the app."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctxtop.core.errors import CtxtopError
+
+if TYPE_CHECKING:
+    from ctxtop.core.transcripts.records import Location
+
+
+def add_theme(parser: argparse.ArgumentParser) -> None:
+    # Terminals that set COLORFGBG end it with their background's colour: 7 and 15 are white.
+    light = os.environ.get("COLORFGBG", "").endswith((";7", ";15"))
+    default = os.environ.get("CTXTOP_THEME") or ("light" if light else "dark")
+    parser.add_argument("--theme", choices=["dark", "light"], default=default, help="default: $CTXTOP_THEME")
+
+
+def launch(project: Path, location: "Location | None", theme: str) -> int | None:
+    """The exit code, or None if the person asked for the demo."""
+    if not sys.stdout.isatty():
+        raise CtxtopError("The app needs a terminal. `ctxtop report` prints the same figures.")
+    from ctxtop.tui.app import CtxtopApp
+
+    app = CtxtopApp(project, location, light=theme == "light")
+    wants_demo = app.run()
+    return None if wants_demo else app.return_code or 0
+
+
+def launch_demo(theme: str) -> int:
+    from ctxtop.core.demo.stage import staged_demo
+
+    with staged_demo() as demo:
+        return launch(demo.project, demo.session, theme) or 0

@@ -1,0 +1,46 @@
+"""The app: themes, the command palette, and a safe way to fail."""
+
+import sys
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from rich.text import Text
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from ctxtop.core.errors import describe_bug
+from ctxtop.core.transcripts.records import Location
+from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.look import DARK_THEME, LIGHT_THEME
+from ctxtop.tui.screens.main import MainScreen
+from ctxtop.tui.tabs.base import Workspace
+
+
+class CtxtopApp(App[str]):
+    TITLE = "ctxtop"
+    CSS_PATH = "app.tcss"
+
+    def __init__(self, project: Path, location: Location | None = None, light: bool = False) -> None:
+        """With no location it opens the project's newest session."""
+        super().__init__()
+        self.animation_level = "none"
+        self.register_theme(DARK_THEME)
+        self.register_theme(LIGHT_THEME)
+        self.theme = (LIGHT_THEME if light else DARK_THEME).name
+        self._workspace, self._location = Workspace(project), location
+
+    def get_default_screen(self) -> MainScreen:
+        self.main = MainScreen(self._workspace, self._location)
+        return self.main
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        if screen is self.main:
+            for action in ACTIONS.values():
+                yield SystemCommand(
+                    action.title, f"key: {action.shown_as}", partial(self.main.action_do, action.id)
+                )
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which may hold transcript text."""
+        self.panic(Text(describe_bug(sys.exception() or RuntimeError())))

@@ -1,0 +1,166 @@
+"""What the viewer shows, and laying it out. Layout runs in a worker, since highlighting is slow."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from rich.cells import chop_cells
+from rich.console import Console
+from rich.text import Text
+from textual.message import Message
+
+from ctxtop.core.display import byte_size, visible
+from ctxtop.core.session import Session
+from ctxtop.core.tokens.counting import Basis, count_tokens
+from ctxtop.core.transcripts.records import Block, Category
+from ctxtop.tui.look import Look
+
+_HIGHLIGHTED_CHARACTERS = 16_000
+_SHOWN_CHARACTERS = 400_000
+_LEXERS = {
+    Category.TOOL_CALLS: "json",
+    Category.TOOL_DEFINITIONS: "json",
+    Category.ASSISTANT: "markdown",
+    Category.SUMMARY: "markdown",
+    Category.SYSTEM: "markdown",
+    Category.INSTRUCTIONS: "markdown",
+}
+MEANINGS = {
+    Category.SYSTEM: "The system prompt, as the agent recorded it.",
+    Category.TOOL_DEFINITIONS: "Tool names, descriptions and schemas. Sent on every call, used or not.",
+    Category.UNRECORDED_PREFIX: "The system prompt and tool definitions that this version of the agent sends "
+    "but does not record: the first call's prompt, less all that the transcript shows.",
+    Category.INSTRUCTIONS: "Project memory, skills and reminders that the agent put in.",
+    Category.SUMMARY: "What a compaction wrote in place of the earlier conversation.",
+    Category.USER: "What you typed.",
+    Category.ASSISTANT: "What the model wrote to you.",
+    Category.THINKING: "The model's reasoning. It is often hidden, so it is sized from output tokens.",
+    Category.TOOL_CALLS: "The arguments of the model's tool calls, such as the text of an edit.",
+    Category.TOOL_RESULTS: "What tools sent back: file contents, command output, search results.",
+    Category.IMAGES: "Images, sized from their pixels.",
+    Category.UNEXPLAINED: "The provider counted these tokens, but the transcript has no text for them. "
+    "Usual causes are reminders that the agent does not record, and tools that load in mid-session.",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    load: Callable[[], str]
+    """Runs in a worker. The text need not be safe to show."""
+    lexer: str = ""
+    """A Pygments name, or the name of a file."""
+    find: Sequence[str] = ()
+    first_line: int | None = None
+    """Lines are numbered from this, if it is given."""
+    footnote: Callable[[str], str] | None = None
+    """Given the text. It may be slow, so it runs only once the reader has paused here."""
+
+
+@dataclass
+class View(Message):
+    document: Document | None
+    full_size: bool = False
+    passive: bool = False
+    """Nobody asked for it, so it gives way to what the other pane is showing."""
+
+
+def plain(title: str, text: str) -> Document:
+    return Document(title, lambda: text)
+
+
+def block_document(session: Session, block: Block, tokens: int, find: Sequence[str] = ()) -> Document:
+    reader, model = session.reader, session.model
+    basis = session.ledger.basis(block, model)
+    title = f"{block.label[:70]} · {basis.mark}{tokens:,} tokens, {basis}"
+    if not block.size:
+        return plain(title, f"{MEANINGS[block.category]}\n\nThe transcript holds no text for this block.")
+    lexer = _LEXERS.get(block.category) or (block.tool.file if block.tool and block.tool.reads else "")
+
+    def load() -> str:
+        text = reader.text(block)
+        return _indented(text) if lexer == "json" else text
+
+    def footnote(_: str) -> str:
+        count = count_tokens(reader.text(block), model)
+        counted = f" · its text alone counts {count.tokens:,}" if count.basis is Basis.COUNTED else ""
+        return f"{byte_size(block.size)} at byte {block.address.offset if block.address else 0:,}{counted}"
+
+    return Document(title, load, lexer, find, footnote=footnote)
+
+
+def _indented(text: str) -> str:
+    try:
+        return msgspec.json.format(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[Text | str], int]:
+    """The rows to draw, and the row of the first word that was searched for."""
+    words = re.compile("|".join(map(re.escape, document.find)), re.IGNORECASE) if document.find else None
+    first = words.search(raw) if words else None
+    start = (
+        max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)
+        if first and first.end() > _SHOWN_CHARACTERS
+        else 0
+    )
+    text = visible(raw[start : start + _SHOWN_CHARACTERS]).expandtabs(4).removesuffix("\n")
+    lines = text.split("\n")
+    styled = _highlighted(
+        text[
+            : text.rfind("\n", 0, _HIGHLIGHTED_CHARACTERS) + 1
+            if len(text) > _HIGHLIGHTED_CHARACTERS
+            else None
+        ],
+        document.lexer,
+        look,
+    )
+    number = document.first_line
+    gutter = 0 if number is None else len(str(number + len(lines))) + 2
+    room, console = max(8, width - gutter), Console()
+    rows: list[Text | str] = [Text(f"… {start:,} characters before this", look.dim)] if start else []
+    found_at = None
+    for index, line in enumerate(lines):
+        hit = words and words.search(line)
+        pieces: Sequence[Text | str]
+        if index < len(styled):
+            whole = styled[index]
+            if words and hit:
+                whole.highlight_regex(words, f"bold reverse {look.warn}")
+            pieces = list(whole.wrap(console, room)) if whole.cell_len > room else [whole]
+        else:
+            pieces = chop_cells(line, room) or [""]
+            if words and hit:
+                pieces = [_marked(piece, words, look) for piece in pieces]
+        if hit and found_at is None:
+            found_at = len(rows) + min(hit.start() // room, len(pieces) - 1)
+        piece: Text | str
+        for place, piece in enumerate(pieces):
+            label = "" if number is None or place else str(number + index)
+            rows.append(Text.assemble((f"{label:>{gutter - 2}}  ", look.dim), piece) if gutter else piece)
+    if (rest := len(raw) - start - _SHOWN_CHARACTERS) > 0:
+        rows.append(Text(f"… {rest:,} more characters. Export has them all.", look.dim))
+    return rows, found_at or 0
+
+
+def _marked(piece: Text | str, words: re.Pattern[str], look: Look) -> Text:
+    text = Text(str(piece))
+    text.highlight_regex(words, f"bold reverse {look.warn}")
+    return text
+
+
+def _highlighted(text: str, lexer: str, look: Look) -> list[Text]:
+    lexer = lexer or ("diff" if text.startswith(("diff --git", "--- ")) else "")
+    result = Text(text)
+    if lexer and text:
+        from rich.syntax import Syntax
+
+        name = lexer if lexer in (*_LEXERS.values(), "diff") else Syntax.guess_lexer(lexer)
+        spans = Syntax(text, name, theme="ansi_dark" if look.dark else "ansi_light").highlight(text).spans
+        # Lexers flag what they do not expect, such as the line numbers in a tool's output.
+        for start, end, style in spans:
+            if not getattr(style, "underline", False):
+                result.stylize(style, start, end)
+    return list(result.split("\n")) if text else []

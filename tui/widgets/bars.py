@@ -1,0 +1,67 @@
+"""The one-line strips of things to click: a pane's tabs, and the keys at the foot of the screen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+
+from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.look import Look, spread
+from ctxtop.tui.widgets.base import Lines
+
+
+@dataclass
+class Clicked(Message):
+    action: str
+
+
+class _ClickBar(Lines):
+    _ends: Sequence[tuple[int, str]] = ()
+
+    def _join(self, parts: list[tuple[str, Text]]) -> Text:
+        line, ends = Text(), []
+        for action, text in parts:
+            line.append_text(text)
+            ends.append((line.cell_len, action))
+        self._ends = ends
+        return line
+
+    def on_click(self, event: events.Click) -> None:
+        if action := next((action for end, action in self._ends if event.x < end), ""):
+            self.post_message(Clicked(action))
+
+
+class TabBar(_ClickBar):
+    names: Sequence[str] = ()
+    active = ""
+
+    def draw(self, width: int, look: Look) -> list[Text]:
+        parts = []
+        for name in self.names:
+            key, title = ACTIONS[name].shown_as, name.capitalize()
+            chosen = name == self.active
+            text = Text.assemble(" ", (key, look.dim), " ", (title, "bold underline" if chosen else look.dim))
+            parts.append((name, text.append(" " if width > 70 or len(self.names) < 4 else "")))
+        return [self._join(parts)]
+
+
+class KeyBar(_ClickBar):
+    hints: Sequence[str] = ()
+    status = ""
+
+    def draw(self, width: int, look: Look) -> list[Text]:
+        status = Text(self.status, look.warn)
+        status.truncate(width * 2 // 3, overflow="ellipsis")
+        parts = [("next_call", _hint("←→", "call", look))]
+        parts += [
+            (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, look)) for name in (*self.hints, "help")
+        ]
+        while len(parts) > 1 and sum(text.cell_len for _, text in parts) + status.cell_len + 1 >= width:
+            del parts[-2]  # Help stays, as it lists the rest.
+        return [spread(self._join(parts), status, width - 1)]
+
+
+def _hint(key: str, name: str, look: Look) -> Text:
+    return Text.assemble(" ", (key, f"bold {look.accent}"), " ", (name, look.dim), " ")

@@ -1,0 +1,43 @@
+"""What ctxtop's own widgets share."""
+
+from rich.text import Text
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ctxtop.tui.look import DARK, LIGHT, Look
+
+
+def look_of(widget: Widget) -> Look:
+    return DARK if widget.app.current_theme.dark else LIGHT
+
+
+def strip_of(widget: Widget, text: Text, width: int) -> Strip:
+    """One line of exactly `width` cells, on the widget's own background."""
+    style = widget.rich_style
+    segments = Text.assemble(text).render(widget.app.console)
+    return Strip(segments).apply_style(style).adjust_cell_length(width, style)
+
+
+class Lines(Widget):
+    """A few lines drawn to the widget's width. Redrawing them never lays the screen out again."""
+
+    _lines: list[Text] | None = None
+
+    def draw(self, width: int, look: Look) -> list[Text]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        self._lines = None
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._lines = None
+
+    def render_line(self, y: int) -> Strip:
+        if self._lines is None:
+            self._lines = self.draw(self.size.width, look_of(self))
+        return strip_of(self, self._lines[y] if y < len(self._lines) else Text(), self.size.width)

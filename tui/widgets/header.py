@@ -1,0 +1,88 @@
+"""The top of the screen: which session this is, how full its window is, and how long that will last."""
+
+from rich.text import Text
+
+from ctxtop.core.advice.forecast import forecast_at
+from ctxtop.core.advice.limits import Limits
+from ctxtop.core.display import one_line, plural, short_count
+from ctxtop.core.ledger.settler import Entry
+from ctxtop.core.session import Session
+from ctxtop.core.transcripts.records import folder_name
+from ctxtop.tui.look import Look, spread
+from ctxtop.tui.watched import Watched
+from ctxtop.tui.widgets.base import Lines
+
+_WIDEST_GAUGE = 60
+
+
+class Header(Lines):
+    def __init__(self, watched: Watched) -> None:
+        super().__init__()
+        self._watched = watched
+
+    def draw(self, width: int, look: Look) -> list[Text]:
+        session, entry = self._watched.session, self._watched.entry
+        name = Text.assemble((" ctxtop  ", f"bold {look.accent}"), _describe(session, entry, self._watched))
+        lines = [spread(name, self._state(width, look), width - 1)]
+        if session and entry:
+            lines.append(_fill(session, entry, width - 1, look))
+        return lines
+
+    def _state(self, width: int, look: Look) -> Text:
+        watched = self._watched
+        if watched.progress is not None:
+            return Text(f"loading {watched.progress:.0%}", look.warn)
+        if watched.problem:
+            return Text(
+                "✗ file unreadable" if watched.session else "waiting",
+                look.bad if watched.session else look.dim,
+            )
+        if watched.pinned:
+            later = f"{plural(watched.calls - watched.number, 'later call')} · " * (width > 80)
+            return Text(f"‖ {later}f follows", look.warn)
+        return Text("● live", look.good)
+
+
+def _describe(session: Session | None, entry: Entry | None, watched: Watched) -> str:
+    if session is None:
+        return ""
+    model = (entry.call.model if entry else "").removeprefix("claude-")
+    parts = (
+        folder_name(session.reader.cwd),
+        "sub-agent" * bool(watched.parents),
+        session.reader.title,
+        model,
+    )
+    return one_line(" · ".join(filter(None, parts)))
+
+
+def _fill(session: Session, entry: Entry, width: int, look: Look) -> Text:
+    forecast = forecast_at(session, entry.number)
+    limits = forecast.limits
+    line = Text.assemble((f" {short_count(entry.prompt_tokens):>6}", "bold"))
+    if not limits.window_tokens:
+        return line.append(" tokens; this model's window is unknown", look.dim)
+    line.append(f" of {'' if limits.recorded else '~'}{short_count(limits.window_tokens)} ", look.dim)
+    outlook = Text(f" {entry.prompt_tokens / limits.window_tokens:>4.0%}  ")
+    outlook.append(forecast.words.removeprefix("auto-" * (width < 70)), look.dim)
+    # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
+    room = max(6, min(_WIDEST_GAUGE, (width - 40) // 2))
+    return Text.assemble(line, _gauge(entry, limits, room, look), outlook)
+
+
+def _gauge(entry: Entry, limits: Limits, width: int, look: Look) -> Text:
+    per_cell = (limits.window_tokens or 1) / width
+    gauge, total = Text(), 0
+    for category, tokens in entry.composition.items():
+        total += tokens
+        gauge.append("█" * (round(total / per_cell) - len(gauge)), look.of(category))
+    trigger = min(width - 1, int((limits.compacts_at_tokens or 0) / per_cell))
+    for cell in range(len(gauge), width):
+        gauge.append(
+            *(
+                ("│", f"{look.warn} on {look.faint}")
+                if trigger and cell == trigger
+                else ("░", f"{look.faint} on {look.faint}")
+            )
+        )
+    return gauge

@@ -1,0 +1,135 @@
+"""A list with a cursor that draws only the rows in view, however many there are."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from ctxtop.tui.look import Look
+from ctxtop.tui.widgets.base import look_of, strip_of
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    draw: Callable[[int, Look], Text]
+    """Given the width. What it returns must already be safe to show."""
+    key: Hashable | None = None
+    """Keeps the cursor on this row when the list changes. The cursor passes over rows with none."""
+    item: Any = None
+
+
+def note(text: str = "", tone: str = "dim") -> Row:
+    """A row of plain text in one of the look's tones, or in the style `tone`."""
+    return Row(lambda _, look: Text(text, getattr(look, tone, tone)))
+
+
+class Rows(ScrollView, can_focus=True):
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("home", "page(-1000000)", show=False),
+        Binding("end", "page(1000000)", show=False),
+        Binding("enter,space", "choose", show=False),
+        # A scroll view would keep these for itself, but they step through calls.
+        Binding("left", "screen.do('previous_call')", show=False),
+        Binding("right", "screen.do('next_call')", show=False),
+    ]
+
+    @dataclass
+    class Moved(Message):
+        row: Row
+
+    @dataclass
+    class Chosen(Message):
+        row: Row
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: Sequence[Row] = ()
+        self.cursor = 0
+
+    @property
+    def current(self) -> Row | None:
+        row = self.rows[self.cursor] if self.cursor < len(self.rows) else None
+        return row if row and row.key is not None else None
+
+    def set_rows(self, rows: Sequence[Row], cursor_on: Hashable | None = None) -> None:
+        key = cursor_on if cursor_on is not None else self.current and self.current.key
+        found = next((index for index, row in enumerate(rows) if row.key == key), None) if key else None
+        self.rows = rows
+        self.cursor = found if found is not None else self._nearest(self.cursor, 1)
+        self.virtual_size = Size(0, len(rows))
+        self.refresh()
+        if cursor_on is not None:
+            self.call_after_refresh(self._reveal)
+
+    def reset(self) -> None:
+        self.rows, self.cursor = (), 0
+        self.scroll_to(y=0, animate=False, immediate=True)
+
+    def render_line(self, y: int) -> Strip:
+        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        if index >= len(self.rows):
+            return Strip.blank(width, self.rich_style)
+        row = self.rows[index]
+        at_cursor = index == self.cursor and row.key is not None
+        look = look_of(self)
+        line = Text.assemble(("▌" if at_cursor else " ", look.accent), row.draw(width - 2, look))
+        line.truncate(width, overflow="ellipsis", pad=True)
+        if at_cursor:
+            line.stylize_before(self.get_component_rich_style("rows--cursor"))
+        return strip_of(self, line, width)
+
+    def action_move(self, by: int) -> None:
+        target = self._nearest(self.cursor + by, by)
+        if target == self.cursor:  # Only text lies that way, so scroll it into view.
+            self.scroll_relative(y=by, animate=False)
+        else:
+            self._move_to(target)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(1, self.size.height - 1))
+
+    def action_choose(self) -> None:
+        if self.current:
+            self.post_message(self.Chosen(self.current))
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        index = offset.y + self.scroll_offset.y if offset else len(self.rows)
+        if index < len(self.rows) and self.rows[index].key is not None:
+            again = index == self.cursor
+            self._move_to(index)
+            if again:
+                self.action_choose()
+
+    def _nearest(self, index: int, direction: int) -> int:
+        """The first row with a key from `index` onwards in that direction, or failing that backwards."""
+        index = max(0, min(index, len(self.rows) - 1))
+        down, up = range(index, len(self.rows)), range(index, -1, -1) if self.rows else ()
+        for indexes in (down, up) if direction > 0 else (up, down):
+            for candidate in indexes:
+                if self.rows[candidate].key is not None:
+                    return candidate
+        return 0
+
+    def _move_to(self, index: int) -> None:
+        self.cursor = index
+        self._reveal()
+        self.refresh()
+        self.post_message(self.Moved(self.rows[index]))
+
+    def _reveal(self) -> None:
+        self.scroll_to_region(
+            Region(0, max(0, self.cursor - 1), 1, 3), animate=False, immediate=True, force=True
+        )

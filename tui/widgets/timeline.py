@@ -1,0 +1,177 @@
+"""The chart: each call's prompt as a column, stacked by category."""
+
+import bisect
+import itertools
+import math
+from dataclasses import dataclass
+from operator import attrgetter, itemgetter
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+
+from ctxtop.core.advice.limits import limits_at
+from ctxtop.core.display import short_count
+from ctxtop.core.ledger.ledger import Ledger
+from ctxtop.core.ledger.settler import Entry
+from ctxtop.tui.look import Look
+from ctxtop.tui.watched import Watched
+from ctxtop.tui.widgets.base import Lines
+
+_AXIS = 7
+_WIDEST_CALL = 4
+_MOST_PEAKS = 1024
+_RISING = " ▁▂▃▄▅▆▇█"
+_prompt = attrgetter("prompt_tokens")
+
+Cell = tuple[str, str]
+
+
+class _Peaks:
+    """The fullest call of each run of `span` calls, so that drawing costs the same for any session."""
+
+    def __init__(self, ledger: Ledger | None) -> None:
+        self.ledger = ledger
+        self.entries: list[Entry] = []
+        self.span = 1
+        self._seen = 0
+
+    def extend(self, count: int) -> None:
+        peaks = self.entries
+        for entry in self.ledger.entries[self._seen : count] if self.ledger else ():
+            if self._seen % self.span:
+                peaks[-1] = max(peaks[-1], entry, key=_prompt)
+            else:
+                if len(peaks) == _MOST_PEAKS:
+                    peaks[:] = [max(pair, key=_prompt) for pair in zip(peaks[::2], peaks[1::2], strict=True)]
+                    self.span *= 2
+                peaks.append(entry)
+            self._seen += 1
+
+
+@dataclass(frozen=True, slots=True)
+class _Column:
+    first: int
+    last: int
+    fullest: Entry
+    cells: list[Cell]
+    """From the bottom up, as far as the stack goes."""
+
+
+class Timeline(Lines):
+    @dataclass
+    class Picked(Message):
+        number: int
+
+    def __init__(self, watched: Watched) -> None:
+        super().__init__()
+        self.zoomed = False
+        self._watched = watched
+        self._peaks = _Peaks(None)
+        self._columns: list[_Column] = []
+        self._compacted: set[int] = set()
+        self._drawn_for: object = None
+
+    def on_click(self, event: events.Click) -> None:
+        if 0 <= event.x - _AXIS < len(self._columns):
+            self.post_message(self.Picked(self._columns[event.x - _AXIS].fullest.number))
+
+    def draw(self, width: int, look: Look) -> list[Text]:
+        session, entry, height = self._watched.session, self._watched.entry, self.size.height - 1
+        if not session or not entry or height < 1 or width <= _AXIS + 1:
+            return []
+        ledger, room = session.ledger, width - _AXIS - 1
+        calls = min(self._watched.calls, len(ledger.entries))
+        peak = ledger.entries[calls - 1].peak
+        trigger = limits_at(session, entry.number).compacts_at_tokens or 0
+        top = max(peak, trigger if trigger < 2 * peak else 0)
+        page = (entry.number - 1) // room if self.zoomed and calls > room else None
+        if (state := (ledger, calls, room, height, top, page, look)) != self._drawn_for:
+            self._drawn_for = state
+            spans = self._spans(ledger, calls, room, page)
+            self._columns = [_Column(*span, _stack(span[2], top, height, look)) for span in spans]
+            starts = {min(each.before_call, calls) for each in session.reader.compactions}
+            self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
+        trigger_row = min(height - 1, trigger * height // top) if 0 < trigger <= top else None
+        lines = []
+        for row in reversed(range(height)):
+            label = (
+                short_count(trigger if row == trigger_row else top)
+                if row in (trigger_row, height - 1)
+                else ""
+            )
+            line = Text.assemble((f"{label:>{_AXIS - 1}} ", look.warn if row == trigger_row else look.dim))
+            lines.append(self._row(line, row, row == trigger_row, room, look))
+        return [*lines, self._axis(entry.number, room, look)]
+
+    def _spans(self, ledger: Ledger, calls: int, room: int, page: int | None) -> list[tuple[int, int, Entry]]:
+        if page is not None or calls <= room:
+            start = min(page * room, calls - room) if page is not None else 0
+            shown = ledger.entries[start : min(start + room, calls)]
+            width = min(room, len(shown) * _WIDEST_CALL)
+            return [(e.number, e.number, e) for e in (shown[x * len(shown) // width] for x in range(width))]
+        if self._peaks.ledger is not ledger:
+            self._peaks = _Peaks(ledger)
+        self._peaks.extend(calls)
+        peaks, span, spans = self._peaks.entries, self._peaks.span, []
+        for x in range(room):
+            start = x * len(peaks) // room
+            end = max(start + 1, (x + 1) * len(peaks) // room)
+            spans.append((start * span + 1, min(end * span, calls), max(peaks[start:end], key=_prompt)))
+        return spans
+
+    def _column_of(self, number: int) -> int | None:
+        columns = self._columns
+        index = bisect.bisect_left(columns, number, key=attrgetter("last"))
+        return index if index < len(columns) and columns[index].first <= number else None
+
+    def _row(self, line: Text, row: int, is_trigger: bool, room: int, look: Look) -> Text:
+        number, empty = self._watched.number, ("┄", look.warn) if is_trigger else (" ", "")
+        cells = []
+        for x, column in enumerate(self._columns):
+            glyph, style = column.cells[row] if row < len(column.cells) else empty
+            if x in self._compacted and row >= len(column.cells):
+                glyph, style = "┊", look.dim
+            if column.first <= number <= column.last and " on " not in style:
+                style += f" on {look.faint}"
+            cells.append((glyph, style))
+        cells += [empty] * (room - len(cells))
+        for style, run in itertools.groupby(cells, itemgetter(1)):
+            line.append("".join(map(itemgetter(0), run)), style)
+        return line
+
+    def _axis(self, number: int, room: int, look: Look) -> Text:
+        columns = self._columns
+        marks = [" "] * room
+        first, last = str(columns[0].first), str(columns[-1].last)
+        if len(columns) > len(last) + 1:
+            marks[len(columns) - len(last) : len(columns)] = last
+        for x in self._compacted:
+            marks[x] = "↓" if marks[x] == " " else marks[x]
+        at = self._column_of(number) or 0
+        if marks[at].isdigit():
+            marks[len(columns) - len(last) : len(columns)] = " " * len(last)
+        line = Text.assemble((f"{first:>{_AXIS - 1}} " + "".join(marks[:at]), look.dim))
+        return line.append("▲", f"bold {look.accent}").append("".join(marks[at + 1 :]), look.dim)
+
+
+def _stack(entry: Entry, top: int, height: int, look: Look) -> list[Cell]:
+    """A cell can show two colours, so each takes the two categories that fill most of it."""
+    layers: list[dict[str, float]] = [{} for _ in range(height)]
+    level = 0.0
+    for category, tokens in entry.composition.items():
+        end = min(height, level + tokens * height / top)
+        for row in range(int(level), math.ceil(end) if tokens else 0):
+            layers[row][look.of(category)] = min(end, row + 1) - max(level, row)
+        level = end
+    cells: list[Cell] = []
+    for shares in filter(None, layers):
+        largest = sorted(shares, key=shares.__getitem__)[-2:]
+        lower, upper = ([colour for colour in shares if colour in largest] * 2)[:2]
+        filled = round(8 * sum(shares.values())) or not cells
+        if filled == 8:
+            edge = round(8 * shares[lower] / (shares[lower] + shares[upper])) if lower != upper else 8
+            cells.append((_RISING[edge], f"{lower} on {upper}") if edge else ("█", f"{upper} on {upper}"))
+        elif filled:
+            cells.append((_RISING[filled], largest[-1]))
+    return cells

@@ -1,0 +1,88 @@
+"""Shows the text behind whatever is selected."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.timer import Timer
+
+from ctxtop.core.display import one_line
+from ctxtop.tui.documents import Document, lay_out, plain
+from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.widgets.base import look_of, strip_of
+
+# A held key passes many blocks. Only the one that it stops on is read, and later counted.
+_LOAD_DELAY = 0.04
+_FOOTNOTE_DELAY = 0.5
+
+
+class Viewer(ScrollView, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("k", "scroll_up", show=False),
+        Binding("j", "scroll_down", show=False),
+        Binding("space", "page_down", show=False),
+        Binding("enter", "screen.do('read')", show=False),
+        Binding("left", "screen.do('previous_call')", show=False),
+        Binding("right", "screen.do('next_call')", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.document: Document | None = None
+        self.rows: list[Text | str] = []
+        self.pending = False
+        self._timer: Timer | None = None
+        self._laid_out_for: object = None
+
+    def show(self, document: Document | None) -> None:
+        self.document = document
+        self.reload()
+
+    def reload(self) -> None:
+        state = (self.document, self.size.width, look_of(self))
+        if state == self._laid_out_for or not self.size.width:
+            return
+        self._laid_out_for, self.pending = state, True
+        if self._timer:
+            self._timer.stop()
+        self.workers.cancel_group(self, "viewer")
+        self._timer = self.set_timer(_LOAD_DELAY, self._load)
+
+    def on_resize(self) -> None:
+        self.reload()
+
+    def render_line(self, y: int) -> Strip:
+        index = y + self.scroll_offset.y
+        row = self.rows[index] if index < len(self.rows) else ""
+        return strip_of(self, Text(row) if isinstance(row, str) else row, self.size.width)
+
+    def _load(self) -> None:
+        document, width, look = self.document or plain("", ""), self.size.width - 2, look_of(self)
+
+        def work(_: Job) -> tuple[str, list[Text | str], int]:
+            text = document.load()
+            return text, *lay_out(document, text, width, look)
+
+        def failed(problem: str) -> None:
+            self._present(plain(document.title, ""), "", [Text(problem, look.bad)], 0)
+
+        run_job(self, "viewer", work, lambda result: self._present(document, *result), failed)
+
+    def _present(self, document: Document, text: str, rows: list[Text | str], found_at: int) -> None:
+        self.rows, self.pending = rows, False
+        self.border_title, self.border_subtitle = Content(one_line(document.title, 160)), None
+        self.virtual_size = Size(0, len(rows))
+        self.scroll_to(y=max(0, found_at - self.size.height // 2), animate=False, force=True)
+        self.refresh()
+        if footnote := document.footnote:
+
+            def show(words: str) -> None:
+                self.border_subtitle = Content(one_line(words))
+
+            self._timer = self.set_timer(
+                _FOOTNOTE_DELAY, lambda: run_job(self, "viewer", lambda _: footnote(text), show, show)
+            )
