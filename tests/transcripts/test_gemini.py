@@ -112,6 +112,13 @@ def test_rewind_is_no_compaction(path):
     assert texts(session, 4, RESULTS) == [prose(900, 1), prose(300, 2)]
 
 
+def test_rewind_to_a_notice_keeps_what_came_before(path):
+    log = chat()
+    log.records.append({"$rewindTo": log.add("info", "Cancelled.")["id"]})
+    log.reply("Again.")
+    assert len(texts(load(path, lines(log.records)), 4, RESULTS)) == 3
+
+
 def test_masking_replaces_one_result(path):
     log = chat()
     message = log.messages[1]

@@ -242,6 +242,15 @@ def test_the_same_text_twice_is_two_blocks(path):
     assert texts(load(path, lines(client.log)), 3, Category.USER) == ["Go on."] * 3
 
 
+def test_an_unreadable_item_costs_no_call(path):
+    client = Messages().user([{"type": "text", "text": "Look."}, {"type": 5}])
+    client.ask(output=prose(300))
+    client.ask("Seen.")
+    session = load(path, lines(client.log))
+    assert (prompts(session), session.caveats()) == (client.prompts, ["1 damaged record skipped"])
+    everything(session)
+
+
 def test_chained_requests_and_warm_ups(path):
     client = Responses()
     previous = client.ask(generate=False)

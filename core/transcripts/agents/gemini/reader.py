@@ -143,6 +143,9 @@ class GeminiReader(PartReader):
 
     def _take_message(self, record: Record, at: Pointer) -> None:
         if record.type not in ("user", "gemini"):
+            self._messages.setdefault(
+                record.id or "", _Message(False, self.tip, None)
+            )  # A rewind may name it.
             if record.type not in _UNSENT_TYPES:
                 self.skipped[f"{record.type or 'untyped'} message"] += 1
             return

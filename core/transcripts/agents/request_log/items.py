@@ -42,11 +42,13 @@ _UNSENT_FIELDS = ("cache_control", "defer_loading", "authorization", "headers", 
 _SLOW_CHARACTERS = 400_000
 
 
-def as_sent(tool: Json) -> Json:
+def as_sent(tool: Any) -> Any:
+    if isinstance(tool, list):
+        return list(map(as_sent, tool))
+    if not isinstance(tool, dict):
+        return tool
     sent = {key: value for key, value in tool.items() if key not in _UNSENT_FIELDS}
-    return (
-        sent | {"tools": list(map(as_sent, sent["tools"]))} if isinstance(sent.get("tools"), list) else sent
-    )
+    return sent | {"tools": as_sent(sent["tools"])} if "tools" in sent else sent
 
 
 def asks_for_summary(block: Block) -> bool:
@@ -162,7 +164,8 @@ class ItemReader(JsonlReader[Exchange]):
         return self._blocks.get(key) or self._once(key, self._thinking(value, at))
 
     def _tool_call(self, call: Json, at: Pointer) -> Block:
-        field = next((key for key in ("arguments", "input", "action") if call.get(key) is not None), "type")
+        keys = ("arguments", "input", "action", "name")
+        field = next((key for key in keys if call.get(key) is not None), "type")
         name = qualified(call.get("namespace"), call.get("name") or call["type"].removesuffix("_call"))
         call_id, arguments = str(call.get("call_id") or call.get("id") or ""), call.get(field)
         parsed = arguments

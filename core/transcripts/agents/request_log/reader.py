@@ -17,7 +17,9 @@ from ctxtop.core.transcripts.agents.request_log.replies import Reply, reply_of
 from ctxtop.core.transcripts.agents.request_log.threads import Thread, Threads, first_message
 from ctxtop.core.transcripts.content import text_of
 from ctxtop.core.transcripts.document import DocumentFollower
+from ctxtop.core.transcripts.jsonl import MALFORMED
 from ctxtop.core.transcripts.lines import decode_leniently, salvage
+from ctxtop.core.transcripts.reader import DAMAGED
 from ctxtop.core.transcripts.records import (
     Address,
     Block,
@@ -122,11 +124,9 @@ class RequestLogReader(ItemReader):
             body, response = exchange.request_body() or Body(), exchange.response
             record = {
                 "system": self._value(body.system or body.instructions),
-                "tools": [as_sent(tool) for tool in self._value(body.tools) or ()],
+                "tools": as_sent(self._value(body.tools)),
                 "input": [as_sent(self._item(raw)) for raw in _input_of(body)],
-                "output": list(map(as_sent, reply_of(response).items))
-                if isinstance(response, Response)
-                else [],
+                "output": as_sent(reply_of(response).items) if isinstance(response, Response) else [],
             }
             loaded = self._loaded = address, record
         return loaded[1]
@@ -203,14 +203,21 @@ class RequestLogReader(ItemReader):
     def _cached(self, kind: str, raw: Raw, at: Pointer) -> list[Block]:
         key = (kind, hash(bytes(raw)))
         if (blocks := self._decoded.get(key)) is None:
-            if kind == "system":
-                blocks = self._content("opening", self._value(raw), at)
-            elif kind == "tools":
-                blocks = list(self._definitions(self._value(raw), at))
-            else:
-                blocks = self._item_blocks(self._item(raw), at, kind == "opening")
-            self._decoded[key] = blocks
+            value = self._value(raw) if kind in ("system", "tools") else self._item(raw)
+            blocks = self._decoded[key] = self._blocks_of(kind, value, at)
         return blocks
+
+    def _blocks_of(self, kind: str, value: Any, at: Pointer) -> list[Block]:
+        """An item that cannot be read is in every later request too, and must not cost them all."""
+        try:
+            if kind == "system":
+                return self._content("opening", value, at)
+            if kind == "tools":
+                return list(self._definitions(value, at))
+            return self._item_blocks(value, at, kind == "opening")
+        except MALFORMED:
+            self.skipped[DAMAGED] += 1
+            return [Block(Category.UNEXPLAINED, "Damaged item", opaque=True)]
 
     def _value(self, raw: Raw) -> Any:
         value = decode_leniently(raw) if raw else None
@@ -229,7 +236,9 @@ class RequestLogReader(ItemReader):
         if request.summarising:
             self._summaries.update(hash(text) for item in reply.items for text in _texts(item))
         said = [
-            b for index, item in enumerate(reply.items) for b in self._item_blocks(item, ("output", index))
+            b
+            for index, item in enumerate(reply.items)
+            for b in self._blocks_of("item", item, ("output", index))
         ]
         scope = str((body.client_metadata or {}).get("thread_id"))
         thread = self._place(body, request, scope)

@@ -75,7 +75,7 @@ def _items(body: Json) -> list[Json]:
         return [{**body["choices"][0]["message"], "role": "assistant"}]
     if body.get("content"):
         return [{"role": "assistant", "content": body["content"]}]
-    return list(body.get("output") or ())
+    return [item for item in body.get("output") or () if isinstance(item, dict)]
 
 
 def _usage(whole: _Counts) -> tuple[Usage | None, int | None]:
