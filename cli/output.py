@@ -1,16 +1,12 @@
 """Data goes to stdout and diagnostics to stderr. Everything printed here is made safe for a terminal."""
 
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ctxtop.core.display import visible
+from ctxtop.core.display import safe_json, visible
 from ctxtop.core.errors import CtxtopError
-
-# JSON escapes C0 itself, but leaves DEL, C1 and bidi controls for the terminal to obey.
-_RAW_CONTROLS = "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 
 
 def say(text: str = "") -> None:
@@ -23,12 +19,7 @@ def warn(text: str) -> None:
 
 def print_json(value: Any) -> None:
     """Dataclasses, enums, dates and paths are all accepted."""
-    import msgspec
-
-    text = msgspec.json.encode(value, enc_hook=str).decode()
-    if not text.isascii() or "\x7f" in text:
-        text = re.sub(_RAW_CONTROLS, lambda found: f"\\u{ord(found[0]):04x}", text)
-    print(text)
+    print(safe_json(value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

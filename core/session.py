@@ -4,10 +4,11 @@ import gc
 from collections.abc import Callable
 
 from ctxtop.core.display import one_line, plural
-from ctxtop.core.ledger.ledger import Ledger
+from ctxtop.core.ledger.ledger import Ledger, Stay
+from ctxtop.core.ledger.presence import presence
 from ctxtop.core.transcripts.lines import Replaced
 from ctxtop.core.transcripts.reader import DAMAGED
-from ctxtop.core.transcripts.records import Location
+from ctxtop.core.transcripts.records import Block, Location
 from ctxtop.core.transcripts.registry import reader_for
 
 
@@ -36,6 +37,10 @@ class Session:
     def model(self) -> str:
         entries = self.ledger.entries
         return entries[-1].call.model if entries else self.reader.model
+
+    def presence(self) -> dict[Block, Stay]:
+        """Every block that has been in the window or is about to be, with its latest stay."""
+        return presence(self.ledger, self.reader.tip, self.model)
 
     def caveats(self) -> list[str]:
         """What could not be read, in words."""

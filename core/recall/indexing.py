@@ -1,0 +1,66 @@
+"""Stores a session's tool results, so that they can be searched after a compaction has dropped them."""
+
+from collections.abc import Iterable, Iterator
+
+from ctxtop.core.display import one_line
+from ctxtop.core.index.engine import IsCancelled, OnProgress, Progress
+from ctxtop.core.index.ingest import IndexReport, Text, index_texts
+from ctxtop.core.index.store import Store
+from ctxtop.core.index.walk import Skipped
+from ctxtop.core.secrets import holds_private_key, is_credential_file, mask_credentials
+from ctxtop.core.session import Session
+from ctxtop.core.transcripts.records import Block, Category, ToolUse
+
+
+def index_results(
+    store: Store,
+    session: Session,
+    blocks: Iterable[Block] | None = None,
+    *,
+    label: str | None = None,
+    keep: float | None = None,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> IndexReport:
+    """All of the session's results, or those among `blocks`. A text that repeats is stored once."""
+    stays = session.presence()
+    chosen = [
+        block
+        for block in (stays if blocks is None else blocks)
+        if block.category is Category.TOOL_RESULTS and block.size and block in stays
+    ]
+    if not chosen:
+        return IndexReport(())
+    origin, skipped = str(session.location), []
+    folder = label or f"session-{session.reader.id[-8:]}"  # Ids that begin with a time differ at the end.
+
+    def texts() -> Iterator[Text]:
+        digests, names = set(), set()
+        for done, block in enumerate(chosen):
+            if progress:
+                progress(Progress("Indexing results", done, len(chosen)))
+            text = session.reader.text(block)
+            # A label is shown wherever the source is, so a token on a command line must not end up in it.
+            name = base = (
+                f"{folder}/{stays[block].entered} {one_line(mask_credentials(block.label).text, 60)}"
+            )
+            copy = 1
+            while name in names:
+                name = f"{base} ({(copy := copy + 1)})"
+            names.add(name)
+            if _touches_credentials(block.tool) or holds_private_key(text.encode()):
+                skipped.append(Skipped(name, "credential file"))
+            elif (digest := hash(text)) not in digests:
+                digests.add(digest)
+                yield Text(name, text, origin)
+
+    report = index_texts(store, texts(), keep=keep, cancelled=cancelled)
+    return IndexReport(report.indexed, tuple(skipped), report.expired)
+
+
+def _touches_credentials(tool: ToolUse | None) -> bool:
+    """By the file that was read, or by any word of a command that looks like a path."""
+    if tool is None:
+        return False
+    words = (word.strip("\"';()<>") for word in tool.subject.split())
+    return is_credential_file(tool.file) or any(is_credential_file(w) for w in words if "." in w or "/" in w)
