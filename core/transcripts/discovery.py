@@ -10,7 +10,7 @@ from ctxtop.core.errors import CtxtopError, NothingFound
 from ctxtop.core.places import find_project
 from ctxtop.core.transcripts.reader import Reader
 from ctxtop.core.transcripts.records import Listing, Location
-from ctxtop.core.transcripts.registry import READERS
+from ctxtop.core.transcripts.registry import READERS, readers_in_use
 
 
 def list_sessions(project: Path | None = None) -> list[Listing]:
@@ -64,11 +64,11 @@ class SessionWatch:
 
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._known = {location for reader in READERS for location in reader.locations()}
+        self._known = {location for reader in readers_in_use() for location in reader.locations()}
 
     def started(self) -> list[Listing]:
         found = []
-        for reader in READERS:
+        for reader in readers_in_use():
             for location in set(reader.locations()) - self._known:
                 # A file with no call yet may not name its folder either, so look at it again next time.
                 if (listing := _glance(reader, location)) and listing.prompt_tokens:
@@ -86,7 +86,7 @@ def _glance(reader: type[Reader], location: Location) -> Listing | None:
 
 
 def _listings() -> Iterator[tuple[type[Reader], Listing]]:
-    for reader in READERS:
+    for reader in readers_in_use():
         for location in reader.locations():
             if (listing := _glance(reader, location)) and not listing.is_subagent:
                 yield reader, listing
@@ -94,7 +94,7 @@ def _listings() -> Iterator[tuple[type[Reader], Listing]]:
 
 def _named(prefix: str) -> list[Listing]:
     """Most agents put the id in the file's name, which saves opening every file."""
-    everything = [(reader, location) for reader in READERS for location in reader.locations()]
+    everything = [(reader, location) for reader in readers_in_use() for location in reader.locations()]
     likely = [pair for pair in everything if prefix in f"{pair[1].path.name}{pair[1].thread}".lower()]
     return [listing for pair in likely or everything if (listing := _glance(*pair))]
 

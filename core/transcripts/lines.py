@@ -1,5 +1,6 @@
 """Reading a JSON Lines file that is still being written, and saving what can be saved of bad lines."""
 
+import io
 import itertools
 import json
 import os
@@ -149,8 +150,8 @@ def decode_leniently(data: bytes | msgspec.Raw) -> Any:
 
 
 def first_lines(path: Path, most: int) -> Iterator[bytes]:
-    with open(path, "rb", buffering=1 << 15) as file:
-        if _is_compressed(file):
+    with io.BufferedReader(io.FileIO(path), 1 << 15) as file:
+        if file.peek().startswith(_ZSTANDARD):
             from ctxtop.core.transcripts import compressed
 
             yield from itertools.islice(compressed.first_lines(path), most)
@@ -164,7 +165,7 @@ def first_lines(path: Path, most: int) -> Iterator[bytes]:
 def last_lines(path: Path) -> Iterator[bytes]:
     """The file's lines from last to first, read only as far as they are wanted."""
     with open(path, "rb", buffering=0) as file:
-        if _is_compressed(file):
+        if file.read(len(_ZSTANDARD)) == _ZSTANDARD:
             from ctxtop.core.transcripts import compressed
 
             yield from compressed.last_lines(path)

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ctxtop.core.errors import CtxtopError
+from ctxtop.core.transcripts import homes
 from ctxtop.core.transcripts.lines import MAX_LINE_BYTES, decode_line, first_lines
 from ctxtop.core.transcripts.reader import Reader
 
@@ -47,6 +48,15 @@ _DOCUMENT_READERS = _Readers(
 
 _SNIFFED_LINES = 50
 _ANY_OBJECT = msgspec.json.Decoder(dict)
+
+
+def readers_in_use() -> Iterator[type[Reader]]:
+    """`READERS`, less those that are not worth importing because their agent has left nothing here."""
+    yield from _Readers(_CLAUDE_CODE, _CODEX, _PI)
+    if homes.gemini_folder().is_dir():
+        yield _imported(_GEMINI)
+    if homes.opencode_databases():
+        yield _imported(_OPENCODE)
 
 
 def reader_for(path: Path) -> type[Reader]:

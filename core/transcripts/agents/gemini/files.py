@@ -11,6 +11,7 @@ import msgspec
 
 from ctxtop.core.transcripts.agents.gemini.schema import Settings
 from ctxtop.core.transcripts.content import text_of
+from ctxtop.core.transcripts.homes import gemini_folder
 from ctxtop.core.transcripts.lines import MAX_LINE_BYTES, decode_line, first_lines
 from ctxtop.core.transcripts.records import Listing, Location
 from ctxtop.core.transcripts.settings import settings_in
@@ -23,14 +24,12 @@ _END_BYTES = 1 << 15
 _USAGE = rb'"tokens":\s*\{\s*"input":\s*([1-9]\d{0,11})[^}]*\}(?:,\s*"model":\s*"([^"]*)")?'
 
 
-def folder() -> Path:
-    return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()).expanduser() / ".gemini/tmp"
-
-
 def compression_threshold(cwd: str) -> float:
     """The share of the window at which history is summarised. A project's setting beats the person's."""
     folders = [Path(cwd, ".gemini")] if os.path.isabs(cwd) else []
-    chosen = (settings_in(each / "settings.json", Settings).model for each in (*folders, folder().parent))
+    chosen = (
+        settings_in(each / "settings.json", Settings).model for each in (*folders, gemini_folder().parent)
+    )
     return next((each.compression_threshold for each in chosen if each and each.compression_threshold), 0.5)
 
 

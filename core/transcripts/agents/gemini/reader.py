@@ -12,6 +12,7 @@ from ctxtop.core.transcripts.agents.gemini import files
 from ctxtop.core.transcripts.agents.gemini.parts import Part, PartReader, parts_of
 from ctxtop.core.transcripts.agents.gemini.schema import Counts, Record
 from ctxtop.core.transcripts.content import describe_tool_use
+from ctxtop.core.transcripts.homes import gemini_folder
 from ctxtop.core.transcripts.records import (
     Block,
     Category,
@@ -59,11 +60,11 @@ class GeminiReader(PartReader):
 
     @classmethod
     def folders(cls) -> list[Path]:
-        return [files.folder()]
+        return [gemini_folder()]
 
     @classmethod
     def locations(cls) -> Iterator[Location]:
-        return map(Location, files.chats(files.folder(), "*/chats/session-*"))
+        return map(Location, files.chats(gemini_folder(), "*/chats/session-*"))
 
     @classmethod
     def is_filed_under(cls, location: Location, project: Path) -> bool:

@@ -1,26 +1,21 @@
-"""OpenCode's database: every session in one file, with rows that change in place.
-
-`tables` is imported where it is used, so that listing sessions costs nothing without OpenCode.
-"""
+"""OpenCode's database: every session in one file, with rows that change in place."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from ctxtop.core.errors import CtxtopError
+from ctxtop.core.transcripts import homes
+from ctxtop.core.transcripts.agents.opencode import tables
 from ctxtop.core.transcripts.agents.opencode.messages import MessageReader
 from ctxtop.core.transcripts.agents.opencode.schema import Info, Message, Part
 from ctxtop.core.transcripts.jsonl import MALFORMED
 from ctxtop.core.transcripts.lines import Replaced, decode_leniently
 from ctxtop.core.transcripts.reader import DAMAGED
 from ctxtop.core.transcripts.records import Address, Listing, Location, SubAgent
-
-if TYPE_CHECKING:
-    from ctxtop.core.transcripts.agents.opencode.tables import MessageRow, Stamp
 
 _BATCH_BYTES = 2 << 20
 _BATCH_MESSAGES = 1000
@@ -29,28 +24,20 @@ _BATCH_MESSAGES = 1000
 class DatabaseReader(MessageReader):
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
-        return False
+        return False  # It has no lines. `registry` knows a database by its first bytes.
 
     @classmethod
     def folders(cls) -> list[Path]:
-        return [Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "opencode"]
+        return [homes.opencode_folder()]
 
     @classmethod
     def locations(cls) -> Iterator[Location]:
-        (folder,) = cls.folders()
-        paths = sorted(folder.glob("opencode*.db"))
-        if (moved := os.environ.get("OPENCODE_DB")) and (folder / moved).is_file():
-            paths.append(folder / moved)
-        for path in dict.fromkeys(paths):
-            from ctxtop.core.transcripts.agents.opencode import tables
-
+        for path in homes.opencode_databases():
             with contextlib.suppress(CtxtopError, OSError):
                 yield from (Location(path, row.id) for row in tables.sessions(path))
 
     @classmethod
     def glance(cls, location: Location) -> Listing:
-        from ctxtop.core.transcripts.agents.opencode import tables
-
         sessions = tables.overview(location.path, tables.version(location.path))
         if location.thread not in sessions:
             raise CtxtopError(f"{location.path} has no session {location.thread}.")
@@ -69,8 +56,6 @@ class DatabaseReader(MessageReader):
 
     def __init__(self, location: Location) -> None:
         """With no thread named, the session that was last written to."""
-        from ctxtop.core.transcripts.agents.opencode import tables
-
         super().__init__(location)
         thread, rows = location.thread, tables.sessions(location.path)
         if thread:
@@ -81,7 +66,7 @@ class DatabaseReader(MessageReader):
             problem = f"{len(rows) or 'no'} sessions that start with {thread}" if thread else "no sessions"
             raise CtxtopError(f"{location.path} has {problem}.")
         self.id, self.cwd, self._created = rows[0].id, rows[0].directory, rows[0].created
-        self._stamps: list[Stamp] = []
+        self._stamps: list[tables.Stamp] = []
         self._taken = 0
         self._version: tuple[int, ...] = ()
         self._caught_up = True
@@ -91,8 +76,6 @@ class DatabaseReader(MessageReader):
         return 1 if self._caught_up else self._taken / len(self._stamps)
 
     def subagents(self) -> list[SubAgent]:
-        from ctxtop.core.transcripts.agents.opencode import tables
-
         path = self.location.path
         return [
             SubAgent(Location(path, row.id), row.title, self._delegations.get(row.id, ""))
@@ -102,14 +85,10 @@ class DatabaseReader(MessageReader):
 
     def load(self, address: Address) -> Any:
         """An address counts messages here, not bytes."""
-        from ctxtop.core.transcripts.agents.opencode import tables
-
         (row,) = tables.messages(address.path, [self._stamps[address.offset].message_id], 0)
         return {"parts": [_decoded(data, dict) for data in row.parts]}
 
     def advance(self) -> bool:
-        from ctxtop.core.transcripts.agents.opencode import tables
-
         path, start = self.location.path, self._taken
         if self._caught_up:
             if (version := tables.version(path)) == self._version:
@@ -127,7 +106,7 @@ class DatabaseReader(MessageReader):
         self._caught_up = waiting or self._taken == len(self._stamps)
         return self._taken > start
 
-    def _take_row(self, row: "MessageRow") -> bool:
+    def _take_row(self, row: tables.MessageRow) -> bool:
         """False for a message that is still being written."""
         info, parts = _decoded(row.data, Info), [_decoded(data, Part) for data in row.parts]
         if info and self._is_unfinished(info, parts):
@@ -145,8 +124,6 @@ class DatabaseReader(MessageReader):
         return True
 
     def _is_unfinished(self, info: Info, parts: list[Part | None]) -> bool:
-        from ctxtop.core.transcripts.agents.opencode import tables
-
         if info.role != "assistant":
             return not parts and self._taken + 1 == len(self._stamps)
         if info.time.completed or any(part and part.type == "step-finish" for part in parts):
