@@ -73,7 +73,7 @@ def fresh_composition(session: Session) -> dict[Category, int]:
 
 
 def recent_growths(session: Session, number: int) -> list[int]:
-    entries = session.ledger.entries[max(1, number - pace.REMEMBERED_CALLS) : number]
+    entries = session.ledger.entries[max(1, number - 2 * pace.REMEMBERED_CALLS) : number]
     fresh = {compaction.before_call for compaction in session.reader.compactions}
     return [
         entry.growth
@@ -81,7 +81,7 @@ def recent_growths(session: Session, number: int) -> list[int]:
         if entry.number not in fresh
         and entry.call.purpose == "work"
         and pace.is_ordinary(entry.growth, entry.prompt_tokens)
-    ]
+    ][-pace.REMEMBERED_CALLS :]
 
 
 def size_after(session: Session, number: int) -> int:

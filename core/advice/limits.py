@@ -1,7 +1,9 @@
 """How large the window is at a call, and where the agent compacts."""
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -32,6 +34,14 @@ class _Told(Struct):
     told_window: int = 0
 
 
+_told_now: WeakKeyDictionary[Session, _Told] = WeakKeyDictionary()
+
+
+def tell_window(session: Session, window_tokens: int) -> None:
+    """The size that the agent has just given for the session's present model; 0 if it gave none."""
+    _told_now[session] = _Told(session.model, window_tokens)
+
+
 def limits_at(session: Session, number: int, given: Override = NO_OVERRIDE) -> Limits:
     """From what was known at that call. The window is never smaller than a prompt already sent."""
     entry = session.ledger.entry(number)
@@ -42,7 +52,7 @@ def limits_at(session: Session, number: int, given: Override = NO_OVERRIDE) -> L
     peak = max([entry.peak, *(c.tokens_before * 97 // 100 for c in automatic if c.before_call == 1)])
     lesson = _lesson(session, automatic[-1], entry) if automatic else None
 
-    told = settings_in(note_path(str(session.location)), _Told)
+    told = _told_now.get(session) or settings_in(note_path(os.path.realpath(str(session.location))), _Told)
     stated = (user.window or 0, told.told_window if told.model == call.model else 0, call.window_tokens)
     window = next((size for size in stated if size >= peak), 0)
     recorded = bool(window)

@@ -1,0 +1,37 @@
+"""Compare two sessions, or two folders of runs paired by task."""
+
+import argparse
+from pathlib import Path
+
+from ctxtop.cli import options, overrides
+from ctxtop.cli.output import print_json
+from ctxtop.cli.progress import progress_line
+from ctxtop.cli.sections import print_sections
+from ctxtop.core.compare.comparison import compare, comparison_report
+from ctxtop.core.compare.presentation import comparison_sections
+from ctxtop.core.places import find_project
+
+_ROWS = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help="the baseline: a session, or a folder of runs")
+    parser.add_argument("b", metavar="B", help="the same work with something changed")
+    parser.add_argument(
+        "--results", metavar="CSV", type=Path, help="which runs passed: task,a,b or task,arm,passed"
+    )
+    parser.add_argument("--full", action="store_true", help=f"list every row, not the first {_ROWS}")
+    overrides.add_price(parser)
+    options.add_project(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project, given = find_project(args.project), overrides.given(args)
+    with progress_line() as progress:
+        comparison = compare(args.a, args.b, project, args.results, given, progress)
+    if args.json:
+        print_json(comparison_report(comparison))
+    else:
+        print_sections(comparison_sections(comparison, None if args.full else _ROWS))
+    return 0

@@ -1,0 +1,41 @@
+"""Printing the sections that core composes."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+
+from ctxtop.cli.output import print_table, say
+from ctxtop.core.advice.sections import Section
+
+_WIDEST_TEXT = 100
+
+
+def print_sections(sections: Iterable[Section]) -> None:
+    for place, section in enumerate(sections):
+        if place:
+            say()
+        bold = sys.stdout.isatty()
+        print("\x1b[1m" * bold, end="")
+        say(section.title)
+        print("\x1b[0m" * bold, end="")
+        _print_sentences(section.lines)
+        if section.rows:
+            print_table(section.headings, section.rows)
+        _print_sentences(section.notes)
+
+
+def _print_sentences(sentences: tuple[str, ...]) -> None:
+    width = min(shutil.get_terminal_size((_WIDEST_TEXT, 0)).columns, _WIDEST_TEXT)
+    for sentence in sentences:
+        mark = "- " if len(sentences) > 1 else ""
+        say(
+            textwrap.fill(
+                sentence,
+                width,
+                initial_indent=mark,
+                subsequent_indent=" " * len(mark),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        )

@@ -1,0 +1,43 @@
+"""Exact sign-test statistics for paired runs. They assume nothing about how costs are distributed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+LEAST_FOR_INTERVAL = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A median and its 95% confidence interval, which too few pairs do not have."""
+
+    median: float
+    low: float | None
+    high: float | None
+
+    @property
+    def is_clear(self) -> bool:
+        """The interval leaves out zero."""
+        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
+
+def estimate_median(values: Sequence[float]) -> Estimate:
+    ordered = sorted(values)
+    count = len(ordered)
+    trimmed, tail = 0, 0.0
+    while (tail := tail + _chance(trimmed, count)) <= 0.025:
+        trimmed += 1
+    if not trimmed:
+        return Estimate(median(ordered), None, None)
+    return Estimate(median(ordered), ordered[trimmed - 1], ordered[count - trimmed])
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The two-sided chance of so uneven a split between equal arms."""
+    return min(1, 2 * sum(_chance(heads, wins + losses) for heads in range(min(wins, losses) + 1)))
+
+
+def _chance(heads: int, tosses: int) -> float:
+    ways = math.lgamma(tosses + 1) - math.lgamma(heads + 1) - math.lgamma(tosses - heads + 1)
+    return math.exp(ways - tosses * math.log(2))

@@ -1,0 +1,57 @@
+"""Making a note by reading the whole session, with the same functions that `advise` uses."""
+
+from pathlib import Path
+
+from ctxtop.core.advice.forecast import forecast_now, fresh_composition, recent_growths
+from ctxtop.core.advice.limits import tell_window
+from ctxtop.core.advice.overrides import overrides_file
+from ctxtop.core.errors import NothingFound
+from ctxtop.core.session import load_session
+from ctxtop.core.status import notes
+from ctxtop.core.status.notes import Note
+from ctxtop.core.transcripts.records import Location
+from ctxtop.core.transcripts.settings import files_consulted
+
+# Once past its trigger, a session may turn out to have another one.
+_SECOND_LOOK_TOKENS = 10_000
+
+
+def settled_note(path: str, thread: str, told_window: int, earlier: Note | None) -> Note:
+    location = Location(Path(path), thread)
+    state = notes.file_state(path)
+    session = load_session(location)
+    entries = session.ledger.entries
+    if not entries:
+        raise NothingFound("The session has made no call yet.")
+    call = entries[-1].call
+    if not told_window and earlier and earlier.model == call.model:
+        told_window = earlier.told_window
+    tell_window(session, told_window)
+    forecast = forecast_now(session)
+    window, trigger, _ = forecast.limits
+    composition = fresh_composition(session) if forecast.just_compacted else entries[-1].composition
+    # The call before the last ended its reply before the last began.
+    earlier_reply = (block.address for entry in entries[-3:-1] for block in entry.call.reply)
+    consulted = {overrides_file(), *files_consulted()} - {notes.note_path(str(location))}
+    notes.forget_old_notes()
+    return Note(
+        str(location),
+        session.reader.agent,
+        call.model,
+        call.timestamp,
+        call.usage.prompt,
+        max((at.offset for at in earlier_reply if at and at.path == location.path), default=0),
+        {category.value: tokens for category, tokens in composition.items()},
+        window,
+        trigger,
+        forecast.headroom_tokens,
+        recent_growths(session, len(entries)),
+        forecast.just_compacted,
+        told_window,
+        state,
+        state[1],
+        min(window, max(trigger or 0, call.usage.prompt + _SECOND_LOOK_TOKENS)) if window else 1 << 60,
+        0,
+        {str(file): notes.modified(str(file)) for file in consulted},
+        notes.variables_checksum(),
+    )
