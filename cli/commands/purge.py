@@ -1,0 +1,72 @@
+"""Delete stored sources, then check that nothing of them is left in the store's files."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from ctxtop.cli.options import add_json, add_project
+from ctxtop.cli.output import confirm, print_json, say, warn
+from ctxtop.core.display import byte_size, plural
+from ctxtop.core.errors import CtxtopError
+from ctxtop.core.places import find_project
+
+if TYPE_CHECKING:
+    from ctxtop.core.index.engine import Source
+    from ctxtop.core.index.purge import Receipt
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("labels", nargs="*", metavar="LABEL", help="a source, with its earlier versions")
+    parser.add_argument("--all", action="store_true", help="every source of this project")
+    parser.add_argument("--expired", action="store_true", help="the sources that are past their --keep time")
+    parser.add_argument("--yes", "-y", action="store_true", help="do not ask")
+    add_project(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ctxtop.cli.progress import progress_line
+    from ctxtop.core.index.purge import finish_interrupted, preview, purge
+    from ctxtop.core.index.store import Store
+
+    store = Store.of(find_project(args.project))
+    chosen = bool(args.labels) + args.all + args.expired
+    if finish_interrupted(store):
+        warn("Finished an earlier purge that had been interrupted.")
+        if not chosen:
+            return 0
+    if chosen != 1:
+        raise CtxtopError("Say what to purge: labels, or --all, or --expired.")
+    plan = preview(store, args.labels, everything=args.all, expired=args.expired)
+    if plan.sources and not args.yes:
+        warn("\n".join(["This will delete:", *map(_line, plan.sources)]))
+        if not confirm(f"Delete {plural(len(plan.sources), 'source')}?"):
+            warn("Nothing was deleted.")
+            return 1
+    with progress_line() as progress:
+        receipt = purge(store, plan, progress=progress)
+    if args.json:
+        print_json(receipt)
+    elif receipt.removed:
+        _show(receipt)
+    else:
+        say("Nothing to purge.")
+    return 0 if receipt.verified else 1
+
+
+def _line(source: "Source") -> str:
+    return f"  {source.label}  {byte_size(source.size)}  sha256 {(source.sha256 or '')[:12]}"
+
+
+def _show(receipt: "Receipt") -> None:
+    say("\n".join(["Removed:", *map(_line, receipt.removed)]))
+    if receipt.verified:
+        say(f"Verified: the store was rewritten from the {plural(receipt.sources_left, 'source')} left.")
+        if receipt.markers:
+            sample = plural(receipt.markers, "word or digest", "words and digests")
+            say(f"A scan of all its {byte_size(receipt.bytes_scanned)} for {sample} found no trace.")
+    for problem in receipt.problems:
+        say(f"Not verified: {problem}.")
+    if receipt.copies:
+        say("Copies that this purge did not touch:")
+    for copy in receipt.copies:
+        say(f"  {copy.where} ({copy.kind})")

@@ -1,0 +1,61 @@
+"""Run a command, store its output if that is long, and print a short record of it.
+
+Output of up to 4,000 bytes is passed on as it is. The exit code is the command's own.
+"""
+
+import argparse
+import sys
+
+from ctxtop.cli.options import add_json, add_project
+from ctxtop.cli.output import print_json, say, warn
+from ctxtop.core.errors import CtxtopError
+from ctxtop.core.places import find_project
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- CMD..."
+    parser.add_argument("--find", metavar="QUERY", help="show these slices; default: start, errors and end")
+    parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: run-N")
+    parser.add_argument("--keep", metavar="TIME", help="delete it after 30m, 12h, 7d...; default: never")
+    add_project(parser)
+    add_json(parser)
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="CMD", help="run as given, with no shell")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ctxtop.core.index.capture import STDERR, STDOUT, run_command
+    from ctxtop.core.index.ingest import parse_keep
+    from ctxtop.core.index.store import Store
+
+    command = args.words[1:] if args.words[:1] == ["--"] else args.words
+    if not command:
+        raise CtxtopError("Give a command to run: ctxtop run -- CMD...")
+    passed = {STDOUT: bytearray(), STDERR: bytearray()}
+
+    def pass_on(stream: int, data: bytes) -> None:
+        if args.json:
+            passed[stream] += data
+        else:
+            out = sys.stdout if stream == STDOUT else sys.stderr
+            out.buffer.write(data)
+            out.buffer.flush()
+
+    store = Store.of(find_project(args.project))
+    keep = None if args.keep is None else parse_keep(args.keep)
+    result = run_command(store, command, pass_on, find=args.find, label=args.source, keep=keep)
+    if result.warning:
+        warn(f"ctxtop: {result.warning}")
+    if args.json:
+        print_json(
+            {
+                "exit_code": result.exit_code,
+                "source": result.source,
+                "record": result.record,
+                "hits": result.reply.hits if result.reply else (),
+                "stdout": passed[STDOUT].decode(errors="replace"),
+                "stderr": passed[STDERR].decode(errors="replace"),
+            }
+        )
+    elif result.record:
+        say(result.record)
+    return result.exit_code

@@ -1,0 +1,41 @@
+"""The log of what was read from each source.
+
+It is a file for each source, beside the database: reading never waits for a writer, and a purge
+removes a source's log whole. A search logs only the words that its hit holds, so no log can keep
+a word that belongs to another source alone.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+
+def log_folder(store: Path) -> Path:
+    return store.with_name("retrievals")
+
+
+def record(store: Path, source: int, action: str, address: str, size: int, words: str = "") -> None:
+    """Call while the source is being read: a purge waits for readers before it removes logs."""
+    line = "\t".join((f"{time.time():.0f}", action, str(size), " ".join(words.split()), address))
+    with suppress(OSError):  # A full disk must not stop a read.
+        log_folder(store).mkdir(mode=0o700, exist_ok=True)
+        handle = os.open(log_folder(store) / str(source), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            os.write(handle, f"{line}\n".encode())
+        finally:
+            os.close(handle)
+
+
+def read(store: Path, source: int) -> list[tuple[int, str, int, str, str]]:
+    """Time, action, bytes, words and address, oldest first. A line that was cut short is passed over."""
+    try:
+        lines = (log_folder(store) / str(source)).read_bytes().decode(errors="replace").split("\n")
+    except FileNotFoundError:
+        return []
+    rows = [row for line in lines if len(row := line.split("\t", 4)) == 5]
+    return [
+        (int(at), action, int(size), words, address)
+        for at, action, size, words, address in rows
+        if len(at) <= 10 and at.isdecimal() and size.isdecimal()
+    ]
