@@ -63,7 +63,7 @@ def detect_encoding(head: bytes) -> Encoding | None:
 
 def _codec(head: bytes) -> str:
     # A few bad bytes must not cost a UTF-8 log its other characters, so the library sees only the rest.
-    if head.count(0) > len(head) // 20:
+    if head.count(0) > max(2, len(head) // 20):
         choices, sample = _WIDE, head[: min(len(head), 8192) // 4 * 4]
     elif not head.isascii() and _is_legacy(head.decode(errors="surrogateescape")):
         lines = head.splitlines()

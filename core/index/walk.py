@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ctxtop.core.secrets import is_credential_file
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec, Pattern
+    from pathspec import GitIgnoreSpec
 
 IGNORE_FILES = (".gitignore", ".ignore", ".ctxtopignore")
 _TOOL_FOLDERS = frozenset((".git", ".hg", ".svn", ".jj", "node_modules", "__pycache__", ".venv"))
@@ -83,11 +83,11 @@ def _rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> _Rules:
     rules = []
     for name in names:
         if os.path.isfile(folder / name) and os.access(folder / name, os.R_OK):
-            patterns: list[Pattern] = []
+            patterns = GitIgnoreSpec([])
             for line in (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines():
                 try:
-                    patterns += GitIgnoreSpec.from_lines([line]).patterns
+                    patterns += GitIgnoreSpec.from_lines([line])
                 except ValueError:
                     continue  # As in git, a malformed pattern matches nothing.
-            rules.append((str(folder), name, GitIgnoreSpec(patterns)))
+            rules.append((str(folder), name, patterns))
     return tuple(rules)

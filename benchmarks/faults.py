@@ -1,0 +1,142 @@
+"""Kills indexing and purging at random moments, denies them disk space, and runs eight writers at once.
+
+    python benchmarks/faults.py [--kills 100] [--megabytes 4]
+
+After each fault, every acknowledged source must be whole and searchable, and the store must pass its check.
+"""
+
+import argparse
+import os
+import random
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from ctxtop.core.index.store import Store
+
+
+class Bench:
+    def __init__(self, folder, megabytes):
+        self.folder = folder.resolve()
+        self.random = random.Random(1)
+        self.size = int(megabytes * 1e6)
+        self.store = Store.of(self.folder)
+        self.acknowledged = set()
+        self.counts = Counter()
+
+    def start(self, *words, **options):
+        command = [sys.executable, "-m", "ctxtop", *words, "--project", str(self.folder)]
+        return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, **options)
+
+    def timed(self, *words):
+        began = time.monotonic()
+        assert self.start(*words).wait() == 0, words
+        return time.monotonic() - began
+
+    def write(self, name, size):
+        """A log that holds its own name as a word."""
+        lines = [f"GET /item/{self.random.getrandbits(40):010x} HTTP/1.1\n" for _ in range(size // 30)]
+        lines.insert(len(lines) // 2, f"ERROR {name}\n")
+        (self.folder / name).write_text("".join(lines))
+        return name
+
+    def add(self, name, size):
+        took = self.timed("index", self.write(name, size))
+        self.acknowledged.add(name)
+        return took
+
+    def verify(self):
+        assert self.store.check() == []
+        stored = {source.label for source in self.store.sources()}
+        assert self.acknowledged <= stored, f"lost {self.acknowledged - stored}"
+        for name in stored:
+            assert self.store.get(name) == (self.folder / name).read_bytes()
+            assert self.store.search(name).hits[0].source == name
+        return stored
+
+    def interrupt(self, within, *words):
+        """Returns whether the signal came before the command had finished."""
+        process = self.start(*words, stderr=subprocess.DEVNULL)
+        time.sleep(self.random.uniform(0.2, 1) * within)
+        process.send_signal(self.random.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
+        return process.wait() != 0
+
+    def kills(self, count):
+        index_time = self.add("keptsource", self.size)
+        self.add("timingsource", self.size)
+        self.acknowledged.remove("timingsource")
+        purge_time = self.timed("purge", "timingsource", "--yes")
+        while min(self.counts["index killed"], self.counts["purge killed"]) < count:
+            name = self.write(f"victim{self.random.getrandbits(48):012x}", self.size)
+            killed = self.interrupt(index_time, "index", name)
+            self.counts["index killed"] += killed
+            assert name in self.verify() or killed
+            self.timed("index", name)
+            self.verify()
+            killed = self.interrupt(purge_time, "purge", name, "--yes")
+            self.counts["purge killed"] += killed
+            if name in self.verify():
+                assert killed
+                self.timed("purge", name, "--yes")
+            else:
+                self.counts["purge killed after deleting"] += killed
+                self.start("purge", "--expired", stderr=subprocess.DEVNULL).wait()
+            files = [path for path in self.store.path.parent.rglob("*") if path.is_file()]
+            assert not any(name[6:].encode() in path.read_bytes() for path in files), f"{name} is left"
+            (self.folder / name).unlink()
+
+    def no_space(self, count):
+        """A cap on file size makes writes fail part-way, as a full disk does, and needs no privileges."""
+        name = self.write("oversized", self.size)
+        for _ in range(count):
+            cap = self.random.randrange(40_000, self.size // 2)
+            process = self.start(
+                "index",
+                name,
+                stderr=subprocess.PIPE,
+                preexec_fn=lambda cap=cap: resource.setrlimit(resource.RLIMIT_FSIZE, (cap, cap)),
+            )
+            assert b"full" in process.communicate()[1] and process.returncode == 2
+            assert name not in self.verify()
+            self.counts["writes refused for space"] += 1
+
+    def writers(self, rounds):
+        """Eight at once, with a purge among them and a reader throughout."""
+        for number in range(rounds):
+            self.timed("index", self.write("doomedsource", 1000))
+            names = [self.write(f"writer{number}x{each}y", self.size // 8) for each in range(8)]
+            running = [self.start("index", name) for name in names]
+            running.append(self.start("purge", "doomedsource", "--yes"))
+            while any(process.poll() is None for process in running):
+                assert self.store.search("keptsource").hits
+                self.counts["searches beside writers"] += 1
+                time.sleep(0.02)
+            assert [process.returncode for process in running] == [0] * 9
+            self.acknowledged.update(names)
+            assert "doomedsource" not in self.verify()
+            self.counts["concurrent writes"] += 8
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
+    parser.add_argument("--kills", type=int, default=100, help="of indexing, and as many of purging")
+    parser.add_argument("--megabytes", type=float, default=4, help="the size of each source")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["CTXTOP_HOME"] = os.path.join(folder, "data")
+        bench = Bench(Path(folder), args.megabytes)
+        bench.kills(args.kills)
+        bench.no_space(max(args.kills // 10, 1))
+        bench.writers(max(args.kills // 30, 1))
+    for name, count in bench.counts.items():
+        print(f"{count:6,}  {name}")
+    print("No acknowledged source was lost.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+import io
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ctxtop.core.errors import Cancelled
+from ctxtop.core.index.ingest import Text, index_paths, index_stream, index_texts
+from ctxtop.core.index.store import Store
+from ctxtop.core.secrets import mask_credentials
+from tests.index.samples import NEEDLE, NOTE, access_log
+
+
+@pytest.fixture
+def store(ctxtop, project):
+    (project / "a.log").write_text(access_log())
+    (project / "note.md").write_text(NOTE)
+    assert ctxtop("index", ".").code == 0
+    return Store.of(project)
+
+
+def test_reading_creates_nothing(ctxtop, home):
+    codes = [
+        ctxtop(*words).code for words in (["search", "x"], ["get", "x"], ["sources"], ["purge", "--all"])
+    ]
+    assert codes == [1, 1, 0, 0]
+    assert not (home / "ctxtop").exists()
+
+
+def test_get_and_custody(ctxtop, store, home):
+    assert ctxtop("get", "a.log:351").out == NEEDLE + "\n"
+    assert ctxtop("get", "a.log:701").code == 2
+    (record,) = ctxtop("sources", "a.log", "--json").json["sources"]
+    assert [read["address"] for read in record["retrievals"]] == ["a.log:351"]
+    assert not any(path.stat().st_mode & 0o077 for path in (home / "ctxtop").rglob("*"))
+
+
+def test_folders_list_what_they_skip(ctxtop, project):
+    files = {
+        ".gitignore": "*.tmp\n!keep.tmp\n",
+        "x.tmp": "x",
+        "keep.tmp": "x",
+        ".env": "x",
+        "bin": "\1\2\0" * 99,
+    }
+    for name, text in files.items():
+        (project / name).write_text(text)
+    report = ctxtop("index", ".", "--json").json
+    assert [item["source"]["label"] for item in report["indexed"]] == [".gitignore", "keep.tmp"]
+    reasons = {item["path"]: item["reason"] for item in report["skipped"]}
+    assert [reasons[name] for name in ("x.tmp", ".env", "bin")] == [
+        "ignored by .gitignore",
+        "credential file",
+        "binary file",
+    ]
+
+
+def test_changed_grown_and_replaced_files(store, project):
+    log = project / "a.log"
+    assert index_paths(store, [log]).indexed[0].outcome == "unchanged"
+    log.write_text(grown := access_log() + "lateword\n")
+    assert store.search("88421").hits[0].file_state == "changed"
+    assert index_paths(store, [log]).indexed[0].outcome == "grown"
+    assert [hit.line for word in ("88421", "lateword") for hit in store.search(word).hits] == [351, 701]
+    log.write_text("rotated\n")
+    assert store.get(index_paths(store, [log]).indexed[0].earlier).decode() == grown
+    assert "earlier version" in store.search("88421").text
+    log.unlink()
+    assert store.search("rotated").hits[0].file_state == "gone"
+
+
+def test_streams_get_their_own_labels(store):
+    for data in (b"one", b"two"):
+        index_stream(store, io.BytesIO(data))
+    assert (store.get("stdin"), store.get("stdin-2")) == (b"one", b"two")
+
+
+def test_cancelling_changes_nothing(store):
+    before, steps = store.sources(), []
+    with pytest.raises(Cancelled):
+        index_texts(
+            store, [Text("a", "x"), Text("b", "y")], progress=steps.append, cancelled=lambda: len(steps) > 2
+        )
+    assert store.sources() == before
+
+
+def test_purge_leaves_no_byte(ctxtop, store, home):
+    index_texts(store, [Text("private", access_log() + "xylophonist\n", origin="/t/session.jsonl")])
+    with closing(sqlite3.connect(store.path)) as app:
+        app.execute("SELECT * FROM sources").fetchall()
+        assert len(store.search("xylophonist invoices").hits) == 2
+        assert ctxtop("purge", "private").code == 2
+        receipt = ctxtop("purge", "private", "--yes", "--json").json
+        assert not any(b"lophonist" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert receipt["verified"] and receipt["copies"][0]["where"] == "/t/session.jsonl"
+    assert store.get("a.log").decode() == access_log()
+    assert store.search("invoices").hits
+
+
+def test_purge_notices_a_leftover(ctxtop, store):
+    store.path.with_name("backup").write_text(NOTE)
+    assert ctxtop("purge", "note.md", "--yes").code == 1
+
+
+def test_expiry(ctxtop, store, monkeypatch):
+    ctxtop("index", "note.md", "--keep", "1h")
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert ctxtop("search", "invoices").code == 1
+    assert [item["label"] for item in ctxtop("purge", "--expired", "-y", "--json").json["removed"]] == [
+        "note.md"
+    ]
+
+
+@pytest.mark.parametrize(("at", "data", "cause"), [(0, b"junk" * 9, "corrupt"), (60, b"\0\0\0\x63", "newer")])
+def test_a_bad_store_is_reported_and_kept(ctxtop, store, at, data, cause):
+    with store.path.open("r+b") as file:
+        file.seek(at)
+        file.write(data)
+    before = store.path.read_bytes()
+    for words in (["search", "x"], ["index", "a.log"], ["purge", "--all", "-y"]):
+        result = ctxtop(*words)
+        assert result.code == 2 and cause in result.err
+    assert ctxtop("run", "--", "cat", "a.log").out == access_log()
+    assert store.path.read_bytes() == before
+
+
+def test_run(ctxtop, store):
+    short = ctxtop("run", "--", "sh", "-c", "echo out; echo err >&2; exit 3")
+    assert (short.code, short.out, short.err) == (3, "out\n", "err\n")
+    long = ctxtop("run", "--", "sh", "-c", "cat a.log; echo lastword >&2; exit 4")
+    assert long.code == 4 and NEEDLE in long.out and len(long.out) < 1200
+    assert store.search("lastword").hits[0].source == "run"
+    assert "[run-2:351" in ctxtop("run", "--find", "88421", "--", "cat", "a.log").out
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("DB_PASSWORD=hunter22 next", "DB_PASSWORD=[masked] next"),
+        ('{"api_key": "abcd efgh"}', '{"api_key": "[masked]"}'),
+        ("postgres://app:pw123@db/x", "postgres://app:[masked]@db/x"),
+        ("Authorization: Bearer abc.def", "Authorization: Bearer [masked]"),
+        ("use ghp_" + "a1" * 18, "use [masked]"),
+        ("token = parse(x); max_token=4096; password: str", None),
+    ],
+)
+def test_masking(text, masked):
+    result = mask_credentials(text)
+    assert (result.text, result.count) == (masked or text, int(bool(masked)))
+
+
+def test_kills_no_space_and_eight_writers():
+    script = Path(__file__).parents[2] / "benchmarks" / "faults.py"
+    done = subprocess.run([sys.executable, script, "--kills", "2", "--megabytes", "0.3"], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
