@@ -33,30 +33,39 @@ def spans(text: str, table: str, terms: list[str]) -> Iterator[tuple[int, int]]:
 
 def occurrences(text: str, words: list[str]) -> Iterator[tuple[int, int]]:
     """Where any of the words stands, in any letter case. Much faster than one case-blind regex."""
-    lowered = [word.lower() for word in words]
     pattern = re.compile("|".join(map(re.escape, words)), re.IGNORECASE)
     overlap = max(map(len, words), default=0)
+    lowered = [word.lower() for word in words]
+    caseless, ascii_only = lowered == [word.upper() for word in words], "".join(words).isascii()
     for start in range(0, len(text), _PIECE):
-        piece = text[start : start + _PIECE + overlap].lower()
+        piece = text[start : start + _PIECE + overlap]
+        if not caseless:
+            piece = (_only_ascii(piece) if ascii_only else piece).lower()
         if any(word in piece for word in lowered):
             found = pattern.finditer(text, start, start + _PIECE + overlap)
             yield from (each.span() for each in found if each.start() < start + _PIECE)
 
 
+def _only_ascii(text: str) -> str:
+    """Lowering ASCII is several times faster, and enough to rule a piece out."""
+    return text if text.isascii() else text.encode("ascii", "ignore").decode()
+
+
 def _word_spans(text: str, terms: list[str]) -> Iterator[tuple[int, int]]:
     needs = [need for term in terms if (need := _needed_parts(term))]
+    ascii_only = "".join(terms).isascii()
     with closing(_scratch_table()) as scratch:
         for start in range(0, len(text), _PIECE):
             left = max(0, start - _MARGIN)
             piece = text[left : start + _PIECE + _MARGIN]
-            folded = fold(piece)
+            folded = _only_ascii(unicodedata.normalize("NFD", piece)).lower() if ascii_only else _fold(piece)
             if any(all(part in folded for part in need) for need in needs):
                 for begin, end in _highlighted(scratch, piece, terms):
                     if start <= left + begin < start + _PIECE:
                         yield left + begin, left + end
 
 
-def fold(text: str) -> str:
+def _fold(text: str) -> str:
     """Without case or accents, as the word table sees it."""
     if text.isascii():
         return text.lower()
@@ -65,7 +74,7 @@ def fold(text: str) -> str:
 
 def _needed_parts(term: str) -> list[str]:
     # Stemming rewrites at most the last two letters of what it keeps.
-    return [fold(stem[: max(1, len(stem) - 2)] if stem[-1].isalpha() else stem) for stem in tokens(term)]
+    return [_fold(stem[: max(1, len(stem) - 2)] if stem[-1].isalpha() else stem) for stem in tokens(term)]
 
 
 def _scratch_table() -> sqlite3.Connection:

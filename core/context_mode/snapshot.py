@@ -162,12 +162,6 @@ class Snapshot:
             self._texts[chunk.rowid] = str(self.connection.execute(query, (chunk.rowid,)).fetchone()[0] or "")
         return self._texts[chunk.rowid]
 
-    def texts(self) -> Iterator[tuple[int, int, str]]:
-        """Every chunk's rowid, source id and text, in the order of indexing."""
-        columns = self._stored("source_id", "content")
-        rows = self.connection.execute(f"SELECT id, {columns} FROM {_ROWS}")
-        return ((rowid, source, str(text or "")) for rowid, source, text in rows)
-
     def chunk_sizes(self) -> Iterator[tuple[int, int, int]]:
         """Every chunk's rowid, source id and size in bytes."""
         size = f"length(CAST({self._stored('content')} AS BLOB))"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,13 +13,14 @@ from ctxtop.core.context_mode import locate
 from ctxtop.core.context_mode.database import UnreadableStore, read
 from ctxtop.core.context_mode.events import recorded_projects
 from ctxtop.core.context_mode.matches import occurrences
-from ctxtop.core.context_mode.predict import CLI, MCP, ROUTES, Request, Route, predict
+from ctxtop.core.context_mode.predict import CLI, MCP, ROUTES, Request, Route, passes_filters, predict
 from ctxtop.core.context_mode.snapshot import CHUNK_CAP, LIFETIME, Snapshot
 from ctxtop.core.context_mode.tracing import reply_of, sight
-from ctxtop.core.context_mode.words import query_words
+from ctxtop.core.context_mode.words import checked_query, is_filler, query_words
 from ctxtop.core.display import byte_size, plural
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index.engine import Hit, Reply, Source, Trace
+from ctxtop.core.index.records import cautions
 
 T = TypeVar("T")
 
@@ -44,6 +46,19 @@ class Health:
     sources: int = 0
     chunks: int = 0
     problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Predicted:
+    reply: Reply
+    lacks: tuple[str, ...]
+    """The query's words that are stored, and not in the reply."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    stored: Reply
+    routes: tuple[Predicted, ...]
 
 
 def is_oversized(source: Source) -> bool:
@@ -85,15 +100,34 @@ class ContextModeStore:
 
     def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply:
         """What the program would reply by that route or, by the route `stored`, what the store holds."""
-        words, request = _words(query), Request(query, limit)
+        request, words = _parsed(query, limit)
         if route == STORED:
-            return self.read(lambda snapshot: _stored(snapshot, query, words, limit or CLI.results))
+            return self.read(lambda snapshot: _stored(snapshot, request, words))
         way = route_named(route)
-        return self.read(lambda snapshot: reply_of(snapshot, predict(snapshot, way, request), query, words))
+        return self.read(
+            lambda snapshot: reply_of(snapshot, predict(snapshot, way, request), request.query, words)
+        )
 
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
-        words, request = _words(query), Request(query, limit)
+        request, words = _parsed(query, limit)
         return self.read(lambda snapshot: trace(snapshot, route_named(route), request, words))
+
+    def compare(self, query: str, *, limit: int | None = None, source: str = "") -> Comparison:
+        """What the store holds for a query, beside what each route would return."""
+        request, words = _parsed(query, limit, source)
+
+        def work(snapshot: Snapshot) -> Comparison:
+            traces = (trace(snapshot, ROUTES[name], request, words) for name in self.routes)
+            routes = tuple(
+                Predicted(
+                    each.reply,
+                    tuple(t.term for t in each.terms if t.place and not t.in_reply and not is_filler(t.term)),
+                )
+                for each in traces
+            )
+            return Comparison(_stored(snapshot, request, words), routes)
+
+        return self.read(work)
 
     def project(self, *guesses: Path) -> Path | None:
         """A store does not record its project, but its name is a hash of it."""
@@ -153,10 +187,9 @@ def trace(snapshot: Snapshot, route: Route, request: Request, words: list[str]) 
     return Trace(reply_of(snapshot, prediction, request.query, words), terms, prediction.limit)
 
 
-def _words(query: str) -> list[str]:
-    if words := query_words(query):
-        return words
-    raise CtxtopError("The query is empty.")
+def _parsed(query: str, limit: int | None, source: str = "") -> tuple[Request, list[str]]:
+    query = checked_query(query)
+    return Request(query, limit, source), query_words(query)
 
 
 def _sources(snapshot: Snapshot) -> list[Source]:
@@ -178,15 +211,17 @@ def _sources(snapshot: Snapshot) -> list[Source]:
     ]
 
 
-def _stored(snapshot: Snapshot, query: str, words: list[str], limit: int) -> Reply:
+def _stored(snapshot: Snapshot, request: Request, words: list[str]) -> Reply:
     """Chunks with the most words first, each cut around the rarest of them."""
+    words = [word for word in words if not is_filler(word)] or words
     holders = {word: set(snapshot.holding(word)) for word in words}
     counts = Counter(rowid for rowids in holders.values() for rowid in rowids)
     rarity = {word: (len(rowids), snapshot.frequency(word)) for word, rowids in holders.items()}
     by_rarity = sorted(words, key=rarity.__getitem__)
     best = sorted(counts, key=lambda id: (-counts[id], [id not in holders[word] for word in by_rarity], id))
+    wanted = (chunk for chunk in snapshot.chunks(best) if passes_filters(chunk, request))
     hits = []
-    for chunk in snapshot.chunks(best[:limit]):
+    for chunk in islice(wanted, request.limit or CLI.results):
         text, source = snapshot.text(chunk), chunk.source
         found = (
             span for word in by_rarity if chunk.rowid in holders[word] for span in occurrences(text, [word])
@@ -210,6 +245,5 @@ def _stored(snapshot: Snapshot, query: str, words: list[str], limit: int) -> Rep
                 file_state=snapshot.file_state(source),
             )
         )
-    return Reply(
-        query, STORED, tuple(hits), "\n\n".join(f"{hit.source}\n{hit.text}" for hit in hits), len(counts)
-    )
+    blocks = (f"[{' | '.join([hit.source, hit.title, *cautions(hit)])}]\n{hit.text}" for hit in hits)
+    return Reply(request.query, STORED, tuple(hits), "\n".join(blocks), len(counts))

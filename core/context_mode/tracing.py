@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise
 
 from ctxtop.core.context_mode import replies
 from ctxtop.core.context_mode.events import known_sessions
@@ -18,7 +18,7 @@ from ctxtop.core.context_mode.predict import (
     in_sessions,
     passes_filters,
 )
-from ctxtop.core.context_mode.snapshot import Chunk, Snapshot, StoredSource
+from ctxtop.core.context_mode.snapshot import Chunk, Snapshot
 from ctxtop.core.context_mode.terms import was_dropped
 from ctxtop.core.context_mode.words import holds
 from ctxtop.core.index.engine import Hit, Match, Place, Reply, TermTrace
@@ -94,12 +94,16 @@ def _hit(snapshot: Snapshot, prediction: Prediction, result: Result, words: list
 
 
 def sight(
-    snapshot: Snapshot, prediction: Prediction, request: Request, word: str, only: StoredSource | None = None
+    snapshot: Snapshot,
+    prediction: Prediction,
+    request: Request,
+    word: str,
+    only: frozenset[int] | None = None,
 ) -> Sighting:
-    """With `only`, the word counts only where it comes from that source."""
+    """With `only`, the word counts only where it comes from those sources."""
     holders = snapshot.holding(word)
-    if only:
-        holders = [chunk.rowid for chunk in snapshot.chunks(holders) if chunk.source == only]
+    if only is not None and len(only) < len(snapshot.sources):
+        holders = [chunk.rowid for chunk in snapshot.chunks(holders) if chunk.source.id in only]
     stems = tokens(word)
     asked = any(holds(word, term) or holds(term, word) for term in prediction.terms[WORDS])
     index_chunks = len(snapshot.matching(WORDS, [word]))
@@ -120,14 +124,15 @@ def sight(
     cut = result.shown if result else ()
     shown = [start + at for start, end in cut for at, _ in occurrences(text[start:end], [word])]
     at = shown[0] if shown else next(occurrences(text, [word]), (0, 0))[0]
+    byte = _bytes_before(text, {at, len(text), *chain(*cut)})
     place = Place(
         chunk.source.label,
         chunk.rowid,
-        _size(text, len(text)),
-        _size(text, at),
+        byte[len(text)],
+        byte[at],
         rank=order.get(chunk.rowid),
         returned=result is not None,
-        cut=tuple((_size(text, start), _size(text, end)) for start, end in cut),
+        cut=tuple((byte[start], byte[end]) for start, end in cut),
     )
     titles = {each.chunk.identity for each in returned}
     twins = sum(each.identity in titles for each in snapshot.chunks(holders[:CHUNKS_EXAMINED]))
@@ -150,8 +155,13 @@ def sight(
     )
 
 
-def _size(text: str, characters: int) -> int:
-    return characters if text.isascii() else len(text[:characters].encode())
+def _bytes_before(text: str, places: set[int]) -> dict[int, int]:
+    """Each character index as a byte offset, in one pass over the text."""
+    if text.isascii():
+        return {place: place for place in places}
+    ordered = sorted(places)
+    sizes = (len(text[start:end].encode()) for start, end in pairwise([0, *ordered]))
+    return dict(zip(ordered, accumulate(sizes), strict=True))
 
 
 def _order(snapshot: Snapshot, prediction: Prediction) -> dict[int, int]:
@@ -194,7 +204,8 @@ def _what_kept_it_out(
 
 
 def _what_cut_it(prediction: Prediction, chunk: Chunk, text: str, at: int, word: str) -> Obstacle:
-    if text.find("\0", 0, at) >= 0:
+    # The trigram table skips NULs, so it also matches UTF-16 text, in which the word has no one place.
+    if "\0" in (text[:at] if holds(text[at : at + len(word)], word) else text):
         return Obstacle.NUL
     if prediction.route is CLI:
         return Obstacle.START_ONLY

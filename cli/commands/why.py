@@ -1,0 +1,102 @@
+"""Explain why a search missed, in ctxtop's index and in context-mode's.
+
+Follows the query's rarest word from its file, through the index and the reply, to the model's window,
+and stops at the first step that lost it. Nothing is changed unless you add --fix.
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctxtop.cli import options
+from ctxtop.cli.output import confirm, print_json, say, warn
+from ctxtop.core.errors import CtxtopError
+
+if TYPE_CHECKING:
+    from ctxtop.core.why.model import Explanation, Trail
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("query", nargs="+", metavar="QUERY")
+    parser.add_argument("--file", type=Path, metavar="PATH", help="where the word should have come from")
+    parser.add_argument(
+        "--session", nargs="?", const="", metavar="S", help="follow it into a session; without S, the newest"
+    )
+    parser.add_argument("--store", type=Path, metavar="DB", help="default: all of the project's stores")
+    parser.add_argument("--engine", choices=("ctxtop", "context-mode"), default="", help="one kind of store")
+    parser.add_argument("--word", default="", help="the word to follow; default: the query's rarest")
+    parser.add_argument("--limit", type=options.positive, metavar="N", help="the search's limit")
+    theirs = parser.add_argument_group("how context-mode was asked")
+    theirs.add_argument(
+        "--route", choices=("cli", "mcp", "intent", "batch"), default="", help="default: cli and mcp"
+    )
+    theirs.add_argument("--source", default="", metavar="LABEL", help="its source filter")
+    theirs.add_argument("--type", choices=("code", "prose"), default="", help="its content type filter")
+    parser.add_argument("--fix", action="store_true", help="apply the fix, then explain again")
+    parser.add_argument("--yes", action="store_true", help="let --fix run context-mode without asking")
+    options.add_project(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ctxtop.core.places import find_project
+    from ctxtop.core.why.explain import explain
+    from ctxtop.core.why.model import Question
+
+    project, session = find_project(args.project), None
+    if args.session is not None:
+        from ctxtop.core.session import load_session
+        from ctxtop.core.transcripts.discovery import find_session
+
+        session = load_session(find_session(args.session, project))
+    question = Question(
+        " ".join(args.query),
+        project,
+        args.word,
+        args.file,
+        args.store,
+        args.engine,
+        args.route,
+        args.limit,
+        args.source,
+        args.type,
+    )
+    explanation = explain(question, session)
+    if args.fix:
+        from ctxtop.core.why.fixes import apply
+
+        action = explanation.action
+        if action is None:
+            raise CtxtopError(f"There is no fix that ctxtop can apply. {explanation.cause} {explanation.fix}")
+        if action.needs_confirmation and not args.yes and not confirm(f"{action.title}?"):
+            return 1
+        applied = apply(action, question)
+        warn(applied.message)
+        explanation = explain(applied.question)
+    if args.json:
+        print_json(explanation)
+    else:
+        _show(explanation)
+    return 0
+
+
+def _show(explanation: "Explanation") -> None:
+    say(f"{explanation.stage}: {explanation.cause}")
+    if explanation.reason != "found":
+        say(f"Fix: {explanation.fix}" + (" Add --fix to do that now." if explanation.action else ""))
+    if explanation.unknown:
+        say(f"Not known: {explanation.unknown}")
+    alike: dict[object, list[Trail]] = {}
+    for trail in explanation.routes:
+        alike.setdefault((trail.store, trail.cause, trail.steps, trail.false_hits), []).append(trail)
+    for trails in alike.values():
+        trail = trails[0]
+        say(f"\n{', '.join(each.title for each in trails)}: {trail.stage}")
+        for step in trail.steps:
+            say(f"  {'✓' if step.passed else '✗'} {step.name:<10}{step.evidence}")
+        lines = [trail.cause] if trail.cause != explanation.cause else []
+        lines += [f"False hit: {false.cause}" for false in trail.false_hits if false.cause not in trail.cause]
+        for line in dict.fromkeys((*lines, *trail.notes)):
+            say(f"  {line}")
+    if explanation.notes:
+        say("\n" + "\n".join(explanation.notes))

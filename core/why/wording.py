@@ -1,0 +1,45 @@
+"""Phrases and fixes that several explanations share."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctxtop.core.display import one_line
+from ctxtop.core.why.model import Action
+
+NO_FIX = "Nothing to fix."
+
+
+def quoted(*words: str) -> str:
+    return listed(f"“{one_line(word, 60)}”" for word in words)
+
+
+def listed(items: Iterable[str]) -> str:
+    *rest, last = list(items) or [""]
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def short(label: str | Path) -> str:
+    """A source as a person would name it: a file by its name, output by its label."""
+    text = str(label)
+    return one_line(text.rpartition("/")[2] if text.startswith("/") or ":/" in text else text, 60) or text
+
+
+def command(*words: str | Path) -> str:
+    return f"`{shlex.join(map(str, words))}`"
+
+
+def index_here(file: Path | None) -> tuple[str, Action | None]:
+    if file is None or not file.is_file():
+        return (
+            "Run the command again through `ctxtop run`, which keeps its output and cuts at the word.",
+            None,
+        )
+    fix = f"Index it in ctxtop, which returns the line itself: {command('ctxtop', 'index', file)}."
+    return fix, Action("index", f"Index {short(file)} in ctxtop", file)
+
+
+def search_for(query: str, advice: str = "") -> tuple[str, Action]:
+    return advice or f"Search for {quoted(query)}.", Action(
+        "search", f"Search for {quoted(query)}", query=query
+    )
