@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 # Colour and cursor codes, and titles and links. None spans a line, so line numbers survive cleaning.
-ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])"
+# None holds a space either: a code that was cut short would swallow the next word's first letter.
+ESCAPE = r"\x1b(?:\[[0-?]*[!-/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])"
 _JSON_ESCAPES = r"(?:\\u[0-9a-fA-F]{4})+"
 _STRAY_BYTES = "[\udc80-\udcff]+"
 # Symbols, and scripts written without spaces. The full-text index leaves these to the scan.

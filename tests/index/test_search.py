@@ -50,6 +50,7 @@ def test_only_the_right_section(store):
         ("今天支付失败了三次", "支付", "words"),
         ("\x1b[31mkab\x1b[1moom\x1b[0m", "kaboom", "words"),
         ('{"a": "\\u652f\\u4ed8"}', "支付", "words"),
+        ("\x1b[3 kaboom", "kaboom", "words"),
         ("ＫＡＢＯＯＭ", "kaboom", "words"),
         ("Die Größe".encode("latin-1"), "größe", "words"),
         ("今天支付失败了三次，请稍后再试。\n".encode("gbk") * 9, "支付", "words"),
