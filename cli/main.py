@@ -40,6 +40,10 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    if words == ["hook"]:  # It runs before every read, and a parser would take longer than the hook does.
+        from ctxtop.cli.commands import hook
+
+        return hook.run()
     from ctxtop.cli.parser import parse
 
     args = parse(words, command_names(), DEFAULT_COMMAND)
