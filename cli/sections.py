@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable
 
 from ctxtop.cli.output import print_table, say
-from ctxtop.core.advice.sections import Section
+from ctxtop.core.sections import Section
 
 _WIDEST_TEXT = 100
 

@@ -8,13 +8,16 @@ compaction, it counts as automatic if it broke into the model's tool calls.
 
 import statistics
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from ctxtop.core.advice.forecast import forecast_at, size_after
+from ctxtop.core.advice.forecast import forecast_at, recent_growths, size_after
+from ctxtop.core.advice.pace import calls_left
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.session import Session, load_session
 from ctxtop.core.transcripts.records import Category, Compaction, Location
 
+PRETENDED_HEADROOMS = (5000, 15_000, 40_000, 100_000)
 HORIZONS = ((0, 10), (10, 30), (30, 100), (100, 10**9), (0, 10**9))
 
 
@@ -32,6 +35,7 @@ def is_automatic(session: Session, compaction: Compaction, last: int) -> bool:
 def main(paths: list[str]) -> None:
     trigger_errors, size_errors = [], []
     ranges: list[tuple[int, int, int]] = []
+    rehearsals: list[tuple[int, int, int]] = []
     print("Predicted   Fired at   Error   After: predicted, real, error   Range held   Session")
     for path in paths:
         try:
@@ -39,14 +43,17 @@ def main(paths: list[str]) -> None:
         except CtxtopError as error:
             print(error, file=sys.stderr)
             continue
+        rehearsals += rehearse(session)
         entries, start = session.ledger.entries, 1
         for compaction in session.reader.compactions:
             last = last_work_call(session, compaction)
             calls, start = range(start, last + 1), compaction.before_call
             if not calls or start > len(entries) or not is_automatic(session, compaction, last):
                 continue
-            trigger = forecast_at(session, last).limits.compacts_at_tokens or 0
+            forecast = forecast_at(session, last)
+            trigger = forecast.limits.compacts_at_tokens or 0
             fired = compaction.tokens_before or entries[last - 1].prompt_tokens
+            fired += forecast.doubtful_tokens  # Dropped thinking, where the agent counts it.
             expected, real = size_after(session, last), entries[start - 1].prompt_tokens
             lefts = [(last - number, forecast_at(session, number).calls_left) for number in calls]
             own = [(truth, left.low, left.high) if left else (truth, -1, -1) for truth, left in lefts]
@@ -69,6 +76,20 @@ def main(paths: list[str]) -> None:
             low, high = (statistics.median(each[side] for each in group) for side in (1, 2))
             name = f"{least} to {most - 1}" if most < 10**9 else f"{least} or more"
             print(f"{name:>17} {len(group):11,} {held(group):12.0%}   {low:.0f} to {high:.0f}")
+    print(f"\nWith pretended triggers, the range held {held(rehearsals):.0%} of {len(rehearsals):,} times.")
+
+
+def rehearse(session: Session) -> Iterator[tuple[int, int, int]]:
+    """Real compactions are few, so also forecast from every call how soon the prompt grows by so much."""
+    prompts = [entry.prompt_tokens for entry in session.ledger.entries]
+    for number, prompt in enumerate(prompts, 1):
+        ends = [c.before_call - 1 for c in session.reader.compactions if c.before_call > number]
+        later = prompts[number : min(ends, default=None)]
+        for headroom in PRETENDED_HEADROOMS:
+            truth = next((calls for calls, size in enumerate(later) if size >= prompt + headroom), None)
+            if truth is not None:
+                left = calls_left(headroom, recent_growths(session, number))
+                yield truth, left.low, left.high
 
 
 def held(ranges: list[tuple[int, int, int]]) -> float:

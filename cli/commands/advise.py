@@ -9,6 +9,9 @@ from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
 from ctxtop.core.advice import advice, losses
 from ctxtop.core.advice.verdict import Verdict
+from ctxtop.core.index.store import Store
+from ctxtop.core.places import find_project
+from ctxtop.core.recall.indexing import indexed_in
 
 _ROWS = 5
 
@@ -40,7 +43,9 @@ def run(args: argparse.Namespace) -> int:
         else:
             print_sections(advice.aftermath_sections(aftermath))
         return 0
-    found = advice.advise(session, args.call, given)
+    found = advice.advise(
+        session, args.call, given, indexed_in(Store.of(find_project(args.project)), session)
+    )
     if args.json:
         print_json(advice.advice_report(found))
         return 0

@@ -7,13 +7,14 @@ from ctxtop.core.advice.break_even import BreakEven
 from ctxtop.core.advice.cache import CacheMiss, find_misses
 from ctxtop.core.advice.carrying import Carrying
 from ctxtop.core.advice.losses import Aftermath, Item, aftermath_of
+from ctxtop.core.advice.money import money, total
 from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.prices import PriceList
-from ctxtop.core.advice.sections import Section, money, table, total
 from ctxtop.core.advice.verdict import IsIndexed, Judgement, economics, judge, rule_of_thumb
 from ctxtop.core.advice.waste import Waste, find_waste
 from ctxtop.core.display import one_line, plural, short_count
 from ctxtop.core.index.engine import IsCancelled
+from ctxtop.core.sections import Section, table
 from ctxtop.core.session import Session
 
 _LABEL = 60
@@ -56,7 +57,6 @@ def advise(
 
 
 def advice_sections(advice: Advice, most: int | None = None) -> list[Section]:
-    """A table's rows are in the order of the tuple that they show, so a row leads back to its block."""
     sections = [Section(advice.judgement.verdict.label, advice.reasons)]
     if risked := advice.judgement.at_risk:
         sections.append(_items("A compaction would lose", risked, most, "that no file holds"))
@@ -87,6 +87,7 @@ def waste_section(advice: Advice, most: int | None = None) -> Section:
         f"{plural(len(waste), 'large, repeated or superseded result')}: {carried} tokens carried"
         f"{_share(total(each.cost_usd for each in waste), advice.cost_usd)}.",
         most=most,
+        subjects=(each.block for each in waste),
     )
 
 
@@ -99,6 +100,7 @@ def cache_section(advice: Advice, most: int | None = None) -> Section:
         f"{plural(len(misses), 'call')} paid afresh for {short_count(sum(m.tokens for m in misses))} tokens"
         f"{_share(total(miss.cost_usd for miss in misses), advice.cost_usd)}.",
         most=most,
+        subjects=(miss.call for miss in misses),
     )
 
 
@@ -120,7 +122,10 @@ def aftermath_sections(aftermath: Aftermath, most: int | None = None) -> list[Se
         counts = ", ".join(plural(kinds.count(kind), kind) for kind in dict.fromkeys(kinds))
         rows = ((each.kind, each.text) for each in gone)
         lead = f"{counts}, judged by the summary's words."
-        sections.append(table("No longer mentioned", ("Kind", "What"), rows, lead, most=most))
+        blocks = (each.block for each in gone)
+        sections.append(
+            table("No longer mentioned", ("Kind", "What"), rows, lead, most=most, subjects=blocks)
+        )
     lists = {"Dropped": aftermath.dropped, "Survived": aftermath.survived, "Read again": aftermath.read_again}
     return sections + [_items(title, items, most) for title, items in lists.items() if items]
 
@@ -136,7 +141,7 @@ def _items(title: str, items: tuple[Item, ...], most: int | None, which: str = "
     )
     count = f"{plural(len(items), 'result' if which else 'block')} {which}".strip()
     lead = f"{count}, {short_count(sum(item.tokens for item in items))} tokens."
-    return table(title, (">Tokens", "What", ""), rows, lead, most=most)
+    return table(title, (">Tokens", "What", ""), rows, lead, most=most, subjects=(i.block for i in items))
 
 
 def _share(part: float | None, whole: float | None) -> str:

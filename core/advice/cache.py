@@ -49,7 +49,7 @@ def find_misses(session: Session, number: int, prices: PriceList) -> tuple[Cache
         caching |= {
             e.call.model for e in (before, entry) if e.call.usage.cache_read or e.call.usage.cache_write
         }
-        expected = min(before.prompt_tokens, usage.prompt)
+        expected = min(before.prompt_tokens, usage.prompt) if usage.reported else 0
         lost = expected - usage.cache_read
         if lost < max(_LEAST_TOKENS, expected * _LEAST_SHARE) or caching.isdisjoint(
             (before.call.model, call.model)

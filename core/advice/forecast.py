@@ -20,6 +20,8 @@ class Forecast:
     headroom_tokens: int | None
     """To the trigger, as the agent counts. None, like `calls_left`, when the window's size is unknown."""
     calls_left: CallsLeft | None
+    doubtful_tokens: int = 0
+    """Headroom that the agent may count as used."""
     just_compacted: bool = False
     """No call has been made since, so `prompt_tokens` is an estimate."""
 
@@ -36,15 +38,17 @@ class Forecast:
 def forecast_at(session: Session, number: int, given: Override = NO_OVERRIDE) -> Forecast:
     """From what was known at that call."""
     entry, limits = session.ledger.entry(number), limits_at(session, number, given)
-    counted = entry.prompt_tokens + entry.call.usage.output
+    dropped = 0
     if session.reader.counts_dropped_thinking:
-        counted += sum(
+        dropped = sum(
             tokens
             for each in session.ledger.entries[_window_start(session, number) : number]
             for block, tokens in each.left.items()
             if block.category is Category.THINKING
         )
-    return _forecast(limits, entry.prompt_tokens, counted, recent_growths(session, number))
+    counted = entry.prompt_tokens + entry.call.usage.output + dropped
+    # The agent sizes that thinking from its encrypted form, and may take it for up to twice as much.
+    return _forecast(limits, entry.prompt_tokens, counted, recent_growths(session, number), dropped)
 
 
 def forecast_now(session: Session, given: Override = NO_OVERRIDE) -> Forecast:
@@ -112,8 +116,10 @@ def _window_start(session: Session, number: int) -> int:
     return max((c.before_call for c in session.reader.compactions if c.before_call <= number), default=1)
 
 
-def _forecast(limits: Limits, prompt_tokens: int, counted: int, growths: list[int]) -> Forecast:
+def _forecast(
+    limits: Limits, prompt_tokens: int, counted: int, growths: list[int], doubtful: int = 0
+) -> Forecast:
     if limits.compacts_at_tokens is None:
         return Forecast(limits, prompt_tokens, None, None)
     headroom = max(0, limits.compacts_at_tokens - counted)
-    return Forecast(limits, prompt_tokens, headroom, pace.calls_left(headroom, growths))
+    return Forecast(limits, prompt_tokens, headroom, pace.calls_left(headroom, growths, doubtful), doubtful)

@@ -63,7 +63,9 @@ def limits_at(session: Session, number: int, given: Override = NO_OVERRIDE) -> L
         return Limits(None, user.compacts_at, False)
 
     early = reader.compaction_window(call.model)
-    trigger = reader.compacts_at(early if peak <= early < window and window != user.window else window)
+    trigger = reader.compacts_at(window)
+    if trigger < window and peak <= early < window and window != user.window:
+        trigger = reader.compacts_at(early)
     if lesson and trigger < window and window != user.window and not _explains(trigger, lesson):
         trigger = lesson[1]
     trigger = user.compacts_at or trigger

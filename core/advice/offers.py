@@ -10,14 +10,15 @@ from typing import Any
 import msgspec
 
 from ctxtop.core.advice.carrying import Carrying
+from ctxtop.core.advice.money import money
 from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.prices import PriceList
 from ctxtop.core.advice.rent import break_even_tokens, name_tokens, result_lifetime
-from ctxtop.core.advice.sections import Section, money, table
 from ctxtop.core.display import byte_size, one_line, plural, short_count
 from ctxtop.core.errors import Cancelled, CtxtopError
 from ctxtop.core.index.engine import IsCancelled
-from ctxtop.core.index.text import detect_encoding
+from ctxtop.core.index.text import clean, detect_encoding
+from ctxtop.core.sections import Section, table
 from ctxtop.core.session import Session
 from ctxtop.core.tokens.counting import Basis, count_tokens
 from ctxtop.core.tokens.families import family_of
@@ -69,7 +70,7 @@ def read_saved(path: Path) -> Listed:
     if len(data) > MOST_BYTES:
         raise CtxtopError(f"{path} is over {byte_size(MOST_BYTES)}, which is too large for a list of tools.")
     encoding = detect_encoding(data)
-    text = encoding.decode(data).lstrip("\ufeff") if encoding else ""
+    text = clean(encoding.decode(data)).lstrip("\ufeff") if encoding else ""
     values = _json_in(text) or [v for line in text.split("\n") for v in _json_in(line.removeprefix("data:"))]
     server, instructions, tools, found = path.stem, "", dict[str, dict[str, Any]](), False
     for value in values:

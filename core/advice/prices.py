@@ -63,6 +63,8 @@ class PriceList:
 
     def rates(self, call: Call, prompt_tokens: int | None = None) -> Rates | None:
         """At the call's own size, or as if its prompt had been `prompt_tokens`."""
+        if not call.usage.reported:  # How much of it a cache served is unknown.
+            return None
         key = call.model, call.timestamp[:13]
         if key not in self._tiers:
             self._tiers[key] = self._look_up(call.model, call.timestamp)

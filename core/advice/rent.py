@@ -2,18 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from ctxtop.core.advice.carrying import Carrying
+from ctxtop.core.advice.money import money, total
 from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.prices import PriceList
-from ctxtop.core.advice.sections import Section, money, table, total
 from ctxtop.core.display import one_line, plural, short_count
 from ctxtop.core.errors import NothingFound
 from ctxtop.core.index.engine import IsCancelled
+from ctxtop.core.sections import Section, table
 from ctxtop.core.session import Session
 from ctxtop.core.tokens.counting import Basis, Count, count_tokens, estimate_tokens
+from ctxtop.core.tokens.families import family_of
 from ctxtop.core.transcripts.records import Block, Category, ToolUse
 
 BUILT_IN = "Built in"
@@ -39,6 +41,8 @@ class Rent:
     rent_usd: float | None
     break_even_tokens: int | None
     """The output that each use must keep out of the window to pay the rent. If never used, one use."""
+
+    definition: Block | None = None
 
     @property
     def short_name(self) -> str:
@@ -136,6 +140,7 @@ def tool_rent(
                 rent,
                 dollars if carrying.priced and size else None,
                 break_even_tokens(rent, calls[name], lifetime),
+                versions[-1] if versions else None,
             )
         )
     cost = total(prices.cost(entry.call) for entry in entries)
@@ -144,7 +149,7 @@ def tool_rent(
 
 
 def _count(session: Session, block: Block, in_ledger: int, model: str, quick: bool) -> Count:
-    if block.counted is not None:
+    if block.counted is not None and block.counted_for == family_of(model).name:
         return Count(block.counted, Basis.COUNTED)
     if not quick and not block.opaque:
         count = count_tokens(session.reader.text(block), model)
@@ -190,7 +195,6 @@ def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
 
 
 def rent_sections(rent: ToolRent) -> list[Section]:
-    """A summary with the servers, and then the tools. Rows are in the order of those tuples."""
     sized = [tool for tool in rent.tools if tool.definition_tokens]
     idle = [tool for tool in sized if not tool.calls]
     lines = []
@@ -224,6 +228,7 @@ def rent_sections(rent: ToolRent) -> list[Section]:
             ((tool.short_name, *_cells(tool), one_line(tool.server or "", 40)) for tool in rent.tools),
             *(() if rent.tools else ("No tool was recorded or called.",)),
             notes=[note] if sized else [],
+            subjects=(tool.definition for tool in rent.tools),
         ),
     ]
 
@@ -248,4 +253,13 @@ def _per_call(tools: list[Rent]) -> str:
 
 
 def rent_report(rent: ToolRent) -> dict[str, Any]:
-    return asdict(rent)
+    def plain(each: Rent) -> dict[str, Any]:
+        return {field.name: getattr(each, field.name) for field in fields(Rent) if field.name != "definition"}
+
+    return {
+        "tools": [plain(tool) for tool in rent.tools],
+        "servers": [plain(server) for server in rent.servers],
+        "model_calls": rent.model_calls,
+        "unrecorded_tokens": rent.unrecorded_tokens,
+        "cost_usd": rent.cost_usd,
+    }

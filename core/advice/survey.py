@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from ctxtop.core.advice.money import money, total
 from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.prices import PriceList
 from ctxtop.core.advice.rent import Rent, ToolRent, tool_rent
-from ctxtop.core.advice.sections import Section, money, table, total
 from ctxtop.core.advice.workers import in_parallel
 from ctxtop.core.display import one_line, plural, short_count
 from ctxtop.core.errors import CtxtopError, NothingFound
 from ctxtop.core.index.engine import IsCancelled, OnProgress
+from ctxtop.core.sections import Section, table
 from ctxtop.core.session import load_session
 from ctxtop.core.transcripts.records import Location
 

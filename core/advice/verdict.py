@@ -8,9 +8,9 @@ from ctxtop.core.advice import losses
 from ctxtop.core.advice.break_even import BreakEven, break_even
 from ctxtop.core.advice.forecast import Forecast, forecast_at, forecast_now, prefix_tokens, size_after
 from ctxtop.core.advice.losses import Item
+from ctxtop.core.advice.money import money
 from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.prices import PriceList
-from ctxtop.core.advice.sections import money
 from ctxtop.core.advice.waste import LARGE_TOKENS
 from ctxtop.core.display import one_line, plural, short_count
 from ctxtop.core.errors import NothingFound
@@ -121,6 +121,8 @@ def economics(session: Session, judgement: Judgement, prices: PriceList) -> tupl
     call = session.ledger.entry(number).call
     if judgement.forecast.just_compacted:
         return None, ""
+    if not call.usage.reported:
+        return None, "The provider's usage is not on record, so this is in tokens only."
     if prices.rates(call) is None:
         return (
             None,

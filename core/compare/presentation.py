@@ -5,11 +5,12 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 
-from ctxtop.core.advice.sections import Section, money, table
+from ctxtop.core.advice.money import money
 from ctxtop.core.compare.comparison import Comparison, Passes, relative_changes, values_of
 from ctxtop.core.compare.drawing import Axis, bar
 from ctxtop.core.compare.statistics import LEAST_FOR_INTERVAL, Estimate
 from ctxtop.core.display import one_line, plural, short_count
+from ctxtop.core.sections import Section, table
 
 _EDGES = (-0.5, -0.25, -0.1, -0.025, 0.025, 0.1, 0.25, 0.5, 1.0)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ctxtop.core.display import byte_size, one_line
 from ctxtop.core.errors import CtxtopError
-from ctxtop.core.index.text import detect_encoding
+from ctxtop.core.index.text import clean, detect_encoding
 
 MOST_BYTES = 32 << 20
 
@@ -41,7 +41,7 @@ def read_results(path: Path, names: tuple[str, str]) -> Results:
         )
     if (encoding := detect_encoding(data)) is None:
         raise CtxtopError(f"{path} is not text. Save the results as CSV.")
-    text = encoding.decode(data).lstrip("\ufeff")
+    text = clean(encoding.decode(data)).lstrip("\ufeff")
     arms = {"a": 0, "b": 1}
     if _word(names[0]) != _word(names[1]):
         arms |= {_word(name): arm for arm, name in enumerate(names)}

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ctxtop.core.advice.money import total
 from ctxtop.core.advice.prices import PriceList, has_flat_cache
 from ctxtop.core.advice.rent import name_tokens
-from ctxtop.core.advice.sections import total
 from ctxtop.core.compare.pairing import Pair, Unpaired
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.session import Session, load_session

@@ -52,7 +52,7 @@ def status_of(path: str, thread: str = "", told_window: int = 0) -> Status:
         sum(note.composition.values()) if note.just_compacted else note.prompt,
         note.window,
         note.compacts_at,
-        None if note.headroom is None else pace.calls_left(note.headroom, note.growths),
+        None if note.headroom is None else pace.calls_left(note.headroom, note.growths, note.doubtful),
         largest,
         note.composition[largest],
         note.just_compacted,

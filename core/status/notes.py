@@ -27,6 +27,7 @@ class Note(NamedTuple):
     window: int | None
     compacts_at: int | None
     headroom: int | None
+    doubtful: int
     growths: list[int]
     just_compacted: bool
     # When all that stops being true.

@@ -45,6 +45,7 @@ def settled_note(path: str, thread: str, told_window: int, earlier: Note | None)
         window,
         trigger,
         forecast.headroom_tokens,
+        forecast.doubtful_tokens,
         recent_growths(session, len(entries)),
         forecast.just_compacted,
         told_window,
