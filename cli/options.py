@@ -17,6 +17,12 @@ def add_session(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_session_flag(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument(
+        "--session", nargs="?", const="", metavar="S", help=f"{purpose}; without S, the newest"
+    )
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")

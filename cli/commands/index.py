@@ -1,4 +1,4 @@
-"""Store files, folders or piped text, and index them for search.
+"""Store files, folders, piped text or a session's tool results, and index them for search.
 
 Inside folders, ignore files are honoured and credential files are left out. Indexing a label again
 keeps its earlier content as LABEL@DIGEST.
@@ -8,9 +8,8 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from ctxtop.cli.options import add_json, add_project
+from ctxtop.cli.options import add_json, add_project, add_session_flag
 from ctxtop.cli.output import print_json, say, warn
-from ctxtop.core.display import byte_size, plural
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.places import find_project
 
@@ -21,7 +20,8 @@ _LISTED = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input")
+    add_session_flag(parser, "index a session's tool results")
     parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: its path")
     parser.add_argument("--keep", metavar="TIME", help="delete it after 30m, 12h, 7d...; default: never")
     add_project(parser)
@@ -35,8 +35,16 @@ def run(args: argparse.Namespace) -> int:
 
     store = Store.of(find_project(args.project))
     keep = None if args.keep is None else parse_keep(args.keep)
+    if bool(args.paths) == (args.session is not None):
+        raise CtxtopError("Say what to index: paths, or - for standard input, or --session.")
     with progress_line() as progress:
-        if args.paths == ["-"]:
+        if args.session is not None:
+            from ctxtop.cli.session_input import open_session
+            from ctxtop.core.recall.indexing import index_results
+
+            session = open_session(args.session, args.project)
+            report = index_results(store, session, label=args.source, keep=keep, progress=progress)
+        elif args.paths == ["-"]:
             report = index_stream(store, sys.stdin.buffer, label=args.source, keep=keep, progress=progress)
         elif "-" in args.paths:
             raise CtxtopError("Index standard input (-) by itself, without other paths.")
@@ -53,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _show(report: "IndexReport") -> None:
     from ctxtop.core.index.records import source_record
+    from ctxtop.core.index.sections import index_summary
 
     for label in report.expired:
         say(f"Deleted {label}: it had expired")
@@ -65,8 +74,4 @@ def _show(report: "IndexReport") -> None:
     for skipped in report.skipped:
         say(f"Skipped {skipped.path}: {skipped.reason}")
     if len(report.indexed) + len(report.skipped) > 1:
-        stored = [item.source.size for item in report.indexed if item.outcome != "unchanged"]
-        say(
-            f"Indexed {plural(len(stored), 'file')} ({byte_size(sum(stored))}), "
-            f"{len(report.indexed) - len(stored):,} unchanged, {len(report.skipped):,} skipped"
-        )
+        say(index_summary(report))

@@ -1,17 +1,14 @@
 """Delete stored sources, then check that nothing of them is left in the store's files."""
 
 import argparse
-from typing import TYPE_CHECKING
+import sys
+from contextlib import redirect_stdout
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import confirm, print_json, say, warn
-from ctxtop.core.display import byte_size, plural
+from ctxtop.core.display import plural
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.places import find_project
-
-if TYPE_CHECKING:
-    from ctxtop.core.index.engine import Source
-    from ctxtop.core.index.purge import Receipt
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.progress import progress_line
+    from ctxtop.cli.sections import print_sections
     from ctxtop.core.index.purge import finish_interrupted, preview, purge
+    from ctxtop.core.index.sections import plan_sections, receipt_sections
     from ctxtop.core.index.store import Store
 
     store = Store.of(find_project(args.project))
@@ -38,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
         raise CtxtopError("Say what to purge: labels, or --all, or --expired.")
     plan = preview(store, args.labels, everything=args.all, expired=args.expired)
     if plan.sources and not args.yes:
-        warn("\n".join(["This will delete:", *map(_line, plan.sources)]))
+        with redirect_stdout(sys.stderr):
+            print_sections(plan_sections(plan))
         if not confirm(f"Delete {plural(len(plan.sources), 'source')}?"):
             warn("Nothing was deleted.")
             return 1
@@ -47,26 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(receipt)
     elif receipt.removed:
-        _show(receipt)
+        print_sections(receipt_sections(receipt))
     else:
         say("Nothing to purge.")
     return 0 if receipt.verified else 1
-
-
-def _line(source: "Source") -> str:
-    return f"  {source.label}  {byte_size(source.size)}  sha256 {(source.sha256 or '')[:12]}"
-
-
-def _show(receipt: "Receipt") -> None:
-    say("\n".join(["Removed:", *map(_line, receipt.removed)]))
-    if receipt.verified:
-        say(f"Verified: the store was rewritten from the {plural(receipt.sources_left, 'source')} left.")
-        if receipt.markers:
-            sample = plural(receipt.markers, "word or digest", "words and digests")
-            say(f"A scan of all its {byte_size(receipt.bytes_scanned)} for {sample} found no trace.")
-    for problem in receipt.problems:
-        say(f"Not verified: {problem}.")
-    if receipt.copies:
-        say("Copies that this purge did not touch:")
-    for copy in receipt.copies:
-        say(f"  {copy.where} ({copy.kind})")

@@ -48,7 +48,7 @@ def build_demo(home: Path, start: datetime) -> tuple[Demo, Story]:
         each.begin()
         each.work(calls)
         session = folder / f"{each.writer.id}.jsonl"
-        _flush(each, session)
+        each.append_to(session)
     for name, text in story.files.items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(text)
@@ -68,7 +68,7 @@ def staged_demo() -> Iterator[Demo]:
         )
         os.environ.update(HOME=str(home), USERPROFILE=str(home), CTXTOP_HOME=str(home / "data"))
         try:
-            demo, story = build_demo(home, datetime.now(UTC) - timedelta(hours=1))
+            demo, story = build_demo(home, datetime.now(UTC) - timedelta(hours=2.5))
             agent = threading.Thread(target=_carry_on, args=(story, demo.session.path, closing))
             agent.start()
             try:
@@ -86,10 +86,4 @@ def _carry_on(story: Story, path: Path, closing: threading.Event) -> None:
         if closing.wait(_SECONDS_PER_CALL):
             return
         story.work(1)
-        _flush(story, path)
-
-
-def _flush(story: Story, path: Path) -> None:
-    with path.open("ab") as file:
-        file.writelines(story.writer.lines)
-    story.writer.lines.clear()
+        story.append_to(path)

@@ -2,6 +2,7 @@
 
 import random
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from ctxtop.core.demo import shop
@@ -91,6 +92,12 @@ class Story:
                 )
             )
             writer.call(shop.sentences(rng.randint(0, 4), rng), tool, thinking=rng.choice((0, 0, 150, 500)))
+
+    def append_to(self, path: Path) -> None:
+        """Write out what has happened since the last time."""
+        with path.open("ab") as file:
+            file.writelines(self.writer.lines)
+        self.writer.lines.clear()
 
     def _read(self, file: str) -> Tool:
         return "Read", {"file_path": f"{self._project}/{file}"}, self.files[file]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from ctxtop.core.errors import CtxtopError
+from ctxtop.core.errors import CtxtopError, NothingFound
 from ctxtop.core.index import addresses, catalog, retrievals
 from ctxtop.core.index.database import Job, damaged, reading
 from ctxtop.core.index.engine import IsCancelled, Reply, Source, Trace
@@ -46,6 +46,14 @@ class Store:
     def sources(self) -> list[Source]:
         with reading(self.path) as db:
             return [catalog.describe(db, entry) for entry in catalog.entries(db)]
+
+    def source_at(self, address: str) -> Source | None:
+        """The source that an address leads into, if there is one."""
+        with reading(self.path) as db:
+            try:
+                return catalog.describe(db, addresses.resolve(db, address)[0])
+            except NothingFound:
+                return None
 
     def search(
         self,

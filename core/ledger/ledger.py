@@ -1,6 +1,7 @@
 """Every call of a session, and the window as it stood at any of them."""
 
 import bisect
+import threading
 from typing import NamedTuple
 
 from ctxtop.core.errors import CtxtopError
@@ -38,6 +39,7 @@ class Ledger:
         self._changes_since_checkpoint = 0
         self._stays: dict[Block, Stay] = {}
         self._stays_through = 0
+        self._stays_lock = threading.Lock()
 
     def catch_up(self, calls: list[Call]) -> None:
         settler, entries = self._settler, self.entries
@@ -76,16 +78,17 @@ class Ledger:
         return window
 
     def stays(self) -> dict[Block, Stay]:
-        """Every block that a call has carried, with its latest stay. Call it from one thread at a time."""
-        stays = self._stays
-        for entry in self.entries[self._stays_through :]:
-            for block, tokens in (self.window(1) if entry.number == 1 else entry.entered).items():
-                stays[block] = Stay(entry.number, None, tokens)
-            for block in entry.left:
-                if stay := stays.get(block):
-                    stays[block] = stay._replace(left=entry.number)
-            self._stays_through = entry.number
-        return stays
+        """Every block that a call has carried, with its latest stay."""
+        with self._stays_lock:
+            stays = self._stays
+            for entry in self.entries[self._stays_through :]:
+                for block, tokens in (self.window(1) if entry.number == 1 else entry.entered).items():
+                    stays[block] = Stay(entry.number, None, tokens)
+                for block in entry.left:
+                    if stay := stays.get(block):
+                        stays[block] = stay._replace(left=entry.number)
+                self._stays_through = entry.number
+            return stays.copy()
 
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
         """What has arrived since the last call, with estimated tokens, and what has left since."""

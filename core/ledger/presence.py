@@ -6,7 +6,7 @@ from ctxtop.core.transcripts.records import Block, Step
 
 def presence(ledger: Ledger, tip: Step, model: str) -> dict[Block, Stay]:
     """Oldest first. What came or went after the last call counts for the call still to be made."""
-    stays, next_call = dict(ledger.stays()), len(ledger.entries) + 1
+    stays, next_call = ledger.stays(), len(ledger.entries) + 1
     arriving, leaving = ledger.coming(tip, model)
     for block in leaving:
         if block in stays and stays[block].left is None:

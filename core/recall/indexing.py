@@ -1,12 +1,14 @@
 """Stores a session's tool results, so that they can be searched after a compaction has dropped them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ctxtop.core.display import one_line
+from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index.engine import IsCancelled, OnProgress, Progress
 from ctxtop.core.index.ingest import IndexReport, Text, index_texts
 from ctxtop.core.index.store import Store
 from ctxtop.core.index.walk import Skipped
+from ctxtop.core.recall.addresses import digest_of
 from ctxtop.core.secrets import holds_private_key, is_credential_file, mask_credentials
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.records import Block, Category, ToolUse
@@ -64,3 +66,13 @@ def _touches_credentials(tool: ToolUse | None) -> bool:
         return False
     words = (word.strip("\"';()<>") for word in tool.subject.split())
     return is_credential_file(tool.file) or any(is_credential_file(w) for w in words if "." in w or "/" in w)
+
+
+def indexed_in(store: Store, session: Session) -> Callable[[Block], bool]:
+    """Whether the store holds a block's text, under any label."""
+    try:
+        held = {(source.size, source.sha256) for source in store.sources()}
+    except CtxtopError:  # Nothing can be got back from a store that cannot be read.
+        held = set()
+    sizes = {size for size, _ in held}
+    return lambda block: block.size in sizes and (block.size, digest_of(session.reader.text(block))) in held

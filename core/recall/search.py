@@ -86,7 +86,7 @@ def merged(stored: list[Located], said: list[Located], session: Session) -> list
 
 def _matches(session: Session, terms: list[Term], cancelled: IsCancelled | None) -> Iterator[Located]:
     stays, digests = session.presence(), set()
-    for block in sorted(reversed(stays), key=lambda block: stays[block].left is not None):
+    for block in sorted(stays, key=lambda block: (stays[block].left is not None, -stays[block].entered)):
         if cancelled and cancelled():
             raise Cancelled
         if not block.size or block.category not in _SEARCHED:

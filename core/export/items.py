@@ -1,0 +1,59 @@
+"""The things that can be exported, each with its address and digest."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ctxtop.core.index.engine import Hit
+from ctxtop.core.index.store import Store
+from ctxtop.core.recall.addresses import address_of, digest_of, read_address
+from ctxtop.core.session import Session
+from ctxtop.core.transcripts.records import Block, Category
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    title: str
+    address: str
+    sha256: str
+    """Of the whole block or source, before masking."""
+    text: str
+
+
+def block_item(session: Session, block: Block) -> Item:
+    text = session.reader.text(block)
+    digest = digest_of(text)
+    return Item(f"{block.category.label}: {block.label}", address_of(session, digest), digest, text)
+
+
+def hit_item(hit: Hit) -> Item:
+    return Item(f"Slice of {hit.source}", hit.address, hit.sha256 or "", hit.text)
+
+
+def address_item(store: Store, address: str) -> Item:
+    """A stored source, a slice of one, or a block of a transcript."""
+    if (source := store.source_at(address)) is None and (found := read_address(address)):
+        return Item("From a transcript", address, found[1], found[0].decode(errors="replace"))
+    text = "".join(store.stream_text(address))
+    return Item(source.label if source else address, address, (source and source.sha256) or "", text)
+
+
+def call_items(session: Session, number: int, only_new: bool = False) -> Iterator[Item]:
+    """What the call's prompt was made of, then the text of its blocks."""
+    entry = session.ledger.entry(number)
+    rows = (f"{tokens:>9,}  {category.label}" for category, tokens in entry.composition.items() if tokens)
+    text = "\n".join([f"{entry.prompt_tokens:>9,}  Prompt ({entry.growth:+,})", *rows])
+    yield Item(f"Call {number} to {entry.call.model}", str(session.location), digest_of(text), text)
+    yield from (block_item(session, block) for block in blocks_of(session, number, only_new))
+
+
+def blocks_of(
+    session: Session,
+    number: int,
+    only_new: bool = False,
+    categories: Iterable[Category] = (),
+    naming: str = "",
+) -> list[Block]:
+    """The call's blocks that have text, narrowed to some categories or to labels that hold `naming`."""
+    ledger, kinds = session.ledger, set(categories) or set(Category)
+    blocks = ledger.entry(number).entered if only_new else ledger.window(number)
+    return [b for b in blocks if b.size and b.category in kinds and naming.casefold() in b.label.casefold()]
