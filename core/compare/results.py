@@ -27,7 +27,7 @@ Results = dict[tuple[str, int], bool]
 
 
 def task_key(task: str) -> str:
-    name = unicodedata.normalize("NFKC", task).strip().casefold()
+    name = unicodedata.normalize("NFKC", task.replace("\0", "")).strip().casefold()
     return re.sub(r"\.jsonl?$", "", " ".join(name.split()))
 
 
@@ -95,7 +95,7 @@ def _cells(text: str, arms: dict[str, int], path: Path) -> Iterator[tuple[int, s
 
 
 def _passed(cell: str, where: str) -> bool | None:
-    word = re.sub(r"(?<=^[01])[.,]0+$", "", task_key(cell))
+    word = re.sub(r"(?<=^[01])([.,]0+)?(e[+-]?0+)?$", "", task_key(cell))
     if word in _UNKNOWN:
         return None
     if word not in _PASSED + _FAILED:

@@ -16,7 +16,7 @@ def read(tmp_path, data):
         "Results, June\r\n\r\n Task ;B;A\r\n;;\r\nCafé.jsonl;0,0;1,0\r\nTotal;0;1\r\n".encode("cp1252"),
         "task_id\tplain\twith-ctx\ncafé\tTRUE\tFALSE\n".encode("utf-16"),
         'task,pass_a,pass_b,note\n"café", yes, no,"a, b"\n'.encode("utf-8-sig"),
-        "task,arm,passed\ncafé,plain,1\ncafé,B,0\n".encode(),
+        "task,arm,passed\ncafé\0,plain,1E+00\ncafé,B,0\n".encode(),
     ],
 )
 def test_forms_that_mean_the_same(tmp_path, data):
