@@ -4,6 +4,7 @@ Where a rule could be read two ways, the wider reading holds. The worst that fol
 not stored, and Claude Code then deals with the read itself.
 """
 
+import functools
 import os
 import re
 import unicodedata
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.agent import settings
-from ctxtop.core.secrets import holds_private_key, is_credential_file
 
 _READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)
 _KEY_BYTES = 16_384
@@ -20,7 +20,7 @@ _KEY_BYTES = 16_384
 
 class _Rule(NamedTuple):
     roots: tuple[Path, ...]
-    pattern: re.Pattern[str]
+    pattern: str
     origin: str
 
 
@@ -46,6 +46,8 @@ class Access:
         """Why an existing file must not be stored. None if it may be."""
         if not any(Path(path).resolve().is_relative_to(each) for each in (self.folder, *self._added)):
             return "outside the project"
+        from ctxtop.core.secrets import holds_private_key  # Late, so that the reads above pass sooner.
+
         if ban := self.ban(path):
             return ban
         if not os.path.isfile(path):
@@ -58,11 +60,13 @@ class Access:
 
     def ban(self, path: str | Path) -> str | None:
         """What forbids a path, or the file that it links to, by name alone."""
+        from ctxtop.core.secrets import is_credential_file
+
         for name in dict.fromkeys((os.path.abspath(path), os.path.realpath(path))):
             if is_credential_file(name):
                 return "credential file"
             for rule in self._rules:
-                if any(rule.pattern.search(below) for below in _below(name, rule.roots)):
+                if any(_compiled(rule.pattern).search(below) for below in _below(name, rule.roots)):
                     return rule.origin
         return None
 
@@ -84,14 +88,14 @@ class Access:
                     if not pattern.startswith("!"):
                         spellings = tuple(dict.fromkeys((*roots, *(root.resolve() for root in roots))))
                         origin = f"under the {kind} rule {text}"
-                        self._rules += [_Rule(spellings, each, origin) for each in _compiled(pattern)]
+                        self._rules.append(_Rule(spellings, pattern, origin))
 
 
 def _split(rule: str, anchor: Path, working: tuple[Path, ...]) -> tuple[tuple[Path, ...], str]:
     """The folders that a rule starts from, and its gitignore pattern."""
-    top = Path(anchor.anchor)
+    top, rule = Path(anchor.anchor), re.sub("(?<=[^/])/+", "/", rule)
     if rule.startswith("//"):
-        roots, rest = [top], rule[2:]
+        roots, rest = [top], rule.lstrip("/")
     elif rule.startswith("~/"):
         roots, rest = [Path.home()], rule[2:]
     elif rule.startswith("/"):  # From the settings file's folder, though people often mean the other two.
@@ -107,14 +111,15 @@ def _split(rule: str, anchor: Path, working: tuple[Path, ...]) -> tuple[tuple[Pa
     return tuple(roots), f"/{rest or '**'}"
 
 
-def _compiled(pattern: str) -> list[re.Pattern[str]]:
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
     from pathspec import GitIgnoreSpec
 
     try:
         parsed = GitIgnoreSpec.from_lines([re.sub("^#", r"\\#", _folded(pattern))], backend="simple").patterns
     except (ValueError, re.error):
-        return [re.compile("")]  # Nobody knows what it was meant to cover.
-    return [each.regex for each in parsed if each.regex]
+        return re.compile("")  # Nobody knows what it was meant to cover.
+    return next((each.regex for each in parsed if each.regex), re.compile("(?!)"))
 
 
 def _below(path: str, roots: tuple[Path, ...]) -> Iterator[str]:

@@ -24,6 +24,7 @@ _SOURCE = (
 _NOT_TEXT = " avif bmp gif heic ico ipynb jpeg jpg pdf png svg tif tiff webp "
 # Written by hand, so likelier than a log to be wanted whole.
 _DOCUMENTS = " adoc cfg conf htm html ini markdown md mdx org rst tex toml yaml yml "
+_WIDE_TEXT = (b"\xff\xfe", b"\xfe\xff")
 _INSTRUCTIONS = ("agents.md", "claude.md", "claude.local.md", "skill.md", "cmakelists.txt")
 
 
@@ -58,7 +59,8 @@ def _is_bulky(path: str) -> bool:
     if not os.path.isfile(path) or os.path.getsize(path) < least:
         return False
     with open(path, "rb") as file:
-        return file.read(2) != b"#!"
+        head = file.read(1024)
+    return head.startswith(_WIDE_TEXT) or not (head.startswith(b"#!") or b"\0" in head)
 
 
 def _decision(decision: str, reason: str) -> str:

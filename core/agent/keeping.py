@@ -2,8 +2,6 @@
 
 import os
 import re
-import shlex
-import shutil
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +16,8 @@ if TYPE_CHECKING:
 # The agent waits while we index. Past these it is better served by its own read.
 LARGEST_BYTES = 250_000_000
 _PATIENCE_SECONDS = 25
+# Claude Code writes its transcript in timed batches, and calls the hook before the last one is on disk.
+_FLUSH_SECONDS = 0.3
 
 
 def keep_out(path: str, cwd: str | None) -> str:
@@ -26,6 +26,9 @@ def keep_out(path: str, cwd: str | None) -> str:
     # Claude Code checks a link's target only after the hook, by rules that may be on its command line.
     if os.path.getsize(path) > LARGEST_BYTES or access.is_linked(path) or access.refusal(path):
         return ""
+    import shlex
+    import shutil
+
     from ctxtop.core.agent.setup import has_server, own_command
     from ctxtop.core.index.ingest import index_paths
     from ctxtop.core.index.records import source_record
@@ -54,6 +57,7 @@ def keep_results(transcript: str, cwd: str | None) -> None:
     from ctxtop.core.transcripts.records import Category, Location
 
     access = _access(cwd)
+    time.sleep(_FLUSH_SECONDS)
     session = load_session(Location(Path(transcript).expanduser()))
     blocks = [
         block

@@ -76,7 +76,12 @@ def test_content_that_passes(read, project, content):
     [
         *("Read", "Read(*.log)", "Read(./a.log)", "Read(A.LOG)", "Read(private)", "Read(private/**)"),
         *("Read(/x/private/**)", "Read(./x/**/*.log)", "Read(/{project}/x/**)", "Read(//**/a.log)"),
-        *("Read(/x/private/)", "Read(../shop/x/private/a.log)"),
+        *(
+            "Read(/x/private/)",
+            "Read(x//private/a.log)",
+            "Read(//{project}/x/**)",
+            "Read(../shop/x/private/a.log)",
+        ),
     ],
 )
 def test_a_file_under_a_rule_is_never_stored(read, log, project, permit, kind, rule):
