@@ -95,6 +95,22 @@ def probe(
             return ProbeReport(str(path), engine.name, size, copy.stat().st_size, common, routes, passed)
 
 
+def probe_with(
+    engine: str,
+    path: Path,
+    words: Sequence[str] = (),
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> list[ProbeReport]:
+    """That engine's report. context-mode's is followed by ctxtop's, on the same copy, to compare with."""
+    scratches: list[Scratch] = [scratch_store]
+    if engine == "context-mode":
+        from ctxtop.core.context_mode import scratch
+
+        scratches.insert(0, scratch.scratch_store)
+    return [probe(path, each, words=words, progress=progress, cancelled=cancelled) for each in scratches]
+
+
 def miss_map(report: ProbeReport, route: RouteResult, width: int = 48) -> str:
     """The file from start to end: `✓` where a word came back and `✗` where one did not."""
     cells = ["·"] * width

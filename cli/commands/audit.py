@@ -40,11 +40,9 @@ def run(args: argparse.Namespace) -> int:
 
     project = find_project(args.project)
     session = load_session(find_session(args.session, project))
+    stores = [open_store(args.store, project)] if args.store else project_stores(project)
     if args.store:
-        stores = [open_store(args.store, project)]
         stores[0].trace("ctxtop")  # A store that was asked for by name must be readable.
-    else:
-        stores = project_stores(project)
     result = audit(session, stores)
     if args.json:
         print_json(result)

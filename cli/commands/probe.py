@@ -18,22 +18,68 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="PATH")
     parser.add_argument("--word", action="append", default=[], help="plant this as well; may be repeated")
+    parser.add_argument(
+        "--engine",
+        choices=("ctxtop", "context-mode"),
+        default="ctxtop",
+        help="context-mode tests the installed program in a scratch home, beside ctxtop",
+    )
     add_project(parser)
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
     from ctxtop.cli.progress import progress_line
-    from ctxtop.core.probe import probe
+    from ctxtop.core.probe import probe_with
 
     with progress_line() as progress:
-        report = probe(args.path, words=args.word, progress=progress)
+        report, *beside = probe_with(args.engine, args.path, args.word, progress)
     if args.json:
-        print_json(report)
+        print_json({**asdict(report), "beside": beside})
+    elif beside:
+        _compare([*beside, report])
     else:
         for route in report.routes:
             _show(report, route)
     return 0 if report.passed else 1
+
+
+def _compare(reports: list["ProbeReport"]) -> None:
+    from ctxtop.core.probe import miss_map
+
+    routes = {
+        f"{report.engine} {route.route}": (report, route) for report in reports for route in report.routes
+    }
+    trials = zip(*(route.trials for _, route in routes.values()), strict=True)
+    print_table(
+        ("Query", "Planted at", *routes),
+        ((row[0].query, row[0].plant.place, *map(_fate, row)) for row in trials),
+    )
+    say()
+    print_table(
+        ("Engine", ">Held the word", ">Median reply", "Absent word", "Start to end"),
+        (
+            (
+                name,
+                f"{len(route.trials) - route.misses} of {len(route.trials)}",
+                byte_size(route.median_reply_bytes),
+                "nothing" if route.absent_word_returns_nothing else "false hit",
+                miss_map(report, route, 24),
+            )
+            for name, (report, route) in routes.items()
+        ),
+    )
+    small = any(route.pasting_is_cheaper for _, route in routes.values())
+    size = f"The file is {byte_size(reports[0].file_bytes)}"
+    say(f"{size}, so small that pasting it is cheaper than searching it." if small else f"{size}.")
+
+
+def _fate(trial: "Trial") -> str:
+    if trial.in_reply:
+        return "yes"
+    return "NOT IN REPLY" if trial.matched else "NOT MATCHED" if trial.stored else "NOT STORED"
 
 
 def _show(report: "ProbeReport", route: "RouteResult") -> None:

@@ -1,11 +1,15 @@
 """A project's stores of both kinds, behind the one interface."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctxtop.core.context_mode import locate
 from ctxtop.core.context_mode.database import read
 from ctxtop.core.context_mode.store import ContextModeStore, find_stores
 from ctxtop.core.index.engine import Engine
+
+if TYPE_CHECKING:
+    from ctxtop.core.index.store import Store
 
 
 def project_stores(project: Path, engine: str = "") -> list[Engine]:
@@ -19,7 +23,7 @@ def project_stores(project: Path, engine: str = "") -> list[Engine]:
     return stores if engine == "ctxtop" else [*stores, *find_stores(project)]
 
 
-def open_store(path: Path, project: Path) -> Engine:
+def open_store(path: Path, project: Path) -> "Store | ContextModeStore":
     """A database of either kind. Its contents tell which, not its name."""
     path = path.expanduser().absolute()
     # context-mode sets no application id, so its stores are opened without importing ctxtop's index.
