@@ -4,6 +4,7 @@ A command is one module in `commands/` with a docstring, `configure(parser)` and
 Only the module that was asked for is imported, because imports are most of a short command's time.
 """
 
+import io
 import os
 import sys
 
@@ -19,6 +20,8 @@ def command_names() -> list[str]:
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON and exports are UTF-8 whatever the locale says.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         code = _dispatch(words)
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Printing the sections that core composes."""
 
+import os
 import shutil
 import sys
 import textwrap
@@ -15,7 +16,7 @@ def print_sections(sections: Iterable[Section]) -> None:
     for place, section in enumerate(sections):
         if place:
             say()
-        bold = sys.stdout.isatty()
+        bold = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         print("\x1b[1m" * bold, end="")
         say(section.title)
         print("\x1b[0m" * bold, end="")
@@ -26,15 +27,16 @@ def print_sections(sections: Iterable[Section]) -> None:
 
 
 def _print_sentences(sentences: tuple[str, ...]) -> None:
-    width = min(shutil.get_terminal_size((_WIDEST_TEXT, 0)).columns, _WIDEST_TEXT)
+    # A pipe gets each sentence whole, so that grep finds it and a command in it can be copied.
+    width = min(shutil.get_terminal_size().columns, _WIDEST_TEXT) if sys.stdout.isatty() else sys.maxsize
     for sentence in sentences:
-        mark = "- " if len(sentences) > 1 else ""
+        mark = "- " if len(sentences) > 1 and sentence[:1] not in "✓✗" else ""
         say(
             textwrap.fill(
                 sentence,
                 width,
                 initial_indent=mark,
-                subsequent_indent=" " * len(mark),
+                subsequent_indent="  " * (len(sentences) > 1),
                 break_long_words=False,
                 break_on_hyphens=False,
             )

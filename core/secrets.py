@@ -2,9 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePath
+from typing import NamedTuple
 
 MASK = "[masked]"
 
@@ -53,10 +53,9 @@ _CREDENTIALS = "|".join(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Masked:
+class Masked(NamedTuple):
     text: str
-    count: int
+    hidden: int
 
 
 def is_credential_file(path: str | os.PathLike[str]) -> bool:

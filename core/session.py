@@ -40,7 +40,7 @@ class Session:
 
     def presence(self) -> dict[Block, Stay]:
         """Every block that has been in the window or is about to be, with its latest stay."""
-        return presence(self.ledger, self.reader.tip, self.model)
+        return presence(self.ledger, self.reader, self.model)
 
     def caveats(self) -> list[str]:
         """What could not be read, in words."""

@@ -14,7 +14,7 @@ class Action(NamedTuple):
     """The tab that carries it out, which is brought forward first. Otherwise the main screen does."""
 
 
-PANES = {"Session": ("window",)}
+PANES = {"Session": ("window", "tools", "advice"), "Index": ("search", "probe", "sources")}
 
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Calls": (
@@ -28,16 +28,40 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("next_compaction", "c", "c", "Jump to the next compaction", "compaction"),
         Action("zoom", "z", "z", "Chart: the whole session, or a column for each call", tab="window"),
     ),
+    "Tabs": (
+        Action("window", "1", "1", "Window: what fills each call", tab="window"),
+        Action("tools", "2", "2", "Tools: what each tool and server costs", tab="tools"),
+        Action("advice", "3", "3", "Advice: compact now or not, and what is lost", tab="advice"),
+        Action("search", "4", "4", "Search: the index and the transcript", tab="search"),
+        Action("probe", "5", "5", "Probe: the planted-word test", tab="probe"),
+        Action("sources", "6", "6", "Sources: what is stored", tab="sources"),
+    ),
+    "Search": (
+        Action("find", "slash", "/", "Search the index and the transcript", "search", "search"),
+        Action("why", "w", "w", "Explain why the search missed", "why", "search"),
+        Action("apply_fix", "a", "a", "Apply the explanation's fix", "fix", "search"),
+        Action("audit", "u", "u", "Check the searches that the agent made", "audit", "search"),
+        Action("run_probe", "p", "p", "Probe a file with planted words", "probe", "probe"),
+    ),
+    "Keep and delete": (
+        Action("index", "i", "i", "Index a file, a folder or this session's results", "index", "sources"),
+        Action("keep", "K", "K", "Index the results that a compaction would lose", "keep results", "advice"),
+        Action("mark", "m", "m", "Mark or unmark the selection for export", "mark"),
+        Action("mark_call", "M", "M", "Mark or unmark the selected call for export"),
+        Action("export", "e", "e", "Export to a file or the clipboard", "export"),
+        Action("purge", "x", "x", "Purge the selected source or store", "purge"),
+    ),
     "Sessions": (
         Action("pick_session", "s", "s", "Open another session", "sessions"),
         Action("open_newest", "n", "n", "Open the session that has just started"),
+        Action("compare", "C", "C", "Compare this session with another", "compare"),
+        Action("compare_folders", "F", "F", "Compare two folders of runs"),
         Action("open_demo", "d", "d", "Open the demo, when there is no session"),
     ),
     "View": (
-        Action("window", "1", "1", "Window: what fills each call", tab="window"),
         Action("other_pane", "tab,shift+tab", "tab", "Next pane, or next tab when narrow"),
         Action("read", "v", "v", "Read the selection at full size", "view"),
-        Action("back", "escape", "esc", "Back: out of the viewer, the search box or a sub-agent"),
+        Action("back", "escape", "esc", "Back: out of the viewer, the search box or a sub-agent", "back"),
         Action("switch_theme", "t", "t", "Switch between dark and light"),
         Action("help", "question_mark,f1", "?", "Help", "help"),
         Action("quit", "q", "q", "Quit"),

@@ -19,7 +19,7 @@ from ctxtop.tui.tabs.base import Workspace
 
 class CtxtopApp(App[str]):
     TITLE = "ctxtop"
-    CSS_PATH = "app.tcss"
+    CSS_PATH = Path(__file__).with_suffix(".tcss")
 
     def __init__(self, project: Path, location: Location | None = None, light: bool = False) -> None:
         """With no location it opens the project's newest session."""

@@ -10,14 +10,14 @@ from rich.console import Console
 from rich.text import Text
 from textual.message import Message
 
-from ctxtop.core.display import byte_size, visible
+from ctxtop.core.display import byte_size, one_line, visible
 from ctxtop.core.session import Session
 from ctxtop.core.tokens.counting import Basis, count_tokens
 from ctxtop.core.transcripts.records import Block, Category
 from ctxtop.tui.look import Look
 
 _HIGHLIGHTED_CHARACTERS = 16_000
-_SHOWN_CHARACTERS = 400_000
+SHOWN_CHARACTERS = 400_000
 _LEXERS = {
     Category.TOOL_CALLS: "json",
     Category.TOOL_DEFINITIONS: "json",
@@ -54,6 +54,8 @@ class Document:
     find: Sequence[str] = ()
     first_line: int | None = None
     """Lines are numbered from this, if it is given."""
+    focus: str = ""
+    """The text to open at. By default, the first of the words in `find`."""
     footnote: Callable[[str], str] | None = None
     """Given the text. It may be slow, so it runs only once the reader has paused here."""
 
@@ -70,10 +72,10 @@ def plain(title: str, text: str) -> Document:
     return Document(title, lambda: text)
 
 
-def block_document(session: Session, block: Block, tokens: int, find: Sequence[str] = ()) -> Document:
+def block_document(session: Session, block: Block, tokens: int = 0) -> Document:
     reader, model = session.reader, session.model
     basis = session.ledger.basis(block, model)
-    title = f"{block.label[:70]} · {basis.mark}{tokens:,} tokens, {basis}"
+    title = one_line(block.label, 70) + f" · {basis.mark}{tokens:,} tokens, {basis}" * bool(tokens)
     if not block.size:
         return plain(title, f"{MEANINGS[block.category]}\n\nThe transcript holds no text for this block.")
     lexer = _LEXERS.get(block.category) or (block.tool.file if block.tool and block.tool.reads else "")
@@ -87,7 +89,7 @@ def block_document(session: Session, block: Block, tokens: int, find: Sequence[s
         counted = f" · its text alone counts {count.tokens:,}" if count.basis is Basis.COUNTED else ""
         return f"{byte_size(block.size)} at byte {block.address.offset if block.address else 0:,}{counted}"
 
-    return Document(title, load, lexer, find, footnote=footnote)
+    return Document(title, load, lexer, footnote=footnote)
 
 
 def _indented(text: str) -> str:
@@ -100,13 +102,16 @@ def _indented(text: str) -> str:
 def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[Text | str], int]:
     """The rows to draw, and the row of the first word that was searched for."""
     words = re.compile("|".join(map(re.escape, document.find)), re.IGNORECASE) if document.find else None
-    first = words.search(raw) if words else None
+    target = (
+        re.compile(re.escape(document.focus)) if document.focus.strip() and document.focus in raw else words
+    )
+    first = target.search(raw) if target else None
     start = (
         max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)
-        if first and first.end() > _SHOWN_CHARACTERS
+        if first and first.end() > SHOWN_CHARACTERS
         else 0
     )
-    text = visible(raw[start : start + _SHOWN_CHARACTERS]).expandtabs(4).removesuffix("\n")
+    text = visible(raw[start : start + SHOWN_CHARACTERS]).expandtabs(4).removesuffix("\n")
     lines = text.split("\n")
     styled = _highlighted(
         text[
@@ -121,7 +126,8 @@ def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[
     gutter = 0 if number is None else len(str(number + len(lines))) + 2
     room, console = max(8, width - gutter), Console()
     rows: list[Text | str] = [Text(f"… {start:,} characters before this", look.dim)] if start else []
-    found_at = None
+    before = raw[start : first.start()] if first else ""
+    found_at, found_line, found_column = 0, before.count("\n"), len(before.rpartition("\n")[2])
     for index, line in enumerate(lines):
         hit = words and words.search(line)
         pieces: Sequence[Text | str]
@@ -134,15 +140,15 @@ def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[
             pieces = chop_cells(line, room) or [""]
             if words and hit:
                 pieces = [_marked(piece, words, look) for piece in pieces]
-        if hit and found_at is None:
-            found_at = len(rows) + min(hit.start() // room, len(pieces) - 1)
+        if index == found_line:
+            found_at = len(rows) + min(found_column // room, len(pieces) - 1)
         piece: Text | str
         for place, piece in enumerate(pieces):
             label = "" if number is None or place else str(number + index)
             rows.append(Text.assemble((f"{label:>{gutter - 2}}  ", look.dim), piece) if gutter else piece)
-    if (rest := len(raw) - start - _SHOWN_CHARACTERS) > 0:
+    if (rest := len(raw) - start - SHOWN_CHARACTERS) > 0:
         rows.append(Text(f"… {rest:,} more characters. Export has them all.", look.dim))
-    return rows, found_at or 0
+    return rows, found_at
 
 
 def _marked(piece: Text | str, words: re.Pattern[str], look: Look) -> Text:

@@ -15,9 +15,9 @@ from ctxtop.core.transcripts.discovery import SessionWatch, find_session
 from ctxtop.core.transcripts.records import Listing, Location, SubAgent
 from ctxtop.tui.jobs import describe_failure
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.15
 _REDRAW_SECONDS = 0.15
-_LOOK_AROUND_SECONDS = 3.0
+_CHORE_SECONDS = 1.5
 
 
 @dataclass
@@ -30,8 +30,28 @@ class Advanced(Message):
 
 
 @dataclass
+class Judged(Message):
+    follower: "Follower"
+    verdict: str
+    urgent: bool
+
+
+@dataclass
 class SessionStarted(Message):
     listing: Listing
+
+
+class _Chore:
+    """Runs now and then, and less often where it is slow, so that it keeps to its share of a core."""
+
+    def __init__(self, work: Callable[[], None], share: float) -> None:
+        self._work, self._share, self._due = work, share, 0.0
+
+    def run_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            started, self._due = time.thread_time(), time.monotonic() + _CHORE_SECONDS
+            self._work()
+            self._due = max(self._due, time.monotonic() + (time.thread_time() - started) / self._share)
 
 
 class Follower(threading.Thread):
@@ -42,29 +62,40 @@ class Follower(threading.Thread):
         self._session: Session | None = None
         self._subagents: list[SubAgent] = []
         self._problem = ""
-        self._stopping = threading.Event()
+        self._stopping, self._stale = threading.Event(), threading.Event()
 
     def stop(self) -> None:
         self._stopping.set()
 
-    def run(self) -> None:
-        watch: SessionWatch | None = None
-        looked_at, grown = 0.0, False
-        while not self._stopping.is_set():
-            try:
-                if self._session or self._location or watch is None:
-                    grown |= self._catch_up()
-            except Exception as error:
-                if (problem := describe_failure(error)) != self._problem:
-                    self._problem = problem
-                    self._report(None)
-            if time.monotonic() - looked_at > _LOOK_AROUND_SECONDS:
-                watch = watch or SessionWatch(self._project)
-                self._look_around(watch, grown)
-                looked_at, grown = time.monotonic(), False
-            self._stopping.wait(_POLL_SECONDS)
+    def judge_again(self) -> None:
+        """What is indexed bears on the verdict."""
+        self._stale.set()
 
-    def _catch_up(self) -> bool:
+    def run(self) -> None:
+        watch = None if self._location else SessionWatch(self._project)
+        chores = [_Chore(self._review, 0.2), _Chore(self._look_around, 0.003)]
+        self._try_to_catch_up()
+        self._watch = watch or SessionWatch(self._project)
+        while not self._stopping.is_set():
+            for chore in chores:
+                try:
+                    chore.run_if_due()
+                except (OSError, CtxtopError):
+                    pass  # A file can go while it is being listed. The next round will do.
+                except Exception as error:
+                    self._post(Advanced(self, self._session, None, self._subagents, describe_failure(error)))
+            if not self._stopping.wait(_POLL_SECONDS) and (self._session or self._location):
+                self._try_to_catch_up()
+
+    def _try_to_catch_up(self) -> None:
+        try:
+            self._catch_up()
+        except Exception as error:
+            if (problem := describe_failure(error)) != self._problem:
+                self._problem = problem
+                self._report(None)
+
+    def _catch_up(self) -> None:
         changed = self._session is None
         if self._session is None:
             self._session = Session(self._location or find_session(None, self._project))
@@ -76,18 +107,29 @@ class Follower(threading.Thread):
                 reported_at = time.monotonic()
         if changed or self._problem:
             self._problem = ""
+            self._stale.set()
             self._report(None)
-        return changed
 
-    def _look_around(self, watch: SessionWatch, grown: bool) -> None:
-        try:
-            for listing in watch.started()[:1]:
-                self._post(SessionStarted(listing))
-            if self._session and grown and (found := self._session.reader.subagents()) != self._subagents:
+    def _look_around(self) -> None:
+        for listing in self._watch.started()[:1]:
+            self._post(SessionStarted(listing))
+
+    def _review(self) -> None:
+        """What costs more than taking in a call, and can trail it by a moment."""
+        if self._session and self._stale.is_set():
+            self._stale.clear()
+            if (found := self._session.reader.subagents()) != self._subagents:
                 self._subagents = found
                 self._report(None)
-        except (OSError, CtxtopError):
-            pass  # A file went while it was being listed. The next look will do.
+            self._judge(self._session)
+
+    def _judge(self, session: Session) -> None:
+        from ctxtop.core.advice.verdict import Verdict, judge
+        from ctxtop.core.index.store import Store
+        from ctxtop.core.recall.indexing import indexed_in
+
+        judgement = judge(session, is_indexed=indexed_in(Store.of(self._project), session))
+        self._post(Judged(self, judgement.verdict.label, judgement.verdict is not Verdict.CARRY_ON))
 
     def _report(self, progress: float | None) -> None:
         if (session := self._session) and session.ledger.entries:

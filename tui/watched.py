@@ -1,6 +1,5 @@
 """The session on screen, and the call that is selected in it."""
 
-import threading
 from dataclasses import dataclass, field
 
 from ctxtop.core.ledger.settler import Entry
@@ -13,6 +12,11 @@ class Watched:
     session: Session | None = None
     calls: int = 0
     """How many calls the screen knows of. The ledger may be ahead of it."""
+    revision: int = 0
+    """Raised whenever the file has grown, even without a new call."""
+    verdict: str = ""
+    urgent: bool = False
+    """The verdict is to do something."""
     pinned: int | None = None
     """The selected call; None while following the newest."""
     progress: float | None = 0.0
@@ -21,8 +25,6 @@ class Watched:
     subagents: list[SubAgent] = field(default_factory=list)
     parents: list[Location] = field(default_factory=list)
     """The way back from a sub-agent."""
-    analysing: threading.Lock = field(default_factory=threading.Lock)
-    """Held by a worker while it walks the whole ledger."""
 
     @property
     def number(self) -> int:
@@ -36,7 +38,7 @@ class Watched:
 
     def reset(self, parents: list[Location]) -> None:
         self.session, self.calls, self.pinned, self.progress = None, 0, None, 0.0
-        self.problem, self.subagents, self.parents = "", [], parents
+        self.problem, self.verdict, self.subagents, self.parents = "", "", [], parents
 
     def select(self, number: int) -> None:
         self.pinned = None if number >= self.calls else max(1, number)

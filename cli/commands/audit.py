@@ -6,21 +6,9 @@ Exits with 1 if a reply is flagged.
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctxtop.cli import options
-from ctxtop.cli.output import print_json, say, warn
-from ctxtop.core.display import byte_size, one_line, plural
-
-if TYPE_CHECKING:
-    from ctxtop.core.why.audit import AuditedSearch
-
-_OUTCOMES = {
-    "empty": "no results",
-    "refused": "refused",
-    "failed": "the tool failed",
-    "unanswered": "no reply yet",
-}
+from ctxtop.cli.output import print_json, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ctxtop.cli.sections import print_sections
     from ctxtop.core.places import find_project
     from ctxtop.core.session import load_session
     from ctxtop.core.transcripts.discovery import find_session
     from ctxtop.core.why.audit import audit
+    from ctxtop.core.why.sections import audit_sections
     from ctxtop.core.why.stores import open_store, project_stores
 
     project = find_project(args.project)
@@ -46,40 +36,8 @@ def run(args: argparse.Namespace) -> int:
     result = audit(session, stores)
     if args.json:
         print_json(result)
-        return 1 if result.flagged else 0
-
-    for search in result.searches:
-        _show(search, args.full)
-    say(f"{plural(len(result.searches), 'search', 'searches')}, {result.flagged:,} flagged.")
-    if result.runs:
-        size = byte_size(sum(run.reply_bytes for run in result.runs if not run.shrank))
-        rest = (
-            f" The others sent all their output, {size}."
-            if result.runs_that_shrank < len(result.runs)
-            else ""
-        )
-        say(
-            f"{result.runs_that_shrank:,} of {plural(len(result.runs), 'context-mode run')} "
-            f"shrank anything.{rest}"
-        )
-    if result.flagged:
-        say("`ctxtop why QUERY --session S` explains a flagged reply.")
-    for note in result.notes:
-        warn(note)
+    else:
+        print_sections(audit_sections(result, "`ctxtop why QUERY --session S` explains a flagged reply."))
+        for search in result.searches if args.full else ():
+            say(f"\nCall {search.call}, “{search.query}”:\n{search.reply}")
     return 1 if result.flagged else 0
-
-
-def _show(search: "AuditedSearch", full: bool) -> None:
-    mark = "✓" if search.has_word else "✗" if search.flagged else "·"
-    verdict = _OUTCOMES.get(search.outcome) or (
-        f"holds “{search.word}”" if search.has_word else "no sign of the word"
-    )
-    if search.flagged:
-        verdict += f", though “{search.word}” is in {search.held_by}"
-    say(f"{mark} call {search.call}  {search.engine} {search.route}  “{one_line(search.query)}”: {verdict}")
-    say(
-        "\n".join(
-            f"    {line}" for line in (search.reply.splitlines() if full else [one_line(search.reply, 100)])
-        )
-        + "\n"
-    )

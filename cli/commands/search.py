@@ -7,12 +7,14 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.cli.options import add_json, add_project, positive
+from ctxtop.cli.options import add_json, add_project, add_session_flag, positive
 from ctxtop.cli.output import print_json, say, warn
+from ctxtop.core.errors import CtxtopError
 from ctxtop.core.places import find_project
 
 if TYPE_CHECKING:
     from ctxtop.core.context_mode.store import ContextModeStore
+    from ctxtop.core.index.engine import Reply
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--store", type=Path, metavar="DB", help="search this database, ctxtop's or context-mode's"
     )
+    add_session_flag(parser, "search a transcript too, and say what is still in its window")
     add_project(parser)
     add_json(parser)
 
@@ -37,9 +40,13 @@ def run(args: argparse.Namespace) -> int:
 
         named = open_store(args.store, project)
         if not isinstance(named, Store):
+            if args.session is not None:
+                raise CtxtopError("--session goes with ctxtop's own index. `ctxtop why` takes both.")
             return _search_context_mode(named, args)
         store = named
     reply = store.search(" ".join(args.query), limit=args.limit, source=args.source, parts=args.parts)
+    if args.session is not None:
+        return _search_session(reply, args)
     if args.json:
         print_json(
             {
@@ -56,8 +63,41 @@ def run(args: argparse.Namespace) -> int:
     return 0 if reply.hits else 1
 
 
+def _search_session(reply: "Reply", args: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
+    from ctxtop.cli.session_input import open_session
+    from ctxtop.core.index.search import DEFAULT_LIMIT
+    from ctxtop.core.recall.search import locate, merged, search_transcript, session_record
+
+    session, limit = open_session(args.session, args.project), args.limit or DEFAULT_LIMIT
+    said = [] if args.source else search_transcript(session, reply.query, limit)
+    hits = merged(locate(reply.hits, session), said, session, limit)
+    if args.json:
+        rows = [
+            {
+                **asdict(each.hit),
+                "whereabouts": each.whereabouts,
+                "left_at_call": each.stay and each.stay.left,
+                "tokens": each.tokens,
+            }
+            for each in hits
+        ]
+        print_json(
+            {"query": reply.query, "hits": rows, "matched_chunks": reply.matched_chunks, "notes": reply.notes}
+        )
+    else:
+        (say if hits else warn)(session_record(reply.query, hits))
+    return 0 if hits else 1
+
+
 def _search_context_mode(store: "ContextModeStore", args: argparse.Namespace) -> int:
     """`hits` is what the store holds. `routes` is what the program itself would return."""
+    from textwrap import indent
+
+    from ctxtop.core.sections import tick
+    from ctxtop.core.why.previews import previews
+
     found = store.compare(" ".join(args.query), limit=args.limit, source=args.source or "")
     stored = found.stored
     if args.json:
@@ -73,13 +113,11 @@ def _search_context_mode(store: "ContextModeStore", args: argparse.Namespace) ->
         facts = {"query": stored.query, "hits": stored.hits, "matched_chunks": stored.matched_chunks}
         print_json({**facts, "notes": stored.notes, "routes": routes})
         return 0 if stored.hits else 1
-    say(f"Stored:\n{stored.text}" if stored.hits else "Stored: nothing that has the words.")
-    for each in found.routes:
-        verdict = f", which LACKS {' '.join(each.lacks)}" if each.lacks else ""
+    for preview in previews(found):
+        reply = preview.reply
         say(
             "\n".join(
-                [f"\nIts {each.reply.route.upper()} search would return this{verdict}:", *each.reply.notes]
+                [f"{tick(preview.has_word)} {preview.summary}", *reply.notes, indent(reply.text, "  "), ""]
             )
         )
-        say("\n".join(f"  {line}".rstrip() for line in each.reply.text.split("\n")))
     return 0 if stored.hits else 1

@@ -6,22 +6,16 @@ and stops at the first step that lost it. Nothing is changed unless you add --fi
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctxtop.cli import options
-from ctxtop.cli.output import confirm, print_json, say, warn
+from ctxtop.cli.output import confirm, print_json, warn
 from ctxtop.core.errors import CtxtopError
-
-if TYPE_CHECKING:
-    from ctxtop.core.why.model import Explanation, Trail
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", nargs="+", metavar="QUERY")
     parser.add_argument("--file", type=Path, metavar="PATH", help="where the word should have come from")
-    parser.add_argument(
-        "--session", nargs="?", const="", metavar="S", help="follow it into a session; without S, the newest"
-    )
+    options.add_session_flag(parser, "follow it into a session")
     parser.add_argument("--store", type=Path, metavar="DB", help="default: all of the project's stores")
     parser.add_argument("--engine", choices=("ctxtop", "context-mode"), default="", help="one kind of store")
     parser.add_argument("--word", default="", help="the word to follow; default: the query's rarest")
@@ -76,27 +70,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(explanation)
     else:
-        _show(explanation)
+        from ctxtop.cli.sections import print_sections
+        from ctxtop.core.why.sections import explanation_sections
+
+        print_sections(explanation_sections(explanation, "Add --fix to do that now."))
     return 0
-
-
-def _show(explanation: "Explanation") -> None:
-    say(f"{explanation.stage}: {explanation.cause}")
-    if explanation.reason != "found":
-        say(f"Fix: {explanation.fix}" + (" Add --fix to do that now." if explanation.action else ""))
-    if explanation.unknown:
-        say(f"Not known: {explanation.unknown}")
-    alike: dict[object, list[Trail]] = {}
-    for trail in explanation.routes:
-        alike.setdefault((trail.store, trail.cause, trail.steps, trail.false_hits), []).append(trail)
-    for trails in alike.values():
-        trail = trails[0]
-        say(f"\n{', '.join(each.title for each in trails)}: {trail.stage}")
-        for step in trail.steps:
-            say(f"  {'✓' if step.passed else '✗'} {step.name:<10}{step.evidence}")
-        lines = [trail.cause] if trail.cause != explanation.cause else []
-        lines += [f"False hit: {false.cause}" for false in trail.false_hits if false.cause not in trail.cause]
-        for line in dict.fromkeys((*lines, *trail.notes)):
-            say(f"  {line}")
-    if explanation.notes:
-        say("\n" + "\n".join(explanation.notes))

@@ -126,10 +126,8 @@ class Tools:
             )
             hits = self._permitted(reply.hits, access)
             notes, matched, hits = ("Files that you may not read were left out.",), len(hits), hits[:limit]
-        text = records.search_record(reply.query, hits, matched, False, notes)
-        if hits:  # The record's last line names shell commands.
-            more = ", or raise limit" if matched > len(hits) == limit < MOST_HITS else ""
-            text = text.rpartition("\n")[0] + f"\nMore: get ADDRESS{more}"
+        more = matched > len(hits) == limit < MOST_HITS
+        text = records.search_record(reply.query, hits, matched, more, notes, as_tool=True)
         return Answer(text, tuple(dict.fromkeys(_link(hit.source, hit.sha256) for hit in hits)))
 
     def get(self, address: str) -> Answer:

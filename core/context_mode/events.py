@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctxtop.core.context_mode.database import UnreadableStore, read
 from ctxtop.core.context_mode.locate import session_databases
+from ctxtop.core.foreign_database import UnreadableStore, read
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxtop.core.context_mode import locate
-from ctxtop.core.context_mode.database import UnreadableStore
 from ctxtop.core.context_mode.program import Program
 from ctxtop.core.context_mode.store import ContextModeStore, find_stores
 from ctxtop.core.errors import CtxtopError
+from ctxtop.core.foreign_database import UnreadableStore
 from ctxtop.core.index.engine import IsCancelled, Source
 
 

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from ctxtop.core.context_mode.database import UnreadableStore
 from ctxtop.core.context_mode.matches import TRIGRAMS, WORDS, tokens
 from ctxtop.core.context_mode.terms import SHORTEST_TRIGRAM, any_of
+from ctxtop.core.foreign_database import UnreadableStore
 from ctxtop.core.index.engine import FileState
 
 LIFETIME = timedelta(days=14)

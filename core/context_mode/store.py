@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from ctxtop.core.context_mode import locate
-from ctxtop.core.context_mode.database import UnreadableStore, read
 from ctxtop.core.context_mode.events import recorded_projects
 from ctxtop.core.context_mode.matches import occurrences
 from ctxtop.core.context_mode.predict import CLI, MCP, ROUTES, Request, Route, passes_filters, predict
@@ -19,6 +18,7 @@ from ctxtop.core.context_mode.tracing import reply_of, sight
 from ctxtop.core.context_mode.words import checked_query, is_filler, query_words
 from ctxtop.core.display import byte_size, plural
 from ctxtop.core.errors import CtxtopError
+from ctxtop.core.foreign_database import UnreadableStore, read
 from ctxtop.core.index.engine import Hit, Reply, Source, Trace
 from ctxtop.core.index.records import cautions
 

@@ -39,7 +39,7 @@ class _Masker:
         if self.count is None:
             return text
         masked = mask_credentials(text)
-        self.count += masked.count
+        self.count += masked.hidden
         return masked.text
 
 

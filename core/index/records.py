@@ -11,7 +11,9 @@ _FILE_STATES = {"changed": "file has changed since", "gone": "file is gone"}
 _MATCHES = {"part": "partial word", "approximate": "approximate match"}
 
 
-def search_record(query: str, hits: Sequence[Hit], matched: int, more: bool, notes: Sequence[str]) -> str:
+def search_record(
+    query: str, hits: Sequence[Hit], matched: int, more: bool, notes: Sequence[str], as_tool: bool = False
+) -> str:
     if not hits:
         return "\n".join([f'No match for "{one_line(query)}".', *notes])
     lines = [f'"{one_line(query)}": {plural(len(hits), "hit")}, {plural(matched, "chunk")} matched']
@@ -22,7 +24,8 @@ def search_record(query: str, hits: Sequence[Hit], matched: int, more: bool, not
             described.add(hit.source)
             facts.append(_stamp(hit.sha256, hit.indexed_at))
         lines += [f"[{' | '.join(facts)}]", hit.text]
-    return "\n".join([*lines, *notes, "More: ctxtop get ADDRESS" + ", or search with --limit N" * more])
+    get, widen = ("get", "raise limit") if as_tool else ("ctxtop get", "search with --limit N")
+    return "\n".join([*lines, *notes, f"More: {get} ADDRESS" + f", or {widen}" * more])
 
 
 def cautions(hit: Hit) -> list[str]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
+from ctxtop.core.display import one_line, plural
 from ctxtop.core.errors import Cancelled
 from ctxtop.core.index.engine import Hit, IsCancelled
 from ctxtop.core.index.matching import best_spot
 from ctxtop.core.index.query import Term, parse
+from ctxtop.core.index.records import cautions
 from ctxtop.core.index.slices import cut_around, shown
 from ctxtop.core.index.text import fold
 from ctxtop.core.ledger.ledger import Stay
@@ -68,20 +70,40 @@ def search_transcript(
     return list(islice(_matches(session, wanted, cancelled), limit))
 
 
-def merged(stored: list[Located], said: list[Located], session: Session) -> list[Located]:
-    """A result that was indexed from this session is one hit, not two."""
-    origin, by_digest = str(session.location), {each.hit.sha256: each for each in said}
-    hits, twins = [], set()
+def merged(stored: list[Located], said: list[Located], session: Session, limit: int) -> list[Located]:
+    """Takes turns between the two, so that neither crowds the other out.
+
+    A result that was indexed from this session is one hit, not two.
+    """
+    origin, twins = str(session.location), {each.hit.sha256: each for each in said}
+    own = []
     for each in stored:
-        if each.hit.origin == origin and (twin := by_digest.get(each.hit.sha256)):
-            twins.add(twin.block)
-            hits.append(each if each.in_window else Located(each.hit, each.tokens, twin.block, twin.stay))
-        else:
-            hits.append(each)
+        twin = twins.get(each.hit.sha256) if each.hit.origin == origin else None
+        own.append(
+            Located(each.hit, each.tokens, twin.block, twin.stay) if twin and not each.in_window else each
+        )
+    indexed = {each.hit.sha256 for each in stored if each.hit.origin == origin}
+    rest = [each for each in said if each.hit.sha256 not in indexed]
+    turns = [each for pair in zip_longest(own, rest) for each in pair if each]
     # A stored chunk that lacks some of the words ranks below a block that has them all.
-    return sorted(
-        hits + [each for each in said if each.block not in twins], key=lambda each: bool(each.hit.missing)
-    )
+    return sorted(turns, key=lambda each: bool(each.hit.missing))[:limit]
+
+
+def session_record(query: str, hits: list[Located]) -> str:
+    if not hits:
+        return f'No match for "{one_line(query)}" in the index or the transcript.'
+    lines = [f'"{one_line(query)}": {plural(len(hits), "hit")}']
+    for each in hits:
+        hit = each.hit
+        facts = (
+            *[hit.source] * each.in_transcript,
+            hit.address,
+            each.whereabouts,
+            f"~{each.tokens} tokens",
+            *cautions(hit),
+        )
+        lines += [f"[{' | '.join(facts)}]", hit.text]
+    return "\n".join([*lines, "More: ctxtop get ADDRESS"])
 
 
 def _matches(session: Session, terms: list[Term], cancelled: IsCancelled | None) -> Iterator[Located]:

@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ctxtop.core.errors import CtxtopError, NothingFound
@@ -100,10 +102,25 @@ def _named(prefix: str) -> list[Listing]:
 
 
 def _newest(project: Path) -> Location:
-    sessions = list_sessions(project)
-    if not sessions:
+    """Files are opened newest first, and only until the rest are too old to matter."""
+    files = []
+    for reader in readers_in_use():
+        for location in reader.locations():
+            with suppress(OSError):
+                # A database's own time lags behind its log, so its sessions are always looked at.
+                files.append(
+                    (math.inf if location.thread else location.path.stat().st_mtime, reader, location)
+                )
+    best: Listing | None = None
+    for modified, reader, location in sorted(files, key=lambda file: file[0], reverse=True):
+        if best and best.modified >= modified:
+            break
+        listing = _glance(reader, location)
+        if listing and not listing.is_subagent and _belongs(reader, listing, project):
+            best = listing if best is None or listing.modified > best.modified else best
+    if best is None:
         raise nothing_found(project)
-    return sessions[0].location
+    return best.location
 
 
 def _belongs(reader: type[Reader], listing: Listing, project: Path) -> bool:

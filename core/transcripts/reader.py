@@ -233,7 +233,7 @@ class Reader(ABC):
     def _compacted(
         self, inherited: bool, automatic: bool | None = None, tokens_before: int = 0
     ) -> Compaction:
-        compaction = Compaction(self._own_calls + 1, automatic, tokens_before)
+        compaction = Compaction(self._own_calls + 1, automatic, tokens_before, replaced=self.tip)
         if not inherited:
             self.compactions.append(compaction)
         return compaction

@@ -195,6 +195,8 @@ class Compaction(Struct, eq=False):
     """None where the transcript does not say."""
     tokens_before: int = 0
     summary: Block | None = None
+    replaced: Step | None = None
+    """The last step before it. It may hold results that no call ever saw."""
 
 
 class Retention(Struct, frozen=True):

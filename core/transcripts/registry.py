@@ -76,6 +76,10 @@ def reader_for(path: Path) -> type[Reader]:
         reader = _by_document(path) or _by_lines(path)
     else:
         reader = _by_lines(path) or (None if _is_log(path) else _by_document(path))
+    if reader is None and first.lstrip(codecs.BOM_UTF8).startswith((b"[{", b"[\n", b"[\r")):
+        raise CtxtopError(
+            f"{path} is not a transcript but a JSON array. `jq -c '.[]'` gives a record a line."
+        )
     if reader is None:
         titles = ", ".join(dict.fromkeys(each.title for each in (*READERS, *_DOCUMENT_READERS)))
         raise CtxtopError(f"{path} is not a transcript. ctxtop reads: {titles}.")

@@ -87,13 +87,6 @@ class History:
         logged = any(self._has_more_output(record, sent, word) for record in self._records_of(exchange, word))
         return "a record of the transcript that the model is not sent" if logged else ""
 
-    def compacted_on_arrival(self, exchange: Exchange, word: str) -> bool:
-        """A compaction took the result before any call carried it, so the ledger never saw it."""
-        if exchange.results or exchange.call + 1 not in self._compactions:
-            return False
-        texts = (text for record in self._records_of(exchange, word) for text in _strings(record))
-        return any(holds(text, word) for text in texts)
-
     def _has_more_output(self, record: Any, sent: str, word: str) -> bool:
         # The short, one-line strings of a record are its folder, branch and the like.
         output = (text for text in _strings(record) if "\n" in text or len(text) > max(len(sent), 300))

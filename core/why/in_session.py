@@ -185,6 +185,10 @@ class SessionExaminer:
         if stay.left is None:
             finding = Finding(Stage.FOUND, "found", f"{name} is in the window now, in {where}.", NO_FIX)
             return self._trail(finding, stay.entered, sent, Step("window", True, "still there"))
+        if stay.entered == stay.left:
+            cause = f"{name} came back in {where}, but a compaction took it before call {stay.left}."
+            step = Step("window", False, f"compacted on arrival, before call {stay.left}")
+            return self._trail(Finding(Stage.DROPPED, "dropped", cause, *self._index()), stay.left, step)
         how = history.how_it_left(stay.left)
         summaries = (each for each in history.messages_holding(word) if each.category is Category.SUMMARY)
         if any(history.presence[each].left is None for each in summaries):
@@ -205,15 +209,6 @@ class SessionExaminer:
 
     def _cut(self, word: str, results: list[Result]) -> Trail | None:
         for result in reversed(results):
-            if self._history.compacted_on_arrival(result.exchange, word):
-                call = result.exchange.call + 1
-                cause = (
-                    f"{quoted(word)} came back from {result.name}, "
-                    f"but a compaction took it before call {call}."
-                )
-                fix = f"Run it again as {command('ctxtop', 'run', '--find', word, '--', 'COMMAND')}."
-                step = Step("window", False, f"compacted on arrival, before call {call}")
-                return self._trail(Finding(Stage.DROPPED, "dropped", cause, fix), call, step)
             sent = self._history.reply(result.exchange)
             if copy := self._history.uncut_copy(result.exchange, sent, word):
                 cause = (

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctxtop.core.context_mode.store import STORED, ContextModeStore, find_stores
-from ctxtop.core.context_mode.words import holds, query_words
+from ctxtop.core.context_mode.store import Comparison, find_stores
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index.engine import Reply
 
 
 @dataclass(frozen=True)
 class Preview:
-    route: str
     reply: Reply
     has_word: bool
     summary: str
@@ -25,40 +23,32 @@ class StorePreview:
 
 
 def preview_stores(project: Path, query: str) -> list[StorePreview]:
-    previews = []
+    found = []
     for store in find_stores(project):
         try:
-            previews.append(StorePreview(store.name, _findings(store, query)))
+            found.append(StorePreview(store.name, previews(store.compare(query))))
         except CtxtopError as error:
-            previews.append(StorePreview(store.name, problem=str(error)))
-    return previews
+            found.append(StorePreview(store.name, problem=str(error)))
+    return found
 
 
-def _findings(store: ContextModeStore, query: str) -> tuple[Preview, ...]:
-    stored = store.search(query, route=STORED)
-    best = stored.hits[0] if stored.hits else None
-    # The stored slice is cut around the rarest word, so its words are those that a good reply has.
-    wanted = [word for word in query_words(query) if best and holds(best.text, word)]
+def previews(comparison: Comparison) -> tuple[Preview, ...]:
+    best = comparison.stored.hits[0] if comparison.stored.hits else None
     lacks = f", without {' '.join(best.missing)}" if best and best.missing else ""
-    findings = [
-        Preview(STORED, stored, bool(best), f"stored in {best.source}{lacks}" if best else "not stored")
+    found = [
+        Preview(comparison.stored, bool(best), f"Stored in {best.source}{lacks}" if best else "Not stored")
     ]
-    for route in store.routes:
-        reply = store.search(query, route=route)
-        shown = "\n".join(f"{hit.title}\n{hit.text}" for hit in reply.hits)
-        missing = [word for word in wanted if not holds(shown, word)]
-        if not reply.hits:
+    for route in comparison.routes:
+        if not route.reply.hits:
             outcome = "nothing"
-        elif not best:
-            outcome = "something else"
         else:
-            outcome = f"a slice without {' '.join(missing)}" if missing else "it"
-        findings.append(
-            Preview(
-                route,
-                reply,
-                bool(best and reply.hits and not missing),
-                f"its {route.upper()} search would return {outcome}",
+            outcome = (
+                f"a slice without {' '.join(route.lacks)}"
+                if route.lacks
+                else "it"
+                if best
+                else "something else"
             )
-        )
-    return tuple(findings)
+        summary = f"Its {route.reply.route.upper()} search would return {outcome}"
+        found.append(Preview(route.reply, bool(best and route.reply.hits and not route.lacks), summary))
+    return tuple(found)

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxtop.core.context_mode import locate
-from ctxtop.core.context_mode.database import read
 from ctxtop.core.context_mode.store import ContextModeStore, find_stores
+from ctxtop.core.foreign_database import read
 from ctxtop.core.index.engine import Engine
 
 if TYPE_CHECKING:

@@ -112,6 +112,17 @@ def test_report_loads_no_heavy_library(three_agents):
     assert not {b"textual", b"rich", b"tiktoken", b"genai_prices", b"mcp"} & set(run.stderr.split())
 
 
+def test_output_is_utf8_in_any_locale(tmp_path):
+    log = Claude()
+    log.user("größe 支払い")
+    log.reply("Yes.")
+    command = [sys.executable, "-m", "ctxtop", "report", log.write(tmp_path / "s.jsonl"), "--call", "1"]
+    run = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=True
+    )
+    assert "größe 支払い" in run.stdout.decode()
+
+
 def test_a_closed_pipe_is_no_error(three_agents):
     reader, writer = os.pipe()
     os.close(reader)

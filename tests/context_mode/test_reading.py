@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core.context_mode import database, matches
-from ctxtop.core.context_mode.database import UnreadableStore
+from ctxtop.core import foreign_database
+from ctxtop.core.context_mode import matches
 from ctxtop.core.context_mode.store import STORED, ContextModeStore, find_stores, is_oversized
 from ctxtop.core.context_mode.terms import any_of, within_edits
+from ctxtop.core.foreign_database import UnreadableStore
 from ctxtop.core.index.store import Store
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
@@ -113,7 +114,7 @@ def test_an_idle_store_that_is_written_during_the_read_is_read_again(store):
                 )
         return seen
 
-    assert database.read(store.path, labels) == ["new", "new"]
+    assert foreign_database.read(store.path, labels) == ["new", "new"]
 
 
 def test_a_store_deleted_while_open(store):
@@ -123,7 +124,7 @@ def test_a_store_deleted_while_open(store):
 
 
 def test_a_locked_store(store, ctxtop, monkeypatch):
-    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(foreign_database, "LOCK_WAIT_SECONDS", 0.01)
     with closing(sqlite3.connect(store.path, isolation_level=None)) as owner:
         owner.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
         result = ctxtop("why", "walrus", "--store", store.path)

@@ -151,7 +151,7 @@ def test_run(ctxtop, store):
 )
 def test_masking(text, masked):
     result = mask_credentials(text)
-    assert (result.text, result.count) == (masked or text, int(bool(masked)))
+    assert (result.text, result.hidden) == (masked or text, int(bool(masked)))
 
 
 def test_kills_no_space_and_eight_writers():

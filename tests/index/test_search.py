@@ -13,7 +13,7 @@ from ctxtop.core.index.chunker import MAX_CHUNK_BYTES, split
 from ctxtop.core.index.ingest import Text, index_texts
 from ctxtop.core.index.store import Store, scratch_store
 from ctxtop.core.index.text import Encoding, fold
-from ctxtop.core.probe import probe
+from ctxtop.core.probe.planting import probe
 from tests.index.samples import FORMATS, NEEDLE, NOTE, access_log
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -33,6 +34,8 @@ HARMLESS = {
     "no last newline": lambda data: data[:-1],
     "half a last line": lambda data: data + data[:40],
     "records run together": lambda data: data.replace(b"\n", b"", 4),
+    "counts as text": lambda data: re.sub(rb'("(?:input|input_tokens)":)(\d+)', rb'\1"\2"', data),
+    "counts with a point": lambda data: re.sub(rb'("(?:input|input_tokens)":\d+)', rb"\1.0", data),
     "zeros left by a crash": lambda data: data.replace(b"\n", b"\n\0\0\0"),
 }
 

@@ -152,7 +152,7 @@ def test_not_in_slice_and_its_fixes(ctxtop, why, home, project, log):
     assert [route["stage"] for route in answer["routes"]] == ["not_in_slice"] * 2
     assert why("HTTP checkout_failed", "--route", "mcp", "--fix")["stage"] == "found"
     text = ctxtop("why", "checkout_failed").out
-    assert "context-mode MCP (Claude Code): found" in text and "✗ slice     shows bytes 0-500" in text
+    assert "context-mode MCP (Claude Code): found" in text and "✗ slice: shows bytes 0-500" in text
     assert why("checkout_failed", "--fix")["stage"] == "found"
     assert LINE in ctxtop("search", "checkout_failed").out
 

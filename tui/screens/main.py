@@ -1,6 +1,7 @@
 """The main screen. It lays out the panes, carries out actions, and passes messages between the parts."""
 
 import inspect
+from functools import partial
 from typing import ClassVar
 
 from textual import events
@@ -14,10 +15,10 @@ from ctxtop.core.display import one_line
 from ctxtop.core.transcripts.records import Listing, Location
 from ctxtop.tui.actions import ACTIONS, PANES
 from ctxtop.tui.documents import View
-from ctxtop.tui.follower import Advanced, Follower, SessionStarted
+from ctxtop.tui.follower import Advanced, Follower, Judged, SessionStarted
 from ctxtop.tui.jobs import Busy
 from ctxtop.tui.look import DARK_THEME, LIGHT_THEME
-from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab, Workspace
+from ctxtop.tui.tabs.base import Exportable, GoTo, OpenSubAgent, StoresChanged, Tab, Workspace
 from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.widgets.bars import Clicked, KeyBar
 from ctxtop.tui.widgets.header import Header
@@ -98,15 +99,17 @@ class MainScreen(Screen[None]):
     def _update_keys(self) -> None:
         session, tab = self.watched.session, self.pane.front
         notes = [*self._busy.values(), *(["new session: n opens it"] if self._started else [])]
-        self.keys.status = "; ".join(notes or (session.caveats() if session else []))
-        self.keys.hints = ("back",) if self.has_class("reading") else tab.hints if tab else ()
+        notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
+        self.keys.status = "; ".join([*notes, *(session.caveats() if session else [])])
+        typing = tab and self.focused is not tab.list and self.focused is not self.viewer
+        self.keys.hints = ("back",) if typing or self.has_class("reading") else tab.hints if tab else ()
         self.keys.redraw()
 
     async def show_tab(self, name: str) -> Tab:
         self.remove_class("reading")
         self._turn_to(next(pane for pane in self.panes if name in pane.names))
         tab = await self.pane.bring_forward(name)
-        tab.take_focus()
+        tab.list.focus()
         self._update_keys()
         return tab
 
@@ -129,6 +132,7 @@ class MainScreen(Screen[None]):
                 self.notify(news.problem, severity="error", markup=False)
             watched.session, watched.progress = news.session, news.progress
             watched.subagents, watched.problem = news.subagents, news.problem
+            watched.revision += 1
             watched.calls = len(news.session.ledger.entries) if news.session else 0
             self.sync()
 
@@ -168,6 +172,17 @@ class MainScreen(Screen[None]):
         if session := self.watched.session:
             self.open(request.location, [*self.watched.parents, session.location])
             self.notify("This is a sub-agent's own window. Esc goes back.", timeout=3)
+
+    def on_stores_changed(self, _: StoresChanged) -> None:
+        self.workspace.store_changes += 1
+        if self._follower:
+            self._follower.judge_again()
+        self.sync()
+
+    def on_judged(self, news: Judged) -> None:
+        if news.follower is self._follower:
+            self.watched.verdict, self.watched.urgent = news.verdict, news.urgent
+            self.header.redraw()
 
     async def on_clicked(self, clicked: Clicked) -> None:
         await self.action_do(clicked.action)
@@ -226,6 +241,59 @@ class MainScreen(Screen[None]):
     def do_open_newest(self) -> None:
         started, self._started = self._started, None
         self.open(started.location if started else None)
+
+    def do_compare(self) -> None:
+        from ctxtop.tui.comparing import ask_for_session
+
+        ask_for_session(self, self.workspace)
+
+    def do_compare_folders(self) -> None:
+        from ctxtop.tui.comparing import ask_for_folders
+
+        ask_for_folders(self, self.workspace)
+
+    def _selected(self) -> Exportable:
+        tab = self.pane.front
+        return tab.exportable(tab.list.current) if tab and tab.list.current else {}
+
+    def _toggle_marks(self, chosen: Exportable) -> None:
+        marked = self.workspace.marked
+        if not chosen:
+            self.notify("There is no text here to mark.")
+        elif chosen.keys() <= marked.keys():
+            for key in chosen:
+                del marked[key]
+        else:
+            marked |= chosen
+        for pane in self.panes:
+            if pane.front:
+                pane.front.redraw()
+        self._update_keys()
+
+    def do_mark(self) -> None:
+        self._toggle_marks(self._selected())
+
+    def do_mark_call(self) -> None:
+        from ctxtop.core.export.items import call_items
+
+        session, entry = self.watched.session, self.watched.entry
+        self._toggle_marks(
+            {entry: partial(call_items, session, entry.number, True)} if session and entry else {}
+        )
+
+    def do_export(self) -> None:
+        from ctxtop.tui.exporting import ask_to_export
+
+        ask_to_export(self, self.workspace, self._selected())
+
+    async def do_purge(self) -> None:
+        from ctxtop.tui.tabs.sources import SourcesTab
+
+        if isinstance(tab := self.pane.front, SourcesTab):
+            tab.purge_current()
+        else:
+            await self.show_tab("sources")
+            self.notify("Choose what to purge, then press x.")
 
     def do_open_demo(self) -> None:
         if self.watched.session:

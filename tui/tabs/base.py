@@ -1,21 +1,27 @@
 """What the main screen expects of a tab."""
 
-from collections.abc import Hashable, Iterable
+import os
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from rich.console import Console
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.message import Message
 from textual.widget import Widget
 
-from ctxtop.core.display import visible
+from ctxtop.core.sections import Section
 from ctxtop.core.transcripts.records import Block, Location
-from ctxtop.tui.documents import Document, View
+from ctxtop.tui.documents import Document, View, block_document, plain
 from ctxtop.tui.watched import Watched
-from ctxtop.tui.widgets.rows import Row, Rows, note
+from ctxtop.tui.widgets.rows import Row, Rows
+from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
+
+if TYPE_CHECKING:
+    from ctxtop.core.export.items import Item
+
+Exportable = dict[Hashable, Callable[[], Iterable["Item"]]]
+"""Things to export, each with the function that reads it. Those run in a worker."""
 
 
 @dataclass
@@ -24,8 +30,12 @@ class Workspace:
 
     project: Path
     watched: Watched = field(default_factory=Watched)
-    marked: dict[Hashable, object] = field(default_factory=dict)
-    """What the person has chosen for export, by row key."""
+    marked: Exportable = field(default_factory=dict)
+    store_changes: int = 0
+    last_path: str = ""
+
+    def path_of(self, typed: str) -> Path:
+        return self.project / os.path.expanduser(typed)
 
 
 @dataclass
@@ -42,6 +52,10 @@ class OpenSubAgent(Message):
     location: Location
 
 
+class StoresChanged(Message):
+    pass
+
+
 class Tab(Widget):
     hints: ClassVar[tuple[str, ...]] = ()
     """Actions for the key bar, the most useful first."""
@@ -50,6 +64,7 @@ class Tab(Widget):
         super().__init__()
         self.workspace, self.watched = workspace, workspace.watched
         self.list = Rows()
+        self._unfolded: set[Hashable] = set()
 
     def compose(self) -> ComposeResult:
         yield self.list
@@ -58,26 +73,62 @@ class Tab(Widget):
         """Catch up with the workspace. Called when the tab is on show and something may have changed."""
 
     def document_for(self, row: Row) -> Document | None:
-        return None
+        session = self.watched.session
+        if session and (block := self._block_of(row)):
+            return block_document(session, block)
+        return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
-    def take_focus(self) -> None:
-        self.list.focus()
+    def exportable(self, row: Row) -> Exportable:
+        return self.exportable_blocks([block]) if (block := self._block_of(row)) else {}
+
+    def choose(self, row: Row) -> None:
+        """What Enter does."""
+        session, block = self.watched.session, self._block_of(row)
+        if session and block and (stay := session.ledger.stays().get(block)):
+            self.post_message(GoTo(stay.entered, block))
+        elif isinstance(row.item, TableRow) and isinstance(row.item.subject, int):
+            self.post_message(GoTo(row.item.subject))
+        else:
+            self.show_current(full_size=True)
 
     def show_current(self, full_size: bool = False) -> None:
         if (row := self.list.current) and (document := self.document_for(row)):
             self.post_message(View(document, full_size))
 
+    def exportable_blocks(self, blocks: Iterable[Block]) -> Exportable:
+        from ctxtop.core.export.items import block_item
+
+        session = self.watched.session
+
+        def reader_of(block: Block) -> Callable[[], list["Item"]]:
+            return lambda: [block_item(session, block)] if session else []
+
+        return {block: reader_of(block) for block in blocks if block.size}
+
+    def text_rows(self, *texts: str, tone: str = "dim") -> list[Row]:
+        return list(paragraphs(texts, self.size.width, tone))
+
+    def section_rows(self, sections: Iterable[Section]) -> list[Row]:
+        return list(section_rows(sections, self.size.width, self._unfolded))
+
     def on_rows_moved(self) -> None:
         self.show_current()
 
-    def on_resize(self) -> None:
-        self.sync()
+    def on_rows_chosen(self, chosen: Rows.Chosen) -> None:
+        if isinstance(chosen.row.item, Unfold):
+            self._unfolded.add(chosen.row.item)
+            self.redraw()
+        else:
+            self.choose(chosen.row)
 
-    def paragraphs(self, texts: Iterable[str], tone: str = "dim", indent: str = "") -> list[Row]:
-        """Text as rows, wrapped to the tab's width."""
-        width, console = max(20, self.size.width - 4 - len(indent)), Console()
-        return [
-            note((" " * len(indent) if place else indent) + line.plain, tone)
-            for text in texts
-            for place, line in enumerate(Text(visible(text)).wrap(console, width))
-        ]
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Build the rows again from what is already known."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _block_of(row: Row) -> Block | None:
+        subject = row.item.subject if isinstance(row.item, TableRow) else None
+        return subject if isinstance(subject, Block) else None

@@ -10,20 +10,19 @@ from ctxtop.core.ledger.breakdown import largest_first
 from ctxtop.core.transcripts.records import Block, SubAgent
 from ctxtop.tui.documents import MEANINGS, Document, View, block_document, plain
 from ctxtop.tui.look import Look, spread
-from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab, Workspace
+from ctxtop.tui.tabs.base import Exportable, GoTo, OpenSubAgent, Tab, Workspace
 from ctxtop.tui.tabs.window_tree import ENTERED, LEFT, Group, Leaf, WindowTree
-from ctxtop.tui.watched import Watched
 from ctxtop.tui.widgets.base import Lines
-from ctxtop.tui.widgets.rows import Row, Rows
+from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.widgets.timeline import Timeline
 
 _LISTED_BLOCKS = 200
 
 
 class CallLine(Lines):
-    def __init__(self, watched: Watched) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._watched = watched
+        self._watched, self._marked = workspace.watched, workspace.marked
 
     def draw(self, width: int, look: Look) -> list[Text]:
         session, entry = self._watched.session, self._watched.entry
@@ -32,6 +31,8 @@ class CallLine(Lines):
         line = Text.assemble(
             (f" Call {entry.number}", "bold"), f"  {'+' * (entry.growth >= 0)}{short_count(entry.growth)}  "
         )
+        if entry in self._marked:
+            line.append("✔ marked  ", look.good)
         if any(each.before_call == entry.number for each in session.reader.compactions):
             line.append("↓ compacted  ", look.warn)
         if entry.call.purpose == "summary":
@@ -43,11 +44,11 @@ class CallLine(Lines):
 
 
 class WindowTab(Tab):
-    hints = ("biggest_step", "pick_session", "read", "next_compaction")
+    hints = ("biggest_step", "find", "pick_session", "read", "next_compaction", "mark", "export", "index")
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.timeline, self._call_line = Timeline(self.watched), CallLine(self.watched)
+        self.timeline, self._call_line = Timeline(self.watched), CallLine(workspace)
         self._opened: set[Hashable] = {ENTERED}
         self._shown: object = None
         self._has_chosen = False
@@ -114,14 +115,22 @@ class WindowTab(Tab):
     def on_timeline_picked(self, picked: Timeline.Picked) -> None:
         self.post_message(GoTo(picked.number))
 
-    def on_rows_chosen(self, chosen: Rows.Chosen) -> None:
-        if isinstance(chosen.row.item, SubAgent):
-            self.post_message(OpenSubAgent(chosen.row.item.location))
-        elif isinstance(chosen.row.item, Leaf):
+    def exportable(self, row: Row) -> Exportable:
+        if isinstance(row.item, Group):
+            return self.exportable_blocks(row.item.branch.blocks)
+        return self.exportable_blocks([row.item.block] if isinstance(row.item, Leaf) else [])
+
+    def redraw(self) -> None:
+        self.sync()
+
+    def choose(self, row: Row) -> None:
+        if isinstance(row.item, SubAgent):
+            self.post_message(OpenSubAgent(row.item.location))
+        elif isinstance(row.item, Leaf):
             self.show_current(full_size=True)
         else:
             self._has_chosen = True
-            self._opened ^= {chosen.row.key}
+            self._opened ^= {row.key}
             self.sync()
 
     def _tree(self) -> WindowTree:
@@ -133,10 +142,11 @@ class WindowTab(Tab):
         watched = self.watched
         if watched.problem:
             offer = "A session that starts here opens by itself. Press d for the demo, or s for all sessions."
-            return [*self.paragraphs(["", watched.problem], "none"), *self.paragraphs(["", offer], "accent")]
+            return [
+                *self.text_rows("", watched.problem, tone="none"),
+                *self.text_rows("", offer, tone="accent"),
+            ]
         if watched.progress is not None or not watched.session:
-            return self.paragraphs(["", "Loading…"])
+            return self.text_rows("", "Loading…")
         name = one_line(watched.session.location.path.name)
-        return self.paragraphs(
-            ["", f"{name} has no model call of its own yet. It will show when one is made."]
-        )
+        return self.text_rows("", f"{name} has no model call of its own yet. It will show when one is made.")

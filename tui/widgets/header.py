@@ -40,7 +40,10 @@ class Header(Lines):
         if watched.pinned:
             later = f"{plural(watched.calls - watched.number, 'later call')} · " * (width > 80)
             return Text(f"‖ {later}f follows", look.warn)
-        return Text("● live", look.good)
+        verdict = f"{watched.verdict}  " if watched.verdict else ""
+        return Text.assemble(
+            (verdict, f"bold {look.warn}" if watched.urgent else look.dim), ("● live", look.good)
+        )
 
 
 def _describe(session: Session | None, entry: Entry | None, watched: Watched) -> str:
@@ -59,7 +62,9 @@ def _describe(session: Session | None, entry: Entry | None, watched: Watched) ->
 def _fill(session: Session, entry: Entry, width: int, look: Look) -> Text:
     forecast = forecast_at(session, entry.number)
     limits = forecast.limits
-    line = Text.assemble((f" {short_count(entry.prompt_tokens):>6}", "bold"))
+    line = Text.assemble(
+        (f" {'~' * (not entry.call.usage.reported) + short_count(entry.prompt_tokens):>6}", "bold")
+    )
     if not limits.window_tokens:
         return line.append(" tokens; this model's window is unknown", look.dim)
     line.append(f" of {'' if limits.recorded else '~'}{short_count(limits.window_tokens)} ", look.dim)

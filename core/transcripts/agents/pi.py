@@ -103,7 +103,7 @@ class _Node(Struct, eq=False):
 class PiReader(JsonlReader[_Entry]):
     agent = "pi"
     title = "Pi"
-    decoder = msgspec.json.Decoder(_Entry)
+    decoder = msgspec.json.Decoder(_Entry, strict=False)
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:

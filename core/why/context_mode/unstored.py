@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxtop.core.context_mode import locate
-from ctxtop.core.context_mode.database import UnreadableStore
 from ctxtop.core.context_mode.events import events_holding
 from ctxtop.core.context_mode.matches import TRIGRAMS, WORDS
 from ctxtop.core.context_mode.snapshot import Snapshot, StoredSource
 from ctxtop.core.context_mode.store import ContextModeStore
 from ctxtop.core.context_mode.terms import nearest_word, within_edits
 from ctxtop.core.context_mode.words import holds
+from ctxtop.core.foreign_database import UnreadableStore
 from ctxtop.core.why.context_mode import folders
 from ctxtop.core.why.files import InFile, disguise, unicode_forms
 from ctxtop.core.why.model import Action, Finding, Question, Stage

@@ -12,7 +12,7 @@ from ctxtop.core.transcripts.content import tag_name
 from ctxtop.core.transcripts.lines import decode_line, first_lines, last_lines
 from ctxtop.core.transcripts.records import Listing, Location, SubAgent
 
-DECODER = msgspec.json.Decoder(schema.Record)
+DECODER = msgspec.json.Decoder(schema.Record, strict=False)
 _HEAD_LINES = 40
 
 
@@ -72,7 +72,7 @@ def prompt_of(record: schema.Record) -> str:
     if record.type != "user" or record.is_meta or record.is_compact_summary or not record.message:
         return ""
     content = record.message.content or ""
-    texts = [content] if isinstance(content, str) else [part.text for part in content]
+    texts = [content] if isinstance(content, str) else [part.text or "" for part in content]
     return next((text[:200] for text in texts if text and not tag_name(text)), "")
 
 

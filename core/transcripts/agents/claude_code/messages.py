@@ -48,7 +48,7 @@ class MessageReader(JsonlReader[Record]):
 
     def _user_blocks(self, record: Record, part: Part, index: int) -> list[Block]:
         if part.type == "text":
-            return [self._user_text(record, part.text, (*_CONTENT, index, "text"))]
+            return [self._user_text(record, part.text or "", (*_CONTENT, index, "text"))]
         if part.type == "image":
             return [self._image((part.source or {}).get("data"))]
         return [Block(Category.USER, part.type, opaque=True)]

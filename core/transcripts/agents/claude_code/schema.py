@@ -23,7 +23,7 @@ class Usage(Struct, gc=False):
 
 class Part(Struct, gc=False):
     type: str = ""
-    text: str = ""
+    text: str | None = ""
     thinking: str | None = ""
     id: str = ""
     name: str = ""
@@ -80,6 +80,7 @@ UNSENT_TYPES = frozenset(
         "api-request-route",
         "atis-latch",
         "attribution-snapshot",
+        "call-started",
         "cost-state",
         "last-prompt",
         "mode",

@@ -13,7 +13,7 @@ from ctxtop.core.transcripts.content import tag_name, text_of
 from ctxtop.core.transcripts.lines import decode_line, first_lines, last_lines
 from ctxtop.core.transcripts.records import Listing, Location, SubAgent
 
-DECODER = msgspec.json.Decoder(schema.Record)
+DECODER = msgspec.json.Decoder(schema.Record, strict=False)
 _HEAD_LINES = 30
 
 

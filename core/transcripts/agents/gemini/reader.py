@@ -50,7 +50,7 @@ class _Message(Struct, eq=False):
 class GeminiReader(PartReader):
     agent = "gemini"
     title = "Gemini CLI"
-    decoder = msgspec.json.Decoder(Record)
+    decoder = msgspec.json.Decoder(Record, strict=False)
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:

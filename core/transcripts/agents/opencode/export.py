@@ -14,7 +14,7 @@ from ctxtop.core.transcripts.records import Listing, Location
 
 
 class ExportReader(MessageReader, JsonlReader[Message]):
-    decoder = msgspec.json.Decoder(Message)
+    decoder = msgspec.json.Decoder(Message, strict=False)
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:

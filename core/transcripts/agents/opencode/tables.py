@@ -9,14 +9,14 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from ctxtop.core.context_mode import database
+from ctxtop.core import foreign_database
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.transcripts.agents.opencode.schema import Info
 from ctxtop.core.transcripts.lines import decode_line
 
 T = TypeVar("T")
 
-INFO = msgspec.json.Decoder(Info)
+INFO = msgspec.json.Decoder(Info, strict=False)
 _TABLES = ("session", "message", "part")
 _DATA = "coalesce(CAST(data AS BLOB), x'')"
 
@@ -117,8 +117,8 @@ def _read(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
             raise
 
     try:
-        return database.read(path, guarded)
-    except database.UnreadableStore as error:
+        return foreign_database.read(path, guarded)
+    except foreign_database.UnreadableStore as error:
         raise CtxtopError(f"{path} {error.problem}.") from None
 
 

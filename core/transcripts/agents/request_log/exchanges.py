@@ -94,7 +94,7 @@ class Body(Struct, gc=False):
     client_metadata: dict[str, Any] | None = None
 
 
-_BODY = msgspec.json.Decoder(Body)
+_BODY = msgspec.json.Decoder(Body, strict=False)
 
 
 def is_exchange(record: dict[str, Any]) -> bool:

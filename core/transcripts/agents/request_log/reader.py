@@ -51,7 +51,7 @@ class _Request(NamedTuple):
 class RequestLogReader(ItemReader):
     agent = "raw"
     title = "API request log"
-    decoder = msgspec.json.Decoder(Exchange)
+    decoder = msgspec.json.Decoder(Exchange, strict=False)
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Reading context-mode's databases without changing a byte, whether or not its server has them open."""
+"""Reading another program's SQLite database without changing a byte, whether or not it has it open."""
 
 import os
 import sqlite3
@@ -27,7 +27,7 @@ def read(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
     """Run `work` on one consistent view of a database.
 
     The connection lasts for this call only. So any thread may call, a purged file is never read through an
-    old handle, and the server's shutdown never waits on us.
+    old handle, and the owner's shutdown never waits on us.
 
     Even a read-only connection leaves `-wal` and `-shm` files beside an idle database, and fails in a
     read-only folder. An idle one is therefore read as immutable, and read again if it did not stay idle.

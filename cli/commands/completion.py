@@ -1,0 +1,21 @@
+"""Print a completion script for your shell.
+
+For bash, add to ~/.bashrc:  eval "$(ctxtop completion bash)"
+For zsh, save it in a folder on your fpath as _ctxtop.
+"""
+
+import argparse
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=["bash", "zsh", "fish", "tcsh"])
+
+
+def run(args: argparse.Namespace) -> int:
+    import shtab
+
+    from ctxtop.cli.main import command_names
+    from ctxtop.cli.parser import whole_parser
+
+    print(shtab.complete(whole_parser(command_names()), args.shell))
+    return 0

@@ -1,0 +1,76 @@
+"""Drives the app as a person would, and reads what is on the screen."""
+
+import time
+from contextlib import asynccontextmanager
+
+from textual.geometry import Region
+
+from ctxtop.core.transcripts.records import Location
+from ctxtop.tui.app import CtxtopApp
+
+WIDE, NARROW = (160, 45), (60, 20)
+_PATIENCE_SECONDS = 20
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+        self.main = self.app.main
+        self.watched = self.main.watched
+
+    @property
+    def text(self):
+        """Everything drawn on the front screen, and its notifications."""
+        shown = [widget for widget in self.app.screen.query("*") if widget.region and not widget.children]
+        strips = (
+            strip for widget in shown for strip in widget.render_lines(Region(0, 0, *widget.region.size))
+        )
+        return "\n".join([*(strip.text for strip in strips), *self.app.told])
+
+    async def until(self, condition):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            await self.pilot.pause(0.02)
+
+    async def see(self, *texts):
+        await self.until(lambda: all(text in " ".join(self.text.split()) for text in texts))
+
+    async def miss(self, text):
+        await self.until(lambda: text not in self.text)
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+
+    async def type(self, text):
+        self.app.focused.insert_text_at_cursor(text)
+        await self.pilot.pause()
+
+    async def settle(self):
+        """Loaded, judged, and with nothing left for the viewer to read."""
+        await self.until(
+            lambda: self.watched.progress is None and (self.watched.verdict or not self.watched.calls)
+        )
+        await self.pilot.pause()
+        await self.until(
+            lambda: not self.main.viewer.pending and not any(w.is_running for w in self.app.workers)
+        )
+
+
+class RecordingApp(CtxtopApp):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.told = []
+
+    def notify(self, message, **options):
+        self.told.append(message)
+        super().notify(message, **options)
+
+
+@asynccontextmanager
+async def driving(project, path=None, size=WIDE, **options):
+    async with RecordingApp(project, path and Location(path), **options).run_test(size=size) as pilot:
+        driver = Driver(pilot)
+        await driver.settle()
+        yield driver
+        assert "Internal error" not in driver.text

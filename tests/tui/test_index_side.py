@@ -1,0 +1,120 @@
+import json
+
+import pytest
+
+from ctxtop.core.demo import shop
+from ctxtop.core.export import destinations
+from ctxtop.core.index.ingest import Text, index_texts
+from ctxtop.core.index.store import Store
+from tests.tui.driver import NARROW, WIDE, driving
+
+
+@pytest.fixture
+def access_log(project):
+    (project / "access.log").write_text("".join(shop.access_log(700)))
+    return project / "access.log"
+
+
+async def search(app, words):
+    await app.press("slash")
+    await app.type(words)
+    await app.press("enter")
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+async def test_index_probe_search_export_and_purge_by_keyboard(project, access_log, size):
+    async with driving(project, size=size) as app:
+        await app.press("i")
+        await app.type("acc")
+        await app.see("access.log")
+        await app.press("right", "enter")
+        await app.see("1 source, 69 KB")
+
+        await app.press("p", "enter")
+        await app.see("replies held the planted word")
+
+        await search(app, "HTTP checkout_failed")
+        await app.see("access.log:351", "on disk only", "checkout_failed payment_timeout")
+        await app.press("m", "e")
+        await app.see("The 1 marked item")
+        await app.type("slice.json")
+        await app.press("enter")
+        await app.see("Exported 1 item")
+        (item,) = json.loads((project / "slice.json").read_text())["items"]
+        assert item["text"].startswith(shop.FAILURE)
+        assert item["sha256"] == Store.of(project).sources()[0].sha256
+
+        await app.press("6", "down", "x")
+        await app.see("This will delete")
+        await app.press("enter", "n")
+        assert len(Store.of(project).sources()) == 1
+        await app.press("x")
+        await app.see("This will delete")
+        await app.press("y")
+        await app.see("✓ Verified")
+        await app.press("escape")
+        await app.see("Nothing is indexed")
+    assert (Store.of(project).sources(), access_log.exists()) == ([], True)
+
+
+async def test_a_dropped_result_is_found_explained_and_made_searchable(project, path):
+    async with driving(project, path) as app:
+        await search(app, "checkout_failed")
+        await app.see("Bash cat access.log left at call 4")
+        await app.press("enter")
+        await app.see("Call 2", "ERROR checkout_failed order 88421")
+        await app.press("w")
+        await app.see("Press a to do that now")
+        await app.press("a")
+        await app.see("✓ found", "left at call 4")
+    assert "88421" in Store.of(project).search("checkout_failed").hits[0].text
+
+
+async def test_a_hit_in_the_window_and_a_miss(project, path):
+    async with driving(project, path) as app:
+        await search(app, "test_refund_rounding")
+        await app.see("Bash pytest in the window")
+        await search(app, "deadlock")
+        await app.see("No match")
+        await app.press("w")
+        await app.see("✗ absent")
+        await app.press("u")
+        await app.see("0 searches")
+
+
+async def test_export_asks_before_replacing_and_can_copy(project, path, monkeypatch):
+    monkeypatch.setattr(destinations, "copy_to_clipboard", lambda export: False)
+    (project / "out.md").write_text("mine")
+    async with driving(project, path) as app:
+        for answer in "ny":
+            assert (project / "out.md").read_text() == "mine"
+            await app.press("M", "e")
+            await app.type("out.md")
+            await app.press("enter")
+            await app.see("This file exists.")
+            await app.press(answer)
+        await app.see("Exported")
+        assert "test_refund_rounding" in (project / "out.md").read_text()
+        await app.press("e", "down", "down", "down", "down", "enter")
+        await app.see("Exported 5 calls")
+        assert app.app.clipboard.startswith("call,time,model")
+
+
+async def test_another_writers_source_appears_and_its_label_stays_text(project):
+    async with driving(project) as app:
+        await app.press("6")
+        await app.see("Nothing is indexed")
+        index_texts(Store.of(project), [Text("[/red] \x1b[2J", "hello")])
+        await app.see("[/red] ␛[2J")
+
+
+async def test_failures_are_messages(project, path):
+    Store.of(project).path.parent.mkdir(parents=True)
+    Store.of(project).path.write_bytes(b"not a database" * 500)
+    async with driving(project, path) as app:
+        await search(app, "test_refund_rounding")
+        await app.see("Bash pytest in the window", "damaged")
+        await app.press("p")
+        await app.type("gone.log")
+        await app.press("enter")
+        await app.see("✗ Not probed")

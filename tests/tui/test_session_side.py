@@ -1,0 +1,178 @@
+import os
+
+import pytest
+
+from ctxtop.core.display import short_count
+from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.app import CtxtopApp
+from ctxtop.tui.screens.main import WANTS_DEMO, MainScreen
+from ctxtop.tui.widgets.timeline import Timeline
+from tests.builders import Claude, prose
+from tests.tui.driver import NARROW, WIDE, driving
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+async def test_opens_on_the_newest_call_and_steps_through_them(project, log, path, size):
+    async with driving(project, size=size) as app:
+        await app.see("Call 5", f"{short_count(log.prompts[-1])} of ~200K", "● live", "Unrecorded prefix")
+        await app.press("left")
+        await app.see("Call 4", "compacted", "f follows")
+        await app.press("b")
+        await app.see("Call 2", "+ Bash cat access.log")
+        await app.press("enter")
+        await app.see("tokens, measured", prose(3000)[:30])
+        await app.press("escape", "c", "end")
+        await app.see("Left since call 3")
+        await app.press("f")
+        await app.see("Call 5", "● live")
+
+
+async def test_follows_appended_calls_only_while_at_the_end(project, log, path):
+    async with driving(project, path) as app:
+        log.run("make", "built")
+        log.write(path)
+        await app.see("Call 6")
+        await app.press("left")
+        log.reply("Done.")
+        log.write(path)
+        await app.see("Call 5", "2 later calls")
+
+
+async def test_a_replaced_file_reloads_and_a_deleted_one_is_reported(project, path, other_session):
+    async with driving(project, path) as app:
+        os.replace(other_session(), path)
+        await app.see("Call 3")
+        path.unlink()
+        await app.see("file unreadable", "Call 3")
+
+
+async def test_skipped_records_are_counted_on_screen(project, path):
+    path.write_bytes(path.read_bytes() + b"{broken\n")
+    async with driving(project, path) as app:
+        await app.see("1 damaged record skipped")
+
+
+async def test_notices_a_new_session_and_picks_by_filter(project, path, other_session):
+    async with driving(project) as app:
+        newer = other_session()
+        await app.see("new session: n opens it")
+        await app.press("n")
+        await app.until(lambda: app.watched.session and app.watched.session.location.path == newer)
+        await app.press("s")
+        await app.see("Rename the coupons.", "Find the failed checkout.")
+        await app.type("FAILED")
+        await app.miss("shop Rename the coupons.")
+        await app.press("enter")
+        await app.see("Call 5")
+
+
+async def test_with_no_session_it_says_where_it_looked_and_waits(project, other_session):
+    async with driving(project) as app:
+        await app.see("No sessions for", "Claude Code:", "Press d for the demo")
+        other_session()
+        await app.see("Call 3")
+
+
+async def test_with_no_session_every_action_is_harmless_and_the_demo_is_offered(project):
+    async with driving(project) as app:
+        for action in ACTIONS.values():
+            if action.id not in ("quit", "open_demo"):
+                await app.press(action.keys.split(",")[0], "escape")
+                assert app.app.screen is app.main
+        await app.press("d")
+    assert app.app.return_value == WANTS_DEMO
+
+
+async def test_a_subagent_is_reached_from_its_parent(project, path):
+    helper = Claude(prefix=900)
+    helper.user("Search the docs.", isSidechain=True)
+    helper.reply("Found.", isSidechain=True)
+    helper.write(path.with_suffix("") / "subagents/agent-a1.jsonl")
+    async with driving(project, path) as app:
+        await app.see("1 sub-agent")
+        await app.press("end", "enter", "down", "enter")
+        await app.see("Call 1", "sub-agent · Claude Code")
+        await app.press("escape")
+        await app.see("Call 5")
+
+
+async def test_the_mouse_picks_calls_rows_and_tabs(project, path):
+    async with driving(project, path) as app:
+        await app.pilot.click(Timeline, offset=(12, 2))
+        await app.see("Call 2")
+        await app.pilot.click(app.main.pane.bar, offset=(13, 0))
+        await app.see("Servers")
+
+
+async def test_the_chart_of_a_long_session_keeps_its_peaks(project, home):
+    log = Claude()
+    for number in range(1500):
+        log.prompt += 90_000 * {777: 1, 778: -1}.get(number, 0)
+        log.reply("a")
+    async with driving(project, log.write(home / "long.jsonl")) as app:
+        await app.pilot.click(Timeline, offset=(7 + 36, 2))
+        await app.see("Call 778")
+        await app.press("z")
+        await app.pilot.click(Timeline, offset=(7, 2))
+        await app.see("Call 771")
+
+
+async def test_markup_and_escapes_stay_text_on_every_tab(project, home):
+    nasty = "[/bold] [red]x \x1b]0;t\x07 \x9b \u202e"
+    log = Claude(cwd=f"/a/{nasty}", model=nasty)
+    log.user(nasty)
+    (use,) = log.reply(tools=[(f"mcp__{nasty}__t", {"command": nasty})])
+    log.result(use, f"{nasty} {prose(9000)}")
+    log.reply("Done.")
+    async with driving(project, log.write(home / ".claude/projects/p/a.jsonl")) as app:
+        for keys, sign in (("b", "measured"), ("2", "Servers"), ("3", "Waste"), ("s", "Other projects")):
+            await app.press(keys)
+            await app.see(sign, "[/bold] [red]x ␛]0;t␇")
+            assert not set(app.text) & set("\x1b\x07\x9b\u202e")
+
+
+async def test_help_palette_and_theme(project, path):
+    async with driving(project, path) as app:
+        await app.press("question_mark")
+        await app.see("Jump to the biggest step")
+        await app.press("escape", "ctrl+p")
+        await app.type("dark and light")
+        await app.see("key: t")
+        await app.press("enter")
+        await app.until(lambda: not app.app.current_theme.dark)
+
+
+async def test_a_tiny_terminal_gets_a_notice(project, path):
+    async with driving(project, path, size=(30, 8)) as app:
+        await app.see("ctxtop needs")
+
+
+async def test_tools_advice_and_compare(project, path, other_session):
+    other_session()
+    async with driving(project, path) as app:
+        await app.press("2")
+        await app.see("Servers", "Bash")
+        await app.press("3")
+        await app.see("Carry on", "A compaction would lose", "Dropped")
+        await app.press("K")
+        await app.see("Indexed 1 source")
+        await app.miss("A compaction would lose")
+        await app.press("C")
+        await app.see("Rename the coupons.")
+        await app.type("coupons")
+        await app.press("enter")
+        await app.see("Close", "Cost")
+
+
+async def test_a_crash_report_holds_no_transcript_text(project, monkeypatch, capfd):
+    def crash(self):
+        secret = "private " + "words"
+        raise KeyError(secret)
+
+    monkeypatch.setattr(MainScreen, "do_follow", crash)
+    with pytest.raises(KeyError):
+        async with CtxtopApp(project).run_test() as pilot:
+            await pilot.press("f")
+    printed = "".join(capfd.readouterr())
+    assert "Internal error (KeyError)" in printed
+    assert "private words" not in printed

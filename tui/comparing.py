@@ -1,0 +1,56 @@
+"""Comparing from the app: this session against another, or two folders of runs."""
+
+from pathlib import Path
+
+from textual.widget import Widget
+
+from ctxtop.core.compare.comparison import compare
+from ctxtop.core.compare.presentation import comparison_sections
+from ctxtop.core.sections import Section
+from ctxtop.core.transcripts.records import Location
+from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
+from ctxtop.tui.screens.picker import SessionPicker
+from ctxtop.tui.tabs.base import Workspace
+
+
+def ask_for_session(owner: Widget, workspace: Workspace) -> None:
+    if not (session := workspace.watched.session):
+        return owner.notify("Open a session first.")
+
+    def chosen(baseline: Location | None) -> None:
+        if baseline:
+            _compare(owner, workspace, str(baseline), str(session.location), None)
+
+    owner.app.push_screen(
+        SessionPicker(workspace.project, "Compare this session (B) with a baseline (A)"), chosen
+    )
+
+
+def ask_for_folders(owner: Widget, workspace: Workspace) -> None:
+    labels = (
+        "A: the baseline's runs",
+        "B: the same tasks with something changed",
+        "CSV of passes and fails, if any",
+    )
+
+    def answered(answer: Answer | None) -> None:
+        if answer and all(answer.values[:2]):
+            a, b, results = map(workspace.path_of, answer.values)
+            _compare(owner, workspace, str(a), str(b), results if answer.values[2] else None)
+        elif answer:
+            owner.notify("Name both folders.")
+
+    owner.app.push_screen(Ask("Compare", [Field(label, "", workspace.project) for label in labels]), answered)
+
+
+def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path | None) -> None:
+    chart_width = 26 if owner.app.size.width > 90 else 12
+
+    def work(job: Job) -> list[Section]:
+        comparison = compare(a, b, workspace.project, results, progress=job.progress, cancelled=job.cancelled)
+        return comparison_sections(comparison, width=chart_width)
+
+    run_job(
+        owner, "compare", work, lambda found: owner.app.push_screen(Notice("B against A", found, large=True))
+    )

@@ -1,0 +1,134 @@
+"""Indexing and purging from the app: ask, do it in a worker, and say what came of it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from textual.widget import Widget
+
+from ctxtop.core.context_mode import manage
+from ctxtop.core.context_mode.program import require_program
+from ctxtop.core.context_mode.sections import purge_plan_sections, purge_receipt_sections
+from ctxtop.core.context_mode.store import ContextModeStore
+from ctxtop.core.display import byte_size, one_line, plural
+from ctxtop.core.index import purge, sections
+from ctxtop.core.index.ingest import IndexReport, index_paths
+from ctxtop.core.index.store import Store
+from ctxtop.core.recall.indexing import index_results
+from ctxtop.core.sections import Section
+from ctxtop.core.transcripts.records import Block
+from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
+from ctxtop.tui.tabs.base import StoresChanged, Workspace
+
+_INDEX_CHOICES = (
+    "A file or folder",
+    "This session's tool results",
+    "A file or folder, into context-mode",
+)
+
+
+def ask_to_index(owner: Widget, workspace: Workspace) -> None:
+    def chosen(answer: Answer | None) -> None:
+        if answer is None:
+            return
+        if answer.choice == 1:
+            return index_session(owner, workspace)
+        if not (typed := answer.values[0]):
+            return owner.notify("Name a file or folder. A dot is the whole project.")
+        workspace.last_path, path = typed, workspace.path_of(typed)
+        if answer.choice == 0:
+            store = Store.of(workspace.project)
+            _index(
+                owner, lambda job: index_paths(store, [path], progress=job.progress, cancelled=job.cancelled)
+            )
+        else:
+            _ask_to_index_in_context_mode(owner, path, workspace.project)
+
+    owner.app.push_screen(
+        Ask("Index", [Field("File or folder", "", workspace.project)], _INDEX_CHOICES), chosen
+    )
+
+
+def index_session(owner: Widget, workspace: Workspace, blocks: Sequence[Block] | None = None) -> None:
+    session, store = workspace.watched.session, Store.of(workspace.project)
+    if session is None:
+        return owner.notify("Open a session first.")
+    _index(
+        owner,
+        lambda job: index_results(store, session, blocks, progress=job.progress, cancelled=job.cancelled),
+    )
+
+
+def ask_to_purge(owner: Widget, store: Store, label: str | None) -> None:
+    def ask(plan: purge.Plan) -> None:
+        def work(job: Job) -> list[Section]:
+            return sections.receipt_sections(purge.purge(store, plan, progress=job.progress))
+
+        _confirm(
+            owner,
+            "Purge",
+            sections.plan_sections(plan),
+            f"Delete {plural(len(plan.sources), 'source')}",
+            work,
+        )
+
+    run_job(
+        owner, "plan", lambda _: purge.preview(store, [label] if label else [], everything=not label), ask
+    )
+
+
+def ask_to_purge_context_mode(owner: Widget, store: ContextModeStore, project: Path) -> None:
+    def prepare(_: Job) -> manage.PurgePlan:
+        require_program()
+        return manage.plan_purge(store, project)
+
+    def ask(plan: manage.PurgePlan) -> None:
+        def work(_: Job) -> list[Section]:
+            return purge_receipt_sections(manage.purge_project(plan))
+
+        _confirm(owner, "Purge", purge_plan_sections(plan), "Purge the whole project", work)
+
+    run_job(owner, "plan", prepare, ask)
+
+
+def _ask_to_index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
+    def work(job: Job) -> list[Section]:
+        done = manage.index_path(path, project, cancelled=job.cancelled)
+        held = (
+            f"{one_line(s.label)}: {plural(s.chunks, 'chunk')}, the largest {byte_size(s.largest_chunk)}"
+            for s in done.sources
+        )
+        return [Section(f"✓ Read back from {done.store.name}", tuple(held))]
+
+    warning = Section(one_line(str(path), 200), ("This runs context-mode, which changes its own store.",))
+    run_job(
+        owner,
+        "plan",
+        lambda _: require_program(),
+        lambda _: _confirm(owner, "Index", [warning], "Run it", work),
+    )
+
+
+def _index(owner: Widget, work: Callable[[Job], IndexReport]) -> None:
+    def done(report: IndexReport) -> None:
+        owner.post_message(StoresChanged())
+        if report.skipped or report.expired:
+            owner.app.push_screen(Notice("Index", sections.index_sections(report)))
+        else:
+            owner.notify(sections.index_summary(report), markup=False)
+
+    run_job(owner, "change", work, done, exclusive=False)
+
+
+def _confirm(
+    owner: Widget, title: str, plan: list[Section], question: str, work: Callable[[Job], list[Section]]
+) -> None:
+    def done(outcome: list[Section]) -> None:
+        owner.post_message(StoresChanged())
+        owner.app.push_screen(Notice(title, outcome))
+
+    def answered(confirmed: bool | None) -> None:
+        if confirmed:
+            run_job(owner, "change", work, done, exclusive=False)
+
+    owner.app.push_screen(Notice(title, plan, question), answered)

@@ -1,0 +1,39 @@
+"""The Advice tab: whether to compact, what that would lose, and what was wasted."""
+
+from dataclasses import replace
+
+from ctxtop.core.advice.advice import advice_sections, advise
+from ctxtop.core.advice.losses import at_risk
+from ctxtop.core.index.store import Store
+from ctxtop.core.recall.indexing import indexed_in
+from ctxtop.core.sections import Section
+from ctxtop.core.session import Session
+from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.store_changes import index_session
+from ctxtop.tui.tabs.analysis import AnalysisTab
+
+
+class AdviceTab(AnalysisTab):
+    hints = ("keep", "next_compaction", "mark", "export")
+
+    def analyse(self, session: Session, number: int | None, job: Job) -> list[Section]:
+        is_indexed = indexed_in(Store.of(self.workspace.project), session)
+        advice = advise(session, number, is_indexed=is_indexed, cancelled=job.cancelled)
+        verdict, *rest = advice_sections(advice)
+        offer = ("Press K to index the results that a compaction would lose.",) * bool(
+            advice.judgement.at_risk
+        )
+        return [replace(verdict, notes=offer), *rest]
+
+    def do_keep(self) -> None:
+        session, number = self.watched.session, self.watched.number
+        if not session or not number:
+            return self.notify("Open a session first.")
+        run_job(
+            self,
+            "keep",
+            lambda _: [item.block for item in at_risk(session, number)],
+            lambda blocks: (
+                index_session(self, self.workspace, blocks) if blocks else self.notify("Nothing is at risk.")
+            ),
+        )

@@ -1,0 +1,60 @@
+"""The Probe tab: the planted-word test."""
+
+from collections.abc import Sequence
+
+from ctxtop.core.sections import Section
+from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.screens.dialogs import Answer, Ask, Field
+from ctxtop.tui.tabs.base import Tab, Workspace
+
+_INTRODUCTION = (
+    "",
+    "Would a search find a word in the middle of your file? Press p to plant words through a copy, index "
+    "the copy in a scratch store, and see which come back.",
+    "",
+    "Your file and your index are not touched.",
+)
+_ENGINES = {"ctxtop": "ctxtop's index", "context-mode": "ctxtop and the installed context-mode, side by side"}
+
+
+class ProbeTab(Tab):
+    hints = ("run_probe", "find", "index")
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.sections: Sequence[Section] = ()
+
+    def redraw(self) -> None:
+        self.list.set_rows(self.section_rows(self.sections) or self.text_rows(*_INTRODUCTION))
+
+    def do_run_probe(self) -> None:
+        project = self.workspace.project
+        fields = [Field("File", self.workspace.last_path, project), Field("Your own words to plant, if any")]
+        self.app.push_screen(Ask("Probe", fields, list(_ENGINES.values())), self._start)
+
+    def _start(self, answer: Answer | None) -> None:
+        if not answer:
+            return
+        name, words = answer.values
+        self.workspace.last_path = name
+        path, engine = self.workspace.path_of(name), list(_ENGINES)[answer.choice]
+
+        def work(job: Job) -> list[Section]:
+            from ctxtop.core.probe.planting import probe_with
+            from ctxtop.core.probe.sections import probe_sections
+
+            return probe_sections(probe_with(engine, path, words.split(), job.progress, job.cancelled), 32)
+
+        self._present([Section("Probing…")])
+        run_job(
+            self,
+            "probe",
+            work,
+            self._present,
+            lambda problem: self._present([Section("✗ Not probed", (problem,))]),
+        )
+
+    def _present(self, sections: Sequence[Section]) -> None:
+        self.sections = sections
+        self.list.reset()
+        self.redraw()

@@ -1,0 +1,236 @@
+"""The Search tab: one box over the index, the transcript and context-mode's stores, and why a word missed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.timer import Timer
+from textual.widgets import Input
+
+from ctxtop.core.display import one_line
+from ctxtop.core.export.items import hit_item
+from ctxtop.core.index.store import Store
+from ctxtop.core.recall.search import Located, locate, merged, search_transcript
+from ctxtop.core.sections import Section
+from ctxtop.core.why.audit import AuditedSearch, audit
+from ctxtop.core.why.explain import explain
+from ctxtop.core.why.fixes import Applied, apply
+from ctxtop.core.why.model import Explanation, Question
+from ctxtop.core.why.previews import StorePreview, preview_stores
+from ctxtop.core.why.sections import audit_sections, explanation_sections
+from ctxtop.core.why.stores import project_stores
+from ctxtop.tui.documents import Document, block_document, plain
+from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.screens.dialogs import Notice
+from ctxtop.tui.tabs import search_rows
+from ctxtop.tui.tabs.base import Exportable, GoTo, StoresChanged, Tab, Workspace
+from ctxtop.tui.widgets.rows import Row
+from ctxtop.tui.widgets.sections import TableRow
+
+_TYPING_PAUSE = 0.15
+_HITS = 15
+_INTRODUCTION = (
+    "",
+    "Press / to search the index and this session's transcript at once. Each hit says whether the model "
+    "can still see it.",
+    "",
+    "i  index a file, a folder or this session's results",
+    "w  explain why a search missed",
+    "u  check the searches that the agent made",
+)
+
+
+class SearchTab(Tab):
+    hints = ("find", "why", "index", "mark", "export", "audit")
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.box = Input(placeholder="/ search", compact=True)
+        self.hits: list[Located] = []
+        self._store = Store.of(workspace.project)
+        self._previews: list[StorePreview] = []
+        self._notes: Sequence[str] = ()
+        self._findings: Sequence[Section] = ()
+        self._explained: tuple[Question, Explanation] | None = None
+        self._asked: object = None
+        self._timer: Timer | None = None
+
+    @property
+    def _words(self) -> list[str]:
+        return self.box.value.split()
+
+    def compose(self) -> ComposeResult:
+        yield from (self.box, self.list)
+
+    def sync(self) -> None:
+        """Hits are looked up again when a store changes or something leaves the window, not on every call."""
+        session = self.watched.session if self.watched.progress is None else None
+        compactions = len(session.reader.compactions) if session else 0
+        if (asked := (self.box.value, session, compactions, self.workspace.store_changes)) != self._asked:
+            self._asked = asked
+            self._search()
+
+    def redraw(self) -> None:
+        rows = self.section_rows(self._findings)
+        if self._words:
+            rows += search_rows.hit_rows(self.hits, self._words, self.workspace.marked)
+            rows += self.text_rows(*self._notes)
+            rows += search_rows.preview_rows(self._previews, self._words)
+        self.list.set_rows(rows or self.text_rows(*_INTRODUCTION))
+
+    def on_input_changed(self) -> None:
+        if self._timer:
+            self._timer.stop()
+        self._timer = self.set_timer(_TYPING_PAUSE, self.sync)
+        if self.box.has_focus:
+            self._findings, self._explained = (), None
+            self.workers.cancel_group(self, "findings")
+            self.list.reset()
+
+    def on_input_submitted(self) -> None:
+        self._asked = None
+        self.sync()
+        self.list.focus()
+
+    def key_down(self) -> None:
+        self.list.focus()
+
+    def _search(self) -> None:
+        query, session, project = self.box.value, self.watched.session, self.workspace.project
+        self.workers.cancel_group(self, "transcript")
+        self._previews = []
+        if not self._words:
+            self.workers.cancel_group(self, "index")
+            self.workers.cancel_group(self, "previews")
+            return self._present([], ())
+
+        def in_index(job: Job) -> tuple[list[Located], Sequence[str]]:
+            reply = self._store.search(query, limit=_HITS, parts=True, log=False, cancelled=job.cancelled)
+            return locate(reply.hits, session), reply.notes if self._store.path.exists() else ()
+
+        def go_on(stored: list[Located], notes: Sequence[str], *problems: str) -> None:
+            """The index answers at once. A long transcript takes a moment more."""
+            if session is None:
+                return self._present(stored, [*problems, *notes], finished=True)
+            self._present(stored, ["Searching the transcript…"])
+            run_job(
+                self,
+                "transcript",
+                lambda job: merged(
+                    stored, search_transcript(session, query, _HITS, job.cancelled), session, 2 * _HITS
+                ),
+                lambda hits: self._present(
+                    hits, [*problems, *(() if len(hits) > len(stored) else notes)], finished=True
+                ),
+                lambda problem: self._present(stored, [*problems, f"✗ {problem}"]),
+            )
+
+        def show_previews(previews: list[StorePreview]) -> None:
+            self._previews = previews
+            self.redraw()
+
+        run_job(
+            self,
+            "index",
+            in_index,
+            lambda found: go_on(*found),
+            lambda problem: go_on([], (), f"✗ {problem}"),
+        )
+        run_job(self, "previews", lambda _: preview_stores(project, query), show_previews, lambda _: None)
+
+    def _present(self, hits: list[Located], notes: Sequence[str], finished: bool = False) -> None:
+        missed = ["No match in the index or the transcript. Press enter, then w, to see why."] * (
+            finished and not hits
+        )
+        self.hits, self._notes = hits, [*missed, *notes]
+        self.redraw()
+        if self.has_focus_within:
+            self.show_current()
+
+    def document_for(self, row: Row) -> Document | None:
+        item, session = row.item, self.watched.session
+        if isinstance(item, Located):
+            if item.in_transcript and item.block and session:
+                return self._in_block(item)
+            return search_rows.stored_document(self._store, item.hit, self._words)
+        if isinstance(item, TableRow) and isinstance(item.subject, AuditedSearch):
+            return plain(f"The reply at call {item.subject.call}", item.subject.reply)
+        return item if isinstance(item, Document) else super().document_for(row)
+
+    def _in_block(self, located: Located) -> Document:
+        assert self.watched.session and located.block
+        focus = search_rows.matching_line(located.hit, self._words)
+        return replace(block_document(self.watched.session, located.block), find=self._words, focus=focus)
+
+    def exportable(self, row: Row) -> Exportable:
+        located = row.item
+        return {located.hit.address: lambda: [hit_item(located.hit)]} if isinstance(located, Located) else {}
+
+    def choose(self, row: Row) -> None:
+        item = row.item
+        if isinstance(item, Located) and item.block and item.stay and self.watched.session:
+            self.post_message(GoTo(item.stay.entered, item.block, self._in_block(item)))
+        elif isinstance(item, TableRow) and isinstance(item.subject, AuditedSearch):
+            self.box.value = " ".join(item.subject.query.split())
+            self.do_why()
+        else:
+            super().choose(row)
+
+    def do_find(self) -> None:
+        self.box.focus()
+
+    def do_why(self, question: Question | None = None) -> None:
+        if not self._words:
+            self.notify("Type the words that were searched for, press enter, then w.")
+            return self.do_find()
+        asked, session = question or Question(self.box.value, self.workspace.project), self.watched.session
+
+        def done(explanation: Explanation) -> None:
+            self._explained = asked, explanation
+            self._show_findings(explanation_sections(explanation, "Press a to do that now."))
+
+        # After a fix, what matters is what a search would return now, not what the session once got.
+        run_job(self, "findings", lambda _: explain(asked, None if question else session), done)
+
+    def do_apply_fix(self) -> None:
+        if not self._explained or not (action := self._explained[1].action):
+            return self.notify("There is no fix to apply. Press w to explain a search first.")
+        question = self._explained[0]
+
+        def done(applied: Applied) -> None:
+            self.notify(one_line(applied.message, 200), markup=False)
+            self.box.value = applied.question.query
+            self.post_message(StoresChanged())
+            self.do_why(applied.question)
+
+        def start(confirmed: bool | None = True) -> None:
+            if confirmed:
+                run_job(
+                    self,
+                    "fix",
+                    lambda job: apply(action, question, progress=job.progress, cancelled=job.cancelled),
+                    done,
+                    exclusive=False,
+                )
+
+        if action.needs_confirmation:
+            warning = Section(action.title, ("This runs context-mode, which changes its own store.",))
+            self.app.push_screen(Notice("Apply the fix", [warning], "Run it"), start)
+        else:
+            start()
+
+    def do_audit(self) -> None:
+        session, project = self.watched.session, self.workspace.project
+        if session is None:
+            return self.notify("Open a session first.")
+        run_job(
+            self,
+            "findings",
+            lambda _: audit_sections(audit(session, project_stores(project)), "Enter explains one."),
+            self._show_findings,
+        )
+
+    def _show_findings(self, sections: Sequence[Section]) -> None:
+        self._findings = sections
+        self.list.reset()
+        self.redraw()

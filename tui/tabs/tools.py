@@ -1,0 +1,14 @@
+"""The Tools tab: what each tool and MCP server costs over the session."""
+
+from ctxtop.core.advice.rent import rent_sections, tool_rent
+from ctxtop.core.sections import Section
+from ctxtop.core.session import Session
+from ctxtop.tui.jobs import Job
+from ctxtop.tui.tabs.analysis import AnalysisTab
+
+
+class ToolsTab(AnalysisTab):
+    hints = ("compare", "read", "pick_session")
+
+    def analyse(self, session: Session, number: int | None, job: Job) -> list[Section]:
+        return rent_sections(tool_rent(session, number, cancelled=job.cancelled))
