@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint screenshots lock
+.PHONY: demo test lint benchmark screenshots lock
 
 demo: $(VENV)/installed
 	$(BIN)/ctxtop demo
@@ -15,6 +15,9 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(VENV)/installed
+	$(BIN)/python benchmarks/run.py
 
 screenshots: $(VENV)/installed
 	$(BIN)/python screenshots/make.py

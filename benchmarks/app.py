@@ -27,6 +27,7 @@ Bare().run()
 """
 LEFT = b"\x1b[D"
 IDLE_SECONDS = 10
+PATIENCE_SECONDS = 60
 
 
 class Terminal:
@@ -49,9 +50,9 @@ class Terminal:
 
     def wait_for(self, pattern):
         """The time since the last `send`, or since the start."""
-        seen = b""
+        seen, deadline = b"", time.monotonic() + PATIENCE_SECONDS
         while not re.search(pattern.encode(), re.sub(rb"\x1b\[[0-9;]*m", b"", seen)):
-            if not select.select([self._screen], [], [], 120)[0]:
+            if not select.select([self._screen], [], [], max(0, deadline - time.monotonic()))[0]:
                 raise SystemExit(f"The app never showed {pattern!r}")
             seen = seen[-4000:] + os.read(self._screen, 1 << 20)
         return Cost(time.perf_counter() - self._since)
@@ -134,5 +135,4 @@ def _interactions(terminal, session, last):
     terminal.rest(0.5)
     terminal.send(b"\x1b[200~checkout_failed\x1b[201~")
     yield "Search", terminal.wait_for("on disk only")
-    terminal.wait_for("left at call|in the window")
     terminal.send(b"\r")

@@ -1,6 +1,7 @@
 """Starting the app."""
 
 import argparse
+import gc
 import os
 import sys
 from pathlib import Path
@@ -23,8 +24,11 @@ def launch(project: Path, location: "Location | None", theme: str) -> int | None
     """The exit code, or None if the person asked for the demo."""
     if not sys.stdout.isatty():
         raise CtxtopError("The app needs a terminal. `ctxtop report` prints the same figures.")
+    gc.disable()  # Imports are most of the wait for the first frame, and make no garbage to collect.
     from ctxtop.tui.app import CtxtopApp
 
+    gc.freeze()
+    gc.enable()
     app = CtxtopApp(project, location, light=theme == "light")
     wants_demo = app.run()
     return None if wants_demo else app.return_code or 0

@@ -10,7 +10,11 @@ def parse(words: list[str], names: list[str], default: str) -> argparse.Namespac
     if words[:1] in (["-h"], ["--help"], ["--version"]):
         return whole_parser(names).parse_args(words)
     name, rest = (words[0], words[1:]) if words and words[0] in names else (default, words)
-    return _configure(argparse.ArgumentParser(prog=f"ctxtop {name}"), name).parse_args(rest)
+    return command_parser(name).parse_args(rest)
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    return _configure(argparse.ArgumentParser(prog=f"ctxtop {name}"), name)
 
 
 def whole_parser(names: list[str]) -> argparse.ArgumentParser:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from textual.message import Message
 from textual.widget import Widget
@@ -11,7 +11,9 @@ from textual.worker import get_current_worker
 
 from ctxtop.core.display import one_line, visible
 from ctxtop.core.errors import Cancelled, CtxtopError, describe_bug
-from ctxtop.core.index.engine import Progress
+
+if TYPE_CHECKING:
+    from ctxtop.core.index.engine import Progress
 
 Result = TypeVar("Result")
 
@@ -37,7 +39,7 @@ class Job:
     def cancelled(self) -> bool:
         return self._worker.is_cancelled
 
-    def progress(self, progress: Progress) -> None:
+    def progress(self, progress: "Progress") -> None:
         if time.monotonic() - self.reported_at > _PROGRESS_SECONDS:
             self.reported_at = time.monotonic()
             share = f" {progress.done / progress.total:.0%}" if progress.total else "…"

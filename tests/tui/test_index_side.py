@@ -113,7 +113,7 @@ async def test_failures_are_messages(project, path):
     Store.of(project).path.write_bytes(b"not a database" * 500)
     async with driving(project, path) as app:
         await search(app, "test_refund_rounding")
-        await app.see("Bash pytest in the window", "damaged")
+        await app.see("Bash pytest in the window", "is corrupt")
         await app.press("p")
         await app.type("gone.log")
         await app.press("enter")

@@ -153,7 +153,7 @@ async def test_tools_advice_and_compare(project, path, other_session):
         await app.press("2")
         await app.see("Servers", "Bash")
         await app.press("3")
-        await app.see("Carry on", "A compaction would lose", "Dropped")
+        await app.see("Carry on", "A compaction would lose", "No longer mentioned")
         await app.press("K")
         await app.see("Indexed 1 source")
         await app.miss("A compaction would lose")

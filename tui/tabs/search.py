@@ -46,6 +46,7 @@ class SearchTab(Tab):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.box = Input(placeholder="/ search", compact=True)
+        self.box.cursor_blink = False
         self.hits: list[Located] = []
         self._store = Store.of(workspace.project)
         self._previews: list[StorePreview] = []

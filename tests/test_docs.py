@@ -1,0 +1,44 @@
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from ctxtop.cli.main import DEFAULT_COMMAND, command_names
+from ctxtop.cli.parser import parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_generated_reference_is_current():
+    for path, text in runpy.run_path(str(ROOT / "scripts/write_reference.py"))["pages"]():
+        assert path.read_text() == text, "Run scripts/write_reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_example_is_a_valid_command_line():
+    examples = [
+        line
+        for page in PAGES
+        for line in re.findall(
+            r"^ctxtop .*",
+            "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)),
+            re.MULTILINE,
+        )
+    ]
+    assert len(examples) > 20
+    for line in examples:
+        words = shlex.split(re.split(r" [|>] ", line)[0], comments=True)[1:]
+        assert callable(parse(words, command_names(), DEFAULT_COMMAND).run), line
+
+
+def test_completion_knows_every_command(ctxtop):
+    script = ctxtop("completion", "bash").out
+    assert [name for name in command_names() if name not in script] == []
