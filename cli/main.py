@@ -38,6 +38,8 @@ def main(argv: list[str] | None = None) -> int:
         return _fail(str(error), 2)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except MemoryError:
+        return _fail("There is not enough memory for this input.", 2)
     except Exception as error:
         return _fail(describe_bug(error), 70)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ctxtop.core.tokens.families import Family
-from ctxtop.core.transcripts.records import Block, Category
+from ctxtop.core.transcripts.records import THINKING, TOOL_CALLS, TOOL_RESULTS, Block
 
 _COUNTED_ERROR = 0.02
 _IMAGE_ERROR = 0.5
@@ -30,7 +30,8 @@ class Claim(Struct, eq=False, gc=False):
     @property
     def give(self) -> int:
         """How far it may shrink. However doubtful its count, a block is still there."""
-        return min(self.slack, self.tokens * 7 // 8)
+        most = self.tokens * 7 // 8
+        return self.slack if self.slack < most else most
 
 
 def claim_for(block: Block, family: Family, factor: float) -> Claim:
@@ -45,15 +46,17 @@ def claim_for(block: Block, family: Family, factor: float) -> Claim:
     else:
         tokens = family.estimate(block.shape) * factor
         slack = tokens * family.error + block.shape[3] * _ERROR_PER_EXTRA_BYTE
-    if block.category is Category.TOOL_RESULTS:
+    if block.category is TOOL_RESULTS:
         tokens += family.result_framing
-    elif block.category is Category.TOOL_CALLS:
+    elif block.category is TOOL_CALLS:
         tokens += family.call_framing
     return Claim(block, int(tokens) + 1, int(slack) + _FRAMING_DOUBT, block.opaque)
 
 
 def share_out(amount: int, weights: Sequence[int]) -> list[int]:
     """Whole shares in proportion to the weights that add up exactly."""
+    if len(weights) == 1:
+        return [amount]
     total = sum(weights)
     if not total:
         weights, total = [1] * len(weights), len(weights)
@@ -80,14 +83,9 @@ def absorb(claims: Sequence[Claim], gap: int) -> int:
     return gap - sign * amount
 
 
-def give_to_opaque(claims: Sequence[Claim], gap: int) -> bool:
-    """Blocks whose text is not on record take the whole of a surplus, if there are any."""
-    opaque = [claim for claim in claims if claim.opaque]
-    if gap <= 0 or not opaque:
-        return False
-    for claim, share in zip(opaque, share_out(gap, [claim.tokens for claim in opaque]), strict=True):
+def enlarge(claims: Sequence[Claim], amount: int) -> None:
+    for claim, share in zip(claims, share_out(amount, [claim.tokens for claim in claims]), strict=True):
         claim.tokens += share
-    return True
 
 
 def fit_reply(claims: Sequence[Claim], output_tokens: int) -> None:
@@ -97,15 +95,17 @@ def fit_reply(claims: Sequence[Claim], output_tokens: int) -> None:
     # Old transcripts recorded the output of a stream's first event only.
     if not claims or -gap > counted // 2 + _FRAMING_DOUBT or output_tokens * 8 < counted:
         return
-    thinking = [claim for claim in claims if claim.block.category is Category.THINKING]
-    if not give_to_opaque(thinking, gap):
+    thinking = [claim for claim in claims if claim.block.category is THINKING]
+    if thinking and gap > 0:
+        enlarge(thinking, gap)
+    else:
         if gap > counted // 2 + 3 * _FRAMING_DOUBT * len(claims):
             return  # The output held thinking that was not stored, and may not be sent back.
         shares = share_out(output_tokens, [claim.tokens for claim in claims])
         for claim, tokens in zip(claims, shares, strict=True):
             claim.tokens = tokens
     for claim in claims:
-        hidden = claim.block.category is Category.THINKING
+        hidden = claim.block.category is THINKING
         claim.slack = 4 + claim.tokens // (10 if hidden else 50)
         claim.opaque = claim.opaque and not hidden
         claim.settled = True

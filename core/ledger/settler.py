@@ -12,13 +12,13 @@ from ctxtop.core.ledger.fitting import (
     Claim,
     absorb,
     claim_for,
+    enlarge,
     fit_reply,
-    give_to_opaque,
     mark_measured,
     share_out,
 )
 from ctxtop.core.tokens.families import UNKNOWN, Family, family_of, forgets_thinking
-from ctxtop.core.transcripts.records import Block, Call, Category, Prefix, Step
+from ctxtop.core.transcripts.records import THINKING, TOOL_RESULTS, USER, Block, Call, Category, Prefix, Step
 
 # With history missing, a first call's remainder above this is more than a prefix.
 _LARGEST_PREFIX = 60_000
@@ -112,9 +112,12 @@ class Settler:
             entering = [block for block in dict.fromkeys(after) if block not in before] + entering
         elif changes.restarted:  # Whatever was taken to have left the prefix is surely back.
             entering = [*new.blocks, *(() if new.complete else (self._unrecorded,)), *entering]
+        window, totals, left = self.window, self._totals, self._entry.left
         for block in leaving:
-            self._resize(block, 0)
-        window = self.window
+            if tokens := window.pop(block, 0):
+                totals[block.category] -= tokens
+                self._total -= tokens
+                self._last_sizes[block] = left[block] = tokens
         return [block for block in dict.fromkeys(entering) if block not in window]
 
     def _recall_sizes(self, claims: list[Claim]) -> None:
@@ -143,12 +146,16 @@ class Settler:
 
     def _forget_thinking(self, claims: list[Claim], gap: int) -> int:
         """Drop all thinking if the prompt's size says that it left. Returns the tokens that freed."""
-        thinking = Category.THINKING
-        held = self._totals[thinking] + sum([c.tokens for c in claims if c.block.category is thinking])
+        held, slack, new_turn = self._totals[THINKING], 0, False
+        for claim in claims:
+            slack += claim.slack
+            if claim.block.category is THINKING:
+                held += claim.tokens
+            elif claim.block.category is USER:
+                new_turn = True
         if not held:
             return 0
-        slack = sum([claim.slack for claim in claims])
-        if not any(claim.block.category is Category.USER for claim in claims):
+        if not new_turn:
             left = gap < -slack and abs(gap + held) < slack + held // 10
         elif forgets_thinking(self._entry.call.model):
             left = abs(gap) > slack or held < 2 * slack
@@ -157,7 +164,7 @@ class Settler:
         if not left:
             return 0
         for claim in claims:
-            if claim.block.category is thinking:
+            if claim.block.category is THINKING:
                 claim.tokens, claim.slack, claim.opaque, claim.settled = 0, 0, False, True
         for block in self._thinking:
             self._resize(block, 0)
@@ -165,27 +172,31 @@ class Settler:
         return held
 
     def _place_surplus(self, claims: list[Claim], gap: int) -> None:
-        call = self._entry.call
-        unsized = [claim for claim in claims if claim.opaque and claim.block is self._unrecorded]
-        if unsized and call.after_gap and gap > _LARGEST_PREFIX:
+        opaque = [claim for claim in claims if claim.opaque]
+        prefix = opaque and [claim for claim in opaque if claim.block is self._unrecorded]
+        if prefix and self._entry.call.after_gap and gap > _LARGEST_PREFIX:
             self._explain_nothing(claims, gap, "Prefix and history that the file does not hold")
-        elif not give_to_opaque(unsized or claims, gap) and (rest := self._fit(claims, gap)):
+        elif opaque:  # Their text is not on record, so they take the whole surplus.
+            enlarge(prefix or opaque, gap)
+        elif rest := self._fit(claims, gap):
             self._explain_nothing(claims, rest, "Arrived with no record")
 
     def _fit(self, claims: list[Claim], gap: int) -> int:
         """Move claims within their slack. If that closes the gap, the step has measured them."""
-        arrivals = [claim for claim in claims if claim.block.category is Category.TOOL_RESULTS]
-        before = sum([claim.tokens for claim in arrivals])
-        if self._family is UNKNOWN and before > _CALIBRATING_TOKENS and -before / 2 < gap < before:
-            self._calibration[0] += before + gap
-            self._calibration[1] += round(before / self.factor)
-            self.factor = self._calibration[0] / self._calibration[1]
+        if self._family is UNKNOWN:
+            self._calibrate(sum([c.tokens for c in claims if c.block.category is TOOL_RESULTS]), gap)
         if abs(gap) > 2 * sum([claim.slack for claim in claims]):
             return gap  # Something else came or went, so the growth says nothing of these counts.
         rest = absorb(claims, gap)
         if not rest:
             mark_measured([claim for claim in claims if not claim.settled])
         return rest
+
+    def _calibrate(self, counted: int, gap: int) -> None:
+        if counted > _CALIBRATING_TOKENS and -counted / 2 < gap < counted:
+            self._calibration[0] += counted + gap
+            self._calibration[1] += round(counted / self.factor)
+            self.factor = self._calibration[0] / self._calibration[1]
 
     def _explain_nothing(self, claims: list[Claim], tokens: int, what: str) -> None:
         block = Block(Category.UNEXPLAINED, f"{what}, by call {self._entry.number}")
@@ -208,7 +219,7 @@ class Settler:
             return
         # A result may be stored whole but sent cut short.
         largest = max(claims, key=lambda claim: claim.tokens, default=None)
-        if largest and largest.tokens > missing and largest.block.category is not Category.USER:
+        if largest and largest.tokens > missing and largest.block.category is not USER:
             largest.tokens -= missing
             return
         for category in _EVICTION_ORDER:
@@ -260,5 +271,5 @@ class Settler:
             self._total += tokens
             if claim.measured and entry.call.usage.reported:
                 self.measured.add(block)
-            if block.category is Category.THINKING:
+            if block.category is THINKING:
                 self._thinking.append(block)

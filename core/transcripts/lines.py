@@ -15,6 +15,8 @@ from ctxtop.core.transcripts.records import Address
 
 MAX_LINE_BYTES = 128 << 20
 MAX_FALSE_STARTS = 200
+# Saving a bad line builds every value in it, which can take 25 times its size in memory.
+MAX_SALVAGED_BYTES = 16 << 20
 _BUFFER_BYTES = 1 << 20
 _MARK_BYTES = 256
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
@@ -118,6 +120,8 @@ def _is_whole(line: bytes) -> bool:
 
 def salvage(line: bytes) -> tuple[list[bytes], bool]:
     """The whole records in a line that did not parse, as clean JSON, and whether anything was lost."""
+    if len(line) > MAX_SALVAGED_BYTES:
+        return [], True
     text = line.decode(errors="replace").strip(_BETWEEN_RECORDS)
     decode = json.JSONDecoder(strict=False).raw_decode
     records: list[bytes] = []

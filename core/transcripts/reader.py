@@ -53,19 +53,19 @@ class Reader(ABC):
         """
 
     @classmethod
-    @abstractmethod
     def folders(cls) -> list[Path]:
-        """Where the agent keeps its sessions."""
+        """Where the agent keeps its sessions. Exports and logs have no such place."""
+        return []
 
     @classmethod
-    @abstractmethod
     def locations(cls) -> Iterator[Location]:
         """Every session on this machine, found without opening its file."""
+        return iter(())
 
     @classmethod
-    @abstractmethod
     def glance(cls, location: Location) -> Listing:
         """Describe a session without reading all of it."""
+        return Listing(location.path.stem, cls.agent, location, location.path.stat().st_mtime)
 
     @classmethod
     def is_filed_under(cls, location: Location, project: Path) -> bool:
@@ -137,7 +137,7 @@ class Reader(ABC):
         return []
 
     def text(self, block: Block) -> str:
-        if block.address is None:
+        if block.address is None or not block.size:
             return ""
         try:
             value = self.load(block.address)

@@ -34,6 +34,11 @@ class Category(StrEnum):
         return self.replace("_", " ").capitalize()
 
 
+# For code that runs once a block: on Python 3.11, looking a member up on its class is slow.
+USER, ASSISTANT, THINKING = Category.USER, Category.ASSISTANT, Category.THINKING
+TOOL_CALLS, TOOL_RESULTS = Category.TOOL_CALLS, Category.TOOL_RESULTS
+
+
 class Location(Struct, frozen=True):
     """A session on disk. `thread` picks one out of a file that holds several."""
 

@@ -75,6 +75,12 @@ def test_overlong_line_is_skipped(tmp_path, log, monkeypatch):
     assert (prompts(session), session.caveats()) == (log.prompts, ["1 damaged record skipped"])
 
 
+def test_a_huge_bad_line_is_not_worth_mending(monkeypatch):
+    monkeypatch.setattr(lines, "MAX_SALVAGED_BYTES", 10)
+    assert lines.salvage(b"{}{}") == ([b"{}", b"{}"], False)
+    assert lines.salvage(b"{}" * 6) == ([], True)
+
+
 @pytest.mark.parametrize("how", ["truncated", "rewritten", "renamed over"])
 def test_a_changed_file_reloads(tmp_path, log, how):
     session = load(tmp_path, log.bytes())

@@ -227,6 +227,14 @@ def test_forked_subagent_inherits_its_parents_window(tmp_path):
     assert labels(session, 1, Category.TOOL_RESULTS) == ["Bash cat access.log", "Bash git status"]
 
 
+@pytest.mark.parametrize("parent", ["gone", "x" * 5000, "a\0b"], ids=["gone", "long", "nul"])
+def test_a_fork_whose_parent_cannot_be_found_still_loads(tmp_path, parent):
+    log = short_session(Claude())
+    log.records.insert(0, {"type": "fork-context-ref", "parentSessionId": parent, "parentLastUuid": "u"})
+    session = log.load(tmp_path)
+    assert (prompts(session), session.caveats()) == (log.prompts, ["history missing in 1 place"])
+
+
 def test_missing_parent_falls_back_to_file_order(tmp_path):
     log = short_session(Claude())
     log.records[3]["parentUuid"] = "gone"

@@ -250,16 +250,16 @@ class PiReader(JsonlReader[_Entry]):
         for index, part in enumerate(content):
             match part.get("type"):
                 case "thinking":
-                    blocks.append(self._thinking(part["thinking"], (*at, index, "thinking")))
+                    blocks.append(self._thinking(part.get("thinking"), (*at, index, "thinking")))
                 case "image":
                     blocks.append(self._image(part.get("data"), tool))
                 case "toolCall":
                     use = self._tool_uses[part["id"]] = describe_tool_use(
-                        part["name"], part["arguments"], part["id"], self.cwd
+                        part["name"], part.get("arguments"), part["id"], self.cwd
                     )
                     blocks.append(
                         self._block(
-                            Category.TOOL_CALLS, part["arguments"], (*at, index, "arguments"), "", use
+                            Category.TOOL_CALLS, part.get("arguments"), (*at, index, "arguments"), "", use
                         )
                     )
                 case _:

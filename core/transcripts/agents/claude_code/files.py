@@ -94,4 +94,11 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
 
 def parent_session(subagent: Path, session_id: str) -> Path | None:
     candidates = (folder / f"{Path(session_id).name}.jsonl" for folder in subagent.parents[:5])
-    return next((path for path in candidates if path != subagent and path.is_file()), None)
+    return next(
+        (
+            path
+            for path in candidates
+            if path != subagent and os.path.isfile(path) and os.access(path, os.R_OK)
+        ),
+        None,
+    )

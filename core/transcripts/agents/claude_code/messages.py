@@ -6,7 +6,17 @@ from ctxtop.core.transcripts.agents.claude_code import attachments
 from ctxtop.core.transcripts.agents.claude_code.schema import Part, Record
 from ctxtop.core.transcripts.content import describe_tool_use, server_of, tag_name
 from ctxtop.core.transcripts.jsonl import JsonlReader
-from ctxtop.core.transcripts.records import UNKNOWN_TOOL, Block, Category, Location, Pointer, ToolUse
+from ctxtop.core.transcripts.records import (
+    ASSISTANT,
+    TOOL_CALLS,
+    TOOL_RESULTS,
+    UNKNOWN_TOOL,
+    Block,
+    Category,
+    Location,
+    Pointer,
+    ToolUse,
+)
 
 _CONTENT = ("message", "content")
 _INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
@@ -20,22 +30,20 @@ class MessageReader(JsonlReader[Record]):
 
     def _reply_blocks(self, content: str | list[Part]) -> list[Block]:
         if isinstance(content, str):
-            return [self._block(Category.ASSISTANT, content, _CONTENT)]
+            return [self._block(ASSISTANT, content, _CONTENT)]
         blocks = []
         for index, part in enumerate(content):
             kind = part.type
             if kind.endswith("tool_use"):
                 tool = self._tool_uses[part.id] = describe_tool_use(part.name, part.input, part.id, self.cwd)
-                blocks.append(
-                    self._block(Category.TOOL_CALLS, part.input, (*_CONTENT, index, "input"), "", tool)
-                )
+                blocks.append(self._block(TOOL_CALLS, part.input, (*_CONTENT, index, "input"), "", tool))
             elif kind == "text":
-                blocks.append(self._block(Category.ASSISTANT, part.text, (*_CONTENT, index, "text")))
+                blocks.append(self._block(ASSISTANT, part.text, (*_CONTENT, index, "text")))
             elif kind.endswith("thinking"):
                 blocks.append(self._thinking(part.thinking, (*_CONTENT, index, "thinking")))
             elif kind.endswith("tool_result"):  # A tool that the provider ran; its result is encrypted.
                 tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
-                blocks.append(Block(Category.TOOL_RESULTS, "", tool=tool, opaque=True))
+                blocks.append(Block(TOOL_RESULTS, "", tool=tool, opaque=True))
         return blocks
 
     def _user_text(self, record: Record, text: str, pointer: Pointer) -> Block:
@@ -57,7 +65,7 @@ class MessageReader(JsonlReader[Record]):
         tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
         at = (*_CONTENT, index, "content")
         if not isinstance(part.content, list):
-            blocks = [self._block(Category.TOOL_RESULTS, part.content, at, "", tool)]
+            blocks = [self._block(TOOL_RESULTS, part.content, at, "", tool)]
         else:
             blocks = [
                 self._result_piece(piece, (*at, place), tool) for place, piece in enumerate(part.content)
@@ -79,8 +87,8 @@ class MessageReader(JsonlReader[Record]):
                 self._unread_definitions[name] = block
                 return block
             case "document":
-                return Block(Category.TOOL_RESULTS, "document", tool=tool, opaque=True)
-        return self._block(Category.TOOL_RESULTS, piece, at, "", tool)
+                return Block(TOOL_RESULTS, "document", tool=tool, opaque=True)
+        return self._block(TOOL_RESULTS, piece, at, "", tool)
 
     def _attachment_blocks(self, record: Record, attachment: dict[str, Any]) -> list[Block]:
         kind = attachment.get("type")

@@ -63,6 +63,7 @@ class ClaudeCodeReader(MessageReader):
         self._inheriting = ""
         """While a parent's file is being read: the last record to take from it."""
         self._is_subagent_file: bool | None = None
+        self._in_main_thread = False
         self._thread_of: dict[str, str] = {}
         self._inline_subagents: list[SubAgent] = []
         self._step_of: dict[str, Step] = {}
@@ -95,8 +96,10 @@ class ClaudeCodeReader(MessageReader):
             return
         if not uuid:
             return self._take_unchained(record)
-        if uuid in self._step_of or not self._is_our_thread(record, uuid):
+        if uuid in self._step_of:
             return  # Forks sometimes write their copied records twice.
+        if (record.is_sidechain or not self._in_main_thread) and not self._is_our_thread(record, uuid):
+            return
         step = self._step_of.get(record.parent_uuid or "") or self._orphan_step(record)
         blocks: list[Block] = []
         if kind == "progress":
@@ -140,6 +143,7 @@ class ClaudeCodeReader(MessageReader):
         if self._is_subagent_file is None and not self._inheriting:
             self._is_subagent_file = bool(record.is_sidechain)
             self._session_id, self.cwd = record.session_id or "", record.cwd or ""
+            self._in_main_thread = not self.location.thread
         if not record.is_sidechain or self._is_subagent_file:
             return not self.location.thread
         thread = self._thread_of[uuid] = self._thread_of.get(record.parent_uuid or "", uuid)
@@ -174,7 +178,8 @@ class ClaudeCodeReader(MessageReader):
         blocks = self._reply_blocks(message.content or [])
         if call and billed:
             self.amendments += step.seen
-            call.usage.output = max(call.usage.output, billed.output_tokens or 0)
+            if billed.output_tokens and billed.output_tokens > call.usage.output:
+                call.usage.output = billed.output_tokens
             call.reply += blocks
         step = _extend(parent if step.seen else step, blocks)
         for block in blocks:

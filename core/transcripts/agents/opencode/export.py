@@ -1,7 +1,5 @@
 """What `opencode export` prints: one session as one document."""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,7 +8,7 @@ from ctxtop.core.transcripts.agents.opencode.messages import MessageReader
 from ctxtop.core.transcripts.agents.opencode.schema import Message
 from ctxtop.core.transcripts.document import DocumentFollower
 from ctxtop.core.transcripts.jsonl import JsonlReader
-from ctxtop.core.transcripts.records import Listing, Location
+from ctxtop.core.transcripts.records import Location
 
 
 class ExportReader(MessageReader, JsonlReader[Message]):
@@ -22,18 +20,6 @@ class ExportReader(MessageReader, JsonlReader[Message]):
         if "info" not in record or messages is None:
             return False
         return not messages or any("parts" in message for message in messages)
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        return []
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        return iter(())
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        return Listing(location.path.stem, cls.agent, location, location.path.stat().st_mtime)
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)

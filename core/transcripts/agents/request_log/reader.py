@@ -1,6 +1,5 @@
 """Logs of raw requests to Anthropic and OpenAI, which hold every byte that the model was sent."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +25,6 @@ from ctxtop.core.transcripts.records import (
     Call,
     Category,
     Compaction,
-    Listing,
     Location,
     Pointer,
     Prefix,
@@ -56,18 +54,6 @@ class RequestLogReader(ItemReader):
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
         return is_exchange(record)
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        return []
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        return iter(())
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        return Listing(location.path.stem, cls.agent, location, location.path.stat().st_mtime)
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)

@@ -1,0 +1,42 @@
+"""Coverage-guided fuzzing of the readers and the ledger. Needs atheris.
+
+python scripts/fuzz_readers.py FOLDER_OF_SMALL_TRANSCRIPTS -max_total_time=300 -timeout=5
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["ctxtop"]):
+    from ctxtop.core.errors import CtxtopError
+    from ctxtop.core.ledger.report import session_report
+    from ctxtop.core.session import load_session
+    from ctxtop.core.transcripts import registry
+    from ctxtop.core.transcripts.agents.request_log import reader  # noqa: F401 (so that it is instrumented)
+    from ctxtop.core.transcripts.records import Location
+
+    list(registry.READERS)
+
+
+def read(data):
+    path.write_bytes(data)
+    try:
+        session = load_session(Location(path))
+    except CtxtopError:
+        return
+    session_report(session)
+    type(session.reader).glance(session.location)
+    for entry in session.ledger.entries:
+        assert sum(session.ledger.window(entry.number).values()) == entry.prompt_tokens
+        assert sum(entry.composition.values()) == entry.prompt_tokens
+        assert min(entry.composition.values()) >= 0
+    for block in session.presence():
+        (block.label + session.reader.text(block)).encode()  # Raises on a lone surrogate.
+
+
+with tempfile.TemporaryDirectory() as folder:
+    path = Path(folder) / "session.jsonl"
+    atheris.Setup(sys.argv, read)
+    atheris.Fuzz()
