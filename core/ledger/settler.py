@@ -68,7 +68,8 @@ class Settler:
             Category.UNRECORDED_PREFIX, "System prompt and tools that the agent does not record"
         )
         self._thinking: list[Block] = []
-        self._unexplained: list[Block] = []
+        self._textless: list[Block] = []
+        """Unexplained blocks, and results that only the provider holds. Oldest first."""
         self._unexplained_at: dict[Step, list[Block]] = {}
         self._last_sizes: dict[Block, int] = {}
         self._calibration = [0, 0]
@@ -201,17 +202,17 @@ class Settler:
     def _explain_nothing(self, claims: list[Claim], tokens: int, what: str) -> None:
         block = Block(Category.UNEXPLAINED, f"{what}, by call {self._entry.number}")
         claims.append(Claim(block, tokens, 0))
-        self._unexplained.append(block)
+        self._textless.append(block)
         self._unexplained_at.setdefault(self._entry.call.saw, []).append(block)
 
     def _place_shortfall(self, claims: list[Claim], gap: int, restarted: bool) -> None:
         window = self.window
         if -gap > sum([claim.give for claim in claims]):
             # What arrived with no record is the likeliest thing to have left with none.
-            while gap and self._unexplained:
-                gap += self._evict([block for block in self._unexplained[-1:] if block in window], -gap)
+            while gap and self._textless:
+                gap += self._evict([block for block in self._textless[-1:] if block in window], -gap)
                 if gap:
-                    self._unexplained.pop()
+                    self._textless.pop()
             if restarted and self._unrecorded in window:
                 gap += self._evict([self._unrecorded], min(-gap, window[self._unrecorded] // 2))
         missing = self._entry.shortfall = -self._fit(claims, gap)
@@ -273,3 +274,5 @@ class Settler:
                 self.measured.add(block)
             if block.category is THINKING:
                 self._thinking.append(block)
+            elif block.opaque and block.category is TOOL_RESULTS:
+                self._textless.append(block)

@@ -71,9 +71,11 @@ def test_recorded_tools_and_instructions_count_once(tmp_path):
     assert last(session)[Category.UNRECORDED_PREFIX] == last(session)[Category.UNEXPLAINED] == 0
 
 
-def test_local_compaction(tmp_path):
+@pytest.mark.parametrize("reply", ["We looked at the log.", ""])
+def test_local_compaction(tmp_path, reply):
     log = short_session(Codex())
-    log.reply("We looked at the log.")
+    log.prompt -= 5000
+    log.reply(reply)
     summary = "Another model wrote: We looked at the log."
     history = [log.message("user", "Find the failed checkout."), log.message("user", summary)]
     log.add("compacted", message=summary, replacement_history=history)
@@ -83,7 +85,9 @@ def test_local_compaction(tmp_path):
     assert [entry.call.purpose for entry in session.ledger.entries] == ["work"] * 3 + ["summary", "work"]
     (compaction,) = session.reader.compactions
     assert (compaction.before_call, session.reader.text(compaction.summary)) == (5, summary)
-    assert list(session.ledger.entries[4].entered) == [compaction.summary]
+    summarising, after = session.ledger.entries[3:]
+    assert (summarising.composition[Category.UNRECORDED_PREFIX], summarising.shortfall) == (0, 0)
+    assert [block.category for block in after.entered] == [Category.UNRECORDED_PREFIX, Category.SUMMARY]
 
 
 @pytest.mark.parametrize("items", [[{"type": "compaction", "encrypted_content": "Zm9v"}], []])
@@ -124,6 +128,11 @@ def test_web_search_results_belong_to_the_call_that_searched(tmp_path):
     entry = log.load(tmp_path).ledger.entries[-1]
     assert entry.biggest_arrival.label == "web_search timeouts (kept by the provider)"
     assert entry.composition[Category.UNEXPLAINED] == 0
+    log.prompt -= 3000
+    log.user("Thanks.")
+    log.reply("Welcome.")
+    after = log.load(tmp_path).ledger.entries[-1]
+    assert [block.tool.name for block in (*after.left, *after.resized)] == ["web_search"]
 
 
 def test_old_fork_replays_calls_that_are_not_its_own(tmp_path):

@@ -27,6 +27,7 @@ from ctxtop.core.transcripts.settings import settings_in
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 _UNSENT_TYPES = ("world_state",)
+_SUMMARY_PREAMBLE_BYTES = 600
 # A fork copies its parent's records in one burst.
 _COPYING_PAUSE = timedelta(seconds=1)
 
@@ -181,11 +182,8 @@ class CodexReader(items.ItemReader):
         usage = Usage(billed.input_tokens or 0, billed.output_tokens or 0, read, written)
         saw, reply = self._response or (self.tip, [])
         call = self._call(usage, record.timestamp or "", saw, reply, self._inheriting)
-        if self._summarising:  # It is asked with no tools.
-            call.purpose = "summary"
-            call.prefix = Prefix(
-                tuple(block for block in self.prefix.blocks if not block.tool), complete=True
-            )
+        if self._summarising:
+            self._mark_summarising(call)
         self._unanswered = None if self._response else call
         self._response, self._summarising = None, False
 
@@ -234,14 +232,27 @@ class CodexReader(items.ItemReader):
             blocks.append(self._summary(summary, ("payload", "message")))
 
         last = self.calls[-1] if self.calls else None
-        named = payload.compaction_response_id and payload.compaction_response_id == self._last_response_id
-        if last and (
-            named or any(b.category is Category.ASSISTANT and b.name in summary for b in last.reply)
-        ):
-            last.purpose = "summary"
+        if last and last.purpose == "work" and self._wrote_summary(last, payload, summary):
+            self._mark_summarising(last)
+            self.amendments += 1
         compaction = self._compacted(self._inheriting, None, last.usage.prompt if last else 0)
         compaction.summary = next(block for block in reversed(blocks) if block.category is Category.SUMMARY)
         self.tip, self._response, self._unanswered = Step(None, blocks), None, None
+
+    def _wrote_summary(self, call: Call, compaction: Payload, summary: str) -> bool:
+        """Recent versions name the call. Older ones log its usage with no reply, or with the summary."""
+        if compaction.compaction_response_id:
+            return compaction.compaction_response_id == self._last_response_id
+        if not call.reply:
+            return call is self._unanswered
+        reply = call.reply[-1]
+        nearly_all = len(summary.encode()) - reply.size < _SUMMARY_PREAMBLE_BYTES
+        return reply.category is Category.ASSISTANT and nearly_all and reply.name in summary
+
+    def _mark_summarising(self, call: Call) -> None:
+        """It is asked with no tools."""
+        call.purpose = "summary"
+        call.prefix = Prefix(tuple(block for block in call.prefix.blocks if not block.tool), complete=True)
 
     def _replacement(self, history: list[Payload], summary: str, before: list[Block]) -> list[Block]:
         """Kept messages are written out again. They stay the blocks they were, so that they show as kept."""
