@@ -90,7 +90,7 @@ def _items(args: argparse.Namespace) -> Iterator["Item"]:
     store = Store.of(find_project(args.project))
     yield from (items.address_item(store, address) for address in args.address)
     if args.search:
-        yield from map(items.hit_item, store.search(args.search, limit=args.limit).hits)
+        yield from (items.hit_item(hit, store) for hit in store.search(args.search, limit=args.limit).hits)
     if (args.search or args.address) and not args.session and not _chooses_blocks(args):
         return
     session = open_session(args.session, args.project)

@@ -37,4 +37,4 @@ def _from_transcript(address: str) -> bytes | None:
     from ctxtop.core.recall.addresses import read_address
 
     found = read_address(address)
-    return found[0] if found else None
+    return found.data if found else None

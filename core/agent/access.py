@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.agent import settings
+from ctxtop.core.secrets import holds_private_key, is_credential_file
 
 _READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)
 _KEY_BYTES = 16_384
@@ -46,8 +47,6 @@ class Access:
         """Why an existing file must not be stored. None if it may be."""
         if not any(Path(path).resolve().is_relative_to(each) for each in (self.folder, *self._added)):
             return "outside the project"
-        from ctxtop.core.secrets import holds_private_key  # Late, so that the reads above pass sooner.
-
         if ban := self.ban(path):
             return ban
         if not os.path.isfile(path):
@@ -60,8 +59,6 @@ class Access:
 
     def ban(self, path: str | Path) -> str | None:
         """What forbids a path, or the file that it links to, by name alone."""
-        from ctxtop.core.secrets import is_credential_file
-
         for name in dict.fromkeys((os.path.abspath(path), os.path.realpath(path))):
             if is_credential_file(name):
                 return "credential file"

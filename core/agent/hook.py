@@ -58,6 +58,10 @@ def _is_bulky(path: str) -> bool:
     least = LARGE_DOCUMENT_BYTES if kind in _DOCUMENTS else LARGE_BYTES
     if not os.path.isfile(path) or os.path.getsize(path) < least:
         return False
+    from ctxtop.core.secrets import is_credential_file
+
+    if is_credential_file(path):
+        return False
     with open(path, "rb") as file:
         head = file.read(1024)
     return head.startswith(_WIDE_TEXT) or not (head.startswith(b"#!") or b"\0" in head)

@@ -1,17 +1,13 @@
 """The hook's slow work: storing a large file in place of a read, and results before a compaction."""
 
 import os
-import re
 import time
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctxtop.core.agent.access import Access
 from ctxtop.core.agent.hook import SEARCH_TOOL
 from ctxtop.core.places import find_project
-
-if TYPE_CHECKING:
-    from ctxtop.core.transcripts.records import Block
 
 # The agent waits while we index. Past these it is better served by its own read.
 LARGEST_BYTES = 250_000_000
@@ -54,28 +50,21 @@ def keep_results(transcript: str, cwd: str | None) -> None:
     from ctxtop.core.index.store import Store
     from ctxtop.core.recall.indexing import index_results
     from ctxtop.core.session import load_session
-    from ctxtop.core.transcripts.records import Category, Location
+    from ctxtop.core.transcripts.records import Location
 
     access = _access(cwd)
     time.sleep(_FLUSH_SECONDS)
     session = load_session(Location(Path(transcript).expanduser()))
     blocks = [
-        block
-        for block in session.reader.tip.window()
-        if block.category is Category.TOOL_RESULTS
-        and not (is_ours(block) or is_stopped_read(block) or _is_private(block, access))
+        block for block in session.reader.tip.window() if not (is_ours(block) or is_stopped_read(block))
     ]
-    if blocks:
-        index_results(Store.of(find_project(start=access.folder)), session, blocks)
 
+    @cache
+    def private(word: str) -> bool:
+        path = access.folder / os.path.expanduser(word)
+        return ("." in word or "/" in word or os.path.lexists(path)) and bool(access.ban(path))
 
-def _is_private(block: "Block", access: Access) -> bool:
-    """Whether the call named a file that is never stored, as `Read .env` and `head .env` do."""
-    if not block.tool:
-        return False
-    names = [block.tool.file] if block.tool.file else re.findall(r"[^\s'\"|;&<>()=]+", block.tool.subject)
-    paths = (access.folder / os.path.expanduser(name) for name in names if "\0" not in name)
-    return any(access.ban(path) for path in paths if block.tool.file or os.path.lexists(path))
+    index_results(Store.of(find_project(start=access.folder)), session, blocks, private=private)
 
 
 def _access(cwd: str | None) -> Access:

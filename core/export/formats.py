@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ctxtop.core.display import plural, safe_json, visible
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.export.items import Item
-from ctxtop.core.secrets import mask_credentials
+from ctxtop.core.masking import mask_credentials
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.records import Category
 
@@ -35,10 +35,10 @@ class _Masker:
     def __init__(self, active: bool) -> None:
         self.count = 0 if active else None
 
-    def __call__(self, text: str) -> str:
+    def __call__(self, text: str, *surroundings: str) -> str:
         if self.count is None:
             return text
-        masked = mask_credentials(text)
+        masked = mask_credentials(text, *surroundings)
         self.count += masked.hidden
         return masked.text
 
@@ -52,11 +52,12 @@ def render_items(items: Iterable[Item], form: str, mask: bool = True) -> Export:
         raise CtxtopError("CSV is for the whole ledger. Export blocks and hits as Markdown, JSON or text.")
     hide = _Masker(mask)
     shown = [
-        replace(item, title=hide(item.title), address=hide(item.address), text=hide(item.text))
+        Item(hide(item.title), hide(item.address), item.sha256, hide(item.text, *item.surroundings))
         for item in items
     ]
     if form == "json":
-        text = safe_json({"items": shown, "masked_credentials": hide.count}) + "\n"
+        rows = [{key: getattr(item, key) for key in ("title", "address", "sha256", "text")} for item in shown]
+        text = safe_json({"items": rows, "masked_credentials": hide.count}) + "\n"
     else:
         text = visible("\n".join(map(_SECTIONS[form], shown)))
     return Export(text, plural(len(shown), "item"), hide.count)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ctxtop.core.index.engine import Hit
 from ctxtop.core.index.store import Store
+from ctxtop.core.masking import LONGEST_SECRET
 from ctxtop.core.recall.addresses import address_of, digest_of, read_address
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.records import Block, Category
@@ -17,6 +18,8 @@ class Item:
     sha256: str
     """Of the whole block or source, before masking."""
     text: str
+    surroundings: tuple[str, str] = ("", "")
+    """What a slice was cut from, so that masking knows half a credential. It is never exported."""
 
 
 def block_item(session: Session, block: Block) -> Item:
@@ -25,16 +28,25 @@ def block_item(session: Session, block: Block) -> Item:
     return Item(f"{block.category.label}: {block.label}", address_of(session, digest), digest, text)
 
 
-def hit_item(hit: Hit) -> Item:
-    return Item(f"Slice of {hit.source}", hit.address, hit.sha256 or "", hit.text)
+def hit_item(hit: Hit, store: Store | None = None) -> Item:
+    """Only with its store can a credential that the slice cuts through be masked."""
+    before = after = ""
+    if store:
+        stored = address_item(store, hit.address, log=False)
+        before, after = stored.surroundings
+        after = "\n" * stored.text.endswith("\n") + after  # A hit's text lacks its last line end.
+    return Item(f"Slice of {hit.source}", hit.address, hit.sha256 or "", hit.text, (before, after))
 
 
-def address_item(store: Store, address: str) -> Item:
+def address_item(store: Store, address: str, *, log: bool = True) -> Item:
     """A stored source, a slice of one, or a block of a transcript."""
     if (source := store.source_at(address)) is None and (found := read_address(address)):
-        return Item("From a transcript", address, found[1], found[0].decode(errors="replace"))
-    text = "".join(store.stream_text(address))
-    return Item(source.label if source else address, address, (source and source.sha256) or "", text)
+        parts = (found.block[: found.start], found.data, found.block[found.end :])
+        before, text, after = (part.decode(errors="replace") for part in parts)
+        return Item("From a transcript", address, found.sha256, text, (before, after))
+    text = "".join(store.stream_text(address, log=log))
+    assert source  # Or else reading it would have failed.
+    return Item(source.label, address, source.sha256 or "", text, store.surroundings(address, LONGEST_SECRET))
 
 
 def call_items(session: Session, number: int, only_new: bool = False) -> Iterator[Item]:

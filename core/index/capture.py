@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,10 +24,11 @@ from ctxtop.core.index.ingest import index_stream
 from ctxtop.core.index.store import Store
 from ctxtop.core.index.text import clean
 from ctxtop.core.index.writer import MAX_SOURCE_BYTES
-from ctxtop.core.secrets import mask_credentials
+from ctxtop.core.masking import mask_credentials
 
 SHORT_BYTES = 4000
 STDOUT, STDERR = 1, 2
+_LINGER_SECONDS = 2
 _HEAD, _TAIL, _ERRORS, _WIDTH = 3, 6, 6, 160
 _ERROR_HINTS = (
     b"err",
@@ -88,9 +90,9 @@ def run_command(
         try:
             file.seek(0)
             (indexed,) = index_stream(store, file, label=label, stem="run", origin=origin, keep=keep).indexed
-        except (CtxtopError, OSError) as error:
+        except (CtxtopError, OSError, KeyboardInterrupt) as error:
             spool.release()
-            return Run(code, warning=f"The output was not stored: {error}")
+            return Run(code, warning=f"The output was not stored: {str(error) or 'interrupted'}")
         source = indexed.source
         lines = [f"Exit {code}. {records.source_record(source)}"]
         if indexed.earlier:
@@ -145,10 +147,12 @@ def _output(child: "subprocess.Popen[bytes]") -> Iterator[tuple[int, bytes]]:
     with selectors.DefaultSelector() as pipes:
         pipes.register(child.stdout, selectors.EVENT_READ, STDOUT)
         pipes.register(child.stderr, selectors.EVENT_READ, STDERR)
-        while pipes.get_map():
+        last_alive = time.monotonic()
+        # Something that it left running may hold the pipes open for ever, quietly or not.
+        while pipes.get_map() and time.monotonic() < last_alive + _LINGER_SECONDS:
             ended = child.poll() is not None
             if not (ready := pipes.select(0.25)) and ended:
-                break  # Something that it left running holds the pipes open.
+                break
             for key, _ in ready:
                 if not (data := os.read(key.fd, PAGE_BYTES)):
                     pipes.unregister(key.fileobj)
@@ -158,6 +162,8 @@ def _output(child: "subprocess.Popen[bytes]") -> Iterator[tuple[int, bytes]]:
                     end = rest.rfind(b"\n") + 1 or len(rest)
                     yield key.data, bytes(rest[:end])
                     del rest[:end]
+            if not ended:
+                last_alive = time.monotonic()
     yield from ((stream, bytes(rest)) for stream, rest in held.items() if rest)
 
 
@@ -167,13 +173,27 @@ def _outliving_signals(child: "subprocess.Popen[bytes]") -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+
+    def forward(number: int, _: object) -> None:
+        # A terminal sends Ctrl-C to the command too, and many take a second one as "skip the clean-up".
+        if number != signal.SIGINT or not _in_foreground():
+            child.send_signal(number)
+
     numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, lambda number, _: child.send_signal(number)) for number in numbers]
+    before = [signal.signal(number, forward) for number in numbers]
     try:
         yield
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+def _in_foreground() -> bool:
+    try:
+        with open(os.ctermid(), "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def _summary(file: BinaryIO, total: int) -> Iterator[str]:

@@ -103,6 +103,16 @@ class Store:
             encoding = addresses.resolve(db, address)[0].encoding
         return map(clean, encoding.decode_all(self.stream(address, log=log)))
 
+    def surroundings(self, address: str, reach: int) -> tuple[str, str]:
+        """The text of up to `reach` bytes before an address, and after it."""
+        with reading(self.path) as db:
+            entry, start, end = addresses.resolve(db, address)
+            before, after = (
+                clean(entry.encoding.decode(b"".join(catalog.stored_bytes(db, entry.id, low, high))))
+                for low, high in ((max(start - reach, 0), start), (end, end + reach))
+            )
+            return before, after
+
     def check(self) -> list[str]:
         """What is wrong with the file or with any source's bytes. Empty if all is well."""
         with reading(self.path) as db:

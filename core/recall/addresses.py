@@ -3,6 +3,7 @@
 import re
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 from ctxtop.core.errors import CtxtopError, NothingFound
 from ctxtop.core.session import Session, load_session
@@ -22,8 +23,19 @@ def address_of(session: Session, digest: str, span: tuple[int, int] | None = Non
     return f"{session.location}@{digest[:_DIGEST_LENGTH]}" + (f":b{span[0]}-{span[1]}" if span else "")
 
 
-def read_address(address: str) -> tuple[bytes, str] | None:
-    """The bytes and the whole block's digest, or None if the address does not lead into a transcript."""
+class Passage(NamedTuple):
+    block: bytes
+    sha256: str
+    start: int
+    end: int
+
+    @property
+    def data(self) -> bytes:
+        return self.block[self.start : self.end]
+
+
+def read_address(address: str) -> Passage | None:
+    """None if the address does not lead into a transcript."""
     if not (parts := _ADDRESS.fullmatch(address)):
         return None
     try:
@@ -32,5 +44,5 @@ def read_address(address: str) -> tuple[bytes, str] | None:
         return None
     for block in session.presence():
         if block.size and (digest := digest_of(text := session.reader.text(block))).startswith(parts[2]):
-            return text.encode()[int(parts[3] or 0) : int(parts[4]) if parts[4] else None], digest
+            return Passage(data := text.encode(), digest, int(parts[3] or 0), int(parts[4] or len(data)))
     raise NothingFound(f"{parts[1]} no longer holds a block with the digest {parts[2]}.")

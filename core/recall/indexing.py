@@ -1,5 +1,6 @@
 """Stores a session's tool results, so that they can be searched after a compaction has dropped them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ctxtop.core.display import one_line
@@ -8,10 +9,18 @@ from ctxtop.core.index.engine import IsCancelled, OnProgress, Progress
 from ctxtop.core.index.ingest import IndexReport, Text, index_texts
 from ctxtop.core.index.store import Store
 from ctxtop.core.index.walk import Skipped
+from ctxtop.core.masking import mask_credentials
 from ctxtop.core.recall.addresses import digest_of
-from ctxtop.core.secrets import holds_private_key, is_credential_file, mask_credentials
+from ctxtop.core.secrets import holds_private_key, is_credential_file
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.records import Block, Category, ToolUse
+
+_NOT_FILES = ("process.env", "import.meta.env")
+
+
+def _is_credential_path(word: str) -> bool:
+    """A bare `secrets` or `credentials` is more likely a word than a file."""
+    return ("." in word or "/" in word or word.startswith("id_")) and is_credential_file(word)
 
 
 def index_results(
@@ -19,12 +28,16 @@ def index_results(
     session: Session,
     blocks: Iterable[Block] | None = None,
     *,
+    private: Callable[[str], bool] = _is_credential_path,
     label: str | None = None,
     keep: float | None = None,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> IndexReport:
-    """All of the session's results, or those among `blocks`. A text that repeats is stored once."""
+    """All of the session's results, or those among `blocks`. A text that repeats is stored once.
+
+    A result is left out if its call names a `private` file.
+    """
     stays = session.presence()
     chosen = [
         block
@@ -33,6 +46,9 @@ def index_results(
     ]
     if not chosen:
         return IndexReport(())
+    calls: dict[ToolUse | None, Block] = {
+        block.tool: block for block in stays if block.tool and block.category is Category.TOOL_CALLS
+    }
     origin, skipped = str(session.location), []
     folder = label or f"session-{session.reader.id[-8:]}"  # Ids that begin with a time differ at the end.
 
@@ -50,7 +66,8 @@ def index_results(
             while name in names:
                 name = f"{base} ({(copy := copy + 1)})"
             names.add(name)
-            if _touches_credentials(block.tool) or holds_private_key(text.encode()):
+            named = _files_named(session, block.tool, calls.get(block.tool), text)
+            if any(map(private, named)) or holds_private_key(text.encode()):
                 skipped.append(Skipped(name, "credential file"))
             elif (digest := hash(text)) not in digests:
                 digests.add(digest)
@@ -60,12 +77,14 @@ def index_results(
     return IndexReport(report.indexed, tuple(skipped), report.expired)
 
 
-def _touches_credentials(tool: ToolUse | None) -> bool:
-    """By the file that was read, or by any word of a command that looks like a path."""
-    if tool is None:
-        return False
-    words = (word.strip("\"';()<>") for word in tool.subject.split())
-    return is_credential_file(tool.file) or any(is_credential_file(w) for w in words if "." in w or "/" in w)
+def _files_named(session: Session, tool: ToolUse | None, call: Block | None, result: str) -> set[str]:
+    """The call's file, or else every word of its arguments, and the names before grep's lines."""
+    if tool and tool.file:
+        return {tool.file}
+    arguments = session.reader.text(call) if call else ""  # The subject has only their start.
+    words = re.split(r"\\[nt]|[\s\0\\'\"`|;&<>(){},=*:]", f"{tool.subject if tool else ''} {arguments}")
+    words += re.findall(r"^([^\s\0:]{0,300}[./][^\s\0:]{1,100}):", result, re.MULTILINE)
+    return {word for word in words if 0 < len(word) < 1000 and word not in _NOT_FILES}
 
 
 def indexed_in(store: Store, session: Session) -> Callable[[Block], bool]:

@@ -55,6 +55,23 @@ def test_a_stored_slice_says_whether_the_window_has_it(ctxtop, session, project)
     assert (found["a.txt"], found["b.txt"]) == ("in the window", "on disk only")
 
 
+@pytest.mark.parametrize(
+    ("command", "output", "stored"),
+    [
+        ("cat .env|sort", "A=hunter2", False),
+        (f"echo {'a ' * 900}\ncat config/prod.env.bak", "A=hunter2", False),
+        ("grep -rn A= .", "./src/a.py:1:A=1\n./.env:3:A=hunter2", False),
+        ("grep -r process.env src # secrets", "src/a.js:hunter2", True),
+    ],
+)
+def test_what_counts_as_the_text_of_a_credential_file(ctxtop, tmp_path, command, output, stored):
+    log = Claude()
+    log.user("Look.")
+    log.run(command, output)
+    ctxtop("index", "--session", log.write(tmp_path / "t.jsonl"))
+    assert (ctxtop("search", "hunter2").code == 0) == stored
+
+
 def test_indexing_a_session_stores_each_result_once_and_no_credentials(ctxtop, session):
     report = ctxtop("index", "--session", session, "--json").json
     assert [item["source"]["label"].partition("/")[2] for item in report["indexed"]] == [

@@ -1,18 +1,22 @@
 import io
+import os
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from ctxtop.core.errors import Cancelled
+from ctxtop.core.index import capture
 from ctxtop.core.index.ingest import Text, index_paths, index_stream, index_texts
 from ctxtop.core.index.store import Store
-from ctxtop.core.secrets import mask_credentials
 from tests.index.samples import NEEDLE, NOTE, access_log
+
+RUN = [sys.executable, "-m", "ctxtop", "run", "--"]
 
 
 @pytest.fixture
@@ -138,20 +142,51 @@ def test_run(ctxtop, store):
     assert "[run-2:351" in ctxtop("run", "--find", "88421", "--", "cat", "a.log").out
 
 
-@pytest.mark.parametrize(
-    ("text", "masked"),
-    [
-        ("DB_PASSWORD=hunter22 next", "DB_PASSWORD=[masked] next"),
-        ('{"api_key": "abcd efgh"}', '{"api_key": "[masked]"}'),
-        ("postgres://app:pw123@db/x", "postgres://app:[masked]@db/x"),
-        ("Authorization: Bearer abc.def", "Authorization: Bearer [masked]"),
-        ("use ghp_" + "a1" * 18, "use [masked]"),
-        ("token = parse(x); max_token=4096; password: str", None),
-    ],
-)
-def test_masking(text, masked):
-    result = mask_credentials(text)
-    assert (result.text, result.hidden) == (masked or text, int(bool(masked)))
+def test_run_keeps_the_exit_code_when_its_reader_has_left(project):
+    for script in ("echo short; exit 3", "seq 5000; exit 3"):
+        reading, writing = os.pipe()
+        os.close(reading)
+        done = subprocess.run([*RUN, "sh", "-c", script], stdout=writing, stderr=subprocess.PIPE, timeout=60)
+        os.close(writing)
+        assert (done.returncode, done.stderr) == (3, b"")
+
+
+def test_run_ends_although_the_command_left_something_talking(ctxtop, monkeypatch):
+    monkeypatch.setattr(capture, "_LINGER_SECONDS", 0.3)
+    script = "(for i in $(seq 200); do echo tick; sleep 0.05; done; echo never) & echo started"
+    out = ctxtop("run", "--", "sh", "-c", script).out
+    assert "started" in out and "never" not in out
+
+
+def test_run_passes_on_output_if_storing_it_is_interrupted(ctxtop, store, monkeypatch):
+    monkeypatch.setattr(capture, "index_stream", Mock(side_effect=KeyboardInterrupt))
+    assert ctxtop("run", "--", "cat", "a.log").out == access_log()
+
+
+def test_run_hands_on_a_signal_and_keeps_the_output(project):
+    script = "seq 5000; kill -INT $PPID; exec sleep 30"
+    done = subprocess.run(
+        [*RUN, "sh", "-c", f"sleep 0.2; {script}"], capture_output=True, start_new_session=True, timeout=20
+    )
+    assert done.returncode == 130 and b"5,000 lines" in done.stdout
+
+
+def test_a_label_that_reads_like_a_range_does_not_capture_a_hit(store):
+    index_texts(store, [Text("b:1", "other\n"), Text("b", "kaboom\n")])
+    assert store.get(store.search("kaboom").hits[0].address) == b"kaboom\n"
+
+
+@pytest.mark.parametrize("name", ["app.log", "syslog"])
+def test_a_growing_log_costs_only_what_was_added(project, name):
+    store, text = Store.of(project), "# Start\n" + access_log() * 2
+    for size in range(1000, len(text) + 1000, 1000):
+        (project / name).write_text(text[:size])
+        index_paths(store, [project / name])
+    with closing(sqlite3.connect(store.path)) as db:
+        (indexed,) = db.execute("SELECT count(*) FROM words WHERE words MATCH 'http'").fetchone()
+    assert indexed <= store.sources()[0].chunks + len(text) // 1000 + 1
+    assert [hit.line for hit in store.search("checkout_failed").hits] == [352, 1052]
+    assert store.get(name).decode() == text and store.check() == []
 
 
 def test_kills_no_space_and_eight_writers():
