@@ -4,7 +4,11 @@ Output of up to 4,000 bytes is passed on as it is. The exit code is the command'
 """
 
 import argparse
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import print_json, say, warn
@@ -37,25 +41,36 @@ def run(args: argparse.Namespace) -> int:
             passed[stream] += data
         else:
             out = sys.stdout if stream == STDOUT else sys.stderr
-            out.buffer.write(data)
-            out.buffer.flush()
+            with _unless_closed(out):
+                out.buffer.write(data)
 
     store = Store.of(find_project(args.project))
     keep = None if args.keep is None else parse_keep(args.keep)
     result = run_command(store, command, pass_on, find=args.find, label=args.source, keep=keep)
     if result.warning:
         warn(f"ctxtop: {result.warning}")
-    if args.json:
-        print_json(
-            {
-                "exit_code": result.exit_code,
-                "source": result.source,
-                "record": result.record,
-                "hits": result.reply.hits if result.reply else (),
-                "stdout": passed[STDOUT].decode(errors="replace"),
-                "stderr": passed[STDERR].decode(errors="replace"),
-            }
-        )
-    elif result.record:
-        say(result.record)
+    with _unless_closed(sys.stdout):
+        if args.json:
+            print_json(
+                {
+                    "exit_code": result.exit_code,
+                    "source": result.source,
+                    "record": result.record,
+                    "hits": result.reply.hits if result.reply else (),
+                    "stdout": passed[STDOUT].decode(errors="replace"),
+                    "stderr": passed[STDERR].decode(errors="replace"),
+                }
+            )
+        elif result.record:
+            say(result.record)
     return result.exit_code
+
+
+@contextmanager
+def _unless_closed(out: TextIO) -> Iterator[None]:
+    """A reader that has left, as `head` does, must not turn a failed command into a success."""
+    try:
+        yield
+        out.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
