@@ -27,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
     elif not records:
         say("Nothing is indexed for this project. Add a file with `ctxtop index PATH`.")
     elif args.label is None:
-        print_table(("Source", ">Size", "SHA-256", "Indexed", "Kept", "File", ">Reads"), map(_row, records))
+        print_table(
+            ("Source", ">Size", "SHA-256", "Indexed", "Kept until", "File", ">Reads"), map(_row, records)
+        )
         say(f"\nStored in {store.path}\nfor the project {store.project}")
         say("`ctxtop sources LABEL` shows one in full; `ctxtop purge LABEL` deletes it.")
     else:

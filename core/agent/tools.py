@@ -133,7 +133,7 @@ class Tools:
     def get(self, address: str) -> Answer:
         """At most a page, so that fetching cannot undo the saving by accident."""
         entry, start, end = self._resolve(address)
-        name = _pinned(entry.label, entry.sha256)
+        name = entry.pinned
         stop = min(end, start + PAGE_BYTES)
         text = entry.encoding.decode(self._store.get(f"{name}:b{start}-{stop}")) if stop > start else ""
         rest = ""

@@ -36,7 +36,12 @@ class Entry(NamedTuple):
     @property
     def name(self) -> str:
         """Its address. A bare label belongs to the newest content."""
-        return f"{self.label}@{self.sha256[:SHORT_DIGEST]}" if self.superseded else self.label
+        return self.pinned if self.superseded else self.label
+
+    @property
+    def pinned(self) -> str:
+        """An address that means this content, whatever its label holds later."""
+        return f"{self.label}@{self.sha256[:SHORT_DIGEST]}"
 
     @property
     def encoding(self) -> Encoding:

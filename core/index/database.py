@@ -36,8 +36,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             line INTEGER NOT NULL, title TEXT NOT NULL)""",
         "CREATE INDEX chunks_by_source ON chunks (source)",
         # The folded text of `count` chunks, from chunk `id` on, compressed together for quick scans.
+        # Its vocabulary, which is far smaller, lets a scan pass over most blocks.
         """CREATE TABLE blocks (
-            id INTEGER PRIMARY KEY, count INTEGER NOT NULL, source INTEGER NOT NULL, data BLOB NOT NULL)""",
+            id INTEGER PRIMARY KEY, count INTEGER NOT NULL, source INTEGER NOT NULL,
+            vocabulary BLOB NOT NULL, data BLOB NOT NULL)""",
         "CREATE INDEX blocks_by_source ON blocks (source, count)",
         CREATE_WORDS,
         # A row for each purge whose deleted bytes may still be in the file.

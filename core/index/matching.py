@@ -5,74 +5,26 @@ scripts, so when it falls short the folded text is scanned, which settles exactl
 """
 
 import math
-import sqlite3
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
-import zstandard
-
-from ctxtop.core.index import catalog
-from ctxtop.core.index.database import CHUNK_SEPARATOR, Job, unpack
+from ctxtop.core.index.corpus import Corpus
 from ctxtop.core.index.query import Term, looser, phrase
 from ctxtop.core.index.text import fold, is_whole
 
 ALWAYS_SCAN_BYTES = 10_000_000  # Up to here, looking inside words as well takes no time worth saving.
+_QUICK_BLOCKS = 40  # As much text as that.
 _RANKED = 100  # Chunks compared when more than these match,
-_MOST_RANKED = 3000  # and how far to go on while none has the terms side by side.
+_MOST_RANKED = 3000  # and how many with the terms on one line, while none has them side by side.
 _NEAR = 160
 
 
-class Corpus:
-    """The folded text of the sources in scope."""
-
-    def __init__(self, db: sqlite3.Connection, sources: list[catalog.Entry], job: Job) -> None:
-        self.db, self.job = db, job
-        self.sources = {entry.id: entry for entry in sources}
-        rows = db.execute("SELECT id, count, source FROM blocks INDEXED BY blocks_by_source")
-        self._blocks = sorted(row for row in rows if row[2] in self.sources)
-        self._firsts: list[int] = [first for first, _, _ in self._blocks]
-        self.chunks = set(
-            chain.from_iterable(range(first, first + count) for first, count, _ in self._blocks)
-        )
-        self._open: tuple[int, list[bytes]] = (0, [])
-
-    def source(self, chunk: int) -> catalog.Entry:
-        return self.sources[self._blocks[bisect_right(self._firsts, chunk) - 1][2]]
-
-    def text(self, chunk: int) -> bytes:
-        first = self._firsts[bisect_right(self._firsts, chunk) - 1]
-        if self._open[0] != first:
-            self._open = (first, unpack(self._block(first)))
-        return self._open[1][chunk - first]
-
-    def newest_first(self, chunks: set[int]) -> Iterator[int]:
-        """By source, and from the top within each."""
-        for first, count, _ in sorted(self._blocks, key=lambda block: -block[2]):
-            yield from filter(chunks.__contains__, range(first, first + count))
-
-    def indexed(self, expression: str) -> set[int]:
-        if not expression:
-            return set()
-        rows = self.db.execute("SELECT docid FROM words WHERE words MATCH ?", (expression,))
-        return self.chunks.intersection(chain.from_iterable(rows))
-
-    def scan(self, terms: list[Term]) -> dict[Term, set[int]]:
-        holders: dict[Term, set[int]] = {term: set() for term in terms}
-        for first in self._firsts if terms else ():
-            block = zstandard.decompress(self._block(first))
-            if present := [term for term in terms if term.needle in block]:
-                texts = list(enumerate(block.split(CHUNK_SEPARATOR), first))
-                for term in present:
-                    needle = term.needle
-                    holders[term].update([chunk for chunk, text in texts if needle in text])
-        return holders
-
-    def _block(self, first: int) -> bytes:
-        self.job.check()
-        data: bytes = self.db.execute("SELECT data FROM blocks WHERE id = ?", (first,)).fetchone()[0]
-        return data
+class Quality(NamedTuple):
+    whole: bool
+    company: int  # Terms close by on its line,
+    whole_company: int  # and those of them that are whole words.
+    verbatim: bool
 
 
 class Spot(NamedTuple):
@@ -80,7 +32,7 @@ class Spot(NamedTuple):
 
     term: Term
     at: int
-    quality: tuple[bool, int, bool]  # A whole word; terms close by; the query word for word.
+    quality: Quality
 
 
 class Candidate(NamedTuple):
@@ -96,7 +48,8 @@ class Matches(NamedTuple):
     holders: dict[Term, set[int]]
     ranked: list[Candidate]
     matched: int
-    scanned: bool
+    scanned: bool  # `holders` is exact.
+    whole_only: bool = False  # Chunks that have a term only inside a longer word may have been missed.
 
 
 def find(corpus: Corpus, terms: list[Term], limit: int, *, parts: bool) -> Matches:
@@ -104,9 +57,14 @@ def find(corpus: Corpus, terms: list[Term], limit: int, *, parts: bool) -> Match
     complete = set.intersection(*whole.values())
     small = sum(entry.size for entry in corpus.sources.values()) <= ALWAYS_SCAN_BYTES
     if not (parts or small) and all(term.indexable for term in terms):
-        ranked, count = _rank(corpus, terms, whole, complete, set(), limit, need_all=True)
+        blocks = list(islice(corpus.blocks_with(terms), _QUICK_BLOCKS + 1))
+        whole_only = len(blocks) > _QUICK_BLOCKS
+        inside = corpus.scan(terms, [] if whole_only else blocks)
+        holders = {term: whole[term] | inside[term] for term in terms}
+        chunks = set.intersection(*holders.values())
+        ranked, count = _rank(corpus, terms, holders, chunks, complete, limit, need_all=True)
         if ranked:
-            return Matches(terms, whole, ranked, count, False)
+            return Matches(terms, holders, ranked, count, False, whole_only)
 
     holders = corpus.scan(terms)
     retries = {term: other for term in terms if not holders[term] and (other := looser(term))}
@@ -163,19 +121,21 @@ def _rank(
         order = [verbatim, *(group - verbatim for group in order)]
     found: list[Candidate] = []
     count, together = len(chunks), False
-    for chunk in chain.from_iterable(map(corpus.newest_first, order)):
+    for chunk in chain.from_iterable(map(corpus.in_turn, order)):
         text = corpus.text(chunk)
         held = [term for term in terms if term.needle in text]
         if need_all and len(held) < len(terms):
             count -= 1
             continue
+        if len(found) >= max(limit, _RANKED) and not _share_a_line(text, held):
+            continue
         held.sort(
             key=lambda term: (term.filler, len(holders[term]), text.count(term.needle), -len(term.needle))
         )
         spot = best_spot(text, held[0], terms, len(held))
-        whole = all(any(_is_whole(text, term, at) for at in occurrences(text, term)) for term in held)
+        whole = all(_has_whole(text, term) for term in held)
         found.append(Candidate(chunk, text, held, spot, whole))
-        together = together or spot.quality[1] == len(held)
+        together = together or len(held) == (spot.quality.whole_company if whole else spot.quality.company)
         if len(found) >= max(limit, _RANKED if together else _MOST_RANKED):
             break
     if len(found) > 1:
@@ -201,6 +161,13 @@ def _rank(
     return found, count
 
 
+def _share_a_line(text: bytes, terms: list[Term]) -> bool:
+    lines = text.split(b"\n")
+    for needle in [term.needle for term in terms]:
+        lines = [line for line in lines if line.find(needle) >= 0]
+    return bool(lines)
+
+
 def _bm25(corpus: Corpus, terms: list[Term], found: list[Candidate]) -> dict[int, float]:
     """Lower is better."""
     from sqlite_fts4 import rank_bm25
@@ -216,7 +183,7 @@ def _bm25(corpus: Corpus, terms: list[Term], found: list[Candidate]) -> dict[int
     return {chunk: rank_bm25(info) for chunk, info in rows}
 
 
-def occurrences(text: bytes, term: Term) -> Iterator[int]:
+def _occurrences(text: bytes, term: Term) -> Iterator[int]:
     at = text.find(term.needle)
     while at >= 0:
         yield at
@@ -225,13 +192,14 @@ def occurrences(text: bytes, term: Term) -> Iterator[int]:
 
 def spots(text: bytes, anchor: Term, terms: list[Term]) -> Iterator[Spot]:
     verbatim = _verbatim(terms)
-    for at in occurrences(text, anchor):
+    for at in _occurrences(text, anchor):
         end = at + len(anchor.needle)
         low, high = max(at - _NEAR, 0), end + _NEAR
         line_end = text.find(b"\n", end, high)
         near = text[text.rfind(b"\n", low, at) + 1 or low : high if line_end < 0 else line_end]
-        company = sum(term.needle in near for term in terms)
-        yield Spot(anchor, at, (is_whole(text, at, end), company, verbatim in near))
+        company = [term for term in terms if term.needle in near]
+        whole = sum(_has_whole(near, term) for term in company)
+        yield Spot(anchor, at, Quality(is_whole(text, at, end), len(company), whole, verbatim in near))
 
 
 def best_spot(text: bytes, anchor: Term, terms: list[Term], held: int) -> Spot:
@@ -239,7 +207,7 @@ def best_spot(text: bytes, anchor: Term, terms: list[Term], held: int) -> Spot:
     for spot in spots(text, anchor, terms):
         if best is None or spot.quality > best.quality:
             best = spot
-        if spot.quality == (True, held, True):
+        if spot.quality == (True, held, held, True):
             break
     assert best
     return best
@@ -249,5 +217,5 @@ def _verbatim(terms: list[Term]) -> bytes:
     return b" ".join(term.needle for term in terms)
 
 
-def _is_whole(text: bytes, term: Term, at: int) -> bool:
-    return is_whole(text, at, at + len(term.needle))
+def _has_whole(text: bytes, term: Term) -> bool:
+    return any(is_whole(text, at, at + len(term.needle)) for at in _occurrences(text, term))

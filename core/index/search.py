@@ -8,9 +8,10 @@ from typing import NamedTuple
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index import catalog, records
 from ctxtop.core.index.catalog import Entry
+from ctxtop.core.index.corpus import Corpus
 from ctxtop.core.index.database import Job
 from ctxtop.core.index.engine import Hit, Match, Place, Reply, TermTrace, Trace
-from ctxtop.core.index.matching import Candidate, Corpus, Spot, best_spot, find, spots
+from ctxtop.core.index.matching import Candidate, Spot, best_spot, find, spots
 from ctxtop.core.index.query import Term, parse
 from ctxtop.core.index.slices import Cut, cut_around, shown
 from ctxtop.core.index.text import fold, tokens
@@ -88,7 +89,7 @@ class Search:
                         yield candidate, best_spot(candidate.text, term, terms, len(candidate.held))
         for candidate in ranked:
             for spot in spots(candidate.text, candidate.held[0], terms):
-                if spot != candidate.spot and spot.quality[1] >= candidate.spot.quality[1]:
+                if spot != candidate.spot and spot.quality.company >= candidate.spot.quality.company:
                     yield candidate, spot
 
     def _adds_nothing(self, stored: _Stored, cut: Cut, spot: Spot) -> bool:
@@ -132,12 +133,15 @@ class Search:
         missing = tuple(
             catalog.storable(term.word) for term in self._matches.terms if term not in candidate.held
         )
-        match: Match = "words" if candidate.whole and spot.quality[0] else "part"
+        match: Match = "words" if candidate.whole and spot.quality.whole else "part"
         if any(term.approximate for term in candidate.held):
             match = "approximate"
+        address = f"{entry.name}:{place}"
+        if catalog.entries(self._db, "label = ?", address):  # Another source's label reads like this range.
+            address = f"{entry.pinned}:{place}"
         return Hit(
             source=entry.name,
-            address=f"{entry.name}:{place}",
+            address=address,
             sha256=entry.sha256,
             text=shown(text, [term.needle for term in candidate.held]),
             match="partial" if missing else match,
@@ -174,13 +178,13 @@ class Search:
         return Reply(self._query, ROUTE, hits, text, self._matches.matched, notes)
 
     def _notes(self) -> Iterator[str]:
-        terms, holders, _, _, scanned = self._matches
+        terms, holders = self._matches[:2]
         absent = [catalog.storable(term.word) for term in terms if not holders[term]]
         if not self._corpus.sources:
             yield "Nothing is indexed for this project. Add a file with `ctxtop index PATH`."
         elif absent and len(absent) < len(terms):
             yield f"Stored nowhere: {' '.join(absent)}"
-        elif not scanned and not self._more:
+        elif self._matches.whole_only and not self._more:
             yield "Whole words only; --parts also looks inside words."
 
     def trace(self) -> Trace:

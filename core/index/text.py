@@ -24,6 +24,7 @@ _WIDE = [name for _, name in _BOMS]
 # Codecs without shift states: any chunk can be decoded alone, and its length in bytes is known.
 _LEGACY = ["cp1252", "cp1251", "cp932", "euc_jp", "gb18030", "big5", "cp949"]
 _CONTROLS = bytes((*range(7), *range(14, 27), *range(28, 32)))
+_LETTERS_ONLY = bytes(byte if 0x61 <= byte <= 0x7A else 0x20 for byte in range(256))
 
 
 class Encoding(NamedTuple):
@@ -122,12 +123,19 @@ def tokens(folded: bytes) -> list[str]:
     return [token.decode() for token in re.findall(rb"[a-z0-9\x80-\xff]+", indexed_form(folded))]
 
 
+def vocabulary(folded: bytes) -> set[bytes]:
+    """Runs of a to z, digits aside. If one text is inside another, each of its runs is inside one there."""
+    return set(folded.translate(_LETTERS_ONLY, b"0123456789").split())
+
+
 def is_whole(folded: bytes, start: int, end: int) -> bool:
     """Whether neither end of this range is in the middle of a word."""
     return not (_joined(folded, start) or _joined(folded, end))
 
 
 def _joined(folded: bytes, at: int) -> bool:
+    if (bytes_there := folded[max(at - 1, 0) : at + 1]).isascii():
+        return len(bytes_there) == 2 and bytes_there.isalnum()
     before, after = folded[max(at - 4, 0) : at], folded[at : at + 4]
     pair = before.decode(errors="ignore")[-1:] + after.decode(errors="ignore")[:1]
     return len(pair) == 2 and pair.isalnum() and (pair.isascii() or not re.search(_UNINDEXED, pair))

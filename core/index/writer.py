@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import BinaryIO, Literal
 
 import zstandard
@@ -14,9 +14,9 @@ from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index import catalog
 from ctxtop.core.index.catalog import PAGE_BYTES, Entry
 from ctxtop.core.index.chunker import Chunk, split
-from ctxtop.core.index.database import CHUNK_SEPARATOR, Job
+from ctxtop.core.index.database import CHUNK_SEPARATOR, Job, unpack
 from ctxtop.core.index.engine import Source
-from ctxtop.core.index.text import Encoding, fold, indexed_form
+from ctxtop.core.index.text import Encoding, fold, indexed_form, vocabulary
 
 MAX_SOURCE_BYTES = 8 * 10**9
 MAX_LABEL = 1000
@@ -87,21 +87,29 @@ class Writer:
             return self._finish(old.id, new, "unchanged")
         if new.encoding != old.encoding:
             return None
-        start, line = self._reopen(old, from_start=new.headings)
+        start, line, chunked = self._reopen(old)
+        if new.headings:  # They must be read from the top.
+            start, line = 0, 1
         tail = catalog.stored_bytes(self._db, old.id, start, old.size)
-        self._fill(old.id, new, digest, tail, old.size, start, line)
+        self._fill(old.id, new, digest, tail, old.size, start, line, chunked)
         return self._finish(old.id, new, "grown")
 
-    def _reopen(self, old: Entry, *, from_start: bool) -> tuple[int, int]:
-        """Drop the last block, whose last line may be unfinished. Headings must be read from the top."""
-        edge = "min" if from_start else "max"
-        (first,) = self._db.execute(f"SELECT {edge}(id) FROM blocks WHERE source = ?", (old.id,)).fetchone()
-        start, line = self._db.execute(
-            "SELECT start, line FROM chunks WHERE id = ?", (first,)
-        ).fetchone() or (0, 1)
-        for table in ("blocks", "chunks"):
-            self._db.execute(f"DELETE FROM {table} WHERE source = ? AND id >= ?", (old.id, first))
-        return start, line
+    def _reopen(self, old: Entry) -> tuple[int, int, int]:
+        """Drop the last chunk, as it may go on. Returns its start and line, and the end of the rest."""
+        last = self._db.execute(
+            "SELECT id, start, line, stop FROM chunks WHERE source = ? ORDER BY id DESC LIMIT 2", (old.id,)
+        ).fetchall()
+        if not last:
+            return 0, 1, 0
+        chunk, start, line, _ = last[0]
+        first, data = self._db.execute(
+            "SELECT id, data FROM blocks WHERE id <= ? ORDER BY id DESC LIMIT 1", (chunk,)
+        ).fetchone()
+        self._db.execute("DELETE FROM chunks WHERE id = ?", (chunk,))
+        self._db.execute("DELETE FROM blocks WHERE id = ?", (first,))
+        if rest := unpack(data)[:-1]:
+            self._save_block(first, old.id, rest)
+        return start, line, last[1][3] if last[1:] else 0
 
     def _create(self, label: str, new: Incoming, old: Entry | None) -> Indexed:
         if old:
@@ -111,7 +119,7 @@ class Writer:
             (label, *new.encoding, new.file_path),
         ).lastrowid
         assert source
-        self._fill(source, new, hashlib.sha256(), (), 0, 0, 1)
+        self._fill(source, new, hashlib.sha256(), (), 0, 0, 1, 0)
         if old:
             return self._finish(source, new, "replaced", old._replace(superseded=1).name)
         return self._finish(source, new, "new")
@@ -125,8 +133,12 @@ class Writer:
         size: int,
         start: int,
         line: int,
+        chunked: int,
     ) -> None:
-        """Store the bytes from `size` on, and chunk from `start`; `stored` holds those in between."""
+        """Store the bytes from `size` on, and chunk from `start`; `stored` holds those in between.
+
+        The chunks up to the byte `chunked` are there already.
+        """
 
         def pages() -> Iterator[bytes]:
             nonlocal size
@@ -138,6 +150,7 @@ class Writer:
 
         text = new.encoding.decode_all(chain(stored, pages()))
         chunks = split(text, new.encoding, headings=new.headings, start=start, line=line)
+        chunks = dropwhile(lambda chunk: chunk.end <= chunked, chunks)
         lines = 0
         while block := list(islice(chunks, CHUNKS_PER_BLOCK)):
             self._write_block(source, block)
@@ -158,13 +171,17 @@ class Writer:
     def _write_block(self, source: int, block: list[Chunk]) -> None:
         first, folded = self._next_chunk, [fold(chunk.text) for chunk in block]
         self._next_chunk += len(block)
-        data = self._compress(CHUNK_SEPARATOR.join(folded))
-        self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?)", (first, len(block), source, data))
+        self._save_block(first, source, folded)
         self._db.executemany(
             "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
             [(number, source, *chunk[1:]) for number, chunk in enumerate(block, first)],
         )
         add_words(self._db, first, folded)
+
+    def _save_block(self, first: int, source: int, folded: list[bytes]) -> None:
+        text = CHUNK_SEPARATOR.join(folded)
+        packed = map(self._compress, (b" ".join(vocabulary(text)), text))
+        self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (first, len(folded), source, *packed))
 
     def _finish(self, source: int, new: Incoming, outcome: Outcome, earlier: str | None = None) -> Indexed:
         """Indexing again keeps a deadline unless it brings its own."""

@@ -129,7 +129,7 @@ def _matches(session: Session, terms: list[Term], cancelled: IsCancelled | None)
             address=address_of(session, digest, span),
             sha256=digest,
             text=shown(piece, [term.needle for term in terms]),
-            match="words" if spot.quality[0] else "part",
+            match="words" if spot.quality.whole else "part",
             line=text.count("\n", 0, cut.match) + 1,
             start=span[0],
             end=span[1],

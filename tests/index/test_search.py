@@ -1,3 +1,4 @@
+import io
 import re
 import statistics
 import tempfile
@@ -65,6 +66,25 @@ def test_awkward_words_are_found_and_labelled(store, content, query, match):
     hit = store.search(query).hits[0]
     assert (hit.source, hit.match) == ("odd", match)
     assert fold(query.split()[0].rstrip("?")) in fold(hit.text)
+
+
+def test_parts_of_words_are_found_beside_whole_ones(store):
+    index_texts(store, [Text("a", "timeout set\n"), Text("b", "ConnectionTimeoutError\n")])
+    hits = store.search("timeout", limit=9).hits
+    assert {hit.source: hit.match for hit in hits} == {"a": "words", "log": "words", "b": "part"}
+
+
+def test_the_one_line_with_every_word_beats_any_number_of_chunks_that_have_them_apart(store, monkeypatch):
+    monkeypatch.setattr(matching, "_RANKED", 3)
+    monkeypatch.setattr(matching, "_MOST_RANKED", 6)
+    apart = "PATCH /a 200\nPOST /b 507\n" * 2000
+    index_texts(store, [Text("many", f"PATCH /c 5071\n{apart}PATCH /wanted 507\n{apart}")])
+    assert store.search("PATCH 507").hits[0].text.startswith("PATCH /wanted")
+
+
+def test_a_newer_log_does_not_crowd_out_a_heading(store):
+    index_texts(store, [Text("noise", f"billing {'x' * 500}\n" * 1000)])
+    assert store.search("billing").hits[0].source == "note"
 
 
 def test_trace(store):
@@ -141,6 +161,20 @@ def test_chunks_cover_the_text_under_the_cap(text, codec, step):
         assert chunk.line == data[: chunk.start].decode(codec).count("\n") + 1
         covered = chunk.end
     assert covered == len(data)
+
+
+@settings(max_examples=40)
+@given(TEXTS, st.lists(st.floats(0, 1), max_size=3))
+def test_a_source_that_grew_is_like_one_stored_whole(text, shares):
+    data = f"start\n{text}".encode()
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder) / "index.db")
+        index_texts(store, [Text("x", data[: int(len(data) * share)]) for share in (*sorted(shares), 1)])
+        lines = io.BytesIO(data).readlines()
+        assert store.source_at("x").lines == len(lines)
+        for number in {1, (len(lines) + 1) // 2, len(lines)}:
+            assert store.get(f"x:{number}") == lines[number - 1]
+        assert bool(store.search("word", source="x").hits) == (b"word" in fold(text))
 
 
 @settings(max_examples=80)
