@@ -1,20 +1,23 @@
 """The app: themes, the command palette, and a safe way to fail."""
 
+import asyncio
 import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from rich.text import Text
+from textual import events
 from textual.app import App, SystemCommand
 from textual.screen import Screen
 
 from ctxtop.core.errors import describe_bug
 from ctxtop.core.transcripts.records import Location
 from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.keyboard import Keyboard
 from ctxtop.tui.look import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.screens.main import MainScreen
-from ctxtop.tui.tabs.base import Workspace
+from ctxtop.tui.workspace import Workspace
 
 
 class CtxtopApp(App[str]):
@@ -29,6 +32,26 @@ class CtxtopApp(App[str]):
         self.register_theme(LIGHT_THEME)
         self.theme = (LIGHT_THEME if light else DARK_THEME).name
         self._workspace, self._location = Workspace(project), location
+        self.keyboard = Keyboard(self, super().on_event)
+
+    def on_mount(self) -> None:
+        self._typist = asyncio.create_task(self.keyboard.run(self.main.ready))
+
+    def on_unmount(self) -> None:
+        self._typist.cancel()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self.keyboard.waiting.put_nowait(event)
+        else:
+            await super().on_event(event)
+
+    def action_help_quit(self) -> None:
+        """Ctrl-C, when there is no selection to copy."""
+        self.call_later(self.action_quit)
+
+    async def action_quit(self) -> None:
+        await self.main.action_do("quit")
 
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen(self._workspace, self._location)

@@ -1,14 +1,13 @@
 """The thread that loads a session, follows it as it grows, and looks out for new ones."""
 
+import copy
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from textual.message import Message
-
-from ctxtop.core.advice.limits import limits_at
+from ctxtop.core.advice.forecast import forecast_at
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.discovery import SessionWatch, find_session
@@ -20,25 +19,21 @@ _REDRAW_SECONDS = 0.15
 _CHORE_SECONDS = 1.5
 
 
-@dataclass
-class Advanced(Message):
-    follower: "Follower"
+class Advanced(NamedTuple):
     session: Session | None
+    calls: int
     progress: float | None
     subagents: list[SubAgent]
-    problem: str = ""
+    problem: str
 
 
-@dataclass
-class Judged(Message):
-    follower: "Follower"
+class Judged(NamedTuple):
     verdict: str
     urgent: bool
 
 
-@dataclass
-class SessionStarted(Message):
-    listing: Listing
+News = Advanced | Judged | Listing
+"""A listing is a session that has just started."""
 
 
 class _Chore:
@@ -55,11 +50,12 @@ class _Chore:
 
 
 class Follower(threading.Thread):
-    def __init__(self, location: Location | None, project: Path, post: Callable[[Message], object]) -> None:
+    def __init__(self, location: Location | None, project: Path, post: Callable[[News], object]) -> None:
         """With no location it takes the project's newest session."""
         super().__init__(daemon=True)
         self._location, self._project, self._post = location, project, post
         self._session: Session | None = None
+        self._shared: Session | None = None
         self._subagents: list[SubAgent] = []
         self._problem = ""
         self._stopping, self._stale = threading.Event(), threading.Event()
@@ -83,7 +79,7 @@ class Follower(threading.Thread):
                 except (OSError, CtxtopError):
                     pass  # A file can go while it is being listed. The next round will do.
                 except Exception as error:
-                    self._post(Advanced(self, self._session, None, self._subagents, describe_failure(error)))
+                    self._report(None, describe_failure(error))
             if not self._stopping.wait(_POLL_SECONDS) and (self._session or self._location):
                 self._try_to_catch_up()
 
@@ -112,7 +108,7 @@ class Follower(threading.Thread):
 
     def _look_around(self) -> None:
         for listing in self._watch.started()[:1]:
-            self._post(SessionStarted(listing))
+            self._post(listing)
 
     def _review(self) -> None:
         """What costs more than taking in a call, and can trail it by a moment."""
@@ -129,11 +125,15 @@ class Follower(threading.Thread):
         from ctxtop.core.recall.indexing import indexed_in
 
         judgement = judge(session, is_indexed=indexed_in(Store.of(self._project), session))
-        self._post(Judged(self, judgement.verdict.label, judgement.verdict is not Verdict.CARRY_ON))
+        self._post(Judged(judgement.verdict.label, judgement.verdict is not Verdict.CARRY_ON))
 
-    def _report(self, progress: float | None) -> None:
-        if (session := self._session) and session.ledger.entries:
-            limits_at(
-                session, len(session.ledger.entries)
-            )  # Any slow import happens here, off the UI thread.
-        self._post(Advanced(self, session, progress, self._subagents, self._problem))
+    def _report(self, progress: float | None, problem: str = "") -> None:
+        session, shared = self._session, self._shared
+        # A session swaps its reader and ledger when it starts over, which must not happen under the screen
+        # or a worker. They get a copy, which keeps the pair that it was made with.
+        if session and not (shared and shared.reader is session.reader and shared.ledger is session.ledger):
+            shared = self._shared = copy.copy(session)
+        calls = len(shared.ledger.entries) if shared else 0
+        if shared and calls:
+            forecast_at(shared, calls)  # Any slow import happens here, off the UI thread.
+        self._post(Advanced(shared, calls, progress, self._subagents, problem or self._problem))

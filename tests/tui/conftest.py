@@ -1,5 +1,6 @@
 import pytest
 
+from ctxtop.core.demo import shop
 from ctxtop.tui import follower
 from tests.builders import Claude, prose, short_session
 
@@ -37,3 +38,9 @@ def other_session(project, home):
         return log.write(home / f".claude/projects/shop/{id}.jsonl")
 
     return write
+
+
+@pytest.fixture
+def access_log(project):
+    (project / "access.log").write_text("".join(shop.access_log(700)))
+    return project / "access.log"

@@ -1,8 +1,10 @@
 """Drives the app as a person would, and reads what is on the screen."""
 
+import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from textual import events
 from textual.geometry import Region
 
 from ctxtop.core.transcripts.records import Location
@@ -41,6 +43,21 @@ class Driver:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+        await self.taken()
+
+    async def burst(self, text):
+        """Keys that all arrive before the app has looked at the first, as over a slow connection."""
+        names = {"/": "slash", "\r": "enter", " ": "space", ".": "full_stop", "\t": "tab"}
+        for character in text:
+            self.app.post_message(events.Key(names.get(character, character), character))
+        await self.pilot.pause()
+        await self.taken()
+
+    async def taken(self):
+        """Until every key has had its effect."""
+        typed = asyncio.create_task(self.app.keyboard.waiting.join())
+        await self.until(lambda: typed.done() or not self.app.is_running)
+        typed.cancel()
 
     async def type(self, text):
         self.app.focused.insert_text_at_cursor(text)

@@ -9,12 +9,6 @@ from ctxtop.core.index.store import Store
 from tests.tui.driver import NARROW, WIDE, driving
 
 
-@pytest.fixture
-def access_log(project):
-    (project / "access.log").write_text("".join(shop.access_log(700)))
-    return project / "access.log"
-
-
 async def search(app, words):
     await app.press("slash")
     await app.type(words)
@@ -115,6 +109,43 @@ async def test_failures_are_messages(project, path):
         await search(app, "test_refund_rounding")
         await app.see("Bash pytest in the window", "is corrupt")
         await app.press("p")
-        await app.type("gone.log")
+        await app.type(".")
         await app.press("enter")
         await app.see("✗ Not probed")
+
+
+async def test_a_dialog_stays_open_at_a_mistake_and_tab_completes(project, access_log):
+    async with driving(project, size=NARROW) as app:
+        await app.burst("i\r")
+        await app.see("(needed)")
+        await app.burst("acc\r")
+        await app.see("(not found)")
+        await app.burst("\t\r")
+        await app.see("1 source, 69 KB")
+
+
+async def test_a_purge_takes_the_text_out_of_the_viewer_and_the_marks(project, access_log):
+    async with driving(project) as app:
+        await app.burst("iaccess.log\r")
+        await app.see("1 source, 69 KB")
+        await search(app, "checkout_failed")
+        await app.see("access.log:351")
+        await app.press("m", "6", "down", "m")
+        await app.see("2 marked", "✔ access.log")
+        await app.press("x")
+        await app.see("This will delete")
+        await app.press("y")
+        await app.see("✓ Verified")
+        await app.press("escape", "4")
+        await app.see("No match")
+        await app.miss("88421")
+        assert not app.main.workspace.marked
+
+
+async def test_exported_marks_are_cleared(project, path):
+    async with driving(project, path) as app:
+        await app.press("M")
+        await app.see("1 marked")
+        await app.burst("eout.md\r")
+        await app.see("Exported")
+        assert not app.main.workspace.marked

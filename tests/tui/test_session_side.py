@@ -1,11 +1,14 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
 from ctxtop.core.display import short_count
 from ctxtop.tui.actions import ACTIONS
 from ctxtop.tui.app import CtxtopApp
-from ctxtop.tui.screens.main import WANTS_DEMO, MainScreen
+from ctxtop.tui.handlers import calls
+from ctxtop.tui.handlers.sessions import WANTS_DEMO
 from ctxtop.tui.widgets.timeline import Timeline
 from tests.builders import Claude, prose
 from tests.tui.driver import NARROW, WIDE, driving
@@ -35,7 +38,7 @@ async def test_follows_appended_calls_only_while_at_the_end(project, log, path):
         await app.press("left")
         log.reply("Done.")
         log.write(path)
-        await app.see("Call 5", "2 later calls")
+        await app.see("Call 5", "call 5 of 7")
 
 
 async def test_a_replaced_file_reloads_and_a_deleted_one_is_reported(project, path, other_session):
@@ -165,14 +168,52 @@ async def test_tools_advice_and_compare(project, path, other_session):
 
 
 async def test_a_crash_report_holds_no_transcript_text(project, monkeypatch, capfd):
-    def crash(self):
+    def crash(screen):
         secret = "private " + "words"
         raise KeyError(secret)
 
-    monkeypatch.setattr(MainScreen, "do_follow", crash)
+    monkeypatch.setattr(calls, "do_follow", crash)
     with pytest.raises(KeyError):
         async with CtxtopApp(project).run_test() as pilot:
             await pilot.press("f")
     printed = "".join(capfd.readouterr())
     assert "Internal error (KeyError)" in printed
     assert "private words" not in printed
+
+
+async def test_v_reads_the_selected_row_where_the_viewer_is_hidden(project, path):
+    async with driving(project, path, size=NARROW) as app:
+        await app.press("v")
+        await app.see("The system prompt and tool definitions")
+        await app.press("escape", "shift+tab", "v")
+        await app.see("Nothing is indexed", "no text behind it")
+
+
+async def test_columns_that_do_not_fit_are_named(project, path):
+    async with driving(project, path, size=NARROW) as app:
+        await app.press("2")
+        await app.see("In the viewer:", "Must save")
+
+
+async def test_a_session_is_compared_with_a_file_but_not_with_itself(project, path, other_session):
+    other_session().rename(project / "old.jsonl")
+    async with driving(project, path) as app:
+        await app.press("C")
+        await app.see("No other session")
+        await app.burst("old.jsonl\r")
+        await app.see("Close", "Cost")
+
+
+async def test_two_folders_are_compared(project, log):
+    for arm in "ab":
+        log.write(project / arm / "task.jsonl")
+    async with driving(project) as app:
+        await app.burst("Fa\rb\r")
+        await app.see("A: a B: b", "+0.0%")
+
+
+def test_the_first_frame_waits_for_no_tab_and_no_ledger():
+    program = "import sys, ctxtop.tui.app; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    late = ("ctxtop.tui.tabs", "ctxtop.tui.handlers", "ctxtop.core.ledger", "ctxtop.core.advice", "sqlite3")
+    assert [name for name in loaded if name.startswith(late)] == []

@@ -1,8 +1,9 @@
 """Small windows over the main screen: ask for something, confirm it, or show what came of it."""
 
+import asyncio
 import glob
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -24,7 +25,8 @@ class Field(NamedTuple):
     label: str
     value: str = ""
     paths_from: Path | None = None
-    """Complete it as a path from this folder."""
+    """Complete it as a path from this folder. It must then exist."""
+    required: bool = False
 
 
 class Answer(NamedTuple):
@@ -38,11 +40,21 @@ class _PathSuggester(Suggester):
         self._folder = folder
 
     async def get_suggestion(self, value: str) -> str | None:
+        return await asyncio.to_thread(self._complete, value)
+
+    def _complete(self, value: str) -> str | None:
         typed = os.path.expanduser(value)
         found = min(glob.iglob(glob.escape(typed) + "*", root_dir=self._folder), default="")
         if not found.isprintable() or not found.startswith(typed):
             return None
         return value + found[len(typed) :] + os.sep * os.path.isdir(self._folder / found)
+
+
+def _fault(field: Field, value: str) -> str:
+    if not value:
+        return "needed" * field.required
+    missing = field.paths_from and not os.path.exists(field.paths_from / os.path.expanduser(value))
+    return "not found" if missing else ""
 
 
 class Ask(ModalScreen[Answer]):
@@ -52,11 +64,18 @@ class Ask(ModalScreen[Answer]):
         Binding("escape", "dismiss", show=False),
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
+        Binding("tab", "complete", show=False),
     ]
 
-    def __init__(self, title: str, fields: Sequence[Field], choices: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        title: str,
+        fields: Sequence[Field],
+        choices: Sequence[str] = (),
+        without_fields: Container[int] = (),
+    ) -> None:
         super().__init__()
-        self._title, self._fields = title, fields
+        self._title, self._fields, self._without_fields = title, fields, without_fields
         self._choices = Rows()
         self._choices.can_focus = False
         self._choices.styles.height = len(choices)
@@ -65,9 +84,9 @@ class Ask(ModalScreen[Answer]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = self._title
-            box.border_subtitle = (
-                "↑↓ choose · " * bool(self._choices.rows) + "→ complete · enter go · esc cancel"
-            )
+            keys = ["↑↓ choose"] * bool(self._choices.rows)
+            keys += ["tab complete"] * any(field.paths_from for field in self._fields)
+            box.border_subtitle = " · ".join([*keys, "enter go", "esc cancel"])
             yield self._choices
             for field in self._fields:
                 yield Static(field.label, markup=False, classes="label")
@@ -75,10 +94,37 @@ class Ask(ModalScreen[Answer]):
                 yield Input(field.value, suggester=suggester, compact=True)
 
     def action_move(self, by: int) -> None:
-        self._choices.action_move(by)
+        if self._choices.rows:
+            self._choices.action_move(by)
+        else:
+            self.focus_next() if by > 0 else self.focus_previous()
+
+    async def action_complete(self) -> None:
+        """Completes a path that names nothing yet, or else goes to the next field."""
+        for field, box in zip(self._fields, self.query(Input), strict=True):
+            unfinished = box is self.focused and box.value and _fault(field, box.value)
+            if unfinished and box.suggester and (whole := await box.suggester.get_suggestion(box.value)):
+                box.value, box.cursor_position = whole, len(whole)
+                return
+        self.focus_next()
 
     def on_input_submitted(self) -> None:
-        self.dismiss(Answer(self._choices.cursor, [field.value.strip() for field in self.query(Input)]))
+        """Stays open at a mistake, so that nothing has to be typed again."""
+        boxes, choice = list(self.query(Input)), self._choices.cursor
+        # A terminal puts quotes around a file that is dropped on it.
+        values = [box.value.strip().strip("'\"") for box in boxes]
+        wrong = []
+        for field, box, label, value in zip(
+            self._fields, boxes, self.query(".label").results(Static), values, strict=True
+        ):
+            fault = "" if choice in self._without_fields else _fault(field, value)
+            label.update(f"{field.label} ({fault})" if fault else field.label)
+            label.set_class(bool(fault), "wrong")
+            wrong += [box] * bool(fault)
+        if wrong:
+            wrong[0].focus()
+        else:
+            self.dismiss(Answer(choice, values))
 
     def on_rows_chosen(self) -> None:
         self.on_input_submitted()

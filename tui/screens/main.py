@@ -1,34 +1,42 @@
-"""The main screen. It lays out the panes, carries out actions, and passes messages between the parts."""
+"""The main screen. It lays out the panes, keeps track of which is in front, and passes messages on.
 
+The first frame waits for this module's imports, so whatever can load later does.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
 import inspect
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Static
 
-from ctxtop.core.display import one_line
-from ctxtop.core.transcripts.records import Listing, Location
 from ctxtop.tui.actions import ACTIONS, PANES
-from ctxtop.tui.documents import View
-from ctxtop.tui.follower import Advanced, Follower, Judged, SessionStarted
-from ctxtop.tui.jobs import Busy
 from ctxtop.tui.look import DARK_THEME, LIGHT_THEME
-from ctxtop.tui.tabs.base import Exportable, GoTo, OpenSubAgent, StoresChanged, Tab, Workspace
-from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.widgets.bars import Clicked, KeyBar
 from ctxtop.tui.widgets.header import Header
 from ctxtop.tui.widgets.pane import Pane
 from ctxtop.tui.widgets.viewer import Viewer
 
+if TYPE_CHECKING:
+    from textual import events
+    from textual.app import ComposeResult
+
+    from ctxtop.core.transcripts.records import Location
+    from ctxtop.tui.documents import View
+    from ctxtop.tui.jobs import Busy, Job
+    from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, StoresChanged, Tab
+    from ctxtop.tui.watcher import Watcher
+    from ctxtop.tui.workspace import Workspace
+
 SIDE_BY_SIDE_COLUMNS = 110
 VIEWER_ROWS = 32
 SMALLEST = (40, 12)
-WANTS_DEMO = "demo"
 _TAB_NAMES = [name for names in PANES.values() for name in names]
 
 
@@ -38,6 +46,8 @@ class MainScreen(Screen[None]):
         Binding(action.keys, f"do('{action.id}')", action.title, show=False, id=action.id)
         for action in ACTIONS.values()
     ]
+    watcher: Watcher
+    """There once `ready` is set."""
 
     def __init__(self, workspace: Workspace, location: Location | None) -> None:
         super().__init__()
@@ -45,10 +55,9 @@ class MainScreen(Screen[None]):
         self.panes = [Pane(title, names, workspace) for title, names in PANES.items()]
         self.pane = self.panes[0]
         self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
+        self.ready = asyncio.Event()
+        self.busy: dict[Job, str] = {}
         self._location = location
-        self._follower: Follower | None = None
-        self._started: Listing | None = None
-        self._busy: dict[str, str] = {}
 
     def compose(self) -> ComposeResult:
         yield from (self.header, Horizontal(*self.panes), self.viewer, self.keys)
@@ -60,13 +69,16 @@ class MainScreen(Screen[None]):
 
     async def _start(self) -> None:
         """Runs once the first frame is up."""
-        self.open(self._location)
+        from ctxtop.tui.watcher import Watcher
+
+        self.watcher = Watcher(self, self._location)
         for pane in reversed(self.panes):
             await self.show_tab(pane.names[0])
+        self.ready.set()
 
     def on_unmount(self) -> None:
-        if self._follower:
-            self._follower.stop()
+        if self.ready.is_set():
+            self.watcher.follower.stop()
 
     def on_resize(self, event: events.Resize) -> None:
         self._fit(*event.size)
@@ -82,35 +94,37 @@ class MainScreen(Screen[None]):
 
     # Keeping the screen up to date.
 
-    def open(self, location: Location | None, parents: list[Location] | None = None) -> None:
-        self.on_unmount()
-        self.watched.reset(parents or [])
-        self._follower = Follower(location, self.workspace.project, self.post_message)
-        self._follower.start()
-        self.sync()
-
     def sync(self) -> None:
         self.header.redraw()
         for pane in self.panes:
             if pane.front and (pane is self.pane or not self.has_class("narrow")):
                 pane.front.sync()
-        self._update_keys()
+        self.update_keys()
 
-    def _update_keys(self) -> None:
+    def forget_session(self) -> None:
+        self.viewer.show(None)
+        for pane in self.panes:
+            for tab in pane.tabs.values():
+                tab.forget_session()
+
+    def update_keys(self) -> None:
         session, tab = self.watched.session, self.pane.front
-        notes = [*self._busy.values(), *(["new session: n opens it"] if self._started else [])]
+        notes = [f"{doing}{' · S stops' * job.stoppable}" for job, doing in self.busy.items()]
+        notes += ["new session: n opens it"] if self.watched.started else []
         notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
         self.keys.status = "; ".join([*notes, *(session.caveats() if session else [])])
-        typing = tab and self.focused is not tab.list and self.focused is not self.viewer
-        self.keys.hints = ("back",) if typing or self.has_class("reading") else tab.hints if tab else ()
+        self.keys.typing = bool(tab and self.focused and self.focused not in (tab.list, self.viewer))
+        self.keys.stepping = bool(self.watched.calls)
+        self.keys.hints = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
         self.keys.redraw()
 
     async def show_tab(self, name: str) -> Tab:
         self.remove_class("reading")
-        self._turn_to(next(pane for pane in self.panes if name in pane.names))
-        tab = await self.pane.bring_forward(name)
-        tab.list.focus()
-        self._update_keys()
+        pane = next(pane for pane in self.panes if name in pane.names)
+        self._turn_to(pane)
+        tab = await pane.bring_forward(name)
+        self.set_focus(tab.list)
+        self.update_keys()
         return tab
 
     def _turn_to(self, pane: Pane) -> None:
@@ -119,210 +133,88 @@ class MainScreen(Screen[None]):
             each.set_class(each is pane, "front")
 
     def on_descendant_focus(self) -> None:
-        if pane := next(
-            (pane for pane in self.panes if self.focused and pane in self.focused.ancestors), None
-        ):
-            self._turn_to(pane)
-            self._update_keys()
+        for pane in self.panes:
+            if self.focused and pane in self.focused.ancestors:
+                self._turn_to(pane)
+        self.update_keys()
 
-    def on_advanced(self, news: Advanced) -> None:
-        if news.follower is self._follower:
-            watched = self.watched
-            if news.problem and news.session:
-                self.notify(news.problem, severity="error", markup=False)
-            watched.session, watched.progress = news.session, news.progress
-            watched.subagents, watched.problem = news.subagents, news.problem
-            watched.revision += 1
-            watched.calls = len(news.session.ledger.entries) if news.session else 0
-            self.sync()
-
-    def on_session_started(self, news: SessionStarted) -> None:
-        session = self.watched.session
-        if session and session.location == news.listing.location:
-            return
-        self._started = news.listing
-        if session is None:
-            self.do_open_newest()
-        else:
-            self.notify(
-                f"{one_line(news.listing.title, 60)}\nPress n to open it.", title="New session", markup=False
-            )
-            self._update_keys()
+    # Messages from the tabs.
 
     def on_busy(self, busy: Busy) -> None:
-        self._busy = {
-            group: doing for group, doing in (self._busy | {busy.group: busy.doing}).items() if doing
-        }
-        self._update_keys()
+        self.busy = {job: doing for job, doing in (self.busy | {busy.job: busy.doing}).items() if doing}
+        self.update_keys()
 
     def on_view(self, view: View) -> None:
         if not view.passive or self.pane is self.panes[0] or self.viewer.document is None:
             self.viewer.show(view.document)
-        if view.full_size and not self.has_class("reading"):
-            self.do_read()
+        if view.full_size:
+            self._set_reading(True)
 
     async def on_go_to(self, target: GoTo) -> None:
+        from ctxtop.tui.tabs.window import WindowTab
+
         self.watched.select(target.number)
         if target.block and isinstance(tab := await self.show_tab("window"), WindowTab):
-            tab.reveal(target.block)
-            tab.post_message(View(target.document)) if target.document else tab.show_current()
+            tab.reveal(target.block, target.document)
         self.sync()
 
     def on_open_sub_agent(self, request: OpenSubAgent) -> None:
         if session := self.watched.session:
-            self.open(request.location, [*self.watched.parents, session.location])
-            self.notify("This is a sub-agent's own window. Esc goes back.", timeout=3)
+            self.watcher.open(request.location, [*self.watched.parents, session.location])
 
-    def on_stores_changed(self, _: StoresChanged) -> None:
+    def on_stores_changed(self, change: StoresChanged) -> None:
         self.workspace.store_changes += 1
-        if self._follower:
-            self._follower.judge_again()
+        if change.purged:
+            self.workspace.unmark_sources(change.purged)
+            self.viewer.show(None)
+        self.watcher.follower.judge_again()
         self.sync()
-
-    def on_judged(self, news: Judged) -> None:
-        if news.follower is self._follower:
-            self.watched.verdict, self.watched.urgent = news.verdict, news.urgent
-            self.header.redraw()
 
     async def on_clicked(self, clicked: Clicked) -> None:
-        await self.action_do(clicked.action)
+        if self.ready.is_set():
+            await self.action_do(clicked.action)
 
-    # Actions.
+    # Actions. Those that only arrange the screen are here, and the table says where the others are.
 
     async def action_do(self, name: str) -> None:
-        action = ACTIONS[name]
+        action, method = ACTIONS[name], f"do_{name}"
         tab = await self.show_tab(action.tab) if action.tab else None
-        if name not in _TAB_NAMES and inspect.isawaitable(result := getattr(tab or self, f"do_{name}")()):
+        if action.module:
+            module = importlib.import_module(f"ctxtop.tui.handlers.{action.module}")
+            handler = partial(getattr(module, method), self)
+        elif name in _TAB_NAMES:
+            return
+        else:
+            handler = getattr(tab or self, method)
+        if inspect.isawaitable(result := handler()):
             await result
 
-    def _select(self, number: int) -> None:
-        self.watched.select(number)
-        self.sync()
+    async def do_next_pane(self, step: int = 1) -> None:
+        names = _TAB_NAMES if self.has_class("narrow") else [pane.bar.active for pane in self.panes]
+        await self.show_tab(names[(names.index(self.pane.bar.active) + step) % len(names)])
 
-    def do_previous_call(self) -> None:
-        self._select(self.watched.number - 1)
-
-    def do_next_call(self) -> None:
-        self._select(self.watched.number + 1)
-
-    def do_back_ten(self) -> None:
-        self._select(self.watched.number - 10)
-
-    def do_on_ten(self) -> None:
-        self._select(self.watched.number + 10)
-
-    def do_first_call(self) -> None:
-        self._select(1)
-
-    def do_follow(self) -> None:
-        self._select(self.watched.calls)
-
-    def do_biggest_step(self) -> None:
-        if (session := self.watched.session) and (entry := session.ledger.biggest_step):
-            self.post_message(GoTo(entry.number, entry.biggest_arrival))
-        else:
-            self.notify("The window has not grown yet.")
-
-    def do_next_compaction(self) -> None:
-        session, calls = self.watched.session, self.watched.calls
-        numbers = [min(each.before_call, calls) for each in session.reader.compactions] if session else []
-        if numbers:
-            self._select(next((number for number in numbers if number > self.watched.number), numbers[0]))
-        else:
-            self.notify("This session has not been compacted.")
-
-    def do_pick_session(self) -> None:
-        from ctxtop.tui.screens.picker import SessionPicker
-
-        self.app.push_screen(
-            SessionPicker(self.workspace.project), lambda chosen: self.open(chosen) if chosen else None
-        )
-
-    def do_open_newest(self) -> None:
-        started, self._started = self._started, None
-        self.open(started.location if started else None)
-
-    def do_compare(self) -> None:
-        from ctxtop.tui.comparing import ask_for_session
-
-        ask_for_session(self, self.workspace)
-
-    def do_compare_folders(self) -> None:
-        from ctxtop.tui.comparing import ask_for_folders
-
-        ask_for_folders(self, self.workspace)
-
-    def _selected(self) -> Exportable:
-        tab = self.pane.front
-        return tab.exportable(tab.list.current) if tab and tab.list.current else {}
-
-    def _toggle_marks(self, chosen: Exportable) -> None:
-        marked = self.workspace.marked
-        if not chosen:
-            self.notify("There is no text here to mark.")
-        elif chosen.keys() <= marked.keys():
-            for key in chosen:
-                del marked[key]
-        else:
-            marked |= chosen
-        for pane in self.panes:
-            if pane.front:
-                pane.front.redraw()
-        self._update_keys()
-
-    def do_mark(self) -> None:
-        self._toggle_marks(self._selected())
-
-    def do_mark_call(self) -> None:
-        from ctxtop.core.export.items import call_items
-
-        session, entry = self.watched.session, self.watched.entry
-        self._toggle_marks(
-            {entry: partial(call_items, session, entry.number, True)} if session and entry else {}
-        )
-
-    def do_export(self) -> None:
-        from ctxtop.tui.exporting import ask_to_export
-
-        ask_to_export(self, self.workspace, self._selected())
-
-    async def do_purge(self) -> None:
-        from ctxtop.tui.tabs.sources import SourcesTab
-
-        if isinstance(tab := self.pane.front, SourcesTab):
-            tab.purge_current()
-        else:
-            await self.show_tab("sources")
-            self.notify("Choose what to purge, then press x.")
-
-    def do_open_demo(self) -> None:
-        if self.watched.session:
-            self.notify("Run `ctxtop demo` to see the demo.")
-        else:
-            self.app.exit(WANTS_DEMO)
-
-    async def do_other_pane(self) -> None:
-        if self.has_class("narrow"):
-            await self.show_tab(_TAB_NAMES[(_TAB_NAMES.index(self.pane.bar.active) + 1) % len(_TAB_NAMES)])
-        else:
-            await self.show_tab(next(pane for pane in self.panes if pane is not self.pane).bar.active)
+    async def do_previous_pane(self) -> None:
+        await self.do_next_pane(-1)
 
     def do_read(self) -> None:
-        self.toggle_class("reading")
-        if self.has_class("reading"):
-            self.call_after_refresh(self.viewer.focus)
-        elif self.pane.front:
-            self.call_after_refresh(self.pane.front.list.focus)
-        self._update_keys()
-
-    def do_back(self) -> None:
         tab = self.pane.front
         if self.has_class("reading"):
-            self.do_read()
-        elif tab and self.focused is not tab.list:
-            tab.list.focus()
-        elif self.watched.parents:
-            self.open(self.watched.parents[-1], self.watched.parents[:-1])
+            self._set_reading(False)
+        elif self.viewer.document and not self.has_class("short"):
+            self._set_reading(True)
+        elif not (tab and tab.show_current(full_size=True)):
+            self.notify("This row has no text behind it.")
+
+    def _set_reading(self, reading: bool) -> None:
+        self.set_class(reading, "reading")
+        self.set_focus(self.viewer if reading or not self.pane.front else self.pane.front.list)
+        self.update_keys()
+
+    def do_back(self) -> None:
+        if self.pane.front and self.focused is not self.pane.front.list:
+            self._set_reading(False)
+        elif parents := self.watched.parents:
+            self.watcher.open(parents[-1], parents[:-1])
 
     def do_switch_theme(self) -> None:
         self.app.theme = (LIGHT_THEME if self.app.current_theme.dark else DARK_THEME).name
@@ -332,6 +224,3 @@ class MainScreen(Screen[None]):
         from ctxtop.tui.screens.help import HelpScreen
 
         self.app.push_screen(HelpScreen())
-
-    def do_quit(self) -> None:
-        self.app.exit()

@@ -1,5 +1,6 @@
 """Choose a session, filtering as you type."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -28,11 +29,12 @@ class SessionPicker(ModalScreen[Location | None]):
         Binding("pagedown", "move(10)", show=False),
     ]
 
-    def __init__(self, project: Path, title: str = "Sessions") -> None:
+    def __init__(self, project: Path, title: str = "Sessions", without: Location | None = None) -> None:
         super().__init__()
-        self._project, self._title = project, title
-        self._groups: dict[str, list[Listing]] = {}
-        self._filter = Input(placeholder="Filter by title, project, agent, model or id", compact=True)
+        self._project, self._title, self._without = project, title, without
+        self._groups: dict[str, list[Listing]] | None = None
+        self._submitted = False
+        self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
         self.list = Rows()
         self.list.can_focus = False
 
@@ -51,26 +53,38 @@ class SessionPicker(ModalScreen[Location | None]):
             }
 
         def done(groups: dict[str, list[Listing]]) -> None:
-            self._groups = groups
+            self._groups = {
+                heading: [each for each in listings if each.location != self._without]
+                for heading, listings in groups.items()
+            }
             self.on_input_changed()
+            if self._submitted:
+                self.list.action_choose()
 
         self.list.set_rows([note("Looking…")])
-        run_job(self, "sessions", work, done)
+        run_job(
+            self, "sessions", work, done, lambda problem: self.list.set_rows([note(one_line(problem), "bad")])
+        )
 
     def on_input_changed(self) -> None:
         words, rows = self._filter.value.casefold().split(), []
-        for heading, listings in self._groups.items():
+        if os.path.isfile(file := self._project / os.path.expanduser(self._filter.value.strip())):
+            rows += [note("File"), Row(note(one_line(str(file), 200), "none").draw, Location(file))]
+        for heading, listings in (self._groups or {}).items():
             if found := [each for each in listings if all(word in _searchable(each) for word in words)]:
                 rows += [note(heading), *(Row(partial(_draw, each), each.location) for each in found)]
         self.list.reset()
-        self.list.set_rows(rows or [note("No session matches." if words else "There are no sessions.")])
+        nothing = "No session matches." if words else "No other session was found."
+        self.list.set_rows(rows or [note("Looking…" if self._groups is None else nothing)])
 
     def on_input_submitted(self) -> None:
+        self._submitted = not self.list.current  # The list may still be on its way.
         self.list.action_choose()
 
     def on_rows_chosen(self, chosen: Rows.Chosen) -> None:
         assert isinstance(chosen.row.key, Location)
-        self.dismiss(chosen.row.key)
+        if self.is_active:
+            self.dismiss(chosen.row.key)
 
     def action_move(self, by: int) -> None:
         self.list.action_move(by)

@@ -8,13 +8,14 @@ from ctxtop.core.index.store import Store
 from ctxtop.core.recall.indexing import indexed_in
 from ctxtop.core.sections import Section
 from ctxtop.core.session import Session
+from ctxtop.tui.handlers.store_changes import index_session
 from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.store_changes import index_session
 from ctxtop.tui.tabs.analysis import AnalysisTab
 
 
 class AdviceTab(AnalysisTab):
-    hints = ("keep", "next_compaction", "mark", "export")
+    def hints(self) -> tuple[str, ...]:
+        return ("keep", "next_compaction", "mark", "export")
 
     def analyse(self, session: Session, number: int | None, job: Job) -> list[Section]:
         is_indexed = indexed_in(Store.of(self.workspace.project), session)

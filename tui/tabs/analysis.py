@@ -7,7 +7,8 @@ from textual.timer import Timer
 from ctxtop.core.sections import Section
 from ctxtop.core.session import Session
 from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.tabs.base import Tab, Workspace
+from ctxtop.tui.tabs.base import Tab
+from ctxtop.tui.workspace import Workspace
 
 # A held key passes many calls. Only the one that it stops on is worked out.
 _DELAY = 0.12
@@ -19,28 +20,33 @@ class AnalysisTab(Tab):
         self.sections: Sequence[Section] = ()
         self._message = ""
         self._asked: object = None
+        self._revision = 0
+        self._working = False
         self._timer: Timer | None = None
 
     def analyse(self, session: Session, number: int | None, job: Job) -> Sequence[Section]:
         """Runs in a worker. `number` is None for the session as it is now."""
         raise NotImplementedError
 
+    def forget_session(self) -> None:
+        self._drop_work()
+        self._asked = None
+        self.list.reset()
+        self._present((), "Loading…")
+
     def sync(self) -> None:
         watched = self.watched
         session, number = watched.session, watched.pinned
-        ready = session and watched.calls and watched.progress is None
-        question = (ready and session, number, number or watched.revision, self.workspace.store_changes)
-        if question == self._asked:
+        question = (session, number, self.workspace.store_changes)
+        # Growth waits its turn, or a busy agent would restart the work before it ever finished.
+        grown = number is None and watched.revision != self._revision and not self._working
+        if not session or not watched.calls or (watched.progress is not None and not self.sections):
+            loading = watched.progress is not None
+            return self._present((), "Loading…" if loading else "There is no model call to go on yet.")
+        if question == self._asked and not grown:
             return
-        self._asked = question
-        self.workers.cancel_group(self, "analysis")
-        if self._timer:
-            self._timer.stop()
-        if not session or not ready:
-            self._present(
-                (), "Loading…" if watched.progress is not None else "There is no model call to go on yet."
-            )
-            return
+        self._drop_work()
+        self._asked, self._revision, self._working = question, watched.revision, True
         if not self.sections:
             self._present((), "Working it out…")
 
@@ -49,14 +55,26 @@ class AnalysisTab(Tab):
                 self,
                 "analysis",
                 lambda job: self.analyse(session, number, job),
-                self._present,
-                lambda problem: self._present((), problem),
+                self._finish,
+                lambda problem: self._finish((), problem),
             )
 
         self._timer = self.set_timer(_DELAY, start)
 
     def redraw(self) -> None:
         self.list.set_rows(self.section_rows(self.sections) or self.text_rows("", self._message))
+
+    def _drop_work(self) -> None:
+        self._working = False
+        self.workers.cancel_group(self, "analysis")
+        if self._timer:
+            self._timer.stop()
+
+    def _finish(self, sections: Sequence[Section], message: str = "") -> None:
+        self._working = False
+        self._present(sections, message)
+        if self.is_on_screen:
+            self.sync()
 
     def _present(self, sections: Sequence[Section], message: str = "") -> None:
         self.sections, self._message = sections, message

@@ -1,10 +1,8 @@
 """What the main screen expects of a tab."""
 
-import os
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.message import Message
@@ -13,29 +11,12 @@ from textual.widget import Widget
 from ctxtop.core.sections import Section
 from ctxtop.core.transcripts.records import Block, Location
 from ctxtop.tui.documents import Document, View, block_document, plain
-from ctxtop.tui.watched import Watched
 from ctxtop.tui.widgets.rows import Row, Rows
 from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
+from ctxtop.tui.workspace import Exportable, Workspace
 
 if TYPE_CHECKING:
     from ctxtop.core.export.items import Item
-
-Exportable = dict[Hashable, Callable[[], Iterable["Item"]]]
-"""Things to export, each with the function that reads it. Those run in a worker."""
-
-
-@dataclass
-class Workspace:
-    """The state that all tabs share."""
-
-    project: Path
-    watched: Watched = field(default_factory=Watched)
-    marked: Exportable = field(default_factory=dict)
-    store_changes: int = 0
-    last_path: str = ""
-
-    def path_of(self, typed: str) -> Path:
-        return self.project / os.path.expanduser(typed)
 
 
 @dataclass
@@ -52,14 +33,13 @@ class OpenSubAgent(Message):
     location: Location
 
 
+@dataclass
 class StoresChanged(Message):
-    pass
+    purged: Collection[str] = ()
+    """The labels of sources that are gone."""
 
 
 class Tab(Widget):
-    hints: ClassVar[tuple[str, ...]] = ()
-    """Actions for the key bar, the most useful first."""
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace, self.watched = workspace, workspace.watched
@@ -68,6 +48,13 @@ class Tab(Widget):
 
     def compose(self) -> ComposeResult:
         yield self.list
+
+    def hints(self) -> tuple[str, ...]:
+        """Actions for the key bar, the most useful first."""
+        raise NotImplementedError
+
+    def forget_session(self) -> None:
+        """Another session is opening. Drop what was worked out from the last one, shown or under way."""
 
     def sync(self) -> None:
         """Catch up with the workspace. Called when the tab is on show and something may have changed."""
@@ -91,9 +78,10 @@ class Tab(Widget):
         else:
             self.show_current(full_size=True)
 
-    def show_current(self, full_size: bool = False) -> None:
-        if (row := self.list.current) and (document := self.document_for(row)):
-            self.post_message(View(document, full_size))
+    def show_current(self, full_size: bool = False) -> bool:
+        """False if there is nothing to show."""
+        document = self.document_for(self.list.current) if self.list.current else None
+        return document is not None and self.post_message(View(document, full_size))
 
     def exportable_blocks(self, blocks: Iterable[Block]) -> Exportable:
         from ctxtop.core.export.items import block_item
@@ -109,7 +97,9 @@ class Tab(Widget):
         return list(paragraphs(texts, self.size.width, tone))
 
     def section_rows(self, sections: Iterable[Section]) -> list[Row]:
-        return list(section_rows(sections, self.size.width, self._unfolded))
+        return list(
+            section_rows(sections, self.size.width, self._unfolded, self.workspace.marked, "In the viewer")
+        )
 
     def on_rows_moved(self) -> None:
         self.show_current()

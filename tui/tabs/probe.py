@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ctxtop.core.sections import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field
-from ctxtop.tui.tabs.base import Tab, Workspace
+from ctxtop.tui.tabs.base import Tab
+from ctxtop.tui.workspace import Workspace
 
 _INTRODUCTION = (
     "",
@@ -18,18 +19,22 @@ _ENGINES = {"ctxtop": "ctxtop's index", "context-mode": "ctxtop and the installe
 
 
 class ProbeTab(Tab):
-    hints = ("run_probe", "find", "index")
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.sections: Sequence[Section] = ()
+
+    def hints(self) -> tuple[str, ...]:
+        return ("run_probe", "find", "index")
 
     def redraw(self) -> None:
         self.list.set_rows(self.section_rows(self.sections) or self.text_rows(*_INTRODUCTION))
 
     def do_run_probe(self) -> None:
         project = self.workspace.project
-        fields = [Field("File", self.workspace.last_path, project), Field("Your own words to plant, if any")]
+        fields = [
+            Field("File", self.workspace.last_path, project, required=True),
+            Field("Your own words to plant, if any"),
+        ]
         self.app.push_screen(Ask("Probe", fields, list(_ENGINES.values())), self._start)
 
     def _start(self, answer: Answer | None) -> None:
@@ -52,6 +57,8 @@ class ProbeTab(Tab):
             work,
             self._present,
             lambda problem: self._present([Section("✗ Not probed", (problem,))]),
+            doing="Probing",
+            stoppable=True,
         )
 
     def _present(self, sections: Sequence[Section]) -> None:

@@ -23,9 +23,10 @@ from ctxtop.tui.documents import Document, block_document, plain
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Notice
 from ctxtop.tui.tabs import search_rows
-from ctxtop.tui.tabs.base import Exportable, GoTo, StoresChanged, Tab, Workspace
+from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.widgets.sections import TableRow
+from ctxtop.tui.workspace import Exportable, Workspace
 
 _TYPING_PAUSE = 0.15
 _HITS = 15
@@ -41,8 +42,6 @@ _INTRODUCTION = (
 
 
 class SearchTab(Tab):
-    hints = ("find", "why", "index", "mark", "export", "audit")
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.box = Input(placeholder="/ search", compact=True)
@@ -53,6 +52,7 @@ class SearchTab(Tab):
         self._notes: Sequence[str] = ()
         self._findings: Sequence[Section] = ()
         self._explained: tuple[Question, Explanation] | None = None
+        self._missed = False
         self._asked: object = None
         self._timer: Timer | None = None
 
@@ -62,6 +62,17 @@ class SearchTab(Tab):
 
     def compose(self) -> ComposeResult:
         yield from (self.box, self.list)
+
+    def hints(self) -> tuple[str, ...]:
+        fix = ("apply_fix",) * bool(self._explained and self._explained[1].action)
+        return (*fix, "find", "why", "index", "mark", "export", "audit")
+
+    def forget_session(self) -> None:
+        for group in ("index", "transcript", "findings"):
+            self.workers.cancel_group(self, group)
+        self._asked = self._explained = None
+        self.hits, self._notes, self._findings, self._missed = [], (), (), False
+        self.redraw()
 
     def sync(self) -> None:
         """Hits are looked up again when a store changes or something leaves the window, not on every call."""
@@ -75,7 +86,9 @@ class SearchTab(Tab):
         rows = self.section_rows(self._findings)
         if self._words:
             rows += search_rows.hit_rows(self.hits, self._words, self.workspace.marked)
-            rows += self.text_rows(*self._notes)
+            keys = "enter, then w," if self.box.has_focus else "w"
+            missed = f"No match in ctxtop's index or the transcript. Press {keys} to see why."
+            rows += self.text_rows(*[missed] * (self._missed and not self._findings), *self._notes)
             rows += search_rows.preview_rows(self._previews, self._words)
         self.list.set_rows(rows or self.text_rows(*_INTRODUCTION))
 
@@ -84,7 +97,7 @@ class SearchTab(Tab):
             self._timer.stop()
         self._timer = self.set_timer(_TYPING_PAUSE, self.sync)
         if self.box.has_focus:
-            self._findings, self._explained = (), None
+            self._findings, self._explained, self._asked = (), None, None
             self.workers.cancel_group(self, "findings")
             self.list.reset()
 
@@ -92,6 +105,9 @@ class SearchTab(Tab):
         self._asked = None
         self.sync()
         self.list.focus()
+
+    def on_descendant_focus(self) -> None:
+        self.redraw()
 
     def key_down(self) -> None:
         self.list.focus()
@@ -128,7 +144,7 @@ class SearchTab(Tab):
 
         def show_previews(previews: list[StorePreview]) -> None:
             self._previews = previews
-            self.redraw()
+            self._present(self.hits, self._notes, self._missed)
 
         run_job(
             self,
@@ -140,10 +156,7 @@ class SearchTab(Tab):
         run_job(self, "previews", lambda _: preview_stores(project, query), show_previews, lambda _: None)
 
     def _present(self, hits: list[Located], notes: Sequence[str], finished: bool = False) -> None:
-        missed = ["No match in the index or the transcript. Press enter, then w, to see why."] * (
-            finished and not hits
-        )
-        self.hits, self._notes = hits, [*missed, *notes]
+        self.hits, self._notes, self._missed = hits, notes, finished and not hits
         self.redraw()
         if self.has_focus_within:
             self.show_current()
@@ -191,7 +204,13 @@ class SearchTab(Tab):
             self._show_findings(explanation_sections(explanation, "Press a to do that now."))
 
         # After a fix, what matters is what a search would return now, not what the session once got.
-        run_job(self, "findings", lambda _: explain(asked, None if question else session), done)
+        run_job(
+            self,
+            "findings",
+            lambda _: explain(asked, None if question else session),
+            done,
+            doing="Explaining",
+        )
 
     def do_apply_fix(self) -> None:
         if not self._explained or not (action := self._explained[1].action):
@@ -200,18 +219,22 @@ class SearchTab(Tab):
 
         def done(applied: Applied) -> None:
             self.notify(one_line(applied.message, 200), markup=False)
-            self.box.value = applied.question.query
             self.post_message(StoresChanged())
-            self.do_why(applied.question)
+            if self.box.value == question.query:  # Unless the person has moved on to another search.
+                self.box.value = applied.question.query
+                self.do_why(applied.question)
 
         def start(confirmed: bool | None = True) -> None:
             if confirmed:
+                self._explained = None
                 run_job(
                     self,
                     "fix",
                     lambda job: apply(action, question, progress=job.progress, cancelled=job.cancelled),
                     done,
-                    exclusive=False,
+                    doing="Fixing",
+                    writes=True,
+                    stoppable=True,
                 )
 
         if action.needs_confirmation:
@@ -229,6 +252,7 @@ class SearchTab(Tab):
             "findings",
             lambda _: audit_sections(audit(session, project_stores(project)), "Enter explains one."),
             self._show_findings,
+            doing="Checking",
         )
 
     def _show_findings(self, sections: Sequence[Section]) -> None:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.text import Text
@@ -16,15 +17,17 @@ from ctxtop.core.index.engine import Engine, Source
 from ctxtop.core.index.sections import custody_text
 from ctxtop.core.index.store import Store
 from ctxtop.core.why.stores import project_stores
-from ctxtop.tui import store_changes
 from ctxtop.tui.documents import Document, View, plain
+from ctxtop.tui.handlers import store_changes
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.look import Look, spread
-from ctxtop.tui.tabs.base import Exportable, Tab, Workspace
+from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.search_rows import stored_text
 from ctxtop.tui.widgets.rows import Row, note
+from ctxtop.tui.workspace import Exportable, Workspace
 
 _POLL_SECONDS = 2
+_ROOM_FOR_A_NAME = 24
 
 
 class _Shelf(NamedTuple):
@@ -40,34 +43,61 @@ class _Held(NamedTuple):
 
 
 class SourcesTab(Tab):
-    hints = ("index", "purge", "export", "find")
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.shelves: list[_Shelf] = []
-        self._seen: object = None
+        self.shelves: list[_Shelf] | None = None
+        self._stamps: object = None
+        self._changes = -1
+        self._looking = False
 
     def on_mount(self) -> None:
         # The hook and the CLI write to the same store while the app is open.
-        self.set_interval(_POLL_SECONDS, lambda: self.sync() if self.is_on_screen else None)
+        self.set_interval(
+            _POLL_SECONDS, lambda: self._look() if self.is_on_screen and not self._looking else None
+        )
+
+    def on_show(self) -> None:
+        self._look()
+
+    def hints(self) -> tuple[str, ...]:
+        return ("index", "purge", "export", "find")
 
     def sync(self) -> None:
-        stores = project_stores(self.workspace.project)
-        state = (self.workspace.store_changes, [_stamp(store) for store in stores])
-        if state != self._seen:
-            self._seen = state
-            run_job(self, "sources", partial(_read, stores), self._present)
+        if self._changes != self.workspace.store_changes:
+            self._changes, self._stamps = self.workspace.store_changes, None
+            self._look()
+
+    def _look(self) -> None:
+        known, self._looking = self._stamps, True
+
+        def work(_: Job) -> tuple[object, list[_Shelf] | None]:
+            stores = project_stores(self.workspace.project)
+            stamps = [_stamp(store) for store in stores]
+            return stamps, None if stamps == known else _read(stores)
+
+        def done(found: tuple[object, list[_Shelf] | None]) -> None:
+            self._looking, (self._stamps, shelves) = False, found
+            if shelves is not None:
+                self._present(shelves)
+
+        def failed(problem: str) -> None:
+            done((None, [_Shelf(Store.of(self.workspace.project), [], problem)]))
+
+        run_job(self, "sources", work, done, failed)
 
     def redraw(self) -> None:
+        if self.shelves is None:
+            return self.list.set_rows(self.text_rows("", "Looking…"))
         rows = []
         for shelf in self.shelves:
             rows.append(Row(partial(_draw_store, shelf), shelf.store.path, _Held(shelf.store, None)))
             rows += self.text_rows(shelf.problem, tone="bad") if shelf.problem else ()
             rows += (
                 Row(
-                    partial(_draw_source, shelf.store, source),
+                    partial(_draw_source, shelf.store, source, self.workspace.project),
                     (shelf.store.path, source.label),
                     _Held(shelf.store, source),
+                    isinstance(shelf.store, Store) and source.label in self.workspace.marked,
                 )
                 for source in shelf.sources
             )
@@ -140,7 +170,7 @@ def _stamp(store: Engine) -> list[object]:
     return stamps
 
 
-def _read(stores: list[Engine], _: Job) -> list[_Shelf]:
+def _read(stores: list[Engine]) -> list[_Shelf]:
     shelves = []
     for store in stores:
         try:
@@ -162,7 +192,7 @@ def _draw_store(shelf: _Shelf, width: int, look: Look) -> Text:
     return spread(Text(one_line(shelf.store.name), f"bold {look.accent}"), Text(size, look.dim), width)
 
 
-def _draw_source(store: Engine, source: Source, width: int, look: Look) -> Text:
+def _draw_source(store: Engine, source: Source, project: Path, width: int, look: Look) -> Text:
     flags = Text()
     if isinstance(store, ContextModeStore) and is_oversized(source):
         flags.append(f"! {byte_size(source.largest_chunk)} chunk  ", look.bad)
@@ -170,7 +200,16 @@ def _draw_source(store: Engine, source: Source, width: int, look: Look) -> Text:
         days = (source.expires_at - datetime.now(UTC)).total_seconds() / 86_400
         left = "expired" if days <= 0 else f"{days * 24:.0f} h left" if days < 1 else f"{days:.0f} d left"
         flags.append(f"{left}  ", look.warn if days < 3 else look.dim)
-    flags.append(f"{byte_size(source.size):>6}").append(
-        f" {ago(source.indexed_at.timestamp()):>10}", look.dim
+    name = Text(
+        f"  {one_line(source.label.removeprefix(f'{project}/'))}", look.dim if source.superseded else ""
     )
-    return spread(Text(f"  {one_line(source.label)}", look.dim if source.superseded else ""), flags, width)
+    # The name matters most, then the warnings, and the age least.
+    for fact, tone in (
+        (f"{byte_size(source.size):>6}", ""),
+        (f" {ago(source.indexed_at.timestamp()):>10}", look.dim),
+    ):
+        if width - flags.cell_len - len(fact) < _ROOM_FOR_A_NAME:
+            break
+        flags.append(fact, tone)
+    flags.rstrip()
+    return spread(name, flags, width)

@@ -8,7 +8,8 @@ from ctxtop.tui.tabs.analysis import AnalysisTab
 
 
 class ToolsTab(AnalysisTab):
-    hints = ("compare", "read", "pick_session")
+    def hints(self) -> tuple[str, ...]:
+        return ("compare", "read", "pick_session")
 
     def analyse(self, session: Session, number: int | None, job: Job) -> list[Section]:
         return rent_sections(tool_rent(session, number, cancelled=job.cancelled))

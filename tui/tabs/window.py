@@ -10,11 +10,12 @@ from ctxtop.core.ledger.breakdown import largest_first
 from ctxtop.core.transcripts.records import Block, SubAgent
 from ctxtop.tui.documents import MEANINGS, Document, View, block_document, plain
 from ctxtop.tui.look import Look, spread
-from ctxtop.tui.tabs.base import Exportable, GoTo, OpenSubAgent, Tab, Workspace
+from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab
 from ctxtop.tui.tabs.window_tree import ENTERED, LEFT, Group, Leaf, WindowTree
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.widgets.timeline import Timeline
+from ctxtop.tui.workspace import Exportable, Workspace
 
 _LISTED_BLOCKS = 200
 
@@ -44,8 +45,6 @@ class CallLine(Lines):
 
 
 class WindowTab(Tab):
-    hints = ("biggest_step", "find", "pick_session", "read", "next_compaction", "mark", "export", "index")
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.timeline, self._call_line = Timeline(self.watched), CallLine(workspace)
@@ -56,6 +55,26 @@ class WindowTab(Tab):
     def compose(self) -> ComposeResult:
         yield from (self.timeline, self._call_line, self.list)
 
+    def hints(self) -> tuple[str, ...]:
+        back = ("back",) * bool(self.watched.parents)
+        if not self.watched.calls:
+            return (*back, *("open_demo",) * (not self.watched.session), "pick_session", "find", "index")
+        return (
+            *back,
+            "biggest_step",
+            "find",
+            "pick_session",
+            "read",
+            "next_compaction",
+            "mark",
+            "export",
+            "index",
+        )
+
+    def forget_session(self) -> None:
+        self._opened, self._shown, self._has_chosen = {ENTERED}, None, False
+        self.list.reset()
+
     def sync(self, cursor_on: Hashable | None = None) -> None:
         watched = self.watched
         session, entry = watched.session, watched.entry
@@ -64,14 +83,11 @@ class WindowTab(Tab):
         self._call_line.redraw()
         if not session or not entry:
             self.list.set_rows(self._empty_rows())
-            if self._shown:
-                self._shown = None
-                self.post_message(View(None))
             return
         tree = self._tree()
         if not self._has_chosen:  # Until the person opens something, the largest category is open.
             self._opened &= {ENTERED}
-            self._opened.add(next(iter(tree.categories)))
+            self._opened.add(next(iter(tree.categories), ENTERED))
         self.list.set_rows(list(tree.rows(watched.subagents)), cursor_on)
         # A new call must not take away a block that the person is reading.
         reading = (
@@ -83,12 +99,13 @@ class WindowTab(Tab):
             self.post_message(View(block_document(session, arrival, entry.entered[arrival]), passive=True))
         self._shown = entry
 
-    def reveal(self, block: Block) -> None:
+    def reveal(self, block: Block, document: Document | None) -> None:
         if self.watched.entry:
             self._has_chosen = True
             self._opened.update(self._tree().path_to(block))
             self._shown = self.watched.entry
             self.sync(cursor_on=block)
+            self.post_message(View(document)) if document else self.show_current()
 
     def do_zoom(self) -> None:
         self.timeline.zoomed = not self.timeline.zoomed

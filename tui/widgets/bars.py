@@ -50,14 +50,21 @@ class TabBar(_ClickBar):
 class KeyBar(_ClickBar):
     hints: Sequence[str] = ()
     status = ""
+    typing = False
+    """Keys go to a text box, so they are no commands."""
+    stepping = False
 
     def draw(self, width: int, look: Look) -> list[Text]:
         status = Text(self.status, look.warn)
         status.truncate(width * 2 // 3, overflow="ellipsis")
-        parts = [("next_call", _hint("←→", "call", look))]
-        parts += [
-            (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, look)) for name in (*self.hints, "help")
-        ]
+        if self.typing:
+            parts = [("search", _hint("enter", "results", look)), ("back", _hint("esc", "back", look))]
+        else:
+            parts = [("previous_call", _hint("←→", "call", look))] * self.stepping
+            parts += [
+                (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, look))
+                for name in (*self.hints, "quit", "help")
+            ]
         while len(parts) > 1 and sum(text.cell_len for _, text in parts) + status.cell_len + 1 >= width:
             del parts[-2]  # Help stays, as it lists the rest.
         return [spread(self._join(parts), status, width - 1)]

@@ -1,16 +1,21 @@
 """The top of the screen: which session this is, how full its window is, and how long that will last."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from rich.text import Text
 
-from ctxtop.core.advice.forecast import forecast_at
-from ctxtop.core.advice.limits import Limits
-from ctxtop.core.display import one_line, plural, short_count
-from ctxtop.core.ledger.settler import Entry
-from ctxtop.core.session import Session
+from ctxtop.core.display import one_line, short_count
 from ctxtop.core.transcripts.records import folder_name
 from ctxtop.tui.look import Look, spread
-from ctxtop.tui.watched import Watched
 from ctxtop.tui.widgets.base import Lines
+
+if TYPE_CHECKING:
+    from ctxtop.core.advice.limits import Limits
+    from ctxtop.core.ledger.settler import Entry
+    from ctxtop.core.session import Session
+    from ctxtop.tui.workspace import Watched
 
 _WIDEST_GAUGE = 60
 
@@ -38,8 +43,8 @@ class Header(Lines):
                 look.bad if watched.session else look.dim,
             )
         if watched.pinned:
-            later = f"{plural(watched.calls - watched.number, 'later call')} · " * (width > 80)
-            return Text(f"‖ {later}f follows", look.warn)
+            total = f" of {watched.calls}" * (width > 70)
+            return Text(f"‖ call {watched.number}{total} · f follows", look.warn)
         verdict = f"{watched.verdict}  " if watched.verdict else ""
         return Text.assemble(
             (verdict, f"bold {look.warn}" if watched.urgent else look.dim), ("● live", look.good)
@@ -60,6 +65,8 @@ def _describe(session: Session | None, entry: Entry | None, watched: Watched) ->
 
 
 def _fill(session: Session, entry: Entry, width: int, look: Look) -> Text:
+    from ctxtop.core.advice.forecast import forecast_at
+
     forecast = forecast_at(session, entry.number)
     limits = forecast.limits
     line = Text.assemble(

@@ -1,13 +1,19 @@
 """One side of the screen: a bar of tabs, and the tab that is in front."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from ctxtop.tui.tabs.base import Tab, Workspace
 from ctxtop.tui.widgets.bars import TabBar
+
+if TYPE_CHECKING:
+    from ctxtop.tui.tabs.base import Tab
+    from ctxtop.tui.workspace import Workspace
 
 
 class Pane(Widget):

@@ -23,6 +23,8 @@ class Row:
     key: Hashable | None = None
     """Keeps the cursor on this row when the list changes. The cursor passes over rows with none."""
     item: Any = None
+    ticked: bool = False
+    """Marked for export."""
 
 
 def note(text: str = "", tone: str = "dim") -> Row:
@@ -84,7 +86,8 @@ class Rows(ScrollView, can_focus=True):
         row = self.rows[index]
         at_cursor = index == self.cursor and row.key is not None
         look = look_of(self)
-        line = Text.assemble(("▌" if at_cursor else " ", look.accent), row.draw(width - 2, look))
+        margin = ("✔", look.good) if row.ticked else ("▌" if at_cursor else " ", look.accent)
+        line = Text.assemble(margin, row.draw(width - 2, look))
         line.truncate(width, overflow="ellipsis", pad=True)
         if at_cursor:
             line.stylize_before(self.get_component_rich_style("rows--cursor"))

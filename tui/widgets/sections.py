@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ctxtop.core.display import visible
 from ctxtop.core.sections import Section
+from ctxtop.core.transcripts.records import Block
 from ctxtop.tui.look import Look
 from ctxtop.tui.widgets.rows import Row, note
 
@@ -50,8 +51,13 @@ def paragraphs(texts: Iterable[str], width: int, tone: str = "dim", bullet: str 
 
 
 def section_rows(
-    sections: Iterable[Section], width: int, unfolded: Container[Hashable] = ()
+    sections: Iterable[Section],
+    width: int,
+    unfolded: Container[Hashable] = (),
+    marked: Container[object] = (),
+    rest: str = "",
 ) -> Iterator[Row]:
+    """`rest` says where to find the columns that do not fit."""
     for section in sections:
         yield Row(partial(_draw_title, section.title), ("title", section.title), section)
         yield from paragraphs(section.lines, width, "none", "• " * (len(section.lines) > 1))
@@ -63,10 +69,16 @@ def section_rows(
             if any(section.headings):
                 yield Row(partial(draw, [name.lstrip(">") for name in section.headings], True))
             for place, cells in enumerate(shown):
-                yield Row(partial(draw, cells, False), (section.title, place), TableRow(section, place))
+                row = TableRow(section, place)
+                ticked = isinstance(row.subject, Block) and row.subject in marked
+                yield Row(partial(draw, cells, False), (section.title, place), row, ticked)
             if folded:
                 more = note(f"▸ {len(section.rows) - len(shown):,} more", "accent")
                 yield Row(more.draw, Unfold(section.title), Unfold(section.title))
+            if left_out := ", ".join(
+                filter(None, (name.lstrip(">") for name in section.headings[len(widths) :]))
+            ):
+                yield from paragraphs([f"{rest}: {left_out}."] if rest else [], width)
         yield from paragraphs(section.notes, width)
         yield note()
 

@@ -15,8 +15,8 @@ from ctxtop.core.display import short_count
 from ctxtop.core.ledger.ledger import Ledger
 from ctxtop.core.ledger.settler import Entry
 from ctxtop.tui.look import Look
-from ctxtop.tui.watched import Watched
 from ctxtop.tui.widgets.base import Lines
+from ctxtop.tui.workspace import Watched
 
 _AXIS = 7
 _WIDEST_CALL = 4

@@ -1,6 +1,8 @@
 """Shows the text behind whatever is selected."""
 
-from typing import ClassVar
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -11,9 +13,10 @@ from textual.strip import Strip
 from textual.timer import Timer
 
 from ctxtop.core.display import one_line
-from ctxtop.tui.documents import Document, lay_out, plain
-from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.widgets.base import look_of, strip_of
+
+if TYPE_CHECKING:
+    from ctxtop.tui.documents import Document
 
 # A held key passes many blocks. Only the one that it stops on is read, and later counted.
 _LOAD_DELAY = 0.04
@@ -40,6 +43,9 @@ class Viewer(ScrollView, can_focus=True):
 
     def show(self, document: Document | None) -> None:
         self.document = document
+        if document is None or not self.size.width:  # Or the last text would show when the viewer next opens.
+            self.rows, self.border_title, self.border_subtitle, self._laid_out_for = [], None, None, None
+            self.refresh()
         self.reload()
 
     def reload(self) -> None:
@@ -61,6 +67,9 @@ class Viewer(ScrollView, can_focus=True):
         return strip_of(self, Text(row) if isinstance(row, str) else row, self.size.width)
 
     def _load(self) -> None:
+        from ctxtop.tui.documents import lay_out, plain
+        from ctxtop.tui.jobs import Job, run_job
+
         document, width, look = self.document or plain("", ""), self.size.width - 2, look_of(self)
 
         def work(_: Job) -> tuple[str, list[Text | str], int]:
@@ -73,6 +82,8 @@ class Viewer(ScrollView, can_focus=True):
         run_job(self, "viewer", work, lambda result: self._present(document, *result), failed)
 
     def _present(self, document: Document, text: str, rows: list[Text | str], found_at: int) -> None:
+        from ctxtop.tui.jobs import run_job
+
         self.rows, self.pending = rows, False
         self.border_title, self.border_subtitle = Content(one_line(document.title, 160)), None
         self.virtual_size = Size(0, len(rows))

@@ -10,11 +10,13 @@ from ctxtop.core.sections import Section
 from ctxtop.core.transcripts.records import Location
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
+from ctxtop.tui.screens.main import MainScreen
 from ctxtop.tui.screens.picker import SessionPicker
-from ctxtop.tui.tabs.base import Workspace
+from ctxtop.tui.workspace import Workspace
 
 
-def ask_for_session(owner: Widget, workspace: Workspace) -> None:
+def do_compare(owner: MainScreen) -> None:
+    workspace = owner.workspace
     if not (session := workspace.watched.session):
         return owner.notify("Open a session first.")
 
@@ -23,25 +25,25 @@ def ask_for_session(owner: Widget, workspace: Workspace) -> None:
             _compare(owner, workspace, str(baseline), str(session.location), None)
 
     owner.app.push_screen(
-        SessionPicker(workspace.project, "Compare this session (B) with a baseline (A)"), chosen
+        SessionPicker(workspace.project, "Compare this session (B) with a baseline (A)", session.location),
+        chosen,
     )
 
 
-def ask_for_folders(owner: Widget, workspace: Workspace) -> None:
-    labels = (
-        "A: the baseline's runs",
-        "B: the same tasks with something changed",
-        "CSV of passes and fails, if any",
-    )
+def do_compare_folders(owner: MainScreen) -> None:
+    workspace = owner.workspace
+    fields = [
+        Field("A: the baseline's runs", "", workspace.project, required=True),
+        Field("B: the same tasks with something changed", "", workspace.project, required=True),
+        Field("CSV of passes and fails, if any", "", workspace.project),
+    ]
 
     def answered(answer: Answer | None) -> None:
-        if answer and all(answer.values[:2]):
+        if answer:
             a, b, results = map(workspace.path_of, answer.values)
             _compare(owner, workspace, str(a), str(b), results if answer.values[2] else None)
-        elif answer:
-            owner.notify("Name both folders.")
 
-    owner.app.push_screen(Ask("Compare", [Field(label, "", workspace.project) for label in labels]), answered)
+    owner.app.push_screen(Ask("Compare", fields), answered)
 
 
 def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path | None) -> None:
@@ -52,5 +54,10 @@ def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path 
         return comparison_sections(comparison, width=chart_width)
 
     run_job(
-        owner, "compare", work, lambda found: owner.app.push_screen(Notice("B against A", found, large=True))
+        owner,
+        "compare",
+        work,
+        lambda found: owner.app.push_screen(Notice("B against A", found, large=True)),
+        doing="Comparing",
+        stoppable=True,
     )

@@ -1,9 +1,10 @@
 """Indexing and purging from the app: ask, do it in a worker, and say what came of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from textual.widget import Widget
+from textual.widgets import Input
 
 from ctxtop.core.context_mode import manage
 from ctxtop.core.context_mode.program import require_program
@@ -18,13 +19,26 @@ from ctxtop.core.sections import Section
 from ctxtop.core.transcripts.records import Block
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
-from ctxtop.tui.tabs.base import StoresChanged, Workspace
+from ctxtop.tui.screens.main import MainScreen
+from ctxtop.tui.tabs.base import StoresChanged
+from ctxtop.tui.workspace import Workspace
 
+_PURGE = "Purge"
 _INDEX_CHOICES = (
     "A file or folder",
     "This session's tool results",
     "A file or folder, into context-mode",
 )
+
+
+async def do_purge(screen: MainScreen) -> None:
+    from ctxtop.tui.tabs.sources import SourcesTab
+
+    if isinstance(tab := screen.pane.front, SourcesTab):
+        tab.purge_current()
+    else:
+        await screen.show_tab("sources")
+        screen.notify("Choose what to purge, then press x.")
 
 
 def ask_to_index(owner: Widget, workspace: Workspace) -> None:
@@ -33,8 +47,7 @@ def ask_to_index(owner: Widget, workspace: Workspace) -> None:
             return
         if answer.choice == 1:
             return index_session(owner, workspace)
-        if not (typed := answer.values[0]):
-            return owner.notify("Name a file or folder. A dot is the whole project.")
+        typed = answer.values[0]
         workspace.last_path, path = typed, workspace.path_of(typed)
         if answer.choice == 0:
             store = Store.of(workspace.project)
@@ -45,7 +58,13 @@ def ask_to_index(owner: Widget, workspace: Workspace) -> None:
             _ask_to_index_in_context_mode(owner, path, workspace.project)
 
     owner.app.push_screen(
-        Ask("Index", [Field("File or folder", "", workspace.project)], _INDEX_CHOICES), chosen
+        Ask(
+            "Index",
+            [Field("File or folder. A dot is the whole project", "", workspace.project, required=True)],
+            _INDEX_CHOICES,
+            without_fields={1},
+        ),
+        chosen,
     )
 
 
@@ -66,14 +85,19 @@ def ask_to_purge(owner: Widget, store: Store, label: str | None) -> None:
 
         _confirm(
             owner,
-            "Purge",
+            _PURGE,
             sections.plan_sections(plan),
             f"Delete {plural(len(plan.sources), 'source')}",
             work,
+            purged={source.label for source in plan.sources},
         )
 
     run_job(
-        owner, "plan", lambda _: purge.preview(store, [label] if label else [], everything=not label), ask
+        owner,
+        "plan",
+        lambda _: purge.preview(store, [label] if label else [], everything=not label),
+        ask,
+        doing="Preparing",
     )
 
 
@@ -86,9 +110,9 @@ def ask_to_purge_context_mode(owner: Widget, store: ContextModeStore, project: P
         def work(_: Job) -> list[Section]:
             return purge_receipt_sections(manage.purge_project(plan))
 
-        _confirm(owner, "Purge", purge_plan_sections(plan), "Purge the whole project", work)
+        _confirm(owner, _PURGE, purge_plan_sections(plan), "Purge the whole project", work)
 
-    run_job(owner, "plan", prepare, ask)
+    run_job(owner, "plan", prepare, ask, doing="Preparing")
 
 
 def _ask_to_index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
@@ -117,18 +141,34 @@ def _index(owner: Widget, work: Callable[[Job], IndexReport]) -> None:
         else:
             owner.notify(sections.index_summary(report), markup=False)
 
-    run_job(owner, "change", work, done, exclusive=False)
+    run_job(owner, "change", work, done, doing="Indexing", writes=True, stoppable=True)
 
 
 def _confirm(
-    owner: Widget, title: str, plan: list[Section], question: str, work: Callable[[Job], list[Section]]
+    owner: Widget,
+    title: str,
+    plan: list[Section],
+    question: str,
+    work: Callable[[Job], list[Section]],
+    purged: Collection[str] = (),
 ) -> None:
     def done(outcome: list[Section]) -> None:
-        owner.post_message(StoresChanged())
+        owner.post_message(StoresChanged(purged))
         owner.app.push_screen(Notice(title, outcome))
 
     def answered(confirmed: bool | None) -> None:
         if confirmed:
-            run_job(owner, "change", work, done, exclusive=False)
+            purging = title == _PURGE
+            run_job(
+                owner,
+                "change",
+                work,
+                done,
+                doing="Purging" if purging else "Indexing",
+                writes=True,
+                stoppable=not purging,
+            )
 
-    owner.app.push_screen(Notice(title, plan, question), answered)
+    # The plan took a moment. If the person has begun to type since, a y must not count as a yes.
+    if not isinstance(owner.app.focused, Input):
+        owner.app.push_screen(Notice(title, plan, question), answered)

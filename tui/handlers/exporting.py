@@ -1,10 +1,9 @@
-"""Exporting from the app: choose what and where, and never replace a file unasked."""
+"""Marking and exporting: choose what and where, and never replace a file unasked."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import chain
 from pathlib import Path
-
-from textual.widget import Widget
 
 from ctxtop.core.display import one_line, plural
 from ctxtop.core.export import destinations, formats
@@ -12,17 +11,58 @@ from ctxtop.core.export.items import Item, call_items
 from ctxtop.core.sections import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
-from ctxtop.tui.tabs.base import Exportable, Workspace
+from ctxtop.tui.screens.main import MainScreen
+from ctxtop.tui.workspace import Exportable
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
 
 Render = Callable[[str], formats.Export]
 
 
-def ask_to_export(owner: Widget, workspace: Workspace, selected: Exportable) -> None:
+def do_mark(screen: MainScreen) -> None:
+    _toggle_marks(screen, _selected(screen))
+
+
+def do_mark_call(screen: MainScreen) -> None:
+    session, entry = screen.watched.session, screen.watched.entry
+    _toggle_marks(
+        screen, {entry: partial(call_items, session, entry.number, True)} if session and entry else {}
+    )
+
+
+def _selected(screen: MainScreen) -> Exportable:
+    tab = screen.pane.front
+    return tab.exportable(tab.list.current) if tab and tab.list.current else {}
+
+
+def _toggle_marks(screen: MainScreen, chosen: Exportable) -> None:
+    if not chosen:
+        screen.notify("There is no text here to mark.")
+    elif chosen.keys() <= screen.workspace.marked.keys():
+        _unmark(screen, chosen)
+    else:
+        screen.workspace.marked |= chosen
+        _show_marks(screen)
+
+
+def _unmark(screen: MainScreen, chosen: Exportable) -> None:
+    for key in chosen:
+        screen.workspace.marked.pop(key, None)
+    _show_marks(screen)
+
+
+def _show_marks(screen: MainScreen) -> None:
+    for pane in screen.panes:
+        for tab in pane.tabs.values():
+            tab.redraw()
+    screen.update_keys()
+
+
+def do_export(screen: MainScreen) -> None:
+    workspace, selected, marked = screen.workspace, _selected(screen), dict(screen.workspace.marked)
     choices: dict[str, Render] = {}
     for name, chosen in (
-        (f"The {plural(len(workspace.marked), 'marked item')}", workspace.marked),
+        (f"The {plural(len(marked), 'marked item')}", marked),
         ("The selected row", selected),
     ):
         if chosen:
@@ -35,30 +75,31 @@ def ask_to_export(owner: Widget, workspace: Workspace, selected: Exportable) -> 
         choices[f"The whole window of call {number}"] = _of_items(lambda: call_items(session, number))
         choices["The ledger of every call, as CSV"] = lambda _: formats.render_ledger(session)
     if not choices:
-        return owner.notify("There is nothing to export yet.")
+        return screen.notify("There is nothing to export yet.")
 
     def answered(answer: Answer | None) -> None:
         if answer is None:
             return
         render, typed = list(choices.values())[answer.choice], answer.values[0]
         path = workspace.path_of(typed) if typed else None
+        start = partial(_export, screen, render, path, marked if answer.choice == 0 else {})
         if path and path.is_file():
             warning = Section(one_line(str(path), 200), ("This file exists.",))
-            owner.app.push_screen(
+            screen.app.push_screen(
                 Notice("Export", [warning], "Replace it"),
-                lambda yes: _export(owner, render, path) if yes else None,
+                lambda yes: start() if yes else None,
             )
         else:
-            _export(owner, render, path)
+            start()
 
-    owner.app.push_screen(Ask("Export", [Field(_WHERE)], list(choices)), answered)
+    screen.app.push_screen(Ask("Export", [Field(_WHERE)], list(choices)), answered)
 
 
 def _of_items(*readers: Callable[[], Iterable[Item]]) -> Render:
     return lambda form: formats.render_items(chain.from_iterable(read() for read in readers), form)
 
 
-def _export(owner: Widget, render: Render, path: Path | None) -> None:
+def _export(screen: MainScreen, render: Render, path: Path | None, marks: Exportable) -> None:
     def work(_: Job) -> tuple[formats.Export, bool]:
         export = render(formats.form_for(path))
         if path:
@@ -67,9 +108,10 @@ def _export(owner: Widget, render: Render, path: Path | None) -> None:
 
     def done(outcome: tuple[formats.Export, bool]) -> None:
         export, delivered = outcome
+        _unmark(screen, marks)
         if not delivered:  # As over SSH. Most terminals accept it themselves.
-            owner.app.copy_to_clipboard(export.text)
+            screen.app.copy_to_clipboard(export.text)
         where = path or ("the clipboard" if delivered else "the terminal's clipboard")
-        owner.notify(one_line(f"Exported {export.summary}, to {where}", 300), markup=False)
+        screen.notify(one_line(f"Exported {export.summary}, to {where}", 300), markup=False)
 
-    run_job(owner, "export", work, done, exclusive=False)
+    run_job(screen, "export", work, done, doing="Exporting", writes=True)
