@@ -16,7 +16,7 @@ SHOTS = {
     "why": (WIDE, False, [["2"], SEARCH, ["w"]]),
     "advice-sources": (WIDE, False, [["3"], ["6"], ["down"]]),
     "tools-probe": (WIDE, True, [["2"], ["p"], [*"access.log", "enter"], [], ["2", "down"]]),
-    "compare": (WIDE, False, [["C"], ["down", "enter"], []]),
+    "compare": (WIDE, False, [["C"], ["enter"], []]),
     "narrow": (NARROW, False, [["b"]]),
     "narrow-light": (NARROW, True, [["3"]]),
 }

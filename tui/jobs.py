@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from textual.message import Message
 from textual.widget import Widget
-from textual.worker import get_current_worker
+from textual.worker import Worker, WorkerCancelled
 
 from ctxtop.core.display import visible
 from ctxtop.core.errors import Cancelled, CtxtopError, describe_bug
@@ -22,10 +23,9 @@ _PROGRESS_SECONDS = 0.1
 
 @dataclass
 class Busy(Message):
-    """What a job is doing, or nothing when it has ended."""
+    """A job has begun, got further or ended."""
 
     job: "Job"
-    doing: str
 
 
 class Job:
@@ -33,9 +33,19 @@ class Job:
 
     def __init__(self, owner: Widget, doing: str, writes: bool, stoppable: bool) -> None:
         self.doing, self.writes, self.stoppable = doing, writes, stoppable
-        self._owner, self._worker = owner, get_current_worker()
+        self._owner = owner
+        self.worker: Worker[None] | None = None
         self._reported_at = 0.0
+        self._share = "…"
         self._stopped = False
+
+    @property
+    def running(self) -> bool:
+        return self.worker is not None and not self.worker.is_finished
+
+    @property
+    def status(self) -> str:
+        return self.doing + self._share + " · S stops" * self.stoppable
 
     def stop(self) -> None:
         """Unlike a job that another takes over from, it still says what came of it."""
@@ -43,7 +53,7 @@ class Job:
 
     @property
     def superseded(self) -> bool:
-        return self._worker.is_cancelled
+        return self.worker is not None and self.worker.is_cancelled
 
     def cancelled(self) -> bool:
         return self._stopped or self.superseded
@@ -51,8 +61,8 @@ class Job:
     def progress(self, progress: "Progress") -> None:
         if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
-            share = f" {progress.done / progress.total:.0%}" if progress.total else "…"
-            self._owner.post_message(Busy(self, self.doing + share))
+            self._share = f" {progress.done / progress.total:.0%}" if progress.total else "…"
+            self._owner.post_message(Busy(self))
 
 
 def describe_failure(error: Exception) -> str:
@@ -77,24 +87,28 @@ def run_job(
     `doing` shows on the key bar meanwhile. Nothing takes over from a job that `writes`.
     """
 
-    def deliver(job: Job, callback: Callable[..., object], value: object) -> None:
+    job = Job(owner, doing, writes, stoppable)
+
+    def deliver(callback: Callable[..., object], value: object) -> None:
         owner.call_later(lambda: None if job.superseded else callback(value))
 
     def complain(message: str) -> None:
         owner.notify(message, severity="error", markup=False, timeout=10)
 
     def run() -> None:
-        job = Job(owner, doing, writes, stoppable)
-        if doing:
-            owner.post_message(Busy(job, f"{doing}…"))
         try:
-            deliver(job, done, work(job))
+            deliver(done, work(job))
         except Cancelled:
-            deliver(job, failed or owner.notify, "Stopped.")
+            deliver(failed or owner.notify, "Stopped.")
         except Exception as error:
-            deliver(job, failed or complain, describe_failure(error))
-        finally:
-            if doing:
-                owner.post_message(Busy(job, ""))
+            deliver(failed or complain, describe_failure(error))
 
-    owner.run_worker(run, group=group, thread=True, exclusive=not writes, exit_on_error=False)
+    async def announce_end(worker: Worker[None]) -> None:
+        with suppress(WorkerCancelled):  # Even before its thread had started.
+            await worker.wait()
+        owner.post_message(Busy(job))
+
+    job.worker = owner.run_worker(run, group=group, thread=True, exclusive=not writes, exit_on_error=False)
+    if doing:  # Said from here, so that the very next key already finds the job running.
+        owner.screen.post_message(Busy(job))
+        owner.run_worker(announce_end(job.worker), exit_on_error=False)

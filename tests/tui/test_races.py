@@ -56,11 +56,11 @@ async def test_enter_in_the_picker_waits_for_the_list(project, path, other_sessi
 async def test_indexing_can_be_stopped_and_quitting_asks_first(project, access_log, hold):
     hold(store_changes, "index_paths")
     async with driving(project) as app:
-        await app.burst("iaccess.log\r")
-        await app.see("Indexing… · S stops")
-        await app.press("q")
+        await app.burst("iaccess.log\rq")
         await app.see("Not finished: Indexing")
-        await app.press("n", "S")
+        await app.press("n")
+        await app.see("Indexing… · S stops")
+        await app.press("S")
         await app.see("Stopped.")
         await app.miss("S stops")
         await app.press("ctrl+c")

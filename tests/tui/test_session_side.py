@@ -192,7 +192,7 @@ async def test_v_reads_the_selected_row_where_the_viewer_is_hidden(project, path
 async def test_columns_that_do_not_fit_are_named(project, path):
     async with driving(project, path, size=NARROW) as app:
         await app.press("2")
-        await app.see("In the viewer:", "Must save")
+        await app.see("More columns in the viewer:", "Must save")
 
 
 async def test_a_session_is_compared_with_a_file_but_not_with_itself(project, path, other_session):
@@ -202,6 +202,15 @@ async def test_a_session_is_compared_with_a_file_but_not_with_itself(project, pa
         await app.see("No other session")
         await app.burst("old.jsonl\r")
         await app.see("Close", "Cost")
+
+
+async def test_a_narrow_header_keeps_its_figures(project, home):
+    log = Claude(model="claude-opus-4-6")
+    log.prompt = 250_000
+    for _ in range(12):
+        log.run("ls", "a")
+    async with driving(project, log.write(home / "slow.jsonl"), size=(52, 20)) as app:
+        assert app.text.splitlines()[1].rstrip().endswith("calls")
 
 
 async def test_two_folders_are_compared(project, log):

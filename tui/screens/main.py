@@ -56,7 +56,7 @@ class MainScreen(Screen[None]):
         self.pane = self.panes[0]
         self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
         self.ready = asyncio.Event()
-        self.busy: dict[Job, str] = {}
+        self.busy: list[Job] = []
         self._location = location
 
     def compose(self) -> ComposeResult:
@@ -109,7 +109,7 @@ class MainScreen(Screen[None]):
 
     def update_keys(self) -> None:
         session, tab = self.watched.session, self.pane.front
-        notes = [f"{doing}{' · S stops' * job.stoppable}" for job, doing in self.busy.items()]
+        notes = [job.status for job in self.busy]
         notes += ["new session: n opens it"] if self.watched.started else []
         notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
         self.keys.status = "; ".join([*notes, *(session.caveats() if session else [])])
@@ -141,7 +141,7 @@ class MainScreen(Screen[None]):
     # Messages from the tabs.
 
     def on_busy(self, busy: Busy) -> None:
-        self.busy = {job: doing for job, doing in (self.busy | {busy.job: busy.doing}).items() if doing}
+        self.busy = [job for job in dict.fromkeys([*self.busy, busy.job]) if job.running]
         self.update_keys()
 
     def on_view(self, view: View) -> None:

@@ -98,7 +98,9 @@ class Tab(Widget):
 
     def section_rows(self, sections: Iterable[Section]) -> list[Row]:
         return list(
-            section_rows(sections, self.size.width, self._unfolded, self.workspace.marked, "In the viewer")
+            section_rows(
+                sections, self.size.width, self._unfolded, self.workspace.marked, "More columns in the viewer"
+            )
         )
 
     def on_rows_moved(self) -> None:

@@ -76,9 +76,13 @@ def _fill(session: Session, entry: Entry, width: int, look: Look) -> Text:
         return line.append(" tokens; this model's window is unknown", look.dim)
     line.append(f" of {'' if limits.recorded else '~'}{short_count(limits.window_tokens)} ", look.dim)
     outlook = Text(f" {entry.prompt_tokens / limits.window_tokens:>4.0%}  ")
-    outlook.append(forecast.words.removeprefix("auto-" * (width < 70)), look.dim)
     # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
     room = max(6, min(_WIDEST_GAUGE, (width - 40) // 2))
+    for lead in ("", "auto-", "auto-compacts "):  # The figures must not be what is cut off.
+        words = forecast.words.removeprefix(lead)
+        if line.cell_len + room + outlook.cell_len + len(words) <= width:
+            break
+    outlook.append(words, look.dim)
     return Text.assemble(line, _gauge(entry, limits, room, look), outlook)
 
 
