@@ -209,8 +209,8 @@ async def test_a_narrow_header_keeps_its_figures(project, home):
     log.prompt = 250_000
     for _ in range(12):
         log.run("ls", "a")
-    async with driving(project, log.write(home / "slow.jsonl"), size=(52, 20)) as app:
-        assert app.text.splitlines()[1].rstrip().endswith("calls")
+    async with driving(project, log.write(home / "slow.jsonl"), size=(56, 20)) as app:
+        assert app.text.splitlines()[1].rstrip().endswith("calls left")
 
 
 async def test_two_folders_are_compared(project, log):

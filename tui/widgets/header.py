@@ -78,8 +78,10 @@ def _fill(session: Session, entry: Entry, width: int, look: Look) -> Text:
     outlook = Text(f" {entry.prompt_tokens / limits.window_tokens:>4.0%}  ")
     # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
     room = max(6, min(_WIDEST_GAUGE, (width - 40) // 2))
-    for lead in ("", "auto-", "auto-compacts "):  # The figures must not be what is cut off.
-        words = forecast.words.removeprefix(lead)
+    whole = forecast.words
+    count = whole.partition(" in ")[2]
+    # The figures must not be what is cut off.
+    for words in (whole, whole.removeprefix("auto-"), f"{count} left" if count else whole):
         if line.cell_len + room + outlook.cell_len + len(words) <= width:
             break
     outlook.append(words, look.dim)
