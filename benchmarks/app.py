@@ -31,12 +31,12 @@ PATIENCE_SECONDS = 60
 
 
 class Terminal:
-    def __init__(self, command, home):
+    def __init__(self, command, home, **variables):
         self._screen, child = pty.openpty()
         fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("HHHH", 45, 160, 0, 0))
         self._since = time.perf_counter()
         self._process = subprocess.Popen(
-            command, stdin=child, stdout=child, stderr=child, cwd=home, env=environment(home)
+            command, stdin=child, stdout=child, stderr=child, cwd=home, env=environment(home) | variables
         )
         os.close(child)
 
@@ -96,17 +96,14 @@ def run(folder, sizes):
             row(f"Loaded, {size}", terminal.wait_for("● live"))
             for work, cost in _interactions(terminal, session, calls + 9):
                 smallest = baseline.setdefault(work, cost)
-                beside = (
-                    (f"{sizes.calls[0]} calls", smallest, 2)
-                    if smallest is not cost and work != "Search"
-                    else ()
-                )
+                beside = (f"{sizes.calls[0]} calls", smallest, 2) if smallest is not cost else ()
                 row(f"{work}, {size}", cost, *beside)
             if sys.platform == "linux":
                 terminal.rest(5)
                 before = terminal.cpu_seconds()
                 terminal.rest(IDLE_SECONDS)
                 row(f"Idle, {size}", f"{(terminal.cpu_seconds() - before) / IDLE_SECONDS:.2%} of a core")
+            row(f"Search of a 20 MB log, {size}", _search(terminal))
         shutil.rmtree(home)
 
 
@@ -131,8 +128,10 @@ def _interactions(terminal, session, last):
         terminal.rest(0.15)
     yield "A key press", median(presses)
 
+
+def _search(terminal):
+    """Most of it is the pause that the box waits for after typing."""
     terminal.send(b"/")
     terminal.rest(0.5)
     terminal.send(b"\x1b[200~checkout_failed\x1b[201~")
-    yield "Search", terminal.wait_for("on disk only")
-    terminal.send(b"\r")
+    return terminal.wait_for("on disk only")

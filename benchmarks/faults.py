@@ -1,4 +1,4 @@
-"""Kills indexing and purging at random moments, denies them disk space, and runs eight writers at once.
+"""Kills indexing and purging at random, denies them disk space, and runs eight writers beside the app.
 
     python benchmarks/faults.py [--kills 100] [--megabytes 4]
 
@@ -15,7 +15,11 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from app import Terminal
+from measure import CTXTOP
 
 from ctxtop.core.index.store import Store
 
@@ -132,7 +136,19 @@ def main():
         bench = Bench(Path(folder), args.megabytes)
         bench.kills(args.kills)
         bench.no_space(max(args.kills // 10, 1))
-        bench.writers(max(args.kills // 30, 1))
+        with Terminal([CTXTOP, "--project", folder], folder, CTXTOP_HOME=os.environ["CTXTOP_HOME"]) as app:
+            app.wait_for("No sessions")
+            app.send(b"6")
+            app.wait_for("keptsource")
+            with ThreadPoolExecutor() as pool:
+                writing = pool.submit(bench.writers, max(args.kills // 30, 1))
+                while not writing.done():
+                    app.rest(0.1)
+                writing.result()
+            app.send(b"/")
+            app.rest(0.5)
+            app.send(b"writer0x7y")
+            app.wait_for("on disk only")
     for name, count in bench.counts.items():
         print(f"{count:6,}  {name}")
     print("No acknowledged source was lost.")

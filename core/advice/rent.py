@@ -210,7 +210,7 @@ def rent_sections(rent: ToolRent) -> list[Section]:
         lines.append(f"Never called: {len(idle):,} of them, at {_per_call(idle)} tokens a call.")
     if rent.unrecorded_tokens:
         lines.append(
-            f"Another {short_count(rent.unrecorded_tokens)} tokens a call are a system prompt and"
+            f"{short_count(rent.unrecorded_tokens)} tokens on every call are a system prompt and"
             " definitions that the agent did not record. To measure an MCP server, use"
             " `ctxtop tools --server COMMAND`."
         )

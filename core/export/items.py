@@ -28,13 +28,10 @@ def block_item(session: Session, block: Block) -> Item:
     return Item(f"{block.category.label}: {block.label}", address_of(session, digest), digest, text)
 
 
-def hit_item(hit: Hit, store: Store | None = None) -> Item:
-    """Only with its store can a credential that the slice cuts through be masked."""
-    before = after = ""
-    if store:
-        stored = address_item(store, hit.address, log=False)
-        before, after = stored.surroundings
-        after = "\n" * stored.text.endswith("\n") + after  # A hit's text lacks its last line end.
+def hit_item(hit: Hit, store: Store) -> Item:
+    stored = address_item(store, hit.address, log=False)
+    before, after = stored.surroundings
+    after = "\n" * stored.text.endswith("\n") + after  # A hit's text lacks its last line end.
     return Item(f"Slice of {hit.source}", hit.address, hit.sha256 or "", hit.text, (before, after))
 
 

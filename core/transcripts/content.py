@@ -9,7 +9,8 @@ import msgspec
 
 from ctxtop.core.transcripts.records import ToolUse
 
-_SUBJECT_KEYS = ("command", "cmd", "pattern", "query", "queries", "url", "skill", "description", "subject")
+_COMMAND_KEYS = ("command", "cmd")
+_SUBJECT_KEYS = (*_COMMAND_KEYS, "pattern", "query", "queries", "url", "skill", "description", "subject")
 _FILE_KEYS = ("file_path", "path", "filePath", "notebook_path", "absolute_path")
 _RANGE_KEYS = ("offset", "limit", "start_line", "end_line", "pages")
 _READERS = frozenset({"read", "read_file", "view"})
@@ -36,6 +37,10 @@ def server_of(name: str) -> str:
     return name[5:].rpartition("__")[0] if name.startswith("mcp__") else ""
 
 
+def shell_command(arguments: dict[str, Any]) -> Any:
+    return next((arguments[key] for key in _COMMAND_KEYS if arguments.get(key)), None)
+
+
 def describe_tool_use(name: str, arguments: Any, call_id: str = "", cwd: str = "") -> ToolUse:
     """Name a call by its file, command or query. Agents mostly agree on what to call those."""
     server = server_of(name)
@@ -60,7 +65,7 @@ def describe_tool_use(name: str, arguments: Any, call_id: str = "", cwd: str = "
             if isinstance(value, list) and value[1:2] in (["-lc"], ["-c"]):
                 value = value[2:]
             subject = brief(text_of(value))
-            if key in ("command", "cmd") and (read := _SHELL_READ.fullmatch(subject)):
+            if key in _COMMAND_KEYS and (read := _SHELL_READ.fullmatch(subject)):
                 return ToolUse(name, server, subject, read[2], reads=True, part=read[1] or "", id=call_id)
             return ToolUse(name, server, subject, id=call_id)
     for key in _FILE_KEYS:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from ctxtop.core.context_mode.store import ContextModeStore
 from ctxtop.core.context_mode.words import holds, is_filler, query_words
 from ctxtop.core.errors import CtxtopError
-from ctxtop.core.index.engine import Engine
+from ctxtop.core.index.engine import Engine, IsCancelled
 from ctxtop.core.session import Session
 from ctxtop.core.why.history import History
 from ctxtop.core.why.in_session import Result, results_of
@@ -56,8 +56,8 @@ class Audit:
     notes: tuple[str, ...]
 
 
-def audit(session: Session, stores: Sequence[Engine]) -> Audit:
-    history = History(session)
+def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | None = None) -> Audit:
+    history = History(session, cancelled)
     results = results_of(history)
     made = [
         (n, each) for n, result in enumerate(results) for each in result.searches if each.outcome != "whole"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ctxtop.core.context_mode.store import ContextModeStore
 from ctxtop.core.context_mode.words import checked_query, is_filler, query_words
 from ctxtop.core.errors import CtxtopError
-from ctxtop.core.index.engine import Engine
+from ctxtop.core.index.engine import Engine, IsCancelled
 from ctxtop.core.places import data_home
 from ctxtop.core.why.context_mode.examiner import ContextModeExaminer
 from ctxtop.core.why.examiner import Examiner, trails
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "stemmed", "symbols_dropped")
 
 
-def explain(question: Question, session: "Session | None" = None) -> Explanation:
+def explain(
+    question: Question, session: "Session | None" = None, cancelled: IsCancelled | None = None
+) -> Explanation:
     """Reads only. With a session, the search that the agent really made is the one that is explained."""
     question = _checked(question)
     wanted = [question.word] if question.word else query_words(question.query)
@@ -34,7 +36,7 @@ def explain(question: Question, session: "Session | None" = None) -> Explanation
     if session:
         from ctxtop.core.why.in_session import SessionExaminer
 
-        witness = SessionExaminer(session, question.query)
+        witness = SessionExaminer(session, question.query, cancelled)
         asked = _as_really_asked(question, witness)
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
     examiners, notes = _examiners(asked, words, witness.agent if witness else "")

@@ -11,6 +11,8 @@ from typing import Any
 
 from ctxtop.core.context_mode.matches import occurrences
 from ctxtop.core.context_mode.words import holds
+from ctxtop.core.errors import Cancelled
+from ctxtop.core.index.engine import IsCancelled
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.records import Block, Category, ToolUse
 from ctxtop.core.why.files import first_holding
@@ -30,14 +32,19 @@ class Exchange:
 
 
 class History:
-    """A view of a session as it is now. Make it in the thread that advances the session."""
+    """A view of a session as it is now."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.text = session, session.reader.text
+    def __init__(self, session: Session, cancelled: IsCancelled | None = None) -> None:
+        self.session, self._reader, self._cancelled = session, session.reader, cancelled
         self.presence = session.presence()
         self._sent: dict[str, list[str]] = {}
         self._lines: dict[str, list[str]] = {}
         self._compactions = {compaction.before_call for compaction in session.reader.compactions}
+
+    def text(self, block: Block) -> str:
+        if self._cancelled and self._cancelled():
+            raise Cancelled
+        return self._reader.text(block)
 
     @cached_property
     def exchanges(self) -> list[Exchange]:

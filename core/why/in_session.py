@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ctxtop.core.context_mode.words import holds, is_filler, query_words
 from ctxtop.core.display import one_line
+from ctxtop.core.index.engine import IsCancelled
 from ctxtop.core.session import Session
 from ctxtop.core.transcripts.records import Block, Category
 from ctxtop.core.why.history import Exchange, History
@@ -43,8 +44,8 @@ def results_of(history: History) -> list[Result]:
 
 
 class SessionExaminer:
-    def __init__(self, session: Session, query: str) -> None:
-        self._history = History(session)
+    def __init__(self, session: Session, query: str, cancelled: IsCancelled | None = None) -> None:
+        self._history = History(session, cancelled)
         self._results = results_of(self._history)
         self._query = query
         self.path = session.location.path

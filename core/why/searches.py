@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ctxtop.core.context_mode.replies import without_footer
+from ctxtop.core.transcripts.content import shell_command
 from ctxtop.core.transcripts.records import ToolUse
 from ctxtop.core.why.history import Exchange, History, decoded
 
@@ -102,7 +103,7 @@ def searches_in(history: History, exchange: Exchange) -> list[Search]:
     if ours:
         queries = _queries(arguments, "queries", "query", "find")
         return [_search(exchange, "ctxtop", "search", query, reply, arguments) for query in queries]
-    return list(_in_shell(exchange, arguments.get("command") or arguments.get("cmd"), reply))
+    return list(_in_shell(exchange, shell_command(arguments), reply))
 
 
 def _queries(arguments: dict[str, Any], *keys: str) -> list[str]:

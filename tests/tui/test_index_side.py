@@ -94,6 +94,20 @@ async def test_export_asks_before_replacing_and_can_copy(project, path, monkeypa
         assert app.app.clipboard.startswith("call,time,model")
 
 
+async def test_a_slice_from_inside_a_private_key_is_masked(project):
+    body = "\n".join(f"{'QUJD' * 15}{number:04}" for number in range(30))
+    key = f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n"
+    index_texts(Store.of(project), [Text("output", key)])
+    async with driving(project) as app:
+        await search(app, "0015")
+        await app.see("output:17")
+        await app.press("e")
+        await app.type("slice.txt")
+        await app.press("enter")
+        await app.see("1 credential masked")
+    assert "QUJD" not in (project / "slice.txt").read_text()
+
+
 async def test_another_writers_source_appears_and_its_label_stays_text(project):
     async with driving(project) as app:
         await app.press("6")

@@ -178,7 +178,11 @@ class SearchTab(Tab):
 
     def exportable(self, row: Row) -> Exportable:
         located = row.item
-        return {located.hit.address: lambda: [hit_item(located.hit)]} if isinstance(located, Located) else {}
+        return (
+            {located.hit.address: lambda: [hit_item(located.hit, self._store)]}
+            if isinstance(located, Located)
+            else {}
+        )
 
     def choose(self, row: Row) -> None:
         item = row.item
@@ -207,7 +211,7 @@ class SearchTab(Tab):
         run_job(
             self,
             "findings",
-            lambda _: explain(asked, None if question else session),
+            lambda job: explain(asked, None if question else session, job.cancelled),
             done,
             doing="Explaining",
         )
@@ -250,7 +254,9 @@ class SearchTab(Tab):
         run_job(
             self,
             "findings",
-            lambda _: audit_sections(audit(session, project_stores(project)), "Enter explains one."),
+            lambda job: audit_sections(
+                audit(session, project_stores(project), job.cancelled), "Enter explains one."
+            ),
             self._show_findings,
             doing="Checking",
         )
