@@ -2,9 +2,10 @@
 
 import json
 import shutil
+import subprocess
 
 from inputs import GrowingSession, many_sessions
-from measure import BARE_PYTHON, heading, race
+from measure import BARE_PYTHON, environment, heading, installed, race
 
 
 def run(folder, sizes):
@@ -36,6 +37,9 @@ def run(folder, sizes):
     for count in sizes.session_counts:
         home = many_sessions(folder / "many", folder / "many", count)
         ccusage = ["ccusage", "claude", "session", "--offline", "--json"]
+        if installed(ccusage):  # It passes quickly over records that it does not like.
+            listed = subprocess.check_output(ccusage, env=environment(home))
+            assert len(json.loads(listed)["sessions"]) == count
         race(
             f"`sessions --all`, {count:,} sessions",
             home,

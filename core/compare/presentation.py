@@ -75,7 +75,7 @@ def _changes(comparison: Comparison, width: int) -> Section:
         lines.append(f"{plural(pairs, 'task')}, paired by {comparison.paired_by}. A and B below are medians.")
     if unpriced := pairs - (changes["cost"].pairs if "cost" in changes else 0):
         lines.append(
-            f"Cost leaves out {plural(unpriced, 'pair')} whose model has no known price; models.toml can set one."
+            f"Cost leaves out {plural(unpriced, 'pair')} with no known price; models.toml can set one."
         )
     rows = (
         (

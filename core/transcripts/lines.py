@@ -17,7 +17,7 @@ MAX_LINE_BYTES = 128 << 20
 MAX_FALSE_STARTS = 200
 # Saving a bad line builds every value in it, which can take 25 times its size in memory.
 MAX_SALVAGED_BYTES = 16 << 20
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 16
 _MARK_BYTES = 256
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
@@ -28,9 +28,9 @@ class Replaced(Exception):
     """The file is no longer the one that was being read, so reading must start again."""
 
 
-def open_bytes(path: Path) -> IO[bytes]:
+def open_bytes(path: Path, buffering: int = _BUFFER_BYTES) -> IO[bytes]:
     """The file's text, unpacked if it is compressed."""
-    file = open(path, "rb", buffering=_BUFFER_BYTES)  # noqa: SIM115
+    file = open(path, "rb", buffering=buffering)  # noqa: SIM115
     if not _is_compressed(file):
         return file
     from ctxtop.core.transcripts import compressed
@@ -86,7 +86,7 @@ class LineFollower:
 
     def fetch(self, address: Address) -> bytes:
         """The line at an address, which may be in a file that this one continues."""
-        with open_bytes(address.path) as file:
+        with open_bytes(address.path, buffering=0) as file:
             file.seek(address.offset)
             return file.read(address.length)
 

@@ -93,7 +93,8 @@ class TranscriptWriter:
     def _chain(self, kind: str, **fields: Any) -> str:
         self._clock += timedelta(seconds=self._random.uniform(1, 6))
         parent, self._head = self._head, self._fresh_id()
-        common = {"cwd": self._cwd, "version": "2.1.358", "timestamp": self._clock}
+        time = self._clock.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        common = {"cwd": self._cwd, "version": "2.1.358", "timestamp": time}
         self._write({"parentUuid": parent, "type": kind, "uuid": self._head, **common, **fields})
         return self._head
 
