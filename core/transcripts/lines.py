@@ -174,7 +174,7 @@ def last_lines(path: Path) -> Iterator[bytes]:
 
             yield from compressed.last_lines(path)
             return
-        position, step, carried = file.seek(0, os.SEEK_END), 1 << 15, b""
+        position, step, carried = file.seek(0, os.SEEK_END), 1 << 14, b""
         while position and len(carried) < MAX_LINE_BYTES:
             start = max(0, position - step)
             file.seek(start)

@@ -40,7 +40,8 @@ def slug(project: Path) -> str:
 
 def head_records(path: Path) -> Iterator[schema.Record]:
     for line in first_lines(path, _HEAD_LINES):
-        if b'"user"' in line:
+        # A record's type is before or after its content, and the first lines can be long.
+        if b'"user"' in line[:1024] or b'"user"' in line[-1024:]:
             yield from decode_line(line, DECODER)
 
 
