@@ -68,7 +68,7 @@ def _command_line(home, log, megabytes, rival):
         rival and used[0] / used[1],
     )
     for name, query in QUERIES.items():
-        # With a common word, the peer's search of one huge chunk takes many minutes.
+        # With a common word, the peer's search of one huge chunk takes too long to wait for.
         words = their("search", query) if "HTTP" not in query or megabytes < 1 else None
         target = 0.2 if judged and words else None
         race(
