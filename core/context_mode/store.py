@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -14,12 +14,12 @@ from ctxtop.core.context_mode.events import recorded_projects
 from ctxtop.core.context_mode.matches import occurrences
 from ctxtop.core.context_mode.predict import CLI, MCP, ROUTES, Request, Route, passes_filters, predict
 from ctxtop.core.context_mode.snapshot import CHUNK_CAP, LIFETIME, Snapshot
-from ctxtop.core.context_mode.tracing import reply_of, sight
+from ctxtop.core.context_mode.tracing import hit_from, reply_of, sight
 from ctxtop.core.context_mode.words import checked_query, is_filler, query_words
 from ctxtop.core.display import byte_size, plural
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.foreign_database import UnreadableStore, read
-from ctxtop.core.index.engine import Hit, Reply, Source, Trace
+from ctxtop.core.index.engine import Reply, Source, Trace
 from ctxtop.core.index.records import cautions
 
 T = TypeVar("T")
@@ -222,7 +222,7 @@ def _stored(snapshot: Snapshot, request: Request, words: list[str]) -> Reply:
     wanted = (chunk for chunk in snapshot.chunks(best) if passes_filters(chunk, request))
     hits = []
     for chunk in islice(wanted, request.limit or CLI.results):
-        text, source = snapshot.text(chunk), chunk.source
+        text = snapshot.text(chunk)
         found = (
             span for word in by_rarity if chunk.rowid in holders[word] for span in occurrences(text, [word])
         )
@@ -233,17 +233,7 @@ def _stored(snapshot: Snapshot, request: Request, words: list[str]) -> Reply:
             text[end : end + _SLICE_REACH].partition("\n")[0],
         )
         missing = tuple(word for word in words if chunk.rowid not in holders[word])
-        hit = Hit(source.label, source.label, source.sha256 or None, before + text[start:end] + after)
-        hits.append(
-            replace(
-                hit,
-                match="partial" if missing else "words",
-                missing=missing,
-                title=chunk.title,
-                chunk=chunk.rowid,
-                indexed_at=source.indexed_at,
-                file_state=snapshot.file_state(source),
-            )
-        )
+        line = before + text[start:end] + after
+        hits.append(hit_from(snapshot, chunk, line, "partial" if missing else "words", missing))
     blocks = (f"[{' | '.join([hit.source, hit.title, *cautions(hit)])}]\n{hit.text}" for hit in hits)
     return Reply(request.query, STORED, tuple(hits), "\n".join(blocks), len(counts))

@@ -73,17 +73,22 @@ def reply_of(snapshot: Snapshot, prediction: Prediction, query: str, words: list
 
 
 def _hit(snapshot: Snapshot, prediction: Prediction, result: Result, words: list[str]) -> Hit:
-    chunk, source = result.chunk, result.chunk.source
+    chunk = result.chunk
     missing = tuple(word for word in words if chunk.rowid not in snapshot.holding(word))
     respelled = prediction.corrections or any(chunk.rowid in snapshot.matching(WORDS, [w]) for w in missing)
     match: Match = "approximate" if respelled else "partial" if missing else "words"
     if match == "words" and any(chunk.rowid not in snapshot.matching(WORDS, [word]) for word in words):
         match = "part"
+    return hit_from(snapshot, chunk, result.text, match, missing)
+
+
+def hit_from(snapshot: Snapshot, chunk: Chunk, text: str, match: Match, missing: tuple[str, ...]) -> Hit:
+    source = chunk.source
     return Hit(
         source.label,
         source.label,
         source.sha256 or None,
-        result.text,
+        text,
         match,
         missing,
         chunk.title,
