@@ -1,5 +1,6 @@
 """Where context-mode keeps its stores: one folder for each agent, one database for each project."""
 
+import glob
 import hashlib
 import os
 import sys
@@ -80,13 +81,9 @@ def all_databases(project: Path | None = None) -> list[Path]:
 
 def session_databases(database: Path) -> list[Path]:
     """The session databases that go with a content database: the project's own, and its worktrees'."""
-    return sorted((database.parent.parent / "sessions").glob(f"{_literal(database.stem)}*.db"))
+    return sorted((database.parent.parent / "sessions").glob(f"{glob.escape(database.stem)}*.db"))
 
 
 def agent_of(database: Path, project: Path | None = None) -> str:
     """Empty for a database outside the known folders, such as a copy."""
     return roots(project).get(database.parent.parent.resolve(), "")
-
-
-def _literal(name: str) -> str:
-    return "".join(f"[{letter}]" if letter in "*?[" else letter for letter in name)
