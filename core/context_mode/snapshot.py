@@ -83,7 +83,7 @@ class Chunk:
 
 
 class Snapshot:
-    """Valid inside one `database.read` call."""
+    """Valid inside one `foreign_database.read` call."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self.connection = path, connection
