@@ -6,7 +6,7 @@ from ctxtop.core.why.context_mode import unstored
 from ctxtop.core.why.examiner import file_step
 from ctxtop.core.why.files import InFile
 from ctxtop.core.why.model import Finding, Question, Stage, Step, Trail
-from ctxtop.core.why.wording import index_here, quoted, short
+from ctxtop.core.why.wording import index_here, not_in_file, quoted, short
 
 _UNKNOWN = (
     "If there was a store here, a purge or context-mode's clean-up of idle stores deleted it, "
@@ -40,8 +40,7 @@ def _nowhere(word: str, question: Question, in_file: InFile | None, has_session:
         cause = f"{name} is on line {in_file.line:,} of {short(in_file.path)}, but {no_index}."
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(in_file.path))
     if question.file:
-        cause = f"{name} is not in {short(question.file)}."
-        return Finding(Stage.ABSENT, "nowhere", cause, "Check the spelling and the file.")
+        return not_in_file(word, question.file)
     if has_session:
         cause = f"{name} is in nothing that the session's tools returned, and {no_index}."
         return Finding(

@@ -19,7 +19,7 @@ from ctxtop.core.why.examiner import Evidence
 from ctxtop.core.why.files import InFile
 from ctxtop.core.why.model import FalseHit, Finding, Question, Stage
 from ctxtop.core.why.near_misses import near_miss
-from ctxtop.core.why.wording import NO_FIX, command, index_here, quoted, search_for, short
+from ctxtop.core.why.wording import NO_FIX, command, index_here, not_in_file, quoted, search_for, short
 
 _WALKED_FILES = 20_000
 
@@ -108,8 +108,7 @@ class OwnExaminer:
         ):
             return finding
         if file := self._question.file:
-            cause = f"{quoted(word)} is not in {short(file)}."
-            return Finding(Stage.ABSENT, "nowhere", cause, "Check the spelling and the file.")
+            return not_in_file(word, file)
         unknown = (
             "A purged or expired source leaves no trace, and neither does output that was never indexed."
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctxtop.core.display import one_line
-from ctxtop.core.why.model import Action
+from ctxtop.core.why.model import Action, Finding, Stage
 
 NO_FIX = "Nothing to fix."
 
@@ -27,6 +27,11 @@ def short(label: str | Path) -> str:
 
 def command(*words: str | Path) -> str:
     return f"`{shlex.join(map(str, words))}`"
+
+
+def not_in_file(word: str, file: Path) -> Finding:
+    cause = f"{quoted(word)} is not in {short(file)}."
+    return Finding(Stage.ABSENT, "nowhere", cause, "Check the spelling and the file.")
 
 
 def index_here(file: Path | None) -> tuple[str, Action | None]:

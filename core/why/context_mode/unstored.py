@@ -17,7 +17,7 @@ from ctxtop.core.why.context_mode import folders
 from ctxtop.core.why.files import InFile, disguise, unicode_forms
 from ctxtop.core.why.model import Action, Finding, Question, Stage
 from ctxtop.core.why.near_misses import near_miss
-from ctxtop.core.why.wording import command, index_here, quoted, search_for, short
+from ctxtop.core.why.wording import command, index_here, not_in_file, quoted, search_for, short
 
 NO_TRACE = (
     "These leave no trace in a store: output that was too short to be indexed, stderr of a successful run, "
@@ -306,11 +306,8 @@ def _mistyped(case: Case, snapshot: Snapshot) -> Finding | None:
 
 
 def _nowhere(case: Case, snapshot: Snapshot) -> Finding:
-    word, file = quoted(case.word), case.question.file
-    if file:
-        return Finding(
-            Stage.ABSENT, "nowhere", f"{word} is not in {short(file)}.", "Check the spelling and the file."
-        )
+    if case.question.file:
+        return not_in_file(case.word, case.question.file)
     if not snapshot.sources:
         unknown = (
             "Either nothing was ever indexed, or a purge, "
@@ -320,7 +317,9 @@ def _nowhere(case: Case, snapshot: Snapshot) -> Finding:
         return Finding(
             Stage.NOT_INDEXED, "empty_store", "The store is empty.", "Index the source again.", None, unknown
         )
-    cause = f"{word} is in nothing that this store holds, nor in the files that it was made from."
+    cause = (
+        f"{quoted(case.word)} is in nothing that this store holds, nor in the files that it was made from."
+    )
     return Finding(
         Stage.ABSENT, "nowhere", cause, "Say where it should be, with --file or --session.", None, NO_TRACE
     )
