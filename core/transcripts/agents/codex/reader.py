@@ -15,6 +15,7 @@ from ctxtop.core.transcripts.records import (
     Category,
     Listing,
     Location,
+    Pointer,
     Prefix,
     Retention,
     Step,
@@ -207,18 +208,19 @@ class CodexReader(items.ItemReader):
             found = Block(Category.TOOL_RESULTS, "(kept by the provider)", tool=blocks[0].tool, opaque=True)
             self._response[0].blocks.append(found)
 
-    def _history_blocks(self, item: Payload, at: tuple[str | int, ...]) -> list[Block]:
+    def _history_blocks(self, item: Payload, at: Pointer) -> list[Block]:
         """An item's blocks, less those that belong to the prefix, which are put there instead."""
-        system = [block for block in self.prefix.blocks if not block.tool]
-        tools = [block for block in self.prefix.blocks if block.tool]
+        held = self.prefix.blocks
         if item.type == "additional_tools":
             listed = [self._definition(*tool) for tool in items.definitions(item.tools, (*at, "tools"))]
             names = {block.tool for block in listed}
-            self._set_prefix([*system, *(b for b in tools if b.tool not in names), *listed], complete=True)
+            system = [block for block in held if not block.tool]
+            tools = [block for block in held if block.tool and block.tool not in names]
+            self._set_prefix(system + tools + listed, complete=True)
             return []
         blocks = self._item_blocks(item, at)
         if newer := [block for block in blocks if block.category is Category.SYSTEM]:
-            self._set_prefix(newer + tools, self.prefix.complete)
+            self._set_prefix(newer + [block for block in held if block.tool], self.prefix.complete)
         return [block for block in blocks if block not in newer]
 
     def _take_compaction(self, payload: Payload) -> None:
