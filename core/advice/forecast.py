@@ -8,7 +8,7 @@ from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.pace import CallsLeft
 from ctxtop.core.ledger.settler import Entry
 from ctxtop.core.session import Session
-from ctxtop.core.transcripts.records import Category
+from ctxtop.core.transcripts.records import Block, Category
 
 PREFIX = (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX)
 
@@ -61,18 +61,23 @@ def forecast_now(session: Session, given: Override = NO_OVERRIDE) -> Forecast:
     return replace(forecast, just_compacted=True)
 
 
-def fresh_composition(session: Session) -> dict[Category, int]:
-    """The window after a compaction that no call has seen yet."""
+def next_window(session: Session) -> dict[Block, int]:
+    """The last call's window with what has come and gone since, oldest first."""
     ledger = session.ledger
     arrived, left = ledger.coming(session.reader.tip, session.model)
     window = ledger.window(len(ledger.entries)) | arrived
     for block in left:
         window.pop(block, None)
+    return window
+
+
+def fresh_composition(session: Session) -> dict[Category, int]:
+    """The window after a compaction that no call has seen yet."""
     composition = dict.fromkeys(Category, 0)
-    for block, tokens in window.items():
+    for block, tokens in next_window(session).items():
         composition[block.category] += 0 if block.category is Category.UNEXPLAINED else tokens
     for category in PREFIX:  # A summarising call may have gone without the tools.
-        composition[category] = max(entry.composition[category] for entry in ledger.entries[-2:])
+        composition[category] = max(entry.composition[category] for entry in session.ledger.entries[-2:])
     return composition
 
 

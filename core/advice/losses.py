@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctxtop.core.advice import mentions
-from ctxtop.core.advice.forecast import PREFIX
+from ctxtop.core.advice.forecast import PREFIX, next_window
 from ctxtop.core.advice.waste import LEAST_TOKENS, file_of
 from ctxtop.core.display import one_line
 from ctxtop.core.errors import Cancelled, CtxtopError
@@ -48,12 +48,7 @@ class Aftermath:
 def at_risk(session: Session, number: int) -> tuple[Item, ...]:
     """The results that a compaction at this call would drop and that no file holds. Largest first."""
     ledger, reader = session.ledger, session.reader
-    window = ledger.window(number)
-    if number == len(ledger.entries):
-        arrived, left = ledger.coming(reader.tip, session.model)
-        window |= arrived
-        for block in left:
-            window.pop(block, None)
+    window = next_window(session) if number == len(ledger.entries) else ledger.window(number)
     kept = reader.retention(ledger.entry(number).prompt_tokens).recent_tokens
     # A transcript from another machine says nothing about this one's files.
     is_here = os.path.isdir(reader.cwd)
