@@ -70,7 +70,7 @@ def read_saved(path: Path) -> Listed:
     if len(data) > MOST_BYTES:
         raise CtxtopError(f"{path} is over {byte_size(MOST_BYTES)}, which is too large for a list of tools.")
     encoding = detect_encoding(data)
-    text = clean(encoding.decode(data)).lstrip("\ufeff") if encoding else ""
+    text = clean(encoding.decode(data)) if encoding else ""
     values = _json_in(text) or [v for line in text.split("\n") for v in _json_in(line.removeprefix("data:"))]
     server, instructions, tools, found = path.stem, "", dict[str, dict[str, Any]](), False
     for value in values:

@@ -41,7 +41,7 @@ def read_results(path: Path, names: tuple[str, str]) -> Results:
         )
     if (encoding := detect_encoding(data)) is None:
         raise CtxtopError(f"{path} is not text. Save the results as CSV.")
-    text = clean(encoding.decode(data)).lstrip("\ufeff")
+    text = clean(encoding.decode(data))
     arms = {"a": 0, "b": 1}
     if _word(names[0]) != _word(names[1]):
         arms |= {_word(name): arm for arm, name in enumerate(names)}
