@@ -130,8 +130,8 @@ class Step(Struct, eq=False):  # Tracked by the collector, which frees a long ch
     drops: tuple[Block, ...] = ()
     seen: bool = False
 
-    def next(self) -> "Step":
-        return Step(self, [], self.depth + 1)
+    def next(self, drops: tuple[Block, ...] = ()) -> "Step":
+        return Step(self, [], self.depth + 1, drops)
 
     def window(self) -> list[Block]:
         """Everything from the root to here that was not dropped, oldest first."""

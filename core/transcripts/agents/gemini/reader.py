@@ -227,7 +227,7 @@ class GeminiReader(PartReader):
         after = message.slots[slot] = _keeping(before, blocks) if before else blocks
         old, new = set(before), set(after)
         if dropped := tuple(block for block in before if block not in new):
-            self.tip = Step(self.tip, [], self.tip.depth + 1, dropped)
+            self.tip = self.tip.next(dropped)
         if arrived := [block for block in after if block not in old]:
             self._open_step().blocks += arrived
             summaries = (block for block in arrived if block.category is Category.SUMMARY)
@@ -249,7 +249,7 @@ class GeminiReader(PartReader):
         if self._last_reply in gone:
             self._last_reply = next((m for m in reversed(self._messages.values()) if m.from_model), None)
         if not self._summary_block or self._summary_block in blocks:
-            self.tip = Step(self.tip, [], self.tip.depth + 1, tuple(blocks))
+            self.tip = self.tip.next(tuple(blocks))
             return
         # The messages that a compression keeps are copies. They become the originals, to show as kept.
         slots = [slot for message in self._messages.values() for slot in message.slots.values()]

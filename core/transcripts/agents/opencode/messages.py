@@ -155,7 +155,8 @@ class MessageReader(Reader):
             if blocks[0] in held:
                 note = Block(Category.TOOL_RESULTS, "(cleared)", tool=blocks[0].tool)
                 held[:] = [note, *(block for block in held if block not in blocks)]
-                self.tip = Step(self.tip, [note], self.tip.depth + 1, tuple(blocks))
+                self.tip = self.tip.next(tuple(blocks))
+                self.tip.blocks.append(note)
 
     def _bill(self, info: Info, usage: Usage, saw: Step, reply: list[Block]) -> None:
         time = datetime.fromtimestamp(info.time.created / 1000, UTC).isoformat(timespec="milliseconds")

@@ -55,7 +55,8 @@ class Thread(Struct, eq=False):
             elif block.category is Category.USER:
                 self.stale_thinking += sum(self.window[each] for each in self.fresh_thinking)
                 self.fresh_thinking.clear()
-        self.tip = Step(self.tip, list(arrivals), self.tip.depth + 1, dropped)
+        self.tip = self.tip.next(dropped)
+        self.tip.blocks += arrivals
 
     def restart(self, window: dict[Block, int]) -> None:
         self.window, self.dropped, self.fresh_thinking = {}, set(), set()
