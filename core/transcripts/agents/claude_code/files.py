@@ -84,7 +84,7 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
         if file.name.startswith("agent-acompact-") or "model-calls" in file.parts:
             continue
         first = next(head_records(file), schema.Record())
-        if file in beside and first.session_id != session_id:
+        if file.parent == path.parent and first.session_id != session_id:
             continue
         try:
             meta = msgspec.json.decode(file.with_suffix(".meta.json").read_bytes(), type=_AgentMeta)
