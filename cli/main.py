@@ -8,7 +8,7 @@ import io
 import os
 import sys
 
-from ctxtop.core.errors import CtxtopError, NothingFound, describe_bug
+from ctxtop.core.errors import CtxtopError, NothingFound, describe_bug, describe_os_error
 
 COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 DEFAULT_COMMAND = "open"
@@ -27,8 +27,9 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.flush()
         return code
     except BrokenPipeError:
-        # The reader has what it wanted. Python flushes once more at exit, so give that somewhere to go.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        from ctxtop.cli.output import abandon
+
+        abandon(sys.stdout)  # The reader has what it wanted.
         return 0
     except KeyboardInterrupt:
         return 130
@@ -37,7 +38,7 @@ def main(argv: list[str] | None = None) -> int:
     except CtxtopError as error:
         return _fail(str(error), 2)
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        return _fail(describe_os_error(error), 2)
     except MemoryError:
         return _fail("There is not enough memory for this input.", 2)
     except Exception as error:

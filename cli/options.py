@@ -11,6 +11,10 @@ def add_project(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--project", metavar="DIR", help="default: the git root, else the current folder")
 
 
+def add_keep(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep", metavar="TIME", help="delete it after 30m, 12h, 7d...; default: never")
+
+
 def add_session(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "session", nargs="?", metavar="SESSION", help="a path or an id prefix; default: the project's newest"

@@ -1,9 +1,10 @@
 """Data goes to stdout and diagnostics to stderr. Everything printed here is made safe for a terminal."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from ctxtop.core.display import safe_json, visible
 from ctxtop.core.errors import CtxtopError
@@ -15,6 +16,11 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     print(visible(text), file=sys.stderr)
+
+
+def abandon(stream: TextIO) -> None:
+    """For a pipe whose reader has left. Python flushes once more at exit, so give that somewhere to go."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_json(value: Any) -> None:

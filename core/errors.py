@@ -13,6 +13,10 @@ class Cancelled(Exception):
     """A long job stopped because its caller asked it to."""
 
 
+def describe_os_error(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
 def describe_bug(error: BaseException) -> str:
     """Where an unexpected error arose. Its message is left out, as that may quote a transcript."""
     import traceback

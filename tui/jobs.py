@@ -11,7 +11,7 @@ from textual.widget import Widget
 from textual.worker import Worker, WorkerCancelled
 
 from ctxtop.core.display import visible
-from ctxtop.core.errors import Cancelled, CtxtopError, describe_bug
+from ctxtop.core.errors import Cancelled, CtxtopError, describe_bug, describe_os_error
 
 if TYPE_CHECKING:
     from ctxtop.core.index.engine import Progress
@@ -67,7 +67,7 @@ class Job:
 
 def describe_failure(error: Exception) -> str:
     if isinstance(error, OSError):
-        return visible(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return visible(describe_os_error(error))
     return visible(str(error)) if isinstance(error, CtxtopError) else describe_bug(error)
 
 

@@ -8,7 +8,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from ctxtop.cli.options import add_json, add_project, add_session_flag
+from ctxtop.cli.options import add_json, add_keep, add_project, add_session_flag
 from ctxtop.cli.output import print_json, say, warn
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.places import find_project
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input")
     add_session_flag(parser, "index a session's tool results")
     parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: its path")
-    parser.add_argument("--keep", metavar="TIME", help="delete it after 30m, 12h, 7d...; default: never")
+    add_keep(parser)
     add_project(parser)
     add_json(parser)
 

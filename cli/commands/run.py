@@ -4,14 +4,13 @@ Output of up to 4,000 bytes is passed on as it is. The exit code is the command'
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from ctxtop.cli.options import add_json, add_project
-from ctxtop.cli.output import print_json, say, warn
+from ctxtop.cli.options import add_json, add_keep, add_project
+from ctxtop.cli.output import abandon, print_json, say, warn
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.places import find_project
 
@@ -20,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CMD..."
     parser.add_argument("--find", metavar="QUERY", help="show these slices; default: start, errors and end")
     parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: run-N")
-    parser.add_argument("--keep", metavar="TIME", help="delete it after 30m, 12h, 7d...; default: never")
+    add_keep(parser)
     add_project(parser)
     add_json(parser)
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="CMD", help="run as given, with no shell")
@@ -73,4 +72,4 @@ def _unless_closed(out: TextIO) -> Iterator[None]:
         yield
         out.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
+        abandon(out)

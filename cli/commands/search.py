@@ -48,19 +48,21 @@ def run(args: argparse.Namespace) -> int:
     if args.session is not None:
         return _search_session(reply, args)
     if args.json:
-        print_json(
-            {
-                "query": reply.query,
-                "hits": reply.hits,
-                "matched_chunks": reply.matched_chunks,
-                "notes": reply.notes,
-            }
-        )
+        print_json(_as_data(reply))
     elif reply.hits:
         say(reply.text)
     else:
         warn(reply.text)
     return 0 if reply.hits else 1
+
+
+def _as_data(reply: "Reply") -> dict[str, object]:
+    return {
+        "query": reply.query,
+        "hits": reply.hits,
+        "matched_chunks": reply.matched_chunks,
+        "notes": reply.notes,
+    }
 
 
 def _search_session(reply: "Reply", args: argparse.Namespace) -> int:
@@ -83,9 +85,7 @@ def _search_session(reply: "Reply", args: argparse.Namespace) -> int:
             }
             for each in hits
         ]
-        print_json(
-            {"query": reply.query, "hits": rows, "matched_chunks": reply.matched_chunks, "notes": reply.notes}
-        )
+        print_json(_as_data(reply) | {"hits": rows})
     else:
         (say if hits else warn)(session_record(reply.query, hits))
     return 0 if hits else 1
@@ -110,8 +110,7 @@ def _search_context_mode(store: "ContextModeStore", args: argparse.Namespace) ->
             }
             for each in found.routes
         ]
-        facts = {"query": stored.query, "hits": stored.hits, "matched_chunks": stored.matched_chunks}
-        print_json({**facts, "notes": stored.notes, "routes": routes})
+        print_json(_as_data(stored) | {"routes": routes})
         return 0 if stored.hits else 1
     for preview in previews(found):
         reply = preview.reply
