@@ -56,8 +56,8 @@ class Document:
     """Lines are numbered from this, if it is given."""
     focus: str = ""
     """The text to open at. By default, the first of the words in `find`."""
-    footnote: Callable[[str], str] | None = None
-    """Given the text. It may be slow, so it runs only once the reader has paused here."""
+    footnote: Callable[[], str] | None = None
+    """It may be slow, so it runs only once the reader has paused here."""
 
 
 @dataclass
@@ -84,7 +84,7 @@ def block_document(session: Session, block: Block, tokens: int = 0) -> Document:
         text = reader.text(block)
         return _indented(text) if lexer == "json" else text
 
-    def footnote(_: str) -> str:
+    def footnote() -> str:
         count = count_tokens(reader.text(block), model)
         counted = f" · its text alone counts {count.tokens:,}" if count.basis is Basis.COUNTED else ""
         return f"{byte_size(block.size)} at byte {block.address.offset if block.address else 0:,}{counted}"

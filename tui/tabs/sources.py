@@ -14,7 +14,7 @@ from ctxtop.core.errors import CtxtopError
 from ctxtop.core.export.items import address_item
 from ctxtop.core.index.custody import custody
 from ctxtop.core.index.engine import Engine, Source
-from ctxtop.core.index.sections import custody_text
+from ctxtop.core.index.sections import custody_text, local_time
 from ctxtop.core.index.store import Store
 from ctxtop.core.why.stores import project_stores
 from ctxtop.tui.documents import Document, View, plain
@@ -125,9 +125,7 @@ class SourcesTab(Tab):
         chunks = f"{plural(source.chunks, 'chunk')}; the largest is {byte_size(source.largest_chunk)}"
         warning = " A reply shows only a small part of such a chunk." * is_oversized(source)
         expiry = (
-            f"\ncontext-mode deletes it after {source.expires_at.astimezone():%Y-%m-%d %H:%M}."
-            if source.expires_at
-            else ""
+            f"\ncontext-mode deletes it after {local_time(source.expires_at)}." if source.expires_at else ""
         )
         return plain(source.label, f"{source.file_path or 'No file.'}\n{chunks}.{warning}{expiry}")
 

@@ -1,10 +1,17 @@
 """What ctxtop's own widgets share."""
 
 from rich.text import Text
+from textual.binding import Binding
 from textual.strip import Strip
 from textual.widget import Widget
 
 from ctxtop.tui.look import DARK, LIGHT, Look
+
+# A scroll view would keep these for itself, but they step through calls.
+CALL_KEYS = (
+    Binding("left", "screen.do('previous_call')", show=False),
+    Binding("right", "screen.do('next_call')", show=False),
+)
 
 
 def look_of(widget: Widget) -> Look:

@@ -13,7 +13,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from ctxtop.tui.look import Look
-from ctxtop.tui.widgets.base import look_of, strip_of
+from ctxtop.tui.widgets.base import CALL_KEYS, look_of, strip_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +42,7 @@ class Rows(ScrollView, can_focus=True):
         Binding("home", "page(-1000000)", show=False),
         Binding("end", "page(1000000)", show=False),
         Binding("enter,space", "choose", show=False),
-        # A scroll view would keep these for itself, but they step through calls.
-        Binding("left", "screen.do('previous_call')", show=False),
-        Binding("right", "screen.do('next_call')", show=False),
+        *CALL_KEYS,
     ]
 
     @dataclass

@@ -13,7 +13,7 @@ from textual.strip import Strip
 from textual.timer import Timer
 
 from ctxtop.core.display import one_line
-from ctxtop.tui.widgets.base import look_of, strip_of
+from ctxtop.tui.widgets.base import CALL_KEYS, look_of, strip_of
 
 if TYPE_CHECKING:
     from ctxtop.tui.documents import Document
@@ -29,8 +29,7 @@ class Viewer(ScrollView, can_focus=True):
         Binding("j", "scroll_down", show=False),
         Binding("space", "page_down", show=False),
         Binding("enter", "screen.do('read')", show=False),
-        Binding("left", "screen.do('previous_call')", show=False),
-        Binding("right", "screen.do('next_call')", show=False),
+        *CALL_KEYS,
     ]
 
     def __init__(self) -> None:
@@ -72,16 +71,15 @@ class Viewer(ScrollView, can_focus=True):
 
         document, width, look = self.document or plain("", ""), self.size.width - 2, look_of(self)
 
-        def work(_: Job) -> tuple[str, list[Text | str], int]:
-            text = document.load()
-            return text, *lay_out(document, text, width, look)
+        def work(_: Job) -> tuple[list[Text | str], int]:
+            return lay_out(document, document.load(), width, look)
 
         def failed(problem: str) -> None:
-            self._present(plain(document.title, ""), "", [Text(problem, look.bad)], 0)
+            self._present(plain(document.title, ""), [Text(problem, look.bad)], 0)
 
         run_job(self, "viewer", work, lambda result: self._present(document, *result), failed)
 
-    def _present(self, document: Document, text: str, rows: list[Text | str], found_at: int) -> None:
+    def _present(self, document: Document, rows: list[Text | str], found_at: int) -> None:
         from ctxtop.tui.jobs import run_job
 
         self.rows, self.pending = rows, False
@@ -95,5 +93,5 @@ class Viewer(ScrollView, can_focus=True):
                 self.border_subtitle = Content(one_line(words))
 
             self._timer = self.set_timer(
-                _FOOTNOTE_DELAY, lambda: run_job(self, "viewer", lambda _: footnote(text), show, show)
+                _FOOTNOTE_DELAY, lambda: run_job(self, "viewer", lambda _: footnote(), show, show)
             )
