@@ -15,7 +15,7 @@ from ctxtop.core.context_mode.matches import occurrences
 from ctxtop.core.context_mode.predict import CLI, MCP, ROUTES, Request, Route, passes_filters, predict
 from ctxtop.core.context_mode.snapshot import CHUNK_CAP, LIFETIME, Snapshot
 from ctxtop.core.context_mode.tracing import hit_from, reply_of, sight
-from ctxtop.core.context_mode.words import checked_query, is_filler, query_words
+from ctxtop.core.context_mode.words import checked_query, is_filler, key_words, query_words
 from ctxtop.core.display import byte_size, plural
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.foreign_database import UnreadableStore, read
@@ -213,7 +213,7 @@ def _sources(snapshot: Snapshot) -> list[Source]:
 
 def _stored(snapshot: Snapshot, request: Request, words: list[str]) -> Reply:
     """Chunks with the most words first, each cut around the rarest of them."""
-    words = [word for word in words if not is_filler(word)] or words
+    words = key_words(words)
     holders = {word: set(snapshot.holding(word)) for word in words}
     counts = Counter(rowid for rowids in holders.values() for rowid in rowids)
     rarity = {word: (len(rowids), snapshot.frequency(word)) for word, rowids in holders.items()}

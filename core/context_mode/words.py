@@ -39,3 +39,8 @@ def holds(text: str, word: str) -> bool:
 def is_filler(word: str) -> bool:
     """A word that only makes a query a sentence, so that nobody minds a hit without it."""
     return word.lower() in _FILLERS
+
+
+def key_words(words: list[str]) -> list[str]:
+    """Less the fillers, unless they are all there is."""
+    return [word for word in words if not is_filler(word)] or words

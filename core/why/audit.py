@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ctxtop.core.context_mode.store import ContextModeStore
-from ctxtop.core.context_mode.words import holds, is_filler, query_words
+from ctxtop.core.context_mode.words import holds, key_words, query_words
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index.engine import Engine, IsCancelled
 from ctxtop.core.session import Session
@@ -92,7 +92,7 @@ class _EarlierResults:
 
 def _words(search: Search) -> list[str]:
     words = query_words(search.query.encode(errors="replace").decode())
-    return ([word for word in words if not is_filler(word)] or words)[:_WORDS_CHECKED]
+    return key_words(words)[:_WORDS_CHECKED]
 
 
 def _stored(words: set[str], stores: Sequence[Engine]) -> tuple[dict[str, tuple[int, str]], list[str]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxtop.core.context_mode.store import ContextModeStore
-from ctxtop.core.context_mode.words import checked_query, is_filler, query_words
+from ctxtop.core.context_mode.words import checked_query, key_words, query_words
 from ctxtop.core.errors import CtxtopError
 from ctxtop.core.index.engine import Engine, IsCancelled
 from ctxtop.core.places import data_home
@@ -140,11 +140,7 @@ def _rarest(words: list[str], examiners: list[Examiner], witness: "SessionExamin
         shown = sum(term.in_reply for term in terms)
         return seen, witness.frequency(word) if witness and not seen else 0, shown, word.isalpha(), -len(word)
 
-    return (
-        words[0]
-        if len(words) == 1
-        else min([word for word in words if not is_filler(word)] or words, key=rarity)
-    )
+    return words[0] if len(words) == 1 else min(key_words(words), key=rarity)
 
 
 def _origin(
