@@ -51,11 +51,9 @@ class OwnExaminer:
     def _from_the_file(self, term: TermTrace, reply: Reply) -> TermTrace:
         """With a file in the question, the word counts only where it can have come from that file."""
         file = self._question.file
-        if file is None or term.place is None or self.files.get(term.place.source, file) == file.resolve():
+        if file is None or term.place is None or self.files.get(term.place.source) in (None, file.resolve()):
             return term
         labels = [label for label, path in self.files.items() if path == file.resolve()]
-        if term.place.source not in self.files:
-            return term
         hits = [
             hit
             for label in labels[-1:]
