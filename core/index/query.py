@@ -10,8 +10,9 @@ MAX_QUERY = 2000
 MAX_TERMS = 64
 
 # They count when a chunk has them, but cannot make a hit of a chunk that has nothing else.
-_FILLER = b"""a an and are as at be by can did do does for from how i in is it not of on or that the this
-to was we were what when where which who why with"""
+_FILLER_WORDS = b"""a an and are as at be by can did do does for from how i in is it not of on or that the
+this to was we were what when where which who why with"""
+_FILLER = frozenset(_FILLER_WORDS.split())
 
 
 class Term(NamedTuple):
@@ -30,7 +31,7 @@ class Term(NamedTuple):
 
     @property
     def filler(self) -> bool:
-        return self.needle in _FILLER.split()
+        return self.needle in _FILLER
 
 
 def phrase(folded: bytes) -> str:
