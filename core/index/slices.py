@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxtop.core.index.text import ESCAPE, clean, fold, unescape
@@ -73,10 +74,10 @@ def _with_neighbours(lines: list[str], number: int, *, look_back: bool) -> tuple
             return low, high
 
 
-def _boundaries(line: str) -> list[int]:
+def _boundaries(line: str) -> Sequence[int]:
     """Where the line can be cut without splitting an escape. Between these, folded length only grows."""
     if "\x1b" not in line and "\\" not in line:
-        return list(range(len(line) + 1))
+        return range(len(line) + 1)
     unit = rf"{ESCAPE}|\\u[dD][89abAB][0-9a-fA-F]{{2}}\\u[0-9a-fA-F]{{4}}|\\u[0-9a-fA-F]{{4}}|."
     return [0, *(found.end() for found in re.finditer(unit, line, re.DOTALL))]
 
