@@ -3,6 +3,8 @@
 import os
 import re
 
+KEY_HEAD_BYTES = 16_384  # How far into a file a private key is looked for.
+
 # A `*` stands for any text. Each has at most one, since compiling globs would slow the hook.
 _FILE_NAMES = (
     *(".env.*", ".env-*", ".env_*", "*.env", "env.local", ".envrc", ".dev.vars", ".netrc", "_netrc"),

@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.agent import settings
-from ctxtop.core.secrets import holds_private_key, is_credential_file
+from ctxtop.core.secrets import KEY_HEAD_BYTES, holds_private_key, is_credential_file
 
 _READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)
-_KEY_BYTES = 16_384
 
 
 class _Rule(NamedTuple):
@@ -53,7 +52,7 @@ class Access:
             return "not a regular file"
         try:
             with open(path, "rb") as file:
-                return "credential file" if holds_private_key(file.read(_KEY_BYTES)) else None
+                return "credential file" if holds_private_key(file.read(KEY_HEAD_BYTES)) else None
         except OSError as error:
             return f"unreadable: {error.strerror}"
 

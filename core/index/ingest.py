@@ -23,7 +23,7 @@ from ctxtop.core.index.store import Store
 from ctxtop.core.index.text import Encoding, detect_encoding
 from ctxtop.core.index.walk import Skipped, walk
 from ctxtop.core.index.writer import MAX_SOURCE_BYTES, Incoming, Indexed, Writer
-from ctxtop.core.secrets import holds_private_key
+from ctxtop.core.secrets import KEY_HEAD_BYTES, holds_private_key
 
 _TOO_LARGE = f"larger than the limit of {byte_size(MAX_SOURCE_BYTES)}"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -128,7 +128,7 @@ def _examine(file: BinaryIO, path: Path, label: str, was_named: bool) -> Incomin
         head = file.read(PAGE_BYTES)
     except OSError as error:
         return f"unreadable: {error.strerror}"
-    if not was_named and holds_private_key(head[:16_384]):
+    if not was_named and holds_private_key(head[:KEY_HEAD_BYTES]):
         return "credential file"
     if (encoding := detect_encoding(head)) is None:
         return "binary file"
