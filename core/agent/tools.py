@@ -14,6 +14,7 @@ from ctxtop.core.index.catalog import SHORT_DIGEST, Entry
 from ctxtop.core.index.database import reading
 from ctxtop.core.index.engine import Hit, IsCancelled
 from ctxtop.core.index.ingest import index_paths
+from ctxtop.core.index.search import DEFAULT_LIMIT
 from ctxtop.core.index.store import Store
 from ctxtop.core.index.text import clean
 from ctxtop.core.index.walk import Skipped, walk
@@ -112,7 +113,11 @@ class Tools:
         return Answer("\n".join(lines), (_link(largest.label, largest.sha256),))
 
     def search(
-        self, query: str, source: str | None = None, limit: int = 3, cancelled: IsCancelled | None = None
+        self,
+        query: str,
+        source: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+        cancelled: IsCancelled | None = None,
     ) -> Answer:
         if not 1 <= limit <= MOST_HITS:
             raise CtxtopError(f"limit must be from 1 to {MOST_HITS}.")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from ctxtop.core.display import byte_size, plural
+from ctxtop.core.index.catalog import SHORT_DIGEST
 from ctxtop.core.index.custody import Custody
 from ctxtop.core.index.engine import Source
 from ctxtop.core.index.ingest import IndexReport
@@ -78,7 +79,9 @@ def receipt_sections(receipt: Receipt) -> list[Section]:
 
 
 def _sources(title: str, sources: Iterable[Source]) -> Section:
-    rows = ((source.label, byte_size(source.size), (source.sha256 or "")[:12]) for source in sources)
+    rows = (
+        (source.label, byte_size(source.size), (source.sha256 or "")[:SHORT_DIGEST]) for source in sources
+    )
     return table(title, ("Source", ">Size", "SHA-256"), rows)
 
 
