@@ -1,5 +1,6 @@
 import pytest
 
+from ctxtop.core.transcripts.discovery import list_sessions
 from ctxtop.core.transcripts.records import Category
 from tests.builders import Pi, compact, labels, prose, short_session
 from tests.transcripts.test_claude_code import last, prompts
@@ -94,3 +95,11 @@ def test_a_fork_lists_only_its_own_calls(tmp_path):
     log.user("And now?")
     log.reply("More.")
     assert prompts(log.load(tmp_path)) == log.prompts[-1:]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_sessions_are_found_where_the_settings_move_them(home, encoding):
+    path = short_session(Pi()).write(home / "moved/s.jsonl")
+    (home / ".pi/agent").mkdir(parents=True)
+    (home / ".pi/agent/settings.json").write_text('{"sessionDir": "~/moved"}', encoding)
+    assert [listing.location.path for listing in list_sessions()] == [path]

@@ -25,6 +25,7 @@ from ctxtop.core.transcripts.records import (
     ToolUse,
     Usage,
 )
+from ctxtop.core.transcripts.settings import settings_in
 
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
 
@@ -114,10 +115,7 @@ class PiReader(JsonlReader[_Entry]):
     @classmethod
     def folders(cls) -> list[Path]:
         home = pi_limits.agent_folder()
-        try:
-            setting = msgspec.json.decode((home / "settings.json").read_bytes(), type=dict).get("sessionDir")
-        except (OSError, ValueError):
-            setting = None
+        setting = settings_in(home / "settings.json", dict[str, Any]).get("sessionDir")
         moved = os.environ.get("PI_CODING_AGENT_SESSION_DIR") or setting
         return [home / "sessions", *([Path(str(moved)).expanduser()] if moved else [])]
 
