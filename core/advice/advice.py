@@ -52,7 +52,7 @@ def advise(
         total(prices.cost(entry.call) for entry in session.ledger.entries[:call]),
         find_waste(Carrying(session.ledger, call, prices, cancelled), session.reader.cwd),
         find_misses(session, call, prices),
-        aftermath_of(session, compactions[-1], cancelled) if compactions else None,
+        aftermath_of(session, compactions[-1], call, cancelled) if compactions else None,
     )
 
 

@@ -68,7 +68,9 @@ def at_risk(session: Session, number: int) -> tuple[Item, ...]:
     return _largest_first(found)
 
 
-def aftermath_of(session: Session, compaction: Compaction, cancelled: IsCancelled | None = None) -> Aftermath:
+def aftermath_of(
+    session: Session, compaction: Compaction, as_of: int | None = None, cancelled: IsCancelled | None = None
+) -> Aftermath:
     ledger, first = session.ledger, compaction.before_call
     before = _window_before(session, first)
     seen = first <= len(ledger.entries)
@@ -92,7 +94,7 @@ def aftermath_of(session: Session, compaction: Compaction, cancelled: IsCancelle
         _largest_first(dropped),
         _largest_first(survived),
         _unmentioned(session, summary, dropped, after, cancelled) if summary and readable else None,
-        read_again(session, first, len(ledger.entries)),
+        read_again(session, first, as_of or len(ledger.entries)),
     )
 
 

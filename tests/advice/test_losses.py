@@ -54,3 +54,21 @@ def test_results_that_the_agent_keeps_are_not_at_risk(tmp_path):
     pi.run("recent", prose(2000, 1))
     pi.reply("Done.")
     assert [item.block.label for item in at_risk(pi.load(tmp_path), len(pi.prompts))] == ["bash old"]
+
+
+def test_advice_as_of_a_call_leaves_out_later_reads(ctxtop, tmp_path):
+    claude = Claude()
+    claude.user("Go.")
+    read(claude, "cart.py", 900)
+    read(claude, "art.py", 500, 1)
+    claude.reply("Yes.")
+    claude.compact("Read two files.", 5010)
+    read(claude, "art.py", 500, 1)
+    read(claude, "cart.py", 900)
+    path = grow(claude, 1).write(tmp_path / "s.jsonl")
+
+    def read_again(call):
+        report = ctxtop("advise", path, "--call", call, "--json").json["last_compaction"]
+        return [each["label"] for each in report["read_again"]]
+
+    assert [read_again(call) for call in (4, 5, 6)] == [[], ["Read art.py"], ["Read art.py", "Read cart.py"]]
