@@ -14,10 +14,10 @@ from ctxtop.core.advice.money import money
 from ctxtop.core.advice.overrides import NO_OVERRIDE, Override
 from ctxtop.core.advice.prices import PriceList
 from ctxtop.core.advice.rent import break_even_tokens, name_tokens, result_lifetime
-from ctxtop.core.display import byte_size, one_line, plural, short_count
+from ctxtop.core.display import one_line, plural, short_count
 from ctxtop.core.errors import Cancelled, CtxtopError
 from ctxtop.core.index.engine import IsCancelled
-from ctxtop.core.index.text import clean, detect_encoding
+from ctxtop.core.saved_text import saved_text
 from ctxtop.core.sections import Section, table
 from ctxtop.core.session import Session
 from ctxtop.core.tokens.counting import Basis, count_tokens
@@ -65,12 +65,7 @@ class Offer:
 
 def read_saved(path: Path) -> Listed:
     """The JSON-RPC reply, its result, or the bare list; alone, or on lines among other messages."""
-    with path.open("rb") as file:
-        data = file.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise CtxtopError(f"{path} is over {byte_size(MOST_BYTES)}, which is too large for a list of tools.")
-    encoding = detect_encoding(data)
-    text = clean(encoding.decode(data)) if encoding else ""
+    text = saved_text(path, MOST_BYTES, "a list of tools") or ""
     values = _json_in(text) or [v for line in text.split("\n") for v in _json_in(line.removeprefix("data:"))]
     server, instructions, tools, found = path.stem, "", dict[str, dict[str, Any]](), False
     for value in values:

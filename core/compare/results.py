@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctxtop.core.display import byte_size, one_line
+from ctxtop.core.display import one_line
 from ctxtop.core.errors import CtxtopError
-from ctxtop.core.index.text import clean, detect_encoding
+from ctxtop.core.saved_text import saved_text
 
 MOST_BYTES = 32 << 20
 
@@ -33,15 +33,8 @@ def task_key(task: str) -> str:
 
 def read_results(path: Path, names: tuple[str, str]) -> Results:
     """Columns `task,a,b`, or `task,arm,passed`. An arm is A or B, or its folder's name."""
-    with path.open("rb") as file:
-        data = file.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise CtxtopError(
-            f"{path} is over {byte_size(MOST_BYTES)}, which is too large for a table of results."
-        )
-    if (encoding := detect_encoding(data)) is None:
+    if (text := saved_text(path, MOST_BYTES, "a table of results")) is None:
         raise CtxtopError(f"{path} is not text. Save the results as CSV.")
-    text = clean(encoding.decode(data))
     arms = {"a": 0, "b": 1}
     if _word(names[0]) != _word(names[1]):
         arms |= {_word(name): arm for arm, name in enumerate(names)}
