@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,14 @@ def list_sessions(project: Path | None = None) -> list[Listing]:
     found = (
         listing for reader, listing in _listings() if project is None or _belongs(reader, listing, project)
     )
-    return sorted(found, key=lambda listing: listing.modified, reverse=True)
+    return _newest_first(found)
+
+
+def sessions_here_and_elsewhere(project: Path) -> tuple[list[Listing], list[Listing]]:
+    here, elsewhere = list[Listing](), list[Listing]()
+    for reader, listing in _listings():
+        (here if _belongs(reader, listing, project) else elsewhere).append(listing)
+    return _newest_first(here), _newest_first(elsewhere)
 
 
 def find_session(name: str | None, project: Path) -> Location:
@@ -77,7 +84,11 @@ class SessionWatch:
                     self._known.add(location)
                     if not listing.is_subagent and _belongs(reader, listing, self._project):
                         found.append(listing)
-        return sorted(found, key=lambda listing: listing.modified, reverse=True)
+        return _newest_first(found)
+
+
+def _newest_first(listings: Iterable[Listing]) -> list[Listing]:
+    return sorted(listings, key=lambda listing: listing.modified, reverse=True)
 
 
 def _glance(reader: type[Reader], location: Location) -> Listing | None:

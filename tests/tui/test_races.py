@@ -45,7 +45,7 @@ async def test_letters_typed_straight_after_a_key_are_not_commands(project, path
 
 async def test_enter_in_the_picker_waits_for_the_list(project, path, other_session, hold):
     other_session()
-    leave, _ = hold(picker, "list_sessions")
+    leave, _ = hold(picker, "sessions_here_and_elsewhere")
     async with driving(project, path) as app:
         await app.burst("scoupons\r")
         await app.see("Looking…")

@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from ctxtop.core.display import ago, one_line, short_count
-from ctxtop.core.transcripts.discovery import list_sessions
+from ctxtop.core.transcripts.discovery import sessions_here_and_elsewhere
 from ctxtop.core.transcripts.records import Listing, Location
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.look import Look, spread
@@ -45,12 +45,8 @@ class SessionPicker(ModalScreen[Location | None]):
 
     def on_mount(self) -> None:
         def work(_: Job) -> dict[str, list[Listing]]:
-            here = list_sessions(self._project)
-            known = {listing.location for listing in here}
-            return {
-                "This project": here,
-                "Other projects": [s for s in list_sessions() if s.location not in known],
-            }
+            here, elsewhere = sessions_here_and_elsewhere(self._project)
+            return {"This project": here, "Other projects": elsewhere}
 
         def done(groups: dict[str, list[Listing]]) -> None:
             self._groups = {
