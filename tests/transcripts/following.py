@@ -39,6 +39,10 @@ def prompts(session):
     return [entry.prompt_tokens for entry in session.ledger.entries]
 
 
+def last(session):
+    return session.ledger.entries[-1].composition
+
+
 def texts(session, number, category):
     return [session.reader.text(b) for b in session.ledger.window(number) if b.category is category]
 

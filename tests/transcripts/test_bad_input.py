@@ -8,7 +8,7 @@ from ctxtop.core.session import load_session
 from ctxtop.core.transcripts import lines
 from ctxtop.core.transcripts.records import Category, Location
 from tests.builders import Claude, Codex, Pi, prose, short_session
-from tests.transcripts.test_claude_code import prompts
+from tests.transcripts.following import prompts
 
 
 @pytest.fixture(params=[Claude, Codex, Pi])

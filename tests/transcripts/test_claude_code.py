@@ -3,14 +3,7 @@ import pytest
 from ctxtop.core.session import Session, load_session
 from ctxtop.core.transcripts.records import Category, Location
 from tests.builders import Claude, compact, definition, labels, png, prose, short_session
-
-
-def prompts(session):
-    return [entry.prompt_tokens for entry in session.ledger.entries]
-
-
-def last(session):
-    return session.ledger.entries[-1].composition
+from tests.transcripts.following import last, prompts
 
 
 def test_split_response_is_one_call_and_parallel_results_all_count(tmp_path):

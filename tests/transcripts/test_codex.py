@@ -4,7 +4,7 @@ from ctxtop.core.session import load_session
 from ctxtop.core.tokens.counting import Basis
 from ctxtop.core.transcripts.records import Category, Location
 from tests.builders import Codex, compact, labels, prose, short_session
-from tests.transcripts.test_claude_code import last, prompts
+from tests.transcripts.following import last, prompts
 
 CHILD = "1f3a9c1e-5b7d-7e2f-8a6b-1c2d3e4f5a6b"
 

@@ -3,7 +3,7 @@ import pytest
 from ctxtop.core.transcripts.discovery import list_sessions
 from ctxtop.core.transcripts.records import Category
 from tests.builders import Pi, compact, labels, prose, short_session
-from tests.transcripts.test_claude_code import last, prompts
+from tests.transcripts.following import last, prompts
 
 
 @pytest.mark.parametrize("version", [1, 3])
