@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import ctxtop
-from ctxtop.core.tokens import o200k
+from ctxtop.core.model.tokens import o200k
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 

@@ -21,7 +21,7 @@ from pathlib import Path
 from app import Terminal
 from measure import CTXTOP
 
-from ctxtop.core.index.store import Store
+from ctxtop.core.search.store.store import Store
 
 
 class Bench:

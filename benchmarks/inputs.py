@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from ctxtop.core.demo import shop
-from ctxtop.core.demo.story import Story
+from ctxtop.core.integrations.demo import shop
+from ctxtop.core.integrations.demo.story import Story
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 

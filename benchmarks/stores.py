@@ -8,8 +8,8 @@ from contextlib import contextmanager, nullcontext
 from inputs import log_file
 from measure import BARE_PYTHON, CTXTOP, environment, heading, installed, medians, race, row, run_once, timed
 
-from ctxtop.core.context_mode.program import Server
-from ctxtop.core.display import byte_size
+from ctxtop.core.base.text import byte_size
+from ctxtop.core.search.context_mode.program import Server
 
 PEER = "context-mode"
 QUERIES = {

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError
 
 if TYPE_CHECKING:
-    from ctxtop.core.transcripts.records import Location
+    from ctxtop.core.model.records import Location
 
 
 def add_theme(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def launch(project: Path, location: "Location | None", theme: str) -> int | None
 
 
 def launch_demo(theme: str) -> int:
-    from ctxtop.core.demo.stage import staged_demo
+    from ctxtop.core.integrations.demo.stage import staged_demo
 
     with staged_demo() as demo:
         return launch(demo.project, demo.session, theme) or 0

@@ -1,21 +1,9 @@
-"""The entry point: finds the command, runs it, and maps failures to exit codes.
-
-A command is one module in `commands/` with a docstring, `configure(parser)` and `run(args)`.
-Only the module that was asked for is imported, because imports are most of a short command's time.
-"""
+"""The entry point: finds the command, runs it, and maps failures to exit codes."""
 
 import io
-import os
 import sys
 
-from ctxtop.core.errors import CtxtopError, NothingFound, describe_bug, describe_os_error
-
-COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
-DEFAULT_COMMAND = "open"
-
-
-def command_names() -> list[str]:
-    return sorted(name[:-3] for name in os.listdir(COMMANDS) if name.endswith(".py") and name[0] != "_")
+from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_bug, describe_os_error
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -52,13 +40,13 @@ def _dispatch(words: list[str]) -> int:
         return hook.run()
     from ctxtop.cli.parser import parse
 
-    args = parse(words, command_names(), DEFAULT_COMMAND)
+    args = parse(words)
     code: int = args.run(args)
     return code
 
 
 def _fail(message: str, code: int) -> int:
-    from ctxtop.core.display import visible
+    from ctxtop.core.base.text import visible
 
     print(f"ctxtop: {visible(message)}", file=sys.stderr)
     return code

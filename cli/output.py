@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from ctxtop.core.display import safe_json, visible
-from ctxtop.core.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import safe_json, visible
 
 
 def say(text: str = "") -> None:

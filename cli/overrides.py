@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ctxtop.core.advice.overrides import Override
+    from ctxtop.core.session.overrides import Override
 
 
 def add_window(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_price(parser: argparse.ArgumentParser) -> None:
 
 
 def given(args: argparse.Namespace) -> "Override":
-    from ctxtop.core.advice.overrides import NO_OVERRIDE, Override, parse_prices, parse_size
+    from ctxtop.core.session.overrides import NO_OVERRIDE, Override, parse_prices, parse_size
 
     window, price = getattr(args, "window", None), getattr(args, "price", None)
     sized = Override(window=parse_size(window, "--window")) if window is not None else NO_OVERRIDE

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ctxtop.core.display import one_line
-from ctxtop.core.index.engine import OnProgress, Progress
+from ctxtop.core.base.jobs import OnProgress, Progress
+from ctxtop.core.base.text import one_line
 
 
 @contextmanager

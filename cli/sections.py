@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable
 
 from ctxtop.cli.output import print_table, say
-from ctxtop.core.sections import Section
+from ctxtop.core.views.layout import Section
 
 _WIDEST_TEXT = 100
 

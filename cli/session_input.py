@@ -3,9 +3,9 @@
 import gc
 
 from ctxtop.cli.output import warn
-from ctxtop.core.places import find_project
-from ctxtop.core.session import Session, load_session
-from ctxtop.core.transcripts.discovery import find_session
+from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.session.session import Session, load_session
 
 
 def open_session(name: str | None, project: str | None) -> Session:

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from ctxtop.core.demo.stage import staged_demo
+from ctxtop.core.integrations.demo.stage import staged_demo
 from ctxtop.tui.app import CtxtopApp
 
 WIDE, NARROW = (160, 45), (60, 20)

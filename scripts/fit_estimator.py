@@ -2,7 +2,7 @@
 # requires-python = ">=3.12"
 # dependencies = ["ctok", "numpy"]
 # ///
-"""Fit the constants in core/tokens/estimate.py and core/tokens/families.py, and report their error.
+"""Fit the constants in estimate.py and families.py of core/model/tokens, and report their error.
 
     PYTHONPATH=src uv run --with tiktoken scripts/fit_estimator.py FILE...
 
@@ -18,8 +18,8 @@ from pathlib import Path
 import ctok
 import numpy as np
 
-from ctxtop.core.tokens import o200k
-from ctxtop.core.tokens.estimate import CLASSES
+from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens.estimate import CLASSES
 
 COUNTERS = {
     "Claude to 4.6": lambda text: ctok.token_count(text, "4.6") - 7,

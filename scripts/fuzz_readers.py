@@ -10,12 +10,11 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["ctxtop"]):
-    from ctxtop.core.errors import CtxtopError
-    from ctxtop.core.ledger.report import session_report
-    from ctxtop.core.session import load_session
-    from ctxtop.core.transcripts import registry
-    from ctxtop.core.transcripts.agents.request_log import reader  # noqa: F401 (so that it is instrumented)
-    from ctxtop.core.transcripts.records import Location
+    from ctxtop.core.agents import registry
+    from ctxtop.core.base.errors import CtxtopError
+    from ctxtop.core.model.records import Location
+    from ctxtop.core.session.session import load_session
+    from ctxtop.core.views.report import session_report
 
     list(registry.READERS)
 
@@ -32,7 +31,7 @@ def read(data):
         assert sum(session.ledger.window(entry.number).values()) == entry.prompt_tokens
         assert sum(entry.composition.values()) == entry.prompt_tokens
         assert min(entry.composition.values()) >= 0
-    for block in session.presence():
+    for block in session.block_lifetimes():
         (block.label + session.reader.text(block)).encode()  # Raises on a lone surrogate.
 
 

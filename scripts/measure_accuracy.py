@@ -7,8 +7,8 @@ import statistics
 import sys
 from pathlib import Path
 
-from ctxtop.core.session import load_session
-from ctxtop.core.transcripts.records import Category, Location
+from ctxtop.core.model.records import Category, Location
+from ctxtop.core.session.session import load_session
 
 means = {}
 for name in sys.argv[1:]:

@@ -11,11 +11,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctxtop.core.advice.forecast import forecast_at, recent_growths, size_after
-from ctxtop.core.advice.pace import calls_left
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.session import Session, load_session
-from ctxtop.core.transcripts.records import Category, Compaction, Location
+from ctxtop.core.analysis.advice.forecast import forecast_at, recent_growths, size_after
+from ctxtop.core.analysis.advice.pace import calls_left
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import Category, Compaction, Location
+from ctxtop.core.session.session import Session, load_session
 
 PRETENDED_HEADROOMS = (5000, 15_000, 40_000, 100_000)
 HORIZONS = ((0, 10), (10, 30), (30, 100), (100, 10**9), (0, 10**9))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ctxtop.cli.main import command_names
+from ctxtop.cli.commands import command_names
 from ctxtop.cli.parser import command_parser
 from ctxtop.tui.actions import GROUPS
 

@@ -11,10 +11,10 @@ import struct
 import uuid
 from datetime import UTC, datetime, timedelta
 
-from ctxtop.core.session import load_session
-from ctxtop.core.tokens import o200k
-from ctxtop.core.tokens.counting import estimate_tokens
-from ctxtop.core.transcripts.records import Location
+from ctxtop.core.model.records import Location
+from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens.counting import estimate_tokens
+from ctxtop.core.session.session import load_session
 
 WORDS = "order cart price total refund invoice customer stock ship retry timeout queue the of and to".split()  # noqa: SIM905
 

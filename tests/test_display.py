@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.display import byte_size, one_line, short_count, visible
+from ctxtop.core.base.text import byte_size, one_line, short_count, visible
 
 
 @given(st.text(st.characters(exclude_categories=())))

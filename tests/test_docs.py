@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.cli.main import DEFAULT_COMMAND, command_names
+from ctxtop.cli.commands import command_names
 from ctxtop.cli.parser import parse
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +36,7 @@ def test_every_example_is_a_valid_command_line():
     assert len(examples) > 20
     for line in examples:
         words = shlex.split(re.split(r" [|>] ", line)[0], comments=True)[1:]
-        assert callable(parse(words, command_names(), DEFAULT_COMMAND).run), line
+        assert callable(parse(words).run), line
 
 
 def test_completion_knows_every_command(ctxtop):

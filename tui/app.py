@@ -11,8 +11,8 @@ from textual import events
 from textual.app import App, SystemCommand
 from textual.screen import Screen
 
-from ctxtop.core.errors import describe_bug
-from ctxtop.core.transcripts.records import Location
+from ctxtop.core.base.errors import describe_bug
+from ctxtop.core.model.records import Location
 from ctxtop.tui.actions import ACTIONS
 from ctxtop.tui.keyboard import Keyboard
 from ctxtop.tui.look import DARK_THEME, LIGHT_THEME

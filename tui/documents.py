@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.text import Text
 from textual.message import Message
 
-from ctxtop.core.display import byte_size, one_line, visible
-from ctxtop.core.session import Session
-from ctxtop.core.tokens.counting import Basis, count_tokens
-from ctxtop.core.transcripts.records import Block, Category
+from ctxtop.core.base.text import byte_size, one_line, visible
+from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.tokens.counting import Basis, count_tokens
+from ctxtop.core.session.session import Session
 from ctxtop.tui.look import Look
 
 _HIGHLIGHTED_CHARACTERS = 16_000

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.advice.forecast import forecast_at
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.session import Session
-from ctxtop.core.transcripts.discovery import SessionWatch, find_session
-from ctxtop.core.transcripts.records import Listing, Location, SubAgent
+from ctxtop.core.agents.discovery import SessionWatch, find_session
+from ctxtop.core.analysis.advice.forecast import forecast_at
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import Listing, Location, SubAgent
+from ctxtop.core.session.session import Session
 from ctxtop.tui.jobs import describe_failure
 
 _POLL_SECONDS = 0.15
@@ -120,9 +120,9 @@ class Follower(threading.Thread):
             self._judge(self._session)
 
     def _judge(self, session: Session) -> None:
-        from ctxtop.core.advice.verdict import Verdict, judge
-        from ctxtop.core.index.store import Store
-        from ctxtop.core.recall.indexing import indexed_in
+        from ctxtop.core.analysis.advice.verdict import Verdict, judge
+        from ctxtop.core.search.store.store import Store
+        from ctxtop.core.search.transcripts.indexing import indexed_in
 
         judgement = judge(session, is_indexed=indexed_in(Store.of(self._project), session))
         self._post(Judged(judgement.verdict.label, judgement.verdict is not Verdict.CARRY_ON))

@@ -10,11 +10,11 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.worker import Worker, WorkerCancelled
 
-from ctxtop.core.display import visible
-from ctxtop.core.errors import Cancelled, CtxtopError, describe_bug, describe_os_error
+from ctxtop.core.base.errors import Cancelled, CtxtopError, describe_bug, describe_os_error
+from ctxtop.core.base.text import visible
 
 if TYPE_CHECKING:
-    from ctxtop.core.index.engine import Progress
+    from ctxtop.core.base.jobs import Progress
 
 Result = TypeVar("Result")
 

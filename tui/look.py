@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rich.text import Text
 from textual.theme import Theme
 
-from ctxtop.core.transcripts.records import Category
+from ctxtop.core.model.records import Category
 
 _CATEGORY_COLOURS = {  # On dark, on light.
     Category.SYSTEM: ("#9ea7b3", "#57606a"),

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ctxtop.core.display import one_line
-from ctxtop.core.session import Session
-from ctxtop.core.transcripts.records import Listing, Location
+from ctxtop.core.base.text import one_line
+from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.session.session import Session
 from ctxtop.tui.follower import Advanced, Follower, Judged, News
 
 if TYPE_CHECKING:

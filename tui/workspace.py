@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ctxtop.core.export.items import Item
-    from ctxtop.core.ledger.settler import Entry
-    from ctxtop.core.session import Session
-    from ctxtop.core.transcripts.records import Listing, Location, SubAgent
+    from ctxtop.core.analysis.export.items import ExportItem
+    from ctxtop.core.model.records import Listing, Location, SubAgent
+    from ctxtop.core.session.reconciler import Entry
+    from ctxtop.core.session.session import Session
 
-Exportable = dict[Hashable, Callable[[], Iterable["Item"]]]
+Exportable = dict[Hashable, Callable[[], Iterable["ExportItem"]]]
 """Things to export, each with the function that reads it. Those run in a worker."""
 
 

@@ -7,11 +7,11 @@ from ctxtop.cli import options, overrides
 from ctxtop.cli.output import print_json, say
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.advice import advice, losses
-from ctxtop.core.advice.verdict import Verdict
-from ctxtop.core.index.store import Store
-from ctxtop.core.places import find_project
-from ctxtop.core.recall.indexing import indexed_in
+from ctxtop.core.analysis.advice import advice, losses
+from ctxtop.core.analysis.advice.verdict import Verdict
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.indexing import indexed_in
 
 _ROWS = 5
 

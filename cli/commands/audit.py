@@ -21,12 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.sections import print_sections
-    from ctxtop.core.places import find_project
-    from ctxtop.core.session import load_session
-    from ctxtop.core.transcripts.discovery import find_session
-    from ctxtop.core.why.audit import audit
-    from ctxtop.core.why.sections import audit_sections
-    from ctxtop.core.why.stores import open_store, project_stores
+    from ctxtop.core.agents.discovery import find_session
+    from ctxtop.core.analysis.why.audit import audit
+    from ctxtop.core.base.paths import find_project
+    from ctxtop.core.search.stores import open_store, project_stores
+    from ctxtop.core.session.session import load_session
+    from ctxtop.core.views.why import audit_sections
 
     project = find_project(args.project)
     session = load_session(find_session(args.session, project))

@@ -7,9 +7,9 @@ from ctxtop.cli import options, overrides
 from ctxtop.cli.output import print_json
 from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
-from ctxtop.core.compare.comparison import compare, comparison_report
-from ctxtop.core.compare.presentation import comparison_sections
-from ctxtop.core.places import find_project
+from ctxtop.core.analysis.compare.comparison import compare, comparison_report
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.views.compare import comparison_sections
 
 _ROWS = 12
 

@@ -14,8 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import shtab
 
-    from ctxtop.cli.main import command_names
     from ctxtop.cli.parser import whole_parser
 
-    print(shtab.complete(whole_parser(command_names()), args.shell))
+    print(shtab.complete(whole_parser(), args.shell))
     return 0

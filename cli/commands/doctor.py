@@ -9,8 +9,8 @@ import sys
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import print_json, say
-from ctxtop.core.display import plural
-from ctxtop.core.places import find_project
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.text import plural
 
 _MARKS = {"ok": "✓", "absent": "·", "warning": "!", "failed": "✗"}
 _NAME_WIDTH = 21
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.doctor.examine import examine
+    from ctxtop.core.integrations.doctor.examine import examine
 
     checks = []
     for check in examine(find_project(args.project)):

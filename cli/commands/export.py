@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from ctxtop.cli import options
 from ctxtop.cli.output import confirm, warn
-from ctxtop.core.errors import CtxtopError, NothingFound
-from ctxtop.core.places import find_project
-from ctxtop.core.transcripts.records import Category
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.model.records import Category
 
 if TYPE_CHECKING:
-    from ctxtop.core.export.items import Item
+    from ctxtop.core.analysis.export.items import ExportItem
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.session_input import open_session
-    from ctxtop.core.export import destinations, formats
+    from ctxtop.core.analysis.export import destinations, formats
 
     output = args.output
     form = args.format or formats.form_for(output)
@@ -82,10 +82,10 @@ def _chooses_blocks(args: argparse.Namespace) -> bool:
     return bool(args.call or args.new or args.category or args.label)
 
 
-def _items(args: argparse.Namespace) -> Iterator["Item"]:
+def _items(args: argparse.Namespace) -> Iterator["ExportItem"]:
     from ctxtop.cli.session_input import open_session
-    from ctxtop.core.export import items
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.analysis.export import items
+    from ctxtop.core.search.store.store import Store
 
     store = Store.of(find_project(args.project))
     yield from (items.address_item(store, address) for address in args.address)

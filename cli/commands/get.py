@@ -9,8 +9,8 @@ import argparse
 import sys
 
 from ctxtop.cli.options import add_project
-from ctxtop.core.display import visible
-from ctxtop.core.places import find_project
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.text import visible
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.search.store.store import Store
 
     store = Store.of(find_project(args.project))
     said = (
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _from_transcript(address: str) -> bytes | None:
-    from ctxtop.core.recall.addresses import read_address
+    from ctxtop.core.search.transcripts.addresses import read_address
 
     found = read_address(address)
     return found.data if found else None

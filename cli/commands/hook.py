@@ -6,8 +6,8 @@ exits with 0 and prints no answer, so that the agent goes on.
 
 import sys
 
-from ctxtop.core.agent.hook import answer
-from ctxtop.core.errors import CtxtopError, describe_bug
+from ctxtop.core.base.errors import CtxtopError, describe_bug
+from ctxtop.core.integrations.hook.hook import answer
 
 TYPE_CHECKING = False  # Importing `typing` would slow every read that passes.
 if TYPE_CHECKING:

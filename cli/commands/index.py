@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from ctxtop.cli.options import add_json, add_keep, add_project, add_session_flag
 from ctxtop.cli.output import print_json, say, warn
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.places import find_project
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
 
 if TYPE_CHECKING:
-    from ctxtop.core.index.ingest import IndexReport
+    from ctxtop.core.search.store.ingest import IndexReport
 
 _LISTED = 20
 
@@ -30,8 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.progress import progress_line
-    from ctxtop.core.index.ingest import index_paths, index_stream, parse_keep
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.search.store.ingest import index_paths, index_stream, parse_keep
+    from ctxtop.core.search.store.store import Store
 
     store = Store.of(find_project(args.project))
     keep = None if args.keep is None else parse_keep(args.keep)
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     with progress_line() as progress:
         if args.session is not None:
             from ctxtop.cli.session_input import open_session
-            from ctxtop.core.recall.indexing import index_results
+            from ctxtop.core.search.transcripts.indexing import index_results
 
             session = open_session(args.session, args.project)
             report = index_results(store, session, label=args.source, keep=keep, progress=progress)
@@ -60,8 +60,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(report: "IndexReport") -> None:
-    from ctxtop.core.index.records import source_record
-    from ctxtop.core.index.sections import index_summary
+    from ctxtop.core.search.index.replies import source_record
+    from ctxtop.core.views.sources import index_summary
 
     for label in report.expired:
         say(f"Deleted {label}: it had expired")

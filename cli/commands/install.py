@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from ctxtop.cli.options import add_json
 from ctxtop.cli.output import confirm, print_json, say, warn
-from ctxtop.core.agent.edits import apply
-from ctxtop.core.agent.setup import PARTS, Plan, plan_install
+from ctxtop.core.integrations.install.edits import apply
+from ctxtop.core.integrations.install.plan import PARTS, InstallPlan, plan_install
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def carry_out(make_plan: Callable[[], Plan], args: argparse.Namespace, done: str) -> int:
+def carry_out(make_plan: Callable[[], InstallPlan], args: argparse.Namespace, done: str) -> int:
     plan = make_plan()
     show = warn if args.json else say
     for edit in plan.edits:

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from ctxtop.cli.options import add_project
-from ctxtop.core.places import find_project
+from ctxtop.core.base.paths import find_project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.agent.server import serve
-    from ctxtop.core.agent.tools import Tools
+    from ctxtop.core.integrations.mcp.server import serve
+    from ctxtop.core.integrations.mcp.tools import Tools
 
     serve(Tools(find_project(args.project), Path.cwd()))
     return 0

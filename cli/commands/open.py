@@ -5,7 +5,7 @@ import sys
 
 from ctxtop.cli import options
 from ctxtop.cli.launch import add_theme, launch, launch_demo
-from ctxtop.core.places import find_project
+from ctxtop.core.base.paths import find_project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.transcripts.discovery import find_session
-    from ctxtop.core.transcripts.registry import reader_for
+    from ctxtop.core.agents.discovery import find_session
+    from ctxtop.core.agents.registry import reader_for
 
     project, location = find_project(args.project), None
     # The app finds the newest session itself, behind its first frame. Mistakes are reported out here.

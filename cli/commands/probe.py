@@ -28,8 +28,8 @@ def run(args: argparse.Namespace) -> int:
 
     from ctxtop.cli.progress import progress_line
     from ctxtop.cli.sections import print_sections
-    from ctxtop.core.probe.planting import probe_with
-    from ctxtop.core.probe.sections import probe_sections
+    from ctxtop.core.analysis.probe.planting import probe_with
+    from ctxtop.core.views.probe import probe_sections
 
     with progress_line() as progress:
         report, *beside = probe_with(args.engine, args.path, args.word, progress)

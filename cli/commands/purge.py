@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import confirm, print_json, say, warn
-from ctxtop.core.display import plural
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.places import find_project
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.text import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.progress import progress_line
     from ctxtop.cli.sections import print_sections
-    from ctxtop.core.index.purge import finish_interrupted, preview, purge
-    from ctxtop.core.index.sections import plan_sections, receipt_sections
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.search.store.purge import finish_interrupted, preview, purge
+    from ctxtop.core.search.store.store import Store
+    from ctxtop.core.views.sources import plan_sections, receipt_sections
 
     store = Store.of(find_project(args.project))
     chosen = bool(args.labels) + args.all + args.expired

@@ -5,12 +5,12 @@ import argparse
 from ctxtop.cli import options
 from ctxtop.cli.output import print_json, print_table, say
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.display import one_line, plural, short_count
-from ctxtop.core.ledger.breakdown import basis_of, by_category, largest_first
-from ctxtop.core.ledger.report import session_report
-from ctxtop.core.ledger.settler import Entry
-from ctxtop.core.session import Session
-from ctxtop.core.transcripts.records import Category
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.model.records import Category
+from ctxtop.core.session.breakdown import basis_of, by_category, largest_first
+from ctxtop.core.session.reconciler import Entry
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.report import session_report
 
 _COLUMNS = {
     "Prefix": (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX, Category.INSTRUCTIONS),

@@ -11,8 +11,8 @@ from typing import TextIO
 
 from ctxtop.cli.options import add_json, add_keep, add_project
 from ctxtop.cli.output import abandon, print_json, say, warn
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.places import find_project
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.index.capture import STDERR, STDOUT, run_command
-    from ctxtop.core.index.ingest import parse_keep
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.integrations.run.capture import STDERR, STDOUT, run_command
+    from ctxtop.core.search.store.ingest import parse_keep
+    from ctxtop.core.search.store.store import Store
 
     command = args.words[1:] if args.words[:1] == ["--"] else args.words
     if not command:

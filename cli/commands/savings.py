@@ -8,8 +8,8 @@ import argparse
 
 from ctxtop.cli.options import add_json, add_project, add_session
 from ctxtop.cli.output import print_json, print_table, say
-from ctxtop.core.display import one_line, plural
-from ctxtop.core.places import find_project
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.text import one_line, plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def run(args: argparse.Namespace) -> int:
     from pathlib import Path
 
     from ctxtop.cli.session_input import open_session
-    from ctxtop.core.agent.savings import Amount, net_savings
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.integrations.savings import Amount, net_savings
+    from ctxtop.core.search.store.store import Store
 
     session = open_session(args.session, args.project)
     savings = net_savings(session, Store.of(find_project(args.project, Path(session.reader.cwd))))

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from ctxtop.cli.options import add_json, add_project, add_session_flag, positive
 from ctxtop.cli.output import print_json, say, warn
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.places import find_project
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
 
 if TYPE_CHECKING:
-    from ctxtop.core.context_mode.store import ContextModeStore
-    from ctxtop.core.index.engine import Reply
+    from ctxtop.core.search.context_mode.store import ContextModeStore
+    from ctxtop.core.search.engine import Reply
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,12 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.index.store import Store
+    from ctxtop.core.search.store.store import Store
 
     project = find_project(args.project)
     store = Store.of(project)
     if args.store:
-        from ctxtop.core.why.stores import open_store
+        from ctxtop.core.search.stores import open_store
 
         named = open_store(args.store, project)
         if not isinstance(named, Store):
@@ -69,8 +69,8 @@ def _search_session(reply: "Reply", args: argparse.Namespace) -> int:
     from dataclasses import asdict
 
     from ctxtop.cli.session_input import open_session
-    from ctxtop.core.index.search import DEFAULT_LIMIT
-    from ctxtop.core.recall.search import locate, merged, search_transcript, session_record
+    from ctxtop.core.search.index.search import DEFAULT_LIMIT
+    from ctxtop.core.search.transcripts.search import locate, merged, search_transcript, session_record
 
     session, limit = open_session(args.session, args.project), args.limit or DEFAULT_LIMIT
     said = [] if args.source else search_transcript(session, reply.query, limit)
@@ -95,8 +95,8 @@ def _search_context_mode(store: "ContextModeStore", args: argparse.Namespace) ->
     """`hits` is what the store holds. `routes` is what the program itself would return."""
     from textwrap import indent
 
-    from ctxtop.core.sections import tick
-    from ctxtop.core.why.previews import previews
+    from ctxtop.core.analysis.why.previews import previews
+    from ctxtop.core.views.layout import tick
 
     found = store.compare(" ".join(args.query), limit=args.limit, source=args.source or "")
     stored = found.stored

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from ctxtop.cli import options
 from ctxtop.cli.output import print_json, print_table
-from ctxtop.core.display import ago, one_line, short_count
-from ctxtop.core.places import find_project
-from ctxtop.core.transcripts.discovery import list_sessions, nothing_found, short_ids
-from ctxtop.core.transcripts.records import Listing
+from ctxtop.core.agents.discovery import list_sessions, nothing_found, short_ids
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.text import ago, one_line, short_count
+from ctxtop.core.model.records import Listing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

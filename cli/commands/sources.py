@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import print_json, print_table, say
-from ctxtop.core.display import byte_size
-from ctxtop.core.index.custody import Custody, custody
-from ctxtop.core.index.sections import custody_text, deadline, local_time
-from ctxtop.core.index.store import Store
-from ctxtop.core.places import find_project
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.text import byte_size
+from ctxtop.core.search.store.custody import Custody, custody
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.views.sources import custody_text, deadline, local_time
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ import select
 import sys
 
 from ctxtop.cli import options
-from ctxtop.core.errors import CtxtopError, NothingFound
-from ctxtop.core.status.line import status_of
-from ctxtop.core.transcripts.agents.claude_code.tally import StatusInput, status_input
+from ctxtop.core.agents.claude_code.tally import StatusInput, status_input
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.integrations.status.line import status_of
 
 _MOST_INPUT_BYTES = 1 << 20
 # Some callers leave standard input open and write nothing to it.
@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> int:
     elif told.transcript and not args.session:
         return _not_started(args.json)  # Claude Code writes the file only once there is a message.
     else:
-        from ctxtop.core.places import find_project
-        from ctxtop.core.transcripts.discovery import find_session
+        from ctxtop.core.agents.discovery import find_session
+        from ctxtop.core.base.paths import find_project
 
         location = find_session(name, find_project(args.project))
         path, thread = str(location.path), location.thread

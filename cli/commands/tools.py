@@ -13,13 +13,14 @@ from ctxtop.cli.output import print_json
 from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.advice import offers, rent, survey
-from ctxtop.core.compare.pairing import transcripts_in
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.places import find_project
-from ctxtop.core.transcripts.discovery import find_session, list_sessions, nothing_found
-from ctxtop.core.transcripts.records import Location
-from ctxtop.core.transcripts.registry import reader_for
+from ctxtop.core.agents.discovery import find_session, list_sessions, nothing_found
+from ctxtop.core.agents.registry import reader_for
+from ctxtop.core.analysis.compare.pairing import transcripts_in
+from ctxtop.core.analysis.tools import mcp_tool_costs as offers
+from ctxtop.core.analysis.tools import rent, survey
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.model.records import Location
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

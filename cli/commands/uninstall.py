@@ -6,7 +6,7 @@ All other settings stay, and so does the index: `ctxtop purge --all` deletes tha
 import argparse
 
 from ctxtop.cli.commands.install import add_choices, carry_out
-from ctxtop.core.agent.setup import PARTS, plan_uninstall
+from ctxtop.core.integrations.install.plan import PARTS, plan_uninstall
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

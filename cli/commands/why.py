@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ctxtop.cli import options
 from ctxtop.cli.output import confirm, print_json, warn
-from ctxtop.core.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +33,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.places import find_project
-    from ctxtop.core.why.explain import explain
-    from ctxtop.core.why.model import Question
+    from ctxtop.core.analysis.why.explain import explain
+    from ctxtop.core.analysis.why.model import Question
+    from ctxtop.core.base.paths import find_project
 
     project, session = find_project(args.project), None
     if args.session is not None:
-        from ctxtop.core.session import load_session
-        from ctxtop.core.transcripts.discovery import find_session
+        from ctxtop.core.agents.discovery import find_session
+        from ctxtop.core.session.session import load_session
 
         session = load_session(find_session(args.session, project))
     question = Question(
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     )
     explanation = explain(question, session)
     if args.fix:
-        from ctxtop.core.why.fixes import apply
+        from ctxtop.core.analysis.why.fixes import apply
 
         action = explanation.action
         if action is None:
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(explanation)
     else:
         from ctxtop.cli.sections import print_sections
-        from ctxtop.core.why.sections import explanation_sections
+        from ctxtop.core.views.why import explanation_sections
 
         print_sections(explanation_sections(explanation, "Add --fix to do that now."))
     return 0

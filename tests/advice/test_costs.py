@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.advice.advice import advise
-from ctxtop.core.advice.prices import PriceList
-from ctxtop.core.errors import Cancelled
-from ctxtop.core.transcripts.records import Call, Prefix, Step, Usage
+from ctxtop.core.analysis.advice.advice import advise
+from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.base.errors import Cancelled
+from ctxtop.core.model.records import Call, Prefix, Step, Usage
 from tests.advice.sessions import Cached, edit, grow, read
 from tests.builders import definition, prose
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.advice.forecast import forecast_at, size_after
-from ctxtop.core.advice.limits import limits_at
-from ctxtop.core.advice.pace import calls_left
+from ctxtop.core.analysis.advice.forecast import forecast_at, size_after
+from ctxtop.core.analysis.advice.pace import calls_left
+from ctxtop.core.session.limits import limits_at
 from tests.advice.sessions import grow, grow_to
 from tests.builders import Claude, Codex, Pi, prose
 

@@ -1,4 +1,4 @@
-from ctxtop.core.advice.losses import at_risk
+from ctxtop.core.analysis.advice.losses import at_risk
 from tests.advice.sessions import grow, read
 from tests.builders import Claude, Codex, Pi, prose
 

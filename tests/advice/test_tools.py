@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.advice.offers import ask_server
-from ctxtop.core.errors import Cancelled, CtxtopError
-from ctxtop.core.tokens import o200k
+from ctxtop.core.analysis.tools.mcp_tool_costs import ask_server
+from ctxtop.core.base.errors import Cancelled, CtxtopError
+from ctxtop.core.model.tokens import o200k
 from tests.advice.sessions import Cached, grow
 from tests.builders import Claude, compact, definition, prose
 

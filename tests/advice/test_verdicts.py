@@ -1,10 +1,10 @@
 import pytest
 
-from ctxtop.core.advice.advice import advise
-from ctxtop.core.advice.break_even import break_even
-from ctxtop.core.advice.prices import PriceList
-from ctxtop.core.index.store import Store
-from ctxtop.core.recall.indexing import index_results
+from ctxtop.core.analysis.advice.advice import advise
+from ctxtop.core.analysis.advice.break_even import break_even
+from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.indexing import index_results
 from tests.advice.sessions import Cached, grow, grow_to, read
 from tests.builders import Claude, definition, prose
 

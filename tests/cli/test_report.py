@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ctxtop.core.transcripts.records import Category
+from ctxtop.core.model.records import Category
 from tests.builders import Claude, Codex, Pi, short_session
 
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.advice import workers
-from ctxtop.core.compare.comparison import compare
-from ctxtop.core.compare.drawing import Axis
-from ctxtop.core.compare.statistics import estimate_median, sign_test
-from ctxtop.core.errors import Cancelled
+from ctxtop.core.analysis.compare.comparison import compare
+from ctxtop.core.analysis.compare.statistics import estimate_median, sign_test
+from ctxtop.core.base import workers
+from ctxtop.core.base.errors import Cancelled
+from ctxtop.core.views.charts import Axis
 from tests.advice.sessions import Cached
 from tests.builders import Claude, compact, definition, prose
 

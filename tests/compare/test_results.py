@@ -1,7 +1,7 @@
 import pytest
 
-from ctxtop.core.compare.results import read_results
-from ctxtop.core.errors import CtxtopError
+from ctxtop.core.analysis.compare.results import read_results
+from ctxtop.core.base.errors import CtxtopError
 
 
 def read(tmp_path, data):

@@ -5,7 +5,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-from ctxtop.core.context_mode.locate import project_keys
+from ctxtop.core.search.context_mode.locate import project_keys
 
 
 def store_path(home, project, folder=".claude"):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ctxtop.core.context_mode.program import PROGRAM_VARIABLE, UNTHROTTLED, Program, find_program
+from ctxtop.core.search.context_mode.program import PROGRAM_VARIABLE, UNTHROTTLED, Program, find_program
 
 # Looked up now: the home fixture clears ctxtop's variables before each test.
 PROGRAM = find_program()

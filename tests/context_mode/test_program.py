@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from ctxtop.core.context_mode.manage import index_path, plan_purge, purge_project
-from ctxtop.core.context_mode.program import PROGRAM_VARIABLE
-from ctxtop.core.context_mode.scratch import scratch_store
-from ctxtop.core.context_mode.store import ContextModeStore, find_stores
-from ctxtop.core.errors import Cancelled, CtxtopError
+from ctxtop.core.base.errors import Cancelled, CtxtopError
+from ctxtop.core.search.context_mode.manage import index_path, plan_purge, purge_project
+from ctxtop.core.search.context_mode.program import PROGRAM_VARIABLE
+from ctxtop.core.search.context_mode.scratch import scratch_store
+from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 

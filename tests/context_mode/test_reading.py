@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core import foreign_database
-from ctxtop.core.context_mode import matches
-from ctxtop.core.context_mode.store import STORED, ContextModeStore, find_stores, is_oversized
-from ctxtop.core.context_mode.terms import any_of, within_edits
-from ctxtop.core.foreign_database import UnreadableStore
-from ctxtop.core.index.store import Store
+from ctxtop.core.base import foreign_database
+from ctxtop.core.base.foreign_database import UnreadableStore
+from ctxtop.core.search.context_mode import matches
+from ctxtop.core.search.context_mode.store import STORED, ContextModeStore, find_stores, is_oversized
+from ctxtop.core.search.context_mode.terms import any_of, within_edits
+from ctxtop.core.search.store.store import Store
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from ctxtop.core.context_mode.locate import project_keys
-from ctxtop.core.doctor import hookup, stores
-from ctxtop.core.index.store import Store
+from ctxtop.core.integrations.doctor import install_checks, stores
+from ctxtop.core.search.context_mode.locate import project_keys
+from ctxtop.core.search.store.store import Store
 from tests.builders import Claude
 
 
@@ -67,7 +67,7 @@ def test_a_dead_server_fails(doctor, home):
 def test_a_repository_cannot_make_doctor_run_its_program(project):
     program = script(project / "ctxtop", f"touch {project}/ran")
     set_hook(project / ".claude/settings.json", program, disableAllHooks=True)
-    statuses = {check.name: check.status for check in hookup.claude_code(project)}
+    statuses = {check.name: check.status for check in install_checks.claude_code(project)}
     assert (statuses["Hooks"], statuses["Read hook"]) == ("failed", "warning")
     assert not (project / "ran").exists()
 

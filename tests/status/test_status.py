@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from ctxtop.core.advice.forecast import forecast_now
-from ctxtop.core.session import load_session
-from ctxtop.core.status import settle
-from ctxtop.core.status.line import status_of
-from ctxtop.core.transcripts.records import Location
+from ctxtop.core.analysis.advice.forecast import forecast_now
+from ctxtop.core.integrations.status import settle
+from ctxtop.core.integrations.status.line import status_of
+from ctxtop.core.model.records import Location
+from ctxtop.core.session.session import load_session
 from tests.advice.sessions import grow
 from tests.builders import Claude, Codex, Pi, prose, short_session
 

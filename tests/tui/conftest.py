@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.demo import shop
+from ctxtop.core.integrations.demo import shop
 from ctxtop.tui import follower
 from tests.builders import Claude, prose, short_session
 

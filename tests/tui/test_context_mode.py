@@ -1,7 +1,7 @@
 """The app beside the real context-mode. Most of these skip where it is not installed."""
 
-from ctxtop.core.context_mode.program import PROGRAM_VARIABLE
-from ctxtop.core.context_mode.store import find_stores
+from ctxtop.core.search.context_mode.program import PROGRAM_VARIABLE
+from ctxtop.core.search.context_mode.store import find_stores
 from tests.context_mode.real import program, program_variable
 from tests.tui.driver import NARROW, driving
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from ctxtop.core.demo import shop
-from ctxtop.core.export import destinations
-from ctxtop.core.index.ingest import Text, index_texts
-from ctxtop.core.index.store import Store
+from ctxtop.core.analysis.export import destinations
+from ctxtop.core.integrations.demo import shop
+from ctxtop.core.search.store.ingest import Text, index_texts
+from ctxtop.core.search.store.store import Store
 from tests.tui.driver import NARROW, WIDE, driving
 
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from ctxtop.core.errors import Cancelled
-from ctxtop.core.index.store import Store
+from ctxtop.core.base.errors import Cancelled
+from ctxtop.core.search.store.store import Store
 from ctxtop.tui.handlers import store_changes
 from ctxtop.tui.screens import picker
 from ctxtop.tui.tabs import search

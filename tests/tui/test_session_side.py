@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ctxtop.core.display import short_count
+from ctxtop.core.base.text import short_count
 from ctxtop.tui.actions import ACTIONS
 from ctxtop.tui.app import CtxtopApp
 from ctxtop.tui.handlers import calls
@@ -224,5 +224,11 @@ async def test_two_folders_are_compared(project, log):
 def test_the_first_frame_waits_for_no_tab_and_no_ledger():
     program = "import sys, ctxtop.tui.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    late = ("ctxtop.tui.tabs", "ctxtop.tui.handlers", "ctxtop.core.ledger", "ctxtop.core.advice", "sqlite3")
+    late = (
+        "ctxtop.tui.tabs",
+        "ctxtop.tui.handlers",
+        "ctxtop.core.session.ledger",
+        "ctxtop.core.analysis",
+        "sqlite3",
+    )
     assert [name for name in loaded if name.startswith(late)] == []

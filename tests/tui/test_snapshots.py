@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ctxtop.core.transcripts.records import Location
+from ctxtop.core.model.records import Location
 from ctxtop.tui.widgets import viewer
 from tests.tui.driver import NARROW, WIDE, Driver, RecordingApp
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.context_mode.locate import project_keys
-from ctxtop.core.context_mode.replies import read_cli, read_mcp
+from ctxtop.core.search.context_mode.locate import project_keys
+from ctxtop.core.search.context_mode.replies import read_cli, read_mcp
 from tests.context_mode.real import access_log
 from tests.why.transcript import ClaudeTranscript
 

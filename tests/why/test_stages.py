@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxtop.core.why.model import Stage
+from ctxtop.core.analysis.why.model import Stage
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 from tests.why.transcript import ClaudeTranscript, codex_transcript

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from ctxtop.core.compare.comparison import compare
-from ctxtop.core.compare.presentation import comparison_sections
-from ctxtop.core.sections import Section
-from ctxtop.core.transcripts.records import Location
+from ctxtop.core.analysis.compare.comparison import compare
+from ctxtop.core.model.records import Location
+from ctxtop.core.views.compare import comparison_sections
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
 from ctxtop.tui.screens.main import MainScreen

@@ -5,10 +5,10 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from ctxtop.core.display import one_line, plural
-from ctxtop.core.export import destinations, formats
-from ctxtop.core.export.items import Item, call_items
-from ctxtop.core.sections import Section
+from ctxtop.core.analysis.export import destinations, formats
+from ctxtop.core.analysis.export.items import ExportItem, call_items
+from ctxtop.core.base.text import one_line, plural
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
 from ctxtop.tui.screens.main import MainScreen
@@ -95,7 +95,7 @@ def do_export(screen: MainScreen) -> None:
     screen.app.push_screen(Ask("Export", [Field(_WHERE)], list(choices)), answered)
 
 
-def _of_items(*readers: Callable[[], Iterable[Item]]) -> Render:
+def _of_items(*readers: Callable[[], Iterable[ExportItem]]) -> Render:
     return lambda form: formats.render_items(chain.from_iterable(read() for read in readers), form)
 
 

@@ -1,6 +1,6 @@
 """Stopping a job, and leaving the app."""
 
-from ctxtop.core.sections import Section
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.screens.dialogs import Notice
 from ctxtop.tui.screens.main import MainScreen
 

@@ -6,17 +6,18 @@ from pathlib import Path
 from textual.widget import Widget
 from textual.widgets import Input
 
-from ctxtop.core.context_mode import manage
-from ctxtop.core.context_mode.program import require_program
-from ctxtop.core.context_mode.sections import purge_plan_sections, purge_receipt_sections
-from ctxtop.core.context_mode.store import ContextModeStore
-from ctxtop.core.display import byte_size, one_line, plural
-from ctxtop.core.index import purge, sections
-from ctxtop.core.index.ingest import IndexReport, index_paths
-from ctxtop.core.index.store import Store
-from ctxtop.core.recall.indexing import index_results
-from ctxtop.core.sections import Section
-from ctxtop.core.transcripts.records import Block
+from ctxtop.core.base.text import byte_size, one_line, plural
+from ctxtop.core.model.records import Block
+from ctxtop.core.search.context_mode import manage
+from ctxtop.core.search.context_mode.program import require_program
+from ctxtop.core.search.context_mode.store import ContextModeStore
+from ctxtop.core.search.store import purge
+from ctxtop.core.search.store.ingest import IndexReport, index_paths
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.indexing import index_results
+from ctxtop.core.views import sources as sections
+from ctxtop.core.views.context_mode import purge_plan_sections, purge_receipt_sections
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
 from ctxtop.tui.screens.main import MainScreen
@@ -79,7 +80,7 @@ def index_session(owner: Widget, workspace: Workspace, blocks: Sequence[Block] |
 
 
 def ask_to_purge(owner: Widget, store: Store, label: str | None) -> None:
-    def ask(plan: purge.Plan) -> None:
+    def ask(plan: purge.PurgePlan) -> None:
         def work(job: Job) -> list[Section]:
             return sections.receipt_sections(purge.purge(store, plan, progress=job.progress))
 

@@ -15,8 +15,8 @@ from textual.screen import ModalScreen
 from textual.suggester import Suggester
 from textual.widgets import Button, Input, Static
 
-from ctxtop.core.display import one_line
-from ctxtop.core.sections import Section
+from ctxtop.core.base.text import one_line
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.widgets.rows import Row, Rows, note
 from ctxtop.tui.widgets.sections import Unfold, section_rows
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from textual import events
     from textual.app import ComposeResult
 
-    from ctxtop.core.transcripts.records import Location
+    from ctxtop.core.model.records import Location
     from ctxtop.tui.documents import View
     from ctxtop.tui.jobs import Busy, Job
     from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, StoresChanged, Tab

@@ -12,9 +12,9 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from ctxtop.core.display import ago, one_line, short_count
-from ctxtop.core.transcripts.discovery import sessions_here_and_elsewhere
-from ctxtop.core.transcripts.records import Listing, Location
+from ctxtop.core.agents.discovery import sessions_here_and_elsewhere
+from ctxtop.core.base.text import ago, one_line, short_count
+from ctxtop.core.model.records import Listing, Location
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.look import Look, spread
 from ctxtop.tui.widgets.rows import Row, Rows, note

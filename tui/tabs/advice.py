@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from ctxtop.core.advice.advice import advice_sections, advise
-from ctxtop.core.advice.losses import at_risk
-from ctxtop.core.index.store import Store
-from ctxtop.core.recall.indexing import indexed_in
-from ctxtop.core.sections import Section
-from ctxtop.core.session import Session
+from ctxtop.core.analysis.advice.advice import advice_sections, advise
+from ctxtop.core.analysis.advice.losses import at_risk
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.indexing import indexed_in
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.handlers.store_changes import index_session
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.tabs.analysis import AnalysisTab

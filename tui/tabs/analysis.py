@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from textual.timer import Timer
 
-from ctxtop.core.sections import Section
-from ctxtop.core.session import Session
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.workspace import Workspace

@@ -8,15 +8,15 @@ from textual.app import ComposeResult
 from textual.message import Message
 from textual.widget import Widget
 
-from ctxtop.core.sections import Section
-from ctxtop.core.transcripts.records import Block, Location
+from ctxtop.core.model.records import Block, Location
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.documents import Document, View, block_document, plain
 from ctxtop.tui.widgets.rows import Row, Rows
 from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
 from ctxtop.tui.workspace import Exportable, Workspace
 
 if TYPE_CHECKING:
-    from ctxtop.core.export.items import Item
+    from ctxtop.core.analysis.export.items import ExportItem
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Tab(Widget):
     def choose(self, row: Row) -> None:
         """What Enter does."""
         session, block = self.watched.session, self._block_of(row)
-        if session and block and (stay := session.ledger.stays().get(block)):
+        if session and block and (stay := session.ledger.lifetimes().get(block)):
             self.post_message(GoTo(stay.entered, block))
         elif isinstance(row.item, TableRow) and isinstance(row.item.subject, int):
             self.post_message(GoTo(row.item.subject))
@@ -84,11 +84,11 @@ class Tab(Widget):
         return document is not None and self.post_message(View(document, full_size))
 
     def exportable_blocks(self, blocks: Iterable[Block]) -> Exportable:
-        from ctxtop.core.export.items import block_item
+        from ctxtop.core.analysis.export.items import block_item
 
         session = self.watched.session
 
-        def reader_of(block: Block) -> Callable[[], list["Item"]]:
+        def reader_of(block: Block) -> Callable[[], list["ExportItem"]]:
             return lambda: [block_item(session, block)] if session else []
 
         return {block: reader_of(block) for block in blocks if block.size}

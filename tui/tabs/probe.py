@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctxtop.core.sections import Section
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Answer, Ask, Field
 from ctxtop.tui.tabs.base import Tab
@@ -45,8 +45,8 @@ class ProbeTab(Tab):
         path, engine = self.workspace.path_of(name), list(_ENGINES)[answer.choice]
 
         def work(job: Job) -> list[Section]:
-            from ctxtop.core.probe.planting import probe_with
-            from ctxtop.core.probe.sections import probe_sections
+            from ctxtop.core.analysis.probe.planting import probe_with
+            from ctxtop.core.views.probe import probe_sections
 
             return probe_sections(probe_with(engine, path, words.split(), job.progress, job.cancelled), 32)
 

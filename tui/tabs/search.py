@@ -7,18 +7,18 @@ from textual.app import ComposeResult
 from textual.timer import Timer
 from textual.widgets import Input
 
-from ctxtop.core.display import one_line
-from ctxtop.core.export.items import hit_item
-from ctxtop.core.index.store import Store
-from ctxtop.core.recall.search import Located, locate, merged, search_transcript
-from ctxtop.core.sections import Section
-from ctxtop.core.why.audit import AuditedSearch, audit
-from ctxtop.core.why.explain import explain
-from ctxtop.core.why.fixes import Applied, apply
-from ctxtop.core.why.model import Explanation, Question
-from ctxtop.core.why.previews import StorePreview, preview_stores
-from ctxtop.core.why.sections import audit_sections, explanation_sections
-from ctxtop.core.why.stores import project_stores
+from ctxtop.core.analysis.export.items import hit_item
+from ctxtop.core.analysis.why.audit import AuditedSearch, audit
+from ctxtop.core.analysis.why.explain import explain
+from ctxtop.core.analysis.why.fixes import Applied, apply
+from ctxtop.core.analysis.why.model import Explanation, Question
+from ctxtop.core.analysis.why.previews import StorePreview, preview_stores
+from ctxtop.core.base.text import one_line
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.stores import project_stores
+from ctxtop.core.search.transcripts.search import Located, locate, merged, search_transcript
+from ctxtop.core.views.layout import Section
+from ctxtop.core.views.why import audit_sections, explanation_sections
 from ctxtop.tui.documents import Document, block_document, plain
 from ctxtop.tui.jobs import Job, run_job
 from ctxtop.tui.screens.dialogs import Notice

@@ -5,12 +5,12 @@ from functools import partial
 
 from rich.text import Text
 
-from ctxtop.core.display import one_line, short_count
-from ctxtop.core.index.engine import Hit
-from ctxtop.core.index.records import cautions
-from ctxtop.core.index.store import Store
-from ctxtop.core.recall.search import Located
-from ctxtop.core.why.previews import StorePreview
+from ctxtop.core.analysis.why.previews import StorePreview
+from ctxtop.core.base.text import one_line, short_count
+from ctxtop.core.search.engine import Hit
+from ctxtop.core.search.index.replies import cautions
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.search import Located
 from ctxtop.tui.documents import SHOWN_CHARACTERS, Document
 from ctxtop.tui.look import Look, spread
 from ctxtop.tui.widgets.rows import Row, note

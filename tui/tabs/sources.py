@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ctxtop.core.context_mode.store import ContextModeStore, is_oversized
-from ctxtop.core.display import ago, byte_size, one_line, plural
-from ctxtop.core.errors import CtxtopError
-from ctxtop.core.export.items import address_item
-from ctxtop.core.index.custody import custody
-from ctxtop.core.index.engine import Engine, Source
-from ctxtop.core.index.sections import custody_text, local_time
-from ctxtop.core.index.store import Store
-from ctxtop.core.why.stores import project_stores
+from ctxtop.core.analysis.export.items import address_item
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import ago, byte_size, one_line, plural
+from ctxtop.core.search.context_mode.store import ContextModeStore, is_oversized
+from ctxtop.core.search.engine import Engine, Source
+from ctxtop.core.search.store.custody import custody
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.stores import project_stores
+from ctxtop.core.views.sources import custody_text, local_time
 from ctxtop.tui.documents import Document, View, plain
 from ctxtop.tui.handlers import store_changes
 from ctxtop.tui.jobs import Job, run_job

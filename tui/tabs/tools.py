@@ -1,8 +1,8 @@
 """The Tools tab: what each tool and MCP server costs over the session."""
 
-from ctxtop.core.advice.rent import rent_sections, tool_rent
-from ctxtop.core.sections import Section
-from ctxtop.core.session import Session
+from ctxtop.core.analysis.tools.rent import rent_sections, tool_rent
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import Job
 from ctxtop.tui.tabs.analysis import AnalysisTab
 

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from rich.text import Text
 from textual.app import ComposeResult
 
-from ctxtop.core.display import one_line, short_count
-from ctxtop.core.ledger.breakdown import largest_first
-from ctxtop.core.transcripts.records import Block, SubAgent
+from ctxtop.core.base.text import one_line, short_count
+from ctxtop.core.model.records import Block, SubAgent
+from ctxtop.core.session.breakdown import largest_first
 from ctxtop.tui.documents import MEANINGS, Document, View, block_document, plain
 from ctxtop.tui.look import Look, spread
 from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab

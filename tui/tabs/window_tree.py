@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ctxtop.core.display import one_line, plural, short_count
-from ctxtop.core.ledger.breakdown import Branch, basis_of, by_category, by_tool, largest_first
-from ctxtop.core.ledger.settler import Entry
-from ctxtop.core.session import Session
-from ctxtop.core.transcripts.records import Block, Category, SubAgent
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.model.records import Block, Category, SubAgent
+from ctxtop.core.session.breakdown import Branch, basis_of, by_category, by_tool, largest_first
+from ctxtop.core.session.reconciler import Entry
+from ctxtop.core.session.session import Session
 from ctxtop.tui.look import Look, bar, spread
 from ctxtop.tui.widgets.rows import Row, note
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from ctxtop.core.display import one_line, short_count
-from ctxtop.core.transcripts.records import folder_name
+from ctxtop.core.base.text import one_line, short_count
+from ctxtop.core.model.records import folder_name
 from ctxtop.tui.look import Look, spread
 from ctxtop.tui.widgets.base import Lines
 
 if TYPE_CHECKING:
-    from ctxtop.core.advice.limits import Limits
-    from ctxtop.core.ledger.settler import Entry
-    from ctxtop.core.session import Session
+    from ctxtop.core.session.limits import Limits
+    from ctxtop.core.session.reconciler import Entry
+    from ctxtop.core.session.session import Session
     from ctxtop.tui.workspace import Watched
 
 _WIDEST_GAUGE = 60
@@ -65,7 +65,7 @@ def _describe(session: Session | None, entry: Entry | None, watched: Watched) ->
 
 
 def _fill(session: Session, entry: Entry, width: int, look: Look) -> Text:
-    from ctxtop.core.advice.forecast import forecast_at
+    from ctxtop.core.analysis.advice.forecast import forecast_at
 
     forecast = forecast_at(session, entry.number)
     limits = forecast.limits

@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ctxtop.core.display import visible
-from ctxtop.core.sections import Section
-from ctxtop.core.transcripts.records import Block
+from ctxtop.core.base.text import visible
+from ctxtop.core.model.records import Block
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.look import Look
 from ctxtop.tui.widgets.rows import Row, note
 

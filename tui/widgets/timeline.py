@@ -10,10 +10,10 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
-from ctxtop.core.advice.limits import limits_at
-from ctxtop.core.display import short_count
-from ctxtop.core.ledger.ledger import Ledger
-from ctxtop.core.ledger.settler import Entry
+from ctxtop.core.base.text import short_count
+from ctxtop.core.session.ledger import Ledger
+from ctxtop.core.session.limits import limits_at
+from ctxtop.core.session.reconciler import Entry
 from ctxtop.tui.look import Look
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import Watched

@@ -12,7 +12,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.timer import Timer
 
-from ctxtop.core.display import one_line
+from ctxtop.core.base.text import one_line
 from ctxtop.tui.widgets.base import CALL_KEYS, look_of, strip_of
 
 if TYPE_CHECKING:

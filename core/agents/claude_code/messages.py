@@ -1,0 +1,114 @@
+"""Turns the content of Claude Code's records into blocks. Where they go in the window is `reader`'s job."""
+
+from typing import Any
+
+from ctxtop.core.agents.claude_code import attachments
+from ctxtop.core.agents.claude_code.schema import Part, Record
+from ctxtop.core.agents.reading.content import describe_tool_use, server_of, tag_name
+from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.model.records import (
+    ASSISTANT,
+    TOOL_CALLS,
+    TOOL_RESULTS,
+    UNKNOWN_TOOL,
+    Block,
+    Category,
+    Location,
+    Pointer,
+    ToolUse,
+)
+
+_CONTENT = ("message", "content")
+_INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
+
+
+class MessageReader(JsonlReader[Record]):
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._tool_uses: dict[str, ToolUse] = {}
+        self._unread_definitions: dict[str, Block] = {}
+
+    def _reply_blocks(self, content: str | list[Part]) -> list[Block]:
+        if isinstance(content, str):
+            return [self._block(ASSISTANT, content, _CONTENT)]
+        blocks = []
+        for index, part in enumerate(content):
+            kind = part.type
+            if kind.endswith("tool_use"):
+                tool = self._tool_uses[part.id] = describe_tool_use(part.name, part.input, part.id, self.cwd)
+                blocks.append(self._block(TOOL_CALLS, part.input, (*_CONTENT, index, "input"), "", tool))
+            elif kind == "text":
+                blocks.append(self._block(ASSISTANT, part.text, (*_CONTENT, index, "text")))
+            elif kind.endswith("thinking"):
+                blocks.append(self._thinking(part.thinking, (*_CONTENT, index, "thinking")))
+            elif kind.endswith("tool_result"):  # A tool that the provider ran; its result is encrypted.
+                tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
+                blocks.append(Block(TOOL_RESULTS, "", tool=tool, opaque=True))
+        return blocks
+
+    def _user_text(self, record: Record, text: str, pointer: Pointer) -> Block:
+        if record.is_compact_summary:
+            return self._summary(text, pointer)
+        tag = tag_name(text)
+        if tag.startswith(_INJECTED_TAGS):
+            return self._block(Category.INSTRUCTIONS, text, pointer, tag.capitalize())
+        return self._block(Category.INSTRUCTIONS if record.is_meta else Category.USER, text, pointer)
+
+    def _user_blocks(self, record: Record, part: Part, index: int) -> list[Block]:
+        if part.type == "text":
+            return [self._user_text(record, part.text or "", (*_CONTENT, index, "text"))]
+        if part.type == "image":
+            return [self._image((part.source or {}).get("data"))]
+        return [Block(Category.USER, part.type, opaque=True)]
+
+    def _result_blocks(self, part: Part, index: int) -> list[Block]:
+        tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
+        at = (*_CONTENT, index, "content")
+        if not isinstance(part.content, list):
+            blocks = [self._block(TOOL_RESULTS, part.content, at, "", tool)]
+        else:
+            blocks = [
+                self._result_piece(piece, (*at, place), tool) for place, piece in enumerate(part.content)
+            ]
+        if part.is_error:
+            for block in blocks:
+                block.failed = True
+        return blocks
+
+    def _result_piece(self, piece: dict[str, Any], at: Pointer, tool: ToolUse) -> Block:
+        match piece.get("type"):
+            case "image":
+                return self._image(piece.get("source", {}).get("data"), tool)
+            case "tool_reference":
+                # The provider puts the definition here. Only recent versions record its text, later.
+                name = str(piece["tool_name"])
+                block = Block(Category.TOOL_DEFINITIONS, "", tool=ToolUse(name, server_of(name)), opaque=True)
+                self.deferred_tools[name] = ToolUse(name, server_of(name))
+                self._unread_definitions[name] = block
+                return block
+            case "document":
+                return Block(TOOL_RESULTS, "document", tool=tool, opaque=True)
+        return self._block(TOOL_RESULTS, piece, at, "", tool)
+
+    def _attachment_blocks(self, record: Record, attachment: dict[str, Any]) -> list[Block]:
+        kind = attachment.get("type")
+        if kind == "deferred_tools_delta":
+            for name in map(str, attachment.get("addedNames", ())):
+                self.deferred_tools[name] = ToolUse(name, server_of(name))
+        typed = kind == "queued_command" and attachment.get("commandMode") == "prompt"
+        category, name = (
+            (Category.USER, "") if typed else (Category.INSTRUCTIONS, attachments.name_of(attachment))
+        )
+        if record.rendered:
+            return [
+                self._block(category, part.get("content"), ("rendered", index, "content"), name)
+                for index, part in enumerate(record.rendered)
+            ]
+        if self.prefix.blocks:  # Versions that record the prefix also render all that they send.
+            return []
+        value, pointer = attachments.payload_of(attachment)
+        blocks = [self._block(category, value, pointer, name)] if value else []
+        if attachments.is_reworded(attachment):
+            blocks = blocks or [Block(category, name)]
+            blocks[0].opaque = True
+        return blocks

@@ -1,0 +1,336 @@
+"""Claude Code: records chained by `parentUuid`, one for each content block of a response.
+
+A response, its tool results and whatever is attached to them make one step, whichever record each
+names as its parent. That keeps the results of parallel calls, which are off the parent chain.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ctxtop.core.agents.claude_code import files, limits, schema
+from ctxtop.core.agents.claude_code.messages import MessageReader
+from ctxtop.core.agents.claude_code.schema import Message, Record
+from ctxtop.core.agents.reading.lines import LineFollower
+from ctxtop.core.model.records import (
+    Block,
+    Call,
+    Category,
+    Listing,
+    Location,
+    Retention,
+    Step,
+    SubAgent,
+    Usage,
+)
+
+_SHOWN_WINDOW = re.compile(r"Context Usage.*?/([\d.]+)([km]) tokens", re.DOTALL | re.IGNORECASE)
+
+
+class ClaudeCodeReader(MessageReader):
+    agent = "claude-code"
+    title = "Claude Code"
+    decoder = files.DECODER
+
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        return "type" in record and ("parentUuid" in record or "leafUuid" in record or "sessionId" in record)
+
+    @classmethod
+    def folders(cls) -> list[Path]:
+        return files.folders()
+
+    @classmethod
+    def locations(cls) -> Iterator[Location]:
+        return files.locations()
+
+    @classmethod
+    def glance(cls, location: Location) -> Listing:
+        return files.glance(location, cls.agent)
+
+    @classmethod
+    def is_filed_under(cls, location: Location, project: Path) -> bool:
+        return location.path.parent.name == files.slug(project)
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._version = ""
+        self._window_shown = False
+        self._session_id = ""
+        self._file_id = location.path.stem
+        self._inheriting = ""
+        """While a parent's file is being read: the last record to take from it."""
+        self._is_subagent_file: bool | None = None
+        self._in_main_thread = False
+        self._thread_of: dict[str, str] = {}
+        self._inline_subagents: list[SubAgent] = []
+        self._step_of: dict[str, Step] = {}
+        self._blocks_of: dict[str, list[Block]] = {}
+        self._responses: dict[str, tuple[Step, Call | None]] = {}
+        self._step_of_tool_use: dict[str, Step] = {}
+        self._results: dict[str, list[Block]] = {}
+        self._has_request_shapes = False
+        self._awaiting_tools: int | None = None
+
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return limits.Setup(self._version, self.cwd).windows(model)
+
+    def compaction_window(self, model: str) -> int:
+        # What `/context` shows is the compaction window already.
+        return 0 if self._window_shown else limits.Setup(self._version, self.cwd).compaction_window(model)
+
+    def compacts_at(self, window_tokens: int) -> int:
+        return limits.Setup(self._version, self.cwd).compacts_at(window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=7000)
+
+    def subagents(self) -> list[SubAgent]:
+        return [*self._inline_subagents, *files.subagents(self.location.path, self._session_id)]
+
+    def _take(self, record: Record) -> None:
+        kind, uuid = record.type, record.uuid
+        if self._inheriting and self._inheriting in self._step_of:
+            return
+        if not uuid:
+            return self._take_unchained(record)
+        if uuid in self._step_of:
+            return  # Forks sometimes write their copied records twice.
+        if (record.is_sidechain or not self._in_main_thread) and not self._is_our_thread(record, uuid):
+            return
+        step = self._step_of.get(record.parent_uuid or "") or self._orphan_step(record)
+        blocks: list[Block] = []
+        if kind == "progress":
+            pass
+        elif kind == "assistant" and record.message:
+            step, blocks = self._take_response(record, record.message, step)
+        elif kind == "user" and record.message:
+            step, blocks = self._take_user(record, record.message, step)
+        elif kind == "attachment" and record.attachment:
+            self._note_attachment(record.attachment)
+            blocks = self._attachment_blocks(record, record.attachment)
+            step = _extend(step, blocks)
+        elif kind == "system":
+            step, blocks = self._take_system(record, step)
+        elif not schema.is_unsent(kind):
+            self.skipped[kind or "untyped"] += 1
+        self._step_of[uuid] = step
+        if blocks:
+            self._blocks_of[uuid] = blocks
+        if kind != "progress":  # Progress can arrive late, from a call that is long past.
+            self.tip = step
+
+    def _take_unchained(self, record: Record) -> None:
+        if record.type == "api-request-shape" and record.shape:
+            self._take_shape(record.shape)
+        elif record.type == "content-replacement":
+            for index, swap in enumerate(record.replacements or ()):
+                self.tip = self._clear_results(self.tip, [swap["toolUseId"]])
+                tool = self._tool_uses.get(swap["toolUseId"])
+                at = ("replacements", index, "replacement")
+                self.tip.blocks.append(
+                    self._block(Category.TOOL_RESULTS, swap["replacement"], at, "shortened", tool)
+                )
+        elif record.type == "fork-context-ref":
+            self._inherit(record.parent_session_id or "", record.parent_last_uuid or "")
+        elif not schema.is_unsent(record.type):
+            self.skipped[record.type or "untyped"] += 1
+
+    def _is_our_thread(self, record: Record, uuid: str) -> bool:
+        """Version 1 wrote sub-agents into the session's own file, each as a chain of its own."""
+        if self._is_subagent_file is None and not self._inheriting:
+            self._is_subagent_file = bool(record.is_sidechain)
+            self._session_id, self.cwd = record.session_id or "", record.cwd or ""
+            self._in_main_thread = not self.location.thread
+        if not record.is_sidechain or self._is_subagent_file:
+            return not self.location.thread
+        thread = self._thread_of[uuid] = self._thread_of.get(record.parent_uuid or "", uuid)
+        if thread == uuid and not self.location.thread and not self._inheriting:
+            title = files.prompt_of(record) or "Sub-agent"
+            self._inline_subagents.append(SubAgent(Location(self.location.path, thread), title))
+        return thread == self.location.thread
+
+    def _orphan_step(self, record: Record) -> Step:
+        """With no parent a conversation starts; with a missing one, file order is the best guide."""
+        if record.parent_uuid:
+            self.gaps += 1
+        elif self.tip.depth or self.tip.seen:
+            return Step(None, [])
+        return self.tip
+
+    def _take_response(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
+        response_id = message.id or record.uuid or ""
+        billed = schema.billed(message)
+        step, call = self._responses.get(response_id) or (parent.next(), None)
+        if billed and call is None and not step.seen:
+            self.model, self._version = message.model or "", record.version or ""
+            hour = billed.cache_creation and billed.cache_creation.ephemeral_1h_input_tokens
+            read, written = billed.cache_read_input_tokens, billed.cache_creation_input_tokens
+            usage = Usage(schema.prompt_tokens(billed), 0, read or 0, written or 0, hour or 0)
+            call = self._call(
+                usage, record.timestamp or "", step.parent or parent, [], self._is_inherited(record)
+            )
+        self._responses[response_id] = step, call
+        if message.model == "<synthetic>" and not isinstance(message.content, str):
+            return step, []  # An error or a notice that the program wrote in the model's place.
+        blocks = self._reply_blocks(message.content or [])
+        if call and billed:
+            self.amendments += step.seen
+            if billed.output_tokens and billed.output_tokens > call.usage.output:
+                call.usage.output = billed.output_tokens
+            call.reply += blocks
+        step = _extend(parent if step.seen else step, blocks)
+        for block in blocks:
+            if block.tool:
+                self._step_of_tool_use[block.tool.id] = step
+        return step, blocks
+
+    def _is_inherited(self, record: Record) -> bool:
+        if self._inheriting or record.forked_from:
+            return True
+        if record.request_session_id:
+            return record.request_session_id != record.session_id
+        # Old versions resumed by copying a session into a new file, under its old id.
+        path = self.location.path
+        if self._is_subagent_file or record.session_id in (None, self._file_id) or len(self._file_id) != 36:
+            return False
+        return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
+
+    def _take_user(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
+        content = message.content or ""
+        step = None
+        if isinstance(content, str):
+            blocks = [self._user_text(record, content, ("message", "content"))]
+        else:
+            blocks = []
+            for index, part in enumerate(content):
+                if part.type == "tool_result":
+                    results = self._results[part.tool_use_id] = self._result_blocks(part, index)
+                    blocks += results
+                    step = self._step_of_tool_use.get(part.tool_use_id)
+                else:
+                    blocks += self._user_blocks(record, part, index)
+        if record.is_compact_summary and self.compactions and blocks:
+            self.compactions[-1].summary = blocks[0]
+        if step is None or step.seen or (parent is not step and parent.depth > step.depth):
+            # A prompt starts a step, so that a rewind to just before it leaves it behind.
+            step = parent if record.is_meta and record.parent_uuid else parent.next()
+        return _extend(step, blocks), blocks
+
+    def _take_system(self, record: Record, step: Step) -> tuple[Step, list[Block]]:
+        if record.subtype == "compact_boundary":
+            metadata = record.compact_metadata or {}
+            trigger = metadata.get("trigger")
+            self._compacted(
+                self._is_inherited(record), trigger and trigger == "auto", int(metadata.get("preTokens") or 0)
+            )
+            return Step(None, self._preserved(metadata)), []
+        if record.subtype == "microcompact_boundary":
+            return self._clear_results(
+                step, (record.microcompact_metadata or {}).get("compactedToolIds", ())
+            ), []
+        if record.subtype == "local_command" and isinstance(record.content, str):
+            if record.context_usage:
+                self.window_tokens = int(record.context_usage.get("raw_max_tokens") or self.window_tokens)
+                self._window_shown = True
+            blocks = [self._user_text(record, record.content, ("content",))]
+            return _extend(step, blocks), blocks
+        return step, []
+
+    def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
+        is_output = text.startswith("<local-command-stdout>") and not record.context_usage
+        if is_output and (shown := _SHOWN_WINDOW.search(text, 0, 2000)):
+            self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
+        return super()._user_text(record, text, pointer)
+
+    def _preserved(self, metadata: dict[str, Any]) -> list[Block]:
+        """The recent messages that a compaction keeps without writing them again."""
+        uuids = (metadata.get("preservedMessages") or {}).get("uuids")
+        if uuids is None and (segment := metadata.get("preservedSegment")):
+            uuids, inside = [], False
+            for uuid in reversed(self._step_of):
+                if inside := inside or uuid == segment["tailUuid"]:
+                    uuids.append(uuid)
+                if uuid == segment["headUuid"]:
+                    break
+            else:
+                uuids = [segment["headUuid"]]
+            uuids.reverse()
+        self.gaps += any(uuid not in self._step_of for uuid in uuids or ())
+        return [block for uuid in uuids or () for block in self._blocks_of.get(uuid, ())]
+
+    def _clear_results(self, parent: Step, tool_use_ids: list[str]) -> Step:
+        step = parent.next() if parent.seen else parent
+        step.drops += tuple(block for use in tool_use_ids for block in self._results.pop(use, ()))
+        return step
+
+    def _note_attachment(self, attachment: dict[str, Any]) -> None:
+        match attachment.get("type"):
+            case "prompt_snapshot" if not self._has_request_shapes:
+                self._take_snapshot(attachment)
+            case "model" if str(attachment.get("identity", {}).get("modelId")).endswith("[1m]"):
+                self.window_tokens = self.window_tokens or 1_000_000
+            case "deferred_tools_record":
+                for index, entry in enumerate(attachment.get("entries", ())):
+                    if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:
+                        read = self._block(
+                            block.category, entry, ("attachment", "entries", index), "", block.tool
+                        )
+                        block.shape, block.address, block.pointer = read.shape, read.address, read.pointer
+                        block.opaque = False
+
+    def _take_shape(self, shape: dict[str, Any]) -> None:
+        self._has_request_shapes = True
+        system = [
+            self._system_text(part, ("shape", "system", i))
+            for i, part in enumerate(shape.get("system") or ())
+        ]
+        tools = [
+            self._definition(tool, ("shape", "tools", index), str(tool.get("name")))
+            for index, tool in enumerate(shape.get("tools") or ())
+            if not tool.get("defer_loading")
+        ]
+        self._set_prefix(system + tools, complete=True)
+
+    def _take_snapshot(self, snapshot: dict[str, Any]) -> None:
+        """A snapshot is written twice, and the copy that has the tools comes after the first response."""
+        parts = enumerate(snapshot.get("systemPrompt") or ())
+        system = [self._system_text(part, ("attachment", "systemPrompt", index)) for index, part in parts]
+        if "tools" not in snapshot:
+            known = [block for block in self.prefix.blocks if block.tool]
+            self._set_prefix(system + known, self.prefix.complete)
+            self._awaiting_tools = len(self.calls)
+            return
+        tools = [
+            self._definition(tool["schema"], ("attachment", "tools", index, "schema"), str(tool["name"]))
+            for index, tool in enumerate(snapshot["tools"])
+            if not tool["schema"].get("defer_loading")
+        ]
+        self._set_prefix(system + tools, complete=True)
+        if self._awaiting_tools is not None:
+            for call in self.calls[self._awaiting_tools :]:
+                self.amendments += call.prefix is not self.prefix
+                call.prefix = self.prefix
+            self._awaiting_tools = None
+
+    def _inherit(self, session_id: str, last_uuid: str) -> None:
+        """A forked sub-agent starts from its parent's window, which only the parent's file holds."""
+        if self._inheriting:
+            return
+        if parent := files.parent_session(self.location.path, session_id):
+            self._inheriting = last_uuid
+            lines = LineFollower(parent)
+            while last_uuid not in self._step_of and self._take_lines(lines):
+                pass
+            self._inheriting = ""
+        self.gaps += last_uuid not in self._step_of
+        self._step_of[""] = self.tip  # The fork's first record may name no parent.
+
+
+def _extend(step: Step, blocks: list[Block]) -> Step:
+    if blocks and step.seen:
+        step = step.next()
+    step.blocks += blocks
+    return step

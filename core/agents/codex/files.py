@@ -1,0 +1,111 @@
+"""Where Codex keeps rollouts, how they refer to each other, and what the ends of one say."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ctxtop.core.agents.codex import schema
+from ctxtop.core.agents.reading.content import tag_name, text_of
+from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import Listing, Location, SubAgent
+
+DECODER = msgspec.json.Decoder(schema.Record, strict=False)
+_HEAD_LINES = 30
+
+
+def folders() -> list[Path]:
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").expanduser()
+    return [home / "sessions", home / "archived_sessions"]
+
+
+def rollouts(roots: list[Path]) -> Iterator[Path]:
+    for folder in roots:
+        yield from _one_of_each(folder.rglob("rollout-*.jsonl*"))
+
+
+def _one_of_each(paths: Iterator[Path]) -> list[Path]:
+    """Codex compresses idle rollouts. Where both forms exist, the plain one is the live one."""
+    found = {str(path): path for path in paths}
+    return [
+        path
+        for name, path in found.items()
+        if name.endswith(".jsonl") or (name.endswith(".jsonl.zst") and name[:-4] not in found)
+    ]
+
+
+def relatives(path: Path) -> list[Path]:
+    """The rollouts that one may refer to: those of the same home, wherever that home now is."""
+    root = next((folder for folder in path.parents if folder.name in ("sessions", "archived_sessions")), None)
+    if root is None:
+        return sorted(_one_of_each(path.parent.glob("rollout-*.jsonl*")))
+    return sorted(rollouts([root.with_name("sessions"), root.with_name("archived_sessions")]))
+
+
+def find_rollout(rollout_id: str, beside: Path) -> Path | None:
+    return next(
+        (path for path in relatives(beside) if path.name.partition(".jsonl")[0].endswith(rollout_id)), None
+    )
+
+
+def header(path: Path) -> schema.Payload:
+    try:
+        records = [record for line in first_lines(path, 1) for record in decode_line(line, DECODER)]
+    except CtxtopError:  # One unreadable relative must not cost the session that asked.
+        records = []
+    return (records and records[0].payload) or schema.Payload()
+
+
+def spawn_of(meta: schema.Payload) -> dict[str, Any]:
+    """How a sub-agent was started; empty for any other thread."""
+    source = meta.source.get("subagent") if isinstance(meta.source, dict) else None
+    spawn = source.get("thread_spawn") if isinstance(source, dict) else None
+    return spawn if isinstance(spawn, dict) else {}
+
+
+def subagents(path: Path, thread_id: str) -> Iterator[SubAgent]:
+    for other in relatives(path):
+        # Names begin with the time, and a sub-agent starts after its parent.
+        if (
+            other.name > path.name[:27]
+            and (spawn := spawn_of(header(other))).get("parent_thread_id") == thread_id
+        ):
+            title = " ".join(str(spawn[key]) for key in ("agent_nickname", "agent_role") if spawn.get(key))
+            yield SubAgent(Location(other), title or "Sub-agent")
+
+
+def injected_name(text: str) -> str:
+    """What a user-role text is if Codex wrote it, and nothing if the person did."""
+    if text.startswith("# AGENTS.md instructions"):
+        return "AGENTS.md"
+    tag = tag_name(text)
+    return tag.capitalize() if tag and text.rstrip().endswith(">") else ""
+
+
+def glance(location: Location, agent: str) -> Listing:
+    path = location.path
+    listing = Listing("", agent, location, path.stat().st_mtime)
+    for line in first_lines(path, _HEAD_LINES):
+        for record in decode_line(line, DECODER):
+            payload = record.payload or schema.Payload()
+            if record.type == "session_meta" and not listing.id:
+                listing.id, listing.cwd = payload.id or "", payload.cwd or ""
+                listing.is_subagent = isinstance(payload.source, dict) and "subagent" in payload.source
+            listing.model = listing.model or payload.model or ""
+            if payload.role == "user" and isinstance(payload.content, list):
+                texts = (
+                    text_of(part) for part in payload.content if isinstance(part, dict) and "text" in part
+                )
+                listing.title = next((text[:200] for text in texts if not injected_name(text)), "")
+        if listing.title:
+            break
+    listing.id = listing.id or path.stem
+    for line in last_lines(path):
+        for record in decode_line(line, DECODER) if b'"input_tokens"' in line else ():
+            if usage := schema.usage_of(record):
+                listing.prompt_tokens = usage.input_tokens or 0
+                return listing
+    return listing

@@ -1,0 +1,268 @@
+"""Codex: a linear log of history items, with usage in separate records."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from ctxtop.core.agents.codex import files, items, schema
+from ctxtop.core.agents.codex.schema import HistoryBase, Payload, Record
+from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.agents.reading.lines import LineFollower
+from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.model.records import (
+    Block,
+    Call,
+    Category,
+    Listing,
+    Location,
+    Pointer,
+    Prefix,
+    Retention,
+    Step,
+    SubAgent,
+    ToolUse,
+    Usage,
+    parse_time,
+)
+
+_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
+_UNSENT_TYPES = ("world_state",)
+_SUMMARY_PREAMBLE_BYTES = 600
+# A fork copies its parent's records in one burst.
+_COPYING_PAUSE = timedelta(seconds=1)
+
+
+class CodexReader(items.ItemReader):
+    agent = "codex"
+    title = "Codex"
+    decoder = files.DECODER
+    counts_dropped_thinking = True
+
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        return record.get("type") in _TYPES and "payload" in record
+
+    @classmethod
+    def folders(cls) -> list[Path]:
+        return files.folders()
+
+    @classmethod
+    def locations(cls) -> Iterator[Location]:
+        return map(Location, files.rollouts(files.folders()))
+
+    @classmethod
+    def glance(cls, location: Location) -> Listing:
+        return files.glance(location, cls.agent)
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self.model = "gpt"  # Instructions come before the first record that names the model.
+        self._has_header = False
+        self._ancestors = [location.path]
+        """The files being read: this one, then each whose history the one before it continues."""
+        self._copied_at: str | None = None
+        """While passing records copied from a parent: the time of the last one."""
+        self._turn_starts: list[Step] = []
+        self._response: tuple[Step, list[Block]] | None = None
+        """What the response being written saw, and its blocks so far."""
+        self._unanswered: Call | None = None
+        """Old versions log a call's usage first and its items afterwards."""
+        self._summarising = False
+        self._has_usage_records = False
+        self._last_total: int | None = None
+        self._last_response_id: str | None = None
+
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return (258_400,) if model.startswith(("gpt-5", "gpt-6")) else ()
+
+    def compacts_at(self, window_tokens: int) -> int:
+        # Compaction starts at 90% of the real window. All but old versions record 95% of that window.
+        is_real = window_tokens % 1000 == 0 and window_tokens % 95
+        usual = window_tokens * 90 // (100 if is_real else 95)
+        config = settings_in(files.folders()[0].with_name("config.toml"), schema.Config)
+        return min(usual, config.model_auto_compact_token_limit or usual)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=8000, user_tokens=20_000)
+
+    def subagents(self) -> list[SubAgent]:
+        return list(files.subagents(self.location.path, self.id))
+
+    @property
+    def _inheriting(self) -> bool:
+        return len(self._ancestors) > 1 or self._copied_at is not None
+
+    def _take(self, record: Record) -> None:
+        kind, payload = record.type, record.payload or Payload()
+        if self._copied_at is not None:
+            self._notice_end_of_copy(record, payload)
+        if kind == "response_item":
+            self._summarising |= bool(record.metadata and record.metadata.compaction_output)
+            self._take_item(payload)
+        elif kind == "event_msg":
+            self._take_event(record, payload)
+        elif kind == "token_usage_record":
+            self._has_usage_records = True
+            if payload.response_id is None or payload.response_id != self._last_response_id:
+                self.model, self._last_response_id = payload.model or self.model, payload.response_id
+                self._take_usage(record)
+        elif kind == "turn_context":
+            self.model = payload.model or self.model
+        elif kind == "compacted":
+            self._take_compaction(payload)
+        elif kind == "session_meta":
+            self._take_header(record, payload)
+        elif kind not in _UNSENT_TYPES:
+            self.skipped[kind or "untyped"] += 1
+
+    def _take_header(self, record: Record, meta: Payload) -> None:
+        if len(self._ancestors) == 1:
+            if self._has_header:
+                if meta.id != self.id and not self.calls:
+                    self._copied_at = record.timestamp or ""
+                return
+            self._has_header = True
+            self.id, self.cwd = meta.id or self.id, meta.cwd or ""
+            if meta.forked_from_id and not meta.history_base:
+                self._copied_at = record.timestamp or ""
+        blocks = []
+        if meta.base_instructions:
+            text = meta.base_instructions["text"]
+            blocks.append(
+                self._system_text(text, ("payload", "base_instructions", "text"), items.BASE_INSTRUCTIONS)
+            )
+        for tool, at, name in items.definitions(meta.dynamic_tools or [], ("payload", "dynamic_tools")):
+            if tool.get("deferLoading"):
+                self.deferred_tools[name] = ToolUse(name)
+            else:
+                blocks.append(self._definition(tool, at, name))
+        self._set_prefix(blocks, complete=False)
+        if meta.history_base:
+            self._inherit(meta.history_base)
+
+    def _inherit(self, base: HistoryBase) -> None:
+        parent = files.find_rollout(base.thread_id, self.location.path)
+        if parent is None or parent in self._ancestors:
+            self.gaps += 1
+            return
+        self._ancestors.append(parent)
+        lines = LineFollower(parent, stop=base.end_byte_offset)
+        while self._take_lines(lines):
+            pass
+        self._ancestors.pop()
+
+    def _notice_end_of_copy(self, record: Record, payload: Payload) -> None:
+        # Ids of version 7 sort by time, so the fork's own turns have ids above the fork's.
+        own_turn = (
+            payload.turn_id and payload.turn_id[14:15] == self.id[14:15] == "7" and payload.turn_id > self.id
+        )
+        now, before = parse_time(record.timestamp or ""), parse_time(self._copied_at or "")
+        paused = now and before and now - before > _COPYING_PAUSE
+        self._copied_at = None if own_turn or paused else record.timestamp or ""
+
+    def _take_event(self, record: Record, event: Payload) -> None:
+        info = event.info
+        window = (info and info.model_context_window) or event.model_context_window
+        self.window_tokens = window or self.window_tokens
+        if event.type == "token_count" and info and not self._has_usage_records:
+            total = info.total_token_usage.total_tokens if info.total_token_usage else None
+            if total is None or total != self._last_total:
+                self._take_usage(record)
+            self._last_total = total
+        elif event.type == "thread_rolled_back" and event.num_turns > 0 and self._turn_starts:
+            kept = max(0, len(self._turn_starts) - event.num_turns)
+            self.tip = self._turn_starts[kept].next()
+            del self._turn_starts[kept:]
+            self._response = None
+
+    def _take_usage(self, record: Record) -> None:
+        if not (billed := schema.usage_of(record)):
+            return
+        read, written = billed.cached_input_tokens or 0, billed.cache_write_input_tokens or 0
+        usage = Usage(billed.input_tokens or 0, billed.output_tokens or 0, read, written)
+        saw, reply = self._response or (self.tip, [])
+        call = self._call(usage, record.timestamp or "", saw, reply, self._inheriting)
+        if self._summarising:
+            self._mark_summarising(call)
+        self._unanswered = None if self._response else call
+        self._response, self._summarising = None, False
+
+    def _take_item(self, item: Payload) -> None:
+        blocks = self._history_blocks(item, ("payload",))
+        if not items.is_model_made(item):
+            self._unanswered = None
+            if any(block.category is Category.USER for block in blocks):
+                self._turn_starts.append(self.tip)
+                self.tip, self._response = self.tip.next(), None
+        elif self._unanswered:
+            self._unanswered.reply += blocks
+        elif self._response:
+            self._response[1].extend(blocks)
+        else:
+            self._response = self.tip, list(blocks)
+            self.tip = self.tip.next()
+        self._open_step().blocks += blocks
+        if item.type == "web_search_call" and self._response and not self._response[0].seen:
+            # The provider searches in mid-response, and bills what it found to this call's prompt.
+            found = Block(Category.TOOL_RESULTS, "(kept by the provider)", tool=blocks[0].tool, opaque=True)
+            self._response[0].blocks.append(found)
+
+    def _history_blocks(self, item: Payload, at: Pointer) -> list[Block]:
+        """An item's blocks, less those that belong to the prefix, which are put there instead."""
+        held = self.prefix.blocks
+        if item.type == "additional_tools":
+            listed = [self._definition(*tool) for tool in items.definitions(item.tools, (*at, "tools"))]
+            names = {block.tool for block in listed}
+            system = [block for block in held if not block.tool]
+            tools = [block for block in held if block.tool and block.tool not in names]
+            self._set_prefix(system + tools + listed, complete=True)
+            return []
+        blocks = self._item_blocks(item, at)
+        if newer := [block for block in blocks if block.category is Category.SYSTEM]:
+            self._set_prefix(newer + [block for block in held if block.tool], self.prefix.complete)
+        return [block for block in blocks if block not in newer]
+
+    def _take_compaction(self, payload: Payload) -> None:
+        summary = text_of(payload.message)
+        before = self.tip.window()
+        if payload.replacement_history is None:  # Old versions kept what the person and Codex had written.
+            blocks = [block for block in before if block.category in (Category.USER, Category.INSTRUCTIONS)]
+        else:
+            blocks = self._replacement(payload.replacement_history, summary, before)
+        if not any(block.category is Category.SUMMARY for block in blocks):
+            blocks.append(self._summary(summary, ("payload", "message")))
+
+        last = self.calls[-1] if self.calls else None
+        if last and last.purpose == "work" and self._wrote_summary(last, payload, summary):
+            self._mark_summarising(last)
+            self.amendments += 1
+        compaction = self._compacted(self._inheriting, None, last.usage.prompt if last else 0)
+        compaction.summary = next(block for block in reversed(blocks) if block.category is Category.SUMMARY)
+        self.tip, self._response, self._unanswered = Step(None, blocks), None, None
+
+    def _wrote_summary(self, call: Call, compaction: Payload, summary: str) -> bool:
+        """Recent versions name the call. Older ones log its usage with no reply, or with the summary."""
+        if compaction.compaction_response_id:
+            return compaction.compaction_response_id == self._last_response_id
+        if not call.reply:
+            return call is self._unanswered
+        reply = call.reply[-1]
+        nearly_all = len(summary.encode()) - reply.size < _SUMMARY_PREAMBLE_BYTES
+        return reply.category is Category.ASSISTANT and nearly_all and reply.name in summary
+
+    def _mark_summarising(self, call: Call) -> None:
+        """It is asked with no tools."""
+        call.purpose = "summary"
+        call.prefix = Prefix(tuple(block for block in call.prefix.blocks if not block.tool), complete=True)
+
+    def _replacement(self, history: list[Payload], summary: str, before: list[Block]) -> list[Block]:
+        """Kept messages are written out again. They stay the blocks they were, so that they show as kept."""
+        old = {(block.category, block.shape, block.name): block for block in before if block.size}
+        blocks = []
+        for index, item in enumerate(history):
+            for block in self._history_blocks(item, ("payload", "replacement_history", index)):
+                if summary and block.category is Category.USER and summary in text_of(item.content):
+                    block = self._summary(text_of(item.content), block.pointer)
+                blocks.append(old.pop((block.category, block.shape, block.name), block))
+        return blocks

@@ -1,0 +1,90 @@
+"""The fields of Codex's rollout records that bear on the window. msgspec skips the rest unparsed."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from ctxtop.core.model.records import Tokens
+
+
+class Usage(Struct, gc=False):
+    input_tokens: Tokens = 0
+    cached_input_tokens: Tokens = 0
+    cache_write_input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    total_tokens: Tokens = 0
+
+
+class TokenInfo(Struct, gc=False):
+    last_token_usage: Usage | None = None
+    total_token_usage: Usage | None = None
+    model_context_window: Tokens = 0
+
+
+class HistoryBase(Struct):
+    thread_id: str
+    end_byte_offset: int
+
+
+class Labels(Struct):
+    content_item_kinds: list[str | None] | None = None
+
+
+class Payload(Struct, gc=False):
+    type: str = ""
+    # Items of the history.
+    role: str | None = None
+    content: Any = None
+    summary: Any = None
+    name: str | None = None
+    namespace: str | None = None
+    call_id: str | None = None
+    arguments: Any = None
+    input: Any = None
+    action: Any = None
+    output: Any = None
+    tools: Any = None
+    labels: Labels | None = field(default=None, name="internal_chat_message_metadata_passthrough")
+    # The session and its turns.
+    id: str | None = None
+    cwd: str | None = None
+    model: str | None = None
+    source: Any = None
+    base_instructions: Any = None
+    dynamic_tools: list[dict[str, Any]] | None = None
+    forked_from_id: str | None = None
+    history_base: HistoryBase | None = None
+    turn_id: str | None = None
+    num_turns: int = 0
+    model_context_window: Tokens = 0
+    # Usage and compaction.
+    info: TokenInfo | None = None
+    usage: Usage | None = None
+    response_id: str | None = None
+    message: Any = None
+    replacement_history: "list[Payload] | None" = None
+    compaction_response_id: str | None = None
+
+
+class Metadata(Struct, gc=False):
+    compaction_output: bool | None = False
+
+
+class Record(Struct, gc=False):
+    type: str = ""
+    timestamp: str | None = None
+    payload: Payload | None = None
+    metadata: Metadata | None = None
+
+
+class Config(Struct):
+    """From `config.toml`."""
+
+    model_auto_compact_token_limit: Tokens = 0
+
+
+def usage_of(record: Record) -> Usage | None:
+    """The usage that a record gives for a real call. Codex's own estimates have no input tokens."""
+    payload = record.payload
+    usage = payload and (payload.usage or (payload.info and payload.info.last_token_usage))
+    return usage if usage and usage.input_tokens else None

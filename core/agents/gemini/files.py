@@ -1,0 +1,103 @@
+"""Where Gemini CLI keeps its chats, and what the ends of one say."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ctxtop.core.agents.gemini.schema import Settings
+from ctxtop.core.agents.homes import gemini_folder
+from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, decode_line, first_lines
+from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.model.records import Listing, Location
+
+INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
+
+_HEAD_LINES = 12
+_END_BYTES = 1 << 15
+# Quotes inside strings are escaped, so this matches only real fields, in either form of the file.
+_USAGE = rb'"tokens":\s*\{\s*"input":\s*([1-9]\d{0,11})[^}]*\}(?:,\s*"model":\s*"([^"]*)")?'
+
+
+def compression_threshold(cwd: str) -> float:
+    """The share of the window at which history is summarised. A project's setting beats the person's."""
+    folders = [Path(cwd, ".gemini")] if os.path.isabs(cwd) else []
+    chosen = (
+        settings_in(each / "settings.json", Settings).model for each in (*folders, gemini_folder().parent)
+    )
+    return next((each.compression_threshold for each in chosen if each and each.compression_threshold), 0.5)
+
+
+def chats(parent: Path, pattern: str) -> list[Path]:
+    """Resuming an old `.json` chat copies it to `.jsonl`, which is then the live one."""
+    found = {str(path): path for path in parent.glob(f"{pattern}.json*")}
+    return [
+        path
+        for name, path in sorted(found.items())
+        if name.endswith(".jsonl") or (name.endswith(".json") and f"{name}l" not in found)
+    ]
+
+
+def project_of(path: Path) -> str:
+    chats_folder = next((parent for parent in path.parents[:2] if parent.name == "chats"), None)
+    try:
+        return chats_folder.with_name(".project_root").read_text("utf-8").strip() if chats_folder else ""
+    except (OSError, ValueError):
+        return ""
+
+
+def is_filed_under(path: Path, project: Path) -> bool:
+    """Old versions name the folder by a hash of the project's path, and record the path nowhere."""
+    return path.parent.parent.name == _hashed(project)
+
+
+@functools.lru_cache(16)
+def _hashed(project: Path) -> str:
+    import hashlib
+
+    return hashlib.sha256(os.fsencode(project)).hexdigest()
+
+
+def glance(location: Location, agent: str) -> Listing:
+    path = location.path
+    listing = Listing(path.stem, agent, location, path.stat().st_mtime, project_of(path))
+    for record in _first_records(path):
+        if isinstance(record.get("sessionId"), str):
+            listing.id, listing.is_subagent = record["sessionId"], record.get("kind") == "subagent"
+        elif record.get("type") == "user" and (title := _typed_text(record.get("content"))):
+            listing.title = title[:200]
+            break
+    with open(path, "rb") as file:
+        size, span = file.seek(0, os.SEEK_END), _END_BYTES
+        while True:
+            file.seek(max(0, size - span))
+            if found := re.findall(_USAGE, file.read(span)):
+                listing.prompt_tokens, listing.model = (
+                    int(found[-1][0]),
+                    found[-1][1].decode(errors="replace"),
+                )
+            if found or span >= min(size, MAX_LINE_BYTES):
+                return listing
+            span *= 4
+
+
+def _first_records(path: Path) -> Iterator[dict[str, Any]]:
+    lines: Iterable[bytes] = first_lines(path, _HEAD_LINES)
+    if path.suffix == ".json":
+        from ctxtop.core.agents.reading.document import read_document
+
+        document = read_document(path, _END_BYTES)
+        lines = [msgspec.json.encode(document.fields), *(bytes(raw) for _, raw in document.records)]
+    decoder = msgspec.json.Decoder(dict)
+    return (record for line in lines for record in decode_line(line, decoder))
+
+
+def _typed_text(content: Any) -> str:
+    parts = content if isinstance(content, list) else [content]
+    texts = (text_of(part.get("text") if isinstance(part, dict) else part) for part in parts)
+    return next((text for text in texts if text and not text.startswith((*INJECTED, "/"))), "")

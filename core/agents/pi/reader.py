@@ -1,0 +1,338 @@
+"""Pi, and OpenClaw which embeds it: a tree of entries, one for each message."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxtop.core.agents.pi import limits
+from ctxtop.core.agents.reading.content import describe_tool_use, text_of
+from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.lines import first_lines, last_lines
+from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.model.records import (
+    Block,
+    Category,
+    Listing,
+    Location,
+    Pointer,
+    Prefix,
+    Retention,
+    Step,
+    Tokens,
+    ToolUse,
+    Usage,
+)
+
+_UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
+
+
+class _Usage(Struct, rename="camel", gc=False):
+    input: Tokens = 0
+    output: Tokens = 0
+    cache_read: Tokens = 0
+    cache_write: Tokens = 0
+    cache_write_1h: Tokens = msgspec.field(default=0, name="cacheWrite1h")
+
+
+class _Message(Struct, rename="camel", gc=False):
+    role: str = ""
+    content: Any = None
+    model: str | None = None
+    provider: str | None = None
+    usage: _Usage | None = None
+    stop_reason: str | None = None
+    tool_call_id: str = ""
+    tool_name: str = ""
+    is_error: bool | None = False
+    command: str = ""
+    output: str = ""
+    exclude_from_context: bool | None = False
+    custom_type: str = ""
+    sections: dict[str, str | None] | None = None
+    tools_added: list[dict[str, Any]] | None = None
+    tools_removed: list[Any] | None = None
+
+    @property
+    def failed(self) -> bool:
+        """Such a reply is not sent again, and its usage is not to be trusted."""
+        return self.stop_reason in ("error", "aborted")
+
+    @property
+    def billed(self) -> Usage | None:
+        usage = self.usage
+        if self.role != "assistant" or usage is None or self.failed:
+            return None
+        read, written = usage.cache_read or 0, usage.cache_write or 0
+        prompt = (usage.input or 0) + read + written
+        return Usage(prompt, usage.output or 0, read, written, usage.cache_write_1h or 0) if prompt else None
+
+
+class _Entry(Struct, rename="camel", gc=False):
+    type: str = ""
+    id: str | None = None
+    parent_id: str | None = None
+    timestamp: str = ""
+    cwd: str = ""
+    parent_session: str | None = None
+    model_id: str | None = None
+    message: _Message | None = None
+    custom_type: str = ""
+    content: Any = None
+    summary: str = ""
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
+    tokens_before: Tokens = 0
+    system_message: _Message | None = None
+    target_id: str | None = None
+    replacement: Any = None
+
+
+class _Node(Struct, eq=False):
+    """An entry's place in the tree, with what it added and the prefix in force there."""
+
+    parent: "_Node | None"
+    step: Step
+    prefix: Prefix
+    blocks: list[Block] = []
+    edits: "_Node | None" = None
+
+
+class PiReader(JsonlReader[_Entry]):
+    agent = "pi"
+    title = "Pi"
+    decoder = msgspec.json.Decoder(_Entry, strict=False)
+
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        if record.get("type") == "message":
+            return isinstance(record.get("message"), dict) and "role" in record["message"]
+        return record.get("type") == "session" and "id" in record and "cwd" in record
+
+    @classmethod
+    def folders(cls) -> list[Path]:
+        home = limits.agent_folder()
+        setting = settings_in(home / "settings.json", dict[str, Any]).get("sessionDir")
+        moved = os.environ.get("PI_CODING_AGENT_SESSION_DIR") or setting
+        return [home / "sessions", *([Path(str(moved)).expanduser()] if moved else [])]
+
+    @classmethod
+    def locations(cls) -> Iterator[Location]:
+        for folder in cls.folders():
+            yield from map(Location, (*folder.glob("*.jsonl"), *folder.glob("*/*.jsonl")))
+
+    @classmethod
+    def is_filed_under(cls, location: Location, project: Path) -> bool:
+        return location.path.parent.name == f"--{'-'.join(project.parts[1:])}--"
+
+    @classmethod
+    def glance(cls, location: Location) -> Listing:
+        path = location.path
+        listing = Listing(path.stem, cls.agent, location, path.stat().st_mtime)
+        for entry in cls._records(first_lines(path, 20)):
+            if entry.type == "session":
+                listing.id, listing.cwd = entry.id or listing.id, entry.cwd
+            elif entry.message and entry.message.role == "user":
+                listing.title = text_of(entry.message.content)[:200]
+                break
+        for entry in cls._records(line for line in last_lines(path) if b'"usage"' in line):
+            if entry.message and (usage := entry.message.billed):
+                listing.model, listing.prompt_tokens = entry.message.model or "", usage.prompt
+                break
+        return listing
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._forked_at = ""
+        self._providers: dict[str, str] = {}
+        self._leaf = _Node(None, self.tip, self.prefix)
+        self._root = self._leaf
+        self._nodes: dict[str, _Node] = {}
+        self._in_order: list[_Node] = []
+        self._tool_uses: dict[str, ToolUse] = {}
+
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return self._setup(model).windows()
+
+    def compacts_at(self, window_tokens: int) -> int:
+        return self._setup(self.model).compacts_at(window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())
+
+    def _setup(self, model: str) -> limits.Setup:
+        return limits.Setup(self.location.path, self.cwd, self._providers.get(model, ""), model)
+
+    def _take(self, entry: _Entry) -> None:
+        self.model = entry.model_id or self.model
+        if entry.type == "session":
+            self.id, self.cwd = entry.id or self.id, entry.cwd
+            # Version 1 had no tree, so its `branchedFrom` is how the same thread rewound, not a fork.
+            self._forked_at = entry.timestamp if entry.parent_session else ""
+            self._in_order.append(self._leaf)
+            return
+        parent = self._parent_of(entry)
+        self.prefix = parent.prefix
+        node = _Node(parent, parent.step.next(), parent.prefix)
+        self._leaf = self._nodes[entry.id or ""] = node
+        self._in_order.append(node)
+        if entry.type == "compaction":
+            self._compact(entry, node)
+        else:
+            node.step.blocks = node.blocks = self._entry_blocks(entry, node)
+        node.prefix, self.tip = self.prefix, node.step
+
+    def _parent_of(self, entry: _Entry) -> _Node:
+        if entry.id is None:  # Version 1 is linear.
+            return self._leaf
+        if entry.parent_id is None:
+            return self._root
+        self.gaps += entry.parent_id not in self._nodes
+        return self._nodes.get(entry.parent_id, self._leaf)
+
+    def _entry_blocks(self, entry: _Entry, node: _Node) -> list[Block]:
+        match entry.type:
+            case "message" if entry.message:
+                return self._message_blocks(entry, entry.message, node)
+            case "custom_message":
+                return self._content(Category.INSTRUCTIONS, entry.content, ("content",), entry.custom_type)
+            case "branch_summary":
+                return [self._block(Category.SUMMARY, entry.summary, ("summary",), "Summary of a branch")]
+            case "context_edit" if target := self._nodes.get(entry.target_id or ""):
+                return self._edit(entry, target, node)
+        if entry.type not in (*_UNSENT_TYPES, "model_change", "context_edit"):
+            self.skipped[entry.type or "untyped"] += 1
+        return []
+
+    def _message_blocks(self, entry: _Entry, message: _Message, node: _Node) -> list[Block]:
+        at = ("message", "content")
+        match message.role:
+            case "assistant":
+                self.model = message.model or self.model
+                self._providers[self.model] = message.provider or ""
+                blocks = [] if message.failed else self._content(Category.ASSISTANT, message.content, at)
+                if (usage := message.billed) and node.parent:
+                    self._call(
+                        usage, entry.timestamp, node.parent.step, blocks, entry.timestamp < self._forked_at
+                    )
+                return blocks
+            case "toolResult":
+                tool = self._tool_uses.get(message.tool_call_id) or describe_tool_use(message.tool_name, {})
+                blocks = self._content(Category.TOOL_RESULTS, message.content, at, tool=tool)
+                for block in blocks:
+                    block.failed = bool(message.is_error)
+                return blocks
+            case "user":
+                return self._content(Category.USER, message.content, at)
+            case "custom" | "hookMessage":
+                return self._content(Category.INSTRUCTIONS, message.content, at, message.custom_type)
+            case "bashExecution" if not message.exclude_from_context:
+                return [
+                    self._block(Category.USER, message.output, ("message", "output"), f"! {message.command}")
+                ]
+            case "system":
+                self._patch_prefix(message, ("message",))
+            case role if role != "bashExecution":
+                self.skipped[f"{role} message"] += 1
+        return []
+
+    def _content(
+        self, category: Category, content: Any, at: Pointer, name: str = "", tool: ToolUse | None = None
+    ) -> list[Block]:
+        if not isinstance(content, list):
+            return [self._block(category, content, at, name, tool)]
+        blocks = []
+        for index, part in enumerate(content):
+            match part.get("type"):
+                case "thinking":
+                    blocks.append(self._thinking(part.get("thinking"), (*at, index, "thinking")))
+                case "image":
+                    blocks.append(self._image(part.get("data"), tool))
+                case "toolCall":
+                    use = self._tool_uses[part["id"]] = describe_tool_use(
+                        part["name"], part.get("arguments"), part["id"], self.cwd
+                    )
+                    blocks.append(
+                        self._block(
+                            Category.TOOL_CALLS, part.get("arguments"), (*at, index, "arguments"), "", use
+                        )
+                    )
+                case _:
+                    blocks.append(self._block(category, part, (*at, index), name, tool))
+        return blocks
+
+    def _patch_prefix(self, message: _Message, at: Pointer) -> None:
+        """Sections and tools are patched by name."""
+        held = {
+            (block.category, block.tool.name if block.tool else block.name): block
+            for block in self.prefix.blocks
+        }
+        if text := text_of(message.content):
+            block = self._system_text(text, (*at, "content"))
+            held[block.category, block.name] = block
+        for section, body in (message.sections or {}).items():
+            category = Category.INSTRUCTIONS if section == "project_context" else Category.SYSTEM
+            name = section.replace("_", " ").capitalize()
+            held.pop((category, name), None)
+            if body:
+                held[category, name] = self._system_text(body, (*at, "sections", section), name)
+                held[category, name].category = category
+        for tool in message.tools_removed or ():
+            held.pop((Category.TOOL_DEFINITIONS, tool if isinstance(tool, str) else tool["name"]), None)
+        for index, tool in enumerate(message.tools_added or ()):
+            sent = {key: tool.get(key) for key in ("name", "description", "parameters")}
+            held[Category.TOOL_DEFINITIONS, tool["name"]] = self._definition(
+                sent, (*at, "toolsAdded", index), tool["name"]
+            )
+        self._set_prefix(held.values(), complete=True)
+
+    def _edit(self, entry: _Entry, target: _Node, node: _Node) -> list[Block]:
+        """The latest edit of an entry wins, so earlier replacements go too."""
+        node.edits = target
+        for earlier in _path(node.parent):
+            if target in (earlier, earlier.edits):
+                node.step.drops = tuple(earlier.blocks)
+                break
+        if entry.replacement is None or not target.blocks:
+            return []
+        wrapped = isinstance(entry.replacement, dict)
+        content = entry.replacement["content"] if wrapped else entry.replacement
+        at = ("replacement", "content") if wrapped else ("replacement",)
+        first = target.blocks[0]
+        tool = first.tool if first.category is Category.TOOL_RESULTS else None
+        category = (
+            Category.ASSISTANT
+            if first.category in (Category.THINKING, Category.TOOL_CALLS)
+            else first.category
+        )
+        return self._content(category, content, at, "shortened" if tool else "", tool)
+
+    def _compact(self, entry: _Entry, node: _Node) -> None:
+        index = entry.first_kept_entry_index
+        first = self._nodes.get(entry.first_kept_entry_id or "?") if index is None else self._in_order[index]
+        kept: list[_Node] = []
+        for earlier in _path(node):
+            kept.append(earlier)
+            if earlier is first:
+                break
+        else:
+            kept.clear()
+        dropped, inside = {block for each in kept for block in each.step.drops}, {None, *kept}
+        blocks = [
+            b for each in reversed(kept) if each.edits in inside for b in each.blocks if b not in dropped
+        ]
+        if entry.system_message:
+            self.prefix = Prefix()
+            self._patch_prefix(entry.system_message, ("systemMessage",))
+        compaction = self._compacted(entry.timestamp < self._forked_at, None, entry.tokens_before or 0)
+        compaction.summary = self._summary(entry.summary, ("summary",))
+        node.step = Step(None, [compaction.summary, *blocks])
+
+
+def _path(node: _Node | None) -> Iterator[_Node]:
+    while node:
+        yield node
+        node = node.parent

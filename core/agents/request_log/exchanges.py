@@ -1,0 +1,106 @@
+"""The shapes in which proxies log a request and its response.
+
+No type here has a field for headers, so they are never decoded. URLs are matched but never kept.
+"""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ctxtop.core.agents.reading.lines import decode_leniently, decode_line
+
+_NOT_A_MODEL_CALL = re.compile(r"/(count[_-]tokens|input_tokens|embeddings|moderations|speech)\b")
+
+
+class Request(Struct, gc=False):
+    url: str | None = None
+    path: str | None = None
+    timestamp: Any = None
+    body: Raw = Raw()
+
+
+class Response(Struct, gc=False):
+    status: Any = None
+    status_code: Any = None
+    body: Raw = Raw()
+    body_raw: Any = None
+    sse_events: Raw = Raw()
+    ws_events: Raw = Raw()
+
+
+class Blob(Struct, gc=False):
+    payload: Raw
+
+
+class Exchange(Struct, gc=False):
+    request: Request | None = None
+    response: Response | msgspec.UnsetType | None = msgspec.UNSET
+    """None if the request failed, and unset in a log of requests alone."""
+    timestamp: Any = None
+    url: str | None = None
+    path: str | None = None
+    body: Raw = Raw()
+    # claude-tap's bundles wrap each exchange, and keep what repeats in `blobs`.
+    record: "Exchange | None" = None
+    blobs: dict[str, Blob] | None = None
+
+    @property
+    def is_model_call(self) -> bool:
+        request = self.request or self
+        return not _NOT_A_MODEL_CALL.search(self.path or request.path or request.url or "")
+
+    @property
+    def asks_for_compaction(self) -> bool:
+        request = self.request or self
+        return "/responses/compact" in (self.path or request.path or request.url or "")
+
+    @property
+    def time(self) -> str:
+        time = self.timestamp or (self.request and self.request.timestamp)
+        if isinstance(time, int | float) and 0 < time < 1 << 34:
+            return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
+        return time if isinstance(time, str) else ""
+
+    def request_body(self) -> "Body | None":
+        data = (self.request or self).body
+        start = bytes(memoryview(data)[:1])
+        if start == b'"':
+            text = decode_leniently(data).lstrip()
+            data, start = Raw(text.encode()), text[:1].encode()
+        if start != b"{":
+            return None
+        try:
+            return _BODY.decode(data)
+        except ValueError:
+            body: Body = decode_line(bytes(data), _BODY)[0]
+            return body
+
+
+class Body(Struct, gc=False):
+    """A request to any of the three APIs. Most of it repeats the one before, so it is left undecoded."""
+
+    model: str | None = None
+    system: Raw = Raw()
+    instructions: Raw = Raw()
+    tools: Raw = Raw()
+    messages: list[Raw] | None = None
+    input: list[Raw] | str | None = None
+    contents: Raw = Raw()
+    previous_response_id: str | None = None
+    generate: bool | None = None
+    client_metadata: dict[str, Any] | None = None
+
+
+_BODY = msgspec.json.Decoder(Body, strict=False)
+
+
+def is_exchange(record: dict[str, Any]) -> bool:
+    record = record["record"] if isinstance(record.get("record"), dict) else record
+    request = record["request"] if isinstance(record.get("request"), dict) else record
+    body, place = request.get("body"), record.get("path") or request.get("path") or request.get("url")
+    if isinstance(body, dict) and ("messages" in body or "input" in body):
+        return "model" in body or "anthropic_version" in body
+    return "body" in request and bool(re.search(r"/(v1/messages|responses|chat/completions)\b", str(place)))

@@ -1,0 +1,250 @@
+"""Turns the items of the Messages, Responses and Chat APIs into blocks.
+
+Each request repeats the conversation so far, so the same content always gives the same block.
+"""
+
+import contextlib
+import importlib.util
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ctxtop.core.agents.codex.files import injected_name
+from ctxtop.core.agents.codex.items import qualified
+from ctxtop.core.agents.reading.content import describe_tool_use, server_of, tag_name, text_of
+from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.request_log.exchanges import Exchange
+from ctxtop.core.model.records import UNKNOWN_TOOL, Block, Category, Location, Pointer, ToolUse
+from ctxtop.core.model.tokens.counting import Basis, count_tokens
+from ctxtop.core.model.tokens.families import family_of
+
+Json = dict[str, Any]
+
+# Claude Code's note to the API. It changes with each request and yet never breaks the cache.
+_BILLING_NOTE = "x-anthropic-billing-header:"
+_SUMMARY_OPENINGS = (
+    "This session is being continued from a previous conversation",
+    "Another language model started to solve this problem",
+    "The conversation history before this point was compacted",
+)
+_SUMMARY_REQUESTS = (
+    "CRITICAL: Respond with TEXT ONLY",
+    "Your task is to create a detailed summary of the",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+    "You are a context summarization",
+    "You are a helpful AI assistant tasked with summarizing conversations",
+)
+_FOLDER = re.compile(r"(?:<cwd>|orking directory: )([^\n<]{2,300})")
+# A remote MCP tool carries its credentials in its definition. The model sees none of these.
+_UNSENT_FIELDS = ("cache_control", "defer_loading", "authorization", "headers", "server_url")
+# Claude's tokenizer manages about this much in a second.
+_SLOW_CHARACTERS = 400_000
+
+
+def as_sent(tool: Any) -> Any:
+    if isinstance(tool, list):
+        return list(map(as_sent, tool))
+    if not isinstance(tool, dict):
+        return tool
+    sent = {key: value for key, value in tool.items() if key not in _UNSENT_FIELDS}
+    return sent | {"tools": as_sent(sent["tools"])} if "tools" in sent else sent
+
+
+def asks_for_summary(block: Block) -> bool:
+    return block.name.lstrip().startswith(_SUMMARY_REQUESTS) and block.category is not Category.ASSISTANT
+
+
+class ItemReader(JsonlReader[Exchange]):
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._blocks: dict[Hashable, Block] = {}
+        self._tool_uses: dict[str, ToolUse] = {}
+        self._deferred: dict[str, Block] = {}
+        self._summaries: set[int] = set()
+        """Hashes of what summarising calls wrote."""
+        self._arguments: dict[int, str] = {}
+        """The tool call that passed each text, by its hash. A sub-agent's first message is one of them."""
+        self._started_by: dict[Block, str] = {}
+        self._slow_budget = _SLOW_CHARACTERS if importlib.util.find_spec("ctok") else 0
+
+    def _item_blocks(self, item: Json, at: Pointer, opens: bool = False) -> list[Block]:
+        """`opens` marks a request's first message, where some APIs put the system prompt."""
+        kind, role = item.get("type") or "message", item.get("role")
+        if role in ("tool", "function"):
+            return self._result(item.get("tool_call_id"), item.get("content"), (*at, "content"))
+        if kind == "message" and role:
+            role = "opening" if opens and role in ("system", "developer") else role
+            blocks = []
+            if item.get("reasoning_content"):
+                blocks.append(self._reasoning(item["reasoning_content"], (*at, "reasoning_content"), None))
+            blocks += self._content(role, item.get("content"), (*at, "content"))
+            for index, call in enumerate(item.get("tool_calls") or ()):
+                key = "function" if "function" in call else "custom"
+                blocks.append(
+                    self._tool_call(call[key] | {"id": call.get("id")}, (*at, "tool_calls", index, key))
+                )
+            return blocks
+        if kind == "reasoning":
+            key = "content" if item.get("content") else "summary"
+            return [
+                self._reasoning(item.get(key), (*at, key), item.get("encrypted_content") or item.get("id"))
+            ]
+        if kind in ("additional_tools", "tool_search_output"):
+            return list(self._definitions(item.get("tools"), (*at, "tools"), kind == "tool_search_output"))
+        if kind.endswith("_call"):
+            return [self._tool_call(item, at)]
+        if kind.endswith("_output"):
+            return self._result(item.get("call_id"), item.get("output"), (*at, "output"))
+        if kind == "compaction_trigger":
+            return []
+        if "compaction" in kind:
+            return [self._once((kind, hash(item.get("encrypted_content"))), self._summary(None, at))]
+        return [self._unknown(item)]
+
+    def _content(self, role: str, content: Any, at: Pointer) -> list[Block]:
+        if not isinstance(content, list):
+            return self._text(role, text_of(content), at)
+        blocks = []
+        for index, part in enumerate(content):
+            here = (*at, index)
+            kind = part.get("type") or "" if isinstance(part, dict) else "text"
+            if kind.endswith("text"):
+                blocks += self._text(role, text_of(part), here)
+            elif kind.endswith("tool_use"):
+                blocks.append(self._tool_call(part, here))
+            elif kind == "tool_result":
+                failed = bool(part.get("is_error"))
+                blocks += self._result(
+                    part.get("tool_use_id"), part.get("content"), (*here, "content"), failed
+                )
+            elif kind.endswith("tool_result"):  # Of a tool that the provider ran. It is encrypted.
+                tool = self._tool_uses.get(part.get("tool_use_id"), UNKNOWN_TOOL)
+                blocks.append(
+                    self._once((kind, tool.id), Block(Category.TOOL_RESULTS, "", tool=tool, opaque=True))
+                )
+            elif kind.endswith("thinking"):
+                seal = part.get("signature") or part.get("data")
+                blocks.append(self._reasoning(part.get("thinking"), (*here, "thinking"), seal))
+            elif kind == "compaction":
+                blocks += self._text("summary", text_of(part.get("content")), (*here, "content"))
+            else:
+                blocks.append(self._attachment(part, Category.USER, None))
+        return blocks
+
+    def _text(self, role: str, text: str, at: Pointer) -> list[Block]:
+        if not text or text.startswith(_BILLING_NOTE):
+            return []
+        digest = hash(text)
+        if role == "summary" or digest in self._summaries or text.startswith(_SUMMARY_OPENINGS):
+            role = "summary"
+        if (role, digest) not in self._blocks:
+            name = "" if role == "assistant" else injected_name(text)
+            if role == "summary":
+                block = self._exactly(self._summary(text, at), text)
+            elif role in ("assistant", "opening"):
+                block = self._counted(
+                    Category.ASSISTANT if role == "assistant" else Category.SYSTEM, text, at
+                )
+            elif role == "user" and not name:
+                block = self._counted(Category.USER, text, at)
+            else:
+                block = self._counted(Category.INSTRUCTIONS, text, at, name or tag_name(text).capitalize())
+            self._blocks[role, digest] = block
+            injected = block.category in (Category.SYSTEM, Category.INSTRUCTIONS)
+            if injected and not self.cwd and (found := _FOLDER.search(text)):
+                self.cwd = found[1].strip()
+        block = self._blocks[role, digest]
+        if role == "user" and digest in self._arguments:
+            self._started_by[block] = self._arguments[digest]
+        return [block]
+
+    def _reasoning(self, value: Any, at: Pointer, seal: Any) -> Block:
+        key = (Category.THINKING, hash(seal or text_of(value)))
+        return self._blocks.get(key) or self._once(key, self._thinking(value, at))
+
+    def _tool_call(self, call: Json, at: Pointer) -> Block:
+        keys = ("arguments", "input", "action", "name")
+        field = next((key for key in keys if call.get(key) is not None), "type")
+        name = qualified(call.get("namespace"), call.get("name") or call["type"].removesuffix("_call"))
+        call_id, arguments = str(call.get("call_id") or call.get("id") or ""), call.get(field)
+        parsed = arguments
+        if isinstance(arguments, str):  # Clients space it their own way when they send it back.
+            with contextlib.suppress(ValueError):
+                parsed = decode_leniently(arguments.encode())
+        tool = self._tool_uses[call_id] = describe_tool_use(str(name), parsed, call_id, self.cwd)
+        key = (Category.TOOL_CALLS, call_id, hash(text_of(parsed)))
+        if key not in self._blocks:
+            self._blocks[key] = self._counted(Category.TOOL_CALLS, arguments, (*at, field), "", tool)
+            for value in parsed.values() if isinstance(parsed, dict) else ():
+                if isinstance(value, str):
+                    self._arguments[hash(value)] = call_id
+        return self._blocks[key]
+
+    def _result(self, call_id: Any, content: Any, at: Pointer, failed: bool = False) -> list[Block]:
+        tool = self._tool_uses.get(call_id, UNKNOWN_TOOL)
+        blocks = []
+        listed = isinstance(content, list)
+        for index, part in enumerate(content if listed else [content]):
+            kind = part.get("type") or "text" if isinstance(part, dict) else "text"
+            if kind == "tool_reference":  # The provider puts the definition here.
+                blocks += [block] if (block := self._deferred.get(part.get("tool_name"))) else []
+            elif not kind.endswith("text"):
+                blocks.append(self._attachment(part, Category.TOOL_RESULTS, tool))
+            elif text := text_of(part):
+                key = (Category.TOOL_RESULTS, call_id, hash(text))
+                if key not in self._blocks:
+                    pointer = (*at, index) if listed else at
+                    self._blocks[key] = self._counted(Category.TOOL_RESULTS, text, pointer, "", tool)
+                    self._blocks[key].failed = failed
+                blocks.append(self._blocks[key])
+        return blocks
+
+    def _attachment(self, part: Json, category: Category, tool: ToolUse | None) -> Block:
+        key, kind = (tool, hash(text_of(as_sent(part)))), str(part.get("type"))
+        if key in self._blocks or "image" not in kind:
+            return self._once(key, Block(category, kind, tool=tool, opaque=True))
+        source = part.get("source") or part.get("image_url")
+        data = source.get("data") or source.get("url") if isinstance(source, dict) else source
+        return self._once(key, self._image(data, tool))
+
+    def _unknown(self, item: Json) -> Block:
+        key, kind = hash(text_of(item)), str(item.get("type") or "untyped")
+        if key not in self._blocks:
+            self.skipped[f"{kind} item"] += 1
+        return self._once(key, Block(Category.UNEXPLAINED, f"Unknown item ({kind})", opaque=True))
+
+    def _definitions(self, tools: Any, at: Pointer, loaded: bool = False, space: str = "") -> Iterator[Block]:
+        """Those in the window. A deferred one waits until something refers to it."""
+        for index, tool in enumerate(tools or ()):
+            if tool.get("type") == "namespace":
+                yield from self._definitions(tool["tools"], (*at, index, "tools"), loaded, tool["name"])
+                continue
+            name = qualified(space, str((tool.get("function") or tool).get("name") or tool.get("type")))
+            use, text = ToolUse(name, server_of(name)), text_of(as_sent(tool))
+            key = (Category.TOOL_DEFINITIONS, name, hash(text))
+            if key not in self._blocks:
+                self._blocks[key] = self._counted(Category.TOOL_DEFINITIONS, text, (*at, index), "", use)
+            if tool.get("defer_loading") and not loaded:
+                self._deferred[name], self.deferred_tools[name] = self._blocks[key], use
+            else:
+                yield self._blocks[key]
+
+    def _once(self, key: Hashable, block: Block) -> Block:
+        return self._blocks.setdefault(key, block)
+
+    def _counted(
+        self, category: Category, value: Any, at: Pointer, name: str = "", tool: ToolUse | None = None
+    ) -> Block:
+        text = text_of(value)
+        return self._exactly(self._block(category, text, at, name, tool), text)
+
+    def _exactly(self, block: Block, text: str) -> Block:
+        """The log holds the very text that was sent, so it is worth Claude's slow tokenizer, for a while."""
+        family = family_of(self.model)
+        if family.ctok_version and self._slow_budget > len(text):
+            self._slow_budget -= len(text)
+            count = count_tokens(text, self.model)
+            if count.basis is Basis.COUNTED:
+                block.counted, block.counted_for = count.tokens, family.name
+        return block

@@ -1,0 +1,368 @@
+"""Logs of raw requests to Anthropic and OpenAI, which hold every byte that the model was sent."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.agents.reading.document import DocumentFollower
+from ctxtop.core.agents.reading.jsonl import MALFORMED
+from ctxtop.core.agents.reading.lines import decode_leniently, salvage
+from ctxtop.core.agents.reading.reader import DAMAGED
+from ctxtop.core.agents.request_log import hidden
+from ctxtop.core.agents.request_log.exchanges import Blob, Body, Exchange, Response, is_exchange
+from ctxtop.core.agents.request_log.items import ItemReader, as_sent, asks_for_summary
+from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
+from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.fitting import claim_for, share_out
+from ctxtop.core.model.records import (
+    Address,
+    Block,
+    Call,
+    Category,
+    Compaction,
+    Location,
+    Pointer,
+    Prefix,
+    Retention,
+    Step,
+    SubAgent,
+    Usage,
+)
+from ctxtop.core.model.tokens.families import family_of, forgets_thinking
+
+_BLOB_MARK = "__claude_tap_blob_ref__"
+# Claude Code asks what the person might type next with the whole conversation, which does not keep it.
+_SUGGESTION = "[SUGGESTION MODE"
+
+
+class _Request(NamedTuple):
+    prefix: list[Block]
+    opening: list[Block]
+    blocks: list[Block]
+    summarising: bool
+
+
+class RequestLogReader(ItemReader):
+    agent = "raw"
+    title = "API request log"
+    decoder = msgspec.json.Decoder(Exchange, strict=False)
+
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        return is_exchange(record)
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self.id = Path(str(location)).name
+        self._threads = Threads()
+        self._shown: Thread | None = None
+        self._blobs: dict[str, Blob] = {}
+        self._decoded: dict[tuple[str, int], list[Block]] = {}
+        """The blocks of each item by the hash of its bytes, which spares decoding it on every request."""
+        self._copies: dict[tuple[Block, int], Block] = {}
+        self._thinking_tokens: dict[Block, int] = {}
+        self._responses: dict[str, tuple[Thread, Step]] = {}
+        self._warm_ups: dict[str, _Request] = {}
+        self._hidden = hidden.HiddenText()
+        self._loaded: tuple[Address, Any] | None = None
+
+    def usual_windows(self, model: str) -> tuple[int, ...]:
+        return {"claude-code": (200_000, 1_000_000), "codex": (272_000,)}.get(self._client(), ())
+
+    def compacts_at(self, window_tokens: int) -> int:
+        """Of other clients nothing is known, so the window itself is the limit."""
+        known = {"claude-code": window_tokens - 33_000, "codex": window_tokens * 9 // 10}
+        return known.get(self._client(), window_tokens)
+
+    def retention(self, prompt_tokens: int) -> Retention:
+        return Retention(user_tokens=20_000 if self._client() == "codex" else 0)
+
+    def _client(self) -> str:
+        for block in self.prefix.blocks:
+            if block.name.startswith(("You are Claude Code", "You are a Claude agent")):
+                return "claude-code"
+            if block.name.startswith("You are Codex"):
+                return "codex"
+        return ""
+
+    def subagents(self) -> list[SubAgent]:
+        """Every other conversation in the log."""
+        return [
+            SubAgent(Location(self.location.path, thread.name), thread.title, thread.started_by)
+            for thread in self._threads.all
+            if thread is not self._shown and thread.calls and not self.location.thread
+        ]
+
+    def load(self, address: Address) -> Any:
+        """Only what the model read and wrote. The rest of a record can hold credentials."""
+        loaded = self._loaded
+        if loaded is None or loaded[0] != address:
+            line = self._lines.fetch(address)
+            try:
+                exchange: Exchange = self.decoder.decode(line)
+            except ValueError:
+                exchange = self.decoder.decode(salvage(line)[0][address.piece])
+            exchange = exchange.record or exchange
+            body, response = exchange.request_body() or Body(), exchange.response
+            record = {
+                "system": self._value(body.system or body.instructions),
+                "tools": as_sent(self._value(body.tools)),
+                "input": [as_sent(self._item(raw)) for raw in _input_of(body)],
+                "output": as_sent(reply_of(response).items) if isinstance(response, Response) else [],
+            }
+            loaded = self._loaded = address, record
+        return loaded[1]
+
+    def advance(self) -> bool:
+        advanced = super().advance()
+        threads, name = self._threads.all, self.location.thread
+        if name:
+            shown = next((thread for thread in threads if thread.name == name), None)
+            if shown is None and not advanced:
+                raise CtxtopError(f"{self.location.path} has no conversation {name}.")
+        else:
+            shown = max(threads, key=lambda thread: thread.rank, default=None) if advanced else self._shown
+        if shown:
+            self.amendments += shown is not self._shown
+            self._shown, self.calls, self.compactions = shown, shown.calls, shown.compactions
+            self.tip, self.gaps, self.unreported = shown.tip, shown.gaps, shown.unreported
+            if shown.calls:
+                self.model = shown.calls[-1].model
+                self.prefix = next(
+                    (c for c in reversed(shown.calls) if c.purpose == "work"), shown.calls[-1]
+                ).prefix
+        return advanced
+
+    def _take(self, exchange: Exchange) -> None:
+        exchange = exchange.record or exchange
+        if not exchange.request and not exchange.body:
+            self._take_other(exchange)
+            return
+        body = exchange.request_body() if exchange.is_model_call else None
+        if body is None or (body.messages is None and body.input is None):
+            if body and body.contents:
+                self.skipped["Gemini request"] += 1
+            return
+        response = exchange.response
+        reply = (
+            reply_of(response) if isinstance(response, Response) else ProviderReply(failed=response is None)
+        )
+        if reply.failed and body.generate is not False:
+            return
+        self.model = body.model or reply.model
+        request = self._request(body, exchange.asks_for_compaction)
+        if body.generate is False:
+            self._warm_ups[reply.id] = request
+        else:
+            self._take_call(body, request, reply, exchange.time)
+
+    def _take_other(self, record: Exchange) -> None:
+        self.skipped["untyped"] += 1
+
+    # From a request to blocks.
+
+    def _request(self, body: Body, summarising: bool) -> _Request:
+        system = body.system or body.instructions
+        prefix = self._cached("system", system, ("system",)) + self._cached("tools", body.tools, ("tools",))
+        items = _input_of(body)
+        opening: list[Block] = []
+        blocks: list[Block] = []
+        opens = not body.previous_response_id or body.previous_response_id in self._warm_ups
+        has_system = any(block.category is Category.SYSTEM for block in prefix)
+        for index, raw in enumerate(items):
+            found = self._cached("opening" if opens and not has_system else "item", raw, ("input", index))
+            opens = opens and all(b.category in (Category.SYSTEM, Category.TOOL_DEFINITIONS) for b in found)
+            has_system = has_system or (opens and any(b.category is Category.SYSTEM for b in found))
+            (opening if opens else blocks).extend(found)
+        if warm_up := self._warm_ups.get(body.previous_response_id or "?"):
+            opening, blocks = warm_up.opening + opening, warm_up.blocks + blocks
+        summarising |= bool(items) and len(items[-1]) < 200 and b'"compaction_trigger"' in bytes(items[-1])
+        asking = [block for block in (*prefix, *opening) if not block.tool]
+        for block in reversed(blocks):
+            if block.category not in (Category.USER, Category.INSTRUCTIONS):
+                break
+            asking.append(block)
+        return _Request(prefix, opening, blocks, summarising or any(map(asks_for_summary, asking)))
+
+    def _cached(self, kind: str, raw: Raw, at: Pointer) -> list[Block]:
+        key = (kind, hash(bytes(raw)))
+        if (blocks := self._decoded.get(key)) is None:
+            value = self._value(raw) if kind in ("system", "tools") else self._item(raw)
+            blocks = self._decoded[key] = self._blocks_of(kind, value, at)
+        return blocks
+
+    def _blocks_of(self, kind: str, value: Any, at: Pointer) -> list[Block]:
+        """An item that cannot be read is in every later request too, and must not cost them all."""
+        try:
+            if kind == "system":
+                return self._content("opening", value, at)
+            if kind == "tools":
+                return list(self._definitions(value, at))
+            return self._item_blocks(value, at, kind == "opening")
+        except MALFORMED:
+            self.skipped[DAMAGED] += 1
+            return [Block(Category.UNEXPLAINED, "Damaged item", opaque=True)]
+
+    def _value(self, raw: Raw) -> Any:
+        value = decode_leniently(raw) if raw else None
+        if isinstance(value, dict) and _BLOB_MARK in value:
+            blob = self._blobs.get(value[_BLOB_MARK]["hash"])
+            return decode_leniently(blob.payload) if blob else None
+        return value
+
+    def _item(self, raw: Raw) -> dict[str, Any]:
+        item = self._value(raw)
+        return item if isinstance(item, dict) else {"type": "missing"}
+
+    # From blocks to a call.
+
+    def _take_call(self, body: Body, request: _Request, reply: ProviderReply, time: str) -> None:
+        if request.summarising:
+            self._summaries.update(hash(text) for item in reply.items for text in _texts(item))
+        said = [
+            b
+            for index, item in enumerate(reply.items)
+            for b in self._blocks_of("item", item, ("output", index))
+        ]
+        scope = str((body.client_metadata or {}).get("thread_id"))
+        thread = self._place(body, request, scope)
+        self._threads.note_said(thread, scope, said)
+
+        blocks = [*request.prefix, *thread.opening]
+        if reply.usage:
+            blocks += self._hidden.for_tools(blocks, self.model)
+        prefix = Prefix(tuple(dict.fromkeys(blocks)), complete=True)
+        if thread.calls and thread.calls[-1].prefix == prefix:
+            prefix = thread.calls[-1].prefix
+        own_count = thread.counted + sum(map(self._count, prefix.blocks))
+        own_count -= thread.stale_thinking if forgets_thinking(self.model) else 0
+        if found := hidden.found_by_provider(reply.items, said):
+            thread.extend({found: 0})
+
+        usage = reply.usage or Usage(max(own_count, 1), sum(map(self._count, said)), reported=False)
+        self._size_thinking(said, usage, reply.thinking_tokens)
+        written = self._sized(thread, said)
+        call = Call(self.model, time, usage, prefix, thread.tip, list(written), thread.gaps > 0)
+        call.purpose, call.own_count = "summary" if request.summarising else "work", own_count
+        thread.calls.append(call)
+        thread.tip.seen, thread.summarised = True, request.summarising
+        thread.spent += usage.prompt
+        thread.unreported += not usage.reported
+        thread.extend(written)
+        if reply.id:
+            self._responses[reply.id] = thread, thread.tip
+
+    def _place(self, body: Body, request: _Request, scope: str) -> Thread:
+        """Find the request's conversation, and move that conversation's tip to the request."""
+        blocks, previous = request.blocks, body.previous_response_id
+        if previous in self._responses:
+            thread, step = self._responses[previous]
+            if step is not thread.tip:
+                thread.restart({block: self._count(block) for block in step.window()})
+            thread.extend(self._sized(thread, blocks))
+            return thread
+        if blocks and blocks[-1].name.startswith(_SUGGESTION):
+            scope = _SUGGESTION
+        system = tuple(block for block in (*request.prefix, *request.opening) if not block.tool)
+        thread = self._threads.find(scope, system, blocks, request.summarising) or self._start(blocks, scope)
+        thread.gaps += bool(previous) and previous not in self._warm_ups
+        thread.opening = request.opening
+        if not request.summarising:
+            tools = (block for block in (*request.prefix, *request.opening) if block.tool)
+            thread.has_tools = thread.has_tools or (
+                scope != _SUGGESTION and not all(map(hidden.is_hosted, tools))
+            )
+            self._threads.note_request(thread, scope, system, blocks)
+
+        thread.repeats.clear()
+        window = self._sized(thread, blocks)
+        arrivals = {block: tokens for block, tokens in window.items() if block not in thread.window}
+        dropped = tuple(block for block in thread.window if block not in window)
+        self._threads.note_said(thread, scope, list(arrivals))
+        seen = set(thread.calls[-1].reply) if thread.summarised else set()
+        summaries = [b for b in window if b.category is Category.SUMMARY and (b in arrivals or b in seen)]
+        shrunk = thread.summarised and 2 * len(dropped) > len(thread.window)
+        compacted = bool(thread.calls and dropped and (summaries or shrunk) and not request.summarising)
+        if compacted:
+            before = next((call.usage.prompt for call in reversed(thread.calls) if call.purpose == "work"), 0)
+            thread.compactions.append(
+                Compaction(len(thread.calls) + 1, None, before, next(iter(summaries), None))
+            )
+        if compacted or not thread.dropped.isdisjoint(arrivals):
+            thread.restart(window)
+        else:
+            thread.extend(arrivals, dropped)
+        return thread
+
+    def _start(self, blocks: list[Block], scope: str) -> Thread:
+        first = first_message(blocks)
+        title = "Suggested prompts" if scope == _SUGGESTION else first.label if first else "Request"
+        return self._threads.start(title, self._started_by.get(first, "") if first else "")
+
+    def _sized(self, thread: Thread, blocks: list[Block]) -> dict[Block, int]:
+        """The same text may be in a window twice, and is then two blocks."""
+        sized, repeats, known = {}, thread.repeats, thread.window
+        for block in blocks:
+            if repeat := repeats.get(block, 0):
+                repeats[block] += 1
+                block = self._copies.get((block, repeat)) or self._copies.setdefault(
+                    (block, repeat), msgspec.structs.replace(block)
+                )
+            else:
+                repeats[block] = 1
+            sized[block] = known.get(block) or self._count(block)
+        return sized
+
+    # Our own count, which uses no figure that the provider gave for a prompt.
+
+    def _count(self, block: Block) -> int:
+        return self._thinking_tokens.get(block) or claim_for(block, family_of(self.model), 1).tokens
+
+    def _size_thinking(self, said: list[Block], usage: Usage, tokens: int | None) -> None:
+        """Its text is sealed, so it is as large as it was when the model wrote it."""
+        sealed = [
+            block
+            for block in said
+            if block.opaque and block.category in (Category.THINKING, Category.SUMMARY)
+        ]
+        if not sealed:
+            usage.discarded = min(tokens or 0, usage.output)
+            return
+        if not tokens or sealed[0].category is Category.SUMMARY:
+            tokens = usage.output - sum(self._count(block) for block in said if not block.opaque)
+        self._thinking_tokens.update(zip(sealed, share_out(max(tokens, 0), [1] * len(sealed)), strict=True))
+
+
+class RequestDocumentReader(RequestLogReader):
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        # The first exchanges may be errands, such as listing models.
+        exchanges = record.get("packets") or record.get("records") or ()
+        return "__claude_tap_compact_trace__" in record or any(
+            is_exchange(each) or {"request", "response"} <= each.keys() for each in exchanges
+        )
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._lines = DocumentFollower(location.path)
+
+    def _take_other(self, record: Exchange) -> None:
+        if self._address and self._address.offset:
+            super()._take_other(record)
+        else:  # The document's own fields.
+            self._blobs = record.blobs or {}
+
+
+def _input_of(body: Body) -> list[Raw]:
+    if isinstance(body.input, str):
+        return [Raw(msgspec.json.encode({"role": "user", "content": body.input}))]
+    return body.messages or body.input or []
+
+
+def _texts(item: dict[str, Any]) -> list[str]:
+    content = item.get("content") if item.get("role") == "assistant" else None
+    return [text_of(part) for part in (content if isinstance(content, list) else [content])]

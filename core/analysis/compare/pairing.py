@@ -1,0 +1,144 @@
+"""Finding the runs in two folders, and which of them did the same task."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.agents.registry import reader_for
+from ctxtop.core.base.errors import Cancelled, CtxtopError, NothingFound
+from ctxtop.core.base.jobs import IsCancelled, OnProgress, Progress
+from ctxtop.core.model.records import Listing, Location
+
+_SUFFIX = re.compile(r"\.(json|jsonl|jsonl\.zst)$", re.IGNORECASE)
+_TRIAL_ID = re.compile(r"__[A-Za-z0-9]+$")
+_DEEPEST_TASK = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    task: str
+    a: Location
+    b: Location
+
+
+@dataclass(frozen=True, slots=True)
+class Unpaired:
+    arm: str
+    task: str
+    path: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    names: tuple[str, str]
+    pairs: tuple[Pair, ...]
+    unpaired: tuple[Unpaired, ...] = ()
+    paired_by: str = ""
+
+
+def pair_runs(
+    a: str, b: str, project: Path, progress: OnProgress | None = None, cancelled: IsCancelled | None = None
+) -> Pairing:
+    """`a` and `b` are two folders, or two sessions."""
+    folders = [Path(name).expanduser().absolute() for name in (a, b)]
+    if not any(folder.is_dir() for folder in folders):
+        first, second = find_session(a, project), find_session(b, project)
+        return Pairing((first.path.name, second.path.name), (Pair(first.path.stem, first, second),))
+    for name, folder in zip((a, b), folders, strict=True):
+        if not folder.is_dir():
+            found = "is not a folder" if folder.exists() else "does not exist"
+            raise CtxtopError(f"{name} {found}. Compare two folders, or two sessions.")
+    arms = [_Arm(folder, *transcripts_in(folder, progress, cancelled)) for folder in folders]
+    for arm in arms:
+        if not arm.runs:
+            raise NothingFound(f"{arm.folder} holds no transcripts.")
+    names = (os.path.basename(os.path.abspath(folders[0])), os.path.basename(os.path.abspath(folders[1])))
+    best = max((_paired(names, arms, *way) for way in _BY_NAME), key=lambda pairing: len(pairing.pairs))
+    if not best.pairs:
+        best = _paired(names, arms, "first prompt", lambda _, run: " ".join(run.title.split()))
+    if not best.pairs and len(arms[0].runs) == len(arms[1].runs) == 1:
+        best = _paired(names, arms, "being the only runs", lambda *_: "only run")
+    if not best.pairs:
+        raise NothingFound(
+            f"No task is in both {a} and {b}. Runs pair by file name, by folder name or by first prompt."
+        )
+    return best
+
+
+def transcripts_in(
+    folder: Path, progress: OnProgress | None = None, cancelled: IsCancelled | None = None
+) -> tuple[list[Listing], list[tuple[Path, str]]]:
+    """The main sessions under a folder, and each JSON Lines file that is not one, with the reason."""
+    runs, others = list[Listing](), list[tuple[Path, str]]()
+    for parent, subfolders, files in os.walk(folder):
+        stems = set()
+        for name in sorted(filter(_SUFFIX.search, files)):
+            if cancelled and cancelled():
+                raise Cancelled
+            path = Path(parent, name)
+            try:
+                listing = reader_for(path).glance(Location(path))
+            except (CtxtopError, OSError) as error:
+                if path.suffix.lower() != ".json":
+                    others.append((path, str(error).removeprefix(f"{path} ").partition(".")[0]))
+                continue
+            stems.add(path.stem)
+            if not listing.is_subagent:
+                runs.append(listing)
+            if progress:
+                progress(Progress(f"Finding runs in {folder.name}", len(runs), None))
+        # A folder named after a session holds its sub-agents.
+        subfolders[:] = sorted(set(subfolders) - stems - {".git", "node_modules"})
+    return runs, others
+
+
+@dataclass(frozen=True, slots=True)
+class _Arm:
+    folder: Path
+    runs: list[Listing]
+    others: list[tuple[Path, str]]
+
+    def parts(self, path: Path) -> list[str]:
+        return _SUFFIX.sub("", str(path)[len(str(self.folder)) :]).strip(os.sep).split(os.sep)
+
+
+_Naming = Callable[[list[str], Listing], str]
+
+
+def _by_depth(depth: int) -> _Naming:
+    return lambda parts, _: "/".join(parts[:depth])
+
+
+# The first that pairs the most runs is used.
+_BY_NAME: tuple[tuple[str, _Naming], ...] = (
+    *(("name", _by_depth(depth)) for depth in range(1, _DEEPEST_TASK + 1)),
+    ("path", lambda parts, _: "/".join(parts)),
+    ("name, less its trial id", lambda parts, _: _TRIAL_ID.sub("", parts[0])),
+)
+
+
+def _paired(names: tuple[str, str], arms: list[_Arm], way: str, naming: _Naming) -> Pairing:
+    sides = []
+    for arm in arms:
+        tasks = defaultdict(list)
+        for run in arm.runs:
+            tasks[naming(arm.parts(run.location.path), run)].append(run.location)
+        sides.append(tasks)
+    first, second = sides
+    shared = {task for task in first if task and len(first[task]) == len(second.get(task, ())) == 1}
+    unpaired = []
+    for letter, arm, own, other in (("A", arms[0], first, second), ("B", arms[1], second, first)):
+        for task in sorted(own.keys() - shared):
+            why = "several runs have this task" if task in other else "the other arm has no such task"
+            unpaired += [Unpaired(letter, task, str(location), why) for location in own[task]]
+        taken = {task.partition("/")[0] for task in own}
+        for path, why in arm.others:
+            if (task := arm.parts(path)[0]) not in taken:
+                unpaired.append(Unpaired(letter, task, str(path), why))
+    pairs = tuple(Pair(task, first[task][0], second[task][0]) for task in sorted(shared))
+    return Pairing(names, pairs, tuple(unpaired), way)

@@ -1,0 +1,226 @@
+"""The planted-word test: hide words in a copy of a file, index it, and see which come back."""
+
+import random
+import re
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from ctxtop.core.base.decoding import Encoding, clean, detect_encoding, fold
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
+from ctxtop.core.search import query
+from ctxtop.core.search.engine import Engine, Scratch
+from ctxtop.core.search.store.catalog import PAGE_BYTES
+from ctxtop.core.search.store.chunker import has_headings, split
+from ctxtop.core.search.store.store import scratch_store
+
+SEARCH_CALL_BYTES = 400  # About what the calls to index and to search add to the window.
+_EDGES = 2
+_SPREAD = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875)
+
+
+@dataclass(frozen=True, slots=True)
+class Plant:
+    word: str
+    place: str
+    byte: int  # In the copy.
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    plant: Plant
+    query: str  # The word, alone or after a common one.
+    stored: bool
+    matched: bool
+    in_reply: bool
+    reply_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class RouteResult:
+    route: str
+    trials: tuple[Trial, ...]
+    misses: int
+    absent_word_returns_nothing: bool
+    median_reply_bytes: int
+    pasting_is_cheaper: bool
+    passed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeReport:
+    path: str
+    engine: str
+    file_bytes: int
+    copy_bytes: int
+    common_word: str | None
+    routes: tuple[RouteResult, ...]
+    passed: bool
+
+
+def probe(
+    path: Path,
+    scratch: Scratch = scratch_store,
+    *,
+    words: Sequence[str] = (),
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> ProbeReport:
+    """`words` are planted along with the invented ones. Every engine gets the same copy of a given file."""
+    job = Job(progress, cancelled)
+    for word in words:
+        query.parse(word)
+    if not path.is_file():
+        raise CtxtopError(f"{path} is not a file." if path.exists() else f"{path}: no such file.")
+    with path.open("rb") as file:
+        head = file.read(PAGE_BYTES)
+    if (encoding := detect_encoding(head)) is None:
+        raise CtxtopError(f"{path} is a binary file.")
+    size, common, invented = path.stat().st_size, _common_word(encoding.decode(head)), _invented_words(head)
+    with tempfile.TemporaryDirectory(prefix="ctxtop-") as folder:
+        copy = Path(folder) / path.name
+        plants = _write_copy(path, copy, encoding, invented, words, job)
+        job.step("Indexing the copy")
+        with scratch(copy) as engine:
+            absent = next(invented)
+            routes = tuple(
+                _try_route(engine, route, plants, common, absent, size, job) for route in engine.routes
+            )
+            passed = all(route.passed for route in routes)
+            return ProbeReport(str(path), engine.name, size, copy.stat().st_size, common, routes, passed)
+
+
+def probe_with(
+    engine: str,
+    path: Path,
+    words: Sequence[str] = (),
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> list[ProbeReport]:
+    """That engine's report. context-mode's is followed by ctxtop's, on the same copy, to compare with."""
+    scratches: list[Scratch] = [scratch_store]
+    if engine == "context-mode":
+        from ctxtop.core.search.context_mode import scratch
+
+        scratches.insert(0, scratch.scratch_store)
+    return [probe(path, each, words=words, progress=progress, cancelled=cancelled) for each in scratches]
+
+
+def miss_map(report: ProbeReport, route: RouteResult, width: int = 48) -> str:
+    """The file from start to end: `✓` where a word came back and `✗` where one did not."""
+    cells = ["·"] * width
+    for trial in sorted(route.trials, key=lambda trial: not trial.in_reply):
+        cells[trial.plant.byte * width // report.copy_bytes] = "✓" if trial.in_reply else "✗"
+    return "".join(cells)
+
+
+def _try_route(
+    engine: Engine, route: str, plants: list[Plant], common: str | None, absent: str, size: int, job: Job
+) -> RouteResult:
+    trials = []
+    for done, plant in enumerate(plants):
+        own = [fold(word) for word in plant.word.split()]
+        for text in (plant.word, f"{common} {plant.word}") if common else (plant.word,):
+            job.step(f"Searching by {route}", done, len(plants))
+            trace = engine.trace(text, route=route)
+            places = [term.place for term in trace.terms if fold(term.term) in own]
+            trials.append(
+                Trial(
+                    plant,
+                    text,
+                    stored=bool(places) and all(places),
+                    matched=bool(places) and all(place and place.rank is not None for place in places),
+                    in_reply=any(all(word in fold(hit.text) for word in own) for hit in trace.reply.hits),
+                    reply_bytes=len(trace.reply.text.encode()),
+                )
+            )
+    misses = sum(not trial.in_reply for trial in trials)
+    silent = not engine.search(absent, route=route).hits
+    median = round(statistics.median(trial.reply_bytes for trial in trials))
+    cheaper = size <= median + SEARCH_CALL_BYTES
+    return RouteResult(route, tuple(trials), misses, silent, median, cheaper, silent and not misses)
+
+
+def _common_word(head: str) -> str | None:
+    counts = Counter(re.findall(r"(?<![^\W_])[^\W\d_]{3,20}(?![^\W_])", clean(head)))
+    return next((word for word, _ in counts.most_common() if not query.parse(word)[0].filler), None)
+
+
+def _invented_words(head: bytes) -> Iterator[str]:
+    """Too unlike each other, or any real word, for fuzzy matching to confuse."""
+    letters = random.Random(head)
+    while True:
+        yield "".join(letters.choice("bdfgkmnprtvz") + letters.choice("aiou") for _ in range(6)) + "q"
+
+
+def _write_copy(
+    path: Path, copy: Path, encoding: Encoding, invented: Iterator[str], own: Sequence[str], job: Job
+) -> list[Plant]:
+    size = path.stat().st_size
+    wanted = [(share, next(invented), "middle" if share == 0.5 else f"{share:.0%} in") for share in _SPREAD]
+    wanted += [((number + 0.6) / (len(own) + 0.3), word, "your word") for number, word in enumerate(own)]
+    wanted.sort(reverse=True)
+    for word in own:
+        if encoding.decode(word.encode(encoding.codec, "replace")) != word:
+            raise CtxtopError(f"{word} cannot be written in the file's encoding, {encoding.codec}.")
+    places: dict[str, str] = {}
+    plants = []
+    with path.open("rb") as file, copy.open("wb") as out:
+        pages = encoding.decode_all(iter(lambda: file.read(PAGE_BYTES), b""))
+        done = 0
+        for number, text in enumerate(chain(pages, [""])):
+            job.step("Planting words", done, size)
+            length, here = encoding.size(text), []
+            while wanted and (wanted[-1][0] * size < done + length or (number and not text)):
+                here.append(wanted.pop())
+            characters = len(text)
+            for share, word, place in reversed(here):
+                text = _insert(text, int((share * size - done) / max(length, 1) * characters), word)
+                places[word] = place
+            planted = [word for _, word, _ in here]
+            if not number:
+                text, edges = _plant_head(text, encoding, has_headings(path.suffix), invented, list(places))
+                places |= edges
+                planted += edges
+            for word in planted:
+                plants.append(Plant(word, places[word], out.tell() + encoding.size(text[: text.find(word)])))
+            out.write(encoding.encode(text))
+            done += length
+        plants.append(Plant(next(invented), "end", out.tell()))
+        out.write(encoding.encode(f" {plants[-1].word}"))
+    return sorted(plants, key=lambda plant: plant.byte)
+
+
+def _plant_head(
+    text: str, encoding: Encoding, headings: bool, invented: Iterator[str], planted: list[str]
+) -> tuple[str, dict[str, str]]:
+    """Words at the start and on the first chunk edges, in order, since each moves the edges after it."""
+    word = next(invented)
+    places = {word: "start"}
+    marks = len(text) - len(text.lstrip("\ufeff#"))
+    text = f"{text[:marks]} {word} {text[marks:]}"
+    for edge in range(_EDGES):
+        chunks = list(islice(split([text], encoding, headings=headings), edge + 2))
+        if len(chunks) < edge + 2:
+            break
+        at = len(encoding.decode(encoding.encode(text)[: chunks[edge].end]))
+        at = len(text[:at].rstrip("\r\n"))
+        word = next(invented)
+        places[word] = "chunk edge"
+        if any(other in text[max(at - len(other) + 1, 0) : at + len(other) - 1] for other in planted):
+            del places[word]  # The edge runs through a word that is planted already, which tests it as well.
+        else:
+            text = f"{text[:at]} {word} {text[at:]}"
+    return text, places
+
+
+def _insert(text: str, at: int, word: str) -> str:
+    """At a gap close by, if there is one, so that no word or colour code is split."""
+    gap = re.compile(r"[\s,]").search(text, at, at + 200)
+    at = gap.start() if gap else max(min(at, len(text)), int(text.startswith("\ufeff")))
+    return f"{text[:at]} {word} {text[at:]}"

@@ -1,0 +1,131 @@
+"""Tool rent across many sessions, and the share of them that never called each tool."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from ctxtop.core.analysis.prices.money import money, total
+from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.tools.rent import Rent, ToolRent, tool_rent
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.base.workers import in_parallel
+from ctxtop.core.model.records import Location
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.session.session import load_session
+from ctxtop.core.views.layout import Section, table
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """One tool, or one server, over all the sessions."""
+
+    name: str
+    server: str | None
+    definition_tokens: int | None
+    """In the first session given that records it."""
+    deferred: bool
+    calls: int
+    sessions_offered: int
+    """Those whose transcript shows it on offer. One that only shows a call cannot show an idle tool."""
+    sessions_never_called: int
+    result_tokens: int
+    rent_tokens: int
+    rent_usd: float | None
+
+    @property
+    def never_called_share(self) -> float | None:
+        return self.sessions_never_called / self.sessions_offered if self.sessions_offered else None
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    sessions: int
+    tools: tuple[Use, ...]
+    servers: tuple[Use, ...]
+    skipped: tuple[str, ...]
+    """Why each of the others could not be read."""
+
+
+def survey_tools(
+    locations: Sequence[Location],
+    given: Override = NO_OVERRIDE,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> Survey:
+    tools, servers, skipped = dict[str, Use](), dict[str, Use](), list[str]()
+    job = functools.partial(_rent_of, prices=PriceList(given))
+    for found in in_parallel(job, locations, "Reading sessions", progress, cancelled):
+        if isinstance(found, str):
+            skipped.append(found)
+            continue
+        for uses, rents in ((tools, found.tools), (servers, found.servers)):
+            for rent in rents:
+                uses[rent.name] = _with(uses.get(rent.name), rent)
+    if len(skipped) == len(locations):
+        raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
+    ranked = (sorted(u.values(), key=lambda use: (-use.rent_tokens, -use.calls)) for u in (tools, servers))
+    return Survey(len(locations) - len(skipped), tuple(next(ranked)), tuple(next(ranked)), tuple(skipped))
+
+
+def _rent_of(location: Location, prices: PriceList) -> ToolRent | str:
+    try:
+        return tool_rent(load_session(location), prices=prices, quick=True)
+    except (CtxtopError, OSError) as error:
+        return str(error) if str(location.path) in str(error) else f"{location}: {error}"
+
+
+def _with(use: Use | None, rent: Rent) -> Use:
+    use = use or Use(rent.name, rent.server, None, rent.deferred, 0, 0, 0, 0, 0, None)
+    use = replace(use, calls=use.calls + rent.calls, result_tokens=use.result_tokens + rent.result_tokens)
+    if rent.definition_tokens is None:
+        return use
+    return replace(
+        use,
+        definition_tokens=use.definition_tokens or rent.definition_tokens,
+        deferred=use.deferred if use.sessions_offered else rent.deferred,
+        sessions_offered=use.sessions_offered + 1,
+        sessions_never_called=use.sessions_never_called + (not rent.calls),
+        rent_tokens=use.rent_tokens + rent.rent_tokens,
+        rent_usd=total((use.rent_usd, rent.rent_usd)) if use.sessions_offered else rent.rent_usd,
+    )
+
+
+def survey_sections(survey: Survey) -> list[Section]:
+    headings = (">Definition", ">Offered in", ">Never called", ">Calls", ">Results", ">Rent", ">Cost")
+    lines = [
+        f"Over {plural(survey.sessions, 'session')}. A tool counts as offered where the transcript says so."
+    ]
+    if survey.skipped:
+        lines.append(f"{len(survey.skipped):,} left out, such as {one_line(survey.skipped[0], 300)}")
+    servers = ((one_line(use.name, 40), *_cells(use)) for use in survey.servers)
+    tools = (
+        (one_line(u.name.rpartition("__")[2], 40), *_cells(u), one_line(u.server or "", 40))
+        for u in survey.tools
+    )
+    return [
+        table("Servers", ("Server", *headings), servers, *lines),
+        table("Tools", ("Tool", *headings, "Server"), tools),
+    ]
+
+
+def _cells(use: Use) -> tuple[str, ...]:
+    share = use.never_called_share
+    return (
+        f"~{use.definition_tokens:,}" if use.definition_tokens else "?",
+        f"{use.sessions_offered:,}" if use.sessions_offered else "?",
+        "?" if share is None else f"{share:.0%}",
+        f"{use.calls:,}",
+        *(short_count(tokens) if tokens else "-" for tokens in (use.result_tokens, use.rent_tokens)),
+        money(use.rent_usd),
+    )
+
+
+def survey_report(survey: Survey) -> dict[str, Any]:
+    tools, servers = (
+        [asdict(use) | {"never_called_share": use.never_called_share} for use in uses]
+        for uses in (survey.tools, survey.servers)
+    )
+    return {"sessions": survey.sessions, "tools": tools, "servers": servers, "skipped": survey.skipped}

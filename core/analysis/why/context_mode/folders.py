@@ -1,0 +1,78 @@
+"""Why context-mode left a file out."""
+
+import json
+import os
+from pathlib import Path
+
+from ctxtop.core.analysis.why.wording import quoted, short
+from ctxtop.core.search.context_mode.snapshot import StoredSource
+
+EXTENSIONS = frozenset(f".{name}" for name in "md mdx txt json yaml yml ts tsx js jsx py rs go sh".split())  # noqa: SIM905
+SKIPPED_FOLDERS = frozenset(
+    ("node_modules", ".git", "dist", "build", ".next", "coverage", ".venv", "__pycache__")
+)
+DEEPEST, MOST_FILES = 5, 200
+
+
+def indexed_folder(file: Path, sources: list[StoredSource]) -> tuple[Path, list[StoredSource]] | None:
+    """The indexed folder that a file lies in, with its sources. Their labels are `<label>:<path>`."""
+    groups: dict[str, list[StoredSource]] = {}
+    for source in sources:
+        if source.file and source.label.endswith(f":{source.file}"):
+            groups.setdefault(source.label.removesuffix(f":{source.file}"), []).append(source)
+    for label, members in groups.items():
+        common = Path(os.path.commonpath([member.file.parent for member in members if member.file]))
+        named = (each for each in (common, *common.parents) if label in (f"project:{each.name}", str(each)))
+        folder = next(named, common)
+        if file.is_relative_to(folder):
+            return folder, members
+    return None
+
+
+def default_filter(file: Path, folder: Path) -> str:
+    """The default rule of a folder walk that leaves the file out, as the end of a sentence."""
+    inside = file.relative_to(folder)
+    if skipped := next((part for part in inside.parts[:-1] if part in SKIPPED_FOLDERS), ""):
+        return f"skips folders named {skipped}"
+    if len(inside.parts) - 1 > DEEPEST:
+        return f"goes only {DEEPEST} folders down"
+    if file.suffix.lower() not in EXTENSIONS:
+        return f"skips {file.suffix} files" if file.suffix else "skips files with no extension"
+    if any((folder / part).is_symlink() for part in (inside, *inside.parents[:-1])):
+        return "skips symbolic links"
+    if _matches(_lines(folder / ".gitignore"), inside):
+        return "skips what .gitignore lists"
+    return ""
+
+
+def deny_rule(file: Path, project: Path) -> str:
+    """A `Read(...)` rule of Claude Code's that context-mode obeys, and where it stands."""
+    user = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    inside = file.relative_to(project) if file.is_relative_to(project) else file
+    local = project / ".claude"
+    for settings in (local / "settings.local.json", local / "settings.json", user / "settings.json"):
+        try:
+            rules = [str(rule) for rule in json.loads(settings.read_bytes())["permissions"]["deny"]]
+        except (OSError, ValueError, KeyError, TypeError):
+            continue
+        for rule in rules:
+            patterns = [rule.removeprefix("Read(").removesuffix(")").removeprefix("./")]
+            if rule.startswith("Read(") and (_matches(patterns, inside) or _matches(patterns, file)):
+                return f"{quoted(rule)} in {short(settings)}"
+    return ""
+
+
+def _lines(file: Path) -> list[str]:
+    try:
+        return file.read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+
+
+def _matches(patterns: list[str], path: Path) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(patterns).match_file(path)
+    except ValueError:
+        return False

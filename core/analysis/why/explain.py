@@ -1,0 +1,219 @@
+"""Follows a word from its file to the model's window, and stops at the first step that lost it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctxtop.core.analysis.why.context_mode.examiner import ContextModeExaminer
+from ctxtop.core.analysis.why.examiner import Examiner, trails
+from ctxtop.core.analysis.why.files import InFile, find_in_file, first_holding, is_as_indexed, nearby_files
+from ctxtop.core.analysis.why.model import Explanation, Question, Stage, Trail
+from ctxtop.core.analysis.why.wording import quoted
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.base.paths import data_home
+from ctxtop.core.search.context_mode.store import ContextModeStore
+from ctxtop.core.search.context_mode.words import checked_query, key_words, query_words
+from ctxtop.core.search.engine import Engine
+from ctxtop.core.search.stores import open_store, project_stores
+
+if TYPE_CHECKING:
+    from ctxtop.core.analysis.why.in_session import SessionExaminer
+    from ctxtop.core.session.session import Session
+
+# Findings that say only that a store has no trace of the word.
+_NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "stemmed", "symbols_dropped")
+
+
+def explain(
+    question: Question, session: "Session | None" = None, cancelled: IsCancelled | None = None
+) -> Explanation:
+    """Reads only. With a session, the search that the agent really made is the one that is explained."""
+    question = _checked(question)
+    wanted = [question.word] if question.word else query_words(question.query)
+    witness, asked = None, question
+    if session:
+        from ctxtop.core.analysis.why.in_session import SessionExaminer
+
+        witness = SessionExaminer(session, question.query, cancelled)
+        asked = _as_really_asked(question, witness)
+    words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
+    examiners, notes = _examiners(asked, words, witness.agent if witness else "")
+    word = _rarest(wanted, examiners, witness)
+    file, in_file = _origin(word, asked, examiners, witness)
+    routes = [trail for examiner in examiners for trail in trails(examiner, word, in_file, file)]
+    if not routes:
+        from ctxtop.core.analysis.why.no_store import without_a_store
+
+        routes = [without_a_store(word, asked, in_file, witness is not None)]
+    if witness:
+        routes, verdict = _with_session(word, routes, witness, in_file)
+        notes += _session_notes(witness)
+    else:
+        verdict = _verdict(routes)
+    return Explanation(
+        question.query,
+        word,
+        verdict.stage,
+        verdict.reason,
+        verdict.cause,
+        verdict.fix,
+        verdict.action,
+        verdict.unknown,
+        tuple(routes),
+        tuple(notes),
+    )
+
+
+def _checked(question: Question) -> Question:
+    query, word = checked_query(question.query), question.word.strip() and checked_query(question.word)
+    if len(word.split()) > 1:
+        raise CtxtopError("Only one word can be followed. Leave it out to follow the query's rarest.")
+    file = question.file.expanduser().resolve() if question.file else None
+    if file and file.exists() and not file.is_file():
+        raise CtxtopError(f"{question.file} is not a file.")
+    # These options exist only in context-mode's search.
+    engine = "context-mode" if question.route or question.source or question.kind else question.engine
+    return replace(question, query=query, word=word, file=file, engine=engine)
+
+
+def _as_really_asked(question: Question, witness: "SessionExaminer") -> Question:
+    search = witness.search
+    if search is None or question.engine not in ("", search.engine):
+        return question
+    question = replace(
+        question,
+        query=checked_query(search.query),
+        engine=search.engine,
+        limit=question.limit or search.limit,
+    )
+    if search.engine == "ctxtop":
+        return question
+    route, source, kind = (
+        question.route or search.route,
+        question.source or search.source,
+        question.kind or search.kind,
+    )
+    return replace(question, route=route, source=source, kind=kind)
+
+
+def _examiners(question: Question, words: list[str], agent: str) -> tuple[list[Examiner], list[str]]:
+    """One unreadable store does not hide the others."""
+    stores: Sequence[Engine]
+    if question.store:
+        stores = [open_store(question.store, question.project)]
+    else:
+        stores = project_stores(question.project, question.engine)
+        agents: dict[Engine, str] = {
+            store: store.agent for store in stores if isinstance(store, ContextModeStore)
+        }
+        if agent in agents.values():
+            stores = [store for store in stores if agents.get(store, agent) == agent]
+    examiners, failures = [], []
+    for store in stores:
+        try:
+            examiners.append(_examiner(store, question, words))
+        except CtxtopError as error:
+            failures.append(error)
+    if failures and not examiners:
+        raise failures[0]
+    return examiners, [f"Not read: {error}" for error in failures]
+
+
+def _examiner(store: Engine, question: Question, words: list[str]) -> Examiner:
+    if isinstance(store, ContextModeStore):
+        return ContextModeExaminer(store, question, words)
+    from ctxtop.core.analysis.why.own_index import OwnExaminer
+    from ctxtop.core.search.store.store import Store
+
+    assert isinstance(store, Store)
+    return OwnExaminer(store, question, words)
+
+
+def _rarest(words: list[str], examiners: list[Examiner], witness: "SessionExaminer | None") -> str:
+    """The rarest word is the one that was wanted. Among equals, one that a reply lacks needs explaining."""
+
+    def rarity(word: str) -> tuple[int, int, int, bool, int]:
+        terms = [evidence.term(word) for examiner in examiners for evidence in examiner.evidence]
+        seen = max((max(term.index_hits, term.stored_chunks) for term in terms if term.place), default=0)
+        shown = sum(term.in_reply for term in terms)
+        return seen, witness.frequency(word) if witness and not seen else 0, shown, word.isalpha(), -len(word)
+
+    return words[0] if len(words) == 1 else min(key_words(words), key=rarity)
+
+
+def _origin(
+    word: str, question: Question, examiners: list[Examiner], witness: "SessionExaminer | None"
+) -> tuple[Path | None, InFile | None]:
+    """The file that the word should come from, and where that has it."""
+    known = [file for examiner in examiners for file in examiner.files.values()]
+    if file := question.file:
+        if file.exists():
+            return file, find_in_file(file, word)
+        if file not in known:
+            raise CtxtopError(f"{file} does not exist, and no store has it as a source.")
+        return file, None
+    places = [(each, evidence.term(word).place) for each in examiners for evidence in each.evidence]
+    if sources := [each.files.get(place.source) for each, place in places if place]:
+        file = sources[0]
+        return file, first_holding([file], word, closely=True) if file else None
+    project: Path | None = question.project
+    if question.store and isinstance(examiners[0], ContextModeExaminer):
+        project = ContextModeStore(examiners[0].path).project(question.project)
+    not_sources = [*known, data_home(), *([witness.path] if witness else [])]
+    nearby = nearby_files(project, not_sources) if project else ()
+    times = (
+        {file: time for each in examiners for file, time in each.indexed_at.items()} if word.isascii() else {}
+    )
+    unsure = (
+        file for file in dict.fromkeys(known) if not (file in times and is_as_indexed(file, times[file]))
+    )
+    found = first_holding(chain(unsure, nearby), word)
+    return found.path if found else None, found
+
+
+def _verdict(routes: list[Trail]) -> Trail:
+    """The worst route that had the word to lose. If none had, the one that knows most about it."""
+    if had_it := [trail for trail in routes if trail.place or trail.route == "session"]:
+        return min(had_it, key=lambda trail: (trail.stage.position, trail.reason == "found"))
+    return max(
+        routes,
+        key=lambda trail: (
+            trail.reason not in _NO_TRACE,
+            trail.reason != "empty_store",
+            trail.stage.position,
+            bool(trail.false_hits),
+        ),
+    )
+
+
+def _with_session(
+    word: str, routes: list[Trail], witness: "SessionExaminer", in_file: InFile | None
+) -> tuple[list[Trail], Trail]:
+    """What really happened outranks any prediction."""
+    predicted = _verdict(routes)
+    if (never := witness.never_stored(word)) and not in_file:
+        routes = [replace(each, **vars(never)) if each.reason in _NO_TRACE else each for each in routes]
+    real = witness.after_search(word)
+    if real is None and (predicted.stage is Stage.FOUND or predicted.reason in ("no_store", "empty_store")):
+        real = witness.missed(word, predicted.stage is Stage.FOUND)
+    if real:
+        return [*routes, real], real
+    if witness.search:
+        routes = [replace(each, call=witness.search.exchange.call) for each in routes]
+        return routes, _verdict(routes)
+    seen = witness.without_search(word) or (
+        witness.in_messages(word) if predicted.reason in _NO_TRACE else None
+    )
+    routes = [*routes, seen] if seen else routes
+    return routes, _verdict(routes)
+
+
+def _session_notes(witness: "SessionExaminer") -> list[str]:
+    if search := witness.search:
+        return [
+            f"At call {search.exchange.call} the agent searched {search.engine} for {quoted(search.query)}."
+        ]
+    return ["The agent made no search for this in the session, so the stores' replies are predictions."]

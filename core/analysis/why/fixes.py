@@ -1,0 +1,54 @@
+"""Carries out the fix that an explanation offers."""
+
+from dataclasses import dataclass, replace
+
+from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.analysis.why.model import Fix, Question
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.text import plural
+from ctxtop.core.search.context_mode.manage import index_path
+from ctxtop.core.search.context_mode.store import ContextModeStore
+from ctxtop.core.search.store.ingest import index_paths
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.indexing import index_results
+from ctxtop.core.session.session import load_session
+
+
+@dataclass(frozen=True)
+class Applied:
+    message: str
+    question: Question
+    """Explain this to see whether the fix worked."""
+
+
+def apply(
+    action: Fix,
+    question: Question,
+    *,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled = lambda: False,
+) -> Applied:
+    """Ask the user first if `action.needs_confirmation`."""
+    if action.kind == "search":
+        route = "mcp" if question.route in ("intent", "batch") else question.route
+        return Applied(f"{action.title}.", replace(question, query=action.query, word="", route=route))
+    if action.kind == "index_context_mode":
+        assert action.path and action.store
+        done = index_path(action.path, question.project, ContextModeStore(action.store), cancelled)
+        chunks = plural(sum(source.chunks for source in done.sources), "chunk")
+        return Applied(f"context-mode now holds {action.path} in {chunks}.", question)
+
+    store = Store.of(question.project)
+    if action.path:
+        report = index_paths(store, [action.path], progress=progress, cancelled=cancelled)
+        for skipped in report.skipped:
+            raise CtxtopError(f"{skipped.path} was not indexed: {skipped.reason}.")
+        message = f"Indexed {action.path} in ctxtop."
+    else:
+        session = load_session(find_session(action.session, question.project))
+        report = index_results(store, session, progress=progress, cancelled=cancelled)
+        message = f"Indexed {plural(len(report.indexed), 'tool result')} in ctxtop."
+    return Applied(
+        message, Question(question.query, question.project, question.word, question.file, engine="ctxtop")
+    )

@@ -1,0 +1,50 @@
+"""What can be said when the project has no store at all."""
+
+from ctxtop.core.analysis.why import own_index
+from ctxtop.core.analysis.why.context_mode import unstored
+from ctxtop.core.analysis.why.examiner import file_step
+from ctxtop.core.analysis.why.files import InFile
+from ctxtop.core.analysis.why.model import Finding, Question, Stage, StageResult, Trail
+from ctxtop.core.analysis.why.wording import index_here, not_in_file, quoted, short
+from ctxtop.core.search.context_mode import locate
+
+_UNKNOWN = (
+    "If there was a store here, a purge or context-mode's clean-up of idle stores deleted it, "
+    "and neither leaves a trace."
+)
+
+
+def without_a_store(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Trail:
+    finding = _elsewhere(word, question, in_file) or _nowhere(word, question, in_file, has_session)
+    stored = StageResult("stored", False, f"no store for {question.project}")
+    steps = (*file_step(word, in_file, question.file), stored)
+    return Trail("none", "No store", None, **vars(finding), steps=steps)
+
+
+def _elsewhere(word: str, question: Question, in_file: InFile | None) -> Finding | None:
+    file = in_file.path if in_file else None
+    finding = None
+    if question.engine != "context-mode":
+        finding = own_index.elsewhere(word, file.parent if file else question.project, file, None)
+    if question.engine != "ctxtop":
+        finding = finding or unstored.elsewhere(word, question, None)
+        name = f"{locate.project_keys(question.project)[0]}.db"
+        for root in () if file or question.file else locate.roots():
+            finding = finding or unstored.in_events(word, question, root / "content" / name)
+    return finding
+
+
+def _nowhere(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
+    name, no_index = quoted(word), f"this project has no {question.engine or 'ctxtop or context-mode'} index"
+    if in_file:
+        cause = f"{name} is on line {in_file.line:,} of {short(in_file.path)}, but {no_index}."
+        return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(in_file.path))
+    if question.file:
+        return not_in_file(word, question.file)
+    if has_session:
+        cause = f"{name} is in nothing that the session's tools returned, and {no_index}."
+        return Finding(
+            Stage.ABSENT, "no_store", cause, "Say where it should be, with --file.", None, _UNKNOWN
+        )
+    cause = f"There is nothing to search: {no_index}."
+    return Finding(Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", None, _UNKNOWN)

@@ -1,0 +1,25 @@
+"""Where the project is, and where ctxtop keeps its own data."""
+
+import os
+from pathlib import Path
+
+from ctxtop.core.base.errors import CtxtopError
+
+
+def find_project(chosen: str | os.PathLike[str] | None = None, start: Path | None = None) -> Path:
+    """The chosen folder, else the git root above `start`, else `start` (the current folder)."""
+    if chosen is not None:
+        project = Path(chosen).expanduser().resolve()
+        if not project.is_dir():
+            raise CtxtopError(f"The project {chosen} is not a folder.")
+        return project
+    here = (start or Path.cwd()).resolve()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def data_home() -> Path:
+    if moved := os.environ.get("CTXTOP_HOME"):
+        return Path(moved).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("ctxtop", appauthor=False)

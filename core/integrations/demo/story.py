@@ -1,0 +1,119 @@
+"""An invented session: an agent hunts a failed checkout, fills its window, compacts and carries on."""
+
+import random
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ctxtop.core.agents.claude_code.writer import Tool, TranscriptWriter
+from ctxtop.core.integrations.demo import shop
+
+_COMPACTS_AT = 167_000
+_BUILT_IN = ("Bash", "Read", "Edit", "Write", "Grep", "Glob", "Agent")
+_SERVERS = {
+    "tracker": ("list_issues", "get_issue", "create_issue", "comment", "search"),
+    "browser": ("open", "click", "type", "screenshot"),
+}
+_REQUESTS = (
+    "Now make the {} code retry on a timeout too.",
+    "Are there tests for the {} limits? Add what is missing.",
+    "Tidy up the {} module, but keep its public names.",
+)
+
+
+class Story:
+    def __init__(self, project: str, start: datetime, seed: int = 7) -> None:
+        self.writer = TranscriptWriter(project, start, seed)
+        self._project, self._random = project, random.Random(seed)
+        self._steps = 0
+        self.files = {
+            f"src/{noun}s.py": shop.module(noun, self._random.randint(14, 50), self._random)
+            for noun in shop.NOUNS
+        }
+        self.files |= {"access.log": "".join(shop.access_log(700)), "docs/runbook.md": shop.RUNBOOK}
+
+    def begin(self, log_lines: int = 700) -> None:
+        writer, rng = self.writer, self._random
+        names = [
+            *_BUILT_IN,
+            *(f"mcp__{server}__{tool}" for server, tools in _SERVERS.items() for tool in tools),
+        ]
+        writer.prefix(
+            f"You are a coding agent.\n\n{shop.sentences(260, rng)}", list(map(self._definition, names))
+        )
+        writer.user(
+            "A customer says checkout failed this morning. Find out why, and never edit the migrations."
+        )
+        self._attach_memory()
+        writer.call(
+            "I'll start with the layout.",
+            ("Bash", {"command": "git ls-files"}, "\n".join(self.files)),
+            thinking=180,
+        )
+        writer.call("", self._read("src/orders.py"), self._read("src/payments.py"))
+        writer.call("", ("mcp__tracker__search", {"query": "checkout"}, shop.sentences(40, rng)))
+        self.work(4)
+        log = "".join(shop.access_log(log_lines))
+        writer.call("The log should show the failure.", ("Bash", {"command": "cat access.log"}, log))
+        writer.call(
+            "Order 88421 hit `payment_timeout`: the gateway is given two seconds, not ten.", thinking=900
+        )
+
+    def work(self, calls: int) -> None:
+        """Read, edit and test, compacting when the window is full."""
+        writer, rng = self.writer, self._random
+        for _ in range(calls):
+            self._steps += 1
+            noun = rng.choice(shop.NOUNS)
+            file = f"src/{noun}s.py"
+            if writer.prompt > _COMPACTS_AT:
+                writer.compact(f"A gateway timeout, fixed in src/payments.py. {shop.sentences(220, rng)}")
+                self._attach_memory()
+            if self._steps % 14 == 5:
+                writer.user(rng.choice(_REQUESTS).format(noun), pause=rng.choice((40, 90, 900)))
+            edit = {
+                "file_path": f"{self._project}/{file}",
+                "old_string": "TIMEOUT_SECONDS = 2",
+                "new_string": shop.module(noun, rng.randint(1, 4), rng),
+            }
+            matches = "\n".join(
+                f"{file}:{line}" for line in self.files[file].split("\n") if "gateway." in line
+            )
+            tool: Tool = rng.choice(
+                (
+                    self._read(file),
+                    ("Edit", edit, f"Updated {file}."),
+                    (
+                        "Bash",
+                        {"command": f"pytest -v tests/test_{noun}s.py"},
+                        shop.test_output(noun, rng.randint(15, 90), rng),
+                    ),
+                    ("Grep", {"pattern": "gateway\\.", "path": file}, matches),
+                )
+            )
+            writer.call(shop.sentences(rng.randint(0, 4), rng), tool, thinking=rng.choice((0, 0, 150, 500)))
+
+    def append_to(self, path: Path) -> None:
+        """Write out what has happened since the last time."""
+        with path.open("ab") as file:
+            file.writelines(self.writer.lines)
+        self.writer.lines.clear()
+
+    def _read(self, file: str) -> Tool:
+        return "Read", {"file_path": f"{self._project}/{file}"}, self.files[file]
+
+    def _attach_memory(self) -> None:
+        self.writer.attach("instructions", f"# Shop\n\n{shop.sentences(180, self._random)}")
+
+    def _definition(self, name: str) -> dict[str, Any]:
+        rng = self._random
+        fields = {
+            noun: {"type": "string", "description": shop.sentences(2, rng)}
+            for noun in rng.sample(shop.NOUNS, 4)
+        }
+        schema = {"type": "object", "properties": fields}
+        return {
+            "name": name,
+            "description": shop.sentences(rng.randint(30, 120), rng),
+            "input_schema": schema,
+        }

@@ -1,0 +1,124 @@
+"""What every searchable store offers, so that the index pane, `probe` and `why` are written once.
+
+Times are aware UTC datetimes, byte positions count from 0 with the end left out, and lines count
+from 1. What a store does not record is None. Every method may be called from any thread.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, Protocol
+
+# `words`: every term, whole. `part`: every term, one of them inside a longer word.
+# `approximate`: a term matched in another spelling. `partial`: some terms are missing.
+Match = Literal["words", "part", "approximate", "partial"]
+
+# How the original file compares with what was stored. `no_file` is for piped text and the like.
+FileState = Literal["unchanged", "changed", "gone", "no_file"]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    label: str
+    size: int
+    chunks: int
+    largest_chunk: int
+    indexed_at: datetime
+    expires_at: datetime | None = None
+    file_path: str | None = None
+    sha256: str | None = None
+    lines: int | None = None
+    origin: str | None = None  # Where text with no file of its own came from: a transcript, a command.
+    superseded: bool = False  # Newer content has taken its label.
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    source: str
+    address: str
+    sha256: str | None  # Of the whole source.
+    text: str
+    match: Match = "words"
+    missing: tuple[str, ...] = ()  # The query's terms that this hit's chunk lacks.
+    title: str = ""
+    chunk: int | None = None
+    line: int | None = None  # Of the match itself; `start` and `end` bound the slice.
+    start: int | None = None
+    end: int | None = None
+    indexed_at: datetime | None = None
+    file_state: FileState = "no_file"
+    origin: str | None = None
+    superseded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    query: str
+    route: str
+    hits: tuple[Hit, ...]
+    text: str  # All that a model would be sent. It may echo the query, so look for words in `hits`.
+    matched_chunks: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a term is stored, and what one route did with that chunk."""
+
+    source: str
+    chunk: int
+    chunk_size: int
+    byte_in_chunk: int
+    byte: int | None = None  # In the source.
+    line: int | None = None
+    rank: int | None = None  # From 1, among the chunks that matched the query. None if it did not match.
+    returned: bool = False
+    cut: tuple[tuple[int, int], ...] = ()  # The byte ranges of the chunk that the reply shows.
+
+
+@dataclass(frozen=True, slots=True)
+class TermTrace:
+    term: str
+    tokens: tuple[str, ...]  # What the full-text index was asked for. Empty if it was not asked.
+    index_hits: int  # From matchinfo: occurrences in the whole store,
+    index_chunks: int  # and the chunks that have one.
+    stored_chunks: int  # Chunks whose text holds the term, whatever the tokenizer made of it.
+    place: Place | None  # The occurrence that came nearest to being shown. None if it is stored nowhere.
+    in_reply: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """The evidence for one query by one route."""
+
+    reply: Reply
+    terms: tuple[TermTrace, ...]
+    limit: int
+
+
+class Engine(Protocol):
+    """A store that can be read. No method creates it or changes what it holds."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def routes(self) -> Sequence[str]:
+        """The ways to search it, which can give different replies. The first is the default."""
+
+    def sources(self) -> Sequence[Source]: ...
+
+    def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply: ...
+
+    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace: ...
+
+
+class Scratch(Protocol):
+    """Indexes one file into a throwaway store, which is deleted when the `with` block ends."""
+
+    def __call__(self, file: Path, /) -> AbstractContextManager[Engine]: ...

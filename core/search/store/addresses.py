@@ -1,0 +1,53 @@
+"""Addresses: `LABEL`, `LABEL:351`, `LABEL:349-353` for lines, `LABEL:b1200-1440` for bytes."""
+
+import re
+import sqlite3
+
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.base.text import plural
+from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.catalog import SourceRow
+
+
+def resolve(db: sqlite3.Connection, address: str) -> tuple[SourceRow, int, int]:
+    """The source and its range of bytes. A label that looks like a range is taken as a label."""
+    if found := catalog.named(db, address):
+        entry = _readable(found)
+        return entry, 0, entry.size
+    parts = re.fullmatch(r"(.+):(b?)([0-9]{1,18})(?:(-)([0-9]{0,18}))?", address, re.DOTALL)
+    if not parts or not (found := catalog.named(db, parts[1])):
+        raise unknown(parts[1] if parts else address)
+    entry, first = _readable(found), int(parts[3])
+    if parts[2]:
+        end = int(parts[5]) if parts[5] else entry.size
+        if first >= min(end, entry.size):
+            raise CtxtopError(f"{address} is an empty range: the source has {plural(entry.size, 'byte')}.")
+        return entry, first, min(end, entry.size)
+    last = int(parts[5]) if parts[5] else entry.lines if parts[4] else first
+    if not 1 <= first <= min(last, entry.lines):
+        raise CtxtopError(f"{address} is not a range of lines: the source has lines 1 to {entry.lines:,}.")
+    return entry, _line_start(db, entry, first), _line_start(db, entry, last + 1)
+
+
+def unknown(name: str) -> NothingFound:
+    return NothingFound(f"No source is stored as {name}. `ctxtop sources` lists them.")
+
+
+def _readable(versions: list[SourceRow]) -> SourceRow:
+    if versions[-1].expired:
+        raise NothingFound(f"{versions[-1].name} has expired.")
+    return versions[-1]
+
+
+def _line_start(db: sqlite3.Connection, entry: SourceRow, line: int) -> int:
+    if line == 1:
+        return 0
+    if line > entry.lines:
+        return entry.size
+    start, end, first = db.execute(
+        "SELECT start, stop, line FROM chunks WHERE source = ? AND line < ? ORDER BY id DESC LIMIT 1",
+        (entry.id, line),
+    ).fetchone()
+    text = entry.encoding.decode(b"".join(catalog.stored_bytes(db, entry.id, start, end)))
+    rest = text.split("\n", line - first)[-1]
+    return int(start) + entry.encoding.size(text[: len(text) - len(rest)])

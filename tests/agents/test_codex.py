@@ -1,0 +1,172 @@
+import pytest
+
+from ctxtop.core.model.records import Category, Location
+from ctxtop.core.model.tokens.counting import Basis
+from ctxtop.core.session.session import load_session
+from tests.agents.following import last, prompts
+from tests.builders import Codex, compact, labels, prose, short_session
+
+CHILD = "1f3a9c1e-5b7d-7e2f-8a6b-1c2d3e4f5a6b"
+
+
+@pytest.mark.parametrize("usage_records", [False, True])
+def test_each_response_is_one_call(tmp_path, usage_records):
+    log = short_session(Codex(usage_records=usage_records))
+    log.records.append(log.records[-1])
+    log.add("event_msg", type="token_count", info=None)
+    estimate = {"last_token_usage": {"input_tokens": 0}, "total_token_usage": {"total_tokens": 5}}
+    log.add("event_msg", type="token_count", info=estimate)
+    session = log.load(tmp_path)
+    assert prompts(session) == log.prompts
+    assert last(session)[Category.SYSTEM] == pytest.approx(log.tokens(prose(300, "base")), abs=2)
+    assert last(session)[Category.UNRECORDED_PREFIX] == pytest.approx(5000, abs=3)
+    assert session.ledger.entries[0].call.window_tokens == 258_400
+    assert session.ledger.basis(session.reader.prefix.blocks[0], log.model) is Basis.COUNTED
+
+
+@pytest.mark.parametrize("order", ["item usage output", "item output usage", "usage item output"])
+def test_usage_may_be_logged_anywhere_in_its_response(tmp_path, order):
+    log = Codex()
+    log.user("Look.")
+    for seed in range(3):
+        log.run(f"cat {seed}", prose(300, seed))
+        named = dict(zip(("item", "usage", "output"), log.records[-3:], strict=True))
+        log.records[-3:] = [named[name] for name in order.split()]
+    session = log.load(tmp_path)
+    assert [len(labels(session, n, Category.TOOL_RESULTS)) for n in (1, 2, 3)] == [0, 1, 2]
+    assert last(session)[Category.UNEXPLAINED] == 0
+
+
+def test_injected_text_is_not_the_users(tmp_path):
+    log = Codex()
+    for text in (
+        "# AGENTS.md instructions\nBe brief.",
+        "<environment_context>x</environment_context>",
+        "<b> is bold?",
+    ):
+        log.user(text)
+    log.reply("Yes.")
+    session = log.load(tmp_path)
+    assert labels(session, 1, Category.INSTRUCTIONS) == ["AGENTS.md", "Environment context"]
+    assert labels(session, 1, Category.USER) == ["<b> is bold?"]
+
+
+def test_recorded_tools_and_instructions_count_once(tmp_path):
+    log = Codex(prefix=0)
+    tool = {"type": "function", "name": "find", "description": prose(400)}
+    log.add(
+        "response_item",
+        type="additional_tools",
+        tools=[{"type": "namespace", "name": "mcp__docs", "tools": [tool]}],
+    )
+    labelled = {
+        "internal_chat_message_metadata_passthrough": {"content_item_kinds": ["model.base_instructions"]}
+    }
+    log.add("response_item", **log.message("developer", prose(300, "base")), **labelled)
+    log.prompt += log.tokens(compact(tool))
+    session = short_session(log).load(tmp_path)
+    assert labels(session, 3, Category.SYSTEM) == ["Base instructions"]
+    assert session.reader.prefix.blocks[1].tool.name == "mcp__docs__find"
+    assert last(session)[Category.TOOL_DEFINITIONS] == pytest.approx(log.tokens(compact(tool)), abs=3)
+    assert last(session)[Category.UNRECORDED_PREFIX] == last(session)[Category.UNEXPLAINED] == 0
+
+
+@pytest.mark.parametrize("reply", ["We looked at the log.", ""])
+def test_local_compaction(tmp_path, reply):
+    log = short_session(Codex())
+    log.prompt -= 5000
+    log.reply(reply)
+    summary = "Another model wrote: We looked at the log."
+    history = [log.message("user", "Find the failed checkout."), log.message("user", summary)]
+    log.add("compacted", message=summary, replacement_history=history)
+    log.prompt = log.prompts[0] + log.tokens(summary)
+    log.reply("Going on.")
+    session = log.load(tmp_path)
+    assert [entry.call.purpose for entry in session.ledger.entries] == ["work"] * 3 + ["summary", "work"]
+    (compaction,) = session.reader.compactions
+    assert (compaction.before_call, session.reader.text(compaction.summary)) == (5, summary)
+    summarising, after = session.ledger.entries[3:]
+    assert (summarising.composition[Category.UNRECORDED_PREFIX], summarising.shortfall) == (0, 0)
+    assert [block.category for block in after.entered] == [Category.UNRECORDED_PREFIX, Category.SUMMARY]
+
+
+@pytest.mark.parametrize("items", [[{"type": "compaction", "encrypted_content": "Zm9v"}], []])
+def test_encrypted_summary_is_sized_by_usage(tmp_path, items):
+    log = short_session(Codex())
+    log.add(
+        "compacted",
+        message="",
+        replacement_history=[log.message("user", "Find the failed checkout."), *items],
+    )
+    log.prompt = log.prompts[0] + 1500
+    log.reply("Going on.")
+    session = log.load(tmp_path)
+    assert last(session)[Category.SUMMARY] == 1500
+    assert session.reader.compactions[0].summary.opaque
+
+
+def test_rollback_drops_whole_turns(tmp_path):
+    log = short_session(Codex())
+    size = log.prompt
+    log.user("Wrong turn.")
+    log.run("cat wrong", prose(400))
+    log.add("event_msg", type="thread_rolled_back", num_turns=1)
+    log.prompt = size
+    log.user("Right turn.")
+    log.reply("Yes.")
+    session = log.load(tmp_path)
+    assert labels(session, 5, Category.USER) == ["Find the failed checkout.", "Right turn."]
+    assert session.ledger.entries[4].shortfall == 0
+
+
+def test_web_search_results_belong_to_the_call_that_searched(tmp_path):
+    log = short_session(Codex())
+    log.user("Search.")
+    log.add("response_item", type="web_search_call", action={"query": "timeouts"})
+    log.prompt += 3000
+    log.reply("Found.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert entry.biggest_arrival.label == "web_search timeouts (kept by the provider)"
+    assert entry.composition[Category.UNEXPLAINED] == 0
+    log.prompt -= 3000
+    log.user("Thanks.")
+    log.reply("Welcome.")
+    after = log.load(tmp_path).ledger.entries[-1]
+    assert [block.tool.name for block in (*after.left, *after.resized)] == ["web_search"]
+
+
+def test_old_fork_replays_calls_that_are_not_its_own(tmp_path):
+    parent = short_session(Codex())
+    spawn = {"subagent": {"thread_spawn": {"parent_thread_id": parent.id, "agent_nickname": "Scout"}}}
+    child = Codex(id=CHILD, meta={"forked_from_id": parent.id, "source": spawn})
+    header = child.records[0]
+    child.records = [header, *({**record, "timestamp": header["timestamp"]} for record in parent.records)]
+    child.prompt, child.total = parent.prompt, parent.total
+    child.user("Review it.")
+    child.reply("Good.")
+    child.write(tmp_path / f"rollout-2026-09-01T00-00-09-{CHILD}.jsonl")
+    session = load_session(
+        Location(parent.write(tmp_path / f"rollout-2026-09-01T00-00-00-{parent.id}.jsonl"))
+    )
+    (helper,) = session.reader.subagents()
+    fork = load_session(helper.location)
+    assert (helper.title, fork.reader.id, prompts(fork)) == ("Scout", CHILD, child.prompts)
+    assert "exec_command cat access.log" in labels(fork, 1)
+
+
+def test_new_fork_reads_the_start_of_its_parents_file(tmp_path):
+    parent = short_session(Codex())
+    base = {"thread_id": parent.id, "end_byte_offset": len(parent.bytes())}
+    child = Codex(id=CHILD, meta={"forked_from_id": parent.id, "history_base": base})
+    child.prompt = parent.prompt
+    parent.user("Later.")
+    parent.reply("Not inherited.")
+    path = parent.write(tmp_path / f"rollout-1-{parent.id}.jsonl")
+    child.user("Review it.")
+    child.reply("Good.")
+    session = child.load(tmp_path)
+    assert labels(session, 1, Category.USER) == ["Find the failed checkout.", "Review it."]
+    result = next(block for block in session.ledger.window(1) if block.category is Category.TOOL_RESULTS)
+    assert (prompts(session), session.reader.text(result)) == (child.prompts, prose(2000, 1))
+    path.unlink()
+    assert child.load(tmp_path).caveats() == ["history missing in 1 place"]

@@ -1,0 +1,376 @@
+import copy
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctxtop.core.model.records import Category
+from ctxtop.core.views.report import session_report
+from tests.agents import following
+from tests.agents.following import everything, lines, load, prompts, quick, texts
+from tests.builders import Claude, prose, short_session
+
+RESULTS = Category.TOOL_RESULTS
+SECRET = "sk-secret"
+
+
+def sse(*events):
+    return "".join(f"event: x\r\ndata: {json.dumps(event)}\r\n\r\n" for event in events)
+
+
+class Client:
+    """One conversation with an API. Several may write to the same log."""
+
+    def __init__(self, log=None, system="Help with code.", tools=("read",), streams=False):
+        self.log = [] if log is None else log
+        self.system, self.streams, self.history, self.prompts = system, streams, [], []
+        self.tools = [self.tool({"name": name, "description": prose(200, name)}) for name in tools]
+
+    def user(self, text):
+        self.history.append({"role": "user", "content": text})
+        return self
+
+    def ask(self, text="", output=None, argument="a.py", **extra):
+        body = copy.deepcopy(self.body() | extra)
+        self.prompts.append(len(json.dumps(body)) // 5)
+        id = f"id{len(self.log)}"
+        whole, events = self.answer(id, text, None if output is None else {"path": argument}, output)
+        response = {"body_raw": sse(*events)} if self.streams else {"body": whole}
+        headers = {"authorization": SECRET}
+        request = {"url": f"https://api.test{self.path}?key={SECRET}", "headers": headers, "body": body}
+        self.log.append(
+            {"request": request, "response": {"status_code": 200, "headers": headers, **response}}
+        )
+        return id
+
+
+class Messages(Client):
+    path = "/v1/messages"
+
+    def tool(self, tool):
+        return tool
+
+    def body(self):
+        note = {"type": "text", "text": f"x-anthropic-billing-header: cch={len(self.log)}"}
+        system = [note, {"type": "text", "text": self.system}]
+        return {"model": "some-1", "system": system, "tools": self.tools, "messages": self.history}
+
+    def answer(self, id, text, arguments, output):
+        usage = {"input_tokens": 3, "cache_read_input_tokens": self.prompts[-1] - 3, "output_tokens": 12}
+        part, delta = {"type": "text", "text": text}, {"type": "text_delta", "text": text}
+        start = part | {"text": ""}
+        if arguments:
+            part = {"type": "tool_use", "id": id, "name": "read", "input": arguments}
+            start, delta = (
+                part | {"input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+            )
+        self.history.append({"role": "assistant", "content": [part]})
+        if arguments:
+            self.user([{"type": "tool_result", "tool_use_id": id, "content": output}])
+        return {"id": id, "content": [part], "usage": usage}, [
+            {"type": "message_start", "message": {"id": id, "usage": usage | {"output_tokens": 1}}},
+            {"type": "content_block_start", "index": 0, "content_block": start},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "message_delta", "usage": {"output_tokens": 12, "input_tokens": None}},
+        ]
+
+
+class Responses(Client):
+    path = "/v1/responses"
+
+    def tool(self, tool):
+        return {"type": "function", **tool}
+
+    def body(self):
+        return {"model": "some-1", "instructions": self.system, "tools": self.tools, "input": self.history}
+
+    def answer(self, id, text, arguments, output):
+        usage = {
+            "input_tokens": self.prompts[-1],
+            "output_tokens": 12,
+            "input_tokens_details": {"cached_tokens": 9},
+        }
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+        if arguments:
+            item = {
+                "type": "function_call",
+                "call_id": id,
+                "name": "read",
+                "arguments": json.dumps(arguments),
+            }
+        self.history.append(item)
+        if arguments:
+            self.history.append({"type": "function_call_output", "call_id": id, "output": output})
+        return {"id": id, "output": [item], "usage": usage}, [
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": id, "output": [], "usage": usage}},
+        ]
+
+
+class Chat(Client):
+    path = "/v1/chat/completions"
+
+    def tool(self, tool):
+        return {"type": "function", "function": tool}
+
+    def body(self):
+        messages = [{"role": "system", "content": self.system}, *self.history]
+        return {"model": "some-1", "tools": self.tools, "messages": messages}
+
+    def answer(self, id, text, arguments, output):
+        usage = {"prompt_tokens": self.prompts[-1], "completion_tokens": 12}
+        message = {"role": "assistant", "content": text}
+        if arguments:
+            message["tool_calls"] = [
+                {"id": id, "function": {"name": "read", "arguments": json.dumps(arguments)}}
+            ]
+        self.history.append(message)
+        if arguments:
+            self.history.append({"role": "tool", "tool_call_id": id, "content": output})
+        whole = {"id": id, "choices": [{"message": message}], "usage": usage}
+        return whole, [{"id": id, "choices": [{"delta": message}]}, {"choices": [], "usage": usage}]
+
+
+APIS = [Messages, Responses, Chat]
+each_api = pytest.mark.parametrize("api", APIS)
+
+
+def chat(api, **options):
+    client = api(**options).user("Find the bug.")
+    client.ask(output=prose(900, 1))
+    client.ask(output=prose(500, 2))
+    client.ask("Found it.")
+    return client
+
+
+def compact(client, summary):
+    client.user("You are performing a CONTEXT CHECKPOINT COMPACTION.").ask(summary)
+    client.history = []
+    client.user(f"This session is being continued from a previous conversation. {summary}")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "log"
+
+
+@each_api
+@pytest.mark.parametrize("streams", [False, True])
+def test_each_block_enters_once(path, api, streams):
+    client = chat(api, streams=streams)
+    session = load(path, lines(client.log))
+    report = everything(session)[0]
+    assert (report["agent"], prompts(session), session.caveats()) == ("raw", client.prompts, [])
+    assert [call["output_tokens"] for call in report["calls"]] == [12] * 3
+    assert texts(session, 3, Category.SYSTEM) == ["Help with code."]
+    assert list(map(json.loads, texts(session, 3, Category.TOOL_DEFINITIONS))) == client.tools
+    assert texts(session, 3, RESULTS) == [prose(900, 1), prose(500, 2)]
+    assert len(texts(session, 3, Category.TOOL_CALLS)) == 2
+    assert not any(entry.left for entry in session.ledger.entries)
+
+
+def test_own_count_ignores_the_providers(path):
+    client = chat(Responses)
+    before = [
+        call["counted_prompt_tokens"] for call in session_report(load(path, lines(client.log)))["calls"]
+    ]
+    for record in client.log:
+        record["response"]["body"]["usage"]["input_tokens"] *= 3
+    after = [call["counted_prompt_tokens"] for call in session_report(load(path, lines(client.log)))["calls"]]
+    assert before == after == sorted(set(before))
+    assert before == pytest.approx(client.prompts, rel=0.3)
+
+
+@each_api
+def test_errands_subagents_and_failures_are_not_its_calls(path, api):
+    title = api(system="Write a title.", tools=()).user("Find the bug.")
+    title.ask("A bug")
+    main = api(title.log).user("Find the bug.")
+    task = main.ask(output="It is in a.py.", argument="Search everywhere.")
+    child = api(main.log, system="You search.").user("Search everywhere.")
+    for size in (3000, 4000):
+        child.ask(output=prose(size))
+    request = main.log[1]["request"]
+    main.log += [
+        {"request": request, "response": None},
+        {"request": request, "response": {"status_code": 529, "body": {"error": {}}}},
+        {"request": request | {"url": "/v1/messages/count_tokens"}, "response": main.log[1]["response"]},
+    ]
+    main.system = "Help with code, in plan mode."
+    main.ask("Found it.")
+    session = load(path, lines(main.log))
+    assert (prompts(session), session.caveats()) == (main.prompts, [])
+    others = session.reader.subagents()
+    assert [(each.title, each.tool_use_id) for each in others] == [
+        ("Find the bug.", ""),
+        ("Search everywhere.", task),
+    ]
+    assert prompts(load(path, thread=others[1].location.thread)) == child.prompts
+
+
+@each_api
+def test_compaction(path, api):
+    client = chat(api)
+    compact(client, "A bug.")
+    client.ask("Going on.")
+    session = load(path, lines(client.log))
+    assert [entry.call.purpose for entry in session.ledger.entries] == ["work"] * 3 + ["summary", "work"]
+    assert [each.before_call for each in session.reader.compactions] == [5]
+    assert (len(texts(session, 5, Category.SUMMARY)), texts(session, 5, RESULTS)) == (1, [])
+
+
+def test_a_result_that_left_can_come_back_with_a_compaction(path):
+    client = chat(Chat)
+    kept, system, tools = client.history[3:5], client.system, client.tools
+    client.system, client.tools, client.history = "You are a context summarization agent.", [], []
+    client.user("Here is the conversation.").ask("A bug.")
+    client.system, client.tools, client.history = system, tools, [*client.history[1:], *kept]
+    client.ask("Going on.")
+    session = load(path, lines(client.log))
+    assert (prompts(session), texts(session, 5, RESULTS)) == (client.prompts, [prose(500, 2)])
+    assert texts(session, 5, Category.SUMMARY) == ["A bug."]
+
+
+def test_the_same_text_twice_is_two_blocks(path):
+    client = Messages()
+    for _ in range(3):
+        client.user("Go on.").ask("Yes.")
+    assert texts(load(path, lines(client.log)), 3, Category.USER) == ["Go on."] * 3
+
+
+def test_an_unreadable_item_costs_no_call(path):
+    client = Messages().user([{"type": "text", "text": "Look."}, {"type": 5}])
+    client.ask(output=prose(300))
+    client.ask("Seen.")
+    session = load(path, lines(client.log))
+    assert (prompts(session), session.caveats()) == (client.prompts, ["1 damaged record skipped"])
+    everything(session)
+
+
+def test_chained_requests_and_warm_ups(path):
+    client = Responses()
+    previous = client.ask(generate=False)
+    client.history = client.history[:0]
+    client.user("Find the bug.")
+    for seed in range(3):
+        previous = client.ask(output=prose(300, seed), previous_response_id=previous)
+        client.history = client.history[-1:]
+        client.log[-1]["response"]["body"]["usage"]["input_tokens"] = 400 + 400 * seed
+    session = load(path, lines(client.log))
+    assert (prompts(session), session.caveats()) == ([400, 800, 1200], [])
+    assert texts(session, 3, RESULTS) == [prose(300, 0), prose(300, 1)]
+    assert load(path, lines(client.log[2:])).caveats() == ["history missing in 1 place"]
+
+
+def test_a_deferred_tool_enters_when_it_is_referred_to(path):
+    client = Messages(tools=("read", "rare")).user("Look.")
+    client.tools[1]["defer_loading"] = True
+    client.ask(output=[{"type": "tool_reference", "tool_name": "rare"}])
+    client.ask("Loaded.")
+    session = load(path, lines(client.log))
+    everything(session)
+    assert [len(texts(session, number, Category.TOOL_DEFINITIONS)) for number in (1, 2)] == [1, 2]
+    assert list(session.reader.deferred_tools) == ["rare"]
+
+
+def bundled(log):
+    blobs, records = {}, copy.deepcopy(log)
+
+    def stored(value):
+        blobs[key := f"sha256:{hash(json.dumps(value))}"] = {"kind": "json", "payload": value}
+        return {"__claude_tap_blob_ref__": {"version": 1, "kind": "json", "hash": key}}
+
+    for body in (record["request"]["body"] for record in records):
+        body.update(tools=stored(body["tools"]), input=list(map(stored, body["input"])))
+    return {
+        "__claude_tap_compact_trace__": {},
+        "records": [{"record": each} for each in records],
+        "blobs": blobs,
+    }
+
+
+@pytest.mark.parametrize("wrap", [lambda log: {"session": "s", "packets": log}, list, bundled])
+def test_documents_and_credentials(path, wrap):
+    client = Responses().user("Look.")
+    client.tools.append(
+        {"type": "mcp", "server_label": "x", "authorization": SECRET, "headers": {"k": SECRET}}
+    )
+    client.ask(output=prose(300))
+    client.ask("Seen.")
+    session = load(path, json.dumps(wrap(client.log), indent=1).encode())
+    assert (prompts(session), texts(session, 2, RESULTS)) == (client.prompts, [prose(300)])
+    reachable = [session.reader.load(block.address) for block in session.ledger.lifetimes() if block.address]
+    assert len(reachable) > 4
+    assert SECRET not in json.dumps([everything(session), reachable, session.caveats()])
+
+
+@each_api
+def test_requests_alone_are_estimated_and_say_so(ctxtop, path, api):
+    log = chat(api).log
+    session = load(path, lines({"path": api.path, "body": each["request"]["body"]} for each in log))
+    result = ctxtop("report", path, "--json")
+    assert [call["usage_reported"] for call in result.json["calls"]] == [False] * 3
+    assert "no provider usage for 3 calls" in result.err
+    assert {session.ledger.basis(block, "some-1") for block in session.ledger.lifetimes()} == {"estimated"}
+
+
+def test_limits_depend_on_the_client(path):
+    known = load(path, lines(chat(Messages, system="You are Claude Code.").log)).reader
+    assert known.compacts_at(known.usual_windows("")[0]) == 167_000
+    assert load(path, lines(chat(Messages).log)).reader.compacts_at(1000) == 1000
+
+
+def test_a_claude_code_report_imports_no_other_reader(path):
+    short_session(Claude()).write(path)
+    code = "import sys; from ctxtop.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    run = [sys.executable, "-c", code, "report", path, "--json"]
+    modules = subprocess.run(run, capture_output=True, text=True, check=True).stdout.split()
+    readers = {
+        name.split(".")[3]
+        for name in modules
+        if name.startswith("ctxtop.core.agents.") and name.endswith(".reader")
+    }
+    assert readers == {"reading", "claude_code"}
+
+
+def played(api, streams, actions):
+    main = client = chat(api, streams=streams)
+    for action, size in actions:
+        match action:
+            case "user":
+                client.user(prose(size % 5 + 1)).ask(prose(size))
+            case "run":
+                client.ask(output=prose(size))
+            case "compact":
+                compact(client, prose(size))
+            case "rewind":
+                del client.history[size % 5 + 1 :]
+            case "switch":
+                client = api(main.log, f"Errand {size % 2}.").user(prose(size)) if client is main else main
+    return main.log
+
+
+actions = st.sampled_from(["user", "run", "run", "compact", "rewind", "switch"])
+logs = st.builds(
+    played,
+    st.sampled_from(APIS),
+    st.booleans(),
+    st.lists(st.tuples(actions, st.integers(1, 300)), max_size=8),
+)
+
+
+@quick
+@given(logs, st.lists(st.integers(0, 10**6), max_size=8))
+def test_pieces_equal_whole(path, log, cuts):
+    following.assert_pieces_equal_whole(path, lines(log), cuts)
+
+
+@quick
+@given(logs, following.mutations)
+def test_junk_never_breaks_the_ledger(path, log, changes):
+    following.assert_survives(path, lines(following.mutated(log, changes)))
+    following.assert_survives(path, json.dumps({"packets": following.mutated(log, changes)}).encode())

@@ -1,0 +1,195 @@
+import io
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from ctxtop.core.base.errors import Cancelled
+from ctxtop.core.integrations.run import capture
+from ctxtop.core.search.store.ingest import Text, index_paths, index_stream, index_texts
+from ctxtop.core.search.store.store import Store
+from tests.search.samples import NEEDLE, NOTE, access_log
+
+RUN = [sys.executable, "-m", "ctxtop", "run", "--"]
+
+
+@pytest.fixture
+def store(ctxtop, project):
+    (project / "a.log").write_text(access_log())
+    (project / "note.md").write_text(NOTE)
+    assert ctxtop("index", ".").code == 0
+    return Store.of(project)
+
+
+def test_reading_creates_nothing(ctxtop, home):
+    codes = [
+        ctxtop(*words).code for words in (["search", "x"], ["get", "x"], ["sources"], ["purge", "--all"])
+    ]
+    assert codes == [1, 1, 0, 0]
+    assert not (home / "ctxtop").exists()
+
+
+def test_get_and_custody(ctxtop, store, home):
+    assert ctxtop("get", "a.log:351").out == NEEDLE + "\n"
+    assert ctxtop("get", "a.log:701").code == 2
+    (record,) = ctxtop("sources", "a.log", "--json").json["sources"]
+    assert [read["address"] for read in record["retrievals"]] == ["a.log:351"]
+    assert not any(path.stat().st_mode & 0o077 for path in (home / "ctxtop").rglob("*"))
+
+
+def test_folders_list_what_they_skip(ctxtop, project):
+    files = {
+        ".gitignore": "*.tmp\n!keep.tmp\n",
+        "x.tmp": "x",
+        "keep.tmp": "x",
+        ".env": "x",
+        "bin": "\1\2\0" * 99,
+    }
+    for name, text in files.items():
+        (project / name).write_text(text)
+    report = ctxtop("index", ".", "--json").json
+    assert [item["source"]["label"] for item in report["indexed"]] == [".gitignore", "keep.tmp"]
+    reasons = {item["path"]: item["reason"] for item in report["skipped"]}
+    assert [reasons[name] for name in ("x.tmp", ".env", "bin")] == [
+        "ignored by .gitignore",
+        "credential file",
+        "binary file",
+    ]
+
+
+def test_changed_grown_and_replaced_files(store, project):
+    log = project / "a.log"
+    assert index_paths(store, [log]).indexed[0].outcome == "unchanged"
+    log.write_text(grown := access_log() + "lateword\n")
+    assert store.search("88421").hits[0].file_state == "changed"
+    assert index_paths(store, [log]).indexed[0].outcome == "grown"
+    assert [hit.line for word in ("88421", "lateword") for hit in store.search(word).hits] == [351, 701]
+    log.write_text("rotated\n")
+    assert store.get(index_paths(store, [log]).indexed[0].earlier).decode() == grown
+    assert "earlier version" in store.search("88421").text
+    log.unlink()
+    assert store.search("rotated").hits[0].file_state == "gone"
+
+
+def test_streams_get_their_own_labels(store):
+    for data in (b"one", b"two"):
+        index_stream(store, io.BytesIO(data))
+    assert (store.get("stdin"), store.get("stdin-2")) == (b"one", b"two")
+
+
+def test_cancelling_changes_nothing(store):
+    before, steps = store.sources(), []
+    with pytest.raises(Cancelled):
+        index_texts(
+            store, [Text("a", "x"), Text("b", "y")], progress=steps.append, cancelled=lambda: len(steps) > 2
+        )
+    assert store.sources() == before
+
+
+def test_purge_leaves_no_byte(ctxtop, store, home):
+    index_texts(store, [Text("private", access_log() + "xylophonist\n", origin="/t/session.jsonl")])
+    with closing(sqlite3.connect(store.path)) as app:
+        app.execute("SELECT * FROM sources").fetchall()
+        assert len(store.search("xylophonist invoices").hits) == 2
+        assert ctxtop("purge", "private").code == 2
+        receipt = ctxtop("purge", "private", "--yes", "--json").json
+        assert not any(b"lophonist" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert receipt["verified"] and receipt["copies"][0]["where"] == "/t/session.jsonl"
+    assert store.get("a.log").decode() == access_log()
+    assert store.search("invoices").hits
+
+
+def test_purge_notices_a_leftover(ctxtop, store):
+    store.path.with_name("backup").write_text(NOTE)
+    assert ctxtop("purge", "note.md", "--yes").code == 1
+
+
+def test_expiry(ctxtop, store, monkeypatch):
+    ctxtop("index", "note.md", "--keep", "1h")
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert ctxtop("search", "invoices").code == 1
+    assert [item["label"] for item in ctxtop("purge", "--expired", "-y", "--json").json["removed"]] == [
+        "note.md"
+    ]
+
+
+@pytest.mark.parametrize(("at", "data", "cause"), [(0, b"junk" * 9, "corrupt"), (60, b"\0\0\0\x63", "newer")])
+def test_a_bad_store_is_reported_and_kept(ctxtop, store, at, data, cause):
+    with store.path.open("r+b") as file:
+        file.seek(at)
+        file.write(data)
+    before = store.path.read_bytes()
+    for words in (["search", "x"], ["index", "a.log"], ["purge", "--all", "-y"]):
+        result = ctxtop(*words)
+        assert result.code == 2 and cause in result.err
+    assert ctxtop("run", "--", "cat", "a.log").out == access_log()
+    assert store.path.read_bytes() == before
+
+
+def test_run(ctxtop, store):
+    short = ctxtop("run", "--", "sh", "-c", "echo out; echo err >&2; exit 3")
+    assert (short.code, short.out, short.err) == (3, "out\n", "err\n")
+    long = ctxtop("run", "--", "sh", "-c", "cat a.log; echo lastword >&2; exit 4")
+    assert long.code == 4 and NEEDLE in long.out and len(long.out) < 1200
+    assert store.search("lastword").hits[0].source == "run"
+    assert "[run-2:351" in ctxtop("run", "--find", "88421", "--", "cat", "a.log").out
+
+
+def test_run_keeps_the_exit_code_when_its_reader_has_left(project):
+    for script in ("echo short; exit 3", "seq 5000; exit 3"):
+        reading, writing = os.pipe()
+        os.close(reading)
+        done = subprocess.run([*RUN, "sh", "-c", script], stdout=writing, stderr=subprocess.PIPE, timeout=60)
+        os.close(writing)
+        assert (done.returncode, done.stderr) == (3, b"")
+
+
+def test_run_ends_although_the_command_left_something_talking(ctxtop, monkeypatch):
+    monkeypatch.setattr(capture, "_LINGER_SECONDS", 0.3)
+    script = "(for i in $(seq 200); do echo tick; sleep 0.05; done; echo never) & echo started"
+    out = ctxtop("run", "--", "sh", "-c", script).out
+    assert "started" in out and "never" not in out
+
+
+def test_run_passes_on_output_if_storing_it_is_interrupted(ctxtop, store, monkeypatch):
+    monkeypatch.setattr(capture, "index_stream", Mock(side_effect=KeyboardInterrupt))
+    assert ctxtop("run", "--", "cat", "a.log").out == access_log()
+
+
+def test_run_hands_on_a_signal_and_keeps_the_output(project):
+    script = "seq 5000; kill -INT $PPID; exec sleep 30"
+    done = subprocess.run(
+        [*RUN, "sh", "-c", f"sleep 0.2; {script}"], capture_output=True, start_new_session=True, timeout=20
+    )
+    assert done.returncode == 130 and b"5,000 lines" in done.stdout
+
+
+def test_a_label_that_reads_like_a_range_does_not_capture_a_hit(store):
+    index_texts(store, [Text("b:1", "other\n"), Text("b", "kaboom\n")])
+    assert store.get(store.search("kaboom").hits[0].address) == b"kaboom\n"
+
+
+@pytest.mark.parametrize("name", ["app.log", "syslog"])
+def test_a_growing_log_costs_only_what_was_added(project, name):
+    store, text = Store.of(project), "# Start\n" + access_log() * 2
+    for size in range(1000, len(text) + 1000, 1000):
+        (project / name).write_text(text[:size])
+        index_paths(store, [project / name])
+    with closing(sqlite3.connect(store.path)) as db:
+        (indexed,) = db.execute("SELECT count(*) FROM words WHERE words MATCH 'http'").fetchone()
+    assert indexed <= store.sources()[0].chunks + len(text) // 1000 + 1
+    assert [hit.line for hit in store.search("checkout_failed").hits] == [352, 1052]
+    assert store.get(name).decode() == text and store.check() == []
+
+
+def test_kills_no_space_and_eight_writers():
+    script = Path(__file__).parents[2] / "benchmarks" / "faults.py"
+    done = subprocess.run([sys.executable, script, "--kills", "2", "--megabytes", "0.3"], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
