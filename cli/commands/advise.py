@@ -1,17 +1,15 @@
 """Say whether to compact now, what that would lose, and where tokens were wasted."""
 
 import argparse
-import shlex
 
 from ctxtop.cli import options, overrides
-from ctxtop.cli.output import print_json, say
+from ctxtop.cli.output import print_json
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.analysis.advice import advice, losses
-from ctxtop.core.analysis.advice.verdict import Verdict
-from ctxtop.core.base.paths import find_project
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.transcripts.indexing import indexed_in
+from ctxtop.core.api.advice import advice_page, compaction_page
+from ctxtop.core.views.advice import AdviceReport, PastCompaction
+from ctxtop.core.views.document import Document
+from ctxtop.core.views.page import Page
 
 _ROWS = 5
 
@@ -33,23 +31,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def json_types() -> list[type]:
+    return [AdviceReport, PastCompaction]
+
+
 def run(args: argparse.Namespace) -> int:
     given = overrides.given(args)
     session = open_session(args.session, args.project)
+    page: Page[Document]
     if args.compaction:
-        aftermath = losses.aftermath_of(session, losses.compaction_numbered(session, args.compaction))
-        if args.json:
-            print_json(advice.aftermath_report(aftermath))
-        else:
-            print_sections(advice.aftermath_sections(aftermath))
-        return 0
-    found = advice.advise(
-        session, args.call, given, indexed_in(Store.of(find_project(args.project)), session)
-    )
+        page = compaction_page(session, args.compaction)
+    else:
+        page = advice_page(session, args.call, given=given, rows=None if args.full else _ROWS)
     if args.json:
-        print_json(advice.advice_report(found))
-        return 0
-    print_sections(advice.advice_sections(found, None if args.full else _ROWS))
-    if found.judgement.verdict is Verdict.INDEX_THEN_COMPACT:
-        say(f"\nTo keep the results searchable: ctxtop index --session {shlex.quote(str(session.location))}")
+        print_json(page.document)
+    else:
+        print_sections(page.sections)
     return 0

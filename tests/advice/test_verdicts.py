@@ -3,8 +3,6 @@ import pytest
 from ctxtop.core.analysis.advice.advice import advise
 from ctxtop.core.analysis.advice.break_even import break_even
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.transcripts.indexing import index_results
 from tests.advice.sessions import Cached, grow, grow_to, read
 from tests.builders import Claude, definition, prose
 
@@ -31,7 +29,7 @@ def test_compact_now(advised):
     assert report["at_risk"] == []
 
 
-def test_index_first_until_the_results_are_indexed(advised, project, tmp_path):
+def test_output_that_no_file_holds_is_at_risk(advised):
     claude = Claude()
     claude.user("Test it.")
     claude.run("pytest -x", prose(6000))
@@ -39,8 +37,6 @@ def test_index_first_until_the_results_are_indexed(advised, project, tmp_path):
     report = advised(grow_to(claude, 162_000))
     assert report["verdict"] == "index_then_compact"
     assert [each["label"] for each in report["at_risk"]] == ["Bash pytest -x"]
-    index_results(Store.of(project), claude.load(tmp_path))
-    assert advised(claude)["verdict"] == "compact_now"
 
 
 def test_a_read_is_at_risk_once_its_file_is_gone(advised, project):

@@ -1,7 +1,6 @@
 """Everything that `advise` and the Advice tab show."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from ctxtop.core.analysis.advice.break_even import BreakEven
 from ctxtop.core.analysis.advice.losses import Aftermath, SizedBlock, aftermath_of
@@ -146,64 +145,3 @@ def _items(title: str, items: tuple[SizedBlock, ...], most: int | None, which: s
 
 def _share(part: float | None, whole: float | None) -> str:
     return f", {money(part)} of the session's {money(whole)}" if part is not None and whole else ""
-
-
-def advice_report(advice: Advice) -> dict[str, Any]:
-    judgement = advice.judgement
-    forecast = judgement.forecast
-    left = forecast.calls_left
-    return {
-        "verdict": judgement.verdict,
-        "reasons": advice.reasons,
-        "call": judgement.call,
-        "prompt_tokens": forecast.prompt_tokens,
-        "just_compacted": forecast.just_compacted,
-        "window_tokens": forecast.limits.window_tokens,
-        "window_recorded": forecast.limits.recorded,
-        "compacts_at_tokens": forecast.limits.compacts_at_tokens,
-        "headroom_tokens": forecast.headroom_tokens,
-        "calls_left": left and left.likely,
-        "calls_left_range": left and [left.low, left.high],
-        "growth_per_call_tokens": left and left.growth_per_call,
-        "size_after_tokens": judgement.size_after_tokens,
-        "break_even": advice.break_even,
-        "cost_usd": advice.cost_usd,
-        "at_risk": _items_report(judgement.at_risk),
-        "waste": [
-            {
-                "kind": each.kind,
-                "label": each.block.label,
-                "call": each.call,
-                "tokens": each.tokens,
-                "calls": each.calls,
-                "token_calls": each.token_calls,
-                "cost_usd": each.cost_usd,
-                "why": each.why,
-            }
-            for each in advice.waste
-        ],
-        "cache_misses": [asdict(miss) for miss in advice.cache_misses],
-        "last_compaction": advice.last_compaction and aftermath_report(advice.last_compaction),
-    }
-
-
-def aftermath_report(aftermath: Aftermath) -> dict[str, Any]:
-    gone = aftermath.unmentioned
-    return {
-        "before_call": aftermath.before_call,
-        "automatic": aftermath.automatic,
-        "tokens_before": aftermath.tokens_before,
-        "tokens_after": aftermath.tokens_after,
-        "summary": aftermath.summary,
-        "dropped": _items_report(aftermath.dropped),
-        "survived": _items_report(aftermath.survived),
-        "unmentioned": None if gone is None else [{"kind": each.kind, "text": each.text} for each in gone],
-        "read_again": _items_report(aftermath.read_again),
-    }
-
-
-def _items_report(items: tuple[SizedBlock, ...]) -> list[dict[str, Any]]:
-    return [
-        {"label": each.block.label, "category": each.block.category, "tokens": each.tokens, "why": each.why}
-        for each in items
-    ]

@@ -26,6 +26,10 @@ class Waste:
     cost_usd: float | None
     why: str
 
+    @property
+    def label(self) -> str:
+        return self.block.label
+
 
 def file_of(tool: ToolUse, cwd: str) -> str:
     """One name for a file, whether a tool was given its whole path or not."""

@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,16 @@ import msgspec
 
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.analysis.costs.carrying import Carrying
-from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.tools.rent import break_even_tokens, name_tokens, result_lifetime
 from ctxtop.core.base.errors import Cancelled, CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.saved_text import saved_text
-from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.base.text import one_line
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.layout import Section, table
 
 MOST_BYTES = 16 << 20
 PATIENCE_SECONDS = 60
@@ -188,30 +186,3 @@ def measure(
         dollars,
         to_save,
     )
-
-
-def offer_sections(offer: Offer) -> list[Section]:
-    mark, names = offer.basis.mark, sum(tool.name_tokens for tool in offer.tools)
-    lines = [
-        f"{plural(len(offer.tools), 'tool')} would add {mark}{offer.definition_tokens:,} tokens to every call"
-        f" ({offer.basis} for {offer.tokenizer}), or ~{names:,} if the agent defers them."
-    ]
-    if offer.instruction_tokens:
-        lines.append(
-            f"The server's instructions add {mark}{offer.instruction_tokens:,} where an agent sends them."
-        )
-    if offer.model_calls and offer.rent_tokens:
-        dollars = "" if offer.rent_usd is None else f", or {money(offer.rent_usd)}"
-        lines.append(
-            f"Over the session's {plural(offer.model_calls, 'call')} that is {short_count(offer.rent_tokens)}"
-            f" tokens{dollars}. To break even, the tools must keep"
-            f" {short_count(offer.break_even_tokens or 0)} tokens of output out of the window."
-        )
-    rows = (
-        (one_line(t.name, 60), f"{mark}{t.definition_tokens:,}", f"~{t.name_tokens}") for t in offer.tools
-    )
-    return [table(one_line(offer.server), ("Tool", ">Loaded", ">Deferred"), rows, *lines)]
-
-
-def offer_report(offer: Offer) -> dict[str, Any]:
-    return asdict(offer)

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.prices.money import money, total
@@ -250,16 +250,3 @@ def _cells(rent: Rent) -> tuple[str, ...]:
 def _per_call(tools: list[Rent]) -> str:
     largest = max(tools, key=lambda tool: tool.definition_tokens or 0)
     return f"{largest.basis.mark}{sum(tool.definition_tokens or 0 for tool in tools):,}"
-
-
-def rent_report(rent: ToolRent) -> dict[str, Any]:
-    def plain(each: Rent) -> dict[str, Any]:
-        return {field.name: getattr(each, field.name) for field in fields(Rent) if field.name != "definition"}
-
-    return {
-        "tools": [plain(tool) for tool in rent.tools],
-        "servers": [plain(server) for server in rent.servers],
-        "model_calls": rent.model_calls,
-        "unrecorded_tokens": rent.unrecorded_tokens,
-        "cost_usd": rent.cost_usd,
-    }

@@ -2,20 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from ctxtop.core.analysis.prices.money import money, total
+from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.tools.rent import Rent, ToolRent, tool_rent
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
-from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.base.workers import in_parallel
 from ctxtop.core.model.records import Location
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import load_session
-from ctxtop.core.views.layout import Section, table
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,41 +88,3 @@ def _with(use: Use | None, rent: Rent) -> Use:
         rent_tokens=use.rent_tokens + rent.rent_tokens,
         rent_usd=total((use.rent_usd, rent.rent_usd)) if use.sessions_offered else rent.rent_usd,
     )
-
-
-def survey_sections(survey: Survey) -> list[Section]:
-    headings = (">Definition", ">Offered in", ">Never called", ">Calls", ">Results", ">Rent", ">Cost")
-    lines = [
-        f"Over {plural(survey.sessions, 'session')}. A tool counts as offered where the transcript says so."
-    ]
-    if survey.skipped:
-        lines.append(f"{len(survey.skipped):,} left out, such as {one_line(survey.skipped[0], 300)}")
-    servers = ((one_line(use.name, 40), *_cells(use)) for use in survey.servers)
-    tools = (
-        (one_line(u.name.rpartition("__")[2], 40), *_cells(u), one_line(u.server or "", 40))
-        for u in survey.tools
-    )
-    return [
-        table("Servers", ("Server", *headings), servers, *lines),
-        table("Tools", ("Tool", *headings, "Server"), tools),
-    ]
-
-
-def _cells(use: Use) -> tuple[str, ...]:
-    share = use.never_called_share
-    return (
-        f"~{use.definition_tokens:,}" if use.definition_tokens else "?",
-        f"{use.sessions_offered:,}" if use.sessions_offered else "?",
-        "?" if share is None else f"{share:.0%}",
-        f"{use.calls:,}",
-        *(short_count(tokens) if tokens else "-" for tokens in (use.result_tokens, use.rent_tokens)),
-        money(use.rent_usd),
-    )
-
-
-def survey_report(survey: Survey) -> dict[str, Any]:
-    tools, servers = (
-        [asdict(use) | {"never_called_share": use.never_called_share} for use in uses]
-        for uses in (survey.tools, survey.servers)
-    )
-    return {"sessions": survey.sessions, "tools": tools, "servers": servers, "skipped": survey.skipped}

@@ -1,0 +1,88 @@
+"""What tools and MCP servers cost."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import convert
+
+from ctxtop.core.agents.discovery import find_session, list_sessions, nothing_found
+from ctxtop.core.agents.registry import reader_for
+from ctxtop.core.analysis.compare.pairing import transcripts_in
+from ctxtop.core.analysis.tools.mcp_tool_costs import ask_server, measure, read_saved
+from ctxtop.core.analysis.tools.rent import tool_rent
+from ctxtop.core.analysis.tools.survey import survey_tools
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.session.session import Session
+from ctxtop.core.views import tools as views
+from ctxtop.core.views.page import Page
+
+__all__ = ["is_tool_list", "server_tools", "tools", "tools_across", "tools_page"]
+
+
+def tools(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> views.SessionTools:
+    """What each tool cost up to a call, by default the last."""
+    return tools_page(session, call, given=given).document
+
+
+def tools_page(
+    session: Session,
+    call: int | None = None,
+    *,
+    given: Override = NO_OVERRIDE,
+    cancelled: IsCancelled | None = None,
+) -> Page[views.SessionTools]:
+    """`tools`, with its sentences and tables."""
+    rent = tool_rent(session, call, given, cancelled)
+    return Page(convert(rent, views.SessionTools, from_attributes=True), views.rent_sections(rent))
+
+
+def tools_across(
+    sessions: Sequence[str] = (),
+    *,
+    project: str | None = None,
+    whole_project: bool = False,
+    all_projects: bool = False,
+    given: Override = NO_OVERRIDE,
+    progress: OnProgress | None = None,
+) -> Page[views.SurveyTools]:
+    """What each tool cost over many sessions, which are paths, id prefixes or folders."""
+    root, locations = find_project(project), []
+    if whole_project or all_projects:
+        scope = None if all_projects else root
+        if not (locations := [listing.location for listing in list_sessions(scope)]):
+            raise nothing_found(scope)
+    for name in sessions:
+        if Path(name).is_dir():
+            locations += [listing.location for listing in transcripts_in(Path(name).absolute())[0]]
+        else:
+            locations.append(find_session(name, root))
+    survey = survey_tools(list(dict.fromkeys(locations)), given, progress)
+    return Page(convert(survey, views.SurveyTools, from_attributes=True), views.survey_sections(survey))
+
+
+def server_tools(
+    server: Path | str, session: Session | None = None, *, model: str = "", given: Override = NO_OVERRIDE
+) -> Page[views.ServerTools]:
+    """What a server would cost. A `Path` is its saved `tools/list` reply; a string is a command to start."""
+    try:
+        listed = read_saved(server) if isinstance(server, Path) else ask_server(shlex.split(server))
+    except ValueError as error:
+        raise CtxtopError(f"{server}: {error}.") from None
+    offer = measure(listed, model, session, given)
+    return Page(convert(offer, views.ServerTools, from_attributes=True), views.offer_sections(offer))
+
+
+def is_tool_list(path: Path) -> bool:
+    """Whether a file is a saved `tools/list` reply, and not a transcript."""
+    with suppress(CtxtopError, OSError):
+        reader_for(path)
+        return False
+    with suppress(CtxtopError, OSError):
+        read_saved(path)
+        return True
+    return False
