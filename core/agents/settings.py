@@ -1,32 +1,103 @@
 """Reading an agent's settings file, cheaply enough to ask again on every key press."""
 
+import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-Settings = TypeVar("Settings")
+from ctxtop.core.base.errors import CtxtopError
 
-_read: dict[tuple[Path, type], tuple[int, Any]] = {}
+Settings = TypeVar("Settings")
+Value = TypeVar("Value")
+
+_read: dict[tuple[Path, type], tuple[tuple[int, int], Any]] = {}
 
 
 def settings_in(path: Path, kind: type[Settings]) -> Settings:
-    """Only the fields that `kind` names are kept. A missing or broken file gives the defaults."""
+    """The settings in a JSON or TOML file, as far as the struct or dict type `kind` names them.
+
+    JSON may have comments and trailing commas. A value of the wrong type is left at its default, and a
+    missing or broken file gives all the defaults.
+    """
     try:
-        stamp = os.stat(path).st_mtime_ns
+        status = os.stat(path)
+        stamp = status.st_mtime_ns, status.st_size
     except (OSError, ValueError):
-        stamp = 0
+        stamp = 0, 0
     if (path, kind) not in _read or _read[path, kind][0] != stamp:
-        decode = msgspec.toml.decode if path.suffix == ".toml" else msgspec.json.decode
-        try:
-            _read[path, kind] = stamp, decode(path.read_text("utf-8-sig"), type=kind) if stamp else kind()
-        except (OSError, ValueError, RecursionError):
-            _read[path, kind] = stamp, kind()
+        _read[path, kind] = stamp, _typed(path, kind) if stamp[1] else kind()
     settings: Settings = _read[path, kind][1]
     return settings
+
+
+def parse_settings(data: bytes, path: Path) -> dict[str, Any]:
+    """The content of a settings file as plain values. Raises `CtxtopError` with what is wrong with it."""
+    try:
+        text = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
+        if not text.strip():
+            return {}
+        settings = msgspec.toml.decode(text) if path.suffix == ".toml" else _parse_json(text)
+    except UnicodeDecodeError:
+        raise CtxtopError(f"{path} is not UTF-8 text.") from None
+    except (ValueError, RecursionError) as error:
+        raise CtxtopError(f"{path} cannot be read as settings: {error}") from None
+    if not isinstance(settings, dict):
+        raise CtxtopError(f"{path} does not hold a JSON object.")
+    return settings
+
+
+def first_set(values: Iterable[Value | None], default: Value) -> Value:
+    """The value from the first of several settings files that has one."""
+    return next((value for value in values if value is not None), default)
 
 
 def files_consulted() -> list[Path]:
     """Every settings file asked for so far, present or not."""
     return [path for path, _ in _read]
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        import pyjson5  # Slow to import, and few files need it.
+
+        try:
+            return pyjson5.decode(text)
+        except pyjson5.Json5Exception:
+            raise error from None  # This one gives the line.
+
+
+def _typed(path: Path, kind: type[Settings]) -> Settings:
+    try:
+        data = path.read_bytes()
+        try:
+            return msgspec.json.decode(data, type=kind)  # Skips what `kind` does not name, which can be MBs.
+        except (ValueError, RecursionError):
+            return msgspec.convert(_fitting(parse_settings(data, path), kind), kind)
+    except (OSError, CtxtopError, RecursionError):
+        return kind()
+
+
+def _fitting(values: dict[str, Any], kind: type, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    """`values`, which lie under `keys`, less each one that would make `kind` refuse the whole file."""
+    kept = {}
+    for key, value in values.items():
+        if _fits(value, kind, (*keys, key)):
+            kept[key] = value
+        elif isinstance(value, dict) and _fits({}, kind, (*keys, key)):
+            kept[key] = _fitting(value, kind, (*keys, key))
+    return kept
+
+
+def _fits(value: Any, kind: type, keys: tuple[str, ...]) -> bool:
+    for key in reversed(keys):
+        value = {key: value}
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ctxtop.core.agents.claude_code import schema
+from ctxtop.core.agents.claude_code.settings import config_folders
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
 from ctxtop.core.model.records import Listing, Location, SubAgent
@@ -22,9 +23,7 @@ class _AgentMeta(msgspec.Struct, rename="camel"):
 
 
 def folders() -> list[Path]:
-    if moved := os.environ.get("CLAUDE_CONFIG_DIR"):
-        return [Path(moved).expanduser() / "projects"]
-    return [Path.home() / ".claude/projects", Path.home() / ".config/claude/projects"]
+    return [folder / "projects" for folder in config_folders()]
 
 
 def locations() -> Iterator[Location]:

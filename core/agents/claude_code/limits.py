@@ -1,13 +1,17 @@
 """The windows that Claude Code gives its models, and the settings that move its compaction."""
 
+import json
 import os
 import re
 from pathlib import Path
 
 from msgspec import Struct
 
+from ctxtop.core.agents import setup
 from ctxtop.core.agents.claude_code import files
 from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.setup import Origin, Setting
+from ctxtop.core.model.records import Retention
 from ctxtop.core.model.tokens.families import claude_version
 
 _SMALL, _TUNED, _LARGE = 200_000, 400_000, 1_000_000
@@ -82,3 +86,55 @@ def _is_natively_large(model: str) -> bool:
     """Earlier models get a million tokens only on some plans, or when asked."""
     line, version = claude_version(model) or ("", (0, 0))
     return version >= {"opus": (4, 8), "haiku": (5, 5)}.get(line, (5, 0))
+
+
+_LEAST_WINDOW = 100_000
+_LEAST_SHELL_CHARACTERS = 4000
+_CHARACTERS_PER_TOKEN = 4
+
+
+class ClaudeCodeSetup(setup.Setup):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self._old = Setup(origin.version, origin.cwd)
+
+    def windows(self) -> tuple[int, ...]:
+        return self._old.windows(self.origin.model)
+
+    def shown_window(self, model_window: int) -> int:
+        return min(model_window, self._old.compaction_window(self.origin.model) or model_window)
+
+    def compacts_at(self, window_tokens: int) -> int:
+        return self._old.compacts_at(window_tokens)
+
+    def retention(self, history_tokens: int) -> Retention:
+        return Retention(summary_tokens=7000)
+
+    def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        window = compacts_at_tokens + 33_000
+        return _setting(autoCompactWindow=window) if _LEAST_WINDOW <= window <= _LARGE else None
+
+    def output_cap_setting(self, tokens: int) -> Setting | None:
+        characters = tokens * _CHARACTERS_PER_TOKEN
+        if characters < _LEAST_SHELL_CHARACTERS:
+            return None
+        return _setting(bashOutputMaxChars=characters, env={"MAX_MCP_OUTPUT_TOKENS": str(tokens)})
+
+    def server_off_setting(self, server: str) -> Setting | None:
+        return Setting(f"/mcp disable {server}")
+
+    def skill_off_setting(self, *skills: str) -> Setting | None:
+        return _setting(skillOverrides=dict.fromkeys(skills, "user-invocable-only"))
+
+    def tool_off_setting(self, *tools: str) -> Setting | None:
+        return _setting(permissions={"deny": tools})
+
+    def memory_off_setting(self, *paths: str) -> Setting | None:
+        return _setting(claudeMdExcludes=paths)
+
+    def long_cache_setting(self) -> Setting | None:
+        return _setting(promptCacheTtl="1h")
+
+
+def _setting(**values: object) -> Setting:
+    return Setting(json.dumps(values, ensure_ascii=False), ".claude/settings.local.json")

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.base.errors import CtxtopError
 
 Settings = dict[str, Any]
@@ -13,23 +15,80 @@ Settings = dict[str, Any]
 _MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
 
 
-def user_settings() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser() / "settings.json"
+def config_folders() -> list[Path]:
+    """Every folder that may hold settings and sessions. The first is the one that Claude Code uses now."""
+    return folders_in("CLAUDE_CONFIG_DIR", ".claude", ".config/claude")
 
 
-def user_state() -> Path:
-    """The file that lists the user's MCP servers."""
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~").expanduser() / ".claude.json"
+def config_folder_of(transcript: Path) -> Path:
+    """The folder whose settings a session ran under: the one that holds it, or else the current one."""
+    folders = config_folders()
+    holders = (parent.parent for parent in transcript.parents if parent.name == "projects")
+    return next((each for each in holders if each in folders or _has_own_state(each)), folders[0])
+
+
+def _has_own_state(folder: Path) -> bool:
+    return os.path.isfile(folder / ".claude.json") and folder != Path.home()
+
+
+def user_settings(config_folder: Path | None = None) -> Path:
+    return (config_folder or config_folders()[0]) / "settings.json"
+
+
+def user_state(config_folder: Path | None = None) -> Path:
+    """The file that lists the user's MCP servers, and holds what `/config` sets."""
+    folder = config_folder or config_folders()[0]
+    is_default = folder == Path.home() / ".claude" and not os.environ.get("CLAUDE_CONFIG_DIR")
+    return (folder.parent if is_default else folder) / ".claude.json"
 
 
 def project_settings(folder: Path) -> list[Path]:
+    """The shared file, then the local one that wins over it."""
     return [folder / ".claude/settings.json", folder / ".claude/settings.local.json"]
 
 
-def managed_settings() -> list[Path]:
+def managed_settings(config_folder: Path | None = None) -> list[Path]:
+    """What an organisation sets. A later file wins over an earlier one."""
     folder = Path(_MANAGED.get(sys.platform, "/etc/claude-code"))
-    fetched = user_settings().with_name("remote-settings.json")
+    fetched = user_settings(config_folder).with_name("remote-settings.json")
     return [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/*.json")), fetched]
+
+
+class ClaudeCodeSettings:
+    """The settings in force in one project. A file that is missing or broken counts as empty."""
+
+    def __init__(self, project: Path | None = None, config_folder: Path | None = None) -> None:
+        self._config_folder = config_folder
+        local = project_settings(project) if project else []
+        paths = [user_settings(config_folder), *local, *managed_settings(config_folder)]
+        self.files: dict[Path, Settings] = {path: settings_in(path, Settings) for path in reversed(paths)}
+        """Strongest first: managed, local, project, user."""
+
+    @property
+    def state(self) -> Settings:
+        """The content of `user_state`, which can run to megabytes."""
+        return settings_in(user_state(self._config_folder), Settings)
+
+    def values(self, *keys: str) -> list[Any]:
+        """What each file that sets it has under a row of keys, strongest first."""
+        return [value for settings in self.files.values() if (value := at(settings, *keys)) is not None]
+
+    def value(self, *keys: str) -> Any:
+        """The value that wins. None if no file sets it."""
+        return next(iter(self.values(*keys)), None)
+
+    def merged(self, *keys: str) -> list[Any]:
+        """The items of a list, such as `permissions.deny`, from all the files together."""
+        return [item for settings in self.files.values() for item in listed(settings, *keys)]
+
+    def variable(self, name: str) -> str:
+        """An environment variable as Claude Code sees it: the `env` setting wins over the environment."""
+        value = self.value("env", name)
+        return os.environ.get(name, "") if value is None else str(value)
+
+    def is_on(self, name: str) -> bool:
+        """Whether an environment variable that acts as a switch is on."""
+        return self.variable(name).strip().lower() in ("1", "true", "yes", "on")
 
 
 def read_bytes(path: Path) -> bytes | None:
@@ -44,7 +103,7 @@ def read(path: Path) -> Settings:
 
 
 def parse(data: bytes | None, path: Path) -> Settings:
-    """A missing or blank file has no settings."""
+    """Strict JSON, for a file that will be written back. A missing or blank file has no settings."""
     try:
         text = (data or b"").decode("utf-8-sig")
         settings = json.loads(text) if text.strip() else {}

@@ -1,6 +1,5 @@
 """Where Codex keeps rollouts, how they refer to each other, and what the ends of one say."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ctxtop.core.agents.codex import schema
+from ctxtop.core.agents.codex.settings import session_folders
 from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
 from ctxtop.core.base.errors import CtxtopError
@@ -18,8 +18,11 @@ _HEAD_LINES = 30
 
 
 def folders() -> list[Path]:
-    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").expanduser()
-    return [home / "sessions", home / "archived_sessions"]
+    return session_folders()
+
+
+def locations() -> Iterator[Location]:
+    return map(Location, rollouts(session_folders()))
 
 
 def rollouts(roots: list[Path]) -> Iterator[Path]:

@@ -1,76 +1,93 @@
 """The windows that Pi gives its models, and the settings that move its compaction."""
 
-import os
+import json
 import re
 from pathlib import Path
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents import setup
+from ctxtop.core.agents.pi.settings import config_folder_of, config_folders, settings_for
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.setup import Origin, Setting
+from ctxtop.core.model.records import Location, Retention
 
 # Pi's catalogue stops these at the size where their price doubles.
 _HELD_TO_FIRST_TIER = re.compile(r"gpt-(5\.[4-9]|[6-9](\.\d+)?)(-(luna|sol|terra|astra))?")
+_RESERVE_TOKENS, _RECENT_TOKENS = 16_384, 20_000
+_UNDECLARED_WINDOW = 128_000
+_SETTINGS = "~/.pi/agent/settings.json"
 
 
-class _Model(Struct, rename="camel"):
+class _PiModel(Struct, rename="camel"):
     id: str = ""
     context_window: int | None = None
 
 
-class _Provider(Struct, rename="camel"):
-    models: list[_Model] = []
-    model_overrides: dict[str, _Model] = {}
+class _PiProvider(Struct, rename="camel"):
+    models: list[_PiModel] = []
+    model_overrides: dict[str, _PiModel] = {}
 
 
-class _Models(Struct):
-    providers: dict[str, _Provider] = {}
+class _PiModels(Struct):
+    providers: dict[str, _PiProvider] = {}
 
 
-class _Budgets(Struct, rename="camel"):
-    reserve_tokens: int | None = None
-    keep_recent_tokens: int | None = None
+class PiSetup(setup.Setup):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        self._folder = config_folder_of(origin.location.path)
+        self._rules = [settings.compaction for settings in settings_for(origin.cwd, self._folder)]
+        self._name = f"{origin.provider}/{origin.model}"
+        own = [each.model_overrides[self._name] for each in self._rules if self._name in each.model_overrides]
+        self._budgets = [*own, *self._rules]
 
+    def windows(self) -> tuple[int, ...]:
+        model = self.origin.model
+        providers = settings_in(self._folder / "models.json", _PiModels).providers
+        provider = providers.get(self.origin.provider, _PiProvider())
+        changed = provider.model_overrides.get(model, _PiModel()).context_window
+        declared = [each.context_window or _UNDECLARED_WINDOW for each in provider.models if each.id == model]
+        listed = [272_000] if _HELD_TO_FIRST_TIER.fullmatch(model) else []
+        return tuple(size for size in (changed, *declared, *listed) if size)[:1]
 
-class _Compaction(_Budgets):
-    enabled: bool | None = None
-    model_overrides: dict[str, _Budgets] = {}
+    def compacts_at(self, window_tokens: int) -> int:
+        if not first_set((each.enabled for each in self._rules), True):
+            return window_tokens
+        return window_tokens - first_set((each.reserve_tokens for each in self._budgets), _RESERVE_TOKENS)
 
+    def retention(self, history_tokens: int) -> Retention:
+        kept = first_set((each.keep_recent_tokens for each in self._budgets), _RECENT_TOKENS)
+        # Pi counts four characters a token, which is too few tokens.
+        return Retention(summary_tokens=1500, recent_tokens=kept * 6 // 5)
 
-class _Settings(Struct):
-    compaction: _Compaction = field(default_factory=_Compaction)
+    def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        if compacts_at_tokens >= window_tokens:
+            return None
+        budget = {"reserveTokens": window_tokens - compacts_at_tokens}
+        return Setting(json.dumps({"compaction": {"modelOverrides": {self._name: budget}}}), _SETTINGS)
+
+    def server_off_setting(self, server: str) -> Setting | None:
+        return Setting(json.dumps({"mcpServers": {server: {"enabled": False}}}), ".pi/mcp.json")
+
+    def skill_off_setting(self, *skills: str) -> Setting | None:
+        return Setting(json.dumps({"skills": [f"!{skill}" for skill in skills]}), _SETTINGS)
+
+    def tool_off_setting(self, *tools: str) -> Setting | None:
+        return Setting(json.dumps({"defaultTools": [f"-{tool}" for tool in tools]}), _SETTINGS)
+
+    def long_cache_setting(self) -> Setting | None:
+        return Setting("export PI_CACHE_RETENTION=long", "your shell's start-up file")
 
 
 def agent_folder() -> Path:
-    return Path(os.environ.get("PI_CODING_AGENT_DIR") or Path.home() / ".pi/agent").expanduser()
+    return config_folders()[0]
 
 
 class Setup:
-    """The settings of the Pi that wrote a transcript, for one model."""
-
     def __init__(self, transcript: Path, cwd: str, provider: str, model: str) -> None:
-        filed = transcript.parent.parent
-        self._folder = filed.parent if filed.name == "sessions" else agent_folder()
-        self._provider, self._model = provider, model
-        paths = [Path(cwd, ".pi/settings.json")] if os.path.isabs(cwd) else []
-        self._files = [settings_in(p, _Settings).compaction for p in (*paths, self._folder / "settings.json")]
-        name = f"{provider}/{model}"
-        own = [each.model_overrides[name] for each in self._files if name in each.model_overrides]
-        self._budgets = [*own, *self._files]
-
-    def windows(self) -> tuple[int, ...]:
-        providers = settings_in(self._folder / "models.json", _Models).providers
-        provider = providers.get(self._provider, _Provider())
-        changed = provider.model_overrides.get(self._model, _Model()).context_window
-        declared = [each.context_window or 128_000 for each in provider.models if each.id == self._model]
-        listed = [272_000] if _HELD_TO_FIRST_TIER.fullmatch(self._model) else []
-        return tuple(size for size in (changed, *declared, *listed) if size)
-
-    def compacts_at(self, window_tokens: int) -> int:
-        if next((each.enabled for each in self._files if each.enabled is not None), True):
-            reserves = (each.reserve_tokens for each in self._budgets if each.reserve_tokens is not None)
-            return window_tokens - next(reserves, 16_384)
-        return window_tokens
+        self._setup = PiSetup(Origin(Location(transcript), cwd, model, provider=provider))
+        self.windows, self.compacts_at = self._setup.windows, self._setup.compacts_at
 
     def recent_tokens(self) -> int:
-        kept = (each.keep_recent_tokens for each in self._budgets if each.keep_recent_tokens is not None)
-        return next(kept, 20_000) * 6 // 5  # Pi counts four characters a token, which is too few tokens.
+        return self._setup.retention(0).recent_tokens

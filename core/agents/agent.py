@@ -1,0 +1,116 @@
+"""All that ctxtop knows of one agent, apart from how to read its sessions.
+
+Listing sessions imports every agent, and the hook runs on each tool call. So an agent's `agent.py`
+imports only the standard library at first, and the rest of its package when a method needs it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+
+class OpenSession(NamedTuple):
+    """A session that a running process of the agent has open."""
+
+    pid: int
+    id: str
+    cwd: str
+    path: Path | None
+    """None until the agent has written the transcript."""
+    is_busy: bool | None
+    """Whether the agent is at work and not waiting for the person. None where it does not say."""
+
+
+class Agent(ABC):
+    """One agent. Its package's `agent.py` holds an instance named `AGENT`, which the registry lists."""
+
+    name: ClassVar[str]
+    """As JSON output gives it: `claude-code`."""
+    title: ClassVar[str]
+    """As people write it: `Claude Code`."""
+
+    compact_command: ClassVar[str] = ""
+    """What the person types to compact. Empty if there is no such command."""
+    compact_takes_instruction: ClassVar[bool] = False
+    """Text after `compact_command` steers the summary."""
+    clear_command: ClassVar[str] = ""
+    """What the person types to start a fresh session."""
+
+    # Recognising a file.
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        """Whether one of a file's first JSON lines shows that this agent wrote it."""
+        return False
+
+    @abstractmethod
+    def reader(self, location: Location) -> Reader:
+        """A reader that has read nothing yet."""
+
+    # Finding sessions.
+
+    def folders(self) -> list[Path]:
+        """Where the agent keeps its sessions, present or not. Exports and logs have no such place."""
+        return []
+
+    def locations(self) -> Iterator[Location]:
+        """Every session on this machine, found without opening its file.
+
+        Called only if one of `folders` exists. Raises `CtxtopError` for a store that cannot be read.
+        """
+        return iter(())
+
+    def glance(self, location: Location) -> Listing:
+        """Describe a session without reading all of it."""
+        from ctxtop.core.model.records import Listing
+
+        return Listing(location.path.stem, self.name, location, location.path.stat().st_mtime)
+
+    def is_filed_under(self, location: Location, project: Path) -> bool:
+        """Whether the path alone says that the session is the project's."""
+        return False
+
+    def open_sessions(self) -> list[OpenSession] | None:
+        """The sessions that running processes have open. None if the agent does not tell."""
+        return None
+
+    # Settings and limits.
+
+    def setup(self, origin: Origin) -> Setup:
+        """How the agent is set up for one model in one project, by its settings as they are now."""
+        from ctxtop.core.agents.setup import Setup
+
+        return Setup(origin)
+
+    def integration(self) -> Any:
+        """Hook and install support: `INTEGRATION` in the package's `install.py`. None without that file."""
+        name = f"{type(self).__module__.rpartition('.')[0]}.install"
+        try:
+            return importlib.import_module(name).INTEGRATION
+        except ModuleNotFoundError as error:
+            if error.name != name:
+                raise
+            return None
+
+
+def folders_in(variable: str, *usual: str) -> list[Path]:
+    """The folders that an environment variable lists, or else the `usual` ones under the home folder.
+
+    People with several accounts list a folder for each, with commas as ccusage takes them or as in PATH.
+    """
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        return [Path.home() / name for name in usual]
+    is_one = os.path.isdir(os.path.expanduser(value))
+    names = [value] if is_one else value.replace(os.pathsep, ",").split(",")
+    folders = (Path(os.path.expanduser(name.strip())).absolute() for name in names if name.strip())
+    return list(dict.fromkeys(folders)) or [Path.home() / name for name in usual]

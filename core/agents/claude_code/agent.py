@@ -1,0 +1,57 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctxtop.core.agents.agent import Agent
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+
+class ClaudeCode(Agent):
+    name = "claude-code"
+    title = "Claude Code"
+    compact_command = "/compact"
+    compact_takes_instruction = True
+    clear_command = "/clear"
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        return "type" in record and ("parentUuid" in record or "leafUuid" in record or "sessionId" in record)
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.claude_code.reader import ClaudeCodeReader
+
+        return ClaudeCodeReader(location)
+
+    def folders(self) -> list[Path]:
+        from ctxtop.core.agents.claude_code.settings import config_folders
+
+        return [folder / "projects" for folder in config_folders()]
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.claude_code import files
+
+        return files.locations()
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.claude_code import files
+
+        return files.glance(location, self.name)
+
+    def is_filed_under(self, location: Location, project: Path) -> bool:
+        return location.path.parent.name == re.sub("[^A-Za-z0-9-]", "-", str(project))
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.claude_code.limits import ClaudeCodeSetup
+
+        return ClaudeCodeSetup(origin)
+
+
+AGENT = ClaudeCode()

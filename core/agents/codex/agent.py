@@ -1,0 +1,54 @@
+"""OpenAI's Codex."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctxtop.core.agents.agent import Agent
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
+
+
+class Codex(Agent):
+    name = "codex"
+    title = "Codex"
+    compact_command = "/compact"
+    clear_command = "/new"
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        return record.get("type") in _TYPES and "payload" in record
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.codex.reader import CodexReader
+
+        return CodexReader(location)
+
+    def folders(self) -> list[Path]:
+        from ctxtop.core.agents.codex.settings import session_folders
+
+        return session_folders()
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.codex import files
+
+        return files.locations()
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.codex import files
+
+        return files.glance(location, self.name)
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.codex.limits import CodexSetup
+
+        return CodexSetup(origin)
+
+
+AGENT = Codex()

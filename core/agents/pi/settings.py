@@ -1,0 +1,57 @@
+"""Where Pi keeps its settings and sessions, and the settings that ctxtop reads."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.settings import settings_in
+
+
+class PiBudgets(Struct, rename="camel"):
+    reserve_tokens: int | None = None
+    keep_recent_tokens: int | None = None
+
+
+class PiCompaction(PiBudgets):
+    enabled: bool | None = None
+    model_overrides: dict[str, PiBudgets] = {}
+
+
+class PiSettings(Struct, rename="camel"):
+    compaction: PiCompaction = field(default_factory=PiCompaction)
+    session_dir: str | None = None
+    default_project_trust: str = "ask"
+
+
+def config_folders() -> list[Path]:
+    """Every folder that may hold settings and sessions. The first is the one that Pi uses now."""
+    return folders_in("PI_CODING_AGENT_DIR", ".pi/agent")
+
+
+def config_folder_of(transcript: Path) -> Path:
+    """The folder whose settings a session ran under: the one that holds it, or else the current one."""
+    filed = transcript.parent.parent
+    return filed.parent if filed.name == "sessions" else config_folders()[0]
+
+
+def settings_for(cwd: str, config_folder: Path) -> list[PiSettings]:
+    """The settings in force in a folder, strongest first. Pi reads a project's only if it is trusted."""
+    user = settings_in(config_folder / "settings.json", PiSettings)
+    if not os.path.isabs(cwd):
+        return [user]
+    decisions = settings_in(config_folder / "trust.json", dict[str, bool | None])
+    folder = Path(os.path.realpath(cwd))
+    nearest = (decisions.get(str(each)) for each in (folder, *folder.parents))
+    is_trusted = next((each for each in nearest if each is not None), user.default_project_trust == "always")
+    return [settings_in(folder / ".pi/settings.json", PiSettings), user] if is_trusted else [user]
+
+
+def session_folders() -> list[Path]:
+    folders = []
+    for config_folder in config_folders():
+        folders.append(config_folder / "sessions")
+        if moved := settings_in(config_folder / "settings.json", PiSettings).session_dir:
+            folders.append(Path(os.path.expanduser(moved)))
+    return list(dict.fromkeys([*folders, *folders_in("PI_CODING_AGENT_SESSION_DIR")]))

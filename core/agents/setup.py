@@ -1,0 +1,86 @@
+"""How an agent is set up for one model in one project: its limits, and settings that change them."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from ctxtop.core.model.records import Location, Retention
+
+
+class Origin(Struct, frozen=True):
+    """What a transcript says of the program that made a call."""
+
+    location: Location
+    cwd: str = ""
+    model: str = ""
+    version: str = ""
+    provider: str = ""
+    """The agent's name for the service that runs the model."""
+    client: str = ""
+    """In a log of requests, the name of the agent that sent them."""
+
+
+class Setting(Struct, frozen=True):
+    """Something to paste, and where."""
+
+    text: str
+    file: str = ""
+    """The settings file as a person would write it. Empty if `text` is typed to the agent."""
+
+
+class Setup:
+    """The defaults are for an agent of which nothing is known, which is taken never to compact."""
+
+    counts_dropped_thinking: ClassVar[bool] = False
+    """Thinking that has left the prompt still counts towards the trigger."""
+    compacts_within_turn: ClassVar[bool] = True
+    """False if the agent compacts only when the person writes, so that a long turn passes the trigger."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+
+    def windows(self) -> tuple[int, ...]:
+        """The windows that the agent may give the model, likeliest first. Empty for the model's own."""
+        return ()
+
+    def shown_window(self, model_window: int) -> int:
+        """The window that the agent shows and compacts within, for a model that takes `model_window`."""
+        return model_window
+
+    def compacts_at(self, window_tokens: int) -> int:
+        """The prompt size at which the agent compacts a shown window. The whole window if it does not."""
+        return window_tokens
+
+    def retention(self, history_tokens: int) -> Retention:
+        """What a compaction keeps, of a prompt that has grown by `history_tokens` since the first call."""
+        return Retention()
+
+    # What to paste. Each is None if the agent has no such setting, or would not take the value.
+
+    def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        """Has the agent compact at a prompt size, where it now shows `window_tokens`."""
+        return None
+
+    def output_cap_setting(self, tokens: int) -> Setting | None:
+        """Cuts each shell or MCP result to about that many tokens."""
+        return None
+
+    def server_off_setting(self, server: str) -> Setting | None:
+        """Turns off an MCP server."""
+        return None
+
+    def skill_off_setting(self, *skills: str) -> Setting | None:
+        """Keeps skills out of the list that the model is sent."""
+        return None
+
+    def tool_off_setting(self, *tools: str) -> Setting | None:
+        """Keeps built-in tools' definitions out of the prompt."""
+        return None
+
+    def memory_off_setting(self, *paths: str) -> Setting | None:
+        """Keeps memory files out of the prompt."""
+        return None
+
+    def long_cache_setting(self) -> Setting | None:
+        """Has the provider keep the prompt cache for longer."""
+        return None
