@@ -8,16 +8,15 @@ from pathlib import Path
 
 from rich.text import Text
 from textual import events
-from textual.app import App, SystemCommand
+from textual.app import App, ComposeResult, SystemCommand
 from textual.screen import Screen
+from textual.widgets import Static
 
 from ctxtop.core.base.errors import describe_bug
 from ctxtop.core.model.records import Location
 from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.keyboard import Keyboard
-from ctxtop.tui.look import DARK_THEME, LIGHT_THEME
-from ctxtop.tui.screens.main import MainScreen
-from ctxtop.tui.workspace import Workspace
 
 
 class CtxtopApp(App[str]):
@@ -31,14 +30,29 @@ class CtxtopApp(App[str]):
         self.register_theme(DARK_THEME)
         self.register_theme(LIGHT_THEME)
         self.theme = (LIGHT_THEME if light else DARK_THEME).name
-        self._workspace, self._location = Workspace(project), location
+        self._project, self._location = project, location
         self.keyboard = Keyboard(self, super().on_event)
+        self.started = False
+
+    def compose(self) -> ComposeResult:
+        yield Static(" ctxtop", id="splash")
 
     def on_mount(self) -> None:
-        self._typist = asyncio.create_task(self.keyboard.run(self.main.ready))
+        self.call_after_refresh(self._start)
+
+    async def _start(self) -> None:
+        # The screens bring in most of ctxtop, which the first frame need not wait for.
+        from ctxtop.tui.screens.session import SessionScreen
+        from ctxtop.tui.workspace import Workspace
+
+        self.main = SessionScreen(Workspace(self._project), self._location)
+        await self.push_screen(self.main)
+        self._typist = asyncio.create_task(self.keyboard.run())
+        self.started = True
 
     def on_unmount(self) -> None:
-        self._typist.cancel()
+        if self.started:
+            self._typist.cancel()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
@@ -51,17 +65,13 @@ class CtxtopApp(App[str]):
         self.call_later(self.action_quit)
 
     async def action_quit(self) -> None:
-        await self.main.action_do("quit")
-
-    def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self._workspace, self._location)
-        return self.main
+        self.main.action_quit()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         if screen is self.main:
             for action in ACTIONS.values():
                 yield SystemCommand(
-                    action.title, f"key: {action.shown_as}", partial(self.main.action_do, action.id)
+                    action.title, f"key: {action.shown_as}", partial(screen.run_action, action.id)
                 )
 
     def _fatal_error(self) -> None:

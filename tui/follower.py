@@ -36,7 +36,7 @@ News = Advanced | Judged | Listing
 """A listing is a session that has just started."""
 
 
-class _Chore:
+class _PeriodicTask:
     """Runs now and then, and less often where it is slow, so that it keeps to its share of a core."""
 
     def __init__(self, work: Callable[[], None], share: float) -> None:
@@ -69,7 +69,7 @@ class Follower(threading.Thread):
 
     def run(self) -> None:
         watch = None if self._location else SessionWatch(self._project)
-        chores = [_Chore(self._review, 0.2), _Chore(self._look_around, 0.003)]
+        chores = [_PeriodicTask(self._review, 0.2), _PeriodicTask(self._look_around, 0.003)]
         self._try_to_catch_up()
         self._watch = watch or SessionWatch(self._project)
         while not self._stopping.is_set():

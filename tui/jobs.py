@@ -22,13 +22,13 @@ _PROGRESS_SECONDS = 0.1
 
 
 @dataclass
-class Busy(Message):
+class JobChanged(Message):
     """A job has begun, got further or ended."""
 
-    job: "Job"
+    job: "BackgroundJob"
 
 
-class Job:
+class BackgroundJob:
     """Handed to the work, to pass on to core's long functions."""
 
     def __init__(self, owner: Widget, doing: str, writes: bool, stoppable: bool) -> None:
@@ -62,7 +62,7 @@ class Job:
         if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
             self._share = f" {progress.done / progress.total:.0%}" if progress.total else "…"
-            self._owner.post_message(Busy(self))
+            self._owner.post_message(JobChanged(self))
 
 
 def describe_failure(error: Exception) -> str:
@@ -74,7 +74,7 @@ def describe_failure(error: Exception) -> str:
 def run_job(
     owner: Widget,
     group: str,
-    work: Callable[[Job], Result],
+    work: Callable[[BackgroundJob], Result],
     done: Callable[[Result], object],
     failed: Callable[[str], object] | None = None,
     *,
@@ -87,7 +87,7 @@ def run_job(
     `doing` shows on the key bar meanwhile. Nothing takes over from a job that `writes`.
     """
 
-    job = Job(owner, doing, writes, stoppable)
+    job = BackgroundJob(owner, doing, writes, stoppable)
 
     def deliver(callback: Callable[..., object], value: object) -> None:
         owner.call_later(lambda: None if job.superseded else callback(value))
@@ -106,9 +106,9 @@ def run_job(
     async def announce_end(worker: Worker[None]) -> None:
         with suppress(WorkerCancelled):  # Even before its thread had started.
             await worker.wait()
-        owner.post_message(Busy(job))
+        owner.post_message(JobChanged(job))
 
     job.worker = owner.run_worker(run, group=group, thread=True, exclusive=not writes, exit_on_error=False)
     if doing:  # Said from here, so that the very next key already finds the job running.
-        owner.screen.post_message(Busy(job))
+        owner.screen.post_message(JobChanged(job))
         owner.run_worker(announce_end(job.worker), exit_on_error=False)

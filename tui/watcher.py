@@ -1,20 +1,27 @@
-"""Opens sessions, and takes in the follower's news. It runs on the UI thread, and alone fills `Watched`."""
+"""Opens sessions, and takes in the follower's news. It runs on the UI thread and fills `SessionState`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Listing, Location
 from ctxtop.core.session.session import Session
 from ctxtop.tui.follower import Advanced, Follower, Judged, News
+from ctxtop.tui.workspace import Workspace
 
-if TYPE_CHECKING:
-    from ctxtop.tui.screens.main import MainScreen
+
+class SessionView(Protocol):
+    """What the watcher asks of the screen."""
+
+    def sync(self) -> None: ...
+    def forget_session(self) -> None: ...
+    def call_later(self, callback: Callable[[], None]) -> bool: ...
+    def tell(self, message: str) -> None: ...
 
 
 class Watcher:
-    def __init__(self, screen: "MainScreen", location: Location | None) -> None:
-        self._screen, self._watched = screen, screen.watched
+    def __init__(self, screen: SessionView, workspace: Workspace, location: Location | None) -> None:
+        self._screen, self._workspace, self._watched = screen, workspace, workspace.watched
         self.follower = self._follow(location)
 
     def open(self, location: Location | None, parents: Sequence[Location] = ()) -> None:
@@ -23,15 +30,15 @@ class Watcher:
         self._watched.reset(list(parents))
         self._screen.forget_session()
         self.follower = self._follow(location)
+        self.follower.start()
         self._screen.sync()
 
     def _follow(self, location: Location | None) -> Follower:
         follower = Follower(
             location,
-            self._screen.workspace.project,
-            lambda news: self._screen.call_later(self._take, follower, news),
+            self._workspace.project,
+            lambda news: self._screen.call_later(lambda: self._take(follower, news)),
         )
-        follower.start()
         return follower
 
     def _take(self, sender: Follower, news: News) -> None:
@@ -41,14 +48,14 @@ class Watcher:
             self._advance(news)
         elif isinstance(news, Judged):
             self._watched.verdict, self._watched.urgent = news
-            self._screen.header.redraw()
+            self._screen.sync()
         else:
             self._offer(news)
 
     def _advance(self, news: Advanced) -> None:
         watched, session = self._watched, news.session
         if session and news.problem not in ("", watched.problem):
-            self._screen.notify(news.problem, severity="error", markup=False)
+            self._screen.tell(news.problem)
         if session and watched.session and session.reader is not watched.session.reader:
             watched.reset(watched.parents)  # The file was replaced.
             self._screen.forget_session()
@@ -63,8 +70,8 @@ class Watcher:
             self.open(listing.location)
         elif not _is_of(self._watched.session, listing):
             self._watched.started = listing
-            self._screen.notify(f"New session: {one_line(listing.title, 60)}", markup=False)
-            self._screen.update_keys()
+            self._screen.tell(f"New session: {one_line(listing.title, 60)}")
+            self._screen.sync()
 
 
 def _is_of(session: Session | None, listing: Listing) -> bool:

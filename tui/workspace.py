@@ -19,7 +19,7 @@ Exportable = dict[Hashable, Callable[[], Iterable["ExportItem"]]]
 
 
 @dataclass
-class Watched:
+class SessionState:
     session: Session | None = None
     """It only grows. When the follower has to start over, this becomes another object."""
     calls: int = 0
@@ -59,7 +59,7 @@ class Watched:
 @dataclass
 class Workspace:
     project: Path
-    watched: Watched = field(default_factory=Watched)
+    watched: SessionState = field(default_factory=SessionState)
     marked: Exportable = field(default_factory=dict)
     store_changes: int = 0
     last_path: str = ""

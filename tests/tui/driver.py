@@ -17,8 +17,14 @@ _PATIENCE_SECONDS = 20
 class Driver:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
-        self.main = self.app.main
-        self.watched = self.main.watched
+
+    @property
+    def main(self):
+        return self.app.main
+
+    @property
+    def watched(self):
+        return self.main.watched
 
     @property
     def text(self):
@@ -65,6 +71,7 @@ class Driver:
 
     async def settle(self):
         """Loaded, judged, and with nothing left for the viewer to read."""
+        await self.until(lambda: self.app.started)
         await self.until(
             lambda: self.watched.progress is None and (self.watched.verdict or not self.watched.calls)
         )

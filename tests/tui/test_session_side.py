@@ -7,11 +7,10 @@ import pytest
 from ctxtop.core.base.text import short_count
 from ctxtop.tui.actions import ACTIONS
 from ctxtop.tui.app import CtxtopApp
-from ctxtop.tui.handlers import calls
-from ctxtop.tui.handlers.sessions import WANTS_DEMO
+from ctxtop.tui.screens.session import WANTS_DEMO, SessionScreen
 from ctxtop.tui.widgets.timeline import Timeline
 from tests.builders import Claude, prose
-from tests.tui.driver import NARROW, WIDE, driving
+from tests.tui.driver import NARROW, WIDE, Driver, driving
 
 
 @pytest.mark.parametrize("size", [WIDE, NARROW])
@@ -172,10 +171,10 @@ async def test_a_crash_report_holds_no_transcript_text(project, monkeypatch, cap
         secret = "private " + "words"
         raise KeyError(secret)
 
-    monkeypatch.setattr(calls, "do_follow", crash)
+    monkeypatch.setattr(SessionScreen, "action_follow", crash)
     with pytest.raises(KeyError):
         async with CtxtopApp(project).run_test() as pilot:
-            await pilot.press("f")
+            await Driver(pilot).press("f")
     printed = "".join(capfd.readouterr())
     assert "Internal error (KeyError)" in printed
     assert "private words" not in printed

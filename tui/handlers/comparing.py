@@ -8,14 +8,14 @@ from ctxtop.core.analysis.compare.comparison import compare
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.compare import comparison_sections
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
-from ctxtop.tui.screens.main import MainScreen
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
+from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.screens.picker import SessionPicker
 from ctxtop.tui.workspace import Workspace
 
 
-def do_compare(owner: MainScreen) -> None:
+def compare_sessions(owner: PaneScreen) -> None:
     workspace = owner.workspace
     if not (session := workspace.watched.session):
         return owner.notify("Open a session first.")
@@ -30,26 +30,26 @@ def do_compare(owner: MainScreen) -> None:
     )
 
 
-def do_compare_folders(owner: MainScreen) -> None:
+def compare_folders(owner: PaneScreen) -> None:
     workspace = owner.workspace
     fields = [
-        Field("A: the baseline's runs", "", workspace.project, required=True),
-        Field("B: the same tasks with something changed", "", workspace.project, required=True),
-        Field("CSV of passes and fails, if any", "", workspace.project),
+        FormField("A: the baseline's runs", "", workspace.project, required=True),
+        FormField("B: the same tasks with something changed", "", workspace.project, required=True),
+        FormField("CSV of passes and fails, if any", "", workspace.project),
     ]
 
-    def answered(answer: Answer | None) -> None:
+    def answered(answer: FormValues | None) -> None:
         if answer:
             a, b, results = map(workspace.path_of, answer.values)
             _compare(owner, workspace, str(a), str(b), results if answer.values[2] else None)
 
-    owner.app.push_screen(Ask("Compare", fields), answered)
+    owner.app.push_screen(FormDialog("Compare", fields), answered)
 
 
 def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path | None) -> None:
     chart_width = 26 if owner.app.size.width > 90 else 12
 
-    def work(job: Job) -> list[Section]:
+    def work(job: BackgroundJob) -> list[Section]:
         comparison = compare(a, b, workspace.project, results, progress=job.progress, cancelled=job.cancelled)
         return comparison_sections(comparison, width=chart_width)
 
@@ -57,7 +57,7 @@ def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path 
         owner,
         "compare",
         work,
-        lambda found: owner.app.push_screen(Notice("B against A", found, large=True)),
+        lambda found: owner.app.push_screen(MessageDialog("B against A", found, large=True)),
         doing="Comparing",
         stoppable=True,
     )

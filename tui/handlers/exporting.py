@@ -9,9 +9,9 @@ from ctxtop.core.analysis.export import destinations, formats
 from ctxtop.core.analysis.export.items import ExportItem, call_items
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
-from ctxtop.tui.screens.main import MainScreen
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
+from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.workspace import Exportable
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
@@ -19,23 +19,23 @@ _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
 Render = Callable[[str], formats.Export]
 
 
-def do_mark(screen: MainScreen) -> None:
+def mark_selection(screen: PaneScreen) -> None:
     _toggle_marks(screen, _selected(screen))
 
 
-def do_mark_call(screen: MainScreen) -> None:
+def mark_call(screen: PaneScreen) -> None:
     session, entry = screen.watched.session, screen.watched.entry
     _toggle_marks(
         screen, {entry: partial(call_items, session, entry.number, True)} if session and entry else {}
     )
 
 
-def _selected(screen: MainScreen) -> Exportable:
+def _selected(screen: PaneScreen) -> Exportable:
     tab = screen.pane.front
     return tab.exportable(tab.list.current) if tab and tab.list.current else {}
 
 
-def _toggle_marks(screen: MainScreen, chosen: Exportable) -> None:
+def _toggle_marks(screen: PaneScreen, chosen: Exportable) -> None:
     if not chosen:
         screen.notify("There is no text here to mark.")
     elif chosen.keys() <= screen.workspace.marked.keys():
@@ -45,20 +45,20 @@ def _toggle_marks(screen: MainScreen, chosen: Exportable) -> None:
         _show_marks(screen)
 
 
-def _unmark(screen: MainScreen, chosen: Exportable) -> None:
+def _unmark(screen: PaneScreen, chosen: Exportable) -> None:
     for key in chosen:
         screen.workspace.marked.pop(key, None)
     _show_marks(screen)
 
 
-def _show_marks(screen: MainScreen) -> None:
+def _show_marks(screen: PaneScreen) -> None:
     for pane in screen.panes:
-        for tab in pane.tabs.values():
+        for tab in pane.tabs:
             tab.redraw()
     screen.update_keys()
 
 
-def do_export(screen: MainScreen) -> None:
+def ask_to_export(screen: PaneScreen) -> None:
     workspace, selected, marked = screen.workspace, _selected(screen), dict(screen.workspace.marked)
     choices: dict[str, Render] = {}
     for name, chosen in (
@@ -77,7 +77,7 @@ def do_export(screen: MainScreen) -> None:
     if not choices:
         return screen.notify("There is nothing to export yet.")
 
-    def answered(answer: Answer | None) -> None:
+    def answered(answer: FormValues | None) -> None:
         if answer is None:
             return
         render, typed = list(choices.values())[answer.choice], answer.values[0]
@@ -86,21 +86,21 @@ def do_export(screen: MainScreen) -> None:
         if path and path.is_file():
             warning = Section(one_line(str(path), 200), ("This file exists.",))
             screen.app.push_screen(
-                Notice("Export", [warning], "Replace it"),
+                MessageDialog("Export", [warning], "Replace it"),
                 lambda yes: start() if yes else None,
             )
         else:
             start()
 
-    screen.app.push_screen(Ask("Export", [Field(_WHERE)], list(choices)), answered)
+    screen.app.push_screen(FormDialog("Export", [FormField(_WHERE)], list(choices)), answered)
 
 
 def _of_items(*readers: Callable[[], Iterable[ExportItem]]) -> Render:
     return lambda form: formats.render_items(chain.from_iterable(read() for read in readers), form)
 
 
-def _export(screen: MainScreen, render: Render, path: Path | None, marks: Exportable) -> None:
-    def work(_: Job) -> tuple[formats.Export, bool]:
+def _export(screen: PaneScreen, render: Render, path: Path | None, marks: Exportable) -> None:
+    def work(_: BackgroundJob) -> tuple[formats.Export, bool]:
         export = render(formats.form_for(path))
         if path:
             destinations.save(export, path)

@@ -18,9 +18,8 @@ from ctxtop.core.search.transcripts.indexing import index_results
 from ctxtop.core.views import sources as sections
 from ctxtop.core.views.context_mode import purge_plan_sections, purge_receipt_sections
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.screens.dialogs import Answer, Ask, Field, Notice
-from ctxtop.tui.screens.main import MainScreen
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.tabs.base import StoresChanged
 from ctxtop.tui.workspace import Workspace
 
@@ -32,18 +31,8 @@ _INDEX_CHOICES = (
 )
 
 
-async def do_purge(screen: MainScreen) -> None:
-    from ctxtop.tui.tabs.sources import SourcesTab
-
-    if isinstance(tab := screen.pane.front, SourcesTab):
-        tab.purge_current()
-    else:
-        await screen.show_tab("sources")
-        screen.notify("Choose what to purge, then press x.")
-
-
 def ask_to_index(owner: Widget, workspace: Workspace) -> None:
-    def chosen(answer: Answer | None) -> None:
+    def chosen(answer: FormValues | None) -> None:
         if answer is None:
             return
         if answer.choice == 1:
@@ -59,9 +48,9 @@ def ask_to_index(owner: Widget, workspace: Workspace) -> None:
             _ask_to_index_in_context_mode(owner, path, workspace.project)
 
     owner.app.push_screen(
-        Ask(
+        FormDialog(
             "Index",
-            [Field("File or folder. A dot is the whole project", "", workspace.project, required=True)],
+            [FormField("File or folder. A dot is the whole project", "", workspace.project, required=True)],
             _INDEX_CHOICES,
             without_fields={1},
         ),
@@ -81,7 +70,7 @@ def index_session(owner: Widget, workspace: Workspace, blocks: Sequence[Block] |
 
 def ask_to_purge(owner: Widget, store: Store, label: str | None) -> None:
     def ask(plan: purge.PurgePlan) -> None:
-        def work(job: Job) -> list[Section]:
+        def work(job: BackgroundJob) -> list[Section]:
             return sections.receipt_sections(purge.purge(store, plan, progress=job.progress))
 
         _confirm(
@@ -103,12 +92,12 @@ def ask_to_purge(owner: Widget, store: Store, label: str | None) -> None:
 
 
 def ask_to_purge_context_mode(owner: Widget, store: ContextModeStore, project: Path) -> None:
-    def prepare(_: Job) -> manage.PurgePlan:
+    def prepare(_: BackgroundJob) -> manage.PurgePlan:
         require_program()
         return manage.plan_purge(store, project)
 
     def ask(plan: manage.PurgePlan) -> None:
-        def work(_: Job) -> list[Section]:
+        def work(_: BackgroundJob) -> list[Section]:
             return purge_receipt_sections(manage.purge_project(plan))
 
         _confirm(owner, _PURGE, purge_plan_sections(plan), "Purge the whole project", work)
@@ -117,7 +106,7 @@ def ask_to_purge_context_mode(owner: Widget, store: ContextModeStore, project: P
 
 
 def _ask_to_index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
-    def work(job: Job) -> list[Section]:
+    def work(job: BackgroundJob) -> list[Section]:
         done = manage.index_path(path, project, cancelled=job.cancelled)
         held = (
             f"{one_line(s.label)}: {plural(s.chunks, 'chunk')}, the largest {byte_size(s.largest_chunk)}"
@@ -134,11 +123,11 @@ def _ask_to_index_in_context_mode(owner: Widget, path: Path, project: Path) -> N
     )
 
 
-def _index(owner: Widget, work: Callable[[Job], IndexReport]) -> None:
+def _index(owner: Widget, work: Callable[[BackgroundJob], IndexReport]) -> None:
     def done(report: IndexReport) -> None:
         owner.post_message(StoresChanged())
         if report.skipped or report.expired:
-            owner.app.push_screen(Notice("Index", sections.index_sections(report)))
+            owner.app.push_screen(MessageDialog("Index", sections.index_sections(report)))
         else:
             owner.notify(sections.index_summary(report), markup=False)
 
@@ -150,12 +139,12 @@ def _confirm(
     title: str,
     plan: list[Section],
     question: str,
-    work: Callable[[Job], list[Section]],
+    work: Callable[[BackgroundJob], list[Section]],
     purged: Collection[str] = (),
 ) -> None:
     def done(outcome: list[Section]) -> None:
         owner.post_message(StoresChanged(purged))
-        owner.app.push_screen(Notice(title, outcome))
+        owner.app.push_screen(MessageDialog(title, outcome))
 
     def answered(confirmed: bool | None) -> None:
         if confirmed:
@@ -172,4 +161,4 @@ def _confirm(
 
     # The plan took a moment. If the person has begun to type since, a y must not count as a yes.
     if not isinstance(owner.app.focused, Input):
-        owner.app.push_screen(Notice(title, plan, question), answered)
+        owner.app.push_screen(MessageDialog(title, plan, question), answered)

@@ -21,7 +21,7 @@ from ctxtop.tui.widgets.rows import Row, Rows, note
 from ctxtop.tui.widgets.sections import Unfold, section_rows
 
 
-class Field(NamedTuple):
+class FormField(NamedTuple):
     label: str
     value: str = ""
     paths_from: Path | None = None
@@ -29,7 +29,7 @@ class Field(NamedTuple):
     required: bool = False
 
 
-class Answer(NamedTuple):
+class FormValues(NamedTuple):
     choice: int
     values: list[str]
 
@@ -50,14 +50,14 @@ class _PathSuggester(Suggester):
         return value + found[len(typed) :] + os.sep * os.path.isdir(self._folder / found)
 
 
-def _fault(field: Field, value: str) -> str:
+def _fault(field: FormField, value: str) -> str:
     if not value:
         return "needed" * field.required
     missing = field.paths_from and not os.path.exists(field.paths_from / os.path.expanduser(value))
     return "not found" if missing else ""
 
 
-class Ask(ModalScreen[Answer]):
+class FormDialog(ModalScreen[FormValues]):
     """Text fields, and a choice that the arrow keys make without leaving them."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -70,7 +70,7 @@ class Ask(ModalScreen[Answer]):
     def __init__(
         self,
         title: str,
-        fields: Sequence[Field],
+        fields: Sequence[FormField],
         choices: Sequence[str] = (),
         without_fields: Container[int] = (),
     ) -> None:
@@ -124,13 +124,13 @@ class Ask(ModalScreen[Answer]):
         if wrong:
             wrong[0].focus()
         else:
-            self.dismiss(Answer(choice, values))
+            self.dismiss(FormValues(choice, values))
 
     def on_rows_chosen(self) -> None:
         self.on_input_submitted()
 
 
-class Notice(ModalScreen[bool]):
+class MessageDialog(ModalScreen[bool]):
     """Shows sections. With a question, it is dismissed with True only by an explicit yes."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -11,8 +11,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from ctxtop.tui.actions import GROUPS
-from ctxtop.tui.documents import MEANINGS
-from ctxtop.tui.widgets.base import look_of
+from ctxtop.tui.viewable import MEANINGS
+from ctxtop.tui.widgets.base import colours_of
 
 _LIST_KEYS = {
     "↑ ↓": "Move in a list",
@@ -31,10 +31,10 @@ class HelpScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark", "dismiss", show=False)]
 
     def compose(self) -> ComposeResult:
-        look = look_of(self)
+        colours = colours_of(self)
         sections = {name: {a.shown_as: a.title for a in actions} for name, actions in GROUPS.items()}
         table = Table.grid(padding=(0, 2))
-        table.add_column(no_wrap=True, justify="right", style=f"bold {look.accent}")
+        table.add_column(no_wrap=True, justify="right", style=f"bold {colours.accent}")
         for name, entries in {**sections, "Lists": _LIST_KEYS, "Marks": _MARKS}.items():
             table.add_row("", Text(name, "bold"))
             for key, meaning in entries.items():
@@ -43,7 +43,7 @@ class HelpScreen(ModalScreen[None]):
         table.add_row("", Text("Colours", "bold"))
         for category, meaning in MEANINGS.items():
             table.add_row(
-                Text("██", look.of(category)), Text.assemble((f"{category.label}. ", "bold"), meaning)
+                Text("██", colours.of(category)), Text.assemble((f"{category.label}. ", "bold"), meaning)
             )
         box = VerticalScroll(Static(table), classes="dialog large")
         box.border_title, box.border_subtitle = "Help", "↑↓ scroll · esc close"

@@ -15,8 +15,8 @@ from textual.widgets import Input
 from ctxtop.core.agents.discovery import sessions_here_and_elsewhere
 from ctxtop.core.base.text import ago, one_line, short_count
 from ctxtop.core.model.records import Listing, Location
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.look import Look, spread
+from ctxtop.tui.colours import Colours, spread
+from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.widgets.rows import Row, Rows, note
 
 
@@ -44,7 +44,7 @@ class SessionPicker(ModalScreen[Location | None]):
         yield box
 
     def on_mount(self) -> None:
-        def work(_: Job) -> dict[str, list[Listing]]:
+        def work(_: BackgroundJob) -> dict[str, list[Listing]]:
             here, elsewhere = sessions_here_and_elsewhere(self._project)
             return {"This project": here, "Other projects": elsewhere}
 
@@ -90,14 +90,14 @@ def _searchable(listing: Listing) -> str:
     return f"{listing.title} {listing.cwd} {listing.agent} {listing.model} {listing.id}".casefold()
 
 
-def _draw(listing: Listing, width: int, look: Look) -> Text:
+def _draw(listing: Listing, width: int, colours: Colours) -> Text:
     name = Text.assemble(
-        (f"{listing.project_name[:20]} ", look.accent), one_line(listing.title or listing.id)
+        (f"{listing.project_name[:20]} ", colours.accent), one_line(listing.title or listing.id)
     )
     agent = f"{listing.agent:>11} " if width > 70 else ""
     facts = Text.assemble(
-        (agent, look.dim),
+        (agent, colours.dim),
         f"{short_count(listing.prompt_tokens):>6}",
-        (f" {ago(listing.modified):>10}", look.dim),
+        (f" {ago(listing.modified):>10}", colours.dim),
     )
     return spread(name, facts, width)

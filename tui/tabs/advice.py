@@ -9,15 +9,17 @@ from ctxtop.core.search.transcripts.indexing import indexed_in
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.handlers.store_changes import index_session
-from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.tabs.analysis import AnalysisTab
 
 
 class AdviceTab(AnalysisTab):
+    ACTION = "advice"
+
     def hints(self) -> tuple[str, ...]:
         return ("keep", "next_compaction", "mark", "export")
 
-    def analyse(self, session: Session, number: int | None, job: Job) -> list[Section]:
+    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> list[Section]:
         is_indexed = indexed_in(Store.of(self.workspace.project), session)
         advice = advise(session, number, is_indexed=is_indexed, cancelled=job.cancelled)
         verdict, *rest = advice_sections(advice)
@@ -26,7 +28,7 @@ class AdviceTab(AnalysisTab):
         )
         return [replace(verdict, notes=offer), *rest]
 
-    def do_keep(self) -> None:
+    def action_keep(self) -> None:
         session, number = self.watched.session, self.watched.number
         if not session or not number:
             return self.notify("Open a session first.")

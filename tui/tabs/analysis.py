@@ -6,7 +6,7 @@ from textual.timer import Timer
 
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import Job, run_job
+from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.workspace import Workspace
 
@@ -24,7 +24,7 @@ class AnalysisTab(Tab):
         self._working = False
         self._timer: Timer | None = None
 
-    def analyse(self, session: Session, number: int | None, job: Job) -> Sequence[Section]:
+    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> Sequence[Section]:
         """Runs in a worker. `number` is None for the session as it is now."""
         raise NotImplementedError
 

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.message import Message
 from textual.widget import Widget
 
+from ctxtop.core.analysis.export.items import ExportItem, block_item
 from ctxtop.core.model.records import Block, Location
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.documents import Document, View, block_document, plain
+from ctxtop.tui.viewable import Viewable, ShowInViewer, viewable_block, plain
 from ctxtop.tui.widgets.rows import Row, Rows
 from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
 from ctxtop.tui.workspace import Exportable, Workspace
-
-if TYPE_CHECKING:
-    from ctxtop.core.analysis.export.items import ExportItem
 
 
 @dataclass
@@ -25,7 +23,7 @@ class GoTo(Message):
 
     number: int
     block: Block | None = None
-    document: Document | None = None
+    viewable: Viewable | None = None
 
 
 @dataclass
@@ -40,6 +38,9 @@ class StoresChanged(Message):
 
 
 class Tab(Widget):
+    ACTION: ClassVar[str]
+    """The action that brings it forward."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace, self.watched = workspace, workspace.watched
@@ -59,10 +60,10 @@ class Tab(Widget):
     def sync(self) -> None:
         """Catch up with the workspace. Called when the tab is on show and something may have changed."""
 
-    def document_for(self, row: Row) -> Document | None:
+    def viewable_for(self, row: Row) -> Viewable | None:
         session = self.watched.session
         if session and (block := self._block_of(row)):
-            return block_document(session, block)
+            return viewable_block(session, block)
         return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
     def exportable(self, row: Row) -> Exportable:
@@ -80,15 +81,13 @@ class Tab(Widget):
 
     def show_current(self, full_size: bool = False) -> bool:
         """False if there is nothing to show."""
-        document = self.document_for(self.list.current) if self.list.current else None
-        return document is not None and self.post_message(View(document, full_size))
+        viewable = self.viewable_for(self.list.current) if self.list.current else None
+        return viewable is not None and self.post_message(ShowInViewer(viewable, full_size))
 
     def exportable_blocks(self, blocks: Iterable[Block]) -> Exportable:
-        from ctxtop.core.analysis.export.items import block_item
-
         session = self.watched.session
 
-        def reader_of(block: Block) -> Callable[[], list["ExportItem"]]:
+        def reader_of(block: Block) -> Callable[[], list[ExportItem]]:
             return lambda: [block_item(session, block)] if session else []
 
         return {block: reader_of(block) for block in blocks if block.size}

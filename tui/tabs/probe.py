@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.screens.dialogs import Answer, Ask, Field
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.workspace import Workspace
 
@@ -19,6 +19,8 @@ _ENGINES = {"ctxtop": "ctxtop's index", "context-mode": "ctxtop and the installe
 
 
 class ProbeTab(Tab):
+    ACTION = "probe"
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.sections: Sequence[Section] = ()
@@ -29,22 +31,22 @@ class ProbeTab(Tab):
     def redraw(self) -> None:
         self.list.set_rows(self.section_rows(self.sections) or self.text_rows(*_INTRODUCTION))
 
-    def do_run_probe(self) -> None:
+    def action_run_probe(self) -> None:
         project = self.workspace.project
         fields = [
-            Field("File", self.workspace.last_path, project, required=True),
-            Field("Your own words to plant, if any"),
+            FormField("File", self.workspace.last_path, project, required=True),
+            FormField("Your own words to plant, if any"),
         ]
-        self.app.push_screen(Ask("Probe", fields, list(_ENGINES.values())), self._start)
+        self.app.push_screen(FormDialog("Probe", fields, list(_ENGINES.values())), self._start)
 
-    def _start(self, answer: Answer | None) -> None:
+    def _start(self, answer: FormValues | None) -> None:
         if not answer:
             return
         name, words = answer.values
         self.workspace.last_path = name
         path, engine = self.workspace.path_of(name), list(_ENGINES)[answer.choice]
 
-        def work(job: Job) -> list[Section]:
+        def work(job: BackgroundJob) -> list[Section]:
             from ctxtop.core.analysis.probe.planting import probe_with
             from ctxtop.core.views.probe import probe_sections
 

@@ -19,9 +19,9 @@ from ctxtop.core.search.stores import project_stores
 from ctxtop.core.search.transcripts.search import Located, locate, merged, search_transcript
 from ctxtop.core.views.layout import Section
 from ctxtop.core.views.why import audit_sections, explanation_sections
-from ctxtop.tui.documents import Document, block_document, plain
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.screens.dialogs import Notice
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.viewable import Viewable, viewable_block, plain
+from ctxtop.tui.screens.dialogs import MessageDialog
 from ctxtop.tui.tabs import search_rows
 from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab
 from ctxtop.tui.widgets.rows import Row
@@ -42,6 +42,8 @@ _INTRODUCTION = (
 
 
 class SearchTab(Tab):
+    ACTION = "search"
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.box = Input(placeholder="/ search", compact=True)
@@ -121,7 +123,7 @@ class SearchTab(Tab):
             self.workers.cancel_group(self, "previews")
             return self._present([], ())
 
-        def in_index(job: Job) -> tuple[list[Located], Sequence[str]]:
+        def in_index(job: BackgroundJob) -> tuple[list[Located], Sequence[str]]:
             reply = self._store.search(query, limit=_HITS, parts=True, log=False, cancelled=job.cancelled)
             return locate(reply.hits, session), reply.notes if self._store.path.exists() else ()
 
@@ -161,20 +163,20 @@ class SearchTab(Tab):
         if self.has_focus_within:
             self.show_current()
 
-    def document_for(self, row: Row) -> Document | None:
+    def viewable_for(self, row: Row) -> Viewable | None:
         item, session = row.item, self.watched.session
         if isinstance(item, Located):
             if item.in_transcript and item.block and session:
                 return self._in_block(item)
-            return search_rows.stored_document(self._store, item.hit, self._words)
+            return search_rows.viewable_hit(self._store, item.hit, self._words)
         if isinstance(item, TableRow) and isinstance(item.subject, AuditedSearch):
             return plain(f"The reply at call {item.subject.call}", item.subject.reply)
-        return item if isinstance(item, Document) else super().document_for(row)
+        return item if isinstance(item, Viewable) else super().viewable_for(row)
 
-    def _in_block(self, located: Located) -> Document:
+    def _in_block(self, located: Located) -> Viewable:
         assert self.watched.session and located.block
         focus = search_rows.matching_line(located.hit, self._words)
-        return replace(block_document(self.watched.session, located.block), find=self._words, focus=focus)
+        return replace(viewable_block(self.watched.session, located.block), find=self._words, focus=focus)
 
     def exportable(self, row: Row) -> Exportable:
         located = row.item
@@ -190,17 +192,17 @@ class SearchTab(Tab):
             self.post_message(GoTo(item.stay.entered, item.block, self._in_block(item)))
         elif isinstance(item, TableRow) and isinstance(item.subject, AuditedSearch):
             self.box.value = " ".join(item.subject.query.split())
-            self.do_why()
+            self.action_why()
         else:
             super().choose(row)
 
-    def do_find(self) -> None:
+    def action_find(self) -> None:
         self.box.focus()
 
-    def do_why(self, question: Question | None = None) -> None:
+    def action_why(self, question: Question | None = None) -> None:
         if not self._words:
             self.notify("Type the words that were searched for, press enter, then w.")
-            return self.do_find()
+            return self.action_find()
         asked, session = question or Question(self.box.value, self.workspace.project), self.watched.session
 
         def done(explanation: Explanation) -> None:
@@ -216,7 +218,7 @@ class SearchTab(Tab):
             doing="Explaining",
         )
 
-    def do_apply_fix(self) -> None:
+    def action_apply_fix(self) -> None:
         if not self._explained or not (action := self._explained[1].action):
             return self.notify("There is no fix to apply. Press w to explain a search first.")
         question = self._explained[0]
@@ -226,7 +228,7 @@ class SearchTab(Tab):
             self.post_message(StoresChanged())
             if self.box.value == question.query:  # Unless the person has moved on to another search.
                 self.box.value = applied.question.query
-                self.do_why(applied.question)
+                self.action_why(applied.question)
 
         def start(confirmed: bool | None = True) -> None:
             if confirmed:
@@ -243,11 +245,11 @@ class SearchTab(Tab):
 
         if action.needs_confirmation:
             warning = Section(action.title, ("This runs context-mode, which changes its own store.",))
-            self.app.push_screen(Notice("Apply the fix", [warning], "Run it"), start)
+            self.app.push_screen(MessageDialog("Apply the fix", [warning], "Run it"), start)
         else:
             start()
 
-    def do_audit(self) -> None:
+    def action_audit(self) -> None:
         session, project = self.watched.session, self.workspace.project
         if session is None:
             return self.notify("Open a session first.")

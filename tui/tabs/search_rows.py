@@ -11,8 +11,8 @@ from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.search import Located
-from ctxtop.tui.documents import SHOWN_CHARACTERS, Document
-from ctxtop.tui.look import Look, spread
+from ctxtop.tui.colours import Colours, spread
+from ctxtop.tui.viewable import SHOWN_CHARACTERS, Viewable
 from ctxtop.tui.widgets.rows import Row, note
 
 _LINES_AROUND = 100
@@ -36,11 +36,11 @@ def preview_rows(previews: list[StorePreview], words: list[str]) -> Iterator[Row
         for finding in preview.findings:
             mark, tone = ("✓", "good") if finding.has_word else ("✗", "bad")
             title = f"{preview.store}: {finding.summary}"
-            document = Document(title, partial(str, finding.reply.text), find=words)
+            viewable = Viewable(title, partial(str, finding.reply.text), find=words)
             yield Row(
                 note(one_line(f"{mark} {finding.summary}"), tone).draw,
                 (preview.store, finding.reply.route),
-                document,
+                viewable,
             )
 
 
@@ -50,7 +50,7 @@ def matching_line(hit: Hit, words: list[str]) -> str:
     )
 
 
-def stored_document(store: Store, hit: Hit, words: list[str]) -> Document:
+def viewable_hit(store: Store, hit: Hit, words: list[str]) -> Viewable:
     """The hit among its neighbours."""
     first = None
     if hit.line and not hit.address.removeprefix(hit.source).startswith(":b"):
@@ -60,7 +60,7 @@ def stored_document(store: Store, hit: Hit, words: list[str]) -> Document:
         around = f"b{max(0, (hit.start or 0) - _BYTES_AROUND)}-{(hit.end or 0) + _BYTES_AROUND}"
     title = f"{hit.address} · sha256 {(hit.sha256 or '')[:12]}"
     load = partial(stored_text, store, f"{hit.source}:{around}")
-    return Document(title, load, hit.source, words, first, focus=matching_line(hit, words))
+    return Viewable(title, load, hit.source, words, first, focus=matching_line(hit, words))
 
 
 def stored_text(store: Store, address: str) -> str:
@@ -73,9 +73,9 @@ def stored_text(store: Store, address: str) -> str:
     return text
 
 
-def _draw_hit(located: Located, marked: Container[Hashable], width: int, look: Look) -> Text:
+def _draw_hit(located: Located, marked: Container[Hashable], width: int, colours: Colours) -> Text:
     hit = located.hit
-    tone = look.good if located.in_window else look.warn if located.stay else look.dim
+    tone = colours.good if located.in_window else colours.warn if located.stay else colours.dim
     sign = "✔" if hit.address in marked else "●" if located.in_window else "○"
     name = Text.assemble(
         (f"{sign} ", tone), (one_line(hit.source if located.in_transcript else hit.address), "bold")
@@ -83,16 +83,16 @@ def _draw_hit(located: Located, marked: Container[Hashable], width: int, look: L
     return spread(
         name,
         Text.assemble(
-            (located.whereabouts, tone), (f" {'~' + short_count(located.tokens):>5} tok", look.dim)
+            (located.whereabouts, tone), (f" {'~' + short_count(located.tokens):>5} tok", colours.dim)
         ),
         width,
     )
 
 
-def _draw_slice(hit: Hit, words: list[str], width: int, look: Look) -> Text:
+def _draw_slice(hit: Hit, words: list[str], width: int, colours: Colours) -> Text:
     line = one_line(matching_line(hit, words), 2000)
     # The last word to appear is the one that a narrow pane would cut off.
     at = max((line.lower().find(word.lower()) for word in words), default=0)
-    text = Text("  " + (line if at < width * 2 // 3 else "…" + line[at - width // 2 :]), look.dim)
-    text.highlight_words(words, f"bold {look.warn}", case_sensitive=False)
+    text = Text("  " + (line if at < width * 2 // 3 else "…" + line[at - width // 2 :]), colours.dim)
+    text.highlight_words(words, f"bold {colours.warn}", case_sensitive=False)
     return text

@@ -17,10 +17,10 @@ from ctxtop.core.search.store.custody import custody
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.stores import project_stores
 from ctxtop.core.views.sources import custody_text, local_time
-from ctxtop.tui.documents import Document, View, plain
+from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.handlers import store_changes
-from ctxtop.tui.jobs import Job, run_job
-from ctxtop.tui.look import Look, spread
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.viewable import Viewable, ShowInViewer, plain
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.search_rows import stored_text
 from ctxtop.tui.widgets.rows import Row, note
@@ -30,22 +30,24 @@ _POLL_SECONDS = 2
 _ROOM_FOR_A_NAME = 24
 
 
-class _Shelf(NamedTuple):
+class _StoreContents(NamedTuple):
     store: Engine
     sources: list[Source]
     problem: str
 
 
-class _Held(NamedTuple):
+class _Selection(NamedTuple):
     store: Engine
     source: Source | None
     """None for the store as a whole."""
 
 
 class SourcesTab(Tab):
+    ACTION = "sources"
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.shelves: list[_Shelf] | None = None
+        self.contents: list[_StoreContents] | None = None
         self._stamps: object = None
         self._changes = -1
         self._looking = False
@@ -70,58 +72,56 @@ class SourcesTab(Tab):
     def _look(self) -> None:
         known, self._looking = self._stamps, True
 
-        def work(_: Job) -> tuple[object, list[_Shelf] | None]:
+        def work(_: BackgroundJob) -> tuple[object, list[_StoreContents] | None]:
             stores = project_stores(self.workspace.project)
             stamps = [_stamp(store) for store in stores]
             return stamps, None if stamps == known else _read(stores)
 
-        def done(found: tuple[object, list[_Shelf] | None]) -> None:
-            self._looking, (self._stamps, shelves) = False, found
-            if shelves is not None:
-                self._present(shelves)
+        def done(found: tuple[object, list[_StoreContents] | None]) -> None:
+            self._looking, (self._stamps, contents) = False, found
+            if contents is not None:
+                self._present(contents)
 
         def failed(problem: str) -> None:
-            done((None, [_Shelf(Store.of(self.workspace.project), [], problem)]))
+            done((None, [_StoreContents(Store.of(self.workspace.project), [], problem)]))
 
         run_job(self, "sources", work, done, failed)
 
     def redraw(self) -> None:
-        if self.shelves is None:
+        if self.contents is None:
             return self.list.set_rows(self.text_rows("", "Looking…"))
         rows = []
-        for shelf in self.shelves:
-            rows.append(Row(partial(_draw_store, shelf), shelf.store.path, _Held(shelf.store, None)))
-            rows += self.text_rows(shelf.problem, tone="bad") if shelf.problem else ()
+        for held in self.contents:
+            rows.append(Row(partial(_draw_store, held), held.store.path, _Selection(held.store, None)))
+            rows += self.text_rows(held.problem, tone="bad") if held.problem else ()
             rows += (
                 Row(
-                    partial(_draw_source, shelf.store, source, self.workspace.project),
-                    (shelf.store.path, source.label),
-                    _Held(shelf.store, source),
-                    isinstance(shelf.store, Store) and source.label in self.workspace.marked,
+                    partial(_draw_source, held.store, source, self.workspace.project),
+                    (held.store.path, source.label),
+                    _Selection(held.store, source),
+                    isinstance(held.store, Store) and source.label in self.workspace.marked,
                 )
-                for source in shelf.sources
+                for source in held.sources
             )
             rows.append(note())
         self.list.set_rows(
             rows or self.text_rows("", "Nothing is indexed for this project. Press i to add a file.")
         )
 
-    def _present(self, shelves: list[_Shelf]) -> None:
-        self.shelves = shelves
+    def _present(self, contents: list[_StoreContents]) -> None:
+        self.contents = contents
         self.redraw()
         if self.has_focus_within and not self.list.current:
-            self.post_message(View(None))
+            self.post_message(ShowInViewer(None))
         elif self.has_focus_within:
             self.show_current()
 
-    def document_for(self, row: Row) -> Document:
+    def viewable_for(self, row: Row) -> Viewable:
         store, source = row.item
         if source is None:
             return plain(store.name, f"{store.path}\n\nx purges everything in it.")
         if isinstance(store, Store):
-            return Document(
-                f"Custody of {source.label}", lambda: custody_text(custody(store, source.label)[-1])
-            )
+            return Viewable(f"Custody of {source.label}", lambda: custody_text(custody(store, source.label)[-1]))
         chunks = f"{plural(source.chunks, 'chunk')}; the largest is {byte_size(source.largest_chunk)}"
         warning = " A reply shows only a small part of such a chunk." * is_oversized(source)
         expiry = (
@@ -133,7 +133,7 @@ class SourcesTab(Tab):
         store, source = row.item
         if isinstance(store, Store) and source:
             text = partial(stored_text, store, source.label)
-            self.post_message(View(Document(source.label, text, source.label, first_line=1), full_size=True))
+            self.post_message(ShowInViewer(Viewable(source.label, text, source.label, first_line=1), full_size=True))
         else:
             super().choose(row)
 
@@ -145,7 +145,7 @@ class SourcesTab(Tab):
             else {}
         )
 
-    def do_index(self) -> None:
+    def action_index(self) -> None:
         store_changes.ask_to_index(self, self.workspace)
 
     def purge_current(self) -> None:
@@ -168,43 +168,39 @@ def _stamp(store: Engine) -> list[object]:
     return stamps
 
 
-def _read(stores: list[Engine]) -> list[_Shelf]:
-    shelves = []
+def _read(stores: list[Engine]) -> list[_StoreContents]:
+    contents = []
     for store in stores:
         try:
             newest_first = sorted(store.sources(), key=lambda source: source.indexed_at, reverse=True)
-            shelves.append(_Shelf(store, newest_first, ""))
+            contents.append(_StoreContents(store, newest_first, ""))
         except CtxtopError as error:
-            shelves.append(_Shelf(store, [], str(error)))
+            contents.append(_StoreContents(store, [], str(error)))
     return [
-        shelf
-        for shelf in shelves
-        if shelf.sources or shelf.problem or isinstance(shelf.store, ContextModeStore)
+        held for held in contents if held.sources or held.problem or isinstance(held.store, ContextModeStore)
     ]
 
 
-def _draw_store(shelf: _Shelf, width: int, look: Look) -> Text:
-    size = (
-        f"{plural(len(shelf.sources), 'source')}, {byte_size(sum(source.size for source in shelf.sources))}"
-    )
-    return spread(Text(one_line(shelf.store.name), f"bold {look.accent}"), Text(size, look.dim), width)
+def _draw_store(held: _StoreContents, width: int, colours: Colours) -> Text:
+    size = f"{plural(len(held.sources), 'source')}, {byte_size(sum(source.size for source in held.sources))}"
+    return spread(Text(one_line(held.store.name), f"bold {colours.accent}"), Text(size, colours.dim), width)
 
 
-def _draw_source(store: Engine, source: Source, project: Path, width: int, look: Look) -> Text:
+def _draw_source(store: Engine, source: Source, project: Path, width: int, colours: Colours) -> Text:
     flags = Text()
     if isinstance(store, ContextModeStore) and is_oversized(source):
-        flags.append(f"! {byte_size(source.largest_chunk)} chunk  ", look.bad)
+        flags.append(f"! {byte_size(source.largest_chunk)} chunk  ", colours.bad)
     if source.expires_at:
         days = (source.expires_at - datetime.now(UTC)).total_seconds() / 86_400
         left = "expired" if days <= 0 else f"{days * 24:.0f} h left" if days < 1 else f"{days:.0f} d left"
-        flags.append(f"{left}  ", look.warn if days < 3 else look.dim)
+        flags.append(f"{left}  ", colours.warn if days < 3 else colours.dim)
     name = Text(
-        f"  {one_line(source.label.removeprefix(f'{project}/'))}", look.dim if source.superseded else ""
+        f"  {one_line(source.label.removeprefix(f'{project}/'))}", colours.dim if source.superseded else ""
     )
     # The name matters most, then the warnings, and the age least.
     for fact, tone in (
         (f"{byte_size(source.size):>6}", ""),
-        (f" {ago(source.indexed_at.timestamp()):>10}", look.dim),
+        (f" {ago(source.indexed_at.timestamp()):>10}", colours.dim),
     ):
         if width - flags.cell_len - len(fact) < _ROOM_FOR_A_NAME:
             break

@@ -3,13 +3,15 @@
 from ctxtop.core.analysis.tools.rent import rent_sections, tool_rent
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import Job
+from ctxtop.tui.jobs import BackgroundJob
 from ctxtop.tui.tabs.analysis import AnalysisTab
 
 
 class ToolsTab(AnalysisTab):
+    ACTION = "tools"
+
     def hints(self) -> tuple[str, ...]:
         return ("compare", "read", "pick_session")
 
-    def analyse(self, session: Session, number: int | None, job: Job) -> list[Section]:
+    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> list[Section]:
         return rent_sections(tool_rent(session, number, cancelled=job.cancelled))

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from ctxtop.core.base.text import one_line, short_count
 from ctxtop.core.model.records import Block, SubAgent
 from ctxtop.core.session.breakdown import largest_first
-from ctxtop.tui.documents import MEANINGS, Document, View, block_document, plain
-from ctxtop.tui.look import Look, spread
+from ctxtop.tui.colours import Colours, spread
+from ctxtop.tui.viewable import MEANINGS, Viewable, ShowInViewer, viewable_block, plain
 from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab
 from ctxtop.tui.tabs.window_tree import ENTERED, LEFT, Group, Leaf, WindowTree
 from ctxtop.tui.widgets.base import Lines
@@ -25,7 +25,7 @@ class CallLine(Lines):
         super().__init__()
         self._watched, self._marked = workspace.watched, workspace.marked
 
-    def draw(self, width: int, look: Look) -> list[Text]:
+    def draw(self, width: int, colours: Colours) -> list[Text]:
         session, entry = self._watched.session, self._watched.entry
         if not session or not entry:
             return []
@@ -33,18 +33,20 @@ class CallLine(Lines):
             (f" Call {entry.number}", "bold"), f"  {'+' * (entry.growth >= 0)}{short_count(entry.growth)}  "
         )
         if entry in self._marked:
-            line.append("✔ marked  ", look.good)
+            line.append("✔ marked  ", colours.good)
         if any(each.before_call == entry.number for each in session.reader.compactions):
-            line.append("↓ compacted  ", look.warn)
+            line.append("↓ compacted  ", colours.warn)
         if entry.call.purpose == "summary":
-            line.append("summarising  ", look.warn)
+            line.append("summarising  ", colours.warn)
         if arrival := entry.biggest_arrival:
-            line.append(arrival.label, look.of(arrival.category))
+            line.append(arrival.label, colours.of(arrival.category))
         time = entry.call.time
-        return [spread(line, Text(f"{time.astimezone():%H:%M:%S}" if time else "", look.dim), width - 1)]
+        return [spread(line, Text(f"{time.astimezone():%H:%M:%S}" if time else "", colours.dim), width - 1)]
 
 
 class WindowTab(Tab):
+    ACTION = "window"
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.timeline, self._call_line = Timeline(self.watched), CallLine(workspace)
@@ -96,25 +98,25 @@ class WindowTab(Tab):
             and isinstance(getattr(self.list.current, "item", None), Leaf)
         )
         if entry is not self._shown and not reading and (arrival := entry.biggest_arrival):
-            self.post_message(View(block_document(session, arrival, entry.entered[arrival]), passive=True))
+            self.post_message(ShowInViewer(viewable_block(session, arrival, entry.entered[arrival]), passive=True))
         self._shown = entry
 
-    def reveal(self, block: Block, document: Document | None) -> None:
+    def reveal(self, block: Block, viewable: Viewable | None) -> None:
         if self.watched.entry:
             self._has_chosen = True
             self._opened.update(self._tree().path_to(block))
             self._shown = self.watched.entry
             self.sync(cursor_on=block)
-            self.post_message(View(document)) if document else self.show_current()
+            self.post_message(ShowInViewer(viewable)) if viewable else self.show_current()
 
-    def do_zoom(self) -> None:
+    def action_zoom(self) -> None:
         self.timeline.zoomed = not self.timeline.zoomed
         self.timeline.redraw()
 
-    def document_for(self, row: Row) -> Document | None:
+    def viewable_for(self, row: Row) -> Viewable | None:
         session = self.watched.session
         if isinstance(row.item, Leaf) and session:
-            return block_document(session, *row.item)
+            return viewable_block(session, *row.item)
         if not isinstance(row.item, Group):
             return None
         branch, sizes, category = row.item

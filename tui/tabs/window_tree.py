@@ -12,7 +12,7 @@ from ctxtop.core.model.records import Block, Category, SubAgent
 from ctxtop.core.session.breakdown import Branch, basis_of, by_category, by_tool, largest_first
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
-from ctxtop.tui.look import Look, bar, spread
+from ctxtop.tui.colours import Colours, bar, spread
 from ctxtop.tui.widgets.rows import Row, note
 
 ENTERED, LEFT, SUBAGENTS = "entered", "left", "subagents"
@@ -82,14 +82,14 @@ class WindowTree:
                 yield Row(partial(_draw_subagent, agent), agent, agent)
 
     def _group_row(self, key: Hashable, depth: int, group: Group) -> Row:
-        def draw(width: int, look: Look) -> Text:
+        def draw(width: int, colours: Colours) -> Text:
             branch, category = group.branch, group.category
-            colour = look.of(category) if category else look.dim
+            colour = colours.of(category) if category else colours.dim
             name = Text.assemble("  " * depth, ("▾ " if key in self._opened else "▸ ", colour))
             name.append(branch.name, "" if depth else "bold")
-            name.append(f" ×{len(branch.blocks)}" if len(branch.blocks) > 1 else "", look.dim)
+            name.append(f" ×{len(branch.blocks)}" if len(branch.blocks) > 1 else "", colours.dim)
             mark = basis_of(branch.blocks, group.sizes, self._ledger, self._entry.call.model).mark
-            return spread(name, self._figures(mark, branch.tokens, colour, width, look), width)
+            return spread(name, self._figures(mark, branch.tokens, colour, width, colours), width)
 
         return Row(draw, key, group)
 
@@ -102,28 +102,36 @@ class WindowTree:
                 partial(self._draw_block, leaf, depth, section), (section, block) if section else block, leaf
             )
 
-    def _draw_block(self, leaf: Leaf, depth: int, section: str, width: int, look: Look) -> Text:
+    def _draw_block(self, leaf: Leaf, depth: int, section: str, width: int, colours: Colours) -> Text:
         block, tool = leaf.block, leaf.block.tool
-        colour = look.of(block.category)
+        colour = colours.of(block.category)
         sign = "−" if section == LEFT else "+" if block in self._entry.entered else "·"
         name = Text.assemble(
-            "  " * depth, ("✔ ", look.good) if block in self._marked else (f"{sign} ", colour)
+            "  " * depth, ("✔ ", colours.good) if block in self._marked else (f"{sign} ", colour)
         )
         if section and block.category is Category.TOOL_CALLS:
-            name.append("call: ", look.dim)
+            name.append("call: ", colours.dim)
         name.append(block.label)
         reads = self._reads[tool.file, tool.part] if tool and block.category is Category.TOOL_RESULTS else 0
-        flag = ("failed ", look.bad) if block.failed else (f"read {reads}× " if reads > 1 else "", look.warn)
+        flag = (
+            ("failed ", colours.bad)
+            if block.failed
+            else (f"read {reads}× " if reads > 1 else "", colours.warn)
+        )
         mark = self._ledger.basis(block, self._entry.call.model).mark
-        return spread(name, Text.assemble(flag, self._figures(mark, leaf.tokens, colour, width, look)), width)
+        return spread(
+            name, Text.assemble(flag, self._figures(mark, leaf.tokens, colour, width, colours)), width
+        )
 
-    def _figures(self, mark: str, tokens: int, colour: str, width: int, look: Look) -> Text:
+    def _figures(self, mark: str, tokens: int, colour: str, width: int, colours: Colours) -> Text:
         share = tokens / self._entry.prompt_tokens
         percent = "" if share > 1 else f"{share:.0%}" if share >= 0.005 else "<1%"
         return Text.assemble(
-            f"{mark + short_count(tokens):>7}", (f" {percent:>4} ", look.dim), bar(share, width // 7, colour)
+            f"{mark + short_count(tokens):>7}",
+            (f" {percent:>4} ", colours.dim),
+            bar(share, width // 7, colour),
         )
 
 
-def _draw_subagent(agent: SubAgent, width: int, look: Look) -> Text:
-    return spread(Text(f"  → {one_line(agent.title)}"), Text("enter opens", look.dim), width)
+def _draw_subagent(agent: SubAgent, width: int, colours: Colours) -> Text:
+    return spread(Text(f"  → {one_line(agent.title)}"), Text("enter opens", colours.dim), width)

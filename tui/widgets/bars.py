@@ -1,20 +1,13 @@
 """The one-line strips of things to click: a pane's tabs, and the keys at the foot of the screen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from rich.text import Text
 from textual import events
-from textual.message import Message
 
 from ctxtop.tui.actions import ACTIONS
-from ctxtop.tui.look import Look, spread
+from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.widgets.base import Lines
-
-
-@dataclass
-class Clicked(Message):
-    action: str
 
 
 class _ClickBar(Lines):
@@ -28,22 +21,25 @@ class _ClickBar(Lines):
         self._ends = ends
         return line
 
-    def on_click(self, event: events.Click) -> None:
+    async def on_click(self, event: events.Click) -> None:
         if action := next((action for end, action in self._ends if event.x < end), ""):
-            self.post_message(Clicked(action))
+            await self.screen.run_action(action)
 
 
 class TabBar(_ClickBar):
-    names: Sequence[str] = ()
+    actions: Sequence[str] = ()
+    """Those that bring each tab forward."""
     active = ""
 
-    def draw(self, width: int, look: Look) -> list[Text]:
+    def draw(self, width: int, colours: Colours) -> list[Text]:
         parts = []
-        for name in self.names:
+        for name in self.actions:
             key, title = ACTIONS[name].shown_as, name.capitalize()
             chosen = name == self.active
-            text = Text.assemble(" ", (key, look.dim), " ", (title, "bold underline" if chosen else look.dim))
-            parts.append((name, text.append(" " if width > 70 or len(self.names) < 4 else "")))
+            text = Text.assemble(
+                " ", (key, colours.dim), " ", (title, "bold underline" if chosen else colours.dim)
+            )
+            parts.append((name, text.append(" " if width > 70 or len(self.actions) < 4 else "")))
         return [self._join(parts)]
 
 
@@ -54,15 +50,15 @@ class KeyBar(_ClickBar):
     """Keys go to a text box, so they are no commands."""
     stepping = False
 
-    def draw(self, width: int, look: Look) -> list[Text]:
-        status = Text(self.status, look.warn)
+    def draw(self, width: int, colours: Colours) -> list[Text]:
+        status = Text(self.status, colours.warn)
         status.truncate(width * 2 // 3, overflow="ellipsis")
         if self.typing:
-            parts = [("search", _hint("enter", "results", look)), ("back", _hint("esc", "back", look))]
+            parts = [("search", _hint("enter", "results", colours)), ("back", _hint("esc", "back", colours))]
         else:
-            parts = [("previous_call", _hint("←→", "call", look))] * self.stepping
+            parts = [("previous_call", _hint("←→", "call", colours))] * self.stepping
             parts += [
-                (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, look))
+                (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, colours))
                 for name in (*self.hints, "quit", "help")
             ]
         while len(parts) > 1 and sum(text.cell_len for _, text in parts) + status.cell_len + 1 >= width:
@@ -70,5 +66,5 @@ class KeyBar(_ClickBar):
         return [spread(self._join(parts), status, width - 1)]
 
 
-def _hint(key: str, name: str, look: Look) -> Text:
-    return Text.assemble(" ", (key, f"bold {look.accent}"), " ", (name, look.dim), " ")
+def _hint(key: str, name: str, colours: Colours) -> Text:
+    return Text.assemble(" ", (key, f"bold {colours.accent}"), " ", (name, colours.dim), " ")

@@ -5,16 +5,16 @@ from textual.binding import Binding
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ctxtop.tui.look import DARK, LIGHT, Look
+from ctxtop.tui.colours import DARK, LIGHT, Colours
 
 # A scroll view would keep these for itself, but they step through calls.
 CALL_KEYS = (
-    Binding("left", "screen.do('previous_call')", show=False),
-    Binding("right", "screen.do('next_call')", show=False),
+    Binding("left", "screen.previous_call", show=False),
+    Binding("right", "screen.next_call", show=False),
 )
 
 
-def look_of(widget: Widget) -> Look:
+def colours_of(widget: Widget) -> Colours:
     return DARK if widget.app.current_theme.dark else LIGHT
 
 
@@ -30,7 +30,7 @@ class Lines(Widget):
 
     _lines: list[Text] | None = None
 
-    def draw(self, width: int, look: Look) -> list[Text]:
+    def draw(self, width: int, colours: Colours) -> list[Text]:
         raise NotImplementedError
 
     def redraw(self) -> None:
@@ -46,5 +46,5 @@ class Lines(Widget):
 
     def render_line(self, y: int) -> Strip:
         if self._lines is None:
-            self._lines = self.draw(self.size.width, look_of(self))
+            self._lines = self.draw(self.size.width, colours_of(self))
         return strip_of(self, self._lines[y] if y < len(self._lines) else Text(), self.size.width)

@@ -12,13 +12,13 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ctxtop.tui.look import Look
-from ctxtop.tui.widgets.base import CALL_KEYS, look_of, strip_of
+from ctxtop.tui.colours import Colours
+from ctxtop.tui.widgets.base import CALL_KEYS, colours_of, strip_of
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    draw: Callable[[int, Look], Text]
+    draw: Callable[[int, Colours], Text]
     """Given the width. What it returns must already be safe to show."""
     key: Hashable | None = None
     """Keeps the cursor on this row when the list changes. The cursor passes over rows with none."""
@@ -28,8 +28,8 @@ class Row:
 
 
 def note(text: str = "", tone: str = "dim") -> Row:
-    """A row of plain text in one of the look's tones, or in the style `tone`."""
-    return Row(lambda _, look: Text(text, getattr(look, tone, tone)))
+    """A row of plain text in one of the theme's tones, or in the style `tone`."""
+    return Row(lambda _, colours: Text(text, getattr(colours, tone, tone)))
 
 
 class Rows(ScrollView, can_focus=True):
@@ -83,9 +83,9 @@ class Rows(ScrollView, can_focus=True):
             return Strip.blank(width, self.rich_style)
         row = self.rows[index]
         at_cursor = index == self.cursor and row.key is not None
-        look = look_of(self)
-        margin = ("✔", look.good) if row.ticked else ("▌" if at_cursor else " ", look.accent)
-        line = Text.assemble(margin, row.draw(width - 2, look))
+        colours = colours_of(self)
+        margin = ("✔", colours.good) if row.ticked else ("▌" if at_cursor else " ", colours.accent)
+        line = Text.assemble(margin, row.draw(width - 2, colours))
         line.truncate(width, overflow="ellipsis", pad=True)
         if at_cursor:
             line.stylize_before(self.get_component_rich_style("rows--cursor"))

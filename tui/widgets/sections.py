@@ -11,7 +11,7 @@ from rich.text import Text
 from ctxtop.core.base.text import visible
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.look import Look
+from ctxtop.tui.colours import Colours
 from ctxtop.tui.widgets.rows import Row, note
 
 _FOLDED_ROWS = 6
@@ -93,23 +93,25 @@ def _fitted(rows: Sequence[Sequence[str]], room: int) -> list[int]:
     return widths
 
 
-def _draw_title(title: str, _: int, look: Look) -> Text:
-    return Text(visible(title), f"bold {getattr(look, _TONES.get(title[:1], 'accent'))}")
+def _draw_title(title: str, _: int, colours: Colours) -> Text:
+    return Text(visible(title), f"bold {getattr(colours, _TONES.get(title[:1], 'accent'))}")
 
 
-def _draw_line(mark: str, line: str, tone: str, _: int, look: Look) -> Text:
+def _draw_line(mark: str, line: str, tone: str, _: int, colours: Colours) -> Text:
     return Text.assemble(
-        (mark, getattr(look, _TONES.get(mark[:1], "dim"))), (line, getattr(look, tone, tone))
+        (mark, getattr(colours, _TONES.get(mark[:1], "dim"))), (line, getattr(colours, tone, tone))
     )
 
 
 def _draw_cells(
-    headings: Sequence[str], widths: list[int], cells: Sequence[str], dim: bool, _: int, look: Look
+    headings: Sequence[str], widths: list[int], cells: Sequence[str], dim: bool, _: int, colours: Colours
 ) -> Text:
     parts = []
     for heading, width, cell in zip(headings, widths, cells, strict=False):
         tone = "dim" if dim else _TONES.get(cell[:1], "")
-        part = Text(visible(cell[: width * 4]).replace("\n", " ").replace("\t", " "), getattr(look, tone, ""))
+        part = Text(
+            visible(cell[: width * 4]).replace("\n", " ").replace("\t", " "), getattr(colours, tone, "")
+        )
         part.truncate(width, overflow="ellipsis")
         part.align("right" if heading.startswith(">") else "left", width)
         parts.append(part)

@@ -14,9 +14,9 @@ from ctxtop.core.base.text import short_count
 from ctxtop.core.session.ledger import Ledger
 from ctxtop.core.session.limits import limits_at
 from ctxtop.core.session.reconciler import Entry
-from ctxtop.tui.look import Look
+from ctxtop.tui.colours import Colours
 from ctxtop.tui.widgets.base import Lines
-from ctxtop.tui.workspace import Watched
+from ctxtop.tui.workspace import SessionState
 
 _AXIS = 7
 _WIDEST_CALL = 4
@@ -63,7 +63,7 @@ class Timeline(Lines):
     class Picked(Message):
         number: int
 
-    def __init__(self, watched: Watched) -> None:
+    def __init__(self, watched: SessionState) -> None:
         super().__init__()
         self.zoomed = False
         self._watched = watched
@@ -76,7 +76,7 @@ class Timeline(Lines):
         if 0 <= event.x - _AXIS < len(self._columns):
             self.post_message(self.Picked(self._columns[event.x - _AXIS].fullest.number))
 
-    def draw(self, width: int, look: Look) -> list[Text]:
+    def draw(self, width: int, colours: Colours) -> list[Text]:
         session, entry, height = self._watched.session, self._watched.entry, self.size.height - 1
         if not session or not entry or height < 1 or width <= _AXIS + 1:
             return []
@@ -86,10 +86,10 @@ class Timeline(Lines):
         trigger = limits_at(session, entry.number).compacts_at_tokens or 0
         top = max(peak, trigger if trigger < 2 * peak else 0)
         page = (entry.number - 1) // room if self.zoomed and calls > room else None
-        if (state := (ledger, calls, room, height, top, page, look)) != self._drawn_for:
+        if (state := (ledger, calls, room, height, top, page, colours)) != self._drawn_for:
             self._drawn_for = state
             spans = self._spans(ledger, calls, room, page)
-            self._columns = [_Column(*span, _stack(span[2], top, height, look)) for span in spans]
+            self._columns = [_Column(*span, _stack(span[2], top, height, colours)) for span in spans]
             starts = {min(each.before_call, calls) for each in session.reader.compactions}
             self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
         trigger_row = min(height - 1, trigger * height // top) if 0 < trigger <= top else None
@@ -100,9 +100,11 @@ class Timeline(Lines):
                 if row in (trigger_row, height - 1)
                 else ""
             )
-            line = Text.assemble((f"{label:>{_AXIS - 1}} ", look.warn if row == trigger_row else look.dim))
-            lines.append(self._row(line, row, row == trigger_row, room, look))
-        return [*lines, self._axis(entry.number, room, look)]
+            line = Text.assemble(
+                (f"{label:>{_AXIS - 1}} ", colours.warn if row == trigger_row else colours.dim)
+            )
+            lines.append(self._row(line, row, row == trigger_row, room, colours))
+        return [*lines, self._axis(entry.number, room, colours)]
 
     def _spans(self, ledger: Ledger, calls: int, room: int, page: int | None) -> list[tuple[int, int, Entry]]:
         if page is not None or calls <= room:
@@ -125,22 +127,22 @@ class Timeline(Lines):
         index = bisect.bisect_left(columns, number, key=attrgetter("last"))
         return index if index < len(columns) and columns[index].first <= number else None
 
-    def _row(self, line: Text, row: int, is_trigger: bool, room: int, look: Look) -> Text:
-        number, empty = self._watched.number, ("┄", look.warn) if is_trigger else (" ", "")
+    def _row(self, line: Text, row: int, is_trigger: bool, room: int, colours: Colours) -> Text:
+        number, empty = self._watched.number, ("┄", colours.warn) if is_trigger else (" ", "")
         cells = []
         for x, column in enumerate(self._columns):
             glyph, style = column.cells[row] if row < len(column.cells) else empty
             if x in self._compacted and row >= len(column.cells):
-                glyph, style = "┊", look.dim
+                glyph, style = "┊", colours.dim
             if column.first <= number <= column.last and " on " not in style:
-                style += f" on {look.faint}"
+                style += f" on {colours.faint}"
             cells.append((glyph, style))
         cells += [empty] * (room - len(cells))
         for style, run in itertools.groupby(cells, itemgetter(1)):
             line.append("".join(map(itemgetter(0), run)), style)
         return line
 
-    def _axis(self, number: int, room: int, look: Look) -> Text:
+    def _axis(self, number: int, room: int, colours: Colours) -> Text:
         columns = self._columns
         marks = [" "] * room
         first, last = str(columns[0].first), str(columns[-1].last)
@@ -151,18 +153,18 @@ class Timeline(Lines):
         at = self._column_of(number) or 0
         if marks[at].isdigit():
             marks[len(columns) - len(last) : len(columns)] = " " * len(last)
-        line = Text.assemble((f"{first:>{_AXIS - 1}} " + "".join(marks[:at]), look.dim))
-        return line.append("▲", f"bold {look.accent}").append("".join(marks[at + 1 :]), look.dim)
+        line = Text.assemble((f"{first:>{_AXIS - 1}} " + "".join(marks[:at]), colours.dim))
+        return line.append("▲", f"bold {colours.accent}").append("".join(marks[at + 1 :]), colours.dim)
 
 
-def _stack(entry: Entry, top: int, height: int, look: Look) -> list[Cell]:
+def _stack(entry: Entry, top: int, height: int, colours: Colours) -> list[Cell]:
     """A cell can show two colours, so each takes the two categories that fill most of it."""
     layers: list[dict[str, float]] = [{} for _ in range(height)]
     level = 0.0
     for category, tokens in entry.composition.items():
         end = min(height, level + tokens * height / top)
         for row in range(int(level), math.ceil(end) if tokens else 0):
-            layers[row][look.of(category)] = min(end, row + 1) - max(level, row)
+            layers[row][colours.of(category)] = min(end, row + 1) - max(level, row)
         level = end
     cells: list[Cell] = []
     for shares in filter(None, layers):

@@ -1,8 +1,6 @@
 """Shows the text behind whatever is selected."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -13,10 +11,9 @@ from textual.strip import Strip
 from textual.timer import Timer
 
 from ctxtop.core.base.text import one_line
-from ctxtop.tui.widgets.base import CALL_KEYS, look_of, strip_of
-
-if TYPE_CHECKING:
-    from ctxtop.tui.documents import Document
+from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.viewable import Viewable, lay_out, plain
+from ctxtop.tui.widgets.base import CALL_KEYS, colours_of, strip_of
 
 # A held key passes many blocks. Only the one that it stops on is read, and later counted.
 _LOAD_DELAY = 0.04
@@ -28,27 +25,27 @@ class Viewer(ScrollView, can_focus=True):
         Binding("k", "scroll_up", show=False),
         Binding("j", "scroll_down", show=False),
         Binding("space", "page_down", show=False),
-        Binding("enter", "screen.do('read')", show=False),
+        Binding("enter", "screen.read", show=False),
         *CALL_KEYS,
     ]
 
     def __init__(self) -> None:
         super().__init__()
-        self.document: Document | None = None
+        self.viewable: Viewable | None = None
         self.rows: list[Text | str] = []
         self.pending = False
         self._timer: Timer | None = None
         self._laid_out_for: object = None
 
-    def show(self, document: Document | None) -> None:
-        self.document = document
-        if document is None or not self.size.width:  # Or the last text would show when the viewer next opens.
+    def show(self, viewable: Viewable | None) -> None:
+        self.viewable = viewable
+        if viewable is None or not self.size.width:  # Or the last text would show when the viewer next opens.
             self.rows, self.border_title, self.border_subtitle, self._laid_out_for = [], None, None, None
             self.refresh()
         self.reload()
 
     def reload(self) -> None:
-        state = (self.document, self.size.width, look_of(self))
+        state = (self.viewable, self.size.width, colours_of(self))
         if state == self._laid_out_for or not self.size.width:
             return
         self._laid_out_for, self.pending = state, True
@@ -66,28 +63,23 @@ class Viewer(ScrollView, can_focus=True):
         return strip_of(self, Text(row) if isinstance(row, str) else row, self.size.width)
 
     def _load(self) -> None:
-        from ctxtop.tui.documents import lay_out, plain
-        from ctxtop.tui.jobs import Job, run_job
+        viewable, width, colours = self.viewable or plain("", ""), self.size.width - 2, colours_of(self)
 
-        document, width, look = self.document or plain("", ""), self.size.width - 2, look_of(self)
-
-        def work(_: Job) -> tuple[list[Text | str], int]:
-            return lay_out(document, document.load(), width, look)
+        def work(_: BackgroundJob) -> tuple[list[Text | str], int]:
+            return lay_out(viewable, viewable.load(), width, colours)
 
         def failed(problem: str) -> None:
-            self._present(plain(document.title, ""), [Text(problem, look.bad)], 0)
+            self._present(plain(viewable.title, ""), [Text(problem, colours.bad)], 0)
 
-        run_job(self, "viewer", work, lambda result: self._present(document, *result), failed)
+        run_job(self, "viewer", work, lambda result: self._present(viewable, *result), failed)
 
-    def _present(self, document: Document, rows: list[Text | str], found_at: int) -> None:
-        from ctxtop.tui.jobs import run_job
-
+    def _present(self, viewable: Viewable, rows: list[Text | str], found_at: int) -> None:
         self.rows, self.pending = rows, False
-        self.border_title, self.border_subtitle = Content(one_line(document.title, 160)), None
+        self.border_title, self.border_subtitle = Content(one_line(viewable.title, 160)), None
         self.virtual_size = Size(0, len(rows))
         self.scroll_to(y=max(0, found_at - self.size.height // 2), animate=False, force=True)
         self.refresh()
-        if footnote := document.footnote:
+        if footnote := viewable.footnote:
 
             def show(words: str) -> None:
                 self.border_subtitle = Content(one_line(words))

@@ -14,7 +14,7 @@ from ctxtop.core.base.text import byte_size, one_line, visible
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.session.session import Session
-from ctxtop.tui.look import Look
+from ctxtop.tui.colours import Colours
 
 _HIGHLIGHTED_CHARACTERS = 16_000
 SHOWN_CHARACTERS = 400_000
@@ -45,7 +45,7 @@ MEANINGS = {
 
 
 @dataclass(frozen=True)
-class Document:
+class Viewable:
     title: str
     load: Callable[[], str]
     """Runs in a worker. The text need not be safe to show."""
@@ -61,18 +61,18 @@ class Document:
 
 
 @dataclass
-class View(Message):
-    document: Document | None
+class ShowInViewer(Message):
+    viewable: Viewable | None
     full_size: bool = False
     passive: bool = False
     """Nobody asked for it, so it gives way to what the other pane is showing."""
 
 
-def plain(title: str, text: str) -> Document:
-    return Document(title, lambda: text)
+def plain(title: str, text: str) -> Viewable:
+    return Viewable(title, lambda: text)
 
 
-def block_document(session: Session, block: Block, tokens: int = 0) -> Document:
+def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
     reader, model = session.reader, session.model
     basis = session.ledger.basis(block, model)
     title = one_line(block.label, 70) + f" · {basis.mark}{tokens:,} tokens, {basis}" * bool(tokens)
@@ -89,7 +89,7 @@ def block_document(session: Session, block: Block, tokens: int = 0) -> Document:
         counted = f" · its text alone counts {count.tokens:,}" if count.basis is Basis.COUNTED else ""
         return f"{byte_size(block.size)} at byte {block.address.offset if block.address else 0:,}{counted}"
 
-    return Document(title, load, lexer, footnote=footnote)
+    return Viewable(title, load, lexer, footnote=footnote)
 
 
 def _indented(text: str) -> str:
@@ -99,12 +99,10 @@ def _indented(text: str) -> str:
         return text
 
 
-def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[Text | str], int]:
+def lay_out(viewable: Viewable, raw: str, width: int, colours: Colours) -> tuple[list[Text | str], int]:
     """The rows to draw, and the row of the first word that was searched for."""
-    words = re.compile("|".join(map(re.escape, document.find)), re.IGNORECASE) if document.find else None
-    target = (
-        re.compile(re.escape(document.focus)) if document.focus.strip() and document.focus in raw else words
-    )
+    words = re.compile("|".join(map(re.escape, viewable.find)), re.IGNORECASE) if viewable.find else None
+    target = re.compile(re.escape(viewable.focus)) if viewable.focus.strip() and viewable.focus in raw else words
     first = target.search(raw) if target else None
     start = (
         max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)
@@ -119,13 +117,13 @@ def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[
             if len(text) > _HIGHLIGHTED_CHARACTERS
             else None
         ],
-        document.lexer,
-        look,
+        viewable.lexer,
+        colours,
     )
-    number = document.first_line
+    number = viewable.first_line
     gutter = 0 if number is None else len(str(number + len(lines))) + 2
     room, console = max(8, width - gutter), Console()
-    rows: list[Text | str] = [Text(f"… {start:,} characters before this", look.dim)] if start else []
+    rows: list[Text | str] = [Text(f"… {start:,} characters before this", colours.dim)] if start else []
     before = raw[start : first.start()] if first else ""
     found_at, found_line, found_column = 0, before.count("\n"), len(before.rpartition("\n")[2])
     for index, line in enumerate(lines):
@@ -134,37 +132,37 @@ def lay_out(document: Document, raw: str, width: int, look: Look) -> tuple[list[
         if index < len(styled):
             whole = styled[index]
             if words and hit:
-                whole.highlight_regex(words, f"bold reverse {look.warn}")
+                whole.highlight_regex(words, f"bold reverse {colours.warn}")
             pieces = list(whole.wrap(console, room)) if whole.cell_len > room else [whole]
         else:
             pieces = chop_cells(line, room) or [""]
             if words and hit:
-                pieces = [_marked(piece, words, look) for piece in pieces]
+                pieces = [_marked(piece, words, colours) for piece in pieces]
         if index == found_line:
             found_at = len(rows) + min(found_column // room, len(pieces) - 1)
         piece: Text | str
         for place, piece in enumerate(pieces):
             label = "" if number is None or place else str(number + index)
-            rows.append(Text.assemble((f"{label:>{gutter - 2}}  ", look.dim), piece) if gutter else piece)
+            rows.append(Text.assemble((f"{label:>{gutter - 2}}  ", colours.dim), piece) if gutter else piece)
     if (rest := len(raw) - start - SHOWN_CHARACTERS) > 0:
-        rows.append(Text(f"… {rest:,} more characters. Export has them all.", look.dim))
+        rows.append(Text(f"… {rest:,} more characters. Export has them all.", colours.dim))
     return rows, found_at
 
 
-def _marked(piece: Text | str, words: re.Pattern[str], look: Look) -> Text:
+def _marked(piece: Text | str, words: re.Pattern[str], colours: Colours) -> Text:
     text = Text(str(piece))
-    text.highlight_regex(words, f"bold reverse {look.warn}")
+    text.highlight_regex(words, f"bold reverse {colours.warn}")
     return text
 
 
-def _highlighted(text: str, lexer: str, look: Look) -> list[Text]:
+def _highlighted(text: str, lexer: str, colours: Colours) -> list[Text]:
     lexer = lexer or ("diff" if text.startswith(("diff --git", "--- ")) else "")
     result = Text(text)
     if lexer and text:
         from rich.syntax import Syntax
 
         name = lexer if lexer in (*_LEXERS.values(), "diff") else Syntax.guess_lexer(lexer)
-        spans = Syntax(text, name, theme="ansi_dark" if look.dark else "ansi_light").highlight(text).spans
+        spans = Syntax(text, name, theme="ansi_dark" if colours.dark else "ansi_light").highlight(text).spans
         # Lexers flag what they do not expect, such as the line numbers in a tool's output.
         for start, end, style in spans:
             if not getattr(style, "underline", False):

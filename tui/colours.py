@@ -25,7 +25,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 @dataclass(frozen=True)
-class Look:
+class Colours:
     dark: bool
     dim: str
     faint: str
@@ -38,24 +38,24 @@ class Look:
         return _CATEGORY_COLOURS[category][not self.dark]
 
 
-DARK = Look(True, "#909dab", "#373e47", "#6cb6ff", "#6bc46d", "#daaa3f", "#f47067")
-LIGHT = Look(False, "#59636e", "#d1d9e0", "#0969da", "#1a7f37", "#9a6700", "#cf222e")
+DARK = Colours(True, "#909dab", "#373e47", "#6cb6ff", "#6bc46d", "#daaa3f", "#f47067")
+LIGHT = Colours(False, "#59636e", "#d1d9e0", "#0969da", "#1a7f37", "#9a6700", "#cf222e")
 
 
-def _theme(name: str, look: Look, foreground: str, background: str, surface: str, cursor: str) -> Theme:
+def _theme(name: str, colours: Colours, foreground: str, background: str, surface: str, cursor: str) -> Theme:
     return Theme(
         name,
-        primary=look.accent,
-        secondary=look.dim,
-        accent=look.accent,
-        success=look.good,
-        warning=look.warn,
-        error=look.bad,
+        primary=colours.accent,
+        secondary=colours.dim,
+        accent=colours.accent,
+        success=colours.good,
+        warning=colours.warn,
+        error=colours.bad,
         foreground=foreground,
         background=background,
         surface=surface,
-        panel=look.faint,
-        dark=look.dark,
+        panel=colours.faint,
+        dark=colours.dark,
         variables={"block-cursor-background": cursor, "block-cursor-foreground": foreground},
     )
 

@@ -1,0 +1,148 @@
+"""The layout of the session screen: its panes, which of them is in front, and the messages between them."""
+
+from collections.abc import Sequence
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Static
+
+from ctxtop.core.model.records import Location
+from ctxtop.tui.jobs import BackgroundJob, JobChanged
+from ctxtop.tui.viewable import ShowInViewer
+from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, StoresChanged
+from ctxtop.tui.tabs.window import WindowTab
+from ctxtop.tui.watcher import Watcher
+from ctxtop.tui.widgets.bars import KeyBar
+from ctxtop.tui.widgets.header import Header
+from ctxtop.tui.widgets.pane import Pane, SomeTab
+from ctxtop.tui.widgets.viewer import Viewer
+from ctxtop.tui.workspace import Workspace
+
+SIDE_BY_SIDE_COLUMNS = 110
+VIEWER_ROWS = 32
+SMALLEST = (40, 12)
+
+
+class PaneScreen(Screen[None]):
+    AUTO_FOCUS = None
+
+    def __init__(self, workspace: Workspace, panes: Sequence[Pane], location: Location | None) -> None:
+        super().__init__()
+        self.workspace, self.watched = workspace, workspace.watched
+        self.panes, self.pane = panes, panes[0]
+        self.tab_kinds = [kind for pane in panes for kind in pane.kinds]
+        self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
+        self.busy: list[BackgroundJob] = []
+        self.watcher = Watcher(self, workspace, location)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.header, Horizontal(*self.panes), self.viewer, self.keys)
+        yield Static(f"ctxtop needs {SMALLEST[0]} × {SMALLEST[1]} or more.", id="too-small")
+
+    async def on_mount(self) -> None:
+        self._fit(*self.app.size)
+        for pane in reversed(self.panes):
+            await self.show_tab(pane.kinds[0])
+        self.watcher.follower.start()
+
+    def on_unmount(self) -> None:
+        self.watcher.follower.stop()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._fit(*event.size)
+        self.sync()
+
+    def _fit(self, width: int, height: int) -> None:
+        narrow = width < SIDE_BY_SIDE_COLUMNS
+        tiny = width < SMALLEST[0] or height < SMALLEST[1]
+        self.update_classes({"narrow": narrow, "short": height < VIEWER_ROWS, "tiny": tiny})
+        for pane in self.panes:
+            pane.bar.actions = [kind.ACTION for kind in (self.tab_kinds if narrow else pane.kinds)]
+            pane.set_class(pane is self.pane, "front")
+
+    # Keeping the screen up to date.
+
+    def sync(self) -> None:
+        self.header.redraw()
+        for pane in self.panes:
+            if pane.front and (pane is self.pane or not self.has_class("narrow")):
+                pane.front.sync()
+        self.update_keys()
+
+    def tell(self, message: str) -> None:
+        self.notify(message, markup=False)
+
+    def forget_session(self) -> None:
+        self.viewer.show(None)
+        for pane in self.panes:
+            for tab in pane.tabs:
+                tab.forget_session()
+
+    def update_keys(self) -> None:
+        session, tab = self.watched.session, self.pane.front
+        notes = [job.status for job in self.busy]
+        notes += ["new session: n opens it"] if self.watched.started else []
+        notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
+        self.keys.status = "; ".join([*notes, *(session.caveats() if session else [])])
+        self.keys.typing = bool(tab and self.focused and self.focused not in (tab.list, self.viewer))
+        self.keys.stepping = bool(self.watched.calls)
+        self.keys.hints = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
+        self.keys.redraw()
+
+    async def show_tab(self, kind: type[SomeTab]) -> SomeTab:
+        self.remove_class("reading")
+        pane = next(pane for pane in self.panes if kind in pane.kinds)
+        self._turn_to(pane)
+        tab = await pane.bring_forward(kind)
+        self.set_focus(tab.list)
+        self.update_keys()
+        return tab
+
+    def set_reading(self, reading: bool) -> None:
+        """Gives the viewer the whole screen, or takes it back."""
+        self.set_class(reading, "reading")
+        self.set_focus(self.viewer if reading or not self.pane.front else self.pane.front.list)
+        self.update_keys()
+
+    def _turn_to(self, pane: Pane) -> None:
+        self.pane = pane
+        for each in self.panes:
+            each.set_class(each is pane, "front")
+
+    def on_descendant_focus(self) -> None:
+        for pane in self.panes:
+            if self.focused and pane in self.focused.ancestors:
+                self._turn_to(pane)
+        self.update_keys()
+
+    # Messages from the tabs.
+
+    def on_job_changed(self, change: JobChanged) -> None:
+        self.busy = [job for job in dict.fromkeys([*self.busy, change.job]) if job.running]
+        self.update_keys()
+
+    def on_show_in_viewer(self, view: ShowInViewer) -> None:
+        if not view.passive or self.pane is self.panes[0] or self.viewer.viewable is None:
+            self.viewer.show(view.viewable)
+        if view.full_size:
+            self.set_reading(True)
+
+    async def on_go_to(self, target: GoTo) -> None:
+        self.watched.select(target.number)
+        if target.block:
+            (await self.show_tab(WindowTab)).reveal(target.block, target.viewable)
+        self.sync()
+
+    def on_open_sub_agent(self, request: OpenSubAgent) -> None:
+        if session := self.watched.session:
+            self.watcher.open(request.location, [*self.watched.parents, session.location])
+
+    def on_stores_changed(self, change: StoresChanged) -> None:
+        self.workspace.store_changes += 1
+        if change.purged:
+            self.workspace.unmark_sources(change.purged)
+            self.viewer.show(None)
+        self.watcher.follower.judge_again()
+        self.sync()

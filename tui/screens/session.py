@@ -1,0 +1,217 @@
+"""The screen of one session, with a method for each of its actions."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from ctxtop.core.model.records import Location
+from ctxtop.core.views.layout import Section
+from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
+from ctxtop.tui.handlers import comparing, exporting
+from ctxtop.tui.screens.dialogs import MessageDialog
+from ctxtop.tui.screens.help import HelpScreen
+from ctxtop.tui.screens.panes import PaneScreen
+from ctxtop.tui.screens.picker import SessionPicker
+from ctxtop.tui.tabs.advice import AdviceTab
+from ctxtop.tui.tabs.base import GoTo
+from ctxtop.tui.tabs.probe import ProbeTab
+from ctxtop.tui.tabs.search import SearchTab
+from ctxtop.tui.tabs.sources import SourcesTab
+from ctxtop.tui.tabs.tools import ToolsTab
+from ctxtop.tui.tabs.window import WindowTab
+from ctxtop.tui.widgets.pane import Pane
+from ctxtop.tui.workspace import Workspace
+
+WANTS_DEMO = "demo"
+_ON_QUITTING = "Indexing stops and leaves the store as it was. A purge or an export is finished first."
+
+
+class SessionScreen(PaneScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [action.binding for action in ACTIONS.values()]
+
+    def __init__(self, workspace: Workspace, location: Location | None) -> None:
+        panes = [
+            Pane("Session", (WindowTab, ToolsTab, AdviceTab), workspace),
+            Pane("Index", (SearchTab, ProbeTab, SourcesTab), workspace),
+        ]
+        super().__init__(workspace, panes, location)
+
+    # Calls.
+
+    def action_previous_call(self) -> None:
+        self._select(self.watched.number - 1)
+
+    def action_next_call(self) -> None:
+        self._select(self.watched.number + 1)
+
+    def action_back_ten(self) -> None:
+        self._select(self.watched.number - 10)
+
+    def action_on_ten(self) -> None:
+        self._select(self.watched.number + 10)
+
+    def action_first_call(self) -> None:
+        self._select(1)
+
+    def action_follow(self) -> None:
+        self._select(self.watched.calls)
+
+    def action_biggest_step(self) -> None:
+        if (session := self.watched.session) and (entry := session.ledger.biggest_step):
+            self.post_message(GoTo(entry.number, entry.biggest_arrival))
+        else:
+            self.notify("The window has not grown yet.")
+
+    def action_next_compaction(self) -> None:
+        watched = self.watched
+        compactions = watched.session.reader.compactions if watched.session else []
+        if numbers := [min(each.before_call, watched.calls) for each in compactions]:
+            self._select(next((number for number in numbers if number > watched.number), numbers[0]))
+        else:
+            self.notify("This session has not been compacted.")
+
+    async def action_zoom(self) -> None:
+        (await self.show_tab(WindowTab)).action_zoom()
+
+    def _select(self, number: int) -> None:
+        self.watched.select(number)
+        self.sync()
+
+    # Tabs.
+
+    async def action_window(self) -> None:
+        await self.show_tab(WindowTab)
+
+    async def action_tools(self) -> None:
+        await self.show_tab(ToolsTab)
+
+    async def action_advice(self) -> None:
+        await self.show_tab(AdviceTab)
+
+    async def action_search(self) -> None:
+        await self.show_tab(SearchTab)
+
+    async def action_probe(self) -> None:
+        await self.show_tab(ProbeTab)
+
+    async def action_sources(self) -> None:
+        await self.show_tab(SourcesTab)
+
+    # Search.
+
+    async def action_find(self) -> None:
+        (await self.show_tab(SearchTab)).action_find()
+
+    async def action_why(self) -> None:
+        (await self.show_tab(SearchTab)).action_why()
+
+    async def action_apply_fix(self) -> None:
+        (await self.show_tab(SearchTab)).action_apply_fix()
+
+    async def action_audit(self) -> None:
+        (await self.show_tab(SearchTab)).action_audit()
+
+    async def action_run_probe(self) -> None:
+        (await self.show_tab(ProbeTab)).action_run_probe()
+
+    # Keep and delete.
+
+    async def action_index(self) -> None:
+        (await self.show_tab(SourcesTab)).action_index()
+
+    async def action_keep(self) -> None:
+        (await self.show_tab(AdviceTab)).action_keep()
+
+    def action_mark(self) -> None:
+        exporting.mark_selection(self)
+
+    def action_mark_call(self) -> None:
+        exporting.mark_call(self)
+
+    def action_export(self) -> None:
+        exporting.ask_to_export(self)
+
+    async def action_purge(self) -> None:
+        if isinstance(tab := self.pane.front, SourcesTab):
+            tab.purge_current()
+        else:
+            await self.show_tab(SourcesTab)
+            self.notify("Choose what to purge, then press x.")
+
+    # Sessions.
+
+    def action_pick_session(self) -> None:
+        self.app.push_screen(
+            SessionPicker(self.workspace.project),
+            lambda chosen: self.watcher.open(chosen) if chosen else None,
+        )
+
+    def action_open_newest(self) -> None:
+        if started := self.watched.started:
+            self.watched.started = None
+            self.watcher.open(started.location)
+        else:
+            self.notify("No other session has started. Press s for the earlier ones.")
+
+    def action_compare(self) -> None:
+        comparing.compare_sessions(self)
+
+    def action_compare_folders(self) -> None:
+        comparing.compare_folders(self)
+
+    def action_open_demo(self) -> None:
+        if self.watched.session or self.busy:
+            self.notify("Run `ctxtop demo` to see the demo.")
+        else:
+            self.app.exit(WANTS_DEMO)
+
+    # View.
+
+    async def action_next_pane(self, step: int = 1) -> None:
+        fronts = [type(pane.front) for pane in self.panes if pane.front]
+        kinds = self.tab_kinds if self.has_class("narrow") else fronts
+        if self.pane.front:
+            await self.show_tab(kinds[(kinds.index(type(self.pane.front)) + step) % len(kinds)])
+
+    async def action_previous_pane(self) -> None:
+        await self.action_next_pane(-1)
+
+    def action_read(self) -> None:
+        tab = self.pane.front
+        if self.has_class("reading"):
+            self.set_reading(False)
+        elif self.viewer.viewable and not self.has_class("short"):
+            self.set_reading(True)
+        elif not (tab and tab.show_current(full_size=True)):
+            self.notify("This row has no text behind it.")
+
+    def action_back(self) -> None:
+        if self.pane.front and self.focused is not self.pane.front.list:
+            self.set_reading(False)
+        elif parents := self.watched.parents:
+            self.watcher.open(parents[-1], parents[:-1])
+
+    def action_switch_theme(self) -> None:
+        self.app.theme = (LIGHT_THEME if self.app.current_theme.dark else DARK_THEME).name
+        self.call_after_refresh(self.viewer.reload)
+
+    def action_help(self) -> None:
+        self.app.push_screen(HelpScreen())
+
+    def action_stop(self) -> None:
+        jobs = [job for job in self.busy if job.stoppable]
+        for job in jobs:
+            job.stop()
+        if not jobs:
+            self.notify("This cannot stop halfway." if self.busy else "Nothing is running.")
+
+    def action_quit(self) -> None:
+        writing = "; ".join(job.doing for job in self.busy if job.writes)
+        if writing and self.is_active:
+            warning = Section(f"! Not finished: {writing}", (_ON_QUITTING,))
+            self.app.push_screen(
+                MessageDialog("Quit", [warning], "Quit now"), lambda yes: self.app.exit() if yes else None
+            )
+        else:
+            self.app.exit()
