@@ -48,7 +48,6 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Keep and delete": (
         Action("index", "i", "i", "Index a file, a folder or this session's results", "index"),
-        Action("keep", "K", "K", "Index the results that a compaction would lose", "keep results"),
         Action("mark", "m", "m", "Mark or unmark the selection for export", "mark"),
         Action("mark_call", "M", "M", "Mark or unmark the selected call for export"),
         Action("export", "e", "e", "Export to a file or the clipboard", "export"),

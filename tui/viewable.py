@@ -102,7 +102,9 @@ def _indented(text: str) -> str:
 def lay_out(viewable: Viewable, raw: str, width: int, colours: Colours) -> tuple[list[Text | str], int]:
     """The rows to draw, and the row of the first word that was searched for."""
     words = re.compile("|".join(map(re.escape, viewable.find)), re.IGNORECASE) if viewable.find else None
-    target = re.compile(re.escape(viewable.focus)) if viewable.focus.strip() and viewable.focus in raw else words
+    target = (
+        re.compile(re.escape(viewable.focus)) if viewable.focus.strip() and viewable.focus in raw else words
+    )
     first = target.search(raw) if target else None
     start = (
         max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)

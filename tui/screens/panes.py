@@ -10,9 +10,9 @@ from textual.widgets import Static
 
 from ctxtop.core.model.records import Location
 from ctxtop.tui.jobs import BackgroundJob, JobChanged
-from ctxtop.tui.viewable import ShowInViewer
 from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, StoresChanged
 from ctxtop.tui.tabs.window import WindowTab
+from ctxtop.tui.viewable import ShowInViewer
 from ctxtop.tui.watcher import Watcher
 from ctxtop.tui.widgets.bars import KeyBar
 from ctxtop.tui.widgets.header import Header

@@ -120,9 +120,6 @@ class SessionScreen(PaneScreen):
     async def action_index(self) -> None:
         (await self.show_tab(SourcesTab)).action_index()
 
-    async def action_keep(self) -> None:
-        (await self.show_tab(AdviceTab)).action_keep()
-
     def action_mark(self) -> None:
         exporting.mark_selection(self)
 

@@ -11,7 +11,7 @@ from textual.widget import Widget
 from ctxtop.core.analysis.export.items import ExportItem, block_item
 from ctxtop.core.model.records import Block, Location
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.viewable import Viewable, ShowInViewer, viewable_block, plain
+from ctxtop.tui.viewable import ShowInViewer, Viewable, plain, viewable_block
 from ctxtop.tui.widgets.rows import Row, Rows
 from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
 from ctxtop.tui.workspace import Exportable, Workspace

@@ -20,10 +20,10 @@ from ctxtop.core.search.transcripts.search import Located, locate, merged, searc
 from ctxtop.core.views.layout import Section
 from ctxtop.core.views.why import audit_sections, explanation_sections
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.viewable import Viewable, viewable_block, plain
 from ctxtop.tui.screens.dialogs import MessageDialog
 from ctxtop.tui.tabs import search_rows
 from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab
+from ctxtop.tui.viewable import Viewable, plain, viewable_block
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.widgets.sections import TableRow
 from ctxtop.tui.workspace import Exportable, Workspace

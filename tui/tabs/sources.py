@@ -20,9 +20,9 @@ from ctxtop.core.views.sources import custody_text, local_time
 from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.handlers import store_changes
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.viewable import Viewable, ShowInViewer, plain
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.search_rows import stored_text
+from ctxtop.tui.viewable import ShowInViewer, Viewable, plain
 from ctxtop.tui.widgets.rows import Row, note
 from ctxtop.tui.workspace import Exportable, Workspace
 
@@ -121,7 +121,9 @@ class SourcesTab(Tab):
         if source is None:
             return plain(store.name, f"{store.path}\n\nx purges everything in it.")
         if isinstance(store, Store):
-            return Viewable(f"Custody of {source.label}", lambda: custody_text(custody(store, source.label)[-1]))
+            return Viewable(
+                f"Custody of {source.label}", lambda: custody_text(custody(store, source.label)[-1])
+            )
         chunks = f"{plural(source.chunks, 'chunk')}; the largest is {byte_size(source.largest_chunk)}"
         warning = " A reply shows only a small part of such a chunk." * is_oversized(source)
         expiry = (
@@ -133,7 +135,9 @@ class SourcesTab(Tab):
         store, source = row.item
         if isinstance(store, Store) and source:
             text = partial(stored_text, store, source.label)
-            self.post_message(ShowInViewer(Viewable(source.label, text, source.label, first_line=1), full_size=True))
+            self.post_message(
+                ShowInViewer(Viewable(source.label, text, source.label, first_line=1), full_size=True)
+            )
         else:
             super().choose(row)
 

@@ -1,6 +1,6 @@
 """The Tools tab: what each tool and MCP server costs over the session."""
 
-from ctxtop.core.analysis.tools.rent import rent_sections, tool_rent
+from ctxtop.core.api.tools import tools_page
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob
@@ -14,4 +14,4 @@ class ToolsTab(AnalysisTab):
         return ("compare", "read", "pick_session")
 
     def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> list[Section]:
-        return rent_sections(tool_rent(session, number, cancelled=job.cancelled))
+        return list(tools_page(session, number, cancelled=job.cancelled).sections)

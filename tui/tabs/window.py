@@ -9,9 +9,9 @@ from ctxtop.core.base.text import one_line, short_count
 from ctxtop.core.model.records import Block, SubAgent
 from ctxtop.core.session.breakdown import largest_first
 from ctxtop.tui.colours import Colours, spread
-from ctxtop.tui.viewable import MEANINGS, Viewable, ShowInViewer, viewable_block, plain
 from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab
 from ctxtop.tui.tabs.window_tree import ENTERED, LEFT, Group, Leaf, WindowTree
+from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, plain, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.widgets.timeline import Timeline
@@ -98,7 +98,9 @@ class WindowTab(Tab):
             and isinstance(getattr(self.list.current, "item", None), Leaf)
         )
         if entry is not self._shown and not reading and (arrival := entry.biggest_arrival):
-            self.post_message(ShowInViewer(viewable_block(session, arrival, entry.entered[arrival]), passive=True))
+            self.post_message(
+                ShowInViewer(viewable_block(session, arrival, entry.entered[arrival]), passive=True)
+            )
         self._shown = entry
 
     def reveal(self, block: Block, viewable: Viewable | None) -> None:
