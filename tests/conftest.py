@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from ctxtop.cli.main import main
+from ctxtop.core.base.masking import shapes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,6 +24,14 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("CTXTOP_HOME", str(folder / "ctxtop"))
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def masking_rules(request):
+    """Compiling the rules takes seconds, so one copy serves every test and every run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shapes, "data_home", lambda: request.config.cache.mkdir("masking"))
+        yield
 
 
 @pytest.fixture
