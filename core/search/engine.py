@@ -51,6 +51,13 @@ class Hit:
     file_state: FileState = "no_file"
     origin: str | None = None
     superseded: bool = False
+    cut_before: bool = False  # The slice starts in the middle of a line.
+    cut_after: bool = False
+
+    @property
+    def marked(self) -> str:
+        """The text, with a mark where a line was cut short."""
+        return f"{'…' if self.cut_before else ''}{self.text}{'…' if self.cut_after else ''}"
 
 
 @dataclass(frozen=True, slots=True)

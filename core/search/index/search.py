@@ -201,7 +201,7 @@ class Search:
         info = self._db.execute(
             "SELECT matchinfo(words, 'x') FROM words WHERE words MATCH ? LIMIT 1", (term.phrase,)
         ).fetchone()
-        _, index_hits, index_chunks = decode_matchinfo(info[0]) if info else (0, 0, 0)
+        _, index_hits, index_chunks = decode_matchinfo(info[0])[:3] if info else (0, 0, 0)
         showing = [hit for _, hit in self.hits if term.needle in fold(hit.text)]
         place = self._place(term, holders, showing) if holders else None
         words = tuple(tokens(term.needle))

@@ -1,0 +1,112 @@
+"""Finds the places in a text that answer a query best."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from ctxtop.core.search.matcher import Fit, Occurrence, Query, Term
+
+# A line longer than this is taken in pieces of this size.
+_PIECE = 200
+# A keyword this many bytes from a line is likely to share its slice, and counts in part.
+_REACH = 200
+_NEARBY = 0.6
+_IN_NAMES = 0.6
+# What two keywords gain by standing side by side, as a share of the commoner one's weight.
+_SIDE_BY_SIDE = 0.5
+_LONGEST_GAP = 6
+_WORTH = {Fit.EXACT: 1.0, Fit.FORM: 0.9, Fit.PART: 0.5}
+_CHANCE_PART = 0.1
+
+
+class Passage(NamedTuple):
+    """A line, or a piece of a long one. Positions are in the folded text."""
+
+    score: float
+    distinction: float  # The score, less for words that this text is full of.
+    anchor: Occurrence  # Of its most telling keyword.
+    start: int
+    end: int  # `start` and `end` take in the keywords close by.
+    terms: frozenset[Term]
+    together: bool  # It has every keyword itself.
+    verbatim: bool  # And in the query's order, side by side.
+
+
+def worth(term: Term, fit: Fit) -> float:
+    """How much of a term's weight an occurrence earns."""
+    return _CHANCE_PART if fit is Fit.PART and term.slight else _WORTH[fit]
+
+
+class ScoredText:
+    """A folded text with the places of a query's keywords. `names` are its label and headings, folded."""
+
+    def __init__(
+        self, folded: bytes, query: Query, weights: Mapping[Term, float], names: bytes = b""
+    ) -> None:
+        self.folded, self._query, self._weights = folded, query, weights
+        self.found = {term: found for term in query.keywords if (found := list(term.occurrences(folded)))}
+        fits = {term: term.fit(names) for term in query.keywords}
+        self.named = {term: fit for term, fit in fits.items() if fit and worth(term, fit) > _CHANCE_PART}
+
+    def passages(self) -> list[Passage]:
+        """The best first, and in the text's order among equals."""
+        places = sorted(
+            ((each, term) for term, found in self.found.items() for each in found), key=lambda pair: pair[0]
+        )
+        starts = [each.start for each, _ in places]
+        rarity = {term: 1 / (1 + math.log(len(found))) for term, found in self.found.items()}
+        passages = []
+        for low, high in self._lines(starts):
+            near = slice(
+                bisect_left(starts, starts[low] - _REACH), bisect_left(starts, starts[high - 1] + _REACH)
+            )
+            passages.append(self._passage(places[low:high], places[near], rarity))
+        return sorted(passages, key=lambda each: (not each.verbatim, not each.together, -each.distinction))
+
+    def _lines(self, starts: list[int]) -> Iterator[tuple[int, int]]:
+        """The ranges of `starts` that share a line. Those of a long line overlap."""
+        low = 0
+        while low < len(starts):
+            limit = starts[low] + _PIECE
+            line_end = self.folded.find(b"\n", starts[low], limit)
+            high = bisect_left(starts, limit if line_end < 0 else line_end + 1, low)
+            yield low, high
+            low = high if line_end >= 0 else bisect_left(starts, limit - _PIECE // 2, low)
+
+    def _passage(
+        self,
+        own: list[tuple[Occurrence, Term]],
+        near: list[tuple[Occurrence, Term]],
+        rarity: dict[Term, float],
+    ) -> Passage:
+        weights = self._weights
+        anchor, _ = max(
+            own, key=lambda pair: weights[pair[1]] * rarity[pair[1]] * worth(pair[1], pair[0].fit)
+        )
+        credit: dict[Term, float] = {}
+        for each, term in own:
+            credit[term] = max(credit.get(term, 0), worth(term, each.fit))
+        terms, start, end = frozenset(credit), own[0][0].start, own[-1][0].end
+        together = sum(share > _CHANCE_PART for share in credit.values()) == len(self._query.keywords)
+        phrase = together and self._query.phrase.search(self.folded, max(start - 40, 0), end + 40)
+        verbatim = bool(phrase and phrase.start() <= end and phrase.end() >= start)
+        if not together:
+            for each, term in sorted(near, key=lambda pair: abs(pair[0].start - anchor.start)):
+                if (share := worth(term, each.fit) * _NEARBY) > credit.get(term, 0):
+                    credit[term], start, end = share, min(start, each.start), max(end, each.end)
+            for term, fit in self.named.items():
+                credit[term] = max(credit.get(term, 0), worth(term, fit) * _IN_NAMES)
+        pairs = {
+            frozenset((one, other)): _SIDE_BY_SIDE
+            * min(weights[one] * credit[one], weights[other] * credit[other])
+            for (before, one), (after, other) in pairwise(own)
+            if one is not other and after.start - before.end <= _LONGEST_GAP
+        }
+        bonus = sum(pairs.values())
+        score = bonus + sum(weights[term] * share for term, share in credit.items())
+        distinction = bonus / 2 + sum(
+            weights[term] * share * rarity.get(term, 1) for term, share in credit.items()
+        )
+        return Passage(score, distinction, anchor, start, end, terms, together, verbatim)

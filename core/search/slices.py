@@ -1,0 +1,271 @@
+"""Cuts a passage out of its text with what belongs to it: a stack trace, a paragraph, a function's head."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from ctxtop.core.base.decoding import ESCAPE, clean, fold, unescape
+from ctxtop.core.search.engine import Match
+from ctxtop.core.search.matcher import Fit, Query, Term
+from ctxtop.core.search.scoring import Passage, ScoredText
+
+DEFINITION = re.compile(
+    r"\s*(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|final|abstract) )*"
+    r"(?:def|class|fn|func|fun|function|struct|impl|trait|interface|enum) +[\w(<]"
+)
+# How a log's lines start: with a date, an address, a JSON object or a level.
+_RECORD = re.compile(
+    r"\[?\d+[-:./ ]?\d|\{\"|\[?[A-Z][a-z]{2} +(?:\d|[A-Z][a-z]{2} )|\[?(?:INFO|WARN|ERROR|DEBUG)"
+)
+_FRAME = re.compile(r"\s+(?:at \S|File \"|from \S+:\d|\d+: \S|/\S+:\d)")
+_TRACE_GOES_ON = ("Caused by", "Traceback", "stack backtrace")
+_ABOVE_A_DEFINITION = ("@", "#", "//", "/*", "*")
+_LIST_ITEM = re.compile(r"\s*(?:[-*+|]|\d+\.) ")
+_SENTENCE_END = re.compile(r"[.!?] +|[。！？]")
+
+
+class Room(NamedTuple):
+    """The bytes that a slice may take."""
+
+    usual: int = 240
+    whole: int = 360  # To keep a line, a paragraph or a function in one piece.
+    trace: int = 900  # The same for a stack trace.
+    fill: bool = False  # Spend all of `usual`, even on the neighbours of a log's line.
+
+
+class Cut(NamedTuple):
+    """Positions in the text's own characters."""
+
+    start: int
+    end: int
+    match: int
+    head: str = ""  # The first line of the function or the trace that it is part of, if that is left out.
+
+
+class Slice(NamedTuple):
+    """The part of a text that answers a query best."""
+
+    text: str
+    start: int  # In characters, as is `end`.
+    end: int
+    line: int  # Of the match, from 1.
+    match: Match
+    missing: tuple[str, ...]  # The keywords that the whole text lacks.
+    cut_before: bool  # It starts in the middle of a line.
+    cut_after: bool
+    score: float  # Higher is better. One for each keyword on the line, and more if they stand together.
+
+
+def best_slice(text: str, query: Query, folded: bytes | None = None) -> Slice | None:
+    """None if the text has none of the keywords. Pass `folded` if `fold(text)` is at hand."""
+    scored = ScoredText(fold(text) if folded is None else folded, query, dict.fromkeys(query.keywords, 1.0))
+    if not scored.found:
+        return None
+    passage = scored.passages()[0]
+    start, end, at, _ = cut_passage(text, scored.folded, passage, Room())
+    missing = tuple(term.word for term in query.keywords if term not in scored.found)
+    return Slice(
+        text=shown(text[start:end], query.keywords),
+        start=start,
+        end=end,
+        line=text.count("\n", 0, at) + 1,
+        match="partial" if missing else match_kind(scored, passage),
+        missing=missing,
+        cut_before=start > 0 and text[start - 1] != "\n",
+        cut_after=end < len(text) and text[end - 1] != "\n",
+        score=passage.score + passage.together + passage.verbatim,
+    )
+
+
+def match_kind(scored: ScoredText, passage: Passage) -> Match:
+    """How well a text has the keywords that it has."""
+    fits = (max(each.fit for each in found) for found in scored.found.values())
+    worst = min([passage.anchor.fit, *fits])
+    return "words" if worst is Fit.EXACT else "approximate" if worst is Fit.FORM else "part"
+
+
+def cut_passage(text: str, folded: bytes, passage: Passage, room: Room) -> Cut:
+    """The slice of `text` for a passage of its folded form."""
+    lines = _Lines(text)
+    number, low, high = (
+        min(folded.count(b"\n", 0, at), lines.last)
+        for at in (passage.anchor.start, passage.start, passage.end)
+    )
+    line, line_start = lines.text[number], folded.rfind(b"\n", 0, passage.anchor.start) + 1
+    offset = lines.offsets[number]
+    match = _unfold(line, passage.anchor.start - line_start, passage.anchor.end - line_start)
+    if lines.size(number, number) <= room.whole:
+        return lines.around(number, (low, high), room)._replace(match=offset + match[0])
+    span = _unfold(line, max(passage.start - line_start, 0), passage.end - line_start)
+    start, end = _window(line, span if _size(line[slice(*span)]) <= room.usual else match, room.usual)
+    return Cut(offset + start, min(offset + end + (end == len(line)), len(text)), offset + match[0])
+
+
+def shown(text: str, terms: Sequence[Term]) -> str:
+    r"""A slice for reading. `\u` escapes are spelled out only where they hide a term."""
+    text = clean(text).replace("\r\n", "\n").rstrip("\r\n")
+    spelled = unescape(text)
+    if spelled != text:
+        literal, folded = fold(text.replace("\\", "/")), fold(text)
+        if any(term.needle in folded and term.needle.replace(b"\\", b"/") not in literal for term in terms):
+            return spelled
+    return text
+
+
+def is_record(line: str) -> bool:
+    """Whether a line looks like one of a log, which stands for itself."""
+    return bool(_RECORD.match(line))
+
+
+class _Lines:
+    """Ranges of lines are `(first, last)`, counted from 0."""
+
+    def __init__(self, text: str) -> None:
+        self._length = len(text)
+        self.text = text.removesuffix("\n").split("\n")
+        self.last = len(self.text) - 1
+        self.offsets = [0, *accumulate(len(line) + 1 for line in self.text)]
+        self._plain = self.text
+        self._sizes = self.offsets
+        if not text.isascii() or "\x1b" in text or "\r" in text:
+            self._plain = [clean(line).rstrip("\r") for line in self.text]
+            self._sizes = [0, *accumulate(len(line.encode(errors="replace")) + 1 for line in self._plain)]
+
+    def size(self, first: int, last: int) -> int:
+        return self._sizes[last + 1] - self._sizes[first]
+
+    def around(self, number: int, keywords: tuple[int, int], room: Room) -> Cut:
+        """The line, then the unit that it belongs to, then the keywords close by, then its neighbours."""
+        span, everything = (number, number), (0, self.last)
+        trace = self._trace(number)
+        record = not trace and is_record(self._plain[number])
+        function = None if trace or record else self._function(number)
+        if trace:
+            span = self._grown(span, trace, room.trace)
+        elif record:
+            span = self._grown(span, self._extent(number, lambda at: self._indent(at) > 0), room.whole)
+        else:
+            units = (function, self._paragraph(number), self._list_item(number))
+            span = next((unit for unit in units if unit and self.size(*unit) <= room.whole), span)
+        if room.fill or not (trace or record):
+            span = self._grown(span, keywords, room.usual)
+            if function and self.size(function[0], span[1]) <= room.usual:
+                span = (min(span[0], function[0]), span[1])
+            # An indented line needs its lead-in. What a definition or a heading introduces comes after it.
+            leads = DEFINITION.match(self._plain[number]) or self._plain[number].startswith("#")
+            span = self._grown(span, (span[0], self.last) if leads else everything, room.usual)
+        first, last = span
+        while first < number and not self._plain[first].strip():
+            first += 1
+        while last > number and not self._plain[last].strip():
+            last -= 1
+        opening = trace[0] if trace else self._definition(number) if function else None
+        head = self._plain[opening].strip() if opening is not None and opening < first else ""
+        return Cut(self.offsets[first], min(self.offsets[last + 1], self._length), 0, head)
+
+    def _grown(self, span: tuple[int, int], bounds: tuple[int, int], room: int) -> tuple[int, int]:
+        """Takes two lines after for each one before, as an answer tends to follow its subject."""
+        first, last = span
+        while True:
+            before = (first, last)
+            for forward in (True, False, True):
+                if forward and last < bounds[1] and self.size(first, last + 1) <= room:
+                    last += 1
+                elif not forward and first > bounds[0] and self.size(first - 1, last) <= room:
+                    first -= 1
+            if (first, last) == before:
+                return first, last
+
+    def _extent(self, number: int, continues: Callable[[int], bool]) -> tuple[int, int]:
+        """The run of lines around one, given which lines continue the one before them."""
+        first = last = number
+        while first and continues(first):
+            first -= 1
+        while last < self.last and continues(last + 1):
+            last += 1
+        return first, last
+
+    def _indent(self, number: int) -> int:
+        """-1 for a blank line."""
+        line = self._plain[number]
+        return len(line) - len(line.lstrip()) if line.strip() else -1
+
+    def _paragraph(self, number: int) -> tuple[int, int]:
+        return self._extent(number, lambda at: min(self._indent(at - 1), self._indent(at)) >= 0)
+
+    def _list_item(self, number: int) -> tuple[int, int] | None:
+        item = self._extent(number, lambda at: self._indent(at) > 0 and not _LIST_ITEM.match(self._plain[at]))
+        return item if _LIST_ITEM.match(self._plain[item[0]]) else None
+
+    def _trace(self, number: int) -> tuple[int, int] | None:
+        def continues(at: int) -> bool:
+            line = self._plain[at]
+            # Python names the exception below the frames. Java and JavaScript do above, after the log's line.
+            names_it = re.match(r"[\w.$]*(?:Error|Exception|Interrupt|Exit)\b|[\w.]+\.[A-Z]\w+(?::|$)", line)
+            follows = self._indent(at - 1) > 0 or is_record(self._plain[at - 1])
+            return self._indent(at) > 0 or line.startswith(_TRACE_GOES_ON) or bool(names_it and follows)
+
+        first, last = self._extent(number, continues)
+        return (first, last) if any(map(_FRAME.match, self._plain[first : last + 1])) else None
+
+    def _definition(self, number: int) -> int | None:
+        """The line that starts the function or the class around this one."""
+        depth = self._indent(number) + 1
+        for at in range(number, -1, -1):
+            if 0 <= self._indent(at) < depth and not self._plain[at].lstrip().startswith(")"):
+                if DEFINITION.match(self._plain[at]):
+                    return at
+                depth = self._indent(at)
+        return None
+
+    def _function(self, number: int) -> tuple[int, int] | None:
+        if (head := self._definition(number)) is None:
+            return None
+        first, last, depth = head, head, self._indent(head)
+        while first and self._plain[first - 1].lstrip().startswith(_ABOVE_A_DEFINITION):
+            first -= 1
+        for at in range(head + 1, self.last + 1):
+            if self._indent(at) > depth or self._plain[at].lstrip().startswith((")", "}")):
+                last = at
+            elif self._indent(at) >= 0:
+                break
+        return first, max(last, number)
+
+
+def _size(text: str) -> int:
+    return len(clean(text).encode(errors="replace"))
+
+
+def _boundaries(line: str) -> Sequence[int]:
+    """Where the line can be cut without splitting an escape. Between these, folded length only grows."""
+    if "\x1b" not in line and "\\" not in line:
+        return range(len(line) + 1)
+    unit = rf"{ESCAPE}|\\u[dD][89abAB][0-9a-fA-F]{{2}}\\u[0-9a-fA-F]{{4}}|\\u[0-9a-fA-F]{{4}}|."
+    return [0, *(found.end() for found in re.finditer(unit, line, re.DOTALL))]
+
+
+def _unfold(line: str, start: int, end: int) -> tuple[int, int]:
+    """A range of the folded line as a range of the line."""
+    cuts = _boundaries(line)
+    if line.isascii() and isinstance(cuts, range):
+        return min(start, len(line)), min(end, len(line))
+
+    def folded_length(cut: int) -> int:
+        return len(fold(line[:cut]))
+
+    first = cuts[max(bisect_right(cuts, start, key=folded_length) - 1, 0)]
+    return first, cuts[min(bisect_left(cuts, end, key=folded_length), len(cuts) - 1)]
+
+
+def _window(line: str, span: tuple[int, int], room: int) -> tuple[int, int]:
+    """Part of a long line around a span of it, from the start of a sentence if one is close."""
+    cuts, (first, last) = _boundaries(line), span
+    spare = max(room - _size(line[first:last]), 48)
+    lead = max(spare // 2, spare - _size(line[last : last + spare]))
+    start = cuts[bisect_left(cuts, True, key=lambda cut: _size(line[cut:first]) <= lead)]
+    if start and (sentence := _SENTENCE_END.search(line, start, first)):
+        start = sentence.end()
+    spare -= _size(line[start:first])
+    return start, cuts[bisect_left(cuts, True, key=lambda cut: _size(line[last:cut]) > spare) - 1]
