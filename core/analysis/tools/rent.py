@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctxtop.core.analysis.costs.carrying import Carrying
-from ctxtop.core.analysis.prices.money import money, total
+from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category, ToolUse
 from ctxtop.core.model.tokens.counting import Basis, Count, count_tokens, estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.layout import Section, table
 
 BUILT_IN = "Built in"
 
@@ -192,61 +191,3 @@ def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
             )
         )
     return dearest_first(servers)
-
-
-def rent_sections(rent: ToolRent) -> list[Section]:
-    sized = [tool for tool in rent.tools if tool.definition_tokens]
-    idle = [tool for tool in sized if not tool.calls]
-    lines = []
-    if sized:
-        dollars = total(tool.rent_usd for tool in sized)
-        share = f", {money(dollars)} of the session's {money(rent.cost_usd)}" if dollars is not None else ""
-        lines.append(
-            f"{plural(len(sized), 'tool')} at {_per_call(sized)} tokens a call."
-            f" Over {plural(rent.model_calls, 'call')} that is a rent of"
-            f" {short_count(sum(tool.rent_tokens for tool in sized))} tokens{share}."
-        )
-    if idle:
-        lines.append(f"Never called: {len(idle):,} of them, at {_per_call(idle)} tokens a call.")
-    if rent.unrecorded_tokens:
-        lines.append(
-            f"{short_count(rent.unrecorded_tokens)} tokens on every call are a system prompt and"
-            " definitions that the agent did not record. To measure an MCP server, use"
-            " `ctxtop tools --server COMMAND`."
-        )
-    note = "Must save: the output that each use has to keep out of the window to pay the tool's rent."
-    return [
-        table(
-            "Servers",
-            ("Server", *_HEADINGS),
-            ((one_line(s.name, 40), *_cells(s)) for s in rent.servers),
-            *lines,
-        ),
-        table(
-            "Tools",
-            ("Tool", *_HEADINGS, "Server"),
-            ((tool.short_name, *_cells(tool), one_line(tool.server or "", 40)) for tool in rent.tools),
-            *(() if rent.tools else ("No tool was recorded or called.",)),
-            notes=[note] if sized else [],
-            subjects=(tool.definition for tool in rent.tools),
-        ),
-    ]
-
-
-_HEADINGS = (">Definition", "State", ">Calls", ">Results", ">Rent", ">Cost", ">Must save")
-
-
-def _cells(rent: Rent) -> tuple[str, ...]:
-    return (
-        f"{rent.basis.mark}{rent.definition_tokens:,}" if rent.definition_tokens else "?",
-        rent.state.removeprefix("loaded "),
-        f"{rent.calls:,}" if rent.calls else "never",
-        *(short_count(tokens) if tokens else "-" for tokens in (rent.result_tokens, rent.rent_tokens)),
-        money(rent.rent_usd),
-        short_count(rent.break_even_tokens) if rent.break_even_tokens else "-",
-    )
-
-
-def _per_call(tools: list[Rent]) -> str:
-    largest = max(tools, key=lambda tool: tool.definition_tokens or 0)
-    return f"{largest.basis.mark}{sum(tool.definition_tokens or 0 for tool in tools):,}"
