@@ -1,0 +1,218 @@
+"""Whether to compact, decided from a few numbers.
+
+`advise`, `whatif`, `status`, `top` and the app's header all call `decide`, so they cannot disagree. `status`
+runs after every message, so this imports only the standard library. docs/advice.md has the evidence for
+each constant.
+"""
+
+import math
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+# What the agent reads again in the 20 calls after a compaction, and the calls that it takes to do so.
+USUAL_REREAD_TOKENS = 9400
+REREAD_CALLS = 3
+REREAD_OUTPUT_TOKENS = 300
+
+# The calls still to come are counted low, since a session may end at any break. Long sessions go on longer.
+_LEAST_CALLS_TO_COME = 10
+_CALLS_TO_COME_PER_CALL_MADE = 0.1
+# A summary loses detail, so no saving is worth one that frees less than this.
+LEAST_FREED_TOKENS = 40_000
+# With this little room, the agent's own compaction would break into the next piece of work.
+NEAR_CALLS = 3
+_NEAR_SHARE = 0.03
+_LEAST_FREED_SHARE = 0.2
+
+Moment = Literal["working", "waiting", "failing", "committed", "tests_passed", "todo_done"]
+"""All but the first are breaks: the agent waits for the person."""
+
+GOOD_BREAKS: tuple[Moment, ...] = ("committed", "tests_passed", "todo_done")
+
+
+class Verdict(StrEnum):
+    """In order of urgency."""
+
+    CARRY_ON = "carry_on"
+    COMPACT_AT_NEXT_BREAK = "compact_at_next_break"
+    COMPACT_NOW = "compact_now"
+
+    @property
+    def urgency(self) -> int:
+        return list(Verdict).index(self)
+
+
+class Situation(NamedTuple):
+    """All that the verdict depends on. It is flat, so that it can be kept as JSON."""
+
+    tokens: int
+    """The next call's prompt, as far as is known."""
+    after_tokens: int
+    """What a compaction would leave."""
+    kept_tokens: int = 0
+    """The start of the prompt, which a warm cache still serves after a compaction."""
+    fresh_tokens: int = 0
+    """What a new session would start with."""
+    summary_tokens: int = 4000
+    reread_tokens: int = USUAL_REREAD_TOKENS
+
+    in_dollars: bool = False
+    """False if the model has no price. Prices are then the usual multiples of an input token's."""
+    input_price: float = 1.0
+    output_price: float = 5.0
+    read_price: float = 0.1
+    write_price: float = 1.0
+    tier_after: float = 1.0
+    """Prices after a compaction as a share of those now, where long prompts cost more."""
+    miss_share: float = 0.0
+    """The share of recent calls that missed the cache, and so paid to write the prompt again."""
+
+    calls: int = 0
+    """Made so far."""
+    headroom_tokens: int | None = None
+    """To the agent's own compaction. None while its size is unknown or in doubt."""
+    growth_tokens: int = 1000
+    """On each call, of late."""
+    moment: Moment = "waiting"
+    cache_expires_at: float | None = None
+    """A Unix time. None if there is no cache, or its lifetime is unknown."""
+
+    def with_tokens(self, tokens: int) -> "Situation":
+        """The same, had the prompt been another size."""
+        room = self.headroom_tokens
+        return self._replace(
+            tokens=tokens, headroom_tokens=None if room is None else max(0, room + self.tokens - tokens)
+        )
+
+
+class Decision(NamedTuple):
+    verdict: Verdict
+    cause: Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first"]
+    """Why to compact (the first two), or why not."""
+    situation: Situation
+    is_cold: bool
+    """The cache has lapsed."""
+    saving_per_call: float
+    """Like `cost`, in the unit of the situation's prices."""
+    cost: float
+    """What compacting costs beyond carrying on: the summary, the cache rewrite and the re-reading."""
+    pays_after_calls: int | None
+    """None if it never does."""
+    expected_calls: int
+    """Over which the saving can be counted on."""
+
+
+def decide(situation: Situation, now: float | None = None) -> Decision:
+    """The verdict at the Unix time `now`. Without one, the cache is taken to be warm."""
+    expires, room = situation.cache_expires_at, situation.headroom_tokens
+    is_cold = now is not None and expires is not None and now >= expires
+    saving, cost = saving_per_call(situation), compaction_cost(situation, is_cold=is_cold)
+    pays_after = max(1, math.ceil(cost / saving)) if saving > 0 else None
+
+    freed = situation.tokens - situation.after_tokens
+    to_come = _LEAST_CALLS_TO_COME + situation.calls * _CALLS_TO_COME_PER_CALL_MADE
+    to_trigger = math.inf if room is None else room / max(1, situation.growth_tokens)
+    expected = int(min(to_come, to_trigger))
+    # However fast it grows, a window that is half empty is not near its end.
+    is_near = room is not None and (
+        room <= situation.tokens * _NEAR_SHARE or (to_trigger <= NEAR_CALLS and room < situation.tokens)
+    )
+
+    cause: Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first"]
+    if is_near and freed >= situation.tokens * _LEAST_FREED_SHARE:
+        cause = "trigger"
+    elif pays_after is None or freed < LEAST_FREED_TOKENS:
+        cause = "little_to_free"
+    elif pays_after <= expected:
+        cause = "saving"
+    else:
+        cause = "trigger_first" if pays_after <= to_come else "too_few_calls"
+
+    if cause not in ("saving", "trigger"):
+        verdict = Verdict.CARRY_ON
+    elif situation.moment in ("working", "failing"):
+        verdict = Verdict.COMPACT_AT_NEXT_BREAK
+    else:
+        verdict = Verdict.COMPACT_NOW
+    return Decision(
+        verdict=verdict,
+        cause=cause,
+        situation=situation,
+        is_cold=is_cold,
+        saving_per_call=max(0.0, saving),
+        cost=cost,
+        pays_after_calls=pays_after,
+        expected_calls=expected,
+    )
+
+
+def carrying_price(situation: Situation) -> float:
+    """What one token of history costs on an average call, cache misses included."""
+    return situation.read_price + situation.miss_share * (situation.write_price - situation.read_price)
+
+
+def saving_per_call(situation: Situation) -> float:
+    """How much less each later call costs after a compaction, once the files are read again."""
+    settled = situation.after_tokens + situation.reread_tokens
+    return carrying_price(situation) * (situation.tokens - situation.tier_after * settled)
+
+
+def summary_cost(situation: Situation, *, is_cold: bool) -> float:
+    """The call that reads the whole prompt and writes the summary."""
+    price = situation.input_price if is_cold else situation.read_price
+    return price * situation.tokens + situation.output_price * situation.summary_tokens
+
+
+def restart_cost(situation: Situation, tokens: int, *, cached_tokens: int = 0) -> float:
+    """Writing a new window of `tokens` to the cache and reading files again, beyond reading it once."""
+    written = (situation.write_price - situation.read_price) * (tokens - min(tokens, cached_tokens))
+    reread = situation.write_price * situation.reread_tokens + REREAD_CALLS * (
+        situation.read_price * (tokens + situation.reread_tokens)
+        + situation.output_price * REREAD_OUTPUT_TOKENS
+    )
+    return situation.tier_after * (written + reread)
+
+
+def rewrite_cost(situation: Situation) -> float:
+    """What carrying on costs extra once the cache has lapsed."""
+    return (situation.write_price - situation.read_price) * situation.tokens
+
+
+def compaction_cost(situation: Situation, *, is_cold: bool) -> float:
+    """What compacting costs beyond carrying on. With a cold cache, carrying on rewrites the prompt too."""
+    restart = restart_cost(
+        situation, situation.after_tokens, cached_tokens=0 if is_cold else situation.kept_tokens
+    )
+    return summary_cost(situation, is_cold=is_cold) + restart - (rewrite_cost(situation) if is_cold else 0)
+
+
+class ReturnCosts(NamedTuple):
+    """What it costs to take up the work again after the cache has lapsed."""
+
+    carry_on: float
+    compact: float
+    """While the cache is still warm, if it is."""
+    fresh_session: float
+    """Started from a brief, with the files read again."""
+
+
+def return_costs(situation: Situation, *, is_cold: bool) -> ReturnCosts:
+    """The three ways to come back to a lapsed cache, for someone who is leaving or has been away."""
+    return ReturnCosts(
+        carry_on=rewrite_cost(situation),
+        compact=summary_cost(situation, is_cold=is_cold) + restart_cost(situation, situation.after_tokens),
+        fresh_session=restart_cost(situation, situation.fresh_tokens),
+    )
+
+
+def cost_curves(decision: Decision, calls: int) -> tuple[list[float], list[float]]:
+    """The cost of carrying the prompt from now through each of the next calls: as it is, and compacted.
+
+    Both start with what is paid at once. New text and output cost the same either way, and are left out.
+    """
+    situation = decision.situation
+    at_once = rewrite_cost(situation) if decision.is_cold else 0.0
+    a_call = carrying_price(situation) * situation.tokens
+    carry_on = [at_once + a_call * call for call in range(calls + 1)]
+    compact = [cost + decision.cost - decision.saving_per_call * call for call, cost in enumerate(carry_on)]
+    return carry_on, compact
