@@ -3,14 +3,13 @@
 import gc
 
 from ctxtop.cli.output import warn
-from ctxtop.core.agents.discovery import find_session
-from ctxtop.core.base.paths import find_project
-from ctxtop.core.session.session import Session, load_session
+from ctxtop.core.api import session as api
+from ctxtop.core.api.session import Session
 
 
 def open_session(name: str | None, project: str | None) -> Session:
     """Reads it whole, and says on stderr what could not be read."""
-    session = load_session(find_session(name, find_project(project)))
+    session = api.open_session(name, project)
     # The process is about to end. A frozen cycle spares it scanning and then freeing every block.
     kept: list[object] = [session]
     kept.append(kept)

@@ -9,10 +9,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ctxtop.core.base.text import one_line
+from ctxtop.core.model.shell import FileRead, join_path, parse_command
 from ctxtop.core.model.tokens.estimate import Shape
 
 Tokens = Annotated[int, Meta(ge=0, le=1 << 40)] | None
 """A count as a transcript may give it. Anything else makes the record a damaged one."""
+SignedTokens = Annotated[int, Meta(ge=-1 << 40, le=1 << 40)] | None
+"""A count that a gateway may have worked out by subtraction."""
 
 
 class Category(StrEnum):
@@ -62,6 +65,26 @@ Pointer = tuple[str | int, ...]
 """The keys and indexes that lead from a record to a value inside it."""
 
 
+class ToolKind(StrEnum):
+    SHELL = "shell"
+    READ = "read"
+    EDIT = "edit"
+    SEARCH = "search"
+    WEB = "web"
+    TODO = "todo"
+    SUBAGENT = "subagent"
+    SKILL = "skill"
+    QUESTION = "question"
+    """It waits for the person's answer."""
+    MCP = "mcp"
+    OTHER = "other"
+
+
+class Todo(Struct, frozen=True, gc=False):
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
 class ToolUse(Struct, frozen=True, gc=False):
     """What a tool call, its result and its definition have in common."""
 
@@ -69,20 +92,107 @@ class ToolUse(Struct, frozen=True, gc=False):
     server: str = ""
     """The MCP server, if the tool has one."""
     subject: str = ""
-    """The file, command or query that a person would name the call by."""
-    file: str = ""
-    reads: bool = False
-    writes: bool = False
-    part: str = ""
-    """Which part of `file` was asked for, when not all of it."""
+    """The start of the file, command, query or skill that a person would name the call by."""
     id: str = ""
+    kind: ToolKind = ToolKind.OTHER
+    command: str = ""
+    """The whole shell command. For a call that polls a running command, that command."""
+    folder: str = ""
+    """Where relative paths start."""
+    paths: tuple[str, ...] = ()
+    """The files that a read or an edit names, as it gives them."""
+    lines: str = ""
+    """Which part of `paths` a read asks for, when not all."""
+    todos: tuple[Todo, ...] | None = None
+    """The whole to-do list as this call leaves it, if it changes it."""
+    inner: "tuple[ToolUse, ...]" = ()
+    """The calls that a script made, where one call ran several."""
 
     @property
     def short_name(self) -> str:
-        return self.name.rpartition("__")[2] if self.server else self.name
+        """The name without its server's."""
+        if not self.server:
+            return self.name
+        return self.name.partition(self.server)[2].lstrip("_-./") or self.name
+
+    @property
+    def program(self) -> str:
+        """A shell command's program and subcommand, such as `git diff`. Empty for other tools."""
+        return parse_command(self.command).name if self.command else ""
+
+    @property
+    def files_read(self) -> tuple[FileRead, ...]:
+        """The files whose text the result holds, by full path with `/` between folders."""
+        if self.inner:
+            return tuple(read for use in self.inner for read in use.files_read)
+        if self.command:
+            reads = parse_command(self.command).reads
+            return tuple(FileRead(join_path(self.folder, read.path), read.part) for read in reads)
+        if self.kind is ToolKind.READ:
+            return tuple(FileRead(join_path(self.folder, path), self.lines) for path in self.paths)
+        return ()
+
+    @property
+    def files_written(self) -> tuple[str, ...]:
+        if self.inner:
+            return tuple(path for use in self.inner for path in use.files_written)
+        paths = self.paths if self.kind is ToolKind.EDIT else ()
+        if self.command:
+            paths = parse_command(self.command).writes
+        return tuple(join_path(self.folder, path) for path in paths)
+
+    @property
+    def reads(self) -> bool:
+        """All of the result is in `files_read`."""
+        if self.inner:
+            return all(use.reads for use in self.inner)
+        return parse_command(self.command).only_reads if self.command else bool(self.files_read)
+
+    @property
+    def writes(self) -> bool:
+        """It is an edit. A shell command that also writes a file is not one."""
+        return self.kind is ToolKind.EDIT
+
+    @property
+    def file(self) -> str:
+        """The first file that a read or an edit is of."""
+        if self.reads:
+            return self.files_read[0].path
+        return join_path(self.folder, self.paths[0]) if self.paths else ""
+
+    @property
+    def part(self) -> str:
+        """Which part of `file` was read, when not all of it."""
+        return self.files_read[0].part if self.reads else ""
 
 
 UNKNOWN_TOOL = ToolUse("Unknown tool")
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    REFUSED = "refused"
+    """The person or a permission rule stopped it, or it was cancelled. It did not run."""
+    HOOK = "hook"
+    """A hook answered in the tool's place."""
+
+
+class OutputCut(Struct, frozen=True):
+    """The agent shortened a tool's output before it sent it."""
+
+    saved_at: Path | None = None
+    """The file that holds all of it, where the agent names one."""
+
+
+class Provenance(Struct, frozen=True, gc=False):
+    """Where instructions came from."""
+
+    kind: Literal["memory", "skills", "server"]
+    names: tuple[str, ...] = ()
+    """The memory files' paths, the listed skills, or the MCP servers."""
+    sizes: tuple[int, ...] = ()
+    """The characters that each of them takes, where that is known."""
 
 
 class Block(Struct, eq=False, gc=False):
@@ -105,6 +215,7 @@ class Block(Struct, eq=False, gc=False):
     """The name of the family whose tokenizer gave `counted`."""
     usual_tokens: int = 0
     """A rough size for text that the provider adds and does not publish."""
+    provenance: Provenance | None = None
 
     @property
     def size(self) -> int:
@@ -161,6 +272,38 @@ class Usage(Struct, gc=False):
     """False where the provider's figures are not on record, and `prompt` is ctxtop's own count."""
 
 
+class Charge(Struct, gc=False):
+    """One request as the provider bills it, which is not always the prompt that the window held."""
+
+    model: str
+    timestamp: str
+    usage: Usage
+    provider: str = ""
+    fast: bool = False
+    region: str = ""
+    """Where the request had to run, such as `us`. Empty for anywhere."""
+    tier: str = ""
+    """A service tier other than the standard one, such as `priority`, `flex` or `batch`."""
+    web_searches: int = 0
+    recorded_usd: float | None = None
+    """What the agent itself worked out."""
+    purpose: str = "work"
+    """Or `advisor`, `summary`, `cache_warm`, `failed`, `tool`, or the agent's own word."""
+    after_call: int = 0
+    """For a request that is no call: how many calls came before it."""
+
+
+class CallSetup(Struct, frozen=True, gc=False):
+    """The agent's settings at a call. A change in any of them can cost the cache."""
+
+    version: str = ""
+    provider: str = ""
+    effort: str = ""
+    mode: str = ""
+    """The permission or plan mode."""
+    fast: bool = False
+
+
 class Prefix(Struct, frozen=True, gc=False):
     """What goes before the messages on every call: the system prompt and tool definitions."""
 
@@ -187,10 +330,69 @@ class Call(Struct, eq=False, gc=False):
     """The window's size, where the transcript has given it by now."""
     own_count: int | None = None
     """The prompt as counted before reconciling, where the whole request is on record."""
+    after_prompt: bool = False
+    """It is the first call since the person wrote, so there was a break before it."""
+    resumed: bool = False
+    """It is the first call since the agent was started again, where the transcript shows that."""
+    setup: CallSetup = CallSetup()
+    model_window_tokens: int = 0
+    """The model's own limit, where the transcript has given it. The agent may compact well below it."""
+    retried: bool = False
+    """An attempt at it failed first."""
+    miss_reason: str = ""
+    """The provider's own word for why the cache missed."""
+    billed: tuple[Charge, ...] = ()
+    """What was billed, where that is more than `usage` says."""
+
+    @property
+    def charges(self) -> tuple[Charge, ...]:
+        """The requests that this call was billed as."""
+        return self.billed or (Charge(self.model, self.timestamp, self.usage, self.setup.provider),)
+
+    @property
+    def ends_turn(self) -> bool:
+        """Its reply asks for no tool, so the agent waited for the person after it."""
+        return (
+            self.purpose == "work"
+            and bool(self.reply)
+            and self.reply[-1].category is ASSISTANT
+            and not self.asks
+        )
+
+    @property
+    def asks(self) -> list[ToolUse]:
+        """The tools that its reply asks for, less those that the provider ran in mid-reply."""
+        ran = [block.tool for block in self.reply if block.category is TOOL_RESULTS]
+        return [b.tool for b in self.reply if b.tool and b.category is TOOL_CALLS and b.tool not in ran]
 
     @property
     def time(self) -> datetime | None:
         return parse_time(self.timestamp)
+
+
+class Prompt(Struct, eq=False, gc=False):
+    """Something that the person typed for the model. In a sub-agent, what its parent wrote."""
+
+    block: Block
+    timestamp: str
+    first_call: int
+    """The number of the first call after it, which may not have been made yet."""
+    command: str = ""
+    """For a slash command, the command and its arguments as typed. The block has the agent's markup."""
+    queued: bool = False
+    """Typed while the agent was at work, so there was no break."""
+    inherited: bool = False
+
+    @property
+    def time(self) -> datetime | None:
+        return parse_time(self.timestamp)
+
+
+class Activity(Struct, frozen=True):
+    """What the agent is doing, as far as the transcript shows."""
+
+    state: Literal["working", "waiting"]
+    since: datetime | None
 
 
 class Compaction(Struct, eq=False):
@@ -213,6 +415,10 @@ class Retention(Struct, frozen=True):
     """The newest messages, kept as they were."""
     user_tokens: int = 0
     """The most that is kept of the person's own messages."""
+    recent_files: int = 0
+    """How many of the files that were last used are attached again."""
+    file_tokens: int = 0
+    """A larger file is only named."""
 
 
 class Listing(Struct):
@@ -227,6 +433,8 @@ class Listing(Struct):
     model: str = ""
     prompt_tokens: int = 0
     is_subagent: bool = False
+    other_cwds: tuple[str, ...] = ()
+    """Folders that it worked in before `cwd`."""
 
     @property
     def project_name(self) -> str:

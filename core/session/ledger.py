@@ -2,14 +2,13 @@
 
 import bisect
 import threading
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.fitting import claim_for
-from ctxtop.core.model.records import Block, Call, Step
+from ctxtop.core.model.records import Block, Call, Prefix, Step
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.model.tokens.families import family_of
-from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.reconciler import Entry, Reconciler
 
 _CHANGES_PER_CHECKPOINT = 200
@@ -23,6 +22,18 @@ class Lifetime(NamedTuple):
     tokens: int
 
 
+class Span(NamedTuple):
+    """The calls that carried a block at one size. A block that is resized starts a new span."""
+
+    block: Block
+    tokens: int
+    calls: range
+    arrives: bool
+    """The block was not in the call before."""
+    leaves: bool
+    """It is not in the call after."""
+
+
 class Ledger:
     """Only ever grows, so one thread may read the entries that exist while another adds more."""
 
@@ -30,10 +41,13 @@ class Ledger:
         self.entries: list[Entry] = []
         """The session's own calls. Call N is at N - 1."""
         self.peak = 0
+        self.unreported = 0
+        """Calls whose usage the transcript does not hold."""
         self.biggest_step: Entry | None = None
         """The call that grew most, the first aside."""
         self._settler = Reconciler()
         self._settled = 0
+        self._after_inherited = False
         self._checkpoint_numbers: list[int] = []
         self._checkpoints: list[dict[Block, int]] = []
         self._changes_since_checkpoint = 0
@@ -46,8 +60,11 @@ class Ledger:
         for call in calls[self._settled :]:
             entry = settler.settle(call, 0 if call.inherited else len(entries) + 1)
             if call.inherited:
-                self._changes_since_checkpoint = 1 << 60  # No entry will carry this call's changes.
+                self._after_inherited = True
                 continue
+            if self._after_inherited:
+                self._include_inherited_changes(entry)
+            self.unreported += not call.usage.reported
             # Copying the window once it has changed by its own size keeps memory and look-ups linear.
             self._changes_since_checkpoint += 1 + len(entry.entered) + len(entry.left) + len(entry.resized)
             if not entries or self._changes_since_checkpoint > len(settler.window) + _CHANGES_PER_CHECKPOINT:
@@ -59,6 +76,16 @@ class Ledger:
             entry.peak = self.peak = max(self.peak, call.usage.prompt)
             entries.append(entry)
         self._settled = len(calls)
+
+    def _include_inherited_changes(self, entry: Entry) -> None:
+        """Inherited calls have no entries, so the next call of the session's own carries their changes."""
+        before, now = self.window(len(self.entries)) if self.entries else {}, self._settler.window
+        entry.entered = {block: tokens for block, tokens in now.items() if block not in before}
+        entry.left = {block: tokens for block, tokens in before.items() if block not in now}
+        entry.resized = {
+            block: tokens for block, tokens in now.items() if before.get(block, tokens) != tokens
+        }
+        self._after_inherited = False
 
     def entry(self, number: int) -> Entry:
         if not 1 <= number <= len(self.entries):
@@ -77,12 +104,30 @@ class Ledger:
             window.update(entry.entered)
         return window
 
+    def spans(self, through: int | None = None) -> Iterator[Span]:
+        """Every block with the calls that carried it, up to call `through`, in the order that spans end."""
+        held: dict[Block, tuple[int, int, bool]] = {}
+        entries = self.entries[:through]
+        for entry in entries:
+            now = entry.number
+            for block in entry.left:
+                tokens, since, arrives = held.pop(block)
+                yield Span(block, tokens, range(since, now), arrives, leaves=True)
+            for block, size in entry.resized.items():
+                tokens, since, arrives = held[block]
+                yield Span(block, tokens, range(since, now), arrives, leaves=False)
+                held[block] = size, now, False
+            for block, size in entry.entered.items():
+                held[block] = size, now, True
+        for block, (tokens, since, arrives) in held.items():
+            yield Span(block, tokens, range(since, len(entries) + 1), arrives, leaves=False)
+
     def lifetimes(self) -> dict[Block, Lifetime]:
         """Every block that a call has carried, with its latest stay."""
         with self._stays_lock:
             stays = self._stays
             for entry in self.entries[self._stays_through :]:
-                for block, tokens in (self.window(1) if entry.number == 1 else entry.entered).items():
+                for block, tokens in entry.entered.items():
                     stays[block] = Lifetime(entry.number, None, tokens)
                 for block in entry.left:
                     if stay := stays.get(block):
@@ -92,9 +137,11 @@ class Ledger:
 
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
         """What has arrived since the last call, with estimated tokens, and what has left since."""
-        changes = changes_between(self.entries[-1].call.saw if self.entries else None, tip)
-        family, factor = family_of(model), self._settler.factor
-        return {block: claim_for(block, family, factor).tokens for block in changes.entering}, changes.leaving
+        return self._settler.coming(tip, model)
+
+    def next_window(self, tip: Step, prefix: Prefix, model: str) -> dict[Block, int]:
+        """The window that a call made now would see, oldest first."""
+        return self._settler.next_window(tip, prefix, model)
 
     def basis(self, block: Block, model: str) -> Basis:
         if block in self._settler.measured:

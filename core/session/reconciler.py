@@ -46,6 +46,13 @@ class Entry(Struct, eq=False):
         return max(self.entered, key=self.entered.__getitem__, default=None)
 
 
+def _fit_reply_of(call: Call, claims: list[Claim]) -> None:
+    if reply := call.reply:
+        fit_reply(
+            [claim for claim in claims if claim.block in reply], call.usage.output - call.usage.discarded
+        )
+
+
 class Reconciler:
     def __init__(self) -> None:
         self.window: dict[Block, int] = {}
@@ -77,12 +84,15 @@ class Reconciler:
         retokenized = self._retokenize(family) if family is not self._family else []
 
         claims = [claim_for(block, family, self.factor) for block in entering]
-        if previous and previous.reply:
-            reply, kept = previous.reply, previous.usage.output - previous.usage.discarded
-            fit_reply([claim for claim in claims if claim.block in reply], kept)
+        if previous:
+            _fit_reply_of(previous, claims)
         if changes.undone or not previous or call.prefix is not previous.prefix:
             self._recall_sizes(claims)
         claims += retokenized
+        if not call.usage.reported and call.own_count is None:
+            self._count_prompt(entry, claims)
+        elif previous and not previous.usage.reported and self._lacks_prefix(claims):
+            claims.append(Claim(self._unrecorded, 0, 0, opaque=True))
         gap = call.usage.prompt - self._total - sum([claim.tokens for claim in claims])
         gap += self._forget_thinking(claims, gap)
         if gap > 0:
@@ -93,6 +103,44 @@ class Reconciler:
         entry.composition = self._totals.copy()
         self._previous = call
         return entry
+
+    def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
+        """What has arrived since the last call, with estimated tokens, and what has left since."""
+        previous, family = self._previous, family_of(model)
+        changes = changes_between(previous.saw if previous else None, tip)
+        claims = [claim_for(block, family, self.factor) for block in changes.entering]
+        if previous:
+            _fit_reply_of(previous, claims)
+        self._recall_sizes(claims)
+        textless = [block for step in changes.undone for block in self._unexplained_at.get(step, ())]
+        return {claim.block: claim.tokens for claim in claims}, changes.leaving + textless
+
+    def next_window(self, tip: Step, prefix: Prefix, model: str) -> dict[Block, int]:
+        """The window that a call made now would see. A summarising call may have gone without the prefix."""
+        arriving, leaving = self.coming(tip, model)
+        held, sizes = self.window.copy(), self._last_sizes
+        front = {
+            block: held.get(block)
+            or sizes.get(block)
+            or claim_for(block, family_of(model), self.factor).tokens
+            for block in prefix.blocks
+        }
+        if not prefix.complete and (tokens := held.get(self._unrecorded) or sizes.get(self._unrecorded)):
+            front[self._unrecorded] = tokens
+        for block in (*leaving, *(self._previous.prefix.blocks if self._previous else ()), self._unrecorded):
+            held.pop(block, None)
+        return front | held | arriving
+
+    def _count_prompt(self, entry: Entry, claims: list[Claim]) -> None:
+        """With no usage on record, the prompt is what the transcript holds."""
+        prompt = max(1, self._total + sum([claim.tokens for claim in claims]))
+        entry.growth += prompt - entry.call.usage.prompt
+        entry.call.usage.prompt = prompt
+
+    def _lacks_prefix(self, claims: list[Claim]) -> bool:
+        """No usage has yet shown how large the unrecorded prefix is."""
+        is_held = self._unrecorded in self.window or any(claim.block is self._unrecorded for claim in claims)
+        return not self._entry.call.prefix.complete and not is_held
 
     def _take_out(self, changes: Changes, old: Prefix, new: Prefix) -> list[Block]:
         """Remove what the transcript says has left, and return what is to enter."""

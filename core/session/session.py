@@ -1,15 +1,31 @@
 """An open session: a reader and the ledger that follows it."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.registry import reader_for
 from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.model.records import Block, Location
+from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Location, Step, Todo, ToolUse
+from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.ledger import Ledger, Lifetime
 from ctxtop.core.session.lifetimes import block_lifetimes
+
+
+class ToolRun(NamedTuple):
+    """One tool call with what came back."""
+
+    tool: ToolUse
+    call: int
+    """The call whose reply asked for it."""
+    request: Block
+    results: list[Block]
+
+    @property
+    def failed(self) -> bool:
+        return any(block.failed for block in self.results)
 
 
 class Session:
@@ -26,7 +42,8 @@ class Session:
             if not self.reader.advance():
                 return False
         except Replaced:
-            self.reader, self.ledger = reader_for(self.location.path)(self.location), Ledger()
+            fresh = load_session(self.location)
+            self.reader, self.ledger, self._amendments = fresh.reader, fresh.ledger, fresh._amendments
             return True
         ledger = self.ledger if self.reader.amendments == self._amendments else Ledger()
         ledger.catch_up(self.reader.calls)
@@ -37,6 +54,73 @@ class Session:
     def model(self) -> str:
         entries = self.ledger.entries
         return entries[-1].call.model if entries else self.reader.model
+
+    @property
+    def title(self) -> str:
+        """The name that the session was given, or else its first prompt. Safe to show."""
+        reader = self.reader
+        first = next((prompt for prompt in reader.prompts if not prompt.inherited), None)
+        return one_line(reader.name or (first.block.name if first else ""))
+
+    @property
+    def folders(self) -> list[str]:
+        """Every folder that the session has worked in, the present one last."""
+        return list(self.reader.folders_used or filter(None, [self.reader.cwd]))
+
+    @property
+    def just_compacted(self) -> bool:
+        """There has been a compaction, and no call since."""
+        compactions = self.reader.compactions
+        return bool(compactions) and compactions[-1].before_call > len(self.ledger.entries)
+
+    def window_now(self) -> dict[Block, int]:
+        """The last call's window with what has come and gone since. What is new is estimated."""
+        return self.ledger.next_window(self.reader.tip, self.reader.prefix, self.model)
+
+    def composition_now(self) -> dict[Category, int]:
+        """The last call's composition, or that of `window_now` if no call has seen the present window."""
+        if self.ledger.entries and not self.just_compacted:
+            return self.ledger.entries[-1].composition
+        composition = dict.fromkeys(Category, 0)
+        for block, tokens in self.window_now().items():
+            composition[block.category] += tokens
+        return composition
+
+    def charges(self) -> Iterator[Charge]:
+        """Every request that this session was billed for. Sub-agents have their own."""
+        for entry in self.ledger.entries:
+            yield from entry.call.charges
+        yield from self.reader.side_charges
+
+    def tool_runs(self, first: int = 1, last: int | None = None) -> list[ToolRun]:
+        """The tools that calls `first` to `last` asked for, in order. Reads no text."""
+        entries, runs = self.ledger.entries, list[ToolRun]()
+        for entry in entries[first - 1 : last]:
+            asked = [block for block in entry.call.reply if block.category is TOOL_CALLS]
+            arrived = self._arrivals_after(entry.number) if asked else []
+            for request in asked:
+                if tool := request.tool:
+                    results = [b for b in arrived if b.tool == tool and b.category is not TOOL_CALLS]
+                    runs.append(ToolRun(tool, entry.number, request, results))
+        return runs
+
+    def _arrivals_after(self, number: int) -> list[Block]:
+        """What came between a call and the next, whether or not a compaction took it first."""
+        entries = self.ledger.entries
+        step: Step | None = entries[number].call.saw if number < len(entries) else self.reader.tip
+        for compaction in self.reader.compactions:
+            if compaction.before_call == number + 1 and compaction.replaced:
+                step = compaction.replaced
+                break
+        return changes_between(entries[number - 1].call.saw, step).entering if step else []
+
+    def todos(self, number: int | None = None) -> tuple[Todo, ...]:
+        """The to-do list as call `number` left it; by default, as it is now."""
+        for entry in reversed(self.ledger.entries[:number]):
+            for block in reversed(entry.call.reply):
+                if block.tool and block.tool.todos is not None:
+                    return block.tool.todos
+        return ()
 
     def block_lifetimes(self) -> dict[Block, Lifetime]:
         """Every block that has been in the window or is about to be, with its latest stay."""
@@ -51,7 +135,7 @@ class Session:
             notes.append(f"{plural(sum(skipped.values()), 'unknown record')} skipped ({kinds})")
         if self.reader.gaps:
             notes.append(f"history missing in {plural(self.reader.gaps, 'place')}")
-        if unreported := self.reader.unreported:
+        if unreported := self.ledger.unreported:
             notes.append(f"no provider usage for {plural(unreported, 'call')}, so the sizes are estimates")
         return notes
 

@@ -1,8 +1,10 @@
 """Which attachments Claude Code sends, and where their text is in versions that do not render them."""
 
+import re
 from typing import Any
 
-from ctxtop.core.model.records import Pointer
+from ctxtop.core.agents.reading.content import listed_skills
+from ctxtop.core.model.records import Pointer, Provenance
 
 _TEXT_AT: dict[str, Pointer] = {
     "agent_listing_delta": ("addedLines",),
@@ -41,6 +43,22 @@ def name_of(attachment: dict[str, Any]) -> str:
     kind = str(attachment.get("type", "attachment"))
     file = attachment.get("displayPath") or attachment.get("filename") or attachment.get("path") or ""
     return f"{_NAMES.get(kind) or kind.replace('_', ' ').capitalize()} {file}"
+
+
+def provenance_of(attachment: dict[str, Any]) -> Provenance | None:
+    match attachment.get("type"):
+        case "nested_memory":
+            return Provenance("memory", (str(attachment.get("path")),))
+        case "instructions":
+            return Provenance("memory", tuple(str(file.get("path")) for file in attachment.get("files", ())))
+        case "skill_listing":
+            return listed_skills(str(attachment.get("content")))
+        case "mcp_instructions_delta":
+            # Named as in their tools' names.
+            return Provenance(
+                "server", tuple(re.sub(r"[^\w-]", "_", name) for name in attachment.get("addedNames", ()))
+            )
+    return None
 
 
 def payload_of(attachment: dict[str, Any]) -> tuple[Any, Pointer]:

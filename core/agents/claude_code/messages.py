@@ -1,10 +1,14 @@
 """Turns the content of Claude Code's records into blocks. Where they go in the window is `reader`'s job."""
 
-from typing import Any
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from ctxtop.core.agents.claude_code import attachments
 from ctxtop.core.agents.claude_code.schema import Part, Record
-from ctxtop.core.agents.reading.content import describe_tool_use, server_of, tag_name
+from ctxtop.core.agents.reading.content import server_of, tag_name, text_of, todo_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.model.records import (
     ASSISTANT,
@@ -15,18 +19,71 @@ from ctxtop.core.model.records import (
     Category,
     Location,
     Pointer,
+    Todo,
+    ToolKind,
     ToolUse,
 )
 
 _CONTENT = ("message", "content")
+_TASK_CREATED = re.compile(r"Task #(\w+) created")
 _INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
 
 
 class MessageReader(JsonlReader[Record]):
+    tool_kinds: ClassVar = {
+        "NotebookEdit": ToolKind.EDIT,
+        "TaskCreate": ToolKind.TODO,
+        "TaskUpdate": ToolKind.TODO,
+        "TaskList": ToolKind.TODO,
+        "TaskGet": ToolKind.TODO,
+        "SendMessage": ToolKind.SUBAGENT,
+        "AskUserQuestion": ToolKind.QUESTION,
+        "ExitPlanMode": ToolKind.QUESTION,
+    }
+    refusal_mark = (
+        r"(?:<tool_use_error>)?(?:The user doesn't want to |Permission (?:to|for) |\[Request interrupted"
+        r"|Claude requested permissions|Sibling tool call errored|Cancelled: |Tool use was rejected"
+        r"|File is in a directory that is denied"
+        r"|This (?:Bash )?command .{0,40}requires? approval|.{0,200} was blocked\.)"
+    )
+    hook_mark = (
+        r"(?:<tool_use_error>|Error: )?(?:\w+ToolUse:\S+ hook |Hook \w+ToolUse|\w+ operation blocked by hook)"
+    )
+    cut_mark = (
+        r"\A<persisted-output>|^\.\.\. \[[\d,]+ \w+ truncated\] \.\.\."
+        r"|^\(Results are truncated|^\[(?i:(?:output )?truncated)"
+    )
+    saved_mark = (
+        r"(?:\A<persisted-output>\s.*Full output saved to:|\AError: result .* has been saved to) (.+?)\.?\n"
+    )
+
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._tool_uses: dict[str, ToolUse] = {}
         self._unread_definitions: dict[str, Block] = {}
+        self._tasks: dict[str, Todo] = {}
+        """By their number, or by their tool call's id until its result gives that."""
+
+    def _saved_output(self, named: str) -> Path:
+        """The folder of saved results moves with the transcript."""
+        beside = self.location.path.with_suffix("") / "tool-results" / PureWindowsPath(named).name
+        return beside if beside.is_file() else Path(named)
+
+    def _with_tasks(self, tool: ToolUse, arguments: dict[str, Any]) -> ToolUse:
+        """The Task tools change one item of the to-do list at a time."""
+        if tool.name == "TaskCreate":
+            self._tasks[tool.id] = Todo(text_of(arguments.get("subject")))
+        elif tool.name == "TaskUpdate" and (task := self._tasks.get(number := str(arguments.get("taskId")))):
+            text, status = (
+                text_of(arguments.get("subject")) or task.text,
+                arguments.get("status", task.status),
+            )
+            self._tasks[number] = todo_of(text, status)
+            if status == "deleted":
+                del self._tasks[number]
+        else:
+            return tool
+        return replace(tool, todos=tuple(self._tasks.values()))
 
     def _reply_blocks(self, content: str | list[Part]) -> list[Block]:
         if isinstance(content, str):
@@ -35,7 +92,10 @@ class MessageReader(JsonlReader[Record]):
         for index, part in enumerate(content):
             kind = part.type
             if kind.endswith("tool_use"):
-                tool = self._tool_uses[part.id] = describe_tool_use(part.name, part.input, part.id, self.cwd)
+                tool = self._tool_use(part.name, part.input, part.id)
+                if tool.kind is ToolKind.TODO and isinstance(part.input, dict):
+                    tool = self._with_tasks(tool, part.input)
+                self._tool_uses[part.id] = tool
                 blocks.append(self._block(TOOL_CALLS, part.input, (*_CONTENT, index, "input"), "", tool))
             elif kind == "text":
                 blocks.append(self._block(ASSISTANT, part.text, (*_CONTENT, index, "text")))
@@ -64,6 +124,10 @@ class MessageReader(JsonlReader[Record]):
     def _result_blocks(self, part: Part, index: int) -> list[Block]:
         tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
         at = (*_CONTENT, index, "content")
+        if tool.id in self._tasks:
+            task = self._tasks.pop(tool.id)
+            if created := _TASK_CREATED.match(text_of(part.content)):
+                self._tasks[created[1]] = task
         if not isinstance(part.content, list):
             blocks = [self._block(TOOL_RESULTS, part.content, at, "", tool)]
         else:
@@ -91,6 +155,12 @@ class MessageReader(JsonlReader[Record]):
         return self._block(TOOL_RESULTS, piece, at, "", tool)
 
     def _attachment_blocks(self, record: Record, attachment: dict[str, Any]) -> list[Block]:
+        blocks = self._attachment_text(record, attachment)
+        for block in blocks:
+            block.provenance = attachments.provenance_of(attachment)
+        return blocks
+
+    def _attachment_text(self, record: Record, attachment: dict[str, Any]) -> list[Block]:
         kind = attachment.get("type")
         if kind == "deferred_tools_delta":
             for name in map(str, attachment.get("addedNames", ())):

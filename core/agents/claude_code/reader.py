@@ -10,11 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from ctxtop.core.agents.claude_code import files, limits, schema
 from ctxtop.core.agents.claude_code.messages import MessageReader
-from ctxtop.core.agents.claude_code.schema import Message, Record
+from ctxtop.core.agents.claude_code.schema import Message, Part, Record
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.model.records import (
+    USER,
     Block,
     Call,
     Category,
@@ -26,7 +29,23 @@ from ctxtop.core.model.records import (
     Usage,
 )
 
+# A command that the model is to carry out opens with `<command-message>` instead.
+_NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
+_COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+_RESUME_HOOK = "SessionStart:resume"
+_PEOPLE = ("human", "channel")
 _SHOWN_WINDOW = re.compile(r"Context Usage.*?/([\d.]+)([km]) tokens", re.DOTALL | re.IGNORECASE)
+
+
+class _Response(Struct, gc=False):
+    """The records of one reply, so far."""
+
+    step: Step
+    call: Call
+    inputs: int
+    """How many user records the file held before its latest record."""
+    shares_id: bool = False
+    """An earlier reply had the same id, as behind some gateways."""
 
 
 class ClaudeCodeReader(MessageReader):
@@ -58,6 +77,9 @@ class ClaudeCodeReader(MessageReader):
         super().__init__(location)
         self._version = ""
         self._window_shown = False
+        self._folder: str | None = None
+        self._inputs = 0
+        self._has_custom_title = False
         self._session_id = ""
         self._file_id = location.path.stem
         self._inheriting = ""
@@ -68,7 +90,7 @@ class ClaudeCodeReader(MessageReader):
         self._inline_subagents: list[SubAgent] = []
         self._step_of: dict[str, Step] = {}
         self._blocks_of: dict[str, list[Block]] = {}
-        self._responses: dict[str, tuple[Step, Call | None]] = {}
+        self._responses: dict[str, _Response] = {}
         self._step_of_tool_use: dict[str, Step] = {}
         self._results: dict[str, list[Block]] = {}
         self._has_request_shapes = False
@@ -102,8 +124,11 @@ class ClaudeCodeReader(MessageReader):
             return
         step = self._step_of.get(record.parent_uuid or "") or self._orphan_step(record)
         blocks: list[Block] = []
+        if record.cwd != self._folder and record.cwd and not self._inheriting:
+            self._folder = record.cwd
+            self._works_in(record.cwd)
         if kind == "progress":
-            pass
+            self._resumed |= record.data is not None and record.data.hook_name == _RESUME_HOOK
         elif kind == "assistant" and record.message:
             step, blocks = self._take_response(record, record.message, step)
         elif kind == "user" and record.message:
@@ -112,6 +137,10 @@ class ClaudeCodeReader(MessageReader):
             self._note_attachment(record.attachment)
             blocks = self._attachment_blocks(record, record.attachment)
             step = _extend(step, blocks)
+            if blocks and blocks[0].category is USER:
+                self._prompt(
+                    blocks[0], record.timestamp or "", inherited=self._is_inherited(record), queued=True
+                )
         elif kind == "system":
             step, blocks = self._take_system(record, step)
         elif not schema.is_unsent(kind):
@@ -133,6 +162,15 @@ class ClaudeCodeReader(MessageReader):
                 self.tip.blocks.append(
                     self._block(Category.TOOL_RESULTS, swap["replacement"], at, "shortened", tool)
                 )
+        elif record.custom_title or (record.ai_title and not self._has_custom_title):
+            self.name, self._has_custom_title = (
+                record.custom_title or record.ai_title or "",
+                bool(record.custom_title),
+            )
+        elif record.type == "cost-state" and not self._inheriting:
+            self.recorded_usd = record.total_cost_usd
+        elif record.relocated_cwd:
+            self._works_in(record.relocated_cwd)
         elif record.type == "fork-context-ref":
             self._inherit(record.parent_session_id or "", record.parent_last_uuid or "")
         elif not schema.is_unsent(record.type):
@@ -161,31 +199,63 @@ class ClaudeCodeReader(MessageReader):
         return self.tip
 
     def _take_response(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
+        timestamp = record.timestamp or ""
+        if message.model == "<synthetic>" or record.is_api_error_message:
+            self._turn_ends_at(timestamp)  # An error or a notice that the program wrote in the model's place.
+            self._resumed |= not record.is_api_error_message  # It closes a turn that a restart cut off.
+            return parent, []
+        usage = message.usage.prompt_usage() if message.usage else Usage(0, reported=False)
         response_id = message.id or record.uuid or ""
-        billed = schema.billed(message)
-        step, call = self._responses.get(response_id) or (parent.next(), None)
-        if billed and call is None and not step.seen:
-            self.model, self._version = message.model or "", record.version or ""
-            hour = billed.cache_creation and billed.cache_creation.ephemeral_1h_input_tokens
-            read, written = billed.cache_read_input_tokens, billed.cache_creation_input_tokens
-            usage = Usage(schema.prompt_tokens(billed), 0, read or 0, written or 0, hour or 0)
-            call = self._call(
-                usage, record.timestamp or "", step.parent or parent, [], self._is_inherited(record)
-            )
-        self._responses[response_id] = step, call
-        if message.model == "<synthetic>" and not isinstance(message.content, str):
-            return step, []  # An error or a notice that the program wrote in the model's place.
+        response = self._responses.get(response_id)
+        if response is None or self._is_another_reply(response, message, usage):
+            call = self._start_call(record, message, usage, parent)
+            response = self._responses[response_id] = _Response(parent.next(), call, 0, response is not None)
+        else:
+            call = response.call
+            usage.output = max(usage.output, call.usage.output)
+            if usage.reported:
+                self._amend(call, usage)
+            else:
+                call.usage.output = usage.output
+            self.amendments += response.step.seen
+        response.inputs, self.last_record = self._inputs, timestamp
+        if message.usage and (charges := message.usage.charges(call.model, call.timestamp)):
+            call.billed = charges
         blocks = self._reply_blocks(message.content or [])
-        if call and billed:
-            self.amendments += step.seen
-            if billed.output_tokens and billed.output_tokens > call.usage.output:
-                call.usage.output = billed.output_tokens
-            call.reply += blocks
-        step = _extend(parent if step.seen else step, blocks)
+        call.reply += blocks
+        step = _extend(parent if response.step.seen else response.step, blocks)
         for block in blocks:
             if block.tool:
                 self._step_of_tool_use[block.tool.id] = step
+        # A reply's text is written before its tool calls, and alone would look like the end of the turn.
+        is_unfinished = message.stop_reason == "tool_use" and not (blocks and blocks[-1].tool)
+        self._stated_activity = (False, self._turn_began) if is_unfinished else None
         return step, blocks
+
+    def _is_another_reply(self, response: _Response, message: Message, usage: Usage) -> bool:
+        """Whether a record with a known id starts a new call. Tool results can also split one reply."""
+        known = response.call.usage
+        if response.inputs == self._inputs or (usage.reported and usage.prompt == known.prompt):
+            return False
+        if response.shares_id or (usage.reported and known.reported and known.output > 1):
+            return True
+        # With no final usage to go by: a reply goes on past a result only with another tool call.
+        first = message.content[0] if isinstance(message.content, list) and message.content else None
+        return not (first and first.type == "tool_use" and response.call.asks)
+
+    def _start_call(self, record: Record, message: Message, usage: Usage, saw: Step) -> Call:
+        self.model, self._version = message.model or "", record.version or ""
+        effort = record.effort if isinstance(record.effort, str) else ""
+        fast = message.usage is not None and message.usage.speed == "fast"
+        setup = self.setup
+        if (setup.version, setup.effort, setup.fast) != (self._version, effort, fast):
+            self._resumed |= bool(self.calls) and setup.version != self._version
+            self._change_setup(version=self._version, effort=effort, fast=fast)
+        call = self._call(usage, record.timestamp or "", saw, [], self._is_inherited(record))
+        match message.diagnostics:
+            case {"cache_miss_reason": {"type": str(reason)}}:
+                call.miss_reason = reason
+        return call
 
     def _is_inherited(self, record: Record) -> bool:
         if self._inheriting or record.forked_from:
@@ -201,6 +271,8 @@ class ClaudeCodeReader(MessageReader):
     def _take_user(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
         content = message.content or ""
         step = None
+        self._inputs += 1
+        self.last_record = record.timestamp or ""
         if isinstance(content, str):
             blocks = [self._user_text(record, content, ("message", "content"))]
         else:
@@ -214,10 +286,34 @@ class ClaudeCodeReader(MessageReader):
                     blocks += self._user_blocks(record, part, index)
         if record.is_compact_summary and self.compactions and blocks:
             self.compactions[-1].summary = blocks[0]
+        elif not record.is_meta and (step is None or len(blocks) > 1):
+            self._note_prompt(record, content, blocks)
         if step is None or step.seen or (parent is not step and parent.depth > step.depth):
             # A prompt starts a step, so that a rewind to just before it leaves it behind.
             step = parent if record.is_meta and record.parent_uuid else parent.next()
         return _extend(step, blocks), blocks
+
+    def _note_prompt(self, record: Record, content: str | list[Part], blocks: list[Block]) -> None:
+        """Tell what the person typed for the model from command echoes, interruptions and notices."""
+        timestamp = record.timestamp or ""
+        typed = next((block for block in blocks if block.category is USER), None)
+        if typed is None or (isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE):
+            if blocks and blocks[0].name.startswith("Local command"):
+                self._turn_ends_at(timestamp)
+            elif blocks and not blocks[0].tool:
+                self._turn_starts_at(timestamp)
+        elif typed.name.startswith(_NOT_FOR_THE_MODEL):
+            self.last_input = timestamp
+            self._turn_ends_at(timestamp)
+        else:
+            command = ""
+            if typed.name.startswith("<command-message>"):
+                text = content if isinstance(content, str) else "".join(part.text or "" for part in content)
+                command = " ".join(_COMMAND_PARTS.findall(text)).strip()
+                typed.name = command or typed.name
+            if record.permission_mode and record.permission_mode != self.setup.mode:
+                self._change_setup(mode=record.permission_mode)
+            self._prompt(typed, timestamp, inherited=self._is_inherited(record), command=command)
 
     def _take_system(self, record: Record, step: Step) -> tuple[Step, list[Block]]:
         if record.subtype == "compact_boundary":
@@ -235,8 +331,12 @@ class ClaudeCodeReader(MessageReader):
             if record.context_usage:
                 self.window_tokens = int(record.context_usage.get("raw_max_tokens") or self.window_tokens)
                 self._window_shown = True
+            self.last_input = record.timestamp or ""
             blocks = [self._user_text(record, record.content, ("content",))]
             return _extend(step, blocks), blocks
+        self._retried |= record.subtype == "api_error"
+        if record.subtype == "turn_duration":
+            self._turn_ends_at(record.timestamp or "")
         return step, []
 
     def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
@@ -268,10 +368,14 @@ class ClaudeCodeReader(MessageReader):
 
     def _note_attachment(self, attachment: dict[str, Any]) -> None:
         match attachment.get("type"):
+            case "hook_success" if attachment.get("hookName") == _RESUME_HOOK:
+                self._resumed = True
             case "prompt_snapshot" if not self._has_request_shapes:
                 self._take_snapshot(attachment)
-            case "model" if str(attachment.get("identity", {}).get("modelId")).endswith("[1m]"):
-                self.window_tokens = self.window_tokens or 1_000_000
+            case "model":
+                is_large = str(attachment.get("identity", {}).get("modelId")).endswith("[1m]")
+                self.model_window_tokens = 1_000_000 if is_large else 0
+                self.window_tokens = self.window_tokens or self.model_window_tokens
             case "deferred_tools_record":
                 for index, entry in enumerate(attachment.get("entries", ())):
                     if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:

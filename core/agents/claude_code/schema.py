@@ -2,23 +2,9 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from ctxtop.core.model.records import Tokens
-
-
-class CacheCreation(Struct, gc=False):
-    ephemeral_1h_input_tokens: Tokens = 0
-
-
-class Usage(Struct, gc=False):
-    input_tokens: Tokens = 0
-    cache_creation_input_tokens: Tokens = 0
-    cache_read_input_tokens: Tokens = 0
-    output_tokens: Tokens = 0
-    cache_creation: CacheCreation | None = None
-    iterations: "list[Usage] | None" = None
-    type: str = ""
+from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 
 
 class Part(Struct, gc=False):
@@ -38,7 +24,13 @@ class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     content: str | list[Part] | None = None
-    usage: Usage | None = None
+    usage: AnthropicUsage | None = None
+    stop_reason: str | None = None
+    diagnostics: Any = None
+
+
+class ProgressData(Struct, rename="camel", gc=False):
+    hook_name: str | None = None
 
 
 class Record(Struct, rename="camel", gc=False):
@@ -68,6 +60,13 @@ class Record(Struct, rename="camel", gc=False):
     parent_last_uuid: str | None = None
     custom_title: str | None = None
     ai_title: str | None = None
+    data: ProgressData | None = None
+    origin: Any = None
+    effort: Any = None
+    permission_mode: str | None = None
+    is_api_error_message: bool | None = False
+    total_cost_usd: float | None = field(default=None, name="totalCostUSD")
+    relocated_cwd: str | None = None
 
 
 UNSENT_TYPES = frozenset(
@@ -80,6 +79,7 @@ UNSENT_TYPES = frozenset(
         "api-request-route",
         "atis-latch",
         "attribution-snapshot",
+        "bridge-session",
         "call-started",
         "cost-state",
         "last-prompt",
@@ -88,6 +88,7 @@ UNSENT_TYPES = frozenset(
         "pr-link",
         "progress",
         "queue-operation",
+        "relocated",
         "summary",
         "tag",
         "tools-used",
@@ -100,22 +101,11 @@ def is_unsent(kind: str) -> bool:
     return kind in UNSENT_TYPES or kind.startswith("file-history-") or kind.endswith("-title")
 
 
-def billed(message: Message) -> Usage | None:
-    """The usage of the request that produced a message; None if no request was made."""
+def billed(message: Message) -> AnthropicUsage | None:
+    """The usage of the request that produced a message; None if none is on record."""
     usage = message.usage
-    if usage is None or message.model == "<synthetic>":
-        return None
-    if usage.iterations and len(usage.iterations) > 1:
-        # The top level can be a sum over retries and advisers.
-        usage = next(
-            (u for u in reversed(usage.iterations) if u.type in ("message", "fallback_message")), usage
-        )
-    return usage if prompt_tokens(usage) else None
+    return usage if usage and message.model != "<synthetic>" and prompt_tokens(usage) else None
 
 
-def prompt_tokens(usage: Usage) -> int:
-    return (
-        (usage.input_tokens or 0)
-        + (usage.cache_creation_input_tokens or 0)
-        + (usage.cache_read_input_tokens or 0)
-    )
+def prompt_tokens(usage: AnthropicUsage) -> int:
+    return usage.prompt_usage().prompt

@@ -14,6 +14,7 @@ from ctxtop.core.model.records import (
     Block,
     Call,
     Category,
+    Charge,
     Listing,
     Location,
     Pointer,
@@ -59,6 +60,7 @@ class CodexReader(items.ItemReader):
         super().__init__(location)
         self.model = "gpt"  # Instructions come before the first record that names the model.
         self._has_header = False
+        self._tier = ""
         self._ancestors = [location.path]
         """The files being read: this one, then each whose history the one before it continues."""
         self._copied_at: str | None = None
@@ -99,7 +101,7 @@ class CodexReader(items.ItemReader):
             self._notice_end_of_copy(record, payload)
         if kind == "response_item":
             self._summarising |= bool(record.metadata and record.metadata.compaction_output)
-            self._take_item(payload)
+            self._take_item(payload, record.timestamp or "")
         elif kind == "event_msg":
             self._take_event(record, payload)
         elif kind == "token_usage_record":
@@ -108,13 +110,19 @@ class CodexReader(items.ItemReader):
                 self.model, self._last_response_id = payload.model or self.model, payload.response_id
                 self._take_usage(record)
         elif kind == "turn_context":
-            self.model = payload.model or self.model
+            self._take_turn_context(payload)
         elif kind == "compacted":
             self._take_compaction(payload)
         elif kind == "session_meta":
             self._take_header(record, payload)
         elif kind not in _UNSENT_TYPES:
             self.skipped[kind or "untyped"] += 1
+
+    def _take_turn_context(self, turn: Payload) -> None:
+        self.model, self._tier = turn.model or self.model, turn.service_tier or ""
+        self._change_setup(effort=text_of(turn.effort), fast=self._tier in ("priority", "fast"))
+        if turn.cwd and not self._inheriting:
+            self._works_in(turn.cwd)
 
     def _take_header(self, record: Record, meta: Payload) -> None:
         if len(self._ancestors) == 1:
@@ -123,7 +131,10 @@ class CodexReader(items.ItemReader):
                     self._copied_at = record.timestamp or ""
                 return
             self._has_header = True
-            self.id, self.cwd = meta.id or self.id, meta.cwd or ""
+            self.id = meta.id or self.id
+            self._change_setup(version=meta.cli_version or "", provider=meta.model_provider or "")
+            if meta.cwd:
+                self._works_in(meta.cwd)
             if meta.forked_from_id and not meta.history_base:
                 self._copied_at = record.timestamp or ""
         blocks = []
@@ -170,6 +181,12 @@ class CodexReader(items.ItemReader):
             if total is None or total != self._last_total:
                 self._take_usage(record)
             self._last_total = total
+        elif event.type == "task_started":
+            self._turn_starts_at(record.timestamp or "")
+        elif event.type in ("task_complete", "turn_aborted"):
+            self._turn_ends_at(record.timestamp or "")
+        elif event.thread_name:
+            self.name = event.thread_name
         elif event.type == "thread_rolled_back" and event.num_turns > 0 and self._turn_starts:
             kept = max(0, len(self._turn_starts) - event.num_turns)
             self.tip = self._turn_starts[kept].next()
@@ -183,16 +200,26 @@ class CodexReader(items.ItemReader):
         usage = Usage(billed.input_tokens or 0, billed.output_tokens or 0, read, written)
         saw, reply = self._response or (self.tip, [])
         call = self._call(usage, record.timestamp or "", saw, reply, self._inheriting)
+        searches = sum(1 for block in reply if block.tool and block.tool.name == "web_search")
+        tier = "priority" if self.setup.fast else self._tier if self._tier == "flex" else ""
+        if tier or searches:
+            call.billed = (
+                Charge(
+                    call.model, call.timestamp, usage, self.setup.provider, tier=tier, web_searches=searches
+                ),
+            )
         if self._summarising:
             self._mark_summarising(call)
         self._unanswered = None if self._response else call
         self._response, self._summarising = None, False
 
-    def _take_item(self, item: Payload) -> None:
+    def _take_item(self, item: Payload, timestamp: str) -> None:
         blocks = self._history_blocks(item, ("payload",))
+        self.last_record = timestamp
         if not items.is_model_made(item):
             self._unanswered = None
-            if any(block.category is Category.USER for block in blocks):
+            if typed := [block for block in blocks if block.category is Category.USER]:
+                self._prompt(typed[-1], timestamp, inherited=self._inheriting)
                 self._turn_starts.append(self.tip)
                 self.tip, self._response = self.tip.next(), None
         elif self._unanswered:

@@ -55,6 +55,11 @@ class Payload(Struct, gc=False):
     forked_from_id: str | None = None
     history_base: HistoryBase | None = None
     turn_id: str | None = None
+    cli_version: str | None = None
+    model_provider: str | None = None
+    thread_name: str | None = None
+    effort: Any = None
+    service_tier: str | None = None
     num_turns: int = 0
     model_context_window: Tokens = 0
     # Usage and compaction.

@@ -1,6 +1,7 @@
 """Pi, and OpenClaw which embeds it: a tree of entries, one for each message."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,33 +10,55 @@ import msgspec
 from msgspec import Struct
 
 from ctxtop.core.agents.pi import limits
-from ctxtop.core.agents.reading.content import describe_tool_use, text_of
+from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import first_lines, last_lines
+from ctxtop.core.agents.reading.reader import provider_usage
 from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.model.records import (
     Block,
     Category,
+    Charge,
     Listing,
     Location,
     Pointer,
     Prefix,
+    Provenance,
     Retention,
+    SignedTokens,
     Step,
     Tokens,
     ToolUse,
     Usage,
 )
 
+_MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
+# OpenClaw records the messages that it delivers or injects as replies of these.
+_WRITTEN_BY_THE_PROGRAM = ("delivery-mirror", "gateway-injected")
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
 
 
+class _Cost(Struct, gc=False):
+    total: float | None = None
+
+
 class _Usage(Struct, rename="camel", gc=False):
-    input: Tokens = 0
-    output: Tokens = 0
+    input: SignedTokens = 0
+    output: SignedTokens = 0
     cache_read: Tokens = 0
     cache_write: Tokens = 0
     cache_write_1h: Tokens = msgspec.field(default=0, name="cacheWrite1h")
+    cost: _Cost | None = None
+
+    def counts(self) -> Usage:
+        return provider_usage(
+            self.input or 0,
+            self.output or 0,
+            self.cache_read or 0,
+            self.cache_write or 0,
+            self.cache_write_1h or 0,
+        )
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -66,9 +89,8 @@ class _Message(Struct, rename="camel", gc=False):
         usage = self.usage
         if self.role != "assistant" or usage is None or self.failed:
             return None
-        read, written = usage.cache_read or 0, usage.cache_write or 0
-        prompt = (usage.input or 0) + read + written
-        return Usage(prompt, usage.output or 0, read, written, usage.cache_write_1h or 0) if prompt else None
+        counts = usage.counts()
+        return counts if counts.reported else None
 
 
 class _Entry(Struct, rename="camel", gc=False):
@@ -89,6 +111,12 @@ class _Entry(Struct, rename="camel", gc=False):
     system_message: _Message | None = None
     target_id: str | None = None
     replacement: Any = None
+    name: str | None = None
+    thinking_level: str | None = None
+    kind: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    usage: _Usage | None = None
 
 
 class _Node(Struct, eq=False):
@@ -105,6 +133,9 @@ class PiReader(JsonlReader[_Entry]):
     agent = "pi"
     title = "Pi"
     decoder = msgspec.json.Decoder(_Entry, strict=False)
+    refusal_mark = r"Operation aborted|Tool execution was blocked|Blocked by user|Skipped due to queued"
+    cut_mark = r"^\[(?:Showing (?:last|lines) |.{0,40}limit reached|Truncated)"
+    saved_mark = r"\[Showing .*Full output: ([^\n\]]+)\]"
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
@@ -163,6 +194,9 @@ class PiReader(JsonlReader[_Entry]):
     def retention(self, prompt_tokens: int) -> Retention:
         return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())
 
+    def origin(self, model: str) -> Origin:
+        return Origin(self.location, self.cwd, model, provider=self._providers.get(model, ""))
+
     def _setup(self, model: str) -> limits.Setup:
         return limits.Setup(self.location.path, self.cwd, self._providers.get(model, ""), model)
 
@@ -174,6 +208,7 @@ class PiReader(JsonlReader[_Entry]):
             self._forked_at = entry.timestamp if entry.parent_session else ""
             self._in_order.append(self._leaf)
             return
+        self._note_entry(entry)
         parent = self._parent_of(entry)
         self.prefix = parent.prefix
         node = _Node(parent, parent.step.next(), parent.prefix)
@@ -184,6 +219,48 @@ class PiReader(JsonlReader[_Entry]):
         else:
             node.step.blocks = node.blocks = self._entry_blocks(entry, node)
         node.prefix, self.tip = self.prefix, node.step
+
+    def _note_entry(self, entry: _Entry) -> None:
+        """Take in what an entry says of the session, apart from the window."""
+        if entry.type == "session_info":
+            self.name = entry.name or ""
+        elif entry.thinking_level:
+            self._change_setup(effort=entry.thinking_level)
+        elif entry.usage:
+            self._bill_apart(entry, entry.usage, entry.kind or "summary")
+
+    def _bill_apart(self, entry: _Entry, usage: _Usage, purpose: str) -> None:
+        charge = self._charge(entry, usage, purpose)
+        if (charge.usage.reported or charge.recorded_usd) and entry.timestamp >= self._forked_at:
+            self._side_charge(charge)
+
+    def _charge(self, entry: _Entry, usage: _Usage, purpose: str) -> Charge:
+        return Charge(
+            model=entry.model or self.model,
+            timestamp=entry.timestamp,
+            usage=usage.counts(),
+            provider=entry.provider or self.setup.provider,
+            recorded_usd=(usage.cost and usage.cost.total) or None,
+            purpose=purpose,
+        )
+
+    def _reply_blocks(self, entry: _Entry, message: _Message, saw: Step) -> list[Block]:
+        self.model = message.model or self.model
+        self._providers[self.model] = provider = message.provider or ""
+        if provider != self.setup.provider:
+            self._change_setup(provider=provider)
+        usage = message.usage or _Usage()
+        if message.failed:
+            self._bill_apart(entry, usage, "failed")
+            self._turn_ends_at(entry.timestamp)
+            return []
+        blocks = self._content(Category.ASSISTANT, message.content, ("message", "content"))
+        charge = self._charge(entry, usage, "work")
+        if charge.usage.reported or (blocks and message.model not in _WRITTEN_BY_THE_PROGRAM):
+            call = self._call(charge.usage, entry.timestamp, saw, blocks, entry.timestamp < self._forked_at)
+            if charge.recorded_usd:
+                call.billed = (charge,)
+        return blocks
 
     def _parent_of(self, entry: _Entry) -> _Node:
         if entry.id is None:  # Version 1 is linear.
@@ -210,23 +287,22 @@ class PiReader(JsonlReader[_Entry]):
     def _message_blocks(self, entry: _Entry, message: _Message, node: _Node) -> list[Block]:
         at = ("message", "content")
         match message.role:
-            case "assistant":
-                self.model = message.model or self.model
-                self._providers[self.model] = message.provider or ""
-                blocks = [] if message.failed else self._content(Category.ASSISTANT, message.content, at)
-                if (usage := message.billed) and node.parent:
-                    self._call(
-                        usage, entry.timestamp, node.parent.step, blocks, entry.timestamp < self._forked_at
-                    )
-                return blocks
+            case "assistant" if node.parent:
+                return self._reply_blocks(entry, message, node.parent.step)
             case "toolResult":
-                tool = self._tool_uses.get(message.tool_call_id) or describe_tool_use(message.tool_name, {})
+                self.last_record = entry.timestamp
+                if message.usage:
+                    self._bill_apart(entry, message.usage, "tool")
+                tool = self._tool_uses.get(message.tool_call_id) or self._tool_use(message.tool_name, {})
                 blocks = self._content(Category.TOOL_RESULTS, message.content, at, tool=tool)
                 for block in blocks:
                     block.failed = bool(message.is_error)
                 return blocks
             case "user":
-                return self._content(Category.USER, message.content, at)
+                blocks = self._content(Category.USER, message.content, at)
+                if blocks:
+                    self._prompt(blocks[0], entry.timestamp, inherited=entry.timestamp < self._forked_at)
+                return blocks
             case "custom" | "hookMessage":
                 return self._content(Category.INSTRUCTIONS, message.content, at, message.custom_type)
             case "bashExecution" if not message.exclude_from_context:
@@ -252,8 +328,8 @@ class PiReader(JsonlReader[_Entry]):
                 case "image":
                     blocks.append(self._image(part.get("data"), tool))
                 case "toolCall":
-                    use = self._tool_uses[part["id"]] = describe_tool_use(
-                        part["name"], part.get("arguments"), part["id"], self.cwd
+                    use = self._tool_uses[part["id"]] = self._tool_use(
+                        part["name"], part.get("arguments"), part["id"]
                     )
                     blocks.append(
                         self._block(
@@ -280,6 +356,8 @@ class PiReader(JsonlReader[_Entry]):
             if body:
                 held[category, name] = self._system_text(body, (*at, "sections", section), name)
                 held[category, name].category = category
+                if category is Category.INSTRUCTIONS:
+                    held[category, name].provenance = Provenance("memory", tuple(_MEMORY_FILE.findall(body)))
         for tool in message.tools_removed or ():
             held.pop((Category.TOOL_DEFINITIONS, tool if isinstance(tool, str) else tool["name"]), None)
         for index, tool in enumerate(message.tools_added or ()):

@@ -1,22 +1,41 @@
 """Turning the JSON values in transcripts into the text, names and sizes that a person would see."""
 
 import binascii
+import contextlib
 import io
 import re
+import shlex
 from typing import Any
 
 import msgspec
 
-from ctxtop.core.model.records import ToolUse
+from ctxtop.core.model.records import Provenance, Todo, ToolKind, ToolUse
+from ctxtop.core.model.shell import join_path
 
-_COMMAND_KEYS = ("command", "cmd")
+_COMMAND_KEYS = ("command", "cmd", "commands")
 _SUBJECT_KEYS = (*_COMMAND_KEYS, "pattern", "query", "queries", "url", "skill", "description", "subject")
-_FILE_KEYS = ("file_path", "path", "filePath", "notebook_path", "absolute_path")
-_RANGE_KEYS = ("offset", "limit", "start_line", "end_line", "pages")
-_READERS = frozenset({"read", "read_file", "view"})
-_WRITERS = frozenset({"edit", "write", "multiedit", "notebookedit", "write_file", "replace"})
-_PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+)")
-_SHELL_READ = re.compile(r"(?:cat|nl -ba|sed -n '?([\d,$]+)p'?) +([^\s|;&<>*$'\"-][^\s|;&<>*$'\"]*)")
+_FILE_KEYS = ("file_path", "path", "filePath", "notebook_path", "absolute_path", "paths", "files")
+_FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path")
+_RANGE_KEYS = ("offset", "limit", "start_line", "end_line", "view_range", "pages")
+_TODO_KEYS = ("content", "step", "description", "title", "text")
+# Names that mean the same in several agents. A reader adds its own in `tool_kinds`.
+_COMMON_KINDS = {
+    name: kind
+    for kind, names in {
+        ToolKind.SHELL: "bash shell powershell exec_command shell_command run_shell_command",
+        ToolKind.READ: "read read_file view",
+        ToolKind.EDIT: "edit write multiedit write_file replace apply_patch",
+        ToolKind.SEARCH: "grep glob find ls list list_directory grep_search",
+        ToolKind.WEB: "webfetch websearch web_fetch web_search",
+        ToolKind.TODO: "todowrite todo_write write_todos update_plan",
+        ToolKind.SUBAGENT: "task agent",
+        ToolKind.SKILL: "skill",
+        ToolKind.QUESTION: "question ask_user",
+    }.items()
+    for name in names.split()
+}
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
+_LISTED_SKILL = re.compile(r"^- ([a-z\d][\w:./-]*?)(?:: .*(?:\n(?!- |#).+)*)?$", re.MULTILINE)
 _SUBJECT_CHARACTERS = 200
 # JPEG puts its size after the metadata, which can be long.
 _IMAGE_HEADER_CHARACTERS = 400_000
@@ -38,43 +57,102 @@ def server_of(name: str) -> str:
 
 
 def shell_command(arguments: dict[str, Any]) -> Any:
-    return next((arguments[key] for key in _COMMAND_KEYS if arguments.get(key)), None)
+    return _first(arguments, _COMMAND_KEYS)
 
 
-def describe_tool_use(name: str, arguments: Any, call_id: str = "", cwd: str = "") -> ToolUse:
-    """Name a call by its file, command or query. Agents mostly agree on what to call those."""
-    server = server_of(name)
-
-    def brief(text: str) -> str:
-        """Paths are named from the session's folder."""
-        if len(cwd) > 1 and cwd in text:
-            text = text.replace(f"cd {cwd} && ", "").replace(f"{cwd}/", "").replace(f"{cwd}\\", "")
-        return text[:_SUBJECT_CHARACTERS]
-
-    if isinstance(arguments, str):
-        try:
+def describe_tool_use(
+    name: str,
+    arguments: Any,
+    call_id: str = "",
+    cwd: str = "",
+    *,
+    server: str = "",
+    kind: ToolKind | None = None,
+) -> ToolUse:
+    """Describe a call from its arguments, whose names agents mostly agree on."""
+    server = server or server_of(name)
+    kind = kind or (ToolKind.MCP if server else _COMMON_KINDS.get(name.lower(), ToolKind.OTHER))
+    if isinstance(arguments, str) and arguments.startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
             arguments = msgspec.json.decode(arguments)
-        except (ValueError, RecursionError):
-            if patched := _PATCHED_FILE.search(arguments):
-                return ToolUse(name, server, brief(patched[1]), patched[1], writes=True, id=call_id)
     if not isinstance(arguments, dict):
-        return ToolUse(name, server, brief(text_of(arguments)), id=call_id)
+        arguments = {"command" if kind is ToolKind.SHELL else "input": text_of(arguments)}
 
-    for key in _SUBJECT_KEYS:
+    if kind is ToolKind.SHELL and (command := _command_line(shell_command(arguments))):
+        where = _first(arguments, _FOLDER_KEYS)
+        folder = join_path(cwd, where) if where != cwd and isinstance(where, str) else cwd
+        if not command.startswith("apply_patch"):
+            return ToolUse(name, server, _brief(command, cwd), call_id, kind, command, folder)
+        kind, arguments, cwd = ToolKind.EDIT, {"input": command}, folder
+    if kind is ToolKind.TODO:
+        return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind, todos=_todos(arguments))
+    if (kind is ToolKind.READ or kind is ToolKind.EDIT) and (paths := _paths(arguments)):
+        lines = " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
+        return ToolUse(name, server, _brief(" ".join(paths), cwd), call_id, kind, "", cwd, paths, lines)
+    return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind)
+
+
+def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    for key in keys:
         if value := arguments.get(key):
-            if isinstance(value, list) and value[1:2] in (["-lc"], ["-c"]):
-                value = value[2:]
-            subject = brief(text_of(value))
-            if key in _COMMAND_KEYS and (read := _SHELL_READ.fullmatch(subject)):
-                return ToolUse(name, server, subject, read[2], reads=True, part=read[1] or "", id=call_id)
-            return ToolUse(name, server, subject, id=call_id)
-    for key in _FILE_KEYS:
-        if isinstance(file := arguments.get(key), str):
-            kind = name.lower()
-            part = " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
-            return ToolUse(name, server, brief(file), file, kind in _READERS, kind in _WRITERS, part, call_id)
-    first = next((value for value in arguments.values() if isinstance(value, str)), "")
-    return ToolUse(name, server, brief(first), id=call_id)
+            return value
+    return None
+
+
+def _brief(text: str, cwd: str) -> str:
+    """The start of a text, with paths named from the session's folder."""
+    if len(cwd) > 1 and cwd in text:
+        text = text.replace(f"cd {cwd} && ", "").replace(f"{cwd}/", "").replace(f"{cwd}\\", "")
+    return text[:_SUBJECT_CHARACTERS]
+
+
+def _subject(arguments: dict[str, Any]) -> str:
+    if value := _first(arguments, _SUBJECT_KEYS) or _first(arguments, _FILE_KEYS):
+        return text_of(value)
+    return next((value for value in arguments.values() if isinstance(value, str)), "")
+
+
+def _command_line(command: Any) -> str:
+    """One line from a string, a program with its arguments, or a list of command lines."""
+    if not isinstance(command, list):
+        return text_of(command)
+    words = [text_of(word) for word in command]
+    if words[1:2] in (["-lc"], ["-c"]):
+        return " ".join(words[2:])
+    return "\n".join(words) if " " in words[0] else shlex.join(words)
+
+
+def _paths(arguments: dict[str, Any]) -> tuple[str, ...]:
+    """The files that a read, an edit or a patch names."""
+    named = _first(arguments, _FILE_KEYS)
+    if isinstance(named, str):
+        return (named,)
+    if isinstance(named, list):
+        paths = (_first(each, _FILE_KEYS) if isinstance(each, dict) else each for each in named)
+        return tuple(path for path in paths if isinstance(path, str))
+    patches = (value for value in arguments.values() if isinstance(value, str))
+    return tuple(dict.fromkeys(path for patch in patches for path in _PATCHED_FILE.findall(patch)))
+
+
+def _todos(arguments: dict[str, Any]) -> tuple[Todo, ...] | None:
+    items = arguments.get("todos", arguments.get("plan"))
+    if not isinstance(items, list):
+        return None
+    return tuple(
+        todo_of(text_of(_first(item, _TODO_KEYS)), item.get("status"))
+        for item in items
+        if isinstance(item, dict) and item.get("status") != "cancelled"
+    )
+
+
+def todo_of(text: str, status: Any) -> Todo:
+    return Todo(text, status if status in ("in_progress", "completed") else "pending")
+
+
+def listed_skills(text: str) -> Provenance:
+    """From a list with an item `- name: description` for each skill."""
+    items = list(_LISTED_SKILL.finditer(text))
+    return Provenance("skills", tuple(item[1] for item in items), tuple(len(item[0]) for item in items))
 
 
 def image_pixels(data: str) -> tuple[int, int] | None:

@@ -1,28 +1,40 @@
 """What a reader of one agent's format provides, and the parts that all readers share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ctxtop.core.agents.reading.content import image_pixels, server_of, text_of
+import msgspec
+
+from ctxtop.core.agents.reading.content import describe_tool_use, image_pixels, server_of, text_of
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import (
+    Activity,
     Address,
     Block,
     Call,
+    CallSetup,
     Category,
+    Charge,
     Compaction,
     Listing,
     Location,
+    Outcome,
+    OutputCut,
     Pointer,
     Prefix,
+    Prompt,
     Retention,
     Step,
     SubAgent,
+    ToolKind,
     ToolUse,
     Usage,
+    parse_time,
 )
 from ctxtop.core.model.tokens import o200k
 from ctxtop.core.model.tokens.estimate import shape_of
@@ -35,12 +47,40 @@ _EXACT_CHARACTERS = 4 << 20
 _NAME_CHARACTERS = 160
 _SUMMARY = "Summary of the earlier conversation"
 
+# How far from a result's ends an agent says why it failed or where it is saved.
+_MARKED_CHARACTERS = 600
+
+
+def provider_usage(
+    fresh: int, output: int, cache_read: int = 0, cache_write: int = 0, hourly: int = 0
+) -> Usage:
+    """Usage from a provider that counts uncached input apart from cached.
+
+    Input is negative where a gateway subtracted the cache from a count that never held it, so that is
+    undone. With no input at all, the ledger sizes the call by its own count.
+    """
+    cached = cache_read + cache_write
+    prompt = max(0, fresh + cached) + cached if fresh < 0 else fresh + cached
+    return Usage(prompt, max(0, output), cache_read, cache_write, hourly, 0, prompt > 0)
+
 
 class Reader(ABC):
     """Turns one session into neutral records, a batch at a time. Loading and following are one job."""
 
     agent: ClassVar[str]
     title: ClassVar[str]
+    tool_kinds: ClassVar[dict[str, ToolKind]] = {}
+    """The agent's own tools, where their names are not the common ones."""
+    refusal_mark: ClassVar[str] = ""
+    """A pattern for the start of a failed result that says that the tool was not allowed to run."""
+    hook_mark: ClassVar[str] = ""
+    """The same for a result that a hook wrote in the tool's place."""
+    cut_mark: ClassVar[str] = (
+        r"(?i)^\W*(?:output|content|results?)? ?(?:is |was |are )?truncated|truncated\W*$"
+    )
+    """A pattern for a line that the agent adds to output that it cut."""
+    saved_mark: ClassVar[str] = r"(?i)full output(?: saved to| is in| see)?: ([^\n\]]+)"
+    """A pattern whose first group is the file that holds the whole of such output."""
 
     # Finding sessions.
 
@@ -98,8 +138,23 @@ class Reader(ABC):
         self.location = location
         self.id = location.thread or location.path.stem
         self.cwd = ""
+        self.folders_used: dict[str, None] = {}
+        """The working folders that the transcript names, the present one last. `cwd` is the first."""
+        self.name = ""
+        """The title that the person or the agent gave the session."""
+        self.setup = CallSetup()
+        self.prompts: list[Prompt] = []
+        self.side_charges: list[Charge] = []
+        """Billed requests that are no calls: cache warming, summaries made apart, failed replies."""
+        self.recorded_usd: float | None = None
+        """The agent's own total for the session, where it records one."""
+        self.last_input = ""
+        """When the person last did anything: a prompt, a command, an interruption."""
+        self.last_record = ""
+        """When the agent last wrote a message, a result or an event."""
         self.model = ""
         self.window_tokens = 0
+        self.model_window_tokens = 0
         self.calls: list[Call] = []
         self.compactions: list[Compaction] = []
         self.prefix = Prefix()
@@ -117,6 +172,11 @@ class Reader(ABC):
         """Raised whenever the prompt of a call already in `calls` is corrected."""
         self._address: Address | None = None
         self._own_calls = 0
+        self._after_prompt = False
+        self._resumed = False
+        self._retried = False
+        self._turn_began = ""
+        self._stated_activity: tuple[bool, str] | None = None
         self._exact_budget = _EXACT_CHARACTERS
         self._prefix_blocks: dict[str, Block] = {}
 
@@ -147,6 +207,51 @@ class Reader(ABC):
             raise CtxtopError(f"{block.address.path} has changed since it was read.") from None
         return text_of(value)
 
+    def origin(self, model: str) -> Origin:
+        """What the transcript says of the program that called this model."""
+        return Origin(self.location, self.cwd, model, self.setup.version, self.setup.provider)
+
+    def stored_text(self, block: Block) -> str:
+        """All that the transcript holds of a block. More than `text` where the agent sent only a part."""
+        return self.text(block)
+
+    def outcome(self, result: Block) -> Outcome:
+        """How a tool call ended. Reads the text of a failed result only."""
+        if not result.failed:
+            return Outcome.OK
+        start = self.text(result)[:_MARKED_CHARACTERS]
+        if self.hook_mark and re.match(self.hook_mark, start):
+            return Outcome.HOOK
+        return Outcome.REFUSED if self.refusal_mark and re.match(self.refusal_mark, start) else Outcome.FAILED
+
+    def cut(self, result: Block) -> OutputCut | None:
+        """Whether the agent shortened a tool's output before sending it, by the marks in its text."""
+        text = self.text(result)
+        ends = f"{text[:_MARKED_CHARACTERS]}\n{text[-_MARKED_CHARACTERS:]}"
+        if self.saved_mark and (saved := re.search(self.saved_mark, ends)):
+            return OutputCut(self._saved_output(saved[1].strip()))
+        return OutputCut() if re.search(self.cut_mark, text, re.MULTILINE) else None
+
+    @property
+    def activity(self) -> Activity:
+        """Whether the agent is at work or waits for the person, and since when."""
+        last = self.calls[-1] if self.calls else None
+        if self._stated_activity:
+            waiting, since = self._stated_activity
+        elif last is None or last.ends_turn or self._awaits_answer(last):
+            waiting, since = True, self.last_record
+        else:
+            waiting, since = False, self._turn_began or last.timestamp
+        return Activity("waiting" if waiting else "working", parse_time(since))
+
+    def _awaits_answer(self, call: Call) -> bool:
+        asked = [tool for tool in call.asks if tool.kind is ToolKind.QUESTION]
+        newest = self.tip.blocks[-1:]
+        return bool(asked) and any(block in call.reply for block in newest)
+
+    def _saved_output(self, named: str) -> Path:
+        return Path(named)
+
     # Building blocks for subclasses. `value` must be what `pointer` leads to in the current record.
 
     def _block(
@@ -164,6 +269,12 @@ class Reader(ABC):
             self._exact_budget -= len(text)
             block.counted = o200k.count(text)
         return block
+
+    def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
+        folder = next(reversed(self.folders_used), self.cwd)
+        return describe_tool_use(
+            name, arguments, call_id, folder, server=server, kind=self.tool_kinds.get(name)
+        )
 
     def _thinking(self, value: Any, pointer: Pointer) -> Block:
         """Stored thinking is empty, summarised or encrypted more often than not."""
@@ -225,10 +336,60 @@ class Reader(ABC):
             "work",
             inherited,
             self.window_tokens,
+            None,
+            self._after_prompt,
+            self._resumed,
+            self.setup,
+            self.model_window_tokens,
+            self._retried,
         )
+        self._after_prompt = self._resumed = self._retried = False
+        self._stated_activity, self.last_record = None, timestamp
         self.calls.append(call)
         self._own_calls += not inherited
         return call
+
+    def _amend(self, call: Call, usage: Usage) -> None:
+        """Take a later record's word for a call's usage."""
+        self.amendments += (usage.prompt, usage.reported) != (call.usage.prompt, call.usage.reported)
+        call.usage = usage
+
+    def _prompt(
+        self,
+        block: Block,
+        timestamp: str,
+        *,
+        inherited: bool = False,
+        command: str = "",
+        queued: bool = False,
+    ) -> None:
+        """Note that the person typed this block."""
+        self.prompts.append(Prompt(block, timestamp, self._own_calls + 1, command, queued, inherited))
+        self.last_input = timestamp
+        if not queued:
+            self._after_prompt = True
+            self._turn_starts_at(timestamp)
+
+    def _turn_starts_at(self, timestamp: str) -> None:
+        self._turn_began = self.last_record = timestamp
+        self._stated_activity = False, timestamp
+
+    def _turn_ends_at(self, timestamp: str) -> None:
+        """For an end that the last reply does not show: an interruption, an error, a local command."""
+        self.last_record = timestamp
+        self._stated_activity = True, timestamp
+
+    def _works_in(self, folder: str) -> None:
+        self.cwd = self.cwd or folder
+        self.folders_used.pop(folder, None)
+        self.folders_used[folder] = None
+
+    def _change_setup(self, **changes: Any) -> None:
+        self.setup = msgspec.structs.replace(self.setup, **changes)
+
+    def _side_charge(self, charge: Charge) -> None:
+        charge.after_call = self._own_calls
+        self.side_charges.append(charge)
 
     def _compacted(
         self, inherited: bool, automatic: bool | None = None, tokens_before: int = 0

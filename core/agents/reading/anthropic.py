@@ -1,0 +1,74 @@
+"""Usage as Anthropic's API reports it, for every format that stores it unchanged."""
+
+from msgspec import Struct
+
+from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
+
+_PROMPT_ITERATIONS = ("message", "fallback_message")
+_PURPOSES = {"advisor_message": "advisor", "compaction": "summary"}
+_ANYWHERE = (None, "", "global", "not_available")
+
+
+class CacheCreation(Struct, gc=False):
+    ephemeral_1h_input_tokens: Tokens = 0
+
+
+class ServerToolUse(Struct, gc=False):
+    web_search_requests: Tokens = 0
+
+
+class AnthropicUsage(Struct, gc=False):
+    input_tokens: SignedTokens = 0
+    cache_creation_input_tokens: Tokens = 0
+    cache_read_input_tokens: Tokens = 0
+    output_tokens: SignedTokens = 0
+    cache_creation: CacheCreation | None = None
+    server_tool_use: ServerToolUse | None = None
+    service_tier: str | None = None
+    inference_geo: str | None = None
+    speed: str | None = None
+    iterations: "list[AnthropicUsage] | None" = None
+    type: str = ""
+    model: str | None = None
+
+    def prompt_usage(self) -> Usage:
+        """The usage of the request that wrote the reply. The top level can be a sum over several."""
+        if self.iterations and len(self.iterations) > 1:
+            for iteration in reversed(self.iterations):
+                if iteration.type in _PROMPT_ITERATIONS:
+                    return iteration._counts()
+        return self._counts()
+
+    def charges(self, model: str, timestamp: str) -> tuple[Charge, ...]:
+        """What was billed. Empty if that is one request at the standard rates."""
+        fast = self.speed == "fast"
+        region = "" if self.inference_geo in _ANYWHERE else self.inference_geo or ""
+        tier = "" if self.service_tier == "standard" else self.service_tier or ""
+        searches = (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
+        requests = self.iterations if self.iterations and len(self.iterations) > 1 else [self]
+        if not (fast or region or tier or searches or len(requests) > 1):
+            return ()
+        charges = tuple(
+            Charge(
+                model=request.model or model,
+                timestamp=timestamp,
+                usage=request._counts(),
+                fast=fast and request.type != "advisor_message",
+                region=region,
+                tier=tier,
+                purpose=_PURPOSES.get(request.type, "work"),
+            )
+            for request in requests
+        )
+        charges[-1].web_searches = searches
+        return charges
+
+    def _counts(self) -> Usage:
+        return provider_usage(
+            self.input_tokens or 0,
+            self.output_tokens or 0,
+            self.cache_read_input_tokens or 0,
+            self.cache_creation_input_tokens or 0,
+            (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0,
+        )

@@ -1,0 +1,36 @@
+"""Opening a session, and the types that describe one."""
+
+import os
+from collections.abc import Callable
+
+from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.model.records import Location
+from ctxtop.core.session.ledger import Ledger, Lifetime, Span
+from ctxtop.core.session.reconciler import Entry
+from ctxtop.core.session.session import Session, ToolRun, load_session
+
+__all__ = ["Entry", "Ledger", "Lifetime", "Session", "Span", "ToolRun", "locate_session", "open_session"]
+
+
+def locate_session(
+    name: str | os.PathLike[str] | None = None, project: str | os.PathLike[str] | None = None
+) -> Location:
+    """Find a session by its path or the start of its id. With no name, the project's newest."""
+    return find_session(
+        os.fspath(name) if name else None, find_project(os.fspath(project) if project else None)
+    )
+
+
+def open_session(
+    name: str | os.PathLike[str] | Location | None = None,
+    project: str | os.PathLike[str] | None = None,
+    *,
+    progress: Callable[[float], None] | None = None,
+) -> Session:
+    """Read a session to its present end. `Session.advance` takes in what is written later.
+
+    `name` is a path or the start of an id. With none, it is the newest session of the project, which is
+    by default the current git repository or folder. `progress` is given the share read so far.
+    """
+    return load_session(name if isinstance(name, Location) else locate_session(name, project), progress)

@@ -1,0 +1,336 @@
+"""What a shell command line runs, and which files it reads and writes. Nothing is run or expanded."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# Past this a command is a script or carries a file's text, and its start says what it is.
+_MOST_CHARACTERS = 20_000
+_MOST_NESTING = 3
+
+_HEREDOC = re.compile(r"(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^\s*\2\s*$|\Z)", re.S | re.M)
+_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
+_TOKEN = re.compile(
+    rf"""(?P<comment>\#[^\n]*)|\\\n
+    |(?P<redirect>(?:\d|&)?(?:>>|>&|>\||<<<|>|<))
+    |(?P<operator>&&|\|\||\|&?|[;&\n()])
+    |(?P<word>(?:{_QUOTED}|\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\\.|[^\s;&|()<>'"\\])+)""",
+    re.X | re.S,
+)
+_QUOTE_OR_ESCAPE = re.compile(rf"{_QUOTED}|\\[ ()\[\];&|'\"]", re.S)
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
+_SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
+_NOT_ONE_FILE = re.compile(r"[*?`]|\$[\w({]|\{.*[,}]|^-$|^/dev/")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_KEYWORDS = frozenset({"!", "{", "}", "do", "done", "then", "else", "elif", "if", "fi", "while", "until"})
+# These prepare for the command that matters, or decorate its output.
+_INCIDENTAL = _words(
+    ". : [ [[ cd clear echo export for mkdir popd printf pushd pwd set set-location sleep source test "
+    "trap true unset write-host write-output "
+)
+# Programs that run another, each with its options that take a value.
+_WRAPPERS = {
+    "sudo": ("-u", "-g"),
+    "env": ("-u", "-C"),
+    "time": (),
+    "timeout": ("-s", "-k"),
+    "nice": ("-n",),
+    "nohup": (),
+    "command": (),
+    "exec": (),
+    "stdbuf": (),
+    "xargs": ("-n", "-I", "-P", "-d", "-L"),
+    "npx": ("-p", "--package"),
+    "bunx": (),
+    "uvx": ("--from", "--with"),
+    "rtk": (),
+    "uv run": ("--with", "--project", "--directory", "--python", "--extra", "--group"),
+    "poetry run": (),
+    "pipenv run": (),
+    "bundle exec": (),
+    "pnpm exec": (),
+    "mise exec": (),
+    "ctxtop run": ("--find", "--project", "--source", "--keep"),
+}
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash", "pwsh", "powershell", "cmd"})
+_SCRIPT_FLAG = re.compile(r"-[a-z]*c|-command|/c", re.I)
+_INTERPRETERS = re.compile(r"(python|node|ruby|perl|tsx)[\d.]*")
+_HAS_SUBCOMMANDS = _words(
+    "apt apt-get aws az bazel brew bun cargo composer conda ctxtop dart deno docker dotnet flutter gcloud "
+    "gh git glab go golangci-lint gradle gradlew helm hg jj just kubectl make mise mix mvn mvnw npm pip "
+    "pip3 playwright pnpm podman poetry rails rake ruff rustup svn swift systemctl task terraform uv yarn "
+)
+_TWO_LEVELS = frozenset({"gh", "glab", "aws", "gcloud", "az"})
+_GROUPING_SUBCOMMANDS = frozenset({"run", "compose", "mod", "tool"})
+_VALUE_OPTIONS = (
+    "-C",
+    "-c",
+    "-R",
+    "-f",
+    "-n",
+    "-w",
+    "-F",
+    "--filter",
+    "--prefix",
+    "--cwd",
+    "--dir",
+    "--repo",
+)
+
+# Programs that print files, each with its options that take a value.
+_POWERSHELL_READER = ("-totalcount", "-head", "-first", "-tail", "-last", "-encoding")
+_PRINTERS = {
+    "cat": (),
+    "nl": ("-b", "-w", "-s", "-v", "-n"),
+    "head": ("-n", "-c"),
+    "tail": ("-n", "-c"),
+    "bat": ("-r", "--line-range", "-l"),
+    "less": (),
+    "more": (),
+    "get-content": _POWERSHELL_READER,
+    "gc": _POWERSHELL_READER,
+}
+_SLICERS = frozenset({"head", "tail", "sed", "awk", "select-object", "select"})
+_LINE_RANGES = re.compile(r"(?:[\d$]+(?:,[+\d$]+)?p;? *)+|/.*/,.*p")
+_LINE_NUMBER_TEST = re.compile(r"\(?NR *[<>=]")
+
+
+class FileRead(NamedTuple):
+    path: str
+    part: str = ""
+    """Which part was asked for, when not all of it. Equal parts are the same lines."""
+
+
+class ShellCommand(NamedTuple):
+    name: str = ""
+    """The program that matters, with its subcommand: `git diff`, `pytest`, `npm run build`."""
+    names: tuple[str, ...] = ()
+    """The same for the start of every pipeline, in order."""
+    reads: tuple[FileRead, ...] = ()
+    """Files whose text is printed. Paths are relative to where the command starts."""
+    writes: tuple[str, ...] = ()
+    only_reads: bool = False
+    """All of its output is in the files that it reads."""
+
+
+class _Stage(NamedTuple):
+    """One program of a pipeline."""
+
+    program: str
+    arguments: list[str]
+    inputs: list[str]
+    outputs: list[str]
+
+
+@functools.lru_cache(4096)
+def parse_command(line: str) -> ShellCommand:
+    """Describe a command line, looking past `cd`, variables and wrappers such as `sudo` or `uv run`."""
+    names: list[str] = []
+    reads: list[FileRead] = []
+    writes: list[str] = []
+    folder, fallback, only_reads = "", "", True
+    for pipeline in _pipelines(line[:_MOST_CHARACTERS]):
+        first = pipeline[0]
+        writes += [join_path(folder, path) for stage in pipeline for path in _written(stage)]
+        if first.program in ("cd", "pushd", "set-location") and first.arguments:
+            folder = join_path(folder, first.arguments[-1])
+        if first.program in _INCIDENTAL:
+            if len(pipeline) == 1:
+                fallback = first.program
+                continue
+            first = pipeline[1]
+        names.append(_name(first))
+        printed = _printed(pipeline)
+        reads += [FileRead(join_path(folder, read.path), read.part) for read in printed]
+        only_reads = only_reads and bool(printed)
+    return ShellCommand(
+        name=names[0] if names else fallback,
+        names=tuple(names),
+        reads=tuple(dict.fromkeys(reads)),
+        writes=tuple(dict.fromkeys(writes)),
+        only_reads=only_reads and bool(reads) and not writes,
+    )
+
+
+def join_path(folder: str, path: str) -> str:
+    """`path` as seen from `folder`, on whichever system wrote them. Separators become `/`."""
+    path = path.replace("\\", "/")
+    if folder and not path.startswith(("/", "~")) and path[1:3] != ":/":
+        path = folder.replace("\\", "/").rstrip("/") + "/" + path
+    if "./" not in path and not path.endswith("."):
+        return path
+    parts: list[str] = []
+    for part in path.split("/"):
+        if part == ".." and parts and parts[-1] not in ("..", ""):
+            parts.pop()
+        elif part != ".":
+            parts.append(part)
+    return "/".join(parts)
+
+
+def _pipelines(line: str, nesting: int = 0) -> Iterator[list[_Stage]]:
+    pipeline: list[_Stage] = []
+    words: list[str] = []
+    inputs: list[str] = []
+    outputs: list[str] = []
+    redirect = ""
+    if "<<" in line:
+        line = _HEREDOC.sub(r"\3\n", line)
+    for token in _TOKEN.finditer(f"{line}\n"):
+        kind, text = token.lastgroup, token[0]
+        if kind == "redirect":
+            redirect = text
+        elif kind == "word":
+            text = _QUOTE_OR_ESCAPE.sub(_unquote, text)
+            if not redirect:
+                words.append(text)
+            elif redirect == "<":
+                inputs.append(text)
+            elif redirect.lstrip("1&") in (">", ">>", ">|"):
+                outputs.append(text)
+            redirect = ""
+        elif kind == "operator":
+            if words := _unwrapped(words):
+                stage = _Stage(_program(words[0]), words[1:], inputs, outputs)
+                if nesting < _MOST_NESTING and (script := _inline_script(stage)):
+                    yield from _pipelines(script, nesting + 1)
+                else:
+                    pipeline.append(stage)
+            words, inputs, outputs, redirect = [], [], [], ""
+            if pipeline and text not in ("|", "|&"):
+                yield pipeline
+                pipeline = []
+
+
+def _unquote(found: re.Match[str]) -> str:
+    text = found[0]
+    if text[0] == "\\":
+        return text[1]
+    return text[1:-1].replace('\\"', '"') if text[0] == '"' else text[1:-1]
+
+
+def _program(word: str) -> str:
+    return word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """The words from the real program on."""
+    start = 0
+    while start < len(words):
+        word = words[start]
+        if word in _KEYWORDS or _ASSIGNMENT.match(word):
+            start += 1
+            continue
+        if word.startswith("$") and words[start + 1 : start + 2] == ["="]:  # PowerShell's assignment.
+            start += 2
+            continue
+        program = _program(word)
+        pair = " ".join([program, *words[start + 1 : start + 2]])
+        wrapper = pair if pair in _WRAPPERS else program
+        if wrapper not in _WRAPPERS:
+            break
+        inner = start + 1 + wrapper.count(" ")
+        while inner < len(words) and (words[inner].startswith("-") or words[inner][:1].isdigit()):
+            inner += 2 if words[inner] in _WRAPPERS[wrapper] else 1
+        if inner >= len(words):
+            break
+        start = inner
+    return words[start:]
+
+
+def _inline_script(stage: _Stage) -> str:
+    """What `bash -c` and its like are asked to run."""
+    if stage.program in _SHELLS:
+        for place, argument in enumerate(stage.arguments):
+            if _SCRIPT_FLAG.fullmatch(argument):
+                return " ".join(stage.arguments[place + 1 :])
+    return ""
+
+
+def _operands(arguments: list[str], value_options: tuple[str, ...]) -> list[str]:
+    operands, is_value = [], False
+    for argument in arguments:
+        if not is_value and not argument.startswith(("-", "+")):
+            operands.append(argument)
+        is_value = not is_value and (argument in value_options or argument.lower() in value_options)
+    return operands
+
+
+def _name(stage: _Stage) -> str:
+    program, arguments = stage.program, stage.arguments
+    if found := _INTERPRETERS.fullmatch(program):
+        if "-m" in arguments[:-1]:
+            module, *rest = arguments[arguments.index("-m") + 1 :]
+            return _name(_Stage(module, rest, [], []))
+        is_script = arguments and re.fullmatch(r"[^\s-]\S*\.\w+", arguments[0])
+        return f"{found[1]} {_program(arguments[0])}" if is_script else found[1]
+    if program not in _HAS_SUBCOMMANDS:
+        return program
+    words = [program]
+    for operand in _operands(arguments, _VALUE_OPTIONS)[:2]:
+        if not _SUBCOMMAND.fullmatch(operand):
+            break
+        words.append(operand)
+        if program not in _TWO_LEVELS and operand not in _GROUPING_SUBCOMMANDS:
+            break
+    return " ".join(words)
+
+
+def _printed(pipeline: list[_Stage]) -> list[FileRead]:
+    """The files that a pipeline prints, whole or by position. A search through one is not a read."""
+    first = pipeline[0]
+    if any(stage.outputs for stage in pipeline):
+        return []
+    parts = [_part(stage) for stage in pipeline]
+    if None in parts or (first.program not in _PRINTERS and first.program not in ("sed", "awk")):
+        return []
+    if first.program in _PRINTERS:
+        paths = _operands(first.arguments, _PRINTERS[first.program])
+    else:
+        paths = _operands(first.arguments, ())[1:]
+    part = " ".join(filter(None, parts))
+    return [FileRead(path, part) for path in paths + first.inputs if path and not _NOT_ONE_FILE.search(path)]
+
+
+def _part(stage: _Stage) -> str | None:
+    """The lines that a program lets through: empty for all of them, None if it does more than pick lines."""
+    program, arguments = stage.program, stage.arguments
+    if program in ("sed", "awk"):
+        script = next(iter(_operands(arguments, ())), "")
+        if program == "awk":
+            return script if _LINE_NUMBER_TEST.match(script) else None
+        return script.replace("p", "") if _LINE_RANGES.fullmatch(script) and not _edits(stage) else None
+    if program in ("head", "tail"):
+        count = next((a.lstrip("-nc") for a in arguments if re.fullmatch(r"-?[nc]?\+?\d+", a)), "10")
+        if any(argument.startswith("-c") for argument in arguments):
+            return f"{program} {count} bytes"
+        return f"1,{count}" if program == "head" else f"tail {count}"
+    if program in _SLICERS:
+        return " ".join(arguments).lower()
+    if program in ("get-content", "gc", "bat"):
+        pairs = itertools.pairwise(arguments)
+        return " ".join(f"{a} {b}" for a, b in pairs if a.lower() in _PRINTERS[program] and b[:1].isdigit())
+    return "" if program in _PRINTERS else None
+
+
+def _edits(stage: _Stage) -> bool:
+    return stage.program == "sed" and any(a.startswith(("-i", "--in-place")) for a in stage.arguments)
+
+
+def _written(stage: _Stage) -> list[str]:
+    paths = stage.outputs
+    if stage.program == "tee":
+        paths = paths + _operands(stage.arguments, ())
+    elif stage.program in ("set-content", "add-content", "out-file"):
+        paths = paths + _operands(stage.arguments, ("-value", "-encoding"))[:1]
+    elif _edits(stage):
+        operands = [operand for operand in _operands(stage.arguments, ("-e",)) if operand]
+        paths = paths + (operands if "-e" in stage.arguments else operands[1:])
+    return [path for path in paths if path and not _NOT_ONE_FILE.search(path)]
