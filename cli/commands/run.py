@@ -1,4 +1,4 @@
-"""Run a command, store its output if that is long, and print a short record of it.
+"""Run a command, store its output if that is long, and print what failed.
 
 Output of up to 4,000 bytes is passed on as it is. The exit code is the command's own.
 """
@@ -11,13 +11,14 @@ from typing import TextIO
 
 from ctxtop.cli.options import add_json, add_keep, add_project
 from ctxtop.cli.output import abandon, print_json, say, warn
-from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.api import run as api
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CMD..."
-    parser.add_argument("--find", metavar="QUERY", help="show these slices; default: start, errors and end")
+    parser.add_argument(
+        "--find", metavar="QUERY", help="show these slices; default: the failures and the end"
+    )
     parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: run-N")
     add_keep(parser)
     add_project(parser)
@@ -25,44 +26,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="CMD", help="run as given, with no shell")
 
 
+def json_types() -> list[type]:
+    return [api.RunReport]
+
+
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.integrations.run.capture import STDERR, STDOUT, run_command
-    from ctxtop.core.search.store.ingest import parse_keep
-    from ctxtop.core.search.store.store import Store
-
-    command = args.words[1:] if args.words[:1] == ["--"] else args.words
-    if not command:
-        raise CtxtopError("Give a command to run: ctxtop run -- CMD...")
-    passed = {STDOUT: bytearray(), STDERR: bytearray()}
-
-    def pass_on(stream: int, data: bytes) -> None:
-        if args.json:
-            passed[stream] += data
-        else:
-            out = sys.stdout if stream == STDOUT else sys.stderr
-            with _unless_closed(out):
-                out.buffer.write(data)
-
-    store = Store.of(find_project(args.project))
-    keep = None if args.keep is None else parse_keep(args.keep)
-    result = run_command(store, command, pass_on, find=args.find, label=args.source, keep=keep)
-    if result.warning:
-        warn(f"ctxtop: {result.warning}")
+    report = api.run(
+        args.words[1:] if args.words[:1] == ["--"] else args.words,
+        args.project,
+        find=args.find,
+        source=args.source,
+        keep=args.keep,
+        pass_on=None if args.json else _pass_on,
+    )
+    if report.warning:
+        warn(f"ctxtop: {report.warning}")
     with _unless_closed(sys.stdout):
         if args.json:
-            print_json(
-                {
-                    "exit_code": result.exit_code,
-                    "source": result.source,
-                    "record": result.record,
-                    "hits": result.reply.hits if result.reply else (),
-                    "stdout": passed[STDOUT].decode(errors="replace"),
-                    "stderr": passed[STDERR].decode(errors="replace"),
-                }
-            )
-        elif result.record:
-            say(result.record)
-    return result.exit_code
+            print_json(report)
+        elif report.record:
+            say(report.record)
+    return report.exit_code
+
+
+def _pass_on(stream: int, data: bytes) -> None:
+    out = sys.stdout if stream == api.STDOUT else sys.stderr
+    with _unless_closed(out):
+        out.buffer.write(data)
 
 
 @contextmanager

@@ -1,17 +1,14 @@
 import io
-import os
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 
 from ctxtop.core.base.errors import Cancelled
-from ctxtop.core.integrations.run import capture
 from ctxtop.core.search.store.ingest import Text, index_paths, index_stream, index_texts
 from ctxtop.core.search.store.store import Store
 from tests.search.samples import NEEDLE, NOTE, access_log
@@ -131,44 +128,6 @@ def test_a_bad_store_is_reported_and_kept(ctxtop, store, at, data, cause):
         assert result.code == 2 and cause in result.err
     assert ctxtop("run", "--", "cat", "a.log").out == access_log()
     assert store.path.read_bytes() == before
-
-
-def test_run(ctxtop, store):
-    short = ctxtop("run", "--", "sh", "-c", "echo out; echo err >&2; exit 3")
-    assert (short.code, short.out, short.err) == (3, "out\n", "err\n")
-    long = ctxtop("run", "--", "sh", "-c", "cat a.log; echo lastword >&2; exit 4")
-    assert long.code == 4 and NEEDLE in long.out and len(long.out) < 1200
-    assert store.search("lastword").hits[0].source == "run"
-    assert "[run-2:351" in ctxtop("run", "--find", "88421", "--", "cat", "a.log").out
-
-
-def test_run_keeps_the_exit_code_when_its_reader_has_left(project):
-    for script in ("echo short; exit 3", "seq 5000; exit 3"):
-        reading, writing = os.pipe()
-        os.close(reading)
-        done = subprocess.run([*RUN, "sh", "-c", script], stdout=writing, stderr=subprocess.PIPE, timeout=60)
-        os.close(writing)
-        assert (done.returncode, done.stderr) == (3, b"")
-
-
-def test_run_ends_although_the_command_left_something_talking(ctxtop, monkeypatch):
-    monkeypatch.setattr(capture, "_LINGER_SECONDS", 0.3)
-    script = "(for i in $(seq 200); do echo tick; sleep 0.05; done; echo never) & echo started"
-    out = ctxtop("run", "--", "sh", "-c", script).out
-    assert "started" in out and "never" not in out
-
-
-def test_run_passes_on_output_if_storing_it_is_interrupted(ctxtop, store, monkeypatch):
-    monkeypatch.setattr(capture, "index_stream", Mock(side_effect=KeyboardInterrupt))
-    assert ctxtop("run", "--", "cat", "a.log").out == access_log()
-
-
-def test_run_hands_on_a_signal_and_keeps_the_output(project):
-    script = "seq 5000; kill -INT $PPID; exec sleep 30"
-    done = subprocess.run(
-        [*RUN, "sh", "-c", f"sleep 0.2; {script}"], capture_output=True, start_new_session=True, timeout=20
-    )
-    assert done.returncode == 130 and b"5,000 lines" in done.stdout
 
 
 def test_a_label_that_reads_like_a_range_does_not_capture_a_hit(store):

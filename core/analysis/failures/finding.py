@@ -1,0 +1,111 @@
+"""Gathers the lines of a command's output into failures, each with its name, message, values and place."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctxtop.core.analysis.failures import roles
+from ctxtop.core.analysis.failures.roles import Role
+
+# A failure's lines end this far from its last telling one, which lets a long traceback through.
+_REACH = 60
+_CONTEXT_LINES = 4
+_MOST_OF_A_KIND = 12
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+@dataclass(slots=True)
+class Failure:
+    title: Line | None = None
+    messages: list[Line] = field(default_factory=list)
+    values: list[Line] = field(default_factory=list)
+    places: list[Line] = field(default_factory=list)
+    """Only those in the person's own code."""
+    context: list[Line] = field(default_factory=list)
+    """The lines after the title or a message that no rule knows. An unusual runner's message is here."""
+
+    @property
+    def headline(self) -> Line:
+        """The one line that best says what went wrong."""
+        return next(filter(None, (*self.messages[-1:], *self.context[:1], self.title)))
+
+    @property
+    def has_detail(self) -> bool:
+        """False for a mere entry in a list of failed tests."""
+        return bool(self.messages or self.values or self.places)
+
+
+def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
+    """Failures in the order of the output. Lines that are far from any failure may be left out."""
+    current: Failure | None = None
+    above: list[Line] = []  # Places since the last failure's own, which may belong to the next.
+    last_telling = 0
+    previous = Line(0, "")
+    for line in lines:
+        role = roles.role_of(line.text)
+        if current and _ends(current, role, line, last_telling):
+            yield current
+            current = None
+        if role in (Role.PASSING, Role.TOTALS):
+            above = []
+        elif role is not Role.NOISE:
+            is_place = roles.names_a_place(line.text)
+            is_own_place = is_place and not roles.is_library(line.text)
+            if role in (Role.TITLE, Role.DIAGNOSTIC, Role.MESSAGE):
+                if current is None:
+                    current = Failure(places=[] if is_own_place else _leading_to(line, role, above))
+                    above = []
+                if role is Role.TITLE:
+                    current.title = line
+                else:
+                    _add(current.messages, line)
+                last_telling = line.number
+            elif current and role is Role.VALUE:
+                _add(current.values, line)
+            elif current and not is_place and line.number <= last_telling + _CONTEXT_LINES:
+                # A line that ends with a colon announces the message.
+                is_announced = current.messages[-1:] == [previous] and previous.text.endswith(":")
+                _add(current.messages if is_announced else current.context, line)
+            if is_own_place and current and _takes_place(current, role, line, last_telling):
+                _add(current.places, line)
+            elif is_own_place or (not current and _is_file_name(line.text)):
+                above = [*above[-2:], line]
+        previous = line
+    if current:
+        yield current
+
+
+def _ends(failure: Failure, role: Role, line: Line, last_telling: int) -> bool:
+    if role in (Role.PASSING, Role.TOTALS, Role.TITLE) or line.number > last_telling + _REACH:
+        return True
+    if role is Role.DIAGNOSTIC:
+        return failure.title is None or roles.is_compiler_error(line.text)
+    # Below a log's error line comes its exception. A second exception is a failure of its own.
+    is_second = len(failure.messages) > 1 or roles.role_of(failure.headline.text) is Role.MESSAGE
+    return role is Role.MESSAGE and failure.title is None and is_second and "Caused by" not in line.text
+
+
+def _takes_place(failure: Failure, role: Role, line: Line, last_telling: int) -> bool:
+    """A test's places follow its title. A compiler's come at once, and later ones lead to its next error."""
+    return failure.title is not None or role is not Role.OTHER or line.number <= last_telling + _CONTEXT_LINES
+
+
+def _leading_to(line: Line, role: Role, above: list[Line]) -> list[Line]:
+    """The places printed before a failure: a traceback, a template's caller, or what a test logged."""
+    near = [place for place in above if place.number >= line.number - _REACH]
+    return near if role is Role.TITLE else near[-1:]
+
+
+def _is_file_name(text: str) -> bool:
+    """Linters head each file's findings with its name alone."""
+    return re.fullmatch(r"[\w.:/\\@-]+\.\w{1,5}", text) is not None
+
+
+def _add(lines: list[Line], line: Line) -> None:
+    if len(lines) < _MOST_OF_A_KIND:
+        lines.append(line)

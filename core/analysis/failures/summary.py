@@ -1,0 +1,156 @@
+"""A long output in a few lines: each distinct failure, a count of its repeats, and how the output ends."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from ctxtop.core.analysis.failures import roles
+from ctxtop.core.analysis.failures.finding import Failure, Line, failures_in
+from ctxtop.core.analysis.failures.roles import Role
+from ctxtop.core.analysis.failures.scan import Scan
+from ctxtop.core.base.text import plural, visible
+
+SUMMARY_BYTES = 3600
+"""What a short output may have, less the record around the summary."""
+
+_WIDTH = 220
+_REPEATS_NAMED = 5
+_FIRST_LINES, _LAST_LINES = 3, 6
+_MOST_GROUPS = 2000  # Past this, failures are folded loosely from the start, so that memory stays small.
+
+_DURATION_OR_ADDRESS = re.compile(r"0x[0-9a-f]+|[\d.]+ ?m?s\b|\d[\d:.,TZ+-]{7,}|\(\d+\)|thread '[^']*'")
+_VARIABLE = re.compile(r"""\w*\d\w*|'[^']*'|"[^"]*"(?![:,}])|`[^`]*`|‘[^’]*’""")
+_ERROR_CODE = re.compile(r"\b[A-Z]{1,6}\d{3,5}\b|\[[\w-]+\]$|(?<=  )[\w@/-]+$")
+
+
+@dataclass(slots=True)
+class _Group:
+    first: Failure
+    count: int = 1
+    others: list[Line] = field(default_factory=list)
+    """The names of the first few repeats."""
+
+
+def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
+    """Numbered lines of UTF-8 output, in its own order, under one line that says what they are."""
+    scan = Scan(output)
+    listed: list[Line] = []
+    groups: dict[str, _Group] = {}
+    for failure in failures_in(scan):
+        if failure.has_detail:
+            key = _exactly(failure) if len(groups) < _MOST_GROUPS else _loosely(failure)
+            _fold(groups, key if key in groups or len(groups) < 5 * _MOST_GROUPS else "", _Group(failure))
+        elif failure.title and len(listed) < _MOST_GROUPS:
+            listed += [failure.title, *failure.context[:1]]
+    ending = _ending(scan.last, 3 if groups else _LAST_LINES)
+    room = most_bytes - 100 - _size(ending)
+    folded = _folded_to_fit(list(groups.values()), room)
+    chosen = {line.number: _shown(line) for line in ending}
+    shown = 0
+    for group in folded:
+        if (size := _size(_essentials(group.first)) + len(f"  (×{group.count:,})")) <= room:
+            room, shown = room - size, shown + 1
+            chosen |= {line.number: _shown(line) for line in _essentials(group.first)}
+            if group.count > 1:
+                chosen[group.first.headline.number] += f"  (×{group.count:,})"
+    starting = [] if groups or listed else _ending(scan.first, len(scan.first))[:_FIRST_LINES]
+    for line in (*starting, *_extras(folded, listed, chosen)):
+        if line.number not in chosen and _size([line]) <= room:
+            room -= _size([line])
+            chosen[line.number] = _shown(line)
+    return "\n".join([_heading(folded, shown, listed), *(chosen[number] for number in sorted(chosen))])
+
+
+def _heading(groups: list[_Group], shown: int, listed: list[Line]) -> str:
+    if not groups:
+        return "Failures and end:" if listed else "Start and end:"
+    total = sum(group.count for group in groups)
+    kinds = f", of {plural(len(groups), 'kind')}" if total > len(groups) else ""
+    left_out = f" ({len(groups) - shown:,} not shown)" if shown < len(groups) else ""
+    return f"{plural(total, 'error')}{kinds}{left_out}, and the end:"
+
+
+def _essentials(failure: Failure) -> list[Line]:
+    """Name, message, values and place."""
+    messages = [*failure.messages[:2], *failure.messages[-1:]]
+    context = failure.context[:1] if failure.title and not messages else []
+    lines = (failure.title, *messages, *context, *failure.values[:3], *failure.places[:1], failure.headline)
+    return sorted({line for line in lines if line})
+
+
+def _extras(groups: list[_Group], listed: list[Line], chosen: dict[int, str]) -> Iterator[Line]:
+    """What else is worth its room, best first. Failures take turns, so that none uses it all."""
+    kinds: list[Callable[[_Group], list[Line]]] = [
+        lambda group: [*group.first.places[-1:], *group.first.messages],
+        lambda group: group.first.values or group.first.context[:2],
+        lambda group: group.others[:_REPEATS_NAMED],
+    ]
+    shown = [group for group in groups if group.first.headline.number in chosen]
+    for kind in kinds:
+        lists = [kind(group) for group in shown]
+        for turn in range(max(map(len, lists), default=0)):
+            yield from (lines[turn] for lines in lists if turn < len(lines))
+    # Most runners list the failed tests twice, and only once with their messages.
+    if len(listed) > 2 * sum(group.count for group in groups) or not any(
+        group.first.title for group in groups
+    ):
+        yield from listed
+
+
+def _folded_to_fit(groups: list[_Group], room: int) -> list[_Group]:
+    """Folds more and more loosely, until each kind of failure has room."""
+    for key in (_loosely, _by_code):
+        if sum(_size(_essentials(group.first)) for group in groups) <= room:
+            break
+        folded: dict[str, _Group] = {}
+        for group in groups:
+            _fold(folded, key(group.first), group)
+        groups = list(folded.values())
+    # Where even that is too much, the first and last failures are the likeliest to matter.
+    return [*groups[:3], *groups[:2:-1]]
+
+
+def _fold(groups: dict[str, _Group], key: str, group: _Group) -> None:
+    if (known := groups.setdefault(key, group)) is not group:
+        known.count += group.count
+        failure = group.first
+        if len(known.others) < _REPEATS_NAMED and failure.title:
+            known.others += [failure.title, *group.others]
+
+
+def _exactly(failure: Failure) -> str:
+    lines = [*(failure.messages[-2:] or failure.places[:1]), *failure.values[:4]] or [failure.headline]
+    own = [line.text for line in lines if line.text.lstrip()[:1] != ">"]
+    return _DURATION_OR_ADDRESS.sub("", roles.without_places(" ".join(own)))
+
+
+def _loosely(failure: Failure) -> str:
+    return _VARIABLE.sub("", _exactly(failure))
+
+
+def _by_code(failure: Failure) -> str:
+    code = _ERROR_CODE.search(failure.headline.text) if failure.title is None else None
+    return code[0] if code else _VARIABLE.sub("", roles.without_places(failure.headline.text))[:60]
+
+
+def _ending(lines: Iterable[Line], most: int) -> list[Line]:
+    """The last lines that say something, and any totals among them."""
+    telling = [(line, role) for line in lines if (role := roles.role_of(line.text)) is not Role.NOISE]
+    totals = [line for line, role in telling if role is Role.TOTALS][-3:]
+    plain = [line for line, role in telling if role is not Role.PASSING] or [line for line, _ in telling]
+    return sorted({*totals, *plain[-1 if totals else -most :]})
+
+
+def _shown(line: Line) -> str:
+    text = re.sub(r"([-_=⎯─])\1{3,}", r"\1\1\1", line.text.strip())
+    if len(text) > _WIDTH:
+        focus = roles.error_position(text)
+        start = min(focus - _WIDTH // 3, len(text) - _WIDTH) if focus > _WIDTH // 2 else 0
+        before, after = "…" if start else "", "…" if start + _WIDTH < len(text) else ""
+        text = f"{before}{text[start : start + _WIDTH]}{after}"
+    return f"{line.number}: {visible(text)}"
+
+
+def _size(lines: Iterable[Line]) -> int:
+    return sum(len(_shown(line).encode()) + 1 for line in lines)

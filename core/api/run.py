@@ -1,0 +1,58 @@
+"""Running a command, and keeping its long output out of the window."""
+
+import os
+from collections.abc import Sequence
+
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.integrations.run.capture import run_command
+from ctxtop.core.integrations.run.process import STDERR, STDOUT
+from ctxtop.core.integrations.run.spool import PassOn
+from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.store.ingest import parse_keep
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.views.run import RunReport, run_record
+
+__all__ = ["STDOUT", "RunReport", "run"]
+
+
+def run(
+    command: Sequence[str],
+    project: str | os.PathLike[str] | None = None,
+    *,
+    find: str | None = None,
+    source: str | None = None,
+    keep: str | None = None,
+    pass_on: PassOn | None = None,
+) -> RunReport:
+    """Runs a command with no shell. Long output is stored under the label `source`, and summed up.
+
+    With `find`, the record has that query's slices in place of the summary. Output that is not stored
+    goes to `pass_on` if it is given, and else into the report.
+    """
+    if not command:
+        raise CtxtopError("Give a command to run: ctxtop run -- CMD...")
+    # Bad arguments are refused before the command has any effect.
+    query = None if find is None else Query(find)
+    seconds = None if keep is None else parse_keep(keep)
+    folder = find_project(project)
+    store, passed = Store.of(folder), {STDOUT: bytearray(), STDERR: bytearray()}
+    result = run_command(
+        store,
+        command,
+        pass_on or (lambda stream, data: passed[stream].extend(data)),
+        label=source,
+        keep=seconds,
+    )
+    found = None
+    if query and result.source:
+        found = store.search(query.text, source=f"{result.source.label}@{result.source.sha256}")
+    return RunReport(
+        exit_code=result.exit_code,
+        source=result.source,
+        record=run_record(result, found, None if project is None else folder),
+        hits=found.hits if found else (),
+        stdout=passed[STDOUT].decode(errors="replace"),
+        stderr=passed[STDERR].decode(errors="replace"),
+        warning=result.warning,
+    )

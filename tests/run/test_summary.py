@@ -1,0 +1,116 @@
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctxtop.core.analysis.failures import scan
+from ctxtop.core.analysis.failures.summary import SUMMARY_BYTES, summarise
+
+
+def summary(text):
+    return summarise(io.BytesIO(text.encode()))
+
+
+def repeated(line, times=80):
+    return "".join(f"{line.format(n)}\n" for n in range(times))
+
+
+# Each has what passes, one failure, and the name, message, values and place that must be shown.
+RUNS = {
+    "failure after its title": (
+        "    ✓ reports error {}",
+        """  ● basket › sums
+    expect(received).toBe(expected)
+    Expected: 7
+    Received: 9
+      at run (node_modules/runner/index.js:3:1)
+      at Object.toBe (lib/basket.test.js:12:5)
+""",
+        ["basket › sums", "Expected: 7", "Received: 9", "basket.test.js:12"],
+    ),
+    "message on the next line": (
+        "test handles_error_{} ... ok",
+        """---- sums stdout ----
+thread 'sums' panicked at src/basket.rs:4:9:
+no such sku
+""",
+        ["sums stdout", "no such sku", "basket.rs:4"],
+    ),
+    "message before its title": (
+        "--- PASS: TestError{} (0.00s)",
+        """=== RUN   TestSums
+    basket_test.go:8: total is 9, not 7
+--- FAIL: TestSums (0.00s)
+""",
+        ["TestSums", "total is 9, not 7", "basket_test.go:8"],
+    ),
+    "error inside a library": (
+        "/usr/include/c++/12/vector:{}:1: note: candidate: f(error_code)",
+        """main.cpp:6:3:   required from here
+/usr/include/c++/12/algorithm:40:2: error: no match for 'operator<'
+""",
+        ["no match for", "main.cpp:6"],
+    ),
+    "traceback": (
+        "step {}",
+        """Traceback (most recent call last):
+  File "basket.py", line 5, in total
+    return loads(text)
+  File "/usr/lib/python3.11/json/__init__.py", line 346, in loads
+ValueError: no price
+""",
+        ["ValueError: no price", '"basket.py", line 5'],
+    ),
+}
+
+
+@pytest.mark.parametrize("page_bytes", [200, 1 << 18])
+@pytest.mark.parametrize(("passing", "failure", "wanted"), RUNS.values(), ids=RUNS)
+def test_a_failure_is_shown_and_what_passed_is_not(passing, failure, wanted, page_bytes, monkeypatch):
+    monkeypatch.setattr(scan, "_PAGE_BYTES", page_bytes)
+    shown = summary(repeated(passing) + failure + repeated(passing) + "1 failed, 160 passed\n")
+    assert [part for part in wanted if part not in shown] == []
+    assert passing.format(3) not in shown and "node_modules" not in shown
+    assert shown.endswith("1 failed, 160 passed")
+
+
+def test_repeats_are_folded_with_their_count():
+    shown = summary(
+        repeated("____ test_{0} ____\ntests/t{0}.py:1: in <module>\nE   ImportError: no basket", 11)
+        + "11 errors in 1s"
+    )
+    assert shown.count("ImportError") == 1 and "no basket  (×11)" in shown
+
+
+def test_failures_that_differ_in_their_values_stay_apart():
+    shown = summary(repeated("● sums\nExpected: 7\nReceived: {}", 3))
+    assert [f"Received: {n}" in shown for n in range(3)] == [True, True, True]
+
+
+def test_too_many_errors_are_grouped_by_their_code():
+    words = [first + second for first in "abcdefghij" for second in "klmnopqrst"]
+    shown = summary(
+        "".join(
+            f"a.ts({n},1): error TS200{n % 4}: {word} {'is wrong ' * 9}\n" for n, word in enumerate(words)
+        )
+    )
+    assert shown.startswith("100 errors, of 4 kinds") and shown.count("(×25)") == 4
+
+
+def test_the_one_odd_error_of_a_noisy_log_is_shown():
+    noise = repeated("12:00:{0} ERROR retry {0} timed out", 3000)
+    assert "FATAL disk is full" in summary(noise + "12:30:00 FATAL disk is full\n" + noise)
+
+
+LINES = [line for passing, failure, _ in RUNS.values() for line in (passing, *failure.splitlines())]
+
+
+@given(st.lists(st.sampled_from([*LINES, "error: " + "é" * 900, ""]), max_size=300))
+def test_a_summary_fits_and_gives_true_line_numbers(lines):
+    lines = [f"{line} {chr(97 + n % 26) * (n % 7)}".rstrip() for n, line in enumerate(lines)]
+    shown = summary("\n".join(lines))
+    assert len(shown.encode()) <= SUMMARY_BYTES
+    for row in shown.splitlines()[1:]:
+        number, _, text = row.partition(": ")
+        assert text.partition("  (×")[0].strip("…- ")[:11] in lines[int(number) - 1]
