@@ -159,3 +159,6 @@ class DocumentFollower(LineFollower):
         self._records = [(0, Raw(msgspec.json.encode(document.fields))), *document.records]
         self._by_offset = dict(self._records)
         self.size, self._read_at = sum(len(raw) for _, raw in self._records), state
+
+
+JsonDocument = Document
