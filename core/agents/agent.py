@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
     from ctxtop.core.agents.setup import Origin, Setup
     from ctxtop.core.model.records import Listing, Location
@@ -46,10 +47,27 @@ class Agent(ABC):
     clear_command: ClassVar[str] = ""
     """What the person types to start a fresh session."""
 
+    # How texts of the agent's own begin, by which a log of requests is known to be its.
+
+    prompt_openings: ClassVar[tuple[str, ...]] = ()
+    """The system prompt."""
+    summary_openings: ClassVar[tuple[str, ...]] = ()
+    """The message that holds a compaction's summary."""
+    summary_requests: ClassVar[tuple[str, ...]] = ()
+    """The text that asks the model for that summary."""
+
     # Recognising a file.
 
     def recognises(self, record: dict[str, Any]) -> bool:
         """Whether one of a file's first JSON lines shows that this agent wrote it."""
+        return False
+
+    def recognises_document(self, document: JsonDocument) -> bool:
+        """Whether a file that is one JSON document is this agent's."""
+        return False
+
+    def recognises_database(self, tables: set[str]) -> bool:
+        """Whether an SQLite database with these tables is this agent's."""
         return False
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """How an agent is set up for one model in one project: its limits, and settings that change them."""
 
+import json
 from typing import ClassVar
 
 from msgspec import Struct
@@ -26,6 +27,11 @@ class Setting(Struct, frozen=True):
     text: str
     file: str = ""
     """The settings file as a person would write it. Empty if `text` is typed to the agent."""
+
+
+def json_setting(file: str, values: dict[str, object]) -> Setting:
+    """JSON to merge into a settings file."""
+    return Setting(json.dumps(values, ensure_ascii=False), file)
 
 
 class Setup:

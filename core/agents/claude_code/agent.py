@@ -21,6 +21,13 @@ class ClaudeCode(Agent):
     compact_command = "/compact"
     compact_takes_instruction = True
     clear_command = "/clear"
+    prompt_openings = ("You are Claude Code", "You are a Claude agent")
+    summary_openings = ("This session is being continued from a previous conversation",)
+    summary_requests = (
+        "CRITICAL: Respond with TEXT ONLY",
+        "Your task is to create a detailed summary of the",
+        "You are a helpful AI assistant tasked with summarizing conversations",
+    )
 
     def recognises(self, record: dict[str, Any]) -> bool:
         return "type" in record and ("parentUuid" in record or "leafUuid" in record or "sessionId" in record)

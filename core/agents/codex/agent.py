@@ -21,6 +21,9 @@ class Codex(Agent):
     title = "Codex"
     compact_command = "/compact"
     clear_command = "/new"
+    prompt_openings = ("You are Codex",)
+    summary_openings = ("Another language model started to solve this problem",)
+    summary_requests = ("You are performing a CONTEXT CHECKPOINT COMPACTION",)
 
     def recognises(self, record: dict[str, Any]) -> bool:
         return record.get("type") in _TYPES and "payload" in record

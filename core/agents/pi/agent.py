@@ -20,6 +20,9 @@ class Pi(Agent):
     compact_command = "/compact"
     compact_takes_instruction = True
     clear_command = "/new"
+    prompt_openings = ("You are an expert coding assistant operating inside pi",)
+    summary_openings = ("The conversation history before this point was compacted",)
+    summary_requests = ("You are a context summarization",)
 
     def recognises(self, record: dict[str, Any]) -> bool:
         if record.get("type") == "message":
