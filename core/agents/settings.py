@@ -1,5 +1,6 @@
 """Reading an agent's settings file, cheaply enough to ask again on every key press."""
 
+import codecs
 import json
 import os
 from collections.abc import Iterable
@@ -13,23 +14,24 @@ from ctxtop.core.base.errors import CtxtopError
 Settings = TypeVar("Settings")
 Value = TypeVar("Value")
 
-_read: dict[tuple[Path, type], tuple[tuple[int, int], Any]] = {}
+_read: dict[tuple[Path, type, bool], tuple[tuple[int, int], Any]] = {}
 
 
-def settings_in(path: Path, kind: type[Settings]) -> Settings:
+def settings_in(path: Path, kind: type[Settings], *, strict: bool = False) -> Settings:
     """The settings in a JSON or TOML file, as far as the struct or dict type `kind` names them.
 
-    JSON may have comments and trailing commas. A value of the wrong type is left at its default, and a
-    missing or broken file gives all the defaults.
+    Unless `strict`, JSON may have comments and trailing commas, and a value of the wrong type is left at
+    its default. A missing or broken file gives all the defaults.
     """
     try:
         status = os.stat(path)
         stamp = status.st_mtime_ns, status.st_size
     except (OSError, ValueError):
         stamp = 0, 0
-    if (path, kind) not in _read or _read[path, kind][0] != stamp:
-        _read[path, kind] = stamp, _typed(path, kind) if stamp[1] else kind()
-    settings: Settings = _read[path, kind][1]
+    key = path, kind, strict
+    if key not in _read or _read[key][0] != stamp:
+        _read[key] = stamp, _typed(path, kind, strict) if stamp[1] else kind()
+    settings: Settings = _read[key][1]
     return settings
 
 
@@ -54,9 +56,28 @@ def first_set(values: Iterable[Value | None], default: Value) -> Value:
     return next((value for value in values if value is not None), default)
 
 
+def read_bytes(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def at(value: Any, *keys: str) -> Any:
+    """The value under a row of keys. None if any is missing."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def listed(value: Any, *keys: str) -> list[Any]:
+    found = at(value, *keys)
+    return found if isinstance(found, list) else []
+
+
 def files_consulted() -> list[Path]:
     """Every settings file asked for so far, present or not."""
-    return [path for path, _ in _read]
+    return [path for path, _, _ in _read]
 
 
 def _parse_json(text: str) -> Any:
@@ -71,13 +92,13 @@ def _parse_json(text: str) -> Any:
             raise error from None  # This one gives the line.
 
 
-def _typed(path: Path, kind: type[Settings]) -> Settings:
+def _typed(path: Path, kind: type[Settings], strict: bool) -> Settings:
     try:
-        data = path.read_bytes()
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         try:
             return msgspec.json.decode(data, type=kind)  # Skips what `kind` does not name, which can be MBs.
         except (ValueError, RecursionError):
-            return msgspec.convert(_fitting(parse_settings(data, path), kind), kind)
+            return kind() if strict else msgspec.convert(_fitting(parse_settings(data, path), kind), kind)
     except (OSError, CtxtopError, RecursionError):
         return kind()
 

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.settings import at as at
+from ctxtop.core.agents.settings import listed as listed
+from ctxtop.core.agents.settings import read_bytes as read_bytes
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.base.errors import CtxtopError
 
@@ -55,13 +58,18 @@ def managed_settings(config_folder: Path | None = None) -> list[Path]:
 
 
 class ClaudeCodeSettings:
-    """The settings in force in one project. A file that is missing or broken counts as empty."""
+    """The settings in force in one project.
+
+    A file that is not strict JSON counts as empty, as in Claude Code.
+    """
 
     def __init__(self, project: Path | None = None, config_folder: Path | None = None) -> None:
         self._config_folder = config_folder
         local = project_settings(project) if project else []
         paths = [user_settings(config_folder), *local, *managed_settings(config_folder)]
-        self.files: dict[Path, Settings] = {path: settings_in(path, Settings) for path in reversed(paths)}
+        self.files: dict[Path, Settings] = {
+            path: settings_in(path, Settings, strict=True) for path in paths[::-1]
+        }
         """Strongest first: managed, local, project, user."""
 
     @property
@@ -91,13 +99,6 @@ class ClaudeCodeSettings:
         return self.variable(name).strip().lower() in ("1", "true", "yes", "on")
 
 
-def read_bytes(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
 def read(path: Path) -> Settings:
     return parse(read_bytes(path), path)
 
@@ -116,15 +117,3 @@ def parse(data: bytes | None, path: Path) -> Settings:
     if not isinstance(settings, dict):
         raise CtxtopError(f"{path} does not hold a JSON object.")
     return settings
-
-
-def at(value: Any, *keys: str) -> Any:
-    """The value under a row of keys. None if any is missing."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def listed(value: Any, *keys: str) -> list[Any]:
-    found = at(value, *keys)
-    return found if isinstance(found, list) else []
