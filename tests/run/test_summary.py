@@ -37,6 +37,15 @@ no such sku
 """,
         ["sums stdout", "no such sku", "basket.rs:4"],
     ),
+    "name on two lines": (
+        "    ✔ reports error {}",
+        """  1) basket
+       sums:
+     TypeError: no price
+      at Context.<anonymous> (basket.spec.js:3:8)
+""",
+        ["sums:", "TypeError: no price", "basket.spec.js:3"],
+    ),
     "message before its title": (
         "--- PASS: TestError{} (0.00s)",
         """=== RUN   TestSums

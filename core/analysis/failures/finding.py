@@ -67,7 +67,12 @@ def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
                 last_telling = line.number
             elif current and role is Role.VALUE:
                 _add(current.values, line)
-            elif current and not is_place and line.number <= last_telling + _CONTEXT_LINES:
+            elif (
+                current
+                and not is_place
+                and not roles.is_library(line.text)
+                and line.number <= last_telling + _CONTEXT_LINES
+            ):
                 # A line that ends with a colon announces the message.
                 is_announced = current.messages[-1:] == [previous] and previous.text.endswith(":")
                 _add(current.messages if is_announced else current.context, line)

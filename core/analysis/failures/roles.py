@@ -38,7 +38,7 @@ _ERROR_WORD = re.compile(
 _RULES = {
     Role.PASSING: (
         r"\s*(?:[✓✔√○↓] |ok\b|PASS\b|--- (?:PASS|SKIP)|=== (?:RUN|CONT|PAUSE|NAME)|Passed \S"
-        r"|\[\s*(?:OK|RUN)\s*\]|\(pass\) |(?:Compiling|Checking|Downloading|Downloaded) \S)"
+        r"|\[\s*(?:OK|RUN)\s*\]|\(pass\) |# Subtest: |(?:Compiling|Checking|Downloading|Downloaded) \S)"
         r"|.*(?:\.\.\.* ?(?:ok|ignored|skipped)|\b(?:PASSED|SKIPPED|XFAIL)\b.*|\bPassed +[\d.]+ sec)$"
     ),
     Role.TOTALS: (
@@ -48,7 +48,7 @@ _RULES = {
     ),
     Role.NOISE: (
         r"[\W_]*$|(?i:[\W_]*(?:failures?|errors|failed tests?(?: \d+)?|fail|failing tests)[\W_]*$)"
-        r"|\s*(?:\d+ +\||Hint: |Traceback|stack backtrace|\d+: [\w<].*::)"
+        r"|\s*(?:\d+ *\||Hint: |Traceback|stack backtrace|\d+: [\w<].*::)"
         r"|(?:In file included|\s+) from |.*\bnote: (?:candidate|  |Some details|run with)"
     ),
     Role.TITLE: (

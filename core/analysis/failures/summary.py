@@ -74,8 +74,10 @@ def _heading(groups: list[_Group], shown: int, listed: list[Line]) -> str:
 def _essentials(failure: Failure) -> list[Line]:
     """Name, message, values and place."""
     messages = [*failure.messages[:2], *failure.messages[-1:]]
-    context = failure.context[:1] if failure.title and not messages else []
-    lines = (failure.title, *messages, *context, *failure.values[:3], *failure.places[:1], failure.headline)
+    # The name may go on below the title, as far as a colon. With no known message, what follows stands in.
+    named = [line for line in failure.context if line.text.endswith(":") and messages and line < messages[0]]
+    context = (named[:1] if messages else failure.context[:1]) if failure.title else []
+    lines = (failure.title, *messages, *context, *failure.values[:4], *failure.places[:1], failure.headline)
     return sorted({line for line in lines if line})
 
 
@@ -122,7 +124,7 @@ def _fold(groups: dict[str, _Group], key: str, group: _Group) -> None:
 def _exactly(failure: Failure) -> str:
     lines = [*(failure.messages[-2:] or failure.places[:1]), *failure.values[:4]] or [failure.headline]
     own = [line.text for line in lines if line.text.lstrip()[:1] != ">"]
-    return _DURATION_OR_ADDRESS.sub("", roles.without_places(" ".join(own)))
+    return _DURATION_OR_ADDRESS.sub("", " ".join(roles.without_places(" ".join(own)).split()))
 
 
 def _loosely(failure: Failure) -> str:
