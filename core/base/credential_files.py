@@ -32,6 +32,8 @@ _TAILS = ([".docker", "config.json"], ["gh", "hosts.yml"])
 def is_credential_file(path: str | os.PathLike[str]) -> bool:
     """Judged by name alone, so that the file is never opened."""
     *folders, name = os.path.normpath(path).lower().split(os.sep)
+    if ".ctxtop-backup-" in name:  # `install` copies agents' settings, which can hold keys.
+        return True
     for ending in _BACKUPS:
         name = name.removesuffix(ending)
     if name.endswith(_TEMPLATES):

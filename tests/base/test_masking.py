@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.masking import MASK, mask_credentials
 
 _random = random.Random(5)
@@ -116,6 +117,10 @@ def test_a_token_needs_no_name(token):
 )
 def test_what_opens_nothing_is_left_alone(text):
     assert mask_credentials(text) == (text, 0)
+
+
+def test_a_backup_of_an_agents_settings_is_a_credential_file():
+    assert is_credential_file("settings.json.ctxtop-backup-2")
 
 
 PIECES = st.sampled_from([*ANY_PASSWORD, *ANY_TOKEN, "İ", "\udc80", '"', "=", " "])
