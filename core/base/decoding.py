@@ -4,7 +4,10 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile
 from typing import NamedTuple
+
+from ctxtop.core.base.errors import CtxtopError
 
 # Colour and cursor codes, and titles and links. None spans a line, so line numbers survive cleaning.
 # None holds a space either: a code that was cut short would swallow the next word's first letter.
@@ -21,8 +24,8 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf_16_be"),
 )
 _WIDE = [name for _, name in _BOMS]
-# Codecs without shift states: any chunk can be decoded alone, and its length in bytes is known.
-_LEGACY = ["cp1252", "cp1251", "cp932", "euc_jp", "gb18030", "big5", "cp949"]
+# A chunk is decoded alone, which a codec with shift states does not allow.
+_STATEFUL = ("iso2022", "hz", "utf_7", "idna", "punycode", "unicode_escape", "raw_unicode_escape")
 _CONTROLS = bytes((*range(7), *range(14, 27), *range(28, 32)))
 _LETTERS_ONLY = bytes(byte if 0x61 <= byte <= 0x7A else 0x20 for byte in range(256))
 
@@ -44,7 +47,8 @@ class Encoding(NamedTuple):
         decoder = codecs.getincrementaldecoder(self.codec)(self.errors)
         for piece in pieces:
             yield decoder.decode(piece).replace(self.newline, "\n")
-        yield decoder.decode(b"", final=True)
+        # Not `final=True`, with which the CJK decoders drop what follows the first byte of a cut character.
+        yield self.decode(decoder.getstate()[0])
 
     def encode(self, text: str) -> bytes:
         return text.replace("\n", self.newline).encode(self.codec, self.errors)
@@ -53,35 +57,74 @@ class Encoding(NamedTuple):
         return len(text) if self.codec == "utf_8" and text.isascii() else len(self.encode(text))
 
 
-def detect_encoding(head: bytes) -> Encoding | None:
-    """From the first bytes of a file. None means that it is binary."""
-    codec = next((name for bom, name in _BOMS if head.startswith(bom)), None) or _codec(head)
-    text = Encoding(codec).decode(head)
-    sample = text[:8192].encode(errors="replace")
+class Detected(NamedTuple):
+    encoding: Encoding
+    guessed: bool  # The bytes allow other readings.
+
+
+def detect(pages: Iterable[bytes], codec: str | None = None) -> Detected | None:
+    """How to read a file, given as pieces of its bytes. None means that it is binary.
+
+    `codec`, from `codec_named`, settles the encoding.
+    """
+    pages = iter(pages)
+    head = next(pages, b"")
+    marked = next((name for bom, name in _BOMS if head.startswith(bom)), None)
+    if codec in ("utf_16", "utf_32"):
+        codec = marked or f"{codec}_le"
+    guessed = False
+    if not (codec or marked):
+        # Plain ASCII reads the same in every encoding, so the evidence starts with the first other byte.
+        telling = head if b"\0" in head else next(dropwhile(bytes.isascii, chain([head], pages)), b"")
+        codec, guessed = _guess_codec(telling + next(pages, b""))
+    encoding = Encoding(codec or marked or "utf_8")
+    text = encoding.decode(head)
+    # A log that was emptied under its writer starts with a run of zeros.
+    sample = (text.lstrip("\0") or text)[:8192].encode(errors="replace")
     if len(sample) - len(sample.translate(None, _CONTROLS)) > max(2, len(sample) // 50):
         return None
-    return Encoding(codec, "\r" if "\r" in text and "\n" not in text else "\n")
+    return Detected(encoding._replace(newline="\r" if "\r" in text and "\n" not in text else "\n"), guessed)
 
 
-def _codec(head: bytes) -> str:
-    # A few bad bytes must not cost a UTF-8 log its other characters, so the library sees only the rest.
-    if head.count(0) > max(2, len(head) // 20):
-        choices, sample = _WIDE, head[: min(len(head), 8192) // 4 * 4]
-    elif not head.isascii() and _is_legacy(head.decode(errors="surrogateescape")):
-        lines = head.splitlines()
-        choices, sample = _LEGACY, b"\n".join([line for line in lines[:-1] or lines if not line.isascii()])
-    else:
-        return "utf_8"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(sample or head, cp_isolation=choices).best()
-    return best.encoding if best else "utf_8"
+def detect_encoding(data: bytes) -> Encoding | None:
+    """The encoding of some bytes. None means that they are binary."""
+    detected = detect([data])
+    return detected.encoding if detected else None
 
 
-def _is_legacy(text: str) -> bool:
-    strays = re.findall(_STRAY_BYTES, text)
-    non_ascii = len(text) - len(text.encode("ascii", "ignore"))
-    return any(len(run) > 2 for run in strays) and sum(map(len, strays)) * 2 > non_ascii
+def _guess_codec(data: bytes) -> tuple[str, bool]:
+    """A codec, and whether it is a guess. UTF-8 with a few bad bytes, as logs have, is still UTF-8."""
+    if data.count(0) * 20 <= len(data):
+        text = data.decode(errors="surrogateescape")
+        ascii_length = len(text.encode("ascii", "ignore"))
+        good = len(data.decode(errors="ignore")) - ascii_length
+        bad = len(text) - ascii_length - good
+        if bad <= good:
+            return "utf_8", bad > 3  # The sample can end inside a character.
+    import chardet
+
+    era = chardet.EncodingEra
+    name = chardet.detect(
+        data, encoding_era=era.MODERN_WEB | era.LEGACY_ISO, prefer_superset=True, compat_names=False
+    )["encoding"]
+    codec = _canonical(name or "utf_8")
+    return ("utf_8", True) if codec.startswith(_STATEFUL) else (codec, codec not in _WIDE)
+
+
+def codec_named(name: str) -> str:
+    """The codec that a person means by `--encoding NAME`."""
+    try:
+        "\n".encode(name)
+    except (LookupError, ValueError):
+        raise CtxtopError(f"{name} is not a known encoding. Try one such as cp1250, koi8-r or gbk.") from None
+    codec = _canonical(name)
+    if codec.startswith(_STATEFUL) or not (codec.startswith("utf_") or "\n".encode(codec) == b"\n"):
+        raise CtxtopError(f"Text in {name} cannot be indexed. Convert it to UTF-8 first, as with iconv.")
+    return codec
+
+
+def _canonical(name: str) -> str:
+    return codecs.lookup(name).name.replace("-", "_").removesuffix("_sig")
 
 
 def clean(text: str) -> str:

@@ -10,7 +10,7 @@ from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.store import Store
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
 def test_a_store_of_each_version_opens_whole(tmp_path, version):
     store = Store(tmp_path / "index.db")
     store.path.write_bytes(

@@ -1,5 +1,6 @@
 """Addresses: `LABEL`, `LABEL:351`, `LABEL:349-353` for lines, `LABEL:b1200-1440` for bytes."""
 
+import os
 import re
 import sqlite3
 
@@ -8,13 +9,21 @@ from ctxtop.core.base.text import plural
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow
 
+_RANGE = re.compile(r"(.+):(b?)([0-9]{1,18})(?:(-)([0-9]{0,18}))?", re.DOTALL)
+
+
+def name_in(address: str) -> str:
+    """An address without its range."""
+    parts = _RANGE.fullmatch(address)
+    return parts[1] if parts else address
+
 
 def resolve(db: sqlite3.Connection, address: str) -> tuple[SourceRow, int, int]:
     """The source and its range of bytes. A label that looks like a range is taken as a label."""
     if found := catalog.named(db, address):
         entry = _readable(found)
         return entry, 0, entry.size
-    parts = re.fullmatch(r"(.+):(b?)([0-9]{1,18})(?:(-)([0-9]{0,18}))?", address, re.DOTALL)
+    parts = _RANGE.fullmatch(address)
     if not parts or not (found := catalog.named(db, parts[1])):
         raise unknown(parts[1] if parts else address)
     entry, first = _readable(found), int(parts[3])
@@ -27,6 +36,22 @@ def resolve(db: sqlite3.Connection, address: str) -> tuple[SourceRow, int, int]:
     if not 1 <= first <= min(last, entry.lines):
         raise CtxtopError(f"{address} is not a range of lines: the source has lines 1 to {entry.lines:,}.")
     return entry, _line_start(db, entry, first), _line_start(db, entry, last + 1)
+
+
+def address_of(db: sqlite3.Connection, entry: SourceRow, place: str) -> str:
+    """`LABEL:place`, with the digest too where the bare label could be taken for something else."""
+    address = f"{entry.name}:{place}"
+    if catalog.entries(db, "label = ?", address) or names_another_file(entry.name, entry):
+        return f"{entry.pinned}:{place}"
+    return address
+
+
+def names_another_file(name: str, entry: SourceRow) -> bool:
+    """Whether a stored file's label, read as a path from the current folder, leads to a different file."""
+    if entry.file_path is None or not (path := catalog.real_path(name)):
+        return False
+    stored = os.fsdecode(entry.file_path)
+    return path != stored and stored.replace(os.sep, "/").endswith(f"/{name}") and os.path.lexists(path)
 
 
 def unknown(name: str) -> NothingFound:

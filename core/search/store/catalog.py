@@ -1,19 +1,26 @@
 """The stored sources: their names, their bytes, and how their files have fared since."""
 
+import hashlib
 import os
 import sqlite3
+import stat
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import zstandard
 
 from ctxtop.core.base.decoding import Encoding
 from ctxtop.core.search.engine import FileState, Source
+from ctxtop.core.search.store.files import PAGE_BYTES as PAGE_BYTES
+from ctxtop.core.search.store.files import is_compressed, unpacked_pages
 
-PAGE_BYTES = 1 << 18
 SHORT_DIGEST = 12
+OWNER_ONLY = ""  # As an audience: no agent's session.
+
+# How a source's encoding is known: from its bytes, by a guess, or from `--encoding`.
+CodecBasis = Literal["certain", "guessed", "chosen"]
 
 
 class SourceRow(NamedTuple):
@@ -32,6 +39,9 @@ class SourceRow(NamedTuple):
     file_path: bytes | None
     file_stamp: str | None
     origin: str | None
+    audience: str | None  # The one agent session that may see it. None is for all of them.
+    disposable: int  # Nobody asked for this version, so it may go when newer ones have replaced it.
+    codec_basis: CodecBasis
 
     @property
     def name(self) -> str:
@@ -48,6 +58,10 @@ class SourceRow(NamedTuple):
         return Encoding(self.codec, self.newline)
 
     @property
+    def encoding_name(self) -> str:
+        return self.codec.replace("_", "-")
+
+    @property
     def expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= time.time()
 
@@ -61,13 +75,50 @@ def entries(db: sqlite3.Connection, where: str = "1", *values: object) -> list[S
 
 def named(db: sqlite3.Connection, name: str) -> list[SourceRow]:
     """The versions that a label, a `label@digest` or a file's path stands for, the current one last."""
+    return labelled(db, name) or of_file(db, name)
+
+
+def labelled(db: sqlite3.Connection, name: str) -> list[SourceRow]:
+    """The versions that a label or a `label@digest` stands for, the current one last."""
     found = entries(db, "label = ?", storable(name))
     label, _, digest = storable(name).rpartition("@")
     if not found and len(digest) >= 6:
         found = [entry for entry in entries(db, "label = ?", label) if entry.sha256.startswith(digest)]
-    if not found and name and "\0" not in name:
-        found = entries(db, "file_path = ?", os.fsencode(os.path.realpath(name)))
     return sorted(found, key=lambda entry: not entry.superseded)
+
+
+def of_file(db: sqlite3.Connection, path: str) -> list[SourceRow]:
+    """The versions of the file at a path from the current folder, the current one last."""
+    found = entries(db, "file_path = ?", os.fsencode(real)) if (real := real_path(path)) else []
+    return sorted(found, key=lambda entry: not entry.superseded)
+
+
+def real_path(path: str) -> str | None:
+    """None for text that cannot be a path."""
+    try:
+        return os.path.realpath(os.path.expanduser(path)) if path else None
+    except (ValueError, OSError):
+        return None
+
+
+def paths_under(folder: bytes) -> tuple[bytes, bytes]:
+    """The two values that the paths of a folder's files lie between."""
+    start = folder.rstrip(os.sep.encode())
+    return start + os.sep.encode(), start + bytes([ord(os.sep) + 1])
+
+
+def fact(db: sqlite3.Connection, name: str) -> Any:
+    """Something noted about the whole store, or None."""
+    return (db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone() or [None])[0]
+
+
+def set_fact(db: sqlite3.Connection, name: str, value: bytes | int) -> None:
+    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+
+def label_text(path: str) -> str:
+    """A path as it is written in a label."""
+    return storable(path).replace("\n", "\\n")
 
 
 def storable(text: str) -> str:
@@ -100,8 +151,9 @@ def describe(db: sqlite3.Connection, entry: SourceRow) -> Source:
 
 def stored_bytes(db: sqlite3.Connection, source: int, start: int, end: int) -> Iterator[bytes]:
     pages = db.execute(
-        "SELECT start, data FROM pages WHERE source = ? AND start > ? AND start < ? ORDER BY start",
-        (source, start - PAGE_BYTES, end),
+        """SELECT start, data FROM pages WHERE source = :source AND start < :end AND start >= coalesce(
+            (SELECT max(start) FROM pages WHERE source = :source AND start <= :start), 0) ORDER BY start""",
+        {"source": source, "start": start, "end": end},
     )
     for offset, data in pages:
         yield zstandard.decompress(data)[max(start - offset, 0) : end - offset]
@@ -109,7 +161,7 @@ def stored_bytes(db: sqlite3.Connection, source: int, start: int, end: int) -> I
 
 def stamp(status: os.stat_result) -> str | None:
     """Changes whenever the file does. None for a file so new that a second write could share its time."""
-    if abs(time.time_ns() - status.st_ctime_ns) < 20_000_000:
+    if any(abs(time.time_ns() - at) < 20_000_000 for at in (status.st_ctime_ns, status.st_mtime_ns)):
         return None
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
@@ -121,13 +173,16 @@ def file_state(entry: SourceRow) -> FileState:
         status = os.stat(entry.file_path)
         if entry.file_stamp and entry.file_stamp == stamp(status):
             return "unchanged"
-        if status.st_size != entry.size or not os.path.isfile(entry.file_path):
+        if not stat.S_ISREG(status.st_mode):
             return "changed"
-        import hashlib
-
         with open(entry.file_path, "rb") as file:
-            return (
-                "unchanged" if hashlib.file_digest(file, "sha256").hexdigest() == entry.sha256 else "changed"
-            )
-    except OSError:
+            if not is_compressed(file) and status.st_size != entry.size:
+                return "changed"
+            digest = hashlib.sha256()
+            for page in unpacked_pages(file):
+                digest.update(page)
+        return "unchanged" if digest.hexdigest() == entry.sha256 else "changed"
+    except (FileNotFoundError, NotADirectoryError):
         return "gone"
+    except OSError:
+        return "changed"

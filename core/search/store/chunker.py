@@ -1,5 +1,6 @@
 """Cuts a stream of text at headings, records and lines, under a hard size cap."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -12,7 +13,7 @@ MAX_CHUNK_BYTES = 4096
 OVERLAP = 256
 
 _MARKS = re.compile(r"^\ufeff?(?:(#{1,6})[ \t]+(\S.*)| {0,3}(```+(?!.*`)|~~~))", re.MULTILINE)
-_PROSE = ("", ".md", ".markdown", ".mdx", ".mdc", ".qmd", ".rmd", ".txt")
+_PROSE = (".md", ".markdown", ".mdx", ".mdc", ".qmd", ".rmd", ".txt")
 
 
 class Chunk(NamedTuple):
@@ -23,9 +24,10 @@ class Chunk(NamedTuple):
     title: str
 
 
-def has_headings(suffix: str) -> bool:
-    """Elsewhere a line that starts with `#` is a comment."""
-    return suffix.lower() in _PROSE
+def has_headings(file: str | bytes | None) -> bool:
+    """Whether a line that starts with `#` is a heading in a file of this name or suffix, or in piped text."""
+    name = os.path.basename(os.fsdecode(file or "")).lower().removesuffix(".gz").removesuffix(".zst")
+    return "." not in name or name.endswith(_PROSE)
 
 
 def split(

@@ -1,7 +1,8 @@
-"""The store's SQLite file: its schema, its transactions, and its failures in plain words."""
+"""The store's SQLite file: its connections, its transactions, and its failures in plain words."""
 
 import os
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,117 +12,134 @@ import zstandard
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.store.passages import CHUNK_SEPARATOR as CHUNK_SEPARATOR
+from ctxtop.core.search.store.passages import unpack as unpack
+from ctxtop.core.search.store.schema import APPLICATION_ID as APPLICATION_ID
+from ctxtop.core.search.store.schema import MIGRATIONS, migrate
 
-APPLICATION_ID = int.from_bytes(b"ctxt")
-LONGEST_WAIT = 600
-
-# Contentless, since `blocks` has the text. Its rows cannot be deleted, so a purge builds it anew.
-CREATE_WORDS = "CREATE VIRTUAL TABLE words USING fts4(content='', text, tokenize=simple)"
-
-# Ordered steps. `user_version` counts those that a store has had.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
-    (
-        f"PRAGMA application_id = {APPLICATION_ID}",
-        """CREATE TABLE sources (
-            id INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT NOT NULL, superseded INTEGER NOT NULL DEFAULT 0,
-            sha256 TEXT, size INTEGER, lines INTEGER, codec TEXT NOT NULL, newline TEXT NOT NULL,
-            indexed_at REAL NOT NULL, expires_at REAL, file_path BLOB, file_stamp TEXT, origin TEXT)""",
-        "CREATE INDEX sources_by_label ON sources (label)",
-        # The exact bytes, compressed.
-        "CREATE TABLE pages (source INTEGER NOT NULL, start INTEGER NOT NULL, data BLOB NOT NULL)",
-        "CREATE INDEX pages_by_source ON pages (source, start)",
-        """CREATE TABLE chunks (
-            id INTEGER PRIMARY KEY, source INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
-            line INTEGER NOT NULL, title TEXT NOT NULL)""",
-        "CREATE INDEX chunks_by_source ON chunks (source)",
-        # The folded text of `count` chunks, from chunk `id` on, compressed together for quick scans.
-        # Its vocabulary, which is far smaller, lets a scan pass over most blocks.
-        """CREATE TABLE blocks (
-            id INTEGER PRIMARY KEY, count INTEGER NOT NULL, source INTEGER NOT NULL,
-            vocabulary BLOB NOT NULL, data BLOB NOT NULL)""",
-        "CREATE INDEX blocks_by_source ON blocks (source, count)",
-        CREATE_WORDS,
-        # A row for each purge whose deleted bytes may still be in the file.
-        "CREATE TABLE unscrubbed (id INTEGER PRIMARY KEY AUTOINCREMENT)",
-    ),
-)
-
-CHUNK_SEPARATOR = b"\xff"  # Never part of UTF-8.
+LONGEST_WAIT = 600  # Seconds, for another writer.
+_CANNOT_WRITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
-def unpack(block: bytes) -> list[bytes]:
-    return zstandard.decompress(block).split(CHUNK_SEPARATOR)
+class Unwritable(CtxtopError):
+    """The store is sound, but it is read-only, its disk is full, or another writer holds it."""
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One snapshot. A store that does not exist reads as an empty one, and is not created."""
-    if path.exists():
-        with connected(path) as db:
-            version = _version(db, path)
-            if version:
-                if version < len(MIGRATIONS):
-                    with writing(path, Job()):
+    """One snapshot, in the current schema. A store that does not exist reads as empty, and is not created.
+
+    An older store is upgraded. If it cannot be written to, a copy in memory is upgraded instead.
+    """
+    with _in_plain_words(path):
+        if path.exists():
+            with closing(_open_to_read(path)) as db:
+                if 0 < _version(db, path) < len(MIGRATIONS):
+                    with suppress(Unwritable), writing(path, Job()):
                         pass
-                db.execute("BEGIN")
-                yield db
-                return
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        _migrate(db, 0)
-        yield db
+                if _version(db, path) == len(MIGRATIONS):
+                    db.execute("PRAGMA temp_store = MEMORY")
+                    db.execute("BEGIN")
+                    yield db
+                    return
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            if path.exists():
+                with closing(_open_to_read(path)) as db:
+                    db.backup(copy)
+            copy.execute("PRAGMA temp_store = MEMORY")
+            copy.execute("BEGIN")
+            migrate(copy, _version(copy, path), Job())
+            yield copy
 
 
 @contextmanager
-def writing(path: Path, job: Job) -> Iterator[sqlite3.Connection]:
+def writing(path: Path, job: Job, patience: float = LONGEST_WAIT) -> Iterator[sqlite3.Connection]:
     """One transaction: all of it is on disk when the block ends, or none of it."""
-    for folder in reversed(path.parents[:3]):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not path.exists():  # Closing any handle to an open database would drop this process's locks on it.
+    if not path.exists():
         _create(path)
     with connected(path) as db:
         if not _version(db, path):
             db.execute("PRAGMA page_size = 8192")
-            when_free(db, "PRAGMA journal_mode = WAL", job)
+            when_free(db, "PRAGMA journal_mode = WAL", job, patience)
         # A purge rewrites the whole file, so zeroing freed pages on the way would only cost time.
         db.execute("PRAGMA secure_delete = OFF")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA cache_size = -32000")
-        when_free(db, "BEGIN IMMEDIATE", job)
-        _migrate(db, _version(db, path))
+        when_free(db, "BEGIN IMMEDIATE", job, patience)
+        migrate(db, _version(db, path), job)
         yield db
         job.check()
         db.execute("COMMIT")
 
 
-def _create(path: Path) -> None:
-    """SQLite gives its side files the mode of this one. The link fails if another writer came first."""
-    import tempfile
+@contextmanager
+def connected(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection that can write, outside any transaction."""
+    with _in_plain_words(path), closing(_connect(path, "mode=rw")) as db:
+        yield db
 
-    handle, scratch = tempfile.mkstemp(dir=path.parent)
-    os.close(handle)
+
+def make_private_folder(folder: Path) -> None:
+    """Makes a folder, and those missing above it, for this user alone."""
+    for each in reversed([folder, *folder.parents[:3]]):
+        if not each.is_dir():
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _create(path: Path) -> None:
+    """Makes an empty, private file. SQLite gives its side files the same mode.
+
+    SQLite opens it, because closing a handle of our own would drop another thread's locks on it.
+    """
+    make_private_folder(path.parent)
+    with _in_plain_words(path):
+        _connect(path, "mode=rwc").close()
+    with suppress(PermissionError):  # Some file systems have no modes.
+        path.chmod(0o600)
+
+
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{path.absolute().as_uri()}?{options}", uri=True, isolation_level=None, timeout=30
+    )
+
+
+def _open_to_read(path: Path) -> sqlite3.Connection:
+    """Readers share a side file with writers. Where that cannot be made, nobody can write either."""
     try:
-        with suppress(FileExistsError):
-            os.link(scratch, path)
-    finally:
-        os.unlink(scratch)
+        db = _connect(path, "mode=rw")
+        try:
+            db.execute("PRAGMA user_version")
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF not in _CANNOT_WRITE:
+            raise
+    log = f"{path}-wal"
+    if not (os.path.exists(log) and os.path.getsize(log)):
+        return _connect(path, "immutable=1")
+    # The log holds committed changes. In this locking mode SQLite reads it without the side file.
+    db = _connect(path, f"mode=ro&vfs={'win32' if sys.platform == 'win32' else 'unix'}-none")
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return db
 
 
 @contextmanager
-def connected(path: Path) -> Iterator[sqlite3.Connection]:
+def _in_plain_words(path: Path) -> Iterator[None]:
     try:
-        address = f"{path.absolute().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, uri=True, isolation_level=None, timeout=30)) as db:
-            yield db
+        yield
     except zstandard.ZstdError as error:
         raise damaged(path, str(error)) from error
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_FULL:
-            raise CtxtopError(f"The disk that holds {path.parent} is full.") from error
+            raise Unwritable(f"The disk that holds {path.parent} is full.") from error
         if code == sqlite3.SQLITE_IOERR:
-            raise CtxtopError(f"Could not read or write {path}. Is the disk full?") from error
+            raise Unwritable(f"Could not read or write {path}. Is the disk full?") from error
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
-            raise CtxtopError(f"Could not use the store {path}: {error}.") from error
+            raise Unwritable(f"Could not use the store {path}: {error}.") from error
         raise damaged(path, str(error) if code else "unreadable row") from error
 
 
@@ -132,9 +150,19 @@ def damaged(path: Path, detail: str) -> CtxtopError:
     )
 
 
-def when_free(db: sqlite3.Connection, statement: str, job: Job) -> None:
-    """Wait for other writers in short turns, so that Ctrl-C and cancelling still work."""
-    deadline = time.monotonic() + LONGEST_WAIT
+def structural_problems(db: sqlite3.Connection, check: str) -> list[str]:
+    """What `integrity_check` or `quick_check` finds.
+
+    Table by table: from 3.44 on, SQLite would also look for the text that the full-text index does not keep.
+    """
+    tables = db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table' AND rootpage").fetchall()
+    lines = (line for (table,) in tables for (line,) in db.execute(f"PRAGMA main.{check}('{table}')"))
+    return [line for line in lines if line != "ok"]
+
+
+def when_free(db: sqlite3.Connection, statement: str, job: Job, patience: float = LONGEST_WAIT) -> None:
+    """Waits for other writers in short turns, so that Ctrl-C and cancelling still work."""
+    deadline = time.monotonic() + patience
     db.execute("PRAGMA busy_timeout = 100")
     while True:
         try:
@@ -161,10 +189,3 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
             f"up to {len(MIGRATIONS)}). Upgrade ctxtop to use it."
         )
     return int(version)
-
-
-def _migrate(db: sqlite3.Connection, version: int) -> None:
-    for number, statements in enumerate(MIGRATIONS[version:], version + 1):
-        for statement in statements:
-            db.execute(statement)
-        db.execute(f"PRAGMA user_version = {number}")

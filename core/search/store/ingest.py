@@ -1,39 +1,41 @@
 """Indexes files, folders, streams and texts. Each call is one transaction."""
 
-import io
 import os
 import re
 import stat
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key
-from ctxtop.core.base.decoding import Encoding, detect_encoding
+from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key, is_credential_file
+from ctxtop.core.base.decoding import codec_named, detect
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.base.text import byte_size
-from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.catalog import PAGE_BYTES
-from ctxtop.core.search.store.chunker import has_headings
-from ctxtop.core.search.store.database import writing
+from ctxtop.core.base.paths import data_home
+from ctxtop.core.search.store import catalog, files, folders
+from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.store.ignore import PRIVATE_LIST, is_private
 from ctxtop.core.search.store.purge import tidy
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped, walk
-from ctxtop.core.search.store.writer import MAX_SOURCE_BYTES, Incoming, Indexed, Writer
+from ctxtop.core.search.store.writer import (
+    MAX_SOURCE_BYTES,
+    TOO_LARGE,
+    Incoming,
+    Indexed,
+    Refused,
+    Terms,
+    Writer,
+    transaction,
+)
+from ctxtop.core.search.store.writer import Text as Text
 
-_TOO_LARGE = f"larger than the limit of {byte_size(MAX_SOURCE_BYTES)}"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
-
-@dataclass(frozen=True, slots=True)
-class Text:
-    label: str
-    content: str | bytes
-    origin: str | None = None  # Where another copy lives, for the purge receipt.
+_DENIED = "the agent may not read it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,11 @@ class IndexReport:
     indexed: tuple[Indexed, ...]
     skipped: tuple[Skipped, ...] = ()
     expired: tuple[str, ...] = ()  # Sources past their deadline, deleted on the way.
+
+
+class _Found(NamedTuple):
+    size: int
+    named: bool  # By the person, not found in a folder.
 
 
 def parse_keep(text: str) -> float:
@@ -51,97 +58,130 @@ def parse_keep(text: str) -> float:
     return float(found[1]) * _SECONDS[found[2]]
 
 
+def _terms(store: Store, keep: float | None, encoding: str | None, audience: str | None = None) -> Terms:
+    return Terms(
+        expires_at=None if keep is None else time.time() + keep,
+        codec=None if encoding is None else codec_named(encoding),
+        audience=audience,
+        disposable=store.agent is not None,
+    )
+
+
 def index_paths(
     store: Store,
     paths: Sequence[str | os.PathLike[str]],
     *,
     label: str | None = None,
     keep: float | None = None,
+    encoding: str | None = None,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> IndexReport:
-    """Ignore files and the credential rule apply inside folders. A file that is named is taken as meant.
+    """Stores files, and the files of folders. Later searches keep both up to date.
 
+    Ignore files and the credential rule apply inside folders. A file that the person names is taken as meant.
     A file's label is its path in the project. `label` replaces that, or for several files goes before it.
     """
-    job = Job(progress, cancelled)
-    files, skipped = _gather(store, paths, job)
-    if not files:
+    job, terms = Job(progress, cancelled), _terms(store, keep, encoding)
+    stamps: dict[Path, str | None] = {}
+    found, skipped = _gather(store, paths, stamps, job)
+    if not found and not stamps:
         return IndexReport((), tuple(skipped))
     indexed = []
     expired = tidy(store, job)
-    with writing(store.path, job) as db:
-        writer = Writer(db, job, sum(size for size, _ in files.values()), keep)
-        for path, (_, was_named) in files.items():
-            name = _label(store, path)
-            if label is not None:
-                name = label if was_named and len(files) == 1 else f"{label}/{name.lstrip('/')}"
+    with transaction(store, job) as writer:
+        writer.total = sum(each.size for each in found.values())
+        for path, (_, named) in found.items():
+            alone = label is not None and named and len(found) == 1
+            name = label if alone and label is not None else label_of(store, path, label or "")
             try:
-                file = path.open("rb")
-            except OSError as error:
-                skipped.append(Skipped(_label(store, path), f"unreadable: {error.strerror}"))
-                continue
-            with file:
-                new = _examine(file, path, name, was_named)
-                if isinstance(new, str):
-                    skipped.append(Skipped(_label(store, path), new))
-                else:
-                    indexed.append(writer.add(new))
+                indexed.append(store_file(writer, path, name, terms, trusted=named and not store.agent))
+            except Refused as reason:
+                skipped.append(Skipped(label_of(store, path), str(reason)))
+        folders.readmit(writer.db, [*found, *stamps])
+        # What an agent may not read is still to be looked at by the next search.
+        unfinished = any(each.reason == _DENIED for each in skipped)
+        folders.watch(writer.db, dict.fromkeys(stamps) if unfinished else stamps, label or "", terms)
     return IndexReport(tuple(indexed), tuple(skipped), expired)
 
 
 def _gather(
-    store: Store, paths: Sequence[str | os.PathLike[str]], job: Job
-) -> tuple[dict[Path, tuple[int, bool]], list[Skipped]]:
-    """Each file's size and whether it was named itself, and what is left out."""
-    files: dict[Path, tuple[int, bool]] = {}
+    store: Store, paths: Sequence[str | os.PathLike[str]], stamps: dict[Path, str | None], job: Job
+) -> tuple[dict[Path, _Found], list[Skipped]]:
+    """The files to store, and what is left out."""
+    chosen: dict[Path, _Found] = {}
     skipped = []
     for given in paths:
         if not os.path.exists(given):
             raise CtxtopError(f"{given}: no such file or folder. Nothing was indexed.")
         root = Path(given).resolve()
-        for found in walk(root, store.path.parents[1].resolve()) if root.is_dir() else [root]:
+        if store.agent and (reason := _reason_to_refuse_agent(root)):
+            skipped.append(Skipped(label_of(store, root), reason))
+            continue
+        for found in walk(root, data_home().resolve(), stamps=stamps) if root.is_dir() else [root]:
             job.step("Finding files")
             if isinstance(found, Skipped):
-                skipped.append(Skipped(_label(store, Path(found.path)), found.reason))
-            elif isinstance(size := _size(found), str):
-                skipped.append(Skipped(_label(store, found), size))
-            elif found == root or found not in files:
-                files[found] = (size, found == root)
-    return files, skipped
+                skipped.append(Skipped(label_of(store, Path(found.path)), found.reason))
+            elif not (store.may_read(found) and store.may_read(os.path.abspath(given))):
+                skipped.append(Skipped(label_of(store, found), _DENIED))
+            elif isinstance(size := size_of(found), str):
+                skipped.append(Skipped(label_of(store, found), size))
+            elif found == root or found not in chosen:
+                chosen[found] = _Found(size, named=found == root)
+    return chosen, skipped
 
 
-def _size(path: Path) -> int | str:
+def _reason_to_refuse_agent(path: Path) -> str | None:
+    """Only the person can set these two rules aside by naming a path."""
+    if path.is_file() and is_credential_file(path):
+        return "credential file"
+    return f"ignored by {PRIVATE_LIST}" if is_private(path) else None
+
+
+def size_of(path: Path) -> int | str:
+    """A file's size, or the reason that it cannot be stored."""
     try:
         status = path.stat()
     except OSError as error:
         return f"unreadable: {error.strerror}"
     if not stat.S_ISREG(status.st_mode):
         return "not a regular file; pipe it to `ctxtop index -`"
-    return _TOO_LARGE if status.st_size > MAX_SOURCE_BYTES else status.st_size
+    return TOO_LARGE if status.st_size > MAX_SOURCE_BYTES else status.st_size
 
 
-def _examine(file: BinaryIO, path: Path, label: str, was_named: bool) -> Incoming | str:
-    """The file ready to be written, or the reason to skip it."""
-    try:
-        status = os.fstat(file.fileno())
-        head = file.read(PAGE_BYTES)
-    except OSError as error:
-        return f"unreadable: {error.strerror}"
-    if not was_named and holds_private_key(head[:KEY_HEAD_BYTES]):
-        return "credential file"
-    if (encoding := detect_encoding(head)) is None:
-        return "binary file"
-    size = max(status.st_size, len(head))
-    return Incoming(
-        label, file, size, encoding, has_headings(path.suffix), bytes(path), catalog.stamp(status)
-    )
+def store_file(writer: Writer, path: Path, label: str, terms: Terms, *, trusted: bool) -> Indexed:
+    """Raises `Refused` for a file that is binary or unreadable, or that holds a key and is not `trusted`."""
+    with ExitStack() as stack:
+        try:
+            file: BinaryIO = stack.enter_context(path.open("rb"))
+            stamp = catalog.stamp(os.fstat(file.fileno()))
+            compressed = files.is_compressed(file)
+            pieces = files.unpacked_pages(file)
+            head = next(pieces, b"")
+            if not trusted and holds_private_key(head[:KEY_HEAD_BYTES]):
+                raise Refused("credential file")
+            old = writer.current(catalog.storable(label))
+            if old and stamp and (old.file_path, old.file_stamp) == (bytes(path), stamp) and not terms.codec:
+                return writer.keep_unchanged(old, terms)
+            if compressed:
+                if not detect([head], terms.codec):  # An archive, most likely, and not worth unpacking.
+                    raise Refused("binary file")
+                file = stack.enter_context(files.spooled(chain([head], pieces), writer.room, writer.job))
+            size = max(file.seek(0, os.SEEK_END), len(head))
+            if compressed and size > writer.room:
+                raise Refused(TOO_LARGE)
+        except OSError as error:
+            raise Refused(f"unreadable: {error.strerror}") from error
+        return writer.add(Incoming(label, file, size, terms, file_path=bytes(path), file_stamp=stamp))
 
 
-def _label(store: Store, path: Path) -> str:
+def label_of(store: Store, path: Path, prefix: str = "") -> str:
+    """A file's path in the project, or its whole path if it lies outside."""
     inside = store.project and path.is_relative_to(store.project)
-    name = path.relative_to(store.project) if store.project and inside else path
-    return catalog.storable(name.as_posix()).replace("\n", "\\n")
+    name = catalog.label_text(
+        (path.relative_to(store.project) if store.project and inside else path).as_posix()
+    )
+    return f"{prefix}/{name.lstrip('/')}" if prefix else name
 
 
 def index_texts(
@@ -149,18 +189,15 @@ def index_texts(
     texts: Iterable[Text],
     *,
     keep: float | None = None,
+    audience: str | None = None,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> IndexReport:
-    """A text that its label already holds is not stored again. `texts` is read one at a time."""
-    job = Job(progress, cancelled)
+    """Stores texts, one at a time. `audience` is the only agent session that may see them."""
+    job, terms = Job(progress, cancelled), _terms(store, keep, None, audience)
     expired = tidy(store, job)
-    with writing(store.path, job) as db:
-        writer = Writer(db, job, None, keep)
-        indexed = []
-        for text in texts:
-            data = text.content.encode(errors="replace") if isinstance(text.content, str) else text.content
-            indexed.append(writer.add(_unnamed(io.BytesIO(data), text.label, text.origin)))
+    with transaction(store, job) as writer:
+        indexed = [writer.add(text.incoming(terms)) for text in texts]
     return IndexReport(tuple(indexed), (), expired)
 
 
@@ -172,42 +209,27 @@ def index_stream(
     stem: str = "stdin",
     origin: str | None = None,
     keep: float | None = None,
+    encoding: str | None = None,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> IndexReport:
-    """With no label it gets an unused one: `stdin`, `stdin-2` and so on."""
+    """Stores a stream. With no label it gets an unused one: `stdin`, `stdin-2` and so on.
+
+    What an agent stores this way goes back to its own session alone.
+    """
     job = Job(progress, cancelled)
-    with _whole(stream, job) as file:
+    terms = _terms(store, keep, encoding, store.agent.session if store.agent else None)
+    with ExitStack() as stack:
+        file = stream
+        if not (stream.seekable() and not stream.tell() and stream.seek(0, os.SEEK_END)):
+            # A pipe is read to its end first, so that a slow one does not hold up other writers.
+            pieces = iter(lambda: stream.read(PAGE_BYTES), b"")
+            file = stack.enter_context(files.spooled(pieces, MAX_SOURCE_BYTES, job))
+        if (size := file.seek(0, os.SEEK_END)) > MAX_SOURCE_BYTES:
+            raise CtxtopError(f"The input is {TOO_LARGE}. Nothing was indexed.")
         expired = tidy(store, job)
-        with writing(store.path, job) as db:
-            writer = Writer(db, job, file.seek(0, os.SEEK_END), keep)
-            indexed = writer.add(
-                _unnamed(file, writer.unused_label(stem) if label is None else label, origin)
-            )
+        with transaction(store, job) as writer:
+            writer.total = size
+            name = writer.unused_label(stem) if label is None else label
+            indexed = writer.add(Incoming(name, file, size, terms, origin=origin))
     return IndexReport((indexed,), (), expired)
-
-
-@contextmanager
-def _whole(stream: BinaryIO, job: Job) -> Iterator[BinaryIO]:
-    """Read a pipe to its end first, so that a slow one does not hold up other writers."""
-    if stream.seekable() and not stream.tell() and stream.seek(0, os.SEEK_END):
-        if stream.tell() > MAX_SOURCE_BYTES:
-            raise CtxtopError(f"The input is {_TOO_LARGE}. Nothing was indexed.")
-        yield stream
-        return
-    with tempfile.TemporaryFile() as file:  # It has no name, so not even a kill leaves it behind.
-        while piece := stream.read(PAGE_BYTES):
-            file.write(piece)
-            if file.tell() > MAX_SOURCE_BYTES:
-                raise CtxtopError(f"The input is {_TOO_LARGE}. Nothing was indexed.")
-            job.step("Reading", file.tell())
-        yield file
-
-
-def _unnamed(file: BinaryIO, label: str, origin: str | None) -> Incoming:
-    """Stored even if it looks binary: it may be the only copy."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    return Incoming(
-        label, file, size, detect_encoding(file.read(PAGE_BYTES)) or Encoding(), True, origin=origin
-    )

@@ -14,13 +14,15 @@ import zstandard
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store import catalog, retrievals
+from ctxtop.core.search.store import catalog, folders, retrievals
 from ctxtop.core.search.store.addresses import unknown
 from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.database import CREATE_WORDS, connected, reading, unpack, when_free, writing
+from ctxtop.core.search.store.database import connected, reading, structural_problems, when_free
+from ctxtop.core.search.store.passages import compact_words, unpack
 from ctxtop.core.search.store.store import FILE_NAME, Store
-from ctxtop.core.search.store.writer import add_words
+from ctxtop.core.search.store.writer import transaction
 
+_PLAIN_TABLES = ("sqlite_master", "sources", "folders", "facts")
 _MARKERS = 8
 READER_WAIT = 30
 
@@ -104,7 +106,7 @@ def purge(
         if found:
             problems.append(f"{path} still holds some of the text")
     with reading(store.path) as db:
-        problems += [line for (line,) in db.execute("PRAGMA quick_check") if line != "ok"]
+        problems += structural_problems(db, "quick_check")
         left = len(catalog.entries(db))
     return Receipt(plan.sources, plan.copies, not problems, tuple(problems), len(markers), scanned, left)
 
@@ -133,25 +135,18 @@ def tidy(store: Store, job: Job) -> tuple[str, ...]:
 def _delete(store: Store, ids: Sequence[int], job: Job) -> set[bytes]:
     """Returns words and digests that the store no longer has any reason to hold."""
     chosen = f"({','.join(map(str, ids))})"
-    with writing(store.path, job) as db:
+    with transaction(store, job) as writer:
+        db = writer.db
         markers = _sample(db, chosen)
-        for table in ("pages", "chunks", "blocks"):
-            db.execute(f"DELETE FROM {table} WHERE source IN {chosen}")
-        db.execute(f"DELETE FROM sources WHERE id IN {chosen}")
+        doomed = catalog.entries(db, f"id IN {chosen}")
+        writer.delete(ids)
+        compact_words(db)
+        folders.leave_out(db, doomed)
         db.execute("INSERT INTO unscrubbed DEFAULT VALUES")
-        db.execute("DROP TABLE words")
-        db.execute(CREATE_WORDS)
-        rest = catalog.entries(db)
-        markers = _absent_from(
-            repr((rest, db.execute("SELECT * FROM sqlite_master").fetchall())).encode(), markers
-        )
-        markers = _absent_from(b"SQLite format 3 retrievals search", markers)
-        (total,) = db.execute("SELECT count(*) FROM blocks").fetchone()
-        for done, (first, data) in enumerate(db.execute("SELECT id, data FROM blocks ORDER BY id")):
-            job.step("Rebuilding the index", done, total)
-            texts = unpack(data)
-            add_words(db, first, texts)
-            markers = _absent_from(b"\n".join(texts), markers)
+        rest = [db.execute(f"SELECT * FROM {table}").fetchall() for table in _PLAIN_TABLES]
+        markers = _absent_from(repr(rest).encode() + b"SQLite format 3 retrievals search", markers)
+        for (data,) in db.execute("SELECT data FROM blocks"):
+            markers = _absent_from(b"\n".join(unpack(data)), markers)
     return markers
 
 

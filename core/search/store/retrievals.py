@@ -7,6 +7,7 @@ a word that belongs to another source alone.
 
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,12 @@ def record(store: Path, source: int, action: str, address: str, size: int, words
             os.write(handle, f"{line}\n".encode())
         finally:
             os.close(handle)
+
+
+def forget(store: Path, sources: Iterable[int]) -> None:
+    for source in sources:
+        with suppress(OSError):
+            os.unlink(log_folder(store) / str(source))
 
 
 def read(store: Path, source: int) -> list[tuple[int, str, int, str, str]]:

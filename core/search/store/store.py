@@ -6,11 +6,13 @@ A `Store` is only a path: each call opens its own connection, so any thread may 
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.base.errors import CtxtopError, NothingFound
@@ -19,22 +21,80 @@ from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.engine import Reply, Source, Trace
 from ctxtop.core.search.index.search import ROUTE, Search
 from ctxtop.core.search.store import addresses, catalog, retrievals
-from ctxtop.core.search.store.database import damaged, reading
+from ctxtop.core.search.store.database import damaged, reading, structural_problems
 
 FILE_NAME = "index.db"
+
+MayRead = Callable[[str], bool]  # Given a file's absolute path.
+MayRecall = Callable[[str], bool]  # Given the origin of a text that was stored for one session.
+
+_AGENT_SOURCES = """CREATE TEMP VIEW sources AS SELECT * FROM main.sources
+    WHERE (audience IS NULL OR (audience = own_session() AND (origin IS NULL OR may_recall(origin))))
+    AND (file_path IS NULL OR may_read(file_path))"""
+
+
+class AgentView(NamedTuple):
+    may_read: MayRead
+    session: str | None
+    may_recall: MayRecall | None
+
+
+def folder_name(project: Path) -> str:
+    """What a project's folder is called among ctxtop's data."""
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", project.name)[:40]
+    return f"{name}-{sha256(os.fsencode(project)).hexdigest()[:16]}".lstrip("-")
 
 
 @dataclass(frozen=True, slots=True)
 class Store:
     path: Path
     project: Path | None = None
+    session: str | None = None  # The agent session whose own store this is.
+    agent: AgentView | None = None  # Who is looking, if not the owner.
 
     @classmethod
     def of(cls, project: Path) -> "Store":
-        """Nothing is created until something is indexed."""
-        name = re.sub(r"[^A-Za-z0-9_]+", "-", project.name)[:40]
-        folder = f"{name}-{sha256(os.fsencode(project)).hexdigest()[:16]}".lstrip("-")
-        return cls(data_home() / "index" / folder / FILE_NAME, project)
+        """The project's store. Nothing is created until something is indexed."""
+        return cls(data_home() / "index" / folder_name(project) / FILE_NAME, project)
+
+    def for_agent(
+        self, may_read: MayRead, session: str | None = None, may_recall: MayRecall | None = None
+    ) -> "Store":
+        """The store without the files that fail `may_read`, and without what is for others' eyes."""
+        return replace(self, agent=AgentView(may_read, session, may_recall))
+
+    def may_read(self, path: str | bytes | Path) -> bool:
+        return self.agent is None or self.agent.may_read(os.fsdecode(path))
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One snapshot. For an agent, a temporary view hides from every query what it may not see."""
+        with reading(self.path) as db:
+            if self.agent:
+                agent = self.agent
+                db.create_function("own_session", 0, lambda: agent.session or None, deterministic=True)
+                db.create_function("may_read", 1, cache(self.may_read))
+                db.create_function("may_recall", 1, cache(agent.may_recall or (lambda origin: True)))
+                db.execute(_AGENT_SOURCES)
+            yield db
+
+    def withheld(self) -> int:
+        """How many files an agent could search, had they not been stored before audiences were recorded."""
+        if self.agent is None:
+            return 0
+        with self.reading() as db:
+            (count,) = db.execute(
+                """SELECT count(*) FROM main.sources
+                WHERE audience = ? AND NOT superseded AND file_path IS NOT NULL AND may_read(file_path)""",
+                (catalog.OWNER_ONLY,),
+            ).fetchone()
+            return int(count)
+
+    def guessed_encodings(self) -> list[tuple[str, str]]:
+        """The label and encoding of each current source whose encoding is a guess."""
+        with self.reading() as db:
+            rows = catalog.entries(db, "codec_basis = 'guessed' AND NOT superseded")
+            return [(entry.label, entry.encoding_name) for entry in rows if not entry.expired]
 
     @property
     def name(self) -> str:
@@ -45,12 +105,17 @@ class Store:
         return (ROUTE,)
 
     def sources(self) -> list[Source]:
-        with reading(self.path) as db:
+        with self.reading() as db:
             return [catalog.describe(db, entry) for entry in catalog.entries(db)]
+
+    def knows(self, address: str) -> bool:
+        """Whether an address names one of its sources, even an expired one or with a wrong range."""
+        with self.reading() as db:
+            return bool(catalog.named(db, address) or catalog.named(db, addresses.name_in(address)))
 
     def source_at(self, address: str) -> Source | None:
         """The source that an address leads into, if there is one."""
-        with reading(self.path) as db:
+        with self.reading() as db:
             try:
                 return catalog.describe(db, addresses.resolve(db, address)[0])
             except NothingFound:
@@ -71,7 +136,7 @@ class Store:
 
         Turn `log` off for results that nobody asked for yet, as in search-as-you-type.
         """
-        with reading(self.path) as db:
+        with self.reading() as db:
             search = Search(db, _scope(db, route, source), query, limit, parts, Job(None, cancelled))
             for entry, hit in search.hits if log else ():
                 size = len(hit.text.encode())
@@ -79,12 +144,12 @@ class Store:
             return search.reply()
 
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
-        with reading(self.path) as db:
+        with self.reading() as db:
             return Search(db, _scope(db, route, None), query, limit, False, Job()).trace()
 
     def stream(self, address: str, *, log: bool = True) -> Iterator[bytes]:
         """The exact bytes at an address, a page at a time. Finish it in the thread that began it."""
-        with reading(self.path) as db:
+        with self.reading() as db:
             entry, start, end = addresses.resolve(db, address)
             if log:
                 asked = address[address.rfind(":") :] if end - start < entry.size else ""
@@ -100,13 +165,13 @@ class Store:
 
     def stream_text(self, address: str, *, log: bool = True) -> Iterator[str]:
         """Decoded and without colour codes, for showing or exporting."""
-        with reading(self.path) as db:
+        with self.reading() as db:
             encoding = addresses.resolve(db, address)[0].encoding
         return map(clean, encoding.decode_all(self.stream(address, log=log)))
 
     def surroundings(self, address: str, reach: int) -> tuple[str, str]:
         """The text of up to `reach` bytes before an address, and after it."""
-        with reading(self.path) as db:
+        with self.reading() as db:
             entry, start, end = addresses.resolve(db, address)
             before, after = (
                 clean(entry.encoding.decode(b"".join(catalog.stored_bytes(db, entry.id, low, high))))
@@ -116,8 +181,8 @@ class Store:
 
     def check(self) -> list[str]:
         """What is wrong with the file or with any source's bytes. Empty if all is well."""
-        with reading(self.path) as db:
-            problems = [line for (line,) in db.execute("PRAGMA integrity_check") if line != "ok"]
+        with self.reading() as db:
+            problems = structural_problems(db, "integrity_check")
             for entry in catalog.entries(db):
                 digest = sha256()
                 for page in catalog.stored_bytes(db, entry.id, 0, entry.size):

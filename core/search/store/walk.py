@@ -1,20 +1,15 @@
 """Finds the files to index, and says why each of the others is left out."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctxtop.core.base.credential_files import is_credential_file
+from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.ignore import Rules, rules_above
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-IGNORE_FILES = (".gitignore", ".ignore", ".ctxtopignore")
 _TOOL_FOLDERS = frozenset((".git", ".hg", ".svn", ".jj", "node_modules", "__pycache__", ".venv"))
-
-_Rules = tuple[tuple[str, str, "GitIgnoreSpec"], ...]  # Folder, file name and patterns, outermost first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,19 +18,35 @@ class Skipped:
     reason: str
 
 
-def walk(root: Path, own_data: Path) -> Iterator[Path | Skipped]:
-    """A folder that is left out is listed once, and not entered."""
-    pending = [(root, _inherited(root))]
+def walk(
+    root: Path,
+    own_data: Path,
+    *,
+    stamps: dict[Path, str | None] | None = None,
+    known: Container[bytes] = (),
+) -> Iterator[Path | Skipped]:
+    """The files under a folder. A folder that is left out is listed once, and not entered.
+
+    `stamps` receives each folder that is entered. Files and folders that are `known` are passed over.
+    """
+    pending = [(root, rules_above(root))]
     while pending:
         folder, rules = pending.pop()
-        rules += _rules_in(folder)
         try:
+            stamp = catalog.stamp(folder.stat())  # First, so that no file can arrive unnoticed in between.
             children = sorted(os.scandir(folder), key=lambda child: child.name)
         except OSError as error:
             yield Skipped(str(folder), f"unreadable: {error.strerror}")
             continue
+        if stamps is not None:
+            stamps[folder] = stamp
+        if folder != root and any(child.name == ".git" for child in children):
+            rules = rules_above(folder)  # Another repository, with rules of its own.
+        rules = rules.inside(folder)
         folders = []
         for child in children:
+            if known and os.fsencode(child.path) in known:
+                continue
             if reason := _reason_to_skip(child, rules, own_data):
                 yield Skipped(child.path, reason)
             elif child.is_dir():
@@ -45,7 +56,7 @@ def walk(root: Path, own_data: Path) -> Iterator[Path | Skipped]:
         pending += reversed(folders)
 
 
-def _reason_to_skip(child: os.DirEntry[str], rules: _Rules, own_data: Path) -> str | None:
+def _reason_to_skip(child: os.DirEntry[str], rules: Rules, own_data: Path) -> str | None:
     if child.is_symlink():
         return "symbolic link"
     if child.name in _TOOL_FOLDERS:
@@ -54,40 +65,5 @@ def _reason_to_skip(child: os.DirEntry[str], rules: _Rules, own_data: Path) -> s
         return "ctxtop's own data"
     if not child.is_dir() and is_credential_file(child.path):
         return "credential file"
-    return _ignored(child.path + "/" * child.is_dir(), rules)
-
-
-def _ignored(path: str, rules: _Rules) -> str | None:
-    for folder, name, patterns in reversed(rules):
-        verdict = patterns.check_file(path[len(folder) :].lstrip("/")).include
-        if verdict is not None:
-            return f"ignored by {name}" if verdict else None
-    return None
-
-
-def _inherited(root: Path) -> _Rules:
-    """The repository's rules from above the folder. Naming an ignored folder overrides them."""
-    line = [root, *root.parents]
-    top = next((depth for depth, folder in enumerate(line) if (folder / ".git").exists()), None)
-    if top is None:
-        return ()
-    rules = _rules_in(line[top], (".git/info/exclude",))
-    for folder in reversed(line[1 : top + 1]):
-        rules += _rules_in(folder)
-    return () if top and _ignored(f"{root}/", rules) else rules
-
-
-def _rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> _Rules:
-    from pathspec import GitIgnoreSpec
-
-    rules = []
-    for name in names:
-        if os.path.isfile(folder / name) and os.access(folder / name, os.R_OK):
-            patterns = GitIgnoreSpec([])
-            for line in (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines():
-                try:
-                    patterns += GitIgnoreSpec.from_lines([line])
-                except ValueError:
-                    continue  # As in git, a malformed pattern matches nothing.
-            rules.append((str(folder), name, patterns))
-    return tuple(rules)
+    file = rules.ignored_by(child.path, child.is_dir())
+    return f"ignored by {file}" if file else None

@@ -1,30 +1,39 @@
-"""Writes one source into an open transaction, a page at a time."""
+"""Writes sources into an open transaction, a page at a time, and deletes them."""
 
 import hashlib
+import io
+import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile
 from typing import BinaryIO, Literal
 
 import zstandard
 
-from ctxtop.core.base.decoding import Encoding, fold, indexed_form, vocabulary
+from ctxtop.core.base.decoding import Encoding, detect
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.base.text import byte_size
 from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.catalog import PAGE_BYTES, SourceRow
-from ctxtop.core.search.store.chunker import Chunk, split
-from ctxtop.core.search.store.database import CHUNK_SEPARATOR, unpack
+from ctxtop.core.search.store import catalog, files, retrievals
+from ctxtop.core.search.store.catalog import CodecBasis, SourceRow
+from ctxtop.core.search.store.chunker import has_headings, split
+from ctxtop.core.search.store.database import LONGEST_WAIT, writing
+from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.store.passages import Passages, compact_words, has_more_chunks
+from ctxtop.core.search.store.store import Store
 
 MAX_SOURCE_BYTES = 8 * 10**9
 MAX_LABEL = 1000
-CHUNKS_PER_BLOCK = 64
+DISPOSABLE_VERSIONS = 3  # How many earlier versions that nobody asked for a label keeps.
+TOO_LARGE = f"larger than the limit of {byte_size(MAX_SOURCE_BYTES)}"
 
 # `grown`: the earlier content is the start of the new. `replaced`: it was kept as an earlier version.
-Outcome = Literal["new", "unchanged", "grown", "replaced"]
+# `reread`: the same bytes, in another encoding.
+Outcome = Literal["new", "unchanged", "grown", "replaced", "reread"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +41,17 @@ class Indexed:
     source: Source
     outcome: Outcome
     earlier: str | None = None  # The address of the content that had this label before.
+    guessed_encoding: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """How a source is kept. Without a deadline or a codec it keeps those that its label has."""
+
+    expires_at: float | None = None
+    codec: str | None = None
+    audience: str | None = None
+    disposable: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,127 +59,176 @@ class Incoming:
     label: str
     file: BinaryIO
     size: int
-    encoding: Encoding
-    headings: bool
+    terms: Terms
     file_path: bytes | None = None
     file_stamp: str | None = None
     origin: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Text:
+    label: str
+    content: str | bytes
+    origin: str | None = None  # Where another copy lives, for the purge receipt.
+
+    def incoming(self, terms: Terms) -> Incoming:
+        data = self.content.encode(errors="replace") if isinstance(self.content, str) else self.content
+        return Incoming(self.label, io.BytesIO(data), len(data), terms, origin=self.origin)
+
+
+class Refused(CtxtopError):
+    """One source was not stored, and the transaction can go on. The message is a short reason."""
+
+
 class Writer:
-    def __init__(self, db: sqlite3.Connection, job: Job, total: int | None, keep: float | None) -> None:
-        self._db, self._job, self._total, self._done = db, job, total, 0
-        self._expires_at = None if keep is None else time.time() + keep
+    def __init__(self, db: sqlite3.Connection, job: Job) -> None:
+        self.db, self.job = db, job
+        self.passages = Passages(db)
+        self.total: int | None = None  # The bytes to come, for progress reports.
+        self.room = MAX_SOURCE_BYTES  # The most new bytes that the next source may bring.
+        self.written = 0
+        self.deleted: list[int] = []
+        self._done = 0
         self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        # The full-text index still lists the chunks that a grown file replaced, so ids are never reused.
-        self._next_chunk: int = db.execute("SELECT coalesce(max(id), 0) + 1 FROM chunks").fetchone()[0]
+
+    def current(self, label: str) -> SourceRow | None:
+        return next(iter(catalog.entries(self.db, "label = ? AND NOT superseded", label)), None)
 
     def unused_label(self, stem: str) -> str:
-        taken = {
-            label
-            for (label,) in self._db.execute("SELECT label FROM sources WHERE label GLOB ?", (f"{stem}*",))
-        }
+        """`stem`, or else `stem-2`, `stem-3` and so on."""
+        rows = self.db.execute("SELECT label FROM sources WHERE label >= ? AND label < ?", (stem, f"{stem}."))
+        taken = {label for (label,) in rows}
         numbers = [int(tail) for label in taken if (tail := label.removeprefix(f"{stem}-")).isdecimal()]
         return f"{stem}-{max(numbers, default=1) + 1}" if numbers or stem in taken else stem
 
     def add(self, new: Incoming) -> Indexed:
+        """Stores a source, reusing what its label holds if the new content is the same or only adds to it."""
         label = catalog.storable(new.label)
         if not label.strip() or len(label) > MAX_LABEL or "\0" in label or "\n" in label:
             raise CtxtopError(f"A label is one line of 1 to {MAX_LABEL:,} characters.")
-        finish = self._done + new.size
-        old = next(iter(catalog.entries(self._db, "label = ? AND NOT superseded", label)), None)
-        indexed = (old and self._continue(old, new)) or self._create(label, new, old)
-        self._done = finish
-        self._job.step(f"Indexing {label}", self._done, self._total)
-        return indexed
+        old = self.current(label)
+        try:
+            if old and (digest := self._common_start(old, new)):
+                return self._continue(old, new, digest)
+            return self._create(label, new, old)
+        finally:
+            self._done += new.size
+            self.job.step(f"Indexing {label}", self._done, self.total)
 
-    def _continue(self, old: SourceRow, new: Incoming) -> Indexed | None:
-        """Reuse what is stored, if the new content is the same or only adds to it."""
+    def keep_unchanged(self, old: SourceRow, terms: Terms) -> Indexed:
+        """For a file whose stamp shows that it has not changed."""
+        return self._finish(old.id, old, terms, old.file_stamp, None, "unchanged")
+
+    def delete(self, ids: Sequence[int]) -> None:
+        """Deletes sources. Their bytes can stay in the file's free space until a purge scrubs it."""
+        if not ids:
+            return
+        chosen = f"({','.join(map(str, ids))})"
+        self._delete_chunks(f"source IN {chosen}")
+        self.db.execute(f"DELETE FROM pages WHERE source IN {chosen}")
+        self.db.execute(f"DELETE FROM sources WHERE id IN {chosen}")
+        self.deleted += ids
+
+    def _common_start(self, old: SourceRow, new: Incoming) -> "hashlib._Hash | None":
+        """The digest of the stored bytes, if the new content starts with them."""
         if new.file_path != old.file_path or new.size < old.size:
             return None
-        if new.file_stamp and new.file_stamp == old.file_stamp:
-            return self._finish(old.id, new, "unchanged")
         digest = hashlib.sha256()
         for page in self._read(new, 0, old.size):
             digest.update(page)
-        if digest.hexdigest() != old.sha256:
-            return None
-        if new.size == old.size:
-            return self._finish(old.id, new, "unchanged")
-        if new.encoding != old.encoding:
-            return None
-        start, line, chunked = self._reopen(old)
-        if new.headings:  # They must be read from the top.
-            start, line = 0, 1
-        tail = catalog.stored_bytes(self._db, old.id, start, old.size)
-        self._fill(old.id, new, digest, tail, old.size, start, line, chunked)
-        return self._finish(old.id, new, "grown")
+        return digest if digest.hexdigest() == old.sha256 else None
 
-    def _reopen(self, old: SourceRow) -> tuple[int, int, int]:
-        """Drop the last chunk, as it may go on. Returns its start and line, and the end of the rest."""
-        last = self._db.execute(
-            "SELECT id, start, line, stop FROM chunks WHERE source = ? ORDER BY id DESC LIMIT 2", (old.id,)
+    def _continue(self, old: SourceRow, new: Incoming, digest: "hashlib._Hash") -> Indexed:
+        encoding, basis = self._encoding(new, old)
+        reread = encoding != old.encoding
+        self._take_room(new.size if reread else new.size - old.size)
+        self.db.execute(
+            "UPDATE sources SET codec = ?, newline = ?, codec_basis = ? WHERE id = ?",
+            (*encoding, basis, old.id),
+        )
+        outcome: Outcome = "grown" if new.size > old.size else "reread" if reread else "unchanged"
+        if reread:
+            self._delete_chunks(f"source = {old.id}")
+        if outcome != "unchanged":
+            self._fill(old.id, old.label, new, encoding, digest, old.size)
+        return self._finish(old.id, old, new.terms, new.file_stamp, new.origin, outcome)
+
+    def _create(self, label: str, new: Incoming, old: SourceRow | None) -> Indexed:
+        encoding, basis = self._encoding(new, old)
+        self._take_room(new.size)
+        source = self.db.execute(
+            """INSERT INTO sources (label, codec, newline, codec_basis, indexed_at, file_path, disposable)
+            VALUES (?, ?, ?, ?, 0, ?, 1)""",
+            (label, *encoding, basis, new.file_path),
+        ).lastrowid
+        assert source
+        self._fill(source, label, new, encoding, hashlib.sha256(), 0)
+        if old is None:
+            return self._finish(source, None, new.terms, new.file_stamp, new.origin, "new")
+        self.db.execute("UPDATE sources SET superseded = 1 WHERE id = ?", (old.id,))
+        spare = catalog.entries(self.db, "label = ? AND superseded AND disposable", label)
+        self.delete([entry.id for entry in spare[:-DISPOSABLE_VERSIONS]])
+        return self._finish(source, old, new.terms, new.file_stamp, new.origin, "replaced")
+
+    def _encoding(self, new: Incoming, old: SourceRow | None) -> tuple[Encoding, CodecBasis]:
+        settled = old and old.codec_basis == "chosen" and old.file_path == new.file_path
+        codec = new.terms.codec or (old.codec if old and settled else None)
+        if detected := detect(files.pages(new.file), codec):
+            return detected.encoding, "chosen" if codec else "guessed" if detected.guessed else "certain"
+        if new.file_path:
+            raise Refused("binary file")
+        return Encoding(), "certain"  # Piped bytes are kept even so: this may be their only copy.
+
+    def _take_room(self, size: int) -> None:
+        if size > self.room:
+            raise Refused(TOO_LARGE)
+        self.written += size
+
+    def _fill(
+        self, source: int, label: str, new: Incoming, encoding: Encoding, digest: "hashlib._Hash", size: int
+    ) -> None:
+        """Stores the bytes from `size` on, and adds the chunks that are missing."""
+        headings = has_headings(new.file_path)
+        start, line, chunked = self._drop_last_chunk(source) if size else (0, 1, 0)
+        if headings:  # They must be read from the top.
+            start, line = 0, 1
+        stored: Iterable[bytes] = catalog.stored_bytes(self.db, source, start, size) if size else ()
+
+        def fresh() -> Iterator[bytes]:
+            nonlocal size
+            for page in self._read(new, size, new.size):
+                digest.update(page)
+                self.db.execute("INSERT INTO pages VALUES (?, ?, ?)", (source, size, self._compress(page)))
+                size += len(page)
+                yield page
+
+        text = encoding.decode_all(chain(stored, fresh()))
+        chunks = split(text, encoding, headings=headings, start=start, line=line)
+        missing = dropwhile(lambda chunk: chunk.end <= chunked, chunks)
+        lines = self.passages.add(source, label, new.file_path, missing)
+        self.db.execute(
+            "UPDATE sources SET sha256 = ?, size = ?, lines = ?, indexed_at = ? WHERE id = ?",
+            (digest.hexdigest(), size, lines, time.time(), source),
+        )
+
+    def _drop_last_chunk(self, source: int) -> tuple[int, int, int]:
+        """The last chunk may go on. Returns its start and line, and where the one before it ends."""
+        last = self.db.execute(
+            "SELECT id, start, line, stop FROM chunks WHERE source = ? ORDER BY id DESC LIMIT 2", (source,)
         ).fetchall()
         if not last:
             return 0, 1, 0
         chunk, start, line, _ = last[0]
-        first, data = self._db.execute(
-            "SELECT id, data FROM blocks WHERE id <= ? ORDER BY id DESC LIMIT 1", (chunk,)
-        ).fetchone()
-        self._db.execute("DELETE FROM chunks WHERE id = ?", (chunk,))
-        self._db.execute("DELETE FROM blocks WHERE id = ?", (first,))
-        if rest := unpack(data)[:-1]:
-            self._save_block(first, old.id, rest)
+        self._delete_chunks(f"id = {chunk}")
         return start, line, last[1][3] if last[1:] else 0
 
-    def _create(self, label: str, new: Incoming, old: SourceRow | None) -> Indexed:
-        if old:
-            self._db.execute("UPDATE sources SET superseded = 1 WHERE id = ?", (old.id,))
-        source = self._db.execute(
-            "INSERT INTO sources (label, codec, newline, indexed_at, file_path) VALUES (?, ?, ?, 0, ?)",
-            (label, *new.encoding, new.file_path),
-        ).lastrowid
-        assert source
-        self._fill(source, new, hashlib.sha256(), (), 0, 0, 1, 0)
-        if old:
-            return self._finish(source, new, "replaced", old._replace(superseded=1).name)
-        return self._finish(source, new, "new")
-
-    def _fill(
-        self,
-        source: int,
-        new: Incoming,
-        digest: "hashlib._Hash",
-        stored: Iterable[bytes],
-        size: int,
-        start: int,
-        line: int,
-        chunked: int,
-    ) -> None:
-        """Store the bytes from `size` on, and chunk from `start`; `stored` holds those in between.
-
-        The chunks up to the byte `chunked` are there already.
-        """
-
-        def pages() -> Iterator[bytes]:
-            nonlocal size
-            for page in self._read(new, size, new.size):
-                digest.update(page)
-                self._db.execute("INSERT INTO pages VALUES (?, ?, ?)", (source, size, self._compress(page)))
-                size += len(page)
-                yield page
-
-        text = new.encoding.decode_all(chain(stored, pages()))
-        chunks = split(text, new.encoding, headings=new.headings, start=start, line=line)
-        chunks = dropwhile(lambda chunk: chunk.end <= chunked, chunks)
-        lines = 0
-        while block := list(islice(chunks, CHUNKS_PER_BLOCK)):
-            self._write_block(source, block)
-            lines = block[-1].line + block[-1].text.count("\n", 0, -1)
-        self._db.execute(
-            "UPDATE sources SET sha256 = ?, size = ?, lines = ?, indexed_at = ? WHERE id = ?",
-            (digest.hexdigest(), size, lines, time.time(), source),
-        )
+    def _delete_chunks(self, where: str) -> None:
+        """Compacts the full-text index once more chunks have left it than are in it, to bound its size."""
+        deleted = (catalog.fact(self.db, "deleted_chunks") or 0) + self.passages.delete(where, self.job)
+        more = has_more_chunks(self.db, deleted)
+        if not more:
+            compact_words(self.db)
+        catalog.set_fact(self.db, "deleted_chunks", deleted if more else 0)
 
     def _read(self, new: Incoming, start: int, end: int) -> Iterator[bytes]:
         """Stops at the size that was seen first, so a file that keeps growing still ends."""
@@ -167,41 +236,46 @@ class Writer:
         while page := new.file.read(min(PAGE_BYTES, end - start)):
             yield page
             start += len(page)
-            self._job.step(f"Indexing {new.label}", self._done + start, self._total)
+            self.job.step(f"Indexing {new.label}", self._done + start, self.total)
 
-    def _write_block(self, source: int, block: list[Chunk]) -> None:
-        first, folded = self._next_chunk, [fold(chunk.text) for chunk in block]
-        self._next_chunk += len(block)
-        self._save_block(first, source, folded)
-        self._db.executemany(
-            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
-            [(number, source, *chunk[1:]) for number, chunk in enumerate(block, first)],
-        )
-        add_words(self._db, first, folded)
-
-    def _save_block(self, first: int, source: int, folded: list[bytes]) -> None:
-        text = CHUNK_SEPARATOR.join(folded)
-        packed = map(self._compress, (b" ".join(vocabulary(text)), text))
-        self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?)", (first, len(folded), source, *packed))
-
-    def _finish(self, source: int, new: Incoming, outcome: Outcome, earlier: str | None = None) -> Indexed:
-        """Indexing again keeps a deadline unless it brings its own."""
-        self._db.execute(
-            "UPDATE sources SET file_stamp = ?, origin = coalesce(?, origin), "
-            "expires_at = coalesce(?, CASE WHEN expires_at > ? THEN expires_at END) WHERE id = ?",
+    def _finish(
+        self,
+        source: int,
+        old: SourceRow | None,
+        terms: Terms,
+        stamp: str | None,
+        origin: str | None,
+        outcome: Outcome,
+    ) -> Indexed:
+        inherited = old.expires_at if old and not old.expired else None
+        self.db.execute(
+            """UPDATE sources SET file_stamp = ?, origin = coalesce(?, origin), expires_at = ?, audience = ?,
+            disposable = min(disposable, ?) WHERE id = ?""",
             (
-                new.file_stamp,
-                new.origin and catalog.storable(new.origin),
-                self._expires_at,
-                time.time(),
+                stamp,
+                origin and catalog.storable(origin),
+                terms.expires_at or inherited,
+                terms.audience,
+                terms.disposable,
                 source,
             ),
         )
-        (entry,) = catalog.entries(self._db, "id = ?", source)
-        return Indexed(catalog.describe(self._db, entry), outcome, earlier)
+        (entry,) = catalog.entries(self.db, "id = ?", source)
+        return Indexed(
+            catalog.describe(self.db, entry),
+            outcome,
+            earlier=old.pinned if old and outcome == "replaced" else None,
+            guessed_encoding=entry.encoding_name if entry.codec_basis == "guessed" else None,
+        )
 
 
-def add_words(db: sqlite3.Connection, first: int, folded: list[bytes]) -> None:
-    db.executemany(
-        "INSERT INTO words (docid, text) VALUES (?, ?)", enumerate(map(indexed_form, folded), first)
-    )
+@contextmanager
+def transaction(store: Store, job: Job, patience: float = LONGEST_WAIT) -> Iterator[Writer]:
+    """A writer whose work is all on disk when the block ends, or none of it."""
+    with writing(store.path, job, patience) as db:
+        if store.project and catalog.fact(db, "project") is None:
+            catalog.set_fact(db, "project", os.fsencode(store.project))
+        writer = Writer(db, job)
+        yield writer
+        writer.passages.flush()
+    retrievals.forget(store.path, writer.deleted)

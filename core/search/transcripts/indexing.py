@@ -10,6 +10,7 @@ from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category, ToolUse
 from ctxtop.core.search.store.ingest import IndexReport, Text, index_texts
+from ctxtop.core.search.store.sessions import session_label
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped
 from ctxtop.core.search.transcripts.addresses import digest_of
@@ -50,7 +51,7 @@ def index_results(
         block.tool: block for block in stays if block.tool and block.category is Category.TOOL_CALLS
     }
     origin, skipped = str(session.location), []
-    folder = label or f"session-{session.reader.id[-8:]}"  # Ids that begin with a time differ at the end.
+    folder = label or session_label(session.reader.id)
 
     def texts() -> Iterator[Text]:
         digests, names = set(), set()
@@ -73,7 +74,7 @@ def index_results(
                 digests.add(digest)
                 yield Text(name, text, origin)
 
-    report = index_texts(store, texts(), keep=keep, cancelled=cancelled)
+    report = index_texts(store, texts(), keep=keep, audience=session.reader.id, cancelled=cancelled)
     return IndexReport(report.indexed, tuple(skipped), report.expired)
 
 

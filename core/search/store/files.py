@@ -1,0 +1,77 @@
+"""Reads the files that are to be stored. A compressed one stands for the bytes that it unpacks to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import zstandard
+
+from ctxtop.core.base.jobs import Job
+
+PAGE_BYTES = 1 << 18
+
+_GZIP, _ZSTANDARD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+_ZSTANDARD_STEP = 1024  # A step of input unpacks to at most 32,768 times its size.
+
+
+def is_compressed(file: BinaryIO) -> bool:
+    """By its first bytes, whatever it is called."""
+    file.seek(0)
+    return file.read(4).startswith((_GZIP, _ZSTANDARD))
+
+
+def pages(file: BinaryIO) -> Iterator[bytes]:
+    """The file's bytes from its start."""
+    file.seek(0)
+    return iter(lambda: file.read(PAGE_BYTES), b"")
+
+
+def unpacked_pages(file: BinaryIO) -> Iterator[bytes]:
+    """The bytes that a file stands for. Raises OSError if it is compressed, and damaged or cut short."""
+    if not is_compressed(file):
+        yield from pages(file)
+        return
+    import gzip
+    import zlib
+
+    file.seek(0)
+    is_gzip = file.read(len(_GZIP)) == _GZIP
+    file.seek(0)
+    try:
+        if is_gzip:
+            with gzip.GzipFile(fileobj=file) as reader:
+                yield from iter(lambda: reader.read(PAGE_BYTES), b"")
+        else:
+            yield from _zstandard_frames(file)
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        raise OSError(0, "its compressed data is damaged or cut short") from error
+
+
+def _zstandard_frames(file: BinaryIO) -> Iterator[bytes]:
+    """Frame by frame, since the library's stream reader ends in silence where a file is cut short."""
+    frame = None
+    while data := file.read(_ZSTANDARD_STEP):
+        while data:
+            frame = frame or zstandard.ZstdDecompressor().decompressobj()
+            if unpacked := frame.decompress(data):
+                yield unpacked
+            data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+    if frame:
+        raise EOFError
+
+
+@contextmanager
+def spooled(pieces: Iterator[bytes], most: int, job: Job) -> Iterator[BinaryIO]:
+    """The pieces in a file that has no name, so that not even a kill leaves it behind.
+
+    It stops once it has more than `most` bytes.
+    """
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        for piece in pieces:
+            file.write(piece)
+            job.step("Reading", file.tell())
+            if file.tell() > most:
+                break
+        yield file

@@ -1,0 +1,84 @@
+"""The folders whose new files a search takes in, and the deleted files that it must leave out."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.writer import Terms
+
+
+class Folder(NamedTuple):
+    """A row of `folders`."""
+
+    path: bytes
+    prefix: str
+    stamp: str | None
+    expires_at: float | None
+    codec: str | None
+
+
+def watched(db: sqlite3.Connection) -> list[Folder]:
+    rows = db.execute("SELECT * FROM folders WHERE expires_at IS NULL OR expires_at > ?", (time.time(),))
+    return [*map(Folder._make, rows)]
+
+
+def watch(db: sqlite3.Connection, stamps: Mapping[Path, str | None], prefix: str, terms: Terms) -> None:
+    """Records folders as they were seen. Without a deadline or a codec, each keeps the one that it had."""
+    db.executemany(
+        """INSERT INTO folders VALUES (?, ?, ?, ?, ?) ON CONFLICT (path, prefix) DO UPDATE SET
+        stamp = excluded.stamp, codec = coalesce(excluded.codec, codec),
+        expires_at = coalesce(excluded.expires_at, CASE WHEN expires_at > ? THEN expires_at END)""",
+        [
+            (bytes(path), catalog.storable(prefix), stamp, terms.expires_at, terms.codec, time.time())
+            for path, stamp in stamps.items()
+        ],
+    )
+
+
+def is_purged(db: sqlite3.Connection, path: bytes) -> bool:
+    return bool(db.execute("SELECT 1 FROM purged_files WHERE digest = ?", (_digest(path),)).fetchone())
+
+
+def covers(db: sqlite3.Connection, file: Path) -> bool:
+    """Whether a folder above a file is watched."""
+    query = "SELECT 1 FROM folders WHERE path = ?"
+    return any(db.execute(query, (bytes(folder),)).fetchone() for folder in file.parents)
+
+
+def readmit(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
+    """For files that are indexed again after a purge."""
+    if db.execute("SELECT 1 FROM purged_files").fetchone():
+        db.executemany(
+            "DELETE FROM purged_files WHERE digest = ?", [(_digest(bytes(path)),) for path in paths]
+        )
+
+
+def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow]) -> None:
+    """Keeps deleted files from coming back, and stops watching the folders that this has emptied.
+
+    Only digests of their paths are kept, since a name can tell as much as a text.
+    """
+    paths = {entry.file_path for entry in deleted if entry.file_path}
+    parents = {bytes(folder) for path in paths for folder in Path(os.fsdecode(path)).parents}
+    db.execute("DELETE FROM folders WHERE expires_at <= ?", (time.time(),))
+    for parent in parents & {folder.path for folder in watched(db)}:
+        low, high = catalog.paths_under(parent)
+        if not db.execute(
+            "SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", (low, high)
+        ).fetchone():
+            db.execute("DELETE FROM folders WHERE path = ? OR (path > ? AND path < ?)", (parent, low, high))
+            paths.add(parent)
+    if watched(db):
+        db.executemany("INSERT OR IGNORE INTO purged_files VALUES (?)", [(_digest(path),) for path in paths])
+    else:
+        db.execute("DELETE FROM purged_files")
+
+
+def _digest(path: bytes) -> bytes:
+    return sha256(path).digest()[:16]

@@ -1,0 +1,182 @@
+"""What a search reads: chunks, their folded text, and the full-text index.
+
+All of it is derived from a source's stored bytes, and can be made again from them.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterable
+from itertools import islice
+
+import zstandard
+
+from ctxtop.core.base.decoding import fold, indexed_form, vocabulary
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.store.chunker import Chunk
+
+CHUNKS_PER_BLOCK = 64
+CHUNK_SEPARATOR = b"\xff"  # Never part of UTF-8.
+
+# The index keeps no text, since `blocks` has it. To delete a row FTS4 must be shown that row's text
+# again, so the text is put in `leaving` for the moment of the deletion.
+_CREATE_WORDS = "CREATE VIRTUAL TABLE words USING fts4(content='leaving', text, names, tokenize=simple)"
+TABLES = (
+    """CREATE TABLE chunks (
+        id INTEGER PRIMARY KEY, source INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
+        line INTEGER NOT NULL, title TEXT NOT NULL)""",
+    "CREATE INDEX chunks_by_source ON chunks (source)",
+    # The folded text of `count` chunks, from chunk `id` on, compressed together for quick scans. A deleted
+    # chunk's text is empty. The vocabulary, which is far smaller, lets a scan pass over most blocks.
+    """CREATE TABLE blocks (
+        id INTEGER PRIMARY KEY, count INTEGER NOT NULL, source INTEGER NOT NULL,
+        vocabulary BLOB NOT NULL, data BLOB NOT NULL)""",
+    "CREATE INDEX blocks_by_source ON blocks (source, count)",
+    "CREATE TABLE leaving (id INTEGER PRIMARY KEY, text, names)",
+    _CREATE_WORDS,
+)
+
+
+def unpack(block: bytes) -> list[bytes]:
+    return zstandard.decompress(block).split(CHUNK_SEPARATOR)
+
+
+def names_of(label: str, file_path: bytes | None, title: str) -> str:
+    """What a chunk can be found by besides its text: its label, its file's name and its headings."""
+    file_name = os.path.basename(file_path or b"").decode(errors="replace")
+    return "\n".join(name for name in (label, "" if file_name in label else file_name, title) if name)
+
+
+class Passages:
+    """Adds and deletes chunks in an open transaction. Call `flush` before it ends."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        # The block that is being filled: its first chunk's id, its texts, and its words so far.
+        self._first = 0
+        self._texts: list[bytes] = []
+        self._words: set[bytes] = set()
+        self._source = 0
+
+    def add(self, source: int, label: str, file_path: bytes | None, chunks: Iterable[Chunk]) -> int:
+        """Returns the number of the last line, or 0 if there are no chunks."""
+        chunks, lines = iter(chunks), 0
+        self._source = source
+        while True:
+            if not self._first:
+                self._open_last_block()
+            if not (batch := list(islice(chunks, CHUNKS_PER_BLOCK - len(self._texts)))):
+                self.flush()
+                return lines
+            numbered = list(enumerate(batch, self._first + len(self._texts)))
+            texts = [fold(chunk.text) for chunk in batch]
+            titles = {chunk.title for chunk in batch}
+            names = {title: fold(names_of(label, file_path, title)) for title in titles}
+            self._db.executemany(
+                "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
+                [(number, source, *chunk[1:]) for number, chunk in numbered],
+            )
+            self._index(
+                "words (docid, text, names)",
+                [(number, text, names[c.title]) for (number, c), text in zip(numbered, texts, strict=True)],
+            )
+            self._texts += texts
+            self._words |= vocabulary(b" ".join((*texts, *names.values())))
+            lines = batch[-1].line + batch[-1].text.count("\n", 0, -1)
+            if len(self._texts) == CHUNKS_PER_BLOCK:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._texts:
+            self._save_block(self._first, self._texts, self._words)
+        self._first, self._texts, self._words = 0, [], set()
+
+    def delete(self, where: str, job: Job) -> int:
+        """Deletes the chunks that a condition on `chunks` selects. Their sources must still be there.
+
+        Returns how many the full-text index now lists as deleted, words and all, until it is compacted.
+        """
+        self.flush()
+        doomed = self._db.execute(f"SELECT id FROM chunks WHERE {where} ORDER BY id").fetchall()
+        rebuild = not has_more_chunks(self._db, 2 * len(doomed))  # Then it is quicker to index the rest.
+        blocks: dict[int, set[int]] = {}
+        for (chunk,) in doomed:
+            (first,) = self._db.execute("SELECT max(id) FROM blocks WHERE id <= ?", (chunk,)).fetchone()
+            blocks.setdefault(first, set()).add(chunk)
+        for done, (first, chunks) in enumerate(blocks.items()):
+            job.step("Deleting", done, len(blocks))
+            self._delete_from_block(first, chunks, unindex=not rebuild)
+        if rebuild:
+            self.rebuild_words(job)
+        return 0 if rebuild else len(doomed)
+
+    def rebuild_words(self, job: Job) -> None:
+        """Makes the full-text index anew from the chunks that there are."""
+        self._db.execute("DROP TABLE words")
+        self._db.execute(_CREATE_WORDS)
+        blocks = self._db.execute("SELECT id FROM blocks ORDER BY id").fetchall()
+        for done, (first,) in enumerate(blocks):
+            job.step("Rebuilding the index", done, len(blocks))
+            texts = self._block_texts(first)
+            rows = [(chunk, texts[chunk - first], names) for chunk, names in self._names(first).items()]
+            self._index("words (docid, text, names)", rows)
+
+    def _delete_from_block(self, first: int, doomed: set[int], *, unindex: bool) -> None:
+        names = self._names(first)
+        kept = names.keys() - doomed
+        texts = self._block_texts(first) if kept or unindex else []
+        if unindex:
+            self._index("leaving", [(chunk, texts[chunk - first], names[chunk]) for chunk in doomed])
+            self._db.execute("DELETE FROM words WHERE docid IN (SELECT id FROM leaving)")
+            self._db.execute("DELETE FROM leaving")
+        self._db.executemany("DELETE FROM chunks WHERE id = ?", [(chunk,) for chunk in doomed])
+        if kept:
+            (self._source,) = self._db.execute("SELECT source FROM blocks WHERE id = ?", (first,)).fetchone()
+            texts = [text if chunk in kept else b"" for chunk, text in enumerate(texts, first)]
+            self._save_block(first, texts, vocabulary(b" ".join((*texts, *(names[chunk] for chunk in kept)))))
+        else:
+            self._db.execute("DELETE FROM blocks WHERE id = ?", (first,))
+
+    def _open_last_block(self) -> None:
+        last = self._db.execute("SELECT id, count FROM blocks ORDER BY id DESC LIMIT 1").fetchone()
+        self._first = sum(last) if last else 1
+
+    def _block_texts(self, first: int) -> list[bytes]:
+        return unpack(self._db.execute("SELECT data FROM blocks WHERE id = ?", (first,)).fetchone()[0])
+
+    def _names(self, first: int) -> dict[int, bytes]:
+        """The folded names of each chunk that a block still has."""
+        rows = self._db.execute(
+            """SELECT chunks.id, label, file_path, title FROM chunks JOIN main.sources ON sources.id = source
+            WHERE chunks.id >= :first
+            AND chunks.id < :first + (SELECT count FROM blocks WHERE id = :first)""",
+            {"first": first},
+        )
+        return {chunk: fold(names_of(*names)) for chunk, *names in rows}
+
+    def _index(self, table: str, rows: list[tuple[int, bytes, bytes]]) -> None:
+        self._db.executemany(
+            f"INSERT INTO {table} VALUES (?, ?, ?)",
+            [(chunk, indexed_form(text), indexed_form(names)) for chunk, text, names in rows],
+        )
+
+    def _save_block(self, first: int, texts: list[bytes], words: set[bytes]) -> None:
+        self._db.execute(
+            "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)",
+            (
+                first,
+                len(texts),
+                self._source,
+                self._compress(b" ".join(words)),
+                self._compress(CHUNK_SEPARATOR.join(texts)),
+            ),
+        )
+
+
+def has_more_chunks(db: sqlite3.Connection, count: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM chunks LIMIT 1 OFFSET ?", (count,)).fetchone())
+
+
+def compact_words(db: sqlite3.Connection) -> None:
+    """Merges the full-text index into one segment, which drops the words of deleted chunks."""
+    db.execute("INSERT INTO words (words) VALUES ('optimize')")

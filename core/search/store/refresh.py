@@ -1,0 +1,214 @@
+"""Brings changed files, and the new files of indexed folders, up to date before a search."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.base.paths import data_home
+from ctxtop.core.search.store import catalog, folders
+from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.database import Unwritable
+from ctxtop.core.search.store.folders import Folder
+from ctxtop.core.search.store.ignore import IGNORE_FILES, PRIVATE_LIST, is_private
+from ctxtop.core.search.store.ingest import label_of, size_of, store_file
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.walk import walk
+from ctxtop.core.search.store.writer import TOO_LARGE, Refused, Terms, Writer, transaction
+
+# What one search spends on this. The rest is named in its reply, and the next search goes on with it.
+QUICK_BYTES = 32_000_000
+QUICK_SECONDS = 2
+_LARGEST_TO_COMPARE = 1_000_000_000  # A file that has grown is read from its start, to check that it has.
+_PATIENCE_SECONDS = 1
+
+_TOO_MUCH = "too much to index during a search"
+
+
+class Stale(NamedTuple):
+    """A file whose present text a search cannot see."""
+
+    name: str
+    reason: str
+
+
+class _Pending(NamedTuple):
+    path: Path
+    label: str
+    terms: Terms
+    size: int
+    stored: SourceRow | None = None  # None for a new file.
+
+    def stale(self, why: str) -> Stale:
+        return Stale(self.label, f"{'changed' if self.stored else 'new'}; {why}")
+
+
+@dataclass
+class _Survey:
+    """What has to be done, found without taking the write lock."""
+
+    pending: list[_Pending] = field(default_factory=list)
+    stale: list[Stale] = field(default_factory=list)
+    looks: list[tuple[Folder, dict[Path, str | None]]] = field(default_factory=list)
+    unfinished: set[Path] = field(default_factory=set)  # Folders that the next search must look into again.
+
+
+def refresh(
+    store: Store, *, only: Collection[int] | None = None, cancelled: IsCancelled | None = None
+) -> list[Stale]:
+    """Stores what has changed, and returns the files that are still not current.
+
+    `only` limits it to some sources and the folders that they are in. A refreshed source keeps its label,
+    audience and deadline. In an agent's view, no file is touched or named that the agent may not read.
+    """
+    job = Job(None, cancelled)
+    with store.reading() as db:
+        survey = _survey(store, db, only, job)
+    if not survey.pending and not survey.looks:
+        return survey.stale
+    try:
+        with transaction(store, job, _PATIENCE_SECONDS) as writer:
+            stale = list(_store(writer, survey))
+            still_watched = {(folder.path, folder.prefix) for folder in folders.watched(writer.db)}
+            for folder, stamps in survey.looks:
+                if (folder.path, folder.prefix) in still_watched:
+                    seen = {path: None if path in survey.unfinished else at for path, at in stamps.items()}
+                    folders.watch(writer.db, seen, folder.prefix, _terms_in(folder))
+    except (Unwritable, OSError):
+        stale = [
+            each.stale("the store cannot be written to now")
+            for each in survey.pending
+            if each.stored is None or catalog.file_state(each.stored) == "changed"
+        ]
+    return survey.stale + stale
+
+
+def _survey(store: Store, db: sqlite3.Connection, only: Collection[int] | None, job: Job) -> _Survey:
+    survey = _Survey()
+    scope = "" if only is None else f"AND id IN ({','.join(map(str, only))})"
+    # From the whole table, so that an agent's rules are consulted only for the few files that differ.
+    rows = db.execute(
+        f"""SELECT id, file_path, file_stamp FROM main.sources
+        WHERE +file_path NOT NULL AND NOT superseded {scope}"""
+    ).fetchall()
+    new_rules = []
+    for source in [source for source, path, stamp in rows if _differs(path, stamp)]:
+        job.check()
+        for entry in catalog.entries(db, "id = ?", source):
+            assert entry.file_path
+            path = Path(os.fsdecode(entry.file_path))
+            if path.name in IGNORE_FILES:
+                new_rules.append(bytes(path.parent))
+            if not entry.expired:
+                _note_changed(survey, entry, path)
+    watched = folders.watched(db)
+    parents = None if only is None else {os.path.dirname(path) for _, path, _ in rows}
+    for folder in watched:
+        if parents is not None and (len(rows) < 2 or folder.path not in parents):
+            continue
+        if _differs(folder.path, folder.stamp) or folder.path.startswith(tuple(new_rules)):
+            job.check()
+            _look_into(survey, store, db, folder, watched)
+    return survey
+
+
+def _differs(path: bytes, stamp: str | None) -> bool:
+    """A file that is gone does not differ: it has no text that a search could miss."""
+    try:
+        return catalog.stamp(os.stat(path)) != stamp or stamp is None
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError:
+        return True
+
+
+def _note_changed(survey: _Survey, entry: SourceRow, path: Path) -> None:
+    size = size_of(path)
+    terms = Terms(expires_at=entry.expires_at, audience=entry.audience, disposable=True)
+    pending = _Pending(path, entry.label, terms, 0 if isinstance(size, str) else size, entry)
+    if path.resolve() != path:  # It could lead anywhere, and nobody asked for that file.
+        survey.stale.append(pending.stale("a symbolic link has taken its place"))
+    elif isinstance(size, str):
+        survey.stale.append(pending.stale(size))
+    elif not is_private(path):
+        survey.pending.append(pending)
+    elif catalog.file_state(entry) == "changed":
+        survey.stale.append(pending.stale(f"ignored by {PRIVATE_LIST}"))
+
+
+def _look_into(
+    survey: _Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: list[Folder]
+) -> None:
+    """Notes a folder's new files, and those of its new folders."""
+    root = Path(os.fsdecode(folder.path))
+    if root.resolve() != root or is_private(root):
+        return
+    known = _Known(db, {each.path for each in watched if each.prefix == folder.prefix})
+    stamps: dict[Path, str | None] = {}
+    for path in walk(root, data_home().resolve(), stamps=stamps, known=known):
+        if not isinstance(path, Path):
+            continue
+        if not store.may_read(path):
+            survey.unfinished.add(path.parent)
+        elif isinstance(size := size_of(path), int):
+            label = label_of(store, path, folder.prefix)
+            survey.pending.append(_Pending(path, label, _terms_in(folder), size))
+        elif size == TOO_LARGE:
+            survey.unfinished.add(path.parent)
+            survey.stale.append(Stale(label_of(store, path, folder.prefix), f"new; {size}"))
+    survey.looks.append((folder, stamps))
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    """The paths that are stored or watched already, or were purged."""
+
+    db: sqlite3.Connection
+    watched: set[bytes]
+
+    def __contains__(self, path: object) -> bool:
+        assert isinstance(path, bytes)
+        return (
+            path in self.watched
+            or bool(self.db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone())
+            or folders.is_purged(self.db, path)
+        )
+
+
+def _terms_in(folder: Folder) -> Terms:
+    return Terms(expires_at=folder.expires_at, codec=folder.codec, disposable=True)
+
+
+def _store(writer: Writer, survey: _Survey) -> Iterator[Stale]:
+    """Stores the files that bring the fewest new bytes first, and yields those that it had to leave."""
+    deadline = time.monotonic() + QUICK_SECONDS
+    for each in sorted(
+        survey.pending, key=lambda each: abs(each.size - (each.stored.size if each.stored else 0))
+    ):
+        if _overtaken(writer, each):
+            continue
+        writer.room = QUICK_BYTES - writer.written
+        try:
+            if time.monotonic() > deadline or each.size > _LARGEST_TO_COMPARE:
+                raise Refused(TOO_LARGE)
+            store_file(writer, each.path, each.label, each.terms, trusted=False)
+        except Refused as refusal:
+            reason = _TOO_MUCH if str(refusal) == TOO_LARGE else str(refusal)
+            # A new file that `index` would have skipped too is no gap in the search.
+            if each.stored or reason not in ("binary file", "credential file"):
+                survey.unfinished.add(each.path.parent)
+                yield each.stale(reason)
+
+
+def _overtaken(writer: Writer, each: _Pending) -> bool:
+    """Whether the file was purged, or its label given to something else, since the survey."""
+    current = writer.current(each.label)
+    if current:
+        return current.file_path != bytes(each.path) or current.audience != each.terms.audience
+    if each.stored:
+        return True
+    return folders.is_purged(writer.db, bytes(each.path)) or not folders.covers(writer.db, each.path)

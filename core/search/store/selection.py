@@ -1,0 +1,94 @@
+"""What a name that somebody typed means: a label, a file, a folder, a pattern or a session."""
+
+import glob
+import os
+import shlex
+import sqlite3
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.addresses import names_another_file, unknown
+from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.store import Store
+
+Selection = dict[Store, list[SourceRow]]
+
+
+def select(stores: Sequence[Store], names: Sequence[str], *, labels_only: bool = False) -> Selection:
+    """The sources, with their earlier versions, that each store has under any of the names.
+
+    A path is relative to the current folder. A name that means one file as a label and another as a path is
+    refused. `labels_only` is for names that were not typed, but taken from a list of the sources.
+    """
+    chosen: dict[Store, dict[int, SourceRow]] = {}
+    missing = dict.fromkeys(names)
+    for store in stores:
+        with store.reading() as db:
+            for name in names:
+                found = catalog.labelled(db, name) if labels_only else meaning(store, db, name)
+                if found := found or ([] if labels_only else _group(store, db, name)):
+                    chosen.setdefault(store, {}).update({entry.id: entry for entry in found})
+                    missing.pop(name, None)
+    for name in missing:
+        raise unknown(name)
+    return {store: list(entries.values()) for store, entries in chosen.items()}
+
+
+def meaning(store: Store, db: sqlite3.Connection, name: str) -> list[SourceRow]:
+    """The versions of the one source that a name means, the current one last. Empty if there is none."""
+    by_label, by_path = catalog.labelled(db, name), catalog.of_file(db, name)
+    if not by_label or store.agent:  # An agent is given labels, and must get them back as they were given.
+        return by_label or by_path
+    entry = by_label[-1]
+    if names_another_file(name, entry) or (by_path and by_path[-1].file_path != entry.file_path):
+        other = _path_to(os.fsdecode(entry.file_path)) if entry.file_path else entry.pinned
+        raise _ambiguous(name, other)
+    return by_label
+
+
+def _group(store: Store, db: sqlite3.Connection, name: str) -> list[SourceRow]:
+    """The sources under a folder, which may be the first part of their labels, or that match a pattern."""
+    path = catalog.real_path(name)
+    if path is None:
+        return []
+    if any(mark in name for mark in "*?[") and (matches := _matching(store, db, name, path)):
+        return matches
+    by_path = catalog.entries(db, "file_path > ? AND file_path < ?", *catalog.paths_under(os.fsencode(path)))
+    start = catalog.storable(name).rstrip("/")
+    by_label = catalog.entries(db, "label > ? AND label < ?", f"{start}/", f"{start}0") if start else []
+    elsewhere = {entry.id for entry in by_label if entry.file_path} - {entry.id for entry in by_path}
+    if elsewhere and (by_path or os.path.isdir(path)) and store.project and not store.agent:
+        raise _ambiguous(name, _path_to(os.path.join(store.project, start)))
+    return sorted({*by_path, *by_label})
+
+
+def _matching(store: Store, db: sqlite3.Connection, pattern: str, path: str) -> list[SourceRow]:
+    """Files match by their path from the current folder, and other sources by their label.
+
+    In the project's own folder, a file's label counts too, since `--source` may have chosen it.
+    """
+    here = os.path.join(os.path.realpath(os.curdir), "")
+    at_root = store.agent or not store.project or not here.startswith(os.path.join(store.project, ""))
+    at_root = at_root or here == os.path.join(store.project or "", "")
+    whole = glob.escape(here) + path.removeprefix(here) if path.startswith(here) else path
+    return [
+        entry
+        for entry in catalog.entries(db)
+        if (entry.file_path and fnmatchcase(os.fsdecode(entry.file_path), whole))
+        or ((at_root or not entry.file_path) and fnmatchcase(entry.label, pattern))
+    ]
+
+
+def _path_to(path: str) -> str:
+    relative = os.path.relpath(path)
+    return relative if relative.startswith(os.pardir + os.sep) else path
+
+
+def _ambiguous(name: str, other: str) -> CtxtopError:
+    here = shlex.quote(os.path.join(os.curdir, name))
+    return CtxtopError(
+        f"{name} is ambiguous: it is a path from this folder, and the label of something else. "
+        f"Write {here} for the first, or {shlex.quote(other)} for the second."
+    )

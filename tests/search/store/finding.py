@@ -1,0 +1,15 @@
+"""What a store holds, read through its search tables."""
+
+from ctxtop.core.search.store import catalog
+
+
+def holders(store, word):
+    """The names of the sources that the full-text index gives for a word."""
+    with store.reading() as db:
+        query = "SELECT source FROM chunks WHERE id IN (SELECT docid FROM words WHERE words.text MATCH ?)"
+        sources = {source for (source,) in db.execute(query, (word,))}
+        return [entry.name for entry in catalog.entries(db) if entry.id in sources]
+
+
+def labels(store):
+    return sorted(source.label for source in store.sources())

@@ -1,0 +1,155 @@
+import gzip
+import itertools
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.store import refresh as refreshing
+from ctxtop.core.search.store.ingest import index_paths
+from ctxtop.core.search.store.purge import preview, purge
+from ctxtop.core.search.store.refresh import Stale, refresh
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.writer import DISPOSABLE_VERSIONS, transaction
+from tests.search.store.finding import holders, labels
+
+
+@pytest.fixture
+def logs(project):
+    (project / "logs").mkdir()
+    (project / "logs" / "a.log").write_text("started\n")
+    return project / "logs"
+
+
+@pytest.fixture
+def store(project, logs):
+    store = Store.of(project)
+    index_paths(store, [logs], keep=3600)
+    return store
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def test_appended_and_new_files_keep_the_deadline(store, logs):
+    deadline = store.sources()[0].expires_at
+    append(logs / "a.log", "FATAL disk\n")
+    (logs / "deep").mkdir()
+    (logs / "deep" / "b.log.gz").write_bytes(gzip.compress(b"FATAL fan\n"))
+    (logs / ".env").write_text("FATAL\n")
+    assert refresh(store) == []
+    assert holders(store, "fatal") == ["logs/a.log", "logs/deep/b.log.gz"]
+    (logs / "a.log").write_text("rewritten\n")
+    refresh(store)
+    assert {source.expires_at for source in store.sources()} == {deadline}
+
+
+def test_versions_are_bounded_but_the_one_that_was_asked_for_stays(store, logs):
+    for number in range(10):
+        (logs / "a.log").write_text(f"take{number}\n")
+        refresh(store)
+    assert len(store.sources()) == DISPOSABLE_VERSIONS + 2
+    assert holders(store, "started") and holders(store, "take8") and not holders(store, "take1")
+
+
+def test_what_is_too_large_is_named_until_it_is_indexed(store, logs, monkeypatch):
+    monkeypatch.setattr(refreshing, "QUICK_BYTES", 20)
+    append(logs / "a.log", "small\n")
+    (logs / "b.log").write_text("large " * 9)
+    for _ in range(2):
+        assert refresh(store) == [Stale("logs/b.log", "new; too much to index during a search")]
+    assert holders(store, "small")
+    index_paths(store, [logs])
+    assert refresh(store) == []
+
+
+def test_a_busy_store_names_the_changed_file(store, logs, monkeypatch):
+    monkeypatch.setattr(refreshing, "_PATIENCE_SECONDS", 0)
+    append(logs / "a.log", "late\n")
+    with transaction(store, Job()):
+        assert [each.name for each in refresh(store)] == ["logs/a.log"]
+
+
+def test_a_link_in_a_files_place_is_not_followed(store, logs, project):
+    (project / "private.txt").write_text("hunter2\n")
+    (logs / "a.log").unlink()
+    (logs / "a.log").symlink_to(project / "private.txt")
+    assert [each.name for each in refresh(store)] == ["logs/a.log"]
+    assert not holders(store, "hunter2")
+
+
+def test_an_agents_search_neither_reads_nor_names_what_it_may_not(store, logs):
+    append(logs / "a.log", "hunter2\n")
+    (logs / "b.log").write_text("hunter2\n")
+    assert refresh(store.for_agent(lambda path: False)) == []
+    assert not holders(store, "hunter2")
+    refresh(store)
+    assert holders(store, "hunter2") == ["logs/a.log", "logs/b.log"]
+
+
+def test_a_purged_file_does_not_come_back_until_it_is_indexed_again(store, logs):
+    (logs / "b.log").write_text("private\n")
+    refresh(store)
+    purge(store, preview(store, ["logs/b.log"]))
+    (logs / "c.log").write_text("fresh\n")
+    refresh(store)
+    assert labels(store) == ["logs/a.log", "logs/c.log"]
+    index_paths(store, [logs])
+    assert holders(store, "private")
+
+
+def test_a_folder_is_forgotten_with_its_last_file(store, logs):
+    purge(store, preview(store, everything=True))
+    (logs / "b.log").write_text("later\n")
+    refresh(store)
+    assert labels(store) == []
+
+
+def test_a_file_that_has_become_private_is_left_alone(store, logs, project):
+    (project / ".ctxtopignore").write_text("a.log\n")
+    append(logs / "a.log", "hunter2\n")
+    assert refresh(store) == [Stale("logs/a.log", "changed; ignored by .ctxtopignore")]
+    assert not holders(store, "hunter2")
+
+
+STEPS = st.tuples(
+    st.sampled_from(["append", "append_much", "rewrite", "rotate", "truncate", "index", "search"]),
+    st.sampled_from(["a.log", "b.md", "sub/c.log"]),
+)
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(STEPS, max_size=12), st.sampled_from([60, 10**6]))
+def test_every_word_of_an_indexed_file_is_found_or_the_file_is_named(monkeypatch, steps, budget):
+    monkeypatch.setattr(refreshing, "QUICK_BYTES", budget)
+    with tempfile.TemporaryDirectory() as folder:
+        root, words = Path(folder).resolve(), (f"word{number:04}" for number in itertools.count())
+        (root / "sub").mkdir()
+        store = Store.of(root)
+        index_paths(store, [root])
+        for action, name in [*steps, ("search", "")]:
+            path = root / name
+            if action == "append":
+                append(path, f"{next(words)} ")
+            elif action == "append_much":
+                append(path, "- - -\n" * 900 + f"{next(words)}\n")
+            elif action in ("rewrite", "truncate"):
+                path.write_text(f"{next(words)} " if action == "rewrite" else "")
+            elif action == "rotate" and path.exists():
+                path.replace(f"{path}.1")
+                path.write_text(f"{next(words)} ")
+            elif action == "index":
+                index_paths(store, [path if path.exists() else root])
+            elif action == "search":
+                named = {each.name for each in refresh(store)}
+                assert budget == 60 or not named
+                for file in filter(Path.is_file, root.rglob("*")):
+                    label = file.relative_to(root).as_posix()
+                    for word in set(file.read_text().split()) - {"-"}:
+                        assert label in named or label in holders(store, word)
+        assert store.check() == []
