@@ -9,8 +9,6 @@ from typing import Any
 
 import msgspec
 
-from ctxtop.core.agents.gemini.schema import Settings
-from ctxtop.core.agents.homes import gemini_folder
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, decode_line, first_lines
 from ctxtop.core.agents.settings import settings_in
@@ -24,13 +22,8 @@ _END_BYTES = 1 << 15
 _USAGE = rb'"tokens":\s*\{\s*"input":\s*([1-9]\d{0,11})[^}]*\}(?:,\s*"model":\s*"([^"]*)")?'
 
 
-def compression_threshold(cwd: str) -> float:
-    """The share of the window at which history is summarised. A project's setting beats the person's."""
-    folders = [Path(cwd, ".gemini")] if os.path.isabs(cwd) else []
-    chosen = (
-        settings_in(each / "settings.json", Settings).model for each in (*folders, gemini_folder().parent)
-    )
-    return next((each.compression_threshold for each in chosen if each and each.compression_threshold), 0.5)
+def locations(folders: list[Path]) -> Iterator[Location]:
+    return (Location(path) for folder in folders for path in chats(folder, "*/chats/session-*"))
 
 
 def chats(parent: Path, pattern: str) -> list[Path]:
@@ -89,10 +82,10 @@ def glance(location: Location, agent: str) -> Listing:
 def _first_records(path: Path) -> Iterator[dict[str, Any]]:
     lines: Iterable[bytes] = first_lines(path, _HEAD_LINES)
     if path.suffix == ".json":
-        from ctxtop.core.agents.reading.document import read_document
+        from ctxtop.core.agents.reading.document import read_document_start
 
-        document = read_document(path, _END_BYTES)
-        lines = [msgspec.json.encode(document.fields), *(bytes(raw) for _, raw in document.records)]
+        document = read_document_start(path, _END_BYTES)
+        lines = [document.header("messages"), *(bytes(raw) for _, raw in document.records("messages"))]
     decoder = msgspec.json.Decoder(dict)
     return (record for line in lines for record in decode_line(line, decoder))
 

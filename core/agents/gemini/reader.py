@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from ctxtop.core.agents.gemini import files
 from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
 from ctxtop.core.agents.gemini.schema import Counts, Record
-from ctxtop.core.agents.homes import gemini_folder
+from ctxtop.core.agents.reading.containers import is_json_lines
+from ctxtop.core.agents.reading.document import DocumentFollower, read_document
+from ctxtop.core.agents.reading.lines import decode_line
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.agents.reading.content import describe_tool_use
 from ctxtop.core.model.records import (
     Block,
@@ -54,28 +57,12 @@ class GeminiReader(PartReader):
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
-        if "sessionId" in record:
-            return "projectHash" in record and "messages" not in record
-        return record.get("type") == "gemini" and "id" in record and "content" in record
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        return [gemini_folder()]
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        return map(Location, files.chats(gemini_folder(), "*/chats/session-*"))
-
-    @classmethod
-    def is_filed_under(cls, location: Location, project: Path) -> bool:
-        return files.is_filed_under(location.path, project)
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        return files.glance(location, cls.agent)
+        return False
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
+        if not is_json_lines(location.path) and "messages" in read_document(location.path):
+            self._lines = DocumentFollower(location.path, "messages", identify=_message_id)
         self.cwd = files.project_of(location.path)
         self._messages: dict[str, _Message] = {}
         self._billed: set[str] = set()
@@ -85,11 +72,16 @@ class GeminiReader(PartReader):
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
         self._delegations: dict[str, str] = {}
 
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        return (256_000,) if "gemma-4" in model else (1_048_576,)
+    def _old_setup(self) -> Any:
+        from ctxtop.core.agents.registry import agent_named
 
-    def compacts_at(self, window_tokens: int) -> int:
-        return int(window_tokens * files.compression_threshold(self.cwd))
+        return agent_named(self.agent).setup(Origin(self.location, self.cwd, self.model))
+
+    def usual_windows(self, model: str) -> Any:
+        return self._old_setup().windows()
+
+    def compacts_at(self, window_tokens: int) -> Any:
+        return self._old_setup().compacts_at(window_tokens)
 
     def retention(self, prompt_tokens: int) -> Retention:
         """The newest 30% of the history, which is the prompt less about what the first call held."""
@@ -99,7 +91,8 @@ class GeminiReader(PartReader):
     def subagents(self) -> list[SubAgent]:
         if not self.id.replace("-", "").replace("_", "").isalnum():
             return []
-        listings = (self.glance(Location(p)) for p in files.chats(self.location.path.parent / self.id, "*"))
+        paths = files.chats(self.location.path.parent / self.id, "*")
+        listings = (files.glance(Location(path), self.agent) for path in paths)
         return [
             SubAgent(each.location, each.title or "Sub-agent", self._delegations.get(each.id, ""))
             for each in sorted(listings, key=lambda each: each.modified)
@@ -266,20 +259,8 @@ class GeminiReader(PartReader):
                 self._messages[message_id] = self._messages.pop(message_id)
 
 
-class GeminiDocumentReader(GeminiReader):
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return (
-            "sessionId" in record
-            and "messages" in record
-            and ("projectHash" in record or "startTime" in record)
-        )
-
-    def __init__(self, location: Location) -> None:
-        from ctxtop.core.agents.reading.document import DocumentFollower
-
-        super().__init__(location)
-        self._lines = DocumentFollower(location.path)
+def _message_id(message: Raw) -> str | None:
+    return next((record.id for record in decode_line(bytes(message), GeminiReader.decoder)), None)
 
 
 def _usage(counts: Counts) -> Usage:

@@ -44,9 +44,3 @@ class Record(Struct, rename="camel", gc=False):
     order_ids: list[str] | None = None
 
 
-class ModelSettings(Struct, rename="camel"):
-    compression_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
-
-
-class Settings(Struct):
-    model: ModelSettings | None = None

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from ctxtop.core.agents import homes
 from ctxtop.core.agents.opencode import tables
 from ctxtop.core.agents.opencode.messages import MessageReader
 from ctxtop.core.agents.opencode.schema import Info, Message, Part
@@ -22,38 +21,6 @@ _BATCH_MESSAGES = 1000
 
 
 class DatabaseReader(MessageReader):
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return False  # It has no lines. `registry` knows a database by its first bytes.
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        return [homes.opencode_folder()]
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        for path in homes.opencode_databases():
-            with contextlib.suppress(CtxtopError, OSError):
-                yield from (Location(path, row.id) for row in tables.sessions(path))
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        sessions = tables.overview(location.path, tables.version(location.path))
-        if location.thread not in sessions:
-            raise CtxtopError(f"{location.path} has no session {location.thread}.")
-        row, model, prompt = sessions[location.thread]
-        return Listing(
-            row.id,
-            cls.agent,
-            location,
-            row.updated / 1000,
-            row.directory,
-            row.title,
-            model,
-            prompt,
-            bool(row.parent_id),
-        )
-
     def __init__(self, location: Location) -> None:
         """With no thread named, the session that was last written to."""
         super().__init__(location)

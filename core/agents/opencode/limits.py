@@ -1,67 +1,68 @@
 """The limits that OpenCode gives a model, from its settings and its copy of the models.dev catalogue."""
 
 import os
-from pathlib import Path
 
-from msgspec import Struct, field
+from ctxtop.core.agents.opencode.settings import ModelLimit, configs, model_limit
+from ctxtop.core.agents.settings import first_set
+from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.model.records import Retention
 
-from ctxtop.core.agents.settings import settings_in
-
+_CONFIG = "~/.config/opencode/opencode.json"
+_BYTES_PER_TOKEN = 4
 _LONGEST_OUTPUT = 32_000
 _RESERVE = 20_000
+_V2_RESERVE = 16_000
+_V2_RESERVE_SHARE = 0.15
 
 
-class _Limit(Struct):
-    context: int = 0
-    input: int = 0
-    output: int = 0
+class OpenCodeSetup(Setup):
+    def __init__(self, origin: Origin) -> None:
+        super().__init__(origin)
+        found = configs(origin.cwd)
+        self._limit = model_limit(found, origin.provider, origin.model) or ModelLimit()
+        self._rules = [config.compaction for config in found]
+        self._is_v2 = origin.version.startswith("2")
 
-
-class _Model(Struct):
-    limit: _Limit | None = None
-
-
-class _Provider(Struct):
-    models: dict[str, _Model] = {}
-
-
-class _Compaction(Struct):
-    auto: bool | None = None
-    reserved: int | None = None
-    preserve_recent_tokens: int | None = None
-
-
-class _Config(Struct):
-    provider: dict[str, _Provider] = {}
-    compaction: _Compaction = field(default_factory=_Compaction)
-
-
-class Setup:
-    def __init__(self, cwd: str, provider: str, model: str) -> None:
-        folders = [Path(cwd), *Path(cwd).parents] if os.path.isabs(cwd) else []
-        folders.append(_own_folder("XDG_CONFIG_HOME", ".config"))
-        names = ("opencode.jsonc", "opencode.json")
-        configs = [settings_in(folder / name, _Config) for folder in folders for name in names]
-        catalogue = settings_in(_own_folder("XDG_CACHE_HOME", ".cache") / "models.json", dict[str, _Provider])
-        offers = (each.get(provider) for each in (*(config.provider for config in configs), catalogue))
-        limits = (offer.models[model].limit for offer in offers if offer and model in offer.models)
-        self.limit = next(filter(None, limits), _Limit())
-        self._rules = [config.compaction for config in configs]
+    def windows(self) -> tuple[int, ...]:
+        return (self._limit.context,) if self._limit.context > 0 else ()
 
     def compacts_at(self, window_tokens: int) -> int:
-        if not next((rule.auto for rule in self._rules if rule.auto is not None), True):
+        is_off = os.environ.get("OPENCODE_DISABLE_AUTOCOMPACT", "").lower() in ("1", "true")
+        if is_off or not first_set((rule.auto for rule in self._rules), True):
             return window_tokens
-        output = min(self.limit.output or _LONGEST_OUTPUT, _LONGEST_OUTPUT)
-        if self.limit.input and self.limit.context == window_tokens:
-            reserves = (rule.reserved for rule in self._rules if rule.reserved is not None)
-            return self.limit.input - next(reserves, min(_RESERVE, output))
+        room = self._input_limit(window_tokens)
+        if self._is_v2:
+            room = room or window_tokens
+            usual = max(int(room * _V2_RESERVE_SHARE), _V2_RESERVE if room >= 2 * _V2_RESERVE else 0)
+            chosen = first_set((rule.buffer_tokens(room) for rule in self._rules), usual)
+            return room - (chosen if chosen < room else usual)
+        output = min(self._limit.output or _LONGEST_OUTPUT, _LONGEST_OUTPUT)
+        if room:
+            return room - first_set((rule.reserved for rule in self._rules), min(_RESERVE, output))
         return window_tokens - output
 
-    def recent_tokens(self) -> int:
-        chosen = (rule.preserve_recent_tokens for rule in self._rules)
-        usual = min(15_000, max(2000, self.compacts_at(self.limit.context or 200_000) // 4))
-        return next((tokens for tokens in chosen if tokens is not None), usual)
+    def retention(self, history_tokens: int) -> Retention:
+        usual = 0 if self._is_v2 else min(15_000, max(2000, self.compacts_at(self._limit.context or 200_000) // 4))
+        recent = first_set((rule.preserve_recent_tokens for rule in self._rules), usual)
+        return Retention(summary_tokens=1500, recent_tokens=recent)
 
+    def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        """Version 1 heeds a reserve only for a model that states a limit on input."""
+        room = self._input_limit(window_tokens) or (window_tokens if self._is_v2 else 0)
+        if not 0 < compacts_at_tokens < room:
+            return None
+        key = "buffer" if self._is_v2 else "reserved"
+        return json_setting(_CONFIG, {"compaction": {key: room - compacts_at_tokens}})
 
-def _own_folder(variable: str, usual: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / usual) / "opencode"
+    def output_cap_setting(self, tokens: int) -> Setting | None:
+        return json_setting(_CONFIG, {"tool_output": {"max_bytes": tokens * _BYTES_PER_TOKEN}})
+
+    def server_off_setting(self, server: str) -> Setting | None:
+        return json_setting(_CONFIG, {"mcp": {server: {"enabled": False}}})
+
+    def tool_off_setting(self, *tools: str) -> Setting | None:
+        return json_setting(_CONFIG, {"tools": dict.fromkeys(tools, False)})
+
+    def _input_limit(self, window_tokens: int) -> int:
+        """The model's own limit on input, unless the window is no longer the one that it goes with."""
+        return self._limit.input if self._limit.context == window_tokens else 0

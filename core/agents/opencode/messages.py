@@ -2,8 +2,10 @@
 
 import heapq
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import Any
 
+from ctxtop.core.agents.opencode.limits import OpenCodeSetup
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.agents.opencode.schema import Info, Message, Part, State
 from ctxtop.core.agents.reading.content import describe_tool_use
 from ctxtop.core.agents.reading.reader import Reader
@@ -18,9 +20,6 @@ from ctxtop.core.model.records import (
     ToolUse,
     Usage,
 )
-
-if TYPE_CHECKING:
-    from ctxtop.core.agents.opencode.limits import Setup
 
 _UNSENT_PARTS = ("step-start", "patch", "snapshot", "agent", "retry", "subtask")
 # OpenCode puts the text of these beside them, as text parts.
@@ -45,19 +44,21 @@ class MessageReader(Reader):
         """Results that are to be cleared, by time, each with the message that holds it."""
         self._pruned = 0
 
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        return False
+
     def usual_windows(self, model: str) -> tuple[int, ...]:
-        return (window,) if (window := self._setup(model).limit.context) else ()
+        return self._setup(model).windows()
 
     def compacts_at(self, window_tokens: int) -> int:
         return self._setup(self.model).compacts_at(window_tokens)
 
     def retention(self, prompt_tokens: int) -> Retention:
-        return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())
+        return self._setup(self.model).retention(prompt_tokens)
 
-    def _setup(self, model: str) -> "Setup":
-        from ctxtop.core.agents.opencode.limits import Setup
-
-        return Setup(self.cwd, self._providers.get(model, ""), model)
+    def _setup(self, model: str) -> OpenCodeSetup:
+        return OpenCodeSetup(Origin(self.location, self.cwd, model, provider=self._providers.get(model, "")))
 
     def _take_message(self, message: Message) -> None:
         info, parts = message.info, message.parts or []

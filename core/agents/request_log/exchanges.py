@@ -10,7 +10,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from ctxtop.core.agents.reading.document import BARE_LIST, JsonDocument
 from ctxtop.core.agents.reading.lines import decode_leniently, decode_line
+
+LISTS = ("packets", "records", BARE_LIST)
+"""The fields in which a document may hold its exchanges."""
 
 _NOT_A_MODEL_CALL = re.compile(r"/(count[_-]tokens|input_tokens|embeddings|moderations|speech)\b")
 
@@ -95,6 +99,14 @@ class Body(Struct, gc=False):
 
 
 _BODY = msgspec.json.Decoder(Body, strict=False)
+
+
+def holds_exchanges(document: JsonDocument) -> bool:
+    # The first exchanges may be errands, such as listing models.
+    records = (record for name in LISTS for record in document.first_records(name))
+    return "__claude_tap_compact_trace__" in document or any(
+        is_exchange(record) or {"request", "response"} <= record.keys() for record in records
+    )
 
 
 def is_exchange(record: dict[str, Any]) -> bool:

@@ -7,12 +7,13 @@ import msgspec
 from msgspec import Raw
 
 from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.agents.reading.document import DocumentFollower
+from ctxtop.core.agents.reading.document import DocumentFollower, read_document
+from ctxtop.core.agents.reading.containers import is_json_lines
 from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import decode_leniently, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.request_log import hidden
-from ctxtop.core.agents.request_log.exchanges import Blob, Body, Exchange, Response, is_exchange
+from ctxtop.core.agents.request_log.exchanges import LISTS, holds_exchanges, Blob, Body, Exchange, Response, is_exchange
 from ctxtop.core.agents.request_log.items import ItemReader, as_sent, asks_for_summary
 from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
 from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message
@@ -57,6 +58,8 @@ class RequestLogReader(ItemReader):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
+        if not is_json_lines(location.path) and holds_exchanges(read_document(location.path)):
+            self._lines = DocumentFollower(location.path, *LISTS)
         self.id = Path(str(location)).name
         self._threads = Threads()
         self._shown: Thread | None = None
@@ -161,7 +164,10 @@ class RequestLogReader(ItemReader):
             self._take_call(body, request, reply, exchange.time)
 
     def _take_other(self, record: Exchange) -> None:
-        self.skipped["untyped"] += 1
+        if isinstance(self._lines, DocumentFollower) and self._lines.is_header(self._address):
+            self._blobs = record.blobs or {}
+        else:
+            self.skipped["untyped"] += 1
 
     # From a request to blocks.
 
@@ -335,26 +341,6 @@ class RequestLogReader(ItemReader):
         if not tokens or sealed[0].category is Category.SUMMARY:
             tokens = usage.output - sum(self._count(block) for block in said if not block.opaque)
         self._thinking_tokens.update(zip(sealed, share_out(max(tokens, 0), [1] * len(sealed)), strict=True))
-
-
-class RequestDocumentReader(RequestLogReader):
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        # The first exchanges may be errands, such as listing models.
-        exchanges = record.get("packets") or record.get("records") or ()
-        return "__claude_tap_compact_trace__" in record or any(
-            is_exchange(each) or {"request", "response"} <= each.keys() for each in exchanges
-        )
-
-    def __init__(self, location: Location) -> None:
-        super().__init__(location)
-        self._lines = DocumentFollower(location.path)
-
-    def _take_other(self, record: Exchange) -> None:
-        if self._address and self._address.offset:
-            super()._take_other(record)
-        else:  # The document's own fields.
-            self._blobs = record.blobs or {}
 
 
 def _input_of(body: Body) -> list[Raw]:

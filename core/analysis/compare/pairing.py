@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxtop.core.agents.discovery import find_session
-from ctxtop.core.agents.registry import reader_for
+from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.base.errors import Cancelled, CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress, Progress
 from ctxtop.core.model.records import Listing, Location
@@ -82,7 +82,7 @@ def transcripts_in(
                 raise Cancelled
             path = Path(parent, name)
             try:
-                listing = reader_for(path).glance(Location(path))
+                listing = agent_for(path).glance(Location(path))
             except (CtxtopError, OSError) as error:
                 if path.suffix.lower() != ".json":
                     others.append((path, str(error).removeprefix(f"{path} ").partition(".")[0]))

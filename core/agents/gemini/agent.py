@@ -1,0 +1,64 @@
+"""Google's Gemini CLI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctxtop.core.agents.agent import Agent, folders_in
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.document import JsonDocument
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+
+class Gemini(Agent):
+    name = "gemini"
+    title = "Gemini CLI"
+    compact_command = "/compress"
+    clear_command = "/clear"
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        if "sessionId" in record:
+            return "projectHash" in record and "messages" not in record
+        return record.get("type") == "gemini" and "id" in record and "content" in record
+
+    def recognises_document(self, document: JsonDocument) -> bool:
+        is_chat = "sessionId" in document and "messages" in document
+        return is_chat and ("projectHash" in document or "startTime" in document)
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.gemini.reader import GeminiReader
+
+        return GeminiReader(location)
+
+    def folders(self) -> list[Path]:
+        return [home / ".gemini/tmp" for home in folders_in("GEMINI_CLI_HOME", "")]
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.gemini import files
+
+        return files.locations(self.folders())
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.gemini import files
+
+        return files.glance(location, self.name)
+
+    def is_filed_under(self, location: Location, project: Path) -> bool:
+        from ctxtop.core.agents.gemini import files
+
+        return files.is_filed_under(location.path, project)
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.gemini.limits import GeminiSetup
+
+        folders = self.folders()
+        own = next((each for each in folders if origin.location.path.is_relative_to(each)), folders[0])
+        return GeminiSetup(origin, own.parent)
+
+
+AGENT = Gemini()

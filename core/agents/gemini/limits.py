@@ -1,0 +1,75 @@
+"""The window that Gemini CLI gives its models, and the settings that move its compression."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.model.records import Retention
+
+_SETTINGS = "~/.gemini/settings.json"
+_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}
+_CHARACTERS_PER_TOKEN = 4
+
+
+class _GeminiModelSettings(Struct, rename="camel"):
+    compression_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+
+
+class _GeminiSettings(Struct):
+    model: _GeminiModelSettings = field(default_factory=_GeminiModelSettings)
+
+
+class GeminiSetup(Setup):
+    compacts_within_turn = False  # It cuts the history only at a message that the person wrote.
+
+    def __init__(self, origin: Origin, config_folder: Path) -> None:
+        super().__init__(origin)
+        self._config_folder = config_folder
+
+    def windows(self) -> tuple[int, ...]:
+        return (256_000,) if "gemma-4" in self.origin.model else (1_048_576,)
+
+    def compacts_at(self, window_tokens: int) -> int:
+        shares = (settings_in(path, _GeminiSettings).model.compression_threshold for path in self._files())
+        return int(window_tokens * first_set(shares, 0.5))
+
+    def retention(self, history_tokens: int) -> Retention:
+        return Retention(summary_tokens=1500, recent_tokens=max(history_tokens, 0) * 3 // 10)
+
+    def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        share = round(compacts_at_tokens / window_tokens, 3)
+        return json_setting(_SETTINGS, {"model": {"compressionThreshold": share}}) if 0 < share <= 1 else None
+
+    def output_cap_setting(self, tokens: int) -> Setting | None:
+        characters = tokens * _CHARACTERS_PER_TOKEN
+        return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
+
+    def server_off_setting(self, server: str) -> Setting | None:
+        return json_setting(_SETTINGS, {"mcp": {"excluded": [server]}})
+
+    def skill_off_setting(self, *skills: str) -> Setting | None:
+        return json_setting(_SETTINGS, {"skills": {"disabled": skills}})
+
+    def tool_off_setting(self, *tools: str) -> Setting | None:
+        return json_setting(_SETTINGS, {"tools": {"exclude": tools}})
+
+    def _files(self) -> list[Path]:
+        """The settings files, strongest first."""
+        usual = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"), "settings.json")
+        system = Path(os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or usual)
+        defaults = os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.parent / "system-defaults.json"
+        project = Path(self.origin.cwd)
+        own = [project / ".gemini/settings.json"] if project.is_absolute() and self._trusts(project) else []
+        return [system, *own, self._config_folder / "settings.json", Path(defaults)]
+
+    def _trusts(self, project: Path) -> bool:
+        """By the nearest rule. With none, a session has still run there, so it was trusted for that run."""
+        path = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or self._config_folder / "trustedFolders.json"
+        rules = settings_in(Path(path), dict[str, str])
+        levels = (rules.get(str(folder)) for folder in (project, *project.parents))
+        return first_set(levels, "") != "DO_NOT_TRUST"

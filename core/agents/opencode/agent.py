@@ -1,0 +1,62 @@
+"""OpenCode, versions 1 and 2."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctxtop.core.agents.agent import Agent, folders_in
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.document import JsonDocument
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+
+class OpenCode(Agent):
+    name = "opencode"
+    title = "OpenCode"
+    compact_command = "/compact"
+    clear_command = "/new"
+
+    def recognises_document(self, document: JsonDocument) -> bool:
+        if "info" not in document or "messages" not in document:
+            return False
+        messages = document.first_records("messages")
+        return not document.records("messages") or any("parts" in message for message in messages)
+
+    def recognises_database(self, tables: set[str]) -> bool:
+        return tables >= {"session", "message", "part"} or tables >= {"session_v2", "session_message"}
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.opencode.database import DatabaseReader
+        from ctxtop.core.agents.opencode.export import ExportReader
+        from ctxtop.core.agents.reading.containers import is_database
+
+        return DatabaseReader(location) if is_database(location.path) else ExportReader(location)
+
+    def folders(self) -> list[Path]:
+        folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "opencode"
+        moved = folder / os.environ.get("OPENCODE_DB", "opencode.db")
+        return list(dict.fromkeys([folder, moved.parent]))
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.opencode import files
+
+        return files.locations(self.folders()[0])
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.opencode import files
+
+        return files.glance(location, self.name)
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.opencode.limits import OpenCodeSetup
+
+        return OpenCodeSetup(origin)
+
+
+AGENT = OpenCode()
