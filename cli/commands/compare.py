@@ -7,9 +7,8 @@ from ctxtop.cli import options, overrides
 from ctxtop.cli.output import print_json
 from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
-from ctxtop.core.analysis.compare.comparison import compare, comparison_report
-from ctxtop.core.base.paths import find_project
-from ctxtop.core.views.compare import comparison_sections
+from ctxtop.core.api.compare import compare_page
+from ctxtop.core.views.compare_document import CompareReport
 
 _ROWS = 12
 
@@ -26,12 +25,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def json_types() -> list[type]:
+    return [CompareReport]
+
+
 def run(args: argparse.Namespace) -> int:
-    project, given = find_project(args.project), overrides.given(args)
     with progress_line() as progress:
-        comparison = compare(args.a, args.b, project, args.results, given, progress)
+        page = compare_page(
+            args.a,
+            args.b,
+            project=args.project,
+            results=args.results,
+            given=overrides.given(args),
+            most_rows=None if args.full else _ROWS,
+            progress=progress,
+        )
     if args.json:
-        print_json(comparison_report(comparison))
+        print_json(page.document)
     else:
-        print_sections(comparison_sections(comparison, None if args.full else _ROWS))
+        print_sections(page.sections)
     return 0

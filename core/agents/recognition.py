@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxtop.core.agents.agent import Agent
-from ctxtop.core.agents.reading.containers import first_records, is_database, is_json_lines
+from ctxtop.core.agents.containers import first_records, is_database, is_json_lines
 from ctxtop.core.agents.reading.lines import first_lines
 from ctxtop.core.agents.unread_formats import describe_unread
 from ctxtop.core.base.errors import CtxtopError
@@ -29,7 +29,9 @@ def recognise(path: Path, agents: Agents) -> Agent:
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise CtxtopError(f"{path} is UTF-16. Agents write transcripts as UTF-8, so save it as that.")
     if start.startswith((b"[{", b"[\n", b"[\r")):
-        raise CtxtopError(f"{path} is not a transcript but a JSON array. `jq -c '.[]'` gives a record a line.")
+        raise CtxtopError(
+            f"{path} is not a transcript but a JSON array. `jq -c '.[]'` gives a record a line."
+        )
     raise _refusal(path, "not a transcript", agents)
 
 

@@ -1,6 +1,5 @@
 """The agents that ctxtop reads, and which of them wrote a file."""
 
-import codecs
 import functools
 import importlib
 from collections.abc import Callable, Iterator

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from ctxtop.core.analysis.compare.comparison import Comparison, Passes, relative_changes, values_of
-from ctxtop.core.analysis.compare.statistics import LEAST_FOR_INTERVAL, Estimate
+from ctxtop.core.analysis.compare.statistics import LEAST_FOR_INTERVAL, MedianEstimate
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.charts import Axis, bar
@@ -53,13 +53,13 @@ def headline(comparison: Comparison) -> str:
     return f"No clear change in {metric}: {found.median:+.1%} on the median task {within}."
 
 
-def _interval(estimate: Estimate | None) -> str:
+def _interval(estimate: MedianEstimate | None) -> str:
     if estimate is None or estimate.low is None:
         return "-"
     return f"{estimate.low:+.1%} to {estimate.high:+.1%}"
 
 
-def _percent(estimate: Estimate | None) -> str:
+def _percent(estimate: MedianEstimate | None) -> str:
     return f"{estimate.median:+.1%}" if estimate else "-"
 
 

@@ -227,12 +227,13 @@ def test_no_other_table_can_be_read(ctxtop, path):
             ALTER TABLE part RENAME TO old;
             CREATE VIEW part AS SELECT id, message_id, time_updated, credential.data FROM old, credential;""")
     result = ctxtop("report", path, "--call", 1)
-    assert (result.code, "not one of OpenCode's" in result.err, result.out) == (2, True, "")
+    assert (result.code, "not one of an agent's" in result.err, result.out) == (2, True, "")
 
 
-def test_a_damaged_database_is_refused_and_not_listed(ctxtop, path):
+def test_a_damaged_database_is_refused_and_named(ctxtop, path):
     path.write_bytes(b"SQLite format 3\0" + bytes(range(256)) * 20)
-    assert (ctxtop("report", path).code, ctxtop("sessions", "--all").code) == (2, 1)
+    assert ctxtop("report", path).code == 2
+    assert f"{path} is corrupt" in ctxtop("sessions", "--all").err
 
 
 def test_a_reply_is_taken_once_it_is_finished(path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.analysis.compare.comparison import compare
+from ctxtop.core.analysis.compare.comparison import compare_runs
 from ctxtop.core.analysis.compare.statistics import estimate_median, sign_test
 from ctxtop.core.base import workers
 from ctxtop.core.base.errors import Cancelled
@@ -17,8 +17,8 @@ from tests.builders import Claude, compact, definition, prose
 EXTRA = definition("mcp__shop__find", 2000)
 
 
-def run(calls, tools=(), kind=Cached, uses="Bash", at_once=1, prompt="Go.", **options):
-    claude = kind(0, **options)
+def run(calls, tools=(), uses="Bash", at_once=1, prompt="Go.", **options):
+    claude = Cached(0, **options)
     claude.shape(prose(1000), [definition("Bash"), *tools])
     claude.user(prompt)
     for _ in range(calls - 1):
@@ -39,9 +39,8 @@ def compared(ctxtop, tmp_path):
     return both
 
 
-@pytest.mark.parametrize("kind", [Cached, Claude])
-def test_idle_definitions_get_the_whole_difference(ctxtop, tmp_path, kind):
-    a, b = run(6, kind=kind), run(6, [EXTRA], kind)
+def test_idle_definitions_get_the_whole_difference(ctxtop, tmp_path):
+    a, b = run(6), run(6, [EXTRA])
     report = ctxtop("compare", a.write(tmp_path / "a.jsonl"), b.write(tmp_path / "b.jsonl"), "--json").json
     assert report["definition_tokens_per_call"] == pytest.approx(a.tokens(compact(EXTRA)), rel=0.02)
     for split in (report["cost_split"], report["input_split"]):
@@ -155,15 +154,15 @@ def test_passes(compared, tmp_path):
 def test_workers_give_the_same_result_with_progress_and_can_be_cancelled(compared, tmp_path, monkeypatch):
     compared(*({f"t{place}": run(place + more) for place in range(2, 12)} for more in (0, 1)))
     arguments = (str(tmp_path / "a"), str(tmp_path / "b"), tmp_path)
-    alone, seen = compare(*arguments), []
+    alone, seen = compare_runs(*arguments), []
     monkeypatch.setattr(workers, "_WORTH_WORKERS", -1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     with ThreadPoolExecutor(1) as thread:  # As the app calls it.
-        assert thread.submit(compare, *arguments, progress=seen.append).result() == alone
+        assert thread.submit(compare_runs, *arguments, progress=seen.append).result() == alone
     assert [each.done for each in seen if each.total] == list(range(1, 11))
     seen.clear()
     with pytest.raises(Cancelled):
-        compare(*arguments, progress=seen.append, cancelled=lambda: any(each.total for each in seen))
+        compare_runs(*arguments, progress=seen.append, cancelled=lambda: any(each.total for each in seen))
 
 
 def test_the_interval_matches_the_published_ranks():

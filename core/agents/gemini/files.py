@@ -11,7 +11,6 @@ import msgspec
 
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, decode_line, first_lines
-from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.model.records import Listing, Location
 
 INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}

@@ -69,7 +69,9 @@ class GeminiSetup(Setup):
 
     def _trusts(self, project: Path) -> bool:
         """By the nearest rule. With none, a session has still run there, so it was trusted for that run."""
-        path = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or self._config_folder / "trustedFolders.json"
+        path = (
+            os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or self._config_folder / "trustedFolders.json"
+        )
         rules = settings_in(Path(path), dict[str, str])
         levels = (rules.get(str(folder)) for folder in (project, *project.parents))
         return first_set(levels, "") != "DO_NOT_TRUST"

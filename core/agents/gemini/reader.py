@@ -1,25 +1,23 @@
 """Gemini CLI: a list of messages, kept as a log of changes to it or, in old versions, as one document."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from ctxtop.core.agents.containers import is_json_lines
 from ctxtop.core.agents.gemini import files
 from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
 from ctxtop.core.agents.gemini.schema import Counts, Record
-from ctxtop.core.agents.reading.containers import is_json_lines
+from ctxtop.core.agents.reading.content import describe_tool_use
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.lines import decode_line
 from ctxtop.core.agents.setup import Origin
-from ctxtop.core.agents.reading.content import describe_tool_use
 from ctxtop.core.model.records import (
     Block,
     Category,
-    Listing,
     Location,
     Pointer,
     Retention,

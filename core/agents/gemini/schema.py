@@ -1,8 +1,8 @@
 """The fields of Gemini CLI's records that reach the model or describe a call."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
 from ctxtop.core.model.records import Tokens
 
@@ -42,5 +42,3 @@ class Record(Struct, rename="camel", gc=False):
     updates: "list[Record] | None" = None
     remove_ids: list[str] | None = None
     order_ids: list[str] | None = None
-
-

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.agent import Agent, folders_in
+from ctxtop.core.agents.agent import Agent
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -32,9 +32,9 @@ class OpenCode(Agent):
         return tables >= {"session", "message", "part"} or tables >= {"session_v2", "session_message"}
 
     def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.containers import is_database
         from ctxtop.core.agents.opencode.database import DatabaseReader
         from ctxtop.core.agents.opencode.export import ExportReader
-        from ctxtop.core.agents.reading.containers import is_database
 
         return DatabaseReader(location) if is_database(location.path) else ExportReader(location)
 

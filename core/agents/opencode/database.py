@@ -1,8 +1,6 @@
 """OpenCode's database: every session in one file, with rows that change in place."""
 
 import contextlib
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,7 +12,7 @@ from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import Replaced, decode_leniently
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Address, Listing, Location, SubAgent
+from ctxtop.core.model.records import Address, Location, SubAgent
 
 _BATCH_BYTES = 2 << 20
 _BATCH_MESSAGES = 1000

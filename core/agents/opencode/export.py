@@ -14,9 +14,16 @@ from ctxtop.core.model.records import Location
 class ExportReader(MessageReader, JsonlReader[Message]):
     decoder = msgspec.json.Decoder(Message, strict=False)
 
+    @classmethod
+    def recognises(cls, record: dict[str, Any]) -> bool:
+        messages = record.get("messages")
+        if "info" not in record or messages is None:
+            return False
+        return not messages or any("parts" in message for message in messages)
+
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._lines = DocumentFollower(location.path, "messages")
+        self._lines = DocumentFollower(location.path)
 
     def _take(self, record: Message) -> None:
         info = record.info

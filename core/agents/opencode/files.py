@@ -4,10 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
-
+from ctxtop.core.agents.containers import is_database
 from ctxtop.core.agents.opencode import tables
-from ctxtop.core.agents.reading.containers import is_database
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location
 

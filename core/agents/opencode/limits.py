@@ -42,7 +42,11 @@ class OpenCodeSetup(Setup):
         return window_tokens - output
 
     def retention(self, history_tokens: int) -> Retention:
-        usual = 0 if self._is_v2 else min(15_000, max(2000, self.compacts_at(self._limit.context or 200_000) // 4))
+        usual = (
+            0
+            if self._is_v2
+            else min(15_000, max(2000, self.compacts_at(self._limit.context or 200_000) // 4))
+        )
         recent = first_set((rule.preserve_recent_tokens for rule in self._rules), usual)
         return Retention(summary_tokens=1500, recent_tokens=recent)
 

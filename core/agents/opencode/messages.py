@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ctxtop.core.agents.opencode.limits import OpenCodeSetup
-from ctxtop.core.agents.setup import Origin
 from ctxtop.core.agents.opencode.schema import Info, Message, Part, State
 from ctxtop.core.agents.reading.content import describe_tool_use
 from ctxtop.core.agents.reading.reader import Reader
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.model.records import (
     Block,
     Category,

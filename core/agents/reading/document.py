@@ -11,7 +11,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from ctxtop.core.agents.reading.lines import (MAX_FALSE_STARTS, LineFollower, Replaced, decode_leniently, decode_line, open_bytes,)
+from ctxtop.core.agents.reading.lines import (
+    MAX_FALSE_STARTS,
+    LineFollower,
+    Replaced,
+    decode_leniently,
+    decode_line,
+    open_bytes,
+)
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Address
 
@@ -186,7 +193,7 @@ class DocumentFollower(LineFollower):
 
     def __init__(self, path: Path, *lists: str, identify: Callable[[Raw], Hashable] | None = None) -> None:
         super().__init__(path)
-        self._lists = lists
+        self._lists = lists or ("messages",)
         self._identify = identify
         self._records: Records = []
         """With the offsets at which they were first yielded, which their blocks' addresses keep."""

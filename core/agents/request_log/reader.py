@@ -6,14 +6,22 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
+from ctxtop.core.agents.containers import is_json_lines
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
-from ctxtop.core.agents.reading.containers import is_json_lines
 from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import decode_leniently, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.request_log import hidden
-from ctxtop.core.agents.request_log.exchanges import LISTS, holds_exchanges, Blob, Body, Exchange, Response, is_exchange
+from ctxtop.core.agents.request_log.exchanges import (
+    LISTS,
+    Blob,
+    Body,
+    Exchange,
+    Response,
+    holds_exchanges,
+    is_exchange,
+)
 from ctxtop.core.agents.request_log.items import ItemReader, as_sent, asks_for_summary
 from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
 from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message

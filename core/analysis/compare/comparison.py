@@ -3,15 +3,14 @@
 import functools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any, NamedTuple
 
 from ctxtop.core.analysis.compare.pairing import Unpaired, pair_runs
 from ctxtop.core.analysis.compare.results import Results, read_results, task_key
 from ctxtop.core.analysis.compare.runs import Run, measure_pair
-from ctxtop.core.analysis.compare.statistics import Estimate, estimate_median, sign_test
+from ctxtop.core.analysis.compare.statistics import MedianEstimate, estimate_median, sign_test
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
@@ -22,8 +21,9 @@ METRICS = ("cost", "input", "output", "calls")
 _LEAST_FOR_QUARTILES = 8
 
 
-class Task(NamedTuple):
-    name: str
+@dataclass(frozen=True, slots=True)
+class TaskRuns:
+    task: str
     a: Run
     b: Run
 
@@ -37,8 +37,8 @@ class Change:
     median_b: float
     total_a: float
     total_b: float
-    absolute: Estimate
-    relative: Estimate | None
+    absolute: MedianEstimate
+    relative: MedianEstimate | None
     """0.4 is 40% more. None if A was always zero."""
 
 
@@ -85,7 +85,7 @@ class Passes:
 class Comparison:
     names: tuple[str, str]
     paired_by: str
-    tasks: tuple[Task, ...]
+    tasks: tuple[TaskRuns, ...]
     changes: dict[str, Change]
     """By metric. `cost` covers the pairs whose models have prices, and is missing if none has."""
     cost_split: Split | None
@@ -102,11 +102,15 @@ class Comparison:
     unpaired: tuple[Unpaired, ...]
 
     @property
+    def pairs(self) -> int:
+        return len(self.tasks)
+
+    @property
     def headline_metric(self) -> str:
         return "cost" if "cost" in self.changes else "input"
 
 
-def compare(
+def compare_runs(
     a: str,
     b: str,
     project: Path,
@@ -123,7 +127,7 @@ def compare(
     ):
         raise CtxtopError(f"{results_file} names none of the paired tasks, such as {pairing.pairs[0].task}.")
 
-    tasks, unpaired = list[Task](), list(pairing.unpaired)
+    tasks, unpaired = list[TaskRuns](), list(pairing.unpaired)
     used, offered = (Counter[str](), Counter[str]()), (set[str](), set[str]())
     used_by_b: dict[str, frozenset[str]] = {}
     distinct: dict[frozenset[str], frozenset[str]] = {}
@@ -132,7 +136,7 @@ def compare(
         if isinstance(measured, list):
             unpaired += measured
             continue
-        tasks.append(Task(measured.task, *measured.runs))
+        tasks.append(TaskRuns(measured.task, *measured.runs))
         for arm in (0, 1):
             used[arm].update(measured.used[arm])
             offered[arm].update(measured.offered[arm])
@@ -164,7 +168,7 @@ def compare(
     )
 
 
-def values_of(tasks: Sequence[Task], metric: str) -> list[tuple[float, float]]:
+def values_of(tasks: Sequence[TaskRuns], metric: str) -> list[tuple[float, float]]:
     pairs = ((getattr(task.a, metric), getattr(task.b, metric)) for task in tasks)
     return [pair for pair in pairs if None not in pair]
 
@@ -173,7 +177,7 @@ def relative_changes(pairs: list[tuple[float, float]]) -> list[float]:
     return [b / a - 1 for a, b in pairs if a]
 
 
-def _changes(tasks: Sequence[Task]) -> dict[str, Change]:
+def _changes(tasks: Sequence[TaskRuns]) -> dict[str, Change]:
     changes = {}
     for metric in METRICS:
         if pairs := values_of(tasks, metric):
@@ -185,7 +189,7 @@ def _changes(tasks: Sequence[Task]) -> dict[str, Change]:
     return changes
 
 
-def _split(tasks: Sequence[Task], metric: str, own: str) -> Split:
+def _split(tasks: Sequence[TaskRuns], metric: str, own: str) -> Split:
     whole = definitions = extra_calls = 0.0
     for task in tasks:
         for (a, b), (own_a, own_b) in zip(values_of([task], metric), values_of([task], own), strict=True):
@@ -196,16 +200,16 @@ def _split(tasks: Sequence[Task], metric: str, own: str) -> Split:
     return Split(whole, definitions, extra_calls, whole - definitions - extra_calls)
 
 
-def _share(tasks: Sequence[Task], idle: set[str] | None) -> float | None:
-    return None if idle is None else fmean(task.name in idle for task in tasks)
+def _share(tasks: Sequence[TaskRuns], idle: set[str] | None) -> float | None:
+    return None if idle is None else fmean(task.task in idle for task in tasks)
 
 
 def _parallel(runs: list[Run]) -> float:
     return sum(run.parallel_calls for run in runs) / max(1, sum(run.tool_using_calls for run in runs))
 
 
-def _quartiles(tasks: list[Task], idle: set[str] | None) -> tuple[Quartile, ...]:
-    def size(task: Task) -> float:
+def _quartiles(tasks: list[TaskRuns], idle: set[str] | None) -> tuple[Quartile, ...]:
+    def size(task: TaskRuns) -> float:
         return (task.a.input + task.b.input) / 2
 
     if len(tasks) < _LEAST_FOR_QUARTILES:
@@ -215,17 +219,11 @@ def _quartiles(tasks: list[Task], idle: set[str] | None) -> tuple[Quartile, ...]
     return tuple(Quartile(len(g), size(g[0]), size(g[-1]), _changes(g), _share(g, idle)) for g in groups)
 
 
-def _passes(tasks: list[Task], results: Results) -> Passes:
-    keys = (task_key(task.name) for task in tasks)
+def _passes(tasks: list[TaskRuns], results: Results) -> Passes:
+    keys = (task_key(task.task) for task in tasks)
     counts = Counter((results[k, 0], results[k, 1]) for k in keys if (k, 0) in results and (k, 1) in results)
     both, only_a, only_b = counts[True, True], counts[True, False], counts[False, True]
     return Passes(counts.total(), both + only_a, both + only_b, only_a, only_b, sign_test(only_a, only_b))
 
 
-def comparison_report(comparison: Comparison) -> dict[str, Any]:
-    def run(each: Run) -> dict[str, Any]:
-        return {name: getattr(each, name) for name in (*METRICS, "parallel_calls")}
-
-    tasks = [{"task": task.name, "a": run(task.a), "b": run(task.b)} for task in comparison.tasks]
-    report = asdict(replace(comparison, tasks=()))
-    return {"pairs": len(tasks), **report, "tasks": tasks}
+compare = compare_runs

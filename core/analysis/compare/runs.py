@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ctxtop.core.analysis.compare.pairing import Pair, Unpaired
 from ctxtop.core.analysis.prices.money import total
-from ctxtop.core.analysis.prices.prices import PriceList, has_flat_cache
+from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.tools.rent import name_tokens
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Block, Category, Location, Usage
@@ -21,7 +20,8 @@ _Definition = tuple[str, int]
 """A tool's name and the length of its definition, which is 0 while it is deferred."""
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Run:
     """Sub-agents included."""
 
     cost: float | None
@@ -57,7 +57,8 @@ def measure_pair(pair: Pair, prices: PriceList) -> Measured | list[Unpaired]:
     a, b = arms
     offered = _definitions(a[0]), _definitions(b[0])
     hidden = _unrecorded(b[0]) - _unrecorded(a[0]) if _unrecorded(a[0]) and _unrecorded(b[0]) else 0
-    hidden *= abs(hidden) >= _PREFIX_NOISE
+    if abs(hidden) < _PREFIX_NOISE:
+        hidden = 0
     # Where only one transcript records its definitions, there is nothing to hold them against.
     alike = bool(_unrecorded(a[0])) == bool(_unrecorded(b[0]))
     own = (offered[0] - offered[1], offered[1] - offered[0]) if alike else (set(), set())
@@ -105,7 +106,6 @@ def _run(
         fixed = sum(name_tokens(name, session.model) for name in deferred if (name, 0) in own)
         fixed += hidden if session is sessions[0] else 0
         held: dict[Block, int] = {}
-        flat = has_flat_cache([entry.call.usage for entry in session.ledger.entries])
         for entry in session.ledger.entries:
             if own:
                 for block in entry.left:
@@ -117,7 +117,7 @@ def _run(
             cost = prices.cost(call)
             without = prices.rates(call, call.usage.prompt - tokens)
             costs.append(cost)
-            own_costs.append(without and (cost or 0) - without.cost(_without(call.usage, tokens, flat)))
+            own_costs.append(without and (cost or 0) - without.cost(_without(call.usage, tokens)))
             own_sizes.append(tokens)
             tools = [b.tool.name for b in call.reply if b.tool and b.category is Category.TOOL_CALLS]
             tools_a_call.append(len(tools))
@@ -137,14 +137,10 @@ def _run(
     return run, used
 
 
-def _without(usage: Usage, tokens: int, flat: bool) -> Usage:
+def _without(usage: Usage, tokens: int) -> Usage:
     """Definitions open the prompt, so they come out of what was read, then of what was written."""
     read = min(tokens, usage.cache_read)
     written = min(tokens - read, usage.cache_write)
-    if flat:
-        read, written = (
-            tokens * part // max(1, usage.prompt) for part in (usage.cache_read, usage.cache_write)
-        )
     hour = max(0, usage.cache_write_1h - written)
     return Usage(
         usage.prompt - tokens, usage.output, usage.cache_read - read, usage.cache_write - written, hour

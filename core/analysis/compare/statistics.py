@@ -9,7 +9,7 @@ LEAST_FOR_INTERVAL = 6
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class MedianEstimate:
     """A median and its 95% confidence interval, which too few pairs do not have."""
 
     median: float
@@ -22,15 +22,18 @@ class Estimate:
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
 
 
-def estimate_median(values: Sequence[float]) -> Estimate:
+Estimate = MedianEstimate
+
+
+def estimate_median(values: Sequence[float]) -> MedianEstimate:
     ordered = sorted(values)
     count = len(ordered)
     trimmed, tail = 0, 0.0
     while (tail := tail + _chance(trimmed, count)) <= 0.025:
         trimmed += 1
     if not trimmed:
-        return Estimate(median(ordered), None, None)
-    return Estimate(median(ordered), ordered[trimmed - 1], ordered[count - trimmed])
+        return MedianEstimate(median(ordered), None, None)
+    return MedianEstimate(median(ordered), ordered[trimmed - 1], ordered[count - trimmed])
 
 
 def sign_test(wins: int, losses: int) -> float:
