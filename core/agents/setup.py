@@ -46,8 +46,19 @@ class Setup:
         self.origin = origin
 
     def windows(self) -> tuple[int, ...]:
-        """The windows that the agent may give the model, likeliest first. Empty for the model's own."""
+        """The limits that the agent may give the model, likeliest first. Empty for the model's own.
+
+        More than one means that ctxtop cannot tell which, and raises no alarm until something shows it.
+        """
         return ()
+
+    def fallback_windows(self) -> tuple[int, ...]:
+        """Limits to assume only when the session's prompts or compactions rule out all of `windows`."""
+        return ()
+
+    def window_in_other_sessions(self) -> int:
+        """Which of several `windows` the person's other sessions on the model had. 0 if they do not show."""
+        return 0
 
     def shown_window(self, model_window: int) -> int:
         """The window that the agent shows and compacts within, for a model that takes `model_window`."""
@@ -56,6 +67,10 @@ class Setup:
     def compacts_at(self, window_tokens: int) -> int:
         """The prompt size at which the agent compacts a shown window. The whole window if it does not."""
         return window_tokens
+
+    def compacts_after(self, window_tokens: int, opening_tokens: int) -> int:
+        """`compacts_at` for an agent that counts from the first prompt since it last compacted."""
+        return self.compacts_at(window_tokens)
 
     def retention(self, history_tokens: int) -> Retention:
         """What a compaction keeps, of a prompt that has grown by `history_tokens` since the first call."""

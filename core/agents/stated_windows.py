@@ -1,0 +1,45 @@
+"""What an agent has told the hook or the status line of a model's window, which its transcript lacks."""
+
+import json
+import os
+from pathlib import Path
+
+from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
+
+_ANY_SESSION = ""
+
+
+def record_window(transcript: str, model: str, window_tokens: int) -> None:
+    """Remember the model's limit in the session at that path. Writes only what is news."""
+    if not transcript or not model or window_tokens <= 0:
+        return
+    for path in (_file_of(transcript), _file_of(_ANY_SESSION)):
+        windows = _read(path)
+        if windows.get(_bare(model)) != window_tokens:
+            write_cache(path, json.dumps(windows | {_bare(model): window_tokens}).encode())
+
+
+def stated_window(transcript: str, model: str) -> int:
+    """The limit last recorded for the model in that session, or 0."""
+    return _read(_file_of(transcript)).get(_bare(model), 0)
+
+
+def last_stated_window(model: str) -> int:
+    """The limit last recorded for the model in any session, or 0."""
+    return stated_window(_ANY_SESSION, model)
+
+
+def _file_of(transcript: str) -> Path:
+    return cache_file("windows", transcript and os.path.realpath(transcript))
+
+
+def _bare(model: str) -> str:
+    """An agent may add an option in brackets, which the provider's replies leave out."""
+    return model.partition("[")[0].lower()
+
+
+def _read(path: Path) -> dict[str, int]:
+    try:
+        return {model: size for model, size in json.loads(read_cache(path)).items() if type(size) is int}
+    except (ValueError, AttributeError):
+        return {}
