@@ -1,0 +1,91 @@
+"""The verdict in words. `status` shows them too, so nothing heavy is imported here."""
+
+from ctxtop.core.analysis.advice.decision import Decision, Moment, Situation, Verdict
+from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.base.text import plural, short_count
+
+_LABELS = {
+    Verdict.CARRY_ON: "Carry on",
+    Verdict.COMPACT_AT_NEXT_BREAK: "Compact at the next break",
+    Verdict.COMPACT_NOW: "Compact now",
+}
+_MOMENTS: dict[Moment, str] = {
+    "working": "The agent is at work",
+    "failing": "Mend the failure first",
+    "waiting": "The agent is waiting",
+    "committed": "The work is committed",
+    "tests_passed": "The tests just passed",
+    "todo_done": "A to-do was just finished",
+}
+_SOON_SECONDS = 600
+
+
+def verdict_label(verdict: Verdict) -> str:
+    return _LABELS[verdict]
+
+
+def amount(value: float, situation: Situation) -> str:
+    """A cost in dollars or, for a model with no price, in input tokens."""
+    return money(value) if situation.in_dollars else f"{short_count(value)} tokens"
+
+
+def short_reason(decision: Decision) -> str:
+    """A few words to follow the verdict's label. Empty for carrying on."""
+    if decision.cause == "saving":
+        return f"saves {_saving(decision)} a call"
+    return "auto-compaction is near" if decision.cause == "trigger" else ""
+
+
+def reason(decision: Decision, now: float | None = None) -> str:
+    """Why the verdict is what it is, in one line."""
+    situation, pays = decision.situation, plural(decision.pays_after_calls or 0, "call")
+    if decision.cause == "little_to_free":
+        freed = max(0, situation.tokens - situation.after_tokens)
+        return f"Compacting would free {f'only {short_count(freed)} tokens' if freed else 'nothing'}."
+    if decision.cause == "too_few_calls":
+        return f"Compacting would take {pays} to pay back, and only about {decision.expected_calls:,} are sure to come."
+    if decision.cause == "trigger_first":
+        return f"Compacting would take {pays} to pay back, and the agent will have compacted by then."
+    opening = _MOMENTS[situation.moment]
+    if decision.cause == "trigger":
+        return f"{opening}; the window is about to fill, which would interrupt the next task."
+    left = (situation.cache_expires_at or 0) - now if now else 0
+    if decision.is_cold:
+        opening += " and the cache has lapsed"
+    elif decision.verdict is Verdict.COMPACT_NOW and 0 < left <= _SOON_SECONDS:
+        opening += f" and the cache ends in {duration(left)}"
+    return f"{opening}; compacting saves {_saving(decision)} a call and pays after {pays}."
+
+
+def figures(decision: Decision) -> str:
+    """`312K → 58K   saves $0.14 a call   pays after 4 calls`."""
+    situation = decision.situation
+    sizes = f"{short_count(situation.tokens)} → {short_count(situation.after_tokens)}"
+    if decision.pays_after_calls is None:
+        return f"{sizes}   saves nothing"
+    return f"{sizes}   saves {_saving(decision)} a call   pays after {plural(decision.pays_after_calls, 'call')}"
+
+
+def cache_countdown(expires_at: float | None, now: float) -> str:
+    """`2m left` or `cold`. Empty if there is no cache, or its lifetime is unknown."""
+    if expires_at is None:
+        return ""
+    left = expires_at - now
+    if left <= 0:
+        return "cold"
+    return f"{duration(left).replace(' min', 'm').replace(' ', '')} left"
+
+
+def duration(seconds: float) -> str:
+    """Rounded down, so that a countdown never promises too much."""
+    for unit, length, least in (("d", 86_400, 2), ("h", 3600, 2), ("min", 60, 1)):
+        if seconds >= least * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds // 1:.0f} s"
+
+
+def _saving(decision: Decision) -> str:
+    situation = decision.situation
+    if situation.in_dollars:
+        return money(decision.saving_per_call)
+    return f"{short_count(situation.tokens - situation.after_tokens - situation.reread_tokens)} tokens"
