@@ -1,6 +1,7 @@
 """The verdict in words. `status` shows them too, so nothing heavy is imported here."""
 
 from ctxtop.core.analysis.advice.decision import Decision, Moment, Situation, Verdict
+from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import plural, short_count
 
@@ -43,7 +44,7 @@ def reason(decision: Decision, now: float | None = None) -> str:
         freed = max(0, situation.tokens - situation.after_tokens)
         return f"Compacting would free {f'only {short_count(freed)} tokens' if freed else 'nothing'}."
     if decision.cause == "too_few_calls":
-        return f"Compacting would take {pays} to pay back, and only about {decision.expected_calls:,} are sure to come."
+        return f"Compacting would take {pays} to pay back, and the session may end sooner."
     if decision.cause == "trigger_first":
         return f"Compacting would take {pays} to pay back, and the agent will have compacted by then."
     opening = _MOMENTS[situation.moment]
@@ -63,7 +64,26 @@ def figures(decision: Decision) -> str:
     sizes = f"{short_count(situation.tokens)} → {short_count(situation.after_tokens)}"
     if decision.pays_after_calls is None:
         return f"{sizes}   saves nothing"
-    return f"{sizes}   saves {_saving(decision)} a call   pays after {plural(decision.pays_after_calls, 'call')}"
+    pays = plural(decision.pays_after_calls, "call")
+    return f"{sizes}   saves {_saving(decision)} a call   pays after {pays}"
+
+
+def calls_left_words(left: CallsLeft | None, *, compacts: bool) -> str:
+    """`auto-compacts in ~6–21 calls`. `compacts` is false when the agent is set to let the window fill."""
+    if left is None:
+        return "window size unknown"
+    if not left.high:
+        return "auto-compaction is due" if compacts else "window is full"
+    return f"{'auto-compacts' if compacts else 'full'} in {calls_left_short(left)}"
+
+
+def calls_left_short(left: CallsLeft | None) -> str:
+    """`~6–21 calls`, or `due`. Empty if the window's size is unknown."""
+    if left is None:
+        return ""
+    if left.low == left.high:
+        return f"~{plural(left.high, 'call')}" if left.high else "due"
+    return f"~{left.low:,}–{left.high:,} calls"
 
 
 def cache_countdown(expires_at: float | None, now: float) -> str:

@@ -46,7 +46,7 @@ class Situation(NamedTuple):
     """All that the verdict depends on. It is flat, so that it can be kept as JSON."""
 
     tokens: int
-    """The next call's prompt, as far as is known."""
+    """The size of the prompt."""
     after_tokens: int
     """What a compaction would leave."""
     kept_tokens: int = 0

@@ -1,5 +1,6 @@
 """How much room is left before the agent compacts, for how many calls, and what will remain after."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 from ctxtop.core.analysis.advice import pace
@@ -40,12 +41,9 @@ def forecast_at(session: Session, number: int, given: Override = NO_OVERRIDE) ->
     entry, limits = session.ledger.entry(number), limits_at(session, number, given)
     dropped = 0
     if session.reader.counts_dropped_thinking:
-        dropped = sum(
-            tokens
-            for each in session.ledger.entries[_window_start(session, number) : number]
-            for block, tokens in each.left.items()
-            if block.category is Category.THINKING
-        )
+        window = session.ledger.entries[window_start(session, number) - 1 : number]
+        held = (each.composition[Category.THINKING] for each in window)
+        dropped = sum(max(0, before - after) for before, after in itertools.pairwise(held))
     counted = entry.prompt_tokens + entry.call.usage.output + dropped
     # The agent sizes that thinking from its encrypted form, and may take it for up to twice as much.
     return _forecast(limits, entry.prompt_tokens, counted, recent_growths(session, number), dropped)
@@ -54,9 +52,9 @@ def forecast_at(session: Session, number: int, given: Override = NO_OVERRIDE) ->
 def forecast_now(session: Session, given: Override = NO_OVERRIDE) -> Forecast:
     """At the last call, or from the fresh window if the session has been compacted since."""
     last = len(session.ledger.entries)
-    if not any(compaction.before_call > last for compaction in session.reader.compactions):
+    if not session.just_compacted:
         return forecast_at(session, last, given)
-    size = sum(fresh_composition(session).values())
+    size = sum(session.composition_now().values())
     forecast = _forecast(limits_at(session, last, given), size, size, recent_growths(session, last))
     return replace(forecast, just_compacted=True)
 
@@ -96,7 +94,7 @@ def recent_growths(session: Session, number: int) -> list[int]:
 def size_after(session: Session, number: int) -> int:
     """The prompt to expect after compacting at a call: the prefix, a summary, and what the agent keeps."""
     ledger = session.ledger
-    entry, start = ledger.entry(number), _window_start(session, number)
+    entry, start = ledger.entry(number), window_start(session, number)
     if entry.call.purpose == "summary" and number > 1:
         entry = ledger.entry(number - 1)
     opening = ledger.entry(start)
@@ -116,7 +114,7 @@ def prefix_tokens(entry: Entry) -> int:
     return sum(entry.composition[category] for category in PREFIX)
 
 
-def _window_start(session: Session, number: int) -> int:
+def window_start(session: Session, number: int) -> int:
     """The first call since the last compaction."""
     return max((c.before_call for c in session.reader.compactions if c.before_call <= number), default=1)
 

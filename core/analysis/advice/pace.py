@@ -8,7 +8,8 @@ REMEMBERED_CALLS = 60
 
 # Fitted on real sessions, by how many calls they took to grow by 2,000 to 100,000 tokens.
 _HALF_LIFE_CALLS = 15
-_USUAL_GROWTH, _USUAL_WEIGHT = 1000, 1.5
+USUAL_GROWTH = 1000
+_USUAL_WEIGHT = 1.5
 _WEIGHT_A_CALL, _MOST_USUAL_WEIGHT = 0.15, 15
 _ONE_OFF_TOKENS = 8000
 _SOONEST, _LATEST = 0.55, 2.2
@@ -43,7 +44,7 @@ def calls_left(headroom: int, growths: Sequence[int], doubtful: int = 0) -> Call
     total = sum(step * weight for step, weight in zip(steps, weights, strict=True))
 
     def pace_with(usual_weight: float) -> float:
-        return max(_LEAST_GROWTH, (total + _USUAL_GROWTH * usual_weight) / (sum(weights) + usual_weight))
+        return max(_LEAST_GROWTH, (total + USUAL_GROWTH * usual_weight) / (sum(weights) + usual_weight))
 
     pace = pace_with(_USUAL_WEIGHT)
     if headroom <= 0:

@@ -2,12 +2,14 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ctxtop.core.analysis.advice.forecast import prefix_tokens
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.text import one_line
+from ctxtop.core.model.records import Call
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -28,7 +30,19 @@ class CacheMiss:
     why: str
 
 
-def last_write(entries: list[Entry]) -> Entry | None:
+def missed_tokens(before: Entry, entry: Entry) -> int:
+    """The tokens of the call before that a call paid for again. 0 for a hit."""
+    usage = entry.call.usage
+    expected = min(before.prompt_tokens, usage.prompt) if usage.reported else 0
+    lost = expected - usage.cache_read
+    return lost if lost >= max(_LEAST_TOKENS, expected * _LEAST_SHARE) else 0
+
+
+def cache_lifetime(call: Call) -> int | None:
+    return 60 * (60 if call.usage.cache_write_1h else 30 if _HALF_HOUR_MODELS.search(call.model) else 5)
+
+
+def last_write(entries: Sequence[Entry]) -> Entry | None:
     return next((entry for entry in reversed(entries) if entry.call.usage.cache_write), None)
 
 
