@@ -37,6 +37,7 @@ class Category(StrEnum):
         return self.replace("_", " ").capitalize()
 
 
+PREFIX_CATEGORIES = (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX)
 # For code that runs once a block: on Python 3.11, looking a member up on its class is slow.
 USER, ASSISTANT, THINKING = Category.USER, Category.ASSISTANT, Category.THINKING
 TOOL_CALLS, TOOL_RESULTS = Category.TOOL_CALLS, Category.TOOL_RESULTS
@@ -340,7 +341,7 @@ class Call(Struct, eq=False, gc=False):
     retried: bool = False
     """An attempt at it failed first."""
     miss_reason: str = ""
-    """The provider's own word for why the cache missed."""
+    """Why the provider says that the cache missed: `system`, `tools`, `messages` or `model` changed."""
     billed: tuple[Charge, ...] = ()
     """What was billed, where that is more than `usage` says."""
 
@@ -435,6 +436,7 @@ class Listing(Struct):
     is_subagent: bool = False
     other_cwds: tuple[str, ...] = ()
     """Folders that it worked in before `cwd`."""
+    parent_id: str = ""
 
     @property
     def project_name(self) -> str:

@@ -47,6 +47,7 @@ class Ledger:
         """The call that grew most, the first aside."""
         self._settler = Reconciler()
         self._settled = 0
+        self._peaks: dict[str, int] = {}
         self._after_inherited = False
         self._checkpoint_numbers: list[int] = []
         self._checkpoints: list[dict[Block, int]] = []
@@ -74,6 +75,9 @@ class Ledger:
             if entries and entry.growth > (self.biggest_step.growth if self.biggest_step else 0):
                 self.biggest_step = entry
             entry.peak = self.peak = max(self.peak, call.usage.prompt)
+            entry.model_peak = self._peaks[call.model] = max(
+                self._peaks.get(call.model, 0), call.usage.prompt
+            )
             entries.append(entry)
         self._settled = len(calls)
 

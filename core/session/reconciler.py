@@ -8,7 +8,17 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from ctxtop.core.model.fitting import Claim, absorb, claim_for, enlarge, fit_reply, mark_measured, share_out
-from ctxtop.core.model.records import THINKING, TOOL_RESULTS, USER, Block, Call, Category, Prefix, Step
+from ctxtop.core.model.records import (
+    PREFIX_CATEGORIES,
+    THINKING,
+    TOOL_RESULTS,
+    USER,
+    Block,
+    Call,
+    Category,
+    Prefix,
+    Step,
+)
 from ctxtop.core.model.tokens.families import UNKNOWN, Family, family_of, forgets_thinking
 from ctxtop.core.session.changes import Changes, changes_between
 
@@ -36,6 +46,13 @@ class Entry(Struct, eq=False):
     """Tokens that left with no record of it. Which blocks they came from is inferred."""
     peak: int = 0
     """The largest prompt so far."""
+    model_peak: int = 0
+    """The largest prompt so far to this call's model."""
+
+    @property
+    def prefix_tokens(self) -> int:
+        """What goes before the messages: the system prompt and tools, recorded or not."""
+        return sum(self.composition[category] for category in PREFIX_CATEGORIES)
 
     @property
     def prompt_tokens(self) -> int:

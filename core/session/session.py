@@ -4,9 +4,11 @@ import gc
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ctxtop.core.agents.limit_sources import LimitSources
 from ctxtop.core.agents.reading.lines import Replaced
-from ctxtop.core.agents.reading.reader import DAMAGED
-from ctxtop.core.agents.registry import reader_for
+from ctxtop.core.agents.reading.reader import DAMAGED, Reader
+from ctxtop.core.agents.registry import agent_for
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Location, Step, Todo, ToolUse
 from ctxtop.core.session.changes import changes_between
@@ -32,7 +34,9 @@ class Session:
     def __init__(self, location: Location) -> None:
         """Recognises the file but reads nothing yet."""
         self.location = location
-        self.reader = reader_for(location.path)(location)
+        self.agent = agent_for(location.path)
+        self.reader = self.agent.reader(location)
+        self.limit_sources = LimitSources(self.agent)
         self.ledger = Ledger()
         self._amendments = 0
 
@@ -43,7 +47,7 @@ class Session:
                 return False
         except Replaced:
             fresh = load_session(self.location)
-            self.reader, self.ledger, self._amendments = fresh.reader, fresh.ledger, fresh._amendments
+            vars(self).update(vars(fresh))
             return True
         ledger = self.ledger if self.reader.amendments == self._amendments else Ledger()
         ledger.catch_up(self.reader.calls)
@@ -153,4 +157,15 @@ def load_session(location: Location, progress: Callable[[float], None] | None = 
     finally:
         if collecting:
             gc.enable()
+    _refuse_look_alike(session.reader)
     return session
+
+
+def _refuse_look_alike(reader: Reader) -> None:
+    """A file that holds only unknown records is some other format, and must not pass for an empty session."""
+    unknown = [kind for kind in reader.skipped if kind != DAMAGED]
+    if unknown and not (reader.calls or reader.prompts or reader.prefix.blocks or reader.tip.window()):
+        raise CtxtopError(
+            f"{reader.location} looks like a {reader.title} session, but holds only records that "
+            f"ctxtop does not know: {one_line(', '.join(unknown), 60)}."
+        )

@@ -77,6 +77,7 @@ class ClaudeCodeReader(MessageReader):
         super().__init__(location)
         self._version = ""
         self._window_shown = False
+        self._window_model: str | None = None
         self._folder: str | None = None
         self._inputs = 0
         self._has_custom_title = False
@@ -244,7 +245,10 @@ class ClaudeCodeReader(MessageReader):
         return not (first and first.type == "tool_use" and response.call.asks)
 
     def _start_call(self, record: Record, message: Message, usage: Usage, saw: Step) -> Call:
+        if self._window_model not in (None, message.model):  # The size that was shown is another model's.
+            self.window_tokens = 0
         self.model, self._version = message.model or "", record.version or ""
+        self._window_model = self.model
         effort = record.effort if isinstance(record.effort, str) else ""
         fast = message.usage is not None and message.usage.speed == "fast"
         setup = self.setup
@@ -253,8 +257,8 @@ class ClaudeCodeReader(MessageReader):
             self._change_setup(version=self._version, effort=effort, fast=fast)
         call = self._call(usage, record.timestamp or "", saw, [], self._is_inherited(record))
         match message.diagnostics:
-            case {"cache_miss_reason": {"type": str(reason)}}:
-                call.miss_reason = reason
+            case {"cache_miss_reason": {"type": str(reason)}} if reason.endswith("_changed"):
+                call.miss_reason = reason.removesuffix("_changed")
         return call
 
     def _is_inherited(self, record: Record) -> bool:
@@ -330,7 +334,7 @@ class ClaudeCodeReader(MessageReader):
         if record.subtype == "local_command" and isinstance(record.content, str):
             if record.context_usage:
                 self.window_tokens = int(record.context_usage.get("raw_max_tokens") or self.window_tokens)
-                self._window_shown = True
+                self._window_shown, self._window_model = True, None
             self.last_input = record.timestamp or ""
             blocks = [self._user_text(record, record.content, ("content",))]
             return _extend(step, blocks), blocks
@@ -342,6 +346,7 @@ class ClaudeCodeReader(MessageReader):
     def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
         is_output = text.startswith("<local-command-stdout>") and not record.context_usage
         if is_output and (shown := _SHOWN_WINDOW.search(text, 0, 2000)):
+            self._window_model = None
             self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
         return super()._user_text(record, text, pointer)
 
@@ -375,7 +380,6 @@ class ClaudeCodeReader(MessageReader):
             case "model":
                 is_large = str(attachment.get("identity", {}).get("modelId")).endswith("[1m]")
                 self.model_window_tokens = 1_000_000 if is_large else 0
-                self.window_tokens = self.window_tokens or self.model_window_tokens
             case "deferred_tools_record":
                 for index, entry in enumerate(attachment.get("entries", ())):
                     if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:

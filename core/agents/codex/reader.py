@@ -15,6 +15,7 @@ from ctxtop.core.model.records import (
     Call,
     Category,
     Charge,
+    Compaction,
     Listing,
     Location,
     Pointer,
@@ -61,6 +62,11 @@ class CodexReader(items.ItemReader):
         self.model = "gpt"  # Instructions come before the first record that names the model.
         self._has_header = False
         self._tier = ""
+        self._turn_is_open = False
+        self._is_in_turn = False
+        """The open turn has had a prompt."""
+        self._undecided: Compaction | None = None
+        """Made at a turn's start: automatic if a prompt follows in that turn, else `/compact`."""
         self._ancestors = [location.path]
         """The files being read: this one, then each whose history the one before it continues."""
         self._copied_at: str | None = None
@@ -183,8 +189,11 @@ class CodexReader(items.ItemReader):
             self._last_total = total
         elif event.type == "task_started":
             self._turn_starts_at(record.timestamp or "")
+            self._turn_is_open, self._is_in_turn = True, False
         elif event.type in ("task_complete", "turn_aborted"):
             self._turn_ends_at(record.timestamp or "")
+            self._turn_is_open = self._is_in_turn = False
+            self._decide_compaction(automatic=False)
         elif event.thread_name:
             self.name = event.thread_name
         elif event.type == "thread_rolled_back" and event.num_turns > 0 and self._turn_starts:
@@ -220,6 +229,8 @@ class CodexReader(items.ItemReader):
             self._unanswered = None
             if typed := [block for block in blocks if block.category is Category.USER]:
                 self._prompt(typed[-1], timestamp, inherited=self._inheriting)
+                self._is_in_turn = self._turn_is_open
+                self._decide_compaction(automatic=True)
                 self._turn_starts.append(self.tip)
                 self.tip, self._response = self.tip.next(), None
         elif self._unanswered:
@@ -264,9 +275,17 @@ class CodexReader(items.ItemReader):
         if last and last.purpose == "work" and self._wrote_summary(last, payload, summary):
             self._mark_summarising(last)
             self.amendments += 1
-        compaction = self._compacted(self._inheriting, None, last.usage.prompt if last else 0)
+        # In mid-turn only Codex can have started it. Otherwise what comes next in the turn tells.
+        compaction = self._compacted(
+            self._inheriting, self._is_in_turn or None, last.usage.prompt if last else 0
+        )
+        self._undecided = compaction if self._turn_is_open and not self._is_in_turn else None
         compaction.summary = next(block for block in reversed(blocks) if block.category is Category.SUMMARY)
         self.tip, self._response, self._unanswered = Step(None, blocks), None, None
+
+    def _decide_compaction(self, *, automatic: bool) -> None:
+        if self._undecided:
+            self._undecided.automatic, self._undecided = automatic, None
 
     def _wrote_summary(self, call: Call, compaction: Payload, summary: str) -> bool:
         """Recent versions name the call. Older ones log its usage with no reply, or with the summary."""

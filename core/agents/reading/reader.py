@@ -85,12 +85,12 @@ class Reader(ABC):
     # Finding sessions.
 
     @classmethod
-    @abstractmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
         """Whether one of a file's first JSON lines shows that it is this agent's.
 
         A reader of whole documents is shown the top-level names instead, with the first few records.
         """
+        return False
 
     @classmethod
     def folders(cls) -> list[Path]:
@@ -118,9 +118,9 @@ class Reader(ABC):
         """The windows that the agent may give a model, likeliest first. Empty if it uses the model's own."""
         return ()
 
-    @abstractmethod
     def compacts_at(self, window_tokens: int) -> int:
         """The prompt size at which the agent compacts by itself. The whole window if it does not."""
+        return window_tokens
 
     def compaction_window(self, model: str) -> int:
         """A smaller window that the agent compacts within, however large the model's is. Else 0."""
