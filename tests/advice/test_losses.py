@@ -8,8 +8,12 @@ def test_what_a_compaction_dropped_kept_and_no_longer_mentions(ctxtop, tmp_path)
     claude.user("Never touch the migrations folder. Always run the linter before committing.")
     read(claude, "cart.py", 900)
     read(claude, "art.py", 500, 1)
-    claude.run("pytest", "collected 3\nE   KeyError: 'currency' missing in basket\n")
-    claude.run("make", "ImportError: cannot import name ledger\n")
+    claude.user("Thanks, that looks good to me so far.")
+    claude.run("echo 1 > cart.py; echo 2 > tax.py", "")
+    claude.run("pytest", "collected 3\nE   KeyError: 'currency' missing in basket\n1 failed")
+    claude.run("make", "ImportError: cannot import name ledger\n1 error")
+    claude.run("mypy", "a.py:1: error: wrong type\n")
+    claude.run("mypy", "Success")
     kept = claude.user("Now the refunds.")
     claude.reply("Yes.")
     summary = "Edited cart.py. The linter runs before each commit. ImportError: cannot import name ledger."
@@ -24,8 +28,8 @@ def test_what_a_compaction_dropped_kept_and_no_longer_mentions(ctxtop, tmp_path)
     assert [each["label"] for each in report["survived"]] == ["Now the refunds."]
     assert [(each["kind"], each["text"]) for each in report["unmentioned"]] == [
         ("instruction", "Never touch the migrations folder."),
+        ("file", "tax.py"),
         ("error", "E KeyError: 'currency' missing in basket"),
-        ("file", "art.py"),
     ]
     assert [each["label"] for each in report["read_again"]] == ["Read art.py"]
     assert ctxtop("advise", path, "--compaction", 2).code == 2

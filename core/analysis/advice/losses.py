@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from ctxtop.core.analysis.advice import mentions
-from ctxtop.core.analysis.advice.forecast import PREFIX, next_window
-from ctxtop.core.analysis.advice.waste import LEAST_TOKENS, file_of
-from ctxtop.core.base.errors import Cancelled, CtxtopError
-from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.analysis.brief.facts import facts_at
+from ctxtop.core.analysis.brief.omissions import failure_line, omitted_from
+from ctxtop.core.analysis.brief.rules import TYPED
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import Block, Category, Compaction, ToolUse
+from ctxtop.core.model.records import Block, Category, Compaction
 from ctxtop.core.session.session import Session
+
+_WORTH_LISTING_TOKENS = 200
+_PREFIX = (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,7 @@ class Aftermath:
 def at_risk(session: Session, number: int) -> tuple[SizedBlock, ...]:
     """The results that a compaction at this call would drop and that no file holds. Largest first."""
     ledger, reader = session.ledger, session.reader
-    window = next_window(session) if number == len(ledger.entries) else ledger.window(number)
+    window = session.window_now() if number == len(ledger.entries) else ledger.window(number)
     kept = reader.retention(ledger.entry(number).prompt_tokens).recent_tokens
     # A transcript from another machine says nothing about this one's files.
     is_here = os.path.isdir(reader.cwd)
@@ -58,12 +61,11 @@ def at_risk(session: Session, number: int) -> tuple[SizedBlock, ...]:
         tool = block.tool
         if not tool or block.category is not Category.TOOL_RESULTS:
             continue
-        file = file_of(tool, reader.cwd)
-        if kept >= 0 or tokens < LEAST_TOKENS or tool.writes or block.address is None:
+        if kept >= 0 or tokens < _WORTH_LISTING_TOKENS or tool.writes or block.address is None:
             continue
         if not tool.reads:
             found.append(SizedBlock(block, tokens, "output"))
-        elif is_here and not os.path.exists(os.path.expanduser(tool.file) if tool.file[:1] == "~" else file):
+        elif is_here and not all(os.path.exists(os.path.expanduser(read.path)) for read in tool.files_read):
             found.append(SizedBlock(block, tokens, "file is gone"))
     return _largest_first(found)
 
@@ -71,11 +73,14 @@ def at_risk(session: Session, number: int) -> tuple[SizedBlock, ...]:
 def aftermath_of(
     session: Session, compaction: Compaction, as_of: int | None = None, cancelled: IsCancelled | None = None
 ) -> Aftermath:
+    Job(cancelled=cancelled).check()
     ledger, first = session.ledger, compaction.before_call
     before = _window_before(session, first)
     seen = first <= len(ledger.entries)
     after = ledger.window(first) if seen else dict.fromkeys(session.reader.tip.window(), 0)
-    messages = [SizedBlock(block, tokens) for block, tokens in before.items() if block.category not in PREFIX]
+    messages = [
+        SizedBlock(block, tokens) for block, tokens in before.items() if block.category not in _PREFIX
+    ]
     # Instructions that the agent sends again are new blocks with the old text.
     resent = {(block.name, block.shape) for block in after if block.category is Category.INSTRUCTIONS}
     dropped, survived = list[SizedBlock](), list[SizedBlock]()
@@ -93,7 +98,9 @@ def aftermath_of(
         "readable" if readable else "opaque" if summary else "missing",
         _largest_first(dropped),
         _largest_first(survived),
-        _unmentioned(session, summary, dropped, after, cancelled) if summary and readable else None,
+        (_unmentioned(session, summary, first - 1, after) if first > 1 else ())
+        if summary and readable
+        else None,
         read_again(session, first, as_of or len(ledger.entries)),
     )
 
@@ -107,27 +114,24 @@ def compaction_numbered(session: Session, place: int) -> Compaction:
 
 def read_again(session: Session, first: int, last: int) -> tuple[SizedBlock, ...]:
     """Files that the compaction before call `first` dropped, and that were read again by call `last`."""
-    ledger, cwd = session.ledger, session.reader.cwd
+    ledger = session.ledger
     if first > last:
         return ()
     later = (c.before_call - 1 for c in session.reader.compactions if c.before_call > first)
     kept = ledger.window(first)
-    gone = {
-        file_of(tool, cwd)
-        for block in _window_before(session, first)
-        if (tool := _read(block)) and block not in kept
-    }
+    gone = {path for block in _window_before(session, first) if block not in kept for path in _read(block)}
     return tuple(
         SizedBlock(block, tokens, f"at call {entry.number}")
         for entry in ledger.entries[first : min([last, *later])]
         for block, tokens in entry.entered.items()
-        if (tool := _read(block)) and file_of(tool, cwd) in gone
+        if not gone.isdisjoint(_read(block))
     )
 
 
-def _read(block: Block) -> ToolUse | None:
+def _read(block: Block) -> list[str]:
+    """The files whose text a result holds."""
     is_result = block.category in (Category.TOOL_RESULTS, Category.IMAGES) and not block.failed
-    return block.tool if is_result and block.tool and block.tool.reads else None
+    return [read.path for read in block.tool.files_read] if is_result and block.tool else []
 
 
 def _window_before(session: Session, first: int) -> dict[Block, int]:
@@ -139,38 +143,17 @@ def _window_before(session: Session, first: int) -> dict[Block, int]:
 
 
 def _unmentioned(
-    session: Session,
-    written: Block,
-    dropped: list[SizedBlock],
-    after: Iterable[Block],
-    cancelled: IsCancelled | None,
+    session: Session, summary: Block, call: int, after: Iterable[Block]
 ) -> tuple[Unmentioned, ...]:
-    reader = session.reader
-    summary = mentions.Summary(reader.text(written))
-    still_named = {file_of(block.tool, reader.cwd) for block in after if block.tool}
-    found: dict[tuple[str, str], Unmentioned] = {}
-
-    def note(kind: Literal["instruction", "error", "file"], text: str, block: Block) -> None:
-        found.setdefault((kind, text), Unmentioned(kind, one_line(text, 200), block))
-
-    for item in reversed(dropped):
-        if cancelled and cancelled():
-            raise Cancelled
-        block, tool = item.block, item.block.tool
-        if block.category is Category.USER and not block.name.startswith("! "):
-            for sentence in mentions.instructions_in(reader.text(block)):
-                if not summary.tells_of(sentence):
-                    note("instruction", sentence, block)
-        elif tool and block.category is Category.TOOL_RESULTS:
-            if block.failed or not tool.reads:
-                error = mentions.error_in(reader.text(block), block.failed)
-                if error and not summary.tells_of(error):
-                    note("error", error, block)
-            file = file_of(tool, reader.cwd)
-            if (tool.reads or tool.writes) and file not in still_named and not summary.names(file):
-                note("file", file.removeprefix(f"{reader.cwd}/"), block)
-    order = ("instruction", "error", "file")
-    return tuple(sorted(found.values(), key=lambda each: order.index(each.kind)))
+    """The rules, edited files and open errors, as of `call`, that neither summary nor window holds."""
+    facts = omitted_from(session.reader.text(summary), facts_at(session, call))
+    found = [
+        *(Unmentioned("instruction", rule.text, rule.block) for rule in facts.rules if rule.weight >= TYPED),
+        *(Unmentioned("file", file.path, file.block) for file in facts.files if file.edited),
+        *(Unmentioned("error", failure_line(failing), failing.block) for failing in facts.failing),
+    ]
+    kept = set(after)
+    return tuple(replace(each, text=one_line(each.text, 200)) for each in found if each.block not in kept)
 
 
 def _largest_first(items: list[SizedBlock]) -> tuple[SizedBlock, ...]:

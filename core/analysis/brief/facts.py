@@ -1,0 +1,117 @@
+"""What a compaction must not lose, as of one call."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
+from ctxtop.core.analysis.failures.checks import check_failed, check_name, first_failure
+from ctxtop.core.analysis.failures.finding import Failure
+from ctxtop.core.model.records import Block, Todo, ToolKind
+from ctxtop.core.search.matcher import key_stems
+from ctxtop.core.session.session import Session, ToolRun
+
+_RECENT_CALLS = 600
+_LAST_MOMENTS = 3  # A command that is no check counts as failing only if it is among these last calls.
+_TASK_WORDS = 4  # Fewer, as in "yes, push it", say nothing by themselves.
+# On 48 real compactions, the 20 files first by this order held 91% of those that were read again.
+_FADING_CALLS, _EDIT_WEIGHT = 30, 2
+# These end with 1 when they find nothing or a difference, and nobody needs them repeated.
+_LOOKING = re.compile(r"(?:grep|rg|ls|find|cat|diff|which|head|tail|sed|wc|ps|pgrep|git diff)?$")
+
+
+class FileInUse(NamedTuple):
+    path: str
+    """From the session's folder, if it is inside that."""
+    edited: bool
+    block: Block
+
+
+class OpenFailure(NamedTuple):
+    command: str
+    failure: Failure | None
+    block: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    rules: list[Rule]
+    tasks: list[str]
+    """The person's requests that say something, oldest first."""
+    todos: list[Todo]
+    files: list[FileInUse]
+    """Those most likely to be needed again come first."""
+    worked: list[str]
+    failing: list[OpenFailure]
+    """Like `worked`, the latest first."""
+
+
+def facts_at(session: Session, call: int | None = None) -> Facts:
+    """Uses nothing later than the results of `call`. By default that is the last one."""
+    last = len(session.ledger.entries) if call is None else session.ledger.entry(call).number
+    prompts = _typed(session, call)
+    runs = session.tool_runs(max(1, last - _RECENT_CALLS), last)
+    worked, failing = _commands(session, runs, last)
+    requests = (" ".join(sentences_in(prompt.text[:2000])) for prompt in prompts)
+    return Facts(
+        rules=standing_rules(prompts),
+        tasks=[text for text in requests if len(key_stems(text)) >= _TASK_WORDS or not text.isascii()]
+        or [prompt.text for prompt in prompts[:1]],
+        todos=[todo for todo in session.todos(last) if todo.status != "completed"],
+        files=_files(runs, last, session.reader.cwd),
+        worked=worked,
+        failing=failing,
+    )
+
+
+def _typed(session: Session, call: int | None) -> list[Typed]:
+    """The prompts up to a call, less those that the person took back by rewinding."""
+    reader, lifetimes = session.reader, session.ledger.lifetimes()
+    compacted = {compaction.before_call for compaction in reader.compactions}
+    typed = []
+    for prompt in reader.prompts:
+        left = lifetime.left if (lifetime := lifetimes.get(prompt.block)) else None
+        was_rewound = left is not None and left <= (call or left) and compacted.isdisjoint((left, left + 1))
+        if prompt.first_call <= (call or prompt.first_call) and not was_rewound:
+            typed.append(Typed(prompt.command or reader.text(prompt.block), prompt.block))
+    return typed
+
+
+def _files(runs: list[ToolRun], last: int, folder: str) -> list[FileInUse]:
+    scores = defaultdict[str, float](float)
+    files: dict[str, FileInUse] = {}
+    inside = folder.replace("\\", "/").rstrip("/") + "/"
+    for run in runs:
+        if run.failed:
+            continue
+        weight = 1 / (1 + (last - run.call) / _FADING_CALLS) ** 2
+        written = run.tool.files_written
+        for path in (*(read.path for read in run.tool.files_read), *written):
+            scores[path] += weight * (_EDIT_WEIGHT if path in written else 1)
+            # What a command writes outside the project is its log or its scratch file.
+            is_edit = path in written and (path.startswith(inside) or run.tool.kind is not ToolKind.SHELL)
+            if is_edit or path not in files:
+                files[path] = FileInUse(path.removeprefix(inside), is_edit, run.request)
+    return [files[path] for path in sorted(scores, key=scores.__getitem__, reverse=True)]
+
+
+def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[str], list[OpenFailure]]:
+    """The last run of each check decides whether it works or is still failing."""
+    worked, failing, seen = [], [], set()
+    compactions = (each.before_call for each in session.reader.compactions if each.before_call <= last)
+    window_start = max(compactions, default=1)
+    for run in reversed(runs):
+        check = check_name(run.tool)
+        name = check or run.tool.program
+        if name in seen or _LOOKING.match(name):
+            continue
+        if not check and not (run.failed and run.call > last - _LAST_MOMENTS):
+            seen.add(name)
+        elif (failed := check_failed(session, run)) is not None:
+            seen.add(name)
+            if not failed:
+                worked.append(run.tool.command)
+            elif run.call >= window_start or run.call > last - _FADING_CALLS:
+                failing.append(OpenFailure(run.tool.command, first_failure(session, run), run.results[0]))
+    return worked, failing

@@ -1,0 +1,118 @@
+"""Puts facts into one paragraph for a model, within a budget of tokens."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from enum import Enum
+
+from ctxtop.core.analysis.brief.facts import FileInUse, OpenFailure
+from ctxtop.core.base.masking import mask_credentials
+from ctxtop.core.base.text import one_line
+from ctxtop.core.model.tokens.counting import estimate_tokens
+
+_ESTIMATE_MARGIN = 0.9
+_LONGEST_PATH, _LONGEST_FOLDER, _LONGEST_COMMAND = 200, 50, 120
+_PLUMBING = re.compile(
+    r"^cd \S+ *(?:&&|;|\n) *| *2>&1| *\| *(?:tail|head|grep|tee|rg)\b.*|; *echo .*", re.DOTALL
+)
+# All that is ever taken from a tool's result: single names, which cannot spell out an instruction.
+_NAMES_IN_RESULTS = (
+    r"\b(?:test_|Test[A-Z_])\w{1,60}\b",
+    r"\b(?:[A-Z][A-Za-z]{1,30}(?:Error|Exception)|[A-Z]{1,3}\d{4})\b",
+    r"\b[\w.-]{1,50}\.[a-z]{1,5}(?::|\(|\", line )\d+",
+)
+
+
+class Topic(Enum):
+    """In the order in which they are written."""
+
+    RULES = "My rules, word for word (a later one wins)"
+    TASK = "The task"
+    TODOS = "Open to-dos"
+    FAILING = "Still failing when last run"
+    EDITED = "Files edited"
+    IN_USE = "Files in use"
+    WORKED = "Commands that worked"
+
+
+class Paragraph:
+    """Takes items, most important first, for as long as they fit."""
+
+    def __init__(self, opening: str, most_tokens: int, model: str) -> None:
+        self._opening, self._room, self._model = opening, most_tokens * _ESTIMATE_MARGIN, model
+        self._items: dict[Topic, dict[str, int]] = {topic: {} for topic in Topic}
+
+    def add(self, topic: Topic, items: Iterable[str], order: Iterable[int] | None = None) -> None:
+        """`order` gives each item's place within its topic, if that is not the order of adding."""
+        known, places = self._items[topic], iter(order or ())
+        for item in items:
+            place = next(places, len(known))
+            if item and item not in known:
+                known[item] = place
+                if estimate_tokens(self._written(by_folder=True), self._model) > self._room:
+                    del known[item]
+
+    def add_files(self, files: Iterable[FileInUse]) -> None:
+        for file in files:
+            if len(file.path) <= _LONGEST_PATH:
+                self.add(Topic.EDITED if file.edited else Topic.IN_USE, [safe(file.path, _LONGEST_PATH)])
+
+    def __str__(self) -> str:
+        """Empty if nothing was added. Paths are written out whole where there is room."""
+        whole = self._written(by_folder=False)
+        return whole if estimate_tokens(whole, self._model) <= self._room else self._written(by_folder=True)
+
+    def _written(self, *, by_folder: bool) -> str:
+        sentences = []
+        for topic, known in self._items.items():
+            items = sorted(known, key=known.__getitem__)
+            are_files = topic in (Topic.EDITED, Topic.IN_USE)
+            if items and are_files:
+                sentences.append(f"{topic.value}: {', '.join(_by_folder(items) if by_folder else items)}.")
+            elif items:
+                sentences.append(f"{topic.value}: {'; '.join(items)}.")
+        return " ".join([self._opening, *sentences]) if sentences else ""
+
+
+def safe(text: str, width: int) -> str:
+    """One masked line. Masking comes first, since half a credential would not be recognised."""
+    line = one_line(mask_credentials(text[: width + 400]).text, width)
+    return re.sub(r" \S{0,20}…$", " …", line)
+
+
+def quoted(text: str, width: int) -> str:
+    return f'"{safe(text, width)}"'
+
+
+def command_words(command: str) -> str:
+    return f"`{safe(_PLUMBING.sub('', command), _LONGEST_COMMAND)}`"
+
+
+def whole_commands(commands: list[str]) -> list[str]:
+    """Leaves out those too long to give whole, since nobody could run what is left of them."""
+    return [words for words in map(command_words, commands) if not words.endswith("…`")]
+
+
+def failure_words(failing: OpenFailure) -> str:
+    failure, names = failing.failure, []
+    if failure:
+        lines = (failure.title, *failure.messages, *failure.places)
+        text = "\n".join(line.text for line in lines if line)
+        found = (re.search(pattern, text, re.ASCII) for pattern in _NAMES_IN_RESULTS)
+        names = [re.sub(r'\(|", line ', ":", name[0]) for name in found if name]
+    return command_words(failing.command) + (f" ({safe(', '.join(names), 200)})" if names else "")
+
+
+def _by_folder(paths: list[str]) -> list[str]:
+    folders: dict[str, list[str]] = {}
+    for path in paths:
+        folder, name = posixpath.split(path)
+        if len(folder) > _LONGEST_FOLDER:  # The model has seen the whole path, and its end tells it apart.
+            folder = "/".join(["…", *folder.split("/")[-3:]])
+        folders.setdefault(folder, []).append(name)
+    return [
+        f"{folder}/{{{', '.join(names)}}}"
+        if folder and len(names) > 1
+        else posixpath.join(folder, ", ".join(names))
+        for folder, names in folders.items()
+    ]

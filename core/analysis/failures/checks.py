@@ -1,0 +1,45 @@
+"""Whether a command that an agent ran was a check, such as tests or a build, and whether it passed."""
+
+import re
+
+from ctxtop.core.analysis.failures.finding import Failure, Line, failures_in
+from ctxtop.core.model.records import Outcome, ToolUse
+from ctxtop.core.model.shell import parse_command
+from ctxtop.core.session.session import Session, ToolRun
+
+_CHECK = re.compile(
+    r"(?:\b|_)(?:tests?|spec|build|lint|check|vet|clippy|typecheck|verify|compile|e2e)(?:\b|_)"
+    r"|^(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|tsc|mypy|pyright|eslint|make|ninja"
+    r"|cmake|gcc|g\+\+|clang|javac|mvnw?|gradlew?|xcodebuild|golangci-lint)\b"
+)
+# A pipe into `tail` hides the exit code, so the totals have to tell.
+_FAILED = re.compile(
+    r"\b[1-9]\d* (?:failed|failing|errors?)\b|^(?:--- )?FAIL(?:ED)?\b"
+    r"|^error(?:\[\w+\])?: |\berror TS\d|: error: ",
+    re.MULTILINE,
+)
+_LOOKED_AT = 20_000
+
+
+def check_name(tool: ToolUse) -> str:
+    """The program and subcommand that make a command a check, such as `go test`. Empty if it is none."""
+    names = parse_command(tool.command).names if tool.command else ()
+    return next((name for name in reversed(names) if _CHECK.search(name) and not name.startswith("git ")), "")
+
+
+def check_failed(session: Session, run: ToolRun) -> bool | None:
+    """None if the command never ran, as when the person refused it."""
+    outcomes = {session.reader.outcome(result) for result in run.results}
+    if not outcomes or outcomes & {Outcome.REFUSED, Outcome.HOOK}:
+        return None
+    return Outcome.FAILED in outcomes or bool(_FAILED.search(_output(session, run)))
+
+
+def first_failure(session: Session, run: ToolRun) -> Failure | None:
+    lines = (Line(number, text.rstrip()) for number, text in enumerate(_output(session, run).split("\n"), 1))
+    failures = list(failures_in(lines))
+    return next((failure for failure in failures if failure.has_detail), next(iter(failures), None))
+
+
+def _output(session: Session, run: ToolRun) -> str:
+    return "\n".join(session.reader.text(result) for result in run.results)[-_LOOKED_AT:]
