@@ -13,7 +13,8 @@ from typing import Literal, Protocol
 
 # `words`: every term, whole. `part`: every term, one of them inside a longer word.
 # `approximate`: a term matched in another spelling. `partial`: some terms are missing.
-Match = Literal["words", "part", "approximate", "partial"]
+# `name`: the terms are in the label, the file's name or the headings alone.
+Match = Literal["words", "part", "approximate", "partial", "name"]
 
 # How the original file compares with what was stored. `no_file` is for piped text and the like.
 FileState = Literal["unchanged", "changed", "gone", "no_file"]
@@ -61,6 +62,17 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
+class LineCount:
+    """The lines of one source that have every keyword."""
+
+    source: str
+    lines: int
+    phrase_lines: int  # Those that have the query's words in order, side by side.
+    first: str  # The address of the first such line or, if there is none, of the first that matches.
+    last: str
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     query: str
     route: str
@@ -68,6 +80,10 @@ class Reply:
     text: str  # All that a model would be sent. It may echo the query, so look for words in `hits`.
     matched_chunks: int | None = None
     notes: tuple[str, ...] = ()
+    more: bool = False  # A higher limit would give more hits.
+    matched_lines: int | None = None
+    counted_all: bool = True  # False if `matched_lines` and `counts` are lower bounds.
+    counts: tuple[LineCount, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,6 +54,7 @@ class Term:
         self.needle = fold(word).strip()
         self.filler = self.needle.decode().replace("’", "'") in FILLER_WORDS
         self.stem = stem(self.needle) if self.needle.isalpha() and len(self.needle) > 2 else b""
+        self.key = self.stem or self.needle  # Terms with one key are one word.
         # A number or a short word turns up inside longer ones by chance.
         self.slight = self.needle.isdigit() or (self.needle.isalnum() and len(self.needle) < _SHORTEST_PART)
         self._pieces = re.split(b"(%s|%s)" % (_LETTER_JOINT, _VALUE_JOINT), self.needle)
@@ -102,6 +103,10 @@ class Term:
     def found_in(self, folded: bytes) -> bool:
         return self.needle in folded or any(self.occurrences(folded))
 
+    def stands_in(self, folded: bytes) -> bool:
+        """Whether it is a word of the text, and not only inside one."""
+        return any(each.fit is not Fit.PART for each in self.occurrences(folded))
+
 
 class Query:
     """Raises `CtxtopError` for a query that is empty or too long."""
@@ -114,11 +119,13 @@ class Query:
         self._in_order = [term.needle for term in words]
         distinct: dict[bytes, Term] = {}
         for term in words:
-            distinct.setdefault(term.stem or term.needle, term)
+            distinct.setdefault(term.key, term)
         self.terms = list(distinct.values())
         # `NOT NULL` and `WHERE` are not filler where somebody took the trouble to type them so.
         shouted = {term for term in self.terms if len(term.word) > 1 and term.word.isupper()}
         self.keywords = [term for term in self.terms if not term.filler or term in shouted] or self.terms
+        # Anything but a look-up of a few bare words.
+        self.is_question = len(self.keywords) > 3 or len(self.keywords) < len(self.terms)
 
     @cached_property
     def phrase(self) -> re.Pattern[bytes]:
@@ -148,17 +155,22 @@ def stem(word: bytes) -> bytes:
 
 
 def checked_query(text: str) -> str:
-    """A query on one line, within the limits, as valid Unicode."""
-    if len(text) > MAX_QUERY:
-        raise CtxtopError(f"The query is longer than the limit of {MAX_QUERY:,} characters.")
-    # In an ASCII locale, Python passes the bytes of a UTF-8 argument on as lone surrogates.
-    text = re.sub("[\udc80-\udcff]+", _respelled, text).encode(errors="replace").decode()
-    words = text.replace("\0", " ").split()
-    if not words:
-        raise CtxtopError("The query is empty.")
+    """A query of words on one line, within the limits."""
+    words = checked_text(text).split()
     if len(set(words)) > MAX_TERMS:
         raise CtxtopError(f"The query has more than the limit of {MAX_TERMS} words.")
     return " ".join(words)
+
+
+def checked_text(text: str) -> str:
+    """A query of any kind as valid Unicode, unless it is empty or too long."""
+    if len(text) > MAX_QUERY:
+        raise CtxtopError(f"The query is longer than the limit of {MAX_QUERY:,} characters.")
+    # In an ASCII locale, Python passes the bytes of a UTF-8 argument on as lone surrogates.
+    text = re.sub("[\udc80-\udcff]+", _respelled, text).encode(errors="replace").decode().replace("\0", " ")
+    if not text.strip():
+        raise CtxtopError("The query is empty.")
+    return text
 
 
 def _respelled(found: re.Match[str]) -> str:

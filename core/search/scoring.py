@@ -1,12 +1,21 @@
 """Finds the places in a text that answer a query best."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from ctxtop.core.search.matcher import Fit, Occurrence, Query, Term
+
+DEFINITION = (
+    r"\s*(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|final|abstract) )*"
+    r"(?:def|class|fn|func|fun|function|struct|impl|trait|interface|enum) +"
+)
+_DEFINED = re.compile(rf"{DEFINITION}(?:\([\w *]+\) )?\w*".encode())  # What stands before a name there.
+_IN_DEFINITION = 1.5  # Or in a heading.
 
 # A line longer than this is taken in pieces of this size.
 _PIECE = 200
@@ -26,10 +35,10 @@ class Passage(NamedTuple):
 
     score: float
     distinction: float  # The score, less for words that this text is full of.
+    alone: float  # The same, without the keywords on other lines.
     anchor: Occurrence  # Of its most telling keyword.
     start: int
     end: int  # `start` and `end` take in the keywords close by.
-    terms: frozenset[Term]
     together: bool  # It has every keyword itself.
     verbatim: bool  # And in the query's order, side by side.
 
@@ -49,20 +58,34 @@ class ScoredText:
         self.found = {term: found for term in query.keywords if (found := list(term.occurrences(folded)))}
         fits = {term: term.fit(names) for term in query.keywords}
         self.named = {term: fit for term, fit in fits.items() if fit and worth(term, fit) > _CHANCE_PART}
+        self.held = [term for term in query.keywords if term in self.found or term in self.named]
 
-    def passages(self) -> list[Passage]:
-        """The best first, and in the text's order among equals."""
+    def passages(self, *, enough: int = 10, start: int = 0, end: int | None = None) -> list[Passage]:
+        """Those between two positions, best first. Reading stops after `enough` that cannot be bettered."""
+        if not self.found:
+            score = sum(
+                self._weights[term] * worth(term, fit) * _IN_NAMES for term, fit in self.named.items()
+            )
+            first = len(self.folded) - len(self.folded.lstrip())
+            return [
+                Passage(score, score, score, Occurrence(first, first, Fit.EXACT), first, first, False, False)
+            ]
+        every = ((each, term) for term, found in self.found.items() for each in found)
         places = sorted(
-            ((each, term) for term, found in self.found.items() for each in found), key=lambda pair: pair[0]
+            (pair for pair in every if start <= pair[0].start < (end or len(self.folded))), key=itemgetter(0)
         )
         starts = [each.start for each, _ in places]
         rarity = {term: 1 / (1 + math.log(len(found))) for term, found in self.found.items()}
+        has_phrase = bool(self._query.phrase.search(self.folded))
         passages = []
         for low, high in self._lines(starts):
-            near = slice(
-                bisect_left(starts, starts[low] - _REACH), bisect_left(starts, starts[high - 1] + _REACH)
-            )
-            passages.append(self._passage(places[low:high], places[near], rarity))
+            first = bisect_left(starts, starts[low] - _REACH)
+            near = places[first : bisect_left(starts, starts[high - 1] + _REACH)]
+            passages.append(passage := self._passage(places[low:high], near, rarity))
+            if passage.verbatim or (passage.together and not has_phrase):
+                enough -= 1
+            if not enough:
+                break
         return sorted(passages, key=lambda each: (not each.verbatim, not each.together, -each.distinction))
 
     def _lines(self, starts: list[int]) -> Iterator[tuple[int, int]]:
@@ -88,10 +111,16 @@ class ScoredText:
         credit: dict[Term, float] = {}
         for each, term in own:
             credit[term] = max(credit.get(term, 0), worth(term, each.fit))
-        terms, start, end = frozenset(credit), own[0][0].start, own[-1][0].end
+        start, end = own[0][0].start, own[-1][0].end
         together = sum(share > _CHANCE_PART for share in credit.values()) == len(self._query.keywords)
         phrase = together and self._query.phrase.search(self.folded, max(start - 40, 0), end + 40)
         verbatim = bool(phrase and phrase.start() <= end and phrase.end() >= start)
+        line_start = self.folded.rfind(b"\n", 0, start) + 1
+        if _DEFINED.fullmatch(self.folded, line_start, start):
+            credit[own[0][1]] *= _IN_DEFINITION
+        elif self.folded.startswith(b"#", line_start):
+            credit.update({term: credit[term] * _IN_DEFINITION for term in credit if term in self.named})
+        alone = sum(weights[term] * share * rarity[term] for term, share in credit.items())
         if not together:
             for each, term in sorted(near, key=lambda pair: abs(pair[0].start - anchor.start)):
                 if (share := worth(term, each.fit) * _NEARBY) > credit.get(term, 0):
@@ -109,4 +138,4 @@ class ScoredText:
         distinction = bonus / 2 + sum(
             weights[term] * share * rarity.get(term, 1) for term, share in credit.items()
         )
-        return Passage(score, distinction, anchor, start, end, terms, together, verbatim)
+        return Passage(score, distinction, alone, anchor, start, end, together, verbatim)

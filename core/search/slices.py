@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 from ctxtop.core.base.decoding import ESCAPE, clean, fold, unescape
 from ctxtop.core.search.engine import Match
-from ctxtop.core.search.matcher import Fit, Query, Term
-from ctxtop.core.search.scoring import Passage, ScoredText
+from ctxtop.core.search.matcher import Fit, Occurrence, Query, Term
+from ctxtop.core.search.scoring import DEFINITION, Passage, ScoredText
 
-DEFINITION = re.compile(
-    r"\s*(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|final|abstract) )*"
-    r"(?:def|class|fn|func|fun|function|struct|impl|trait|interface|enum) +[\w(<]"
-)
+_DEFINITION = re.compile(rf"{DEFINITION}[\w(<]")
 # How a log's lines start: with a date, an address, a JSON object or a level.
 _RECORD = re.compile(
-    r"\[?\d+[-:./ ]?\d|\{\"|\[?[A-Z][a-z]{2} +(?:\d|[A-Z][a-z]{2} )|\[?(?:INFO|WARN|ERROR|DEBUG)"
+    r'\[?(?:\d+[-:./ ]?\d|(?:[A-Z][a-z]{2} ){1,2} ?\d+ \d|(?:INFO|WARN|WARNING|ERROR|DEBUG|FATAL)\b)|\{"'
 )
 _FRAME = re.compile(r"\s+(?:at \S|File \"|from \S+:\d|\d+: \S|/\S+:\d)")
 _TRACE_GOES_ON = ("Caused by", "Traceback", "stack backtrace")
@@ -30,7 +27,8 @@ class Room(NamedTuple):
     """The bytes that a slice may take."""
 
     usual: int = 240
-    whole: int = 360  # To keep a line, a paragraph or a function in one piece.
+    line: int = 360  # To keep a line in one piece.
+    whole: int = 600  # The same for a paragraph or a function.
     trace: int = 900  # The same for a stack trace.
     fill: bool = False  # Spend all of `usual`, even on the neighbours of a log's line.
 
@@ -41,6 +39,7 @@ class Cut(NamedTuple):
     start: int
     end: int
     match: int
+    match_end: int
     head: str = ""  # The first line of the function or the trace that it is part of, if that is left out.
 
 
@@ -64,7 +63,7 @@ def best_slice(text: str, query: Query, folded: bytes | None = None) -> Slice | 
     if not scored.found:
         return None
     passage = scored.passages()[0]
-    start, end, at, _ = cut_passage(text, scored.folded, passage, Room())
+    start, end, at, *_ = cut_passage(text, scored.folded, passage, Room())
     missing = tuple(term.word for term in query.keywords if term not in scored.found)
     return Slice(
         text=shown(text[start:end], query.keywords),
@@ -81,6 +80,8 @@ def best_slice(text: str, query: Query, folded: bytes | None = None) -> Slice | 
 
 def match_kind(scored: ScoredText, passage: Passage) -> Match:
     """How well a text has the keywords that it has."""
+    if not scored.found:
+        return "name"
     fits = (max(each.fit for each in found) for found in scored.found.values())
     worst = min([passage.anchor.fit, *fits])
     return "words" if worst is Fit.EXACT else "approximate" if worst is Fit.FORM else "part"
@@ -94,13 +95,22 @@ def cut_passage(text: str, folded: bytes, passage: Passage, room: Room) -> Cut:
         for at in (passage.anchor.start, passage.start, passage.end)
     )
     line, line_start = lines.text[number], folded.rfind(b"\n", 0, passage.anchor.start) + 1
-    offset = lines.offsets[number]
-    match = _unfold(line, passage.anchor.start - line_start, passage.anchor.end - line_start)
-    if lines.size(number, number) <= room.whole:
-        return lines.around(number, (low, high), room)._replace(match=offset + match[0])
-    span = _unfold(line, max(passage.start - line_start, 0), passage.end - line_start)
-    start, end = _window(line, span if _size(line[slice(*span)]) <= room.usual else match, room.usual)
-    return Cut(offset + start, min(offset + end + (end == len(line)), len(text)), offset + match[0])
+    match = span = _unfold(line, passage.anchor.start - line_start, passage.anchor.end - line_start)
+    if lines.size(number, number) > room.line:
+        span = _unfold(line, max(passage.start - line_start, 0), passage.end - line_start)
+    return lines.cut(number, match, span, (low, high), room)
+
+
+def cut_line(text: str, number: int, match: tuple[int, int], room: Room) -> Cut:
+    """The slice of `text` for some characters of a line, which is counted from 0."""
+    return _Lines(text).cut(number, match, match, (number, number), room)
+
+
+def position_in(text: str, folded: bytes, occurrence: Occurrence) -> int:
+    """Where in `text` an occurrence in its folded form starts."""
+    lines = text.split("\n")[: folded.count(b"\n", 0, occurrence.start) + 1]
+    column = occurrence.start - folded.rfind(b"\n", 0, occurrence.start) - 1
+    return sum(len(line) + 1 for line in lines[:-1]) + _unfold(lines[-1], column, column)[0]
 
 
 def shown(text: str, terms: Sequence[Term]) -> str:
@@ -136,7 +146,26 @@ class _Lines:
     def size(self, first: int, last: int) -> int:
         return self._sizes[last + 1] - self._sizes[first]
 
-    def around(self, number: int, keywords: tuple[int, int], room: Room) -> Cut:
+    def cut(
+        self,
+        number: int,
+        match: tuple[int, int],
+        span: tuple[int, int],
+        keywords: tuple[int, int],
+        room: Room,
+    ) -> Cut:
+        """`match` and the `span` around it are columns of the line. `keywords` is a range of lines."""
+        line, offset, head = self.text[number], self.offsets[number], ""
+        if self.size(number, number) <= room.line:
+            first, last, head = self._around(number, keywords, room)
+            start, end = self.offsets[first], self.offsets[last + 1]
+        else:
+            size = max(room.usual, Room().usual)
+            low, high = _window(line, span if _size(line[slice(*span)]) <= size else match, size)
+            start, end = offset + low, self.offsets[number + 1] if high == len(line) else offset + high
+        return Cut(start, min(end, self._length), offset + match[0], offset + match[1], head)
+
+    def _around(self, number: int, keywords: tuple[int, int], room: Room) -> tuple[int, int, str]:
         """The line, then the unit that it belongs to, then the keywords close by, then its neighbours."""
         span, everything = (number, number), (0, self.last)
         trace = self._trace(number)
@@ -154,7 +183,9 @@ class _Lines:
             if function and self.size(function[0], span[1]) <= room.usual:
                 span = (min(span[0], function[0]), span[1])
             # An indented line needs its lead-in. What a definition or a heading introduces comes after it.
-            leads = DEFINITION.match(self._plain[number]) or self._plain[number].startswith("#")
+            leads = bool(_DEFINITION.match(self._plain[number])) or self._plain[number].startswith("#")
+            if not room.fill and not re.match(r"[\sa-z]", self._plain[span[0]]):
+                leads = True
             span = self._grown(span, (span[0], self.last) if leads else everything, room.usual)
         first, last = span
         while first < number and not self._plain[first].strip():
@@ -163,7 +194,7 @@ class _Lines:
             last -= 1
         opening = trace[0] if trace else self._definition(number) if function else None
         head = self._plain[opening].strip() if opening is not None and opening < first else ""
-        return Cut(self.offsets[first], min(self.offsets[last + 1], self._length), 0, head)
+        return first, last, head
 
     def _grown(self, span: tuple[int, int], bounds: tuple[int, int], room: int) -> tuple[int, int]:
         """Takes two lines after for each one before, as an answer tends to follow its subject."""
@@ -215,7 +246,7 @@ class _Lines:
         depth = self._indent(number) + 1
         for at in range(number, -1, -1):
             if 0 <= self._indent(at) < depth and not self._plain[at].lstrip().startswith(")"):
-                if DEFINITION.match(self._plain[at]):
+                if _DEFINITION.match(self._plain[at]):
                     return at
                 depth = self._indent(at)
         return None

@@ -11,17 +11,24 @@ from hypothesis import strategies as st
 from ctxtop.core.analysis.probe.planting import probe
 from ctxtop.core.base.decoding import Encoding, fold
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.search.index import matching
+from ctxtop.core.search.index import chunks, ranking
+from ctxtop.core.search.index.engine import Index, scratch_index
 from ctxtop.core.search.store.chunker import MAX_CHUNK_BYTES, split
 from ctxtop.core.search.store.ingest import Text, index_texts
-from ctxtop.core.search.store.store import Store, scratch_store
+from ctxtop.core.search.store.store import Store
 from tests.search.samples import FORMATS, NEEDLE, NOTE, access_log
+
+
+def search(store, query, **options):
+    return Index([store]).search(query, **options)
 
 
 @pytest.fixture(params=["small store", "large store"])
 def store(request, project, monkeypatch):
     if request.param == "large store":
-        monkeypatch.setattr(matching, "ALWAYS_SCAN_BYTES", 0)
+        monkeypatch.setattr(chunks, "_WIDESPREAD", 2)
+        monkeypatch.setattr(ranking, "_READ", 2)
+        monkeypatch.setattr(ranking, "_WEIGHED", 4)
     store = Store.of(project)
     index_texts(store, [Text("log", access_log()), Text("note", NOTE)])
     return store
@@ -29,18 +36,18 @@ def store(request, project, monkeypatch):
 
 @pytest.mark.parametrize("query", ["checkout_failed", "HTTP checkout_failed"])
 def test_the_failed_checkout_comes_first(store, query):
-    (hit,) = store.search(query).hits
+    (hit,) = search(store, query).hits
     assert (hit.text.split("\n")[0], hit.line, hit.match) == (NEEDLE, 351, "words")
     assert store.get(hit.address).decode() == hit.text + "\n"
 
 
 @pytest.mark.parametrize("query", ["database migration deadlock", "HTTP zebra", "check*ut", "a NEAR/3 zz"])
 def test_no_false_hits(store, query):
-    assert store.search(query).hits == ()
+    assert search(store, query).hits == ()
 
 
 def test_only_the_right_section(store):
-    assert [hit.text for hit in store.search("invoices").hits] == ["# Billing\nInvoices are retried."]
+    assert [hit.text for hit in search(store, "invoices").hits] == ["# Billing\nInvoices are retried."]
 
 
 @pytest.mark.parametrize(
@@ -57,38 +64,37 @@ def test_only_the_right_section(store):
         ("今天支付失败了三次，请稍后再试。\n".encode("gbk") * 9, "支付", "words"),
         ("no mark, kaboom\n".encode("utf-16-le") * 9, "kaboom", "words"),
         ("alpha\0 kaboom", "kaboom", "words"),
-        ("kaboom", "kaboom?", "approximate"),
+        ("kaboom", "kaboom?", "words"),
+        ("it kabooms", "kaboom", "approximate"),
         ("kaboom", "kaboom HTTP", "partial"),
     ],
 )
 def test_awkward_words_are_found_and_labelled(store, content, query, match):
     index_texts(store, [Text("odd", content)])
-    hit = store.search(query).hits[0]
+    hit = search(store, query).hits[0]
     assert (hit.source, hit.match) == ("odd", match)
     assert fold(query.split()[0].rstrip("?")) in fold(hit.text)
 
 
 def test_parts_of_words_are_found_beside_whole_ones(store):
     index_texts(store, [Text("a", "timeout set\n"), Text("b", "ConnectionTimeoutError\n")])
-    hits = store.search("timeout", limit=9).hits
+    hits = search(store, "timeout", limit=9).hits
     assert {hit.source: hit.match for hit in hits} == {"a": "words", "log": "words", "b": "part"}
 
 
-def test_the_one_line_with_every_word_beats_any_number_of_chunks_that_have_them_apart(store, monkeypatch):
-    monkeypatch.setattr(matching, "_RANKED", 3)
-    monkeypatch.setattr(matching, "_MOST_RANKED", 6)
+def test_the_one_line_with_every_word_beats_any_number_of_chunks_that_have_them_apart(store):
     apart = "PATCH /a 200\nPOST /b 507\n" * 2000
     index_texts(store, [Text("many", f"PATCH /c 5071\n{apart}PATCH /wanted 507\n{apart}")])
-    assert store.search("PATCH 507").hits[0].text.startswith("PATCH /wanted")
+    assert search(store, "PATCH 507").hits[0].text.startswith("PATCH /wanted")
 
 
 def test_a_newer_log_does_not_crowd_out_a_heading(store):
     index_texts(store, [Text("noise", f"billing {'x' * 500}\n" * 1000)])
-    assert store.search("billing").hits[0].source == "note"
+    assert search(store, "billing").hits[0].source == "note"
 
 
 def test_trace(store):
-    common, rare, absent = store.trace("HTTP checkout_failed zebra").terms
+    common, rare, absent = Index([store]).trace("HTTP checkout_failed zebra").terms
     assert (common.index_hits, rare.index_hits, absent.place) == (699, 1, None)
     assert (rare.place.byte, rare.place.rank, rare.in_reply) == (access_log().index("checkout"), 1, True)
 
@@ -107,12 +113,13 @@ def test_planted_words_are_in_the_first_hit(name, random):
         words.append(word)
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder) / name).write_bytes(text.encode(codec))
-        with scratch_store(file) as store:
+        with scratch_index(file) as index:
+            (store,) = index.stores
             assert store.get(name) == file.read_bytes()
             sizes = []
             for word in words:
                 for query in (word, f"{common} {word}"):
-                    reply = store.search(query)
+                    reply = search(store, query)
                     assert word in reply.hits[0].text
                     assert word in "".join(store.stream_text(reply.hits[0].address))
                     sizes.append(len(reply.text.encode()))
@@ -134,7 +141,7 @@ def test_probe_passes_and_touches_nothing(name, ctxtop, project, home):
 def test_probe_fails_an_engine_that_loses_text(project):
     def halving(copy):
         copy.write_bytes(copy.read_bytes()[:10_000])
-        return scratch_store(copy)
+        return scratch_index(copy)
 
     (project / "a.log").write_text(access_log())
     report = probe(project / "a.log", halving)
@@ -174,7 +181,7 @@ def test_a_source_that_grew_is_like_one_stored_whole(text, shares):
         assert store.source_at("x").lines == len(lines)
         for number in {1, (len(lines) + 1) // 2, len(lines)}:
             assert store.get(f"x:{number}") == lines[number - 1]
-        assert bool(store.search("word", source="x").hits) == (b"word" in fold(text))
+        assert bool(search(store, "word", sources=["x"]).hits) == (b"word" in fold(text))
 
 
 @settings(max_examples=80)
@@ -185,7 +192,7 @@ def test_any_query_on_any_bytes(data, words):
         index_texts(store, [Text("x", data)])
         assert store.get("x") == data
         try:
-            trace = store.trace(" ".join(words))
+            trace = Index([store]).trace(" ".join(words))
         except CtxtopError as error:
             assert "empty" in str(error)
             return

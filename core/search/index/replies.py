@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from ctxtop.core.base.text import byte_size, one_line, plural
-from ctxtop.core.search.engine import Hit, Source
+from ctxtop.core.search.engine import Hit, Reply, Source
 
 _FILE_STATES = {"changed": "file has changed since", "gone": "file is gone"}
-_MATCHES = {"part": "partial word", "approximate": "approximate match"}
+_MATCHES = {"part": "partial word", "approximate": "approximate match", "name": "matches by name"}
+_NAMED_FILES = 8
+_NAMED_WORDS = 3
 
 
 def search_record(
@@ -28,9 +30,90 @@ def search_record(
     return "\n".join([*lines, *notes, f"More: {get} ADDRESS" + f", or {widen}" * more])
 
 
+def reply_record(reply: Reply, *, as_tool: bool = False) -> str:
+    return reply_records([reply], as_tool=as_tool)
+
+
+def reply_records(replies: Sequence[Reply], *, as_tool: bool = False) -> str:
+    """The replies to one call's queries. What they have in common is said once."""
+    lines: list[str] = []
+    described: set[str] = set()
+    for reply in replies:
+        lines.append(_headline(reply))
+        lines += _hit_lines(reply.hits, described)
+        lines += [note for note in reply.notes if note not in lines]
+    if any(reply.hits for reply in replies):
+        get, widen = ("get", "raise limit") if as_tool else ("ctxtop get", "search with --limit N")
+        more = any(reply.more for reply in replies)
+        lines.append(f"More: {get} ADDRESS, or {widen}" if more else f"More: {get} ADDRESS")
+    return "\n".join(lines)
+
+
+def size_of(hit: Hit) -> int:
+    """The most bytes that a hit adds to a reply."""
+    return sum(len(line.encode()) + 1 for line in _hit_lines([hit], set()))
+
+
+def _headline(reply: Reply) -> str:
+    query = f'"{one_line(reply.query)}"'
+    if not reply.hits:
+        return f"No match for {query}."
+    if not reply.matched_lines or not reply.counts:
+        return (
+            f"{query}: {plural(len(reply.hits), 'hit')}, {plural(reply.matched_chunks or 0, 'chunk')} matched"
+        )
+    least = "" if reply.counted_all else "at least "
+    line = f"{query}: {plural(len(reply.hits), 'hit')}, {least}{plural(reply.matched_lines, 'line')} matched"
+    count = reply.counts[0]
+    if count.lines <= len(reply.hits):
+        return line
+    if count.lines < reply.matched_lines:
+        line += f", {count.lines:,} in {count.source}"
+    if 0 < count.phrase_lines < count.lines:
+        line += f", {count.phrase_lines:,} as a phrase"
+    return line if count.first == count.last else f"{line}; first {count.first}, last {count.last}"
+
+
+def _hit_lines(hits: Sequence[Hit], described: set[str]) -> list[str]:
+    lines = []
+    for hit in hits:
+        facts = [hit.address, _last_headings(hit.title), *cautions(hit)]
+        if hit.source not in described:
+            described.add(hit.source)
+            # The age of a slice matters only where it may not be what the file says now.
+            facts.append(_stamp(hit.sha256, None if hit.file_state == "unchanged" else hit.indexed_at))
+        lines += [f"[{' | '.join(filter(None, facts))}]", hit.marked]
+    return lines
+
+
+def _last_headings(title: str) -> str:
+    return " > ".join(title.split(" > ")[-2:])
+
+
+def stale_note(stale: Sequence[tuple[str, str]]) -> str:
+    return f"Not searched as they are now: {_files(stale)}. `ctxtop index PATH` stores one."
+
+
+def guessed_note(guessed: Sequence[tuple[str, str]]) -> str:
+    return f"Read in a guessed encoding: {_files(guessed)}. `ctxtop index --encoding NAME PATH` settles it."
+
+
+def withheld_note(count: int) -> str:
+    files = plural(count, "file")
+    return f"Not searched: {files} that an older ctxtop stored. `ctxtop index PATH` shares one with agents."
+
+
+def _files(files: Sequence[tuple[str, str]]) -> str:
+    named = [f"{one_line(name, 200)} ({remark})" for name, remark in files[:_NAMED_FILES]]
+    if len(files) > _NAMED_FILES:
+        named.append(f"and {len(files) - _NAMED_FILES:,} more")
+    return ", ".join(named)
+
+
 def cautions(hit: Hit) -> list[str]:
     """Every reason not to take a hit at face value."""
-    match = f"partial match, lacks: {' '.join(hit.missing)}" if hit.missing else _MATCHES.get(hit.match)
+    lacks = " ".join(hit.missing[:_NAMED_WORDS]) + (" …" if hit.missing[_NAMED_WORDS:] else "")
+    match = f"partial match, lacks: {lacks}" if hit.missing else _MATCHES.get(hit.match)
     age = "earlier version" if hit.superseded else _FILE_STATES.get(hit.file_state)
     return [caution for caution in (match, age) if caution]
 

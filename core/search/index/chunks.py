@@ -1,0 +1,265 @@
+"""The chunks that one search covers, in one snapshot of each store, and where they have a term."""
+
+import re
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from time import time
+from typing import NamedTuple
+
+import zstandard
+
+from ctxtop.core.base.decoding import fold, tokens, vocabulary
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.matcher import MAX_TERMS, Term, stem
+from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.catalog import PAGE_BYTES, SourceRow
+from ctxtop.core.search.store.passages import CHUNK_SEPARATOR, names_of, unpack
+from ctxtop.core.search.store.store import Store
+
+# Chunks and sources are numbered across stores: the store's place in the list, then the id in that store.
+_STORE = 1 << 40
+# A term that is a whole word in more chunks than this is not looked for inside words, if another is rarer.
+# The chunks of the rarer term are read in any case, and there it is seen wherever it stands.
+_WIDESPREAD = 1000
+
+
+class Scope(NamedTuple):
+    """An open store, and the ids of the sources to search in it. None means all of them."""
+
+    store: Store
+    db: sqlite3.Connection
+    sources: Collection[int] | None = None
+
+
+class IndexedChunk(NamedTuple):
+    id: int
+    source: int
+    start: int
+    end: int
+    line: int
+    title: str
+    superseded: bool
+
+
+@dataclass
+class Holders:
+    """The chunks that have a term."""
+
+    forms: set[bytes] = field(default_factory=set)  # Its other endings that are stored.
+    whole: set[int] = field(default_factory=set)  # As a word, going by the index, which has no punctuation.
+    anywhere: set[int] = field(default_factory=set)
+    named: set[int] = field(default_factory=set)  # In their label, file name or headings.
+
+    @property
+    def stored(self) -> bool:
+        return bool(self.anywhere or self.named)
+
+
+class Corpus:
+    def __init__(self, scopes: Sequence[Scope], job: Job) -> None:
+        self.scopes, self.job = scopes, job
+        self._only: set[int] | None = None
+        self._hidden: set[int] = set()
+        if any(scope.sources is not None for scope in scopes):
+            self._only = set(self._ids("SELECT id FROM chunks WHERE source IN ({live})"))
+            self.size = len(self._only)
+        else:
+            # In an agent's view of a store, `sources` is less than `main.sources`.
+            hidden = "SELECT id FROM main.sources EXCEPT {live}"
+            self._hidden = set(self._ids(f"SELECT id FROM chunks WHERE source IN ({hidden})"))
+            counts = (scope.db.execute("SELECT count(*) FROM chunks").fetchone()[0] for scope in scopes)
+            self.size = sum(counts) - len(self._hidden)
+        self._blocks = list(self._ids("SELECT id FROM blocks ORDER BY id"))
+        if self._only is not None:
+            self._blocks = sorted(set(map(self._block_of, self._only)))
+        self._block_texts = lru_cache(16)(lambda block: unpack(self._read(block, "data")))
+        self._sources: dict[int, SourceRow] = {}
+        self._window = (0, 0, b"")
+
+    def scope_of(self, number: int) -> Scope:
+        """The store that has a chunk or a source."""
+        return self.scopes[number // _STORE]
+
+    def all_chunks(self) -> list[IndexedChunk]:
+        return self.chunks(self._visible(self._ids("SELECT id FROM chunks")))
+
+    def chunks(self, ids: Iterable[int]) -> list[IndexedChunk]:
+        """In the order of their ids, which within a source is the order of its text."""
+        found: list[IndexedChunk] = []
+        for base, db, own in self._by_store(ids):
+            rows = db.execute(
+                "SELECT chunks.id + :base, source + :base, start, stop, line, title, superseded FROM chunks "
+                f"JOIN sources ON sources.id = source WHERE chunks.id IN ({own}) ORDER BY chunks.id",
+                {"base": base},
+            )
+            found += map(IndexedChunk._make, rows)
+        return found
+
+    def chunks_of(self, file: Path) -> set[int]:
+        """The chunks of any version of a file. If it is not indexed, those of text that could be its copy."""
+        query = "SELECT id FROM chunks WHERE source IN (SELECT id FROM sources WHERE file_path IS ?)"
+        return set(self._ids(query, bytes(file))) or set(self._ids(query, None))
+
+    def source(self, number: int) -> SourceRow:
+        if number not in self._sources:
+            (self._sources[number],) = catalog.entries(self.scope_of(number).db, "id = ?", number % _STORE)
+        return self._sources[number]
+
+    def folded(self, chunk: int) -> bytes:
+        block = self._block_of(chunk)
+        return self._block_texts(block)[chunk - block]
+
+    def names(self, chunk: IndexedChunk) -> bytes:
+        source = self.source(chunk.source)
+        return fold(names_of(source.label, source.file_path, chunk.title))
+
+    def stored_bytes(self, source: int, start: int, end: int) -> bytes:
+        """Reads ahead, since unpacking a page for each of its lines would take seconds."""
+        open_source, offset, data = self._window
+        end = min(end, self.source(source).size)
+        if open_source != source or start < offset or end > offset + len(data):
+            self.job.check()
+            offset, db = max(start - 8, 0), self.scope_of(source).db
+            data = b"".join(catalog.stored_bytes(db, source % _STORE, offset, max(end, offset + PAGE_BYTES)))
+            self._window = (source, offset, data)
+        return data[start - offset : end - offset]
+
+    def text(self, chunk: IndexedChunk) -> str:
+        """As it was in its source."""
+        data = self.stored_bytes(chunk.source, chunk.start, chunk.end)
+        return self.source(chunk.source).encoding.decode(data)
+
+    def holders(self, terms: Sequence[Term]) -> dict[Term, Holders]:
+        """The index answers for whole words. Parts of words, punctuation and CJK take a scan of the text."""
+        found = {term: Holders() for term in terms}
+        blocks = self._read_vocabularies(found)
+        for term, holders in found.items():
+            phrases = _phrases(term, holders)
+            holders.whole = self._matching("text", phrases)
+            holders.named = self._matching("names", phrases) if term.needle.isascii() else set()
+            if not (term.needle.isalnum() and term.needle.isascii()):
+                holders.named = self._named(term, holders.named)
+        rarest = min(len(holders.whole) for holders in found.values())
+        scanned: dict[int, list[Term]] = {}
+        for term, holders in found.items():
+            widespread = len(holders.whole) > max(_WIDESPREAD, rarest)
+            if widespread or tokens(term.needle) == [term.needle.decode()]:
+                holders.anywhere = set(holders.whole)
+            for block in () if widespread else blocks[term]:
+                scanned.setdefault(block, []).append(term)
+        for block, wanted in sorted(scanned.items(), key=lambda item: item[0]):
+            self._scan(block, {term: found[term].anywhere for term in wanted})
+        for holders in found.values():
+            holders.anywhere = self._visible(holders.anywhere)
+            holders.whole &= holders.anywhere
+        return found
+
+    def bm25(self, holders: dict[Term, Holders], ids: Iterable[int]) -> dict[int, float]:
+        """Scores from the index alone, which spare reading the chunks. Lower is better."""
+        from sqlite_fts4 import rank_bm25
+
+        expression = " OR ".join(phrase for pair in holders.items() for phrase in _phrases(*pair))
+        scores = {}
+        for base, db, own in self._by_store(ids) if expression else ():
+            rows = db.execute(
+                "SELECT docid, matchinfo(words, 'pcnalx') FROM words "
+                f"WHERE words MATCH ? AND +docid IN ({own})",
+                (expression,),
+            )
+            scores.update({base + chunk: rank_bm25(info) for chunk, info in rows})
+        return scores
+
+    def index_hits(self, term: Term, holders: Holders) -> int:
+        """How often the index has seen the term as a word."""
+        from sqlite_fts4 import decode_matchinfo
+
+        query = "SELECT matchinfo(words, 'x') FROM words WHERE text MATCH ? LIMIT 1"
+        rows = (scope.db.execute(query, (each,)) for scope in self.scopes for each in _phrases(term, holders))
+        return sum(decode_matchinfo(info)[1] for (info,) in chain.from_iterable(rows))
+
+    def _read_vocabularies(self, found: dict[Term, Holders]) -> dict[Term, list[int]]:
+        """Notes each term's stored endings, and returns the blocks whose text may have it."""
+        blocks: dict[Term, list[int]] = {term: [] for term in found}
+        runs = {term: vocabulary(term.needle) for term in found}
+        for block in self._blocks:
+            known = (
+                b" " + zstandard.decompress(self._read(block, "vocabulary")) if any(runs.values()) else b""
+            )
+            for term, holders in found.items():
+                if all(run in known for run in runs[term]):
+                    blocks[term].append(block)
+                if term.stem:
+                    holders.forms.update(re.findall(b" (%s[a-z]*)" % term.root, known))
+        for term, holders in found.items():
+            holders.forms = {form for form in holders.forms if stem(form) == term.stem}
+        return blocks
+
+    def _scan(self, block: int, found: dict[Term, set[int]]) -> None:
+        query = "SELECT count FROM blocks WHERE id = ?"
+        (count,) = self.scope_of(block).db.execute(query, (block % _STORE,)).fetchone()
+        unsettled = [
+            term for term, chunks in found.items() if not chunks.issuperset(range(block, block + count))
+        ]
+        data = zstandard.decompress(self._read(block, "data")) if unsettled else b""
+        if present := [term for term in unsettled if term.root in data]:
+            texts = list(enumerate(data.split(CHUNK_SEPARATOR), block))
+            for term in present:
+                known = found[term]
+                if term.stem:  # The index has answered for its other endings.
+                    known.update([chunk for chunk, text in texts if term.needle in text])
+                else:
+                    known.update(
+                        [chunk for chunk, text in texts if term.root in text and term.found_in(text)]
+                    )
+
+    def _named(self, term: Term, suspects: set[int]) -> set[int]:
+        """Checks the names themselves, for a term that the index cannot vouch for."""
+        if not term.needle.isascii():
+            unusual = "label || title GLOB '*[^ -~]*'"
+            query = f"SELECT chunks.id FROM chunks JOIN sources ON sources.id = source WHERE {unusual}"
+            suspects = self._visible(self._ids(query))
+        return {chunk.id for chunk in self.chunks(suspects) if term.found_in(self.names(chunk))}
+
+    def _matching(self, column: str, phrases: list[str]) -> set[int]:
+        query = f"SELECT docid FROM words WHERE {column} MATCH ?"
+        return self._visible(self._ids(query, " OR ".join(phrases))) if phrases else set()
+
+    def _visible(self, ids: Iterable[int]) -> set[int]:
+        return set(ids) - self._hidden if self._only is None else self._only.intersection(ids)
+
+    def _ids(self, query: str, *values: object) -> Iterator[int]:
+        """Asks every store. `{live}` stands for the sources in scope that have not expired."""
+        live = f"SELECT id FROM sources WHERE (expires_at IS NULL OR expires_at > {time()})"
+        for place, (_, db, sources) in enumerate(self.scopes):
+            self.job.check()
+            chosen = live if sources is None else f"{live} AND id IN ({','.join(map(str, sources))})"
+            ids = chain.from_iterable(db.execute(query.format(live=chosen), values))
+            yield from map((place * _STORE).__add__, ids) if place else ids
+
+    def _by_store(self, ids: Iterable[int]) -> Iterator[tuple[int, sqlite3.Connection, str]]:
+        """For each store: what its numbers start from, its connection, and its own ids as an SQL list."""
+        groups: dict[int, list[str]] = {}
+        for number in ids:
+            groups.setdefault(number // _STORE, []).append(str(number % _STORE))
+        for place in sorted(groups):
+            yield place * _STORE, self.scopes[place].db, ",".join(groups[place])
+
+    def _block_of(self, chunk: int) -> int:
+        return self._blocks[bisect_right(self._blocks, chunk) - 1]
+
+    def _read(self, block: int, column: str) -> bytes:
+        self.job.check()
+        query = f"SELECT {column} FROM blocks WHERE id = ?"
+        data: bytes = self.scope_of(block).db.execute(query, (block % _STORE,)).fetchone()[0]
+        return data
+
+
+def _phrases(term: Term, holders: Holders) -> list[str]:
+    """For MATCH. Tokens are letters and digits only, so nothing in them can be syntax."""
+    words = (tokens(form)[:MAX_TERMS] for form in sorted({term.needle, *holders.forms}))
+    return [f'"{" ".join(each)}"' for each in words if each]

@@ -1,0 +1,206 @@
+"""ctxtop's own index as an engine: a project's store and its sessions' stores, searched as one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ctxtop.core.base.decoding import fold
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.base.text import plural
+from ctxtop.core.search.engine import Reply, Source, Trace
+from ctxtop.core.search.index import replies
+from ctxtop.core.search.index.chunks import Corpus, Scope
+from ctxtop.core.search.index.hits import (
+    DEFAULT_LIMIT,
+    Order,
+    PatternSearch,
+    Search,
+    SearchOptions,
+    WordSearch,
+)
+from ctxtop.core.search.index.lines import LinePattern
+from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.store import catalog, retrievals
+from ctxtop.core.search.store.refresh import Stale
+from ctxtop.core.search.store.refresh import refresh as refresh_store
+from ctxtop.core.search.store.selection import select
+from ctxtop.core.search.store.store import FILE_NAME, Store
+
+ROUTE = "search"
+
+_Chosen = dict[Store, list[int] | None]  # The ids of the sources to search in each store. None means all.
+
+
+@dataclass(frozen=True)
+class Index:
+    stores: Sequence[Store]  # The project's first.
+    name = "ctxtop"
+    routes = (ROUTE,)
+
+    @property
+    def path(self) -> Path:
+        return self.stores[0].path
+
+    def sources(self) -> list[Source]:
+        return [source for store in self.stores for source in store.sources()]
+
+    def search(
+        self,
+        query: str,
+        *,
+        route: str | None = None,
+        limit: int | None = None,
+        sources: Sequence[str] = (),
+        context: int = 0,
+        order: Order = "rank",
+        regex: bool = False,
+        refresh: bool = True,
+        log: bool = True,
+        cancelled: IsCancelled | None = None,
+    ) -> Reply:
+        """`search_many` for one query."""
+        _check_route(route)
+        options = SearchOptions(DEFAULT_LIMIT if limit is None else limit, context, order, regex)
+        return self.search_many(
+            [query], options, sources=sources, refresh=refresh, log=log, cancelled=cancelled
+        )[0]
+
+    def search_many(
+        self,
+        queries: Sequence[str],
+        options: SearchOptions,
+        *,
+        sources: Sequence[str] = (),
+        refresh: bool = True,
+        log: bool = True,
+        cancelled: IsCancelled | None = None,
+    ) -> list[Reply]:
+        """Stores the files that have changed, then answers each query from one snapshot.
+
+        `sources` are labels, files, folders or patterns. Turn `log` off for results that nobody has asked
+        for yet, as in search-as-you-type.
+        """
+        parsed = [LinePattern(query) if options.regex else Query(query) for query in queries]
+        chosen = self._choose(sources)
+        stale: list[Stale] = []
+        if refresh:
+            for store, only in chosen.items():
+                stale += refresh_store(store, only=only, cancelled=cancelled)
+            chosen = self._choose(sources)
+        with _opened(chosen, Job(None, cancelled)) as corpus:
+            searches = [
+                WordSearch(corpus, each, options)
+                if isinstance(each, Query)
+                else PatternSearch(corpus, each, options)
+                for each in parsed
+            ]
+            for search in searches if log else ():
+                _log(search)
+            return [_reply(each.text, search, stale) for each, search in zip(parsed, searches, strict=True)]
+
+    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
+        _check_route(route)
+        return self.follow(query, [term.word for term in Query(query).terms], limit=limit)
+
+    def follow(
+        self, query: str, words: Sequence[str], *, limit: int | None = None, file: Path | None = None
+    ) -> Trace:
+        """What a search makes of each word. With `file`, a word counts only where it came from that file."""
+        parsed, options = Query(query), SearchOptions(DEFAULT_LIMIT if limit is None else limit)
+        with _opened(self._choose(()), Job()) as corpus:
+            search = WordSearch(corpus, parsed, options)
+            terms = tuple(search.follow(word, file) for word in words)
+            return Trace(_reply(parsed.text, search, []), terms, options.limit)
+
+    def _choose(self, names: Sequence[str]) -> _Chosen:
+        if not names:
+            return dict.fromkeys(self.stores)
+        return {store: [row.id for row in rows] for store, rows in select(self.stores, names).items()}
+
+
+@contextmanager
+def scratch_index(path: Path, /) -> Iterator[Index]:
+    """The `Scratch` of this engine."""
+    import tempfile
+
+    from ctxtop.core.search.store.ingest import index_paths
+
+    with tempfile.TemporaryDirectory(prefix="ctxtop-") as folder:
+        store = Store(Path(folder) / FILE_NAME, path.resolve() if path.is_dir() else None)
+        report = index_paths(store, [path], label=None if path.is_dir() else path.name.replace("\n", " "))
+        if not report.indexed:
+            reason = report.skipped[0].reason if report.skipped else "it has no files"
+            raise CtxtopError(f"{path.name} cannot be indexed: {reason}.")
+        yield Index([store])
+
+
+def _check_route(route: str | None) -> None:
+    if route not in (None, ROUTE):
+        raise CtxtopError(f"ctxtop's index has no {route} route.")
+
+
+@contextmanager
+def _opened(chosen: _Chosen, job: Job) -> Iterator[Corpus]:
+    with ExitStack() as stack:
+        yield Corpus(
+            [Scope(store, stack.enter_context(store.reading()), ids) for store, ids in chosen.items()], job
+        )
+
+
+def _log(search: Search) -> None:
+    """A source's log gets only the words that its hit holds, so that a purge of another leaves none."""
+    for chunk, hit in zip(search.chunks, search.hits, strict=True):
+        path, source = search.corpus.scope_of(chunk.id).store.path, search.corpus.source(chunk.source)
+        folded = fold(hit.text)
+        words = " ".join(term.needle.decode() for term in search.keywords if term.needle in folded)
+        retrievals.record(path, source.id, "search", hit.address, len(hit.text.encode()), words)
+
+
+def _reply(query: str, search: Search, stale: list[Stale]) -> Reply:
+    current = [tally for tally in search.tallies.matching.values() if not tally.head[0].chunk.superseded]
+    reply = Reply(
+        query=query,
+        route=ROUTE,
+        hits=tuple(search.hits),
+        text="",
+        matched_chunks=search.matched_chunks,
+        notes=tuple(_notes(search, stale)),
+        more=search.more,
+        matched_lines=sum(tally.count for tally in current),
+        counted_all=search.tallies.complete,
+        counts=search.counts(),
+    )
+    return replace(reply, text=replies.reply_record(reply))
+
+
+def _notes(search: Search, stale: list[Stale]) -> Iterator[str]:
+    """What the reply cannot vouch for."""
+    corpus = search.corpus
+    if (
+        not corpus.size
+        and not stale
+        and not any(catalog.entries(each.db, "NOT size") for each in corpus.scopes)
+    ):
+        yield "Nothing is indexed for this project. Add a file with `ctxtop index PATH`."
+    elif 0 < len(search.absent) < len(search.keywords):
+        yield f"Stored nowhere: {' '.join(search.absent)}"
+    if stale:
+        yield replies.stale_note(stale)
+    earlier = sum(each.count for each in search.tallies.matching.values() if each.head[0].chunk.superseded)
+    if earlier and search.more and not any(hit.superseded for hit in search.hits):
+        yield f"Earlier versions have {plural(earlier, 'more line')}."
+    if search.absent or not search.hits:
+        if guessed := [each for scope in corpus.scopes for each in _guessed(scope)]:
+            yield replies.guessed_note(guessed)
+        if withheld := sum(scope.store.withheld() for scope in corpus.scopes if scope.sources is None):
+            yield replies.withheld_note(withheld)
+
+
+def _guessed(scope: Scope) -> list[tuple[str, str]]:
+    guessed = scope.store.guessed_encodings()
+    if not guessed or scope.sources is None:
+        return guessed
+    labels = {row.label for source in scope.sources for row in catalog.entries(scope.db, "id = ?", source)}
+    return [(label, encoding) for label, encoding in guessed if label in labels]

@@ -1,0 +1,287 @@
+"""One search: chooses the hits, cuts their slices, and can say what became of a word."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ctxtop.core.base.decoding import fold, tokens
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import one_line
+from ctxtop.core.search.engine import Hit, LineCount, Match, Place, TermTrace
+from ctxtop.core.search.index import replies
+from ctxtop.core.search.index.chunks import Corpus, IndexedChunk
+from ctxtop.core.search.index.lines import LinePattern, Tallies, lines_for
+from ctxtop.core.search.index.ranking import Choice, Ranking
+from ctxtop.core.search.matcher import Query, Term
+from ctxtop.core.search.slices import Cut, Room, cut_line, cut_passage, match_kind, position_in, shown
+from ctxtop.core.search.store import addresses, catalog
+
+DEFAULT_LIMIT = 3
+MAX_LIMIT = 1000
+MAX_CONTEXT = 200
+# What a question's reply may take for each hit. A look-up of a word or two gets its line and little more.
+_BYTES_A_HIT = 410
+_HEADER_AND_FOOTER = 85
+_MOST_CONTEXT_BYTES = 100_000
+_COUNTED_SOURCES = 20
+_LABELS = 60  # What a hit's first line takes besides its names.
+_ONE_LINE = Room(usual=0, whole=0, line=360)
+
+Order = Literal["rank", "file"]
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    limit: int = DEFAULT_LIMIT
+    context: int = 0  # Lines to add before and after each slice.
+    order: Order = "rank"
+    regex: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.limit <= MAX_LIMIT:
+            raise CtxtopError(f"The limit must be from 1 to {MAX_LIMIT:,}.")
+        if not 0 <= self.context <= MAX_CONTEXT:
+            raise CtxtopError(f"The context must be from 0 to {MAX_CONTEXT} lines.")
+        if self.order not in ("rank", "file"):
+            raise CtxtopError("The order is either rank or file.")
+
+
+class _Found(NamedTuple):
+    """A place that may become a hit."""
+
+    chunk: IndexedChunk
+    text: str
+    cut: Cut
+    match: Match = "words"
+    missing: tuple[str, ...] = ()
+
+
+class Search:
+    """The part that is the same for words and for a regular expression."""
+
+    def __init__(self, corpus: Corpus, options: SearchOptions) -> None:
+        self.corpus, self.options = corpus, options
+        self.hits: list[Hit] = []
+        self.chunks: list[IndexedChunk] = []  # Of the hits.
+        self.more = False
+        self.tallies = Tallies()
+        self.keywords: list[Term] = []
+        self.absent: list[str] = []  # The keywords that are stored nowhere.
+        self.matched_chunks = 0
+        self._ranges: dict[int, list[tuple[int, int]]] = {}
+        self._texts: set[tuple[str, str]] = set()
+        self._file_state = cache(catalog.file_state)
+
+    def counts(self) -> tuple[LineCount, ...]:
+        """For the sources of the hits, then for those with the most lines."""
+        matching = {
+            key: each for key, each in self.tallies.matching.items() if not each.head[0].chunk.superseded
+        }
+        by_size = sorted(matching, key=lambda source: -matching[source].count)
+        sources = dict.fromkeys(
+            [*(chunk.source for chunk in self.chunks if chunk.source in matching), *by_size]
+        )
+        return tuple(map(self._count, list(sources)[:_COUNTED_SOURCES]))
+
+    def _count(self, source: int) -> LineCount:
+        matching, verbatim = self.tallies.matching[source], self.tallies.verbatim.get(source)
+        best = verbatim or matching
+        assert best.last
+        return LineCount(
+            source=self.corpus.source(source).name,
+            lines=matching.count,
+            phrase_lines=verbatim.count if verbatim else 0,
+            first=self._address(source, str(best.head[0].number)),
+            last=self._address(source, str(best.last.number)),
+        )
+
+    def _take(self, found: _Found) -> bool:
+        """Makes a hit of it, unless it is shown already or the reply is full."""
+        chunk, text, cut = found[:3]
+        entry = self.corpus.source(chunk.source)
+        start, at, reached, end = (
+            min(chunk.start + entry.encoding.size(text[:place]), entry.size)
+            for place in (cut.start, cut.match, cut.match_end, cut.end)
+        )
+        ranges = self._ranges.setdefault(chunk.source, [])
+        if any(low <= at < high and reached <= high for low, high in ranges):
+            return False
+        if chunk.superseded and (entry.label, text[cut.start : cut.end]) in self._texts:
+            return False  # A later version has said the same.
+        if len(self.hits) == self.options.limit:
+            self.more = True
+            return False
+        self._texts.add((entry.label, text[cut.start : cut.end]))
+        line = chunk.line + text.count("\n", 0, cut.match)
+        if self.options.context:
+            first, last = (chunk.line + text.count("\n", 0, place) for place in (cut.start, cut.end - 1))
+            start, end = self._with_context(chunk.source, first, last) or (start, end)
+        start = max([start, *(high for _, high in ranges if high <= at)])
+        end = min([end, *(low for low, _ in ranges if low > at and low >= reached)])
+        ranges.append((start, end))
+        self.hits.append(self._hit(found, start, at, end, line))
+        self.chunks.append(chunk)
+        return True
+
+    def _with_context(self, source: int, first: int, last: int) -> tuple[int, int] | None:
+        """None where the lines around are far too long to show."""
+        entry, reach = self.corpus.source(source), self.options.context
+        address = f"{entry.pinned}:{max(first - reach, 1)}-{last + reach}"
+        _, start, end = addresses.resolve(self.corpus.scope_of(source).db, address)
+        return (start, end) if end - start <= _MOST_CONTEXT_BYTES else None
+
+    def _hit(self, found: _Found, start: int, at: int, end: int, line: int) -> Hit:
+        chunk, entry = found.chunk, self.corpus.source(found.chunk.source)
+        newline = entry.encoding.encode("\n")
+        lead = min(len(newline), start)
+        data = self.corpus.stored_bytes(chunk.source, start - lead, end)
+        text = entry.encoding.decode(data[lead:])
+        cut_before, cut_after = (
+            data[:lead] not in (b"", newline),
+            end < entry.size and not text.endswith("\n"),
+        )
+        first = line - entry.encoding.decode(data[lead : lead + at - start]).count("\n")
+        last = first + text.count("\n", 0, -1)
+        lines = f"{first}" if first == last else f"{first}-{last}"
+        return Hit(
+            source=entry.name,
+            address=self._address(chunk.source, f"b{start}-{end}" if cut_before or cut_after else lines),
+            sha256=entry.sha256,
+            text=shown(text, self.keywords),
+            match=found.match,
+            missing=found.missing,
+            title=chunk.title or one_line(found.cut.head, 90),
+            chunk=chunk.id,
+            line=line,
+            start=start,
+            end=end,
+            indexed_at=catalog.moment(entry.indexed_at),
+            file_state=self._file_state(entry),
+            origin=entry.origin,
+            superseded=chunk.superseded,
+            cut_before=cut_before,
+            cut_after=cut_after,
+        )
+
+    def _address(self, source: int, place: str) -> str:
+        return addresses.address_of(self.corpus.scope_of(source).db, self.corpus.source(source), place)
+
+
+class PatternSearch(Search):
+    def __init__(self, corpus: Corpus, pattern: LinePattern, options: SearchOptions) -> None:
+        super().__init__(corpus, options)
+        self.tallies = pattern.lines(corpus, keep=lines_for(options.limit))
+        self.matched_chunks = sum(len(tally.chunks) for tally in self.tallies.matching.values())
+        for chunk, place in self.tallies.in_file_order():
+            text = corpus.text(chunk)
+            span = pattern.span_in(text.split("\n")[place].removesuffix("\r")) or (0, 0)
+            if not self._take(_Found(chunk, text, cut_line(text, place, span, _ONE_LINE))) and self.more:
+                break
+
+
+class WordSearch(Search):
+    def __init__(self, corpus: Corpus, query: Query, options: SearchOptions) -> None:
+        super().__init__(corpus, options)
+        self._query, self.keywords = query, query.keywords
+        in_file_order = options.order == "file"
+        self._ranking = ranking = Ranking(corpus, query, options.limit, count_all=in_file_order)
+        self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
+        self.absent = [term.word for term, holders in ranking.holders.items() if not holders.stored]
+        self._spare = options.limit * _BYTES_A_HIT - _HEADER_AND_FOOTER - len(query.text.encode())
+        by_line = in_file_order and bool(self.tallies.matching)
+        taken: list[Choice] = []
+        for choice in (
+            map(ranking.on_line, self.tallies.in_file_order()) if by_line else ranking.best_first(taken)
+        ):
+            if self._take(self._found(choice, _ONE_LINE if by_line else self._room(choice))):
+                taken.append(choice)
+                self._spare -= replies.size_of(self.hits[-1])
+            elif self.more:
+                break
+        if in_file_order and not by_line:
+            pairs = sorted(zip(self.chunks, self.hits, strict=True), key=_position)
+            self.chunks, self.hits = [chunk for chunk, _ in pairs], [hit for _, hit in pairs]
+
+    def _room(self, choice: Choice) -> Room:
+        if not self._query.is_question:
+            return Room()
+        # The first hit is the likeliest to have the answer, so each takes more than an even share.
+        left = max(self.options.limit - len(self.hits), 1)
+        heading = len(self.corpus.names(choice.chunk)) + _LABELS
+        size = max(int(self._spare * min(1.25 / left, 1)) - heading, 120)
+        return Room(
+            usual=size, whole=size, line=max(size, 240), trace=size if self.hits else 2 * size, fill=True
+        )
+
+    def _found(self, choice: Choice, room: Room) -> _Found:
+        text, scored = self.corpus.text(choice.chunk), choice.text
+        missing = tuple(term.word for term in self.keywords if term not in scored.held)
+        match = "partial" if missing else match_kind(scored, choice.passage)
+        return _Found(
+            choice.chunk, text, cut_passage(text, scored.folded, choice.passage, room), match, missing
+        )
+
+    def follow(self, word: str, file: Path | None = None) -> TermTrace:
+        """What became of a word, which need not be in the query. With `file`, only in its text."""
+        wanted = Term(word)
+        term = next((each for each in self.keywords if each.key == wanted.key), wanted)
+        holders = self._ranking.holders.get(term) or self.corpus.holders([term])[term]
+        ids = holders.anywhere or holders.named
+        if file:
+            ids = self.corpus.chunks_of(file) & holders.anywhere
+        showing = [
+            hit
+            for hit in self.hits
+            if hit.chunk in ids and (term.found_in(fold(hit.text)) or not holders.anywhere)
+        ]
+        return TermTrace(
+            term=word,
+            tokens=tuple(tokens(term.stem or term.needle)) if term in self.keywords else (),
+            index_hits=self.corpus.index_hits(term, holders) if holders.whole else 0,
+            index_chunks=len(holders.whole),
+            stored_chunks=len(ids),
+            place=self._place(term, ids, showing) if ids else None,
+            in_reply=bool(showing),
+        )
+
+    def _place(self, term: Term, ids: set[int], showing: list[Hit]) -> Place:
+        """The occurrence that came nearest to being shown."""
+        weights, choices = self._ranking.candidates, self._ranking.choices
+        order = dict.fromkeys(
+            [
+                *(chunk.id for chunk in self.chunks),
+                *(
+                    each.chunk.id
+                    for each in sorted(choices, key=lambda each: (each.chunk.superseded, -each.score))
+                ),
+                *sorted(weights, key=lambda chunk: (-weights[chunk], chunk)),
+            ]
+        )
+        nearest = [*(hit.chunk for hit in showing), *order, min(ids)]
+        (chunk,) = self.corpus.chunks([next(each for each in nearest if each is not None and each in ids)])
+        entry, text, folded = (
+            self.corpus.source(chunk.source),
+            self.corpus.text(chunk),
+            self.corpus.folded(chunk.id),
+        )
+        cuts = [(hit.start or 0, hit.end or 0) for hit in self.hits if hit.chunk == chunk.id]
+        places = [position_in(text, folded, each) for each in term.occurrences(folded)] or [0]
+        offsets = {at: chunk.start + entry.encoding.size(text[:at]) for at in places}
+        at = next((at for at in places if any(start <= offsets[at] < end for start, end in cuts)), places[0])
+        return Place(
+            source=entry.name,
+            chunk=chunk.id,
+            chunk_size=chunk.end - chunk.start,
+            byte_in_chunk=offsets[at] - chunk.start,
+            byte=offsets[at],
+            line=chunk.line + text.count("\n", 0, at),
+            rank=list(order).index(chunk.id) + 1 if chunk.id in order else None,
+            returned=bool(cuts),
+            cut=tuple((max(start - chunk.start, 0), end - chunk.start) for start, end in cuts),
+        )
+
+
+def _position(pair: tuple[IndexedChunk, Hit]) -> tuple[bool, int, int]:
+    chunk, hit = pair
+    return chunk.superseded, chunk.source, hit.start or 0

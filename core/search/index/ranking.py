@@ -1,0 +1,225 @@
+"""Ranks the passages that answer a query.
+
+Every chunk with a keyword is weighed by how rare its keywords are. The most promising are read, and scored
+by BM25 and by their best line. Hits are then taken best first, each making its like a little less welcome.
+"""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
+
+from ctxtop.core.base.decoding import clean
+from ctxtop.core.search.index.chunks import Corpus, Holders, IndexedChunk
+from ctxtop.core.search.index.lines import Line, Tallies, lines_for, word_lines
+from ctxtop.core.search.matcher import Fit, Query
+from ctxtop.core.search.scoring import Passage, ScoredText, worth
+from ctxtop.core.search.slices import is_record
+
+_WEIGHED = 300  # Chunks that the index scores,
+_READ = 40  # and how many are read, beyond the limit.
+_K1, _B = 1.2, 0.75  # BM25's usual constants.
+_NAME_COUNTS_AS = 1.5  # Occurrences.
+_PASSAGE = 0.6  # A line's score, against its chunk's.
+_TOGETHER, _VERBATIM = 1.6, 2.0
+# A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
+_WEAKEST = 0.15
+# and, if it has just one, unless that is in this many times as many chunks as the rarest.
+_TOO_COMMON = 5
+_SECOND_PASSAGE = 0.6  # The share of its chunk's best that another passage needs.
+_SAME_CHUNK, _SAME_SHAPE = 0.6, 0.5
+
+
+class Choice(NamedTuple):
+    chunk: IndexedChunk
+    text: ScoredText
+    passage: Passage
+    score: float
+
+    @property
+    def line(self) -> bytes:
+        folded, at = self.text.folded, self.passage.anchor.start
+        return folded[folded.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
+
+
+class Ranking:
+    def __init__(self, corpus: Corpus, query: Query, limit: int, *, count_all: bool = False) -> None:
+        self._corpus, self._query, self._limit = corpus, query, limit
+        self.holders = corpus.holders(query.keywords)
+        self._spread = {term: len(each.anywhere | each.named) for term, each in self.holders.items()}
+        self.weights = {
+            term: math.log(1 + (corpus.size - spread + 0.5) / (spread + 0.5))
+            for term, spread in self._spread.items()
+        }
+        self.tallies = Tallies()
+        self.candidates = self._weigh() if self._is_answerable() else {}
+        if self.candidates:
+            keep = lines_for(limit) if count_all else 1
+            self.tallies = word_lines(corpus, query, self.holders, keep=keep, count_all=count_all)
+        self.choices = self._score(self._promising())
+
+    def best_first(self, shown: list[Choice]) -> Iterator[Choice]:
+        """Earlier versions come last. The caller adds to `shown` each choice that it takes."""
+        current = [choice for choice in self.choices if not choice.chunk.superseded]
+        earlier = [choice for choice in self.choices if choice.chunk.superseded]
+        rival = max(earlier, key=lambda choice: choice.score, default=None)
+        for choice in chain(self._first_and_last(current), self._varied(current, shown)):
+            # A full match that is only in an earlier version is worth the last place.
+            if rival and 0 < len(shown) == self._limit - 1 and self._lacks(choice) > self._lacks(rival):
+                yield rival
+            yield choice
+        yield from self._varied(earlier, shown)
+
+    def on_line(self, line: Line) -> Choice:
+        text = self._read(line.chunk)
+        start = sum(map(len, text.folded.split(b"\n")[: line.place])) + line.place
+        end = text.folded.find(b"\n", start)
+        passage = text.passages(start=start, end=end if end >= 0 else None)[0]
+        return Choice(line.chunk, text, passage, passage.score)
+
+    def _is_answerable(self) -> bool:
+        """False for a few bare words, of which too little is stored to tell what was wanted."""
+        stored = [term for term, holders in self.holders.items() if holders.stored]
+        if len(stored) == len(self.holders) or self._query.is_question:
+            return bool(stored)
+        rarest = min((self._spread[term] for term in stored), default=0)
+        return len(stored) * 2 >= len(self.holders) and rarest <= max(3, self._corpus.size // 2)
+
+    def _weigh(self) -> dict[int, float]:
+        """The chunks that can be hits, with the weight of the keywords that each has."""
+        stored = sorted((term for term in self.holders if self._spread[term]), key=self._spread.__getitem__)
+        complete = _with_all(list(self.holders.values()))
+        weights: dict[int, float] = {}
+        telling: Counter[int] = Counter()  # 2 for a keyword that can make a hit alone, else 1.
+        left, best = sum(self.weights[term] for term in stored), 0.0
+        for term in stored:
+            holders, weight = self.holders[term], self.weights[term]
+            groups = [holders.whole, holders.anywhere - holders.whole, holders.named]
+            if left < _WEAKEST * best:  # No chunk that is new by now could weigh enough.
+                groups = [weights.keys() & group for group in groups]
+            for group, share in zip(groups, (1, worth(term, Fit.PART), 0.5), strict=True):
+                for chunk in group:
+                    weights[chunk] = weights.get(chunk, 0) + weight * share
+            evidence = groups[0] | groups[2] | (set() if term.slight else groups[1])
+            telling.update(evidence)
+            if not complete or self._spread[term] < _TOO_COMMON * self._spread[stored[0]]:
+                telling.update(evidence)
+            left, best = left - weight, max(weights.values())
+        return {
+            chunk: weight
+            for chunk, weight in weights.items()
+            if chunk in complete or (weight >= _WEAKEST * best and telling[chunk] >= 2)
+        }
+
+    def _promising(self) -> list[IndexedChunk]:
+        """The chunks to read: in turn, the heaviest, the best by the index, and the best of each source."""
+        weights = dict(self.candidates)
+        firsts = []
+        for tallies, factor in ((self.tallies.matching, _TOGETHER), (self.tallies.verbatim, _VERBATIM)):
+            for tally in tallies.values():
+                firsts.append(tally.chunks[0])
+                for chunk in tally.chunks:
+                    weights[chunk] *= factor
+        room = _READ + self._limit
+        if len(weights) <= room:
+            return self._corpus.chunks(weights)
+
+        def heaviest_first(chunk: int) -> tuple[float, int]:
+            return -weights[chunk], chunk
+
+        heaviest = heapq.nsmallest(max(_WEIGHED, room), weights, key=heaviest_first)
+        firsts = heapq.nsmallest(room, firsts, key=heaviest_first)
+        chunks = {chunk.id: chunk for chunk in self._corpus.chunks({*heaviest, *firsts})}
+        by_weight = [chunks[chunk] for chunk in sorted(chunks, key=heaviest_first)]
+        scores = self._corpus.bm25(self.holders, heaviest)
+        by_index = sorted(by_weight, key=lambda chunk: scores.get(chunk.id, 0))
+        by_source = {chunk.source: chunk for chunk in reversed(by_weight)}.values()
+        orders = (by_weight, by_index, sorted(by_source, key=lambda chunk: heaviest_first(chunk.id)))
+        in_turn = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*orders))))
+        current = islice((chunk for chunk in in_turn if not chunk.superseded), room)
+        return sorted([*current, *islice((chunk for chunk in in_turn if chunk.superseded), self._limit + 3)])
+
+    def _read(self, chunk: IndexedChunk) -> ScoredText:
+        return ScoredText(self._corpus.folded(chunk.id), self._query, self.weights, self._corpus.names(chunk))
+
+    def _score(self, chunks: list[IndexedChunk]) -> list[Choice]:
+        texts = [(chunk, text) for chunk in chunks if (text := self._read(chunk)).found or text.named]
+        usual_length = sum(len(text.folded) for _, text in texts) / max(len(texts), 1) or 1
+        choices, named_sources = [], set()
+        for chunk, text in texts:
+            if not text.found:  # Every chunk of a source has its label, and one of them is enough.
+                if chunk.source in named_sources:
+                    continue
+                named_sources.add(chunk.source)
+            bm25 = self._bm25(text, usual_length)
+            best, *others = text.passages(enough=self._limit + 8)
+            worthy = (each for each in others if each.together or each.alone >= _SECOND_PASSAGE * best.alone)
+            for passage in (best, *worthy):
+                score = bm25 + _PASSAGE * passage.score
+                if len(self.holders) > 1:
+                    score *= (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
+                choices.append(Choice(chunk, text, passage, score))
+        return choices
+
+    def _bm25(self, text: ScoredText, usual_length: float) -> float:
+        score, length = 0.0, 1 - _B + _B * len(text.folded) / usual_length
+        for term in text.held:
+            worths = [worth(term, each.fit) for each in text.found.get(term, ())]
+            count, best = len(worths) / length, max(worths, default=0)
+            if term in text.named:
+                count, best = count + _NAME_COUNTS_AS, max(best, worth(term, text.named[term]))
+            score += self.weights[term] * best * count * (_K1 + 1) / (count + _K1)
+        return score
+
+    def _lacks(self, choice: Choice) -> bool:
+        return len(choice.text.held) < len(self.holders)
+
+    def _first_and_last(self, choices: list[Choice]) -> list[Choice]:
+        """Where a log repeats what was asked for, the lines that tell when it began and when it ended."""
+        best = max(choices, key=lambda choice: choice.score, default=None)
+        if best is None or not best.passage.together:
+            return []
+        tally = self.tallies.verbatim.get(best.chunk.source) or self.tallies.matching.get(best.chunk.source)
+        if tally is None or tally.last is None or tally.count <= self._limit:
+            return []
+        place = best.text.folded.count(b"\n", 0, best.passage.anchor.start)
+        if not is_record(clean(self._corpus.text(best.chunk).split("\n")[place])):
+            return []
+        return [self.on_line(tally.head[0]), self.on_line(tally.last)]
+
+    def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
+        """Best first, after a discount for what has been shown of the same source, chunk or shape of line."""
+        seen: Counter[object] = Counter()
+        counted = 0
+
+        def welcome(choice: Choice) -> float:
+            # Another source deserves a place for a full match. It does not for a weaker one.
+            rivals = len(shown) if self._lacks(choice) else seen["source", choice.chunk.source]
+            same_chunk = _SAME_CHUNK if seen["chunk", choice.chunk.id] and not choice.passage.together else 1
+            same_shape = _SAME_SHAPE if seen[_shape(choice)] and self._query.is_question else 1
+            return choice.score * same_chunk * same_shape / (1 + rivals**2 / 20)
+
+        heap = [(-choice.score, place) for place, choice in enumerate(choices)]
+        heapq.heapify(heap)
+        while heap:
+            for choice in shown[counted:]:
+                seen.update([("source", choice.chunk.source), ("chunk", choice.chunk.id), _shape(choice)])
+            counted = len(shown)
+            # A discount only grows, so a choice that still leads after its own is the best.
+            was, place = heapq.heappop(heap)
+            now = -welcome(choices[place])
+            if now > was and heap and (now, place) > heap[0]:
+                heapq.heappush(heap, (now, place))
+            else:
+                yield choices[place]
+
+
+def _with_all(holders: list[Holders]) -> set[int]:
+    return set.intersection(*(each.anywhere | each.named for each in holders))
+
+
+def _shape(choice: Choice) -> bytes:
+    """A line without its numbers, which is what the repeats in a log have in common."""
+    return choice.line[:300].translate(None, b"0123456789")
