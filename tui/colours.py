@@ -1,5 +1,6 @@
 """The two themes, and the colours that mean the same thing on every screen."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -64,10 +65,50 @@ DARK_THEME = _theme("ctxtop-dark", DARK, "#d1d7e0", "#151b23", "#212830", "#2743
 LIGHT_THEME = _theme("ctxtop-light", LIGHT, "#1f2328", "#ffffff", "#f0f3f6", "#c8e1ff")
 
 
+def verdict_style(urgency: int, colours: Colours) -> str:
+    return (colours.good, f"bold {colours.warn}", f"bold {colours.bad}")[urgency]
+
+
+def state_mark(state: str, words: str, colours: Colours) -> Text:
+    """What an agent is doing, in a shape and a colour of its own."""
+    mark, colour = {"working": ("●", colours.good), "waiting": ("◆", colours.accent)}.get(
+        state, ("○", colours.dim)
+    )
+    return Text.assemble((f"{mark} {words}", colour))
+
+
 def bar(share: float, width: int, colour: str) -> Text:
     """A bar in a field `width` cells wide. Anything above nothing shows."""
     eighths = max(share > 0, round(min(share, 1) * width * 8))
     return Text(("█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()).ljust(width), colour)
+
+
+def stacked_bar(composition: Mapping[Category, int], whole: int, width: int, colours: Colours) -> Text:
+    """A `bar` for the sum against `whole`, its cells shared among the categories."""
+    line = bar(sum(composition.values()) / max(1, whole), width, "")
+    cells = dict.fromkeys(composition, 0)
+    for _ in line.plain.rstrip():  # Each cell goes to the category that is then shown least for its size.
+        cells[max(cells, key=lambda category: composition[category] / (2 * cells[category] + 1))] += 1
+    start = 0
+    for category, count in cells.items():
+        line.stylize(colours.of(category), start, start := start + count)
+    return line
+
+
+def gauge(
+    composition: Mapping[Category, int], window: int, trigger: int | None, width: int, colours: Colours
+) -> Text:
+    """The prompt against the window, with `│` where the agent will compact."""
+    per_cell = max(window, sum(composition.values()), 1) / width
+    line, total = Text(), 0
+    for category, tokens in composition.items():
+        total += tokens
+        line.append("█" * (round(total / per_cell) - len(line)), colours.of(category))
+    mark = min(width - 1, int(trigger / per_cell)) if trigger else None
+    for cell in range(len(line), width):
+        glyph, colour = ("│", colours.warn) if cell == mark else ("░", colours.faint)
+        line.append(glyph, f"{colour} on {colours.faint}")
+    return line
 
 
 def spread(left: Text, right: Text, width: int) -> Text:

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import Listing, Location
-from ctxtop.core.session.session import Session
-from ctxtop.tui.follower import Advanced, Follower, Judged, News
+from ctxtop.core.model.records import Location
+from ctxtop.tui.follower import Follower, Grown, News, Observed, Reviewed
 from ctxtop.tui.workspace import Workspace
 
 
@@ -22,12 +20,13 @@ class SessionView(Protocol):
 class Watcher:
     def __init__(self, screen: SessionView, workspace: Workspace, location: Location | None) -> None:
         self._screen, self._workspace, self._watched = screen, workspace, workspace.watched
+        self._watched.is_pinned = location is not None
         self.follower = self._follow(location)
 
-    def open(self, location: Location | None, parents: Sequence[Location] = ()) -> None:
-        """With no location, the project's newest session."""
+    def open(self, location: Location, parents: Sequence[Location] = (), *, pin: bool | None = None) -> None:
+        """Shows another session. Without `pin`, it is pinned if the last one was."""
         self.follower.stop()
-        self._watched.reset(list(parents))
+        self._watched.reset(parents, self._watched.is_pinned if pin is None else pin)
         self._screen.forget_session()
         self.follower = self._follow(location)
         self.follower.start()
@@ -41,38 +40,29 @@ class Watcher:
         )
         return follower
 
-    def _take(self, sender: Follower, news: News) -> None:
-        if sender is not self.follower:
-            return
-        if isinstance(news, Advanced):
-            self._advance(news)
-        elif isinstance(news, Judged):
-            self._watched.verdict, self._watched.urgent = news
-            self._screen.sync()
-        else:
-            self._offer(news)
+    def _take(self, sender: Follower, news: list[News]) -> None:
+        watched = self._watched
+        for each in news:
+            if sender is not self.follower:
+                return
+            if isinstance(each, Grown):
+                self._grow(each)
+            elif isinstance(each, Reviewed):
+                watched.present_outlook, watched.turns, watched.cost_usd = each
+            elif isinstance(each, Observed):
+                watched.activity, watched.subagents = each
+            elif watched.session is None:
+                self.open(each.location)
+            elif each.location != watched.session.location:
+                watched.other = each
+        self._screen.sync()
 
-    def _advance(self, news: Advanced) -> None:
+    def _grow(self, news: Grown) -> None:
         watched, session = self._watched, news.session
         if session and news.problem not in ("", watched.problem):
             self._screen.tell(news.problem)
         if session and watched.session and session.reader is not watched.session.reader:
-            watched.reset(watched.parents)  # The file was replaced.
+            watched.reset(watched.parents, watched.is_pinned)  # The file was replaced.
             self._screen.forget_session()
-        if watched.started and _is_of(session, watched.started):
-            watched.started = None
-        watched.session, watched.calls, watched.progress, watched.subagents, watched.problem = news
+        watched.session, watched.calls, watched.next_window, watched.progress, watched.problem = news
         watched.revision += 1
-        self._screen.sync()
-
-    def _offer(self, listing: Listing) -> None:
-        if self._watched.session is None and self._watched.problem:
-            self.open(listing.location)
-        elif not _is_of(self._watched.session, listing):
-            self._watched.started = listing
-            self._screen.tell(f"New session: {one_line(listing.title, 60)}")
-            self._screen.sync()
-
-
-def _is_of(session: Session | None, listing: Listing) -> bool:
-    return session is not None and session.location == listing.location

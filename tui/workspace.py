@@ -1,20 +1,19 @@
 """The state that all tabs share: the session on screen, its selected call, and what is marked."""
 
-from __future__ import annotations
-
+import bisect
 import os
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ctxtop.core.analysis.export.items import ExportItem
-    from ctxtop.core.model.records import Listing, Location, SubAgent
-    from ctxtop.core.session.reconciler import Entry
-    from ctxtop.core.session.session import Session
+from ctxtop.core.analysis.export.items import ExportItem
+from ctxtop.core.api.advice import Outlook, outlook
+from ctxtop.core.api.report import Sizes, Turn
+from ctxtop.core.api.session import Entry, Session
+from ctxtop.core.api.top import SessionActivity
+from ctxtop.core.model.records import Listing, Location, SubAgent
 
-Exportable = dict[Hashable, Callable[[], Iterable["ExportItem"]]]
+Exportable = dict[Hashable, Callable[[], Iterable[ExportItem]]]
 """Things to export, each with the function that reads it. Those run in a worker."""
 
 
@@ -26,34 +25,63 @@ class SessionState:
     """How many calls the screen knows of. The ledger may be ahead of it."""
     revision: int = 0
     """Raised whenever the file has grown, even without a new call."""
-    verdict: str = ""
-    urgent: bool = False
-    """The verdict is to do something."""
-    pinned: int | None = None
-    """The selected call; None while following the newest."""
+    selected: int | None = None
+    """None while following the newest call."""
     progress: float | None = 0.0
     """None once the file has been read to its end."""
     problem: str = ""
-    subagents: list[SubAgent] = field(default_factory=list)
-    parents: list[Location] = field(default_factory=list)
+    next_window: Sizes = field(default_factory=dict)
+    """What the next call will see, where no call has seen it: after a compaction, or before the first."""
+    present_outlook: Outlook | None = None
+    turns: Sequence[Turn] = ()
+    cost_usd: float | None = None
+    activity: SessionActivity | None = None
+    subagents: Sequence[SubAgent] = ()
+    parents: Sequence[Location] = ()
     """The way back from a sub-agent."""
-    started: Listing | None = None
-    """A newer session of the project."""
+    is_pinned: bool = False
+    """The app stays on this session wherever the person goes."""
+    other: Listing | None = None
+    """Another session of the project, which the person has since typed in."""
+    _past_outlook: tuple[int, Outlook] | None = None
 
     @property
     def number(self) -> int:
-        return min(self.pinned or self.calls, self.calls)
+        return min(self.selected or self.calls, self.calls)
 
     @property
     def entry(self) -> Entry | None:
         return self.session.ledger.entries[self.number - 1] if self.session and self.number else None
 
-    def reset(self, parents: list[Location]) -> None:
-        self.session, self.calls, self.pinned, self.progress = None, 0, None, 0.0
-        self.problem, self.verdict, self.subagents, self.parents = "", "", [], parents
+    @property
+    def shows_next_window(self) -> bool:
+        return self.selected is None and bool(self.next_window)
+
+    @property
+    def turn(self) -> Turn | None:
+        """The prompt that the selected call answers."""
+        place = bisect.bisect_right(self.turns, self.number, key=lambda turn: turn.prompt.first_call)
+        return self.turns[place - 1] if place else None
+
+    @property
+    def outlook(self) -> Outlook | None:
+        """As of the selected call. None until the follower has loaded the prices, which is slow."""
+        if not (self.session and self.selected and self.present_outlook):
+            return self.present_outlook
+        if not self._past_outlook or self._past_outlook[0] != self.number:
+            self._past_outlook = self.number, outlook(self.session, self.number)
+        return self._past_outlook[1]
+
+    def reset(self, parents: Sequence[Location], is_pinned: bool) -> None:
+        vars(self).update(vars(SessionState(revision=self.revision, parents=parents, is_pinned=is_pinned)))
 
     def select(self, number: int) -> None:
-        self.pinned = None if number >= self.calls else max(1, number)
+        """The newest call is followed. Just after a compaction, what is followed lies beyond it."""
+        newest = self.calls + 1 if self.next_window else self.calls
+        self.selected = None if number >= newest else max(1, number)
+
+    def step(self, calls: int) -> None:
+        self.select(self.number + (1 if self.shows_next_window else 0) + calls)
 
 
 @dataclass
@@ -63,6 +91,7 @@ class Workspace:
     marked: Exportable = field(default_factory=dict)
     store_changes: int = 0
     last_path: str = ""
+    came_from_table: bool = False
 
     def path_of(self, typed: str) -> Path:
         return self.project / os.path.expanduser(typed)

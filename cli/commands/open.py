@@ -15,13 +15,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.agents.discovery import find_session
-    from ctxtop.core.agents.registry import reader_for
-
     project, location = find_project(args.project), None
     # The app finds the newest session itself, behind its first frame. Mistakes are reported out here.
     if args.session or not sys.stdout.isatty():
-        location = find_session(args.session, project)
-        reader_for(location.path)
+        from ctxtop.core.api.session import Session, locate_session
+
+        location = Session(locate_session(args.session, project)).location
     code = launch(project, location, args.theme)
     return launch_demo(args.theme) if code is None else code

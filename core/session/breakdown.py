@@ -1,59 +1,177 @@
-"""A call's window as a tree from category to tool to block, largest first."""
+"""A window in groups, largest first: by category, or by the prompt, command or file that caused each block.
 
-from collections import defaultdict
-from collections.abc import Callable
+Whichever way it is grouped, the groups add up to the window. What has no such cause goes by category.
+"""
+
+import bisect
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.records import TOOL_CALLS, TOOL_RESULTS, Block, Category, Prompt, ToolUse
 from ctxtop.core.model.tokens.counting import Basis
-from ctxtop.core.session.ledger import Ledger
+from ctxtop.core.session.session import Session
+
+Sizes = dict[Block, int]
 
 # A total keeps the standing of its parts unless more than this share of it is less well known.
 _NEGLIGIBLE = 0.05
+# The app groups nearly the same window again at each step through the calls.
+_REMEMBERED_BLOCKS = 16_384
+_TOOL_TRAFFIC = (TOOL_CALLS, TOOL_RESULTS, Category.IMAGES)
+_BY_THE_MODEL = frozenset({Category.ASSISTANT, Category.THINKING, TOOL_CALLS, TOOL_RESULTS})
+_OF_NO_PROMPT = frozenset(
+    {
+        Category.SYSTEM,
+        Category.TOOL_DEFINITIONS,
+        Category.UNRECORDED_PREFIX,
+        Category.SUMMARY,
+        Category.UNEXPLAINED,
+    }
+)
 
 
-class Branch(NamedTuple):
-    """A category, or one tool or server within it."""
+class Grouping(StrEnum):
+    CATEGORY = "category"
+    PROMPT = "prompt"
+    COMMAND = "command"
+    FILE = "file"
 
-    name: str
+
+Cause = Category | Prompt | str
+"""A string is the name of a command, a tool or a server, or a file's path."""
+
+
+class Group(NamedTuple):
+    cause: Cause
     tokens: int
-    blocks: list[Block]
+    sizes: Sizes
+    """A block with several causes, such as one `cat` of two files, is shared equally among them."""
+
+    @property
+    def label(self) -> str:
+        """The name a person would give it. Safe to show."""
+        cause = self.cause
+        if isinstance(cause, Category):
+            return cause.label
+        return prompt_label(cause) if isinstance(cause, Prompt) else one_line(cause, 300)
+
+    @property
+    def composition(self) -> dict[Category, int]:
+        totals = dict.fromkeys(Category, 0)
+        for block, tokens in self.sizes.items():
+            totals[block.category] += tokens
+        return totals
+
+    @property
+    def uses(self) -> list[ToolUse]:
+        """The tool calls that its blocks belong to."""
+        return list(dict.fromkeys(b.tool for b in self.sizes if b.tool and b.category in _TOOL_TRAFFIC))
 
 
-def by_category(window: dict[Block, int]) -> dict[Category, Branch]:
-    branches = _grouped(list(window), window, lambda block: block.category)
-    return {Category(branch.name): branch._replace(name=Category(branch.name).label) for branch in branches}
+def prompt_label(prompt: Prompt) -> str:
+    return one_line(prompt.command or prompt.block.name)
 
 
-def by_tool(category: Category, blocks: list[Block], window: dict[Block, int]) -> list[Branch]:
-    """Calls and results go by tool, and definitions by server. Other categories have no such level."""
-    if category is Category.TOOL_DEFINITIONS:
-        branches = _grouped(blocks, window, lambda block: (block.tool and block.tool.server) or "Built in")
-    elif category in (Category.TOOL_CALLS, Category.TOOL_RESULTS):
-        branches = _grouped(blocks, window, lambda block: block.tool.short_name if block.tool else "Other")
+def group_window(session: Session, number: int, window: Sizes, by: Grouping) -> list[Group]:
+    """Groups the window of call `number`, which may be the call still to be made."""
+    if by is Grouping.PROMPT:
+        owners = _prompts_of(session, number, window)
+        return _grouped(window, lambda block: [owners[block]] if block in owners else [])
+    if by is Grouping.CATEGORY:
+        return by_category(window)
+    return _grouped(window, _commands_of if by is Grouping.COMMAND else _files_of)
+
+
+def by_category(window: Sizes) -> list[Group]:
+    return _grouped(window, lambda _: ())
+
+
+def subgroups(group: Group) -> list[Group]:
+    """The level between a group and its blocks, or nothing where it would not divide them."""
+    if group.cause is Category.TOOL_DEFINITIONS:
+        parts = _grouped(group.sizes, lambda block: [(block.tool and block.tool.server) or "Built in"])
+    elif group.cause in (TOOL_CALLS, TOOL_RESULTS) or isinstance(group.cause, Prompt):
+        parts = _grouped(group.sizes, _commands_of)
     else:
         return []
-    return [branch._replace(name=one_line(branch.name)) for branch in branches]
+    return parts if len(parts) > 1 else []
 
 
-def largest_first(blocks: list[Block], window: dict[Block, int]) -> list[Block]:
-    return sorted(blocks, key=window.__getitem__, reverse=True)
+def largest_first(sizes: Sizes) -> list[Block]:
+    return sorted(sizes, key=sizes.__getitem__, reverse=True)
 
 
-def basis_of(blocks: list[Block], window: dict[Block, int], ledger: Ledger, model: str) -> Basis:
-    tokens = dict.fromkeys(Basis, 0)
-    for block in blocks:
-        tokens[ledger.basis(block, model)] += window[block]
-    floor = _NEGLIGIBLE * sum(tokens.values())
+def basis_of(sizes: Sizes, session: Session, model: str) -> Basis:
+    """How well the sum of these sizes is known."""
+    tokens = Counter[Basis]()
+    for block, size in sizes.items():
+        tokens[session.ledger.basis(block, model)] += size
+    floor = _NEGLIGIBLE * tokens.total()
     return next(
         (basis for basis in (Basis.ESTIMATED, Basis.COUNTED) if tokens[basis] > floor), Basis.MEASURED
     )
 
 
-def _grouped(blocks: list[Block], window: dict[Block, int], key: Callable[[Block], str]) -> list[Branch]:
-    groups = defaultdict(list)
-    for block in blocks:
-        groups[key(block)].append(block)
-    branches = (Branch(name, sum(map(window.__getitem__, group)), group) for name, group in groups.items())
-    return sorted(branches, key=lambda branch: branch.tokens, reverse=True)
+def answers_earlier_call(block: Block) -> bool:
+    """Whether a block is the doing of the call before the one that first carries it."""
+    return block.category in _BY_THE_MODEL or block.tool is not None
+
+
+def _grouped(window: Sizes, causes_of: Callable[[Block], Sequence[Cause]]) -> list[Group]:
+    # A category is a string too, and must not meet a command or a file of the same name.
+    groups = defaultdict[tuple[bool, Cause], Sizes](dict)
+    for block, tokens in window.items():
+        causes = causes_of(block)
+        if not causes:
+            groups[False, block.category][block] = tokens
+        for place, cause in enumerate(causes):
+            groups[True, cause][block] = (tokens + place) // len(causes)
+    found = (Group(cause, sum(sizes.values()), sizes) for (_, cause), sizes in groups.items())
+    return sorted(found, key=attrgetter("tokens"), reverse=True)
+
+
+@functools.lru_cache(_REMEMBERED_BLOCKS)
+def _commands_of(block: Block) -> list[str]:
+    """A shell command goes by its program and subcommand, and any other tool by its name."""
+    tool = block.tool
+    if tool is None or block.category not in _TOOL_TRAFFIC:
+        return []
+    return _distinct(use.program or f"{use.server} {use.short_name}".strip() for use in tool.inner or [tool])
+
+
+@functools.lru_cache(_REMEMBERED_BLOCKS)
+def _files_of(block: Block) -> list[str]:
+    tool = block.tool
+    if tool is None or block.category not in _TOOL_TRAFFIC:
+        return []
+    # A shell command that writes a file holds its text, but what the command prints is something else.
+    written = tool.files_written if block.category is TOOL_CALLS or tool.writes else ()
+    return _distinct([*(read.path for read in tool.files_read), *written])
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+def _prompts_of(session: Session, number: int, window: Sizes) -> dict[Block, Prompt]:
+    """The prompt that the agent was answering when each block came in."""
+    prompts, entries = session.reader.prompts, session.ledger.entries
+    # What opens a window, such as project memory or the messages that a compaction kept, has no one cause.
+    openings = {1, *(compaction.before_call for compaction in session.reader.compactions)}
+    owners = {prompt.block: prompt for prompt in prompts if prompt.block in window}
+    unplaced = {block for block in window if block.category not in _OF_NO_PROMPT and block not in owners}
+    for call in range(min(number, len(entries)), 0, -1):
+        if not unplaced:
+            break
+        for block in unplaced.intersection(entries[call - 1].entered):
+            unplaced.remove(block)
+            asked_at = call - 1 if answers_earlier_call(block) else call
+            place = bisect.bisect_right(prompts, asked_at, key=attrgetter("first_call"))
+            if place and call not in openings:
+                owners[block] = prompts[place - 1]
+    return owners

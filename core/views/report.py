@@ -1,74 +1,235 @@
-"""The ledger as plain data: what `report --json` prints."""
+"""What `report` gives: every call's composition, one call's blocks, or a window in groups."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal
 
-from ctxtop.core.model.records import Block
-from ctxtop.core.session.breakdown import largest_first
+from msgspec import Struct
+
+from ctxtop.core.analysis.turns import Turn
+from ctxtop.core.base.text import plural
+from ctxtop.core.model.records import Block, Category, Prompt
+from ctxtop.core.model.tokens.counting import Basis
+from ctxtop.core.session.breakdown import Group, Grouping, basis_of, largest_first, prompt_label
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
+from ctxtop.core.views.document import Document
+from ctxtop.core.views.labels import relative
 
 
-def session_report(session: Session, only_call: int | None = None) -> dict[str, Any]:
+class ReportedBlock(Struct):
+    category: Category
+    label: str
+    tool: str | None
+    tokens: int
+    basis: Basis
+    byte_offset: int | None
+
+
+class ReportedCall(Struct, omit_defaults=True, gc=False):
+    number: int
+    purpose: Literal["work", "summary"]
+    model: str
+    time: str
+    prompt_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    left_unrecorded_tokens: int
+    composition: dict[Category, int]
+    usage_reported: bool
+    """False where the provider's count is not on record, and `prompt_tokens` is ctxtop's own."""
+    counted_prompt_tokens: int | None = None
+    """ctxtop's own count, where the whole request is on record."""
+    blocks: list[ReportedBlock] | None = None
+    """This and the next two are given when one call is asked for."""
+    entered: list[ReportedBlock] | None = None
+    left: list[ReportedBlock] | None = None
+
+
+class ReportedCompaction(Struct):
+    before_call: int
+    automatic: bool | None
+    tokens_before: int
+
+
+class ReportedSubAgent(Struct):
+    title: str
+    path: str
+
+
+class Report(Document):
+    agent: str
+    id: str
+    path: str
+    calls: list[ReportedCall]
+    compactions: list[ReportedCompaction]
+    inherited_calls: int
+    subagents: list[ReportedSubAgent]
+    skipped_records: int
+    skipped: dict[str, int]
+    history_gaps: int
+
+
+class ReportedPrompt(Struct):
+    """One of the person's prompts, over the whole session."""
+
+    number: int
+    label: str
+    time: str
+    first_call: int
+    calls: int
+    added_tokens: int
+    cost_usd: float | None
+
+
+class ReportedGroup(Struct):
+    label: str
+    tokens: int
+    kind: Grouping
+    """`category` for what belongs to no prompt, command or file."""
+    basis: Basis
+    blocks: int
+    tool_calls: int
+    composition: dict[Category, int]
+    prompt: int | None
+    """The prompt's number."""
+
+
+class GroupedReport(Document):
+    """One call's window in groups, largest first. They add up to `prompt_tokens`."""
+
+    agent: str
+    id: str
+    path: str
+    by: Grouping
+    call: int | None
+    """None if the session has made no call."""
+    prompt_tokens: int
+    groups: list[ReportedGroup]
+    prompts: list[ReportedPrompt]
+    """By prompt only: all of them in order, those that have left the window too."""
+
+
+def session_report(session: Session, only_call: int | None = None) -> Report:
     """Every call, or one call with its blocks."""
     reader, ledger = session.reader, session.ledger
     if only_call is None:
-        calls = [call_report(entry) for entry in ledger.entries]
+        calls = list(map(_reported_call, ledger.entries))
     else:
         entry = ledger.entry(only_call)
-        sizes = {"blocks": ledger.window(only_call), "entered": entry.entered, "left": entry.left}
-        lists = {
-            name: [
-                block_report(session, entry, block, held[block]) for block in largest_first(list(held), held)
-            ]
-            for name, held in sizes.items()
-        }
-        calls = [call_report(entry) | lists]
-    return {
-        "agent": reader.agent,
-        "id": reader.id,
-        "path": str(session.location),
-        "calls": calls,
-        "compactions": [
-            {
-                "before_call": each.before_call,
-                "automatic": each.automatic,
-                "tokens_before": each.tokens_before,
-            }
+        call = _reported_call(entry)
+        call.blocks, call.entered, call.left = (
+            [_reported_block(session, entry, block, sizes[block]) for block in largest_first(sizes)]
+            for sizes in (ledger.window(only_call), entry.entered, entry.left)
+        )
+        calls = [call]
+    return Report(
+        agent=reader.agent,
+        id=reader.id,
+        path=str(session.location),
+        calls=calls,
+        compactions=[
+            ReportedCompaction(each.before_call, each.automatic, each.tokens_before)
             for each in reader.compactions
         ],
-        "inherited_calls": len(reader.calls) - len(ledger.entries),
-        "subagents": [{"title": each.title, "path": str(each.location)} for each in reader.subagents()],
-        "skipped_records": reader.skipped.total(),
-        "skipped": dict(reader.skipped),
-        "history_gaps": reader.gaps,
-    }
+        inherited_calls=len(reader.calls) - len(ledger.entries),
+        subagents=[ReportedSubAgent(each.title, str(each.location)) for each in reader.subagents()],
+        skipped_records=reader.skipped.total(),
+        skipped=dict(reader.skipped),
+        history_gaps=reader.gaps,
+    )
 
 
-def call_report(entry: Entry) -> dict[str, Any]:
+def grouped_report(
+    session: Session, entry: Entry | None, by: Grouping, groups: Sequence[Group], turns: Sequence[Turn]
+) -> GroupedReport:
+    numbers = {turn.prompt: turn.number for turn in turns}
+    return GroupedReport(
+        agent=session.reader.agent,
+        id=session.reader.id,
+        path=str(session.location),
+        by=by,
+        call=entry.number if entry else None,
+        prompt_tokens=entry.prompt_tokens if entry else 0,
+        groups=[
+            ReportedGroup(
+                label=group_label(session, group, by),
+                tokens=group.tokens,
+                kind=Grouping.CATEGORY if isinstance(group.cause, Category) else by,
+                basis=basis_of(group.sizes, session, entry.call.model if entry else ""),
+                blocks=len(group.sizes),
+                tool_calls=len(group.uses),
+                composition={category: tokens for category, tokens in group.composition.items() if tokens},
+                prompt=numbers.get(group.cause) if isinstance(group.cause, Prompt) else None,
+            )
+            for group in groups
+        ],
+        prompts=[
+            ReportedPrompt(
+                number=turn.number,
+                label=prompt_label(turn.prompt),
+                time=turn.prompt.timestamp,
+                first_call=turn.prompt.first_call,
+                calls=turn.calls,
+                added_tokens=turn.added_tokens,
+                cost_usd=turn.cost_usd,
+            )
+            for turn in turns
+        ],
+    )
+
+
+def group_label(session: Session, group: Group, by: Grouping) -> str:
+    """A group's name. Where some of a category has gone to other groups, what is left is called `Other`."""
+    if by is Grouping.FILE and group.cause in (Category.TOOL_CALLS, Category.TOOL_RESULTS, Category.IMAGES):
+        return f"Other {group.label.lower()}"
+    return relative(group.label, session.reader.cwd)
+
+
+def block_label(session: Session, block: Block) -> str:
+    return relative(block.label, session.reader.cwd)
+
+
+def group_facts(group: Group, by: Grouping) -> str:
+    """How often its cause occurs: `×37`, or for a file `3 reads, 1 edit`."""
+    if isinstance(group.cause, Category):
+        return f"×{len(group.sizes):,}" if len(group.sizes) > 1 else ""
+    if isinstance(group.cause, Prompt):
+        return ""
+    uses = group.uses
+    if by is not Grouping.FILE:
+        count = len(uses) or len(group.sizes)
+        return f"×{count:,}" if count > 1 else ""
+    edits = sum(group.cause in use.files_written for use in uses)
+    counts = {"read": len(uses) - edits, "edit": edits}
+    return ", ".join(plural(count, noun) for noun, count in counts.items() if count)
+
+
+def _reported_call(entry: Entry) -> ReportedCall:
     call = entry.call
-    report = {
-        "number": entry.number,
-        "purpose": call.purpose,
-        "model": call.model,
-        "time": call.timestamp,
-        "prompt_tokens": call.usage.prompt,
-        "output_tokens": call.usage.output,
-        "cache_read_tokens": call.usage.cache_read,
-        "cache_write_tokens": call.usage.cache_write,
-        "left_unrecorded_tokens": entry.shortfall,
-        "composition": entry.composition,
-    }
-    if call.own_count is not None:
-        report |= {"counted_prompt_tokens": call.own_count, "usage_reported": call.usage.reported}
-    return report
+    usage = call.usage
+    return ReportedCall(
+        number=entry.number,
+        purpose=call.purpose,
+        model=call.model,
+        time=call.timestamp,
+        prompt_tokens=usage.prompt,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        left_unrecorded_tokens=entry.shortfall,
+        composition=entry.composition,
+        usage_reported=usage.reported,
+        counted_prompt_tokens=call.own_count,
+    )
 
 
-def block_report(session: Session, entry: Entry, block: Block, tokens: int) -> dict[str, Any]:
-    return {
-        "category": block.category,
-        "label": block.label,
-        "tool": block.tool and block.tool.name,
-        "tokens": tokens,
-        "basis": session.ledger.basis(block, entry.call.model),
-        "byte_offset": block.address and block.address.offset,
-    }
+def _reported_block(session: Session, entry: Entry, block: Block, tokens: int) -> ReportedBlock:
+    return ReportedBlock(
+        category=block.category,
+        label=block.label,
+        tool=block.tool.name if block.tool else None,
+        tokens=tokens,
+        basis=session.ledger.basis(block, entry.call.model),
+        byte_offset=block.address.offset if block.address else None,
+    )

@@ -93,7 +93,7 @@ def test_other_files_are_refused(ctxtop, tmp_path, data):
     assert (result.code, result.err.count("\n")) == (2, 1)
 
 
-@pytest.mark.parametrize("words", [[], ["--call", "2"], ["--call", "2", "--json"]])
+@pytest.mark.parametrize("words", [["--calls"], ["--call", "2"], ["--call", "2", "--json"]])
 def test_escapes_stay_text(ctxtop, tmp_path, words):
     log = Claude(model="m\x1b[2J")
     log.user("Go.")

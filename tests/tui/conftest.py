@@ -8,7 +8,7 @@ from tests.builders import Claude, prose, short_session
 @pytest.fixture(autouse=True)
 def eager_follower(monkeypatch):
     monkeypatch.setattr(follower, "_POLL_SECONDS", 0.02)
-    monkeypatch.setattr(follower, "_CHORE_SECONDS", 0.05)
+    monkeypatch.setattr(follower, "_LOOK_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from textual.geometry import Region
 
 from ctxtop.core.model.records import Location
 from ctxtop.tui.app import CtxtopApp
+from ctxtop.tui.colours import DARK
 
 WIDE, NARROW = (160, 45), (60, 20)
 _PATIENCE_SECONDS = 20
@@ -65,6 +66,16 @@ class Driver:
         await self.until(lambda: typed.done() or not self.app.is_running)
         typed.cancel()
 
+    async def point_at(self, text):
+        """Moves the focused list's cursor down to the first row that shows the text."""
+        rows = self.app.focused
+        await self.press("home")
+        for _ in rows.rows:
+            if text in rows.current.draw(rows.size.width, DARK).plain:
+                return
+            await self.press("down")
+        raise AssertionError(self.text)
+
     async def type(self, text):
         self.app.focused.insert_text_at_cursor(text)
         await self.pilot.pause()
@@ -73,7 +84,7 @@ class Driver:
         """Loaded, judged, and with nothing left for the viewer to read."""
         await self.until(lambda: self.app.started)
         await self.until(
-            lambda: self.watched.progress is None and (self.watched.verdict or not self.watched.calls)
+            lambda: self.watched.progress is None and (self.watched.present_outlook or not self.watched.calls)
         )
         await self.pilot.pause()
         await self.until(

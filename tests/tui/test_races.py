@@ -101,5 +101,5 @@ async def test_a_replaced_file_leaves_the_session_that_workers_hold_whole(projec
         await app.press("left")
         held = app.watched.session
         os.replace(other_session(), path)
-        await app.see("Call 3", "● live")
+        await app.see("Call 3", "○ idle")
         assert len(held.ledger.entries) == 5

@@ -16,7 +16,7 @@ from tests.tui.driver import NARROW, WIDE, Driver, driving
 @pytest.mark.parametrize("size", [WIDE, NARROW])
 async def test_opens_on_the_newest_call_and_steps_through_them(project, log, path, size):
     async with driving(project, size=size) as app:
-        await app.see("Call 5", f"{short_count(log.prompts[-1])} of ~200K", "● live", "Unrecorded prefix")
+        await app.see("Call 5", f"{short_count(log.prompts[-1])} of 200K", "○ idle", "Unrecorded prefix")
         await app.press("left")
         await app.see("Call 4", "compacted", "f follows")
         await app.press("b")
@@ -26,7 +26,7 @@ async def test_opens_on_the_newest_call_and_steps_through_them(project, log, pat
         await app.press("escape", "c", "end")
         await app.see("Left since call 3")
         await app.press("f")
-        await app.see("Call 5", "● live")
+        await app.see("Call 5", "○ idle")
 
 
 async def test_follows_appended_calls_only_while_at_the_end(project, log, path):
@@ -57,7 +57,7 @@ async def test_skipped_records_are_counted_on_screen(project, path):
 async def test_notices_a_new_session_and_picks_by_filter(project, path, other_session):
     async with driving(project) as app:
         newer = other_session()
-        await app.see("new session: n opens it")
+        await app.see("other session: n opens it")
         await app.press("n")
         await app.until(lambda: app.watched.session and app.watched.session.location.path == newer)
         await app.press("s")
@@ -92,7 +92,8 @@ async def test_a_subagent_is_reached_from_its_parent(project, path):
     helper.write(path.with_suffix("") / "subagents/agent-a1.jsonl")
     async with driving(project, path) as app:
         await app.see("1 sub-agent")
-        await app.press("end", "enter", "down", "enter")
+        await app.point_at("1 sub-agent")
+        await app.press("enter", "down", "enter")
         await app.see("Call 1", "sub-agent · Claude Code")
         await app.press("escape")
         await app.see("Call 5")
@@ -206,7 +207,7 @@ async def test_a_narrow_header_keeps_its_figures(project, home):
     for _ in range(12):
         log.run("ls", "a")
     async with driving(project, log.write(home / "slow.jsonl"), size=(56, 20)) as app:
-        assert app.text.splitlines()[1].rstrip().endswith("calls left")
+        assert app.text.splitlines()[1].rstrip().endswith(" calls")
 
 
 async def test_two_folders_are_compared(project, log):

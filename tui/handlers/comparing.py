@@ -4,9 +4,8 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from ctxtop.core.analysis.compare.comparison import compare
+from ctxtop.core.api.compare import compare_page
 from ctxtop.core.model.records import Location
-from ctxtop.core.views.compare import comparison_sections
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
@@ -50,8 +49,16 @@ def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path 
     chart_width = 26 if owner.app.size.width > 90 else 12
 
     def work(job: BackgroundJob) -> list[Section]:
-        comparison = compare(a, b, workspace.project, results, progress=job.progress, cancelled=job.cancelled)
-        return comparison_sections(comparison, width=chart_width)
+        page = compare_page(
+            a,
+            b,
+            project=workspace.project,
+            results=results,
+            chart_width=chart_width,
+            progress=job.progress,
+            cancelled=job.cancelled,
+        )
+        return page.sections
 
     run_job(
         owner,

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.screen import Screen
@@ -21,7 +20,8 @@ from ctxtop.tui.widgets.viewer import Viewer
 from ctxtop.tui.workspace import Workspace
 
 SIDE_BY_SIDE_COLUMNS = 110
-VIEWER_ROWS = 32
+VIEWER_ROWS = 36
+_LOW_ROWS = 24
 SMALLEST = (40, 12)
 
 
@@ -34,6 +34,7 @@ class PaneScreen(Screen[None]):
         self.panes, self.pane = panes, panes[0]
         self.tab_kinds = [kind for pane in panes for kind in pane.kinds]
         self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
+        self.maximised = False
         self.busy: list[BackgroundJob] = []
         self.watcher = Watcher(self, workspace, location)
 
@@ -42,7 +43,7 @@ class PaneScreen(Screen[None]):
         yield Static(f"ctxtop needs {SMALLEST[0]} × {SMALLEST[1]} or more.", id="too-small")
 
     async def on_mount(self) -> None:
-        self._fit(*self.app.size)
+        self.fit()
         for pane in reversed(self.panes):
             await self.show_tab(pane.kinds[0])
         self.watcher.follower.start()
@@ -50,14 +51,17 @@ class PaneScreen(Screen[None]):
     def on_unmount(self) -> None:
         self.watcher.follower.stop()
 
-    def on_resize(self, event: events.Resize) -> None:
-        self._fit(*event.size)
+    def on_resize(self) -> None:
+        self.fit()
         self.sync()
 
-    def _fit(self, width: int, height: int) -> None:
-        narrow = width < SIDE_BY_SIDE_COLUMNS
+    def fit(self) -> None:
+        """Arranges the panes for the terminal's size."""
+        width, height = self.app.size
+        narrow = width < SIDE_BY_SIDE_COLUMNS or self.maximised
         tiny = width < SMALLEST[0] or height < SMALLEST[1]
-        self.update_classes({"narrow": narrow, "short": height < VIEWER_ROWS, "tiny": tiny})
+        short = height < VIEWER_ROWS or self.maximised
+        self.update_classes({"narrow": narrow, "short": short, "low": height < _LOW_ROWS, "tiny": tiny})
         for pane in self.panes:
             pane.bar.actions = [kind.ACTION for kind in (self.tab_kinds if narrow else pane.kinds)]
             pane.set_class(pane is self.pane, "front")
@@ -83,10 +87,11 @@ class PaneScreen(Screen[None]):
     def update_keys(self) -> None:
         session, tab = self.watched.session, self.pane.front
         notes = [job.status for job in self.busy]
-        notes += ["new session: n opens it"] if self.watched.started else []
+        notes += ["other session: n opens it"] if self.watched.other else []
         notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
         self.keys.status = "; ".join([*notes, *(session.caveats() if session else [])])
         self.keys.typing = bool(tab and self.focused and self.focused not in (tab.list, self.viewer))
+        self.keys.is_busy = bool(self.busy)
         self.keys.stepping = bool(self.watched.calls)
         self.keys.hints = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
         self.keys.redraw()
@@ -144,5 +149,4 @@ class PaneScreen(Screen[None]):
         if change.purged:
             self.workspace.unmark_sources(change.purged)
             self.viewer.show(None)
-        self.watcher.follower.judge_again()
         self.sync()

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from ctxtop.core.api.report import Turn
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import ACTIONS
@@ -20,6 +21,7 @@ from ctxtop.tui.tabs.search import SearchTab
 from ctxtop.tui.tabs.sources import SourcesTab
 from ctxtop.tui.tabs.tools import ToolsTab
 from ctxtop.tui.tabs.window import WindowTab
+from ctxtop.tui.viewable import ShowInViewer, viewable_block
 from ctxtop.tui.widgets.pane import Pane
 from ctxtop.tui.workspace import Workspace
 
@@ -40,22 +42,32 @@ class SessionScreen(PaneScreen):
     # Calls.
 
     def action_previous_call(self) -> None:
-        self._select(self.watched.number - 1)
+        self._step(-1)
 
     def action_next_call(self) -> None:
-        self._select(self.watched.number + 1)
+        self._step(1)
 
     def action_back_ten(self) -> None:
-        self._select(self.watched.number - 10)
+        self._step(-10)
 
     def action_on_ten(self) -> None:
-        self._select(self.watched.number + 10)
+        self._step(10)
+
+    def action_previous_prompt(self) -> None:
+        earlier = [turn for turn in self.watched.turns if turn.prompt.first_call < self.watched.number]
+        self._select_turn(earlier[-1] if earlier else None, "There is no earlier prompt.")
+
+    def action_next_prompt(self) -> None:
+        watched = self.watched
+        later = (turn for turn in watched.turns if watched.number < turn.prompt.first_call <= watched.calls)
+        self._select_turn(next(later, None), "There is no later prompt.")
 
     def action_first_call(self) -> None:
         self._select(1)
 
     def action_follow(self) -> None:
-        self._select(self.watched.calls)
+        self.watched.selected = None
+        self.sync()
 
     def action_biggest_step(self) -> None:
         if (session := self.watched.session) and (entry := session.ledger.biggest_step):
@@ -71,8 +83,22 @@ class SessionScreen(PaneScreen):
         else:
             self.notify("This session has not been compacted.")
 
+    async def action_regroup(self) -> None:
+        (await self.show_tab(WindowTab)).action_regroup()
+
     async def action_zoom(self) -> None:
         (await self.show_tab(WindowTab)).action_zoom()
+
+    def _select_turn(self, turn: Turn | None, failure: str) -> None:
+        if turn and (session := self.watched.session):
+            self._select(turn.prompt.first_call)
+            self.post_message(ShowInViewer(viewable_block(session, turn.prompt.block)))
+        else:
+            self.notify(failure)
+
+    def _step(self, calls: int) -> None:
+        self.watched.step(calls)
+        self.sync()
 
     def _select(self, number: int) -> None:
         self.watched.select(number)
@@ -145,11 +171,15 @@ class SessionScreen(PaneScreen):
         )
 
     def action_open_newest(self) -> None:
-        if started := self.watched.started:
-            self.watched.started = None
-            self.watcher.open(started.location)
+        if other := self.watched.other:
+            self.watcher.open(other.location)
         else:
-            self.notify("No other session has started. Press s for the earlier ones.")
+            self.notify("You have typed in no other session here. Press s for all of them.")
+
+    def action_pin(self) -> None:
+        self.watched.is_pinned = not self.watched.is_pinned
+        self.notify("Staying on this session." if self.watched.is_pinned else "Going where you go.")
+        self.sync()
 
     def action_compare(self) -> None:
         comparing.compare_sessions(self)
@@ -173,6 +203,11 @@ class SessionScreen(PaneScreen):
 
     async def action_previous_pane(self) -> None:
         await self.action_next_pane(-1)
+
+    def action_maximise(self) -> None:
+        self.maximised = not self.maximised
+        self.fit()
+        self.sync()
 
     def action_read(self) -> None:
         tab = self.pane.front

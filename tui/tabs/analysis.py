@@ -36,7 +36,7 @@ class AnalysisTab(Tab):
 
     def sync(self) -> None:
         watched = self.watched
-        session, number = watched.session, watched.pinned
+        session, number = watched.session, watched.selected
         question = (session, number, self.workspace.store_changes)
         # Growth waits its turn, or a busy agent would restart the work before it ever finished.
         grown = number is None and watched.revision != self._revision and not self._working

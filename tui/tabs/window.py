@@ -5,13 +5,17 @@ from collections.abc import Hashable
 from rich.text import Text
 from textual.app import ComposeResult
 
-from ctxtop.core.base.text import one_line, short_count
-from ctxtop.core.model.records import Block, SubAgent
-from ctxtop.core.session.breakdown import largest_first
+from ctxtop.core.api.report import Group, Grouping, Turn, largest_first, prompt_label
+from ctxtop.core.api.session import Entry, Session
+from ctxtop.core.base.text import plural, short_count
+from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
+from ctxtop.core.views.labels import fit_label
+from ctxtop.core.views.report import block_label
+from ctxtop.core.views.turns import turn_figures
 from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab
-from ctxtop.tui.tabs.window_tree import ENTERED, LEFT, Group, Leaf, WindowTree
-from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, plain, viewable_block
+from ctxtop.tui.tabs.window_tree import ENTERED, Bundle, LargestCause, Leaf, WindowTree
+from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.widgets.timeline import Timeline
@@ -21,27 +25,50 @@ _LISTED_BLOCKS = 200
 
 
 class CallLine(Lines):
+    """The selected call, under the prompt that it answers."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._watched, self._marked = workspace.watched, workspace.marked
 
     def draw(self, width: int, colours: Colours) -> list[Text]:
-        session, entry = self._watched.session, self._watched.entry
+        watched = self._watched
+        session, entry, turn = watched.session, watched.entry, watched.turn
         if not session or not entry:
             return []
-        line = Text.assemble(
-            (f" Call {entry.number}", "bold"), f"  {'+' * (entry.growth >= 0)}{short_count(entry.growth)}  "
-        )
+        if watched.shows_next_window:
+            call = Text.assemble((" Now  ", "bold"), (f"↓ compacted after call {entry.number}", colours.warn))
+        else:
+            call = self._call(session, entry, width - 1, colours)
+        prompt = _prompt(turn, len(watched.turns), width - 1, colours) if turn else Text()
+        if self.size.height > 1:
+            return [prompt, call]
+        return [prompt if turn and watched.selected == turn.prompt.first_call else call]
+
+    def _call(self, session: Session, entry: Entry, width: int, colours: Colours) -> Text:
+        sign = "+" if entry.growth >= 0 else ""
+        line = Text.assemble((f" Call {entry.number}", "bold"), f"  {sign}{short_count(entry.growth)}  ")
         if entry in self._marked:
             line.append("✔ marked  ", colours.good)
         if any(each.before_call == entry.number for each in session.reader.compactions):
             line.append("↓ compacted  ", colours.warn)
         if entry.call.purpose == "summary":
             line.append("summarising  ", colours.warn)
+        time = Text(f"{moment.astimezone():%H:%M:%S}" if (moment := entry.call.time) else "", colours.dim)
         if arrival := entry.biggest_arrival:
-            line.append(arrival.label, colours.of(arrival.category))
-        time = entry.call.time
-        return [spread(line, Text(f"{time.astimezone():%H:%M:%S}" if time else "", colours.dim), width - 1)]
+            room = width - line.cell_len - time.cell_len - 1
+            line.append(fit_label(block_label(session, arrival), room), colours.of(arrival.category))
+        return spread(line, time, width)
+
+
+def _prompt(turn: Turn, count: int, width: int, colours: Colours) -> Text:
+    name = Text.assemble(
+        (f" Prompt {turn.number}", "bold"),
+        (f" of {count}  " if width > 70 else "  ", colours.dim),
+        (prompt_label(turn.prompt), colours.of(Category.USER)),
+    )
+    calls = f"{plural(turn.calls, 'call')} · " if width > 70 else ""
+    return spread(name, Text(calls + turn_figures(turn), colours.dim), width)
 
 
 class WindowTab(Tab):
@@ -50,7 +77,8 @@ class WindowTab(Tab):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.timeline, self._call_line = Timeline(self.watched), CallLine(workspace)
-        self._opened: set[Hashable] = {ENTERED}
+        self._by = Grouping.CATEGORY
+        self._opened: set[Hashable] = {(ENTERED,)}
         self._shown: object = None
         self._has_chosen = False
 
@@ -58,23 +86,14 @@ class WindowTab(Tab):
         yield from (self.timeline, self._call_line, self.list)
 
     def hints(self) -> tuple[str, ...]:
-        back = ("back",) * bool(self.watched.parents)
+        back = ("back",) if self.watched.parents or self.workspace.came_from_table else ()
         if not self.watched.calls:
-            return (*back, *("open_demo",) * (not self.watched.session), "pick_session", "find", "index")
-        return (
-            *back,
-            "biggest_step",
-            "find",
-            "pick_session",
-            "read",
-            "next_compaction",
-            "mark",
-            "export",
-            "index",
-        )
+            return (*back, *(() if self.watched.session else ("open_demo",)), "pick_session", "find", "index")
+        rest = ("find", "biggest_step", "maximise", "read", "next_compaction", "mark", "export")
+        return ("regroup", *back, "pick_session", *rest)
 
     def forget_session(self) -> None:
-        self._opened, self._shown, self._has_chosen = {ENTERED}, None, False
+        self._opened, self._shown, self._has_chosen = {(ENTERED,)}, None, False
         self.list.reset()
 
     def sync(self, cursor_on: Hashable | None = None) -> None:
@@ -83,81 +102,114 @@ class WindowTab(Tab):
         self.set_class(entry is None, "empty")
         self.timeline.redraw()
         self._call_line.redraw()
-        if not session or not entry:
+        if not session or not (tree := self._tree()):
             self.list.set_rows(self._empty_rows())
             return
-        tree = self._tree()
-        if not self._has_chosen:  # Until the person opens something, the largest category is open.
-            self._opened &= {ENTERED}
-            self._opened.add(next(iter(tree.categories), ENTERED))
-        self.list.set_rows(list(tree.rows(watched.subagents)), cursor_on)
+        width, height = self.list.size
+        self.list.set_rows(tree.rows(watched.subagents, width, height, not self._has_chosen), cursor_on)
         # A new call must not take away a block that the person is reading.
-        reading = (
-            watched.pinned is None
-            and self._shown
-            and isinstance(getattr(self.list.current, "item", None), Leaf)
-        )
-        if entry is not self._shown and not reading and (arrival := entry.biggest_arrival):
-            self.post_message(
-                ShowInViewer(viewable_block(session, arrival, entry.entered[arrival]), passive=True)
-            )
+        row = self.list.current
+        reading = watched.selected is None and self._shown and row and isinstance(row.item, Leaf)
+        if entry and entry is not self._shown and not reading and (arrival := entry.biggest_arrival):
+            shown = viewable_block(session, arrival, entry.entered[arrival])
+            self.post_message(ShowInViewer(shown, passive=True))
         self._shown = entry
 
+    def on_rows_resized(self) -> None:
+        self.sync()
+
+    def redraw(self) -> None:
+        self.sync()
+
     def reveal(self, block: Block, viewable: Viewable | None) -> None:
-        if self.watched.entry:
-            self._has_chosen = True
-            self._opened.update(self._tree().path_to(block))
-            self._shown = self.watched.entry
-            self.sync(cursor_on=block)
+        if tree := self._tree():
+            path, key = tree.path_to(block)
+            self._has_chosen, self._shown = True, self.watched.entry
+            self._opened.update(path)
+            self.sync(cursor_on=key)
             self.post_message(ShowInViewer(viewable)) if viewable else self.show_current()
 
     def action_zoom(self) -> None:
         self.timeline.zoomed = not self.timeline.zoomed
         self.timeline.redraw()
 
+    def action_regroup(self) -> None:
+        kinds = list(Grouping)
+        self._group_by(kinds[(kinds.index(self._by) + 1) % len(kinds)])
+        self.sync()
+
+    def _group_by(self, by: Grouping) -> None:
+        self._by, self._opened, self._has_chosen = by, {(ENTERED,)}, by is not Grouping.CATEGORY
+        self.list.reset()
+
     def viewable_for(self, row: Row) -> Viewable | None:
-        session = self.watched.session
-        if isinstance(row.item, Leaf) and session:
-            return viewable_block(session, *row.item)
-        if not isinstance(row.item, Group):
+        session, item = self.watched.session, row.item
+        if session and isinstance(item, Leaf):
+            return viewable_block(session, *item)
+        item = item.group if isinstance(item, LargestCause) else item
+        if not session or not isinstance(item, Group | Bundle):
             return None
-        branch, sizes, category = row.item
-        blocks = largest_first(branch.blocks, sizes)[:_LISTED_BLOCKS]
-        listing = "".join(f"\n{sizes[block]:>9,}  {block.label}" for block in blocks)
-        lead = (
-            MEANINGS[category]
-            if category
-            else "No longer in the window."
-            if row.key == LEFT
-            else "New in this call."
-        )
-        return plain(f"{branch.name} · {branch.tokens:,} tokens", f"{lead}\n{listing}")
+        sizes, cause = item.sizes, item.cause if isinstance(item, Group) else None
+
+        def load() -> str:
+            blocks = largest_first(sizes)[:_LISTED_BLOCKS]
+            lines = [f"{sizes[block]:>9,}  {block_label(session, block)}" for block in blocks]
+            if isinstance(cause, Category):
+                lines[:0] = [MEANINGS[cause], ""]
+            elif isinstance(cause, Prompt):
+                lines[:0] = [cause.command or session.reader.text(cause.block), ""]
+            return "\n".join(lines)
+
+        name = item.label if isinstance(item, Group) else item.name
+        return Viewable(f"{fit_label(name, 70)} · {sum(sizes.values()):,} tokens", load)
 
     def on_timeline_picked(self, picked: Timeline.Picked) -> None:
         self.post_message(GoTo(picked.number))
 
     def exportable(self, row: Row) -> Exportable:
-        if isinstance(row.item, Group):
-            return self.exportable_blocks(row.item.branch.blocks)
-        return self.exportable_blocks([row.item.block] if isinstance(row.item, Leaf) else [])
-
-    def redraw(self) -> None:
-        self.sync()
+        item = row.item.group if isinstance(row.item, LargestCause) else row.item
+        if isinstance(item, Group | Bundle):
+            return self.exportable_blocks(item.sizes)
+        return self.exportable_blocks([item.block] if isinstance(item, Leaf) else [])
 
     def choose(self, row: Row) -> None:
-        if isinstance(row.item, SubAgent):
-            self.post_message(OpenSubAgent(row.item.location))
-        elif isinstance(row.item, Leaf):
+        item = row.item
+        if isinstance(item, SubAgent):
+            self.post_message(OpenSubAgent(item.location))
+        elif isinstance(item, Leaf):
             self.show_current(full_size=True)
+        elif isinstance(item, LargestCause):
+            self._group_by(item.by)
+            self._opened.add((item.group.cause,))
+            self.sync(cursor_on=(item.group.cause,))
         else:
-            self._has_chosen = True
+            self._keep_preview_open(row)
             self._opened ^= {row.key}
             self.sync()
 
-    def _tree(self) -> WindowTree:
-        session, entry = self.watched.session, self.watched.entry
-        assert session and entry
-        return WindowTree(session, entry, self._opened, self.workspace.marked)
+    def _keep_preview_open(self, chosen: Row) -> None:
+        """The group that was open unasked stays so if the person chooses a row in it, and else closes."""
+        if not self._has_chosen and isinstance(chosen.key, tuple):
+            keys = (row.key for row in self.list.rows if isinstance(row.key, tuple))
+            if any(len(key) > 1 and key[0] == chosen.key[0] for key in keys):
+                self._opened.add(chosen.key[:1])
+        self._has_chosen = True
+
+    def _tree(self) -> WindowTree | None:
+        watched, session = self.watched, self.watched.session
+        if session is None:
+            return None
+        number = watched.number
+        if watched.shows_next_window:
+            number, window = number + 1, watched.next_window
+        else:
+            window = session.ledger.window(number) if number else {}
+        if not window:
+            return None
+        turns = {turn.prompt: turn for turn in watched.turns}
+        return WindowTree(
+            session, number, window, self._by, turns=turns, opened=self._opened, marked=self.workspace.marked
+        )
 
     def _empty_rows(self) -> list[Row]:
         watched = self.watched
@@ -169,5 +221,4 @@ class WindowTab(Tab):
             ]
         if watched.progress is not None or not watched.session:
             return self.text_rows("", "Loading…")
-        name = one_line(watched.session.location.path.name)
-        return self.text_rows("", f"{name} has no model call of its own yet. It will show when one is made.")
+        return self.text_rows("", "This session has made no model call yet. It will show when one is made.")

@@ -1,29 +1,30 @@
-"""The rows of the Window tab: a call's window from category to tool to block, and what just changed."""
+"""The rows of the Window tab: a window from group to block, its largest causes, and what just changed."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator
-from functools import partial
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from rich.text import Text
 
+from ctxtop.core.api.report import Group, Grouping, Sizes, Turn, basis_of, group_window, subgroups
+from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.records import Block, Category, SubAgent
-from ctxtop.core.session.breakdown import Branch, basis_of, by_category, by_tool, largest_first
-from ctxtop.core.session.reconciler import Entry
-from ctxtop.core.session.session import Session
-from ctxtop.tui.colours import Colours, bar, spread
+from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
+from ctxtop.core.views.labels import fit_label, fit_path
+from ctxtop.core.views.report import block_label, group_facts, group_label
+from ctxtop.core.views.turns import turn_figures
+from ctxtop.tui.colours import Colours, spread, stacked_bar
 from ctxtop.tui.widgets.rows import Row, note
 
-ENTERED, LEFT, SUBAGENTS = "entered", "left", "subagents"
+ENTERED, LEFT, SUBAGENTS, SMALLER = "entered", "left", "subagents", "smaller"
 # Framing alone makes steps differ by about this much.
 _NOTABLE_SHORTFALL = 200
+_SMALL_SHARE = 0.01
+_CAUSE_KINDS = (Grouping.PROMPT, Grouping.COMMAND, Grouping.FILE)
 
-
-class Group(NamedTuple):
-    branch: Branch
-    sizes: dict[Block, int]
-    category: Category | None
+Key = tuple[Hashable, ...]
+"""A row's place in the tree: the keys of the rows above it, and its own."""
 
 
 class Leaf(NamedTuple):
@@ -31,106 +32,276 @@ class Leaf(NamedTuple):
     tokens: int
 
 
+class Bundle(NamedTuple):
+    """Blocks under one row that share no cause: the small ones, or those that came or went."""
+
+    name: str
+    sizes: Sizes
+
+
+class LargestCause(NamedTuple):
+    by: Grouping
+    group: Group
+
+
 class WindowTree:
     def __init__(
-        self, session: Session, entry: Entry, opened: Container[Hashable], marked: Container[Hashable]
+        self,
+        session: Session,
+        number: int,
+        window: Sizes,
+        by: Grouping,
+        *,
+        turns: Mapping[Prompt, Turn],
+        opened: Container[Hashable],
+        marked: Container[Hashable],
     ) -> None:
-        self._ledger, self._entry, self._opened, self._marked = session.ledger, entry, opened, marked
-        self._window = session.ledger.window(entry.number)
-        self.categories = by_category(self._window)
-        results = self.categories.get(Category.TOOL_RESULTS)
-        uses = {block.tool for block in results.blocks} if results else set()
-        self._reads = Counter((use.file, use.part) for use in uses if use and use.reads)
+        """`number` may be that of the call still to be made."""
+        self._session, self._number, self._window, self._by = session, number, window, by
+        self._turns, self._opened, self._marked = turns, opened, marked
+        entries = session.ledger.entries
+        self._entry = entries[number - 1] if number <= len(entries) else None
+        self._model = self._entry.call.model if self._entry else session.model
+        self._total = max(1, sum(window.values()))
+        self.groups = group_window(session, number, window, by)
+        self._longest_bar = max(self.groups[0].tokens, self._total // 3)
 
-    def path_to(self, block: Block) -> list[Hashable]:
-        """The keys of the rows that must be open for a block to show."""
-        branch = self.categories.get(block.category)
-        tools = by_tool(block.category, branch.blocks, self._window) if branch else []
-        return [block.category, *((block.category, tool.name) for tool in tools if block in tool.blocks)]
+    def path_to(self, block: Block) -> tuple[list[Key], Key]:
+        """The keys of the rows that must be open for a block to show, and the key of its own row."""
+        path: list[Key] = []
+        key: Key = ()
+        level = self.groups
+        while group := next((each for each in level if block in each.sizes), None):
+            if self._is_small(group.tokens, key):
+                path.append((*key, SMALLER))
+            key = (*key, group.cause)
+            path.append(key)
+            level = subgroups(group) if len(key) == 1 else []
+        if self._window.get(block, 0) < _SMALL_SHARE * self._total:
+            path.append((*key, SMALLER))
+        return path, (*key, block)
 
-    def rows(self, subagents: list[SubAgent]) -> Iterator[Row]:
-        window, entry = self._window, self._entry
-        for category, branch in self.categories.items():
-            yield self._group_row(category, 0, Group(branch, window, category))
-            if category not in self._opened:
-                continue
-            tools = by_tool(category, branch.blocks, window)
-            if len(tools) < 2:
-                yield from self._block_rows(branch.blocks, window, 1)
-                continue
-            for tool in tools:
-                yield self._group_row((category, tool.name), 1, Group(tool, window, category))
-                if (category, tool.name) in self._opened:
-                    yield from self._block_rows(tool.blocks, window, 2)
+    def rows(self, subagents: Sequence[SubAgent], width: int, height: int, preview: bool) -> list[Row]:
+        """With `preview`, the largest group is open as far as leaves the rest in sight."""
+        if self._by is Grouping.CATEGORY:
+            causes = list(self._cause_rows())
+            rows = self._category_rows(width, height - len(causes))
+            if causes and len(rows) + len(causes) < height:
+                causes.insert(0, note("Largest causes · r regroups"))
+            if causes and len(rows) + len(causes) + 4 < height:
+                causes.insert(0, note())
+            rows += causes
+        else:
+            rows = list(_legend([c for c in Category if c in self._categories], width))
+            rows += [Row(partial(_draw_groupings, self._by)), *self._level(self.groups, ())]
+        rows += self._subagent_rows(subagents)
+        spare = min(height - len(rows) - 1, 8)
+        if preview and self._by is Grouping.CATEGORY and spare > 1:
+            top = self.groups[0]
+            rows[:1] = self._group_rows(top, (), most=spare)
+        return [*rows, *self._change_rows()]
+
+    # The parts of the list.
+
+    def _category_rows(self, width: int, room: int) -> list[Row]:
+        """Every category is named in its colour, on a row of its own or else under the folded one."""
+        groups = self.groups
+        own = sum(not self._is_small(group.tokens, ()) for group in groups)
+        if own >= len(groups) - 1 and len(groups) <= room:
+            return list(self._level(groups, ()))
+        while True:
+            legend = list(_legend([c for g in groups[own:] if isinstance(c := g.cause, Category)], width, 2))
+            if own + 1 + len(legend) <= room or own <= 2:
+                break
+            own -= 1
+        return [*self._level(groups, (), own + 1), *([] if (SMALLER,) in self._opened else legend)]
+
+    def _cause_rows(self) -> Iterator[Row]:
+        for by in _CAUSE_KINDS:
+            groups = group_window(self._session, self._number, self._window, by)
+            group = next((each for each in groups if not isinstance(each.cause, Category)), None)
+            if group and not self._is_small(group.tokens, ()):
+                lead = partial(_dim, f"{by.capitalize():<8}")
+                yield Row(partial(self._draw_group, group, by, lead, ""), by, LargestCause(by, group))
+
+    def _subagent_rows(self, subagents: Sequence[SubAgent]) -> Iterator[Row]:
+        if not subagents:
+            return
+        is_open = (SUBAGENTS,) in self._opened
+        heading = f"{_arrow(is_open)}{plural(len(subagents), 'sub-agent')}"
+        newest = "" if is_open else f"  {one_line(subagents[-1].title)}"
+        yield Row(lambda _, colours: Text.assemble((heading, "bold"), (newest, colours.dim)), (SUBAGENTS,))
+        for agent in subagents if is_open else ():
+            yield Row(partial(_draw_subagent, agent), agent, agent)
+
+    def _change_rows(self) -> Iterator[Row]:
+        entry = self._entry
+        if entry is None or entry.number == 1:
+            return
         yield note()
-        for key, sizes in ((ENTERED, entry.entered), (LEFT, entry.left)):
-            if sizes and entry.number > 1:
-                name = f"{key.capitalize()} since call {entry.number - 1}"
-                yield self._group_row(
-                    key, 0, Group(Branch(name, sum(sizes.values()), list(sizes)), sizes, None)
-                )
-                if key in self._opened:
-                    yield from self._block_rows(list(sizes), sizes, 1, key)
+        for name, sizes in ((ENTERED, entry.entered), (LEFT, entry.left)):
+            if sizes:
+                bundle = Bundle(f"{name.capitalize()} since call {entry.number - 1}", sizes)
+                yield Row(partial(self._draw_bundle, bundle, (name,), "bold"), (name,), bundle)
+                if (name,) in self._opened:
+                    yield from self._level(_leaves(sizes), (name,))
         if entry.shortfall > _NOTABLE_SHORTFALL:
             yield note(
                 f"! {short_count(entry.shortfall)} left with no record; which blocks is inferred", "warn"
             )
-        if subagents:
-            arrow = "▾" if SUBAGENTS in self._opened else "▸"
-            yield Row(lambda *_: Text(f"{arrow} {plural(len(subagents), 'sub-agent')}", "bold"), SUBAGENTS)
-            for agent in subagents if SUBAGENTS in self._opened else ():
-                yield Row(partial(_draw_subagent, agent), agent, agent)
 
-    def _group_row(self, key: Hashable, depth: int, group: Group) -> Row:
-        def draw(width: int, colours: Colours) -> Text:
-            branch, category = group.branch, group.category
-            colour = colours.of(category) if category else colours.dim
-            name = Text.assemble("  " * depth, ("▾ " if key in self._opened else "▸ ", colour))
-            name.append(branch.name, "" if depth else "bold")
-            name.append(f" ×{len(branch.blocks)}" if len(branch.blocks) > 1 else "", colours.dim)
-            mark = basis_of(branch.blocks, group.sizes, self._ledger, self._entry.call.model).mark
-            return spread(name, self._figures(mark, branch.tokens, colour, width, colours), width)
+    # Walking down the tree.
 
-        return Row(draw, key, group)
+    def _level(self, items: Sequence[Group | Leaf], parent: Key, most: int | None = None) -> Iterator[Row]:
+        """At most `most` rows, the last of which holds the small items."""
+        shown = sum(not self._is_small(item.tokens, parent) for item in items)
+        if most is not None and len(items) > most:
+            shown = min(shown, most - 1)
+        elif shown == 0 or shown == len(items) - 1:  # Folding would hide everything, or save nothing.
+            shown = len(items)
+        yield from self._item_rows(items[:shown], parent)
+        if rest := items[shown:]:
+            key, sizes = (*parent, SMALLER), Counter[Block]()
+            for item in rest:
+                sizes.update(item.sizes if isinstance(item, Group) else {item.block: item.tokens})
+            bundle = Bundle(f"{len(rest):,} smaller", sizes)
+            yield Row(partial(self._draw_bundle, bundle, key, ""), key, bundle)
+            if key in self._opened:
+                yield from self._item_rows(rest, parent)
 
-    def _block_rows(
-        self, blocks: list[Block], sizes: dict[Block, int], depth: int, section: str = ""
-    ) -> Iterator[Row]:
-        for block in largest_first(blocks, sizes):
-            leaf = Leaf(block, sizes[block])
-            yield Row(
-                partial(self._draw_block, leaf, depth, section), (section, block) if section else block, leaf
-            )
+    def _item_rows(self, items: Sequence[Group | Leaf], parent: Key) -> Iterator[Row]:
+        for item in items:
+            if isinstance(item, Group):
+                yield from self._group_rows(item, parent)
+            else:
+                yield Row(partial(self._draw_leaf, item, parent), (*parent, item.block), item)
 
-    def _draw_block(self, leaf: Leaf, depth: int, section: str, width: int, colours: Colours) -> Text:
+    def _group_rows(self, group: Group, parent: Key, most: int | None = None) -> Iterator[Row]:
+        """With `most`, the group is shown open with at most that many rows below it."""
+        key = (*parent, group.cause)
+        is_open = key in self._opened or most is not None
+
+        def lead(colours: Colours) -> Text:
+            colour = colours.of(group.cause) if isinstance(group.cause, Category) else colours.dim
+            swatch = "■ " if isinstance(group.cause, Category) else ""
+            return Text.assemble("  " * len(parent), (_arrow(is_open), colours.dim), (swatch, colour))
+
+        by = Grouping.COMMAND if parent else self._by
+        style = (
+            "bold"
+            if not parent and (by is Grouping.CATEGORY or not isinstance(group.cause, Category))
+            else ""
+        )
+        yield Row(partial(self._draw_group, group, by, lead, style), key, group)
+        if is_open:
+            yield from self._level(([] if parent else subgroups(group)) or _leaves(group.sizes), key, most)
+
+    def _is_small(self, tokens: int, parent: Key) -> bool:
+        return parent != (ENTERED,) and tokens < _SMALL_SHARE * self._total
+
+    @cached_property
+    def _categories(self) -> set[Category]:
+        return {block.category for block, tokens in self._window.items() if tokens}
+
+    @cached_property
+    def _reads(self) -> Counter[tuple[str, str]]:
+        uses = {block.tool for block in self._window if block.category is Category.TOOL_RESULTS}
+        return Counter((use.file, use.part) for use in uses if use and use.reads)
+
+    # Drawing one row.
+
+    def _draw_group(
+        self,
+        group: Group,
+        by: Grouping,
+        lead: Callable[[Colours], Text],
+        style: str,
+        width: int,
+        colours: Colours,
+    ) -> Text:
+        name, facts = lead(colours), group_facts(group, by)
+        figures = self._figures(group.sizes, width, colours)
+        if turn := self._turns.get(group.cause) if isinstance(group.cause, Prompt) else None:
+            name.append(f"{turn.number} ", colours.of(Category.USER))
+            facts = turn_figures(turn) if width > 70 and self._by is Grouping.PROMPT else ""
+        room = width - figures.cell_len - name.cell_len - 2
+        fit = fit_path if by is Grouping.FILE else fit_label
+        label = group_label(self._session, group, by)
+        if room - len(facts) < len(label.rpartition("/")[2][:24]):
+            facts = ""
+        name.append(fit(label, room - len(facts)), style).append(f" {facts}".rstrip(), colours.dim)
+        return spread(name, figures, width)
+
+    def _draw_bundle(self, bundle: Bundle, key: Key, style: str, width: int, colours: Colours) -> Text:
+        name = Text("  " * (len(key) - 1) + _arrow(key in self._opened), colours.dim)
+        name = Text.assemble(name, (bundle.name, style or colours.dim))
+        return spread(name, self._figures(bundle.sizes, width, colours), width)
+
+    def _draw_leaf(self, leaf: Leaf, parent: Key, width: int, colours: Colours) -> Text:
         block, tool = leaf.block, leaf.block.tool
-        colour = colours.of(block.category)
-        sign = "−" if section == LEFT else "+" if block in self._entry.entered else "·"
-        name = Text.assemble(
-            "  " * depth, ("✔ ", colours.good) if block in self._marked else (f"{sign} ", colour)
-        )
-        if section and block.category is Category.TOOL_CALLS:
+        is_new = self._entry is not None and block in self._entry.entered
+        sign = "−" if parent == (LEFT,) else "+" if is_new else "·"
+        mark = ("✔ ", colours.good) if block in self._marked else (f"{sign} ", colours.of(block.category))
+        name = Text.assemble("  " * len(parent), mark)
+        if block.category is Category.TOOL_CALLS and parent[0] is not Category.TOOL_CALLS:
             name.append("call: ", colours.dim)
-        name.append(block.label)
         reads = self._reads[tool.file, tool.part] if tool and block.category is Category.TOOL_RESULTS else 0
-        flag = (
-            ("failed ", colours.bad)
-            if block.failed
-            else (f"read {reads}× " if reads > 1 else "", colours.warn)
-        )
-        mark = self._ledger.basis(block, self._entry.call.model).mark
-        return spread(
-            name, Text.assemble(flag, self._figures(mark, leaf.tokens, colour, width, colours)), width
-        )
+        figures = self._figures({block: leaf.tokens}, width, colours)
+        if block.failed:
+            figures = Text.assemble(("failed", colours.bad), figures)
+        elif reads > 1:
+            figures = Text.assemble((f"read {reads}×", colours.warn), figures)
+        room = width - figures.cell_len - name.cell_len - 1
+        return spread(name.append(fit_label(block_label(self._session, block), room)), figures, width)
 
-    def _figures(self, mark: str, tokens: int, colour: str, width: int, colours: Colours) -> Text:
-        share = tokens / self._entry.prompt_tokens
+    def _figures(self, sizes: Sizes, width: int, colours: Colours) -> Text:
+        composition = dict.fromkeys(Category, 0)
+        for block, tokens in sizes.items():
+            composition[block.category] += tokens
+        total = sum(composition.values())
+        share, mark = total / self._total, basis_of(sizes, self._session, self._model).mark
         percent = "" if share > 1 else f"{share:.0%}" if share >= 0.005 else "<1%"
         return Text.assemble(
-            f"{mark + short_count(tokens):>7}",
+            f"{mark + short_count(total):>7}",
             (f" {percent:>4} ", colours.dim),
-            bar(share, width // 7, colour),
+            stacked_bar(composition, self._longest_bar, width // 7, colours),
         )
+
+
+def _leaves(sizes: Sizes) -> list[Leaf]:
+    return sorted(map(Leaf._make, sizes.items()), key=lambda leaf: leaf.tokens, reverse=True)
+
+
+def _arrow(is_open: bool) -> str:
+    return "▾ " if is_open else "▸ "
+
+
+def _dim(text: str, colours: Colours) -> Text:
+    return Text.assemble((text, colours.dim))
+
+
+def _legend(categories: Sequence[Category], width: int, indent: int = 0) -> Iterator[Row]:
+    """The categories' names in their colours, on as few rows as hold them."""
+    lines: list[list[Category]] = []
+    for category in categories:
+        if not lines or indent + sum(len(each.label) + 3 for each in (*lines[-1], category)) > width - 2:
+            lines.append([])
+        lines[-1].append(category)
+    return (Row(partial(_draw_legend, line, indent)) for line in lines)
+
+
+def _draw_groupings(chosen: Grouping, _: int, colours: Colours) -> Text:
+    line = Text.assemble(("By", colours.dim))
+    for by in Grouping:
+        line.append("  ").append(by, "bold underline" if by is chosen else colours.dim)
+    return line.append("  r", f"bold {colours.accent}")
+
+
+def _draw_legend(categories: Sequence[Category], indent: int, _: int, colours: Colours) -> Text:
+    line = Text(" " * indent)
+    for category in categories:
+        line.append("■ ", colours.of(category)).append(f"{category.label} ", colours.dim)
+    return line
 
 
 def _draw_subagent(agent: SubAgent, width: int, colours: Colours) -> Text:

@@ -9,6 +9,8 @@ from ctxtop.tui.actions import ACTIONS
 from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.widgets.base import Lines
 
+_RAISED = str.maketrans("123456789", "¹²³⁴⁵⁶⁷⁸⁹")
+
 
 class _ClickBar(Lines):
     _ends: Sequence[tuple[int, str]] = ()
@@ -33,13 +35,15 @@ class TabBar(_ClickBar):
 
     def draw(self, width: int, colours: Colours) -> list[Text]:
         parts = []
+        tight = sum(len(name) + 4 for name in self.actions) > width
         for name in self.actions:
             key, title = ACTIONS[name].shown_as, name.capitalize()
+            key = key.translate(_RAISED) if tight else f"{key} "
             chosen = name == self.active
             text = Text.assemble(
-                " ", (key, colours.dim), " ", (title, "bold underline" if chosen else colours.dim)
+                " ", (key, colours.dim), (title, "bold underline" if chosen else colours.dim)
             )
-            parts.append((name, text.append(" " if width > 70 or len(self.actions) < 4 else "")))
+            parts.append((name, text.append("" if tight else " ")))
         return [self._join(parts)]
 
 
@@ -49,14 +53,19 @@ class KeyBar(_ClickBar):
     typing = False
     """Keys go to a text box, so they are no commands."""
     stepping = False
+    is_busy = False
+    """The status tells of a job, which matters more than the keys."""
 
     def draw(self, width: int, colours: Colours) -> list[Text]:
         status = Text(self.status, colours.warn)
-        status.truncate(width * 2 // 3, overflow="ellipsis")
+        status.truncate(width * 2 // 3 if self.is_busy else max(width // 2, width - 70), overflow="ellipsis")
         if self.typing:
             parts = [("search", _hint("enter", "results", colours)), ("back", _hint("esc", "back", colours))]
         else:
-            parts = [("previous_call", _hint("←→", "call", colours))] * self.stepping
+            parts = []
+            if self.stepping:
+                parts.append(("previous_call", _hint("←→", "call", colours)))
+                parts.append(("previous_prompt", _hint(",.", "prompt", colours)))
             parts += [
                 (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, colours))
                 for name in (*self.hints, "quit", "help")

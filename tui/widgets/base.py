@@ -37,6 +37,11 @@ class Lines(Widget):
         self._lines = None
         self.refresh()
 
+    def redraw_if_changed(self) -> None:
+        """Spares the terminal, and the processor, a repaint of the same lines."""
+        if self.is_on_screen and self.draw(self.size.width, colours_of(self)) != self._lines:
+            self.redraw()
+
     def on_resize(self) -> None:
         self.redraw()
 

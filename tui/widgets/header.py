@@ -1,21 +1,17 @@
-"""The top of the screen: which session this is, how full its window is, and how long that will last."""
+"""The top of the screen: which session this is, how full its window is, and what to do about it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import time
 
 from rich.text import Text
 
-from ctxtop.core.base.text import one_line, short_count
-from ctxtop.core.model.records import folder_name
-from ctxtop.tui.colours import Colours, spread
+from ctxtop.core.api.advice import Outlook
+from ctxtop.core.api.session import Session
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.model.records import Category, folder_name
+from ctxtop.core.views.top import money, state_words
+from ctxtop.tui.colours import Colours, gauge, spread, state_mark, verdict_style
 from ctxtop.tui.widgets.base import Lines
-
-if TYPE_CHECKING:
-    from ctxtop.core.session.limits import Limits
-    from ctxtop.core.session.reconciler import Entry
-    from ctxtop.core.session.session import Session
-    from ctxtop.tui.workspace import SessionState
+from ctxtop.tui.workspace import SessionState
 
 _WIDEST_GAUGE = 60
 
@@ -25,84 +21,96 @@ class Header(Lines):
         super().__init__()
         self._watched = watched
 
+    def on_mount(self) -> None:
+        self.set_interval(1, self.redraw_if_changed)  # The state's age and the cache's go by the clock.
+
     def draw(self, width: int, colours: Colours) -> list[Text]:
-        session, entry = self._watched.session, self._watched.entry
-        name = Text.assemble(
-            (" ctxtop  ", f"bold {colours.accent}"), _describe(session, entry, self._watched)
-        )
-        lines = [spread(name, self._state(width, colours), width - 1)]
-        if session and entry:
-            lines.append(_fill(session, entry, width - 1, colours))
+        watched, width = self._watched, width - 1
+        session, outlook = watched.session, watched.outlook
+        state = self._state(width, colours)
+        name = Text.assemble((" ctxtop  ", f"bold {colours.accent}"))
+        if session:
+            name.append_text(self._describe(session, width - name.cell_len - state.cell_len - 1, colours))
+        lines = [spread(name, state, width)]
+        if session and (watched.calls or watched.next_window):
+            lines.append(self._fill(outlook, width, colours))
+        if session and outlook:
+            lines.append(self._advice(session, outlook, width, colours))
         return lines
+
+    def _describe(self, session: Session, room: int, colours: Colours) -> Text:
+        watched = self._watched
+        model = (watched.entry.call.model if watched.entry else "").removeprefix("claude-")
+        project = folder_name(session.folders[-1]) if session.folders else ""
+        parts = (project, "sub-agent" if watched.parents else "", session.reader.title, model)
+        line = Text(one_line(" · ".join(filter(None, parts))))
+        if session.title and room - line.cell_len > 12:
+            line.append(f"  {session.title}", colours.dim)
+        return line
 
     def _state(self, width: int, colours: Colours) -> Text:
         watched = self._watched
         if watched.progress is not None:
             return Text(f"loading {watched.progress:.0%}", colours.warn)
         if watched.problem:
-            return Text(
-                "✗ file unreadable" if watched.session else "waiting",
-                colours.bad if watched.session else colours.dim,
+            return (
+                Text("✗ file unreadable", colours.bad) if watched.session else Text("no session", colours.dim)
             )
-        if watched.pinned:
-            total = f" of {watched.calls}" * (width > 70)
+        if watched.selected:
+            total = f" of {watched.calls}" if width > 70 else ""
             return Text(f"‖ call {watched.number}{total} · f follows", colours.warn)
-        verdict = f"{watched.verdict}  " if watched.verdict else ""
+        line = Text()
+        if watched.is_pinned and watched.other:
+            line.append("pinned  ", colours.dim)
+        if activity := watched.activity:
+            now = time.time()
+            state, since = activity.state_at(now)
+            if activity.busy_subagents and width > 70:
+                line.append(f"{plural(activity.busy_subagents, 'sub-agent')} at work  ", colours.dim)
+            line.append_text(state_mark(state, state_words(state, since, now, in_full=width > 70), colours))
+        return line
+
+    def _fill(self, outlook: Outlook | None, width: int, colours: Colours) -> Text:
+        watched = self._watched
+        entry = None if watched.shows_next_window else watched.entry
+        composition = entry.composition if entry else dict.fromkeys(Category, 0)
+        for block, tokens in () if entry else watched.next_window.items():
+            composition[block.category] += tokens
+        size, mark = sum(composition.values()), "" if entry and entry.call.usage.reported else "~"
+        line = Text.assemble((f" {mark + short_count(size):>6}", "bold"))
+        if outlook is None:
+            return line.append(" tokens" if entry else " tokens so far, before the first call", colours.dim)
+        if not (window := outlook.window_tokens):
+            return line.append(" tokens; this model's window is unknown", colours.dim)
+        line.append(f" of {short_count(window)} ", colours.dim)
+        rest = Text(f" {size / window:>4.0%}  ")
+        # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
+        room = max(6, min(_WIDEST_GAUGE, (width - 36) // 2))
+        fits = line.cell_len + room + rest.cell_len + len(outlook.calls_left_words) <= width
+        rest.append(outlook.calls_left_words if fits else outlook.calls_left_short, colours.dim)
         return Text.assemble(
-            (verdict, f"bold {colours.warn}" if watched.urgent else colours.dim), ("● live", colours.good)
+            line, gauge(composition, window, outlook.compacts_at_tokens, room, colours), rest
         )
 
-
-def _describe(session: Session | None, entry: Entry | None, watched: SessionState) -> str:
-    if session is None:
-        return ""
-    model = (entry.call.model if entry else "").removeprefix("claude-")
-    parts = (
-        folder_name(session.reader.cwd),
-        "sub-agent" * bool(watched.parents),
-        session.reader.title,
-        model,
-    )
-    return one_line(" · ".join(filter(None, parts)))
-
-
-def _fill(session: Session, entry: Entry, width: int, colours: Colours) -> Text:
-    from ctxtop.core.analysis.advice.forecast import forecast_at
-
-    forecast = forecast_at(session, entry.number)
-    limits = forecast.limits
-    line = Text.assemble(
-        (f" {'~' * (not entry.call.usage.reported) + short_count(entry.prompt_tokens):>6}", "bold")
-    )
-    if not limits.window_tokens:
-        return line.append(" tokens; this model's window is unknown", colours.dim)
-    line.append(f" of {'' if limits.recorded else '~'}{short_count(limits.window_tokens)} ", colours.dim)
-    outlook = Text(f" {entry.prompt_tokens / limits.window_tokens:>4.0%}  ")
-    # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
-    room = max(6, min(_WIDEST_GAUGE, (width - 40) // 2))
-    whole = forecast.words
-    count = whole.partition(" in ")[2]
-    # The figures must not be what is cut off.
-    for words in (whole, whole.removeprefix("auto-"), f"{count} left" if count else whole):
-        if line.cell_len + room + outlook.cell_len + len(words) <= width:
-            break
-    outlook.append(words, colours.dim)
-    return Text.assemble(line, _gauge(entry, limits, room, colours), outlook)
-
-
-def _gauge(entry: Entry, limits: Limits, width: int, colours: Colours) -> Text:
-    per_cell = (limits.window_tokens or 1) / width
-    gauge, total = Text(), 0
-    for category, tokens in entry.composition.items():
-        total += tokens
-        gauge.append("█" * (round(total / per_cell) - len(gauge)), colours.of(category))
-    trigger = min(width - 1, int((limits.compacts_at_tokens or 0) / per_cell))
-    for cell in range(len(gauge), width):
-        gauge.append(
-            *(
-                ("│", f"{colours.warn} on {colours.faint}")
-                if trigger and cell == trigger
-                else ("░", f"{colours.faint} on {colours.faint}")
-            )
-        )
-    return gauge
+    def _advice(self, session: Session, outlook: Outlook, width: int, colours: Colours) -> Text:
+        watched, urgency = self._watched, outlook.verdict.urgency
+        facts = []
+        if not watched.selected and outlook.cache_words:
+            facts.append(f"cache {outlook.cache_words}")
+        if not watched.selected and watched.cost_usd is not None:
+            facts.append(money(watched.cost_usd))
+        right = Text(" · ".join(facts), colours.dim)
+        label = Text.assemble((f" {outlook.label}", verdict_style(urgency, colours)))
+        key = Text()
+        if urgency:
+            key = Text.assemble("  ", ("3", f"bold {colours.accent}"), (" advice", colours.dim))
+        # What to do matters most, then why, then the figures at the right.
+        for reason, side in (
+            (outlook.reason, right),
+            (outlook.short_reason, right),
+            (outlook.short_reason, Text()),
+        ):
+            line = Text.assemble(label, f"  {reason}" if reason else "", key)
+            if line.cell_len + side.cell_len + 2 <= width:
+                return spread(line, side, width)
+        return Text.assemble(label, key)

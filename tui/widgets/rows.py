@@ -53,10 +53,14 @@ class Rows(ScrollView, can_focus=True):
     class Chosen(Message):
         row: Row
 
+    class Resized(Message):
+        pass
+
     def __init__(self) -> None:
         super().__init__()
         self.rows: Sequence[Row] = ()
         self.cursor = 0
+        self._known_size = Size()
 
     @property
     def current(self) -> Row | None:
@@ -72,6 +76,11 @@ class Rows(ScrollView, can_focus=True):
         self.refresh()
         if cursor_on is not None:
             self.call_after_refresh(self._reveal)
+
+    def on_resize(self) -> None:
+        if self.size != self._known_size:  # It also comes when only the number of rows has changed.
+            self._known_size = self.size
+            self.post_message(self.Resized())
 
     def reset(self) -> None:
         self.rows, self.cursor = (), 0

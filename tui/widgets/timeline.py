@@ -10,10 +10,9 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
+from ctxtop.core.api.session import Entry, Ledger
 from ctxtop.core.base.text import short_count
-from ctxtop.core.session.ledger import Ledger
-from ctxtop.core.session.limits import limits_at
-from ctxtop.core.session.reconciler import Entry
+from ctxtop.core.model.records import Category, Prompt
 from ctxtop.tui.colours import Colours
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import SessionState
@@ -70,6 +69,7 @@ class Timeline(Lines):
         self._peaks = _Peaks(None)
         self._columns: list[_Column] = []
         self._compacted: set[int] = set()
+        self._prompted: set[int] = set()
         self._drawn_for: object = None
 
     def on_click(self, event: events.Click) -> None:
@@ -83,7 +83,7 @@ class Timeline(Lines):
         ledger, room = session.ledger, width - _AXIS - 1
         calls = min(self._watched.calls, len(ledger.entries))
         peak = ledger.entries[calls - 1].peak
-        trigger = limits_at(session, entry.number).compacts_at_tokens or 0
+        trigger = (outlook.compacts_at_tokens or 0) if (outlook := self._watched.outlook) else 0
         top = max(peak, trigger if trigger < 2 * peak else 0)
         page = (entry.number - 1) // room if self.zoomed and calls > room else None
         if (state := (ledger, calls, room, height, top, page, colours)) != self._drawn_for:
@@ -92,6 +92,7 @@ class Timeline(Lines):
             self._columns = [_Column(*span, _stack(span[2], top, height, colours)) for span in spans]
             starts = {min(each.before_call, calls) for each in session.reader.compactions}
             self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
+            self._prompted = self._columns_with_prompts(session.reader.prompts)
         trigger_row = min(height - 1, trigger * height // top) if 0 < trigger <= top else None
         lines = []
         for row in reversed(range(height)):
@@ -127,6 +128,15 @@ class Timeline(Lines):
         index = bisect.bisect_left(columns, number, key=attrgetter("last"))
         return index if index < len(columns) and columns[index].first <= number else None
 
+    def _columns_with_prompts(self, prompts: list[Prompt]) -> set[int]:
+        found, previous = set(), None
+        for x, column in enumerate(self._columns):
+            place = bisect.bisect_left(prompts, column.first, key=attrgetter("first_call"))
+            if column.first != previous and place < len(prompts) and prompts[place].first_call <= column.last:
+                found.add(x)
+            previous = column.first
+        return found
+
     def _row(self, line: Text, row: int, is_trigger: bool, room: int, colours: Colours) -> Text:
         number, empty = self._watched.number, ("┄", colours.warn) if is_trigger else (" ", "")
         cells = []
@@ -148,13 +158,16 @@ class Timeline(Lines):
         first, last = str(columns[0].first), str(columns[-1].last)
         if len(columns) > len(last) + 1:
             marks[len(columns) - len(last) : len(columns)] = last
-        for x in self._compacted:
-            marks[x] = "↓" if marks[x] == " " else marks[x]
+        for glyph, places in (("↓", self._compacted), ("•", self._prompted)):
+            for x in places:
+                marks[x] = glyph if marks[x] == " " else marks[x]
         at = self._column_of(number) or 0
         if marks[at].isdigit():
             marks[len(columns) - len(last) : len(columns)] = " " * len(last)
         line = Text.assemble((f"{first:>{_AXIS - 1}} " + "".join(marks[:at]), colours.dim))
-        return line.append("▲", f"bold {colours.accent}").append("".join(marks[at + 1 :]), colours.dim)
+        line.append("▲", f"bold {colours.accent}").append("".join(marks[at + 1 :]), colours.dim)
+        line.highlight_words(["•"], colours.of(Category.USER))
+        return line
 
 
 def _stack(entry: Entry, top: int, height: int, colours: Colours) -> list[Cell]:

@@ -1,0 +1,150 @@
+"""`report` in sentences and tables."""
+
+from collections.abc import Sequence
+
+from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.turns import Turn, Turns
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.model.records import Category, Prompt
+from ctxtop.core.session.breakdown import (
+    Group,
+    Grouping,
+    basis_of,
+    by_category,
+    group_window,
+    largest_first,
+)
+from ctxtop.core.session.reconciler import Entry
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.labels import fit_label
+from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.report import block_label, group_facts, group_label
+from ctxtop.core.views.turns import prompts_section
+
+_LABEL_WIDTH = 70
+_MOST_PROMPTS = 20
+_CAUSES = 3
+_COLUMNS = {
+    "Prefix": (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX, Category.INSTRUCTIONS),
+    "Talk": (Category.SUMMARY, Category.USER, Category.ASSISTANT, Category.THINKING, Category.IMAGES),
+    "Tools": (Category.TOOL_CALLS, Category.TOOL_RESULTS),
+    "Unexpl.": (Category.UNEXPLAINED,),
+}
+
+
+def summary_sections(session: Session, turns: Turns, every_call: bool) -> list[Section]:
+    """The prompts first, then what fills the window now and what caused it."""
+    reader, entries = session.reader, session.ledger.entries
+    facts = [plural(len(turns.turns), "prompt"), plural(len(entries), "call")]
+    if reader.compactions:
+        facts.append(plural(len(reader.compactions), "compaction"))
+    facts.append(f"peak {session.ledger.peak:,} tokens")
+    if turns.cost_usd is not None:
+        facts.append(money(turns.cost_usd))
+    title = f"{reader.title} session {reader.id}: {', '.join(facts)}"
+    if not entries:
+        return [Section(title)]
+    sections = [prompts_section(title, turns.turns, None if every_call else _MOST_PROMPTS)]
+    if every_call:
+        sections.append(_calls_section(session))
+    sections.append(_window_section(session, entries[-1], with_blocks=False))
+    if (causes := _causes_section(session, entries[-1])).rows:
+        sections.append(causes)
+    if subagents := reader.subagents():
+        rows = ([one_line(each.title, 50), str(each.location)] for each in subagents)
+        sections.append(table("Sub-agents", ["Task", "Session"], rows))
+    return sections
+
+
+def call_sections(session: Session, entry: Entry) -> list[Section]:
+    """One call's blocks, and those that had just left."""
+    sections = [_window_section(session, entry, with_blocks=True)]
+    inferred = f"{entry.shortfall:,} tokens left with no record; which blocks they came from is inferred."
+    if entry.left or entry.shortfall:
+        sections.append(
+            table(
+                f"Left since the call before: {plural(len(entry.left), 'block')}",
+                [">Tokens", "Block"],
+                ([f"{entry.left[b]:,}", block_label(session, b)] for b in largest_first(entry.left)),
+                notes=[inferred] if entry.shortfall else [],
+            )
+        )
+    return sections
+
+
+def group_sections(
+    session: Session, entry: Entry | None, by: Grouping, groups: Sequence[Group], turns: Sequence[Turn]
+) -> list[Section]:
+    if entry is None:
+        return [Section("The session has made no call yet.")]
+    by_prompt = {turn.prompt: turn for turn in turns}
+    rows = []
+    for group in groups:
+        row = _figures(session, entry, group)
+        if by is Grouping.PROMPT:
+            turn = by_prompt.get(group.cause) if isinstance(group.cause, Prompt) else None
+            row += (
+                [str(turn.number), f"+{short_count(turn.added_tokens)}", money(turn.cost_usd)]
+                if turn
+                else ["", "", ""]
+            )
+        rows.append([*row, _name(session, group, by)])
+    extra = [">#", ">Added", ">Cost"] if by is Grouping.PROMPT else []
+    title = f"Call {entry.number}: {entry.prompt_tokens:,} tokens, by {by}"
+    return [table(title, [">Tokens", ">Share", *extra, by.capitalize()], rows)]
+
+
+def _name(session: Session, group: Group, by: Grouping) -> str:
+    name = fit_label(group_label(session, group, by), _LABEL_WIDTH)
+    return f"({name})" if isinstance(group.cause, Category) else f"{name}  {group_facts(group, by)}".rstrip()
+
+
+def _figures(session: Session, entry: Entry, group: Group) -> list[str]:
+    mark = basis_of(group.sizes, session, entry.call.model).mark
+    return [f"{mark}{group.tokens:,}", f"{group.tokens / max(1, entry.prompt_tokens):.0%}"]
+
+
+def _causes_section(session: Session, entry: Entry) -> Section:
+    window, rows = session.ledger.window(entry.number), []
+    for by in (Grouping.COMMAND, Grouping.FILE):
+        groups = group_window(session, entry.number, window, by)
+        for group in [each for each in groups if not isinstance(each.cause, Category)][:_CAUSES]:
+            rows.append([*_figures(session, entry, group), by, _name(session, group, by)])
+    more = "`--by prompt`, `--by command` and `--by file` list every cause, and `--calls` every call."
+    return table("Largest causes", [">Tokens", ">Share", "Kind", "What"], rows, notes=[more])
+
+
+def _window_section(session: Session, entry: Entry, with_blocks: bool) -> Section:
+    model, rows = entry.call.model, []
+    for group in by_category(session.ledger.window(entry.number)):
+        rows.append([*_figures(session, entry, group), basis_of(group.sizes, session, model), group.label])
+        for block in largest_first(group.sizes) if with_blocks else ():
+            basis, new = session.ledger.basis(block, model), "+" if block in entry.entered else " "
+            rows.append(
+                [f"{basis.mark}{group.sizes[block]:,}", "", basis, f"{new} {block_label(session, block)}"]
+            )
+    return table(
+        f"Call {entry.number} to {one_line(model)}: {entry.prompt_tokens:,} tokens ({entry.growth:+,})",
+        [">Tokens", ">Share", "Basis", "What (+ is new in this call)" if with_blocks else "What"],
+        rows,
+    )
+
+
+def _calls_section(session: Session) -> Section:
+    compacted = {compaction.before_call for compaction in session.reader.compactions}
+
+    def row(entry: Entry) -> list[str]:
+        totals = (sum(entry.composition[category] for category in group) for group in _COLUMNS.values())
+        arrival = entry.biggest_arrival
+        summarising = "[summarising] " if entry.call.purpose == "summary" else ""
+        return [
+            str(entry.number),
+            f"{entry.prompt_tokens:,}",
+            f"{entry.growth:+,}",
+            *(f"~{short_count(total)}" if total else "-" for total in totals),
+            ("[compacted] " if entry.number in compacted else summarising)
+            + (fit_label(block_label(session, arrival), _LABEL_WIDTH) if arrival else ""),
+        ]
+
+    headings = [">Call", ">Prompt", ">Change", *(f">{name}" for name in _COLUMNS), "Largest arrival"]
+    return table("Calls", headings, map(row, session.ledger.entries))
