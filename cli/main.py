@@ -1,6 +1,7 @@
 """The entry point: finds the command, runs it, and maps failures to exit codes."""
 
 import io
+import os
 import sys
 
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_bug, describe_os_error
@@ -8,8 +9,7 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_bug, des
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON and exports are UTF-8 whatever the locale says.
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    _prepare_streams()
     try:
         code = _dispatch(words)
         sys.stdout.flush()
@@ -33,11 +33,25 @@ def main(argv: list[str] | None = None) -> int:
         return _fail(describe_bug(error), 70)
 
 
+def _prepare_streams() -> None:
+    """A closed stream acts as an empty one. JSON and exports are UTF-8 whatever the locale says."""
+    # In this order, so that each takes its own free descriptor, which a data file would otherwise get.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+
+
 def _dispatch(words: list[str]) -> int:
     if words == ["hook"]:  # It runs before every read, and a parser would take longer than the hook does.
         from ctxtop.cli.commands import hook
 
         return hook.run()
+    if words[:1] in (["-h"], ["--help"], ["--version"]):
+        from ctxtop.cli.overview import help_parser
+
+        help_parser().parse_args(words[:1])  # Prints and exits.
     from ctxtop.cli.parser import parse
 
     args = parse(words)

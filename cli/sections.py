@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable
 
 from ctxtop.cli.output import print_table, say
+from ctxtop.core.base.text import visible
 from ctxtop.core.views.layout import Section
 
 _WIDEST_TEXT = 100
@@ -17,9 +18,7 @@ def print_sections(sections: Iterable[Section]) -> None:
         if place:
             say()
         bold = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-        print("\x1b[1m" * bold, end="")
-        say(section.title)
-        print("\x1b[0m" * bold, end="")
+        print(f"\x1b[1m{visible(section.title)}\x1b[0m" if bold else visible(section.title))
         _print_sentences(section.lines)
         if section.rows:
             print_table(section.headings, section.rows)
@@ -36,7 +35,7 @@ def _print_sentences(sentences: tuple[str, ...]) -> None:
                 sentence,
                 width,
                 initial_indent=mark,
-                subsequent_indent="  " * (len(sentences) > 1),
+                subsequent_indent="  " if len(sentences) > 1 else "",
                 break_long_words=False,
                 break_on_hyphens=False,
             )

@@ -9,6 +9,14 @@ import os
 from types import ModuleType
 
 DEFAULT_COMMAND = "open"
+JOBS = {
+    "Watch a session": ("open", "top", "sessions", "report", "status", "demo"),
+    "Decide on a compaction": ("advise", "brief", "whatif", "tools", "compare"),
+    "Search, and debug a miss": ("search", "why", "get", "index", "run", "audit", "probe"),
+    "See, share and delete what is stored": ("sources", "export", "purge"),
+    "Set up an agent": ("install", "uninstall", "doctor", "savings", "hook", "mcp"),
+    "Write scripts": ("schema", "completion"),
+}
 
 
 def command_names() -> list[str]:

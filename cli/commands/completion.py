@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import shtab
 
-    from ctxtop.cli.parser import whole_parser
+    from ctxtop.cli.overview import whole_parser
 
     print(shtab.complete(whole_parser(), args.shell))
     return 0

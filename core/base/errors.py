@@ -1,5 +1,7 @@
 """Failures that are the user's to fix. Front ends show the message alone, with no traceback."""
 
+import os
+
 
 class CtxtopError(Exception):
     """Bad input or usage. The message is one clear line that names the cause."""
@@ -22,5 +24,5 @@ def describe_bug(error: BaseException) -> str:
     import traceback
 
     frames = traceback.extract_tb(error.__traceback__)[-6:]
-    places = "".join(f"\n  {'/'.join(f.filename.split('/')[-3:])}:{f.lineno} in {f.name}" for f in frames)
+    places = "".join(f"\n  {'/'.join(f.filename.split(os.sep)[-3:])}:{f.lineno} in {f.name}" for f in frames)
     return f"Internal error ({type(error).__name__}). Please report it with these lines:{places}"
