@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctxtop.core.analysis.export.items import ExportItem
 from ctxtop.core.api.advice import Outlook, outlook
+from ctxtop.core.api.export import ExportItem
 from ctxtop.core.api.report import Sizes, Turn
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.api.top import SessionActivity

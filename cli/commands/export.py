@@ -5,18 +5,14 @@ With nothing chosen, it exports the window of the session's last call. Credentia
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctxtop.cli import options
 from ctxtop.cli.output import confirm, warn
+from ctxtop.cli.session_input import open_session
+from ctxtop.core.api import export as api
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.records import Category
-
-if TYPE_CHECKING:
-    from ctxtop.core.analysis.export.items import ExportItem
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,26 +47,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_project(parser)
 
 
+def json_types() -> list[type]:
+    return [api.ExportReport]
+
+
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.cli.session_input import open_session
-    from ctxtop.core.analysis.export import destinations, formats
-
-    output = args.output
-    form = args.format or formats.form_for(output)
-    if form == "csv" and not (args.search or args.address or _chooses_blocks(args)):
-        export = formats.render_ledger(open_session(args.session, args.project), not args.unmasked)
-    elif items := list(_items(args)):
-        export = formats.render_items(items, form, not args.unmasked)
-    else:
-        raise NothingFound("Nothing matches, so nothing was exported.")
-
+    output, export = args.output, _rendered(args)
     if output:
         if output.is_file() and not args.force and not confirm(f"Replace {output}?", "--force"):
             raise NothingFound("Nothing was written.")
-        destinations.save(export, output)
+        api.save(export, output)
     elif not args.clipboard:
         sys.stdout.write(export.text)
-    elif not destinations.copy_to_clipboard(export):
+    elif not api.copy_to_clipboard(export):
         raise CtxtopError(
             "There is no clipboard here. On Linux, install wl-clipboard or xclip, or use --output."
         )
@@ -78,27 +67,26 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _chooses_blocks(args: argparse.Namespace) -> bool:
-    return bool(args.call or args.new or args.category or args.label)
-
-
-def _items(args: argparse.Namespace) -> Iterator["ExportItem"]:
-    from ctxtop.cli.session_input import open_session
-    from ctxtop.core.analysis.export import items
-    from ctxtop.core.search.store.store import Store
-
-    store = Store.of(find_project(args.project))
-    yield from (items.address_item(store, address) for address in args.address)
-    if args.search:
-        yield from (items.hit_item(hit, store) for hit in store.search(args.search, limit=args.limit).hits)
-    if (args.search or args.address) and not args.session and not _chooses_blocks(args):
-        return
-    session = open_session(args.session, args.project)
-    for number in args.call or [entry.number for entry in session.ledger.entries[-1:]]:
-        if args.category or args.label:
-            blocks = items.blocks_of(
-                session, number, args.new, map(Category, args.category or ()), args.label
-            )
-            yield from (items.block_item(session, block) for block in blocks)
-        else:
-            yield from items.call_items(session, number, args.new)
+def _rendered(args: argparse.Namespace) -> api.Export:
+    form = args.format or api.form_for(args.output)
+    chooses_blocks, chooses_stored = (
+        args.call or args.new or args.category or args.label,
+        args.search or args.address,
+    )
+    needs_session = args.session or chooses_blocks or not chooses_stored
+    session = open_session(args.session, args.project) if needs_session else None
+    if session and form == "csv" and not (chooses_blocks or chooses_stored):
+        return api.render_ledger(session, mask=not args.unmasked)
+    report = api.export(
+        session,
+        calls=args.call or (),
+        new=args.new,
+        categories=args.category or (),
+        label=args.label,
+        search=args.search,
+        limit=args.limit,
+        addresses=args.address,
+        project=args.project,
+        mask=not args.unmasked,
+    )
+    return api.render_report(report, form)

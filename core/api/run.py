@@ -8,6 +8,7 @@ from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.run.capture import run_command
 from ctxtop.core.integrations.run.process import STDERR, STDOUT
 from ctxtop.core.integrations.run.spool import PassOn
+from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.store.ingest import parse_keep
 from ctxtop.core.search.store.store import Store
@@ -46,7 +47,9 @@ def run(
     )
     found = None
     if query and result.source:
-        found = store.search(query.text, source=f"{result.source.label}@{result.source.sha256}")
+        found = Index([store]).search(
+            query.text, sources=[f"{result.source.label}@{result.source.sha256}"], refresh=False
+        )
     return RunReport(
         exit_code=result.exit_code,
         source=result.source,

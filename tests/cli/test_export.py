@@ -71,7 +71,7 @@ def test_hits_and_sources(ctxtop, project):
         ctxtop("export", *words, "--json").json["items"][0]
         for words in (["--search", "beta"], ["--address", "notes.txt"])
     )
-    assert (hit["text"], source["text"]) == ("beta", "alpha\nbeta\n")
+    assert (hit["text"], source["text"]) == ("alpha\nbeta", "alpha\nbeta\n")
     assert hit["sha256"] == source["sha256"] == sha256(b"alpha\nbeta\n").hexdigest()
     assert ctxtop("export", "--search", "beta", "--format", "csv").code == 2
 

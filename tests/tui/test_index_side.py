@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ctxtop.core.analysis.export import destinations
+from ctxtop.core.api import export
 from ctxtop.core.integrations.demo import shop
 from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.store import Store
@@ -77,7 +77,7 @@ async def test_a_hit_in_the_window_and_a_miss(project, path):
 
 
 async def test_export_asks_before_replacing_and_can_copy(project, path, monkeypatch):
-    monkeypatch.setattr(destinations, "copy_to_clipboard", lambda export: False)
+    monkeypatch.setattr(export, "copy_to_clipboard", lambda export: False)
     (project / "out.md").write_text("mine")
     async with driving(project, path) as app:
         for answer in "ny":

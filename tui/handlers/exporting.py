@@ -5,8 +5,8 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from ctxtop.core.analysis.export import destinations, formats
-from ctxtop.core.analysis.export.items import ExportItem, call_items
+from ctxtop.core.api import export as exports
+from ctxtop.core.api.export import ExportItem, call_items
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
@@ -16,7 +16,7 @@ from ctxtop.tui.workspace import Exportable
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
 
-Render = Callable[[str], formats.Export]
+Render = Callable[[str], exports.Export]
 
 
 def mark_selection(screen: PaneScreen) -> None:
@@ -73,7 +73,7 @@ def ask_to_export(screen: PaneScreen) -> None:
             lambda: call_items(session, number, only_new=True)
         )
         choices[f"The whole window of call {number}"] = _of_items(lambda: call_items(session, number))
-        choices["The ledger of every call, as CSV"] = lambda _: formats.render_ledger(session)
+        choices["The ledger of every call, as CSV"] = lambda _: exports.render_ledger(session)
     if not choices:
         return screen.notify("There is nothing to export yet.")
 
@@ -96,17 +96,17 @@ def ask_to_export(screen: PaneScreen) -> None:
 
 
 def _of_items(*readers: Callable[[], Iterable[ExportItem]]) -> Render:
-    return lambda form: formats.render_items(chain.from_iterable(read() for read in readers), form)
+    return lambda form: exports.render_items(chain.from_iterable(read() for read in readers), form)
 
 
 def _export(screen: PaneScreen, render: Render, path: Path | None, marks: Exportable) -> None:
-    def work(_: BackgroundJob) -> tuple[formats.Export, bool]:
-        export = render(formats.form_for(path))
+    def work(_: BackgroundJob) -> tuple[exports.Export, bool]:
+        export = render(exports.form_for(path))
         if path:
-            destinations.save(export, path)
-        return export, bool(path) or destinations.copy_to_clipboard(export)
+            exports.save(export, path)
+        return export, bool(path) or exports.copy_to_clipboard(export)
 
-    def done(outcome: tuple[formats.Export, bool]) -> None:
+    def done(outcome: tuple[exports.Export, bool]) -> None:
         export, delivered = outcome
         _unmark(screen, marks)
         if not delivered:  # As over SSH. Most terminals accept it themselves.

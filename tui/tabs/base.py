@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.message import Message
 from textual.widget import Widget
 
-from ctxtop.core.analysis.export.items import ExportItem, block_item
+from ctxtop.core.api.export import ExportItem, block_item
 from ctxtop.core.model.records import Block, Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.viewable import ShowInViewer, Viewable, plain, viewable_block

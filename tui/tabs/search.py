@@ -7,12 +7,12 @@ from textual.app import ComposeResult
 from textual.timer import Timer
 from textual.widgets import Input
 
-from ctxtop.core.analysis.export.items import hit_item
 from ctxtop.core.analysis.why.audit import AuditedSearch, audit
 from ctxtop.core.analysis.why.explain import explain
 from ctxtop.core.analysis.why.fixes import Applied, apply
 from ctxtop.core.analysis.why.model import Explanation, Question
 from ctxtop.core.analysis.why.previews import StorePreview, preview_stores
+from ctxtop.core.api.export import hit_item
 from ctxtop.core.base.text import one_line
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.stores import project_stores
@@ -181,7 +181,7 @@ class SearchTab(Tab):
     def exportable(self, row: Row) -> Exportable:
         located = row.item
         return (
-            {located.hit.address: lambda: [hit_item(located.hit, self._store)]}
+            {located.hit.address: lambda: [hit_item(self.workspace.project, located.hit)]}
             if isinstance(located, Located)
             else {}
         )

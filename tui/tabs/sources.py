@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ctxtop.core.analysis.export.items import address_item
+from ctxtop.core.api.export import address_item
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import ago, byte_size, one_line, plural
 from ctxtop.core.search.context_mode.store import ContextModeStore, is_oversized
@@ -144,7 +144,7 @@ class SourcesTab(Tab):
     def exportable(self, row: Row) -> Exportable:
         store, source = row.item
         return (
-            {source.label: lambda: [address_item(store, source.label)]}
+            {source.label: lambda: [address_item(self.workspace.project, source.label)]}
             if isinstance(store, Store) and source
             else {}
         )

@@ -7,18 +7,37 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctxtop.core.analysis.export.items import ExportItem
+from msgspec import Struct
+
+from ctxtop.core.analysis.export_items import ExportItem
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import plural, safe_json, visible
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.session import Session
+from ctxtop.core.views.document import Document
 
 _SUFFIXES = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".txt": "text", ".csv": "csv"}
 
 
+class ExportRow(Struct):
+    title: str
+    address: str
+    sha256: str
+    """Of the whole block or source, before masking."""
+    text: str
+
+
+class ExportReport(Document):
+    items: list[ExportRow]
+    masked_credentials: int | None
+    """Null if masking was off."""
+
+
 @dataclass(frozen=True, slots=True)
 class Export:
+    """The text of a file to write."""
+
     text: str
     contents: str
     """How many of what."""
@@ -31,40 +50,31 @@ class Export:
         return f"{self.contents}, {masking}"
 
 
-class _Masker:
-    def __init__(self, active: bool) -> None:
-        self.count = 0 if active else None
-
-    def __call__(self, text: str, *surroundings: str) -> str:
-        if self.count is None:
-            return text
-        masked = mask_credentials(text, *surroundings)
-        self.count += masked.hidden
-        return masked.text
-
-
 def form_for(path: Path | None) -> str:
+    """The format that a file's name asks for. Markdown if it asks for none."""
     return _SUFFIXES.get(path.suffix.lower() if path else "", "markdown")
 
 
-def render_items(items: Iterable[ExportItem], form: str, mask: bool = True) -> Export:
-    if form == "csv":
-        raise CtxtopError("CSV is for the whole ledger. Export blocks and hits as Markdown, JSON or text.")
-    hide = _Masker(mask)
-    shown = [
-        ExportItem(hide(item.title), hide(item.address), item.sha256, hide(item.text, *item.surroundings))
+def export_report(items: Iterable[ExportItem], *, mask: bool = True) -> ExportReport:
+    hide = _Masker(active=mask)
+    rows = [
+        ExportRow(hide(item.title), hide(item.address), item.sha256, hide(item.text, *item.surroundings))
         for item in items
     ]
-    if form == "json":
-        rows = [{key: getattr(item, key) for key in ("title", "address", "sha256", "text")} for item in shown]
-        text = safe_json({"items": rows, "masked_credentials": hide.count}) + "\n"
-    else:
-        text = visible("\n".join(map(_SECTIONS[form], shown)))
-    return Export(text, plural(len(shown), "item"), hide.count)
+    return ExportReport(items=rows, masked_credentials=hide.count)
 
 
-def render_ledger(session: Session, mask: bool = True) -> Export:
-    hide, out = _Masker(mask), io.StringIO()
+def render_report(report: ExportReport, form: str) -> Export:
+    if form == "csv":
+        raise CtxtopError("CSV is for the whole ledger. Export blocks and hits as Markdown, JSON or text.")
+    text = (
+        safe_json(report) + "\n" if form == "json" else visible("\n".join(map(_SECTIONS[form], report.items)))
+    )
+    return Export(text, plural(len(report.items), "item"), report.masked_credentials)
+
+
+def render_ledger(session: Session, *, mask: bool = True) -> Export:
+    hide, out = _Masker(active=mask), io.StringIO()
     table = csv.writer(out)
     figures = ["prompt_tokens", "growth", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
     table.writerow(["call", "time", "model", "purpose", *figures, *Category, "largest_arrival"])
@@ -83,6 +93,18 @@ def render_ledger(session: Session, mask: bool = True) -> Export:
     return Export(out.getvalue(), plural(len(session.ledger.entries), "call"), hide.count)
 
 
+class _Masker:
+    def __init__(self, active: bool) -> None:
+        self.count = 0 if active else None
+
+    def __call__(self, text: str, *surroundings: str) -> str:
+        if self.count is None:
+            return text
+        masked = mask_credentials(text, *surroundings)
+        self.count += masked.hidden
+        return masked.text
+
+
 def _cell(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, and some split cells at a semicolon or tab."""
     return re.sub(r"(^|[;\t\n])(?=[\s\"]*[=+@-])", r"\1'", visible(text))
@@ -98,14 +120,14 @@ def _code(text: str) -> str:
     return f"{ticks} {' '.join(text.splitlines())} {ticks}"
 
 
-def _markdown(item: ExportItem) -> str:
+def _markdown(item: ExportRow) -> str:
     fence = _ticks(item.text, 3)
     facts = f"- Address: {_code(item.address)}\n- SHA-256: {_code(item.sha256)}"
     return f"## {_code(item.title)}\n\n{facts}\n\n{fence}\n{item.text.removesuffix(chr(10))}\n{fence}\n"
 
 
-def _plain(item: ExportItem) -> str:
+def _plain(item: ExportRow) -> str:
     return f"== {item.title}\n== {item.address}\n== sha256 {item.sha256}\n{item.text.removesuffix(chr(10))}\n"
 
 
-_SECTIONS: dict[str, Callable[[ExportItem], str]] = {"markdown": _markdown, "text": _plain}
+_SECTIONS: dict[str, Callable[[ExportRow], str]] = {"markdown": _markdown, "text": _plain}
