@@ -1,14 +1,12 @@
 """List the project's sessions, newest first."""
 
 import argparse
-from datetime import UTC, datetime
 
 from ctxtop.cli import options
-from ctxtop.cli.output import print_json, print_table
-from ctxtop.core.agents.discovery import list_sessions, nothing_found, short_ids
+from ctxtop.cli.output import print_json, print_table, warn
+from ctxtop.core.api.sessions import nothing_found, sessions
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.base.text import ago, one_line, short_count
-from ctxtop.core.model.records import Listing
+from ctxtop.core.views.sessions import SessionList, session_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,40 +15,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def json_types() -> list[type]:
+    return [SessionList]
+
+
 def run(args: argparse.Namespace) -> int:
-    project = None if args.all else find_project(args.project)
-    sessions = list_sessions(project)
+    document = sessions(args.project, all_projects=args.all)
     if args.json:
-        print_json({"sessions": [_as_data(session) for session in sessions]})
-    elif sessions:
-        ids = short_ids(sessions)
-        print_table(
-            ["Session", "Agent", "Active", ">Prompt", "Project", "Title"],
-            (
-                [
-                    ids[s.id],
-                    s.agent,
-                    ago(s.modified),
-                    short_count(s.prompt_tokens),
-                    s.project_name,
-                    one_line(s.title, 80),
-                ]
-                for s in sessions
-            ),
-        )
-    if not sessions:
-        raise nothing_found(project)
+        print_json(document)
+    elif document.sessions:
+        section = session_table(document)
+        print_table(section.headings, section.rows)
+    for problem in document.unreadable:
+        warn(f"ctxtop: {problem}")
+    if not document.sessions:
+        raise nothing_found(None if args.all else find_project(args.project), problems=())
     return 0
-
-
-def _as_data(session: Listing) -> dict[str, object]:
-    return {
-        "id": session.id,
-        "agent": session.agent,
-        "path": str(session.location),
-        "prompt_tokens": session.prompt_tokens,
-        "model": session.model,
-        "project": session.cwd,
-        "title": session.title,
-        "modified": datetime.fromtimestamp(session.modified, UTC),
-    }

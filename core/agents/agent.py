@@ -27,9 +27,11 @@ class OpenSession(NamedTuple):
     id: str
     cwd: str
     path: Path | None
-    """None until the agent has written the transcript."""
+    """None until the agent has written the transcript under that folder's name."""
     is_busy: bool | None
     """Whether the agent is at work and not waiting for the person. None where it does not say."""
+    is_interactive: bool = True
+    """False for a run that a script started."""
 
 
 class Agent(ABC):
@@ -83,9 +85,22 @@ class Agent(ABC):
     def locations(self) -> Iterator[Location]:
         """Every session on this machine, found without opening its file.
 
-        Called only if one of `folders` exists. Raises `CtxtopError` for a store that cannot be read.
+        A database's come newest first. Called only if one of `folders` exists. Raises `CtxtopError` for a
+        store that cannot be read, after the sessions of those that can.
         """
         return iter(())
+
+    def project_locations(self, project: Path) -> list[Location]:
+        """The sessions that a project's own settings put somewhere else than `folders`."""
+        return []
+
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        """A session's sub-agents that `locations` leaves out, as far as written to after a Unix time."""
+        return []
+
+    def folders_visited(self, location: Location, under: str) -> set[str]:
+        """The folders that start with `under` and that a session has worked in, by a search of all of it."""
+        return set()
 
     def glance(self, location: Location) -> Listing:
         """Describe a session without reading all of it."""

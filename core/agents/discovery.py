@@ -1,33 +1,67 @@
 """Finding sessions: all of them, a project's, or the one that a person named."""
 
-import functools
 import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from ctxtop.core.agents.reading.reader import Reader
-from ctxtop.core.agents.registry import READERS, readers_in_use
-from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.agents import newest_cache
+from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.projects import Project
+from ctxtop.core.agents.registry import agents
+from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
 from ctxtop.core.model.records import Listing, Location
 
-
-def list_sessions(project: Path | None = None) -> list[Listing]:
-    """Newest first. With no project, everyone's."""
-    found = (
-        listing for reader, listing in _listings() if project is None or _belongs(reader, listing, project)
-    )
-    return _newest_first(found)
+# The newest sessions are searched whole for a visit to the project, as far as that goes unnoticed.
+_LISTING_SEARCH_BYTES, _NEWEST_SEARCH_BYTES = 256 << 20, 16 << 20
 
 
-def sessions_here_and_elsewhere(project: Path) -> tuple[list[Listing], list[Listing]]:
-    here, elsewhere = list[Listing](), list[Listing]()
-    for reader, listing in _listings():
-        (here if _belongs(reader, listing, project) else elsewhere).append(listing)
-    return _newest_first(here), _newest_first(elsewhere)
+class StoreProblem(NamedTuple):
+    """Sessions of an agent that cannot be listed, and why."""
+
+    agent: str
+    message: str
+
+
+class _File(NamedTuple):
+    modified: float
+    agent: Agent
+    location: Location
+
+
+def list_sessions(
+    project: Path | None = None,
+    since: float = 0.0,
+    *,
+    subagents: bool = False,
+    problems: list[StoreProblem] | None = None,
+) -> list[Listing]:
+    """The sessions written to after the Unix time `since`, newest first. With no project, everyone's.
+
+    Stores that cannot be read are added to `problems`.
+    """
+    owner = Project(project, _LISTING_SEARCH_BYTES) if project else None
+    found = []
+    for modified, agent, location in _files(project, problems):
+        listing = glance(agent, location, problems) if modified >= since else None
+        if listing is None or listing.modified < since or (listing.is_subagent and not subagents):
+            continue
+        if owner is None or owner.owns(agent, listing):
+            found.append(listing)
+            if subagents:
+                own = (glance(agent, each) for each in agent.subagent_locations(location, since))
+                found.extend(filter(None, own))
+    return one_of_each(found)
+
+
+def unreadable_stores() -> list[StoreProblem]:
+    """The places where an agent keeps sessions that cannot be listed."""
+    problems: list[StoreProblem] = []
+    for agent in agents():
+        locations_of(agent, problems)
+    return problems
 
 
 def find_session(name: str | None, project: Path) -> Location:
@@ -37,9 +71,10 @@ def find_session(name: str | None, project: Path) -> Location:
     for path, thread in ((name, ""), name.rpartition("#")[::2]):
         if path and os.path.exists(os.path.expanduser(path)):
             return Location(Path(path).expanduser().absolute(), thread)
-    if os.sep in name or name.endswith((".json", ".jsonl", ".zst", ".db")):
+    if "/" in name or os.sep in name or name.endswith((".json", ".jsonl", ".zst", ".db")):
         raise CtxtopError(f"{name} does not exist.")
-    matches = [listing for listing in _named(name.lower()) if listing.id.lower().startswith(name.lower())]
+    named = _named(name.lower(), project)
+    matches = one_of_each(listing for listing in named if listing.id.lower().startswith(name.lower()))
     ids = sorted({listing.id for listing in matches})
     if len(ids) > 1 and name not in ids:
         raise CtxtopError(
@@ -49,23 +84,124 @@ def find_session(name: str | None, project: Path) -> Location:
         raise CtxtopError(
             f"{name} is no command, file or session id. Try `ctxtop sessions --all` or `--help`."
         )
-    return max(matches, key=lambda listing: (listing.id == name, listing.modified)).location
+    return max(matches, key=lambda listing: listing.id == name).location
 
 
-def short_ids(sessions: list[Listing]) -> dict[str, str]:
+def short_ids(sessions: Iterable[Listing]) -> dict[str, str]:
     """For each id, a start that no other shares. Ids that begin with a time need more than usual."""
     ids = sorted({listing.id for listing in sessions})
     shared = [0, *(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(ids)), 0]  # noqa: RUF071
     return {id: id[: max(8, shared[place] + 1, shared[place + 1] + 1)] for place, id in enumerate(ids)}
 
 
-def nothing_found(project: Path | None) -> NothingFound:
-    places = "".join(f"\n  {reader.title}: {folder}" for reader in READERS for folder in reader.folders())
+def nothing_found(project: Path | None, problems: Iterable[StoreProblem] | None = None) -> NothingFound:
+    """The error for finding no session, which says where ctxtop looked and what it could not read."""
+    places = "".join(f"\n  {agent.title}: {folder}" for agent in agents() for folder in agent.folders())
+    unread = "".join(f"{each.message}\n" for each in (unreadable_stores() if problems is None else problems))
     wider = "`ctxtop sessions --all` lists other projects' sessions, and " if project else ""
     scope = f" for {project}" if project else ""
     return NothingFound(
-        f"No sessions{scope}. Looked in:{places}\n{wider}`ctxtop demo` shows an invented one."
+        f"No sessions{scope}. Looked in:{places}\n{unread}{wider}`ctxtop demo` shows an invented one."
     )
+
+
+def locations_of(agent: Agent, problems: list[StoreProblem] | None = None) -> list[Location]:
+    """As many of an agent's sessions as can be listed."""
+    found: list[Location] = []
+    try:
+        if any(map(os.path.exists, agent.folders())):
+            found.extend(agent.locations())
+    except (OSError, CtxtopError) as error:
+        _note(problems, agent, error)
+    return found
+
+
+def glance(agent: Agent, location: Location, problems: list[StoreProblem] | None = None) -> Listing | None:
+    """A session's listing. None if it cannot be read, or was deleted since it was found."""
+    try:
+        return agent.glance(location)
+    except (FileNotFoundError, IsADirectoryError):
+        return None
+    except (OSError, CtxtopError) as error:
+        _note(problems, agent, error)
+        return None
+
+
+def one_of_each(listings: Iterable[Listing]) -> list[Listing]:
+    """Newest first. Of two files with one id, as a move between folders leaves, the one with calls."""
+    ranked = sorted(listings, key=lambda each: (each.prompt_tokens > 0, bool(each.model), each.modified))
+    best = {(listing.agent, listing.id): listing for listing in ranked}
+    return sorted(best.values(), key=lambda listing: listing.modified, reverse=True)
+
+
+def _note(problems: list[StoreProblem] | None, agent: Agent, error: Exception) -> None:
+    message = describe_os_error(error) if isinstance(error, OSError) else str(error)
+    if problems is not None and StoreProblem(agent.name, message) not in problems:
+        problems.append(StoreProblem(agent.name, message))
+
+
+def _locations(project: Path | None, problems: list[StoreProblem] | None) -> Iterator[tuple[Agent, Location]]:
+    for agent in agents():
+        local = agent.project_locations(project) if project else ()
+        for location in (*locations_of(agent, problems), *local):
+            yield agent, location
+
+
+def _files(project: Path | None, problems: list[StoreProblem] | None) -> list[_File]:
+    return _dated(_locations(project, problems))
+
+
+def _dated(locations: Iterable[tuple[Agent, Location]]) -> list[_File]:
+    """Newest first. A database's own time lags behind its log, so its sessions count as just written."""
+    files = []
+    for agent, location in locations:
+        try:
+            files.append(
+                _File(math.inf if location.thread else os.stat(location.path).st_mtime, agent, location)
+            )
+        except OSError:
+            continue
+    return sorted(files, key=lambda file: file.modified, reverse=True)
+
+
+def _named(prefix: str, project: Path) -> list[Listing]:
+    """The sessions whose id may start so. Most agents put it in the path, which saves opening every file."""
+    everything = list(_locations(project, None))
+    likely = [pair for pair in everything if prefix in f"{pair[1].path.name}{pair[1].thread}".lower()]
+    found = [
+        listing for pair in likely if (listing := glance(*pair)) and listing.id.lower().startswith(prefix)
+    ]
+    return found or [listing for pair in everything if (listing := glance(*pair))]
+
+
+def _newest(project: Path) -> Location:
+    """Opens files newest first, and only until the rest are too old to matter."""
+    problems: list[StoreProblem] = []
+    search = newest_cache.Search(project)
+    shortlist = search.shortlist()
+    files = _files(project, problems) if shortlist is None else _dated(shortlist)
+    owner, best = Project(project, _NEWEST_SEARCH_BYTES), None
+    for modified, agent, location in files:
+        if best and best.modified >= modified:
+            break
+        listing = None if search.rules_out(location) else glance(agent, location, problems)
+        if listing and not listing.is_subagent and owner.owns(agent, listing):
+            best = listing if best is None or listing.modified > best.modified else best
+    if best and not best.prompt_tokens:
+        name = best.location.path.name
+        twins = (glance(*file[1:]) for file in files if file.location.path.name == name)
+        best = one_of_each([best, *(twin for twin in twins if twin and twin.id == best.id)])[0]
+    if shortlist is None:
+        search.remember([file[1:] for file in files], best.location if best else None)
+    if best is None:
+        raise nothing_found(project, problems)
+    return best.location
+
+
+def sessions_here_and_elsewhere(project: Path) -> tuple[list[Listing], list[Listing]]:
+    here = list_sessions(project)
+    own = {listing.location for listing in here}
+    return here, [listing for listing in list_sessions() if listing.location not in own]
 
 
 class SessionWatch:
@@ -73,81 +209,14 @@ class SessionWatch:
 
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._known = {location for reader in readers_in_use() for location in reader.locations()}
+        self._known = {location for _, location in _locations(project, None)}
 
     def started(self) -> list[Listing]:
         found = []
-        for reader in readers_in_use():
-            for location in set(reader.locations()) - self._known:
-                # A file with no call yet may not name its folder either, so look at it again next time.
-                if (listing := _glance(reader, location)) and listing.prompt_tokens:
-                    self._known.add(location)
-                    if not listing.is_subagent and _belongs(reader, listing, self._project):
-                        found.append(listing)
-        return _newest_first(found)
-
-
-def _newest_first(listings: Iterable[Listing]) -> list[Listing]:
-    return sorted(listings, key=lambda listing: listing.modified, reverse=True)
-
-
-def _glance(reader: type[Reader], location: Location) -> Listing | None:
-    try:
-        return reader.glance(location)
-    except (OSError, CtxtopError):  # Deleted since it was listed, or not ours to read.
-        return None
-
-
-def _listings() -> Iterator[tuple[type[Reader], Listing]]:
-    for reader in readers_in_use():
-        for location in reader.locations():
-            if (listing := _glance(reader, location)) and not listing.is_subagent:
-                yield reader, listing
-
-
-def _named(prefix: str) -> list[Listing]:
-    """Most agents put the id in the file's name, which saves opening every file."""
-    everything = [(reader, location) for reader in readers_in_use() for location in reader.locations()]
-    likely = [pair for pair in everything if prefix in f"{pair[1].path.name}{pair[1].thread}".lower()]
-    return [listing for pair in likely or everything if (listing := _glance(*pair))]
-
-
-def _newest(project: Path) -> Location:
-    """Files are opened newest first, and only until the rest are too old to matter."""
-    files = []
-    for reader in readers_in_use():
-        for location in reader.locations():
-            with suppress(OSError):
-                # A database's own time lags behind its log, so its sessions are always looked at.
-                files.append(
-                    (math.inf if location.thread else location.path.stat().st_mtime, reader, location)
-                )
-    best: Listing | None = None
-    for modified, reader, location in sorted(files, key=lambda file: file[0], reverse=True):
-        if best and best.modified >= modified:
-            break
-        listing = _glance(reader, location)
-        if listing and not listing.is_subagent and _belongs(reader, listing, project):
-            best = listing if best is None or listing.modified > best.modified else best
-    if best is None:
-        raise nothing_found(project)
-    return best.location
-
-
-def _belongs(reader: type[Reader], listing: Listing, project: Path) -> bool:
-    if _is_inside(listing.cwd, project):
-        return True
-    # Folder names drop punctuation, so two projects can share one. Trust it only if the project moved.
-    return reader.is_filed_under(listing.location, project) and not os.path.isdir(listing.cwd)
-
-
-@functools.lru_cache(4096)
-def _is_inside(cwd: str, project: Path) -> bool:
-    """In the project, and not in a repository of its own below it."""
-    if not os.path.isabs(cwd) or "\0" in cwd:
-        return False
-    folder = Path(os.path.realpath(cwd))
-    if not folder.is_relative_to(project):
-        return False
-    root = find_project(start=folder)
-    return project.is_relative_to(root) or not os.path.exists(root / ".git")
+        for agent, location in _locations(self._project, None):
+            listing = None if location in self._known else glance(agent, location)
+            if listing and listing.prompt_tokens:
+                self._known.add(location)
+                if not listing.is_subagent and Project(self._project).owns(agent, listing):
+                    found.append(listing)
+        return one_of_each(found)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.agent import Agent, OpenSession
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -53,7 +52,24 @@ class ClaudeCode(Agent):
         return files.glance(location, self.name)
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
-        return location.path.parent.name == re.sub("[^A-Za-z0-9-]", "-", str(project))
+        from ctxtop.core.agents.claude_code import files
+
+        return location.path.parent.name == files.slug(project)
+
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        from ctxtop.core.agents.claude_code import files
+
+        return files.subagent_locations(location.path, since)
+
+    def open_sessions(self) -> list[OpenSession] | None:
+        from ctxtop.core.agents.claude_code import files
+
+        return files.open_sessions()
+
+    def folders_visited(self, location: Location, under: str) -> set[str]:
+        from ctxtop.core.agents.session_files import recorded_folders
+
+        return recorded_folders(location.path, under)
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.claude_code.limits import ClaudeCodeSetup

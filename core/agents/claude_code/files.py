@@ -1,20 +1,31 @@
 """Where Claude Code keeps sessions and their sub-agents, and what the ends of a file say."""
 
+import contextlib
+import itertools
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
+from ctxtop.core.agents.agent import OpenSession
 from ctxtop.core.agents.claude_code import schema
 from ctxtop.core.agents.claude_code.settings import config_folders
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
+from ctxtop.core.agents.session_files import files_under, move_to, stamp_of
+from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
 DECODER = msgspec.json.Decoder(schema.Record, strict=False)
 _HEAD_LINES = 40
+# A record's own fields come before or after its content, which can be long.
+_FIELD_BYTES = 1024
+_TAIL_REPLIES = 20
+_PROJECTS_COMPARED, _SESSIONS_COMPARED, _LINES_COMPARED = 10, 20, 2000
 
 
 class _AgentMeta(msgspec.Struct, rename="camel"):
@@ -22,25 +33,36 @@ class _AgentMeta(msgspec.Struct, rename="camel"):
     tool_use_id: str = ""
 
 
+class _Process(msgspec.Struct, rename="camel"):
+    """What a running Claude Code keeps in `sessions/PID.json`."""
+
+    pid: int = 0
+    proc_start: str = ""
+    session_id: str = ""
+    cwd: str = ""
+    status: str = ""
+    kind: str = "interactive"
+    entrypoint: str = ""
+
+
 def folders() -> list[Path]:
     return [folder / "projects" for folder in config_folders()]
 
 
 def locations() -> Iterator[Location]:
-    for folder in folders():
-        for path in folder.glob("*/*.jsonl"):
-            if not path.name.startswith("agent-"):
-                yield Location(path)
+    paths = files_under(folders(), range(1, 2), (".jsonl",))
+    return (Location(path) for path in paths if not path.name.startswith("agent-"))
 
 
-def slug(project: Path) -> str:
+def slug(project: str | Path) -> str:
+    """The name of the folder that holds a project's sessions."""
     return re.sub("[^A-Za-z0-9-]", "-", str(project))
 
 
 def head_records(path: Path) -> Iterator[schema.Record]:
+    """The user records among the file's first lines."""
     for line in first_lines(path, _HEAD_LINES):
-        # A record's type is before or after its content, and the first lines can be long.
-        if b'"user"' in line[:1024] or b'"user"' in line[-1024:]:
+        if b'"user"' in line[:_FIELD_BYTES] or b'"user"' in line[-_FIELD_BYTES:]:
             yield from decode_line(line, DECODER)
 
 
@@ -54,17 +76,36 @@ def glance(location: Location, agent: str) -> Listing:
         if title := prompt_of(record):
             listing.title = title
             break
-    for line in last_lines(path):
-        if b'"usage"' not in line and b'-title"' not in line:
+    if listing.id.startswith("agent-"):
+        listing.is_subagent, listing.title = True, _meta_of(path).description or listing.title
+    name, last_cwd, replies = "", "", 0
+    for record in _tail_records(path):
+        name = name or record.custom_title or record.ai_title or ""
+        if bool(record.is_sidechain) != bool(sidechain):
             continue
-        for record in decode_line(line, DECODER):
-            listing.title = record.custom_title or record.ai_title or listing.title
-            message = record.message
-            if message and bool(record.is_sidechain) == bool(sidechain) and (usage := schema.billed(message)):
-                listing.model, listing.prompt_tokens = message.model or "", schema.prompt_tokens(usage)
-                listing.cwd = listing.cwd or record.cwd or ""
-                return listing
+        last_cwd = last_cwd or record.cwd or ""
+        message = record.message
+        if record.type == "assistant" and message and message.model != "<synthetic>":
+            listing.model, replies = message.model or "", replies + 1
+            listing.prompt_tokens = message.usage.prompt_usage().prompt if message.usage else 0
+            if listing.prompt_tokens or replies == _TAIL_REPLIES:
+                break
+    listing.title = name or listing.title
+    move_to(listing, last_cwd)
     return listing
+
+
+def _tail_records(path: Path) -> Iterator[schema.Record]:
+    """From the last: the newest record that names a folder, and those with usage or a title."""
+    has_folder = False
+    for line in last_lines(path):
+        # Progress repeats a sub-agent's messages with their usage, for megabytes on end.
+        if line.find(b'"type":"progress"', 0, _FIELD_BYTES) >= 0:
+            continue
+        is_first_folder = not has_folder and b'"cwd"' in line
+        if is_first_folder or b'"usage"' in line or (len(line) < _FIELD_BYTES and b'-title"' in line):
+            has_folder = has_folder or is_first_folder
+            yield from decode_line(line, DECODER)
 
 
 def prompt_of(record: schema.Record) -> str:
@@ -76,20 +117,36 @@ def prompt_of(record: schema.Record) -> str:
     return next((text[:200] for text in texts if text and not tag_name(text)), "")
 
 
+def subagent_files(path: Path) -> list[Path]:
+    """The transcripts in a session's own folder, less those of calls that Claude Code makes for itself."""
+    found: list[Path] = []
+    with contextlib.suppress(CtxtopError):
+        found.extend(files_under([path.with_suffix("") / "subagents"], range(4), (".jsonl",)))
+    return sorted(file for file in found if _is_subagent(file))
+
+
+def subagent_locations(path: Path, since: float) -> list[Location]:
+    return [Location(file) for file in subagent_files(path) if stamp_of(str(file))[0] >= since * 1e9]
+
+
 def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
-    nested = sorted((path.with_suffix("") / "subagents").rglob("agent-*.jsonl"))
     beside = [] if path.name.startswith("agent-") else sorted(path.parent.glob("agent-*.jsonl"))
-    for file in nested + beside:
-        if file.name.startswith("agent-acompact-") or "model-calls" in file.parts:
-            continue
+    for file in (*subagent_files(path), *filter(_is_subagent, beside)):
         first = next(head_records(file), schema.Record())
-        if file.parent == path.parent and first.session_id != session_id:
-            continue
-        try:
-            meta = msgspec.json.decode(file.with_suffix(".meta.json").read_bytes(), type=_AgentMeta)
-        except (OSError, ValueError):
-            meta = _AgentMeta()
-        yield SubAgent(Location(file), meta.description or prompt_of(first) or file.stem, meta.tool_use_id)
+        if file.parent != path.parent or first.session_id == session_id:
+            meta = _meta_of(file)
+            yield SubAgent(
+                Location(file), meta.description or prompt_of(first) or file.stem, meta.tool_use_id
+            )
+
+
+def _is_subagent(file: Path) -> bool:
+    is_own_call = file.name.startswith("agent-acompact-") or "model-calls" in file.parts
+    return file.name.startswith("agent-") and not is_own_call
+
+
+def _meta_of(subagent: Path) -> _AgentMeta:
+    return settings_in(subagent.with_suffix(".meta.json"), _AgentMeta, strict=True)
 
 
 def parent_session(subagent: Path, session_id: str) -> Path | None:
@@ -102,3 +159,66 @@ def parent_session(subagent: Path, session_id: str) -> Path | None:
         ),
         None,
     )
+
+
+def open_sessions() -> list[OpenSession] | None:
+    """The sessions of the running processes. None if no release that lists them has run here."""
+    registers = [folder / "sessions" for folder in config_folders() if os.path.isdir(folder / "sessions")]
+    found = []
+    with contextlib.suppress(CtxtopError):
+        for file in files_under(registers, range(1), (".json",)):
+            process = settings_in(file, _Process, strict=True)
+            if process.session_id and _is_running(process):
+                path = file.parent.with_name("projects") / slug(process.cwd) / f"{process.session_id}.jsonl"
+                found.append(
+                    OpenSession(
+                        pid=process.pid,
+                        id=process.session_id,
+                        cwd=process.cwd,
+                        path=path if os.path.isfile(path) else None,
+                        is_busy=process.status == "busy" if process.status else None,
+                        # `claude -p` has the kind "interactive" too.
+                        is_interactive=process.kind == "interactive" and process.entrypoint != "sdk-cli",
+                    )
+                )
+    return found if registers else None
+
+
+def _is_running(process: _Process) -> bool:
+    """A process that was killed leaves its file behind, and its number may have gone to another."""
+    if sys.platform == "win32":  # There, signal 0 is Ctrl+C.
+        return True
+    try:
+        if sys.platform == "linux" and process.proc_start.isdecimal():
+            fields = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()
+            return fields[19].decode() == process.proc_start
+        if process.pid > 0:
+            os.kill(process.pid, 0)  # Sends nothing, and fails if there is no such process.
+        return process.pid > 0
+    except PermissionError:
+        return True
+    except (OSError, OverflowError):
+        return False
+
+
+def ends_of_other_sessions(transcript: Path) -> Iterator[list[schema.Record]]:
+    """For each of the newest sessions beside this one: its last reply, then its last compaction.
+
+    Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.
+    """
+    projects = transcript.parent.parent
+    if projects.name != "projects":
+        return
+    with contextlib.suppress(OSError, CtxtopError):
+        newest = sorted(os.scandir(projects), key=lambda entry: stamp_of(entry.path), reverse=True)
+        near = {transcript.parent, *(Path(entry.path) for entry in newest[:_PROJECTS_COMPARED])}
+        paths = [path for path in files_under(near, range(1), (".jsonl",)) if path != transcript]
+        for path in sorted(paths, key=lambda path: stamp_of(str(path)), reverse=True)[:_SESSIONS_COMPARED]:
+            replies = (
+                each for each in _tail_records(path) if each.type == "assistant" and not each.is_sidechain
+            )
+            lines = itertools.islice(last_lines(path), _LINES_COMPARED)
+            boundary = next(
+                (line for line in lines if line.find(b'"compact_boundary"', 0, _FIELD_BYTES) > 0), b""
+            )
+            yield [*itertools.islice(replies, 1), *(decode_line(boundary, DECODER) if boundary else ())]

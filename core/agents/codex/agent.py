@@ -48,6 +48,11 @@ class Codex(Agent):
 
         return files.glance(location, self.name)
 
+    def folders_visited(self, location: Location, under: str) -> set[str]:
+        from ctxtop.core.agents.session_files import recorded_folders
+
+        return recorded_folders(location.path, under)
+
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.codex.limits import CodexSetup
 

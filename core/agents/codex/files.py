@@ -1,20 +1,25 @@
 """Where Codex keeps rollouts, how they refer to each other, and what the ends of one say."""
 
-from collections.abc import Iterator
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ctxtop.core.agents.codex import schema
-from ctxtop.core.agents.codex.settings import session_folders
+from ctxtop.core.agents.codex.settings import SESSION_FOLDERS, session_folders
 from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
+from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
 DECODER = msgspec.json.Decoder(schema.Record, strict=False)
 _HEAD_LINES = 30
+_FOLDER_LEVELS = 3
+_SUFFIXES = (".jsonl", ".jsonl.zst")
 
 
 def folders() -> list[Path]:
@@ -26,26 +31,28 @@ def locations() -> Iterator[Location]:
 
 
 def rollouts(roots: list[Path]) -> Iterator[Path]:
-    for folder in roots:
-        yield from _one_of_each(folder.rglob("rollout-*.jsonl*"))
+    return _one_of_each(files_under(roots, range(_FOLDER_LEVELS + 1), _SUFFIXES))
 
 
-def _one_of_each(paths: Iterator[Path]) -> list[Path]:
+def _one_of_each(paths: Iterable[Path]) -> Iterator[Path]:
     """Codex compresses idle rollouts. Where both forms exist, the plain one is the live one."""
-    found = {str(path): path for path in paths}
-    return [
-        path
-        for name, path in found.items()
-        if name.endswith(".jsonl") or (name.endswith(".jsonl.zst") and name[:-4] not in found)
-    ]
+    for path in paths:
+        is_copy = path.name.endswith(".zst") and os.path.exists(path.with_suffix(""))
+        if path.name.startswith("rollout-") and not is_copy:
+            yield path
 
 
-def relatives(path: Path) -> list[Path]:
-    """The rollouts that one may refer to: those of the same home, wherever that home now is."""
-    root = next((folder for folder in path.parents if folder.name in ("sessions", "archived_sessions")), None)
+def relatives(path: Path, since_day: str = "") -> list[Path]:
+    """The rollouts of the same home, wherever that now is. `since_day` is such as `2026/09/01`."""
+    root = next((folder for folder in path.parents if folder.name in SESSION_FOLDERS), None)
     if root is None:
-        return sorted(_one_of_each(path.parent.glob("rollout-*.jsonl*")))
-    return sorted(rollouts([root.with_name("sessions"), root.with_name("archived_sessions")]))
+        return sorted(_one_of_each(files_under([path.parent], range(1), _SUFFIXES)))
+    live, archived = (root.with_name(name) for name in SESSION_FOLDERS)
+    days = [day for day in live.glob("*/*/*") if day.relative_to(live).as_posix() >= since_day]
+    found: list[Path] = []
+    with contextlib.suppress(CtxtopError):  # One unreadable folder must not cost the session that asked.
+        found.extend(rollouts([*(days if since_day and days else [live]), archived]))
+    return sorted(found)
 
 
 def find_rollout(rollout_id: str, beside: Path) -> Path | None:
@@ -70,8 +77,8 @@ def spawn_of(meta: schema.Payload) -> dict[str, Any]:
 
 
 def subagents(path: Path, thread_id: str) -> Iterator[SubAgent]:
-    for other in relatives(path):
-        # Names begin with the time, and a sub-agent starts after its parent.
+    # Names begin with the time, and a sub-agent starts after its parent.
+    for other in relatives(path, since_day=path.name[8:18].replace("-", "/")):
         if (
             other.name > path.name[:27]
             and (spawn := spawn_of(header(other))).get("parent_thread_id") == thread_id
@@ -97,6 +104,7 @@ def glance(location: Location, agent: str) -> Listing:
             if record.type == "session_meta" and not listing.id:
                 listing.id, listing.cwd = payload.id or "", payload.cwd or ""
                 listing.is_subagent = isinstance(payload.source, dict) and "subagent" in payload.source
+                listing.parent_id = str(spawn_of(payload).get("parent_thread_id") or "")
             listing.model = listing.model or payload.model or ""
             if payload.role == "user" and isinstance(payload.content, list):
                 texts = (

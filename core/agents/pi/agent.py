@@ -44,6 +44,15 @@ class Pi(Agent):
 
         return files.locations()
 
+    def project_locations(self, project: Path) -> list[Location]:
+        from ctxtop.core.agents.pi.settings import project_session_folders
+
+        if not project_session_folders(project):
+            return []
+        from ctxtop.core.agents.pi import files
+
+        return files.project_locations(project)
+
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.pi import files
 

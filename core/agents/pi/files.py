@@ -1,14 +1,19 @@
 """Finding Pi's session files, and what the ends of one say."""
 
+import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.pi.settings import session_folders
+from ctxtop.core.agents.pi.settings import project_session_folders, session_folders
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
+from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location
 
 _HEAD_LINES = 20
@@ -39,8 +44,16 @@ _DECODER = msgspec.json.Decoder(_ListedEntry, strict=False)
 
 
 def locations() -> Iterator[Location]:
-    for folder in session_folders():
-        yield from map(Location, (*folder.glob("*.jsonl"), *folder.glob("*/*.jsonl")))
+    return map(Location, files_under(session_folders(), range(2), (".jsonl",)))
+
+
+def project_locations(project: Path) -> list[Location]:
+    listed = session_folders()
+    folders = [folder for folder in project_session_folders(project) if folder not in listed]
+    found: list[Location] = []
+    with contextlib.suppress(CtxtopError):
+        found.extend(map(Location, files_under(folders, range(1), (".jsonl",))))
+    return found
 
 
 def glance(location: Location, agent: str) -> Listing:
@@ -67,4 +80,4 @@ def _prompt_tokens(message: _ListedMessage) -> int:
     usage = message.usage
     if usage is None or message.role != "assistant" or message.stop_reason in ("error", "aborted"):
         return 0
-    return (usage.input or 0) + (usage.cache_read or 0) + (usage.cache_write or 0)
+    return provider_usage(usage.input or 0, 0, usage.cache_read or 0, usage.cache_write or 0).prompt

@@ -49,9 +49,19 @@ def settings_for(cwd: str, config_folder: Path) -> list[PiSettings]:
 
 
 def session_folders() -> list[Path]:
+    """Pi's own folders, those that its settings name, and those of the projects in its trust list."""
     folders = []
     for config_folder in config_folders():
         folders.append(config_folder / "sessions")
-        if moved := settings_in(config_folder / "settings.json", PiSettings).session_dir:
-            folders.append(Path(os.path.expanduser(moved)))
+        moved = os.path.expanduser(settings_in(config_folder / "settings.json", PiSettings).session_dir or "")
+        folders += [Path(moved)] if os.path.isabs(moved) else []
+        for project in settings_in(config_folder / "trust.json", dict[str, bool | None]):
+            folders += project_session_folders(Path(project))
     return list(dict.fromkeys([*folders, *folders_in("PI_CODING_AGENT_SESSION_DIR")]))
+
+
+def project_session_folders(project: Path) -> list[Path]:
+    """Where `sessionDir` puts a project's sessions. Pi reads this one setting even from an untrusted one."""
+    files = (project / ".pi/settings.json", *(folder / "settings.json" for folder in config_folders()))
+    moved = (settings_in(file, PiSettings).session_dir for file in files)
+    return list(dict.fromkeys(project / os.path.expanduser(folder) for folder in moved if folder))

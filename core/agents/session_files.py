@@ -1,0 +1,77 @@
+"""Looking over the files that agents keep sessions in, of which there may be tens of thousands."""
+
+import json
+import mmap
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import Listing
+
+Stamp = tuple[int, int]
+"""Changes whenever a file or folder does."""
+
+MISSING: Stamp = (0, 0)
+
+
+def files_under(roots: Iterable[Path], depths: range, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """The files that lie so many folders below a root. Raises at the end if a folder could not be read."""
+    refused = None
+    folders = [(root, 0) for root in roots]
+    for folder, depth in folders:
+        try:
+            entries = list(os.scandir(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            refused = refused or f"{folder} cannot be read: {error.strerror}."
+            continue
+        for entry in entries:
+            if depth in depths and entry.name.endswith(suffixes):
+                yield folder / entry.name
+            elif depth + 1 < depths.stop and entry.is_dir():
+                folders.append((folder / entry.name, depth + 1))
+    if refused:
+        raise CtxtopError(refused)
+
+
+def stamp_of(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return MISSING
+    return status.st_mtime_ns, status.st_size
+
+
+def folders_holding(files: Iterable[str], roots: Iterable[Path]) -> set[str]:
+    """The roots and every folder between them and the files. A new session changes one of these."""
+    folders = set(map(str, roots))
+    for folder in {file.rpartition(os.sep)[0] for file in files}:
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition(os.sep)[0]
+    return folders
+
+
+def recorded_folders(path: Path, under: str) -> set[str]:
+    """Each `cwd` in a JSON Lines file that starts with `under`, found without parsing the file."""
+    start = json.dumps(under, ensure_ascii=False)[:-1].encode(errors="replace")
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data.find(start) < 0:
+                return set()
+            found = set(re.findall(rb'"cwd": ?(%b[^"\n]*")' % re.escape(start), data))
+        return {json.loads(value) for value in found}
+    except (OSError, ValueError):
+        return set()
+
+
+def move_to(listing: Listing, cwd: str) -> None:
+    """Note a folder that the session worked in later. One below `listing.cwd` does not rename its project."""
+    if not cwd or cwd == listing.cwd:
+        return
+    is_below = bool(listing.cwd) and cwd.startswith((f"{listing.cwd}/", f"{listing.cwd}\\"))
+    other, listing.cwd = (cwd, listing.cwd) if is_below else (listing.cwd, cwd)
+    listing.other_cwds = (*listing.other_cwds, other) if other else listing.other_cwds
