@@ -1,13 +1,14 @@
-"""Delete stored sources, then check that nothing of them is left in the store's files."""
+"""Delete stored sources, then check that nothing of them is left in the store's files.
+
+A name is a label, a path from the current folder, a folder, or a quoted pattern such as '*.log'.
+"""
 
 import argparse
 import sys
 from contextlib import redirect_stdout
 
 from ctxtop.cli.options import add_json, add_project
-from ctxtop.cli.output import confirm, print_json, say, warn
-from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import find_project
+from ctxtop.cli.output import confirm, print_json, warn
 from ctxtop.core.base.text import plural
 
 
@@ -15,27 +16,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", nargs="*", metavar="LABEL", help="a source, with its earlier versions")
     parser.add_argument("--all", action="store_true", help="every source of this project")
     parser.add_argument("--expired", action="store_true", help="the sources that are past their --keep time")
+    parser.add_argument("--session", metavar="ID", help="what was stored for the session whose id starts so")
+    parser.add_argument("--store", metavar="NAME", help="in another store, as `sources --all` names it")
     parser.add_argument("--yes", "-y", action="store_true", help="do not ask")
     add_project(parser)
     add_json(parser)
 
 
+def json_types() -> list[type]:
+    from ctxtop.core.views.sources import PurgeReceipt
+
+    return [PurgeReceipt]
+
+
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.progress import progress_line
     from ctxtop.cli.sections import print_sections
-    from ctxtop.core.search.store.purge import finish_interrupted, preview, purge
-    from ctxtop.core.search.store.store import Store
+    from ctxtop.core.api.store import finish_purge, plan_purge, purge
     from ctxtop.core.views.sources import plan_sections, receipt_sections
 
-    store = Store.of(find_project(args.project))
-    chosen = bool(args.labels) + args.all + args.expired
-    if finish_interrupted(store):
+    if finish_purge(args.project, store=args.store):
         warn("Finished an earlier purge that had been interrupted.")
-        if not chosen:
+        if not (args.labels or args.all or args.expired or args.session):
             return 0
-    if chosen != 1:
-        raise CtxtopError("Say what to purge: labels, or --all, or --expired.")
-    plan = preview(store, args.labels, everything=args.all, expired=args.expired)
+    plan = plan_purge(
+        args.labels,
+        args.project,
+        everything=args.all,
+        expired=args.expired,
+        session=args.session,
+        store=args.store,
+    )
     if plan.sources and not args.yes:
         with redirect_stdout(sys.stderr):
             print_sections(plan_sections(plan))
@@ -43,11 +54,9 @@ def run(args: argparse.Namespace) -> int:
             warn("Nothing was deleted.")
             return 1
     with progress_line() as progress:
-        receipt = purge(store, plan, progress=progress)
+        receipt = purge(plan, progress=progress)
     if args.json:
         print_json(receipt)
-    elif receipt.removed:
-        print_sections(receipt_sections(receipt))
     else:
-        say("Nothing to purge.")
+        print_sections(receipt_sections(receipt))
     return 0 if receipt.verified else 1

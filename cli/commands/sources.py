@@ -1,50 +1,52 @@
-"""List what is stored: where, for how long, who read it, and how to delete it."""
+"""List what is stored: where, for how long, who may see it, who read it, and how to delete it."""
 
 import argparse
-from dataclasses import asdict
 
 from ctxtop.cli.options import add_json, add_project
-from ctxtop.cli.output import print_json, print_table, say
-from ctxtop.core.base.paths import find_project
-from ctxtop.core.base.text import byte_size
-from ctxtop.core.search.store.custody import Custody, custody
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.views.sources import custody_text, deadline, local_time
+from ctxtop.cli.output import print_json, say
+from ctxtop.core.base.errors import CtxtopError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("label", nargs="?", metavar="LABEL", help="show this source's whole custody record")
+    parser.add_argument(
+        "labels", nargs="*", metavar="LABEL", help="a source to show in full, or a folder or pattern to list"
+    )
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--all", action="store_true", help="list every project's store")
+    which.add_argument("--store", metavar="NAME", help="list the sources of one of those stores")
+    which.add_argument("--adopt", metavar="NAME", help="take over the store of a project that has moved")
     add_project(parser)
     add_json(parser)
 
 
+def json_types() -> list[type]:
+    from ctxtop.core.views.sources import SourceList, StoreList
+
+    return [SourceList, StoreList]
+
+
 def run(args: argparse.Namespace) -> int:
-    store = Store.of(find_project(args.project))
-    records = custody(store, args.label)
-    if args.json:
-        rows = [asdict(record) for record in records]
-        print_json({"store": store.path, "sources": [row.pop("source") | row for row in rows]})
-    elif not records:
-        say("Nothing is indexed for this project. Add a file with `ctxtop index PATH`.")
-    elif args.label is None:
-        print_table(
-            ("Source", ">Size", "SHA-256", "Indexed", "Kept until", "File", ">Reads"), map(_row, records)
-        )
-        say(f"\nStored in {store.path}\nfor the project {store.project}")
-        say("`ctxtop sources LABEL` shows one in full; `ctxtop purge LABEL` deletes it.")
+    from ctxtop.cli.sections import print_sections
+    from ctxtop.core.api import store as api
+    from ctxtop.core.views.sources import custody_text, source_list_sections, store_list_sections
+
+    if args.labels and (args.all or args.adopt):
+        raise CtxtopError("A label does not go with --all or --adopt.")
+    if args.all:
+        stores = api.stores()
+        if args.json:
+            print_json(stores)
+        else:
+            print_sections(store_list_sections(stores))
+        return 0
+    if args.adopt:
+        listed = api.adopt(args.adopt, args.project)
     else:
-        say("\n\n".join(f"{record.source.label}\n{custody_text(record)}" for record in records))
+        listed = api.sources(args.labels, args.project, store=args.store)
+    if args.json:
+        print_json(listed)
+    elif args.labels and sum(not record.superseded for record in listed.sources) <= len(args.labels):
+        say("\n\n".join(f"{record.label}\n{custody_text(record)}" for record in listed.sources))
+    else:
+        print_sections(source_list_sections(listed))
     return 0
-
-
-def _row(record: Custody) -> tuple[str, ...]:
-    source = record.source
-    return (
-        source.label,
-        byte_size(source.size),
-        (source.sha256 or "")[:12],
-        local_time(source.indexed_at),
-        deadline(record),
-        "earlier version" if source.superseded else record.file_state.replace("no_file", "-"),
-        str(len(record.retrievals)),
-    )

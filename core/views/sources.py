@@ -1,42 +1,326 @@
-"""What a person is told of indexing, custody and purging. `records` has what a model is told."""
+"""What `index`, `get`, `sources` and `purge` return, and how it is put to a person."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
 
 from ctxtop.core.base.text import byte_size, plural
-from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store.catalog import SHORT_DIGEST
-from ctxtop.core.search.store.custody import Custody
-from ctxtop.core.search.store.ingest import IndexReport
-from ctxtop.core.search.store.purge import Copy, PurgePlan, Receipt
+from ctxtop.core.search.engine import FileState, Source
+from ctxtop.core.search.store.catalog import OWNER_ONLY, SHORT_DIGEST, storable
+from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
+if TYPE_CHECKING:
+    from ctxtop.core.search.store.copies import Copy
+    from ctxtop.core.search.store.custody import Custody
+    from ctxtop.core.search.store.ingest import IndexReport
+    from ctxtop.core.search.store.projects import ProjectData
+    from ctxtop.core.search.store.purge import PurgePlan, Receipt
 
-def index_summary(report: IndexReport) -> str:
-    stored = [item.source.size for item in report.indexed if item.outcome != "unchanged"]
-    return (
-        f"Indexed {plural(len(stored), 'source')} ({byte_size(sum(stored))}), "
-        f"{len(report.indexed) - len(stored):,} unchanged, {len(report.skipped):,} skipped"
+_LISTED = 20
+
+
+class StoredSource(Struct, kw_only=True):
+    label: str
+    """Its address. An earlier version's is LABEL@DIGEST."""
+    size: int
+    chunks: int
+    largest_chunk: int
+    indexed_at: datetime
+    expires_at: datetime | None
+    file_path: str | None
+    sha256: str | None
+    lines: int | None
+    origin: str | None
+    """Where text with no file of its own came from: a transcript, a command."""
+    superseded: bool
+
+
+class IndexedSource(Struct, kw_only=True):
+    source: StoredSource
+    outcome: Literal["new", "unchanged", "grown", "replaced", "reread"]
+    earlier: str | None
+    """The address of the content that had this label before."""
+    guessed_encoding: str | None
+
+
+class SkippedPath(Struct, kw_only=True):
+    path: str
+    reason: str
+
+
+class IndexResult(Document):
+    indexed: list[IndexedSource]
+    skipped: list[SkippedPath]
+    expired: list[str]
+    """Sources past their deadline, which were deleted on the way."""
+
+
+class LoggedRetrieval(Struct, kw_only=True):
+    at: datetime
+    action: str
+    size: int
+    words: str
+    address: str
+
+
+class CustodyRecord(StoredSource, kw_only=True):
+    location: str
+    scope: str
+    """The project."""
+    visible_to: Literal["agents", "session", "owner"]
+    """Every agent that may read its file, the one `session`, or no agent."""
+    session: str | None
+    encoding: str
+    encoding_guessed: bool
+    file_state: FileState
+    expired: bool
+    delete_command: str
+    retrievals: list[LoggedRetrieval]
+
+
+class SourceList(Document):
+    store: str
+    project: str | None
+    sources: list[CustodyRecord]
+
+
+class ProjectStore(Struct, kw_only=True):
+    name: str
+    """What `--store` and `--adopt` take."""
+    path: str
+    project: str | None
+    stranded: bool
+    """The project's folder is no longer there."""
+    sources: int
+    size: int
+    """On disk, with the stores of the project's sessions."""
+    problem: str | None
+
+
+class StoreList(Document):
+    stores: list[ProjectStore]
+
+
+class RemainingCopy(Struct, kw_only=True):
+    source: str
+    where: str
+    kind: str
+
+
+class PurgeReceipt(Document):
+    removed: list[StoredSource]
+    copies: list[RemainingCopy]
+    verified: bool
+    problems: list[str]
+    markers: int
+    """Words and digests that only the removed sources had, which were looked for in every byte."""
+    bytes_scanned: int
+    sources_left: int
+
+
+def _fields(source: Source | StoredSource) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in StoredSource.__struct_fields__}
+
+
+def index_result(report: "IndexReport") -> IndexResult:
+    return IndexResult(
+        indexed=[
+            IndexedSource(
+                source=StoredSource(**_fields(each.source)),
+                outcome=each.outcome,
+                earlier=each.earlier,
+                guessed_encoding=each.guessed_encoding,
+            )
+            for each in report.indexed
+        ],
+        skipped=[SkippedPath(path=each.path, reason=each.reason) for each in report.skipped],
+        expired=list(report.expired),
     )
 
 
-def index_sections(report: IndexReport) -> list[Section]:
-    expired = (f"Deleted {label}: it had expired." for label in report.expired)
-    rows = ((skipped.path, skipped.reason) for skipped in report.skipped)
-    return [table(index_summary(report), ("Skipped", "Why"), rows, *expired)]
+def custody_record(custody: "Custody", *, by_store: bool = False) -> CustodyRecord:
+    """`by_store` is for a store that is not reached through its project."""
+    store, entry = custody.store, custody.entry
+    scope = storable(str(store.project or ""))
+    folder = store.path.parents[1 if store.session else 0].name
+    place = ["--store", folder] if by_store or not scope else ["--project", scope]
+    name = ["--", entry.name] if entry.name.startswith("-") else [entry.name]
+    return CustodyRecord(
+        **_fields(custody.source),
+        location=storable(str(store.path)),
+        scope=scope,
+        visible_to="agents"
+        if entry.audience is None
+        else "owner"
+        if entry.audience == OWNER_ONLY
+        else "session",
+        session=entry.audience or None,
+        encoding=entry.encoding_name,
+        encoding_guessed=entry.codec_basis == "guessed",
+        file_state=custody.file_state,
+        expired=entry.expired,
+        delete_command=shlex.join(["ctxtop", "purge", *place, *name]),
+        retrievals=[
+            LoggedRetrieval(
+                at=read.at, action=read.action, size=read.size, words=read.words, address=read.address
+            )
+            for read in custody.retrievals
+        ],
+    )
 
 
-def custody_text(record: Custody) -> str:
-    source = record.source
-    parts = f"{plural(source.lines or 0, 'line')}, {plural(source.chunks, 'chunk')}, {record.encoding}"
+def project_store(data: "ProjectData") -> ProjectStore:
+    return ProjectStore(
+        name=data.name,
+        path=storable(str(data.stores[0].path)),
+        project=storable(str(data.project)) if data.project else None,
+        stranded=data.stranded,
+        sources=data.sources,
+        size=data.size,
+        problem=data.problem,
+    )
+
+
+def purge_receipt(receipt: "Receipt") -> PurgeReceipt:
+    return PurgeReceipt(
+        removed=[StoredSource(**_fields(source)) for source in receipt.removed],
+        copies=[*map(_remaining_copy, receipt.copies)],
+        verified=receipt.verified,
+        problems=list(receipt.problems),
+        markers=receipt.markers,
+        bytes_scanned=receipt.bytes_scanned,
+        sources_left=receipt.sources_left,
+    )
+
+
+def _remaining_copy(copy: "Copy") -> RemainingCopy:
+    another = f"in the store {copy.other_store}" if copy.other_store else "another source in this store"
+    kind = {
+        "file": "the original file",
+        "origin": "where it came from",
+        "retrieved": f"retrievals: {copy.count}",
+        "same_text": another,
+        "same_file": another,
+        "shared_lines": f"{another}, with {copy.count:,} of the lines that were compared",
+    }[copy.kind]
+    where = "the transcript of any agent that read it" if copy.kind == "retrieved" else copy.where
+    return RemainingCopy(source=copy.source, where=where, kind=kind)
+
+
+def index_summary(result: "IndexResult | IndexReport") -> str:
+    stored = [item.source.size for item in result.indexed if item.outcome != "unchanged"]
+    return (
+        f"Indexed {plural(len(stored), 'source')} ({byte_size(sum(stored))}), "
+        f"{len(result.indexed) - len(stored):,} unchanged, {len(result.skipped):,} skipped"
+    )
+
+
+def index_lines(result: IndexResult) -> list[str]:
+    """What `ctxtop index` prints."""
+    from ctxtop.core.search.index.replies import source_record
+
+    lines = [f"Deleted {label}: it had expired" for label in result.expired]
+    for item in result.indexed:
+        if item.earlier or item.guessed_encoding or len(result.indexed) <= _LISTED:
+            record = source_record(Source(**_fields(item.source)))
+            lines.append(f"Skipped {item.source.label}: unchanged" if item.outcome == "unchanged" else record)
+        if item.earlier:
+            lines.append(f"  The earlier content is kept as {item.earlier}")
+        if item.guessed_encoding:
+            lines.append(f"  Read as {item.guessed_encoding}, which is a guess; --encoding NAME settles it")
+    lines += [f"Skipped {skipped.path}: {skipped.reason}" for skipped in result.skipped]
+    if len(result.indexed) + len(result.skipped) > 1:
+        lines.append(index_summary(result))
+    return lines
+
+
+def index_sections(result: "IndexResult | IndexReport") -> list[Section]:
+    expired = (f"Deleted {label}: it had expired." for label in result.expired)
+    rows = ((skipped.path, skipped.reason) for skipped in result.skipped)
+    return [table(index_summary(result), ("Skipped", "Why"), rows, *expired)]
+
+
+def age_caution(source: Source, state: FileState) -> str | None:
+    """Why a stored text is not what its file or its label holds now, if it is not."""
+    stored = f"stored {local_time(source.indexed_at)}"
+    if source.superseded:
+        return f"{source.label} is an earlier version, {stored}."
+    if state == "changed":
+        return f"The file has changed since {source.label} was {stored}. A search or `index` updates it."
+    return f"The file is gone; this is {source.label} as {stored}." if state == "gone" else None
+
+
+def source_list_sections(listed: SourceList) -> list[Section]:
+    if not listed.sources:
+        return [Section("Nothing is indexed for this project.", (_HOW_TO_START,))]
+    notes = [f"Stored in {listed.store}"]
+    if any(record.location != listed.store for record in listed.sources):
+        notes.append("What the hook kept for a session is stored apart, and goes back to that session alone.")
+    if withheld := sum(record.visible_to == "owner" for record in listed.sources):
+        notes.append(
+            f"Agents cannot see {plural(withheld, 'source')} that an older hook may have stored. "
+            "`ctxtop index PATH` shares a file with them again."
+        )
+    notes.append("`ctxtop sources LABEL` shows one in full; `ctxtop purge LABEL` deletes it.")
+    headings = ("Source", ">Size", "SHA-256", "Indexed", "Expires", "File", ">Reads", "Seen by")
+    title = f"Sources of {listed.project or 'an unknown project'}"
+    return [table(title, headings, map(_source_row, listed.sources), notes=notes, subjects=listed.sources)]
+
+
+_HOW_TO_START = "Add a file with `ctxtop index PATH`. If the project has moved, see `ctxtop sources --all`."
+_AUDIENCES = {"agents": "you, agents", "session": "you, its session", "owner": "you"}
+
+
+def _source_row(record: CustodyRecord) -> tuple[str, ...]:
+    return (
+        record.label,
+        byte_size(record.size),
+        (record.sha256 or "")[:SHORT_DIGEST],
+        local_time(record.indexed_at),
+        _deadline(record),
+        "earlier version" if record.superseded else record.file_state.replace("no_file", "-"),
+        str(len(record.retrievals)),
+        _AUDIENCES[record.visible_to],
+    )
+
+
+def store_list_sections(listed: StoreList) -> list[Section]:
+    if not listed.stores:
+        return [Section("Nothing is stored on this machine.")]
+    rows = (
+        (
+            store.name,
+            f"{store.sources:,}",
+            byte_size(store.size),
+            f"! {store.project} is gone" if store.stranded else store.project or "unknown",
+        )
+        for store in listed.stores
+    )
+    notes = [store.problem for store in listed.stores if store.problem]
+    notes.append("`ctxtop sources --store NAME` lists one; `ctxtop purge --store NAME --all` deletes it.")
+    if any(store.stranded or not store.project for store in listed.stores):
+        notes.append("If a project has moved, run `ctxtop sources --adopt NAME` in its new folder.")
+    return [table("Stores", ("Name", ">Sources", ">On disk", "Project"), rows, notes=notes)]
+
+
+def custody_text(record: "CustodyRecord | Custody") -> str:
+    if not isinstance(record, CustodyRecord):
+        record = custody_record(record)
+    encoding = f"{record.encoding} (a guess)" if record.encoding_guessed else record.encoding
+    parts = f"{plural(record.lines or 0, 'line')}, {plural(record.chunks, 'chunk')}, {encoding}"
     facts = {
-        "Size": f"{plural(source.size, 'byte')}, {parts}",
-        "SHA-256": source.sha256,
-        "From": f"{source.file_path} ({record.file_state})" if source.file_path else source.origin,
+        "Size": f"{plural(record.size, 'byte')}, {parts}",
+        "SHA-256": record.sha256,
+        "From": f"{record.file_path} ({record.file_state})" if record.file_path else record.origin,
         "Stored in": record.location,
         "Project": record.scope,
-        "Indexed": local_time(source.indexed_at),
-        "Kept until": deadline(record),
+        "Seen by": f"you, the session {record.session}" if record.session else _AUDIENCES[record.visible_to],
+        "Indexed": local_time(record.indexed_at),
+        "Expires": _deadline(record),
         "Delete": record.delete_command,
         "Retrievals": str(len(record.retrievals)),
     }
@@ -49,42 +333,50 @@ def custody_text(record: Custody) -> str:
     )
 
 
-def deadline(record: Custody) -> str:
-    if record.source.expires_at is None:
-        return "purged"
-    return local_time(record.source.expires_at) + " (expired)" * record.expired
+def _deadline(record: CustodyRecord) -> str:
+    if record.expires_at is None:
+        return "never"
+    return f"{local_time(record.expires_at)} (expired)" if record.expired else local_time(record.expires_at)
 
 
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
-def plan_sections(plan: PurgePlan) -> list[Section]:
-    return [_sources("This will delete", plan.sources), *_copies("Copies that will remain", plan.copies)]
+def plan_sections(plan: "PurgePlan") -> list[Section]:
+    copies = [*map(_remaining_copy, plan.copies)]
+    return [_sources("This will delete", plan.sources), *_copies("Copies that will remain", copies)]
 
 
-def receipt_sections(receipt: Receipt) -> list[Section]:
+def receipt_sections(receipt: "PurgeReceipt | Receipt") -> list[Section]:
+    if not isinstance(receipt, PurgeReceipt):
+        receipt = purge_receipt(receipt)
+    if not receipt.removed:
+        return [Section("Nothing to purge.")]
     markers = plural(receipt.markers, "sampled word or digest", "sampled words and digests")
     proof = (
-        f"The store was rewritten, and its {byte_size(receipt.bytes_scanned)} hold none of {markers}. "
-        f"{plural(receipt.sources_left, 'source')} left."
+        f"The store was rewritten, and its {byte_size(receipt.bytes_scanned)} hold none of {markers}."
+        if receipt.bytes_scanned
+        else "The store's files were deleted."
     )
+    left = f"{plural(receipt.sources_left, 'source')} left."
     problems = tuple(f"{problem}." for problem in receipt.problems)
-    verdict = Section("✓ Verified", (proof,)) if receipt.verified else Section("✗ Not verified", problems)
     return [
         _sources("Removed", receipt.removed),
-        verdict,
+        Section("✓ Verified", (f"{proof} {left}",))
+        if receipt.verified
+        else Section("✗ Not verified", problems),
         *_copies("Copies that this purge did not touch", receipt.copies),
     ]
 
 
-def _sources(title: str, sources: Iterable[Source]) -> Section:
+def _sources(title: str, sources: Iterable[Source | StoredSource]) -> Section:
     rows = (
         (source.label, byte_size(source.size), (source.sha256 or "")[:SHORT_DIGEST]) for source in sources
     )
     return table(title, ("Source", ">Size", "SHA-256"), rows)
 
 
-def _copies(title: str, copies: Iterable[Copy]) -> list[Section]:
+def _copies(title: str, copies: Sequence[RemainingCopy]) -> list[Section]:
     lines = tuple(dict.fromkeys(f"{copy.where} ({copy.kind})" for copy in copies))
     return [Section(title, lines)] if lines else []

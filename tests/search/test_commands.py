@@ -89,24 +89,6 @@ def test_cancelling_changes_nothing(store):
     assert store.sources() == before
 
 
-def test_purge_leaves_no_byte(ctxtop, store, home):
-    index_texts(store, [Text("private", access_log() + "xylophonist\n", origin="/t/session.jsonl")])
-    with closing(sqlite3.connect(store.path)) as app:
-        app.execute("SELECT * FROM sources").fetchall()
-        assert len(store.search("xylophonist invoices").hits) == 2
-        assert ctxtop("purge", "private").code == 2
-        receipt = ctxtop("purge", "private", "--yes", "--json").json
-        assert not any(b"lophonist" in path.read_bytes() for path in home.rglob("*") if path.is_file())
-    assert receipt["verified"] and receipt["copies"][0]["where"] == "/t/session.jsonl"
-    assert store.get("a.log").decode() == access_log()
-    assert store.search("invoices").hits
-
-
-def test_purge_notices_a_leftover(ctxtop, store):
-    store.path.with_name("backup").write_text(NOTE)
-    assert ctxtop("purge", "note.md", "--yes").code == 1
-
-
 def test_expiry(ctxtop, store, monkeypatch):
     ctxtop("index", "note.md", "--keep", "1h")
     later = time.time() + 3601

@@ -25,19 +25,24 @@ class Unwritable(CtxtopError):
     """The store is sound, but it is read-only, its disk is full, or another writer holds it."""
 
 
+class DiskFull(Unwritable):
+    pass
+
+
 @contextmanager
-def reading(path: Path) -> Iterator[sqlite3.Connection]:
+def reading(path: Path, *, upgrade: bool = True) -> Iterator[sqlite3.Connection]:
     """One snapshot, in the current schema. A store that does not exist reads as empty, and is not created.
 
     An older store is upgraded. If it cannot be written to, a copy in memory is upgraded instead.
+    Without `upgrade` it is read as it is.
     """
     with _in_plain_words(path):
         if path.exists():
             with closing(_open_to_read(path)) as db:
-                if 0 < _version(db, path) < len(MIGRATIONS):
+                if upgrade and 0 < _version(db, path) < len(MIGRATIONS):
                     with suppress(Unwritable), writing(path, Job()):
                         pass
-                if _version(db, path) == len(MIGRATIONS):
+                if _version(db, path) >= (len(MIGRATIONS) if upgrade else 1):
                     db.execute("PRAGMA temp_store = MEMORY")
                     db.execute("BEGIN")
                     yield db
@@ -135,9 +140,9 @@ def _in_plain_words(path: Path) -> Iterator[None]:
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_FULL:
-            raise Unwritable(f"The disk that holds {path.parent} is full.") from error
+            raise DiskFull(f"The disk that holds {path.parent} is full.") from error
         if code == sqlite3.SQLITE_IOERR:
-            raise Unwritable(f"Could not read or write {path}. Is the disk full?") from error
+            raise DiskFull(f"Could not read or write {path}. Is the disk full?") from error
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
             raise Unwritable(f"Could not use the store {path}: {error}.") from error
         raise damaged(path, str(error) if code else "unreadable row") from error

@@ -75,9 +75,13 @@ def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow]) -> None:
             db.execute("DELETE FROM folders WHERE path = ? OR (path > ? AND path < ?)", (parent, low, high))
             paths.add(parent)
     if watched(db):
-        db.executemany("INSERT OR IGNORE INTO purged_files VALUES (?)", [(_digest(path),) for path in paths])
+        mark_purged(db, paths)
     else:
         db.execute("DELETE FROM purged_files")
+
+
+def mark_purged(db: sqlite3.Connection, paths: Iterable[bytes]) -> None:
+    db.executemany("INSERT OR IGNORE INTO purged_files VALUES (?)", [(_digest(path),) for path in paths])
 
 
 def _digest(path: bytes) -> bytes:

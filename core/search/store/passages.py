@@ -5,7 +5,7 @@ All of it is derived from a source's stored bytes, and can be made again from th
 
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import zstandard
@@ -38,6 +38,17 @@ TABLES = (
 
 def unpack(block: bytes) -> list[bytes]:
     return zstandard.decompress(block).split(CHUNK_SEPARATOR)
+
+
+def chunk_texts(db: sqlite3.Connection, chunks: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+    """The folded text of each of some chunks, in order."""
+    first, texts = 0, list[bytes]()
+    for chunk in sorted(chunks):
+        if chunk >= first + len(texts):
+            query = "SELECT id, data FROM blocks WHERE id <= ? ORDER BY id DESC LIMIT 1"
+            first, data = db.execute(query, (chunk,)).fetchone()
+            texts = unpack(data)
+        yield chunk, texts[chunk - first]
 
 
 def names_of(label: str, file_path: bytes | None, title: str) -> str:

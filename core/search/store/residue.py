@@ -1,25 +1,26 @@
-"""A script for `purge`: reads every byte under a folder, and says which files hold any of the given words."""
+"""A script for `purge`: reads every byte under a folder, and says which of some words each file holds."""
 
+import json
 import os
 import sys
 
 
-def scan(path: str, words: list[bytes]) -> tuple[int, bool]:
-    size, found, tail = 0, False, b""
+def scan(path: str, words: list[str]) -> tuple[int, list[str]]:
+    size, found, tail = 0, set[str](), b""
     with open(path, "rb") as file:
-        while piece := file.read(1 << 20):
+        while piece := file.read(1 << 18):
             text = tail + piece.lower()
-            found = found or any(word in text for word in words)
+            found.update(word for word in words if word.encode() in text)
             size, tail = size + len(piece), text[-64:]
-    return size, found
+    return size, list(found)
 
 
 if __name__ == "__main__":
+    report = []
     for folder, _, names in os.walk(sys.argv[1]):
         for name in names:
             try:
-                print(
-                    *scan(os.path.join(folder, name), [word.encode() for word in sys.argv[2:]]), ascii(name)
-                )
+                report.append((name, *scan(os.path.join(folder, name), sys.argv[2:])))
             except FileNotFoundError:
                 continue  # SQLite removes its side files when the last connection closes.
+    print(json.dumps(report))

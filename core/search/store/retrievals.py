@@ -16,9 +16,11 @@ def log_folder(store: Path) -> Path:
     return store.with_name("retrievals")
 
 
-def record(store: Path, source: int, action: str, address: str, size: int, words: str = "") -> None:
+def record(
+    store: Path, source: int, action: str, address: str, size: int, words: str = "", *, at: int | None = None
+) -> None:
     """Call while the source is being read: a purge waits for readers before it removes logs."""
-    line = "\t".join((f"{time.time():.0f}", action, str(size), " ".join(words.split()), address))
+    line = "\t".join((f"{at or time.time():.0f}", action, str(size), " ".join(words.split()), address))
     with suppress(OSError):  # A full disk must not stop a read.
         log_folder(store).mkdir(mode=0o700, exist_ok=True)
         handle = os.open(log_folder(store) / str(source), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -32,6 +34,11 @@ def forget(store: Path, sources: Iterable[int]) -> None:
     for source in sources:
         with suppress(OSError):
             os.unlink(log_folder(store) / str(source))
+
+
+def move(store: Path, source: int, new_store: Path, new_source: int) -> None:
+    for at, action, size, words, address in read(store, source):
+        record(new_store, new_source, action, address, size, words, at=at)
 
 
 def read(store: Path, source: int) -> list[tuple[int, str, int, str, str]]:

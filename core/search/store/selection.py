@@ -7,9 +7,9 @@ import sqlite3
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.addresses import names_another_file, unknown
+from ctxtop.core.search.store.addresses import name_in, names_another_file, unknown
 from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.store import Store
 
@@ -34,6 +34,44 @@ def select(stores: Sequence[Store], names: Sequence[str], *, labels_only: bool =
     for name in missing:
         raise unknown(name)
     return {store: list(entries.values()) for store, entries in chosen.items()}
+
+
+def select_all(stores: Sequence[Store], where: str = "1", *values: object) -> Selection:
+    """Every source, or those that a condition on `sources` selects."""
+    chosen = {}
+    for store in stores:
+        with store.reading() as db:
+            if entries := catalog.entries(db, where, *values):
+                chosen[store] = entries
+    return chosen
+
+
+def select_session(stores: Sequence[Store], start: str) -> Selection:
+    """What was stored for the session whose id starts so, and for its sub-agents."""
+    chosen = select_all(stores, "audience != '' AND substr(audience, 1, ?) = ?", len(start), start)
+    ids = {(entry.audience or "").partition("/")[0] for entries in chosen.values() for entry in entries}
+    if len(ids) > 1:
+        raise CtxtopError(f"{len(ids)} sessions start with {start}. Give more of the id.")
+    if not ids:
+        raise NothingFound(f"Nothing is stored for a session whose id starts with {start}.")
+    return chosen
+
+
+def locate(stores: Sequence[Store], address: str) -> tuple[Store, str] | None:
+    """The store that a typed address leads into, and the address as that store cannot mistake it."""
+    name = name_in(address)
+    for asked, place in ((address, ""), (name, address[len(name) :])):
+        found = []
+        for store in stores:
+            with store.reading() as db:
+                if versions := meaning(store, db, asked):
+                    found.append((store, versions[-1]))
+        if len({entry.sha256 for _, entry in found}) > 1:
+            choices = " or ".join(entry.pinned for _, entry in found)
+            raise CtxtopError(f"{asked} is ambiguous: several sessions have it. Write {choices}.")
+        for store, entry in found:
+            return store, (entry.name if asked == entry.name else entry.pinned) + place
+    return None
 
 
 def meaning(store: Store, db: sqlite3.Connection, name: str) -> list[SourceRow]:
