@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
-from ctxtop.core.analysis.failures.checks import check_failed, check_name, first_failure
+from ctxtop.core.analysis.failures.checks import check_failed, check_names, first_failure
 from ctxtop.core.analysis.failures.finding import Failure
 from ctxtop.core.model.records import Block, Todo, ToolKind
 from ctxtop.core.search.matcher import key_stems
@@ -14,9 +14,12 @@ from ctxtop.core.session.session import Session, ToolRun
 
 _RECENT_CALLS = 600
 _LAST_MOMENTS = 3  # A command that is no check counts as failing only if it is among these last calls.
+_STILL_FAILING_CALLS = 80  # A check that has not been run again for this long was given up.
 _TASK_WORDS = 4  # Fewer, as in "yes, push it", say nothing by themselves.
 # On 48 real compactions, the 20 files first by this order held 91% of those that were read again.
 _FADING_CALLS, _EDIT_WEIGHT = 30, 2
+_SCRATCH = re.compile(r"^/(?:private/)?(?:tmp|var)/|/Temp/|(?:^|/)\.git(?:/|$)")
+_MOST_SCRATCH_FILES = 3
 # These end with 1 when they find nothing or a difference, and nobody needs them repeated.
 _LOOKING = re.compile(r"(?:grep|rg|ls|find|cat|diff|which|head|tail|sed|wc|ps|pgrep|git diff)?$")
 
@@ -93,25 +96,25 @@ def _files(runs: list[ToolRun], last: int, folder: str) -> list[FileInUse]:
             is_edit = path in written and (path.startswith(inside) or run.tool.kind is not ToolKind.SHELL)
             if is_edit or path not in files:
                 files[path] = FileInUse(path.removeprefix(inside), is_edit, run.request)
-    return [files[path] for path in sorted(scores, key=scores.__getitem__, reverse=True)]
+    ranked = [files[path] for path in sorted(scores, key=scores.__getitem__, reverse=True)]
+    surplus = [file for file in ranked if _SCRATCH.search(file.path)][_MOST_SCRATCH_FILES:]
+    return [file for file in ranked if file not in surplus]
 
 
 def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[str], list[OpenFailure]]:
     """The last run of each check decides whether it works or is still failing."""
     worked, failing, seen = [], [], set()
-    compactions = (each.before_call for each in session.reader.compactions if each.before_call <= last)
-    window_start = max(compactions, default=1)
     for run in reversed(runs):
-        check = check_name(run.tool)
-        name = check or run.tool.program
+        checks = check_names(run.tool)
+        name = checks[-1] if checks else run.tool.program
         if name in seen or _LOOKING.match(name):
             continue
-        if not check and not (run.failed and run.call > last - _LAST_MOMENTS):
+        if not checks and not (run.failed and run.call > last - _LAST_MOMENTS):
             seen.add(name)
         elif (failed := check_failed(session, run)) is not None:
-            seen.add(name)
+            seen.update(checks or [name])
             if not failed:
                 worked.append(run.tool.command)
-            elif run.call >= window_start or run.call > last - _FADING_CALLS:
+            elif run.call > last - _STILL_FAILING_CALLS:
                 failing.append(OpenFailure(run.tool.command, first_failure(session, run), run.results[0]))
     return worked, failing

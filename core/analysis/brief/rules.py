@@ -57,6 +57,7 @@ _FOR_THE_MOMENT = _any_of(
     rf"{_DO_NOT} \w+ (?:any ?thing|it|that|this|them|(?:any )?(?:code|changes|edits|files))\W*(?:$|[,;])",
     rf"^{_DO_NOT} \w+\W*$",
 )
+_WONDERING = _any_of(r"[?？].?$", rf"^{_LEAD_IN}(?:i (?:think|guess|wonder)|maybe|perhaps)\b")
 _LIFTING = _any_of(
     r"\b(?:you (?:can|may)|(?:it['’]?s|is) (?:now )?(?:ok|okay|fine)|go ahead and|feel free to)\b",
     r"\b(?:ignore|forget|scrap|drop) (?:what i said|(?:the|that|my) \w* ?rule)",
@@ -84,7 +85,7 @@ def standing_rules(prompts: Sequence[Typed]) -> list[Rule]:
     for prompt in prompts:
         is_pasted = len(prompt.text) > _PASTED
         for sentence in sentences_in(prompt.text):
-            if len(sentence) > _LONGEST_RULE or "?" in sentence[-2:] or "？" in sentence[-2:]:
+            if len(sentence) > _LONGEST_RULE or _WONDERING.search(sentence):
                 continue
             if (lasts := bool(_SAYS_IT_LASTS.search(sentence))) or _DIRECTING.search(sentence):
                 if lasts or prompt is prompts[-1] or not _FOR_THE_MOMENT.search(sentence):

@@ -70,7 +70,7 @@ class Paragraph:
             if items and are_files:
                 sentences.append(f"{topic.value}: {', '.join(_by_folder(items) if by_folder else items)}.")
             elif items:
-                sentences.append(f"{topic.value}: {'; '.join(items)}.")
+                sentences.append(f"{topic.value}: {'; '.join(items)}.".replace('.".', '."'))
         return " ".join([self._opening, *sentences]) if sentences else ""
 
 

@@ -21,10 +21,15 @@ _FAILED = re.compile(
 _LOOKED_AT = 20_000
 
 
-def check_name(tool: ToolUse) -> str:
-    """The program and subcommand that make a command a check, such as `go test`. Empty if it is none."""
+def check_names(tool: ToolUse) -> list[str]:
+    """The checks that a command runs, each by program and subcommand, such as `go test`."""
     names = parse_command(tool.command).names if tool.command else ()
-    return next((name for name in reversed(names) if _CHECK.search(name) and not name.startswith("git ")), "")
+    return [name for name in names if _CHECK.search(name) and not name.startswith("git ")]
+
+
+def check_name(tool: ToolUse) -> str:
+    """The last of them. Empty if the command is no check."""
+    return next(reversed(check_names(tool)), "")
 
 
 def check_failed(session: Session, run: ToolRun) -> bool | None:
