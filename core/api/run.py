@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from msgspec import convert
+
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.run.capture import run_command
@@ -13,6 +15,7 @@ from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.store.ingest import parse_keep
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.views.run import RunReport, run_record
+from ctxtop.core.views.sources import StoredSource
 
 __all__ = ["STDOUT", "RunReport", "run"]
 
@@ -52,7 +55,7 @@ def run(
         )
     return RunReport(
         exit_code=result.exit_code,
-        source=result.source,
+        source=convert(result.source, StoredSource | None, from_attributes=True),
         record=run_record(result, found, None if project is None else folder),
         hits=found.hits if found else (),
         stdout=passed[STDOUT].decode(errors="replace"),

@@ -4,14 +4,15 @@ import shlex
 from pathlib import Path
 
 from ctxtop.core.integrations.run.capture import CommandRun
-from ctxtop.core.search.engine import Hit, Reply, Source
+from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index import replies
 from ctxtop.core.views.document import Document
+from ctxtop.core.views.sources import StoredSource
 
 
 class RunReport(Document, kw_only=True):
     exit_code: int
-    source: Source | None
+    source: StoredSource | None
     """Null if the output was short, or could not be stored. It is then in `stdout` and `stderr`."""
     record: str
     hits: tuple[Hit, ...]

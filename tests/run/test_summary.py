@@ -109,7 +109,8 @@ def test_too_many_errors_are_grouped_by_their_code():
 
 def test_the_one_odd_error_of_a_noisy_log_is_shown():
     noise = repeated("12:00:{0} ERROR retry {0} timed out", 3000)
-    assert "FATAL disk is full" in summary(noise + "12:30:00 FATAL disk is full\n" + noise)
+    shown = summary(noise * 3 + "12:30:00 FATAL disk is full\n" + noise)
+    assert "FATAL disk is full" in shown and shown.startswith("12,001 errors")
 
 
 LINES = [line for passing, failure, _ in RUNS.values() for line in (passing, *failure.splitlines())]

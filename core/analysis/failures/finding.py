@@ -17,6 +17,8 @@ _MOST_OF_A_KIND = 12
 class Line(NamedTuple):
     number: int
     text: str
+    repeats: int = 1
+    """How many lines that differ only in their numbers it stands for."""
 
 
 @dataclass(slots=True)
@@ -56,7 +58,7 @@ def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
         elif role is not Role.NOISE:
             is_place = roles.names_a_place(line.text)
             is_own_place = is_place and not roles.is_library(line.text)
-            if role in (Role.TITLE, Role.DIAGNOSTIC, Role.MESSAGE):
+            if role in roles.FAILURE_STARTS:
                 if current is None:
                     current = Failure(places=[] if is_own_place else _leading_to(line, role, above))
                     above = []
@@ -75,7 +77,10 @@ def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
             ):
                 # A line that ends with a colon announces the message.
                 is_announced = current.messages[-1:] == [previous] and previous.text.endswith(":")
-                _add(current.messages if is_announced else current.context, line)
+                if is_announced:
+                    _add(current.messages, line)
+                elif current.title or line.text[:1].isspace():
+                    _add(current.context, line)
             if is_own_place and current and _takes_place(current, role, line, last_telling):
                 _add(current.places, line)
             elif is_own_place or (not current and _is_file_name(line.text)):

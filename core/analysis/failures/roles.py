@@ -21,6 +21,7 @@ class Role(Enum):
     OTHER = auto()
 
 
+FAILURE_STARTS = (Role.TITLE, Role.DIAGNOSTIC, Role.MESSAGE)
 HINTS = tuple(
     hint.encode()
     for hint in (

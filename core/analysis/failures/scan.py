@@ -1,6 +1,7 @@
 """Picks the lines worth a close look out of an output of any size."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -12,36 +13,68 @@ from ctxtop.core.base.decoding import clean
 _PAGE_BYTES = 1 << 18
 _LINES_BEFORE, _LINES_AFTER = 30, 60
 _EDGE_LINES = 30
-_MOST_NEIGHBOURS = 50_000  # Past this, a log that is full of errors has them read without their neighbours.
+# A log that is full of errors would take longer to sum up than to index. So after this many lines an error
+# that differs from an earlier one only in its numbers is just counted, and later no error gets neighbours.
+_CLOSELY_READ, _MOST_NEIGHBOURS = 5000, 30_000
+_WITH_DIGITS = re.compile(rb"\b[a-z]*+\d\w*+")
 
 
 class Scan:
-    """The lines near a hint of failure. Plain searches find those far sooner than the rules would."""
+    """The lines in and around failures. Plain searches find those far sooner than the rules would."""
 
     def __init__(self, output: BinaryIO) -> None:
         self._output = output
+        self._given = 0
+        self._starts_failure: dict[bytes, bool] = {}
+        self._neighbours_until = 0
         self.first: list[Line] = []
         self.last: deque[Line] = deque(maxlen=_EDGE_LINES)
 
     def __iter__(self) -> Iterator[Line]:
-        number, given, until, neighbours = 1, 0, 0, 0
+        number, last_read = 1, 0
         for page in self._pages():
             lines = page.removesuffix(b"\n").split(b"\n")
-            wanted = set(range(min(until - number + 1, len(lines))))
-            for at in _hinted_lines(page.lower()):
-                if neighbours + len(wanted) < _MOST_NEIGHBOURS:
-                    start = max(at - _LINES_BEFORE, until - number, 0)
-                    wanted.update(range(start, min(at + _LINES_AFTER + 1, len(lines))))
-                    until = number + at + _LINES_AFTER
-                wanted.add(at)
-            neighbours += len(wanted)
-            yield from (_line(number + at, lines[at]) for at in sorted(wanted) if number + at > given)
+            wanted, read_to = self._wanted(page, lines, number)
+            self._given += len(wanted)
+            # A failure near the top of a page has neighbours on the page before.
+            yield from (line for line in self.last if line.number > last_read and line.number in wanted)
+            for place in sorted(wanted):
+                if place > last_read and number <= place < number + len(lines):
+                    yield _line(place, lines[place - number], wanted[place])
+            last_read = max(last_read, min(read_to, number + len(lines) - 1))
             self.first = self.first or [
                 _line(at, line) for at, line in enumerate(lines[:_EDGE_LINES], number)
             ]
-            self.last.extend(_line(number + at, lines[at]) for at in range(len(lines))[-_EDGE_LINES:])
-            # A page that ends inside a line longer than itself is followed by more of the same line.
-            given, number = number + len(lines) - 1, number + page.count(b"\n")
+            # A line that is longer than a page is known by its start.
+            known = self.last[-1].number if self.last else 0
+            ending = range(max(known + 1, number + len(lines) - _EDGE_LINES), number + len(lines))
+            self.last.extend(_line(place, lines[place - number]) for place in ending)
+            number += page.count(b"\n")
+
+    def _wanted(self, page: bytes, lines: list[bytes], number: int) -> tuple[dict[int, int], int]:
+        """The lines to read by number, each with how many it stands for, and the last line covered."""
+        wanted = dict.fromkeys(range(number, self._neighbours_until + 1), 1)
+        to_count: dict[int, bytes] = {}
+        for at in _hinted_lines(page.lower()):
+            shape = _WITH_DIGITS.sub(b"", lines[at][:300])
+            is_new, given = shape not in self._starts_failure, self._given + len(wanted)
+            if is_new or given < _CLOSELY_READ:
+                self._starts_failure[shape] = roles.role_of(_line(0, lines[at]).text) in roles.FAILURE_STARTS
+            if not self._starts_failure[shape]:
+                continue
+            if given < (_MOST_NEIGHBOURS if is_new else _CLOSELY_READ):
+                start = max(number + at - _LINES_BEFORE, self._neighbours_until)
+                self._neighbours_until = number + at + _LINES_AFTER
+                wanted |= dict.fromkeys(range(start, self._neighbours_until + 1), 1)
+            else:
+                to_count[number + at] = shape
+        stand_ins: dict[bytes, int] = {}
+        for place in sorted(to_count.keys() - wanted.keys()):
+            stand_in = stand_ins.setdefault(to_count[place], place)
+            wanted[stand_in] = wanted.get(stand_in, 0) + 1
+        if len(self._starts_failure) > _MOST_NEIGHBOURS:
+            self._starts_failure.clear()
+        return wanted, max([0, *wanted, *to_count])
 
     def _pages(self) -> Iterator[bytes]:
         self._output.seek(0)
@@ -67,7 +100,7 @@ def _hinted_lines(page: bytes) -> Iterator[int]:
         yield line
 
 
-def _line(number: int, data: bytes) -> Line:
+def _line(number: int, data: bytes, repeats: int = 1) -> Line:
     # A carriage return redraws a progress line, and only the last drawing stays on a screen.
     text = data.rstrip().rpartition(b"\r")[2][:4000].decode(errors="surrogateescape")
-    return Line(number, clean(text).rstrip())
+    return Line(number, clean(text).rstrip(), repeats)

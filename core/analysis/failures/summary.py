@@ -27,7 +27,7 @@ _ERROR_CODE = re.compile(r"\b[A-Z]{1,6}\d{3,5}\b|\[[\w-]+\]$|(?<=  )[\w@/-]+$")
 @dataclass(slots=True)
 class _Group:
     first: Failure
-    count: int = 1
+    count: int
     others: list[Line] = field(default_factory=list)
     """The names of the first few repeats."""
 
@@ -40,7 +40,11 @@ def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
     for failure in failures_in(scan):
         if failure.has_detail:
             key = _exactly(failure) if len(groups) < _MOST_GROUPS else _loosely(failure)
-            _fold(groups, key if key in groups or len(groups) < 5 * _MOST_GROUPS else "", _Group(failure))
+            _fold(
+                groups,
+                key if key in groups or len(groups) < 5 * _MOST_GROUPS else "",
+                _Group(failure, failure.headline.repeats),
+            )
         elif failure.title and len(listed) < _MOST_GROUPS:
             listed += [failure.title, *failure.context[:1]]
     ending = _ending(scan.last, 3 if groups else _LAST_LINES)
