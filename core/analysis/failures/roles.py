@@ -32,7 +32,8 @@ HINTS = tuple(
 """Every failure has one of these, in lower case, on one of its lines."""
 
 _ERROR_WORD = re.compile(
-    r"(?i:(?<![\w/.-])(?<!\b0 )(?<!\bno )(?:errors?|err!|fail(?:ed|ures?|s)?|fatal|panic(?:ked)?|exception"
+    r"(?i:(?<![\w/.-])(?<![ (]0 )(?<!^0 )(?<!\bno )(?:errors?|err!|fail(?:ed|ures?|s)?"
+    r"|fatal|panic(?:ked)?|exception"
     r"|critical|denied|segmentation fault|(?:command|module) not found|no such file|undefined reference"
     r"|cannot find)(?![\w/-]|\.[a-z]|\"?[=:] ?(?:0|null|false)\b))"
 )
