@@ -13,10 +13,13 @@ from datetime import UTC, datetime, timedelta
 
 from ctxtop.core.model.records import Location
 from ctxtop.core.model.tokens import o200k
-from ctxtop.core.model.tokens.counting import estimate_tokens
+from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.session.session import load_session
 
 WORDS = "order cart price total refund invoice customer stock ship retry timeout queue the of and to".split()  # noqa: SIM905
+
+# Claude's tokenizer needs Python 3.12, so o200k stands in for it at the ratio that ctok gives for `prose`.
+TOKENS_PER_O200K_TOKEN = {"Claude to 4.6": 1.07, "Claude from 4.7": 1.7}
 
 
 def prose(words, seed=0):
@@ -62,8 +65,8 @@ class Builder:
         return f"{kind}_{self.serial}"
 
     def tokens(self, text):
-        """Close to our estimate but not equal to it, as a provider's count would be."""
-        return o200k.count(text) if "gpt" in self.model else round(estimate_tokens(text, self.model) * 1.06)
+        """By a real tokenizer, so that the provider's count owes nothing to ctxtop's estimate."""
+        return round(o200k.count(text) * TOKENS_PER_O200K_TOKEN.get(family_of(self.model).name, 1))
 
     def bill(self, output):
         prompt = self.prompt

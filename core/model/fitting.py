@@ -11,46 +11,57 @@ _COUNTED_ERROR = 0.02
 _IMAGE_ERROR = 0.5
 # Estimates are at their worst outside ASCII, so each further byte of a character adds doubt.
 _ERROR_PER_EXTRA_BYTE = 0.15
-_FRAMING_DOUBT = 25
+# Providers wrap each block in markup that they do not publish.
+_FRAMING_ERROR = 25
 _NEARLY_ALL = 0.9
+# Of 4,762 real replies with no thinking, the output was over 1.5 times our estimate in about 1 in 20.
+_MOST_OUTPUT_RATIO = 1.5
 
 
-class Claim(Struct, eq=False, gc=False):
+class Estimate(Struct, eq=False, gc=False):
     """A block's tokens while a call is being settled, and how far they may move."""
 
     block: Block
     tokens: int
-    slack: int
+    error: int
     opaque: bool = False
-    """It may take any amount more."""
-    settled: bool = False
+    """Only usage can size it, so it may grow past its error."""
+    in_reply: bool = False
     """Sized by the last call's output, not by this call's growth."""
     measured: bool = False
 
     @property
-    def give(self) -> int:
+    def max_shrink(self) -> int:
         """How far it may shrink. However doubtful its count, a block is still there."""
         most = self.tokens * 7 // 8
-        return self.slack if self.slack < most else most
+        return self.error if self.error < most else most
 
 
-def claim_for(block: Block, family: Family, factor: float) -> Claim:
+def estimate_for(block: Block, family: Family, factor: float = 1) -> Estimate:
+    """A block's size by the best counter at hand. `factor` scales an estimate from the text's shape."""
+    size, edges, bits, extra_bytes = block.shape
     if block.counted is not None and block.counted_for == family.name:
         tokens: float = block.counted
-        slack = tokens * _COUNTED_ERROR
+        error = tokens * _COUNTED_ERROR
     elif block.usual_tokens:
-        tokens = slack = block.usual_tokens
+        tokens = error = block.usual_tokens
     elif block.pixels:
         tokens = family.estimate_image(*block.pixels)
-        slack = tokens * _IMAGE_ERROR
+        error = tokens * _IMAGE_ERROR
+    elif block.is_presumed:
+        return Estimate(block, 0, 0, opaque=True)
     else:
-        tokens = family.estimate(block.shape) * factor
-        slack = tokens * family.error + block.shape[3] * _ERROR_PER_EXTRA_BYTE
+        a, b, c, d = family.weights
+        tokens = (a * size + b * edges + c * bits + d * extra_bytes) * factor
+        error = tokens * family.error + extra_bytes * _ERROR_PER_EXTRA_BYTE
     if block.category is TOOL_RESULTS:
         tokens += family.result_framing
     elif block.category is TOOL_CALLS:
         tokens += family.call_framing
-    return Claim(block, int(tokens) + 1, int(slack) + _FRAMING_DOUBT, block.opaque)
+    return Estimate(block, int(tokens) + 1, int(error) + _FRAMING_ERROR, block.opaque)
+
+
+claim_for = estimate_for
 
 
 def share_out(amount: int, weights: Sequence[int]) -> list[int]:
@@ -69,51 +80,77 @@ def share_out(amount: int, weights: Sequence[int]) -> list[int]:
     return shares
 
 
-def absorb(claims: Sequence[Claim], gap: int) -> int:
-    """Spread as much of `gap` over the claims as their slack allows, and return the rest."""
-    if gap > 0:
-        room = [claim.slack for claim in claims]
-        sign, amount = 1, min(gap, sum(room))
-    else:
-        room = [claim.give for claim in claims]
-        sign, amount = -1, min(-gap, sum(room))
+def absorb(estimates: Sequence[Estimate], gap: int) -> int:
+    """Spread as much of `gap` over the estimates as their errors allow, and return the rest."""
+    room = [each.error for each in estimates] if gap > 0 else [each.max_shrink for each in estimates]
+    total = sum(room)
+    amount, sign = (min(gap, total), 1) if gap > 0 else (min(-gap, total), -1)
     if amount:
-        for claim, share in zip(claims, share_out(amount, room), strict=True):
-            claim.tokens += sign * share
+        running = given = 0
+        for each, weight in zip(estimates, room, strict=True):
+            running += weight
+            due = amount * running // total
+            each.tokens += sign * (due - given)
+            given = due
     return gap - sign * amount
 
 
-def enlarge(claims: Sequence[Claim], amount: int) -> None:
-    for claim, share in zip(claims, share_out(amount, [claim.tokens for claim in claims]), strict=True):
-        claim.tokens += share
+def enlarge(estimates: Sequence[Estimate], amount: int) -> int:
+    """Give `amount` to opaque blocks, each up to its own bound, and return what none could take."""
+    growing = list(estimates)
+    while amount and growing:
+        shares = share_out(amount, [each.tokens for each in growing])
+        for each, share in zip(growing.copy(), shares, strict=True):
+            most = each.block.most_tokens
+            taken = min(share, max(0, most - each.tokens)) if most else share
+            each.tokens += taken
+            amount -= taken
+            if taken < share:
+                growing.remove(each)
+    return amount
 
 
-def fit_reply(claims: Sequence[Claim], output_tokens: int) -> None:
-    """A call's output tokens settle its reply, hidden thinking included."""
-    counted = sum([claim.tokens for claim in claims])
-    gap = output_tokens - counted
-    # Old transcripts recorded the output of a stream's first event only.
-    if not claims or -gap > counted // 2 + _FRAMING_DOUBT or output_tokens * 8 < counted:
+def fit_reply(reply: Sequence[Estimate], output_tokens: int) -> None:
+    """Size a reply by its call's output tokens, hidden thinking included, unless they cannot be its size."""
+    counted = error = 0
+    thinking = []
+    for each in reply:
+        counted += each.tokens
+        error += each.max_shrink
+        if each.block.category is THINKING:
+            thinking.append(each)
+    if _is_partial_output(output_tokens, counted, error):
         return
-    thinking = [claim for claim in claims if claim.block.category is THINKING]
-    if thinking and gap > 0:
-        enlarge(thinking, gap)
+    if thinking and output_tokens > counted:
+        sized, amount = thinking, output_tokens - counted + sum([each.tokens for each in thinking])
+    elif _holds_unstored_thinking(output_tokens, counted, len(reply)):
+        return
     else:
-        if gap > counted // 2 + 3 * _FRAMING_DOUBT * len(claims):
-            return  # The output held thinking that was not stored, and may not be sent back.
-        shares = share_out(output_tokens, [claim.tokens for claim in claims])
-        for claim, tokens in zip(claims, shares, strict=True):
-            claim.tokens = tokens
-    for claim in claims:
-        hidden = claim.block.category is THINKING
-        claim.slack = 4 + claim.tokens // (10 if hidden else 50)
-        claim.opaque = claim.opaque and not hidden
-        claim.settled = True
-    mark_measured(claims)
+        sized, amount = list(reply), output_tokens
+    for each, tokens in zip(sized, share_out(amount, [each.tokens for each in sized]), strict=True):
+        each.tokens = tokens
+    most = _NEARLY_ALL * output_tokens
+    for each in reply:
+        # What is sent back is not quite what was written, and thinking least of all.
+        if each.block.category is THINKING:
+            each.error, each.opaque = 4 + each.tokens // 10, False
+        else:
+            each.error = 4 + each.tokens // 50
+        each.in_reply, each.measured = True, each.tokens >= most
 
 
-def mark_measured(claims: Sequence[Claim]) -> None:
-    """Of claims whose sum was measured, one that is nearly all of it has been measured too."""
-    most = _NEARLY_ALL * sum([claim.tokens for claim in claims])
-    for claim in claims:
-        claim.measured = claim.tokens >= most
+def _is_partial_output(output_tokens: int, counted: int, error: int) -> bool:
+    """Many transcripts record the output as it stood early in the stream: too little for the text."""
+    return output_tokens < counted - error
+
+
+def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> bool:
+    """The output is too much for the text. The rest was not stored, and may not be sent back."""
+    return output_tokens > counted * _MOST_OUTPUT_RATIO + 3 * _FRAMING_ERROR * blocks
+
+
+def mark_measured(estimates: Sequence[Estimate]) -> None:
+    """Of blocks whose sum was measured, one that is nearly all of it has been measured too."""
+    most = _NEARLY_ALL * sum([each.tokens for each in estimates])
+    for each in estimates:
+        each.measured = each.tokens >= most

@@ -108,6 +108,8 @@ class ToolUse(Struct, frozen=True, gc=False):
     """The whole to-do list as this call leaves it, if it changes it."""
     inner: "tuple[ToolUse, ...]" = ()
     """The calls that a script made, where one call ran several."""
+    via: str = ""
+    """The tool that the model really called, where this one was called from a script."""
 
     @property
     def short_name(self) -> str:
@@ -217,6 +219,10 @@ class Block(Struct, eq=False, gc=False):
     usual_tokens: int = 0
     """A rough size for text that the provider adds and does not publish."""
     provenance: Provenance | None = None
+    most_tokens: int = 0
+    """The most that an opaque block can be. 0 where nothing bounds it."""
+    is_presumed: bool = False
+    """The agent usually sends this here without recording it. It exists only if usage shows it."""
 
     @property
     def size(self) -> int:
@@ -344,6 +350,10 @@ class Call(Struct, eq=False, gc=False):
     """Why the provider says that the cache missed: `system`, `tools`, `messages` or `model` changed."""
     billed: tuple[Charge, ...] = ()
     """What was billed, where that is more than `usage` says."""
+    offset: int = 0
+    """Where the record that made it known starts."""
+    settled: bool = False
+    """A ledger has taken it in."""
 
     @property
     def charges(self) -> tuple[Charge, ...]:

@@ -31,7 +31,7 @@ def changes_between(start: Step | None, end: Step) -> Changes:
     arriving = [block for step in done for block in step.blocks]
     dropped = [block for step in done if step.drops for block in step.drops]
     if not undone and not dropped:
-        return Changes(arriving, [], undone, new is None)
+        return Changes(list(dict.fromkeys(arriving)), [], undone, new is None)
 
     abandoned = dict.fromkeys(block for step in undone for block in step.blocks)
     undropped = [block for step in undone for block in step.drops]

@@ -45,21 +45,21 @@ class Ledger:
         """Calls whose usage the transcript does not hold."""
         self.biggest_step: Entry | None = None
         """The call that grew most, the first aside."""
-        self._settler = Reconciler()
+        self.reconciler = Reconciler()
         self._settled = 0
         self._peaks: dict[str, int] = {}
         self._after_inherited = False
         self._checkpoint_numbers: list[int] = []
         self._checkpoints: list[dict[Block, int]] = []
         self._changes_since_checkpoint = 0
-        self._stays: dict[Block, Lifetime] = {}
-        self._stays_through = 0
-        self._stays_lock = threading.Lock()
+        self._lifetimes: dict[Block, Lifetime] = {}
+        self._lifetimes_through = 0
+        self._lifetimes_lock = threading.Lock()
 
     def catch_up(self, calls: list[Call]) -> None:
-        settler, entries = self._settler, self.entries
+        reconciler, entries = self.reconciler, self.entries
         for call in calls[self._settled :]:
-            entry = settler.settle(call, 0 if call.inherited else len(entries) + 1)
+            entry = reconciler.settle(call, 0 if call.inherited else len(entries) + 1)
             if call.inherited:
                 self._after_inherited = True
                 continue
@@ -68,8 +68,11 @@ class Ledger:
             self.unreported += not call.usage.reported
             # Copying the window once it has changed by its own size keeps memory and look-ups linear.
             self._changes_since_checkpoint += 1 + len(entry.entered) + len(entry.left) + len(entry.resized)
-            if not entries or self._changes_since_checkpoint > len(settler.window) + _CHANGES_PER_CHECKPOINT:
-                self._checkpoints.append(settler.window.copy())
+            if (
+                not entries
+                or self._changes_since_checkpoint > len(reconciler.window.sizes) + _CHANGES_PER_CHECKPOINT
+            ):
+                self._checkpoints.append(reconciler.window.sizes.copy())
                 self._checkpoint_numbers.append(entry.number)
                 self._changes_since_checkpoint = 0
             if entries and entry.growth > (self.biggest_step.growth if self.biggest_step else 0):
@@ -83,7 +86,7 @@ class Ledger:
 
     def _include_inherited_changes(self, entry: Entry) -> None:
         """Inherited calls have no entries, so the next call of the session's own carries their changes."""
-        before, now = self.window(len(self.entries)) if self.entries else {}, self._settler.window
+        before, now = self.window(len(self.entries)) if self.entries else {}, self.reconciler.window.sizes
         entry.entered = {block: tokens for block, tokens in now.items() if block not in before}
         entry.left = {block: tokens for block, tokens in before.items() if block not in now}
         entry.resized = {
@@ -128,27 +131,27 @@ class Ledger:
 
     def lifetimes(self) -> dict[Block, Lifetime]:
         """Every block that a call has carried, with its latest stay."""
-        with self._stays_lock:
-            stays = self._stays
-            for entry in self.entries[self._stays_through :]:
+        with self._lifetimes_lock:
+            stays = self._lifetimes
+            for entry in self.entries[self._lifetimes_through :]:
                 for block, tokens in entry.entered.items():
                     stays[block] = Lifetime(entry.number, None, tokens)
                 for block in entry.left:
                     if stay := stays.get(block):
                         stays[block] = stay._replace(left=entry.number)
-                self._stays_through = entry.number
+                self._lifetimes_through = entry.number
             return stays.copy()
 
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
         """What has arrived since the last call, with estimated tokens, and what has left since."""
-        return self._settler.coming(tip, model)
+        return self.reconciler.coming(tip, model)
 
     def next_window(self, tip: Step, prefix: Prefix, model: str) -> dict[Block, int]:
         """The window that a call made now would see, oldest first."""
-        return self._settler.next_window(tip, prefix, model)
+        return self.reconciler.next_window(tip, prefix, model)
 
     def basis(self, block: Block, model: str) -> Basis:
-        if block in self._settler.measured:
+        if block in self.reconciler.window.measured:
             return Basis.MEASURED
         exact = block.counted is not None and not block.opaque and block.counted_for == family_of(model).name
         return Basis.COUNTED if exact else Basis.ESTIMATED

@@ -3,11 +3,17 @@
 A block is sized once, when it enters, from the growth that the provider measured. See docs/counting.md.
 """
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
-from ctxtop.core.model.fitting import Claim, absorb, claim_for, enlarge, fit_reply, mark_measured, share_out
+from ctxtop.core.model.fitting import (
+    Estimate,
+    absorb,
+    enlarge,
+    estimate_for,
+    fit_reply,
+    mark_measured,
+    share_out,
+)
 from ctxtop.core.model.records import (
     PREFIX_CATEGORIES,
     THINKING,
@@ -21,13 +27,21 @@ from ctxtop.core.model.records import (
 )
 from ctxtop.core.model.tokens.families import UNKNOWN, Family, family_of, forgets_thinking
 from ctxtop.core.session.changes import Changes, changes_between
+from ctxtop.core.session.window import Window
 
-# With history missing, a first call's remainder above this is more than a prefix.
+UNRECORDED_PREFIX = Category.UNRECORDED_PREFIX
+NO_BLOCKS: dict[Block, int] = {}
+"""Shared by the many entries in which nothing left or was resized. Never changed."""
+
+_NO_PREFIX = Prefix(complete=True)
+# In 266 real sessions an unrecorded prefix was 21,000 to 50,000 tokens, but for one in ten at the ends.
+_USUAL_PREFIX = 30_000
 _LARGEST_PREFIX = 60_000
+# Thinking is sized by subtraction, so it carries the error of the rest of its reply.
+_THINKING_ERROR = 0.1
 # Steps smaller than this are mostly framing, and say little about a tokenizer.
 _CALIBRATING_TOKENS = 300
-# When the provider reports less than the transcript holds, these are taken to have gone first.
-_EVICTION_ORDER = (Category.TOOL_RESULTS, Category.IMAGES, Category.THINKING, Category.UNRECORDED_PREFIX)
+_EVICTION_ORDER = (TOOL_RESULTS, Category.IMAGES, THINKING, UNRECORDED_PREFIX)
 
 
 class Entry(Struct, eq=False):
@@ -63,273 +77,334 @@ class Entry(Struct, eq=False):
         return max(self.entered, key=self.entered.__getitem__, default=None)
 
 
-def _fit_reply_of(call: Call, claims: list[Claim]) -> None:
-    if reply := call.reply:
-        fit_reply(
-            [claim for claim in claims if claim.block in reply], call.usage.output - call.usage.discarded
-        )
-
-
 class Reconciler:
+    """Each method named for a rule is one row of the table in docs/counting.md, which has its evidence."""
+
     def __init__(self) -> None:
-        self.window: dict[Block, int] = {}
-        self.measured: set[Block] = set()
-        """Blocks that usage alone has sized."""
-        self.factor = 1.0
-        self._totals = dict.fromkeys(Category, 0)
-        self._total = 0
-        self._previous: Call | None = None
-        self._family = UNKNOWN
-        self._unrecorded = Block(
-            Category.UNRECORDED_PREFIX, "System prompt and tools that the agent does not record"
-        )
-        self._thinking: list[Block] = []
-        self._textless: list[Block] = []
-        """Unexplained blocks, and results that only the provider holds. Oldest first."""
+        self.window = Window()
+        self.previous: Call | None = None
+        self.family = UNKNOWN
+        self.calibration = (0, 0)
+        """For an unknown tokenizer: the measured and the estimated tokens of its results so far."""
+        self.unrecorded = Block(UNRECORDED_PREFIX, "System prompt and tools that the agent does not record")
+        self.textless: list[Block] = []
+        """Unexplained blocks, and others that the transcript has no text for. Oldest first."""
+        self.unchecked: list[Block] = []
+        """Blocks that entered during calls with no usage."""
+        self.prefix_is_guessed = False
         self._unexplained_at: dict[Step, list[Block]] = {}
-        self._last_sizes: dict[Block, int] = {}
-        self._calibration = [0, 0]
+        self._number = 0
+
+    @property
+    def factor(self) -> float:
+        """What estimates are multiplied by."""
+        measured, estimated = self.calibration
+        return measured / estimated if estimated else 1
 
     def settle(self, call: Call, number: int) -> Entry:
-        previous = self._previous
-        entry = self._entry = Entry(call, number, call.usage.prompt - self._total, {}, {}, {}, {})
+        """Move the window on to a call, so that it adds up to the call's prompt."""
+        window, previous, usage = self.window, self.previous, call.usage
+        before, self._number = window.total, number
+        window.start_call()
         changes = changes_between(previous.saw if previous else None, call.saw)
-        entering = self._take_out(
-            changes, previous.prefix if previous else Prefix(complete=True), call.prefix
-        )
+        entering = changes.entering
+        is_reshaped = previous is None or call.prefix is not previous.prefix or changes.undone
+        if is_reshaped or changes.leaving:
+            entering = self._apply_recorded_changes(changes, call)
+            entering = [block for block in dict.fromkeys(entering) if block not in window.sizes]
         family = family_of(call.model)
-        retokenized = self._retokenize(family) if family is not self._family else []
+        reopened = self._retokenize(family) if family is not self.family else []
 
-        claims = [claim_for(block, family, self.factor) for block in entering]
+        factor = self.factor
+        estimates = [estimate_for(block, family, factor) for block in entering]
         if previous:
-            _fit_reply_of(previous, claims)
-        if changes.undone or not previous or call.prefix is not previous.prefix:
-            self._recall_sizes(claims)
-        claims += retokenized
-        if not call.usage.reported and call.own_count is None:
-            self._count_prompt(entry, claims)
-        elif previous and not previous.usage.reported and self._lacks_prefix(claims):
-            claims.append(Claim(self._unrecorded, 0, 0, opaque=True))
-        gap = call.usage.prompt - self._total - sum([claim.tokens for claim in claims])
-        gap += self._forget_thinking(claims, gap)
-        if gap > 0:
-            self._place_surplus(claims, gap)
+            self._size_reply_by_output(previous, estimates)
+        if is_reshaped:
+            self._recall_sizes(estimates)
+        estimates += reopened
+
+        shortfall = 0
+        if not usage.reported and call.own_count is None:
+            self._count_prompt(call, estimates)
         else:
-            self._place_shortfall(claims, gap, changes.restarted)
-        self._admit(claims)
-        entry.composition = self._totals.copy()
-        self._previous = call
-        return entry
+            if self.unchecked:
+                estimates += self._reopen_unchecked(call)
+            shortfall = self._close_gap(call, estimates, changes.restarted)
+        for each in estimates:
+            if each.opaque and (each.block.category is TOOL_RESULTS or each.block.is_presumed):
+                self.textless.append(each.block)
+            if not usage.reported:
+                each.measured = False
+        window.admit(estimates)
+        self.previous, call.settled = call, True
+        return Entry(
+            call,
+            number,
+            usage.prompt - before,
+            window.totals.copy(),
+            window.entered,
+            window.left or NO_BLOCKS,
+            window.resized or NO_BLOCKS,
+            shortfall,
+        )
 
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
         """What has arrived since the last call, with estimated tokens, and what has left since."""
-        previous, family = self._previous, family_of(model)
+        previous, family = self.previous, family_of(model)
         changes = changes_between(previous.saw if previous else None, tip)
-        claims = [claim_for(block, family, self.factor) for block in changes.entering]
+        estimates = [estimate_for(block, family, self.factor) for block in changes.entering]
         if previous:
-            _fit_reply_of(previous, claims)
-        self._recall_sizes(claims)
-        textless = [block for step in changes.undone for block in self._unexplained_at.get(step, ())]
-        return {claim.block: claim.tokens for claim in claims}, changes.leaving + textless
+            self._size_reply_by_output(previous, estimates)
+        self._recall_sizes(estimates)
+        unexplained = [block for step in changes.undone for block in self._unexplained_at.get(step, ())]
+        return {each.block: each.tokens for each in estimates if each.tokens}, changes.leaving + unexplained
 
     def next_window(self, tip: Step, prefix: Prefix, model: str) -> dict[Block, int]:
-        """The window that a call made now would see. A summarising call may have gone without the prefix."""
+        """The window that a call made now would see, oldest first."""
         arriving, leaving = self.coming(tip, model)
-        held, sizes = self.window.copy(), self._last_sizes
-        front = {
-            block: held.get(block)
-            or sizes.get(block)
-            or claim_for(block, family_of(model), self.factor).tokens
-            for block in prefix.blocks
-        }
-        if not prefix.complete and (tokens := held.get(self._unrecorded) or sizes.get(self._unrecorded)):
-            front[self._unrecorded] = tokens
-        for block in (*leaving, *(self._previous.prefix.blocks if self._previous else ()), self._unrecorded):
-            held.pop(block, None)
-        return front | held | arriving
+        sizes, sent = self.window.sizes.copy(), self.previous.prefix if self.previous else _NO_PREFIX
+        front: list[Estimate] = []
+        if prefix is not sent:  # It has changed, or a summarising call went without it.
+            old, new = self._blocks_of(sent), self._blocks_of(prefix)
+            leaving += [block for block in old if block not in new]
+            front = [estimate_for(b, family_of(model), self.factor) for b in new if b not in sizes]
+            self._recall_sizes(front)
+        for block in leaving:
+            sizes.pop(block, None)
+        return {each.block: each.tokens for each in front if each.tokens} | sizes | arriving
 
-    def _count_prompt(self, entry: Entry, claims: list[Claim]) -> None:
-        """With no usage on record, the prompt is what the transcript holds."""
-        prompt = max(1, self._total + sum([claim.tokens for claim in claims]))
-        entry.growth += prompt - entry.call.usage.prompt
-        entry.call.usage.prompt = prompt
+    # What the transcript records.
 
-    def _lacks_prefix(self, claims: list[Claim]) -> bool:
-        """No usage has yet shown how large the unrecorded prefix is."""
-        is_held = self._unrecorded in self.window or any(claim.block is self._unrecorded for claim in claims)
-        return not self._entry.call.prefix.complete and not is_held
+    def _blocks_of(self, prefix: Prefix) -> tuple[Block, ...]:
+        return prefix.blocks if prefix.complete else (*prefix.blocks, self.unrecorded)
 
-    def _take_out(self, changes: Changes, old: Prefix, new: Prefix) -> list[Block]:
+    def _apply_recorded_changes(self, changes: Changes, call: Call) -> list[Block]:
         """Remove what the transcript says has left, and return what is to enter."""
         entering, leaving = changes.entering, changes.leaving
         for step in changes.undone:
             leaving += self._unexplained_at.pop(step, ())
-        if new is not old:
-            before, after = (p.blocks if p.complete else (*p.blocks, self._unrecorded) for p in (old, new))
-            leaving += [block for block in before if block not in after]
-            entering = [block for block in dict.fromkeys(after) if block not in before] + entering
-        elif changes.restarted:  # Whatever was taken to have left the prefix is surely back.
-            entering = [*new.blocks, *(() if new.complete else (self._unrecorded,)), *entering]
-        window, totals, left = self.window, self._totals, self._entry.left
-        for block in leaving:
-            if tokens := window.pop(block, 0):
-                totals[block.category] -= tokens
-                self._total -= tokens
-                self._last_sizes[block] = left[block] = tokens
-        return [block for block in dict.fromkeys(entering) if block not in window]
+        sent = self.previous.prefix if self.previous else _NO_PREFIX
+        if call.prefix is not sent or changes.restarted:
+            old, new = self._blocks_of(sent), self._blocks_of(call.prefix)
+            leaving += [block for block in old if block not in new]
+            entering = [*new, *entering]
+        self.window.remove(leaving)
+        return entering
 
-    def _recall_sizes(self, claims: list[Claim]) -> None:
+    def _size_reply_by_output(self, call: Call, estimates: list[Estimate]) -> None:
+        """A reply is as large as its call's output."""
+        blocks = call.reply
+        if reply := [each for each in estimates if each.block in blocks]:
+            fit_reply(reply, call.usage.output - call.usage.discarded)
+
+    def _recall_sizes(self, estimates: list[Estimate]) -> None:
         """A block that comes back is the size that it was."""
-        for claim in claims:
-            if tokens := self._last_sizes.get(claim.block):
-                claim.tokens, claim.slack, claim.opaque = tokens, tokens // 50, False
-            elif claim.block is self._unrecorded:
-                claim.tokens, claim.slack, claim.opaque = 0, 0, True
+        for each in estimates:
+            if tokens := self.window.former_sizes.get(each.block):
+                each.tokens, each.error, each.opaque = tokens, tokens // 50, False
+            elif each.block is self.unrecorded:
+                each.tokens, each.error, each.opaque = 0, 0, True
 
-    def _retokenize(self, family: Family) -> list[Claim]:
-        """Another model counts the same window differently, so all of it is taken out to be sized again."""
-        old, self._family, self.factor, self._calibration = self._family, family, 1.0, [0, 0]
-        shapes = [block.shape for block in self.window]
-        whole = (sum(map(family.estimate, shapes)) + 1) / (sum(map(old.estimate, shapes)) + 1)
-        claims = []
-        for block, tokens in list(self.window.items()):
+    def _retokenize(self, family: Family) -> list[Estimate]:
+        """Another tokenizer counts the same window differently, so all of it is sized again."""
+        window, old = self.window, self.family
+        self.family, self.calibration = family, (0, 0)
+        shapes = [block.shape for block in window.sizes]
+        overall = (sum(map(family.estimate, shapes)) + 1) / (sum(map(old.estimate, shapes)) + 1)
+        estimates = []
+        for block, tokens in window.sizes.items():
             ratio = (
-                (family.estimate(block.shape) + 1) / (old.estimate(block.shape) + 1) if block.size else whole
+                (family.estimate(block.shape) + 1) / (old.estimate(block.shape) + 1)
+                if block.size
+                else overall
             )
-            claims.append(Claim(block, int(tokens * ratio) + 1, int(tokens * ratio * family.error)))
-            self._resize(block, 0)
-        self.measured.clear()
-        self._last_sizes.clear()
-        return claims
+            estimates.append(Estimate(block, int(tokens * ratio) + 1, int(tokens * ratio * family.error)))
+        window.remove(list(window.sizes))
+        window.measured.clear()
+        window.former_sizes.clear()
+        return estimates
 
-    def _forget_thinking(self, claims: list[Claim], gap: int) -> int:
-        """Drop all thinking if the prompt's size says that it left. Returns the tokens that freed."""
-        held, slack, new_turn = self._totals[THINKING], 0, False
-        for claim in claims:
-            slack += claim.slack
-            if claim.block.category is THINKING:
-                held += claim.tokens
-            elif claim.block.category is USER:
+    # Calls with no usage.
+
+    def _count_prompt(self, call: Call, estimates: list[Estimate]) -> None:
+        """With no usage on record, the prompt is what the transcript holds."""
+        call.usage.prompt = self.window.total + sum([each.tokens for each in estimates])
+        self.unchecked += [each.block for each in estimates]
+        if not call.usage.prompt:
+            call.usage.prompt = 1
+            self._add_unexplained(call, estimates, 1, "Arrived with no record")
+
+    def _reopen_unchecked(self, call: Call) -> list[Estimate]:
+        """The first usage after calls with none corrects what was only counted during them."""
+        window, estimates = self.window, []
+        for block in dict.fromkeys(self.unchecked):
+            if tokens := window.sizes.get(block):
+                estimates.append(
+                    Estimate(block, tokens, estimate_for(block, self.family).error, block.opaque)
+                )
+            elif block is self.unrecorded and not call.prefix.complete:
+                estimates.append(Estimate(block, 0, 0, opaque=True))
+        window.remove(self.unchecked)
+        self.unchecked = []
+        return estimates
+
+    # The difference between the prompt and the counts.
+
+    def _close_gap(self, call: Call, estimates: list[Estimate], restarted: bool) -> int:
+        """Make the window add up to the prompt. Returns the tokens that left with no record."""
+        gap, error, thinking, new_turn = call.usage.prompt - self.window.total, 0, 0, False
+        for each in estimates:
+            gap -= each.tokens
+            error += each.error
+            if each.block.category is THINKING:
+                thinking += each.tokens
+            elif each.block.category is USER:
                 new_turn = True
-        if not held:
+        if new_turn or gap < -error:
+            held = thinking + self.window.totals[THINKING]
+            if held and self._all_thinking_left(call, gap, held, error, new_turn):
+                self.window.remove(self.window.thinking)
+                self.window.thinking.clear()
+                gap += held
+                _drop_thinking(estimates)
+            elif thinking and self._reply_thinking_left(gap, thinking, error):
+                gap += thinking
+                _drop_thinking(estimates)
+        if _has_new_prefix(call) or (restarted and self.prefix_is_guessed):
+            gap = self._remeasure_prefix(call, gap, error)
+        if gap > 0:
+            self._place_surplus(call, estimates, gap)
             return 0
-        if not new_turn:
-            left = gap < -slack and abs(gap + held) < slack + held // 10
-        elif forgets_thinking(self._entry.call.model):
-            left = abs(gap) > slack or held < 2 * slack
-        else:
-            left = gap < -slack and -2 * gap > held
-        if not left:
-            return 0
-        for claim in claims:
-            if claim.block.category is THINKING:
-                claim.tokens, claim.slack, claim.opaque, claim.settled = 0, 0, False, True
-        for block in self._thinking:
-            self._resize(block, 0)
-        self._thinking.clear()
-        return held
+        return self._place_shortfall(estimates, gap, restarted)
 
-    def _place_surplus(self, claims: list[Claim], gap: int) -> None:
-        opaque = [claim for claim in claims if claim.opaque]
-        prefix = opaque and [claim for claim in opaque if claim.block is self._unrecorded]
-        if prefix and self._entry.call.after_gap and gap > _LARGEST_PREFIX:
-            self._explain_nothing(claims, gap, "Prefix and history that the file does not hold")
-        elif opaque:  # Their text is not on record, so they take the whole surplus.
-            enlarge(prefix or opaque, gap)
-        elif rest := self._fit(claims, gap):
-            self._explain_nothing(claims, rest, "Arrived with no record")
+    def _all_thinking_left(self, call: Call, gap: int, held: int, error: int, new_turn: bool) -> bool:
+        """Whether the prompt's size says that all `held` tokens of thinking have left."""
+        if not new_turn:  # It takes a fall of just that size.
+            return abs(gap + held) < error + held * _THINKING_ERROR
+        if forgets_thinking(call.model):  # It stayed only if the prompt plainly still has it.
+            return abs(gap) > error or held < 2 * error
+        return gap < -error and -gap > held / 2
 
-    def _fit(self, claims: list[Claim], gap: int) -> int:
-        """Move claims within their slack. If that closes the gap, the step has measured them."""
-        if self._family is UNKNOWN:
-            self._calibrate(sum([c.tokens for c in claims if c.block.category is TOOL_RESULTS]), gap)
-        if abs(gap) > 2 * sum([claim.slack for claim in claims]):
+    def _reply_thinking_left(self, gap: int, thinking: int, error: int) -> bool:
+        """Whether the prompt is short by the last reply's thinking alone, which was then not sent back."""
+        return gap < -error and abs(gap + thinking) < error + thinking * _THINKING_ERROR
+
+    def _remeasure_prefix(self, call: Call, gap: int, error: int) -> int:
+        """An unrecorded prefix that is known to have changed takes the surplus. Returns the rest."""
+        tokens, most = self.window.sizes.get(self.unrecorded), _LARGEST_PREFIX
+        if not _has_new_prefix(call):  # After a compaction the cache holds the prefix, and nothing else.
+            self.prefix_is_guessed, most = False, min(call.usage.cache_read, most)
+        if not tokens or gap <= error:
+            return gap
+        change = min(gap, max(0, most - tokens))
+        self.window.resize(self.unrecorded, tokens + change)
+        return gap - change
+
+    def _place_surplus(self, call: Call, estimates: list[Estimate], gap: int) -> None:
+        if opaque := [each for each in estimates if each.opaque]:
+            prefix = next((each for each in opaque if each.block is self.unrecorded), None)
+            if prefix is None:
+                gap = self._give_to_opaque_blocks(opaque, gap)
+            elif call.after_gap and gap > _LARGEST_PREFIX:
+                return self._split_missing_history(call, estimates, prefix, gap)
+            else:
+                prefix.tokens, gap = gap, 0
+            if not gap:
+                return None
+        if rest := self._fit(estimates, gap):
+            self._add_unexplained(call, estimates, rest, "Arrived with no record")
+        return None
+
+    def _give_to_opaque_blocks(self, opaque: list[Estimate], gap: int) -> int:
+        """Blocks whose text is not on record take a surplus, the recorded ones before the presumed."""
+        gap = enlarge([each for each in opaque if not each.block.is_presumed], gap)
+        return enlarge([each for each in opaque if each.block.is_presumed], gap)
+
+    def _split_missing_history(
+        self, call: Call, estimates: list[Estimate], prefix: Estimate, gap: int
+    ) -> None:
+        """A file that starts in mid-session lacks more than the prefix, which is given its usual size."""
+        prefix.tokens, self.prefix_is_guessed = _USUAL_PREFIX, True
+        self._add_unexplained(call, estimates, gap - _USUAL_PREFIX, "History that the file does not hold")
+
+    def _fit(self, estimates: list[Estimate], gap: int) -> int:
+        """Move counts within their errors. If that closes the gap, the step has measured them."""
+        if self.family is UNKNOWN:
+            self._calibrate(
+                sum([each.tokens for each in estimates if each.block.category is TOOL_RESULTS]), gap
+            )
+        if abs(gap) > 2 * sum([each.error for each in estimates]):
             return gap  # Something else came or went, so the growth says nothing of these counts.
-        rest = absorb(claims, gap)
+        rest = absorb(estimates, gap)
         if not rest:
-            mark_measured([claim for claim in claims if not claim.settled])
+            mark_measured([each for each in estimates if not each.in_reply])
         return rest
 
-    def _calibrate(self, counted: int, gap: int) -> None:
-        if counted > _CALIBRATING_TOKENS and -counted / 2 < gap < counted:
-            self._calibration[0] += counted + gap
-            self._calibration[1] += round(counted / self.factor)
-            self.factor = self._calibration[0] / self._calibration[1]
+    def _calibrate(self, estimated: int, gap: int) -> None:
+        """An unknown tokenizer is learnt from steps that are mostly tool results."""
+        if estimated > _CALIBRATING_TOKENS and -estimated / 2 < gap < estimated:
+            measured_so_far, estimated_so_far = self.calibration
+            unscaled = round(estimated / self.factor)
+            self.calibration = measured_so_far + estimated + gap, estimated_so_far + unscaled
 
-    def _explain_nothing(self, claims: list[Claim], tokens: int, what: str) -> None:
-        block = Block(Category.UNEXPLAINED, f"{what}, by call {self._entry.number}")
-        claims.append(Claim(block, tokens, 0))
-        self._textless.append(block)
-        self._unexplained_at.setdefault(self._entry.call.saw, []).append(block)
+    def _add_unexplained(self, call: Call, estimates: list[Estimate], tokens: int, what: str) -> None:
+        block = Block(Category.UNEXPLAINED, f"{what}, by call {self._number}")
+        estimates.append(Estimate(block, tokens, 0))
+        self.textless.append(block)
+        self._unexplained_at.setdefault(call.saw, []).append(block)
 
-    def _place_shortfall(self, claims: list[Claim], gap: int, restarted: bool) -> None:
-        window = self.window
-        if -gap > sum([claim.give for claim in claims]):
-            # What arrived with no record is the likeliest thing to have left with none.
-            while gap and self._textless:
-                gap += self._evict([block for block in self._textless[-1:] if block in window], -gap)
-                if gap:
-                    self._textless.pop()
-            if restarted and self._unrecorded in window:
-                gap += self._evict([self._unrecorded], min(-gap, window[self._unrecorded] // 2))
-        missing = self._entry.shortfall = -self._fit(claims, gap)
-        if not missing:
-            return
-        # A result may be stored whole but sent cut short.
-        largest = max(claims, key=lambda claim: claim.tokens, default=None)
-        if largest and largest.tokens > missing and largest.block.category is not USER:
-            largest.tokens -= missing
-            return
-        for category in _EVICTION_ORDER:
-            missing -= self._evict((block for block in window if block.category is category), missing)
-        if missing:
-            blocks = list(window)
-            cuts = share_out(
-                missing, [window[block] for block in blocks] + [claim.tokens for claim in claims]
-            )
-            for block, cut in zip(blocks, cuts, strict=False):
-                self._resize(block, window[block] - cut)
-            for claim, cut in zip(claims, cuts[len(blocks) :], strict=True):
-                claim.tokens -= cut
+    def _place_shortfall(self, estimates: list[Estimate], gap: int, restarted: bool) -> int:
+        if -gap > sum([each.max_shrink for each in estimates]):
+            gap += self._take_back_textless(-gap)
+            if restarted:
+                gap += self._shrink_prefix(-gap)
+        shortfall = -self._fit(estimates, gap)
+        if shortfall and not self._cut_largest_arrival(estimates, shortfall):
+            self._scale_down(estimates, shortfall - self._evict_oldest(shortfall))
+        return shortfall
 
-    def _evict(self, blocks: Iterable[Block], most: int) -> int:
-        cuts, taken = [], 0
-        for block in blocks:
-            if taken == most:
-                break
-            cuts.append((block, min(self.window[block], most - taken)))
-            taken += cuts[-1][1]
-        for block, cut in cuts:
-            self.measured.discard(block)
-            self._resize(block, self.window[block] - cut)
+    def _take_back_textless(self, missing: int) -> int:
+        """What arrived with no text on record is the likeliest to have left with no record, newest first."""
+        taken = self.window.shrink(reversed(self.textless), missing)
+        while self.textless and self.textless[-1] not in self.window.sizes:
+            self.textless.pop()
         return taken
 
-    def _resize(self, block: Block, tokens: int) -> None:
-        """Change the size of a block that is in the window; 0 takes it out."""
-        before = self.window.get(block)
-        if before is None or before == tokens:
-            return
-        self._totals[block.category] += tokens - before
-        self._total += tokens - before
-        if tokens:
-            self.window[block] = self._entry.resized[block] = tokens
-        else:
-            self._entry.resized.pop(block, None)
-            self._last_sizes[block] = self._entry.left[block] = self.window.pop(block)
+    def _shrink_prefix(self, missing: int) -> int:
+        """A first call's remainder holds more than the prefix, as a smaller fresh window shows."""
+        return self.window.shrink(
+            [self.unrecorded], min(missing, self.window.sizes.get(self.unrecorded, 0) // 2)
+        )
 
-    def _admit(self, claims: list[Claim]) -> None:
-        window, totals, entry = self.window, self._totals, self._entry
-        for claim in claims:
-            block, tokens = claim.block, claim.tokens
-            if not tokens:
-                continue
-            stayed = entry.left.pop(block, 0)
-            (entry.resized if stayed else entry.entered)[block] = window[block] = tokens
-            totals[block.category] += tokens
-            self._total += tokens
-            if claim.measured and entry.call.usage.reported:
-                self.measured.add(block)
-            if block.category is THINKING:
-                self._thinking.append(block)
-            elif block.opaque and block.category is TOOL_RESULTS:
-                self._textless.append(block)
+    def _cut_largest_arrival(self, estimates: list[Estimate], missing: int) -> bool:
+        """A result may be stored whole and sent cut short. What the person typed is sent whole."""
+        largest = max(estimates, key=lambda each: each.tokens, default=None)
+        if largest is None or largest.tokens <= missing or largest.block.category is USER:
+            return False
+        largest.tokens -= missing
+        return True
+
+    def _evict_oldest(self, missing: int) -> int:
+        """Agents clear old results without saying which."""
+        window, taken = self.window, 0
+        for category in _EVICTION_ORDER:
+            taken += window.shrink((b for b in window.sizes if b.category is category), missing - taken)
+        return taken
+
+    def _scale_down(self, estimates: list[Estimate], missing: int) -> None:
+        """With nothing else to go by, every block gives up its share."""
+        if missing:
+            held = list(self.window.sizes.items())
+            cuts = share_out(missing, [tokens for _, tokens in held] + [each.tokens for each in estimates])
+            for (block, tokens), cut in zip(held, cuts, strict=False):
+                self.window.resize(block, tokens - cut)
+            for each, cut in zip(estimates, cuts[len(held) :], strict=True):
+                each.tokens -= cut
+
+
+def _has_new_prefix(call: Call) -> bool:
+    return call.resumed or call.miss_reason in ("system", "tools")
+
+
+def _drop_thinking(estimates: list[Estimate]) -> None:
+    estimates[:] = [each for each in estimates if each.block.category is not THINKING]

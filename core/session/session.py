@@ -104,7 +104,7 @@ class Session:
             arrived = self._arrivals_after(entry.number) if asked else []
             for request in asked:
                 if tool := request.tool:
-                    results = [b for b in arrived if b.tool == tool and b.category is not TOOL_CALLS]
+                    results = [b for b in arrived if _answers(b, tool)]
                     runs.append(ToolRun(tool, entry.number, request, results))
         return runs
 
@@ -142,6 +142,13 @@ class Session:
         if unreported := self.ledger.unreported:
             notes.append(f"no provider usage for {plural(unreported, 'call')}, so the sizes are estimates")
         return notes
+
+
+def _answers(block: Block, request: ToolUse) -> bool:
+    tool = block.tool
+    if tool is None or block.category is TOOL_CALLS:
+        return False
+    return tool.id == request.id if request.id else tool == request
 
 
 def load_session(location: Location, progress: Callable[[float], None] | None = None) -> Session:

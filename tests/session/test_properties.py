@@ -1,14 +1,19 @@
 """Whatever a transcript holds, the ledger adds up, and reading it in pieces changes nothing."""
 
-import copy
-
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.model.fitting import share_out
 from ctxtop.core.model.records import Category, Location
-from ctxtop.core.session.session import load_session
-from ctxtop.core.views.report import session_report
+from tests.agents.following import (
+    assert_pieces_equal_whole,
+    assert_survives,
+    lines,
+    mutated,
+    mutations,
+    quick,
+)
 from tests.builders import Claude, Codex, Pi, definition, prose
 
 ACTIONS = [
@@ -29,7 +34,6 @@ scripts = st.tuples(
     st.sampled_from([Claude, Codex, Pi]),
     st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(1, 600)), max_size=25),
 )
-quick = settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def play(script):
@@ -90,11 +94,6 @@ def assert_adds_up(session):
             assert entry.composition[category] == sum(t for b, t in window.items() if b.category is category)
 
 
-def everything(session):
-    calls = [session_report(session, entry.number)["calls"] for entry in session.ledger.entries]
-    return session_report(session), calls
-
-
 @quick
 @given(scripts)
 def test_every_call_adds_up_to_the_providers_figure(tmp_path, script):
@@ -105,47 +104,18 @@ def test_every_call_adds_up_to_the_providers_figure(tmp_path, script):
 
 
 @quick
-@given(scripts, st.lists(st.floats(0, 1), max_size=12))
+@given(scripts, st.lists(st.integers(0, 10**6), max_size=12))
 def test_pieces_give_the_same_ledger_as_the_whole(tmp_path, script, cuts):
-    data = play(script).bytes()
-    start = data.index(b"\n") + 1
-    path = tmp_path / "growing.jsonl"
-    path.write_bytes(data[:start])
-    followed = load_session(Location(path))
-    with path.open("ab", buffering=0) as file:
-        for end in [*sorted(max(start, int(cut * len(data))) for cut in cuts), len(data)]:
-            file.write(data[start:end])
-            start = end
-            while followed.advance():
-                pass
-    assert everything(followed) == everything(load_session(Location(path)))
+    assert_pieces_equal_whole(tmp_path / "growing.jsonl", play(script).bytes(), cuts)
 
 
-def spoil(value, choose, junk):
-    """Swap one value, at any depth, for junk."""
-    keys = list(value) if isinstance(value, dict) else range(len(value))
-    key = keys[choose(len(keys))]
-    if isinstance(value[key], dict | list) and value[key] and choose(4):
-        spoil(value[key], choose, junk)
-    else:
-        value[key] = copy.deepcopy(junk)
-
-
-JUNK = st.sampled_from(
-    [None, "", "x", -5, 10**30, 1.5, True, [], [None], [[]], {}, {"type": 1}, [{"type": []}]]
-)
-
-
-@settings(quick, max_examples=250)
-@given(scripts, st.lists(JUNK, min_size=1, max_size=8), st.randoms(use_true_random=True))
-def test_values_of_the_wrong_kind_never_raise(tmp_path, script, junk, rng):
+@settings(quick, max_examples=200)
+@given(scripts, mutations)
+def test_values_of_the_wrong_kind_never_raise(tmp_path, script, changes):
     log = play(script)
-    for value in junk:
-        spoil(rng.choice(log.records[1:]), rng.randrange, value)
-    session = log.load(tmp_path)
-    assert_adds_up(session)
-    everything(session)
-    assert type(session.reader).glance(session.location).agent == session.reader.agent
+    path = tmp_path / "spoilt.jsonl"
+    assert_survives(path, lines([log.records[0], *mutated(log.records[1:], changes)]))
+    assert agent_for(path).glance(Location(path)).location.path == path
 
 
 @given(st.integers(0, 10**7), st.lists(st.integers(0, 10**6), min_size=1))

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ctxtop.core.agents.reading.content import listed_skills
-from ctxtop.core.model.records import Pointer, Provenance
+from ctxtop.core.model.records import Block, Category, Pointer, Provenance
 
 _TEXT_AT: dict[str, Pointer] = {
     "agent_listing_delta": ("addedLines",),
@@ -37,6 +37,31 @@ _NAMES = {
 _REWORDED = frozenset(
     {"file", "invoked_skills", "plan_mode", "plan_mode_exit", "auto_mode", "task_reminder", "todo_reminder"}
 )
+MOST_WORDING_TOKENS = 2000
+"""Of 580 real reminders, 99% were under 700 tokens. Plan mode's instructions are the longest."""
+FIRST_RECORDING_VERSION = (2, 1, 100)
+"""No public transcript up to 2.1.81 has an attachment record, and every one from 2.1.101 has."""
+# A compaction attaches up to 5 files of 5,000 tokens and 25,000 of skills, and a mention up to 25,000 a file.
+_MOST_REATTACHED_TOKENS = 50_000
+_MOST_MENTIONED_TOKENS = 25_000
+_MENTION = re.compile(r"(?<!\S)@[\w.~/-]*[./][\w/-]")
+
+
+def reattached() -> Block:
+    """What an older version sends after a compaction's summary."""
+    return _presumed("Files, skills and plans attached again (not recorded)", _MOST_REATTACHED_TOKENS)
+
+
+def mentioned_files(text: str) -> list[Block]:
+    """What an older version sends with a prompt or a command that has `@path` in it."""
+    count = len(_MENTION.findall(text)) if "@" in text else 0
+    return (
+        [_presumed("Files mentioned with @ (not recorded)", count * _MOST_MENTIONED_TOKENS)] if count else []
+    )
+
+
+def _presumed(name: str, most_tokens: int) -> Block:
+    return Block(Category.INSTRUCTIONS, name, opaque=True, most_tokens=most_tokens, is_presumed=True)
 
 
 def name_of(attachment: dict[str, Any]) -> str:

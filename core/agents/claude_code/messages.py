@@ -25,6 +25,7 @@ from ctxtop.core.model.records import (
 )
 
 _CONTENT = ("message", "content")
+_SHORTEST_SIGNATURE = 200
 _TASK_CREATED = re.compile(r"Task #(\w+) created")
 _INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
 
@@ -100,7 +101,11 @@ class MessageReader(JsonlReader[Record]):
             elif kind == "text":
                 blocks.append(self._block(ASSISTANT, part.text, (*_CONTENT, index, "text")))
             elif kind.endswith("thinking"):
-                blocks.append(self._thinking(part.thinking, (*_CONTENT, index, "thinking")))
+                block = self._thinking(part.thinking, (*_CONTENT, index, "thinking"))
+                # A signature is the whole thought encrypted, at four or five characters a token.
+                if len(part.signature) > _SHORTEST_SIGNATURE:
+                    block.most_tokens = max(block.most_tokens, len(part.signature) // 2)
+                blocks.append(block)
             elif kind.endswith("tool_result"):  # A tool that the provider ran; its result is encrypted.
                 tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
                 blocks.append(Block(TOOL_RESULTS, "", tool=tool, opaque=True))
@@ -180,5 +185,5 @@ class MessageReader(JsonlReader[Record]):
         blocks = [self._block(category, value, pointer, name)] if value else []
         if attachments.is_reworded(attachment):
             blocks = blocks or [Block(category, name)]
-            blocks[0].opaque = True
+            blocks[0].opaque, blocks[0].most_tokens = True, blocks[0].size + attachments.MOST_WORDING_TOKENS
         return blocks

@@ -12,12 +12,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from ctxtop.core.agents.claude_code import files, limits, schema
+from ctxtop.core.agents.claude_code import attachments, files, limits, schema
 from ctxtop.core.agents.claude_code.messages import MessageReader
 from ctxtop.core.agents.claude_code.schema import Message, Part, Record
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.model.records import (
     USER,
+    Address,
     Block,
     Call,
     Category,
@@ -33,8 +34,11 @@ from ctxtop.core.model.records import (
 _NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
 _COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 _RESUME_HOOK = "SessionStart:resume"
+_MOST_EARLY = 100
 _PEOPLE = ("human", "channel")
-_SHOWN_WINDOW = re.compile(r"Context Usage.*?/([\d.]+)([km]) tokens", re.DOTALL | re.IGNORECASE)
+_SHOWN_WINDOW = re.compile(
+    r"Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()", re.DOTALL | re.IGNORECASE
+)
 
 
 class _Response(Struct, gc=False):
@@ -94,6 +98,8 @@ class ClaudeCodeReader(MessageReader):
         self._responses: dict[str, _Response] = {}
         self._step_of_tool_use: dict[str, Step] = {}
         self._results: dict[str, list[Block]] = {}
+        self._early: list[tuple[Record, Address | None, int]] = []
+        """Records whose parents have not been written yet, each with the number of calls at the time."""
         self._has_request_shapes = False
         self._awaiting_tools: int | None = None
 
@@ -123,7 +129,34 @@ class ClaudeCodeReader(MessageReader):
             return  # Forks sometimes write their copied records twice.
         if (record.is_sidechain or not self._in_main_thread) and not self._is_our_thread(record, uuid):
             return
-        step = self._step_of.get(record.parent_uuid or "") or self._orphan_step(record)
+        step = self._step_of.get(record.parent_uuid or "")
+        if step is None and record.parent_uuid and self._step_of:
+            if kind in ("user", "attachment"):
+                self._early.append((record, self._address, len(self.calls)))
+                return self._take_early(give_up=True) if len(self._early) > _MOST_EARLY else None
+            if self._early and kind != "progress":
+                self._take_early(give_up=True)
+                step = self._step_of.get(record.parent_uuid)
+        self._take_chained(record, uuid, step or self._orphan_step(record))
+        if self._early:
+            self._take_early(give_up=len(self.calls) > self._early[0][2] + 1)
+
+    def _take_early(self, *, give_up: bool) -> None:
+        """Take the records that were written before their parents, once those are in or will not come."""
+        address = self._address
+        while self._early:
+            ready = (place for place, each in enumerate(self._early) if each[0].parent_uuid in self._step_of)
+            place = next(ready, 0 if give_up else None)
+            if place is None:
+                break
+            record, self._address, _ = self._early.pop(place)
+            if record.uuid and record.uuid not in self._step_of:
+                step = self._step_of.get(record.parent_uuid or "") or self._orphan_step(record)
+                self._take_chained(record, record.uuid, step)
+        self._address = address
+
+    def _take_chained(self, record: Record, uuid: str, step: Step) -> None:
+        kind = record.type
         blocks: list[Block] = []
         if record.cwd != self._folder and record.cwd and not self._inheriting:
             self._folder = record.cwd
@@ -194,7 +227,8 @@ class ClaudeCodeReader(MessageReader):
     def _orphan_step(self, record: Record) -> Step:
         """With no parent a conversation starts; with a missing one, file order is the best guide."""
         if record.parent_uuid:
-            self.gaps += 1
+            # Progress often follows progress that was never written, and none of it is sent.
+            self.gaps += record.type != "progress" or not self._step_of
         elif self.tip.depth or self.tip.seen:
             return Step(None, [])
         return self.tip
@@ -292,10 +326,22 @@ class ClaudeCodeReader(MessageReader):
             self.compactions[-1].summary = blocks[0]
         elif not record.is_meta and (step is None or len(blocks) > 1):
             self._note_prompt(record, content, blocks)
+        if step is None:
+            blocks += self._unrecorded_attachments(record, content)
+        if record.is_compact_summary and parent.parent is None and not parent.seen:
+            parent.blocks[:0] = blocks  # The summary goes before the messages that were kept.
+            return parent, blocks
         if step is None or step.seen or (parent is not step and parent.depth > step.depth):
             # A prompt starts a step, so that a rewind to just before it leaves it behind.
             step = parent if record.is_meta and record.parent_uuid else parent.next()
         return _extend(step, blocks), blocks
+
+    def _unrecorded_attachments(self, record: Record, content: str | list[Part]) -> list[Block]:
+        if schema.version_number(record.version or "") >= attachments.FIRST_RECORDING_VERSION:
+            return []
+        if record.is_compact_summary:
+            return [attachments.reattached()]
+        return attachments.mentioned_files(_text_in(content))
 
     def _note_prompt(self, record: Record, content: str | list[Part], blocks: list[Block]) -> None:
         """Tell what the person typed for the model from command echoes, interruptions and notices."""
@@ -308,12 +354,12 @@ class ClaudeCodeReader(MessageReader):
                 self._turn_starts_at(timestamp)
         elif typed.name.startswith(_NOT_FOR_THE_MODEL):
             self.last_input = timestamp
+            self._resumed |= typed.name.startswith("<command-name>/exit")
             self._turn_ends_at(timestamp)
         else:
             command = ""
             if typed.name.startswith("<command-message>"):
-                text = content if isinstance(content, str) else "".join(part.text or "" for part in content)
-                command = " ".join(_COMMAND_PARTS.findall(text)).strip()
+                command = " ".join(_COMMAND_PARTS.findall(_text_in(content))).strip()
                 typed.name = command or typed.name
             if record.permission_mode and record.permission_mode != self.setup.mode:
                 self._change_setup(mode=record.permission_mode)
@@ -326,7 +372,7 @@ class ClaudeCodeReader(MessageReader):
             self._compacted(
                 self._is_inherited(record), trigger and trigger == "auto", int(metadata.get("preTokens") or 0)
             )
-            return Step(None, self._preserved(metadata)), []
+            return self._step_after_compaction(metadata), []
         if record.subtype == "microcompact_boundary":
             return self._clear_results(
                 step, (record.microcompact_metadata or {}).get("compactedToolIds", ())
@@ -337,6 +383,8 @@ class ClaudeCodeReader(MessageReader):
                 self._window_shown, self._window_model = True, None
             self.last_input = record.timestamp or ""
             blocks = [self._user_text(record, record.content, ("content",))]
+            if record.is_display_only:
+                return step, []
             return _extend(step, blocks), blocks
         self._retried |= record.subtype == "api_error"
         if record.subtype == "turn_duration":
@@ -344,15 +392,18 @@ class ClaudeCodeReader(MessageReader):
         return step, []
 
     def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
-        is_output = text.startswith("<local-command-stdout>") and not record.context_usage
+        is_output = (
+            text.startswith(("<local-command-stdout>", "## Context Usage")) and not record.context_usage
+        )
         if is_output and (shown := _SHOWN_WINDOW.search(text, 0, 2000)):
             self._window_model = None
             self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
         return super()._user_text(record, text, pointer)
 
-    def _preserved(self, metadata: dict[str, Any]) -> list[Block]:
-        """The recent messages that a compaction keeps without writing them again."""
-        uuids = (metadata.get("preservedMessages") or {}).get("uuids")
+    def _step_after_compaction(self, metadata: dict[str, Any]) -> Step:
+        """A fresh window, with the recent messages that a compaction keeps without writing them again."""
+        preserved = metadata.get("preservedMessages") or {}
+        uuids = preserved.get("uuids")
         if uuids is None and (segment := metadata.get("preservedSegment")):
             uuids, inside = [], False
             for uuid in reversed(self._step_of):
@@ -364,7 +415,11 @@ class ClaudeCodeReader(MessageReader):
                 uuids = [segment["headUuid"]]
             uuids.reverse()
         self.gaps += any(uuid not in self._step_of for uuid in uuids or ())
-        return [block for uuid in uuids or () for block in self._blocks_of.get(uuid, ())]
+        step = Step(None, [block for uuid in uuids or () for block in self._blocks_of.get(uuid, ())])
+        # Later records may name a kept message as their parent, and mean its place in the new window.
+        for uuid in preserved.get("allUuids") or uuids or ():
+            self._step_of[uuid] = step
+        return step
 
     def _clear_results(self, parent: Step, tool_use_ids: list[str]) -> Step:
         step = parent.next() if parent.seen else parent
@@ -435,6 +490,10 @@ class ClaudeCodeReader(MessageReader):
             self._inheriting = ""
         self.gaps += last_uuid not in self._step_of
         self._step_of[""] = self.tip  # The fork's first record may name no parent.
+
+
+def _text_in(content: str | list[Part]) -> str:
+    return content if isinstance(content, str) else "\n".join(part.text or "" for part in content)
 
 
 def _extend(step: Step, blocks: list[Block]) -> Step:

@@ -1,8 +1,10 @@
 """The fields of Claude Code's records that bear on the window. msgspec skips the rest unparsed."""
 
+import functools
+import re
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 
@@ -11,6 +13,7 @@ class Part(Struct, gc=False):
     type: str = ""
     text: str | None = ""
     thinking: str | None = ""
+    signature: Raw = Raw()
     id: str = ""
     name: str = ""
     input: Any = None
@@ -45,6 +48,7 @@ class Record(Struct, rename="camel", gc=False):
     cwd: str | None = None
     version: str | None = None
     is_sidechain: bool | None = False
+    is_display_only: bool | None = False
     is_meta: bool | None = False
     is_compact_summary: bool | None = False
     message: Message | None = None
@@ -95,6 +99,11 @@ UNSENT_TYPES = frozenset(
         "worktree-state",
     }
 )
+
+
+@functools.lru_cache(64)
+def version_number(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3])
 
 
 def is_unsent(kind: str) -> bool:

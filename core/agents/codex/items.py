@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
+from ctxtop.core.agents.codex import scripts
 from ctxtop.core.agents.codex.files import injected_name
-from ctxtop.core.agents.codex.schema import Payload, Record
+from ctxtop.core.agents.codex.schema import CompletedItem, Payload, Record
 from ctxtop.core.agents.reading.content import listed_skills, server_of, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.model.records import (
@@ -32,8 +33,10 @@ _FAILED = re.compile(
     re.MULTILINE,
 )
 _FAILED_IN_JSON = re.compile(r'"metadata":\{"exit_code":-?[1-9]')
-_STILL_RUNNING = re.compile(r"Process running with session ID (\d+)")
-_POLLED = re.compile(r'session_id"?: *(\d+)')
+_STILL_RUNNING = re.compile(r'(?:running with (?:session|cell) ID |"session_id":)(\w+)')
+_POLLED = re.compile(r'(?:session|cell)_id"?: *"?(\w+)')
+_POLLS = ("write_stdin", "wait")
+_BYTES_PER_TOKEN = 4
 _UNSENT_ITEMS = ("ghost_snapshot",)
 
 
@@ -56,6 +59,23 @@ def definitions(
             yield tool, (*at, index), qualified(space, str(tool.get("name") or tool.get("type")))
 
 
+def output_limit(record: Record) -> int | None:
+    tokens = record.metadata and record.metadata.fallback_token_limit_override
+    return tokens * _BYTES_PER_TOKEN if tokens else None
+
+
+def _is_image(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") == "input_image"
+
+
+def _cut_middle(text: str, most_bytes: int) -> str:
+    """A long output as Codex sends it."""
+    data, head = text.encode(), most_bytes // 2
+    tokens = -((most_bytes - len(data)) // _BYTES_PER_TOKEN)
+    start, end = data[:head], data[len(data) - (most_bytes - head) :]
+    return f"{start.decode(errors='ignore')}…{tokens} tokens truncated…{end.decode(errors='ignore')}"
+
+
 def _provenance(name: str, text: str) -> Provenance | None:
     if name == "AGENTS.md":
         folder = text.partition("\n")[0].partition(" for ")[2]
@@ -72,6 +92,8 @@ class ItemReader(JsonlReader[Record]):
         "spawn_agent": ToolKind.SUBAGENT,
         "wait_agent": ToolKind.SUBAGENT,
         "send_input": ToolKind.SUBAGENT,
+        "send_message": ToolKind.SUBAGENT,
+        "followup_task": ToolKind.SUBAGENT,
         "close_agent": ToolKind.SUBAGENT,
         "request_user_input": ToolKind.QUESTION,
     }
@@ -89,6 +111,19 @@ class ItemReader(JsonlReader[Record]):
         self._tool_uses: dict[str | None, ToolUse] = {}
         self._running: dict[str, ToolUse] = {}
         """Commands that had not ended when they last answered, by the id that polls them."""
+        self._scripts: dict[str | None, tuple[Block, list[scripts.InnerCall]]] = {}
+        """Scripts that have not answered yet, with the calls in their source."""
+        self._completed: list[scripts.InnerCall] = []
+        self._output_limit: int | None = None
+        """For the present record: the most bytes of a tool's output that are sent."""
+        self._sent_bytes: dict[Block, int] = {}
+
+    def text(self, block: Block) -> str:
+        text = self.stored_text(block)
+        return _cut_middle(text, self._sent_bytes[block]) if block in self._sent_bytes else text
+
+    def stored_text(self, block: Block) -> str:
+        return super().text(block)
 
     def _item_blocks(self, item: Payload, at: Pointer) -> list[Block]:
         kind = item.type
@@ -101,6 +136,8 @@ class ItemReader(JsonlReader[Record]):
         if kind == "reasoning":
             key = "content" if item.content else "summary"
             return [self._thinking(item.content or item.summary, (*at, key))]
+        if kind == "agent_message":
+            return self._agent_message(item, at)
         if kind.endswith("_call"):
             return self._tool_call(item, at)
         if kind == "tool_search_output":
@@ -133,47 +170,104 @@ class ItemReader(JsonlReader[Record]):
         block.provenance = _provenance(name, text)
         return block
 
+    def _agent_message(self, item: Payload, at: Pointer) -> list[Block]:
+        """A parent's message is a sub-agent's prompt. Any other is injected text."""
+        is_task = (item.recipient or "").startswith(f"{item.author}/")
+        category, name = (
+            (Category.USER, "")
+            if is_task
+            else (Category.INSTRUCTIONS, f"Message from sub-agent {item.author}")
+        )
+        return [
+            self._block(category, part, (*at, "content", index), name)
+            if "text" in part
+            else Block(category, f"{name or 'Task'} (encrypted)", opaque=True)
+            for index, part in enumerate(item.content or ())
+        ]
+
     def _tool_call(self, item: Payload, at: Pointer) -> list[Block]:
         key = "arguments" if item.arguments is not None else "input" if item.input is not None else "action"
         arguments = getattr(item, key)
         name = qualified(item.namespace, item.name or item.type.removesuffix("_call"))
-        tool = self._tool_use(name, arguments, item.call_id or "")
-        if name == "write_stdin":
-            tool = self._as_poll(tool, text_of(arguments))
+        tool = self._described(name, arguments, item.call_id or "")
+        at = (*at, key if arguments else "type")
+        block = self._block(Category.TOOL_CALLS, arguments or item.type, at, "", tool)
+        if name == scripts.SCRIPT_TOOL and isinstance(arguments, str):
+            written = list(scripts.calls_in_source(arguments))
+            tool = block.tool = scripts.script_use(tool, [self._described(*call[:2]) for call in written])
+            self._scripts[item.call_id] = block, written
         self._tool_uses[item.call_id] = tool
-        return [
-            self._block(
-                Category.TOOL_CALLS, arguments or item.type, (*at, key if arguments else "type"), "", tool
-            )
-        ]
+        return [block]
 
-    def _as_poll(self, poll: ToolUse, arguments: str) -> ToolUse:
+    def _described(self, name: str, arguments: Any, call_id: str = "") -> ToolUse:
         """A poll is named by the command whose output it collects."""
-        polled = _POLLED.search(arguments)
-        started = self._running.get(polled[1]) if polled else None
-        return replace(started, name=poll.name, id=poll.id) if started else replace(poll, kind=ToolKind.SHELL)
+        tool = self._tool_use(name, arguments, call_id)
+        if name not in _POLLS:
+            return tool
+        polled = _POLLED.search(text_of(arguments))
+        if started := polled and self._running.get(polled[1]):
+            return replace(started, name=name, id=call_id, via="")
+        return replace(tool, kind=ToolKind.SHELL) if name == "write_stdin" else tool
+
+    def _note_completed(self, item: CompletedItem) -> None:
+        """A command that an earlier script left running can end during this one."""
+        call = scripts.completed_call(item) if self._scripts else None
+        if call and item.id not in self._tool_uses and call.process_id not in self._running:
+            self._completed.append(call)
 
     def _tool_output(self, item: Payload, at: Pointer) -> list[Block]:
-        tool = self._tool_uses.pop(item.call_id, UNKNOWN_TOOL)
-        blocks = self._output_blocks(item, at, tool)
-        text = text_of(item.output[:1] if isinstance(item.output, list) else item.output)
-        header = text[:_HEADER_CHARACTERS].partition("\nOutput:")[0]
-        if running := _STILL_RUNNING.search(header):
-            self._running[running[1]] = tool
-        if _FAILED_IN_JSON.search(text[-100:]) if text.startswith("{") else _FAILED.search(header):
-            for block in blocks:
-                block.failed = True
+        tool, ran = self._tool_uses.pop(item.call_id, UNKNOWN_TOOL), list[scripts.InnerCall]()
+        if script := self._scripts.pop(item.call_id, None):
+            ran, self._completed = self._completed, []
+            if ran:  # What ran is surer than the source, which can have loops and variables.
+                calls = ran + [call for call in script[1] if not scripts.has_event(call.name)]
+                tool = script[0].tool = scripts.script_use(
+                    tool, [self._described(*call[:2]) for call in calls]
+                )
+        output = item.output
+        parts = [((*at, "output"), output)]
+        if isinstance(output, list) and (
+            tool.inner or any(map(_is_image, output)) or self._is_too_long(output)
+        ):
+            parts = [((*at, "output", index), part) for index, part in enumerate(output)]
+
+        blocks, room, has_failed = [], self._output_limit, False
+        for pointer, part in parts:
+            if _is_image(part):
+                blocks.append(self._image(part.get("image_url"), tool))
+                continue
+            text, source, failed = text_of(part), tool, any(call.failed for call in ran)
+            header = text[:_HEADER_CHARACTERS].partition("\nOutput:")[0]
+            if not blocks:
+                has_failed = bool(
+                    _FAILED_IN_JSON.search(text[-100:]) if text[:1] == "{" else _FAILED.search(header)
+                )
+            if script and len(parts) > 1:
+                sources = [place for place, call in enumerate(ran) if scripts.printed_by(call, text)]
+                if len(sources) == 1 and tool.inner:
+                    source, failed = tool.inner[sources[0]], ran[sources[0]].failed
+                elif not blocks:  # The script's own status.
+                    source, failed = ToolUse(scripts.SCRIPT_TOOL, id=tool.id), False
+            block = self._sent_output(text, pointer, source, room)
+            block.failed, room = (
+                has_failed or failed,
+                room and max(0, room - block.size) // _BYTES_PER_TOKEN * _BYTES_PER_TOKEN,
+            )
+            if running := _STILL_RUNNING.search(text[:200] if script else header):
+                self._running[running[1]] = source
+            blocks.append(block)
         return blocks
 
-    def _output_blocks(self, item: Payload, at: Pointer, tool: ToolUse) -> list[Block]:
-        if not isinstance(item.output, list):
-            return [self._block(Category.TOOL_RESULTS, item.output, (*at, "output"), "", tool)]
-        return [
-            self._image(part.get("image_url"), tool)
-            if part.get("type") == "input_image"
-            else self._block(Category.TOOL_RESULTS, part, (*at, "output", index), "", tool)
-            for index, part in enumerate(item.output)
-        ]
+    def _is_too_long(self, output: list[Any]) -> bool:
+        return self._output_limit is not None and len(text_of(output).encode()) > self._output_limit
+
+    def _sent_output(self, text: str, at: Pointer, tool: ToolUse, room: int | None) -> Block:
+        """The file holds all of an output that is longer than the history takes."""
+        if room is None or len(text.encode()) <= room:
+            return self._block(Category.TOOL_RESULTS, text, at, "", tool)
+        block = self._block(Category.TOOL_RESULTS, _cut_middle(text, room), at, "", tool)
+        self._sent_bytes[block] = room
+        return block
 
     def _loaded_tools(self, item: Payload, at: Pointer) -> list[Block]:
         blocks = []

@@ -9,6 +9,7 @@ from ctxtop.core.agents.codex import files, items, schema
 from ctxtop.core.agents.codex.schema import HistoryBase, Payload, Record
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
+from ctxtop.core.agents.reading.reader import provider_usage
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.model.records import (
     Block,
@@ -29,7 +30,7 @@ from ctxtop.core.model.records import (
 )
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
-_UNSENT_TYPES = ("world_state",)
+_UNSENT_TYPES = ("world_state", "inter_agent_communication_metadata")
 _SUMMARY_PREAMBLE_BYTES = 600
 # A fork copies its parent's records in one burst.
 _COPYING_PAUSE = timedelta(seconds=1)
@@ -76,6 +77,8 @@ class CodexReader(items.ItemReader):
         """What the response being written saw, and its blocks so far."""
         self._unanswered: Call | None = None
         """Old versions log a call's usage first and its items afterwards."""
+        self._usage_comes_first = False
+        self._response_is_answered = False
         self._summarising = False
         self._has_usage_records = False
         self._last_total: int | None = None
@@ -107,6 +110,7 @@ class CodexReader(items.ItemReader):
             self._notice_end_of_copy(record, payload)
         if kind == "response_item":
             self._summarising |= bool(record.metadata and record.metadata.compaction_output)
+            self._output_limit = items.output_limit(record)
             self._take_item(payload, record.timestamp or "")
         elif kind == "event_msg":
             self._take_event(record, payload)
@@ -125,8 +129,8 @@ class CodexReader(items.ItemReader):
             self.skipped[kind or "untyped"] += 1
 
     def _take_turn_context(self, turn: Payload) -> None:
-        self.model, self._tier = turn.model or self.model, turn.service_tier or ""
-        self._change_setup(effort=text_of(turn.effort), fast=self._tier in ("priority", "fast"))
+        self.model = turn.model or self.model
+        self._change_setup(effort=text_of(turn.effort))
         if turn.cwd and not self._inheriting:
             self._works_in(turn.cwd)
 
@@ -191,9 +195,17 @@ class CodexReader(items.ItemReader):
             self._turn_starts_at(record.timestamp or "")
             self._turn_is_open, self._is_in_turn = True, False
         elif event.type in ("task_complete", "turn_aborted"):
+            if event.type == "task_complete" and self._response and event.error is None:
+                self._add_call(Usage(0, reported=False), self.last_record)
             self._turn_ends_at(record.timestamp or "")
             self._turn_is_open = self._is_in_turn = False
             self._decide_compaction(automatic=False)
+        elif event.item and event.type == "item_completed":
+            self._note_completed(event.item)
+        elif event.thread_settings:
+            tier = event.thread_settings.service_tier
+            self._tier = "priority" if tier in ("priority", "fast") else "flex" if tier == "flex" else ""
+            self._change_setup(fast=self._tier == "priority")
         elif event.thread_name:
             self.name = event.thread_name
         elif event.type == "thread_rolled_back" and event.num_turns > 0 and self._turn_starts:
@@ -203,18 +215,32 @@ class CodexReader(items.ItemReader):
             self._response = None
 
     def _take_usage(self, record: Record) -> None:
-        if not (billed := schema.usage_of(record)):
-            return
-        read, written = billed.cached_input_tokens or 0, billed.cache_write_input_tokens or 0
-        usage = Usage(billed.input_tokens or 0, billed.output_tokens or 0, read, written)
+        if billed := schema.usage_of(record):
+            prompt, output = billed.input_tokens or 0, billed.output_tokens or 0
+            read, written = billed.cached_input_tokens or 0, billed.cache_write_input_tokens or 0
+            # Input includes what was cached, unless a gateway has taken that out.
+            usage = (
+                Usage(prompt, output, read, written)
+                if prompt >= read
+                else provider_usage(prompt, output, read, written)
+            )
+            self._add_call(usage, record.timestamp or "")
+        elif record.type == "token_usage_record" and self._response:
+            self._add_call(Usage(0, reported=False), record.timestamp or "")
+
+    def _add_call(self, usage: Usage, timestamp: str) -> None:
         saw, reply = self._response or (self.tip, [])
-        call = self._call(usage, record.timestamp or "", saw, reply, self._inheriting)
+        call = self._call(usage, timestamp, saw, reply, self._inheriting)
         searches = sum(1 for block in reply if block.tool and block.tool.name == "web_search")
-        tier = "priority" if self.setup.fast else self._tier if self._tier == "flex" else ""
-        if tier or searches:
+        if self._tier or searches:
             call.billed = (
                 Charge(
-                    call.model, call.timestamp, usage, self.setup.provider, tier=tier, web_searches=searches
+                    call.model,
+                    call.timestamp,
+                    usage,
+                    self.setup.provider,
+                    tier=self._tier,
+                    web_searches=searches,
                 ),
             )
         if self._summarising:
@@ -223,18 +249,26 @@ class CodexReader(items.ItemReader):
         self._response, self._summarising = None, False
 
     def _take_item(self, item: Payload, timestamp: str) -> None:
+        is_model_made = items.is_model_made(item)
+        if self._response and is_model_made and self._response_is_answered and not self._usage_comes_first:
+            self._add_call(Usage(0, reported=False), self.last_record)  # A local model may give no usage.
         blocks = self._history_blocks(item, ("payload",))
-        self.last_record = timestamp
-        if not items.is_model_made(item):
+        self.last_record, self._response_is_answered = timestamp, item.type.endswith("call_output")
+        if not is_model_made:
             self._unanswered = None
             if typed := [block for block in blocks if block.category is Category.USER]:
-                self._prompt(typed[-1], timestamp, inherited=self._inheriting)
+                self._prompt(
+                    next((b for b in reversed(typed) if b.size), typed[0]),
+                    timestamp,
+                    inherited=self._inheriting,
+                )
                 self._is_in_turn = self._turn_is_open
                 self._decide_compaction(automatic=True)
                 self._turn_starts.append(self.tip)
                 self.tip, self._response = self.tip.next(), None
         elif self._unanswered:
             self._unanswered.reply += blocks
+            self._usage_comes_first = True
         elif self._response:
             self._response[1].extend(blocks)
         else:
@@ -274,7 +308,7 @@ class CodexReader(items.ItemReader):
         last = self.calls[-1] if self.calls else None
         if last and last.purpose == "work" and self._wrote_summary(last, payload, summary):
             self._mark_summarising(last)
-            self.amendments += 1
+            self.amendments += last.settled
         # In mid-turn only Codex can have started it. Otherwise what comes next in the turn tells.
         compaction = self._compacted(
             self._inheriting, self._is_in_turn or None, last.usage.prompt if last else 0
@@ -298,9 +332,12 @@ class CodexReader(items.ItemReader):
         return reply.category is Category.ASSISTANT and nearly_all and reply.name in summary
 
     def _mark_summarising(self, call: Call) -> None:
-        """It is asked with no tools."""
+        """It is asked with no tools, except where they are items of the history."""
         call.purpose = "summary"
-        call.prefix = Prefix(tuple(block for block in call.prefix.blocks if not block.tool), complete=True)
+        if not call.prefix.complete:
+            call.prefix = Prefix(
+                tuple(block for block in call.prefix.blocks if not block.tool), complete=True
+            )
 
     def _replacement(self, history: list[Payload], summary: str, before: list[Block]) -> list[Block]:
         """Kept messages are written out again. They stay the blocks they were, so that they show as kept."""

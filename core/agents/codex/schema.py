@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.model.records import Tokens
+from ctxtop.core.model.records import SignedTokens, Tokens
 
 
 class Usage(Struct, gc=False):
-    input_tokens: Tokens = 0
+    input_tokens: SignedTokens = 0
     cached_input_tokens: Tokens = 0
     cache_write_input_tokens: Tokens = 0
     output_tokens: Tokens = 0
@@ -30,6 +30,26 @@ class Labels(Struct):
     content_item_kinds: list[str | None] | None = None
 
 
+class CompletedItem(Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    status: str | None = None
+    command: Any = None
+    cwd: Any = None
+    process_id: Any = None
+    exit_code: int | None = None
+    aggregated_output: str | None = None
+    server: str | None = None
+    tool: Any = None
+    arguments: Any = None
+    result: Any = None
+    changes: Any = None
+
+
+class ThreadSettings(Struct, gc=False):
+    service_tier: str | None = None
+
+
 class Payload(Struct, gc=False):
     type: str = ""
     # Items of the history.
@@ -44,6 +64,9 @@ class Payload(Struct, gc=False):
     action: Any = None
     output: Any = None
     tools: Any = None
+    author: str | None = None
+    recipient: str | None = None
+    item: CompletedItem | None = None
     labels: Labels | None = field(default=None, name="internal_chat_message_metadata_passthrough")
     # The session and its turns.
     id: str | None = None
@@ -59,7 +82,8 @@ class Payload(Struct, gc=False):
     model_provider: str | None = None
     thread_name: str | None = None
     effort: Any = None
-    service_tier: str | None = None
+    thread_settings: ThreadSettings | None = None
+    error: Any = None
     num_turns: int = 0
     model_context_window: Tokens = 0
     # Usage and compaction.
@@ -73,6 +97,8 @@ class Payload(Struct, gc=False):
 
 class Metadata(Struct, gc=False):
     compaction_output: bool | None = False
+    fallback_token_limit_override: Tokens = None
+    """The most of a tool's output that is sent, at four bytes a token."""
 
 
 class Record(Struct, gc=False):
@@ -92,4 +118,4 @@ def usage_of(record: Record) -> Usage | None:
     """The usage that a record gives for a real call. Codex's own estimates have no input tokens."""
     payload = record.payload
     usage = payload and (payload.usage or (payload.info and payload.info.last_token_usage))
-    return usage if usage and usage.input_tokens else None
+    return usage if usage and (usage.input_tokens or usage.cached_input_tokens) else None

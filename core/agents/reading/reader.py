@@ -45,6 +45,8 @@ DAMAGED = "damaged"
 # Usage settles each step anyway, so past this much text an estimate serves and loading stays quick.
 _EXACT_CHARACTERS = 4 << 20
 _NAME_CHARACTERS = 160
+# Stored thinking may be a summary. Of 2,129 real ones, 99% were under 6 times their text: 1.5 tokens a byte.
+_MOST_THINKING_PER_BYTE = 2
 _SUMMARY = "Summary of the earlier conversation"
 
 # How far from a result's ends an agent says why it failed or where it is saved.
@@ -281,7 +283,7 @@ class Reader(ABC):
         if not value:
             return Block(Category.THINKING, "Hidden thinking", opaque=True)
         block = self._block(Category.THINKING, value, pointer)
-        block.opaque = True
+        block.opaque, block.most_tokens = True, _MOST_THINKING_PER_BYTE * block.size
         return block
 
     def _summary(self, value: Any, pointer: Pointer) -> Block:
@@ -342,6 +344,9 @@ class Reader(ABC):
             self.setup,
             self.model_window_tokens,
             self._retried,
+            "",
+            (),
+            self._address.offset if self._address else 0,
         )
         self._after_prompt = self._resumed = self._retried = False
         self._stated_activity, self.last_record = None, timestamp
@@ -351,7 +356,7 @@ class Reader(ABC):
 
     def _amend(self, call: Call, usage: Usage) -> None:
         """Take a later record's word for a call's usage."""
-        self.amendments += (usage.prompt, usage.reported) != (call.usage.prompt, call.usage.reported)
+        self.amendments += call.settled and (usage.prompt != call.usage.prompt or not call.usage.reported)
         call.usage = usage
 
     def _prompt(

@@ -1,0 +1,76 @@
+"""The blocks in the window while the ledger moves from one call to the next."""
+
+from collections.abc import Iterable
+
+from ctxtop.core.model.fitting import Estimate
+from ctxtop.core.model.records import THINKING, Block, Category
+
+
+class Window:
+    """Keeps the totals in step with the blocks, and notes each change since `start_call`."""
+
+    def __init__(self) -> None:
+        self.sizes: dict[Block, int] = {}
+        """Oldest first."""
+        self.totals = dict.fromkeys(Category, 0)
+        self.total = 0
+        self.thinking: list[Block] = []
+        self.measured: set[Block] = set()
+        """Blocks that usage alone has sized."""
+        self.former_sizes: dict[Block, int] = {}
+        """Of the blocks that have left."""
+        self.start_call()
+
+    def start_call(self) -> None:
+        self.entered: dict[Block, int] = {}
+        self.left: dict[Block, int] = {}
+        self.resized: dict[Block, int] = {}
+
+    def admit(self, estimates: Iterable[Estimate]) -> None:
+        """A block that was taken out for this same call counts as resized."""
+        sizes, totals, left = self.sizes, self.totals, self.left
+        for each in estimates:
+            if tokens := each.tokens:
+                block = each.block
+                sizes[block] = tokens
+                if left and left.pop(block, 0):
+                    self.resized[block] = tokens
+                else:
+                    self.entered[block] = tokens
+                totals[block.category] += tokens
+                self.total += tokens
+                if each.measured:
+                    self.measured.add(block)
+                if block.category is THINKING:
+                    self.thinking.append(block)
+
+    def remove(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            if tokens := self.sizes.pop(block, 0):
+                self.totals[block.category] -= tokens
+                self.total -= tokens
+                self.resized.pop(block, None)
+                self.former_sizes[block] = self.left[block] = tokens
+
+    def resize(self, block: Block, tokens: int) -> None:
+        """Change the size of a block that is in the window; 0 takes it out."""
+        if not tokens:
+            self.remove([block])
+        elif change := tokens - self.sizes[block]:
+            self.totals[block.category] += change
+            self.total += change
+            self.sizes[block] = self.resized[block] = tokens
+            self.measured.discard(block)
+
+    def shrink(self, blocks: Iterable[Block], most: int) -> int:
+        """Take up to `most` tokens from these blocks, each whole before the next. Returns how many."""
+        cuts, taken = [], 0
+        for block in blocks:
+            if taken == most:
+                break
+            if cut := min(self.sizes.get(block, 0), most - taken):
+                cuts.append((block, cut))
+                taken += cut
+        for block, cut in cuts:
+            self.resize(block, self.sizes[block] - cut)
+        return taken
