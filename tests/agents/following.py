@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 
+import msgspec
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
@@ -56,7 +57,8 @@ def everything(session):
         assert min(window.values()) > 0
     for block in ledger.lifetimes():
         assert len(session.reader.text(block).encode()) == block.size
-    return session_report(session), [session_report(session, entry.number) for entry in ledger.entries]
+    calls = [session_report(session, entry.number) for entry in ledger.entries]
+    return msgspec.to_builtins((session_report(session), calls))
 
 
 def assert_pieces_equal_whole(path, data, cuts):
