@@ -56,6 +56,19 @@ def list_sessions(
     return one_of_each(found)
 
 
+def recent_locations(project: Path | None, since: float) -> list[Location]:
+    """The sessions and sub-agents written to after a Unix time. With no project, opens no transcript."""
+    if project:
+        return [listing.location for listing in list_sessions(project, since, subagents=True)]
+    found = []
+    for modified, agent, location in _files(None, None):
+        if location.thread:
+            modified = listing.modified if (listing := glance(agent, location)) else -math.inf
+        if modified >= since:
+            found += [location, *agent.subagent_locations(location, since)]
+    return found
+
+
 def unreadable_stores() -> list[StoreProblem]:
     """The places where an agent keeps sessions that cannot be listed."""
     problems: list[StoreProblem] = []

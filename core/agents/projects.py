@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ctxtop.core.agents.agent import Agent
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import find_project, main_worktree
 from ctxtop.core.model.records import Listing
 
 
@@ -35,7 +35,7 @@ class Project:
     def _contains(self, cwd: str) -> bool:
         folder = Path(os.path.realpath(cwd))
         repository = find_project(start=folder)
-        if _main_worktree(repository) == self.root:
+        if main_worktree(repository) == self.root:
             return True
         is_nested = not self.root.is_relative_to(repository) and os.path.exists(repository / ".git")
         return folder.is_relative_to(self.root) and not is_nested
@@ -47,17 +47,3 @@ class Project:
             return False
         folders = agent.folders_visited(listing.location, str(self.root)) if self._search_bytes > 0 else ()
         return any(map(self.holds, folders))
-
-
-def _main_worktree(folder: Path) -> Path | None:
-    """The repository that a linked worktree was made from. None for any other folder."""
-    try:
-        link = (folder / ".git").read_text("utf-8").removeprefix("gitdir:").strip()
-    except (OSError, ValueError):
-        return None
-    # Git keeps a worktree's own files in COMMON/worktrees/NAME, and a submodule's in COMMON/modules/NAME.
-    own = Path(os.path.realpath(folder / link)) if "\0" not in link else folder
-    if own.parent.name != "worktrees":
-        return None
-    common = own.parent.parent
-    return common.parent if common.name.startswith(".") else common

@@ -17,6 +17,20 @@ def find_project(chosen: str | os.PathLike[str] | None = None, start: Path | Non
     return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
+def main_worktree(folder: Path) -> Path | None:
+    """The repository that a linked worktree was made from. None for any other folder."""
+    try:
+        link = (folder / ".git").read_text("utf-8").removeprefix("gitdir:").strip()
+    except (OSError, ValueError):
+        return None
+    # Git keeps a worktree's own files in COMMON/worktrees/NAME, and a submodule's in COMMON/modules/NAME.
+    own = Path(os.path.realpath(folder / link)) if "\0" not in link else folder
+    if own.parent.name != "worktrees":
+        return None
+    common = own.parent.parent
+    return common.parent if common.name.startswith(".") else common
+
+
 def data_home() -> Path:
     if moved := os.environ.get("CTXTOP_HOME"):
         return Path(moved).expanduser().absolute()

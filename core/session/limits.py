@@ -1,97 +1,190 @@
-"""How large the window is at a call, and where the agent compacts."""
+"""How large the window is at a call, and where the agent compacts. Evidence wins over tables."""
 
-import os
-from collections.abc import Iterator
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.integrations.status.notes import note_path
-from ctxtop.core.model.catalogue import listing_of
-from ctxtop.core.model.records import Compaction
+from ctxtop.core.agents.limit_sources import ModelSources
+from ctxtop.core.agents.setup import Setup
+from ctxtop.core.model.catalogue import listed_window
+from ctxtop.core.model.records import Call, Compaction, Retention
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, override_for
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
-# A compaction this close to where it was expected confirms the rule, and does not replace it.
-_AGREEMENT = 0.05
+# An agent sizes the newest results by a rough count, so it may pass its trigger, or compact early, by this.
+_TOLERANCE = 0.05
+# Where a compaction records only the last prompt, results and dropped thinking were counted on top of it.
+# In public Codex sessions they came to as much as 57,000.
+_MOST_UNRECORDED_TOKENS = 64_000
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     window_tokens: int | None
+    """The window that the agent itself shows. A prompt can be larger."""
     compacts_at_tokens: int | None
-    """Equal to the window when the agent is set not to compact."""
+    """Equal to the window when the agent does not compact before the window is full."""
     recorded: bool
     """The transcript, the agent or the user gave the window's size. Otherwise it is inferred."""
+    other_window_tokens: int | None = None
+    """Another size that the window may yet turn out to have."""
+
+    def __iter__(self) -> Any:
+        return iter((self.window_tokens, self.compacts_at_tokens, self.recorded))
+
+    @property
+    def is_unsure(self) -> bool:
+        """Two sizes remain possible, so nothing should warn that the trigger is near."""
+        return self.other_window_tokens is not None
 
 
-class _Told(Struct):
-    """What the agent's status line was last told."""
+class _ObservedTrigger(NamedTuple):
+    """The sizes between which an automatic compaction shows the trigger to lie."""
 
-    model: str = ""
-    told_window: int = 0
+    low: int
+    high: int
+    likely: int
+
+    def agrees_with(self, trigger: int) -> bool:
+        return self.low * (1 - _TOLERANCE) <= trigger <= self.high * (1 + _TOLERANCE)
 
 
-_told_now: WeakKeyDictionary[Session, _Told] = WeakKeyDictionary()
+class _Sizes(NamedTuple):
+    """The windows that the agent may be showing, likeliest first."""
+
+    possible: list[int]
+    fallbacks: list[int]
+    recorded: bool
 
 
-def tell_window(session: Session, window_tokens: int) -> None:
-    """The size that the agent has just given for the session's present model; 0 if it gave none."""
-    _told_now[session] = _Told(session.model, window_tokens)
+def setup_of(session: Session, model: str | None = None) -> Setup:
+    """How the session's agent is set up for a model, by default the one in use."""
+    return session.limit_sources.of(session.reader.origin(model or session.model)).setup
+
+
+def retention_at(session: Session, entry: Entry) -> Retention:
+    """What the agent would keep if it compacted after that call."""
+    history = max(0, entry.prompt_tokens - session.ledger.entries[0].prompt_tokens)
+    return setup_of(session, entry.call.model).retention(history)
+
+
+def limits_now(session: Session, given: Override = NO_OVERRIDE) -> Limits:
+    """The limits at the last call, or those that the first call will have."""
+    if session.ledger.entries:
+        return limits_at(session, len(session.ledger.entries), given)
+    reader = session.reader
+    inherited = reader.calls[-1].usage.prompt if reader.calls else 0
+    stated = _Stated(session.model, reader.window_tokens, reader.model_window_tokens)
+    return _limits(session, stated, given, peak=inherited, opening=inherited, observed=None)
 
 
 def limits_at(session: Session, number: int, given: Override = NO_OVERRIDE) -> Limits:
-    """From what was known at that call. The window is never smaller than a prompt already sent."""
+    """The limits at a call, from nothing later in the transcript and the agent's settings as they are now."""
     entry = session.ledger.entry(number)
-    call, reader = entry.call, session.reader
-    user = override_for(call.model, given)
-    automatic = [c for c in reader.compactions if c.automatic and c.tokens_before and c.before_call <= number]
-    # A compaction that opens the file is all that shows how large the prompts before it were.
-    peak = max([entry.peak, *(c.tokens_before * 97 // 100 for c in automatic if c.before_call == 1)])
-    lesson = _lesson(session, automatic[-1], entry) if automatic else None
-
-    told = _told_now.get(session) or settings_in(note_path(os.path.realpath(str(session.location))), _Told)
-    stated = (user.window or 0, told.told_window if told.model == call.model else 0, call.window_tokens)
-    window = next((size for size in stated if size >= peak), 0)
-    recorded = bool(window)
-    if not window:
-        fitting = (size for size in _likely_windows(session, call.model, lesson) if size >= peak)
-        window = next(fitting, 0)
-    if not window:
-        return Limits(None, user.compacts_at, False)
-
-    early = reader.compaction_window(call.model)
-    trigger = reader.compacts_at(window)
-    if trigger < window and peak <= early < window and window != user.window:
-        trigger = reader.compacts_at(early)
-    if lesson and trigger < window and window != user.window and not _explains(trigger, lesson):
-        trigger = lesson[1]
-    trigger = user.compacts_at or trigger
-    return Limits(window, trigger if 0 < trigger < window else window, recorded)
+    compactions = [each for each in session.reader.compactions if each.before_call <= number]
+    automatic = [each for each in compactions if each.automatic and each.tokens_before]
+    opening = session.ledger.entry(compactions[-1].before_call if compactions else 1)
+    observed = _observed_trigger(session, automatic[-1], entry) if automatic else None
+    return _limits(
+        session,
+        _stated(entry.call),
+        given,
+        peak=entry.model_peak,
+        opening=opening.prompt_tokens,
+        observed=observed,
+    )
 
 
-def _lesson(session: Session, compaction: Compaction, now: Entry) -> tuple[int, int] | None:
-    """The sizes that the trigger lay between, unless the model or the window has changed since."""
+class _Stated(NamedTuple):
+    """What the transcript gives. A size is 0 where it gives none."""
+
+    model: str
+    window_tokens: int
+    model_window_tokens: int
+
+
+def _stated(call: Call) -> _Stated:
+    return _Stated(call.model, call.window_tokens, call.model_window_tokens)
+
+
+def _limits(
+    session: Session,
+    stated: _Stated,
+    given: Override,
+    *,
+    peak: int,
+    opening: int,
+    observed: _ObservedTrigger | None,
+) -> Limits:
+    user = override_for(stated.model, given)
+    sources = session.limit_sources.of(session.reader.origin(stated.model))
+    sizes = _Sizes([user.window], [], recorded=True) if user.window else _sizes(stated, sources, peak)
+    if not sizes.possible:
+        return Limits(None, user.compacts_at or (observed.likely if observed else None), recorded=False)
+
+    triggers = {
+        window: _within(sources.setup.compacts_after(window, opening), window)
+        for window in (*sizes.possible, *sizes.fallbacks)
+    }
+    window, *others = _fitting(sizes, triggers, peak, observed)
+    trigger = triggers[window]
+    if observed and not user.window and not observed.agrees_with(trigger):
+        trigger = observed.likely
+    return Limits(
+        window_tokens=window,
+        compacts_at_tokens=_within(user.compacts_at or trigger, window),
+        recorded=sizes.recorded and window in sizes.possible,
+        other_window_tokens=others[0] if others and not user.compacts_at else None,
+    )
+
+
+def _sizes(stated: _Stated, sources: ModelSources, peak: int) -> _Sizes:
+    setup = sources.setup
+    model_window = sources.stated_window or stated.model_window_tokens
+    if stated.window_tokens:
+        shown = min(stated.window_tokens, model_window or stated.window_tokens)
+        limits = (model_window,) if model_window else setup.fallback_windows()
+        return _Sizes([shown], [size for size in limits if size > shown and peak > shown], recorded=True)
+    if model_window:
+        return _Sizes([setup.shown_window(model_window)], [model_window], recorded=True)
+    if sources.windows:
+        possible = list(dict.fromkeys(map(setup.shown_window, sources.windows)))
+        return _Sizes(possible, [*sources.windows, *setup.fallback_windows()], recorded=False)
+    # The catalogue has the maker's usual limit, so a larger prompt only shows that it does not apply.
+    listed = listed_window(stated.model)
+    return _Sizes([setup.shown_window(listed)] if listed and listed >= peak else [], [], recorded=False)
+
+
+def _fitting(
+    sizes: _Sizes, triggers: dict[int, int], peak: int, observed: _ObservedTrigger | None
+) -> list[int]:
+    """The windows that the session's compactions and prompts leave possible, likeliest first."""
+    for window, trigger in triggers.items():
+        is_open_to_doubt = window in sizes.possible or not sizes.recorded
+        if observed and is_open_to_doubt and peak <= window and observed.agrees_with(trigger):
+            return [window]
+    passed = max(peak, observed.low) if observed else peak
+    unpassed = [window for window in triggers if passed <= min(window, triggers[window] * (1 + _TOLERANCE))]
+    return [window for window in unpassed if window in sizes.possible] or unpassed[:1] or [max(triggers)]
+
+
+def _observed_trigger(session: Session, compaction: Compaction, now: Entry) -> _ObservedTrigger | None:
+    """What an automatic compaction shows. None if the model or the window has changed since."""
     size = compaction.tokens_before
     if compaction.before_call == 1:
-        return size, size
-    before = session.ledger.entry(compaction.before_call - 1)
-    if (before.call.model, before.call.window_tokens) != (now.call.model, now.call.window_tokens):
-        return None
-    outgrown = now.peak > max(before.peak, size * (1 + _AGREEMENT))
-    return None if outgrown else (min(before.prompt_tokens, size), size)
+        first, low, high, peak = session.ledger.entry(1), size, size, 0
+    else:
+        first = session.ledger.entry(compaction.before_call - 1)
+        low, peak = min(first.prompt_tokens, size), first.model_peak
+        high = size + _MOST_UNRECORDED_TOKENS if size == first.prompt_tokens else size
+    was_outgrown = now.model_peak > max(peak, high * (1 + _TOLERANCE))
+    # A size that is first stated after the compaction is no change.
+    changed = (
+        before and before != after
+        for before, after in zip(_stated(first.call), _stated(now.call), strict=True)
+    )
+    return None if was_outgrown or any(changed) else _ObservedTrigger(low, high, likely=size)
 
 
-def _explains(trigger: int, lesson: tuple[int, int]) -> bool:
-    return lesson[0] * (1 - _AGREEMENT) <= trigger <= lesson[1] * (1 + _AGREEMENT)
-
-
-def _likely_windows(session: Session, model: str, lesson: tuple[int, int] | None) -> Iterator[int]:
-    usual = session.reader.usual_windows(model)
-    if lesson:
-        yield from (size for size in usual if _explains(session.reader.compacts_at(size), lesson))
-    yield from usual
-    listing = listing_of(model)
-    yield (listing and listing.context_window) or 0
+def _within(trigger: int, window: int) -> int:
+    return trigger if 0 < trigger < window else window

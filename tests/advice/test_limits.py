@@ -1,158 +1,250 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from ctxtop.core.analysis.advice.forecast import forecast_at, size_after
-from ctxtop.core.analysis.advice.pace import calls_left
-from ctxtop.core.session.limits import limits_at
+from ctxtop.core.agents.stated_windows import record_window
+from ctxtop.core.model.records import Location
+from ctxtop.core.session.limits import Limits, limits_at, limits_now, setup_of
+from ctxtop.core.session.session import load_session
 from tests.advice.sessions import grow, grow_to
-from tests.builders import Claude, Codex, Pi, prose
+from tests.builders import Claude, Codex, Pi
+
+NOW, BY_PLAN, EARLY = "2.1.358", "2.1.126", "2.1.50"
+OPUS = "claude-opus-5-6"
 
 
-def last_limits(builder, folder):
-    session = builder.load(folder)
-    return limits_at(session, len(session.ledger.entries))
+def claude(model="claude-opus-4-6", prefix=5000):
+    return grow(Claude(prefix, model=model), 2)
 
 
-def released(builder, version):
+def opened(builder, path, version=None, cwd=None):
     for record in builder.records:
-        record["version"] = version
-    return builder
-
-
-def write_json(path, value):
+        record.update({"version": version} if version else {})
+        for holder in (record, record.get("payload", {})):
+            holder.update({"cwd": str(cwd)} if cwd and "cwd" in holder else {})
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(value))
+    return load_session(Location(builder.write(path)))
+
+
+@pytest.fixture
+def sizes(tmp_path, project):
+    """The window and the trigger at a session's last call."""
+
+    def measure(builder, version=None):
+        limits = limits_now(opened(builder, tmp_path / "s.jsonl", version, project))
+        return limits.window_tokens, limits.compacts_at_tokens
+
+    return measure
+
+
+def write(path, value):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(value if isinstance(value, str) else json.dumps(value))
 
 
 @pytest.mark.parametrize(
     ("model", "version", "prefix", "expected"),
     [
-        ("claude-opus-4-6", "2.1.80", 5000, (200_000, 167_000)),
         ("claude-opus-4-5", "2.1.17", 5000, (200_000, 155_000)),
-        ("claude-opus-4-6", "2.1.80", 250_000, (1_000_000, 967_000)),
+        ("claude-opus-4-5", BY_PLAN, 190_000, (200_000, 167_000)),
+        ("claude-opus-4-6", EARLY, 5000, (200_000, 167_000)),
+        ("claude-opus-4-6", EARLY, 168_000, (200_000, 167_000)),
+        ("claude-sonnet-4-6", BY_PLAN, 180_000, (1_000_000, 967_000)),
+        ("claude-opus-4-6", NOW, 5000, (200_000, 167_000)),
+        ("claude-opus-4-6", NOW, 250_000, (1_000_000, 1_000_000)),
+        ("claude-opus-4-7", NOW, 5000, (400_000, 367_000)),
+        ("claude-sonnet-4-5-20250929", NOW, 170_000, (200_000, 200_000)),
+        ("claude-haiku-4-5", NOW, 170_000, (200_000, 200_000)),
         ("claude-opus-5-5", "2.1.300", 5000, (1_000_000, 967_000)),
-        ("claude-opus-5-6", "2.1.358", 5000, (400_000, 367_000)),
-        ("claude-opus-5-6", "2.1.358", 450_000, (1_000_000, 967_000)),
-        ("claude-opus-5-6", "2.1.358", 1_200_000, (None, None)),
-        ("homemade-7b", "2.1.80", 5000, (None, None)),
+        (OPUS, NOW, 450_000, (1_000_000, 967_000)),
+        (OPUS, NOW, 1_200_000, (1_000_000, 967_000)),
+        ("homemade-7b", EARLY, 5000, (200_000, 167_000)),
+        ("homemade-7b", NOW, 5000, (1_000_000, 967_000)),
     ],
 )
-def test_claude_code_windows(tmp_path, model, version, prefix, expected):
-    assert last_limits(released(grow(Claude(prefix, model=model), 2), version), tmp_path)[:2] == expected
+def test_claude_code_windows(sizes, model, version, prefix, expected):
+    assert sizes(claude(model, prefix), version) == expected
 
 
 @pytest.mark.parametrize(
-    ("settings", "trigger"),
+    ("model", "settings", "expected"),
     [
-        ({"autoCompactWindow": 120_000}, 87_000),
-        ({"modelSettings": {"claude-opus-4-6": {"autoCompactWindow": 150_000}}}, 117_000),
-        ({"modelSettings": {"claude-opus-4": {"autoCompactWindow": 150_000}}}, 167_000),
-        ({"env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "50"}}, 90_000),
-        ({"autoCompactEnabled": False}, 200_000),
-        ({"autoCompactEnabled": ["broken"]}, 167_000),
+        (OPUS, {"autoCompactWindow": 600_000}, (600_000, 567_000)),
+        (OPUS, {"autoCompactWindow": "300k"}, (400_000, 367_000)),
+        (OPUS, {"autoCompactWindow": 50_000}, (400_000, 367_000)),
+        (OPUS, '{"autoCompactWindow": 600000,}', (400_000, 367_000)),
+        (OPUS, {"modelSettings": {"opus": {"autoCompactWindow": 150_000}}}, (150_000, 117_000)),
+        (OPUS, {"modelSettings": {"claude-opus-5": {"autoCompactWindow": 150_000}}}, (400_000, 367_000)),
+        (OPUS, {"env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "50"}}, (1_000_000, 490_000)),
+        (OPUS, {"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "50000"}}, (100_000, 67_000)),
+        (OPUS, {"env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": 8000}}, (400_000, 379_000)),
+        (OPUS, {"env": {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "150000"}}, (400_000, 367_000)),
+        (OPUS, {"env": {"CLAUDE_CODE_DISABLE_1M_CONTEXT": "1"}}, (200_000, 167_000)),
+        (OPUS, {"autoCompactEnabled": False, "autoCompactWindow": 600_000}, (1_000_000, 1_000_000)),
+        (OPUS, {"autoCompactEnabled": ["broken"], "modelSettings": 3, "env": []}, (400_000, 367_000)),
+        ("homemade-7b", {"env": {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": "150000"}}, (150_000, 117_000)),
+        ("claude-sonnet-4-5", {"autoCompactWindow": 300_000}, (200_000, 167_000)),
+        ("claude-sonnet-4-6", {"model": "sonnet[1m]"}, (1_000_000, 1_000_000)),
+        ("claude-sonnet-4-6", {"model": "opus[1m]"}, (200_000, 167_000)),
     ],
 )
-def test_claude_code_settings(tmp_path, home, settings, trigger):
-    write_json(home / ".claude/settings.json", settings)
-    assert last_limits(grow(Claude(), 2), tmp_path).compacts_at_tokens == trigger
+def test_claude_code_settings(sizes, home, model, settings, expected):
+    write(home / ".claude/settings.json", settings)
+    assert sizes(claude(model), NOW) == expected
 
 
-def test_codex_records_95_percent_of_its_window(tmp_path):
-    assert last_limits(grow(Codex(), 2), tmp_path) == (258_400, 244_800, True)
+def test_each_claude_code_file_wins_over_the_one_before(sizes, home, project):
+    files = (".claude.json", ".claude/settings.json", project / ".claude/settings.json")
+    files += (project / ".claude/settings.local.json", ".claude/remote-settings.json")
+    for place, name in enumerate(files):
+        write(home / name, {"autoCompactEnabled": place % 2 == 1})
+        assert sizes(claude(OPUS), NOW)[1] == (367_000 if place % 2 else 1_000_000)
 
 
-def test_codex_counts_the_thinking_that_left(tmp_path):
-    codex = Codex()
-    codex.user("Start.")
-    codex.run("ls", "a b", thinking=9000)
-    codex.reply("Done.")
-    codex.prompt -= 9000
-    grow(codex, 1, 10)
-    forecast = forecast_at(codex.load(tmp_path), 3)
-    assert forecast.headroom_tokens == pytest.approx(244_800 - codex.prompts[-1] - 9000, abs=30)
+def test_two_sizes_remain_until_a_prompt_or_a_compaction_shows_which(tmp_path):
+    session = opened(grow_to(claude(), 190_000), tmp_path / "large.jsonl", BY_PLAN)
+    assert limits_at(session, 1) == Limits(1_000_000, 967_000, False, other_window_tokens=200_000)
+    assert limits_now(session) == Limits(1_000_000, 967_000, False)
+    builder = grow_to(claude(), 167_000)
+    builder.compact("Summary.", 20_000)
+    session = opened(grow(builder, 1), tmp_path / "small.jsonl", BY_PLAN)
+    assert limits_at(session, 1).is_unsure
+    assert limits_now(session) == Limits(200_000, 167_000, False)
 
 
-def test_pi_models_and_settings(tmp_path, home):
-    pi = grow(Pi(model="gpt-5.5"), 2)
-    assert last_limits(pi, tmp_path)[:2] == (272_000, 255_616)
-    write_json(home / ".pi/agent/models.json", {"providers": {"local": {"models": [{"id": "gpt-5.5"}]}}})
-    assert last_limits(pi, tmp_path).window_tokens == 272_000
-    pi.records[-1]["message"]["provider"] = "local"
-    write_json(home / ".pi/agent/settings.json", {"compaction": {"reserveTokens": 8000}})
-    assert last_limits(pi, tmp_path)[:2] == (128_000, 120_000)
+def test_what_the_agent_says_settles_this_session_and_others_on_the_model(tmp_path):
+    record_window(str(tmp_path / "told.jsonl"), "claude-opus-4-6[1m]", 200_000)
+    assert limits_now(opened(claude(), tmp_path / "told.jsonl", BY_PLAN)) == Limits(200_000, 167_000, True)
+    assert limits_now(opened(claude(), tmp_path / "other.jsonl", BY_PLAN)) == Limits(200_000, 167_000, False)
+    assert limits_now(opened(claude("claude-opus-4-7"), tmp_path / "told.jsonl", BY_PLAN)).is_unsure
+
+
+def test_a_stated_limit_is_not_the_window_that_the_agent_shows(tmp_path):
+    record_window(str(tmp_path / "s.jsonl"), OPUS, 1_000_000)
+    assert limits_now(opened(claude(OPUS), tmp_path / "s.jsonl", NOW)) == Limits(400_000, 367_000, True)
+
+
+@pytest.mark.parametrize(
+    ("size", "version", "expected"),
+    [
+        (167_000, BY_PLAN, (200_000, False)),
+        (300_000, BY_PLAN, (1_000_000, False)),
+        (167_000, EARLY, (1_000_000, True)),
+    ],
+)
+def test_the_persons_other_sessions_show_the_plan(home, size, version, expected):
+    other = grow_to(claude(), size, 9000)
+    other.compact("Summary.", 20_000)
+    opened(grow(other, 1), home / ".claude/projects/a/other.jsonl", version)
+    limits = limits_now(opened(claude(), home / ".claude/projects/b/own.jsonl", BY_PLAN))
+    assert (limits.window_tokens, limits.is_unsure) == expected
 
 
 @pytest.mark.parametrize(("trigger", "learnt"), [("auto", True), ("manual", False)])
 def test_an_automatic_compaction_teaches_later_calls_only(tmp_path, trigger, learnt):
-    claude = grow_to(Claude(), 90_000)
-    before, size = len(claude.prompts), claude.prompt
-    claude.compact("Summary.", 5000, trigger=trigger)
-    session = grow(claude, 2).load(tmp_path)
+    builder = grow_to(claude(), 90_000)
+    before, size = len(builder.prompts), builder.prompt
+    builder.compact("Summary.", 5000, trigger=trigger)
+    session = opened(grow(builder, 2), tmp_path / "s.jsonl", EARLY)
     assert limits_at(session, before).compacts_at_tokens == 167_000
     assert limits_at(session, before + 1).compacts_at_tokens == (size if learnt else 167_000)
 
 
-def test_a_compaction_shows_which_window_is_in_use(tmp_path):
-    claude = grow_to(Claude(150_000, model="claude-opus-5"), 167_000)
-    claude.compact("Summary.", 20_000)
-    assert last_limits(grow(claude, 1), tmp_path)[:2] == (200_000, 167_000)
+def test_a_compaction_shows_which_window_is_in_use(sizes):
+    builder = grow_to(claude("claude-opus-5", 150_000), 167_000)
+    builder.compact("Summary.", 20_000)
+    assert sizes(grow(builder, 1), BY_PLAN) == (200_000, 167_000)
+
+
+LIMIT = "model_auto_compact_token_limit = 50000\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "trigger"),
+    [
+        ({}, 244_800),
+        ({"config.toml": LIMIT}, 50_000),
+        ({"config.toml": f'profile = "a"\n[profiles.a]\n{LIMIT}'}, 50_000),
+        ({"config.toml": f"[profiles.a]\n{LIMIT}"}, 244_800),
+        ({"config.toml": 'model = "other"', "a.config.toml": f'model = "MODEL"\n{LIMIT}'}, 50_000),
+        ({"config.toml": 'model = "MODEL"', "a.config.toml": LIMIT}, 244_800),
+        ({"PROJECT/.codex/config.toml": LIMIT}, 244_800),
+        (
+            {
+                "PROJECT/.codex/config.toml": LIMIT,
+                "config.toml": "[projects.'PROJECT']\ntrust_level='trusted'",
+            },
+            50_000,
+        ),
+    ],
+)
+def test_codex_settings(sizes, home, project, files, trigger):
+    for name, text in files.items():
+        text = text.replace("PROJECT", str(project)).replace("MODEL", Codex.model)
+        write(home / ".codex" / name.replace("PROJECT", str(project)), text)
+    assert sizes(grow(Codex(), 2)) == (258_400, trigger)
+
+
+def test_codex_can_count_from_the_first_prompt(sizes, home):
+    write(home / ".codex/config.toml", f'{LIMIT}model_auto_compact_token_limit_scope = "body_after_prefix"')
+    codex = grow(Codex(), 2)
+    assert sizes(codex)[1] == 50_000 + codex.prompts[0]
+
+
+def test_pi_models_and_settings(sizes, home, project):
+    pi = grow(Pi(model="gpt-5.5"), 2)
+    assert sizes(pi) == (272_000, 255_616)
+    write(
+        home / ".pi/agent/models.json", '{"providers": {"local": {"models": [{"id": "gpt-5.5"},]}}} // Mine'
+    )
+    pi.records[-1]["message"]["provider"] = "local"
+    write(home / ".pi/agent/settings.json", {"compaction": {"reserveTokens": 8000}})
+    write(project / ".pi/settings.json", {"compaction": {"reserveTokens": 28_000}})
+    assert sizes(pi) == (128_000, 120_000)
+    write(home / ".pi/agent/trust.json", {str(project.parent): True})
+    assert sizes(pi) == (128_000, 100_000)
+
+
+def test_a_prompt_can_pass_the_window(sizes):
+    assert sizes(grow(Pi(361_000, model="gpt-5.6-sol"), 1)) == (272_000, 255_616)
+
+
+@pytest.mark.parametrize(
+    ("builder", "file"),
+    [
+        (lambda: claude(OPUS), ".claude/settings.json"),
+        (Codex, ".codex/config.toml"),
+        (Pi, ".pi/agent/settings.json"),
+    ],
+)
+def test_the_setting_to_paste_gives_the_trigger_asked_for(sizes, tmp_path, home, builder, file):
+    built = grow(builder(), 2)
+    version = NOW if "claude" in file else None
+    setup = setup_of(opened(built, tmp_path / "first.jsonl", version))
+    write(home / file, setup.auto_compact_setting(120_000, sizes(built, version)[0]).text)
+    assert sizes(built, version)[1] == 120_000
 
 
 def test_overrides_in_order(tmp_path, home, monkeypatch, ctxtop):
-    path = grow(Claude(), 2).write(tmp_path / "s.jsonl")
+    path = opened(claude(), tmp_path / "s.jsonl", EARLY).location.path
 
     def limits(*flags):
         report = ctxtop("advise", path, "--json", *flags).json
         return report["window_tokens"], report["compacts_at_tokens"]
 
-    (home / "ctxtop").mkdir()
-    (home / "ctxtop/models.toml").write_text('["claude-opus-*"]\nwindow = 500_000\n')
+    write(home / "ctxtop/models.toml", '["claude-opus-*"]\nwindow = 500_000\n')
     assert limits() == (500_000, 467_000)
     monkeypatch.setenv("CTXTOP_WINDOW", "1m")
     assert limits() == (1_000_000, 967_000)
     assert limits("--window", "300,000") == (300_000, 267_000)
-    assert limits("--window", "2k")[0] >= 5000
+    assert limits("--window", "2k") == (2000, 2000)
 
 
 def test_bad_overrides_are_named(tmp_path, home, ctxtop):
-    path = grow(Claude(), 2).write(tmp_path / "s.jsonl")
+    path = claude().write(tmp_path / "s.jsonl")
     assert "200k" in ctxtop("advise", path, "--window", "large").err
     for prices in ("5", "input=-1", "input=nan", "inptu=3", "window=5000"):
         assert ctxtop("advise", path, "--price", prices).code == 2
-    (home / "ctxtop").mkdir()
-    (home / "ctxtop/models.toml").write_text('["*"]\nwindoww = 5\n')
+    write(home / "ctxtop/models.toml", '["*"]\nwindoww = 5\n')
     result = ctxtop("advise", path)
     assert (result.code, "models.toml" in result.err, "windoww" in result.err) == (2, True, True)
-
-
-def test_forecasts_use_nothing_from_later_calls(tmp_path):
-    claude = grow(Claude(), 12)
-    early = claude.load(tmp_path / "early")
-    grow_to(claude, 230_000, 9000)
-    claude.compact(prose(900), 5000)
-    late = grow(claude, 3).load(tmp_path / "late")
-    for number in range(1, 13):
-        assert forecast_at(early, number) == forecast_at(late, number)
-        assert size_after(early, number) == size_after(late, number)
-    assert all(limits_at(late, e.number).window_tokens >= e.peak for e in late.ledger.entries)
-
-
-@pytest.mark.parametrize("words", [300, 2000, 9000])
-def test_even_growth_gets_a_narrow_range_that_holds(tmp_path, words):
-    claude = grow_to(Claude(), 167_000, words)
-    session, last = claude.load(tmp_path), len(claude.prompts)
-    for number in range(10, last - 3):
-        left = forecast_at(session, number).calls_left
-        assert left.low <= last - number <= left.high
-    left = forecast_at(session, last // 2 + 2).calls_left
-    assert left.high <= 2 * left.low + 2
-
-
-@given(st.integers(0, 10**6), st.lists(st.integers(-50_000, 200_000), max_size=60), st.integers(0, 10**5))
-def test_a_range_is_in_order(headroom, growths, doubtful):
-    left = calls_left(headroom, growths, doubtful)
-    assert 0 <= left.low <= left.likely <= left.high
-    assert (left.high == 0) == (headroom == 0)

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -201,8 +202,8 @@ def _is_running(process: _Process) -> bool:
         return False
 
 
-def ends_of_other_sessions(transcript: Path) -> Iterator[list[schema.Record]]:
-    """For each of the newest sessions beside this one: its last reply, then its last compaction.
+def ends_of_other_sessions(transcript: Path) -> Iterator[tuple[schema.Record, dict[str, Any]]]:
+    """For each of the newest sessions beside this one: its last reply, and a late compaction's figures.
 
     Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.
     """
@@ -221,4 +222,6 @@ def ends_of_other_sessions(transcript: Path) -> Iterator[list[schema.Record]]:
             boundary = next(
                 (line for line in lines if line.find(b'"compact_boundary"', 0, _FIELD_BYTES) > 0), b""
             )
-            yield [*itertools.islice(replies, 1), *(decode_line(boundary, DECODER) if boundary else ())]
+            compactions = (each.compact_metadata for each in decode_line(boundary, DECODER))
+            if reply := next(replies, None):
+                yield reply, next(filter(None, compactions), {})

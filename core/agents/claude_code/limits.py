@@ -1,140 +1,210 @@
-"""The windows that Claude Code gives its models, and the settings that move its compaction."""
+"""The windows that Claude Code gives its models, and the settings that move its compaction.
 
-import json
+`scripts/check_claude_code.py` checks these rules against an installed release.
+"""
+
 import os
 import re
 from pathlib import Path
 
-from msgspec import Struct
-
 from ctxtop.core.agents import setup
-from ctxtop.core.agents.claude_code import files
-from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.agents.setup import Origin, Setting
-from ctxtop.core.model.records import Retention
+from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folder_of
+from ctxtop.core.agents.settings import at, first_set
+from ctxtop.core.agents.setup import Origin, Setting, json_setting
+from ctxtop.core.model.records import Location, Retention
 from ctxtop.core.model.tokens.families import claude_version
 
 _SMALL, _TUNED, _LARGE = 200_000, 400_000, 1_000_000
-_LEAST_SETTING = 100_000
-_SIZE = re.compile(r"(\d{1,9})([km]?)")
-
-
-class _ModelSettings(Struct, rename="camel"):
-    auto_compact_window: int | str | None = None
-
-
-class _Settings(_ModelSettings):
-    auto_compact_enabled: bool | None = None
-    model_settings: dict[str, _ModelSettings] = {}
-    env: dict[str, str | int | float | bool] = {}
-
-
-class Setup:
-    """One release of Claude Code, with the settings of one project."""
-
-    def __init__(self, version: str, cwd: str) -> None:
-        self._version = tuple(map(int, re.findall(r"\d{1,9}", version)))
-        local = (".claude/settings.local.json", ".claude/settings.json") if os.path.isabs(cwd) else ()
-        paths = [*(Path(cwd, name) for name in local), files.folders()[0].with_name("settings.json")]
-        self._files = [settings_in(path, _Settings) for path in paths]
-
-    def windows(self, model: str) -> tuple[int, ...]:
-        if not claude_version(model):
-            return ()
-        if _is_natively_large(model) and not self._is_on("CLAUDE_CODE_DISABLE_1M_CONTEXT"):
-            return (self.compaction_window(model) or _LARGE, _LARGE, _SMALL)
-        return (_SMALL, _LARGE)
-
-    def compaction_window(self, model: str) -> int:
-        chosen: list[int | str | None] = [self._variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW")]
-        for settings in self._files:
-            chosen += [
-                each.auto_compact_window
-                for name, each in settings.model_settings.items()
-                if re.search(rf"{re.escape(name)}(?!-\d\d?\b)", model)
-            ]
-            chosen.append(settings.auto_compact_window)
-        for value in chosen:
-            if value == "auto":
-                break
-            if found := _SIZE.fullmatch(str(value).lower()):
-                size = int(found[1]) * {"": 1, "k": 1000, "m": 1_000_000}[found[2]]
-                if size >= _LEAST_SETTING:
-                    return min(size, _LARGE)
-        return _TUNED if _is_natively_large(model) and self._version > (2, 1, 300) else 0
-
-    def compacts_at(self, window_tokens: int) -> int:
-        switches = (settings.auto_compact_enabled for settings in self._files)
-        enabled = next((switch for switch in switches if switch is not None), True)
-        if not enabled or self._is_on("DISABLE_AUTO_COMPACT") or self._is_on("DISABLE_COMPACT"):
-            return window_tokens
-        usual = window_tokens - (45_000 if (2,) <= self._version < (2, 1, 21) else 33_000)
-        percent = self._variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
-        if percent.isdecimal() and len(percent) <= 3 and int(percent):
-            return min(usual, (window_tokens - 20_000) * int(percent) // 100)
-        return usual
-
-    def _variable(self, name: str) -> str:
-        in_files = (str(settings.env[name]) for settings in self._files if name in settings.env)
-        return next(in_files, os.environ.get(name, ""))
-
-    def _is_on(self, name: str) -> bool:
-        return self._variable(name).lower() in ("1", "true", "yes", "on")
-
-
-def _is_natively_large(model: str) -> bool:
-    """Earlier models get a million tokens only on some plans, or when asked."""
-    line, version = claude_version(model) or ("", (0, 0))
-    return version >= {"opus": (4, 8), "haiku": (5, 5)}.get(line, (5, 0))
-
-
 _LEAST_WINDOW = 100_000
-_LEAST_SHELL_CHARACTERS = 4000
+# The buffer is room for the summary, which is a reply like any other, and a margin.
+_SUMMARY_TOKENS, _EARLY_SUMMARY_TOKENS, _MARGIN_TOKENS = 20_000, 32_000, 13_000
+_LEAST_SHELL_CHARACTERS, _MOST_SHELL_CHARACTERS = 4000, 128_000
 _CHARACTERS_PER_TOKEN = 4
+_LOCAL_SETTINGS = ".claude/settings.local.json"
+
+# The releases from which each rule holds.
+_EARLY_BUFFER_FROM, _EARLY_BUFFER_UNTIL = (2,), (2, 1, 21)
+_LARGE_BY_PLAN = (2, 1, 75)
+_NAMES_ITS_MODEL = (2, 1, 270)
+"""The transcript says `[1m]` wherever the model was asked for with it."""
+_TUNED_WINDOWS = (2, 1, 301)
 
 
 class ClaudeCodeSetup(setup.Setup):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._old = Setup(origin.version, origin.cwd)
+        self._release = _release(origin.version)
+        self._line, self._generation = claude_version(origin.model) or ("", (0, 0))
+        project = Path(origin.cwd) if os.path.isabs(origin.cwd) and "\0" not in origin.cwd else None
+        self._settings = settings = ClaudeCodeSettings(project, config_folder_of(origin.location.path))
+        self._compacts = self._is_compaction_on()
+        self._chosen_window = self._window_setting()
+        percent = _number(settings.variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
+        self._percent = percent if 0 < percent <= 100 else 0
+        is_early = _EARLY_BUFFER_FROM <= self._release < _EARLY_BUFFER_UNTIL
+        usual = _EARLY_SUMMARY_TOKENS if is_early else _SUMMARY_TOKENS
+        self._summary_tokens = min(
+            usual, int(_number(settings.variable("CLAUDE_CODE_MAX_OUTPUT_TOKENS"))) or usual
+        )
 
     def windows(self) -> tuple[int, ...]:
-        return self._old.windows(self.origin.model)
+        settings = self._settings
+        told = int(_number(settings.variable("CLAUDE_CODE_MAX_CONTEXT_TOKENS")))
+        if told and (not self._line or settings.is_on("DISABLE_COMPACT")):
+            return (told,)
+        if settings.is_on("CLAUDE_CODE_DISABLE_1M_CONTEXT"):
+            return (_SMALL,)
+        if self._is_natively_large() or self._is_asked_for_large():
+            return (_LARGE,)
+        if not self._line:
+            return (_LARGE,) if self._release >= _TUNED_WINDOWS else (_SMALL,)
+        is_recent_opus = self._line == "opus" and self._generation >= (4, 6)
+        # Every public session of that time that reached the smaller window's trigger went on.
+        return (
+            (_LARGE, _SMALL)
+            if is_recent_opus and _LARGE_BY_PLAN <= self._release < _NAMES_ITS_MODEL
+            else (_SMALL,)
+        )
+
+    def fallback_windows(self) -> tuple[int, ...]:
+        is_only_small = self._line in ("opus", "haiku") and self._generation <= (4, 5)
+        return () if is_only_small else (_LARGE, _SMALL)
+
+    def window_in_other_sessions(self) -> int:
+        from ctxtop.core.agents.claude_code import files
+
+        for reply, compaction in files.ends_of_other_sessions(self.origin.location.path):
+            message = reply.message
+            if not message or message.model != self.origin.model or _release(reply.version) < _LARGE_BY_PLAN:
+                continue
+            before = at(compaction, "preTokens")
+            before = before if isinstance(before, int) else 0
+            if max(before, message.usage.prompt_usage().prompt if message.usage else 0) > _SMALL:
+                return _LARGE
+            if (
+                at(compaction, "trigger") == "auto"
+                and before >= self.compacts_at(_SMALL)
+                and not self._chosen_window
+            ):
+                return _SMALL
+        return 0
 
     def shown_window(self, model_window: int) -> int:
-        return min(model_window, self._old.compaction_window(self.origin.model) or model_window)
+        if not self._compacts:
+            return model_window
+        is_tuned = self._release >= _TUNED_WINDOWS and self._is_natively_large() and not self._percent
+        return min(model_window, self._chosen_window or (_TUNED if is_tuned else model_window))
 
     def compacts_at(self, window_tokens: int) -> int:
-        return self._old.compacts_at(window_tokens)
+        if not self._compacts or self._waits_until_full(window_tokens):
+            return window_tokens
+        usable = window_tokens - self._summary_tokens
+        return min(usable - _MARGIN_TOKENS, int(usable * self._percent / 100) or usable)
 
     def retention(self, history_tokens: int) -> Retention:
-        return Retention(summary_tokens=7000)
+        return Retention(summary_tokens=4000, recent_files=5, file_tokens=5000)
 
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
-        window = compacts_at_tokens + 33_000
-        return _setting(autoCompactWindow=window) if _LEAST_WINDOW <= window <= _LARGE else None
+        window = compacts_at_tokens + self._summary_tokens + _MARGIN_TOKENS
+        is_taken = _LEAST_WINDOW <= window <= max(window_tokens, *self.windows())
+        return json_setting(_LOCAL_SETTINGS, {"autoCompactWindow": window}) if is_taken else None
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
         characters = tokens * _CHARACTERS_PER_TOKEN
-        if characters < _LEAST_SHELL_CHARACTERS:
+        if not _LEAST_SHELL_CHARACTERS <= characters <= _MOST_SHELL_CHARACTERS:
             return None
-        return _setting(bashOutputMaxChars=characters, env={"MAX_MCP_OUTPUT_TOKENS": str(tokens)})
+        caps = {"bashOutputMaxChars": characters, "env": {"MAX_MCP_OUTPUT_TOKENS": str(tokens)}}
+        return json_setting(_LOCAL_SETTINGS, caps)
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return Setting(f"/mcp disable {server}")
+        # By the name in its tools' names, which is all that a transcript has of a plugin's or a connector's.
+        return self.tool_off_setting(f"mcp__{server}")
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
-        return _setting(skillOverrides=dict.fromkeys(skills, "user-invocable-only"))
+        return json_setting(_LOCAL_SETTINGS, {"skillOverrides": dict.fromkeys(skills, "user-invocable-only")})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return _setting(permissions={"deny": tools})
+        return json_setting(_LOCAL_SETTINGS, {"permissions": {"deny": tools}})
 
     def memory_off_setting(self, *paths: str) -> Setting | None:
-        return _setting(claudeMdExcludes=paths)
+        return json_setting(_LOCAL_SETTINGS, {"claudeMdExcludes": paths})
 
     def long_cache_setting(self) -> Setting | None:
-        return _setting(promptCacheTtl="1h")
+        return json_setting(_LOCAL_SETTINGS, {"promptCacheTtl": "1h"})
+
+    def _is_compaction_on(self) -> bool:
+        settings = self._settings
+        if settings.is_on("DISABLE_AUTO_COMPACT") or settings.is_on("DISABLE_COMPACT"):
+            return False
+        switches = (value for value in settings.values("autoCompactEnabled") if isinstance(value, bool))
+        return first_set(switches, settings.compacts_by_state)
+
+    def _is_natively_large(self) -> bool:
+        """Earlier models get a million tokens only on some plans, or when asked."""
+        first_opus = (4, 7) if self._release >= _NAMES_ITS_MODEL else (4, 8)
+        return self._generation >= {"opus": first_opus, "haiku": (5, 5)}.get(self._line, (5, 0))
+
+    def _is_asked_for_large(self) -> bool:
+        """Whether the `model` setting, or a variable that stands for it, names this model with `[1m]`."""
+        settings = self._settings
+        chosen = settings.variable("ANTHROPIC_MODEL") or str(settings.value("model") or "")
+        names = (chosen.lower(), settings.variable(f"ANTHROPIC_DEFAULT_{self._line.upper()}_MODEL").lower())
+        return any(name.endswith("[1m]") and self._is_named(name.removesuffix("[1m]")) for name in names)
+
+    def _is_named(self, name: str) -> bool:
+        """Whether a name in the settings, an alias such as `opus` or an id, stands for this model."""
+        if not self._line:
+            return name.lower() == self.origin.model.lower()
+        if name in (self._line, f"{self._line}plan"):
+            return bool(self.fallback_windows())  # An alias is its line's newest, which these never are.
+        return claude_version(name) == (self._line, self._generation)
+
+    def _waits_until_full(self, window_tokens: int) -> bool:
+        """Whether it compacts only once the provider refuses a prompt. `/context` then shows no buffer."""
+        if (
+            self._release < _TUNED_WINDOWS
+            or not self._line
+            or self._chosen_window
+            or self._is_natively_large()
+        ):
+            return False
+        return self._generation < (4, 6) or window_tokens == _LARGE
+
+    def _window_setting(self) -> int:
+        """The compaction window that the person chose, or 0."""
+        if size := _number(self._settings.variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW")):
+            return max(_LEAST_WINDOW, int(size))
+        for settings in self._settings.files.values():
+            by_model = at(settings, "modelSettings")
+            names = sorted(by_model, key=len, reverse=True) if isinstance(by_model, dict) else []
+            own = [at(by_model, name, "autoCompactWindow") for name in names if self._is_named(name)]
+            if own[:1] == ["auto"]:
+                return 0
+            for value in (*own, settings.get("autoCompactWindow")):
+                if isinstance(value, int) and value >= _LEAST_WINDOW:
+                    return value
+        return 0
 
 
-def _setting(**values: object) -> Setting:
-    return Setting(json.dumps(values, ensure_ascii=False), ".claude/settings.local.json")
+def _release(version: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", version or "")))
+
+
+def _number(text: str) -> float:
+    """A number as Claude Code takes it from a variable, such as `300,000` or `0.5m`. 0 for anything else."""
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)([km]?)", re.sub("[,_]", "", text.strip().lower()))
+    return float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]] if found else 0
+
+
+class Setup:
+    def __init__(self, version: str, cwd: str) -> None:
+        self._origin = Origin(Location(Path()), cwd, version=version)
+
+    def windows(self, model: str) -> tuple[int, ...]:
+        return ()
+
+    def compaction_window(self, model: str) -> int:
+        return 0
+
+    def compacts_at(self, window_tokens: int) -> int:
+        return ClaudeCodeSetup(self._origin).compacts_at(window_tokens)

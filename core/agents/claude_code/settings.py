@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.settings import at as at
 from ctxtop.core.agents.settings import listed as listed
@@ -57,6 +59,10 @@ def managed_settings(config_folder: Path | None = None) -> list[Path]:
     return [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/*.json")), fetched]
 
 
+class _Switches(Struct, rename="camel"):
+    auto_compact_enabled: bool = True
+
+
 class ClaudeCodeSettings:
     """The settings in force in one project.
 
@@ -76,6 +82,11 @@ class ClaudeCodeSettings:
     def state(self) -> Settings:
         """The content of `user_state`, which can run to megabytes."""
         return settings_in(user_state(self._config_folder), Settings)
+
+    @property
+    def compacts_by_state(self) -> bool:
+        """The auto-compact switch that `/config` sets, read without building the rest of `state`."""
+        return settings_in(user_state(self._config_folder), _Switches, strict=True).auto_compact_enabled
 
     def values(self, *keys: str) -> list[Any]:
         """What each file that sets it has under a row of keys, strongest first."""

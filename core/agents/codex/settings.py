@@ -1,9 +1,19 @@
 """Where Codex keeps its settings and sessions."""
 
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.base.paths import find_project, main_worktree
 
+if TYPE_CHECKING:
+    from ctxtop.core.agents.setup import Origin
+
+_SYSTEM_FOLDER = Path("/etc/codex")
 SESSION_FOLDERS = ("sessions", "archived_sessions")
 
 
@@ -20,3 +30,70 @@ def config_folder_of(transcript: Path) -> Path:
     """The folder whose settings a session ran under: the one that holds it, or else the current one."""
     holders = (parent.parent for parent in transcript.parents if parent.name in SESSION_FOLDERS)
     return next(holders, config_folders()[0])
+
+
+class CodexProject(Struct):
+    trust_level: str = ""
+
+
+class CodexConfig(Struct):
+    """The keys of a `config.toml` that bear on the window."""
+
+    model: str | None = None
+    model_provider: str | None = None
+    model_context_window: int | None = None
+    model_auto_compact_token_limit: int | None = None
+    model_auto_compact_token_limit_scope: str | None = None
+    profile: str = ""
+    profiles: "dict[str, CodexConfig]" = {}
+    projects: dict[str, CodexProject] = {}
+
+
+def configs_for(origin: "Origin", config_folder: Path) -> list[CodexConfig]:
+    """The layers of settings that a session ran under, strongest first."""
+    user = settings_in(config_folder / "config.toml", CodexConfig)
+    return [
+        settings_in(_SYSTEM_FOLDER / "managed_config.toml", CodexConfig),
+        *(settings_in(folder / ".codex/config.toml", CodexConfig) for folder in _trusted(origin.cwd, user)),
+        _profile(origin, config_folder, user),
+        user,
+        settings_in(_SYSTEM_FOLDER / "config.toml", CodexConfig),
+    ]
+
+
+def _trusted(cwd: str, user: CodexConfig) -> list[Path]:
+    """The folders from `cwd` up to its project's root whose settings Codex reads."""
+    if not user.projects or not os.path.isabs(cwd) or "\0" in cwd:
+        return []
+    folder = Path(os.path.realpath(cwd))
+    root = find_project(start=folder)
+    levels = {os.path.normcase(name): project.trust_level for name, project in user.projects.items()}
+
+    def is_trusted(each: Path) -> bool:
+        deciding = (
+            levels.get(os.path.normcase(place)) for place in (each, root, main_worktree(root) or root)
+        )
+        return first_set(deciding, "") == "trusted"
+
+    return [each for each in (folder, *folder.parents) if each.is_relative_to(root) and is_trusted(each)]
+
+
+def _profile(origin: "Origin", config_folder: Path, user: CodexConfig) -> CodexConfig:
+    """The profile in use, as far as can be told.
+
+    A rollout does not name its profile. So it is the only one that chooses the session's model or provider
+    where the main file chooses another; or else the one that the main file names, as older releases allow.
+    """
+    files = sorted(config_folder.glob("*.config.toml"))
+    profiles = [*user.profiles.values(), *(settings_in(file, CodexConfig) for file in files)]
+    default = user.profiles.get(user.profile, CodexConfig())
+
+    def mismatches(profile: CodexConfig) -> int:
+        model, provider = (
+            profile.model or user.model,
+            profile.model_provider or user.model_provider or "openai",
+        )
+        return (model != origin.model) + (provider != (origin.provider or provider))
+
+    better = [each for each in profiles if not mismatches(each)] if mismatches(default) else []
+    return better[0] if len(better) == 1 else default

@@ -12,8 +12,13 @@ from ctxtop.core.agents.settings import first_set, settings_in
 from ctxtop.core.agents.setup import Origin, Setting
 from ctxtop.core.model.records import Location, Retention
 
-# Pi's catalogue stops these at the size where their price doubles.
-_HELD_TO_FIRST_TIER = re.compile(r"gpt-(5\.[4-9]|[6-9](\.\d+)?)(-(luna|sol|terra|astra))?")
+# Where Pi's own catalogue differs from the maker's limit, by `provider/model`. The first match holds.
+_BUILT_IN_WINDOWS = (
+    (r"github-copilot/gpt-(5\.[3-9]|[6-9]).*", 1_000_000),
+    (r"openai-codex/gpt-6\.(1-sol|1-terra|2-sol)", 500_000),
+    (r"[^/]*/gpt-(5\.[4-9]|[6-9](\.\d+)?)(-(luna|sol|terra|astra))?", 272_000),
+    (r"[^/]*/gemini-(2\.5|[3-9])[\d.]*-(pro|flash).*", 1_048_576),
+)
 _RESERVE_TOKENS, _RECENT_TOKENS = 16_384, 20_000
 _UNDECLARED_WINDOW = 128_000
 _SETTINGS = "~/.pi/agent/settings.json"
@@ -48,8 +53,11 @@ class PiSetup(setup.Setup):
         provider = providers.get(self.origin.provider, _PiProvider())
         changed = provider.model_overrides.get(model, _PiModel()).context_window
         declared = [each.context_window or _UNDECLARED_WINDOW for each in provider.models if each.id == model]
-        listed = [272_000] if _HELD_TO_FIRST_TIER.fullmatch(model) else []
-        return tuple(size for size in (changed, *declared, *listed) if size)[:1]
+        fetched = settings_in(self._folder / "models-store.json", dict[str, _PiProvider])
+        offered = fetched.get(self.origin.provider, _PiProvider()).models
+        listed = [each.context_window for each in offered if each.id == model]
+        built_in = [size for pattern, size in _BUILT_IN_WINDOWS if re.fullmatch(pattern, self._name)]
+        return tuple(size for size in (changed, *declared, *listed, *built_in) if size)[:1]
 
     def compacts_at(self, window_tokens: int) -> int:
         if not first_set((each.enabled for each in self._rules), True):

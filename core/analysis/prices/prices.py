@@ -1,14 +1,25 @@
 """What tokens cost: genai-prices at each call's date and tier, under the user's overrides."""
 
+import itertools
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ctxtop.core.model.catalogue import listing_of
-from ctxtop.core.model.records import Call, Usage, parse_time
+from ctxtop.core.analysis.prices.money import total
+from ctxtop.core.model.catalogue import ListedModel, Steps, listed_model
+from ctxtop.core.model.records import Call, Charge, Usage, parse_time
+from ctxtop.core.model.tokens.families import claude_version
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, override_for
 
+if TYPE_CHECKING:
+    from ctxtop.core.session.session import Session
+
 _SAME_SHARE = 0.002
+# Where there is no price for it, a cache changes nothing.
+_FALLBACKS = {"cache_read": "input", "cache_write": "input", "cache_write_1h": "cache_write"}
+# For models whose entry in genai-prices has no price for the service.
+_USUAL_SERVICE_FACTORS = {"priority": 2, "fast": 2, "flex": 0.5, "batch": 0.5}
+_US_ONLY_FACTOR = 1.1
 
 
 class Rates(NamedTuple):
@@ -54,46 +65,101 @@ def has_flat_cache(usages: Sequence[Usage]) -> bool:
     return len({usage.prompt for usage in usages}) > 1 and max(shares) - min(shares) < _SAME_SHARE
 
 
+class _Schedule(NamedTuple):
+    """A model's prices at one time, for one kind of service."""
+
+    tiers: list[tuple[int, Rates]]
+    """The rates for a prompt larger than each size, largest first. Empty if the model has no price."""
+    web_search_usd: float = 0.0
+
+    def rates(self, prompt_tokens: int) -> Rates | None:
+        for start, rates in self.tiers:
+            if prompt_tokens > start:
+                return rates
+        return None
+
+
 class PriceList:
     """Remembers its look-ups, so make one for each job. An unknown model has no price."""
 
     def __init__(self, given: Override = NO_OVERRIDE) -> None:
         self._given = given
-        self._tiers: dict[tuple[str, str], list[tuple[int, Rates]]] = {}
+        self._schedules: dict[tuple[str, str, str, str], _Schedule] = {}
 
     def rates(self, call: Call, prompt_tokens: int | None = None) -> Rates | None:
-        """At the call's own size, or as if its prompt had been `prompt_tokens`."""
+        """What the call's own prompt and reply were charged at, or would be if it had `prompt_tokens`."""
         if not call.usage.reported:  # How much of it a cache served is unknown.
             return None
-        key = call.model, call.timestamp[:13]
-        if key not in self._tiers:
-            self._tiers[key] = self._look_up(call.model, call.timestamp)
-        size = call.usage.prompt if prompt_tokens is None else prompt_tokens
-        return next((rates for start, rates in self._tiers[key] if size > start), None)
+        if call.billed:
+            own = next((each for each in reversed(call.billed) if each.purpose == "work"), call.billed[-1])
+            schedule = self._schedule(call.model, call.timestamp, _service(own), own.region)
+        else:
+            schedule = self._schedule(call.model, call.timestamp)
+        return schedule.rates(call.usage.prompt if prompt_tokens is None else prompt_tokens)
 
     def cost(self, call: Call) -> float | None:
+        """All that a call was billed, which can be several requests and web searches."""
+        if call.billed:
+            return total(map(self.charge_cost, call.billed))
         rates = self.rates(call)
-        return rates and rates.cost(call.usage)
+        return rates.cost(call.usage) if rates else None
 
-    def _look_up(self, model: str, timestamp: str) -> list[tuple[int, Rates]]:
-        """Each tier's start and rates, highest first."""
-        user = override_for(model, self._given)
-        listing = listing_of(model)
-        listed = listing.get_prices(parse_time(timestamp) or datetime.now(UTC)) if listing else None
-        prices = [
-            getattr(listed, f"{name}_mtok", None) if getattr(user, name) is None else getattr(user, name)
-            for name in Rates._fields
+    def charge_cost(self, charge: Charge) -> float | None:
+        """One request at list prices; without them, what the agent itself worked out, if anything."""
+        schedule = self._schedule(charge.model, charge.timestamp, _service(charge), charge.region)
+        rates = schedule.rates(charge.usage.prompt) if charge.usage.reported else None
+        if rates is None:
+            return charge.recorded_usd or None
+        return rates.cost(charge.usage) + charge.web_searches * schedule.web_search_usd
+
+    def session_cost(self, session: "Session", through: int | None = None) -> float | None:
+        """A session's bill up to a call, with the requests that are no calls, such as cache warming."""
+        calls = (self.cost(entry.call) for entry in session.ledger.entries[:through])
+        others = (
+            each for each in session.reader.side_charges if through is None or each.after_call <= through
+        )
+        return total(itertools.chain(calls, map(self.charge_cost, others)))
+
+    def _schedule(self, model: str, timestamp: str, service: str = "", region: str = "") -> _Schedule:
+        key = model, timestamp[: len("2026-01-01T00")], service, region
+        if key not in self._schedules:
+            self._schedules[key] = self._look_up(model, timestamp, service, region)
+        return self._schedules[key]
+
+    def _look_up(self, model: str, timestamp: str, service: str, region: str) -> _Schedule:
+        user, listed = override_for(model, self._given), listed_model(model)
+        period = listed.prices_at(parse_time(timestamp) or datetime.now(UTC)) if listed else None
+        prices = dict(period.tokens) if period else {}
+        prices |= {
+            name: [(-1, price)] for name in Rates._fields if (price := getattr(user, name)) is not None
+        }
+        if "input" not in prices or "output" not in prices:
+            return _Schedule([])
+        for name, fallback in _FALLBACKS.items():
+            prices.setdefault(name, prices[fallback])
+        factor = _service_factor(model, listed, service) * (_US_ONLY_FACTOR if region == "us" else 1)
+        starts = sorted({start for steps in prices.values() for start, _ in steps}, reverse=True)
+        tiers = [
+            (start, Rates(**{name: _above(start, steps) * factor / 1e6 for name, steps in prices.items()}))
+            for start in starts
         ]
-        if prices[0] is None or prices[1] is None:
-            return []
-        # Where there is no price for it, a cache changes nothing.
-        for place, fallback in ((2, 0), (3, 0), (4, 3)):
-            prices[place] = prices[fallback] if prices[place] is None else prices[place]
-        starts = {-1, *(tier.start for price in prices for tier in getattr(price, "tiers", ()))}
-        return [(start, Rates(*(_above(start, p) for p in prices))) for start in sorted(starts, reverse=True)]
+        return _Schedule(tiers, period.web_search_usd if period else 0.0)
 
 
-def _above(start: int, price: Any) -> float:
-    if hasattr(price, "tiers"):
-        price = next((tier.price for tier in reversed(price.tiers) if tier.start <= start), price.base)
-    return float(price) / 1e6
+def _service(charge: Charge) -> str:
+    return "fast" if charge.fast else charge.tier
+
+
+def _service_factor(model: str, listed: ListedModel | None, service: str) -> float:
+    """What a kind of service costs as a multiple of the standard one."""
+    if listed and service in listed.service_factors:
+        return listed.service_factors[service]
+    if claude := claude_version(model):  # Anthropic's priority tier is a commitment, at the standard rates.
+        line, generation = claude
+        has_fast_mode = line == "opus" and generation >= (4, 6)
+        return (6 if generation < (4, 8) else 2) if service == "fast" and has_fast_mode else 1
+    return _USUAL_SERVICE_FACTORS.get(service, 1)
+
+
+def _above(start: int, steps: Steps) -> float:
+    return next(price for step, price in reversed(steps) if step <= start)

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ctxtop.core.agents.settings import files_consulted
+from ctxtop.core.agents.stated_windows import record_window
 from ctxtop.core.analysis.advice.forecast import forecast_now, fresh_composition, recent_growths
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.integrations.status import notes
 from ctxtop.core.integrations.status.notes import Note
 from ctxtop.core.model.records import Location
-from ctxtop.core.session.limits import tell_window
 from ctxtop.core.session.overrides import overrides_file
 from ctxtop.core.session.session import load_session
 
@@ -26,9 +26,9 @@ def settled_note(path: str, thread: str, told_window: int, earlier: Note | None)
     call = entries[-1].call
     if not told_window and earlier and earlier.model == call.model:
         told_window = earlier.told_window
-    tell_window(session, told_window)
+    record_window(path, call.model, told_window)
     forecast = forecast_now(session)
-    window, trigger, _ = forecast.limits
+    window, trigger = forecast.limits.window_tokens, forecast.limits.compacts_at_tokens
     composition = fresh_composition(session) if forecast.just_compacted else entries[-1].composition
     # The call before the last ended its reply before the last began.
     earlier_reply = (block.address for entry in entries[-3:-1] for block in entry.call.reply)
