@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -32,6 +32,16 @@ class OpenSession(NamedTuple):
     """Whether the agent is at work and not waiting for the person. None where it does not say."""
     is_interactive: bool = True
     """False for a run that a script started."""
+
+
+class SideFile(NamedTuple):
+    """A file that holds some of a session's text and is not among the agent's `locations`."""
+
+    path: str
+    session: str
+    """The id of the session that it belongs to. Empty if the path does not tell."""
+    is_output: bool
+    """It is a tool's whole output, saved before the agent cut it, and not a sub-agent's transcript."""
 
 
 class Agent(ABC):
@@ -97,6 +107,14 @@ class Agent(ABC):
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
         """A session's sub-agents that `locations` leaves out, as far as written to after a Unix time."""
         return []
+
+    def side_files(self) -> Iterator[SideFile]:
+        """Every sub-agent transcript and saved output that `locations` leaves out, none of them opened."""
+        return iter(())
+
+    def raw_records(self, location: Location) -> Iterable[bytes] | None:
+        """A session's records as stored, for a quick scan. None if its file holds them all as UTF-8 JSON."""
+        return None
 
     def folders_visited(self, location: Location, under: str) -> set[str]:
         """The folders that start with `under` and that a session has worked in, by a search of all of it."""

@@ -7,6 +7,7 @@ import pytest
 from ctxtop.core.agents import active_sessions, discovery, newest_cache
 from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.discovery import find_session, list_sessions, unreadable_stores
+from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.errors import NothingFound
 
 
@@ -96,6 +97,15 @@ def test_recent_sessions_with_their_sub_agents(project, home):
     session(home, "agent-1", project, folder="filed/new/subagents")
     assert ids(project, since=time.time() - 3600) == ["new"]
     assert ids(project, since=time.time() - 3600, subagents=True) == ["agent-1", "new"]
+
+
+def test_side_files_are_sub_agents_and_saved_outputs(project, home):
+    session(home, "s", project)
+    for name, folder in (("agent-1", "/s/subagents/flow"), ("agent-2", ""), ("out", "/s/tool-results")):
+        session(home, name, project, folder=f"filed{folder}")
+    session(home, "agent-acompact-3", project, folder="filed/s/subagents")
+    found = {(os.path.basename(path), *rest) for path, *rest in agent_named("claude-code").side_files()}
+    assert found == {("agent-1.jsonl", "s", False), ("agent-2.jsonl", "", False), ("out.jsonl", "s", True)}
 
 
 def test_pi_sessions_in_the_projects_own_folder(project):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, OpenSession
+from ctxtop.core.agents.agent import Agent, OpenSession, SideFile
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -60,6 +60,11 @@ class ClaudeCode(Agent):
         from ctxtop.core.agents.claude_code import files
 
         return files.subagent_locations(location.path, since)
+
+    def side_files(self) -> Iterator[SideFile]:
+        from ctxtop.core.agents.claude_code import files
+
+        return files.side_files()
 
     def open_sessions(self) -> list[OpenSession] | None:
         from ctxtop.core.agents.claude_code import files

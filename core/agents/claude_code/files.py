@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ctxtop.core.agents.agent import OpenSession
+from ctxtop.core.agents.agent import OpenSession, SideFile
 from ctxtop.core.agents.claude_code import schema
 from ctxtop.core.agents.claude_code.settings import config_folders
 from ctxtop.core.agents.reading.content import tag_name
@@ -118,21 +118,15 @@ def prompt_of(record: schema.Record) -> str:
     return next((text[:200] for text in texts if text and not tag_name(text)), "")
 
 
-def subagent_files(path: Path) -> list[Path]:
-    """The transcripts in a session's own folder, less those of calls that Claude Code makes for itself."""
-    found: list[Path] = []
-    with contextlib.suppress(CtxtopError):
-        found.extend(files_under([path.with_suffix("") / "subagents"], range(4), (".jsonl",)))
-    return sorted(file for file in found if _is_subagent(file))
-
-
 def subagent_locations(path: Path, since: float) -> list[Location]:
-    return [Location(file) for file in subagent_files(path) if stamp_of(str(file))[0] >= since * 1e9]
+    files = _subagents_in(os.path.splitext(path)[0])
+    return [Location(Path(file)) for file in files if stamp_of(file)[0] >= since * 1e9]
 
 
 def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
-    beside = [] if path.name.startswith("agent-") else sorted(path.parent.glob("agent-*.jsonl"))
-    for file in (*subagent_files(path), *filter(_is_subagent, beside)):
+    entries = [] if path.name.startswith("agent-") else _entries(str(path.parent))
+    beside = sorted(entry.path for entry in entries if _is_subagent(entry.path))
+    for file in map(Path, (*_subagents_in(os.path.splitext(path)[0]), *beside)):
         first = next(head_records(file), schema.Record())
         if file.parent != path.parent or first.session_id == session_id:
             meta = _meta_of(file)
@@ -141,9 +135,37 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
             )
 
 
-def _is_subagent(file: Path) -> bool:
-    is_own_call = file.name.startswith("agent-acompact-") or "model-calls" in file.parts
-    return file.name.startswith("agent-") and not is_own_call
+def side_files() -> Iterator[SideFile]:
+    for project in (project for folder in folders() for project in _entries(str(folder))):
+        for entry in _entries(project.path):
+            if _is_subagent(entry.path):
+                yield SideFile(entry.path, session="", is_output=False)
+            elif entry.is_dir():
+                outputs = _entries(os.path.join(entry.path, "tool-results"))
+                yield from (
+                    SideFile(each.path, entry.name, is_output=True) for each in outputs if each.is_file()
+                )
+                yield from (SideFile(path, entry.name, is_output=False) for path in _subagents_in(entry.path))
+
+
+def _subagents_in(session_folder: str) -> list[str]:
+    walk = os.walk(os.path.join(session_folder, "subagents"))
+    paths = (os.path.join(folder, name) for folder, _, names in walk for name in names)
+    return sorted(filter(_is_subagent, paths))
+
+
+def _is_subagent(path: str) -> bool:
+    """Claude Code files the calls that it makes for itself, such as for a summary, in the same way."""
+    folder, _, name = path.rpartition(os.sep)
+    is_own_call = name.startswith("agent-acompact-") or folder.endswith("model-calls")
+    return name.startswith("agent-") and name.endswith(".jsonl") and not is_own_call
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
 
 
 def _meta_of(subagent: Path) -> _AgentMeta:
