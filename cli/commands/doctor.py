@@ -9,11 +9,8 @@ import sys
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import print_json, say
-from ctxtop.core.base.paths import find_project
-from ctxtop.core.base.text import plural
-
-_MARKS = {"ok": "✓", "absent": "·", "warning": "!", "failed": "✗"}
-_NAME_WIDTH = 21
+from ctxtop.core.api.doctor import DoctorCheck, DoctorReport, doctor
+from ctxtop.core.views.doctor import check_lines, closing_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,22 +18,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.integrations.doctor.examine import examine
+def json_types() -> list[type]:
+    return [DoctorReport]
 
-    checks = []
-    for check in examine(find_project(args.project)):
-        checks.append(check)
-        if not args.json:
-            say(f"{_MARKS[check.status]} {check.name:<{_NAME_WIDTH}} {check.detail}")
-            if check.remedy:
-                say(f"  {'':<{_NAME_WIDTH}} {check.remedy}")
-            sys.stdout.flush()
-    failed, warned = (sum(check.status == status for check in checks) for status in ("failed", "warning"))
+
+def run(args: argparse.Namespace) -> int:
+    report = doctor(args.project, on_check=None if args.json else _show)
     if args.json:
-        print_json({"ok": not failed, "checks": checks})
-    elif failed or warned:
-        say(f"\n{plural(failed, 'check')} failed, {plural(warned, 'warning')}.")
+        print_json(report)
     else:
-        say("\nAll is well.")
-    return 1 if failed else 0
+        say(f"\n{closing_line(report)}")
+    return 0 if report.ok else 1
+
+
+def _show(check: DoctorCheck) -> None:
+    say(check_lines(check))
+    sys.stdout.flush()

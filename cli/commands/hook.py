@@ -1,4 +1,4 @@
-"""Claude Code's hook: keeps large reads out of the window, and stores results before a compaction.
+"""The agents' hook: keeps large results out of the window, and steers compactions.
 
 `ctxtop install` sets it up. It reads one event as JSON on standard input. Whatever goes wrong, it
 exits with 0 and prints no answer, so that the agent goes on.
@@ -6,23 +6,25 @@ exits with 0 and prints no answer, so that the agent goes on.
 
 import sys
 
+from ctxtop.core.api.hook import DEFAULT_AGENT, hook
 from ctxtop.core.base.errors import CtxtopError, describe_bug
-from ctxtop.core.integrations.hook.hook import answer
 
-TYPE_CHECKING = False  # Importing `typing` would slow every read that passes.
+TYPE_CHECKING = False  # Importing `typing` would slow every call that passes.
 if TYPE_CHECKING:
     import argparse
 
 
 def configure(parser: "argparse.ArgumentParser") -> None:
-    pass
+    parser.add_argument(
+        "--agent", default=DEFAULT_AGENT, metavar="NAME", help="whose event it is (%(default)s)"
+    )
 
 
 def run(args: "argparse.Namespace | None" = None) -> int:
     if sys.stdin and sys.stdin.isatty():
-        raise CtxtopError("Claude Code runs this command. `ctxtop install` sets that up.")
+        raise CtxtopError("Your agent runs this command. `ctxtop install` sets that up.")
     try:
-        sys.stdout.write(answer(sys.stdin.buffer.read()))
+        sys.stdout.write(hook(sys.stdin.buffer.read(), args.agent if args else DEFAULT_AGENT))
     except Exception as error:
         from ctxtop.cli.output import warn
 

@@ -4,10 +4,9 @@ The tools are index, search and get. They read only inside the project, and cann
 """
 
 import argparse
-from pathlib import Path
 
 from ctxtop.cli.options import add_project
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.api.mcp import mcp
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.integrations.mcp.server import serve
-    from ctxtop.core.integrations.mcp.tools import Tools
-
-    serve(Tools(find_project(args.project), Path.cwd()))
+    mcp(args.project)
     return 0

@@ -1,115 +1,134 @@
-"""Which files may be stored for an agent: its permission rules, its folders, and our credential rules.
-
-Where a rule could be read two ways, the wider reading holds. The worst that follows is that a file is
-not stored, and Claude Code then deals with the read itself.
-"""
+"""What an agent may be shown of the text that ctxtop holds: never more than its own rules allow."""
 
 import functools
+import glob
 import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-from ctxtop.core.agents.claude_code import settings
-from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key, is_credential_file
+from ctxtop.core.agents.hook_events import DEFAULT_AGENT
+from ctxtop.core.agents.integration import Caller, Integration, PathRule
+from ctxtop.core.agents.registry import agent_named, agents
+from ctxtop.core.base.credential_files import is_credential_file
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.search.store.ignore import is_private
+from ctxtop.core.search.store.sessions import agent_stores, owner_stores
+from ctxtop.core.search.store.store import Store
 
-_READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)
+_WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"`;|&<>()=,]+)""")
+_MOST_MATCHES = 1000
 
 
-class _Rule(NamedTuple):
-    roots: tuple[Path, ...]
-    pattern: str
-    origin: str
+def integrations() -> dict[str, Integration]:
+    """Every agent that ctxtop can be installed in, by name."""
+    return {agent.name: found for agent in agents() if (found := agent.integration())}
+
+
+@functools.cache
+def integration_of(agent: str) -> Integration:
+    found: Integration | None = agent_named(agent).integration()
+    if found is None:
+        raise CtxtopError(
+            f"ctxtop only reads what {agent} writes. It installs in {', '.join(integrations())}."
+        )
+    return found
+
+
+def calling_agent() -> Caller | None:
+    """The agent session from whose shell this command was started. None if a person started it."""
+    for name, integration in integrations().items():
+        if (session := integration.session_of_shell()) and (transcript := integration.transcript_of(session)):
+            return Caller(agent=name, session=session, transcript=str(transcript), cwd=os.getcwd())
+    return None
+
+
+def visible_stores(project: Path) -> list[Store]:
+    """The project's stores as whoever started this command may see them."""
+    caller = calling_agent()
+    return Access(project, caller).stores() if caller else owner_stores(project)
 
 
 class Access:
-    """The rules as they stand now. Raises `CtxtopError` if a settings file cannot be parsed."""
+    """One caller's rules as they stand now. Claude Code's settings files count for every caller."""
 
-    def __init__(self, folder: Path, cwd: Path | None = None) -> None:
-        self.folder = folder.resolve()
-        self._rules: list[_Rule] = []
-        self._added: list[Path] = []
-        cwd = cwd or folder
-        # The session may have started in any folder on the way down to `cwd`.
-        starts = tuple(dict.fromkeys((folder, self.folder, cwd, *cwd.parents, *self.folder.parents)))
-        near = tuple(start for start in starts if start.resolve().is_relative_to(self.folder) or start == cwd)
-        for file in (settings.user_settings(), *settings.managed_settings()):
-            self._take(file, file.parent, near)
-        for start in starts:
-            for file in settings.project_settings(start):
-                if file != settings.user_settings():
-                    self._take(file, start, (start, *near))
+    def __init__(self, project: Path, caller: Caller, approved: frozenset[Path] = frozenset()) -> None:
+        """`approved` are the files that the caller has been allowed to index."""
+        self.project = project
+        self.caller = caller
+        self.unseen = ""
+        """Why the caller may be under rules that ctxtop cannot read. It then gets only `approved` files."""
+        self.fault = ""
+        """What is wrong with the caller's settings, if they cannot be parsed."""
+        self._cwd = Path(caller.cwd or project)
+        self._approved = approved
+        self._rules: list[PathRule] = []
+        for name in dict.fromkeys((DEFAULT_AGENT, caller.agent or DEFAULT_AGENT)):
+            is_caller = name == caller.agent
+            try:
+                rules = integration_of(name).read_rules(project, self._cwd, caller if is_caller else None)
+            except (CtxtopError, OSError) as error:
+                if is_caller or not caller.agent:
+                    self.unseen = self.fault = str(error).rstrip(".")
+            else:
+                self._rules += rules.forbidden
+                self.unseen = self.unseen or rules.unseen
 
-    def refusal(self, path: str | Path) -> str | None:
-        """Why an existing file must not be stored. None if it may be."""
-        if not any(Path(path).resolve().is_relative_to(each) for each in (self.folder, *self._added)):
-            return "outside the project"
-        if ban := self.ban(path):
-            return ban
-        if not os.path.isfile(path):
-            return "not a regular file"
-        try:
-            with open(path, "rb") as file:
-                return "credential file" if holds_private_key(file.read(KEY_HEAD_BYTES)) else None
-        except OSError as error:
-            return f"unreadable: {error.strerror}"
+    def stores(self) -> list[Store]:
+        """The project's store and the caller's own, without what the caller may not see."""
+        return agent_stores(self.project, self.caller.session or None, self.may_read, self.may_recall)
+
+    def may_read(self, path: str) -> bool:
+        """Whether the stored text of the file at this real path may be shown."""
+        if self.unseen and Path(path) not in self._approved:
+            return False
+        return self.caller.reads_files and not self._forbids(path)
+
+    def may_recall(self, origin: str) -> bool:
+        """Whether a result that the caller produced may be shown again. `origin` is its file or command.
+
+        A session that is resumed under stricter rules still has its old id.
+        """
+        return not self.fault and not any(self.ban(path) for path in named_files(origin, self._cwd))
 
     def ban(self, path: str | Path) -> str | None:
-        """What forbids a path, or the file that it links to, by name alone."""
+        """What forbids a path, or the file that it links to."""
         for name in dict.fromkeys((os.path.abspath(path), os.path.realpath(path))):
-            if is_credential_file(name):
-                return "credential file"
-            for rule in self._rules:
-                if any(_compiled(rule.pattern).search(below) for below in _below(name, rule.roots)):
-                    return rule.origin
+            if reason := self._forbids(name):
+                return reason
+        return "listed in .ctxtopignore" if is_private(path) else None
+
+    def _forbids(self, path: str) -> str | None:
+        if is_credential_file(path):
+            return "a credential file"
+        for rule in self._rules:
+            if any(_compiled(rule.pattern).search(below) for below in _below(path, rule.roots)):
+                return rule.origin
         return None
 
-    def is_linked(self, path: str) -> bool:
-        """Whether the path goes through a link that lies inside the project."""
-        steps = (Path(path), *Path(path).parents)
-        return any(step.is_symlink() and step.parent.resolve().is_relative_to(self.folder) for step in steps)
 
-    def _take(self, file: Path, anchor: Path, working: tuple[Path, ...]) -> None:
-        permissions = settings.read(file).get("permissions")
-        if anchor == self.folder or file == settings.user_settings():
-            added = settings.listed(permissions, "additionalDirectories")
-            self._added += [(self.folder / os.path.expanduser(str(each))).resolve() for each in added]
-        # A file under an ask rule needs the person's word first, which only Claude Code can ask for.
-        for kind in ("deny", "ask"):
-            for text in settings.listed(permissions, kind):
-                if found := _READ_RULE.fullmatch(str(text).strip()):
-                    roots, pattern = _split(re.sub(r"\\([()])", r"\1", found[1] or "*"), anchor, working)
-                    if not pattern.startswith("!"):
-                        spellings = tuple(dict.fromkeys((*roots, *(root.resolve() for root in roots))))
-                        origin = f"under the {kind} rule {text}"
-                        self._rules.append(_Rule(spellings, pattern, origin))
-
-
-def _split(rule: str, anchor: Path, working: tuple[Path, ...]) -> tuple[tuple[Path, ...], str]:
-    """The folders that a rule starts from, and its gitignore pattern."""
-    top, rule = Path(anchor.anchor), re.sub("(?<=[^/])/+", "/", rule)
-    if rule.startswith("//"):
-        roots, rest = [top], rule.lstrip("/")
-    elif rule.startswith("~/"):
-        roots, rest = [Path.home()], rule[2:]
-    elif rule.startswith("/"):  # From the settings file's folder, though people often mean the other two.
-        roots, rest = [anchor, top, *working], rule[1:]
-    elif rule.startswith("../"):
-        roots, rest = list(working), rule
-    else:
-        rule = rule.removeprefix("./")
-        return working, f"**/{rule}" if re.fullmatch(r"[^/!]+/\*\*", rule) else rule
-    # Plain leading folders join the root, so that a link among them is followed too.
-    while (head := re.match(r"([^/*?\[\\]+)/(?=.)", rest)) is not None:
-        roots, rest = [Path(os.path.normpath(root / head[1])) for root in roots], rest[head.end() :]
-    return tuple(roots), f"/{rest or '**'}"
+def named_files(text: str, cwd: Path) -> Iterator[str]:
+    """The files that a path, a command line or a tool's arguments may name, with patterns expanded."""
+    words = [next(filter(None, found)) for found in _WORD.findall(text)]
+    folders = [str(cwd)]
+    for word in dict.fromkeys([text] if os.path.isabs(text) and os.path.isfile(text) else words):
+        for folder in list(folders):
+            path = os.path.join(folder, os.path.expanduser(word))
+            if "\0" in path:
+                continue
+            if os.path.isdir(path) and len(folders) < 3:
+                folders.append(path)  # The command may change into it.
+            if os.path.lexists(path) or "." in word or "/" in word:
+                yield path
+            if glob.has_magic(word):
+                yield from islice(glob.iglob(path), _MOST_MATCHES)
 
 
 @functools.cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    from pathspec import GitIgnoreSpec
+    from pathspec import GitIgnoreSpec  # Slow to import, and most people have no rules.
 
     try:
         parsed = GitIgnoreSpec.from_lines([re.sub("^#", r"\\#", _folded(pattern))], backend="simple").patterns
@@ -119,12 +138,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _below(path: str, roots: tuple[Path, ...]) -> Iterator[str]:
-    name = _folded(Path(path).as_posix())
+    name = _folded(path)
     for root in roots:
-        if name.startswith(start := _folded(root.as_posix()).rstrip("/") + "/"):
+        if name.startswith(start := _folded(str(root)).rstrip("/") + "/"):
             yield name[len(start) :]
 
 
 def _folded(text: str) -> str:
     """Claude Code ignores letter case in rules, on every system."""
-    return unicodedata.normalize("NFC", text).lower()
+    return unicodedata.normalize("NFC", text).lower().replace(os.sep, "/")

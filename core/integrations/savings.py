@@ -3,185 +3,192 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Literal
+from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
+from ctxtop.core.agents.hook_events import SERVER
+from ctxtop.core.agents.integration import Integration
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Block, Category, ToolUse
+from ctxtop.core.integrations.hook.journal import JournalEntry, journal_entries
+from ctxtop.core.integrations.mcp.definitions import DEFINITIONS
+from ctxtop.core.model.records import Block, Category, Outcome, ToolUse
 from ctxtop.core.model.tokens.counting import estimate_tokens
+from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.search.engine import Source
+from ctxtop.core.search.store.sessions import owner_stores
 from ctxtop.core.search.store.store import Store
+from ctxtop.core.session.ledger import Span
 from ctxtop.core.session.session import Session
 
-# The most that one read would have put in the window, however large the file.
-_ONE_READ = {"claude-code": 25_000}
-_ONE_READ_ELSEWHERE = 10_000
-_SAMPLE_CHARACTERS = 250_000
-_BYTES_PER_TOKEN = 4  # For a source that has been purged. It errs towards a smaller saving.
-_UNITS = {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9}
-
-_RECORD = re.compile(r"Stored as (.{1,1100}?): ([\d.]+) ([KMG]?B), [\d,]+ lines? \| sha256 ([0-9a-f]{8})")
-_OUR_USE = re.compile(r"(?:^|[\s/;&|(])ctxtop['\"]? +(?:index|run|search|get)\b|\bmcp__ctxtop__")
-
-_Cost = Literal["returned", "definitions"]
+_SAMPLE_BYTES = 250_000
+_SHORT_DIGEST = re.compile(r"\b[0-9a-f]{8}\b")
+_OWN_COMMAND = re.compile(r"(?:^|[\s/;&|(])ctxtop['\"]? +(index|run|search|get)\b")
+_STORING = ("index", "run")
 
 
-@dataclass(frozen=True, slots=True)
-class Amount:
+class TokenAmount(NamedTuple):
     tokens: int = 0
     carried: int = 0
     """Summed over every call whose prompt held it, or would have."""
 
-    def __add__(self, other: "Amount") -> "Amount":
-        return Amount(self.tokens + other.tokens, self.carried + other.carried)
-
-    def __sub__(self, other: "Amount") -> "Amount":
-        return Amount(self.tokens - other.tokens, self.carried - other.carried)
+    def plus(self, tokens: int, carried: int) -> "TokenAmount":
+        return TokenAmount(self.tokens + tokens, self.carried + carried)
 
 
-@dataclass(frozen=True, slots=True)
-class KeptOut:
+class KeptText(NamedTuple):
     label: str
-    times_indexed: int
-    amount: Amount
+    times_stored: int
+    amount: TokenAmount
 
 
-@dataclass(frozen=True, slots=True)
-class Savings:
+class SessionSavings(NamedTuple):
     """All of it is an estimate: text that was never sent has no measured size."""
 
-    calls: int
-    sources: tuple[KeptOut, ...]
-    kept_out: Amount
-    returned: Amount
-    """Records, slices, the calls that asked for them, and later reads of the same files."""
-    definitions: Amount
-    net: Amount
-    lookup_calls: int
-    """Model calls that did nothing but use ctxtop. The agent might have made them anyway."""
-    lookup_prompt_tokens: int
+    kept: list[KeptText]
+    returned: TokenAmount
+    """Records, slices, the calls that asked for them, and later reads of the same text."""
+    definitions: TokenAmount
+    briefs: TokenAmount
+    notes: TokenAmount
+    lookups: list[int]
+    """The prompt sizes of the calls that did nothing but use ctxtop."""
 
 
-def is_ours(block: Block) -> bool:
-    """A call to one of our tools or commands, its result, or its definition."""
-    tool = block.tool
-    return bool(
-        tool
-        and (tool.server == "ctxtop" or _OUR_USE.search(f"{tool.name} {tool.subject}") or _follows_link(tool))
-    )
+class _StandIn(NamedTuple):
+    """What a record in the window stands for."""
+
+    label: str
+    file: str
+    tokens: int
 
 
-def _follows_link(tool: ToolUse) -> bool:
-    return "resource" in tool.name.lower() and tool.subject.startswith("ctxtop")
+def session_savings(session: Session, project: Path) -> SessionSavings:
+    journal = journal_entries(str(session.reader.location.path))
+    spans = [span for span in session.ledger.spans() if span.block.tool]
+    spans.sort(key=lambda span: span.calls.start)
+    records = dict(_records(session, project, spans, journal))
 
+    kept = []
+    for label in dict.fromkeys(each.label for each in records.values()):
+        found = {block: each.tokens for block, each in records.items() if each.label == label}
+        calls = {call for span in spans if span.block in found for call in span.calls}
+        tokens = max(found.values())
+        kept.append(KeptText(label, len(found), TokenAmount(tokens, tokens * len(calls))))
 
-def is_stopped_read(block: Block) -> bool:
-    """Claude Code records the hook's answer as a read that failed."""
-    return bool(block.tool and block.tool.reads and block.failed)
-
-
-def net_savings(session: Session, store: Store) -> Savings:
+    returned, definitions = _costs(spans, records)
     entries = session.ledger.entries
-    spans = list(_spans(session))
-    labels: dict[str, str] = {}  # By digest: the same content under a second label is still one source.
-    records: dict[str, dict[Block, re.Match[str]]] = {}
-    present: dict[str, list[range]] = {}
-    for block, _, calls in spans:
-        if record := _record_in(block, session):
-            label = labels.setdefault(record[4], record[1])
-            records.setdefault(label, {})[block] = record
-            present.setdefault(label, []).append(calls)
-    first_seen = {label: min(stay.start for stay in stays) for label, stays in present.items()}
-
-    sources = []
-    for label, found in records.items():
-        versions = {record[4]: record for record in found.values()}
-        tokens = max(_size(record, session, store) for record in versions.values())
-        sources.append(KeptOut(label, len(found), Amount(tokens, tokens * _covered(present[label]))))
-
-    costs: dict[_Cost, Amount] = {"returned": Amount(), "definitions": Amount()}
-    counted: set[object] = set()
-    for block, tokens, calls in spans:
-        if block.tool and (is_ours(block) or _reads_one_of(block, first_seen, calls.start)):
-            is_definition = block.category is Category.TOOL_DEFINITIONS
-            same = block.tool.name if is_definition else block
-            once = 0 if same in counted else tokens
-            costs["definitions" if is_definition else "returned"] += Amount(once, tokens * len(calls))
-            counted.add(same)
-    if not costs["definitions"].tokens and any(b.tool and b.tool.server == "ctxtop" for b, *_ in spans):
-        tokens = _definition_tokens(session.model)  # They were sent, but this agent does not record them.
-        costs["definitions"] = Amount(tokens, tokens * len(entries))
-
-    asked = ((e, [b for b in e.call.reply if b.category is Category.TOOL_CALLS]) for e in entries)
-    lookups = [entry.prompt_tokens for entry, blocks in asked if blocks and all(map(is_ours, blocks))]
-    kept_out = sum((source.amount for source in sources), Amount())
-    return Savings(
-        calls=len(entries),
-        sources=tuple(sources),
-        kept_out=kept_out,
-        returned=costs["returned"],
-        definitions=costs["definitions"],
-        net=kept_out - costs["returned"] - costs["definitions"],
-        lookup_calls=len(lookups),
-        lookup_prompt_tokens=sum(lookups),
+    if not definitions.tokens and any(_uses_server(span.block) for span in spans):
+        # They were sent, but this agent does not record them.
+        tokens = estimate_tokens(msgspec.json.encode(DEFINITIONS).decode(), session.model)
+        definitions = TokenAmount(tokens, tokens * len(entries))
+    return SessionSavings(
+        kept=kept,
+        returned=returned,
+        definitions=definitions,
+        briefs=_added_text(session, [entry for entry in journal if entry.kind == "brief"]),
+        notes=_added_text(session, [entry for entry in journal if entry.kind == "note"]),
+        lookups=[e.prompt_tokens for e in entries if e.call.asks and all(map(_own_operations, e.call.asks))],
     )
 
 
-def _spans(session: Session) -> Iterator[tuple[Block, int, range]]:
-    """Each unbroken stay of a tool's block in the window, with its tokens and its calls."""
-    ledger = session.ledger
-    inside: dict[Block, tuple[int, int]] = {}
-    for entry in ledger.entries:
-        for block in (*entry.left, *entry.resized):
-            if block in inside:
-                tokens, since = inside.pop(block)
-                yield block, tokens, range(since, entry.number)
-        arrived = ledger.window(1) if entry.number == 1 else entry.resized | entry.entered
-        inside |= {block: (tokens, entry.number) for block, tokens in arrived.items() if block.tool}
-    for block, (tokens, since) in inside.items():
-        yield block, tokens, range(since, len(ledger.entries) + 1)
+def _own_operations(tool: ToolUse) -> set[str]:
+    """Which of ctxtop's tools and commands a call used."""
+    if tool.inner:
+        return {name for use in tool.inner for name in _own_operations(use)}
+    return {tool.short_name} if tool.server == SERVER else set(_OWN_COMMAND.findall(tool.command))
 
 
-def _record_in(block: Block, session: Session) -> re.Match[str] | None:
-    """The record that this result shows in place of one source. Nobody would have read a whole folder."""
-    tool = block.tool
-    if not tool or block.category is not Category.TOOL_RESULTS:
-        return None
-    fetches = tool.short_name in ("search", "get") or re.search(r"ctxtop['\"]? +(?:search|get)", tool.subject)
-    if not (is_stopped_read(block) or (is_ours(block) and not fetches)):
-        return None
-    found = list(_RECORD.finditer(session.reader.text(block)))
-    return found[0] if len(found) == 1 else None
+def _uses_server(block: Block) -> bool:
+    return bool(block.tool and any(use.server == SERVER for use in (block.tool, *block.tool.inner)))
 
 
-def _size(record: re.Match[str], session: Session, store: Store) -> int:
-    tokens = round(float(record[2]) * _UNITS[record[3]] / _BYTES_PER_TOKEN)
+def _records(
+    session: Session, project: Path, spans: list[Span], journal: list[JournalEntry]
+) -> Iterator[tuple[Block, _StandIn]]:
+    """The results that show a record in place of one text. Nobody would have read a whole folder."""
+    by_call = {entry.call_id: entry for entry in journal if entry.kind == "kept_out"}
+    stored = {
+        (source.sha256 or "")[:8]: (store, source)
+        for store in reversed(owner_stores(project))
+        for source in store.sources()
+    }
+    for block in dict.fromkeys(span.block for span in spans if span.block.category is Category.TOOL_RESULTS):
+        assert block.tool
+        file = block.tool.file if block.tool.reads else ""
+        if entry := by_call.get(block.tool.id):
+            tokens = round(family_of(session.model).estimate(entry.shape))
+            yield block, _StandIn(_label(file, project) or block.label, file, tokens)
+        elif _own_operations(block.tool) & set(_STORING) or session.reader.outcome(block) is Outcome.HOOK:
+            digests = set(_SHORT_DIGEST.findall(session.reader.text(block))) & stored.keys()
+            if len(digests) == 1:
+                store, source = stored[digests.pop()]
+                yield block, _StandIn(source.label, source.file_path or "", _one_read(session, store, source))
+
+
+def _label(file: str, project: Path) -> str:
+    return Path(file).relative_to(project).as_posix() if Path(file).is_relative_to(project) else file
+
+
+def _one_read(session: Session, store: Store, source: Source) -> int:
+    """The tokens that reading a source whole would have put in the window."""
     with suppress(CtxtopError):
-        sample = "".join(store.stream_text(f"{record[1]}@{record[4]}:b0-{_SAMPLE_CHARACTERS}", log=False))
-        tokens = estimate_tokens(sample, session.model)
-    return min(tokens, _ONE_READ.get(session.reader.agent, _ONE_READ_ELSEWHERE))
+        sample = "".join(store.stream_text(f"{source.label}:b0-{_SAMPLE_BYTES}", log=False))
+        most = (session.agent.integration() or Integration).one_read_tokens
+        return min(estimate_tokens(sample, session.model), most)
+    return 0
 
 
-def _covered(stays: list[range]) -> int:
-    """The calls that fall in at least one stay."""
-    total = reached = 0
-    for stay in sorted(stays, key=lambda stay: stay.start):
-        total += max(stay.stop - max(stay.start, reached), 0)
-        reached = max(reached, stay.stop)
+def _costs(spans: list[Span], records: dict[Block, _StandIn]) -> tuple[TokenAmount, TokenAmount]:
+    """What ctxtop's calls and records added to the window, and what its definitions added."""
+    returned = definitions = TokenAmount()
+    files: set[Path] = set()
+    repeats: dict[
+        tuple[str, str], str | None
+    ] = {}  # The call that asked again for a result, once there is one.
+    counted: set[object] = set()
+    for block, tokens, calls, *_ in spans:
+        tool = block.tool
+        assert tool
+        request = (tool.name, tool.command or tool.subject)
+        if block in records:
+            files.add(Path(records[block].file))
+            repeats.setdefault(request, None)
+        elif request in repeats and block.category is Category.TOOL_RESULTS:
+            repeats[request] = repeats[request] or tool.id
+        is_reread = tool.reads and any(Path(read.path) in files for read in tool.files_read)
+        if not (block in records or is_reread or _own_operations(tool) or repeats.get(request) == tool.id):
+            continue
+        if block.category is Category.TOOL_DEFINITIONS:
+            definitions = definitions.plus(0 if tool.name in counted else tokens, tokens * len(calls))
+            counted.add(tool.name)
+        else:
+            returned = returned.plus(0 if block in counted else tokens, tokens * len(calls))
+            counted.add(block)
+    return returned, definitions
+
+
+def _added_text(session: Session, entries: list[JournalEntry]) -> TokenAmount:
+    """The cost of briefs or of notes. A note stays in the window until the next compaction.
+
+    A brief is sent with the summarising request. After a compaction that the person asked for it stays
+    too, because the agent then shows the model what its hooks printed.
+    """
+    calls, compactions = session.ledger.entries, session.reader.compactions
+    total = TokenAmount()
+    for entry in entries:
+        later = (each.number for each in calls if each.call.time and each.call.time.timestamp() >= entry.time)
+        first = next(later, len(calls) + 1)
+        stay = (
+            min(
+                (each.before_call for each in compactions if each.before_call > first), default=len(calls) + 1
+            )
+            - first
+        )
+        if entry.kind == "brief":
+            is_manual = any(each.before_call == first and each.automatic is False for each in compactions)
+            stay = stay + 1 if is_manual else 1
+        tokens = round(family_of(session.model).estimate(entry.shape))
+        total = total.plus(tokens, tokens * stay)
     return total
-
-
-def _reads_one_of(block: Block, first_seen: dict[str, int], call: int) -> bool:
-    if not (first_seen and block.tool and block.tool.reads):
-        return False
-    parts = PurePath(block.tool.file).parts
-    tails = (PurePath(*parts[depth:]).as_posix() for depth in range(len(parts)))
-    return any(first_seen.get(tail, call + 1) <= call for tail in tails)
-
-
-def _definition_tokens(model: str) -> int:
-    from ctxtop.core.integrations.mcp.tools import DEFINITIONS
-
-    return estimate_tokens(msgspec.json.encode(DEFINITIONS).decode(), model)

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from ctxtop.core.integrations.doctor import install_checks, stores
+from ctxtop.core.integrations.doctor import stores
 from ctxtop.core.search.context_mode.locate import project_keys
 from ctxtop.core.search.store.store import Store
 from tests.builders import Claude
@@ -22,10 +22,10 @@ def doctor(ctxtop):
     return run
 
 
-def set_hook(file, command, **more):
+def set_hook(file, command, events=("PreToolUse", "PostToolUse", "PreCompact", "SessionStart"), **more):
     file.parent.mkdir(parents=True, exist_ok=True)
     group = [{"hooks": [{"type": "command", "command": f"{command} hook"}]}]
-    file.write_text(json.dumps({"hooks": {"PreToolUse": group, "PreCompact": group}, **more}))
+    file.write_text(json.dumps({"hooks": dict.fromkeys(events, group), **more}))
 
 
 def script(path, body):
@@ -64,10 +64,10 @@ def test_a_dead_server_fails(doctor, home):
     assert doctor()[1] == {"MCP server"}
 
 
-def test_a_repository_cannot_make_doctor_run_its_program(project):
+def test_a_repository_cannot_make_doctor_run_its_program(project, doctor):
     program = script(project / "ctxtop", f"touch {project}/ran")
     set_hook(project / ".claude/settings.json", program, disableAllHooks=True)
-    statuses = {check.name: check.status for check in install_checks.claude_code(project)}
+    statuses = {name: check["status"] for name, check in doctor()[0].items()}
     assert (statuses["Hooks"], statuses["Read hook"]) == ("failed", "warning")
     assert not (project / "ran").exists()
 
@@ -97,3 +97,19 @@ def test_each_broken_file_is_named_and_left_alone(doctor, home, project):
 def test_the_round_trip_can_fail(doctor, monkeypatch):
     monkeypatch.setattr(stores, "index_paths", lambda *_, **__: None)
     assert doctor()[1] == {"Round trip"}
+
+
+def test_an_install_by_the_first_release_is_to_be_made_again(doctor, home):
+    set_hook(home / ".claude/settings.json", "ctxtop", events=("PreToolUse", "PreCompact"))
+    checks, _ = doctor()
+    for name in ("Read hook", "Compaction hook"):
+        assert (checks[name]["status"], checks[name]["remedy"]) == ("warning", "Run `ctxtop install` again.")
+
+
+def test_a_session_store_that_cannot_be_read_fails(doctor, home):
+    database = home / ".local/share/opencode/opencode.db"
+    database.parent.mkdir(parents=True)
+    database.write_bytes(b"garbage " * 100)
+    checks, failed = doctor()
+    assert failed == {"OpenCode"}
+    assert str(database) in checks["OpenCode"]["detail"]

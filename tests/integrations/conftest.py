@@ -1,10 +1,18 @@
 import io
+import itertools
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
+from ctxtop.core.agents.claude_code import install, permissions
+from ctxtop.core.agents.integration import Caller
+from ctxtop.core.agents.processes import CommandLine
 from ctxtop.core.integrations.doctor.stores import write_trial_log
+from ctxtop.core.integrations.mcp.tools import Tools
+
+CALL_NUMBERS = itertools.count()
 
 
 @pytest.fixture
@@ -12,26 +20,80 @@ def log(project):
     return write_trial_log(project).rename(project / "access.log")
 
 
-@pytest.fixture
-def send(ctxtop, project, monkeypatch):
-    """Gives the hook an event, and returns its decision and reason."""
+@pytest.fixture(autouse=True)
+def launch(monkeypatch):
+    """Sets the options that Claude Code was started with."""
 
-    def run(raw=None, **event):
-        data = json.dumps({"cwd": str(project), **event}).encode() if raw is None else raw
+    def set_options(*words):
+        line = CommandLine(("claude", *words), Path.cwd())
+        for module in (install, permissions):
+            monkeypatch.setattr(module, "agent_command_line", lambda *_: line)
+
+    monkeypatch.setenv("CLAUDE_PID", "1")
+    set_options()
+    return set_options
+
+
+@pytest.fixture
+def hook(ctxtop, project, monkeypatch):
+    """Gives the hook an event, and returns what it printed."""
+
+    def run(raw=None, agent=None, **fields):
+        event = {
+            "cwd": str(project),
+            "session_id": "one",
+            "tool_use_id": f"use{next(CALL_NUMBERS)}",
+            **fields,
+        }
+        data = json.dumps(event).encode() if raw is None else raw
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-        result = ctxtop("hook")
+        result = ctxtop("hook", *(["--agent", agent] if agent else []))
         assert result.code == 0
-        return result.json["hookSpecificOutput"] if result.raw else None
+        assert raw is not None or not result.err
+        return result.out
 
     return run
 
 
 @pytest.fixture
-def read(send):
-    def run(path, **more):
-        return send(
-            hook_event_name="PreToolUse", tool_name="Read", tool_input={"file_path": str(path), **more}
-        )
+def result(hook):
+    """Reports a tool's result, and returns what the hook put in its place."""
+
+    def run(tool, asked, response, **fields):
+        event = {"tool_name": tool, "tool_input": asked, "tool_response": response, **fields}
+        answer = hook(hook_event_name="PostToolUse", **event)
+        return json.loads(answer)["hookSpecificOutput"]["updatedToolOutput"] if answer else None
+
+    return run
+
+
+@pytest.fixture
+def read(result):
+    def run(path, part=(), **fields):
+        response = {"type": "text", "file": {"filePath": str(path), "content": Path(path).read_text()}}
+        replaced = result("Read", {"file_path": str(path), **dict(part)}, response, **fields)
+        return replaced and replaced["file"]["content"]
+
+    return run
+
+
+@pytest.fixture
+def shell(result):
+    def run(command, output, **fields):
+        replaced = result("Bash", {"command": command}, {"stdout": output, "stderr": ""}, **fields)
+        return replaced and replaced["stdout"]
+
+    return run
+
+
+@pytest.fixture
+def call(project):
+    """Calls one of the MCP server's tools as a session of Claude Code, and returns the text."""
+    tools = Tools(project)
+
+    def run(tool, caller=(), **arguments):
+        fields = {"agent": "claude-code", "session": "one", "cwd": str(project), **dict(caller)}
+        return tools.call(tool, arguments, Caller(**fields)).text
 
     return run
 

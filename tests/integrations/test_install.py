@@ -1,16 +1,22 @@
 import json
+import os
 import tempfile
+import threading
+import tomllib
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ctxtop.core.agents.settings import parse_settings
+from ctxtop.core.api.install import install, uninstall
+from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.install import edits
-from ctxtop.core.integrations.install.plan import plan_install, plan_uninstall
 
 THEIRS = {"matcher": "Read", "hooks": [{"type": "command", "command": "lint | ctxtop hook"}]}
+ALLOWED = ["mcp__ctxtop__search", "mcp__ctxtop__get"]
 LINE = {"type": "command", "command": "my-line", "padding": 1}
 
 
@@ -26,7 +32,8 @@ def load(path):
 
 def test_install_adds_three_parts_once_and_uninstall_leaves_no_settings(ctxtop, home, file):
     assert ctxtop("install", "--yes").code == 0
-    assert set(load(file)["hooks"]) == {"PreToolUse", "PreCompact"}
+    assert set(load(file)["hooks"]) == {"PreToolUse", "PostToolUse", "PreCompact", "SessionStart"}
+    assert load(file)["permissions"] == {"allow": ALLOWED}
     assert load(file)["statusLine"]["command"].endswith("ctxtop status")
     assert load(home / ".claude.json")["mcpServers"]["ctxtop"]["args"][-1] == "mcp"
     assert ctxtop("install", "--yes", "--json").json["changes"] == []
@@ -49,6 +56,7 @@ def test_the_very_bytes_come_back(ctxtop, file, before):
     file.chmod(0o640)
     backups = ctxtop("install", "--yes", "--json").json["backups"]
     assert [Path(backup).read_bytes() for backup in backups] == [before]
+    assert all(map(is_credential_file, backups))
     ctxtop("uninstall", "--yes")
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (before, 0o640)
 
@@ -59,12 +67,17 @@ values = st.recursive(
     max_leaves=4,
 )
 groups = st.lists(st.just(THEIRS) | values, max_size=2)
+rules = st.fixed_dictionaries(
+    {}, optional={"allow": st.lists(st.sampled_from([*ALLOWED, "Bash"]), unique=True)}
+)
 hooks = st.fixed_dictionaries({}, optional=dict.fromkeys(("PreToolUse", "PreCompact", "Stop"), groups))
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.fixed_dictionaries({}, optional={"hooks": hooks, "statusLine": st.just(LINE), "x": values}),
+    st.fixed_dictionaries(
+        {}, optional={"hooks": hooks, "permissions": rules, "statusLine": st.just(LINE), "x": values}
+    ),
     st.booleans(),
 )
 def test_uninstall_undoes_install_and_keeps_later_changes(monkeypatch, before, replace):
@@ -72,10 +85,10 @@ def test_uninstall_undoes_install_and_keeps_later_changes(monkeypatch, before, r
         monkeypatch.setenv("CLAUDE_CONFIG_DIR", folder)
         file = Path(folder, "settings.json")
         file.write_text(json.dumps(before))
-        edits.apply(plan_install(replace_status_line=replace).edits)
+        install(replace_status_line=replace)
         assert Path(folder, ".claude.json").exists()
         file.write_text(json.dumps({**load(file), "model": "later"}))
-        edits.apply(plan_uninstall().edits)
+        uninstall()
         assert load(file) == {**before, "model": "later"}
 
 
@@ -130,10 +143,9 @@ def test_a_moved_installation_is_repointed_and_a_linked_file_stays_linked(ctxtop
 
 
 def test_a_change_made_since_the_plan_is_not_overwritten(file):
-    plan = plan_install()
     file.write_text('{"a": 1}')
     with pytest.raises(CtxtopError, match="changed just now"):
-        edits.apply(plan.edits)
+        edits.apply([edits.FileEdit(file, None, b"{}", [])])
     assert load(file) == {"a": 1}
 
 
@@ -148,5 +160,103 @@ def test_a_failed_second_write_undoes_the_first(file, monkeypatch):
     file.write_text('{"a": 1}')
     monkeypatch.setattr(edits, "write_atomically", full_disk)
     with pytest.raises(OSError, match="full"):
-        edits.apply(plan_install().edits)
+        install()
     assert file.read_text() == '{"a": 1}'
+
+
+def test_the_allow_rules_are_shown_and_come_only_with_the_hook_and_our_server(ctxtop, home, file):
+    assert '+ permissions.allow: "mcp__ctxtop__search"' in ctxtop("install", "--dry-run").out
+    install(only=["mcp", "status"])
+    assert "permissions" not in load(file)
+    for part in ("hook", "mcp"):
+        install(only=["hook", part])
+        assert load(file)["permissions"]["allow"] == ALLOWED
+        uninstall(only=[part])
+        assert "permissions" not in load(file)
+    (home / ".claude.json").write_text('{"mcpServers": {"ctxtop": {"command": "node", "args": ["a.js"]}}}')
+    assert "another MCP server" in ctxtop("install", "--yes").out
+    assert "permissions" not in load(file)
+
+
+def test_an_install_by_the_first_release_is_upgraded_and_then_removed(ctxtop, file):
+    before = b'{ "model":"opus" }'
+    file.with_name("settings.json.ctxtop-backup-1").write_bytes(before)
+    ours = [{"type": "command", "command": "/old/bin/ctxtop hook", "timeout": 60}]
+    old = {
+        "PreToolUse": [{"matcher": "Read|mcp__ctxtop__search|mcp__ctxtop__get", "hooks": ours}],
+        "PreCompact": [{"matcher": "", "hooks": ours}],
+    }
+    file.write_text(json.dumps({"model": "opus", "hooks": old}))
+    install()
+    assert [len(groups) for groups in load(file)["hooks"].values()] == [1, 1, 1, 1]
+    assert "Read" not in load(file)["hooks"]["PreToolUse"][0]["matcher"]
+    uninstall()
+    assert file.read_bytes() == before
+
+
+def test_install_waits_for_claude_codes_lock_and_breaks_a_dead_one(home):
+    state, lock = home / ".claude.json", home / ".claude.json.lock"
+    lock.mkdir()
+    writer = threading.Timer(0.3, lambda: (state.write_text('{"theirs": 1}'), lock.rmdir()))
+    writer.start()
+    install()
+    writer.join()
+    assert set(load(state)) == {"theirs", "mcpServers"}
+    lock.mkdir()
+    os.utime(lock, (1, 1))
+    uninstall()
+    assert (load(state), lock.exists()) == ({"theirs": 1}, False)
+
+
+OTHERS = {
+    ".codex/config.toml": b'# Mine.\r\nmodel = "a"  # Fast.\r\n\r\n[mcp_servers.db]\r\ncommand = "db"\r\n',
+    ".pi/agent/mcp.json": b'{"mcpServers":{}}',
+    ".gemini/settings.json": b'{\n  // Mine.\n  "theme": "a // b" /* Dark. */\n}\n',
+}
+
+
+@pytest.fixture
+def others(home):
+    for name, data in OTHERS.items():
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_bytes(data)
+    return {home / name: data for name, data in OTHERS.items()}
+
+
+def files_in(home):
+    paths = (path for path in home.rglob("*") if path.is_file() and "ctxtop-backup" not in path.name)
+    return {path: path.read_bytes() for path in paths}
+
+
+def test_every_agent_that_is_present_gets_the_server_and_then_its_bytes_back(ctxtop, home, others):
+    assert ctxtop("install", "--yes").code == 0
+    for path, before in others.items():
+        after = path.read_bytes()
+        assert "ctxtop" in json.dumps(parse_settings(after, path))
+        assert (b"Mine." in after) == (b"Mine." in before)
+    assert tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["db"] == {"command": "db"}
+    assert "--agent codex" in (home / ".codex/hooks.json").read_text()
+    assert '"--agent", "pi"]' in (home / ".pi/agent/extensions/ctxtop.js").read_text()
+    assert not (home / ".qwen").exists()
+    assert install().changes == []
+    assert ctxtop("uninstall", "--yes").code == 0
+    assert files_in(home) == others
+
+
+def test_a_comment_written_since_the_install_outlives_it(home, others):
+    install()
+    comments = {path: b"# Later.\r\n" if path.suffix == ".toml" else b"// Later.\n" for path in others}
+    del comments[home / ".pi/agent/mcp.json"]
+    for path, comment in comments.items():
+        path.write_bytes(comment + path.read_bytes())
+    uninstall()
+    for path, comment in comments.items():
+        assert path.read_bytes().strip() == (comment + others[path]).strip()
+
+
+def test_agents_can_be_picked(ctxtop, home, others):
+    assert install(agents=["codex"]).agents == ["codex"]
+    assert {path.parent.name for path, data in files_in(home).items() if data != others.get(path)} == {
+        ".codex"
+    }
+    assert "There is no agent" in ctxtop("install", "--agent", "clippy").err

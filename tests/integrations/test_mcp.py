@@ -3,13 +3,11 @@ import re
 import sys
 
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, types
 
-from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.mcp.server import build
 from ctxtop.core.integrations.mcp.tools import PAGE_BYTES, Tools
 from ctxtop.core.model.tokens import o200k
-from ctxtop.core.search.store.store import Store
 from tests.builders import compact
 
 
@@ -32,16 +30,36 @@ async def test_the_command_indexes_searches_and_resolves_its_links(log, project)
         log.write_text("rotated\n")
         await client.call_tool("index", {"path": str(log)})
         assert (await client.read_resource(link.uri)).contents[0].text == original
+        (template,) = (await client.list_resource_templates()).resource_templates
+        uri = template.uri_template.format(address="access.log")
+        assert (await client.read_resource(uri)).contents[0].text == "rotated\n"
+
+
+async def test_an_agent_gets_its_sessions_text_only_with_a_ticket(project, log, read, hook):
+    read(log)
+    hook(hook_event_name="PreToolUse", tool_name="mcp__ctxtop__search", tool_use_id="mine")
+    name = types.Implementation(name="claude-code", version="1")
+    async with Client(build(Tools(project)), client_info=name) as client:
+        for ticket, is_found in (("guessed", False), ("mine", True), ("mine", False)):
+            meta = {"claudecode/toolUseId": ticket}
+            reply = await client.call_tool("search", {"query": "checkout_failed"}, meta=meta)
+            (text,) = reply.content
+            assert ("88421" in text.text, reply.structured_content) == (is_found, None)
+        with pytest.raises(MCPError, match="get tool"):
+            await client.read_resource("ctxtop:///access.log")
 
 
 @pytest.mark.parametrize(
     ("tool", "arguments", "message"),
     [
-        ("purge", {}, "no tool called purge"),
         ("search", {}, "takes query"),
+        ("search", {"query": "a", "session": "two"}, "takes query"),
         ("search", {"query": 5}, "must be text"),
+        ("search", {"queries": ["a", ["b"]]}, "must be text"),
+        ("search", {"queries": ["a"] * 11}, "at most 10"),
         ("search", {"query": "a", "limit": "many"}, "whole number"),
         ("search", {"query": "a", "limit": 999}, "from 1 to 20"),
+        ("search", {"query": "a", "context": -1}, "from 0 to 50"),
         ("get", {"address": "/etc/hostname"}, "No source"),
         ("index", {"path": "none.log"}, "no such file"),
     ],
@@ -51,56 +69,43 @@ async def test_bad_calls_get_a_plain_error(project, tool, arguments, message):
         result = await client.call_tool(tool, arguments)
         assert result.is_error
         assert message in result.content[0].text
+
+
+async def test_an_unknown_tool_or_link_is_a_protocol_error(project):
+    async with Client(build(Tools(project))) as client:
+        with pytest.raises(MCPError, match="no tool called purge") as raised:
+            await client.call_tool("purge", {})
+        assert raised.value.code == types.INVALID_PARAMS
         with pytest.raises(MCPError, match="not one of"):
             await client.read_resource("file:///none")
 
 
-def test_it_reads_only_inside_the_project(project):
-    outside = project.parent / "outside.txt"
-    outside.write_text("walrus")
-    (project / "link.txt").symlink_to(outside)
-    (project / "up").symlink_to(project.parent)
-    for path in (str(outside), "../outside.txt", "link.txt", "up/outside.txt", "..", "~"):
-        with pytest.raises(CtxtopError, match="outside the project"):
-            Tools(project).index(path)
-    assert Store.of(project).sources() == []
+def test_search_takes_several_queries_and_lines_of_context(call, log):
+    call("index", path="access.log")
+    found = call("search", queries=["checkout_failed", "item/17", "zebra"], limit=1)
+    assert all(text in found for text in ("order 88421", "/item/17 ", 'No match for "zebra"'))
+    assert "/item/338 " not in found
+    assert "/item/338 " in call("search", query="checkout_failed", context=12)
 
 
-def test_denied_and_credential_files_are_not_stored_by_name_or_by_folder(log, project, permit):
-    permit(deny=["Read(payroll.csv)", "Read(.claude)"])
-    (project / "payroll.csv").write_text("walrus")
-    (project / ".env").write_text("KEY=quokka")
-    for name, reason in (("payroll.csv", "deny rule"), (".env", "credential")):
-        with pytest.raises(CtxtopError, match=reason):
-            Tools(project).index(name)
-    assert "Stored 1 file" in Tools(project).index(".").text
-    assert [source.label for source in Store.of(project).sources()] == ["access.log"]
-
-
-def test_what_the_person_indexed_is_withheld_if_the_agent_may_not_read_it(project, permit, ctxtop):
-    (project / "payroll.csv").write_text("walrus walrus 90000")
-    (project / "zoo.txt").write_text("one walrus lives here")
-    ctxtop("index", ".")
-    permit(deny=["Read(payroll.csv)"])
-    tools = Tools(project)
-    answer = tools.search("walrus", limit=1)
-    assert "lives here" in answer.text
-    assert "payroll" not in repr(answer)
-    for fetch, address in ((tools.get, "payroll.csv:1"), (tools.resource, "ctxtop:///payroll.csv")):
-        with pytest.raises(CtxtopError, match="withheld"):
-            fetch(address)
+def test_a_changed_file_is_searched_as_it_is_and_get_says_when_its_text_is_old(call, log):
+    call("index", path="access.log")
+    assert "old text" not in call("get", address="access.log:1")
+    log.write_text(log.read_text() + "\nFATAL disk")
+    assert "old text" in call("get", address="access.log:1")
+    assert "FATAL disk" in call("search", query="fatal")
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
 @pytest.mark.parametrize(
     "text", ["a line of 支払い\n" * 3000, "a" + "支😀" * 9000, ""], ids=["lines", "one", "empty"]
 )
-def test_pages_join_up_to_the_whole_text(project, codec, text):
+def test_pages_join_up_to_the_whole_text(project, call, codec, text):
     (project / "a.txt").write_text(text, codec)
-    tools, address, pages = Tools(project), "a.txt", []
-    tools.index(address)
+    address, pages = "a.txt", []
+    call("index", path=address)
     while address:
-        page, *rest = re.split(r"\nCut here.* get ", tools.get(address).text.partition("\n")[2])
+        page, *rest = re.split(r"\nCut here.* get ", call("get", address=address).partition("\n")[2])
         assert len(page) <= PAGE_BYTES
         pages.append(page)
         address = "".join(rest)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from ctxtop.core.agents.registry import READERS
+from ctxtop.core.agents.hook_events import DEFAULT_AGENT
+from ctxtop.core.agents.registry import agents
 from ctxtop.core.base.errors import CtxtopError, describe_bug
-from ctxtop.core.integrations.doctor import agents, install_checks, machine, stores
+from ctxtop.core.integrations.doctor import install_checks, machine, sessions, stores
 from ctxtop.core.integrations.doctor.check import Check
 
 _REINSTALL = "Reinstall ctxtop. If that does not help, report it."
@@ -14,7 +15,7 @@ _PERMISSIONS = "Check the file that is named, and that you may read it."
 
 
 def examine(project: Path) -> Iterator[Check]:
-    """A check that breaks is reported as failed, and the rest still run."""
+    """Run each check in turn. One that breaks is reported as failed, and the rest still run."""
     groups: list[tuple[str, Callable[[], Iterator[Check]], str]] = [
         ("SQLite", machine.sqlite_features, _REINSTALL),
         ("Tokenizers", machine.tokenizers, _REINSTALL),
@@ -23,7 +24,11 @@ def examine(project: Path) -> Iterator[Check]:
             stores.round_trip,
             "Check that the temporary folder (TMPDIR) has room, then reinstall.",
         ),
-        *((reader.title, partial(agents.transcripts, reader), _PERMISSIONS) for reader in READERS),
+        *(
+            (each.title, partial(sessions.transcripts, each), _PERMISSIONS)
+            for each in agents()
+            if each.folders()
+        ),
         ("Data folder", stores.data_folder, _PERMISSIONS),
         (
             "Index",
@@ -31,12 +36,14 @@ def examine(project: Path) -> Iterator[Check]:
             "Do as the message says, then index the sources again.",
         ),
         ("context-mode stores", partial(stores.context_mode_stores, project), _PERMISSIONS),
-        (
-            "Claude Code settings",
-            partial(install_checks.claude_code, project),
-            "Mend the file that is named.",
-        ),
     ]
+    tried: install_checks.TrialResults = {}
+    for agent in agents():
+        integration, is_default = agent.integration(), agent.name == DEFAULT_AGENT
+        if integration and (is_default or integration.is_present()):
+            prefix = "" if is_default else f"{agent.title} "
+            parts = partial(install_checks.installed_parts, integration, prefix, project, tried)
+            groups.append((f"{agent.title} settings", parts, "Mend the file that is named."))
     for name, checks, remedy in groups:
         try:
             yield from checks()

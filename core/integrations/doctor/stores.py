@@ -11,8 +11,10 @@ from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.integrations.doctor.check import Check
 from ctxtop.core.search.context_mode.program import find_program
 from ctxtop.core.search.context_mode.store import find_stores
+from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store.ingest import index_paths
-from ctxtop.core.search.store.purge import preview, purge
+from ctxtop.core.search.store.purge import carry_out, plan_for
+from ctxtop.core.search.store.selection import select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
 
 PLANTED = "checkout_failed"
@@ -32,11 +34,14 @@ def round_trip() -> Iterator[Check]:
         log = write_trial_log(Path(folder))
         store = Store(Path(folder, "store", FILE_NAME))
         index_paths(store, [log], label=log.name)
-        if not any(PLANTED in hit.text for hit in store.search(PLANTED).hits):
+        if not any(PLANTED in hit.text for hit in Index([store]).search(PLANTED).hits):
             raise CtxtopError("A search missed a word that had just been indexed.")
         if store.get(log.name) != log.read_bytes():
             raise CtxtopError("The stored bytes differ from the file's.")
-        if not purge(store, preview(store, everything=True)).verified or store.search(PLANTED).hits:
+        if (
+            not carry_out(plan_for(select_all([store]), [store])).verified
+            or Index([store]).search(PLANTED).hits
+        ):
             raise CtxtopError("A purge left some of the text behind.")
     yield Check("Round trip", "ok", "indexed a log, found its planted word, fetched it and purged it")
 

@@ -1,50 +1,63 @@
-"""Changing another program's JSON settings: previewed, backed up, and in the file's own layout."""
+"""Changing other programs' files: under their locks, backed up, and all or none."""
 
-import codecs
-import json
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ctxtop.core.agents.claude_code import settings
-from ctxtop.core.agents.claude_code.settings import Settings
+from ctxtop.core.agents.settings import read_bytes
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.files import write_atomically
 
 _BACKUP = ".ctxtop-backup-"
+# The agents lock with proper-lockfile: a folder, which its holder touches to show that it is alive.
+_STALE_SECONDS = 10
+_WAIT_SECONDS = 15
 
 
-class Edit(NamedTuple):
+class FileEdit(NamedTuple):
     path: Path
     before: bytes | None
-    after: bytes | None  # None where there is no file.
-    lines: list[str]  # Only the values that change: their neighbours may be credentials.
+    after: bytes | None
+    """None where there is no file."""
+    lines: list[str]
+    """The change as it is shown."""
+    is_own: bool = False
+    """The whole file is ctxtop's, so it needs no backup."""
 
 
-def edit_of(path: Path, change: Callable[[Settings, Path], None]) -> Edit | None:
-    """What `change` would do to the file. None if nothing."""
-    before = settings.read_bytes(path)
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    """Hold an agent's lock, so that neither its writes nor ours are lost."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        with suppress(FileNotFoundError):
+            if lock.stat().st_mtime < time.time() - _STALE_SECONDS:
+                lock.rmdir()
+        if time.monotonic() > deadline:
+            raise CtxtopError(f"Another program holds {lock}. Nothing was changed; try again.")
+        time.sleep(0.01)
     try:
-        old, new = settings.parse(before, path), settings.parse(before, path)
-        change(new, path)
-    except CtxtopError as error:
-        raise CtxtopError(f"{error} Nothing was changed. Mend the file and try again.") from None
-    if _same(old, new):
-        return None
-    if before is not None and not os.access(path, os.W_OK):
-        raise CtxtopError(f"{path} is read-only. Nothing was changed.")
-    return Edit(path, before, _bytes_for(new, before, path), list(_differences(old, new, "")))
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            lock.rmdir()
 
 
-def apply(edits: Sequence[Edit]) -> list[Path]:
-    """Makes all of the edits or none, and returns the backups."""
+def apply(edits: Sequence[FileEdit]) -> list[Path]:
+    """Make all of the edits or none, and return the backups."""
     for edit in edits:
-        if settings.read_bytes(edit.path) != edit.before:
+        if read_bytes(edit.path) != edit.before:
             raise CtxtopError(f"{edit.path} was changed just now. Nothing was written; try again.")
-    backups = [_back_up(edit.path, edit.before) for edit in edits if edit.before is not None]
+    backups = [
+        _back_up(each.path, each.before) for each in edits if each.before is not None and not each.is_own
+    ]
     for done, edit in enumerate(edits):
         try:
             _write(edit.path, edit.after)
@@ -55,63 +68,21 @@ def apply(edits: Sequence[Edit]) -> list[Path]:
     return backups
 
 
-def earlier_versions(path: Path) -> Iterator[tuple[bytes, Settings]]:
-    """The file's backups, newest first."""
-    for _, backup in sorted(_backups(path).items(), reverse=True):
-        with suppress(CtxtopError, OSError):
-            data = backup.read_bytes()
-            yield data, settings.parse(data, backup)
-
-
-def _backups(path: Path) -> dict[int, Path]:
+def backups_of(path: Path) -> dict[int, Path]:
+    """A file's backups by their numbers. The newest has the highest."""
     numbered = ((each.name.rpartition("-")[2], each) for each in path.parent.glob(f"{path.name}{_BACKUP}*"))
     return {int(number): each for number, each in numbered if number.isdecimal()}
 
 
 def _back_up(path: Path, data: bytes) -> Path:
-    backup = path.with_name(f"{path.name}{_BACKUP}{max(_backups(path), default=0) + 1}")
+    backup = path.with_name(f"{path.name}{_BACKUP}{max(backups_of(path), default=0) + 1}")
     write_atomically(backup, data)
     return backup
 
 
 def _write(path: Path, data: bytes | None) -> None:
     if data is None:
-        path.resolve().unlink()
+        os.unlink(path.resolve())
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data, path.stat().st_mode & 0o777 if path.exists() else 0o600)
-
-
-def _bytes_for(new: Settings, before: bytes | None, path: Path) -> bytes | None:
-    """Settings that are back to an earlier state get that state's very bytes, or its absence."""
-    for data, earlier in earlier_versions(path):
-        if _same(earlier, new):
-            return data
-    if not new and not path.is_symlink():
-        return None
-    before = before or b""
-    indent = re.search(rb'\n([ \t]+)"', before)
-    text = json.dumps(new, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
-    text += "" if before.endswith(b"}") else "\n"
-    mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
-    return mark + text.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode(errors="backslashreplace")
-
-
-def _same(one: Any, other: Any) -> bool:
-    """To Python, but not to JSON, 1 equals true."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
-
-
-def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
-    if _same(old, new):
-        return
-    if where.count(".") < (2 if where.startswith((".hooks", ".mcpServers")) else 1):
-        old, new = old or {}, new or {}
-        for key in {**old, **new}:
-            yield from _differences(old.get(key), new.get(key), f"{where}.{key}")
-        return
-    olds, news = (each if isinstance(each, list) else [each] * (each is not None) for each in (old, new))
-    for sign, these, those in (("-", olds, news), ("+", news, olds)):
-        for each in these:
-            if each not in those:
-                yield f"{sign} {where[1:]}: {json.dumps(each, ensure_ascii=False)}"

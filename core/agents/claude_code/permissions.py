@@ -1,0 +1,180 @@
+"""The settings of a running Claude Code, command line included, and what they forbid it to read."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ctxtop.core.agents import install_entries as entries
+from ctxtop.core.agents.claude_code import settings
+from ctxtop.core.agents.install_entries import Settings
+from ctxtop.core.agents.integration import Caller, ReadRules
+from ctxtop.core.agents.path_rules import path_rule, working_folders
+from ctxtop.core.agents.processes import CommandLine, agent_command_line
+from ctxtop.core.agents.settings import at, listed, parse_settings, read_bytes, settings_in
+from ctxtop.core.base.errors import CtxtopError
+
+_READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)
+# On the command line, commas and spaces separate rules, except inside their brackets.
+_LISTED_RULE = re.compile(r"[^\s,(]+(?:\(.*?\)(?=$|[\s,]))?", re.DOTALL)
+# A hook whose output goes to a file has no way to answer.
+_SILENT_COMMAND = re.compile(r"[^;&\n]*\s>>?\s*[^\s&;|]+(?:\s+2>\S+)?\s*")
+_BUILT_IN_SUB_AGENTS = ("", "general-purpose", "Explore", "Plan")
+_SDK_ENTRY_POINTS = ("sdk-py", "sdk-ts")
+
+
+class SettingsLayer(NamedTuple):
+    name: str
+    values: Settings
+    anchor: Path
+    """Where a rule's `/path` starts."""
+
+
+class RunningSettings:
+    """Every layer of settings that a session may be under. Raises `CtxtopError` if one cannot be parsed.
+
+    `ClaudeCodeSettings` says which value wins. This keeps the layers apart, and includes those that may
+    not apply, because a rule in any of them is a reason to withhold a file.
+    """
+
+    def __init__(self, folder: Path, cwd: Path, command_line: CommandLine | None = None) -> None:
+        self.folder = folder
+        self.working = working_folders(folder, cwd)
+        self.command_line = command_line or CommandLine()
+        files = {file: file.parent for file in (settings.user_settings(), *settings.managed_settings())}
+        for start in dict.fromkeys((*self.working, *folder.parents)):
+            if os.path.isdir(os.path.join(start, ".claude")):
+                files = dict.fromkeys(settings.project_settings(start), start) | files
+        self.layers = [
+            SettingsLayer(str(file), parse_settings(data, file), anchor)
+            for file, anchor in files.items()
+            if (data := read_bytes(file))
+        ]
+        for value in self.command_line.values("--settings", "--managed-settings"):
+            anchor = self.command_line.cwd if value.lstrip().startswith("{") else self._path(value).parent
+            self.layers.append(SettingsLayer("--settings", self.option_settings(value), anchor))
+        denied = self.command_line.values("--disallowedTools", "--disallowed-tools", many=True)
+        rules = [rule for value in denied for rule in _LISTED_RULE.findall(value)]
+        self.layers.append(SettingsLayer("--disallowedTools", {"permissions": {"deny": rules}}, cwd))
+
+    def option_settings(self, value: str) -> Settings:
+        """The settings in an option that takes either JSON or the name of a file."""
+        if value.lstrip().startswith("{"):
+            return parse_settings(os.fsencode(value), Path("Claude Code's command line"))
+        if not os.path.isfile(path := self._path(value)):
+            raise CtxtopError(f"{value}, which Claude Code was started with, can no longer be read.")
+        return parse_settings(path.read_bytes(), path)
+
+    def _path(self, value: str) -> Path:
+        return self.command_line.cwd / os.path.expanduser(value)
+
+    def rules(self, kind: str) -> Iterator[tuple[str, SettingsLayer]]:
+        """The `allow`, `ask` or `deny` rules."""
+        for layer in self.layers:
+            yield from ((str(rule).strip(), layer) for rule in listed(layer.values, "permissions", kind))
+
+    def offers(self, tool: str) -> bool:
+        """Whether `--tools` leaves the model this built-in tool."""
+        names = re.split(r"[\s,]+", " ".join(self.command_line.values("--tools", many=True)))
+        return not self.command_line.has("--tools") or tool in names or "default" in names
+
+    def other_hook(self, event: str, tool: str) -> str:
+        """Where a hook that is not ctxtop's, and could change the call or its result, is set. Else empty."""
+        for name, values in (*((layer.name, layer.values) for layer in self.layers), *self._plugin_hooks):
+            for group, hook in entries.hook_groups(values, event):
+                if _covers(at(group, "matcher"), tool) and _can_answer(hook):
+                    return name
+        return ""
+
+    @cached_property
+    def _plugin_hooks(self) -> list[tuple[str, Settings]]:
+        switches = (at(layer.values, "enabledPlugins") for layer in self.layers)
+        enabled = {
+            name for each in switches if isinstance(each, dict) for name, is_on in each.items() if is_on
+        }
+        folders = [self._path(value) for value in self.command_line.values("--plugin-dir")]
+        for name in enabled:
+            index = settings_in(settings.user_settings().parent / "plugins/installed_plugins.json", Settings)
+            folders += [Path(str(at(copy, "installPath"))) for copy in listed(index, "plugins", name)]
+        found = []
+        for folder in folders:
+            named = at(settings_in(folder / ".claude-plugin/plugin.json", Settings), "hooks") or []
+            for each in ("hooks/hooks.json", *(named if isinstance(named, list) else [named])):
+                values = settings_in(folder / each, Settings) if isinstance(each, str) else each
+                found.append((f"the plugin in {folder}", {"hooks": at(values, "hooks") or values}))
+        return found
+
+
+def read_rules(folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
+    command_line = agent_command_line("claude", caller.pid) if caller else None
+    running = RunningSettings(folder, cwd, command_line)
+    rules = ReadRules()
+
+    def forbid(path: str, origin: str, anchor: Path) -> None:
+        # A session that started above the project reads its relative rules from there.
+        working = (*running.working, anchor) if anchor in folder.parents else running.working
+        if not path.startswith("!"):
+            rules.forbidden.append(path_rule(path, origin, working, anchor))
+
+    # A file under an ask rule needs the person's word first, which only Claude Code can ask for.
+    for kind in ("deny", "ask"):
+        for text, layer in running.rules(kind):
+            if found := _READ_RULE.fullmatch(text):
+                path = re.sub(r"\\([()])", r"\1", found[1] or "//**")
+                forbid("//**" if path == "*" else path, f"under the {kind} rule {text}", layer.anchor)
+    for layer in running.layers:
+        for path in listed(layer.values, "sandbox", "filesystem", "denyRead"):
+            forbid(str(path), f"under the sandbox rule {path}", layer.anchor)
+    if caller:
+        if not running.offers("Read"):
+            forbid("//**", "closed to a session that has no Read tool", folder)
+        rules.unseen = _unseen(running, caller, command_line)
+    return rules
+
+
+def _unseen(running: RunningSettings, caller: Caller, command_line: CommandLine | None) -> str:
+    if command_line is None:
+        return "Claude Code's command line cannot be read"
+    if os.environ.get("CLAUDE_CODE_ENTRYPOINT") in _SDK_ENTRY_POINTS:
+        return "the program that runs this session may have rules of its own"
+    if caller.profile not in _BUILT_IN_SUB_AGENTS:
+        return f"the agent {caller.profile} may have rules of its own"
+    if _has_device_policy():
+        return "a device policy sets rules for Claude Code"
+    if where := running.other_hook("PreToolUse", "Read"):
+        return f"a hook in {where} checks each Read"
+    return ""
+
+
+def _has_device_policy() -> bool:
+    if sys.platform == "darwin":
+        return any(Path("/Library/Managed Preferences").rglob("com.anthropic.claudecode.plist"))
+    elif sys.platform == "win32":
+        import winreg
+
+        for root in (winreg.HKEY_LOCAL_MACHINE, winreg.HKEY_CURRENT_USER):
+            try:
+                winreg.OpenKey(root, r"SOFTWARE\Policies\ClaudeCode").Close()
+            except OSError:
+                continue
+            return True
+    return False
+
+
+def _covers(matcher: Any, tool: str) -> bool:
+    if not isinstance(matcher, str) or matcher in ("", "*"):
+        return True
+    if re.fullmatch(r"[\w|, -]+", matcher):
+        return tool in re.split(r"[|, ]+", matcher)
+    try:
+        return bool(re.search(matcher, tool))
+    except re.error:
+        return True
+
+
+def _can_answer(hook: Any) -> bool:
+    is_silent = at(hook, "async") or _SILENT_COMMAND.fullmatch(str(at(hook, "command")))
+    return not (is_silent or entries.runs(hook, "hook"))

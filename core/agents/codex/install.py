@@ -1,0 +1,114 @@
+"""ctxtop in Codex: an MCP server, and a hook that speaks after a compaction."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ctxtop.core.agents import install_entries as entries
+from ctxtop.core.agents.codex.settings import config_folders, session_folders
+from ctxtop.core.agents.hook_events import SERVER, HookEvent
+from ctxtop.core.agents.install_entries import Settings
+from ctxtop.core.agents.integration import Caller, Draft, InstalledPart, Integration, ReadRules, SearchRoute
+from ctxtop.core.agents.path_rules import path_rule, working_folders
+from ctxtop.core.agents.processes import agent_command_line
+from ctxtop.core.agents.settings import at, listed, parse_settings, read_bytes, settings_in
+
+_HOOK = ("hook", "--agent", "codex")
+# Codex starts a server with little of its own environment.
+_PASSED_VARIABLES = ["CODEX_HOME", "CTXTOP_HOME", "XDG_DATA_HOME"]
+_SYSTEM_FILES = ("config.toml", "managed_config.toml", "requirements.toml")
+_NO_ACCESS = ("deny", "none")
+
+
+class CodexIntegration(Integration):
+    client_names = ("codex",)
+    servers_key = "mcp_servers"
+
+    def servers_file(self) -> Path:
+        return config_folders()[0] / "config.toml"
+
+    def server_entry(self, command: list[str]) -> Settings:
+        return {**super().server_entry(command), "env_vars": _PASSED_VARIABLES}
+
+    def install(self, draft: Draft) -> None:
+        super().install(draft)
+        if "hook" in draft.parts:
+            found = draft.settings(_hooks_file())
+            if not _has_hook(found):
+                draft.note("Codex runs a new hook only once you trust it: open /hooks in Codex.")
+            entries.add_hook(found, _hooks_file(), "SessionStart", "compact", *_HOOK)
+
+    def uninstall(self, draft: Draft) -> None:
+        super().uninstall(draft)
+        if "hook" in draft.parts:
+            entries.remove_hooks(
+                draft.settings(_hooks_file()), draft.earlier(_hooks_file(), _has_hook), *_HOOK
+            )
+
+    def installed(self, project: Path) -> Iterator[InstalledPart]:
+        hooks = entries.hook_groups(settings_in(_hooks_file(), Settings), "SessionStart")
+        if hook := next((hook for _, hook in hooks if entries.runs(hook, *_HOOK)), None):
+            yield InstalledPart("hook", "ok", "it runs once trusted in /hooks", command=entries.words(hook))
+        else:
+            yield InstalledPart("hook", "absent", "not installed", entries.RUN_INSTALL)
+        yield from super().installed(project)
+
+    def session_of_request(self, meta: dict[str, Any]) -> str:
+        return str(meta.get("threadId") or "")
+
+    def session_of_shell(self) -> str:
+        return os.environ.get("CODEX_THREAD_ID", "")
+
+    def transcript_of(self, session: str) -> Path | None:
+        return next(
+            (path for each in session_folders() for path in each.rglob(f"rollout-*-{session}.jsonl")), None
+        )
+
+    def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
+        """What any permission profile denies, whichever is in use."""
+        working = working_folders(folder, cwd)
+        files = [Path("/etc/codex", name) for name in _SYSTEM_FILES]
+        files += [self.servers_file(), *config_folders()[0].glob("*.config.toml")]
+        files += [each / ".codex/config.toml" for each in working]
+        rules = ReadRules()
+        for file in files:
+            permissions = at(parse_settings(read_bytes(file) or b"", file), "permissions")
+            paths = listed(permissions, "filesystem", "deny_read")
+            for profile in permissions.values() if isinstance(permissions, dict) else ():
+                paths += _denied(at(profile, "filesystem"))
+            rules.forbidden += [path_rule(str(path), f"denied in {file}", working) for path in paths]
+        if caller:
+            command_line = agent_command_line("codex", caller.pid)
+            if command_line is None:
+                rules.unseen = "Codex's command line cannot be read"
+            elif any(
+                value.strip().startswith("permissions") for value in command_line.values("-c", "--config")
+            ):
+                rules.unseen = "Codex was started with permissions of its own"
+        return rules
+
+    def search_route(self, event: HookEvent, folder: Path) -> SearchRoute | None:
+        found = settings_in(self.servers_file(), Settings)
+        is_on = self.lists_server(found) and at(found, self.servers_key, SERVER, "enabled") is not False
+        return SearchRoute(f"the search tool of the {SERVER} MCP server") if is_on else None
+
+
+def _denied(table: Any, parent: str = "") -> Iterator[str]:
+    """The paths that a profile closes. A key that starts with `:` stands for folders that Codex knows."""
+    for key, access in table.items() if isinstance(table, dict) else ():
+        path = "" if key.startswith(":") else f"{parent}/{key}" if parent else key
+        if access in _NO_ACCESS and path:
+            yield path
+        yield from _denied(access, path)
+
+
+def _hooks_file() -> Path:
+    return config_folders()[0] / "hooks.json"
+
+
+def _has_hook(found: Settings) -> bool:
+    return entries.has_hook(found, *_HOOK)
+
+
+INTEGRATION = CodexIntegration()

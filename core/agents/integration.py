@@ -1,0 +1,210 @@
+"""How ctxtop plugs into one agent: its settings entries, its permission rules, and who is calling.
+
+An agent's `install.py` holds an instance named `INTEGRATION`, which `Agent.integration` finds. The
+defaults here fit an agent that takes an MCP server and nothing else.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from ctxtop.core.agents import install_entries as entries
+from ctxtop.core.agents.hook_events import SERVER, HookEvent
+from ctxtop.core.agents.install_entries import Settings
+from ctxtop.core.agents.settings import at, settings_in
+
+Part = Literal["hook", "mcp", "status"]
+
+
+class Caller(Struct, frozen=True, kw_only=True):
+    """The agent on whose behalf ctxtop is about to read. What is not known is left empty."""
+
+    agent: str = ""
+    session: str = ""
+    transcript: str = ""
+    cwd: str = ""
+    pid: int = 0
+    profile: str = ""
+    """The named definition that a session or sub-agent runs under, which may have rules of its own."""
+    reads_files: bool = True
+    """False if the model has no tool for reading files."""
+
+
+class PathRule(NamedTuple):
+    """Files that an agent may not read, or may read only after asking."""
+
+    roots: tuple[Path, ...]
+    pattern: str
+    """In gitignore syntax, relative to any of `roots`."""
+    origin: str
+    """Completes "The file is ...": `under the deny rule Read(*.log)`."""
+
+
+@dataclass(slots=True)
+class ReadRules:
+    forbidden: list[PathRule] = field(default_factory=list)
+    unseen: str = ""
+    """Why there may be rules that are not listed here. Empty if the list is whole."""
+
+
+class SearchRoute(NamedTuple):
+    """How a model can search what ctxtop holds."""
+
+    tool: str = ""
+    """The MCP tool as the model knows it. Empty if the model has to use its shell."""
+
+
+class HookTrial(NamedTuple):
+    """An invented event for `doctor` to send, and how to tell that the hook dealt with it."""
+
+    event: dict[str, Any]
+    answer_has: str
+    proves: str
+
+
+class InstalledPart(NamedTuple):
+    """What an agent's settings say of one part of ctxtop."""
+
+    name: str
+    status: Literal["ok", "absent", "warning", "failed"]
+    detail: str = ""
+    remedy: str = ""
+    command: tuple[str, ...] = ()
+    """What the agent starts. `doctor` runs a server or a trial, so leave out what only a repository names."""
+    is_server: bool = False
+    trial: Callable[[Path, Path], HookTrial] | None = None
+    """Makes a hook's trial from an empty folder and a large log in it."""
+
+
+class Draft(Protocol):
+    """The changes that `install` or `uninstall` is about to make. Nothing is written until it is complete."""
+
+    parts: Collection[Part]
+    replace_status_line: bool
+
+    def settings(self, path: Path, *, comments: bool = False) -> Settings:
+        """A JSON or TOML file's content, to change in place. With `comments`, JSON may have them."""
+
+    def earlier(self, path: Path, has_ours: Callable[[Settings], bool]) -> Settings:
+        """The file's content in its newest backup for which `has_ours` is false."""
+
+    def own_file(self, path: Path, text: str | None) -> None:
+        """Write a file that is wholly ctxtop's, or with None remove it."""
+
+    def note(self, text: str) -> None:
+        """Tell the person something, once."""
+
+
+class Integration(ABC):
+    client_names: ClassVar[tuple[str, ...]] = ()
+    """The first words of the name that the agent gives an MCP server, joined by hyphens."""
+    servers_key: ClassVar[str] = "mcpServers"
+    allows_comments: ClassVar[bool] = False
+    """Whether `servers_file` may have comments."""
+    one_read_tokens: ClassVar[int] = 10_000
+    """The most that one read puts in the window, however large the file."""
+
+    # Installing.
+
+    @abstractmethod
+    def servers_file(self) -> Path:
+        """The user's settings file that lists MCP servers."""
+
+    def is_present(self) -> bool:
+        """Whether the person uses this agent on this machine."""
+        return self.servers_file().parent.is_dir()
+
+    def locks(self) -> list[Path]:
+        """The folders that the agent creates to lock its settings while it writes them."""
+        return []
+
+    def server_entry(self, command: list[str]) -> Settings:
+        """The settings that make the agent start `command` as an MCP server."""
+        return {"command": command[0], "args": command[1:]}
+
+    def install(self, draft: Draft) -> None:
+        """Add the chosen parts. An entry for another installation of ctxtop is pointed at this one."""
+        if "mcp" not in draft.parts:
+            return
+        path = self.servers_file()
+        servers = entries.container(self._drafted(draft), self.servers_key, {}, path)
+        command = entries.own_command("mcp")
+        if SERVER not in servers:
+            servers[SERVER] = self.server_entry(command)
+        elif entries.runs(servers[SERVER], "mcp"):
+            servers[SERVER] = self.server_entry(command) | entries.repointed(servers[SERVER], command)
+        else:
+            draft.note(f"{path} has another MCP server called {SERVER}, and it stays.")
+
+    def uninstall(self, draft: Draft) -> None:
+        """Remove the chosen parts. Whatever else was changed since the install stays as it is now."""
+        if "mcp" in draft.parts and self.lists_server(found := self._drafted(draft)):
+            del found[self.servers_key][SERVER]
+            entries.prune(found, self.servers_key, draft.earlier(self.servers_file(), self.lists_server))
+
+    def lists_server(self, found: Settings) -> bool:
+        """Whether the content of a file like `servers_file` starts ctxtop's server."""
+        return entries.runs(at(found, self.servers_key, SERVER), "mcp")
+
+    def _drafted(self, draft: Draft) -> Settings:
+        return draft.settings(self.servers_file(), comments=self.allows_comments)
+
+    def installed(self, project: Path) -> Iterator[InstalledPart]:
+        """The state of each part that this agent takes."""
+        found = settings_in(self.servers_file(), Settings)
+        if self.lists_server(found):
+            command = entries.words(found[self.servers_key][SERVER])
+            yield InstalledPart("MCP server", "ok", command=command, is_server=True)
+        else:
+            yield InstalledPart("MCP server", "absent", "not installed", entries.RUN_INSTALL)
+
+    def trial_variables(self, folder: Path) -> dict[str, str]:
+        """The environment in which a trial in this empty folder sees none of the person's settings."""
+        return {}
+
+    # Who is calling, and what it may read.
+
+    def caller_of_event(self, event: HookEvent, agent: str) -> Caller:
+        return Caller(agent=agent, session=event.session, transcript=event.transcript, cwd=event.cwd)
+
+    def ticket_of_request(self, meta: dict[str, Any], arguments: dict[str, Any]) -> str:
+        """The `call_id` under which the hook announced an MCP request. It is taken out of `arguments`."""
+        return ""
+
+    def session_of_request(self, meta: dict[str, Any]) -> str:
+        """The session's id, for an agent that sends it with each MCP request."""
+        return ""
+
+    def session_of_shell(self) -> str:
+        """The session's id, if this process was started from the agent's shell tool."""
+        return ""
+
+    def transcript_of(self, session: str) -> Path | None:
+        """Where the session with this id is recorded."""
+        return None
+
+    def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
+        """The agent's rules for a project. `caller` is given if it is this agent that calls.
+
+        A rule that could be read two ways gets the wider reading. Raises `CtxtopError` if a settings
+        file cannot be parsed.
+        """
+        return ReadRules()
+
+    # The hook.
+
+    def search_route(self, event: HookEvent, folder: Path) -> SearchRoute | None:
+        """How the model that the event is about can search. None if it cannot."""
+        return None
+
+    def may_replace(self, event: HookEvent, folder: Path) -> bool:
+        """False if replacing this result could undo what another hook does to it."""
+        return True
+
+    def vet_own_call(self, event: HookEvent, folder: Path) -> str:
+        """The answer to a call that bears the name of one of ctxtop's tools. It never approves the call."""
+        return ""

@@ -1,0 +1,51 @@
+"""The command line of the agent that started this process. Its options can hold permission rules."""
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+
+class CommandLine(NamedTuple):
+    words: tuple[str, ...] = ()
+    cwd: Path = Path()
+
+    def has(self, option: str) -> bool:
+        return any(word.partition("=")[0] == option for word in self.words)
+
+    def values(self, *options: str, many: bool = False) -> list[str]:
+        """The values given to an option. With `many`, it takes every word up to the next option."""
+        found, is_taking = [], False
+        for word in self.words[1:]:
+            name, equals, value = word.partition("=")
+            if name in options:
+                found += [value] if equals else []
+                is_taking = many or not equals
+            elif is_taking and not word.startswith("-"):
+                found.append(word)
+                is_taking = many
+            else:
+                is_taking = False
+        return found
+
+
+@functools.cache
+def agent_command_line(program: str, pid: int = 0) -> CommandLine | None:
+    """The command line of process `pid`, or else of the nearest ancestor whose name has `program` in it.
+
+    None if there is no such process or its arguments cannot be read.
+    """
+    import psutil  # Slow to import, and most calls of the hook do not need it.
+
+    try:
+        for process in [psutil.Process(pid)] if pid else psutil.Process().parents():
+            words = process.cmdline()
+            is_script = bool(re.match(r"node|bun", os.path.basename(process.exe())))
+            if is_script and len([word for word in words if word]) < 2:
+                return None  # A script that sets its title overwrites its arguments.
+            if pid or any(program in word.lower() for word in words[: 2 if is_script else 1]):
+                return CommandLine(tuple(words), Path(process.cwd()))
+    except psutil.Error:
+        pass
+    return None

@@ -1,0 +1,25 @@
+"""Checking that everything ctxtop needs works."""
+
+import os
+from collections.abc import Callable
+
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.integrations.doctor.examine import examine
+from ctxtop.core.views.doctor import DoctorCheck, DoctorReport
+
+__all__ = ["DoctorCheck", "DoctorReport", "doctor"]
+
+
+def doctor(
+    project: str | os.PathLike[str] | None = None, *, on_check: Callable[[DoctorCheck], None] | None = None
+) -> DoctorReport:
+    """Check the machine, the agents' sessions, the stores and what is installed. Nothing is changed.
+
+    `on_check` is given each result as it comes.
+    """
+    checks = []
+    for each in examine(find_project(project)):
+        checks.append(DoctorCheck(name=each.name, status=each.status, detail=each.detail, remedy=each.remedy))
+        if on_check:
+            on_check(checks[-1])
+    return DoctorReport(ok=all(check.status != "failed" for check in checks), checks=checks)

@@ -1,0 +1,37 @@
+"""Adding ctxtop to the agents on this machine, and taking it out again."""
+
+from collections.abc import Collection
+
+from ctxtop.core.agents.integration import Part
+from ctxtop.core.integrations.install.change import change_settings
+from ctxtop.core.integrations.install.draft import SettingsDraft
+from ctxtop.core.views.install import InstallReport, install_report
+
+__all__ = ["PARTS", "InstallReport", "install", "uninstall"]
+
+PARTS: tuple[Part, ...] = ("hook", "mcp", "status")
+
+
+def install(
+    *,
+    only: Collection[Part] = PARTS,
+    agents: Collection[str] = (),
+    replace_status_line: bool = False,
+    dry_run: bool = False,
+) -> InstallReport:
+    """Add the hook, the MCP server and the status line to the named agents, or else to those present.
+
+    Each file is backed up first. If one cannot be changed, none is.
+    """
+    draft = SettingsDraft(only, replace_status_line=replace_status_line)
+    change = change_settings(lambda each: each.install(draft), draft, agents, dry_run=dry_run)
+    return install_report(change, draft.notes, dry_run=dry_run)
+
+
+def uninstall(
+    *, only: Collection[Part] = PARTS, agents: Collection[str] = (), dry_run: bool = False
+) -> InstallReport:
+    """Remove what `install` added. A file that has not changed otherwise gets its earlier bytes back."""
+    draft = SettingsDraft(only)
+    change = change_settings(lambda each: each.uninstall(draft), draft, agents, dry_run=dry_run)
+    return install_report(change, draft.notes, dry_run=dry_run)

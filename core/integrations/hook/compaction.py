@@ -1,0 +1,41 @@
+"""Steering a compaction with the brief, and telling the agent afterwards what it lost."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from ctxtop.core.agents.hook_events import BEFORE_COMPACTION, HookEvent
+from ctxtop.core.analysis.brief.compose import brief_text, note_text
+from ctxtop.core.integrations.access import integration_of
+from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry
+from ctxtop.core.integrations.hook.tickets import project_of
+from ctxtop.core.model.records import Location
+from ctxtop.core.model.tokens.estimate import shape_of
+from ctxtop.core.session.session import load_session
+
+# An agent may write its transcript in timed batches, and call the hook before the last one is on disk.
+_FLUSH_SECONDS = 0.3
+
+
+def speak(agent: str, event: HookEvent) -> str:
+    """The answer to the event before a compaction, or to the one after it."""
+    transcript = Path(event.transcript)
+    time.sleep(_FLUSH_SECONDS)
+    session = load_session(Location(transcript))
+    kind: Literal["brief", "note"]
+    if event.kind == BEFORE_COMPACTION:
+        kind, text = "brief", brief_text(session)
+    else:
+        route = integration_of(agent).search_route(event, project_of(event))
+        hint = (
+            f"Output from before the compaction can be searched with {route.tool}."
+            if route and route.tool
+            else ""
+        )
+        kind, text = "note", "\n".join(filter(None, (note_text(session, event.summary), hint)))
+    if not text:
+        return ""
+    with suppress(OSError):  # The text matters more than the record of its cost.
+        add_entry(event, JournalEntry(kind=kind, time=time.time(), shape=shape_of(text)))
+    return event.informing(text)

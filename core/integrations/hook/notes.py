@@ -1,0 +1,63 @@
+"""The small files that the hook keeps between calls. None holds any of a session's text."""
+
+import os
+import sys
+import time
+
+_KEEP_SECONDS = 90 * 86_400
+
+
+def note_path(kind: str, name: str) -> str:
+    """Where a note belongs. It is in ctxtop's data folder, found without the cost of importing pathlib."""
+    if not (home := os.environ.get("CTXTOP_HOME")):
+        usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+        variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_DATA_HOME"
+        home = os.path.join(os.environ.get(variable) or usual, "ctxtop")
+    plain = "".join(each if each.isascii() and each.isalnum() else "-" for each in name[-200:])
+    return os.path.join(os.path.expanduser(home), "hook", kind, plain)
+
+
+def append(path: str, line: str) -> None:
+    """Add a line to a note. Starting a new note deletes the old ones of its kind."""
+    if not os.path.exists(path):
+        _make_folder(os.path.dirname(path))
+        _delete_old(os.path.dirname(path))
+    handle = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    try:
+        os.write(handle, f"{line}\n".encode())
+    finally:
+        os.close(handle)
+
+
+def record_window_once(transcript: str, model: str, window_tokens: int) -> None:
+    """Record the window that the agent states, unless it is what this session stated last."""
+    marker, statement = note_path("windows", transcript), f"{model} {window_tokens}"
+    try:
+        with open(marker, "rb") as file:
+            if file.read().endswith(f"{statement}\n".encode()):
+                return
+    except OSError:
+        pass
+    from contextlib import suppress
+
+    from ctxtop.core.agents.stated_windows import record_window
+
+    with suppress(OSError):  # A full disk must not stop the rest of the hook.
+        record_window(transcript, model, window_tokens)
+        append(marker, statement)
+
+
+def _make_folder(folder: str) -> None:
+    """`os.makedirs` would leave the folders above the last open to others."""
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(os.path.abspath(folder)))
+        os.makedirs(folder, 0o700, exist_ok=True)
+
+
+def _delete_old(folder: str) -> None:
+    from contextlib import suppress
+
+    for entry in list(os.scandir(folder)):
+        with suppress(FileNotFoundError):
+            if entry.stat().st_mtime < time.time() - _KEEP_SECONDS:
+                os.unlink(entry.path)

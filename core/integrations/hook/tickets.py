@@ -1,0 +1,45 @@
+"""How the MCP server learns which session, or sub-agent, is calling it.
+
+One server outlives `/clear` and serves every sub-agent, and the model must not be able to choose whose text
+it gets. So the hook, which the agent itself calls, leaves a ticket under the id of each call.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ctxtop.core.agents.hook_events import HookEvent
+from ctxtop.core.agents.integration import Caller
+from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.integrations.hook import notes
+
+
+def announce(agent: str, event: HookEvent) -> str:
+    """Leave the ticket for a call of one of ctxtop's tools, and return the hook's answer."""
+    integration = agent_named(agent).integration()
+    assert integration
+    answer: str = integration.vet_own_call(event, project_of(event))
+    if event.call_id:
+        with suppress(OSError, ValueError):  # Failing here would lose the answer, which may be a refusal.
+            caller = integration.caller_of_event(event, agent)
+            notes.append(notes.note_path("tickets", event.call_id), msgspec.json.encode(caller).decode())
+    return answer
+
+
+def redeem(call_id: str) -> Caller | None:
+    """The caller that the hook announced. A ticket works once."""
+    path = notes.note_path("tickets", call_id)
+    try:
+        newest = Path(path).read_bytes().splitlines()[-1]
+        os.unlink(path)
+        return msgspec.json.decode(newest, type=Caller)
+    except (OSError, IndexError, msgspec.DecodeError):
+        return None
+
+
+def project_of(event: HookEvent) -> Path:
+    """The session's first folder decides the project, as it does for the MCP server."""
+    return find_project(start=Path(event.first_folder or event.cwd))

@@ -1,0 +1,31 @@
+"""Working out which agent, and which of its sessions, an MCP request comes from."""
+
+import functools
+import re
+from typing import Any
+
+from ctxtop.core.agents.integration import Caller
+from ctxtop.core.integrations.access import integration_of, integrations
+from ctxtop.core.integrations.hook.tickets import redeem
+
+
+@functools.cache
+def agent_of_client(client: str) -> str:
+    """The agent that gives this name to an MCP server. Empty for any other program."""
+    first_words = re.split(r"[^a-z]+", client.lower())
+    for name, integration in integrations().items():
+        if any(first_words[: each.count("-") + 1] == each.split("-") for each in integration.client_names):
+            return name
+    return ""
+
+
+def caller_of_request(agent: str, meta: dict[str, Any], arguments: dict[str, Any], cwd: str) -> Caller:
+    """Nothing that the model writes has a say in this. A request with no session gets no session's text."""
+    if not agent:
+        return Caller(cwd=cwd)
+    integration = integration_of(agent)
+    if (ticket := integration.ticket_of_request(meta, arguments)) and (caller := redeem(ticket)):
+        return caller
+    session = integration.session_of_request(meta)
+    transcript = integration.transcript_of(session) if re.fullmatch(r"[\w-]+", session) else None
+    return Caller(agent=agent, session=session, transcript=str(transcript or ""), cwd=cwd)

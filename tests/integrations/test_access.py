@@ -1,0 +1,215 @@
+"""ctxtop never widens what an agent may see."""
+
+import json
+
+import pytest
+
+from ctxtop.core.agents.claude_code import permissions
+from ctxtop.core.agents.processes import CommandLine
+from ctxtop.core.base.errors import CtxtopError
+
+SALARY = "90000"
+
+
+@pytest.fixture
+def payroll(project, ctxtop):
+    """A file that the person has indexed."""
+    path = project / "x/private/pay roll.log"
+    path.parent.mkdir(parents=True)
+    path.write_text(f"walrus earns {SALARY}\n")
+    assert ctxtop("index", path).code == 0
+    return path
+
+
+@pytest.fixture
+def sees(call, payroll):
+    """Whether the file's text comes back. Search and get must agree."""
+
+    def run(**caller):
+        found = call("search", caller, query="walrus")
+        try:
+            fetched = call("get", caller, address="x/private/pay roll.log")
+        except CtxtopError:
+            fetched = ""
+        assert (SALARY in found) == (SALARY in fetched) == ("pay roll" in found)
+        return SALARY in found
+
+    return run
+
+
+@pytest.mark.parametrize("kind", ["deny", "ask"])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        *(
+            "Read",
+            "*",
+            "Read(*)",
+            "Read(*.log)",
+            "Read(./pay roll.log)",
+            "Read(PAY ROLL.LOG)",
+            "Read(private)",
+        ),
+        *("Read(private/**)", "Read(/x/private/**)", "Read(./x/**/*.log)", "Read(/{project}/x/**)"),
+        *("Read(//**/*.log)", "Read(/x/private/)", "Read(x//private/*)", "Read(../shop/x/private/*)"),
+    ],
+)
+def test_a_file_under_a_rule_is_withheld(sees, project, permit, kind, rule):
+    permit(**{kind: [rule.format(project=project)]})
+    assert not sees()
+
+
+@pytest.mark.parametrize(
+    "rule", ["Read(/*.log)", "Read(*.csv)", "Edit(*.log)", "Read(~/x/**)", "Bash(cat *)"]
+)
+def test_other_rules_withhold_nothing(sees, permit, rule):
+    permit(deny=[rule])
+    assert sees()
+
+
+def test_rules_count_from_every_settings_file_and_for_every_client(sees, project, home, permit):
+    for file in (home / ".claude/settings.json", project / ".claude/settings.local.json"):
+        permit(file, deny=["Read(*.log)"])
+        assert not sees()
+        assert not sees(agent="")
+        file.unlink()
+    assert sees()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--disallowedTools", "Read(./x/**)"],
+        ["--disallowedTools=Edit,Read(**/pay roll.log)", "-p", "go"],
+        ["-p", "go", "--disallowed-tools", "Bash(git *) Edit", "Read"],
+        ["--settings", '{"permissions": {"ask": ["Read(./x/**)"]}}'],
+        ["--settings", '{"sandbox": {"filesystem": {"denyRead": ["./x"]}}}'],
+        ["--settings=strict.json"],
+        ["--settings", "deleted.json"],
+        ["--tools", "Edit,Write"],
+        ["--tools", ""],
+    ],
+)
+def test_rules_on_the_command_line_count(sees, launch, project, permit, options):
+    permit(project / "strict.json", deny=["Read(*.log)"])
+    launch(*options)
+    assert not sees()
+
+
+def test_harmless_options_withhold_nothing(sees, launch):
+    launch("--disallowedTools", "Bash", "-p", "Read", "--tools", "Read", "Edit", "--settings", "{}")
+    assert sees()
+
+
+def test_a_model_with_no_read_tool_gets_no_files(sees):
+    assert not sees(reads_files=False)
+
+
+@pytest.mark.parametrize("cause", ["command line", "sdk", "profile", "hook"])
+def test_under_rules_that_cannot_be_read_each_file_needs_its_own_approval(
+    sees, call, payroll, launch, monkeypatch, cause
+):
+    caller = {"profile": "reviewer"} if cause == "profile" else {}
+    if cause == "command line":
+        monkeypatch.setattr(permissions, "agent_command_line", lambda *_: None)
+    elif cause == "sdk":
+        monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-py")
+    elif cause == "hook":
+        launch("--settings", json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": "guard"}]}]}}))
+    assert not sees(**caller)
+    assert "Only files that this session indexed" in call("search", caller, query="walrus")
+    with pytest.raises(CtxtopError, match="one file at a time"):
+        call("index", caller, path="x")
+    call("index", caller, path=str(payroll))
+    assert sees(**caller)
+    assert not sees(**caller, session="two")
+
+
+def test_broken_settings_withhold_every_file(sees, call, payroll, project, permit):
+    permit()
+    (project / ".claude/settings.json").write_text('{"permissions": {"deny": ["Read(*.log)"')
+    assert not sees()
+    with pytest.raises(CtxtopError, match=r"settings\.json"):
+        call("index", path=str(payroll))
+
+
+@pytest.mark.parametrize(
+    ("agent", "file", "text"),
+    [
+        (
+            "codex",
+            "~/.codex/config.toml",
+            '[permissions.a.filesystem.":workspace_roots"]\n"**/*.log" = "deny"',
+        ),
+        ("gemini", ".geminiignore", "private/\n"),
+    ],
+)
+def test_each_agent_is_held_to_its_own_rules(sees, project, home, monkeypatch, agent, file, text):
+    monkeypatch.setattr("ctxtop.core.agents.codex.install.agent_command_line", lambda *_: CommandLine())
+    assert sees(agent=agent)
+    path = home / file[2:] if file.startswith("~") else project / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    assert not sees(agent=agent)
+    assert sees()
+
+
+def test_a_kept_result_goes_back_only_to_its_session(read, log, call):
+    address = read(log).split()[2].rstrip(":")
+    assert "88421" in call("get", address=f"{address}:351")
+    for other in ("two", "one/sub", ""):
+        assert "88421" not in call("search", {"session": other}, query="checkout_failed")
+        with pytest.raises(CtxtopError, match="No source"):
+            call("get", {"session": other}, address=f"{address}:351")
+
+
+def test_a_session_resumed_under_a_new_rule_loses_what_was_kept(read, shell, log, call, launch):
+    assert read(log)
+    assert shell("sort acc*.log", log.read_text() + "\nsorted")
+    launch("--disallowedTools", "Read(./access.log)")
+    assert "88421" not in call("search", query="checkout_failed")
+
+
+def test_a_refresh_brings_in_no_forbidden_file(ctxtop, call, project, permit):
+    (project / "logs").mkdir()
+    (project / "logs/a.log").write_text("start")
+    (project / "secret.txt").write_text("walrus 1111")
+    ctxtop("index", "logs")
+    permit(deny=["Read(secret*)"])
+    (project / "logs/secret.log").write_text("walrus 2222")
+    (project / "logs/new.log").write_text("walrus 3333")
+    (project / "logs/a.log").unlink()
+    (project / "logs/a.log").symlink_to(project / "secret.txt")
+    found = call("search", query="walrus")
+    assert "3333" in found
+    assert not any(word in found for word in ("1111", "2222", "secret"))
+
+
+def test_index_reads_only_inside_the_project(project, call, ctxtop):
+    outside = project.parent / "outside.txt"
+    outside.write_text("walrus")
+    (project / "link.txt").symlink_to(outside)
+    (project / "up").symlink_to(project.parent)
+    for path in (str(outside), "../outside.txt", "link.txt", "up/outside.txt", "..", "~"):
+        with pytest.raises(CtxtopError, match="outside the project"):
+            call("index", path=path)
+    assert ctxtop("search", "walrus").code == 1
+
+
+def test_index_stores_no_forbidden_file_by_name_link_or_folder(log, project, permit, call, ctxtop):
+    permit(deny=["Read(payroll.csv)", "Read(.c*)"])
+    (project / ".ctxtopignore").write_text("diary.txt")
+    for name in ("payroll.csv", ".env", "diary.txt"):
+        (project / name).write_text("walrus")
+    (project / "link.csv").symlink_to("payroll.csv")
+    reasons = {
+        "payroll.csv": "deny rule",
+        "link.csv": "deny rule",
+        ".env": "credential",
+        "diary.txt": "ignore",
+    }
+    for name, reason in reasons.items():
+        with pytest.raises(CtxtopError, match=reason):
+            call("index", path=name)
+    assert "Stored 1 file" in call("index", path=".")
+    assert ctxtop("search", "walrus", "--source", "access.log").code == 1
