@@ -15,11 +15,15 @@ if TYPE_CHECKING:
 
 # Each is a package here with `AGENT` in its `agent.py`. A file goes to the first that recognises it.
 _PACKAGES = (
+    "qwen",  # Before Claude Code, whose records look like its own.
     "claude_code",
     "codex",
     "pi",
     "gemini",
     "opencode",
+    "copilot",
+    "cline",
+    "atif",
     "request_log",
 )
 
@@ -52,10 +56,6 @@ def _imported(package: str) -> Agent:
 
 def reader_for(path: Path) -> "Callable[[Location], Reader]":
     return agent_for(path).reader
-
-
-def readers_in_use() -> Iterator[Any]:
-    return (agent for agent in agents() if any(folder.is_dir() for folder in agent.folders()))
 
 
 class _Readers:

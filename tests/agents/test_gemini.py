@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from ctxtop.core.model.records import Category
 from tests.agents import following
-from tests.agents.following import catch_up, everything, lines, load, prompts, quick, texts
+from tests.agents.following import catch_up, lines, load, prompts, quick, texts
+from tests.agents.reports import report_of
 from tests.builders import png, prose
 
 RESULTS = Category.TOOL_RESULTS
@@ -84,7 +85,7 @@ def test_each_call_and_result_counts_once(path, form):
     assert (session.reader.agent, session.reader.id) == ("gemini", "5e551011-aaaa")
     assert (prompts(session), session.caveats()) == (log.prompts, [])
     assert texts(session, 3, RESULTS) == [prose(900, 1), prose(300, 2), prose(500, 3)]
-    last = everything(session)[0]["calls"][-1]
+    last = report_of(session)["calls"][-1]
     assert (last["output_tokens"], last["cache_read_tokens"]) == (310, 4000)
     assert last["composition"]["thinking"] == 0
     assert last["composition"]["assistant"] + last["composition"]["tool_calls"] < 80

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import catch_up, everything, load, prompts, quick, texts
+from tests.agents.reports import report_of
 from tests.builders import prose
 
 RESULTS = Category.TOOL_RESULTS
@@ -138,7 +139,7 @@ def test_compaction(read, keeps):
     log.compact("A bug.", log.messages[2] if keeps else None)
     log.reply("Going on.")
     session = read(log)
-    report = everything(session)[0]
+    report = report_of(session)
     assert [(call["prompt_tokens"], call["purpose"] == "summary") for call in report["calls"]] == [
         (prompt, number == 3) for number, prompt in enumerate(log.prompts)
     ]

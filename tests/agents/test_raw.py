@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxtop.core.model.records import Category
-from ctxtop.core.views.report import session_report
 from tests.agents import following
 from tests.agents.following import everything, lines, load, prompts, quick, texts
+from tests.agents.reports import report_of
 from tests.builders import Claude, prose, short_session
 
 RESULTS = Category.TOOL_RESULTS
@@ -163,7 +163,7 @@ def path(tmp_path):
 def test_each_block_enters_once(path, api, streams):
     client = chat(api, streams=streams)
     session = load(path, lines(client.log))
-    report = everything(session)[0]
+    report = report_of(session)
     assert (report["agent"], prompts(session), session.caveats()) == ("raw", client.prompts, [])
     assert [call["output_tokens"] for call in report["calls"]] == [12] * 3
     assert texts(session, 3, Category.SYSTEM) == ["Help with code."]
@@ -175,12 +175,10 @@ def test_each_block_enters_once(path, api, streams):
 
 def test_own_count_ignores_the_providers(path):
     client = chat(Responses)
-    before = [
-        call["counted_prompt_tokens"] for call in session_report(load(path, lines(client.log)))["calls"]
-    ]
+    before = [call["counted_prompt_tokens"] for call in report_of(load(path, lines(client.log)))["calls"]]
     for record in client.log:
         record["response"]["body"]["usage"]["input_tokens"] *= 3
-    after = [call["counted_prompt_tokens"] for call in session_report(load(path, lines(client.log)))["calls"]]
+    after = [call["counted_prompt_tokens"] for call in report_of(load(path, lines(client.log)))["calls"]]
     assert before == after == sorted(set(before))
     assert before == pytest.approx(client.prompts, rel=0.3)
 
@@ -305,7 +303,7 @@ def test_documents_and_credentials(path, wrap):
     assert (prompts(session), texts(session, 2, RESULTS)) == (client.prompts, [prose(300)])
     reachable = [session.reader.load(block.address) for block in session.ledger.lifetimes() if block.address]
     assert len(reachable) > 4
-    assert SECRET not in json.dumps([everything(session), reachable, session.caveats()])
+    assert SECRET not in repr([everything(session), reachable, session.caveats()])
 
 
 @each_api

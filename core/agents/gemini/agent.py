@@ -43,6 +43,11 @@ class Gemini(Agent):
 
         return files.locations(self.folders())
 
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        from ctxtop.core.agents.gemini import files
+
+        return files.subagent_locations(location.path, since)
+
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.gemini import files
 

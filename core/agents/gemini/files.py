@@ -9,30 +9,42 @@ from typing import Any
 
 import msgspec
 
+from ctxtop.core.agents.containers import last_match, written_since
 from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, decode_line, first_lines
+from ctxtop.core.agents.reading.lines import decode_line, first_lines
+from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.model.records import Listing, Location
 
 INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
 
 _HEAD_LINES = 12
-_END_BYTES = 1 << 15
+_START_BYTES = 1 << 15
 # Quotes inside strings are escaped, so this matches only real fields, in either form of the file.
 _USAGE = rb'"tokens":\s*\{\s*"input":\s*([1-9]\d{0,11})[^}]*\}(?:,\s*"model":\s*"([^"]*)")?'
 
 
 def locations(folders: list[Path]) -> Iterator[Location]:
-    return (Location(path) for folder in folders for path in chats(folder, "*/chats/session-*"))
+    projects = files_under(folders, range(1, 2), ("chats",))
+    return (Location(path) for path in _chats(projects) if path.name.startswith("session-"))
 
 
-def chats(parent: Path, pattern: str) -> list[Path]:
+def subagent_locations(path: Path, since: float = 0) -> list[Location]:
+    """They are in a folder named by the session's id."""
+    session_id = next(
+        (str(record["sessionId"]) for record in _first_records(path) if "sessionId" in record), ""
+    )
+    return (
+        written_since(_chats([path.parent / session_id]), since)
+        if re.fullmatch(r"[\w-]+", session_id)
+        else []
+    )
+
+
+def _chats(folders: Iterable[Path]) -> Iterator[Path]:
     """Resuming an old `.json` chat copies it to `.jsonl`, which is then the live one."""
-    found = {str(path): path for path in parent.glob(f"{pattern}.json*")}
-    return [
-        path
-        for name, path in sorted(found.items())
-        if name.endswith(".jsonl") or (name.endswith(".json") and f"{name}l" not in found)
-    ]
+    for path in files_under(folders, range(1), (".json", ".jsonl")):
+        if path.suffix == ".jsonl" or not os.path.exists(f"{path}l"):
+            yield path
 
 
 def project_of(path: Path) -> str:
@@ -64,18 +76,11 @@ def glance(location: Location, agent: str) -> Listing:
         elif record.get("type") == "user" and (title := _typed_text(record.get("content"))):
             listing.title = title[:200]
             break
-    with open(path, "rb") as file:
-        size, span = file.seek(0, os.SEEK_END), _END_BYTES
-        while True:
-            file.seek(max(0, size - span))
-            if found := re.findall(_USAGE, file.read(span)):
-                listing.prompt_tokens, listing.model = (
-                    int(found[-1][0]),
-                    found[-1][1].decode(errors="replace"),
-                )
-            if found or span >= min(size, MAX_LINE_BYTES):
-                return listing
-            span *= 4
+    if listing.is_subagent:
+        listing.parent_id = path.parent.name
+    if found := last_match(path, _USAGE):
+        listing.prompt_tokens, listing.model = int(found[1]), (found[2] or b"").decode(errors="replace")
+    return listing
 
 
 def _first_records(path: Path) -> Iterator[dict[str, Any]]:
@@ -83,7 +88,7 @@ def _first_records(path: Path) -> Iterator[dict[str, Any]]:
     if path.suffix == ".json":
         from ctxtop.core.agents.reading.document import read_document_start
 
-        document = read_document_start(path, _END_BYTES)
+        document = read_document_start(path, _START_BYTES)
         lines = [document.header("messages"), *(bytes(raw) for _, raw in document.records("messages"))]
     decoder = msgspec.json.Decoder(dict)
     return (record for line in lines for record in decode_line(line, decoder))

@@ -1,18 +1,15 @@
-"""Turns the parts of Gemini CLI's messages into blocks. Where they go in the window is `reader`'s job."""
+"""Turns the parts of a message to or from Gemini into blocks. Qwen Code's messages have the same parts."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from ctxtop.core.agents.gemini.files import INJECTED
-from ctxtop.core.agents.gemini.schema import Record
-from ctxtop.core.agents.reading.content import describe_tool_use
-from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.jsonl import JsonlReader, Record
 from ctxtop.core.model.records import Block, Category, Pointer, ToolUse
 
 Part = tuple[dict[str, Any], Pointer]
 
-_SLASH_COMMAND = r"/[\w:-]+(?: [^\n]{0,80})?"
+_FAILED_COMMAND = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
 
 
 def parts_of(content: Any, at: Pointer) -> Iterator[Part]:
@@ -37,19 +34,8 @@ class PartReader(JsonlReader[Record]):
         text = value.get("text", value)
         return [self._block(category, text, at, "", tool)] if text and not value.get("thought") else []
 
-    def _typed(self, part: Part) -> list[Block]:
-        text = part[0].get("text")
-        if isinstance(text, str):
-            if name := next((name for tag, name in INJECTED.items() if text.startswith(tag)), ""):
-                return [self._block(Category.INSTRUCTIONS, text, part[1], name)]
-            if "<state_snapshot>" in text and text.rstrip().endswith("</state_snapshot>"):
-                return [self._summary(text, part[1])]
-            if re.fullmatch(_SLASH_COMMAND, text):
-                return []
-        return self._plain(Category.USER, part)
-
     def _tool_call(self, name: str, arguments: Any, call_id: str, at: Pointer) -> Block:
-        tool = describe_tool_use(name, arguments, call_id, self.cwd)
+        tool = self._tool_use(name, arguments, call_id)
         if arguments is None:
             return self._block(Category.TOOL_CALLS, name, (*at, "name"), "", tool)
         return self._block(Category.TOOL_CALLS, arguments, (*at, "args"), "", tool)
@@ -63,6 +49,8 @@ class PartReader(JsonlReader[Record]):
                 pointer = (*pointer, key)
             blocks.append(self._block(Category.TOOL_RESULTS, value, pointer, "", tool))
             blocks[0].failed = isinstance(response, dict) and "error" in response
+            if tool.command and isinstance(value, str) and _FAILED_COMMAND.search(value[-300:]):
+                blocks[0].failed = True
         for part in parts_of(answer.get("parts"), (*at, "parts")):
             blocks += self._plain(Category.TOOL_RESULTS, part, tool)
         return blocks

@@ -1,28 +1,30 @@
 """Gemini CLI: a list of messages, kept as a log of changes to it or, in old versions, as one document."""
 
-from collections import defaultdict
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from ctxtop.core.agents.compacting import with_originals
 from ctxtop.core.agents.containers import is_json_lines
 from ctxtop.core.agents.gemini import files
 from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
-from ctxtop.core.agents.gemini.schema import Counts, Record
-from ctxtop.core.agents.reading.content import describe_tool_use
+from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.lines import decode_line
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.model.records import (
     Block,
+    Call,
     Category,
     Location,
     Pointer,
     Retention,
     Step,
     SubAgent,
+    ToolKind,
     ToolUse,
     Usage,
 )
@@ -30,13 +32,17 @@ from ctxtop.core.model.records import (
 _UNSENT_TYPES = ("info", "error", "warning")
 # The model is made to say this after a summary, which is the only mark that compression leaves.
 _ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
+_CANCELLED = "Request cancelled."
+_SLASH_COMMAND = re.compile(r"/[\w:-]+(?: [^\n]{0,80})?")
+_MCP_NAME = re.compile(r"mcp_([^_]+)_.+|(.+?)__.+")
+_MCP_DISPLAY_NAME = re.compile(r".+ \((.+) MCP Server\)")
 _CONTENT, _CALLS = ("content",), ("calls",)
 
 
-class _Message(Struct, eq=False):
+class _ChatMessage(Struct, eq=False):
     from_model: bool
     saw: Step
-    follows: "_Message | None"
+    follows: "_ChatMessage | None"
     """The model's message before this one, whose tool calls it may answer."""
     slots: dict[tuple[str, ...], list[Block]] = {}
     """Its content, its tool calls, and each call's result. Any of them may be written again."""
@@ -48,24 +54,35 @@ class _Message(Struct, eq=False):
         return [block for slot in self.slots.values() for block in slot]
 
 
-class GeminiReader(PartReader):
+class GeminiReader(PartReader[GeminiRecord]):
     agent = "gemini"
     title = "Gemini CLI"
-    decoder = msgspec.json.Decoder(Record, strict=False)
-
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return False
+    decoder = msgspec.json.Decoder(GeminiRecord, strict=False)
+    tool_kinds = {  # noqa: RUF012
+        "read_many_files": ToolKind.READ,
+        "search_file_content": ToolKind.SEARCH,
+        "google_web_search": ToolKind.WEB,
+        "activate_skill": ToolKind.SKILL,
+        "invoke_agent": ToolKind.SUBAGENT,
+        "delegate_to_agent": ToolKind.SUBAGENT,
+        "codebase_investigator": ToolKind.SUBAGENT,
+        "generalist": ToolKind.SUBAGENT,
+    }
+    refusal_mark = r"\[Operation Cancelled\]|Tool execution denied by policy|User denied"
+    cut_mark = r"^Output too large\.|<tool_output_masked>|^IMPORTANT: The file content has been truncated"
+    saved_mark = r"For full output see: (.+)"
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         if not is_json_lines(location.path) and "messages" in read_document(location.path):
             self._lines = DocumentFollower(location.path, "messages", identify=_message_id)
-        self.cwd = files.project_of(location.path)
-        self._messages: dict[str, _Message] = {}
-        self._billed: set[str] = set()
-        self._last_reply: _Message | None = None
-        self._last_prompt: _Message | None = None
+        self._works_in(files.project_of(location.path))
+        self._messages: dict[str, _ChatMessage] = {}
+        self._calls_by_id: dict[str, Call] = {}
+        self._servers: dict[str, str] = {}
+        """Of each MCP tool whose name for display has given it."""
+        self._last_reply: _ChatMessage | None = None
+        self._last_prompt: _ChatMessage | None = None
         self._summary_block: Block | None = None
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
         self._delegations: dict[str, str] = {}
@@ -87,16 +104,13 @@ class GeminiReader(PartReader):
         return Retention(summary_tokens=1500, recent_tokens=max(history, 0) * 3 // 10)
 
     def subagents(self) -> list[SubAgent]:
-        if not self.id.replace("-", "").replace("_", "").isalnum():
-            return []
-        paths = files.chats(self.location.path.parent / self.id, "*")
-        listings = (files.glance(Location(path), self.agent) for path in paths)
+        listings = (files.glance(each, self.agent) for each in files.subagent_locations(self.location.path))
         return [
             SubAgent(each.location, each.title or "Sub-agent", self._delegations.get(each.id, ""))
             for each in sorted(listings, key=lambda each: each.modified)
         ]
 
-    def _take(self, record: Record) -> None:
+    def _take(self, record: GeminiRecord) -> None:
         if record.rewind_to is not None:
             ids = []
             for message_id in reversed(self._messages):
@@ -115,8 +129,8 @@ class GeminiReader(PartReader):
         else:
             self.skipped[record.type or "untyped"] += 1
 
-    def _take_fields(self, fields: Record, at: Pointer) -> None:
-        self.id = fields.session_id or self.id
+    def _take_fields(self, fields: GeminiRecord, at: Pointer) -> None:
+        self.id, self.name = fields.session_id or self.id, fields.summary or self.name
         if fields.messages is not None:
             for index, message in enumerate(fields.messages):
                 self._take_message(message, (*at, "messages", index))
@@ -124,8 +138,8 @@ class GeminiReader(PartReader):
             self._remove([message_id for message_id in self._messages if message_id not in listed])
             self._reorder(listed)
 
-    def _take_patch(self, patch: Record) -> None:
-        updates: list[tuple[Record, Pointer]] = [(patch, ("$patch",))]
+    def _take_patch(self, patch: GeminiRecord) -> None:
+        updates: list[tuple[GeminiRecord, Pointer]] = [(patch, ("$patch",))]
         updates += [(each, ("$patch", "updates", index)) for index, each in enumerate(patch.updates or ())]
         for update, at in updates:
             if message := self._messages.get(update.id or ""):
@@ -133,36 +147,79 @@ class GeminiReader(PartReader):
         self._remove(patch.remove_ids or ())
         self._reorder(patch.order_ids or ())
 
-    def _take_message(self, record: Record, at: Pointer) -> None:
+    def _take_message(self, record: GeminiRecord, at: Pointer) -> None:
         if record.type not in ("user", "gemini"):
             self._messages.setdefault(
-                record.id or "", _Message(False, self.tip, None)
+                record.id or "", _ChatMessage(False, self.tip, None)
             )  # A rewind may name it.
-            if record.type not in _UNSENT_TYPES:
+            if record.type == "error" or record.content == _CANCELLED:
+                self._turn_ends_at(record.timestamp)
+            elif record.type not in _UNSENT_TYPES:
                 self.skipped[f"{record.type or 'untyped'} message"] += 1
             return
         self.model, message_id = record.model or self.model, record.id or ""
         message = self._messages.get(message_id)
+        is_new = message is None
         if message is None:
-            message = self._messages[message_id] = _Message(record.type == "gemini", self.tip, None)
+            message = self._messages[message_id] = _ChatMessage(record.type == "gemini", self.tip, None)
             if message.from_model:
                 self._last_reply, self.tip = message, self.tip.next()
             else:
                 self._last_prompt, message.follows = message, self._last_reply
-        # One call is written up to three times, and its usage may come with any of them.
-        if message.from_model and record.tokens and record.tokens.input and message_id not in self._billed:
-            self._billed.add(message_id)
-            self._call(_usage(record.tokens), record.timestamp, message.saw, message.reply, False)
-            self._summary_block = None
+        if message.from_model:
+            self._take_call(message, record)
         self._write(message, record, at)
+        self.last_record = record.timestamp or self.last_record
+        typed = (block for block in message.slots.get(_CONTENT, ()) if block.category is Category.USER)
+        # What follows a summary is a copy of history, until the originals have been removed.
+        if is_new and not self._summary_block and (block := next(typed, None)):
+            self._prompt(block, record.timestamp)
 
-    def _write(self, message: _Message, record: Record, at: Pointer) -> None:
+    def _take_call(self, message: _ChatMessage, record: GeminiRecord) -> None:
+        """One call is written up to three times, and its usage may come with any of them."""
+        usage = record.tokens.neutral() if record.tokens else Usage(0, reported=False)
+        if call := self._calls_by_id.get(record.id or ""):
+            if usage.reported:
+                self._amend(call, usage)
+            return
+        # The agent's own messages name no model. Tool calls with nothing else belong to the reply before.
+        is_remainder = (
+            not record.content
+            and bool(record.tool_calls)
+            and bool(self.calls)
+            and self.calls[-1].usage.reported
+        )
+        if record.tokens or (record.model and not is_remainder):
+            call = self._call(usage, record.timestamp, message.saw, message.reply, inherited=False)
+            self._calls_by_id[record.id or ""], self._summary_block = call, None
+
+    def _typed(self, part: Part) -> list[Block]:
+        text = part[0].get("text")
+        if isinstance(text, str):
+            if name := next((name for tag, name in files.INJECTED.items() if text.startswith(tag)), ""):
+                return [self._block(Category.INSTRUCTIONS, text, part[1], name)]
+            if "<state_snapshot>" in text and text.rstrip().endswith("</state_snapshot>"):
+                return [self._summary(text, part[1])]
+            if _SLASH_COMMAND.fullmatch(text):
+                return []
+        return self._plain(Category.USER, part)
+
+    def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
+        """An MCP tool is `mcp_SERVER_TOOL` now. Before, it was `SERVER__TOOL` or had a bare name."""
+        named = None if name.startswith("mcp__") else _MCP_NAME.fullmatch(name)
+        server = self._servers.get(name) or (named[1] or named[2] if named else "")
+        return super()._tool_use(name, arguments, call_id, server)
+
+    def _write(self, message: _ChatMessage, record: GeminiRecord, at: Pointer) -> None:
         parts = list(parts_of(record.content, (*at, "content")))
         if not message.from_model:
             if record.content is not None:
                 typed = self._answer(message.follows or message, parts)
                 self._fill(message, _CONTENT, [block for part in typed for block in self._typed(part)])
             return
+        for listed_call in record.tool_calls or ():
+            if found := _MCP_DISPLAY_NAME.fullmatch(listed_call.display_name or ""):
+                self._servers[listed_call.name] = found[1]
         said, calls = [], []
         for part, pointer in parts:
             if call := part.get("functionCall"):
@@ -192,7 +249,7 @@ class GeminiReader(PartReader):
         if record.tokens is None and said and said[0].name == _ACKNOWLEDGEMENT:
             self._mark_summary(message)
 
-    def _answer(self, asker: _Message, parts: list[Part], call_id: str = "") -> list[Part]:
+    def _answer(self, asker: _ChatMessage, parts: list[Part], call_id: str = "") -> list[Part]:
         """File each result under its call, since it is recorded in two places. Returns the other parts."""
         others: list[Part] = []
         results: dict[str, list[Block]] = {}
@@ -201,7 +258,7 @@ class GeminiReader(PartReader):
         for part, at in parts:
             if answer := part.get("functionResponse"):
                 key = answer.get("id") or call_id or next(unnamed, "")
-                tool = asker.tools.get(key) or describe_tool_use(str(answer.get("name")), {})
+                tool = asker.tools.get(key) or self._tool_use(str(answer.get("name")), {})
                 blocks = results.setdefault(key, [])
                 blocks += self._tool_result(answer, (*at, "functionResponse"), tool)
             elif tool:
@@ -212,10 +269,10 @@ class GeminiReader(PartReader):
             self._fill(asker, ("result", key), blocks)
         return others
 
-    def _fill(self, message: _Message, slot: tuple[str, ...], blocks: list[Block]) -> None:
+    def _fill(self, message: _ChatMessage, slot: tuple[str, ...], blocks: list[Block]) -> None:
         """What is written again unchanged stays the block that it was."""
         before = message.slots.get(slot, [])
-        after = message.slots[slot] = _keeping(before, blocks) if before else blocks
+        after = message.slots[slot] = with_originals(before, blocks) if before else blocks
         old, new = set(before), set(after)
         if dropped := tuple(block for block in before if block not in new):
             self.tip = self.tip.next(dropped)
@@ -224,13 +281,15 @@ class GeminiReader(PartReader):
             summaries = (block for block in arrived if block.category is Category.SUMMARY)
             self._summary_block = next(summaries, self._summary_block)
 
-    def _mark_summary(self, acknowledgement: _Message) -> None:
+    def _mark_summary(self, acknowledgement: _ChatMessage) -> None:
         """A summary need not be in the tags that were asked for."""
         prompt = self._last_prompt
         if prompt and not self._summary_block and not acknowledgement.saw.seen:
             for block in prompt.slots.get(_CONTENT, [])[-1:]:
                 if block in acknowledgement.saw.blocks:
                     block.category, self._summary_block = Category.SUMMARY, block
+                    if self.prompts and self.prompts[-1].block is block:
+                        self.prompts.pop()
 
     def _remove(self, ids: Iterable[str]) -> None:
         gone = [message for message_id in ids if (message := self._messages.pop(message_id, None))]
@@ -244,7 +303,7 @@ class GeminiReader(PartReader):
             return
         # The messages that a compression keeps are copies. They become the originals, to show as kept.
         slots = [slot for message in self._messages.values() for slot in message.slots.values()]
-        window = _keeping(blocks, [block for slot in slots for block in slot])
+        window = with_originals(blocks, [block for slot in slots for block in slot])
         remaining = iter(window)
         for slot in slots:
             slot[:] = [next(remaining) for _ in slot]
@@ -259,21 +318,3 @@ class GeminiReader(PartReader):
 
 def _message_id(message: Raw) -> str | None:
     return next((record.id for record in decode_line(bytes(message), GeminiReader.decoder)), None)
-
-
-def _usage(counts: Counts) -> Usage:
-    thoughts = counts.thoughts or 0
-    return Usage(counts.input or 0, (counts.output or 0) + thoughts, counts.cached or 0, discarded=thoughts)
-
-
-def _keeping(old: list[Block], new: list[Block]) -> list[Block]:
-    """`new`, with each block swapped for an equal one of `old` while there is one."""
-
-    def likeness(block: Block) -> tuple[object, ...]:
-        category = Category.USER if block.category is Category.SUMMARY else block.category
-        return category, block.shape, block.name, block.tool and block.tool.subject
-
-    spare = defaultdict(list)
-    for block in reversed(old):
-        spare[likeness(block)].append(block)
-    return [equals.pop() if (equals := spare.get(likeness(block))) else block for block in new]

@@ -4,41 +4,51 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.model.records import Tokens
+from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
-class Counts(Struct, gc=False):
-    input: Tokens = 0
-    output: Tokens = 0
+class GeminiCounts(Struct, gc=False):
+    input: SignedTokens = 0
+    """The cache included."""
+    output: SignedTokens = 0
     cached: Tokens = 0
     thoughts: Tokens = 0
 
+    def neutral(self) -> Usage:
+        cached, thoughts = self.cached or 0, self.thoughts or 0
+        usage = provider_usage((self.input or 0) - cached, max(self.output or 0, 0) + thoughts, cached)
+        usage.discarded = thoughts
+        return usage
 
-class ToolCall(Struct, rename="camel", gc=False):
+
+class GeminiToolCall(Struct, rename="camel", gc=False):
     id: str = ""
     name: str = ""
     args: Any = None
     result: Any = None
     agent_id: str | None = None
+    display_name: str | None = None
 
 
-class Record(Struct, rename="camel", gc=False):
+class GeminiRecord(Struct, rename="camel", gc=False):
     """A message, the session's own fields, or a change to either."""
 
     id: str | None = None
     type: str = ""
     timestamp: str = ""
     content: Any = None
-    tool_calls: list[ToolCall] | None = None
-    tokens: Counts | None = None
+    tool_calls: list[GeminiToolCall] | None = None
+    tokens: GeminiCounts | None = None
     model: str | None = None
 
     session_id: str | None = None
-    messages: "list[Record] | None" = None
+    summary: str | None = None
+    messages: "list[GeminiRecord] | None" = None
 
-    set: "Record | None" = field(default=None, name="$set")
+    set: "GeminiRecord | None" = field(default=None, name="$set")
     rewind_to: str | None = field(default=None, name="$rewindTo")
-    patch: "Record | None" = field(default=None, name="$patch")
-    updates: "list[Record] | None" = None
+    patch: "GeminiRecord | None" = field(default=None, name="$patch")
+    updates: "list[GeminiRecord] | None" = None
     remove_ids: list[str] | None = None
     order_ids: list[str] | None = None

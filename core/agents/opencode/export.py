@@ -1,7 +1,5 @@
 """What `opencode export` prints: one session as one document."""
 
-from typing import Any
-
 import msgspec
 
 from ctxtop.core.agents.opencode.messages import MessageReader
@@ -14,16 +12,9 @@ from ctxtop.core.model.records import Location
 class ExportReader(MessageReader, JsonlReader[Message]):
     decoder = msgspec.json.Decoder(Message, strict=False)
 
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        messages = record.get("messages")
-        if "info" not in record or messages is None:
-            return False
-        return not messages or any("parts" in message for message in messages)
-
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._lines = DocumentFollower(location.path)
+        self._lines = DocumentFollower(location.path, "messages")
 
     def _take(self, record: Message) -> None:
         info = record.info

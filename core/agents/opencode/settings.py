@@ -53,13 +53,13 @@ class OpenCodeConfig(Struct):
 
 def configs(cwd: str) -> list[OpenCodeConfig]:
     """The settings for a project, strongest first."""
-    return [settings_in(path, OpenCodeConfig) for path in _config_files(cwd)]
+    return [settings_in(path, OpenCodeConfig) for path in config_files(cwd)]
 
 
 def model_limit(found: list[OpenCodeConfig], provider: str, model: str) -> ModelLimit | None:
     """From the settings, or else from the catalogue."""
     tables = [table for config in found for table in (config.providers, config.provider)]
-    catalogue = _own_folder("XDG_CACHE_HOME", ".cache") / "models.json"
+    catalogue = own_folder("XDG_CACHE_HOME", ".cache") / "models.json"
     offers = (
         table.get(provider) for table in (*tables, settings_in(catalogue, dict[str, _OpenCodeProvider]))
     )
@@ -72,7 +72,7 @@ def server_names(cwd: str) -> set[str]:
     return {name for config in configs(cwd) for name in config.mcp}
 
 
-def _config_files(cwd: str) -> list[Path]:
+def config_files(cwd: str) -> list[Path]:
     # The search goes up from the session's folder, as far as the repository's root.
     upwards = [Path(cwd), *Path(cwd).parents] if os.path.isabs(cwd) and "\0" not in cwd else []
     root = next(
@@ -86,7 +86,7 @@ def _config_files(cwd: str) -> list[Path]:
         *(folder / ".opencode" for folder in reversed(upwards)),
         *upwards,
     ]
-    own = _own_folder("XDG_CONFIG_HOME", ".config")
+    own = own_folder("XDG_CONFIG_HOME", ".config")
     return [
         *(folder / name for folder in folders for name in _NAMES),
         *map(Path, filter(None, [os.environ.get("OPENCODE_CONFIG")])),
@@ -94,5 +94,5 @@ def _config_files(cwd: str) -> list[Path]:
     ]
 
 
-def _own_folder(variable: str, usual: str) -> Path:
+def own_folder(variable: str, usual: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / usual) / "opencode"

@@ -193,7 +193,7 @@ class DocumentFollower(LineFollower):
 
     def __init__(self, path: Path, *lists: str, identify: Callable[[Raw], Hashable] | None = None) -> None:
         super().__init__(path)
-        self._lists = lists or ("messages",)
+        self._lists = lists
         self._identify = identify
         self._records: Records = []
         """With the offsets at which they were first yielded, which their blocks' addresses keep."""

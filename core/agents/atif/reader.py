@@ -1,0 +1,286 @@
+"""ATIF: a list of steps, each a message or one reply with its tools' results, perhaps over several files."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ctxtop.core.agents.atif.files import TrajectoryFollower, file_beside
+from ctxtop.core.agents.atif.schema import RECORD, AtifMetrics, AtifRecord, AtifReference
+from ctxtop.core.agents.codex.files import injected_name
+from ctxtop.core.agents.compacting import with_originals
+from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.registry import agents
+from ctxtop.core.agents.setup import Origin
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import (
+    Address,
+    Block,
+    Category,
+    Charge,
+    Compaction,
+    Location,
+    Pointer,
+    Step,
+    SubAgent,
+    ToolKind,
+    ToolUse,
+    Usage,
+)
+
+_TERMINAL = ToolUse("terminal", kind=ToolKind.SHELL)
+
+
+class AtifReader(JsonlReader[AtifRecord]):
+    agent = "atif"
+    title = "ATIF trajectory"
+    decoder = RECORD
+    tool_kinds = {"bash_command": ToolKind.SHELL, "execute_bash": ToolKind.SHELL}  # noqa: RUF012
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._lines = self._part = TrajectoryFollower(location.path, location.thread)
+        self._parts = {location.path: self._part}
+        self._header = AtifRecord()
+        self._definitions: list[Block] = []
+        self._system: list[Block] = []
+        self._has_begun = False
+        """Something has entered the window, so a system step is no longer part of the prefix."""
+        self._tools: dict[str, ToolUse] = {}
+        self._subagents: dict[Location, SubAgent] = {}
+        self._last_metrics: AtifMetrics | None = None
+        self._is_reply_open = False
+        """Nothing has arrived since the last reply."""
+        self._compaction: Compaction | None = None
+        """One that no call has followed yet."""
+        self._opens_continuation = False
+
+    def advance(self) -> bool:
+        if super().advance():
+            return True
+        following = file_beside(self._part.path, self._header.continued_trajectory_ref)
+        if following and following not in map(Path.resolve, self._parts):
+            self._lines = self._part = self._parts[following] = TrajectoryFollower(following)
+            self._opens_continuation = True
+            return super().advance()
+        if self.location.thread and not self._part.is_embedded and not self._has_begun:
+            raise CtxtopError(f"{self.location.path} has no trajectory {self.location.thread}.")
+        return False
+
+    def load(self, address: Address) -> Any:
+        return decode_leniently(self._parts[address.path].fetch(address))
+
+    def origin(self, model: str) -> Origin:
+        """Harbor's name for an agent is ctxtop's, or that with an ending such as `-cli`."""
+        name = self._header.agent.name.lower()
+        known = (each.name for each in agents() if each.folders())
+        client = next((each for each in known if name == each or name.startswith(f"{each}-")), "")
+        return msgspec.structs.replace(super().origin(model), client=client)
+
+    def subagents(self) -> list[SubAgent]:
+        embedded = {
+            Location(part.path, trajectory_id): name
+            for part in self._parts.values()
+            for trajectory_id, name in part.embedded.items()
+        }
+        unreferenced = (
+            SubAgent(place, name or "Sub-agent")
+            for place, name in embedded.items()
+            if place not in self._subagents
+        )
+        return [*self._subagents.values(), *unreferenced]
+
+    def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
+        if isinstance(arguments, dict) and "keystrokes" in arguments:
+            arguments = {"command": str(arguments["keystrokes"]).strip()}
+        return super()._tool_use(name, arguments, call_id, server)
+
+    def _take(self, step: AtifRecord) -> None:
+        if self._part.is_header(self._address):
+            self._take_header(step)
+            return
+        own_chain = "" if self._part.is_embedded else self.location.thread
+        if step.sidechain != own_chain and not self._part.is_embedded:
+            if step.sidechain and not own_chain:
+                place = Location(self.location.path, step.sidechain)
+                self._subagents.setdefault(place, SubAgent(place, text_of(step.message)[:200] or "Sub-agent"))
+            return
+        if step.replaces_context or (self._opens_continuation and step.is_copied_context):
+            self._restart()
+        self._opens_continuation = False
+        if step.source == "agent":
+            self._take_reply(step)
+        elif step.source == "user":
+            self._take_user(step)
+        elif step.source != "system":
+            self.skipped[f"{step.source or 'untyped'} step"] += 1
+        elif not step.replaces_context:  # The message of that one only describes what happened.
+            self._take_system(step)
+        self._take_observation(step)
+
+    def _take_header(self, header: AtifRecord) -> None:
+        if len(self._parts) == 1:
+            self.id = self.location.thread or header.session_id or self.id
+        self._header, self.model = header, self.model or header.agent.model_name or ""
+        self._works_in(header.agent.cwd)
+        self._change_setup(version=header.agent.version or "")
+        self._definitions = [
+            self._definition(
+                tool, ("agent", "tool_definitions", index), str((tool.get("function") or tool).get("name"))
+            )
+            for index, tool in enumerate(header.agent.tool_definitions or ())
+        ]
+        self._update_prefix()
+
+    def _update_prefix(self) -> None:
+        self._set_prefix(
+            [*self._system, *self._definitions], complete=bool(self._system and self._definitions)
+        )
+
+    def _add(self, blocks: list[Block], step: AtifRecord) -> None:
+        if not blocks:
+            return
+        if step.is_copied_context and self._compaction and self._compaction.replaced:
+            blocks = with_originals(self._compaction.replaced.window(), blocks)
+        self._open_step().blocks += blocks
+        self._has_begun, self._is_reply_open = True, False
+        self.last_record = step.timestamp or self.last_record
+
+    def _content(
+        self, category: Category, content: Any, at: Pointer, tool: ToolUse | None = None
+    ) -> list[Block]:
+        """A string or a list of parts. Images and sounds are paths, so only usage can size them."""
+        if not isinstance(content, list):
+            return [self._block(category, content, at, tool=tool)] if content else []
+        blocks = []
+        for index, part in enumerate(content):
+            kind = part.get("type") if isinstance(part, dict) else "text"
+            if kind == "image":
+                blocks.append(self._image(None, tool))
+            elif kind == "audio":
+                blocks.append(Block(category, "audio", tool=tool, opaque=True))
+            else:
+                blocks.append(self._block(category, part, (*at, index), tool=tool))
+        return blocks
+
+    def _take_system(self, step: AtifRecord) -> None:
+        if not self._has_begun:
+            self._system += self._content(Category.SYSTEM, step.message, ("message",))
+            self._update_prefix()
+        elif not step.is_copied_context:  # A copy of the system prompt is in the prefix already.
+            self._add(self._content(Category.INSTRUCTIONS, step.message, ("message",)), step)
+
+    def _take_user(self, step: AtifRecord) -> None:
+        blocks = self._content(Category.USER, step.message, ("message",))
+        if not blocks:
+            return
+        is_injected = bool(injected_name(blocks[0].name))
+        if self._compaction and not self._compaction.summary and not step.is_copied_context:
+            self._mark_summary(blocks[0])
+        elif is_injected:
+            blocks[0].category = Category.INSTRUCTIONS
+        elif not step.is_copied_context:
+            self._prompt(blocks[0], step.timestamp or "")
+        self._add(blocks, step)
+
+    def _take_reply(self, step: AtifRecord) -> None:
+        self.model = step.model_name or self._header.agent.model_name or self.model
+        blocks = (
+            [self._thinking(step.reasoning_content, ("reasoning_content",))] if step.reasoning_content else []
+        )
+        blocks += self._content(Category.ASSISTANT, step.message, ("message",))
+        for index, call in enumerate(step.tool_calls or ()):
+            tool = self._tools[call.tool_call_id] = self._tool_use(
+                call.function_name, call.arguments, call.tool_call_id
+            )
+            blocks.append(
+                self._block(
+                    Category.TOOL_CALLS, call.arguments, ("tool_calls", index, "arguments"), tool=tool
+                )
+            )
+        if not step.is_copied_context and step.llm_call_count != 0:
+            if self._continues_reply(step):
+                self._extend_call(step, blocks)
+            else:
+                self._take_call(step, blocks)
+        self._add(blocks, step)
+        self._is_reply_open = not step.is_copied_context
+
+    def _continues_reply(self, step: AtifRecord) -> bool:
+        """Some converters make a step of each part of a reply, with its metrics on one of them or on all."""
+        if step.llm_call_count or not self.calls or self._compaction:
+            return False
+        if step.metrics and self._last_metrics:
+            return step.metrics == self._last_metrics and bool(step.metrics.prompt_tokens)
+        return self._is_reply_open
+
+    def _extend_call(self, step: AtifRecord, blocks: list[Block]) -> None:
+        self.calls[-1].reply += blocks
+        if step.metrics and not self._last_metrics:
+            self._amend(self.calls[-1], step.metrics.neutral())
+            self._last_metrics = step.metrics
+
+    def _take_call(self, step: AtifRecord, blocks: list[Block]) -> None:
+        if self._compaction and not self._compaction.summary:
+            self._compaction.summary = Block(
+                Category.SUMMARY, "Summary of the earlier conversation", opaque=True
+            )
+            self._open_step().blocks.append(self._compaction.summary)
+        time, metrics = step.timestamp or "", step.metrics
+        billed = metrics.neutral() if metrics else Usage(0, reported=False)
+        is_sum = (step.llm_call_count or 1) > 1  # A sum over several calls is the size of no prompt.
+        usage = Usage(0, billed.output, reported=False) if is_sum else billed
+        call = self._call(usage, time, self.tip, list(blocks), inherited=False)
+        if metrics and (is_sum or metrics.cost_usd):
+            call.billed = (Charge(self.model, time, billed, recorded_usd=metrics.cost_usd),)
+        self._last_metrics, self._compaction = metrics, None
+
+    def _take_observation(self, step: AtifRecord) -> None:
+        first_call = (
+            self._tools[step.tool_calls[0].tool_call_id]
+            if step.tool_calls and step.source == "agent"
+            else _TERMINAL
+        )
+        for index, result in enumerate(step.observation.results if step.observation else ()):
+            tool, at = (
+                self._tools.get(result.source_call_id or "?", first_call),
+                ("observation", "results", index, "content"),
+            )
+            for reference in result.subagent_trajectory_ref or ():
+                self._note_subagent(reference, tool)
+            if step.source == "agent":
+                blocks = self._content(Category.TOOL_RESULTS, result.content, at, tool)
+                for block in blocks:
+                    block.failed = any(
+                        (result.extra or {}).get(key) is True for key in ("is_error", "tool_result_is_error")
+                    )
+            else:
+                blocks = self._content(Category.INSTRUCTIONS, result.content, at)
+                if blocks and step.replaces_context:
+                    self._mark_summary(blocks[0])
+            self._add(blocks, step)
+
+    def _note_subagent(self, reference: AtifReference, tool: ToolUse) -> None:
+        if reference.trajectory_id in self._part.embedded:
+            place = Location(self._part.path, reference.trajectory_id or "")
+        elif path := file_beside(self._part.path, reference.trajectory_path):
+            place = Location(path)
+        else:
+            return
+        self._subagents[place] = SubAgent(place, tool.subject or place.thread or place.path.stem, tool.id)
+
+    def _restart(self) -> None:
+        """A continuation that follows a marked step is the same compaction."""
+        before = self.calls[-1].usage if self.calls else Usage(0)
+        self._compaction = self._compaction or self._compacted(
+            False, None, before.prompt if before.reported else 0
+        )
+        self.tip = Step(None, [])
+
+    def _mark_summary(self, block: Block) -> None:
+        """The format does not say what else the agent kept, so the summary takes all that usage shows."""
+        block.category, block.opaque = Category.SUMMARY, True
+        if self._compaction:
+            self._compaction.summary = self._compaction.summary or block

@@ -1,0 +1,66 @@
+"""Cline: its CLI, and its VS Code extension from version 4."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctxtop.core.agents.agent import Agent, folders_in
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.document import JsonDocument
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+# Each variable names a folder one level further from the sessions.
+_PLACES = {"CLINE_SESSION_DATA_DIR": "", "CLINE_DATA_DIR": "sessions", "CLINE_DIR": "data/sessions"}
+
+
+class Cline(Agent):
+    name = "cline"
+    title = "Cline"
+    compact_command = "/compact"
+    clear_command = "/clear"
+    prompt_openings = ("You are Cline",)
+    summary_openings = ("Context summary:\n",)
+    summary_requests = ("Summarize the provided coding session",)
+
+    def recognises_document(self, document: JsonDocument) -> bool:
+        """Any of a session's three files stands for the session."""
+        marks = (("messages", "sessionId", "agent"), ("messages", "source_message_count"), ("messages_path",))
+        return "version" in document and any(all(name in document for name in names) for names in marks)
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.cline.reader import ClineReader
+
+        return ClineReader(location)
+
+    def folders(self) -> list[Path]:
+        variable = next((name for name in _PLACES if os.environ.get(name, "").strip()), "CLINE_DIR")
+        return [folder / _PLACES[variable] for folder in folders_in(variable, ".cline")]
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.cline import files
+
+        return files.locations(self.folders())
+
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        from ctxtop.core.agents.cline import files
+
+        return files.subagent_locations(location.path, since)
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.cline import files
+
+        return files.glance(location, self.name)
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.cline.limits import ClineSetup
+
+        return ClineSetup(origin)
+
+
+AGENT = Cline()

@@ -1,0 +1,83 @@
+"""Finding Cline's sessions, and the files that make one up."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctxtop.core.agents.cline.schema import RECORD, ClineManifest
+from ctxtop.core.agents.cline.sending import typed_text
+from ctxtop.core.agents.containers import last_match, written_since
+from ctxtop.core.agents.reading.document import read_document, read_document_start
+from ctxtop.core.agents.reading.lines import decode_line
+from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import Listing, Location
+
+_MESSAGES = ".messages.json"
+_START_BYTES = 1 << 15
+# Quotes inside strings are escaped, so this matches only real fields.
+_USAGE = (
+    rb'"modelInfo":\s*\{\s*"id":\s*"([^"]*)"[^}]*\},\s*"metrics":\s*\{\s*"inputTokens":\s*([1-9]\d{0,11})'
+)
+
+
+def locations(folders: list[Path]) -> Iterator[Location]:
+    """A session's folder is named as its own messages are. The other files in it are sub-agents'."""
+    return map(Location, filter(_is_leads, files_under(folders, range(1, 2), (_MESSAGES,))))
+
+
+def messages_file(path: Path) -> Path:
+    """The file with a session's messages, given that or its manifest or its compaction."""
+    if path.name.endswith(_MESSAGES) or "sessionId" in read_document(path):
+        return path
+    if not (found := _sibling(path, _MESSAGES)).is_file():
+        raise CtxtopError(
+            f"{path} belongs to a Cline session, but its messages are in {found.name}, which is missing."
+        )
+    return found
+
+
+def compaction_file(messages: Path) -> Path:
+    return _sibling(messages, ".compaction.json")
+
+
+def manifest_of(messages: Path) -> ClineManifest:
+    """A sub-agent has none of its own, and gets its parent's."""
+    own = _sibling(messages, ".json")
+    path = own if own != messages and own.is_file() else messages.with_name(f"{messages.parent.name}.json")
+    return settings_in(path, ClineManifest)
+
+
+def subagent_locations(messages: Path, since: float = 0) -> list[Location]:
+    paths = messages.parent.glob(f"*{_MESSAGES}") if _is_leads(messages) else ()
+    return written_since(sorted(path for path in paths if path != messages), since)
+
+
+def glance(location: Location, agent: str) -> Listing:
+    path = messages_file(location.path)
+    manifest, start = manifest_of(path), read_document_start(path, _START_BYTES)
+    listing = Listing(
+        start.text("sessionId") or path.name, agent, Location(path), path.stat().st_mtime, manifest.cwd
+    )
+    if start.text("agent") in ("subagent", "teammate"):
+        listing.is_subagent, listing.parent_id = True, manifest.session_id
+    else:
+        listing.title = (manifest.metadata.title or typed_text(manifest.prompt))[:200]
+    if not listing.title:
+        records = (
+            each for _, raw in start.records("messages")[:1] for each in decode_line(bytes(raw), RECORD)
+        )
+        texts = (part.get("text") for record in records for part in record.parts)
+        listing.title = next((typed_text(text)[:200] for text in texts if isinstance(text, str)), "")
+    if found := last_match(path, _USAGE):
+        listing.model, listing.prompt_tokens = found[1].decode(errors="replace"), int(found[2])
+    return listing
+
+
+def _is_leads(messages: Path) -> bool:
+    return messages.name == f"{messages.parent.name}{_MESSAGES}"
+
+
+def _sibling(path: Path, suffix: str) -> Path:
+    return path.with_name(re.sub(r"(\.messages|\.compaction)?\.json$", "", path.name) + suffix)

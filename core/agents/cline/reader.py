@@ -1,0 +1,276 @@
+"""Cline: one document with every message, and another with the window that the latest compaction left."""
+
+import math
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxtop.core.agents.cline import files, limits
+from ctxtop.core.agents.cline.messages import ClineMessageReader, SentResult
+from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
+from ctxtop.core.agents.cline.sending import ReadTracker
+from ctxtop.core.agents.reading.document import DocumentFollower, FileState, file_state, read_document
+from ctxtop.core.agents.reading.jsonl import MALFORMED
+from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_line
+from ctxtop.core.agents.reading.reader import DAMAGED
+from ctxtop.core.agents.timestamps import iso_time
+from ctxtop.core.model.records import (
+    Address,
+    Block,
+    Category,
+    Charge,
+    Location,
+    Step,
+    SubAgent,
+    Usage,
+    parse_time,
+)
+from ctxtop.core.model.tokens.families import family_of
+
+_FINAL_TOOLS = ("submit_and_exit", "attempt_completion")
+# A compaction frees far more than this share of the prompt, and a change of tokenizer less.
+_COMPACTING_FALL = 0.4
+
+
+class _HeldMessage(Struct, eq=False):
+    id: str | None
+    address: Address
+    may_open_window: bool
+    """A compaction may keep the messages from this one on."""
+    starts_turn: bool
+    blocks: list[Block]
+    results: list[SentResult]
+
+
+class _SavedWindow(Struct):
+    """What the side file says that the latest compaction left."""
+
+    after_messages: int
+    last_key: str
+    messages: list[bytes]
+
+
+class ClineReader(ClineMessageReader):
+    agent = "cline"
+    title = "Cline"
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._path = files.messages_file(location.path)
+        self._lines = self._document = DocumentFollower(self._path, "messages")
+        manifest = files.manifest_of(self._path)
+        self.model, self.name = manifest.model, manifest.metadata.title
+        self._works_in(manifest.cwd)
+        fork = manifest.metadata.fork
+        forked = parse_time(fork.forked_at or manifest.started_at) if fork else None
+        self._forked_at = forked.timestamp() * 1000 if forked else 0
+        self._held: list[_HeldMessage] = []
+        """The messages in the window."""
+        self._taken = 0
+        self._last_id: str | None = None
+        self._is_inherited = False
+        self._reads = ReadTracker[SentResult]()
+        self._saved: _SavedWindow | None = None
+        """One that has yet to be reached."""
+        self._last_saved: _SavedWindow | None = None
+        self._saved_state: FileState | None = None
+        self._saved_messages: list[bytes] = []
+        """Those of every side file so far, since the next compaction writes over it."""
+
+    def advance(self) -> bool:
+        compacted = self._look_for_compaction()
+        return super().advance() or compacted
+
+    def load(self, address: Address) -> Any:
+        if address.path == self._path:
+            return super().load(address)
+        return decode_leniently(self._saved_messages[address.offset])
+
+    def subagents(self) -> list[SubAgent]:
+        listings = [files.glance(each, self.agent) for each in files.subagent_locations(self._path)]
+        return [
+            SubAgent(each.location, each.title or "Sub-agent", self._tasks.get(each.title, ""))
+            for each in sorted(listings, key=lambda each: each.modified)
+        ]
+
+    def _take(self, record: ClineRecord) -> None:
+        if self._document.is_header(self._address):
+            self._take_header(record)
+            return
+        self._taken, self._last_id = self._taken + 1, record.id
+        self._is_inherited = 0 < (record.ts or 0) < self._forked_at
+        time = iso_time(record.ts)
+        if record.metadata.display_only:  # An error that was shown to the person.
+            self._turn_ends_at(time)
+        elif record.role == "assistant":
+            self._take_reply(record, time)
+        elif record.role in ("user", "tool"):
+            self._take_input(record, time)
+        else:
+            self.skipped[f"{record.role or 'untyped'} message"] += 1
+        self._apply_saved_window()
+
+    def _take_header(self, header: ClineRecord) -> None:
+        self.id = header.session_id or self.id
+        self._change_setup(version=header.origin.version if header.origin else "")
+        if header.agent in ("subagent", "teammate"):
+            self.name = ""
+        if header.system_prompt:
+            self._set_prefix(
+                [self._system_text(header.system_prompt, ("system_prompt",), "System prompt")], False
+            )
+
+    def _take_input(self, record: ClineRecord, time: str) -> None:
+        blocks = self._hold(self._held_form(record))
+        self.last_record = time or self.last_record
+        if typed := next((block for block in blocks if block.category is Category.USER), None):
+            self._prompt(typed, time, inherited=self._is_inherited)
+        elif any(block.tool and block.tool.name in _FINAL_TOOLS and not block.failed for block in blocks):
+            self._turn_ends_at(time)
+
+    def _take_reply(self, record: ClineRecord, time: str) -> None:
+        if record.model_info:
+            self.model = record.model_info.id or self.model
+            self._change_setup(provider=record.model_info.provider)
+        usage = record.metrics.neutral() if record.metrics else Usage(0, reported=False)
+        message = self._held_form(record)
+        if not self._blank_outdated_reads() and self._shows_lost_compaction(usage):
+            self._restore_lost_compaction()
+        call = self._call(usage, time, self.tip, self._billed(message.blocks, usage), self._is_inherited)
+        if record.metrics and record.metrics.cost:
+            call.billed = (
+                Charge(self.model, time, usage, self.setup.provider, recorded_usd=record.metrics.cost),
+            )
+        self._hold(message)
+
+    def _billed(self, reply: list[Block], usage: Usage) -> list[Block]:
+        """The blocks that the output count covers. It leaves out reasoning that the provider counts apart."""
+        visible = [block for block in reply if block.category is not Category.THINKING]
+        if len(visible) == len(reply):
+            return list(reply)
+        family = family_of(self.model)
+        least, most = (sum(family.estimate(block.shape) for block in blocks) for blocks in (visible, reply))
+        if usage.output > (least + most) / 2 + family.call_framing * sum(
+            1 for block in visible if block.tool
+        ):
+            return list(reply)
+        for block in reply:
+            block.opaque = block.opaque and not block.size
+        return visible
+
+    def _held_form(self, record: ClineRecord) -> _HeldMessage:
+        assert self._address
+        opens = record.role == "assistant" or record.starts_turn
+        return _HeldMessage(record.id, self._address, opens, record.starts_turn, *self._blocks_of(record))
+
+    def _hold(self, message: _HeldMessage) -> list[Block]:
+        self._held.append(message)
+        self._open_step().blocks += message.blocks
+        self._note_reads(message)
+        return message.blocks
+
+    # Reads that later ones overtook.
+
+    def _note_reads(self, message: _HeldMessage) -> None:
+        for result in message.results:
+            for query, size in result.reads.items():
+                if query not in result.outdated:
+                    self._reads.note(result, query, size)
+
+    def _blank_outdated_reads(self) -> bool:
+        originals: dict[SentResult, Block] = {}
+        for result, query in self._reads.due():
+            originals.setdefault(result, result.block)
+            self._blank(result, query)
+        if originals:
+            swaps = {old: result.block for result, old in originals.items()}
+            for message in self._held:
+                message.blocks = [swaps.get(block, block) for block in message.blocks]
+            self.tip = self.tip.next(tuple(swaps))
+            self.tip.blocks += swaps.values()
+        return bool(originals)
+
+    # Compactions.
+
+    def _look_for_compaction(self) -> bool:
+        path = files.compaction_file(self._path)
+        try:
+            if (state := file_state(path)) == self._saved_state:
+                return False
+            document = read_document(path)
+            count = msgspec.json.decode(document.fields["source_message_count"], type=int)
+        except (OSError, LookupError, ValueError):
+            return False
+        if not document.is_whole:
+            return False
+        messages = [bytes(raw) for _, raw in document.records("messages")]
+        saved = _SavedWindow(count, document.text("source_last_message_key"), messages)
+        self._saved_state = state
+        if saved == self._last_saved:
+            return False
+        if count < self._taken:
+            raise Replaced
+        self._saved = self._last_saved = saved
+        return self._apply_saved_window()
+
+    def _apply_saved_window(self) -> bool:
+        saved = self._saved
+        if saved is None:
+            return False
+        # The id is the surer sign, since a damaged message is not counted.
+        if saved.last_key != f"id:{self._last_id}" and (
+            saved.last_key.startswith("id:") or saved.after_messages != self._taken
+        ):
+            return False
+        self._saved = None
+        originals = {message.id: message for message in self._held if message.id}
+        kept = []
+        for text in saved.messages:
+            self._address = Address(files.compaction_file(self._path), len(self._saved_messages), len(text))
+            self._saved_messages.append(text)
+            try:
+                (record,) = decode_line(text, RECORD)
+                original = originals.get(record.id or "")
+                is_same = original and self.load(original.address).get("content") == record.content
+                kept.append(original if original and is_same else self._held_form(record))
+            except MALFORMED:
+                self.skipped[DAMAGED] += 1
+        self._restart_with(kept)
+        return True
+
+    def _shows_lost_compaction(self, usage: Usage) -> bool:
+        """Only the latest compaction is on disk. Each earlier one shows as a fall in the prompt."""
+        if not (self._saved and self.calls and usage.reported):
+            return False
+        last = self.calls[-1].usage
+        return last.reported and usage.prompt < last.prompt * (1 - _COMPACTING_FALL)
+
+    def _restore_lost_compaction(self) -> None:
+        """The summary is gone, but the messages that were kept follow from Cline's rule."""
+        held, tokens = self._held, 0
+        first = len(held)
+        while first and tokens < limits.RECENT_TOKENS:
+            first -= 1
+            text = msgspec.json.encode(self.load(held[first].address)).decode()
+            tokens += math.ceil(len(text) / limits.CHARACTERS_PER_TOKEN)
+        last_turn = max((index for index, message in enumerate(held) if message.starts_turn), default=0)
+        first = min(first, last_turn or first)
+        while first and not held[first].may_open_window:
+            first -= 1
+        summary = Block(
+            Category.SUMMARY, "Summary of the earlier conversation (no longer on disk)", opaque=True
+        )
+        assert self._address
+        self._restart_with([_HeldMessage(None, self._address, False, False, [summary], []), *held[first:]])
+
+    def _restart_with(self, kept: list[_HeldMessage]) -> None:
+        blocks = [block for message in kept for block in message.blocks]
+        before = self.calls[-1].usage if self.calls else Usage(0)
+        # Only the agent compacts in the middle of a turn.
+        automatic = True if self.activity.state == "working" else None
+        compaction = self._compacted(self._is_inherited, automatic, before.prompt if before.reported else 0)
+        compaction.summary = next((block for block in blocks if block.category is Category.SUMMARY), None)
+        self.tip, self._held, self._reads = Step(None, blocks), kept, ReadTracker[SentResult]()
+        for message in kept:
+            self._note_reads(message)

@@ -1,0 +1,60 @@
+"""GitHub Copilot CLI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctxtop.core.agents.agent import Agent, folders_in
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+_TYPES = ("session.start", "session.resume", "user.message", "assistant.message")
+
+
+class Copilot(Agent):
+    name = "copilot"
+    title = "Copilot CLI"
+    compact_command = "/compact"
+    compact_takes_instruction = True
+    clear_command = "/clear"
+    prompt_openings = ("You are the GitHub Copilot CLI",)
+    summary_openings = ("Some of the conversation history has been summarized",)
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        return record.get("type") in _TYPES and isinstance(record.get("data"), dict)
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.copilot.reader import CopilotReader
+
+        return CopilotReader(location)
+
+    def folders(self) -> list[Path]:
+        return [folder / "session-state" for folder in folders_in("COPILOT_HOME", ".copilot")]
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.copilot import files
+
+        return files.locations(self.folders())
+
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        from ctxtop.core.agents.copilot import files
+
+        return files.subagent_locations(location.path, since)
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.copilot import files
+
+        return files.glance(location, self.name)
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.copilot.limits import CopilotSetup
+
+        return CopilotSetup(origin)
+
+
+AGENT = Copilot()

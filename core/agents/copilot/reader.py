@@ -1,0 +1,323 @@
+"""Copilot CLI: a log of events, in which sub-agents' lie among their parent's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ctxtop.core.agents.compacting import summarising_step
+from ctxtop.core.agents.copilot.schema import EVENT, CopilotEvent, CopilotFields, CopilotMedia, CopilotUsage
+from ctxtop.core.agents.reading.content import tag_name
+from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import (
+    UNKNOWN_TOOL,
+    Address,
+    Block,
+    Category,
+    Charge,
+    Location,
+    Prefix,
+    Step,
+    SubAgent,
+    ToolKind,
+    ToolUse,
+    Usage,
+)
+
+# Events of these kinds describe the session. None reaches the model, except those that the reader names.
+_UNSENT_KINDS = (
+    *("assistant.", "session.", "tool.", "subagent.", "skill.", "hook.", "permission.", "mcp."),
+    *("external_tool.", "human_response.", "tool_search."),
+)
+_ADDED = "addedByClient"
+"""A field that `load` derives: what the client wrapped round a prompt."""
+
+
+class CopilotReader(JsonlReader[CopilotEvent]):
+    agent = "copilot"
+    title = "Copilot CLI"
+    decoder = EVENT
+    tool_kinds = {"create": ToolKind.EDIT, "rg": ToolKind.SEARCH}  # noqa: RUF012
+    refusal_mark = r"Permission denied|The user rejected this tool call"
+    cut_mark = r"^Output too large to read at once|^\[Output truncated"
+    saved_mark = r"Output too large to read at once .*?Saved to: (.+)"
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._time = ""
+        self._system: Block | None = None
+        self._definitions: Block | None = None
+        self._tools: dict[str, ToolUse] = {}
+        self._subagents: dict[str, SubAgent] = {}
+        self._usage: CopilotUsage | None = None
+        """Of the reply that comes next."""
+        self._open_reply: str | None = None
+        """The id of the last reply, until something else enters the window."""
+        self._skill: list[Block] = []
+        """A skill that was invoked, unless a later event gives the exact form in which it is sent."""
+        self._compacting: tuple[Step, int] | None = None
+        """The last step that the summary covers, and the size that set the compaction off."""
+        self._handlers: dict[str, Callable[[CopilotFields], None]] = {
+            "session.start": self._take_start,
+            "session.resume": self._take_resume,
+            "session.model_change": self._take_settings,
+            "session.context_changed": self._take_settings,
+            "session.shutdown": self._take_stop,
+            "session.error": self._take_stop,
+            "session.task_complete": self._take_stop,
+            "abort": self._take_stop,
+            "system.message": self._take_system,
+            "system.notification": self._take_notice,
+            "skill.invoked": self._take_skill,
+            "skill.context_delivered": self._take_delivered_skill,
+            "skill.context_delivered_ref": self._take_delivered_skill,
+            "user.message": self._take_user,
+            "session.usage_record": self._take_usage,
+            "assistant.message": self._take_reply,
+            "tool.user_requested": self._take_user_tool,
+            "tool.execution_complete": self._take_result,
+            "session.compaction_start": self._take_compaction_start,
+            "session.compaction_complete": self._take_compaction_end,
+            "session.context_cleared": self._take_clearing,
+        }
+
+    def advance(self) -> bool:
+        advanced, thread = super().advance(), self.location.thread
+        if not advanced and thread and thread not in self._subagents and not self.calls:
+            raise CtxtopError(f"{self.location.path} has no sub-agent {thread}.")
+        return advanced
+
+    def subagents(self) -> list[SubAgent]:
+        """Those of the whole session, however deeply they are nested."""
+        return [] if self.location.thread else list(self._subagents.values())
+
+    def load(self, address: Address) -> Any:
+        record = super().load(address)
+        if record["type"] == "user.message":
+            data = record["data"]
+            data[_ADDED] = _added(data.get("content") or "", data.get("transformedContent") or "")
+        return record
+
+    def _take(self, event: CopilotEvent) -> None:
+        if event.type == "subagent.started":
+            fields = event.fields()
+            thread = event.agent_id or fields.tool_call_id or ""
+            title = fields.agent_display_name or "Sub-agent"
+            self._subagents[thread] = SubAgent(
+                Location(self.location.path, thread), title, fields.tool_call_id or ""
+            )
+        elif (handler := self._handlers.get(event.type)) is None:
+            if not event.type.startswith(_UNSENT_KINDS):
+                self.skipped[event.type or "untyped"] += 1
+        elif event.agent_id in (None, self.location.thread):
+            fields = event.fields()
+            thread = event.agent_id or fields.parent_tool_call_id or ""
+            if thread == self.location.thread or event.type == "session.start":
+                self._time = event.timestamp
+                handler(fields)
+
+    # The session.
+
+    def _take_start(self, fields: CopilotFields) -> None:
+        self.id = self.location.thread or fields.session_id or self.id
+        self._change_setup(version=fields.copilot_version or "")
+        self._take_settings(fields)
+
+    def _take_resume(self, fields: CopilotFields) -> None:
+        self._resumed = True
+        self._take_settings(fields)
+
+    def _take_settings(self, fields: CopilotFields) -> None:
+        if model := fields.new_model or fields.selected_model:
+            self.model = model
+            self._change_setup(effort=fields.reasoning_effort or "")
+        if folder := fields.context.cwd if fields.context else fields.cwd:
+            self._works_in(folder)
+
+    def _take_stop(self, fields: CopilotFields) -> None:
+        self._size_definitions(fields.tool_definitions_tokens)
+        self._turn_ends_at(self._time)
+
+    # The prefix.
+
+    def _take_system(self, fields: CopilotFields) -> None:
+        if fields.role == "developer":
+            self._take_notice(fields)
+        elif fields.content:
+            self._system = self._system_text(fields.content, ("data", "content"), "System prompt")
+            self._update_prefix()
+
+    def _size_definitions(self, tokens: int | None) -> None:
+        """The file has no tool definitions, only the client's count of them all."""
+        if not tokens or (self._definitions and self._definitions.usual_tokens == tokens):
+            return
+        is_first = self._definitions is None
+        self._definitions = Block(
+            Category.TOOL_DEFINITIONS, "All tools, as Copilot counts them", usual_tokens=tokens
+        )
+        self._update_prefix()
+        if is_first and self.calls:  # Older versions give the count only at a compaction or at the end.
+            completed = {old: self._completed(old.blocks) for old in {call.prefix for call in self.calls}}
+            for call in self.calls:
+                call.prefix = completed[call.prefix]
+            self.amendments += 1
+
+    def _completed(self, blocks: tuple[Block, ...]) -> Prefix:
+        return Prefix(
+            (*blocks, *filter(None, [self._definitions])), complete=bool(blocks and self._definitions)
+        )
+
+    def _update_prefix(self) -> None:
+        prefix = self._completed((self._system,) if self._system else ())
+        self._set_prefix(prefix.blocks, prefix.complete)
+
+    # What enters the window.
+
+    def _add(self, blocks: list[Block]) -> None:
+        self._open_step().blocks += blocks
+        self._open_reply, self.last_record = None, self._time
+
+    def _instruction(self, text: str, key: str) -> Block:
+        return self._block(Category.INSTRUCTIONS, text, ("data", key), tag_name(text).capitalize())
+
+    def _take_notice(self, fields: CopilotFields) -> None:
+        if fields.content:
+            self._add([self._instruction(fields.content, "content")])
+
+    def _take_skill(self, fields: CopilotFields) -> None:
+        if fields.content:
+            name = f"Skill {fields.name or ''}"
+            self._skill = [self._block(Category.INSTRUCTIONS, fields.content, ("data", "content"), name)]
+
+    def _take_delivered_skill(self, fields: CopilotFields) -> None:
+        self._skill = []
+        if fields.content:
+            self._take_notice(fields)
+        else:  # It refers to text that an earlier event holds.
+            self._add([Block(Category.INSTRUCTIONS, fields.source or "Skill", opaque=True)])
+
+    def _take_user(self, fields: CopilotFields) -> None:
+        typed, sent = fields.content or "", fields.transformed_content or ""
+        key = "content" if typed in sent or not sent else "transformedContent"
+        if (fields.source or "").startswith("skill-"):
+            self._skill = []
+        if fields.is_typed:
+            blocks = [self._block(Category.USER, typed if key == "content" else sent, ("data", key))]
+            self._prompt(blocks[0], self._time, queued=fields.delivery == "steering")
+            if added := _added(typed, sent):
+                blocks.append(
+                    self._block(Category.INSTRUCTIONS, added, ("data", _ADDED), "Added to the prompt")
+                )
+        else:
+            blocks = [self._instruction(sent or typed, "transformedContent" if sent else "content")]
+        self._add(blocks + self._images(fields.attachments))
+
+    def _images(self, media: list[CopilotMedia] | None, tool: ToolUse | None = None) -> list[Block]:
+        return [
+            self._image(each.data, tool)
+            for each in media or ()
+            if (each.mime_type or "").startswith("image/")
+        ]
+
+    def _take_user_tool(self, fields: CopilotFields) -> None:
+        call_id, self.last_input = fields.tool_call_id or "", self._time
+        self._tools[call_id] = self._tool_use(fields.tool_name or "", fields.arguments, call_id)
+
+    def _take_result(self, fields: CopilotFields) -> None:
+        tool, result = self._tools.pop(fields.tool_call_id or "", UNKNOWN_TOOL), fields.result
+        if result and result.content is not None:
+            block = self._block(
+                Category.TOOL_RESULTS, result.content, ("data", "result", "content"), tool=tool
+            )
+        elif isinstance(fields.error, dict):
+            block = self._block(
+                Category.TOOL_RESULTS, fields.error["message"], ("data", "error", "message"), tool=tool
+            )
+        else:
+            block = self._block(Category.TOOL_RESULTS, fields.error, ("data", "error"), tool=tool)
+        block.failed = fields.success is False or bool(
+            fields.shell_execution and fields.shell_execution.exit_code
+        )
+        self._add([block, *self._images(result.binary_results_for_llm if result else None, tool)])
+
+    # Calls.
+
+    def _take_usage(self, fields: CopilotFields) -> None:
+        usage = fields.usage or CopilotUsage()
+        self.window_tokens = usage.max_prompt_tokens or self.window_tokens
+        self._size_definitions(usage.tool_token_count)
+        if usage.api_call_id and usage.api_call_id == self._open_reply:
+            self._amend(self.calls[-1], usage.neutral())
+            return
+        if self._usage:  # No reply followed it.
+            self._side_charge(
+                Charge(self._usage.model or self.model, self._time, self._usage.neutral(), purpose="failed")
+            )
+        self._usage = usage
+
+    def _take_reply(self, fields: CopilotFields) -> None:
+        usage, self._usage = self._usage, None
+        self.model = fields.model or (usage.model if usage else "") or self.model
+        blocks = self._said(fields)
+        is_same = fields.chunk_index or (fields.api_call_id and fields.api_call_id == self._open_reply)
+        if is_same and not usage and self.calls:
+            call = self.calls[-1]
+            call.reply += blocks
+            call.usage.output = max(call.usage.output, fields.output_tokens or 0)
+        else:
+            self._add(self._skill)
+            self._skill = []
+            counts = usage.neutral() if usage else Usage(0, max(fields.output_tokens or 0, 0), reported=False)
+            self._call(counts, self._time, self.tip, list(blocks), inherited=False)
+        self._add(blocks)
+        self._open_reply = fields.api_call_id
+
+    def _said(self, fields: CopilotFields) -> list[Block]:
+        blocks = []
+        if fields.reasoning_text or len(fields.reasoning_opaque) > len("null"):
+            blocks.append(self._thinking(fields.reasoning_text, ("data", "reasoningText")))
+        if fields.content:
+            blocks.append(self._block(Category.ASSISTANT, fields.content, ("data", "content")))
+        for index, request in enumerate(fields.tool_requests or ()):
+            call_id, at = request.tool_call_id, ("data", "toolRequests", index, "arguments")
+            tool = self._tool_use(request.name, request.arguments, call_id, request.mcp_server_name or "")
+            self._tools[call_id] = tool
+            blocks.append(self._block(Category.TOOL_CALLS, request.arguments, at, tool=tool))
+        return blocks
+
+    # Compactions. Work goes on while the summary is written, and what it adds is kept.
+
+    def _take_compaction_start(self, fields: CopilotFields) -> None:
+        self.window_tokens = fields.token_limit or self.window_tokens
+        self._size_definitions(fields.tool_definitions_tokens)
+        self._compacting, self.tip = (self.tip, fields.counted_tokens), self.tip.next()
+
+    def _take_compaction_end(self, fields: CopilotFields) -> None:
+        covered, tokens_before = self._compacting or (self.tip, 0)
+        self._compacting = self._open_reply = None
+        is_waiting = self.activity.state == "waiting"
+        if fields.compaction_tokens_used:
+            self._take_summary_usage(fields.compaction_tokens_used, covered)
+        if is_waiting:
+            self._turn_ends_at(self._time)
+        if not fields.success:
+            return
+        old = set(covered.window())
+        kept = [block for block in self.tip.window() if block not in old]
+        prompts = [prompt.block for prompt in self.prompts if prompt.block in old]
+        automatic = fields.trigger != "manual" if fields.trigger else None
+        compaction = self._compacted(False, automatic, tokens_before)
+        compaction.summary = self._summary(fields.summary_content, ("data", "summaryContent"))
+        self.tip = Step(None, [*prompts, compaction.summary, *kept])
+
+    def _take_summary_usage(self, counts: CopilotUsage, covered: Step) -> None:
+        if (usage := counts.neutral()).reported and self.calls and self.calls[-1].usage.reported:
+            self._call(usage, self._time, summarising_step(covered), [], inherited=False).purpose = "summary"
+        elif usage.reported:  # One measured call among estimates would only show as a leap and a fall.
+            self._side_charge(Charge(counts.model or self.model, self._time, usage, purpose="summary"))
+
+    def _take_clearing(self, _fields: CopilotFields) -> None:
+        self.tip, self._compacting, self._open_reply = Step(None, []), None, None
+
+
+def _added(typed: str, sent: str) -> str:
+    return sent.replace(typed, "", 1).strip() if typed in sent else ""

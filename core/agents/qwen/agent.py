@@ -1,0 +1,61 @@
+"""Qwen Code."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctxtop.core.agents.agent import Agent, folders_in
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.reading.reader import Reader
+    from ctxtop.core.agents.setup import Origin, Setup
+    from ctxtop.core.model.records import Listing, Location
+
+
+class Qwen(Agent):
+    name = "qwen"
+    title = "Qwen Code"
+    compact_command = "/compress"
+    clear_command = "/clear"
+    prompt_openings = ("You are Qwen Code",)
+
+    def recognises(self, record: dict[str, Any]) -> bool:
+        """The envelope is Claude Code's, but messages have parts and events have a payload."""
+        message = record.get("message")
+        has_parts = isinstance(message, dict) and "parts" in message
+        return "uuid" in record and "type" in record and (has_parts or "systemPayload" in record)
+
+    def reader(self, location: Location) -> Reader:
+        from ctxtop.core.agents.qwen.reader import QwenReader
+
+        return QwenReader(location)
+
+    def folders(self) -> list[Path]:
+        variable = "QWEN_RUNTIME_DIR" if os.environ.get("QWEN_RUNTIME_DIR") else "QWEN_HOME"
+        return [folder / "projects" for folder in folders_in(variable, ".qwen")]
+
+    def locations(self) -> Iterator[Location]:
+        from ctxtop.core.agents.qwen import files
+
+        return files.locations(self.folders())
+
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        from ctxtop.core.agents.qwen import files
+
+        return files.subagent_locations(location.path, since)
+
+    def glance(self, location: Location) -> Listing:
+        from ctxtop.core.agents.qwen import files
+
+        return files.glance(location, self.name)
+
+    def setup(self, origin: Origin) -> Setup:
+        from ctxtop.core.agents.qwen.limits import QwenSetup
+
+        return QwenSetup(origin, folders_in("QWEN_HOME", ".qwen")[0])
+
+
+AGENT = Qwen()

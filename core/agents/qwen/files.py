@@ -1,0 +1,87 @@
+"""Finding Qwen Code's sessions and their sub-agents, and what the ends of one say."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from ctxtop.core.agents.containers import written_since
+from ctxtop.core.agents.qwen.schema import RECORD, QwenRecord
+from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
+from ctxtop.core.agents.session_files import files_under, move_to
+from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.model.records import Listing, Location, SubAgent
+
+_HEAD_LINES = 12
+
+
+class _QwenFlags(Struct):
+    model: str = ""
+
+
+class QwenSubAgentNotes(Struct, rename="camel"):
+    """What the file beside a sub-agent's transcript says of it."""
+
+    description: str = ""
+    tool_use_id: str = ""
+    created_at: str = ""
+    model: str = ""
+    persisted_cli_flags: _QwenFlags = field(default_factory=_QwenFlags)
+
+    @property
+    def model_used(self) -> str:
+        return self.model or self.persisted_cli_flags.model
+
+
+def locations(folders: list[Path]) -> Iterator[Location]:
+    return map(Location, files_under(files_under(folders, range(1, 2), ("chats",)), range(1), (".jsonl",)))
+
+
+def subagent_locations(path: Path, since: float = 0) -> list[Location]:
+    return written_since((path.parent.parent / "subagents" / path.stem).glob("agent-*.jsonl"), since)
+
+
+def subagents(path: Path) -> list[SubAgent]:
+    paths = (location.path for location in subagent_locations(path))
+    found = sorted(((notes_of(each), each) for each in paths), key=lambda pair: (pair[0].created_at, pair[1]))
+    return [
+        SubAgent(Location(each), notes.description or "Sub-agent", notes.tool_use_id) for notes, each in found
+    ]
+
+
+def notes_of(subagent: Path) -> QwenSubAgentNotes:
+    return settings_in(subagent.with_suffix(".meta.json"), QwenSubAgentNotes)
+
+
+def parents_window(subagent: Path, model: str) -> int:
+    """A sub-agent's records state no window, but its parent's do. 0 if that is for another model."""
+    parent = subagent.parent.parent.parent / "chats" / f"{subagent.parent.name}.jsonl"
+    reply = _last_reply(parent) if parent.is_file() else None
+    return (reply.context_window_size or 0) if reply and reply.model == model else 0
+
+
+def glance(location: Location, agent: str) -> Listing:
+    path = location.path
+    listing = Listing(path.stem, agent, location, path.stat().st_mtime)
+    for record in _records(first_lines(path, _HEAD_LINES)):
+        listing.id, listing.cwd = record.agent_id or record.session_id or listing.id, record.cwd
+        if record.agent_id:
+            listing.is_subagent, listing.parent_id = True, record.session_id
+        if record.is_typed and record.message:
+            texts = (part.get("text") for part in record.message.parts or () if isinstance(part, dict))
+            listing.title = next((text[:200] for text in texts if isinstance(text, str)), "")
+            break
+    if (reply := _last_reply(path)) and reply.usage_metadata:
+        listing.model = reply.model or notes_of(path).model_used
+        listing.prompt_tokens = reply.usage_metadata.neutral().prompt
+        move_to(listing, reply.cwd)
+    return listing
+
+
+def _last_reply(path: Path) -> QwenRecord | None:
+    records = _records(line for line in last_lines(path) if b'"usageMetadata"' in line)
+    return next((record for record in records if record.type == "assistant" and record.usage_metadata), None)
+
+
+def _records(lines: Iterable[bytes]) -> Iterator[QwenRecord]:
+    return (record for line in lines for record in decode_line(line, RECORD))

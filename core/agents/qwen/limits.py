@@ -1,0 +1,79 @@
+"""The window that Qwen Code gives a model, and the settings that move its compression."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.model.records import Retention
+
+_SETTINGS = "~/.qwen/settings.json"
+_UNKNOWN_MODELS_WINDOW = 200_000
+_RESERVE = 33_000
+_CHARACTERS_PER_TOKEN = 4
+
+
+class _QwenGeneration(Struct, rename="camel"):
+    context_window_size: Annotated[int, Meta(gt=0)] | None = None
+
+
+class _QwenModelSettings(Struct, rename="camel"):
+    generation_config: _QwenGeneration = field(default_factory=_QwenGeneration)
+
+
+class _QwenContextSettings(Struct, rename="camel"):
+    auto_compact_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+
+
+class _QwenSettings(Struct):
+    model: _QwenModelSettings = field(default_factory=_QwenModelSettings)
+    context: _QwenContextSettings = field(default_factory=_QwenContextSettings)
+
+
+class QwenSetup(Setup):
+    def __init__(self, origin: Origin, config_folder: Path) -> None:
+        super().__init__(origin)
+        folders = [Path(origin.cwd, ".qwen")] if os.path.isabs(origin.cwd) else []
+        self._files = [
+            settings_in(each / "settings.json", _QwenSettings) for each in (*folders, config_folder)
+        ]
+
+    def windows(self) -> tuple[int, ...]:
+        """For a session that states none, as happens with a model that Qwen Code does not know."""
+        chosen = (each.model.generation_config.context_window_size for each in self._files)
+        return (first_set(chosen, _UNKNOWN_MODELS_WINDOW),)
+
+    def compacts_at(self, window_tokens: int) -> int:
+        share = first_set((each.context.auto_compact_threshold for each in self._files), 0.85)
+        return min(int(window_tokens * share), _ceiling(window_tokens))
+
+    def retention(self, history_tokens: int) -> Retention:
+        return Retention(summary_tokens=2000, recent_files=5, file_tokens=5000)
+
+    def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        share = round(compacts_at_tokens / window_tokens, 3)
+        if not share or compacts_at_tokens > _ceiling(window_tokens):
+            return None
+        return json_setting(_SETTINGS, {"context": {"autoCompactThreshold": share}})
+
+    def output_cap_setting(self, tokens: int) -> Setting | None:
+        return json_setting(
+            _SETTINGS, {"tools": {"truncateToolOutputThreshold": tokens * _CHARACTERS_PER_TOKEN}}
+        )
+
+    def server_off_setting(self, server: str) -> Setting | None:
+        return json_setting(_SETTINGS, {"mcp": {"excluded": [server]}})
+
+    def skill_off_setting(self, *skills: str) -> Setting | None:
+        return json_setting(_SETTINGS, {"skills": {"disabled": skills}})
+
+    def tool_off_setting(self, *tools: str) -> Setting | None:
+        return json_setting(_SETTINGS, {"tools": {"disabled": tools}})
+
+
+def _ceiling(window_tokens: int) -> int:
+    """Room is left for the summary, in any window that is large enough for that."""
+    return window_tokens - _RESERVE if window_tokens > _RESERVE else window_tokens

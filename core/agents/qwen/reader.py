@@ -1,0 +1,206 @@
+"""Qwen Code: a chain of records, each naming its parent, whose messages have Gemini's parts."""
+
+from typing import Any
+
+from ctxtop.core.agents.compacting import summarising_step, with_originals
+from ctxtop.core.agents.gemini.parts import PartReader, parts_of
+from ctxtop.core.agents.qwen import files
+from ctxtop.core.agents.qwen.schema import (
+    PAYLOAD,
+    RECORD,
+    QwenMessage,
+    QwenPayload,
+    QwenRecord,
+    QwenTelemetry,
+)
+from ctxtop.core.agents.reading.content import tag_name
+from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.model.records import (
+    UNKNOWN_TOOL,
+    Block,
+    Category,
+    Location,
+    Pointer,
+    Step,
+    SubAgent,
+    ToolKind,
+    ToolUse,
+    Usage,
+)
+
+_COMPRESSED = 1
+_RESTORED_FILE = "Recently accessed file"
+
+
+class QwenReader(PartReader[QwenRecord]):
+    agent = "qwen"
+    title = "Qwen Code"
+    decoder = RECORD
+    tool_kinds = {"notebook_edit": ToolKind.EDIT, "ask_user_question": ToolKind.QUESTION}  # noqa: RUF012
+    refusal_mark = r"\[Operation Cancelled\]|Qwen Code requires permission"
+    cut_mark = r"^Tool output was too large and has been truncated|^Showing lines \d+-\d+ of"
+    saved_mark = r"The full output has been saved to: (.+)"
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._steps: dict[str, Step] = {}
+        """The window as each record left it."""
+        self._tools: dict[str, ToolUse] = {}
+        self._reply_id = ""
+        self._replied_at: Step | None = None
+        self._is_subagent = False
+
+    def subagents(self) -> list[SubAgent]:
+        return files.subagents(self.location.path)
+
+    def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
+        """A deferred tool is called through another, which is given its name."""
+        if name == "tool_call" and isinstance(arguments, dict) and isinstance(arguments.get("name"), str):
+            name, arguments = arguments["name"], arguments.get("arguments")
+        return super()._tool_use(name, arguments, call_id, server)
+
+    def _take(self, record: QwenRecord) -> None:
+        if not self._steps:
+            self._take_first(record)
+        parent = self._parent_of(record)
+        self._steps[record.uuid] = parent  # Stands if the record adds nothing, or turns out to be damaged.
+        if record.type == "system" and record.subtype not in ("chat_compression", "rewind"):
+            self._take_event(record)
+            return
+        if record.cwd:
+            self._works_in(record.cwd)
+        if record.version != self.setup.version:
+            self._change_setup(version=record.version)
+        self.tip = parent
+        if record.subtype == "chat_compression":
+            self._take_compression(record, PAYLOAD.decode(record.system_payload))
+        elif record.type == "assistant":
+            self._take_reply(record)
+        elif record.type in ("user", "tool_result"):
+            self._take_input(record)
+        elif record.type != "system":
+            self.skipped[record.type or "untyped"] += 1
+        self._steps[record.uuid] = self.tip
+
+    def _take_first(self, record: QwenRecord) -> None:
+        self.id = record.agent_id or record.session_id or self.id
+        if record.agent_id:
+            self._is_subagent, self.model = True, files.notes_of(self.location.path).model_used
+            self.window_tokens = files.parents_window(self.location.path, self.model)
+
+    def _parent_of(self, record: QwenRecord) -> Step:
+        if record.uuid in self._steps:  # The rest of a message that was written in pieces.
+            return self.tip
+        if record.parent_uuid is None:
+            return Step(None, []) if record.subtype == "rewind" else self.tip
+        if record.parent_uuid not in self._steps:
+            self.gaps += 1
+        return self._steps.get(record.parent_uuid, self.tip)
+
+    def _add(self, blocks: list[Block]) -> None:
+        """Each record has a step of its own, since a rewind may go back to any of them."""
+        self.tip = self.tip.next()
+        self.tip.blocks += blocks
+
+    def _take_event(self, record: QwenRecord) -> None:
+        if record.subtype == "slash_command":
+            self.last_input = record.timestamp
+        elif record.subtype == "custom_title":
+            self.name = PAYLOAD.decode(record.system_payload).custom_title or ""
+        elif record.subtype == "ui_telemetry" and b'"compress-' in bytes(record.system_payload):
+            self._take_summary_usage(
+                record, PAYLOAD.decode(record.system_payload).ui_event or QwenTelemetry()
+            )
+
+    def _take_summary_usage(self, record: QwenRecord, event: QwenTelemetry) -> None:
+        """Telemetry repeats each call's usage, but is all that records the summarising call's."""
+        is_summary = event.name == "qwen-code.api_response" and (event.prompt_id or "").startswith(
+            "compress-"
+        )
+        cached = event.cached_content_token_count or 0
+        usage = provider_usage((event.input_token_count or 0) - cached, event.output_token_count or 0, cached)
+        if is_summary and usage.reported and not record.forked_from:
+            is_waiting = self.activity.state == "waiting"
+            self._call(
+                usage, record.timestamp, summarising_step(self.tip), [], inherited=False
+            ).purpose = "summary"
+            if is_waiting:
+                self._turn_ends_at(record.timestamp)
+
+    def _take_input(self, record: QwenRecord) -> None:
+        category = Category.USER if record.is_typed else Category.INSTRUCTIONS
+        blocks = self._blocks_of(record.message, ("message",), category)
+        if typed := next((block for block in blocks if block.category is Category.USER), None):
+            is_queued = record.subtype == "mid_turn_user_message"
+            self._prompt(typed, record.timestamp, inherited=bool(record.forked_from), queued=is_queued)
+        self.last_record = record.timestamp
+        self._add(blocks)
+
+    def _take_reply(self, record: QwenRecord) -> None:
+        self.model = record.model or self.model
+        self.window_tokens = record.context_window_size or (0 if record.model else self.window_tokens)
+        blocks = self._blocks_of(record.message, ("message",), Category.ASSISTANT)
+        usage = record.usage_metadata.neutral() if record.usage_metadata else None
+        if self._continues_reply(record, blocks):
+            self.calls[-1].reply += blocks
+            if usage and usage.reported:
+                self._amend(self.calls[-1], usage)
+        else:
+            counts = usage or Usage(0, reported=False)
+            self._call(counts, record.timestamp, self.tip, list(blocks), inherited=bool(record.forked_from))
+        self._add(blocks)
+        self._reply_id, self._replied_at = record.uuid, self.tip
+
+    def _continues_reply(self, record: QwenRecord, blocks: list[Block]) -> bool:
+        """A reply may be written in pieces under one id, and a sub-agent's tool calls each have a record."""
+        is_adjacent = self.tip is self._replied_at
+        if record.uuid == self._reply_id:
+            return is_adjacent
+        only_calls = all(block.category is Category.TOOL_CALLS for block in blocks)
+        is_call_record = self._is_subagent and only_calls and not record.usage_metadata
+        return is_call_record and bool(self.calls) and (is_adjacent or self.calls[-1].usage.reported)
+
+    def _take_compression(self, record: QwenRecord, payload: QwenPayload) -> None:
+        if payload.compressed_history is None or payload.info.compression_status != _COMPRESSED:
+            return
+        copies = []
+        for index, message in enumerate(payload.compressed_history):
+            category = Category.ASSISTANT if message.role == "model" else Category.USER
+            copies += self._blocks_of(message, ("systemPayload", "compressedHistory", index), category)
+        window = with_originals(self.tip.window(), copies)
+        reason = payload.info.trigger_reason
+        automatic = reason != "manual" if reason else None
+        compaction = self._compacted(
+            bool(record.forked_from), automatic, payload.info.original_token_count or 0
+        )
+        # Text that nobody typed is the agent's own: first the summary, then the files that it attaches again.
+        for block, copy in zip(window, copies, strict=True):
+            if block is copy and block.category is Category.USER:
+                if compaction.summary or block.name.startswith(_RESTORED_FILE):
+                    block.category = Category.INSTRUCTIONS
+                else:
+                    block.category, compaction.summary = Category.SUMMARY, block
+        self.tip = Step(None, window)
+
+    def _blocks_of(self, message: QwenMessage | None, at: Pointer, category: Category) -> list[Block]:
+        """Plain text has the category given."""
+        blocks = []
+        for part, pointer in parts_of(message and message.parts, (*at, "parts")):
+            text = part.get("text")
+            if call := part.get("functionCall"):
+                call_id = call.get("id") or ""
+                blocks.append(
+                    self._tool_call(call["name"], call.get("args"), call_id, (*pointer, "functionCall"))
+                )
+                self._tools[call_id or call["name"]] = blocks[-1].tool or UNKNOWN_TOOL
+            elif answer := part.get("functionResponse"):
+                name = str(answer.get("name"))
+                tool = self._tools.pop(answer.get("id") or name, None) or self._tool_use(name, {})
+                blocks += self._tool_result(answer, (*pointer, "functionResponse"), tool)
+            elif part.get("thought"):
+                blocks.append(self._thinking(text, pointer))
+            elif category is Category.USER and isinstance(text, str) and text.startswith("<system-reminder>"):
+                blocks.append(self._block(Category.INSTRUCTIONS, text, pointer, tag_name(text).capitalize()))
+            else:
+                blocks += self._plain(category, (part, pointer))
+        return blocks
