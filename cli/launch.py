@@ -20,22 +20,24 @@ def add_theme(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--theme", choices=["dark", "light"], default=default, help="default: $CTXTOP_THEME")
 
 
-def launch(project: Path, location: "Location | None", theme: str) -> int | None:
-    """The exit code, or None if the person asked for the demo."""
-    if not sys.stdout.isatty():
+def launch(
+    project: Path, location: "Location | None", theme: str, *, table: bool = False, bell: bool = False
+) -> int:
+    """Runs the app, and then the demo if the person asks for it. Returns the exit code."""
+    if not (sys.stdout.isatty() and sys.stdin and sys.stdin.isatty()):
         raise CtxtopError("The app needs a terminal. `ctxtop report` prints the same figures.")
     gc.disable()  # Imports are most of the wait for the first frame, and make no garbage to collect.
     from ctxtop.tui.app import CtxtopApp
 
     gc.freeze()
     gc.enable()
-    app = CtxtopApp(project, location, light=theme == "light")
+    app = CtxtopApp(project, location, light=theme == "light", table=table, bell=bell)
     wants_demo = app.run()
-    return None if wants_demo else app.return_code or 0
+    return launch_demo(theme) if wants_demo else app.return_code or 0
 
 
 def launch_demo(theme: str) -> int:
     from ctxtop.core.integrations.demo.stage import staged_demo
 
     with staged_demo() as demo:
-        return launch(demo.project, demo.session, theme) or 0
+        return launch(demo.project, demo.session, theme)

@@ -23,7 +23,7 @@ SHOTS = {
 
 
 async def shoot(demo, size, light, steps):
-    app = CtxtopApp(demo.project, demo.session, light)
+    app = CtxtopApp(demo.project, demo.session, light=light)
     async with app.run_test(size=size) as pilot:
         for keys in [[], *steps]:
             await pilot.press(*keys)

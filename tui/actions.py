@@ -64,6 +64,12 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("compare_folders", "F", "F", "Compare two folders of runs"),
         Action("open_demo", "d", "d", "Open the demo, when there is no session", "demo"),
     ),
+    "In the table of sessions": (
+        Action("open", "enter", "enter", "Open the selected session", "open"),
+        Action("filter", "slash", "/", "Filter the live and the older sessions", "filter"),
+        Action("bell", "B", "B", "Ring the bell when a session comes to need a compaction", "bell"),
+        Action("leave", "escape", "esc", "Back to the session", "back"),
+    ),
     "View": (
         Action("next_pane", "tab", "tab", "Next pane, or next tab when narrow"),
         Action("previous_pane", "shift+tab", "shift+tab", "Previous pane or tab"),
@@ -83,3 +89,5 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
 }
 ACTIONS = {action.id: action for group in GROUPS.values() for action in group}
+SESSION_ACTIONS = [action for action in ACTIONS.values() if action not in GROUPS["In the table of sessions"]]
+TABLE_ACTIONS = [*GROUPS["In the table of sessions"], ACTIONS["help"], ACTIONS["quit"]]

@@ -1,10 +1,14 @@
-"""The app: themes, the command palette, and a safe way to fail."""
+"""The app: its two screens and the way between them, themes, the command palette, and a safe way to fail."""
+
+from __future__ import annotations
 
 import asyncio
+import os
 import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual import events
@@ -13,26 +17,47 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from ctxtop.core.base.errors import describe_bug
+from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.records import Location
-from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.actions import SESSION_ACTIONS, TABLE_ACTIONS
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.keyboard import Keyboard
+
+# The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
+if TYPE_CHECKING:
+    from ctxtop.tui.screens.panes import ShowTable
+    from ctxtop.tui.screens.session import SessionScreen
+    from ctxtop.tui.screens.table import SessionChosen, TableScreen
 
 
 class CtxtopApp(App[str]):
     TITLE = "ctxtop"
     CSS_PATH = Path(__file__).with_suffix(".tcss")
 
-    def __init__(self, project: Path, location: Location | None = None, light: bool = False) -> None:
-        """With no location it opens the project's newest session."""
+    def __init__(
+        self,
+        project: Path,
+        location: Location | None = None,
+        *,
+        light: bool = False,
+        table: bool = False,
+        bell: bool = False,
+    ) -> None:
+        """It opens the `table` of live sessions, the session at `location`, or else the project's newest."""
         super().__init__()
         self.animation_level = "none"
         self.register_theme(DARK_THEME)
         self.register_theme(LIGHT_THEME)
         self.theme = (LIGHT_THEME if light else DARK_THEME).name
-        self._project, self._location = project, location
+        self._project, self._location, self._starts_with_table, self._bell = project, location, table, bell
         self.keyboard = Keyboard(self, super().on_event)
-        self.started = False
+        self.main: SessionScreen | None = None
+        self.table: TableScreen | None = None
+        self._typist: asyncio.Task[None] | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._typist is not None
 
     def compose(self) -> ComposeResult:
         yield Static(" ctxtop", id="splash")
@@ -41,18 +66,63 @@ class CtxtopApp(App[str]):
         self.call_after_refresh(self._start)
 
     async def _start(self) -> None:
-        # The screens bring in most of ctxtop, which the first frame need not wait for.
-        from ctxtop.tui.screens.session import SessionScreen
-        from ctxtop.tui.workspace import Workspace
-
-        self.main = SessionScreen(Workspace(self._project), self._location)
-        await self.push_screen(self.main)
+        if self._starts_with_table:
+            await self._show_table(is_picker=False)
+        else:
+            await self._show_session(self._project, self._location, pin=self._location is not None)
         self._typist = asyncio.create_task(self.keyboard.run())
-        self.started = True
 
     def on_unmount(self) -> None:
-        if self.started:
+        if self._typist:
             self._typist.cancel()
+
+    # Going between the table and a session.
+
+    async def on_show_table(self, request: ShowTable) -> None:
+        if self.screen is self.main:
+            await self._show_table(request.is_picker)
+
+    async def on_session_chosen(self, choice: SessionChosen) -> None:
+        if self.table and self.screen is self.table:
+            project = find_project(start=Path(choice.folder)) if os.path.isdir(choice.folder) else None
+            main = await self._show_session(
+                project or self.table.project, choice.location, not choice.is_live
+            )
+            main.workspace.came_from_table |= not self.table.is_picker
+            main.update_keys()
+
+    async def on_table_left(self) -> None:
+        if self.main and self.screen is self.table:
+            await self._show(self.main)
+
+    async def on_first_session_started(self) -> None:
+        """The table that stood in for a folder with no session gives way to its first."""
+        await self.on_table_left()
+
+    async def _show_table(self, is_picker: bool) -> None:
+        from ctxtop.tui.screens.table import TableScreen
+
+        if self.table is None:
+            self.table = TableScreen(self._project, bell=self._bell)
+            self.install_screen(self.table, "table")
+        self.table.is_picker = is_picker
+        await self._show(self.table)
+
+    async def _show_session(self, project: Path, location: Location | None, pin: bool) -> SessionScreen:
+        from ctxtop.tui.screens.session import SessionScreen
+
+        if self.main is None:
+            self.main = SessionScreen(project, location, pin)
+            self.install_screen(self.main, "session")
+        elif location:
+            self.main.open(project, location, pin)
+        await self._show(self.main)
+        return self.main
+
+    async def _show(self, screen: Screen[None]) -> None:
+        await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
+
+    # Keys and commands.
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
@@ -65,14 +135,17 @@ class CtxtopApp(App[str]):
         self.call_later(self.action_quit)
 
     async def action_quit(self) -> None:
-        self.main.action_quit()
+        if self.main:
+            self.main.action_quit()
+        else:
+            self.exit()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        if screen is self.main:
-            for action in ACTIONS.values():
-                yield SystemCommand(
-                    action.title, f"key: {action.shown_as}", partial(screen.run_action, action.id)
-                )
+        actions = SESSION_ACTIONS if screen is self.main else TABLE_ACTIONS if screen is self.table else ()
+        for action in actions:
+            yield SystemCommand(
+                action.title, f"key: {action.shown_as}", partial(screen.run_action, action.id)
+            )
 
     def _fatal_error(self) -> None:
         """Textual's own report prints local variables, which may hold transcript text."""

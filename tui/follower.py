@@ -10,14 +10,16 @@ from typing import NamedTuple
 from ctxtop.core.api.advice import Outlook, outlook
 from ctxtop.core.api.report import Sizes, Turn, Turns, priced_turns
 from ctxtop.core.api.session import Session, locate_session
-from ctxtop.core.api.top import SessionActivity, SessionWatch, activity_of
-from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Listing, Location, SubAgent
+from ctxtop.core.api.sessions import ActiveSessions, list_sessions
+from ctxtop.core.api.top import Move, SessionActivity, Whereabouts
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.model.records import Location, SubAgent
 from ctxtop.tui.jobs import describe_failure
 
 _POLL_SECONDS = 0.15
 _REDRAW_SECONDS = 0.15
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 0.7
+_MOVING_SECONDS = 2
 
 
 class Grown(NamedTuple):
@@ -41,12 +43,20 @@ class Observed(NamedTuple):
     subagents: list[SubAgent]
 
 
-News = Grown | Reviewed | Observed | Listing
+class OnlyElsewhere:
+    """The project has no session, but the machine has."""
+
+
+News = Grown | Reviewed | Observed | Move | OnlyElsewhere
 
 
 class Follower(threading.Thread):
     def __init__(
-        self, location: Location | None, project: Path, post: Callable[[list[News]], object]
+        self,
+        location: Location | None,
+        project: Path,
+        whereabouts: Whereabouts,
+        post: Callable[[list[News]], object],
     ) -> None:
         """With no location it takes the project's newest session."""
         super().__init__(daemon=True)
@@ -55,6 +65,10 @@ class Follower(threading.Thread):
         self._shared: Session | None = None
         self._turns: Turns | None = None
         self._observed: Observed | None = None
+        self._whereabouts = whereabouts
+        self._subagents: list[SubAgent] = []
+        self._subagents_for: object = None
+        self._failing_since = 0.0
         self._problem = ""
         self._stopping = threading.Event()
 
@@ -62,30 +76,44 @@ class Follower(threading.Thread):
         self._stopping.set()
 
     def run(self) -> None:
-        watch, look_at = SessionWatch(self._project), 0.0
-        self._try_to_catch_up()
-        while not self._stopping.wait(_POLL_SECONDS):
-            if self._session or self._location:
-                self._try_to_catch_up()
-            if time.monotonic() >= look_at:
+        look_at = 0.0
+        while not self._stopping.is_set():
+            grown = self._try_to_catch_up() if self._session or self._location or not look_at else False
+            if grown or time.monotonic() >= look_at:
                 look_at = time.monotonic() + _LOOK_SECONDS
                 try:
-                    news: list[News] = [*watch.started()[:1], *self._observe()]
-                    if news:
-                        self._post(news)
+                    self._look_around()
                 except (OSError, CtxtopError):
                     pass  # A file can go while it is being listed. The next round will do.
+                except Exception as error:
+                    self._fail(error)
+            self._stopping.wait(_POLL_SECONDS)
 
-    def _try_to_catch_up(self) -> None:
+    def _try_to_catch_up(self) -> bool:
+        """Returns whether there was anything new."""
         try:
-            self._catch_up()
+            grown = self._catch_up()
+        except NothingFound as error:
+            self._fail(error)
+            if ActiveSessions().poll() or list_sessions(None):
+                self._post([OnlyElsewhere()])
+            return False
         except Exception as error:
-            if (problem := describe_failure(error)) != self._problem:
-                self._problem = problem
-                self._post([self._grown(None)])
+            # A file that has gone may only have moved, which takes a moment to show.
+            self._failing_since = self._failing_since or time.monotonic()
+            if not self._shared or time.monotonic() - self._failing_since > _MOVING_SECONDS:
+                self._fail(error)
+            return False
+        self._failing_since = 0.0
+        return grown
 
-    def _catch_up(self) -> None:
-        changed = self._session is None
+    def _fail(self, error: Exception) -> None:
+        if (problem := describe_failure(error)) != self._problem:
+            self._problem = problem
+            self._post([self._grown(None)])
+
+    def _catch_up(self) -> bool:
+        changed = self._session is None or bool(self._problem)
         if self._session is None:
             self._session = Session(self._location or locate_session(None, self._project))
         reported_at = time.monotonic()
@@ -94,21 +122,32 @@ class Follower(threading.Thread):
             if time.monotonic() - reported_at > _REDRAW_SECONDS:
                 self._post([self._grown(self._session.reader.progress)])
                 reported_at = time.monotonic()
-        if (changed or self._problem) and not self._stopping.is_set():
-            self._problem = ""
+        if changed and not self._stopping.is_set():
+            self._problem, self._subagents_for = "", None
             if self._turns is None:
-                self._post([self._grown(None), *self._observe()])
-            self._post([self._grown(None), self._review(self._session), *self._observe()])
+                self._post([self._grown(None)])
+            self._post([self._grown(None), self._review(self._session)])
+        return changed
 
     def _review(self, session: Session) -> Reviewed:
         turns = self._turns = priced_turns(session, self._turns)
         return Reviewed(outlook(session) if session.ledger.entries else None, turns.turns[:], turns.cost_usd)
 
-    def _observe(self) -> list[Observed]:
-        if not (session := self._session):
-            return []
-        before, self._observed = self._observed, Observed(activity_of(session), session.reader.subagents())
-        return [] if before == self._observed else [self._observed]
+    def _look_around(self) -> None:
+        if self._stopping.is_set():
+            return
+        activity, move, busy = self._whereabouts.poll(self._session)
+        news: list[News] = []
+        if self._session and activity:
+            if busy != self._subagents_for:
+                self._subagents_for, self._subagents = busy, self._session.reader.subagents()
+            if (observed := Observed(activity, self._subagents)) != self._observed:
+                self._observed = observed
+                news.append(observed)
+        if move:
+            news.append(move)
+        if news:
+            self._post(news)
 
     def _grown(self, progress: float | None) -> Grown:
         session, shared = self._session, self._shared

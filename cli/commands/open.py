@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from ctxtop.cli import options
-from ctxtop.cli.launch import add_theme, launch, launch_demo
+from ctxtop.cli.launch import add_theme, launch
 from ctxtop.core.base.paths import find_project
 
 
@@ -21,5 +21,4 @@ def run(args: argparse.Namespace) -> int:
         from ctxtop.core.api.session import Session, locate_session
 
         location = Session(locate_session(args.session, project)).location
-    code = launch(project, location, args.theme)
-    return launch_demo(args.theme) if code is None else code
+    return launch(project, location, args.theme)

@@ -27,9 +27,9 @@ class Turns:
     def __init__(self, session: Session, prices: PriceList) -> None:
         self.turns: list[Turn] = []
         self.cost_usd: float | None = None
-        """Of every call that has a price."""
+        """Of all that has a price, requests that are no calls included."""
         self._reader, self._ledger, self._prices = session.reader, session.ledger, prices
-        self._calls = self._prompts = self._started = 0
+        self._calls = self._prompts = self._started = self._side_charges = 0
 
     def is_of(self, session: Session) -> bool:
         """False once the session has started over."""
@@ -45,6 +45,10 @@ class Turns:
         for entry in entries:
             self._add(entry, entry.number in openings)
         self._calls += len(entries)
+        for charge in self._reader.side_charges[self._side_charges :]:
+            self._side_charges += 1
+            if (cost := self._prices.charge_cost(charge)) is not None:
+                self.cost_usd = (self.cost_usd or 0) + cost
 
     def _add(self, entry: Entry, after_compaction: bool) -> None:
         turns, cost = self.turns, self._prices.cost(entry.call)

@@ -1,6 +1,59 @@
-"""Every live session on the machine, and keeping up with one of them."""
+"""Every live session on the machine, and keeping up with where the person is."""
 
-from ctxtop.core.agents.discovery import SessionWatch
-from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of
+import math
+import time
+from typing import NamedTuple
 
-__all__ = ["SessionActivity", "SessionWatch", "State", "activity_of"]
+from ctxtop.core.analysis.live.activity import SessionActivity, State
+from ctxtop.core.analysis.live.following import Move, MoveKind, Whereabouts
+from ctxtop.core.analysis.live.monitor import Monitor, Tracked
+from ctxtop.core.api.advice import Outlook, outlook
+from ctxtop.core.api.report import Turns, priced_turns
+from ctxtop.core.views.top import LiveSession, Top, live_session, most_urgent_first
+
+__all__ = ["LiveTable", "Move", "MoveKind", "SessionActivity", "State", "Whereabouts", "top"]
+
+
+def top() -> Top:
+    """Every session that is open or was written to in the last half hour, most urgent first."""
+    return LiveTable().poll()
+
+
+class _Figures(NamedTuple):
+    revision: int
+    outlook: Outlook | None
+    turns: Turns | None
+
+
+class LiveTable:
+    """`top` again and again. Each time it reads only what has been appended."""
+
+    def __init__(self) -> None:
+        self._monitor = Monitor()
+        self._figures: dict[Tracked, _Figures] = {}
+        self.is_behind = False
+        """The last poll ran out of time."""
+
+    def poll(self, seconds: float = math.inf) -> Top:
+        """The table now. Sessions that could not be read in `seconds` are marked as loading."""
+        everyone = self._monitor.poll(seconds)
+        self._figures = {each: self._figures_of(each) for each in everyone}
+        self.is_behind = any(each.is_behind for each in everyone)
+        rows, now = {}, time.time()
+        for tracked, (_, seen, turns) in self._figures.items():
+            rows[tracked.found.listing.location] = live_session(
+                tracked, seen, turns.cost_usd if turns else None, now
+            )
+        roots: list[LiveSession] = []
+        for tracked in everyone:
+            parent = rows.get(tracked.found.parent) if tracked.found.parent else None
+            (parent.subagents if parent else roots).append(rows[tracked.found.listing.location])
+        for row in rows.values():
+            row.subagents = most_urgent_first(row.subagents)
+        return Top(sessions=most_urgent_first(roots))
+
+    def _figures_of(self, tracked: Tracked) -> _Figures:
+        known, session = self._figures.get(tracked, _Figures(0, None, None)), tracked.session
+        if known.revision == tracked.revision or not session or not session.ledger.entries:
+            return known
+        return _Figures(tracked.revision, outlook(session), priced_turns(session, known.turns))

@@ -2,6 +2,7 @@ import pytest
 
 from ctxtop.core.integrations.demo import shop
 from ctxtop.tui import follower
+from ctxtop.tui.screens import table
 from tests.builders import Claude, prose, short_session
 
 
@@ -9,6 +10,8 @@ from tests.builders import Claude, prose, short_session
 def eager_follower(monkeypatch):
     monkeypatch.setattr(follower, "_POLL_SECONDS", 0.02)
     monkeypatch.setattr(follower, "_LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(follower, "_MOVING_SECONDS", 0.3)
+    monkeypatch.setattr(table, "_POLL_SECONDS", 0.05)
 
 
 @pytest.fixture

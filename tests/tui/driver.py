@@ -83,12 +83,21 @@ class Driver:
     async def settle(self):
         """Loaded, judged, and with nothing left for the viewer to read."""
         await self.until(lambda: self.app.started)
+        await self.until(lambda: self.main or self.app.table.list.current)
         await self.until(
-            lambda: self.watched.progress is None and (self.watched.present_outlook or not self.watched.calls)
+            lambda: (
+                not self.main
+                or (
+                    self.watched.progress is None and (self.watched.present_outlook or not self.watched.calls)
+                )
+            )
         )
         await self.pilot.pause()
         await self.until(
-            lambda: not self.main.viewer.pending and not any(w.is_running for w in self.app.workers)
+            lambda: (
+                not (self.main and self.main.viewer.pending)
+                and not any(w.is_running for w in self.app.workers)
+            )
         )
 
 

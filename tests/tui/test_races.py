@@ -8,7 +8,7 @@ import pytest
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.search.store.store import Store
 from ctxtop.tui.handlers import store_changes
-from ctxtop.tui.screens import picker
+from ctxtop.tui.screens import table
 from ctxtop.tui.tabs import search
 from ctxtop.tui.tabs.tools import ToolsTab
 from tests.tui.driver import NARROW, WIDE, driving
@@ -44,8 +44,8 @@ async def test_letters_typed_straight_after_a_key_are_not_commands(project, path
 
 
 async def test_enter_in_the_picker_waits_for_the_list(project, path, other_session, hold):
-    other_session()
-    leave, _ = hold(picker, "sessions_here_and_elsewhere")
+    os.utime(other_session(), (1e9, 1e9))
+    leave, _ = hold(table, "list_sessions")
     async with driving(project, path) as app:
         await app.burst("scoupons\r")
         await app.see("Looking…")

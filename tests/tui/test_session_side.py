@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ctxtop.core.base.text import short_count
-from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.app import CtxtopApp
 from ctxtop.tui.screens.session import WANTS_DEMO, SessionScreen
 from ctxtop.tui.widgets.timeline import Timeline
@@ -54,18 +54,15 @@ async def test_skipped_records_are_counted_on_screen(project, path):
         await app.see("1 damaged record skipped")
 
 
-async def test_notices_a_new_session_and_picks_by_filter(project, path, other_session):
+async def test_the_picker_filters_live_and_older_sessions(project, path, other_session):
+    os.utime(other_session(), (1e9, 1e9))
     async with driving(project) as app:
-        newer = other_session()
-        await app.see("other session: n opens it")
-        await app.press("n")
-        await app.until(lambda: app.watched.session and app.watched.session.location.path == newer)
         await app.press("s")
-        await app.see("Rename the coupons.", "Find the failed checkout.")
-        await app.type("FAILED")
-        await app.miss("shop Rename the coupons.")
+        await app.see("Find the failed checkout.", "Older in this project shop Rename the coupons.")
+        await app.type("COUPONS")
+        await app.miss("Find the failed")
         await app.press("enter")
-        await app.see("Call 5")
+        await app.see("Call 3")
 
 
 async def test_with_no_session_it_says_where_it_looked_and_waits(project, other_session):
@@ -77,7 +74,7 @@ async def test_with_no_session_it_says_where_it_looked_and_waits(project, other_
 
 async def test_with_no_session_every_action_is_harmless_and_the_demo_is_offered(project):
     async with driving(project) as app:
-        for action in ACTIONS.values():
+        for action in SESSION_ACTIONS:
             if action.id not in ("quit", "open_demo"):
                 await app.press(action.keys.split(",")[0], "escape")
                 assert app.app.screen is app.main
@@ -128,7 +125,7 @@ async def test_markup_and_escapes_stay_text_on_every_tab(project, home):
     log.result(use, f"{nasty} {prose(9000)}")
     log.reply("Done.")
     async with driving(project, log.write(home / ".claude/projects/p/a.jsonl")) as app:
-        for keys, sign in (("b", "measured"), ("2", "Servers"), ("3", "Waste"), ("s", "Other projects")):
+        for keys, sign in (("b", "measured"), ("2", "Servers"), ("3", "Waste"), ("s", "live session")):
             await app.press(keys)
             await app.see(sign, "[/bold] [red]x ␛]0;t␇")
             assert not set(app.text) & set("\x1b\x07\x9b\u202e")
@@ -156,7 +153,7 @@ async def test_tools_advice_and_compare(project, path, other_session):
         await app.press("2")
         await app.see("Servers", "Bash")
         await app.press("3")
-        await app.see("Carry on", "A compaction would lose", "No longer mentioned")
+        await app.see("Carry on", "Manual compaction")
         await app.press("C")
         await app.see("Rename the coupons.")
         await app.type("coupons")

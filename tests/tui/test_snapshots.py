@@ -30,4 +30,4 @@ def test_window(snap_compare, log, home, size, light):
         await app.settle()
 
     location = Location(log.write(home / "session.jsonl"))
-    assert snap_compare(RecordingApp(home, location, light), terminal_size=size, run_before=prepare)
+    assert snap_compare(RecordingApp(home, location, light=light), terminal_size=size, run_before=prepare)

@@ -10,7 +10,7 @@ from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.screens.panes import PaneScreen
-from ctxtop.tui.screens.picker import SessionPicker
+from ctxtop.tui.screens.table import SessionPicker
 from ctxtop.tui.workspace import Workspace
 
 
@@ -19,14 +19,11 @@ def compare_sessions(owner: PaneScreen) -> None:
     if not (session := workspace.watched.session):
         return owner.notify("Open a session first.")
 
-    def chosen(baseline: Location | None) -> None:
-        if baseline:
-            _compare(owner, workspace, str(baseline), str(session.location), None)
+    def chosen(baseline: Location) -> None:
+        _compare(owner, workspace, str(baseline), str(session.location), None)
 
-    owner.app.push_screen(
-        SessionPicker(workspace.project, "Compare this session (B) with a baseline (A)", session.location),
-        chosen,
-    )
+    title = "Choose a baseline (A) for this session (B)"
+    owner.app.push_screen(SessionPicker(workspace.project, title, session.location, chosen))
 
 
 def compare_folders(owner: PaneScreen) -> None:

@@ -1,9 +1,12 @@
 """The layout of the session screen: its panes, which of them is in front, and the messages between them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Static
 
@@ -23,6 +26,15 @@ SIDE_BY_SIDE_COLUMNS = 110
 VIEWER_ROWS = 36
 _LOW_ROWS = 24
 SMALLEST = (40, 12)
+
+
+@dataclass
+class ShowTable(Message):
+    is_picker: bool
+
+
+class FirstSessionStarted(Message):
+    """The folder had no session, and now has one."""
 
 
 class PaneScreen(Screen[None]):
@@ -74,6 +86,20 @@ class PaneScreen(Screen[None]):
             if pane.front and (pane is self.pane or not self.has_class("narrow")):
                 pane.front.sync()
         self.update_keys()
+
+    def open(self, project: Path, location: Location, pin: bool) -> None:
+        if project != self.workspace.project:
+            self.workspace.project = project
+            self.workspace.store_changes += 1
+        self.set_reading(False)
+        self.watcher.look_in(project)
+        self.watcher.open(location, pin=pin)
+
+    def offer_table(self) -> None:
+        self.post_message(ShowTable(is_picker=False))
+
+    def come_forward(self) -> None:
+        self.post_message(FirstSessionStarted())
 
     def tell(self, message: str) -> None:
         self.notify(message, markup=False)

@@ -1,5 +1,6 @@
 """The screen of one session, with a method for each of its actions."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -7,13 +8,12 @@ from textual.binding import BindingType
 from ctxtop.core.api.report import Turn
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.handlers import comparing, exporting
 from ctxtop.tui.screens.dialogs import MessageDialog
 from ctxtop.tui.screens.help import HelpScreen
-from ctxtop.tui.screens.panes import PaneScreen
-from ctxtop.tui.screens.picker import SessionPicker
+from ctxtop.tui.screens.panes import PaneScreen, ShowTable
 from ctxtop.tui.tabs.advice import AdviceTab
 from ctxtop.tui.tabs.base import GoTo
 from ctxtop.tui.tabs.probe import ProbeTab
@@ -30,9 +30,11 @@ _ON_QUITTING = "Indexing stops and leaves the store as it was. A purge or an exp
 
 
 class SessionScreen(PaneScreen):
-    BINDINGS: ClassVar[list[BindingType]] = [action.binding for action in ACTIONS.values()]
+    BINDINGS: ClassVar[list[BindingType]] = [action.binding for action in SESSION_ACTIONS]
 
-    def __init__(self, workspace: Workspace, location: Location | None) -> None:
+    def __init__(self, project: Path, location: Location | None, pin: bool) -> None:
+        workspace = Workspace(project)
+        workspace.watched.is_pinned = pin
         panes = [
             Pane("Session", (WindowTab, ToolsTab, AdviceTab), workspace),
             Pane("Index", (SearchTab, ProbeTab, SourcesTab), workspace),
@@ -165,10 +167,7 @@ class SessionScreen(PaneScreen):
     # Sessions.
 
     def action_pick_session(self) -> None:
-        self.app.push_screen(
-            SessionPicker(self.workspace.project),
-            lambda chosen: self.watcher.open(chosen) if chosen else None,
-        )
+        self.post_message(ShowTable(is_picker=True))
 
     def action_open_newest(self) -> None:
         if other := self.watched.other:
@@ -223,6 +222,10 @@ class SessionScreen(PaneScreen):
             self.set_reading(False)
         elif parents := self.watched.parents:
             self.watcher.open(parents[-1], parents[:-1])
+        elif self.maximised:
+            self.action_maximise()
+        elif self.workspace.came_from_table:
+            self.post_message(ShowTable(is_picker=False))
 
     def action_switch_theme(self) -> None:
         self.app.theme = (LIGHT_THEME if self.app.current_theme.dark else DARK_THEME).name
@@ -240,7 +243,7 @@ class SessionScreen(PaneScreen):
 
     def action_quit(self) -> None:
         writing = "; ".join(job.doing for job in self.busy if job.writes)
-        if writing and self.is_active:
+        if writing and not isinstance(self.app.screen, MessageDialog):
             warning = Section(f"! Not finished: {writing}", (_ON_QUITTING,))
             self.app.push_screen(
                 MessageDialog("Quit", [warning], "Quit now"), lambda yes: self.app.exit() if yes else None

@@ -164,7 +164,8 @@ class WindowTree:
             key, sizes = (*parent, SMALLER), Counter[Block]()
             for item in rest:
                 sizes.update(item.sizes if isinstance(item, Group) else {item.block: item.tokens})
-            bundle = Bundle(f"{len(rest):,} smaller", sizes)
+            kind = "under 1%" if self._is_small(rest[0].tokens, parent) else "more"
+            bundle = Bundle(f"{len(rest):,} {kind}", sizes)
             yield Row(partial(self._draw_bundle, bundle, key, ""), key, bundle)
             if key in self._opened:
                 yield from self._item_rows(rest, parent)

@@ -53,6 +53,7 @@ class KeyBar(_ClickBar):
     typing = False
     """Keys go to a text box, so they are no commands."""
     stepping = False
+    offers_help = True
     is_busy = False
     """The status tells of a job, which matters more than the keys."""
 
@@ -68,7 +69,7 @@ class KeyBar(_ClickBar):
                 parts.append(("previous_prompt", _hint(",.", "prompt", colours)))
             parts += [
                 (name, _hint(ACTIONS[name].shown_as, ACTIONS[name].hint, colours))
-                for name in (*self.hints, "quit", "help")
+                for name in (*self.hints, *(("quit", "help") if self.offers_help else ()))
             ]
         while len(parts) > 1 and sum(text.cell_len for _, text in parts) + status.cell_len + 1 >= width:
             del parts[-2]  # Help stays, as it lists the rest.

@@ -82,7 +82,8 @@ class Header(Lines):
             return line.append(" tokens" if entry else " tokens so far, before the first call", colours.dim)
         if not (window := outlook.window_tokens):
             return line.append(" tokens; this model's window is unknown", colours.dim)
-        line.append(f" of {short_count(window)} ", colours.dim)
+        doubt = "?" if outlook.forecast.limits.is_unsure else ""
+        line.append(f" of {short_count(window)}{doubt} ", colours.dim)
         rest = Text(f" {size / window:>4.0%}  ")
         # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
         room = max(6, min(_WIDEST_GAUGE, (width - 36) // 2))

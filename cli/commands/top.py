@@ -1,0 +1,33 @@
+"""Watch every live session on the machine, most urgent first. In a pipe, print the table once."""
+
+import argparse
+import sys
+import time
+
+from ctxtop.cli import options
+from ctxtop.cli.launch import add_theme, launch
+from ctxtop.cli.output import print_json
+from ctxtop.cli.sections import print_sections
+from ctxtop.core.api.top import top
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.views.top import Top, top_sections
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--bell", action="store_true", help="ring when a session comes to need a compaction")
+    add_theme(parser)
+    options.add_json(parser)
+
+
+def json_types() -> list[type]:
+    return [Top]
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.json:
+        print_json(top())
+    elif not sys.stdout.isatty():
+        print_sections(top_sections(top(), time.time()))
+    else:
+        return launch(find_project(None), None, args.theme, table=True, bell=args.bell)
+    return 0

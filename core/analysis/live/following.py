@@ -1,0 +1,151 @@
+"""Telling when the person has gone from one session of a project to another."""
+
+import threading
+import time
+from enum import StrEnum
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+from ctxtop.core.agents.active_sessions import ActiveSessions
+from ctxtop.core.agents.projects import Project
+from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of, unix_time
+from ctxtop.core.analysis.live.monitor import Sighted, Tracked, sighted_by
+from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.session.session import Session
+
+# Someone who comes back this soon is working in both sessions.
+_SOONEST_RETURN_SECONDS = 30
+
+
+class MoveKind(StrEnum):
+    FILE_MOVED = "file_moved"
+    """It is the same session, as when the agent enters a worktree."""
+    REPLACED = "replaced"
+    """The same process has another session open: it was cleared, or another was resumed."""
+    WENT = "went"
+    """The person has opened another session or typed in one, and this one is not at work."""
+    ALSO = "also"
+    """The same, but this one is at work too."""
+
+
+class Move(NamedTuple):
+    kind: MoveKind
+    listing: Listing
+
+
+class Sighting(NamedTuple):
+    activity: SessionActivity | None
+    """That of the session in view."""
+    move: Move | None
+    subagents: frozenset[Location]
+    """Its sub-agents that have been active lately."""
+
+
+class Whereabouts:
+    """Notices what the person does from now on. One thread may take over from another."""
+
+    def __init__(self, project: Path) -> None:
+        self._project, self._since = Project(project), time.time()
+        self._active = ActiveSessions()
+        self._processes: dict[int, str] | None = None
+        """The id of the session that each process had open at the last look."""
+        self._others: dict[Location, Tracked] = {}
+        self._last_inputs: dict[Location, float] = {}
+        self._last_in_view: dict[Location, float] = {}
+        self._lock = threading.Lock()
+
+    def poll(self, current: Session | None) -> Sighting:
+        with self._lock:
+            active, now = sighted_by(self._active), time.time()
+            here = current.location if current else None
+            children = [each for each in active if here and each.parent == here]
+            others = [
+                each
+                for each in active
+                if not each.listing.is_subagent and each.listing.location != here and self._may_follow(each)
+            ]
+            wanted = {each.listing.location for each in (*children, *others)}
+            self._others = {place: each for place, each in self._others.items() if place in wanted}
+            activity = self._activity(current, active, children, now) if current else None
+            move = self._move(current, activity, active, others, now)
+            # A process is remembered while its next session has no file yet.
+            self._processes = (self._processes or {}) | {
+                each.process.pid: each.listing.id for each in active if each.process
+            }
+            if current:
+                self._last_in_view[current.location] = self._last_inputs[current.location] = now
+            return Sighting(activity, move, frozenset(each.listing.location for each in children))
+
+    def _may_follow(self, found: Sighted) -> bool:
+        """A script's runs of the agent are not the person."""
+        is_scripted = found.process and not found.process.is_interactive
+        return not is_scripted and self._project.owns(agent_named(found.listing.agent), found.listing)
+
+    def _activity(
+        self, current: Session, active: list[Sighted], children: list[Sighted], now: float
+    ) -> SessionActivity:
+        working = sum(
+            bool(each.activity and each.activity.state_at(now)[0] is State.WORKING)
+            for each in map(self._read, children)
+        )
+        found = next((each for each in active if each.listing.location == current.location), None)
+        return activity_of(
+            current,
+            found.process if found else None,
+            is_closed=bool(found and found.is_closed),
+            busy_subagents=working,
+        )
+
+    def _move(
+        self,
+        current: Session | None,
+        activity: SessionActivity | None,
+        active: list[Sighted],
+        others: list[Sighted],
+        now: float,
+    ) -> Move | None:
+        for found in active if current else ():
+            if current and (kind := self._successor_kind(current, found)):
+                return Move(kind, found.listing)
+        visited = [each.listing for each in others if self._was_visited(each, current is None)]
+        if not visited:
+            return None
+        listing = max(visited, key=lambda each: each.modified)
+        at_work = activity is not None and activity.state_at(now)[0] is State.WORKING
+        just_left = now - self._last_in_view.get(listing.location, -inf) < _SOONEST_RETURN_SECONDS
+        still_open = activity is not None and activity.is_open is not False
+        return Move(MoveKind.ALSO if at_work or (just_left and still_open) else MoveKind.WENT, listing)
+
+    def _successor_kind(self, current: Session, found: Sighted) -> MoveKind | None:
+        listing, id = found.listing, current.reader.id
+        if listing.location == current.location or listing.is_subagent:
+            return None
+        if listing.id == id:
+            return None if current.location.path.exists() else MoveKind.FILE_MOVED
+        had_it_open = found.process and self._processes and self._processes.get(found.process.pid) == id
+        return MoveKind.REPLACED if had_it_open else None
+
+    def _was_visited(self, found: Sighted, any_sign_will_do: bool) -> bool:
+        """Whether the person has opened the session, or typed in it, since the last look."""
+        listing, process = found.listing, found.process
+        if process and self._processes is not None and self._processes.get(process.pid) != listing.id:
+            self._last_inputs[listing.location] = time.time()
+            return True
+        if listing.modified < self._since:
+            return False
+        session = self._read(found).session
+        typed_at = (session and unix_time(session.reader.last_input)) or 0
+        if typed_at <= self._last_inputs.get(listing.location, self._since):
+            return any_sign_will_do
+        self._last_inputs[listing.location] = typed_at
+        return True
+
+    def _read(self, found: Sighted) -> Tracked:
+        tracked = self._others.setdefault(found.listing.location, Tracked(found))
+        tracked.found = found
+        if tracked.is_behind:
+            tracked.catch_up(inf)
+        tracked.observe()
+        return tracked

@@ -1,0 +1,102 @@
+"""Keeps every active session on the machine open, so that a change costs only what was appended."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctxtop.core.agents.active_sessions import ActiveSessions
+from ctxtop.core.agents.agent import OpenSession
+from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of
+from ctxtop.core.base.errors import CtxtopError, describe_os_error
+from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.session.session import Session
+
+
+class Sighted(NamedTuple):
+    """An active session or sub-agent."""
+
+    listing: Listing
+    parent: Location | None = None
+    process: OpenSession | None = None
+    is_closed: bool = False
+
+
+def sighted_by(active: ActiveSessions) -> list[Sighted]:
+    found = []
+    for listing, subagents, process, is_closed in active.poll():
+        found.append(Sighted(listing, process=process, is_closed=is_closed))
+        found += [Sighted(each, parent=listing.location, is_closed=is_closed) for each in subagents]
+    return found
+
+
+@dataclass(eq=False)
+class Tracked:
+    found: Sighted
+    session: Session | None = None
+    activity: SessionActivity | None = None
+    """None until the session has been read to its end."""
+    revision: int = 0
+    """Raised whenever the session has grown."""
+    problem: str = ""
+    _read_at: float | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        return self._read_at != self.found.listing.modified
+
+    def catch_up(self, deadline: float) -> None:
+        """Reads what is new. At the deadline it stops, and `is_behind` stays true."""
+        try:
+            self.session = self.session or Session(self.found.listing.location)
+            while self.session.advance():
+                if time.monotonic() > deadline:
+                    return
+            self.problem = ""
+        except (OSError, CtxtopError) as error:
+            self.problem = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        self._read_at = self.found.listing.modified
+        self.revision += 1
+
+    def observe(self, busy_subagents: int = 0) -> None:
+        if self.session and self.revision:
+            self.activity = activity_of(
+                self.session,
+                self.found.process,
+                is_closed=self.found.is_closed,
+                busy_subagents=busy_subagents,
+            )
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._active = ActiveSessions()
+        self._tracked: dict[Location, Tracked] = {}
+
+    def poll(self, seconds: float) -> list[Tracked]:
+        """Every active session, after reading for about that long at most. Small files are read first."""
+        known, deadline = self._tracked, time.monotonic() + seconds
+        self._tracked = {}
+        for found in sighted_by(self._active):
+            location = found.listing.location
+            tracked = self._tracked[location] = known.get(location) or Tracked(found)
+            tracked.found = found
+        everyone = list(self._tracked.values())
+        for tracked in sorted((each for each in everyone if each.is_behind), key=_unread_bytes):
+            tracked.catch_up(deadline)
+            if time.monotonic() > deadline:
+                break
+        busy, now = Counter[Location](), time.time()
+        for tracked in sorted(everyone, key=lambda each: each.found.parent is None):
+            tracked.observe(busy[tracked.found.listing.location])
+            if tracked.found.parent and tracked.activity:
+                busy[tracked.found.parent] += tracked.activity.state_at(now)[0] is State.WORKING
+        return everyone
+
+
+def _unread_bytes(tracked: Tracked) -> int:
+    """Nothing for a session that has been read before, since little is new in it."""
+    with suppress(OSError):
+        return 0 if tracked.revision else tracked.found.listing.location.path.stat().st_size
+    return 0

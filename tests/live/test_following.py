@@ -1,0 +1,86 @@
+import os
+
+import pytest
+
+from ctxtop.core.analysis.live.following import MoveKind, Whereabouts
+from ctxtop.core.api.session import open_session
+from tests.live.machine import Live
+
+
+@pytest.fixture
+def watching(project):
+    """Starts to watch a session. Returns a function that gives the next move as a kind and an id."""
+
+    def start(log):
+        whereabouts, session = Whereabouts(project), open_session(log.path)
+
+        def move(now_on=None):
+            nonlocal session
+            session = open_session(now_on.path) if now_on else session
+            found = whereabouts.poll(session).move
+            return found and (found.kind, found.listing.id)
+
+        assert move() is None
+        return move
+
+    return start
+
+
+def test_a_prompt_in_another_session_is_followed_once(live, watching):
+    other = live("b").answers()
+    move = watching(live("a").answers())
+    other.works_on()
+    assert [move(), move()] == [(MoveKind.WENT, "b"), None]
+
+
+def test_an_agents_own_work_in_another_session_is_not_the_person(live, watching):
+    other = live("b").works_on()
+    move = watching(live("a").answers())
+    other.run("make", "built")
+    other.save()
+    assert move() is None
+
+
+def test_a_session_at_work_is_not_left(live, watching):
+    move = watching(live("a").works_on())
+    live("b").works_on()
+    assert move() == (MoveKind.ALSO, "b")
+
+
+def test_it_does_not_hop_straight_back(live, watching):
+    first = live("a").answers()
+    move = watching(first)
+    second = live("b").answers()
+    assert (move(), move(second)) == ((MoveKind.WENT, "b"), None)
+    first.answers()
+    assert move() == (MoveKind.ALSO, "a")
+
+
+def test_the_process_is_followed_to_its_next_session_even_from_one_at_work(live, watching):
+    move = watching(live("a").works_on().opened("busy"))
+    cleared = live("b")
+    cleared.user("<command-name>/clear</command-name>")
+    cleared.save().opened()
+    assert move() == (MoveKind.REPLACED, "b")
+
+
+def test_a_resumed_session_is_followed_before_anything_is_typed(live, watching):
+    old = live("b", minutes_ago=9000).answers()
+    move = watching(live("a").answers())
+    old.opened(pid=os.getppid())
+    assert move() == (MoveKind.WENT, "b")
+
+
+def test_scripts_and_other_projects_are_not_followed(live, watching, home, tmp_path):
+    move = watching(live("a").answers())
+    live("b").works_on().opened("busy", kind="sdk")
+    Live(home, tmp_path / "billing", "c").works_on()
+    assert move() is None
+
+
+def test_a_file_that_moves_is_the_same_session(live, watching):
+    log = live("a").works_on()
+    move = watching(log)
+    (worktree := log.path.parent.with_name("shop-worktree")).mkdir()
+    log.path.rename(worktree / log.path.name)
+    assert move() == (MoveKind.FILE_MOVED, "a")

@@ -1,0 +1,86 @@
+"""The table of live sessions, and following the person from one session to the next."""
+
+import pytest
+
+from tests.live.conftest import live
+from tests.live.machine import Live
+from tests.tui.driver import NARROW, WIDE, driving
+
+__all__ = ["live"]
+
+
+async def test_it_goes_where_the_person_went_and_says_so(project, live):
+    live("a").answers("Find the bug.")
+    async with driving(project) as app:
+        await app.see("◆ waiting for you")
+        live("b").works_on("Rename the coupons.")
+        await app.see("Followed you to “Rename the coupons.”", "● working")
+        assert app.watched.session.reader.id == "b"
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["named", "pinned"])
+async def test_a_named_or_pinned_session_stays(project, live, named):
+    first = live("a").answers("Find the bug.")
+    async with driving(project, first.path if named else None) as app:
+        await app.press(*([] if named else ["P"]))
+        live("b").works_on("Rename the coupons.")
+        await app.see("other session: n opens it", "pinned", "Find the bug.")
+        await app.press("n")
+        await app.see("Prompt 1 of 1 Rename the coupons.")
+
+
+async def test_a_named_session_is_followed_when_its_file_moves(project, live):
+    log = live("a").answers()
+    async with driving(project, log.path) as app:
+        (worktree := log.path.parent.with_name("shop-worktree")).mkdir()
+        log.path = log.path.rename(worktree / log.path.name)
+        log.answers()
+        await app.see("The session has moved", "Call 2")
+
+
+async def test_a_compaction_shows_before_the_next_call(project, live):
+    log = live("a").answers().fills_up()
+    async with driving(project) as app:
+        await app.see("Compact now", "Tool results")
+        log.compact("We read a log.", 5000, trigger="manual")
+        log.save()
+        await app.see("↓ compacted after call 32", "~5K of", "Carry on")
+        await app.miss("Tool results")
+        await app.press("left")
+        await app.see("Call 32", "Tool results")
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+async def test_enter_opens_a_row_and_escape_comes_back(project, live, home, tmp_path, size):
+    live("a").answers("Find the bug.").fills_up()
+    (billing := tmp_path / "billing").mkdir()
+    Live(home, billing, "b").works_on("Round the totals.").starts_subagent("Audit the refunds.")
+    async with driving(project, size=size, table=True) as app:
+        await app.see("2 live sessions", "Compact now", "billing Round the totals.", "└ Audit the refunds.")
+        await app.press("down", "enter")
+        await app.see("billing · Claude Code", "Call 1")
+        assert app.main.workspace.project == billing
+        await app.press("escape")
+        await app.see("2 live sessions")
+        await app.press("up", "enter")
+        await app.see("Call 32")
+
+
+async def test_the_bell_rings_once_when_a_session_comes_to_need_a_compaction(project, live):
+    log, rung = live("a").answers(), []
+    live("b").answers().fills_up()
+    async with driving(project, table=True, bell=True) as app:
+        app.app.bell = lambda: rung.append(True)
+        await app.see("Compact now", "Carry on")
+        log.fills_up()
+        await app.miss("Carry on")
+        await app.pilot.pause(0.3)
+    assert len(rung) == 1
+
+
+async def test_a_folder_with_no_session_opens_the_table_until_one_starts(project, live, home, tmp_path):
+    Live(home, tmp_path / "billing", "b").works_on("Round the totals.")
+    async with driving(project) as app:
+        await app.see("1 live session", "Round the totals.")
+        live("a").works_on("Find the bug.")
+        await app.see("Prompt 1 of 1 Find the bug.")

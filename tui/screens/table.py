@@ -1,0 +1,354 @@
+"""The table of sessions: the live ones, most urgent first, with the older ones below."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.screen import Screen
+from textual.widgets import Input
+
+from ctxtop.core.api.session import locate_session
+from ctxtop.core.api.sessions import belongs, list_sessions
+from ctxtop.core.api.top import LiveTable, State
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import one_line, short_count
+from ctxtop.core.model.records import Listing, Location, folder_name
+from ctxtop.core.views.top import LiveSession, Top, advice_words, top_summary
+from ctxtop.tui.actions import TABLE_ACTIONS
+from ctxtop.tui.colours import Colours, spread, verdict_style
+from ctxtop.tui.jobs import BackgroundJob, describe_failure, run_job
+from ctxtop.tui.screens import table_rows
+from ctxtop.tui.screens.help import HelpScreen
+from ctxtop.tui.widgets.bars import KeyBar
+from ctxtop.tui.widgets.base import Lines
+from ctxtop.tui.widgets.rows import Row, Rows, note
+
+_POLL_SECONDS = 1.0
+_FIRST_READ_SECONDS = 0.4
+_LOW_ROWS = 24
+_OLDER = "older"
+
+
+@dataclass
+class SessionChosen(Message):
+    location: Location
+    folder: str
+    """Where the session works, if that is known."""
+    is_live: bool
+
+
+class TableLeft(Message):
+    pass
+
+
+class _Banner(Lines):
+    """The title and the columns' names."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title = title
+        self.top: Top | None = None
+        self.bell = False
+
+    def draw(self, width: int, colours: Colours) -> list[Text]:
+        name = Text.assemble((f" {self._title}  ", f"bold {colours.accent}"))
+        name.append(top_summary(self.top) if self.top else "")
+        title = spread(name, Text("bell on" if self.bell else "", colours.dim), width - 1)
+        if not (self.top and self.top.sessions) or width - 3 < table_rows.ONE_LINE_COLUMNS:
+            return [title]
+        return [title, Text.assemble(" ", table_rows.heading_line(width - 3, colours))]
+
+
+class _Detail(Lines):
+    """What the selected row has no room for: why its verdict is what it is, and what its colours mean."""
+
+    session: LiveSession | None = None
+
+    def draw(self, width: int, colours: Colours) -> list[Text]:
+        if not (session := self.session):
+            return []
+        facts = (session.agent_title, session.model, session.project, session.title)
+        shares = Text()
+        for category, tokens in sorted(session.composition.items(), key=lambda each: -each[1]):
+            if tokens * 100 >= session.prompt_tokens > 0:
+                shares.append(" ■ ", colours.of(category)).append(f"{category.label} ", colours.dim)
+                shares.append(short_count(tokens))
+        verdict = (f" {advice_words(session, 25)}  ", verdict_style(session.verdict.urgency, colours))
+        lines = [
+            Text.assemble(verdict, session.reason),
+            shares,
+            Text(" " + one_line(" · ".join(filter(None, facts)), 300), colours.dim),
+        ]
+        return [spread(line, Text(), width - 1) for line in lines]
+
+
+class TableScreen(Screen[None]):
+    AUTO_FOCUS = None
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(action.binding for action in TABLE_ACTIONS),
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+        Binding("pageup", "move(-10)", show=False),
+        Binding("pagedown", "move(10)", show=False),
+    ]
+
+    def __init__(
+        self,
+        project: Path,
+        title: str = "ctxtop top",
+        *,
+        is_picker: bool = False,
+        bell: bool = False,
+        without: Location | None = None,
+    ) -> None:
+        """A picker opens with the older sessions listed, and typing filters them."""
+        super().__init__()
+        self.project, self.is_picker, self._without = project, is_picker, str(without or "")
+        self.list, self._banner, self._detail, self._keys = Rows(), _Banner(title), _Detail(), KeyBar()
+        self._banner.bell = bell
+        self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
+        self._filter.cursor_blink = False
+        self._older: dict[str, list[Listing]] | None = None
+        self._wants_older = self._submitted = self._has_moved = self._is_gone = self._is_shown = False
+        self._problem = ""
+        self._drawn: object = None
+        self._due = threading.Event()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._banner, self.list, self._filter, self._detail, self._keys)
+
+    def on_mount(self) -> None:
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def on_unmount(self) -> None:
+        self._is_gone = True
+        self._due.set()
+
+    def on_screen_suspend(self) -> None:
+        self._is_shown = False
+
+    def on_screen_resume(self) -> None:
+        self._is_shown = True
+        self._due.set()
+        if self.is_picker:
+            self._filter.value, self._wants_older = "", False
+            self.action_filter()
+        elif not self._filter.value:
+            self.set_focus(self.list)
+        self._redraw()
+
+    def on_rows_resized(self) -> None:
+        self.set_class(self.size.height < _LOW_ROWS, "low")
+        self._redraw()
+
+    # Keeping up.
+
+    def _watch(self) -> None:
+        """Runs in a thread. Behind another screen it goes on only for the bell."""
+        table = LiveTable()
+        while not self._is_gone:
+            if self._banner.bell or self._is_shown or not self._banner.top:
+                try:
+                    self.call_later(self._take, table.poll(_FIRST_READ_SECONDS), "")
+                except Exception as error:
+                    self.call_later(self._take, Top(sessions=[]), describe_failure(error))
+                    table.is_behind = False
+            if not table.is_behind:
+                self._due.wait(_POLL_SECONDS)
+                self._due.clear()
+
+    def _take(self, top: Top, problem: str) -> None:
+        before, self._banner.top, self._problem = self._banner.top, top, problem
+        if before and self._banner.bell:
+            self._ring_for(top, before)
+        if not top.sessions and not self._wants_older:
+            self._list_older()
+        if top != before or self._clock_words() != self._drawn:
+            self._redraw()
+
+    def _ring_for(self, top: Top, before: Top) -> None:
+        calm = {each.path for each in before.sessions if not each.urgency and not each.is_loading}
+        for session in top.sessions:
+            if session.urgency and session.path in calm:
+                self.app.bell()
+                self.notify(f"{folder_name(session.project)}: {advice_words(session)}", markup=False)
+
+    def _clock_words(self) -> object:
+        """What changes in the table with nothing but the time."""
+        now, top = time.time(), self._banner.top
+        everyone = (each for session in (top.sessions if top else ()) for each in session.with_subagents())
+        return [table_rows.clock_words(each, now) for each in everyone]
+
+    def _list_older(self) -> None:
+        def work(_: BackgroundJob) -> dict[str, list[Listing]]:
+            here, elsewhere, in_project = list[Listing](), list[Listing](), dict[object, bool]()
+            for listing in list_sessions(None):
+                place = listing.cwd, listing.other_cwds, listing.location.path.parent
+                if place not in in_project:
+                    in_project[place] = belongs(listing, self.project)
+                (here if in_project[place] else elsewhere).append(listing)
+            return {"Older in this project": here, "Older in other projects": elsewhere}
+
+        def done(found: dict[str, list[Listing]]) -> None:
+            self._older = found
+            self._redraw()
+
+        self._wants_older = True
+        run_job(self, "older", work, done)
+
+    # Drawing.
+
+    def _redraw(self) -> None:
+        self._drawn = self._clock_words()
+        if not self._has_moved:  # Until the person chooses, the cursor is on whatever is most urgent.
+            self.list.cursor, self.list.rows = 0, ()
+        self.list.set_rows(self._rows())
+        self._banner.redraw()
+        self._show_selection()
+        is_whole = self._banner.top and self._older is not None
+        if self._submitted and (is_whole or self._has_a_session()):
+            self._submitted = False
+            self.list.action_choose()
+
+    def _has_a_session(self) -> bool:
+        return self.list.current is not None and self.list.current.key != _OLDER
+
+    def _rows(self) -> list[Row]:
+        top, typed = self._banner.top, self._filter.value.strip()
+        words, rows = typed.casefold().split(), list[Row]()
+        if os.path.isfile(file := self.project / os.path.expanduser(typed)):
+            rows.append(Row(note(one_line(str(file), 200), "none").draw, str(file), Location(file)))
+        if top is None:
+            return rows or [note("Looking…")]
+        live = [
+            each
+            for each in top.sessions
+            if each.path != self._without
+            and _matches(words, each.title, each.project, each.agent, each.model, each.id)
+        ]
+        rows += table_rows.live_rows(live, self.list.size.width - 3, time.time())
+        if not top.sessions:
+            rows.append(
+                note(one_line(self._problem), "bad") if self._problem else note("No session is live.")
+            )
+        if not self._wants_older:
+            return [*rows, note(), Row(note("▸ Older sessions").draw, _OLDER)]
+        if self._older is None:
+            return [*rows, note(), note("Looking…")]
+        shown = {self._without, *(each.path for each in top.sessions)}
+        for heading, listings in self._older.items():
+            found = [
+                table_rows.older_row(each)
+                for each in listings
+                if _matches(words, each.title, each.cwd, each.agent, each.model, each.id)
+                and str(each.location) not in shown
+            ]
+            rows += [note(), note(heading), *found] if found else ()
+        if not any(row.key for row in rows):
+            rows.append(note("No session matches." if words else "No other session was found."))
+        return rows
+
+    def _show_selection(self) -> None:
+        item = self.list.current.item if self.list.current else None
+        self._detail.session = item if isinstance(item, LiveSession) else None
+        self._detail.redraw()
+        self._filter.display = self.focused is self._filter or bool(self._filter.value)
+        self._keys.hints = ("open",) if self.focused is self._filter else ("open", "filter", "bell")
+        self._keys.hints += ("leave",) if self.is_picker or self._filter.display else ()
+        self._keys.offers_help = self.focused is not self._filter
+        self._keys.redraw()
+
+    # What the person does.
+
+    def on_input_changed(self) -> None:
+        self._has_moved = False
+        self.list.reset()
+        self._redraw()
+
+    def on_input_submitted(self) -> None:
+        self._submitted = True  # The list may still be on its way.
+        self._redraw()
+
+    def on_rows_moved(self) -> None:
+        self._has_moved = True
+        self._show_selection()
+
+    def on_rows_chosen(self, chosen: Rows.Chosen) -> None:
+        item = chosen.row.item
+        if isinstance(item, LiveSession):
+            try:
+                location = locate_session(item.path)
+            except CtxtopError as error:
+                return self.notify(describe_failure(error), severity="error", markup=False)
+            self.post_message(SessionChosen(location, item.project, item.state is not State.IDLE))
+        elif isinstance(item, Listing):
+            self.post_message(SessionChosen(item.location, item.cwd, is_live=False))
+        elif isinstance(item, Location):
+            self.post_message(SessionChosen(item, "", is_live=False))
+        else:
+            self._list_older()
+            self._redraw()
+
+    def action_move(self, by: int) -> None:
+        self.list.action_move(by)
+
+    def action_open(self) -> None:
+        self.list.action_choose()
+
+    def action_filter(self) -> None:
+        if not self._wants_older:
+            self._list_older()
+        self._filter.display = True
+        self.set_focus(self._filter)
+        self._redraw()
+
+    def action_bell(self) -> None:
+        self._banner.bell = not self._banner.bell
+        self._banner.redraw()
+
+    def action_leave(self) -> None:
+        if self._filter.display and not self.is_picker:
+            self._filter.value = ""
+            self.set_focus(self.list)
+            self._redraw()
+        else:
+            self.post_message(TableLeft())
+
+    def action_help(self) -> None:
+        self.app.push_screen(HelpScreen())
+
+    async def action_quit(self) -> None:
+        await self.app.action_quit()
+
+
+class SessionPicker(TableScreen):
+    """The table as a question, whose answer goes to `chosen` and not to the app."""
+
+    def __init__(
+        self, project: Path, title: str, without: Location, chosen: Callable[[Location], None]
+    ) -> None:
+        super().__init__(project, title, is_picker=True, without=without)
+        self._chosen = chosen
+
+    def on_session_chosen(self, choice: SessionChosen) -> None:
+        choice.stop()
+        if self.is_active:
+            self.dismiss()
+            self._chosen(choice.location)
+
+    def on_table_left(self, left: TableLeft) -> None:
+        left.stop()
+        self.dismiss()
+
+
+def _matches(words: list[str], *facts: str) -> bool:
+    text = " ".join(facts).casefold()
+    return all(word in text for word in words)
