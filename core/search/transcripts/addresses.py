@@ -1,12 +1,16 @@
 """The address of text in a transcript: `PATH@DIGEST`, or `PATH@DIGEST:b120-360` for some of its bytes."""
 
 import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from hashlib import sha256
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.model.records import Block, Category
+from ctxtop.core.search.transcripts.fates import Timeline
 from ctxtop.core.session.session import Session, load_session
 
 _DIGEST_LENGTH = 12
@@ -15,15 +19,14 @@ _ADDRESS = re.compile(
 )
 
 
-def digest_of(text: str) -> str:
-    return sha256(text.encode()).hexdigest()
+class TextAddress(NamedTuple):
+    transcript: str  # A path, or the start of a session's id.
+    digest: str
+    start: int
+    end: int | None
 
 
-def address_of(session: Session, digest: str, span: tuple[int, int] | None = None) -> str:
-    return f"{session.location}@{digest[:_DIGEST_LENGTH]}" + (f":b{span[0]}-{span[1]}" if span else "")
-
-
-class Passage(NamedTuple):
+class TranscriptText(NamedTuple):
     block: bytes
     sha256: str
     start: int
@@ -34,15 +37,59 @@ class Passage(NamedTuple):
         return self.block[self.start : self.end]
 
 
-def read_address(address: str) -> Passage | None:
-    """None if the address does not lead into a transcript."""
+def digest_of(text: str) -> str:
+    return sha256(text.encode()).hexdigest()
+
+
+def address_of(transcript: Session | str, digest: str, span: tuple[int, int] | None = None) -> str:
+    name = transcript if isinstance(transcript, str) else transcript.location
+    return f"{name}@{digest[:_DIGEST_LENGTH]}" + (f":b{span[0]}-{span[1]}" if span else "")
+
+
+def parse_address(address: str) -> TextAddress | None:
     if not (parts := _ADDRESS.fullmatch(address)):
         return None
+    return TextAddress(parts[1], parts[2], int(parts[3] or 0), int(parts[4]) if parts[4] else None)
+
+
+def read_address(address: str) -> TranscriptText | None:
+    """None if the address does not lead into a transcript."""
+    if not (place := parse_address(address)):
+        return None
     try:
-        session = load_session(find_session(parts[1], Path()))
+        session = load_session(find_session(place.transcript, Path()))
     except CtxtopError:
         return None
-    for block in session.block_lifetimes():
-        if block.size and (digest := digest_of(text := session.reader.text(block))).startswith(parts[2]):
-            return Passage(data := text.encode(), digest, int(parts[3] or 0), int(parts[4] or len(data)))
-    raise NothingFound(f"{parts[1]} no longer holds a block with the digest {parts[2]}.")
+    timeline, saved = Timeline(session), saved_outputs(session)
+    blocks = dict.fromkeys([*timeline.blocks, *timeline.lifetimes])
+    uncut = (uncut_text(session, block, saved) for block in blocks)
+    if found := text_at(place, map(session.reader.text, blocks)) or text_at(place, uncut):
+        return found
+    raise NothingFound(f"{place.transcript} no longer holds a block with the digest {place.digest}.")
+
+
+def text_at(place: TextAddress, texts: Iterable[str]) -> TranscriptText | None:
+    for text in texts:
+        if text and (digest := digest_of(text)).startswith(place.digest):
+            data = text.encode()
+            return TranscriptText(data, digest, place.start, min(place.end or len(data), len(data)))
+    return None
+
+
+def saved_outputs(session: Session) -> dict[str, str]:
+    """The paths, by name, of the files in which the agent may have saved this session's long results."""
+    return {}
+
+
+def uncut_text(session: Session, block: Block, saved: Mapping[str, str]) -> str:
+    """The whole of a result that the agent may have cut. Empty for any other block.
+
+    A result can name any path, so only a file that is among `saved` is opened.
+    """
+    if block.category is not Category.TOOL_RESULTS:
+        return ""
+    cut = session.reader.cut(block) if saved else None
+    if cut and cut.saved_at and (path := saved.get(PureWindowsPath(cut.saved_at).name)):
+        with suppress(OSError):
+            return Path(path).read_bytes().decode(errors="replace")
+    return session.reader.stored_text(block)

@@ -1,25 +1,30 @@
-"""One search over the index and the transcript, saying of each hit whether the model can still see it."""
+"""Searches one session's transcript, and says of each hit whether the model can still see it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice, zip_longest
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+from types import MappingProxyType
+from typing import BinaryIO, NamedTuple
 
 from ctxtop.core.base.decoding import fold
-from ctxtop.core.base.errors import Cancelled
-from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.records import Address, Block
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.index.matching import best_spot
-from ctxtop.core.search.index.replies import cautions
-from ctxtop.core.search.index.slices import cut_around, shown
-from ctxtop.core.search.query import Term, parse
-from ctxtop.core.search.transcripts.addresses import address_of, digest_of
+from ctxtop.core.search.matcher import Fit, Query
+from ctxtop.core.search.slices import best_slice, shown
+from ctxtop.core.search.transcripts.addresses import address_of, digest_of, saved_outputs, uncut_text
+from ctxtop.core.search.transcripts.fates import Occasion, Timeline
+from ctxtop.core.search.transcripts.probes import Probes
 from ctxtop.core.session.ledger import Lifetime
 from ctxtop.core.session.session import Session
 
-_SEARCHED = frozenset(Category) - {Category.SYSTEM, Category.TOOL_DEFINITIONS}
+_LONGEST_CONTEXT_LINE = 400
+_NONE: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +35,12 @@ class Located:
     block: Block | None = None
     """The block that has this text, if the session ever had it."""
     stay: Lifetime | None = None
-    in_transcript: bool = False
-    """The hit is the block itself, not a stored source."""
+    occasion: Occasion | None = None
+    """Set if the hit is from the transcript itself, and not from a stored source."""
+
+    @property
+    def in_transcript(self) -> bool:
+        return self.occasion is not None
 
     @property
     def in_window(self) -> bool:
@@ -44,31 +53,190 @@ class Located:
         return "in the window" if self.in_window else f"left at call {self.stay.left}"
 
 
-def locate(hits: Sequence[Hit], session: Session | None) -> list[Located]:
-    """A stored slice is in the window if a block there holds its text."""
-    model = session.model if session else ""
-    stays = session.block_lifetimes() if session and hits else {}
-    window = [
-        (block, fold(session.reader.text(block)))
-        for block, stay in stays.items()
-        if session and stay.left is None and block.size and block.category in _SEARCHED
-    ]
-    located = []
-    for hit in hits:
-        # Line by line, as tools number the lines that they read.
-        lines = [folded for line in hit.text.split("\n") if (folded := fold(line).strip())]
-        block = next((block for block, text in window if lines and all(line in text for line in lines)), None)
-        located.append(Located(hit, estimate_tokens(hit.text, model), block, stays[block] if block else None))
-    return located
+class Mention(NamedTuple):
+    """A block's text that has enough of a query's keywords."""
+
+    block: Block
+    text: str
+    folded: bytes
+    missing: int
+    whole: bool  # It has them as words, not inside longer ones.
+    cut: bool  # The text is the whole of a result, and the part that was sent does not match.
+
+
+def mentions(
+    session: Session,
+    blocks: Iterable[Block],
+    query: Query,
+    job: Job,
+    *,
+    least: int | None = None,
+    uncut: bool = True,
+    saved: Mapping[str, str] = _NONE,
+) -> Iterator[Mention]:
+    """The blocks that have all of the keywords, or `least` of them, in the order given.
+
+    With `uncut`, what was cut from a result counts too: as far as the transcript has it, or one of the
+    `saved` files, which are paths by name.
+    """
+    least = least or len(query.keywords)
+    spare = len(query.keywords) - least
+    with ExitStack() as stack:
+        may_match = _record_filter(Probes(query, thorough=True), least, stack)
+        for block in blocks:
+            job.check()
+            if not (saved and block.tool) and not may_match(block.address):
+                continue
+            sent = session.reader.text(block)
+            if mention := _mention(block, sent, query, spare, cut=False):
+                yield mention
+            elif uncut and (text := uncut_text(session, block, saved)) not in ("", sent):
+                yield from filter(None, [_mention(block, text, query, spare, cut=True)])
+
+
+def _mention(block: Block, text: str, query: Query, spare: int, *, cut: bool) -> Mention | None:
+    folded = fold(text)
+    fits = [term.fit(folded) for term in query.keywords]
+    missing = fits.count(None)
+    return Mention(block, text, folded, missing, Fit.PART not in fits, cut) if missing <= spare else None
+
+
+def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Address | None], bool]:
+    """Rules out a record of a JSON Lines file by its bytes, which is far quicker than parsing it."""
+    files: dict[Path, BinaryIO | None] = {}
+
+    def may_match(address: Address | None) -> bool:
+        if address is None:
+            return False
+        if address.path not in files:
+            plain = address.path.suffix == ".jsonl" and address.path.is_file()
+            files[address.path] = stack.enter_context(address.path.open("rb")) if plain else None
+        if (file := files[address.path]) is None:
+            return True
+        file.seek(address.offset)
+        return probes.in_record(file.read(address.length), least)
+
+    return may_match
+
+
+def located(timeline: Timeline, mention: Mention, query: Query, context: int = 0) -> Located:
+    """A mention as a hit, with its best slice and `context` lines on either side."""
+    session, block, text = timeline.session, mention.block, mention.text
+    piece = best_slice(text, query, mention.folded)
+    assert piece
+    start, end = (piece.start, piece.end) if not context else _widened(text, piece.start, piece.end, context)
+    first_byte, digest = len(text[:start].encode()), digest_of(text)
+    span = (first_byte, first_byte + len(text[start:end].encode()))
+    hit = Hit(
+        source=block.label,
+        address=address_of(session, digest, span),
+        sha256=digest,
+        text=shown(text[start:end], query.keywords),
+        match=piece.match,
+        missing=piece.missing,
+        line=piece.line,
+        start=span[0],
+        end=span[1],
+        origin=str(session.location),
+        cut_before=start > 0 and text[start - 1] != "\n",
+        cut_after=end < len(text) and text[end - 1] != "\n",
+    )
+    stay = None if mention.cut else timeline.lifetimes.get(block)
+    occasion = timeline.occasion(block, cut=mention.cut)
+    return Located(hit, estimate_tokens(hit.text, session.model), block, stay, occasion)
+
+
+def _widened(text: str, start: int, end: int, lines: int) -> tuple[int, int]:
+    """A range with more lines on either side. A very long line counts for several."""
+    for _ in range(lines):
+        low = max(start - _LONGEST_CONTEXT_LINE, 0)
+        start = text.rfind("\n", low, max(start - 1, 0)) + 1 or low
+        high = min(end + _LONGEST_CONTEXT_LINE, len(text))
+        end = text.find("\n", end, high) + 1 or high
+    return start, end
+
+
+def distinct(found: Iterable[Mention]) -> list[Mention]:
+    """Each text once, those with more of the keywords and with whole words first, and else in order."""
+    first: dict[str, Mention] = {}
+    for mention in found:
+        first.setdefault(mention.text, mention)
+    return sorted(first.values(), key=lambda mention: (mention.missing, not mention.whole))
+
+
+def enough_keywords(query: Query) -> int:
+    """How many keywords make a partial match: two in three."""
+    return len(query.keywords) - len(query.keywords) // 3
 
 
 def search_transcript(
-    session: Session, query: str, limit: int, cancelled: IsCancelled | None = None
+    session: Session,
+    query: Query | str,
+    limit: int,
+    cancelled: IsCancelled | None = None,
+    *,
+    context: int = 0,
 ) -> list[Located]:
-    """Blocks that hold all the words: those in the window first, and newest first."""
-    terms = parse(query)
-    wanted = [term for term in terms if not term.filler] or terms
-    return list(islice(_matches(session, wanted, cancelled), limit))
+    """The blocks that best match a query: of equals, those in the window first, and the newest first."""
+    query = Query(query) if isinstance(query, str) else query
+    timeline = Timeline(session)
+    window = {block for block, stay in timeline.lifetimes.items() if stay.left is None}
+    blocks = sorted(timeline.blocks, key=lambda block: (block not in window, -timeline.call_of(block)))
+    found = best_mentions(session, blocks, query, limit, Job(None, cancelled), saved=saved_outputs(session))
+    return [located(timeline, mention, query, context) for mention in found]
+
+
+def best_mentions(
+    session: Session,
+    blocks: Sequence[Block],
+    query: Query,
+    limit: int,
+    job: Job,
+    *,
+    uncut: bool = True,
+    saved: Mapping[str, str] = _NONE,
+) -> list[Mention]:
+    """Up to `limit` distinct texts. Partial matches count only where no block has every keyword."""
+    for least in dict.fromkeys((len(query.keywords), enough_keywords(query))):
+        found, best = [], set()
+        for mention in mentions(session, blocks, query, job, least=least, uncut=uncut, saved=saved):
+            found.append(mention)
+            if mention.whole and not mention.missing:
+                best.add(mention.text)
+            if len(best) == limit:
+                break
+        if found:
+            return distinct(found)[:limit]
+    return []
+
+
+def locate(hits: Sequence[Hit], session: Session | None) -> list[Located]:
+    """Hits from the index, each with the block in the window that holds its text, if one does."""
+    model = session.model if session else ""
+    found = [Located(hit, estimate_tokens(hit.text, model)) for hit in hits]
+    if not (session and hits):
+        return found
+    timeline = Timeline(session)
+    window = [
+        block for block in timeline.blocks if (stay := timeline.lifetimes.get(block)) and stay.left is None
+    ]
+    for place, each in enumerate(found):
+        if block := _holder(session, window, each.hit.text):
+            found[place] = replace(each, block=block, stay=timeline.lifetimes[block])
+    return found
+
+
+def _holder(session: Session, blocks: list[Block], text: str) -> Block | None:
+    """The first block that has a text. It goes line by line, as tools number the lines that they read."""
+    lines = [folded for line in text.split("\n") if (folded := fold(line).strip())]
+    if words := re.findall(rb"[a-z0-9]{1,60}", b" ".join(lines)):
+        longest = Query(max(words, key=len).decode())
+        blocks = [mention.block for mention in mentions(session, blocks, longest, Job(), uncut=False)]
+    for block in blocks if lines else ():
+        folded = fold(session.reader.text(block))
+        if all(line in folded for line in lines):
+            return block
+    return None
 
 
 def merged(stored: list[Located], said: list[Located], session: Session, limit: int) -> list[Located]:
@@ -80,9 +248,7 @@ def merged(stored: list[Located], said: list[Located], session: Session, limit: 
     own = []
     for each in stored:
         twin = twins.get(each.hit.sha256) if each.hit.origin == origin else None
-        own.append(
-            Located(each.hit, each.tokens, twin.block, twin.stay) if twin and not each.in_window else each
-        )
+        own.append(replace(each, block=twin.block, stay=twin.stay) if twin and not each.in_window else each)
     indexed = {each.hit.sha256 for each in stored if each.hit.origin == origin}
     rest = [each for each in said if each.hit.sha256 not in indexed]
     turns = [each for pair in zip_longest(own, rest) for each in pair if each]
@@ -91,49 +257,14 @@ def merged(stored: list[Located], said: list[Located], session: Session, limit: 
 
 
 def session_record(query: str, hits: list[Located]) -> str:
+    from ctxtop.core.search.index.replies import cautions
+
     if not hits:
         return f'No match for "{one_line(query)}" in the index or the transcript.'
     lines = [f'"{one_line(query)}": {plural(len(hits), "hit")}']
     for each in hits:
         hit = each.hit
-        facts = (
-            *[hit.source] * each.in_transcript,
-            hit.address,
-            each.whereabouts,
-            f"~{each.tokens} tokens",
-            *cautions(hit),
-        )
-        lines += [f"[{' | '.join(facts)}]", hit.text]
+        name = [hit.source] if each.in_transcript else []
+        facts = (*name, hit.address, each.whereabouts, f"~{each.tokens} tokens", *cautions(hit))
+        lines += [f"[{' | '.join(facts)}]", hit.marked]
     return "\n".join([*lines, "More: ctxtop get ADDRESS"])
-
-
-def _matches(session: Session, terms: list[Term], cancelled: IsCancelled | None) -> Iterator[Located]:
-    stays, digests = session.block_lifetimes(), set()
-    for block in sorted(stays, key=lambda block: (stays[block].left is not None, -stays[block].entered)):
-        if cancelled and cancelled():
-            raise Cancelled
-        if not block.size or block.category not in _SEARCHED:
-            continue
-        text = session.reader.text(block)
-        folded = fold(text)
-        if not all(term.needle in folded for term in terms) or (digest := digest_of(text)) in digests:
-            continue
-        digests.add(digest)
-        rarest = min(terms, key=lambda term: folded.count(term.needle))
-        spot = best_spot(folded, rarest, terms, len(terms))
-        cut = cut_around(text, folded, spot.at, len(rarest.needle), prose=False)
-        piece = text[cut.start : cut.end]
-        start = len(text[: cut.start].encode())
-        span = (start, start + len(piece.encode()))
-        hit = Hit(
-            source=block.label,
-            address=address_of(session, digest, span),
-            sha256=digest,
-            text=shown(piece, [term.needle for term in terms]),
-            match="words" if spot.quality.whole else "part",
-            line=text.count("\n", 0, cut.match) + 1,
-            start=span[0],
-            end=span[1],
-            origin=str(session.location),
-        )
-        yield Located(hit, estimate_tokens(hit.text, session.model), block, stays[block], in_transcript=True)

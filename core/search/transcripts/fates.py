@@ -1,0 +1,92 @@
+"""When a piece of a transcript was written, by whom, and whether the model ever had it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ctxtop.core.model.records import Block, Category, Location, parse_time
+from ctxtop.core.session.ledger import Lifetime
+from ctxtop.core.session.session import Session
+
+Role = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "instructions", "summary"]
+
+# `seen`: the session's model had it. `cut`: the agent shortened the result, and this part was not sent.
+# `subagent`: a sub-agent had it, and its parent did not. `dropped`: a compaction took it out of the window.
+# `unsent`: no call has carried it.
+Fate = Literal["seen", "cut", "subagent", "dropped", "unsent"]
+
+ROLES: dict[Category, Role] = {
+    Category.USER: "user",
+    Category.ASSISTANT: "assistant",
+    Category.THINKING: "thinking",
+    Category.TOOL_CALLS: "tool_call",
+    Category.TOOL_RESULTS: "tool_result",
+    Category.INSTRUCTIONS: "instructions",
+    Category.SUMMARY: "summary",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Occasion:
+    """Where and when a hit's text was said."""
+
+    session: str  # The full id. For a sub-agent, that of the session that it worked for, if that is known.
+    agent: str
+    location: Location  # The transcript that has the text.
+    title: str
+    folder: str
+    call: int  # The first call that carried it, or else the last one before it. 0 if there was none.
+    time: datetime | None
+    role: Role
+    fate: Fate
+    left_at_call: int | None
+    subagent: str | None = None  # Its id, if the transcript is a sub-agent's.
+
+
+class Timeline:
+    """Every block of a session that has text, with what became of it."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.lifetimes = session.block_lifetimes()
+        entries, reader = session.ledger.entries, session.reader
+        self._replies = {block: entry for entry in entries for block in entry.call.reply}
+        self._prompts = {prompt.block: prompt for prompt in reader.prompts}
+        self._compacted_at = {compaction.before_call for compaction in reader.compactions}
+        # The end of an abandoned branch was never in a window, but it was said.
+        every = {**self._prompts, **self._replies, **self.lifetimes}
+        self.blocks = [block for block in every if block.size and block.category in ROLES]
+
+    def call_of(self, block: Block) -> int:
+        """The call that a block came before, which may not have been made."""
+        if stay := self.lifetimes.get(block):
+            return stay.entered
+        return self._replies[block].number + 1 if block in self._replies else self._prompts[block].first_call
+
+    def occasion(self, block: Block, *, cut: bool) -> Occasion:
+        session, stay = self.session, self.lifetimes.get(block)
+        entries, call = session.ledger.entries, self.call_of(block)
+        if block in self._prompts:
+            time = self._prompts[block].time
+        elif block in self._replies:
+            time = self._replies[block].call.time
+        else:  # A result follows the call that asked for it.
+            time = entries[min(max(call - 2, 0), len(entries) - 1)].call.time if entries else None
+        return Occasion(
+            session=session.reader.id,
+            agent=session.agent.name,
+            location=session.location,
+            title=session.title,
+            folder=session.reader.cwd,
+            call=min(call, len(entries)),
+            time=time or parse_time(session.reader.last_record),
+            role=ROLES[block.category],
+            fate="cut" if cut else self._fate(block, stay),
+            left_at_call=stay.left if stay and not cut else None,
+        )
+
+    def _fate(self, block: Block, stay: Lifetime | None) -> Fate:
+        if stay and stay.left in self._compacted_at:
+            return "dropped"
+        carried = stay and stay.entered <= len(self.session.ledger.entries) and stay.left != stay.entered
+        return "seen" if carried or block in self._replies else "unsent"

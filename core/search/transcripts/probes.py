@@ -1,0 +1,118 @@
+"""Tells from a transcript's raw bytes, without parsing them, which of a query's keywords it can hold."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from stringzilla import find, utf8_uncased_search  # type: ignore[import-not-found]
+
+from ctxtop.core.base.decoding import unescape
+from ctxtop.core.search.matcher import Query, Term
+
+Data = bytes | memoryview
+
+_PIECE_BYTES = 1 << 18  # Small enough to stay in the processor's cache while each probe goes over it.
+_OVERLAP = 1024
+_LONGEST_PROBE = 40  # Characters. Spelled with escapes, that still fits in the overlap.
+# JSON writers may escape these, and a tool's arguments are sometimes JSON inside JSON.
+_ESCAPABLE = r"""[\x00-\x20"\\/<>&'=+`\x7f]"""
+_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+_COLOUR_CODE = re.compile(rb"\\u001[bB]\[[0-9;?]*[A-Za-z]")
+
+
+class Probes:
+    """A keyword that these do not find in some bytes is not in the text that the bytes stand for.
+
+    Only if `thorough` does that hold of a word in full-width letters, split by a colour code, or
+    escaped in a rare way.
+    """
+
+    def __init__(self, query: Query, *, thorough: bool) -> None:
+        self._thorough = thorough
+        spellings = (_spellings(term, thorough) for term in query.keywords)
+        # The longest first, as it is the likeliest to be missing.
+        self._keywords = sorted(spellings, key=lambda each: -len(each[0]))
+        self._buffer = bytearray(_OVERLAP + _PIECE_BYTES + 8)
+
+    def in_record(self, data: Data, least: int) -> bool:
+        """Whether at least so many keywords are in one piece of data."""
+        return self.in_pieces([data], least)
+
+    def in_pieces(self, pieces: Iterable[Data], least: int) -> bool:
+        """Whether at least so many keywords are in some piece or other."""
+        wanted, spare = self._keywords, len(self._keywords) - least
+        for piece in pieces:
+            data = _undisguised(piece) if self._thorough else piece
+            wanted = [spellings for spellings in wanted if not _has_any(data, spellings)]
+            if len(wanted) <= spare:
+                return True
+        return False
+
+    def in_file(self, path: str, least: int) -> bool:
+        """In a JSON Lines file, the keywords must be on one line. Raises OSError."""
+        if path.endswith(".zst"):
+            return self.in_pieces(_unpacked(path), least)
+        if not self.in_pieces(self._pieces(path), least):
+            return False
+        if least == 1 or not path.endswith(".jsonl"):
+            return True
+        with open(path, "rb") as file:
+            return any(self.in_record(line, least) for line in file)
+
+    def _pieces(self, path: str) -> Iterator[Data]:
+        """Overlapping pieces, in one buffer that is used again and again."""
+        view, kept = memoryview(self._buffer), 0
+        with open(path, "rb", buffering=0) as file:
+            if (start := file.read(2)) in (b"\xff\xfe", b"\xfe\xff"):  # A document that PowerShell saved.
+                yield (start + file.read()).decode("utf_16", "replace").encode()
+                return
+            view[: (kept := len(start))] = start
+            while size := file.readinto(view[kept : kept + _PIECE_BYTES]):
+                end = kept + size
+                yield view[:end]
+                kept = min(end, _OVERLAP)
+                view[:kept] = view[end - kept : end]
+
+
+def _undisguised(data: Data) -> Data:
+    """The data, and after it the same without colour codes and with its escapes spelled out."""
+    if find(data, b"\\u") < 0:
+        return data
+    plain = unescape(_COLOUR_CODE.sub(b"", data).decode(errors="ignore"))
+    return b" ".join((data, plain.encode(errors="ignore")))
+
+
+def _has_any(data: Data, spellings: list[bytes]) -> bool:
+    for spelling in spellings:  # noqa: SIM110 - This runs for every piece of every file.
+        if not spelling or utf8_uncased_search(data, spelling) >= 0:
+            return True
+    return False
+
+
+def _spellings(term: Term, thorough: bool) -> list[bytes]:
+    """The ways in which a file can spell the longest plain stretch of a keyword. Empty if it has none."""
+    word = max(re.split(_ESCAPABLE, term.root.decode(errors="ignore")), key=len)[:_LONGEST_PROBE]
+    forms = [word]
+    if not word.isascii():
+        forms.append(unicodedata.normalize("NFD", word))
+        # Escapes differ by letter case, so one letter has to stand for the word.
+        letter = next(letter for letter in word if not letter.isascii())
+        forms += [json.dumps(each)[1:-1] for each in (letter, letter.upper())]
+    if thorough:
+        forms.append(word.translate(_FULL_WIDTH))
+    return [form.encode() for form in dict.fromkeys(forms)]
+
+
+def _unpacked(path: str) -> Iterator[bytes]:
+    """As much as can be unpacked. The reader reports the damage."""
+    import zstandard
+
+    with open(path, "rb") as file:
+        stream, tail = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True), b""
+        try:
+            while piece := stream.read1(_PIECE_BYTES):
+                yield tail + piece
+                tail = piece[-_OVERLAP:]
+        except zstandard.ZstdError:
+            return

@@ -1,0 +1,101 @@
+"""What an agent may get back from its own transcript: the text that has left its window, and no other."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from ctxtop.core.base.errors import NothingFound
+from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.model.records import Block, Category, Location, Step
+from ctxtop.core.search.engine import Hit
+from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.transcripts.addresses import TranscriptText, address_of, parse_address, text_at
+from ctxtop.core.search.transcripts.fates import Timeline
+from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.search import best_mentions, enough_keywords, located
+from ctxtop.core.session.session import Session, load_session
+
+NAME = "transcript"  # What stands for the file in an address.
+
+Skip = Callable[[Block], bool]
+
+
+def is_recall_address(address: str) -> bool:
+    place = parse_address(address)
+    return place is not None and place.transcript == NAME
+
+
+class OwnTranscript:
+    """One session's transcript, which is read once and then followed. Any thread may use it.
+
+    It gives no thinking, no abandoned branch, no sub-agent's work, and no part of a result that was cut.
+    """
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._session: Session | None = None
+        self._lock = threading.Lock()
+
+    def search(
+        self,
+        query: Query,
+        limit: int,
+        *,
+        context: int = 0,
+        skip: Skip | None = None,
+        cancelled: IsCancelled | None = None,
+    ) -> list[Hit]:
+        """The best hits, newest first among equals. Each one's `title` says what the block was."""
+        path = str(self._location.path)
+        if path.endswith(".jsonl") and not (
+            self._location.path.is_file()
+            and Probes(query, thorough=True).in_file(path, enough_keywords(query))
+        ):
+            return []
+        with self._lock:
+            timeline, blocks = self._left(skip)
+            found = best_mentions(timeline.session, blocks, query, limit, Job(None, cancelled), uncut=False)
+            hits = [located(timeline, mention, query, context).hit for mention in found]
+        return [
+            replace(
+                hit,
+                source=address_of(NAME, hit.sha256 or ""),
+                address=address_of(NAME, hit.sha256 or "", (hit.start or 0, hit.end or 0)),
+                title=hit.source,
+                origin=None,
+            )
+            for hit in hits
+        ]
+
+    def read(self, address: str, *, skip: Skip | None = None) -> TranscriptText:
+        """The text at an address that `search` gave."""
+        if (place := parse_address(address)) and place.transcript == NAME:
+            with self._lock:
+                timeline, blocks = self._left(skip)
+                if found := text_at(place, map(timeline.session.reader.text, blocks)):
+                    return found
+        raise NothingFound(f"Nothing that has left this session's window has the address {address}.")
+
+    def _left(self, skip: Skip | None) -> tuple[Timeline, list[Block]]:
+        """The blocks of the live branch that are no longer in the window, newest first."""
+        session = self._session = self._session or load_session(self._location)
+        while session.advance():
+            pass
+        timeline, reader = Timeline(session), session.reader
+        live = _blocks_up_to([reader.tip, *(compaction.replaced for compaction in reader.compactions)])
+        left = live.difference(reader.tip.window())
+        blocks = [
+            block
+            for block in timeline.blocks
+            if block in left and block.category is not Category.THINKING and not (skip and skip(block))
+        ]
+        return timeline, sorted(blocks, key=timeline.call_of, reverse=True)
+
+
+def _blocks_up_to(steps: list[Step | None]) -> set[Block]:
+    blocks: set[Block] = set()
+    for step in steps:
+        while step:
+            blocks.update(step.blocks)
+            step = step.parent
+    return blocks
