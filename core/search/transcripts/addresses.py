@@ -1,5 +1,6 @@
 """The address of text in a transcript: `PATH@DIGEST`, or `PATH@DIGEST:b120-360` for some of its bytes."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -7,9 +8,10 @@ from hashlib import sha256
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.records import Block, Category, Location
 from ctxtop.core.search.transcripts.fates import Timeline
 from ctxtop.core.session.session import Session, load_session
 
@@ -78,7 +80,16 @@ def text_at(place: TextAddress, texts: Iterable[str]) -> TranscriptText | None:
 
 def saved_outputs(session: Session) -> dict[str, str]:
     """The paths, by name, of the files in which the agent may have saved this session's long results."""
-    return {}
+    try:
+        return outputs_of(session.location, (file for file in session.agent.side_files() if file.is_output))
+    except CtxtopError:
+        return {}
+
+
+def outputs_of(location: Location, outputs: Iterable[SideFile]) -> dict[str, str]:
+    """Some agents put only the start of a session's id in its path, and some outputs name no session."""
+    where = str(location)
+    return {os.path.basename(file.path): file.path for file in outputs if file.session[:8] in where}
 
 
 def uncut_text(session: Session, block: Block, saved: Mapping[str, str]) -> str:

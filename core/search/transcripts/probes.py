@@ -60,6 +60,13 @@ class Probes:
         with open(path, "rb") as file:
             return any(self.in_record(line, least) for line in file)
 
+    def in_output(self, path: str, least: int) -> bool:
+        """The same for a tool's saved output, which its agent may have cleared away."""
+        try:
+            return self.in_pieces(self._pieces(path), least)
+        except OSError:
+            return False
+
     def _pieces(self, path: str) -> Iterator[Data]:
         """Overlapping pieces, in one buffer that is used again and again."""
         view, kept = memoryview(self._buffer), 0

@@ -182,7 +182,9 @@ def search_transcript(
     timeline = Timeline(session)
     window = {block for block, stay in timeline.lifetimes.items() if stay.left is None}
     blocks = sorted(timeline.blocks, key=lambda block: (block not in window, -timeline.call_of(block)))
-    found = best_mentions(session, blocks, query, limit, Job(None, cancelled), saved=saved_outputs(session))
+    probes, least = Probes(query, thorough=True), enough_keywords(query)
+    saved = {name: path for name, path in saved_outputs(session).items() if probes.in_output(path, least)}
+    found = best_mentions(session, blocks, query, limit, Job(None, cancelled), saved=saved)
     return [located(timeline, mention, query, context) for mention in found]
 
 

@@ -1,0 +1,161 @@
+"""Searches every past session. There is no index: raw bytes rule most out, and the rest are parsed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from ctxtop.core.agents.discovery import glance
+from ctxtop.core.base.errors import CtxtopError, describe_os_error
+from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
+from ctxtop.core.search.history.sessions import Archive, Transcript, may_match
+from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.transcripts.addresses import outputs_of
+from ctxtop.core.search.transcripts.fates import ROLES, Timeline
+from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.search import Located, distinct, enough_keywords, located, mentions
+from ctxtop.core.session.session import load_session
+
+# What people look for is more often in what was said than in what a tool printed.
+_SPEAKERS = ("user", "assistant", "tool_call", "thinking", "tool_result", "summary", "instructions")
+_MOST_PER_SESSION = 200  # Matching blocks that are ranked, from the newest.
+_MORE_FOR_WHOLE_WORDS = 10  # Sessions read beyond the limit while some hits are only parts of words.
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    query: str
+    hits: tuple[Located, ...]
+    sessions: int  # The transcripts in scope, with sub-agents'.
+    more: bool  # A higher limit may give more hits.
+    problems: tuple[str, ...]  # What could not be searched.
+    project: Path | None
+
+
+def search_history(
+    query: Query,
+    project: Path | None,
+    limit: int,
+    *,
+    context: int = 0,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> History:
+    """The best hit of each of the newest sessions that match, then their further hits.
+
+    With no project, every project's sessions. Partial matches count only where nothing has every keyword.
+    """
+    search = _Search(query, Archive(project), limit, context, Job(progress, cancelled))
+    every = len(query.keywords)
+    # The quick look finds all but disguised words, and the thorough one makes a miss true.
+    for least, thorough in dict.fromkeys(((every, False), (every, True), (enough_keywords(query), True))):
+        groups = search.newest_sessions(least, thorough)
+        if groups:
+            break
+    turns = [each for turn in zip_longest(*groups) for each in turn if each]
+    hits = sorted(turns, key=_worth)
+    return History(
+        query=query.text,
+        hits=tuple(search.settled(each) for each in hits[:limit]),
+        sessions=len(search.archive.transcripts),
+        more=search.stopped_early or len(hits) > limit,
+        problems=tuple(
+            dict.fromkeys([*(each.message for each in search.archive.problems), *search.problems])
+        ),
+        project=project,
+    )
+
+
+def _worth(each: Located) -> tuple[int, bool]:
+    return len(each.hit.missing), each.hit.match == "part"
+
+
+class _Search:
+    def __init__(self, query: Query, archive: Archive, limit: int, context: int, job: Job) -> None:
+        self._query, self._limit, self._context, self._job = query, limit, context, job
+        self.archive = archive
+        self.problems: list[str] = []
+        self.stopped_early = False
+        self._found: dict[Transcript, list[Located]] = {}
+        self._read: set[tuple[Transcript, int]] = set()
+
+    def newest_sessions(self, least: int, thorough: bool) -> list[list[Located]]:
+        """The hits of each session with `least` keywords in one block, until enough sessions have one."""
+        groups: list[list[Located]] = []
+        shown: set[str | None] = set()  # A fork repeats its parent's text.
+        for transcript, saved in self._candidates(Probes(self._query, thorough=thorough), least):
+            if (transcript, least) in self._read:
+                continue
+            self._read.add((transcript, least))
+            self._found[transcript] = self._hits_in(transcript, least, saved)
+            if new := [each for each in self._found[transcript] if each.hit.sha256 not in shown]:
+                groups.append(new)
+                shown.update(each.hit.sha256 for each in new)
+            good = sum(_worth(group[0]) == (0, False) for group in groups)
+            if good >= self._limit or len(groups) >= self._limit + _MORE_FOR_WHOLE_WORDS:
+                self.stopped_early = transcript is not self.archive.transcripts[-1]
+                break
+        return groups
+
+    def _candidates(self, probes: Probes, least: int) -> Iterator[tuple[Transcript, Mapping[str, str]]]:
+        """The transcripts that may match, each with those of its saved outputs that may."""
+        transcripts, outputs = self.archive.transcripts, self.archive.outputs_with(probes, least)
+        for done, transcript in enumerate(transcripts):
+            self._job.step("Searching sessions", done, len(transcripts))
+            own = [file for agent, file in outputs if agent is transcript.agent]
+            saved = outputs_of(transcript.location, own) if own else {}
+            try:
+                if saved or may_match(transcript, probes, least):
+                    yield transcript, saved
+            except (OSError, CtxtopError) as error:
+                self._note(error)
+
+    def _hits_in(self, transcript: Transcript, least: int, saved: Mapping[str, str]) -> list[Located]:
+        """One more than the limit at most, best first."""
+        try:
+            timeline = Timeline(load_session(transcript.location, lambda _: self._job.check()))
+            blocks = sorted(timeline.blocks, key=timeline.call_of, reverse=True)
+            found = mentions(timeline.session, blocks, self._query, self._job, least=least, saved=saved)
+            ranked = sorted(
+                islice(found, _MOST_PER_SESSION), key=lambda each: _SPEAKERS.index(ROLES[each.block.category])
+            )
+            best = distinct(ranked)[: self._limit + 1]
+            return [located(timeline, each, self._query, self._context) for each in best]
+        except (OSError, CtxtopError) as error:
+            self._note(error)
+            return []
+
+    def settled(self, each: Located) -> Located:
+        """A sub-agent's hit, with its session's id and whether that session had the words too."""
+        occasion = each.occasion
+        assert occasion
+        transcript = next(one for one in self._found if one.location == occasion.location)
+        listing = glance(transcript.agent, transcript.location)
+        if not (transcript.parent or (listing and listing.is_subagent)):
+            return each
+        parent = transcript.parent or (listing.parent_id if listing else "")
+        alone = occasion.fate in ("seen", "dropped") and not self._was_seen_by(parent, each)
+        occasion = replace(
+            occasion,
+            session=parent or occasion.session,
+            subagent=listing.id if listing else occasion.session,
+            fate="subagent" if alone else occasion.fate,
+        )
+        return replace(each, occasion=occasion)
+
+    def _was_seen_by(self, session: str, hit: Located) -> bool:
+        least = len(self._query.keywords) - len(hit.hit.missing)
+        for transcript in self.archive.transcripts if session else ():
+            if (
+                not transcript.parent
+                and session in f"{transcript.location.path.name}{transcript.location.thread}"
+            ):
+                if transcript not in self._found:
+                    self._found[transcript] = self._hits_in(transcript, least, {})
+                fates = {each.occasion.fate for each in self._found[transcript] if each.occasion}
+                return bool(fates & {"seen", "dropped"})
+        return False
+
+    def _note(self, error: OSError | CtxtopError) -> None:
+        if not isinstance(error, FileNotFoundError):  # Deleted since it was listed.
+            self.problems.append(describe_os_error(error) if isinstance(error, OSError) else str(error))

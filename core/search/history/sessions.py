@@ -1,0 +1,85 @@
+"""The transcripts that a history search covers, and a look at their raw bytes."""
+
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ctxtop.core.agents.agent import Agent, SideFile
+from ctxtop.core.agents.discovery import StoreProblem, glance, list_sessions, locations_of
+from ctxtop.core.agents.registry import agent_named, agents
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.records import Location
+from ctxtop.core.search.transcripts.probes import Probes
+
+
+class Transcript(NamedTuple):
+    modified: float
+    agent: Agent
+    location: Location
+    parent: str = ""  # For a sub-agent, its session's id, where the path tells it.
+
+
+class Archive:
+    """Every transcript of a project, or of all projects, newest first, with sub-agents'."""
+
+    def __init__(self, project: Path | None) -> None:
+        self.problems: list[StoreProblem] = []
+        self._outputs: list[tuple[Agent, SideFile]] = []
+        self._ids: set[str] | None = None
+        if project is None:
+            found = [
+                _dated(agent, location)
+                for agent in agents()
+                for session in locations_of(agent, self.problems)
+                # `side_files` has the sub-agents that are files, and this those in a database.
+                for location in (session, *(agent.subagent_locations(session, 0) if session.thread else ()))
+            ]
+        else:
+            listings = list_sessions(project, subagents=True, problems=self.problems)
+            self._ids = {listing.id for listing in listings}
+            found = [Transcript(each.modified, agent_named(each.agent), each.location) for each in listings]
+        by_location = {each.location: each for each in found}
+        for agent in dict.fromkeys(each.agent for each in found):
+            try:
+                for file in agent.side_files():
+                    self._take(agent, file, by_location)
+            except CtxtopError as error:
+                self.problems.append(StoreProblem(agent.name, str(error)))
+        self.transcripts = sorted(by_location.values(), key=lambda each: each.modified, reverse=True)
+
+    def _take(self, agent: Agent, file: SideFile, transcripts: dict[Location, Transcript]) -> None:
+        if file.is_output:
+            if self._ids is None or not file.session or file.session in self._ids:
+                self._outputs.append((agent, file))
+            return
+        location = Location(Path(file.path))
+        parent = file.session
+        if self._ids is not None and not parent:
+            listing = glance(agent, location)
+            parent = listing.parent_id if listing else ""
+        if self._ids is None or parent in self._ids:
+            transcripts[location] = _dated(agent, location)._replace(parent=parent)
+
+    def outputs_with(self, probes: Probes, least: int) -> list[tuple[Agent, SideFile]]:
+        """The saved outputs that may hold enough of the keywords."""
+        return [(agent, file) for agent, file in self._outputs if probes.in_output(file.path, least)]
+
+
+def may_match(transcript: Transcript, probes: Probes, least: int) -> bool:
+    """Whether a transcript's raw bytes have enough of the keywords. Raises OSError."""
+    records = transcript.agent.raw_records(transcript.location)
+    if records is not None:
+        return probes.in_pieces(records, least)
+    # One of several sessions in a file cannot be told from the others without parsing it.
+    return bool(transcript.location.thread) or probes.in_file(str(transcript.location.path), least)
+
+
+def _dated(agent: Agent, location: Location) -> Transcript:
+    if location.thread:  # A database has one time for all of its sessions.
+        listing = glance(agent, location)
+        return Transcript(listing.modified if listing else 0, agent, location)
+    try:
+        return Transcript(os.stat(location.path).st_mtime, agent, location)
+    except OSError:
+        return Transcript(-math.inf, agent, location)

@@ -1,0 +1,124 @@
+import os
+
+import pytest
+
+from ctxtop.core.search.history.search import search_history
+from ctxtop.core.search.matcher import Query
+from ctxtop.core.views.history import history_record
+from tests.builders import Claude, Codex, Pi, prose
+
+IDS = [f"{digit * 8}-0000-4000-8000-000000000000" for digit in "123"]
+
+
+def put(log, path, age=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    log.write(path)
+    os.utime(path, (1.7e9 - age, 1.7e9 - age))
+    return path
+
+
+@pytest.fixture
+def folder(home):
+    return home / ".claude/projects/shop"
+
+
+def find(text, project=None, limit=3):
+    return search_history(Query(text), project, limit)
+
+
+def said(text, project=None):
+    return [(each.occasion.role, each.occasion.fate) for each in find(text, project).hits]
+
+
+@pytest.fixture
+def planted(project, folder):
+    log = Claude(cwd=project, id=IDS[0])
+    log.user("Open the promptword.")
+    log.run("cat early.log", "droppedword")
+    log.reply("Read.")
+    log.compact("We read it.", 5000)
+    log.run("grep inputword", f"startword\n{prose(2000)}\nmiddleword\n{prose(2000, 1)}")
+    saved = folder / IDS[0] / "tool-results/big.txt"
+    log.run(
+        "make",
+        f"<persisted-output>\nOutput too large (90KB). Full output saved to: {saved}\n\nPreview: building",
+    )
+    log.reply("It says replyword.", thinking=20)
+    log.records[-2]["message"]["content"][0]["thinking"] = "Perhaps thoughtword."
+    log.user("And lastword?")
+    saved.parent.mkdir(parents=True)
+    saved.write_text("building\ncutword\n")
+    return put(log, folder / f"{IDS[0]}.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("word", "role", "fate"),
+    [
+        ("promptword", "user", "dropped"),
+        ("droppedword", "tool_result", "dropped"),
+        ("inputword", "tool_call", "seen"),
+        ("startword", "tool_result", "seen"),
+        ("MIDDLEWORD", "tool_result", "seen"),
+        ("cutword", "tool_result", "cut"),
+        ("replyword", "assistant", "seen"),
+        ("thoughtword", "thinking", "seen"),
+        ("lastword", "user", "unsent"),
+    ],
+)
+def test_each_place_is_searched_and_says_what_became_of_it(ctxtop, project, planted, word, role, fate):
+    assert said(word) == said(word, project) == [(role, fate)]
+    (found,) = find(word).hits
+    assert (found.occasion.session, found.occasion.time is not None) == (IDS[0], True)
+    assert word.lower() in ctxtop("get", found.hit.address).out
+
+
+def test_a_result_cannot_lead_the_search_to_another_file(project, folder, planted):
+    (project / "private.txt").write_text("cutword hunter2\n")
+    log = Claude(cwd=project, id=IDS[0])
+    log.user("Fetch it.")
+    log.run("curl", f"<persisted-output>\nFull output saved to: {project / 'private.txt'}\n")
+    put(log, planted)
+    assert said("cutword") == []
+
+
+@pytest.mark.parametrize("place", [f"{IDS[0]}/subagents/agent-a1.jsonl"])
+def test_a_subagents_hit_says_whether_its_session_had_the_words(project, folder, planted, place):
+    helper = Claude(cwd=project, id=IDS[0])
+    helper.user("Look around.")
+    helper.run("ls", "helperword\n\n\nstartword")
+    helper.reply("Done.")
+    for record in helper.records:
+        record["isSidechain"] = True
+    put(helper, folder / place, age=-5)
+    for scope in (None, project):
+        (found,) = find("helperword", scope).hits
+        assert (found.occasion.fate, found.occasion.session) == ("subagent", IDS[0])
+    assert said("startword") == [("tool_result", "seen")] * 2
+
+
+def test_every_agent_newest_first_and_one_hit_of_each_before_a_second(project, home, folder, tmp_path):
+    paths = [
+        folder / f"{IDS[0]}.jsonl",
+        home / f".codex/sessions/2026/01/01/rollout-2026-01-01T10-00-00-{IDS[1]}.jsonl",
+        home / f".pi/agent/sessions/--elsewhere--/2026-01-01_{IDS[2]}.jsonl",
+    ]
+    for age, (builder, path) in enumerate(zip((Claude, Codex, Pi), paths, strict=True)):
+        log = builder(cwd=tmp_path if builder is Pi else project, id=IDS[age])
+        log.user(f"Start ngrok, take {age}.")
+        log.reply(f"ngrok is up, take {age}.")
+        put(log, path, age)
+    history = find("ngrok", limit=4)
+    assert [each.occasion.agent for each in history.hits] == ["claude-code", "codex", "pi", "claude-code"]
+    assert history.more and "take 1" in history_record(history)
+    assert {each.occasion.agent for each in find("ngrok", project, 9).hits} == {"claude-code", "codex"}
+
+
+def test_a_question_may_lack_a_word_but_a_pair_may_not(planted):
+    (found,) = find("where is the startword middleword absentword?").hits
+    assert found.hit.missing == ("absentword",)
+    assert said("startword absentword") == said("sessionId") == []
+
+
+def test_a_transcript_that_cannot_be_read_is_named(folder, planted):
+    (folder / f"{IDS[1]}.jsonl").write_bytes(b"ngrok \x00\x01")
+    assert IDS[1] in history_record(find("ngrok"))
