@@ -9,6 +9,9 @@ from pathlib import Path
 
 from ctxtop.cli import options
 from ctxtop.cli.output import print_json, say
+from ctxtop.cli.sections import print_sections
+from ctxtop.core.api.session import open_session
+from ctxtop.core.api.why import AuditReport, audit_page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,25 +22,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    from ctxtop.cli.sections import print_sections
-    from ctxtop.core.agents.discovery import find_session
-    from ctxtop.core.analysis.why.audit import audit
-    from ctxtop.core.base.paths import find_project
-    from ctxtop.core.search.stores import open_store, project_stores
-    from ctxtop.core.session.session import load_session
-    from ctxtop.core.views.why import audit_sections
+def json_types() -> list[type]:
+    return [AuditReport]
 
-    project = find_project(args.project)
-    session = load_session(find_session(args.session, project))
-    stores = [open_store(args.store, project)] if args.store else project_stores(project)
-    if args.store:
-        stores[0].trace("ctxtop")  # A store that was asked for by name must be readable.
-    result = audit(session, stores)
+
+def run(args: argparse.Namespace) -> int:
+    session = open_session(args.session, args.project)
+    hint = "`ctxtop why QUERY --session S` explains a flagged reply."
+    report, sections = audit_page(session, args.project, store=args.store, how_to_explain=hint)
     if args.json:
-        print_json(result)
+        print_json(report)
     else:
-        print_sections(audit_sections(result, "`ctxtop why QUERY --session S` explains a flagged reply."))
-        for search in result.searches if args.full else ():
+        print_sections(sections)
+        for search in report.searches if args.full else ():
             say(f"\nCall {search.call}, “{search.query}”:\n{search.reply}")
-    return 1 if result.flagged else 0
+    return 1 if report.flagged else 0

@@ -9,7 +9,11 @@ from pathlib import Path
 
 from ctxtop.cli import options
 from ctxtop.cli.output import confirm, print_json, warn
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.cli.sections import print_sections
+from ctxtop.core.api.why import Question, WhyReport, apply_fix, why_page
+from ctxtop.core.base.paths import find_project
+
+_HOW_TO_APPLY = "Add --fix to do that now."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,46 +36,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def json_types() -> list[type]:
+    return [WhyReport]
+
+
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.core.analysis.why.explain import explain
-    from ctxtop.core.analysis.why.model import Question
-    from ctxtop.core.base.paths import find_project
-
-    project, session = find_project(args.project), None
-    if args.session is not None:
-        from ctxtop.core.agents.discovery import find_session
-        from ctxtop.core.session.session import load_session
-
-        session = load_session(find_session(args.session, project))
     question = Question(
-        " ".join(args.query),
-        project,
-        args.word,
-        args.file,
-        args.store,
-        args.engine,
-        args.route,
-        args.limit,
-        args.source,
-        args.type,
+        query=" ".join(args.query),
+        project=find_project(args.project),
+        word=args.word,
+        file=args.file,
+        store=args.store,
+        engine=args.engine,
+        route=args.route,
+        limit=args.limit,
+        source=args.source,
+        kind=args.type,
     )
-    explanation = explain(question, session)
+    session = None
+    if args.session is not None:
+        from ctxtop.cli.session_input import open_session  # The readers take long to import.
+
+        session = open_session(args.session, args.project)
+    report, sections = why_page(question, session, how_to_apply=_HOW_TO_APPLY)
     if args.fix:
-        from ctxtop.core.analysis.why.fixes import apply
-
-        action = explanation.action
-        if action is None:
-            raise CtxtopError(f"There is no fix that ctxtop can apply. {explanation.cause} {explanation.fix}")
-        if action.needs_confirmation and not args.yes and not confirm(f"{action.title}?"):
+        action = report.action
+        if action and action.needs_confirmation and not args.yes and not confirm(f"{action.title}?"):
             return 1
-        applied = apply(action, question)
+        applied = apply_fix(report, question)
         warn(applied.message)
-        explanation = explain(applied.question)
+        report, sections = why_page(applied.question, how_to_apply=_HOW_TO_APPLY)
     if args.json:
-        print_json(explanation)
+        print_json(report)
     else:
-        from ctxtop.cli.sections import print_sections
-        from ctxtop.core.views.why import explanation_sections
-
-        print_sections(explanation_sections(explanation, "Add --fix to do that now."))
+        print_sections(sections)
     return 0

@@ -1,25 +1,97 @@
-"""What a person is told before and after context-mode purges a project."""
+"""context-mode's stores in words: what they hold beside what they return, and what a purge does."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import indent
 
-from ctxtop.core.base.text import byte_size
-from ctxtop.core.search.context_mode.manage import PURGE_LIMITS, PurgePlan, PurgeReceipt, StoreCopy
-from ctxtop.core.views.layout import Section, table
+from ctxtop.core.base.text import byte_size, one_line, plural
+from ctxtop.core.search.context_mode.manage import ProgramIndexed, ProgramPurge, ProgramReceipt, StoreCopy
+from ctxtop.core.search.context_mode.store import RouteComparison
+from ctxtop.core.search.engine import Reply
+from ctxtop.core.search.store.purge import PurgePlan, Receipt
+from ctxtop.core.views import sources
+from ctxtop.core.views.layout import Section, table, tick
+
+_PURGE_LIMITS = (
+    "context-mode unlinks its files without overwriting them, "
+    "and a server that is already running keeps answering from its open copy until it stops."
+)
 
 
-def purge_plan_sections(plan: PurgePlan) -> list[Section]:
+@dataclass(frozen=True)
+class Preview:
+    reply: Reply
+    has_word: bool
+    summary: str
+
+
+@dataclass(frozen=True)
+class StorePreview:
+    store: str
+    findings: tuple[Preview, ...] = ()
+    problem: str = ""
+
+
+def previews(comparison: RouteComparison) -> tuple[Preview, ...]:
+    best = comparison.stored.hits[0] if comparison.stored.hits else None
+    lacks = f", without {' '.join(best.missing)}" if best and best.missing else ""
+    found = [
+        Preview(comparison.stored, bool(best), f"Stored in {best.source}{lacks}" if best else "Not stored")
+    ]
+    for route in comparison.routes:
+        if not route.reply.hits:
+            outcome = "nothing"
+        elif route.lacks:
+            outcome = f"a slice without {' '.join(route.lacks)}"
+        else:
+            outcome = "it" if best else "something else"
+        summary = f"Its {route.reply.route.upper()} search would return {outcome}"
+        found.append(Preview(route.reply, bool(best and route.reply.hits and not route.lacks), summary))
+    return tuple(found)
+
+
+def comparison_text(comparison: RouteComparison) -> str:
+    return "\n\n".join(
+        "\n".join([f"{tick(each.has_word)} {each.summary}", *each.reply.notes, indent(each.reply.text, "  ")])
+        for each in previews(comparison)
+    )
+
+
+def indexed_sections(done: ProgramIndexed) -> list[Section]:
+    held = (
+        f"{one_line(each.label)}: {plural(each.chunks, 'chunk')}, the largest {byte_size(each.largest_chunk)}"
+        for each in done.sources
+    )
+    return [Section(f"✓ Read back from {done.store.name}", tuple(held))]
+
+
+def purge_sections(record: object) -> list[Section]:
+    """The plan or the receipt of either engine's purge."""
+    match record:
+        case ProgramPurge():
+            return purge_plan_sections(record)
+        case ProgramReceipt():
+            return purge_receipt_sections(record)
+        case PurgePlan():
+            return sources.plan_sections(record)
+        case Receipt():
+            return sources.receipt_sections(sources.purge_receipt(record))
+    raise TypeError(record)
+
+
+def purge_plan_sections(plan: ProgramPurge) -> list[Section]:
     rows = ((source.label, byte_size(source.size)) for source in plan.sources)
     lead = (
         "It cannot delete one source, so this runs its purge of the whole project, session events included."
     )
     title = f"{plan.store.name} will delete"
-    return [table(title, ("Source", ">Size"), rows, lead, notes=[PURGE_LIMITS]), *_copies(plan.copies)]
+    return [table(title, ("Source", ">Size"), rows, lead, notes=[_PURGE_LIMITS]), *_copies(plan.copies)]
 
 
-def purge_receipt_sections(receipt: PurgeReceipt) -> list[Section]:
+def purge_receipt_sections(receipt: ProgramReceipt) -> list[Section]:
     title = "✓ Verified: these files are gone" if receipt.verified else "✗ Not verified: these files remain"
     files = tuple(map(str, receipt.left or receipt.removed))
-    return [Section(title, files, notes=(PURGE_LIMITS,)), *_copies(receipt.copies)]
+    return [Section(title, files, notes=(_PURGE_LIMITS,)), *_copies(receipt.copies)]
 
 
 def _copies(copies: Iterable[StoreCopy]) -> list[Section]:

@@ -1,17 +1,107 @@
 """The results of a probe, in words and tables."""
 
-from collections.abc import Sequence
+from msgspec import Struct
 
-from ctxtop.core.analysis.probe.planting import ProbeReport, RouteResult, Trial, miss_map
-from ctxtop.core.base.text import byte_size
+from ctxtop.core.base.text import byte_size, one_line
+from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table, tick
 
 
-def probe_sections(reports: Sequence[ProbeReport], map_width: int = 48) -> list[Section]:
+class PlantedWord(Struct):
+    word: str
+    place: str
+    byte: int
+    """In the copy."""
+
+
+class ProbeTrial(Struct):
+    plant: PlantedWord
+    query: str
+    """The word, alone or after a common one."""
+    stored: bool
+    matched: bool
+    in_reply: bool
+    reply_bytes: int
+
+
+class ProbeRoute(Struct):
+    route: str
+    trials: list[ProbeTrial]
+    misses: int
+    absent_word_returns_nothing: bool
+    median_reply_bytes: int
+    pasting_is_cheaper: bool
+    passed: bool
+
+
+class ProbeReport(Document, kw_only=True):
+    path: str
+    engine: str
+    file_bytes: int
+    copy_bytes: int
+    common_word: str | None
+    routes: list[ProbeRoute]
+    passed: bool
+    beside: tuple["ProbeReport", ...] = ()
+    """After context-mode's report, ctxtop's on the same copy."""
+
+
+class AskedQuestion(Struct):
+    question: str
+    answers: list[str]
+    rank: int | None
+    """Of the first hit that holds an answer. None if no hit does."""
+    reply_bytes: int
+
+
+class EngineScore(Struct):
+    engine: str
+    route: str
+    answered: int
+    median_reply_bytes: int
+    questions: list[AskedQuestion]
+
+
+class QuestionsReport(Document, kw_only=True):
+    path: str
+    scores: list[EngineScore]
+    passed: bool
+    """Whether the engine that was asked for answered every question."""
+
+
+def questions_sections(report: QuestionsReport) -> list[Section]:
+    scores = {f"{score.engine} {score.route}": score for score in reversed(report.scores)}
+    sections = [
+        Section(
+            f"{tick(score.answered == len(score.questions))} {name}",
+            (
+                f"{score.answered} of {len(score.questions)} replies held the answer. "
+                f"The median reply is {byte_size(score.median_reply_bytes)}.",
+            ),
+        )
+        for name, score in scores.items()
+    ]
+    rows = (
+        (
+            one_line(row[0].question, 70),
+            *("✗" if each.rank is None else f"✓ hit {each.rank}" for each in row),
+            one_line(row[0].answers[0], 40),
+        )
+        for row in zip(*(score.questions for score in scores.values()), strict=True)
+    )
+    notes = (
+        []
+        if report.passed
+        else ["After `ctxtop index PATH`, `ctxtop why QUESTION --word WORD` explains a miss."]
+    )
+    return [*sections, table("Questions", ("Question", *scores, "Answer"), rows, notes=notes)]
+
+
+def probe_sections(first: ProbeReport, map_width: int) -> list[Section]:
     """A verdict for each route of each engine, ours first, and then their trials side by side."""
     routes = {
         f"{report.engine} {route.route}": (report, route)
-        for report in reversed(reports)
+        for report in (*first.beside, first)
         for route in report.routes
     }
     sections = [_verdict(name, *pair, map_width) for name, pair in routes.items()]
@@ -23,7 +113,7 @@ def probe_sections(reports: Sequence[ProbeReport], map_width: int = 48) -> list[
     return [*sections, table("Searches", headings, (_steps(trial) for (trial,) in trials))]
 
 
-def _verdict(name: str, report: ProbeReport, route: RouteResult, map_width: int) -> Section:
+def _verdict(name: str, report: ProbeReport, route: ProbeRoute, map_width: int) -> Section:
     total, silent = len(route.trials), route.absent_word_returns_nothing
     reply, file = byte_size(route.median_reply_bytes), byte_size(report.file_bytes)
     times = f"{report.file_bytes / max(route.median_reply_bytes, 1):,.0f} times as much"
@@ -34,17 +124,25 @@ def _verdict(name: str, report: ProbeReport, route: RouteResult, map_width: int)
             f"{tick(not route.misses)} {total - route.misses} of {total} replies held the planted word.",
             f"{tick(silent)} An absent word returned {'nothing' if silent else 'a false hit'}.",
             f"The median reply is {reply}; the file is {file}, {moral}.",
-            f"start {miss_map(report, route, map_width)} end",
+            f"start {_miss_map(report, route, map_width)} end",
         ),
     )
 
 
-def _steps(trial: Trial) -> tuple[str, ...]:
+def _steps(trial: ProbeTrial) -> tuple[str, ...]:
     steps = map(tick, (trial.stored, trial.matched, trial.in_reply))
     return (trial.query, *steps, byte_size(trial.reply_bytes), trial.plant.place, f"{trial.plant.byte:,}")
 
 
-def _fate(trial: Trial) -> str:
+def _fate(trial: ProbeTrial) -> str:
     if trial.in_reply:
         return "✓"
     return "✗ not in reply" if trial.matched else "✗ not matched" if trial.stored else "✗ not stored"
+
+
+def _miss_map(report: ProbeReport, route: ProbeRoute, width: int) -> str:
+    """The file from start to end: `✓` where a word came back and `✗` where one did not."""
+    cells = ["·"] * width
+    for trial in sorted(route.trials, key=lambda trial: not trial.in_reply):
+        cells[trial.plant.byte * width // report.copy_bytes] = tick(trial.in_reply)
+    return "".join(cells)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from ctxtop.core.analysis.probe.planting import probe
 from ctxtop.core.base.decoding import Encoding, fold
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index import chunks, ranking
 from ctxtop.core.search.index.engine import Index, scratch_index
 from ctxtop.core.search.store.chunker import MAX_CHUNK_BYTES, split
@@ -144,7 +145,7 @@ def test_probe_fails_an_engine_that_loses_text(project):
         return scratch_index(copy)
 
     (project / "a.log").write_text(access_log())
-    report = probe(project / "a.log", halving)
+    report = probe(project / "a.log", halving, job=Job())
     assert not report.passed
     assert all(trial.stored == (trial.plant.byte < 10_000) for trial in report.routes[0].trials)
 

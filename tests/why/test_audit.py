@@ -4,7 +4,7 @@ import pytest
 
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
-from tests.why.transcript import ClaudeTranscript, codex_transcript
+from tests.why.transcript import Recording, codex_transcript
 
 LINE = "ERROR checkout_failed payment_timeout order 88421"
 
@@ -15,7 +15,7 @@ def hit(query, text):
 
 @pytest.fixture
 def session(tmp_path):
-    return ClaudeTranscript(tmp_path / "session.jsonl")
+    return Recording(tmp_path / "session.jsonl")
 
 
 @pytest.fixture

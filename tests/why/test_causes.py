@@ -18,7 +18,7 @@ import pytest
 from ctxtop.core.search.context_mode.locate import project_keys
 from ctxtop.core.search.context_mode.replies import read_cli, read_mcp
 from tests.context_mode.real import access_log
-from tests.why.transcript import ClaudeTranscript
+from tests.why.transcript import Recording
 
 DOCS = Path(__file__).parents[2] / "docs/context-mode.md"
 ROWS = {
@@ -32,7 +32,7 @@ class Lab:
     def __init__(self, program, ctxtop, row, folder):
         self.program, self.project, self._ctxtop, self._row = program, program.project, ctxtop, row
         self.database = program.root / "content" / f"{project_keys(program.project)[0]}.db"
-        self.transcript = ClaudeTranscript(folder / "session.jsonl")
+        self.transcript = Recording(folder / "session.jsonl")
 
     def write(self, name, content):
         path = self.project / name

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ctxtop.core.analysis.why.model import Stage
+from ctxtop.core.search.diagnosis.findings import Stage
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
-from tests.why.transcript import ClaudeTranscript, codex_transcript
+from tests.why.transcript import Recording, codex_transcript
 
 LINE = "ERROR checkout_failed payment_timeout order 88421"
 
@@ -30,7 +30,7 @@ def log(project):
 
 @pytest.fixture
 def session(tmp_path):
-    return ClaudeTranscript(tmp_path / "session.jsonl")
+    return Recording(tmp_path / "session.jsonl")
 
 
 def verdict(answer):
@@ -160,7 +160,7 @@ def test_not_in_slice_and_its_fixes(ctxtop, why, home, project, log):
 def test_a_false_hit_in_ctxtops_index(ctxtop, why, log):
     ctxtop("index", log)
     assert verdict(why("order 99999")) == ("absent", "any_word")
-    assert verdict(why("ordering")) == ("absent", "stemmed")
+    assert verdict(why("ordering")) == ("found", "stemmed")
 
 
 def test_one_unreadable_store_does_not_hide_the_others(ctxtop, why, home, project, log):

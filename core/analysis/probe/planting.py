@@ -12,12 +12,11 @@ from pathlib import Path
 
 from ctxtop.core.base.decoding import Encoding, clean, detect_encoding, fold
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.search import query
-from ctxtop.core.search.engine import Engine, Scratch
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.engine import Scratch, Searchable
+from ctxtop.core.search.matcher import Query, is_filler
 from ctxtop.core.search.store.catalog import PAGE_BYTES
 from ctxtop.core.search.store.chunker import has_headings, split
-from ctxtop.core.search.store.store import scratch_store
 
 SEARCH_CALL_BYTES = 400  # About what the calls to index and to search add to the window.
 _EDGES = 2
@@ -53,7 +52,7 @@ class RouteResult:
 
 
 @dataclass(frozen=True, slots=True)
-class ProbeReport:
+class Planting:
     path: str
     engine: str
     file_bytes: int
@@ -63,18 +62,10 @@ class ProbeReport:
     passed: bool
 
 
-def probe(
-    path: Path,
-    scratch: Scratch = scratch_store,
-    *,
-    words: Sequence[str] = (),
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled | None = None,
-) -> ProbeReport:
+def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) -> Planting:
     """`words` are planted along with the invented ones. Every engine gets the same copy of a given file."""
-    job = Job(progress, cancelled)
     for word in words:
-        query.parse(word)
+        Query(word)
     if not path.is_file():
         raise CtxtopError(f"{path} is not a file." if path.exists() else f"{path}: no such file.")
     with path.open("rb") as file:
@@ -92,35 +83,11 @@ def probe(
                 _try_route(engine, route, plants, common, absent, size, job) for route in engine.routes
             )
             passed = all(route.passed for route in routes)
-            return ProbeReport(str(path), engine.name, size, copy.stat().st_size, common, routes, passed)
-
-
-def probe_with(
-    engine: str,
-    path: Path,
-    words: Sequence[str] = (),
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled | None = None,
-) -> list[ProbeReport]:
-    """That engine's report. context-mode's is followed by ctxtop's, on the same copy, to compare with."""
-    scratches: list[Scratch] = [scratch_store]
-    if engine == "context-mode":
-        from ctxtop.core.search.context_mode import scratch
-
-        scratches.insert(0, scratch.scratch_store)
-    return [probe(path, each, words=words, progress=progress, cancelled=cancelled) for each in scratches]
-
-
-def miss_map(report: ProbeReport, route: RouteResult, width: int = 48) -> str:
-    """The file from start to end: `✓` where a word came back and `✗` where one did not."""
-    cells = ["·"] * width
-    for trial in sorted(route.trials, key=lambda trial: not trial.in_reply):
-        cells[trial.plant.byte * width // report.copy_bytes] = "✓" if trial.in_reply else "✗"
-    return "".join(cells)
+            return Planting(str(path), engine.name, size, copy.stat().st_size, common, routes, passed)
 
 
 def _try_route(
-    engine: Engine, route: str, plants: list[Plant], common: str | None, absent: str, size: int, job: Job
+    engine: Searchable, route: str, plants: list[Plant], common: str | None, absent: str, size: int, job: Job
 ) -> RouteResult:
     trials = []
     for done, plant in enumerate(plants):
@@ -148,7 +115,7 @@ def _try_route(
 
 def _common_word(head: str) -> str | None:
     counts = Counter(re.findall(r"(?<![^\W_])[^\W\d_]{3,20}(?![^\W_])", clean(head)))
-    return next((word for word, _ in counts.most_common() if not query.parse(word)[0].filler), None)
+    return next((word for word, _ in counts.most_common() if not is_filler(word)), None)
 
 
 def _invented_words(head: bytes) -> Iterator[str]:

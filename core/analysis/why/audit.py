@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ctxtop.core.analysis.why.history import History
-from ctxtop.core.analysis.why.in_session import SessionFinding, results_of
+from ctxtop.core.analysis.why.in_session import ToolResult, results_of
 from ctxtop.core.analysis.why.searches import AgentSearch, Outcome, context_mode_tool, was_shrunk
+from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.search.context_mode.store import ContextModeStore
-from ctxtop.core.search.context_mode.words import holds, key_words, query_words
 from ctxtop.core.search.engine import Engine
+from ctxtop.core.search.matcher import holds, key_words, query_words
 from ctxtop.core.session.session import Session
 
 # Past this many occurrences a word is simply common.
@@ -66,24 +66,22 @@ def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | N
     stored, notes = _stored({word for _, search in made for word in _words(search)}, stores)
     earlier = _EarlierResults(results)
     searches = tuple(_check(search, number, earlier, stored) for number, search in made)
-    runs = tuple(
-        _run(history, each) for each in results if "execute" in context_mode_tool(each.exchange.tool)
-    )
+    runs = tuple(_run(history, each) for each in results if "execute" in context_mode_tool(each.run.tool))
     flagged, shrank = sum(search.flagged for search in searches), sum(run.shrank for run in runs)
     return Audit(searches, runs, flagged, shrank, (*notes, *session.caveats()))
 
 
 class _EarlierResults:
-    def __init__(self, results: list[SessionFinding]) -> None:
-        texts = [result.text.lower() + "\0" for result in results]
-        self._results, self._text = results, "".join(texts)
+    def __init__(self, results: list[ToolResult]) -> None:
+        texts = [result.folded + b"\0" for result in results]
+        self._results, self._text = results, b"".join(texts)
         self._starts = [0, *accumulate(map(len, texts))]
 
     def find(self, word: str, before: int) -> tuple[int, str]:
         """How often the results before that one have the word, and the first that does."""
         places: list[int] = []
         while len(places) < _COUNTED:
-            at = self._text.find(word.lower(), places[-1] + 1 if places else 0, self._starts[before])
+            at = self._text.find(fold(word), places[-1] + 1 if places else 0, self._starts[before])
             if at < 0:
                 break
             places.append(at)
@@ -102,29 +100,11 @@ def _stored(words: set[str], stores: Sequence[Engine]) -> tuple[dict[str, tuple[
     for store in stores if words else ():
         try:
             found.update(
-                {word: (count, store.name) for word, count in _counts(store, words).items() if count}
+                {word: (count, store.name) for word, count in store.frequencies(sorted(words)).items()}
             )
         except CtxtopError as error:
             notes.append(f"Not read: {error}")
     return found, notes
-
-
-def _counts(store: Engine, words: set[str]) -> dict[str, int]:
-    if isinstance(store, ContextModeStore):
-        return store.read(
-            lambda snapshot: {
-                word: max(len(chunks), snapshot.frequency(word))
-                for word in words
-                if (chunks := snapshot.holding(word))
-            }
-        )
-    traces = {word: store.trace(word, limit=1) for word in words}
-    exact = {
-        word: trace.terms[0]
-        for word, trace in traces.items()
-        if trace.reply.hits and trace.reply.hits[0].match != "approximate"
-    }
-    return {word: max(term.index_hits, term.stored_chunks) for word, term in exact.items()}
 
 
 def _check(
@@ -143,10 +123,10 @@ def _check(
     )
     has_word = bool(word) and holds(search.shown, word)
     held_by = "" if has_word else holders.get(word, "")
-    exchange = search.exchange
+    run = search.run
     return AuditedSearch(
-        exchange.call,
-        exchange.tool.name,
+        run.call,
+        run.tool.name,
         search.engine,
         search.route,
         search.query,
@@ -159,9 +139,7 @@ def _check(
     )
 
 
-def _run(history: History, result: SessionFinding) -> AuditedRun:
-    exchange, reply = result.exchange, history.reply(result.exchange)
+def _run(history: History, result: ToolResult) -> AuditedRun:
+    run, reply = result.run, history.reply(result.run)
     intent = "; ".join(search.query for search in result.searches)
-    return AuditedRun(
-        exchange.call, exchange.tool.name, intent, len(reply.encode(errors="replace")), was_shrunk(reply)
-    )
+    return AuditedRun(run.call, run.tool.name, intent, len(reply.encode(errors="replace")), was_shrunk(reply))

@@ -6,18 +6,18 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.analysis.why.context_mode.examiner import ContextModeExaminer
-from ctxtop.core.analysis.why.examiner import Examiner, trails
-from ctxtop.core.analysis.why.files import InFile, find_in_file, first_holding, is_as_indexed, nearby_files
-from ctxtop.core.analysis.why.model import Explanation, Question, Stage, Trail
-from ctxtop.core.analysis.why.wording import quoted
+from ctxtop.core.analysis.why.model import Explanation, Trail
+from ctxtop.core.analysis.why.trails import trails
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.context_mode.store import ContextModeStore
-from ctxtop.core.search.context_mode.words import checked_query, key_words, query_words
-from ctxtop.core.search.engine import Engine
-from ctxtop.core.search.stores import open_store, project_stores
+from ctxtop.core.search.diagnosis.files import find_in_file, first_holding, nearby_files
+from ctxtop.core.search.diagnosis.findings import InFile, Question, Stage
+from ctxtop.core.search.diagnosis.wording import quoted
+from ctxtop.core.search.engine import Engine, Examiner
+from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.stores import open_engine, project_engines
 
 if TYPE_CHECKING:
     from ctxtop.core.analysis.why.in_session import SessionExaminer
@@ -28,7 +28,10 @@ _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "ste
 
 
 def explain(
-    question: Question, session: "Session | None" = None, cancelled: IsCancelled | None = None
+    question: Question,
+    own: Sequence[Store],
+    session: "Session | None" = None,
+    cancelled: IsCancelled | None = None,
 ) -> Explanation:
     """Reads only. With a session, the search that the agent really made is the one that is explained."""
     question = _checked(question)
@@ -40,7 +43,7 @@ def explain(
         witness = SessionExaminer(session, question.query, cancelled)
         asked = _as_really_asked(question, witness)
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
-    examiners, notes = _examiners(asked, words, witness.agent if witness else "")
+    examiners, notes = _examiners(asked, own, words, witness.agent if witness else "")
     word = _rarest(wanted, examiners, witness)
     file, in_file = _origin(word, asked, examiners, witness)
     routes = [trail for examiner in examiners for trail in trails(examiner, word, in_file, file)]
@@ -53,22 +56,11 @@ def explain(
         notes += _session_notes(witness)
     else:
         verdict = _verdict(routes)
-    return Explanation(
-        question.query,
-        word,
-        verdict.stage,
-        verdict.reason,
-        verdict.cause,
-        verdict.fix,
-        verdict.action,
-        verdict.unknown,
-        tuple(routes),
-        tuple(notes),
-    )
+    return Explanation(question.query, word, verdict, tuple(routes), tuple(notes))
 
 
 def _checked(question: Question) -> Question:
-    query, word = checked_query(question.query), question.word.strip() and checked_query(question.word)
+    query, word = Query(question.query).text, question.word.strip() and checked_query(question.word)
     if len(word.split()) > 1:
         raise CtxtopError("Only one word can be followed. Leave it out to follow the query's rarest.")
     file = question.file.expanduser().resolve() if question.file else None
@@ -99,37 +91,26 @@ def _as_really_asked(question: Question, witness: "SessionExaminer") -> Question
     return replace(question, route=route, source=source, kind=kind)
 
 
-def _examiners(question: Question, words: list[str], agent: str) -> tuple[list[Examiner], list[str]]:
+def _examiners(
+    question: Question, own: Sequence[Store], words: list[str], agent: str
+) -> tuple[list[Examiner], list[str]]:
     """One unreadable store does not hide the others."""
-    stores: Sequence[Engine]
+    engines: list[Engine]
     if question.store:
-        stores = [open_store(question.store, question.project)]
+        engines = [open_engine(question.store, own[0])]
     else:
-        stores = project_stores(question.project, question.engine)
-        agents: dict[Engine, str] = {
-            store: store.agent for store in stores if isinstance(store, ContextModeStore)
-        }
-        if agent in agents.values():
-            stores = [store for store in stores if agents.get(store, agent) == agent]
+        engines = project_engines(own, question.engine)
+        if agent and any(engine.agent == agent for engine in engines):
+            engines = [engine for engine in engines if engine.agent in ("", agent)]
     examiners, failures = [], []
-    for store in stores:
+    for engine in engines:
         try:
-            examiners.append(_examiner(store, question, words))
+            examiners.append(engine.explain(question, words))
         except CtxtopError as error:
             failures.append(error)
     if failures and not examiners:
         raise failures[0]
     return examiners, [f"Not read: {error}" for error in failures]
-
-
-def _examiner(store: Engine, question: Question, words: list[str]) -> Examiner:
-    if isinstance(store, ContextModeStore):
-        return ContextModeExaminer(store, question, words)
-    from ctxtop.core.analysis.why.own_index import OwnExaminer
-    from ctxtop.core.search.store.store import Store
-
-    assert isinstance(store, Store)
-    return OwnExaminer(store, question, words)
 
 
 def _rarest(words: list[str], examiners: list[Examiner], witness: "SessionExaminer | None") -> str:
@@ -148,29 +129,25 @@ def _origin(
     word: str, question: Question, examiners: list[Examiner], witness: "SessionExaminer | None"
 ) -> tuple[Path | None, InFile | None]:
     """The file that the word should come from, and where that has it."""
-    known = [file for examiner in examiners for file in examiner.files.values()]
     if file := question.file:
         if file.exists():
             return file, find_in_file(file, word)
-        if file not in known:
+        if not any(str(file) in examiner.files for examiner in examiners):
             raise CtxtopError(f"{file} does not exist, and no store has it as a source.")
         return file, None
-    places = [(each, evidence.term(word).place) for each in examiners for evidence in each.evidence]
-    if sources := [each.files.get(place.source) for each, place in places if place]:
-        file = sources[0]
-        return file, first_holding([file], word, closely=True) if file else None
-    project: Path | None = question.project
-    if question.store and isinstance(examiners[0], ContextModeExaminer):
-        project = ContextModeStore(examiners[0].path).project(question.project)
-    not_sources = [*known, data_home(), *([witness.path] if witness else [])]
-    nearby = nearby_files(project, not_sources) if project else ()
-    times = (
-        {file: time for each in examiners for file, time in each.indexed_at.items()} if word.isascii() else {}
-    )
+    for examiner in examiners:
+        for evidence in examiner.evidence:
+            if place := evidence.term(word).place:
+                file = examiner.file_of(place.source)
+                return file, first_holding([file], word) if file else None
+    # A store can have the whole of a file and still have misread its letters beyond ASCII.
     unsure = (
-        file for file in dict.fromkeys(known) if not (file in times and is_as_indexed(file, times[file]))
+        path for each in examiners for path, whole in each.files.items() if not (whole and word.isascii())
     )
-    found = first_holding(chain(unsure, nearby), word)
+    not_nearby = {str(data_home()), str(witness and witness.path)}.union(*(each.files for each in examiners))
+    project = examiners[0].project if examiners else question.project
+    nearby = nearby_files(project, not_nearby) if project else ()
+    found = first_holding(chain(map(Path, dict.fromkeys(unsure)), nearby), word)
     return found.path if found else None, found
 
 
@@ -202,7 +179,7 @@ def _with_session(
     if real:
         return [*routes, real], real
     if witness.search:
-        routes = [replace(each, call=witness.search.exchange.call) for each in routes]
+        routes = [replace(each, call=witness.search.run.call) for each in routes]
         return routes, _verdict(routes)
     seen = witness.without_search(word) or (
         witness.in_messages(word) if predicted.reason in _NO_TRACE else None
@@ -213,7 +190,5 @@ def _with_session(
 
 def _session_notes(witness: "SessionExaminer") -> list[str]:
     if search := witness.search:
-        return [
-            f"At call {search.exchange.call} the agent searched {search.engine} for {quoted(search.query)}."
-        ]
+        return [f"At call {search.run.call} the agent searched {search.engine} for {quoted(search.query)}."]
     return ["The agent made no search for this in the session, so the stores' replies are predictions."]

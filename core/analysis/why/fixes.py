@@ -1,35 +1,29 @@
 """Carries out the fix that an explanation offers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ctxtop.core.agents.discovery import find_session
-from ctxtop.core.analysis.why.model import Fix, Question
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.text import plural
 from ctxtop.core.search.context_mode.manage import index_path
 from ctxtop.core.search.context_mode.store import ContextModeStore
+from ctxtop.core.search.diagnosis.findings import Applied, Fix, Question
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.indexing import index_results
 from ctxtop.core.session.session import load_session
 
 
-@dataclass(frozen=True)
-class Applied:
-    message: str
-    question: Question
-    """Explain this to see whether the fix worked."""
-
-
 def apply(
     action: Fix,
     question: Question,
+    store: Store,
     *,
     progress: OnProgress | None = None,
     cancelled: IsCancelled = lambda: False,
 ) -> Applied:
-    """Ask the user first if `action.needs_confirmation`."""
+    """`store` is the project's."""
     if action.kind == "search":
         route = "mcp" if question.route in ("intent", "batch") else question.route
         return Applied(f"{action.title}.", replace(question, query=action.query, word="", route=route))
@@ -39,7 +33,6 @@ def apply(
         chunks = plural(sum(source.chunks for source in done.sources), "chunk")
         return Applied(f"context-mode now holds {action.path} in {chunks}.", question)
 
-    store = Store.of(question.project)
     if action.path:
         report = index_paths(store, [action.path], progress=progress, cancelled=cancelled)
         for skipped in report.skipped:

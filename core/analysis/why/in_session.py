@@ -4,42 +4,44 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ctxtop.core.analysis.why.history import History, ToolExchange
-from ctxtop.core.analysis.why.model import Finding, Fix, Stage, StageResult, Trail
+from ctxtop.core.analysis.why.history import History
+from ctxtop.core.analysis.why.model import StageResult, Trail
 from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, run_output, searches_in
-from ctxtop.core.analysis.why.wording import NO_FIX, command, quoted, search_for
+from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.search.context_mode.words import holds, is_filler, query_words
-from ctxtop.core.session.session import Session
+from ctxtop.core.search.diagnosis.findings import Finding, Fix, Stage
+from ctxtop.core.search.diagnosis.wording import NO_FIX, command, quoted, search_for
+from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
+from ctxtop.core.session.session import Session, ToolRun
 
 
 @dataclass(frozen=True)
-class SessionFinding:
-    exchange: ToolExchange
-    text: str
-    """Less what only repeats the request."""
+class ToolResult:
+    run: ToolRun
+    folded: bytes
+    """Its text, less what only repeats the request."""
     searches: tuple[AgentSearch, ...]
 
     @property
     def name(self) -> str:
-        tool = self.exchange.tool
-        return f"{one_line(f'{tool.short_name} {tool.subject}', 50)} (call {self.exchange.call})"
+        tool = self.run.tool
+        return f"{one_line(f'{tool.short_name} {tool.subject}', 50)} (call {self.run.call})"
 
 
-def results_of(history: History) -> list[SessionFinding]:
+def results_of(history: History) -> list[ToolResult]:
     results = []
-    for exchange in history.exchanges:
-        if re.search(r"\bctxtop (why|audit)\b", exchange.tool.subject):
+    for run in history.runs:
+        if re.search(r"\bctxtop (why|audit)\b", run.tool.subject):
             continue  # An explanation repeats the word that it is about.
-        searches = tuple(searches_in(history, exchange))
+        searches = tuple(searches_in(history, run))
         if searches:
             text = "\n".join(dict.fromkeys(search.shown for search in searches))
         else:
-            text = history.reply(exchange)
-            text = run_output(text) if context_mode_tool(exchange.tool) else text
-        results.append(SessionFinding(exchange, text, searches))
+            text = history.reply(run)
+            text = run_output(text) if context_mode_tool(run.tool) else text
+        results.append(ToolResult(run, fold(text), searches))
     return results
 
 
@@ -49,7 +51,7 @@ class SessionExaminer:
         self._results = results_of(self._history)
         self._query = query
         self.path = session.location.path
-        self.agent = session.reader.title
+        self.agent = session.agent.title
 
     @cached_property
     def search(self) -> AgentSearch | None:
@@ -61,14 +63,15 @@ class SessionExaminer:
         return next(reversed(same or wider), None)
 
     def frequency(self, word: str) -> int:
-        return sum(result.text.lower().count(word.lower()) for result in self._results)
+        needle = fold(word)
+        return sum(result.folded.count(needle) for result in self._results)
 
     def after_search(self, word: str) -> Trail | None:
         """What became of the real search's reply. None if the search itself did not return the word."""
         search = self.search
         if search is None:
             return None
-        result = SessionFinding(search.exchange, search.shown, (search,))
+        result = ToolResult(search.run, fold(search.shown), (search,))
         if holds(search.shown, word):
             return self._in_window(word, self._holders(word) or [result])
         if search.outcome == "refused":
@@ -77,9 +80,7 @@ class SessionExaminer:
                 if "BLOCKED" in search.reply
                 else "its cap on one reply's size"
             )
-            cause = (
-                f"context-mode did not answer the search at call {search.exchange.call}, because of {limit}."
-            )
+            cause = f"context-mode did not answer the search at call {search.run.call}, because of {limit}."
             finding = Finding(
                 Stage.NOT_RETURNED,
                 "throttled",
@@ -88,21 +89,21 @@ class SessionExaminer:
             )
             return self._trail(finding, result, StageResult("ranked", False, one_line(search.reply)))
         if search.outcome == "failed":
-            cause = f"The search at call {search.exchange.call} failed: {one_line(search.reply, 100)}"
+            cause = f"The search at call {search.run.call} failed: {one_line(search.reply, 100)}"
             finding = Finding(
                 Stage.NOT_RETURNED, "search_failed", cause, *search_for(search.query, "Search again.")
             )
             return self._trail(finding, result, StageResult("matched", False, "the tool reported an error"))
         # The record of a search repeats the query, so only a reply that says it was cut can count.
-        return self._cut(word, [result]) if re.search("truncated|persisted-output", search.reply) else None
+        return self._cut(word, [result]) if self._history.was_cut(search.run) else None
 
     def missed(self, word: str, stored: bool) -> Trail | None:
         """The real reply lacks the word, and no store's present state accounts for it."""
         search = self.search
         if search is None or search.outcome == "unanswered":
             return None
-        result, name = SessionFinding(search.exchange, search.shown, (search,)), quoted(word)
-        lacks = f"The reply at call {search.exchange.call} lacks {name}"
+        result, name = ToolResult(search.run, fold(search.shown), (search,)), quoted(word)
+        lacks = f"The reply at call {search.run.call} lacks {name}"
         again = search_for(word, f"Search for {name} alone.")
         step = StageResult("slice", False, f"the real reply, {len(search.reply):,} characters, lacks it")
         if stored:
@@ -131,7 +132,7 @@ class SessionExaminer:
         """What the session adds when a store has no trace of the word."""
         if holders := self._holders(word):
             first, (fix, action) = holders[0], self._index()
-            if context_mode_tool(first.exchange.tool).startswith("execute") and not any(
+            if context_mode_tool(first.run.tool).startswith("execute") and not any(
                 search.outcome != "whole" for search in first.searches
             ):
                 cause = (
@@ -158,30 +159,28 @@ class SessionExaminer:
         if not blocks:
             return None
         block = self._longest_staying(blocks)
-        return self._window_trail(
-            word, block, f"a message ({block.category.label.lower()}), and in no tool result"
-        )
+        if block.category is Category.TOOL_RESULTS:
+            return self._window_trail(word, block, f"the result of {block.label}")
+        where = f"a message ({block.category.label.lower()}), and in no tool result"
+        return self._window_trail(word, block, where)
 
-    def _holders(self, word: str) -> list[SessionFinding]:
-        return [result for result in self._results if holds(result.text, word)]
+    def _holders(self, word: str) -> list[ToolResult]:
+        term = Term(word)
+        return [result for result in self._results if term.found_in(result.folded)]
 
     def _longest_staying(self, blocks: list[Block]) -> Block:
-        return max(blocks, key=lambda block: self._history.presence[block].left or float("inf"))
+        return max(blocks, key=lambda block: self._history.lifetimes[block].left or float("inf"))
 
-    def _in_window(self, word: str, results: list[SessionFinding]) -> Trail:
-        history = self._history
-        carriers = {
-            block: result
-            for result in results
-            for block in result.exchange.results
-            if holds(history.text(block), word)
-        } or {results[0].exchange.results[0]: results[0]}
-        block = self._longest_staying(list(carriers))
-        return self._window_trail(word, block, f"the result of {carriers[block].name}")
+    def _in_window(self, word: str, results: list[ToolResult]) -> Trail:
+        carriers = self._history.carriers([result.run for result in results])
+        holding = [block for block in carriers if holds(self._history.text(block), word)]
+        block = self._longest_staying(holding or list(carriers))
+        result = next(result for result in results if result.run is carriers[block])
+        return self._window_trail(word, block, f"the result of {result.name}")
 
     def _window_trail(self, word: str, block: Block, where: str) -> Trail:
         history, name = self._history, quoted(word)
-        stay = history.presence[block]
+        stay = history.lifetimes[block]
         sent = StageResult("sent", True, f"in {where}, from call {stay.entered}")
         if stay.left is None:
             finding = Finding(Stage.FOUND, "found", f"{name} is in the window now, in {where}.", NO_FIX)
@@ -192,7 +191,7 @@ class SessionExaminer:
             return self._trail(Finding(Stage.DROPPED, "dropped", cause, *self._index()), stay.left, step)
         how = history.how_it_left(stay.left)
         summaries = (each for each in history.messages_holding(word) if each.category is Category.SUMMARY)
-        if any(history.presence[each].left is None for each in summaries):
+        if any(history.lifetimes[each].left is None for each in summaries):
             cause = (
                 f"{name} left the window with {where} at call {stay.left}, but the summary still mentions it."
             )
@@ -208,10 +207,10 @@ class SessionExaminer:
             finding, stay.left, sent, StageResult("window", False, f"left at call {stay.left}, in {how}")
         )
 
-    def _cut(self, word: str, results: list[SessionFinding]) -> Trail | None:
+    def _cut(self, word: str, results: list[ToolResult]) -> Trail | None:
         for result in reversed(results):
-            sent = self._history.reply(result.exchange)
-            if copy := self._history.uncut_copy(result.exchange, sent, word):
+            if copy := self._history.uncut_copy(result.run, word):
+                sent = self._history.reply(result.run)
                 cause = (
                     f"{quoted(word)} is in the output of {result.name}, "
                     "but the agent cut that before the model saw it."
@@ -234,6 +233,6 @@ class SessionExaminer:
         )
         return fix, Fix("index_session", "Index this session's tool results", session=location)
 
-    def _trail(self, finding: Finding, at: SessionFinding | int, *steps: StageResult) -> Trail:
-        call = at if isinstance(at, int) else at.exchange.call
-        return Trail("session", f"{self.agent} session", None, **vars(finding), steps=steps, call=call)
+    def _trail(self, finding: Finding, at: ToolResult | int, *steps: StageResult) -> Trail:
+        call = at if isinstance(at, int) else at.run.call
+        return Trail(**vars(finding), route="session", title=f"{self.agent} session", steps=steps, call=call)

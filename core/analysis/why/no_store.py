@@ -1,12 +1,11 @@
 """What can be said when the project has no store at all."""
 
-from ctxtop.core.analysis.why import own_index
-from ctxtop.core.analysis.why.context_mode import unstored
-from ctxtop.core.analysis.why.examiner import file_step
-from ctxtop.core.analysis.why.files import InFile
-from ctxtop.core.analysis.why.model import Finding, Question, Stage, StageResult, Trail
-from ctxtop.core.analysis.why.wording import index_here, not_in_file, quoted, short
-from ctxtop.core.search.context_mode import locate
+from ctxtop.core.analysis.why.model import StageResult, Trail
+from ctxtop.core.analysis.why.trails import file_step
+from ctxtop.core.search.context_mode import locate, unstored
+from ctxtop.core.search.diagnosis.findings import Finding, InFile, Question, Stage
+from ctxtop.core.search.diagnosis.wording import index_here, not_in_file, quoted, short
+from ctxtop.core.search.index import examiner
 
 _UNKNOWN = (
     "If there was a store here, a purge or context-mode's clean-up of idle stores deleted it, "
@@ -18,14 +17,14 @@ def without_a_store(word: str, question: Question, in_file: InFile | None, has_s
     finding = _elsewhere(word, question, in_file) or _nowhere(word, question, in_file, has_session)
     stored = StageResult("stored", False, f"no store for {question.project}")
     steps = (*file_step(word, in_file, question.file), stored)
-    return Trail("none", "No store", None, **vars(finding), steps=steps)
+    return Trail(**vars(finding), route="none", title="No store", steps=steps)
 
 
 def _elsewhere(word: str, question: Question, in_file: InFile | None) -> Finding | None:
     file = in_file.path if in_file else None
     finding = None
     if question.engine != "context-mode":
-        finding = own_index.elsewhere(word, file.parent if file else question.project, file, None)
+        finding = examiner.elsewhere(word, file.parent if file else question.project, file, None)
     if question.engine != "ctxtop":
         finding = finding or unstored.elsewhere(word, question, None)
         name = f"{locate.project_keys(question.project)[0]}.db"

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ctxtop.core.agents.reading.content import shell_command
-from ctxtop.core.analysis.why.history import History, ToolExchange, decoded
+from ctxtop.core.analysis.why.history import History, decoded
 from ctxtop.core.model.records import ToolUse
 from ctxtop.core.search.context_mode.replies import without_footer
+from ctxtop.core.search.index import replies
+from ctxtop.core.session.session import ToolRun
 
 # `whole`: a run's output was short enough to come back as it was, so nothing was searched.
 Outcome = Literal["answered", "empty", "refused", "failed", "whole", "unanswered"]
@@ -40,23 +41,14 @@ _ECHOES = re.compile(f"^(?:{'|'.join(_ECHO_LINES)}).*", re.MULTILINE)
 _ECHOED_CODE = re.compile(r"\A(?:(?:⚠|path=).*\n+)*(`{3,})\w*\n.*?\n\1\n+", re.DOTALL)
 _INDEXED = re.compile(r"^(Executed \d+ commands.*)?Indexed \d+ sections", re.MULTILINE)
 _SHORTENED = re.compile(r"\[\d+ lines / [\d.]+ ?KB truncated")
-_VALUE_OPTIONS = (
-    "--limit",
-    "--source",
-    "--project",
-    "--type",
-    "--session",
-    "--store",
-    "--route",
-    "--engine",
-    "--keep",
-    "--find",
+_VALUE_OPTION = re.compile(
+    "--(limit|source|project|type|session|store|route|engine|keep|find|context|order)|-C"
 )
 
 
 @dataclass(frozen=True)
 class AgentSearch:
-    exchange: ToolExchange
+    run: ToolRun
     engine: Literal["context-mode", "ctxtop"]
     route: str
     query: str
@@ -87,23 +79,20 @@ def was_shrunk(reply: str) -> bool:
     return bool(_INDEXED.search(output[:2000]) or _SHORTENED.search(output))
 
 
-def searches_in(history: History, exchange: ToolExchange) -> list[AgentSearch]:
-    tool = exchange.tool
+def searches_in(history: History, run: ToolRun) -> list[AgentSearch]:
+    tool = run.tool
     kind = context_mode_tool(tool)
     ours = re.search(r"ctxtop.*(search|run)$", f"{tool.server} {tool.name}")
-    if exchange.request is None:
-        return []
-    request = history.text(exchange.request)
-    if not (kind or ours or "ctxtop" in request or "context-mode" in request):
-        return []
-    arguments, reply = decoded(request), history.reply(exchange)
-    arguments = arguments if isinstance(arguments, dict) else {"command": request}
+    if not (kind or ours):
+        named = "ctxtop" in tool.command or "context-mode" in tool.command
+        return list(_in_shell(run, history.reply(run))) if named else []
+    arguments, reply = decoded(history.text(run.request)), history.reply(run)
+    arguments = arguments if isinstance(arguments, dict) else {}
     if kind:
-        return list(_of_context_mode(exchange, kind, arguments, reply))
-    if ours:
-        queries = _queries(arguments, "queries", "query", "find")
-        return [_search(exchange, "ctxtop", "search", query, reply, arguments) for query in queries]
-    return list(_in_shell(exchange, shell_command(arguments), reply))
+        return list(_of_context_mode(run, kind, arguments, reply))
+    queries = _queries(arguments, "queries", "query", "find")
+    parts = replies.split_records(reply, queries)
+    return [_search(run, "ctxtop", "search", *pair, arguments) for pair in zip(queries, parts, strict=True)]
 
 
 def _queries(arguments: dict[str, Any], *keys: str) -> list[str]:
@@ -116,21 +105,19 @@ def _queries(arguments: dict[str, Any], *keys: str) -> list[str]:
     )
 
 
-def _of_context_mode(
-    exchange: ToolExchange, kind: str, arguments: dict[str, Any], reply: str
-) -> Iterator[AgentSearch]:
+def _of_context_mode(run: ToolRun, kind: str, arguments: dict[str, Any], reply: str) -> Iterator[AgentSearch]:
     if kind in ("execute", "execute_file"):
         output = run_output(reply)
         for intent in _queries(arguments, "intent"):
-            whole = exchange.results and not _INDEXED.search(output[:2000])
-            yield _search(exchange, "context-mode", "intent", intent, output, {}, "whole" if whole else None)
+            whole = run.results and not _INDEXED.search(output[:2000])
+            yield _search(run, "context-mode", "intent", intent, output, {}, "whole" if whole else None)
         return
     if "Results limited to 1/query" in reply:
         arguments = {**arguments, "limit": 1}
     queries = _queries(arguments, "queries", "query")
     route = "mcp" if kind == "search" else "batch"
     for query, part in zip(queries, _split(reply, queries), strict=True):
-        yield _search(exchange, "context-mode", route, query, part, arguments)
+        yield _search(run, "context-mode", route, query, part, arguments)
 
 
 def _split(reply: str, queries: list[str]) -> list[str]:
@@ -158,10 +145,8 @@ def _split(reply: str, queries: list[str]) -> list[str]:
     ]
 
 
-def _in_shell(exchange: ToolExchange, command: Any, reply: str) -> Iterator[AgentSearch]:
-    if isinstance(command, list):
-        command = command[-1] if command[1:2] in (["-lc"], ["-c"]) else shlex.join(map(str, command))
-    for words in _simple_commands(command if isinstance(command, str) else ""):
+def _in_shell(run: ToolRun, reply: str) -> Iterator[AgentSearch]:
+    for words in _simple_commands(run.tool.command):
         names = [word.rpartition("/")[2].partition("@")[0] for word in words]
         at = next((n for n, name in enumerate(names[:4]) if name in ("ctxtop", "context-mode")), None)
         if (
@@ -173,9 +158,9 @@ def _in_shell(exchange: ToolExchange, command: Any, reply: str) -> Iterator[Agen
         plain, options = _options(words[at + 2 :])
         query = " ".join(plain) if words[at + 1] == "search" else options.get("find", "")
         if query.strip() and names[at] == "ctxtop":
-            yield _search(exchange, "ctxtop", "search", query, reply, options)
+            yield _search(run, "ctxtop", "search", query, reply, options)
         elif query.strip():
-            yield _search(exchange, "context-mode", "cli", query, reply, options)
+            yield _search(run, "context-mode", "cli", query, reply, options)
 
 
 def _simple_commands(line: str) -> Iterator[list[str]]:
@@ -203,15 +188,15 @@ def _options(words: list[str]) -> tuple[list[str], dict[str, Any]]:
         name, equals, value = word.partition("=")
         if word == "--":
             plain += rest
-        elif name in _VALUE_OPTIONS:
-            options[name[2:]] = value if equals else next(rest, "")
+        elif _VALUE_OPTION.fullmatch(name):
+            options[name.lstrip("-")] = value if equals else next(rest, "")
         elif not word.startswith("--"):
             plain.append(word)
     return plain, options
 
 
 def _search(
-    exchange: ToolExchange,
+    run: ToolRun,
     engine: Literal["context-mode", "ctxtop"],
     route: str,
     query: str,
@@ -219,13 +204,13 @@ def _search(
     options: dict[str, Any],
     outcome: Outcome | None = None,
 ) -> AgentSearch:
-    outcome = outcome or _outcome(exchange, reply)
+    outcome = outcome or _outcome(run, reply)
     shown = reply if outcome == "whole" else _hits_only(reply) if outcome == "answered" else ""
     limit = str(options.get("limit", ""))
     kind = str(options.get("contentType") or options.get("type") or "")
     source = str(options.get("source") or "")
     number = int(limit) if re.fullmatch(r"[1-9]\d{0,2}", limit) else None
-    return AgentSearch(exchange, engine, route, query, reply.strip(), shown, outcome, number, source, kind)
+    return AgentSearch(run, engine, route, query, reply.strip(), shown, outcome, number, source, kind)
 
 
 def _hits_only(reply: str) -> str:
@@ -236,12 +221,12 @@ def _hits_only(reply: str) -> str:
     return _ECHOES.sub("", without_footer(reply))
 
 
-def _outcome(exchange: ToolExchange, reply: str) -> Outcome:
-    if not exchange.results:
+def _outcome(run: ToolRun, reply: str) -> Outcome:
+    if not run.results:
         return "unanswered"
     start = reply[:600]
     if re.search(r"^(BLOCKED:|\(output cap reached)", start, re.MULTILINE):
         return "refused"
     if _NO_HITS.search(start) and not re.search(r"^(--- \[|### |## \d+\. )", start, re.MULTILINE):
         return "empty"
-    return "failed" if exchange.results[0].failed or start.startswith("MCP error") else "answered"
+    return "failed" if run.results[0].failed or start.startswith("MCP error") else "answered"

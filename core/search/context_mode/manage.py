@@ -33,7 +33,7 @@ class StoreCopy:
 
 
 @dataclass(frozen=True)
-class PurgePlan:
+class ProgramPurge:
     store: ContextModeStore
     project: Path
     files: tuple[Path, ...]
@@ -42,7 +42,7 @@ class PurgePlan:
 
 
 @dataclass(frozen=True)
-class PurgeReceipt:
+class ProgramReceipt:
     removed: tuple[Path, ...]
     left: tuple[Path, ...]
     """Files that the program should have deleted, and did not."""
@@ -52,12 +52,6 @@ class PurgeReceipt:
     @property
     def verified(self) -> bool:
         return not self.left
-
-
-PURGE_LIMITS = (
-    "context-mode unlinks its files without overwriting them, "
-    "and a server that is already running keeps answering from its open copy until it stops."
-)
 
 
 def index_path(
@@ -82,21 +76,23 @@ def index_path(
     return ProgramIndexed(store, tuple(sources), reply)
 
 
-def plan_purge(store: ContextModeStore, project: Path) -> PurgePlan:
+def plan_purge(store: ContextModeStore, project: Path) -> ProgramPurge:
     """What a project purge would delete, and what it would leave. Changes nothing."""
     program = _program_for(store, project)
     try:
         sources = tuple(store.sources())
     except UnreadableStore:
         sources = ()  # A damaged store can still be purged.
-    return PurgePlan(store, program.project, _files(store), sources, _copies(store, program.project, sources))
+    return ProgramPurge(
+        store, program.project, _files(store), sources, _copies(store, program.project, sources)
+    )
 
 
-def purge_project(plan: PurgePlan) -> PurgeReceipt:
+def purge_project(plan: ProgramPurge) -> ProgramReceipt:
     with _program_for(plan.store, plan.project).server() as server:
         reply = server.call("ctx_purge", confirm=True, scope="project")
     left = _files(plan.store)
-    return PurgeReceipt(tuple(file for file in plan.files if file not in left), left, plan.copies, reply)
+    return ProgramReceipt(tuple(file for file in plan.files if file not in left), left, plan.copies, reply)
 
 
 def _program_for(store: ContextModeStore, project: Path) -> Program:

@@ -31,6 +31,11 @@ def spans(text: str, table: str, terms: list[str]) -> Iterator[tuple[int, int]]:
     return occurrences(text, terms) if table == TRIGRAMS else _word_spans(text, terms)
 
 
+def contains(text: str, word: str) -> bool:
+    """Letter for letter, in any case, as the trigram table compares."""
+    return word.lower() in text.lower()
+
+
 def occurrences(text: str, words: list[str]) -> Iterator[tuple[int, int]]:
     """Where any of the words stands, in any letter case. Much faster than one case-blind regex."""
     pattern = re.compile("|".join(map(re.escape, words)), re.IGNORECASE)

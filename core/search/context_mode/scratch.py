@@ -2,18 +2,20 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.context_mode import replies
+from ctxtop.core.search.context_mode.matches import contains
 from ctxtop.core.search.context_mode.predict import CLI
 from ctxtop.core.search.context_mode.program import Program, Server, require_program
 from ctxtop.core.search.context_mode.store import ContextModeStore, route_named
-from ctxtop.core.search.context_mode.words import holds
-from ctxtop.core.search.engine import Engine, Reply, Source, Trace
+from ctxtop.core.search.engine import Reply, Searchable, Trace
+from ctxtop.core.search.store.walk import walk
 
 
 class RunningProgram:
@@ -23,10 +25,7 @@ class RunningProgram:
 
     def __init__(self, program: Program, server: Server, path: Path) -> None:
         self._program, self._server, self._store = program, server, ContextModeStore(path)
-        self.path, self.routes = path, self._store.routes
-
-    def sources(self) -> Sequence[Source]:
-        return self._store.sources()
+        self.routes = self._store.routes
 
     def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply:
         way = route_named(route)
@@ -42,20 +41,29 @@ class RunningProgram:
         reply = self.search(query, route=route, limit=limit)
         shown = "\n".join(f"{hit.title}\n{hit.text}" for hit in reply.hits)
         evidence = self._store.trace(query, route=route, limit=limit)
-        terms = tuple(replace(term, in_reply=holds(shown, term.term)) for term in evidence.terms)
+        terms = tuple(replace(term, in_reply=contains(shown, term.term)) for term in evidence.terms)
         return Trace(reply, terms, evidence.limit)
 
 
 @contextmanager
-def scratch_store(file: Path, /) -> Iterator[Engine]:
+def scratch_store(path: Path, /) -> Iterator[Searchable]:
+    """A folder's files are indexed one by one, so that the program gets the same ones as ctxtop does."""
     require_program()
+    found = walk(path, data_home()) if path.is_dir() else [path]
+    files = {
+        file: file.relative_to(path if path.is_dir() else path.parent)
+        for file in found
+        if isinstance(file, Path)
+    }
     with tempfile.TemporaryDirectory(prefix="ctxtop-probe-") as folder:
         program = Program.in_scratch(Path(folder))
-        program.index(shutil.copyfile(file, program.project / file.name), "--source", file.name)
-        path = next(program.root.glob("content/*.db"), None)
-        if path is None:
-            raise CtxtopError(
-                "context-mode made no store where ctxtop expects one. Its layout may have changed."
-            )
         with program.server() as server:
-            yield RunningProgram(program, server, path)
+            for file, name in files.items():
+                (copy := program.project / name).parent.mkdir(parents=True, exist_ok=True)
+                server.call("ctx_index", path=str(shutil.copyfile(file, copy)), source=name.as_posix())
+            database = next(program.root.glob("content/*.db"), None)
+            if database is None:
+                raise CtxtopError(
+                    "context-mode made no store where ctxtop expects one. Its layout may have changed."
+                )
+            yield RunningProgram(program, server, database)

@@ -26,9 +26,9 @@ from ctxtop.core.search.context_mode.predict import (
 )
 from ctxtop.core.search.context_mode.snapshot import CHUNK_CAP, LIFETIME, Snapshot
 from ctxtop.core.search.context_mode.tracing import hit_from, reply_of, sight
-from ctxtop.core.search.context_mode.words import checked_query, is_filler, key_words, query_words
 from ctxtop.core.search.engine import Reply, Source, Trace
 from ctxtop.core.search.index.replies import cautions
+from ctxtop.core.search.matcher import checked_query, is_filler, key_words, query_words
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from itertools import accumulate, chain, islice, pairwise
 
 from ctxtop.core.search.context_mode import replies
 from ctxtop.core.search.context_mode.events import known_sessions
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, occurrences, spans, tokens
+from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains, occurrences, spans, tokens
 from ctxtop.core.search.context_mode.predict import (
     CLI,
     INTENT,
@@ -20,7 +20,6 @@ from ctxtop.core.search.context_mode.predict import (
 )
 from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredChunk
 from ctxtop.core.search.context_mode.terms import was_dropped
-from ctxtop.core.search.context_mode.words import holds
 from ctxtop.core.search.engine import Hit, Match, Place, Reply, TermTrace
 
 # A word in more chunks than this is common, and its exact count changes no conclusion.
@@ -112,12 +111,12 @@ def sight(
     if only is not None and len(only) < len(snapshot.sources):
         holders = [chunk.rowid for chunk in snapshot.chunks(holders) if chunk.source.id in only]
     stems = tokens(word)
-    asked = any(holds(word, term) or holds(term, word) for term in prediction.terms[WORDS])
+    asked = any(contains(word, term) or contains(term, word) for term in prediction.terms[WORDS])
     index_chunks = len(snapshot.matching(WORDS, [word]))
     index_hits = snapshot.frequency(word)
     held = set(holders)
     returned = [result for result in prediction.results if result.chunk.rowid in held]
-    showing = next((each for each in returned if holds(f"{each.chunk.title}\n{each.text}", word)), None)
+    showing = next((each for each in returned if contains(f"{each.chunk.title}\n{each.text}", word)), None)
     facts = Sighting(
         word, tuple(stems) if asked else (), index_hits, index_chunks, len(holders), None, showing is not None
     )
@@ -221,14 +220,14 @@ def _what_kept_it_out(
 
 def _what_cut_it(prediction: Prediction, chunk: StoredChunk, text: str, at: int, word: str) -> Obstacle:
     # The trigram table skips NULs, so it also matches UTF-16 text, in which the word has no one place.
-    if "\0" in (text[:at] if holds(text[at : at + len(word)], word) else text):
+    if "\0" in (text[:at] if contains(text[at : at + len(word)], word) else text):
         return Obstacle.NUL
     if prediction.route is CLI:
         return Obstacle.START_ONLY
     if prediction.route is INTENT:
         return Obstacle.FIRST_LINE_ONLY
     table = next(each.table for each in prediction.ranking if each.chunk == chunk)
-    asked = [term for term in prediction.terms[table] if holds(term, word) or holds(word, term)]
+    asked = [term for term in prediction.terms[table] if contains(term, word) or contains(word, term)]
     nearby = text[max(0, at - 200) : at + len(word) + 200]
     located = any(islice(spans(nearby, table, asked), 1))
     return Obstacle.SNIPPET_SPENT if located else Obstacle.UNLOCATED

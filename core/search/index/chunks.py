@@ -3,7 +3,8 @@
 import re
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
@@ -43,7 +44,7 @@ class IndexedChunk(NamedTuple):
     end: int
     line: int
     title: str
-    superseded: bool
+    superseded: int
 
 
 @dataclass
@@ -257,6 +258,14 @@ class Corpus:
         query = f"SELECT {column} FROM blocks WHERE id = ?"
         data: bytes = self.scope_of(block).db.execute(query, (block % _STORE,)).fetchone()[0]
         return data
+
+
+@contextmanager
+def open_corpus(chosen: Mapping[Store, Collection[int] | None], job: Job | None = None) -> Iterator[Corpus]:
+    """`chosen` has the ids of the sources to search in each store. None means all of them."""
+    with ExitStack() as stack:
+        scopes = [Scope(store, stack.enter_context(store.reading()), ids) for store, ids in chosen.items()]
+        yield Corpus(scopes, job or Job())
 
 
 def _phrases(term: Term, holders: Holders) -> list[str]:

@@ -1,17 +1,18 @@
 """ctxtop's own index as an engine: a project's store and its sessions' stores, searched as one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import plural
-from ctxtop.core.search.engine import Reply, Source, Trace
+from ctxtop.core.search.engine import Examiner, Purge, Reply, Source, Trace
 from ctxtop.core.search.index import replies
-from ctxtop.core.search.index.chunks import Corpus, Scope
+from ctxtop.core.search.index.chunks import Scope, open_corpus
 from ctxtop.core.search.index.hits import (
     DEFAULT_LIMIT,
     Order,
@@ -21,12 +22,15 @@ from ctxtop.core.search.index.hits import (
     WordSearch,
 )
 from ctxtop.core.search.index.lines import LinePattern
-from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.matcher import Query, Term
 from ctxtop.core.search.store import catalog, retrievals
 from ctxtop.core.search.store.refresh import Stale
 from ctxtop.core.search.store.refresh import refresh as refresh_store
-from ctxtop.core.search.store.selection import select
+from ctxtop.core.search.store.selection import select, select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.diagnosis.findings import Question
 
 ROUTE = "search"
 
@@ -37,6 +41,7 @@ _Chosen = dict[Store, list[int] | None]  # The ids of the sources to search in e
 class Index:
     stores: Sequence[Store]  # The project's first.
     name = "ctxtop"
+    agent = ""
     routes = (ROUTE,)
 
     @property
@@ -89,7 +94,7 @@ class Index:
             for store, only in chosen.items():
                 stale += refresh_store(store, only=only, cancelled=cancelled)
             chosen = self._choose(sources)
-        with _opened(chosen, Job(None, cancelled)) as corpus:
+        with open_corpus(chosen, Job(None, cancelled)) as corpus:
             searches = [
                 WordSearch(corpus, each, options)
                 if isinstance(each, Query)
@@ -102,14 +107,34 @@ class Index:
 
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
         _check_route(route)
-        return self.follow(query, [term.word for term in Query(query).terms], limit=limit)
+        return self._follow(query, [term.word for term in Query(query).terms], limit, None)
 
-    def follow(
-        self, query: str, words: Sequence[str], *, limit: int | None = None, file: Path | None = None
-    ) -> Trace:
-        """What a search makes of each word. With `file`, a word counts only where it came from that file."""
+    def frequencies(self, words: Sequence[str]) -> dict[str, int]:
+        terms = {word: Term(word) for word in words if fold(word).strip()}
+        with open_corpus(self._choose(())) as corpus:
+            holders = {word: corpus.holders([term])[term] for word, term in terms.items()}
+            return {
+                word: max(len(each.anywhere), corpus.index_hits(terms[word], each))
+                for word, each in holders.items()
+                if each.anywhere
+            }
+
+    def explain(self, question: "Question", words: Sequence[str]) -> Examiner:
+        from ctxtop.core.search.index.examiner import OwnExaminer
+
+        trace = self._follow(question.query, words, question.limit, question.file)
+        return OwnExaminer(self.stores, question, trace)
+
+    def purge(self, project: Path, labels: Sequence[str] = ()) -> Purge:
+        from ctxtop.core.search.store import purge
+
+        chosen = select(self.stores, labels, labels_only=True) if labels else select_all(self.stores)
+        plan = purge.plan_for(chosen, self.stores)
+        return Purge(plan.sources, plan, lambda progress: purge.carry_out(plan, progress=progress))
+
+    def _follow(self, query: str, words: Sequence[str], limit: int | None, file: Path | None) -> Trace:
         parsed, options = Query(query), SearchOptions(DEFAULT_LIMIT if limit is None else limit)
-        with _opened(self._choose(()), Job()) as corpus:
+        with open_corpus(self._choose(())) as corpus:
             search = WordSearch(corpus, parsed, options)
             terms = tuple(search.follow(word, file) for word in words)
             return Trace(_reply(parsed.text, search, []), terms, options.limit)
@@ -139,14 +164,6 @@ def scratch_index(path: Path, /) -> Iterator[Index]:
 def _check_route(route: str | None) -> None:
     if route not in (None, ROUTE):
         raise CtxtopError(f"ctxtop's index has no {route} route.")
-
-
-@contextmanager
-def _opened(chosen: _Chosen, job: Job) -> Iterator[Corpus]:
-    with ExitStack() as stack:
-        yield Corpus(
-            [Scope(store, stack.enter_context(store.reading()), ids) for store, ids in chosen.items()], job
-        )
 
 
 def _log(search: Search) -> None:

@@ -159,7 +159,7 @@ class Search:
             indexed_at=catalog.moment(entry.indexed_at),
             file_state=self._file_state(entry),
             origin=entry.origin,
-            superseded=chunk.superseded,
+            superseded=bool(chunk.superseded),
             cut_before=cut_before,
             cut_after=cut_after,
         )
@@ -278,10 +278,11 @@ class WordSearch(Search):
             line=chunk.line + text.count("\n", 0, at),
             rank=list(order).index(chunk.id) + 1 if chunk.id in order else None,
             returned=bool(cuts),
+            superseded=bool(chunk.superseded),
             cut=tuple((max(start - chunk.start, 0), end - chunk.start) for start, end in cuts),
         )
 
 
-def _position(pair: tuple[IndexedChunk, Hit]) -> tuple[bool, int, int]:
+def _position(pair: tuple[IndexedChunk, Hit]) -> tuple[int, int, int]:
     chunk, hit = pair
     return chunk.superseded, chunk.source, hit.start or 0

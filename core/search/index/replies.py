@@ -49,6 +49,22 @@ def reply_records(replies: Sequence[Reply], *, as_tool: bool = False) -> str:
     return "\n".join(lines)
 
 
+def split_records(record: str, queries: Sequence[str]) -> list[str]:
+    """Each query's part of what `reply_records` once sent to an agent, as its transcript has it."""
+    lines, starts = record.split("\n"), [0]
+    for query in queries[1:]:
+        name = f'"{one_line(query)}"'
+        later = range(starts[-1] + 1, len(lines))
+        starts.append(
+            next((at for at in later if lines[at].startswith((f"{name}: ", f"No match for {name}"))), 0)
+        )
+    if not all(starts[1:]):
+        return [record] * len(queries)
+    return ["\n".join(lines[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=True)][
+        : len(queries)
+    ]
+
+
 def size_of(hit: Hit) -> int:
     """The most bytes that a hit adds to a reply."""
     return sum(len(line.encode()) + 1 for line in _hit_lines([hit], set()))

@@ -4,15 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
-from ctxtop.core.analysis.why.context_mode import stored, unstored
-from ctxtop.core.analysis.why.examiner import Evidence
-from ctxtop.core.analysis.why.files import InFile
-from ctxtop.core.analysis.why.model import FalseHit, Finding, Fix, Question, Stage
-from ctxtop.core.analysis.why.wording import quoted, short
 from ctxtop.core.base.text import byte_size
-from ctxtop.core.search.context_mode.matches import WORDS, spans
+from ctxtop.core.search.context_mode import stored, unstored
+from ctxtop.core.search.context_mode.matches import WORDS, contains, spans
 from ctxtop.core.search.context_mode.predict import (
     BATCH,
     CLI,
@@ -26,8 +23,10 @@ from ctxtop.core.search.context_mode.predict import (
 from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredSource, text_digest
 from ctxtop.core.search.context_mode.store import ContextModeStore, route_named
 from ctxtop.core.search.context_mode.tracing import Sighting, reply_of, sight
-from ctxtop.core.search.context_mode.words import holds, is_filler
-from ctxtop.core.search.engine import Reply, Trace
+from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, Fix, InFile, Question, Stage
+from ctxtop.core.search.diagnosis.wording import quoted, short
+from ctxtop.core.search.engine import Evidence, Reply, Trace
+from ctxtop.core.search.matcher import is_filler
 
 # Matches times chunk bytes. At ten times this, the program has been measured at 45 seconds.
 _SLOW_WORK = 10**11
@@ -35,12 +34,25 @@ _SLOW_WORK = 10**11
 
 class ContextModeExaminer:
     def __init__(self, store: ContextModeStore, question: Question, words: list[str]) -> None:
-        self.name, self.path = store.name, store.path
+        self.path = store.path
         self._store, self._question, self._words = store, question, words
         self._routes = [route_named(question.route)] if question.route else [MCP, CLI]
         self.evidence, self._sources = store.read(self._gather)
-        self.files = {source.label: source.file for source in self._sources if source.file}
-        self.indexed_at = {source.file: source.indexed_at for source in self._sources if source.file}
+
+    @property
+    def project(self) -> Path | None:
+        return self._store.project(self._question.project) if self._question.store else self._question.project
+
+    @cached_property
+    def files(self) -> dict[str, bool]:
+        return {
+            str(source.file): _is_as_indexed(source.file, source.indexed_at)
+            for source in self._sources
+            if source.file
+        }
+
+    def file_of(self, label: str) -> Path | None:
+        return next((source.file for source in self._sources if source.label == label), None)
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
         route, term = route_named(evidence.trace.reply.route), evidence.term(word)
@@ -111,6 +123,18 @@ class ContextModeExaminer:
         return frozenset(each.id for each in same or [each for each in sources if each.file is None])
 
 
+def _is_as_indexed(path: Path, indexed_at: datetime) -> bool:
+    """Whether it is plain text that has not changed. The change time cannot be set back, as others can."""
+    try:
+        if not path.is_file() or path.stat().st_ctime >= indexed_at.timestamp():
+            return False
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError:
+        return False
+    return head.isascii() and b"\0" not in head
+
+
 def _own_label(snapshot: Snapshot, route: Route) -> str:
     """A run with `intent`, or a batch, searches only what it has just stored."""
     prefixes = {INTENT: ("execute:", "file:"), BATCH: ("batch:",)}.get(route)
@@ -140,7 +164,7 @@ def _false_hits(snapshot: Snapshot, prediction: Prediction, reply: Reply) -> Ite
             yield FalseHit(
                 "no_operators", hit.source, f"NOT is ignored, so a hit in {name} has {quoted(word)}."
             )
-        for phrase in (phrase for phrase in phrases if not holds(snapshot.text(result.chunk), phrase)):
+        for phrase in (phrase for phrase in phrases if not contains(snapshot.text(result.chunk), phrase)):
             cause = f"quotes are ignored, so a hit in {name} lacks the phrase {quoted(phrase)}."
             yield FalseHit("no_operators", hit.source, cause)
         if prediction.corrections:

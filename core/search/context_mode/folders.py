@@ -4,8 +4,8 @@ import json
 import os
 from pathlib import Path
 
-from ctxtop.core.analysis.why.wording import quoted, short
 from ctxtop.core.search.context_mode.snapshot import StoredSource
+from ctxtop.core.search.diagnosis.wording import quoted, short
 
 EXTENSIONS = frozenset(f".{name}" for name in "md mdx txt json yaml yml ts tsx js jsx py rs go sh".split())  # noqa: SIM905
 SKIPPED_FOLDERS = frozenset(

@@ -1,13 +1,13 @@
 """Why context-mode's reply lacks a word that its store holds, or what is amiss with a reply that has it."""
 
-from ctxtop.core.analysis.why.examiner import Evidence
-from ctxtop.core.analysis.why.model import Finding, Question, Stage
-from ctxtop.core.analysis.why.wording import NO_FIX, index_here, quoted, search_for, short
 from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.context_mode.predict import CLI, INTENT, Route
 from ctxtop.core.search.context_mode.terms import SHORTEST_TRIGRAM, trigram_terms
 from ctxtop.core.search.context_mode.tracing import Obstacle, Sighting
-from ctxtop.core.search.context_mode.words import query_words
+from ctxtop.core.search.diagnosis.findings import Finding, Question, Stage
+from ctxtop.core.search.diagnosis.wording import NO_FIX, index_here, quoted, search_for, short
+from ctxtop.core.search.engine import Evidence
+from ctxtop.core.search.matcher import query_words
 
 
 def explain(evidence: Evidence, term: Sighting, route: Route, question: Question) -> Finding:

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Callable
 
-from ctxtop.core.analysis.why.model import Finding, Stage
-from ctxtop.core.analysis.why.wording import quoted, search_for
+from ctxtop.core.search.diagnosis.findings import Finding, Stage
+from ctxtop.core.search.diagnosis.wording import quoted, search_for
 
 _REGEX = r"\\[dwsb]|\.[*+]|\[[^\]]+-[^\]]+\]|\w\|\w|\{\d+(,\d*)?\}"
 # Thai, kana and Han, which are written without spaces.
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{4,40}"
 
 
-def near_miss(word: str, is_stored: Callable[[str], bool]) -> Finding | None:
+def near_miss(word: str, is_stored: Callable[[str], bool], *, has_regex: bool = False) -> Finding | None:
     """For a word that is not stored. `is_stored` says whether some other text is."""
     if re.search(_REGEX, word):
         cause = f"{quoted(word)} looks like a regular expression, and the search takes it as plain text."
-        return Finding(Stage.NO_MATCH, "regex", cause, "Search for literal text, or use grep on the file.")
+        fix = "Search with --regex." if has_regex else "Search for literal text, or use grep on the file."
+        return Finding(Stage.NO_MATCH, "regex", cause, fix)
     if re.fullmatch(_UNSPACED, word):
         sizes = range(len(word) - 1, max(3, len(word) // 3) - 1, -1)
         pieces = (word[at : at + size] for size in sizes for at in range(len(word) - size + 1))

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from ctxtop.core.analysis.why.model import Finding, Fix, Stage
 from ctxtop.core.base.text import one_line
+from ctxtop.core.search.diagnosis.findings import Finding, Fix, Stage
 
 NO_FIX = "Nothing to fix."
 

@@ -1,23 +1,22 @@
 """Why a context-mode store lacks a word: never stored, stored elsewhere or in another form, or erased."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctxtop.core.analysis.why.context_mode import folders
-from ctxtop.core.analysis.why.files import InFile, disguise, unicode_forms
-from ctxtop.core.analysis.why.model import Finding, Fix, Question, Stage
-from ctxtop.core.analysis.why.near_misses import near_miss
-from ctxtop.core.analysis.why.wording import command, index_here, not_in_file, quoted, search_for, short
+from ctxtop.core.base.decoding import clean, fold, unescape
 from ctxtop.core.base.foreign_database import UnreadableStore
-from ctxtop.core.search.context_mode import locate
+from ctxtop.core.search.context_mode import folders, locate
 from ctxtop.core.search.context_mode.events import events_holding
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS
+from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains
 from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredSource
 from ctxtop.core.search.context_mode.store import ContextModeStore
 from ctxtop.core.search.context_mode.terms import nearest_word, within_edits
-from ctxtop.core.search.context_mode.words import holds
+from ctxtop.core.search.diagnosis.findings import Finding, Fix, InFile, Question, Stage
+from ctxtop.core.search.diagnosis.near_misses import near_miss
+from ctxtop.core.search.diagnosis.wording import command, index_here, not_in_file, quoted, search_for, short
 
 NO_TRACE = (
     "These leave no trace in a store: output that was too short to be indexed, stderr of a successful run, "
@@ -74,7 +73,7 @@ def _behind_its_file(case: Case, snapshot: Snapshot) -> Finding | None:
     where = f"{word} is on line {case.in_file.line:,} of {short(file)}"
     if not case.in_file.plain:
         form = (
-            "gzip-compressed"
+            "compressed"
             if case.in_file.compressed
             else "UTF-16"
             if "16" in case.in_file.encoding
@@ -98,13 +97,20 @@ def _stored_in_another_form(case: Case, snapshot: Snapshot) -> Finding | None:
     word = case.word
     if snapshot.holding(word) or snapshot.matching(WORDS, [word]):
         return None
-    forms = {form for form in unicode_forms(word) if form != word}
+    full_width = "".join(chr(ord(letter) + 0xFEE0) if "!" <= letter <= "~" else letter for letter in word)
+    forms = {full_width, unicodedata.normalize("NFKC", word), unicodedata.normalize("NFD", word)} - {word}
     suspects = {
         *snapshot.matching(TRIGRAMS, _ESCAPES),
         *(id for form in forms for id in snapshot.holding(form)),
     }
     for chunk in snapshot.chunks(sorted(suspects)):
-        if form := disguise(snapshot.text(chunk), word):
+        if fold(word) in fold(text := snapshot.text(chunk)):
+            if contains(clean(text), word):
+                form = "a colour code in the middle"
+            elif contains(unescape(text), word):
+                form = "\\u escapes"
+            else:
+                form = "other Unicode forms of its letters, such as full-width ones"
             name = short(chunk.source.label)
             cause = f"{quoted(word)} is stored in {name} with {form}, which the query does not match."
             return Finding(Stage.NO_MATCH, "other_form", cause, *index_here(chunk.source.file))
@@ -276,7 +282,7 @@ def in_events(word: str, question: Question, database: Path) -> Finding | None:
     cause = (
         f"{quoted(word)} is only in the session events ({events[0].kind}), which a default search leaves out."
     )
-    whole = any(holds(event.text, question.query.strip()) for event in events)
+    whole = any(contains(event.text, question.query.strip()) for event in events)
     fix = 'Search with sort: "timeline"' + (
         "." if whole else f", for {quoted(word)} alone: it needs the exact phrase."
     )

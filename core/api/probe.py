@@ -1,0 +1,66 @@
+"""Testing an engine on a person's own file: with planted words, or with their own questions."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from ctxtop.core.analysis.probe import planting
+from ctxtop.core.analysis.probe.questions import ask_questions, read_questions
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
+from ctxtop.core.search.engine import Scratch
+from ctxtop.core.search.index.engine import scratch_index
+from ctxtop.core.views import probe as views
+from ctxtop.core.views.page import Page
+from ctxtop.core.views.probe import ProbeReport, QuestionsReport
+from ctxtop.core.views.search import shaped
+
+__all__ = ["ProbeReport", "QuestionsReport", "probe", "probe_page"]
+
+PathName = str | os.PathLike[str]
+EngineName = Literal["ctxtop", "context-mode"]
+
+
+def probe(
+    path: PathName,
+    *,
+    words: Sequence[str] = (),
+    questions: PathName | None = None,
+    engine: EngineName = "ctxtop",
+) -> ProbeReport | QuestionsReport:
+    """Plants words in a copy of a file, indexes that in a scratch store, and sees which come back.
+
+    With a file of `questions` and their answers, asks those instead, of a file or a folder.
+    `engine="context-mode"` tests the installed program, with ctxtop beside it.
+    """
+    return probe_page(path, words=words, questions=questions, engine=engine).document
+
+
+def probe_page(
+    path: PathName,
+    *,
+    words: Sequence[str] = (),
+    questions: PathName | None = None,
+    engine: str = "ctxtop",
+    map_width: int = 48,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> Page[ProbeReport | QuestionsReport]:
+    """`probe`, in words and tables too."""
+    job = Job(progress, cancelled)
+    scratches: list[Scratch] = [scratch_index]
+    if engine == "context-mode":
+        from ctxtop.core.search.context_mode.scratch import scratch_store
+
+        scratches.insert(0, scratch_store)
+    if questions is None:
+        first, *beside = (planting.probe(Path(path), each, words=words, job=job) for each in scratches)
+        report = shaped(ProbeReport, first, beside=beside)
+        return Page(report, views.probe_sections(report, map_width))
+    if words:
+        raise CtxtopError("--word plants a word, and --questions plants nothing. Use one or the other.")
+    scores = shaped(
+        QuestionsReport, ask_questions(Path(path), read_questions(Path(questions)), scratches, job)
+    )
+    return Page(scores, views.questions_sections(scores))

@@ -1,0 +1,120 @@
+"""Why a search missed, and whether the searches that an agent made got what they asked for."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from ctxtop.core.analysis.why.explain import explain
+from ctxtop.core.api.store import visible_stores
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.search.diagnosis.findings import Applied, Fix, Question
+from ctxtop.core.search.stores import open_engine, project_engines
+from ctxtop.core.views import why as views
+from ctxtop.core.views.page import Page
+from ctxtop.core.views.search import shaped
+from ctxtop.core.views.why import AuditReport, CheckedSearch, WhyReport
+
+if TYPE_CHECKING:
+    from ctxtop.core.session.session import Session
+
+__all__ = [
+    "Applied",
+    "AuditReport",
+    "CheckedSearch",
+    "Question",
+    "WhyReport",
+    "apply_fix",
+    "audit",
+    "audit_page",
+    "why",
+    "why_page",
+]
+
+PathName = str | os.PathLike[str]
+
+
+def why(
+    query: str,
+    project: PathName | None = None,
+    *,
+    file: PathName | None = None,
+    session: "Session | None" = None,
+    store: PathName | None = None,
+    engine: Literal["", "ctxtop", "context-mode"] = "",
+    word: str = "",
+    limit: int | None = None,
+) -> WhyReport:
+    """Follows the query's rarest word, or `word`, to the first step that lost it. Changes nothing.
+
+    `file` is where it should have come from. With `session`, the search that the agent made is explained.
+    """
+    question = Question(
+        query=query,
+        project=find_project(project),
+        word=word,
+        file=None if file is None else Path(file),
+        store=None if store is None else Path(store),
+        engine=engine,
+        limit=limit,
+    )
+    return why_page(question, session).document
+
+
+def why_page(
+    question: Question,
+    session: "Session | None" = None,
+    *,
+    how_to_apply: str = "",
+    cancelled: IsCancelled | None = None,
+) -> Page[WhyReport]:
+    """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
+    found = explain(question, visible_stores(question.project), session, cancelled)
+    report = shaped(
+        WhyReport, found.verdict, query=found.query, word=found.word, routes=found.routes, notes=found.notes
+    )
+    return Page(report, views.why_sections(report, how_to_apply))
+
+
+def apply_fix(
+    report: WhyReport,
+    question: Question,
+    *,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled = lambda: False,
+) -> Applied:
+    """Carries out `report.action`. Ask the person first if it `needs_confirmation`."""
+    from ctxtop.core.analysis.why.fixes import apply
+
+    if (action := report.action) is None:
+        raise CtxtopError(f"There is no fix that ctxtop can apply. {report.cause} {report.fix}")
+    path, store = (None if name is None else Path(name) for name in (action.path, action.store))
+    fix = Fix(action.kind, action.title, path=path, query=action.query, session=action.session, store=store)
+    return apply(fix, question, visible_stores(question.project)[0], progress=progress, cancelled=cancelled)
+
+
+def audit(
+    session: "Session", project: PathName | None = None, *, store: PathName | None = None
+) -> AuditReport:
+    """The searches that an agent made, flagging each reply that lacked a word which was there to find."""
+    return audit_page(session, project, store=store).document
+
+
+def audit_page(
+    session: "Session",
+    project: PathName | None = None,
+    *,
+    store: PathName | None = None,
+    how_to_explain: str = "",
+    cancelled: IsCancelled | None = None,
+) -> Page[AuditReport]:
+    """`audit`, as a table too. The subject of each row is its `CheckedSearch`."""
+    from ctxtop.core.analysis.why import audit
+
+    own = visible_stores(project)
+    engines = project_engines(own) if store is None else [open_engine(Path(store), own[0])]
+    if store is not None:
+        engines[0].frequencies(["ctxtop"])  # A store that was asked for by name must be readable.
+    report = shaped(AuditReport, audit.audit(session, engines, cancelled))
+    return Page(report, views.audit_sections(report, how_to_explain))

@@ -1,0 +1,103 @@
+"""Looking for a word in the files themselves, which is the only evidence that no index can spoil."""
+
+import os
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from encodings.aliases import aliases
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from ctxtop.core.base.decoding import Encoding, codec_named, detect, fold
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.search.diagnosis.findings import InFile
+from ctxtop.core.search.matcher import Fit, Occurrence
+from ctxtop.core.search.slices import position_in
+from ctxtop.core.search.store.files import is_compressed, unpacked_pages
+
+# Where a word that is in no store is looked for. Nobody waits for a whole monorepo to be read.
+NEARBY_FILES, NEARBY_BYTES = 2000, 50_000_000
+_NOT_THE_USERS = frozenset(("node_modules", "__pycache__", "site-packages"))
+_DATABASES = (".db", ".sqlite", ".sqlite3", "-wal", "-shm")
+_OVERLAP = 4096
+_SHORTEST_SPELLING = 4  # Fewer bytes than this spell something by chance in one encoding or another.
+
+
+def find_in_file(path: Path, word: str) -> InFile | None:
+    """The first place where a file has the word, however it is compressed, encoded or escaped."""
+    with path.open("rb") as file:
+        compressed = is_compressed(file)
+        for encoding in _readings(file, word):
+            if place := _find(encoding.decode_all(_pages(file)), encoding, word):
+                return InFile(path, *place, encoding.codec.replace("_", "-"), compressed)
+    return None
+
+
+def _pages(file: BinaryIO) -> Iterator[bytes]:
+    with suppress(OSError):  # A damaged archive is searched as far as it goes.
+        yield from unpacked_pages(file)
+
+
+def _readings(file: BinaryIO, word: str) -> Iterator[Encoding]:
+    """The file's likeliest encoding and, where that is a guess, any other in which it has the word."""
+    head = next(_pages(file), b"")[:8192]
+    is_wide = head.startswith((b"\xff\xfe", b"\xfe\xff")) or (b"\0" in head and b"\0\0\0\0" not in head)
+    detected = detect(_pages(file)) if is_wide or not word.isascii() else None
+    yield detected.encoding if detected else Encoding()
+    if detected and detected.guessed and not word.isascii():
+        spellings = _spellings(word)
+        found = (codec for page in _pages(file) for data, codec in spellings.items() if data in page)
+        yield from map(Encoding, list(islice(found, 1)))
+
+
+def _spellings(word: str) -> dict[bytes, str]:
+    spellings: dict[bytes, str] = {}
+    for name in sorted(set(aliases.values()), key=lambda name: (not name.startswith("cp125"), name)):
+        with suppress(CtxtopError, UnicodeError):
+            codec = codec_named(name)
+            for form in (word, word.lower(), word.title(), word.upper()):
+                spellings.setdefault(form.encode(codec), codec)
+    return {data: codec for data, codec in spellings.items() if len(data) >= _SHORTEST_SPELLING}
+
+
+def _find(pieces: Iterable[str], encoding: Encoding, word: str) -> tuple[int, int] | None:
+    """The line and the byte."""
+    needle, line, byte, text = fold(word), 1, 0, ""
+    for piece in pieces:
+        text += piece
+        folded = fold(text)
+        if (at := folded.find(needle)) >= 0:
+            at = position_in(text, folded, Occurrence(at, at, Fit.EXACT))
+        elif "\x1b" in text or "\\u" in text:  # It may be part of an escape, which folding has taken away.
+            at = text.lower().find(word.lower())
+        if at >= 0:
+            return line + text.count("\n", 0, at), byte + encoding.size(text[:at])
+        done, text = text[:-_OVERLAP], text[-_OVERLAP:]
+        line, byte = line + done.count("\n"), byte + encoding.size(done)
+    return None
+
+
+def first_holding(paths: Iterable[Path], word: str) -> InFile | None:
+    for path in paths:
+        with suppress(OSError):
+            if path.is_file() and (found := find_in_file(path, word)):
+                return found
+    return None
+
+
+def nearby_files(project: Path, except_for: Container[str]) -> Iterator[Path]:
+    """The project's files, ignored ones included, up to the limits above. Hidden folders are left out."""
+    budget = NEARBY_BYTES
+    for path in islice(_walk(project, except_for), NEARBY_FILES):
+        with suppress(OSError):
+            if (size := os.stat(path).st_size) <= budget and not path.endswith(_DATABASES):
+                budget -= size
+                yield Path(path)
+
+
+def _walk(project: Path, skipped: Container[str]) -> Iterator[str]:
+    for folder, folders, files in islice(os.walk(project), NEARBY_FILES):
+        inside = os.path.join(folder, "")
+        wanted = (name for name in folders if name[0] != "." and name not in _NOT_THE_USERS)
+        folders[:] = sorted(name for name in wanted if inside + name not in skipped)
+        yield from sorted(path for name in files if (path := inside + name) not in skipped)

@@ -1,0 +1,229 @@
+"""Why ctxtop's own index missed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from time import time
+
+from ctxtop.core.base.decoding import fold
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.text import plural
+from ctxtop.core.search.diagnosis.files import first_holding
+from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, InFile, Question, Stage
+from ctxtop.core.search.diagnosis.near_misses import near_miss
+from ctxtop.core.search.diagnosis.wording import (
+    NO_FIX,
+    command,
+    index_here,
+    not_in_file,
+    quoted,
+    search_for,
+    short,
+)
+from ctxtop.core.search.engine import Evidence, Reply, TermTrace, Trace
+from ctxtop.core.search.index.chunks import open_corpus
+from ctxtop.core.search.matcher import Fit, Query, Term
+from ctxtop.core.search.store import catalog, folders
+from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.walk import Skipped, walk
+
+_WALKED_FILES = 20_000
+_NO_TRACE = "A purged or expired source leaves no trace, and neither does output that was never indexed."
+
+
+class OwnExaminer:
+    def __init__(self, stores: Sequence[Store], question: Question, trace: Trace) -> None:
+        self.path, self.project = stores[0].path, question.project
+        self._stores, self._question = stores, question
+        self.evidence = [Evidence("ctxtop search", trace, tuple(dict.fromkeys(_false_hits(trace.reply))))]
+
+    def file_of(self, label: str) -> Path | None:
+        for store in self._stores:
+            with store.reading() as db:
+                for entry in catalog.labelled(db, label):
+                    return Path(os.fsdecode(entry.file_path)) if entry.file_path else None
+        return None
+
+    @cached_property
+    def files(self) -> dict[str, bool]:
+        with self._stores[0].reading() as db:
+            rows = db.execute(
+                """SELECT file_path, file_stamp, codec_basis = 'guessed' OR expires_at <= ?
+                FROM sources WHERE +file_path NOT NULL AND NOT superseded""",
+                (time(),),
+            ).fetchall()
+        return {os.fsdecode(path): not doubt and _is_as_stamped(path, stamp) for path, stamp, doubt in rows}
+
+    def explain_stored(self, evidence: Evidence, word: str) -> Finding:
+        term, trace = evidence.term(word), evidence.trace
+        assert term.place
+        where = f"line {term.place.line or 1:,} of {short(term.place.source)}"
+        if term.in_reply:
+            return _found(evidence, term, where)
+        stored = f"{quoted(word)} is stored on {where}"
+        alone = search_for(word, f"Search for {quoted(word)} alone.")
+        query, key = Query(self._question.query), Term(word).key
+        if term.place.returned:
+            cause = f"{stored}, but the slice of that chunk is cut around other words of the query."
+            return Finding(Stage.NOT_IN_SLICE, "cut_elsewhere", cause, *alone)
+        if all(each.key != key for each in query.terms) and term.place.rank is None:
+            cause = f"{stored}, but the query has no telling word of that chunk, and synonyms do not match."
+            return Finding(Stage.NO_MATCH, "other_words", cause, *alone)
+        if term.place.rank is None:
+            if all(each.key != key for each in query.keywords):
+                cause = f"{stored}, but it is a filler word, which makes no hit beside other words."
+            else:
+                cause = f"{stored}, but it says too little to make a hit without the rest of the query."
+            return Finding(Stage.NO_MATCH, "stop_word", cause, *alone)
+        hits, rank = plural(len(trace.reply.hits), "hit"), term.place.rank
+        if not trace.reply.more and term.place.superseded:
+            cause = f"{stored}, an earlier version, which is left out where a later one says the same."
+        elif term.place.superseded:
+            cause = f"{stored}, an earlier version, and those come after the {hits} that the reply takes."
+        elif rank <= trace.limit:
+            cause = f"{stored}, in the chunk of rank {rank}, but other lines take all {hits} of the reply."
+        else:
+            cause = f"{stored}, but its chunk has rank {rank:,} and the reply takes only {trace.limit}."
+        narrow = command("ctxtop", "search", query.text, "--source", term.place.source)
+        fix = alone if len(query.keywords) > 1 and term.stored_chunks <= trace.limit else None
+        return Finding(
+            Stage.NOT_RETURNED, "ranked_out", cause, *(fix or (f"Raise --limit, or run {narrow}.", None))
+        )
+
+    def explain_unstored(self, word: str, in_file: InFile | None) -> Finding:
+        if in_file:
+            return self._left_out(word, in_file)
+        if file := self._question.file:
+            finding = near_miss(word, lambda part: bool(first_holding([file], part)), has_regex=True)
+            return finding or not_in_file(word, file)
+        finding = elsewhere(word, self.project, None, self.path)
+        if finding := finding or near_miss(word, partial(_is_stored, self._stores), has_regex=True):
+            return finding
+        with open_corpus(dict.fromkeys(self._stores)) as corpus:
+            if not corpus.size:
+                fix = "Run `ctxtop index PATH`."
+                return Finding(
+                    Stage.NOT_INDEXED, "empty_store", "The index is empty.", fix, unknown=_NO_TRACE
+                )
+        cause = f"{quoted(word)} is in nothing that ctxtop has indexed, nor in the files that it came from."
+        fix = "Say where it should be, with --file or --session."
+        return Finding(Stage.ABSENT, "nowhere", cause, fix, unknown=_NO_TRACE)
+
+    def explain_outdated(self, word: str, file: Path) -> Finding:
+        fix = f"If the old text should go, run {command('ctxtop', 'purge', file)}."
+        if not file.exists():
+            cause = f"The reply holds {quoted(word)}, but from {short(file)}, which has been deleted."
+            return Finding(Stage.STALE, "deleted_file", cause, fix)
+        cause = (
+            f"The reply holds {quoted(word)}, but from an earlier version: {short(file)} no longer has it."
+        )
+        return Finding(Stage.STALE, "file_changed", cause, fix)
+
+    def _left_out(self, word: str, in_file: InFile) -> Finding:
+        file = in_file.path.resolve()
+        where = f"{quoted(word)} is on line {in_file.line:,} of {short(file)}"
+        with self._stores[0].reading() as db:
+            versions = catalog.entries(db, "file_path = ? AND NOT superseded", bytes(file))
+            purged = folders.is_purged(db, bytes(file))
+            watched = folders.covers(db, file) and not purged
+        if versions:
+            return _behind(versions[-1], in_file, where)
+        if finding := elsewhere(word, file.parent, file, self.path):
+            return finding
+        if reason := self._skip_reason(file):
+            cause = f"{where}, which indexing a folder leaves out ({reason})."
+            return Finding(Stage.NOT_INDEXED, "folder_filter", cause, *index_here(file))
+        if watched:
+            cause = f"{where}, which is newer than the index of its folder."
+            return Finding(Stage.STALE, "file_added", cause, _catch_up(file), index_here(file)[1])
+        if purged:
+            return Finding(Stage.NOT_INDEXED, "purged", f"{where}, which was purged.", *index_here(file))
+        cause = f"{where}, which is not in ctxtop's index."
+        return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(file))
+
+    def _skip_reason(self, file: Path) -> str:
+        inside = file.is_relative_to(self.project)
+        for each in islice(walk(self.project, data_home()), _WALKED_FILES) if inside else ():
+            if each == file:
+                break
+            if isinstance(each, Skipped) and file.is_relative_to(each.path):
+                return each.reason
+        return ""
+
+
+def elsewhere(word: str, folder: Path, file: Path | None, here: Path | None) -> Finding | None:
+    """The word is in the index of this folder or one above it, which is another project's."""
+    for other in (Store.of(each) for each in (folder, *folder.parents)):
+        with suppress(CtxtopError):
+            if other.path != here and other.path.exists() and _is_stored([other], word):
+                cause = f"{quoted(word)} is in the index of another project, {other.project}."
+                fix = f"Run {command('ctxtop', 'search', word, '--project', other.project or '')}."
+                return Finding(Stage.WRONG_SCOPE, "other_project", cause, fix, index_here(file)[1])
+    return None
+
+
+def _found(evidence: Evidence, term: TermTrace, where: str) -> Finding:
+    word, hits = term.term, evidence.trace.reply.hits
+    wanted, shown = Term(word), "\n".join(hit.text for hit in hits)
+    if wanted.fit(fold(shown)) is Fit.FORM:
+        form = Query(word).spellings(shown)[0]
+        cause = f"The reply holds {quoted(form)}, a form of {quoted(word)}, from {where}."
+        return Finding(Stage.FOUND, "stemmed", cause, NO_FIX)
+    # Partial matches fill the limit, so only a first hit that lacks a word can mislead.
+    if missing := hits[0].missing:
+        cause = f"The reply holds {quoted(word)}, from {where}, but its best hit lacks {quoted(*missing)}."
+        return Finding(Stage.FOUND, "any_word", cause, "Check that the hit is the one that was wanted.")
+    return Finding(Stage.FOUND, "found", f"The reply holds {quoted(word)}, from {where}.", NO_FIX)
+
+
+def _behind(entry: SourceRow, in_file: InFile, where: str) -> Finding:
+    """The file is indexed, and what is stored of it lacks the word."""
+    file = in_file.path
+    if entry.expired:
+        return Finding(Stage.STALE, "expired", f"{where}, whose --keep time has run out.", *index_here(file))
+    if catalog.file_state(entry) != "unchanged":
+        cause = f"{where}, which has changed since it was indexed."
+        return Finding(Stage.STALE, "file_changed", cause, _catch_up(file), index_here(file)[1])
+    if in_file.encoding.replace("-", "_") != entry.codec:
+        cause = f"{where}, as {in_file.encoding}, but ctxtop read that file as {entry.encoding_name}."
+        fix = f"Run {command('ctxtop', 'index', file, '--encoding', in_file.encoding)}."
+        return Finding(Stage.NOT_INDEXED, "encoding", cause, fix)
+    cause = f"{where}, but as part of a colour code or an escape, which ctxtop indexes as what it shows."
+    return Finding(Stage.NO_MATCH, "other_form", cause, "Search for the text as a terminal would show it.")
+
+
+def _catch_up(file: Path) -> str:
+    return (
+        "Search again: a search first stores what has changed. "
+        f"If its reply names the file, run {command('ctxtop', 'index', file)}."
+    )
+
+
+def _is_as_stamped(path: bytes, stamp: str | None) -> bool:
+    try:
+        return stamp is not None and catalog.stamp(os.stat(path)) == stamp
+    except OSError:
+        return False
+
+
+def _is_stored(stores: Sequence[Store], word: str) -> bool:
+    term = Term(word)
+    with open_corpus(dict.fromkeys(stores)) as corpus:
+        return bool(corpus.holders([term])[term].anywhere)
+
+
+def _false_hits(reply: Reply) -> Iterator[FalseHit]:
+    """ctxtop labels each of these in its reply too."""
+    for hit in reply.hits:
+        name = short(hit.source)
+        if hit.file_state == "gone":
+            cause = f"{name} has been deleted, and its text is kept until purged."
+            yield FalseHit("deleted_file", hit.source, cause)
+        if hit.missing and reply.hits[0].missing:
+            cause = f"a hit in {name} is a partial match that lacks {quoted(*hit.missing)}."
+            yield FalseHit("any_word", hit.source, cause)
