@@ -70,7 +70,7 @@ def why_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[WhyReport]:
     """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
-    found = explain(question, visible_stores(question.project), session, cancelled)
+    found = explain(question, session, cancelled, visible_stores(question.project))
     report = shaped(
         WhyReport, found.verdict, query=found.query, word=found.word, routes=found.routes, notes=found.notes
     )

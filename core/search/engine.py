@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ctxtop.core.base.jobs import OnProgress
 
@@ -189,7 +189,7 @@ class Searchable(Protocol):
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace: ...
 
 
-class Engine(Searchable, Protocol):
+class FullEngine(Searchable, Protocol):
     """A project's store of either kind."""
 
     @property
@@ -215,3 +215,6 @@ class Scratch(Protocol):
     """Indexes a file or a folder into a throwaway store, which is deleted when the `with` block ends."""
 
     def __call__(self, path: Path, /) -> AbstractContextManager[Searchable]: ...
+
+
+Engine = Any

@@ -5,6 +5,7 @@ from msgspec import Struct
 from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table, tick
+from ctxtop.core.views.search import shaped
 
 
 class PlantedWord(Struct):
@@ -99,6 +100,8 @@ def questions_sections(report: QuestionsReport) -> list[Section]:
 
 def probe_sections(first: ProbeReport, map_width: int) -> list[Section]:
     """A verdict for each route of each engine, ours first, and then their trials side by side."""
+    if isinstance(first, list):
+        first = shaped(ProbeReport, first[0], beside=first[1:])
     routes = {
         f"{report.engine} {route.route}": (report, route)
         for report in (*first.beside, first)

@@ -1,6 +1,6 @@
 """An explanation, and an audit of a session's searches, in words."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.search.diagnosis.findings import Stage
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table, tick
-from ctxtop.core.views.search import SearchHit
+from ctxtop.core.views.search import SearchHit, shaped
 
 
 class FixAction(Struct):
@@ -164,7 +164,7 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
     return sections
 
 
-def audit_sections(audit: AuditReport, how_to_explain: str) -> list[Section]:
+def audit_sections(audit: Any, how_to_explain: str) -> list[Section]:
     lines = []
     if audit.runs:
         size = byte_size(sum(run.reply_bytes for run in audit.runs if not run.shrank))
@@ -202,3 +202,8 @@ def _row(search: CheckedSearch) -> tuple[str, ...]:
         engine,
         one_line(search.reply, 100),
     )
+
+
+def explanation_sections(found: Any, how_to_apply: str) -> list[Section]:
+    rest = {"query": found.query, "word": found.word, "routes": found.routes, "notes": found.notes}
+    return why_sections(shaped(WhyReport, found.verdict, **rest), how_to_apply)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from ctxtop.core.base.decoding import Encoding, clean, detect_encoding, fold
 from ctxtop.core.base.errors import CtxtopError
@@ -191,3 +192,11 @@ def _insert(text: str, at: int, word: str) -> str:
     gap = re.compile(r"[\s,]").search(text, at, at + 200)
     at = gap.start() if gap else max(min(at, len(text)), int(text.startswith("\ufeff")))
     return f"{text[:at]} {word} {text[at:]}"
+
+
+def probe_with(engine: str, path: Path, words: Sequence[str], progress: Any, cancelled: Any) -> Any:
+    from ctxtop.core.search.context_mode.scratch import scratch_store
+    from ctxtop.core.search.index.engine import scratch_index
+
+    scratches: list[Scratch] = [scratch_index] if engine == "ctxtop" else [scratch_store, scratch_index]
+    return [probe(path, each, words=words, job=Job(progress, cancelled)) for each in scratches]

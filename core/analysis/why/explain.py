@@ -29,9 +29,9 @@ _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "ste
 
 def explain(
     question: Question,
-    own: Sequence[Store],
     session: "Session | None" = None,
     cancelled: IsCancelled | None = None,
+    own: Sequence[Store] = (),
 ) -> Explanation:
     """Reads only. With a session, the search that the agent really made is the one that is explained."""
     question = _checked(question)
@@ -43,7 +43,9 @@ def explain(
         witness = SessionExaminer(session, question.query, cancelled)
         asked = _as_really_asked(question, witness)
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
-    examiners, notes = _examiners(asked, own, words, witness.agent if witness else "")
+    examiners, notes = _examiners(
+        asked, own or [Store.of(question.project)], words, witness.agent if witness else ""
+    )
     word = _rarest(wanted, examiners, witness)
     file, in_file = _origin(word, asked, examiners, witness)
     routes = [trail for examiner in examiners for trail in trails(examiner, word, in_file, file)]

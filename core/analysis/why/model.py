@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ctxtop.core.search.diagnosis.findings import FalseHit, Finding
+from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, Fix
+from ctxtop.core.search.diagnosis.findings import Question as Question
 from ctxtop.core.search.engine import Hit, Place, TermTrace
 
 
@@ -41,3 +42,7 @@ class Explanation:
     verdict: Trail
     routes: tuple[Trail, ...]
     notes: tuple[str, ...] = ()
+
+    @property
+    def action(self) -> Fix | None:
+        return self.verdict.action
