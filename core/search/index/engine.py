@@ -1,8 +1,9 @@
 """ctxtop's own index as an engine: a project's store and its sessions' stores, searched as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import plural
-from ctxtop.core.search.engine import Examiner, Purge, Reply, Source, Trace
+from ctxtop.core.search.engine import Examiner, Hit, Purge, Reply, Source, Trace
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Scope, open_corpus
 from ctxtop.core.search.index.hits import (
@@ -80,12 +81,13 @@ class Index:
         sources: Sequence[str] = (),
         refresh: bool = True,
         log: bool = True,
+        also: Callable[[Query], Sequence[Hit]] | None = None,
         cancelled: IsCancelled | None = None,
     ) -> list[Reply]:
         """Stores the files that have changed, then answers each query from one snapshot.
 
         `sources` are labels, files, folders or patterns. Turn `log` off for results that nobody has asked
-        for yet, as in search-as-you-type.
+        for yet, as in search-as-you-type. `also` finds hits elsewhere, to share the reply with.
         """
         parsed = [LinePattern(query) if options.regex else Query(query) for query in queries]
         chosen = self._choose(sources)
@@ -101,9 +103,13 @@ class Index:
                 else PatternSearch(corpus, each, options)
                 for each in parsed
             ]
-            for search in searches if log else ():
-                _log(search)
-            return [_reply(each.text, search, stale) for each, search in zip(parsed, searches, strict=True)]
+            answers = []
+            for query, search in zip(parsed, searches, strict=True):
+                others = also(query) if also and isinstance(query, Query) else ()
+                answers.append(_reply(query.text, search, stale, others))
+                if log:
+                    _log(search, answers[-1])
+            return answers
 
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
         _check_route(route)
@@ -166,49 +172,55 @@ def _check_route(route: str | None) -> None:
         raise CtxtopError(f"ctxtop's index has no {route} route.")
 
 
-def _log(search: Search) -> None:
+def _log(search: Search, reply: Reply) -> None:
     """A source's log gets only the words that its hit holds, so that a purge of another leaves none."""
+    sent = {hit.address for hit in reply.hits}
     for chunk, hit in zip(search.chunks, search.hits, strict=True):
+        if hit.address not in sent:
+            continue
         path, source = search.corpus.scope_of(chunk.id).store.path, search.corpus.source(chunk.source)
         folded = fold(hit.text)
         words = " ".join(term.needle.decode() for term in search.keywords if term.needle in folded)
         retrievals.record(path, source.id, "search", hit.address, len(hit.text.encode()), words)
 
 
-def _reply(query: str, search: Search, stale: list[Stale]) -> Reply:
+def _reply(query: str, search: Search, stale: list[Stale], others: Sequence[Hit] = ()) -> Reply:
+    hits, limit = search.hits, search.options.limit
+    if others:  # In turn, so that neither side crowds the other out.
+        turns = filter(None, chain.from_iterable(zip_longest(hits, others)))
+        hits = sorted(turns, key=lambda hit: (hit.superseded, len(hit.missing)))
     current = [tally for tally in search.tallies.matching.values() if not tally.head[0].chunk.superseded]
     reply = Reply(
         query=query,
         route=ROUTE,
-        hits=tuple(search.hits),
+        hits=tuple(hits[:limit]),
         text="",
-        matched_chunks=search.matched_chunks,
-        notes=tuple(_notes(search, stale)),
-        more=search.more,
-        matched_lines=sum(tally.count for tally in current),
-        counted_all=search.tallies.complete,
+        matched_chunks=search.matched_chunks + len(others),
+        notes=tuple(_notes(search, stale, others)),
+        more=search.more or len(hits) > limit,
+        matched_lines=sum(tally.count for tally in current) + sum(not hit.missing for hit in others),
+        counted_all=search.tallies.complete and not others,
         counts=search.counts(),
     )
     return replace(reply, text=replies.reply_record(reply))
 
 
-def _notes(search: Search, stale: list[Stale]) -> Iterator[str]:
+def _notes(search: Search, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
     """What the reply cannot vouch for."""
     corpus = search.corpus
-    if (
-        not corpus.size
-        and not stale
-        and not any(catalog.entries(each.db, "NOT size") for each in corpus.scopes)
+    absent = [word for word in search.absent if all(word in hit.missing for hit in others)]
+    if not (
+        corpus.size or stale or others or any(catalog.entries(each.db, "NOT size") for each in corpus.scopes)
     ):
         yield "Nothing is indexed for this project. Add a file with `ctxtop index PATH`."
-    elif 0 < len(search.absent) < len(search.keywords):
-        yield f"Stored nowhere: {' '.join(search.absent)}"
+    elif 0 < len(absent) < len(search.keywords):
+        yield f"Stored nowhere: {' '.join(absent)}"
     if stale:
         yield replies.stale_note(stale)
     earlier = sum(each.count for each in search.tallies.matching.values() if each.head[0].chunk.superseded)
     if earlier and search.more and not any(hit.superseded for hit in search.hits):
         yield f"Earlier versions have {plural(earlier, 'more line')}."
-    if search.absent or not search.hits:
+    if absent or not (search.hits or others):
         if guessed := [each for scope in corpus.scopes for each in _guessed(scope)]:
             yield replies.guessed_note(guessed)
         if withheld := sum(scope.store.withheld() for scope in corpus.scopes if scope.sources is None):

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index import lines
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.hits import SearchOptions
@@ -250,3 +251,13 @@ def test_what_an_agent_may_not_see_leaves_no_trace_in_its_reply(project):
         1,
     )
     assert not view.search("wal.us", regex=True).hits + view.search("secret").hits + view.search("alru").hits
+
+
+def test_hits_from_elsewhere_share_the_reply(index):
+    def said(query):
+        return [Hit("transcript", f"transcript:{number}", None, query.text) for number in range(3)]
+
+    found = index({"a": "walrus", "b": "walrus", "c": "walrus"})
+    even, better = found.search_many(["walrus", "walrus zebra"], SearchOptions(), also=said)
+    assert (sources(even), even.more) == (["a", "transcript", "b"], True)
+    assert (sources(better), better.notes) == (["transcript"] * 3, ())
