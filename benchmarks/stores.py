@@ -1,15 +1,11 @@
-"""The index, through the command line, the hook and MCP."""
+"""The index, through the command line."""
 
-import json
 import shutil
-import subprocess
-from contextlib import contextmanager, nullcontext
 
 from inputs import log_file
-from measure import BARE_PYTHON, CTXTOP, environment, heading, installed, medians, race, row, run_once, timed
+from measure import heading, installed, race, row
 
 from ctxtop.core.base.text import byte_size
-from ctxtop.core.search.context_mode.program import Server
 
 PEER = "context-mode"
 QUERIES = {
@@ -29,8 +25,6 @@ def run(folder, sizes):
         # The peer needs gigabytes of memory at 100 MB, so it is not given more.
         rival = installed([PEER]) and megabytes <= 100
         _command_line(home, log, megabytes, rival)
-        _mcp(home, log, megabytes, rival)
-        _hook(home, log, megabytes)
         shutil.rmtree(home)
 
 
@@ -108,70 +102,3 @@ def _command_line(home, log, megabytes, rival):
         for command in ("install", "uninstall"):
             race(f"`{command}`", home, [command, "--yes"], runs=1)
     race(f"`purge`, {size}", home, ["purge", "--all", "--yes"], runs=1)
-
-
-@contextmanager
-def _server(command, home):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    env = environment(home) | {"CONTEXT_MODE_SEARCH_BLOCK_AFTER": "1000"}
-    with subprocess.Popen(command, cwd=home, env=env, **pipes) as process:
-        try:
-            yield Server(process)
-        finally:
-            process.kill()
-
-
-def _mcp(home, log, megabytes, rival):
-    size, query = byte_size(megabytes * 1e6), "HTTP checkout_failed"
-    shutil.rmtree(home / ".local")
-    with _server([CTXTOP, "mcp"], home) as ours, _server([PEER], home) if rival else nullcontext() as theirs:
-        # Its quickest searches are of output that it stored for an `intent`.
-        indexing = medians(
-            lambda: timed(lambda: ours.call("index", path=log.name)),
-            rival
-            and (
-                lambda: timed(
-                    lambda: theirs.call("ctx_execute", language="shell", code=f"cat {log}", intent="failures")
-                )
-            ),
-            runs=1,
-        )
-        row(f"MCP index, {size}", indexing[0], PEER * rival, indexing[1])
-        assert "88421" in ours.call("search", query=query)
-        searching = medians(
-            lambda: timed(lambda: ours.call("search", query=query)),
-            rival and (lambda: timed(lambda: theirs.call("ctx_search", queries=[query]))),
-            runs=5,
-        )
-        row(
-            f"MCP search with a common word, {size}",
-            searching[0],
-            PEER * rival,
-            searching[1],
-            0.5 if rival and megabytes == 100 else None,
-        )
-        row(f"MCP get, {size}", timed(lambda: ours.call("get", address="access.log:340-360")))
-
-
-def _hook(home, log, megabytes):
-    def event(**read):
-        fields = {"hook_event_name": "PreToolUse", "tool_name": "Read", "cwd": str(home), "session_id": "s"}
-        return json.dumps({**fields, "tool_input": {"file_path": str(log), **read}}).encode()
-
-    if megabytes < 1:
-        race(
-            "Hook, a read that passes",
-            home,
-            ["hook"],
-            "bare Python",
-            BARE_PYTHON,
-            3,
-            21,
-            stdin=event(limit=50),
-        )
-    if megabytes <= 20:
-        shutil.rmtree(home / ".local")
-        row(
-            f"Hook, a read that is kept out, {byte_size(megabytes * 1e6)}",
-            run_once([CTXTOP, "hook"], home, event()),
-        )

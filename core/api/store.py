@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from ctxtop.core.api.visibility import refuse_agent
+from ctxtop.core.api.visibility import visible_stores as visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
 from ctxtop.core.search.store.custody import custody_of
-from ctxtop.core.search.store.store import Store
 from ctxtop.core.views import sources as views
 from ctxtop.core.views.sources import CustodyRecord, IndexResult, PurgeReceipt, SourceList, StoreList
 
@@ -44,15 +45,6 @@ __all__ = [
 ]
 
 PathName = str | os.PathLike[str]
-
-
-def visible_stores(project: PathName | None, store: str | None = None) -> list[Store]:
-    """The project's store and then its sessions', or those of the project whose store is called `store`."""
-    if store is not None:
-        from ctxtop.core.search.store.projects import find_data
-
-        return list(find_data(store).stores)
-    return sessions.owner_stores(find_project(project))
 
 
 def index(
@@ -196,6 +188,7 @@ def stores() -> StoreList:
     """Every project's store on this machine."""
     from ctxtop.core.search.store.projects import all_projects
 
+    refuse_agent("other projects' stores")
     sessions.sweep()
     return StoreList(stores=[*map(views.project_store, all_projects())])
 
@@ -204,6 +197,7 @@ def adopt(store: str, project: PathName | None = None, *, progress: OnProgress |
     """Takes over the store of a project that has moved or been renamed, and lists the sources."""
     from ctxtop.core.search.store import projects
 
+    refuse_agent("other projects' stores")
     projects.adopt(projects.find_data(store), find_project(project), Job(progress))
     return sources(project=project)
 

@@ -53,8 +53,9 @@ class OwnTranscript:
         ):
             return []
         with self._lock:
-            timeline, blocks = self._left(skip)
-            found = best_mentions(timeline.session, blocks, query, limit, Job(None, cancelled), uncut=False)
+            timeline, blocks = self._left()
+            job = Job(None, cancelled)
+            found = best_mentions(timeline.session, blocks, query, limit, job, uncut=False, skip=skip)
             hits = [located(timeline, mention, query, context).hit for mention in found]
         return [
             replace(
@@ -71,12 +72,14 @@ class OwnTranscript:
         """The text at an address that `search` gave."""
         if (place := parse_address(address)) and place.transcript == NAME:
             with self._lock:
-                timeline, blocks = self._left(skip)
-                if found := text_at(place, map(timeline.session.reader.text, blocks)):
-                    return found
+                timeline, blocks = self._left()
+                for block in blocks:
+                    found = text_at(place, [timeline.session.reader.text(block)])
+                    if found and not (skip and skip(block)):
+                        return found
         raise NothingFound(f"Nothing that has left this session's window has the address {address}.")
 
-    def _left(self, skip: Skip | None) -> tuple[Timeline, list[Block]]:
+    def _left(self) -> tuple[Timeline, list[Block]]:
         """The blocks of the live branch that are no longer in the window, newest first."""
         session = self._session = self._session or load_session(self._location)
         while session.advance():
@@ -85,9 +88,7 @@ class OwnTranscript:
         live = _blocks_up_to([reader.tip, *(compaction.replaced for compaction in reader.compactions)])
         left = live.difference(reader.tip.window())
         blocks = [
-            block
-            for block in timeline.blocks
-            if block in left and block.category is not Category.THINKING and not (skip and skip(block))
+            block for block in timeline.blocks if block in left and block.category is not Category.THINKING
         ]
         return timeline, sorted(blocks, key=timeline.call_of, reverse=True)
 

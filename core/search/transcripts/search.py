@@ -197,11 +197,14 @@ def best_mentions(
     *,
     uncut: bool = True,
     saved: Mapping[str, str] = _NONE,
+    skip: Callable[[Block], bool] | None = None,
 ) -> list[Mention]:
     """Up to `limit` distinct texts. Partial matches count only where no block has every keyword."""
     for least in dict.fromkeys((len(query.keywords), enough_keywords(query))):
         found, best = [], set()
         for mention in mentions(session, blocks, query, job, least=least, uncut=uncut, saved=saved):
+            if skip and skip(mention.block):
+                continue
             found.append(mention)
             if mention.whole and not mention.missing:
                 best.add(mention.text)
