@@ -1,7 +1,11 @@
-"""Print one line for a status bar: fill, largest category and calls left.
+"""Print one line for a status bar: fill, largest category, calls left, verdict and cache.
 
 As Claude Code's status-line command, it takes the session and the window's size from standard input.
 In tmux: #(ctxtop status --project '#{pane_current_path}')
+
+--format takes a list, such as fill,verdict,quota, or a template, such as '{percent} | {verdict}'.
+Fields: fill, tokens, window, percent, largest, calls_left, verdict, reason, cache, compactions, cost,
+quota, model, project, and any path into the agent's input, such as effort.level.
 """
 
 import argparse
@@ -9,10 +13,10 @@ import os
 import select
 import sys
 
-from ctxtop.cli import options
-from ctxtop.core.agents.claude_code.tally import StatusInput, status_input
-from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.integrations.status.line import status_of
+from ctxtop.cli import options, overrides
+from ctxtop.cli.output import print_json
+from ctxtop.core.api.status import status
+from ctxtop.core.views.status import DEFAULT_FORMAT, Status
 
 _MOST_INPUT_BYTES = 1 << 20
 # Some callers leave standard input open and write nothing to it.
@@ -22,52 +26,37 @@ _WAIT_SECONDS, _WAIT_WITH_SESSION_SECONDS = 0.5, 0.005
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_session(parser)
     options.add_project(parser)
+    parser.add_argument("--format", metavar="FIELDS", default=DEFAULT_FORMAT, help="default: %(default)s")
+    overrides.add_window(parser)
     options.add_json(parser)
 
 
+def json_types() -> list[type]:
+    return [Status]
+
+
 def run(args: argparse.Namespace) -> int:
-    told = _told(_WAIT_WITH_SESSION_SECONDS if args.session or args.project else _WAIT_SECONDS)
-    name, thread = args.session or told.transcript, ""
-    if name and os.path.isfile(name):
-        path = name
-        if not os.path.getsize(path) and not args.session:
-            return _not_started(args.json)
-    elif told.transcript and not args.session:
-        return _not_started(args.json)  # Claude Code writes the file only once there is a message.
-    else:
-        from ctxtop.core.agents.discovery import find_session
-        from ctxtop.core.base.paths import find_project
-
-        location = find_session(name, find_project(args.project))
-        path, thread = str(location.path), location.thread
-    try:
-        status = status_of(os.path.realpath(path), thread, told.window_tokens)
-    except NothingFound:
-        return _not_started(args.json)
+    document = status(
+        args.session,
+        args.project,
+        format=args.format,
+        given=overrides.given(args),
+        agent_input=_standard_input(is_needed=not (args.session or args.project)),
+    )
     if args.json:
-        import json
-
-        print(json.dumps(status.report()))
+        print_json(document)
     else:
-        print(status)
+        print(document.line)  # Its fields are safe, and the person's own template may hold colour codes.
     return 0
 
 
-def _told(wait: float) -> StatusInput:
+def _standard_input(*, is_needed: bool) -> bytes:
     try:
         if sys.stdin is None or sys.stdin.isatty():
-            return StatusInput()
-        if os.name == "posix" and not select.select([sys.stdin], [], [], wait)[0]:
-            return StatusInput()
-        data = sys.stdin.buffer.read(_MOST_INPUT_BYTES)
+            return b""
+        wait = _WAIT_SECONDS if is_needed else _WAIT_WITH_SESSION_SECONDS
+        # Windows cannot tell whether a pipe has anything to read.
+        is_ready = bool(select.select([sys.stdin], [], [], wait)[0]) if os.name == "posix" else is_needed
+        return sys.stdin.buffer.read(_MOST_INPUT_BYTES) if is_ready else b""
     except (OSError, ValueError):  # Closed, or not a file.
-        return StatusInput()
-    try:
-        return status_input(data) if data.strip() else StatusInput()
-    except (ValueError, RecursionError) as error:
-        raise CtxtopError(f"Standard input is not Claude Code's status-line JSON: {error}") from None
-
-
-def _not_started(as_json: bool) -> int:
-    print('{"prompt_tokens": 0, "line": "no calls yet"}' if as_json else "no calls yet")
-    return 0
+        return b""

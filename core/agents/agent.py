@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
+    from ctxtop.core.agents.integration import Integration
     from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
     from ctxtop.core.agents.setup import Origin, Setup
@@ -42,6 +43,30 @@ class SideFile(NamedTuple):
     """The id of the session that it belongs to. Empty if the path does not tell."""
     is_output: bool
     """It is a tool's whole output, saved before the agent cut it, and not a sub-agent's transcript."""
+
+
+class Quota(NamedTuple):
+    """How much of a plan's allowance for some period is used."""
+
+    name: str
+    used_percent: float
+    resets_at: float | None
+
+
+class StatusInput(NamedTuple):
+    """What an agent tells its status-line command. Whatever it leaves out is empty."""
+
+    given: dict[str, Any] | None = None
+    """All of it, for a format that names the agent's own fields."""
+    transcript: str = ""
+    project: str = ""
+    model: str = ""
+    model_title: str = ""
+    window_tokens: int = 0
+    """The model's limit."""
+    cache_expires_at: float | None = None
+    cost_usd: float | None = None
+    quotas: tuple[Quota, ...] = ()
 
 
 class Agent(ABC):
@@ -142,15 +167,20 @@ class Agent(ABC):
 
         return Setup(origin)
 
-    def integration(self) -> Any:
+    def status_input(self, given: dict[str, Any]) -> StatusInput | None:
+        """The JSON that the agent gives a status-line command, in neutral form. None for another's."""
+        return None
+
+    def integration(self) -> Integration | None:
         """Hook and install support: `INTEGRATION` in the package's `install.py`. None without that file."""
         name = f"{type(self).__module__.rpartition('.')[0]}.install"
         try:
-            return importlib.import_module(name).INTEGRATION
+            integration: Integration = importlib.import_module(name).INTEGRATION
         except ModuleNotFoundError as error:
             if error.name != name:
                 raise
             return None
+        return integration
 
 
 def folders_in(variable: str, *usual: str) -> list[Path]:

@@ -75,11 +75,6 @@ def listed(value: Any, *keys: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def files_consulted() -> list[Path]:
-    """Every settings file asked for so far, present or not."""
-    return [path for path, _, _ in _read]
-
-
 def _parse_json(text: str) -> Any:
     try:
         return json.loads(text)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
@@ -29,13 +30,18 @@ def last_stated_window(model: str) -> int:
     return stated_window(_ANY_SESSION, model)
 
 
+def is_same_model(stated: str, called: str) -> bool:
+    """Whether an agent's name for a model and a provider's are of the same one."""
+    return _bare(stated) == _bare(called)
+
+
 def _file_of(transcript: str) -> Path:
     return cache_file("windows", transcript and os.path.realpath(transcript))
 
 
 def _bare(model: str) -> str:
-    """An agent may add an option in brackets, which the provider's replies leave out."""
-    return model.partition("[")[0].lower()
+    """The maker's id, without what an agent or a cloud adds: `us.anthropic.claude-opus-4-6-v1[1m]`."""
+    return re.sub(r"^.*(/|anthropic\.)|([-@]\d{8})?(-v\d(:\d)?)?(\[.*)?$", "", model.lower())
 
 
 def _read(path: Path) -> dict[str, int]:

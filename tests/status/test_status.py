@@ -1,113 +1,146 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
-from ctxtop.core.analysis.advice.forecast import forecast_now
-from ctxtop.core.integrations.status import settle
-from ctxtop.core.integrations.status.line import status_of
-from ctxtop.core.model.records import Location
-from ctxtop.core.session.session import load_session
-from tests.advice.sessions import grow
+from ctxtop.core.api.status import status
+from ctxtop.core.base.errors import CtxtopError
+from tests.advice.sessions import grow, grow_to
 from tests.builders import Claude, Codex, Pi, prose, short_session
 
-SHARED = ("prompt_tokens", "window_tokens", "compacts_at_tokens", "calls_left", "calls_left_range")
-HEAVY = "{'msgspec', 'rich', 'textual', 'genai_prices', 'tiktoken', 'dataclasses'}"
+SHARED = ("prompt_tokens", "window_tokens", "compacts_at_tokens", "calls_left", "calls_left_range", "verdict")
 
 
-@pytest.fixture
-def full_reads(monkeypatch):
-    reads = []
-    monkeypatch.setattr(settle, "load_session", lambda place: reads.append(place) or load_session(place))
-    return reads
+def told(path, window=200_000, **more):
+    given = {"transcript_path": str(path), "context_window": {"context_window_size": window}, **more}
+    return json.dumps(given).encode()
 
 
-def as_status_line(path, window):
-    """Runs the command as Claude Code does, and says on stderr which heavy modules it imported."""
-    code = (
-        "import sys; from ctxtop.cli.main import main; main(['status']);"
-        f"print(sorted({HEAVY} & set(sys.modules)), file=sys.stderr)"
-    )
-    told = json.dumps({"transcript_path": str(path), "context_window": {"context_window_size": window}})
-    return subprocess.run([sys.executable, "-c", code], input=told, capture_output=True, text=True)
-
-
-def assert_agrees(path):
-    status, session = status_of(str(path)), load_session(Location(path))
-    forecast, composition = forecast_now(session), session.ledger.entries[-1].composition
-    assert status[:4] == (forecast.prompt_tokens, *forecast.limits[:2], forecast.calls_left)
-    assert forecast.just_compacted or status.largest_category == max(composition, key=composition.get)
+def assert_agrees(ctxtop, path):
+    line, advice, report = (ctxtop(command, path, "--json").json for command in ("status", "advise", "report"))
+    assert [line[key] for key in SHARED] == [advice[key] for key in SHARED]
+    assert line["compactions"] == len(report["compactions"])
+    assert line["just_compacted"] or line["composition"] == report["calls"][-1]["composition"]
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex, Pi])
-def test_it_agrees_with_advise(ctxtop, tmp_path, kind):
+def test_it_agrees_with_report_and_advise_however_the_file_grows(ctxtop, tmp_path, kind):
     builder = short_session(kind())
-    for _ in range(3):
-        path = grow(builder, 2).write(tmp_path / "s.jsonl")
-        status, advice = (ctxtop(command, path, "--json").json for command in ("status", "advise"))
-        assert [status[key] for key in SHARED] == [advice[key] for key in SHARED]
-
-
-def test_growth_is_followed_without_reading_the_session_again(tmp_path, full_reads):
-    claude, path = Claude(), tmp_path / "s.jsonl"
-    claude.user("Go.")
-    claude.run("make", prose(20_000))
-    claude.reply("Done.")
-    written = claude.write(path).stat().st_size
-    assert_agrees(path)
-    for place in range(8):
-        claude.run("ls", prose(300 * place, place), text="Looking.", thinking=50)
-    rest = claude.bytes()[written:]
-    for start in range(0, len(rest), 1500):  # Mostly in the middle of a line.
+    path = builder.write(tmp_path / "s.jsonl")
+    written = path.stat().st_size
+    for place in range(5):
+        builder.run("ls", prose(300 * place, place), text="Looking.", thinking=50)
+    rest = grow(builder, 2).bytes()[written:]
+    for start in range(0, len(rest), 4000):  # Mostly in the middle of a line.
         with path.open("ab") as file:
-            file.write(rest[start : start + 1500])
-        assert_agrees(path)
-    assert len(full_reads) == 1
+            file.write(rest[start : start + 4000])
+        assert_agrees(ctxtop, path)
 
 
-def test_compactions_rewinds_switches_and_rewrites(tmp_path):
+def test_compactions_rewinds_switches_and_rewrites(ctxtop, tmp_path):
     claude, path = grow(Claude(), 3), tmp_path / "s.jsonl"
     fork = claude.head, claude.prompt
-    assert_agrees(grow(claude, 20).write(path))
+    assert_agrees(ctxtop, grow(claude, 40).write(path))
     claude.head, claude.prompt = fork
-    assert_agrees(grow(claude, 1).write(path))
+    assert_agrees(ctxtop, grow(claude, 1).write(path))
     claude.compact(prose(500), 5000, trigger="manual")
-    assert_agrees(claude.write(path))
-    assert_agrees(grow(claude, 1).write(path))
+    assert_agrees(ctxtop, claude.write(path))
+    assert status(path, format="tokens").line.startswith("~")
+    assert_agrees(ctxtop, grow(claude, 1).write(path))
+    assert status(path).line.endswith(" · 1 compaction")
     claude.model = "claude-opus-5"
-    assert_agrees(grow(claude, 1).write(path))
-    assert_agrees(grow(Claude(9000), 40).write(path))
+    assert_agrees(ctxtop, grow(claude, 1).write(path))
+    assert_agrees(ctxtop, grow(Claude(9000), 40).write(path))
 
 
 def test_changed_settings_are_noticed(tmp_path, home, monkeypatch):
-    path = str(grow(Claude(), 2).write(tmp_path / "s.jsonl"))
-    assert status_of(path).compacts_at_tokens == 167_000
+    path = grow(Claude(model="claude-opus-4-5"), 2).write(tmp_path / "s.jsonl")
+    assert status(path).compacts_at_tokens == 167_000
     (home / ".claude").mkdir()
     (home / ".claude/settings.json").write_text('{"autoCompactWindow": 150000}')
-    assert status_of(path).compacts_at_tokens == 117_000
+    assert status(path).compacts_at_tokens == 117_000
     monkeypatch.setenv("DISABLE_AUTO_COMPACT", "1")
-    assert "full in" in str(status_of(path))
+    assert "full in" in status(path).line
 
 
-def test_the_status_line_gives_the_window_to_advise_too(ctxtop, tmp_path):
-    claude = grow(Claude(), 2)
-    path = claude.write(tmp_path / "s.jsonl")
-    assert "/1M 1% · unrecorded prefix" in as_status_line(path, 1_000_000).stdout
+def test_the_agents_word_on_its_window_reaches_advise_too(ctxtop, tmp_path):
+    path = grow(Claude(), 2).write(tmp_path / "s.jsonl")
+    model = {"id": "us.anthropic.claude-opus-4-6-v1[1m]"}
+    assert "/1M 1% · unrecorded prefix" in status(agent_input=told(path, 1_000_000, model=model)).line
     assert ctxtop("advise", path, "--json").json["window_tokens"] == 1_000_000
-    grow(claude, 1).write(path)
-    assert as_status_line(path, 1_000_000).stderr == "[]\n"
+
+
+def test_a_new_models_window_is_shown_at_once_and_not_given_to_the_old_one(tmp_path):
+    path = grow(Claude(model="claude-opus-4-5"), 2).write(tmp_path / "s.jsonl")
+    assert status(agent_input=told(path, 1_000_000, model={"id": "claude-opus-5"})).window_tokens == 1_000_000
+    assert status(path).window_tokens == 200_000
+
+
+def test_two_possible_sizes_are_named_and_raise_no_alarm(tmp_path):
+    claude = grow_to(Claude(150_000), 165_000)
+    for record in claude.records:
+        record["version"] = "2.1.126"
+    line = status(claude.write(tmp_path / "s.jsonl"), format="window,calls_left").line
+    assert line == "1M? · window is 1M or 200K"
+
+
+@pytest.mark.parametrize("flags", [(), ("--window", "272k")])
+def test_fill_can_pass_the_window(ctxtop, tmp_path, flags):
+    path = grow(Pi(360_990, model="gpt-5.6-sol"), 1, 10).write(tmp_path / "s.jsonl")
+    line = ctxtop("status", path, *flags).out
+    assert line.startswith("361K/272K 133%") and "past the trigger" in line
+
+
+def test_a_fresh_fork_shows_the_window_that_it_inherits(tmp_path):
+    parent = grow(Claude(), 3)
+    for record in parent.records:
+        record |= {"forkedFrom": {"sessionId": parent.id, "messageUuid": record["uuid"]}, "sessionId": "fork"}
+    forked = status(parent.write(tmp_path / "fork.jsonl"))
+    assert parent.prompts[-1] <= forked.prompt_tokens < parent.prompts[-1] + 100
+
+
+@pytest.mark.parametrize(
+    ("format", "expected"),
+    [
+        ("model, quota", "Opus␛ · 5h 92% (resets in 30 min), 7d 41%"),
+        ("cache cost", "cache 2m left · $1.23"),
+        ("{percent} full | {effort.level}", "3% full | high"),
+        ("{window} · vim: {vim.mode} · {input.version}", "200K · 2.1"),
+        ("rate_limits.seven_day.used_percentage,compactions", "41.23"),
+    ],
+)
+def test_formats(tmp_path, format, expected):
+    path, now = grow(Claude(), 1).write(tmp_path / "s.jsonl"), time.time()
+    quotas = {"five_hour": {"used_percentage": 92, "resets_at": now + 1830}, "seven_day": {"used_percentage": 41.234}}
+    more = {"rate_limits": quotas, "prompt_cache": {"expires_at": now + 170}, "cost": {"total_cost_usd": 1.234}}
+    given = told(path, model={"display_name": "Opus\x1b"}, effort={"level": "high"}, version="2.1", **more)
+    assert status(agent_input=given, format=format).line == expected
+
+
+@pytest.mark.parametrize("format", ["fill,qouta", "{qouta}", "%s!", ""])
+def test_a_bad_format_lists_the_fields(tmp_path, format):
+    with pytest.raises(CtxtopError, match="quota"):
+        status(agent_input=told(tmp_path / "absent.jsonl"), format=format)
+
+
+@pytest.mark.parametrize("given", [b"{", b"[1]", b"\xff"])
+def test_bad_input_is_named(given):
+    with pytest.raises(CtxtopError, match="Standard input"):
+        status(agent_input=given)
 
 
 def test_a_session_that_has_not_started(tmp_path):
-    assert as_status_line(tmp_path / "absent.jsonl", 200_000).stdout == "no calls yet\n"
+    given = told(tmp_path / "absent.jsonl", rate_limits={"five_hour": {"used_percentage": 3}})
+    assert status(agent_input=given).line == "no calls yet"
+    assert status(agent_input=given, format="fill,verdict,quota").line == "no calls yet · 5h 3%"
 
 
-def test_notes_hold_no_text_and_may_be_damaged(tmp_path, home):
-    path = short_session(Claude()).write(tmp_path / "s.jsonl")
-    first = status_of(str(path))
-    (note,) = (home / "ctxtop/status").iterdir()
-    assert not any(word in note.read_text() for word in ("checkout", "access.log", "refund"))
-    for damage in ("", "[1]", '{"version": 0}'):
-        note.write_text(damage)
-        assert status_of(str(path)) == first
+def test_a_second_run_imports_nothing_heavy(tmp_path):
+    claude, heavy = grow(Claude(), 2), "{'rich', 'textual', 'genai_prices', 'tiktoken', 'sqlite3'}"
+    code = f"import sys; from ctxtop.cli.main import main; main(['status']); print({heavy} & set(sys.modules))"
+    for _ in range(2):
+        path = grow(claude, 1).write(tmp_path / "s.jsonl")
+        lines = subprocess.check_output([sys.executable, "-c", code], input=told(path)).decode().splitlines()
+    assert ("/200K" in lines[0], lines[1]) == (True, "set()")

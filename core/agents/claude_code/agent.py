@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, OpenSession, SideFile
+from ctxtop.core.agents.agent import Agent, OpenSession, Quota, SideFile, StatusInput
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
     from ctxtop.core.agents.setup import Origin, Setup
     from ctxtop.core.model.records import Listing, Location
+
+_QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
 
 
 class ClaudeCode(Agent):
@@ -80,6 +82,33 @@ class ClaudeCode(Agent):
         from ctxtop.core.agents.claude_code.limits import ClaudeCodeSetup
 
         return ClaudeCodeSetup(origin)
+
+    def status_input(self, given: dict[str, Any]) -> StatusInput | None:
+        from ctxtop.core.agents.settings import at
+
+        def text(*keys: str) -> str:
+            return value if isinstance(value := at(given, *keys), str) else ""
+
+        def number(*keys: str) -> float | None:
+            value = at(given, *keys)
+            return value if type(value) in (int, float) and 0 <= value < 1e12 else None
+
+        quotas = (
+            Quota(name, used, number("rate_limits", key, "resets_at"))
+            for key, name in _QUOTAS.items()
+            if (used := number("rate_limits", key, "used_percentage")) is not None
+        )
+        return StatusInput(
+            given=given,
+            transcript=text("transcript_path"),
+            project=text("workspace", "project_dir") or text("cwd"),
+            model=text("model", "id"),
+            model_title=text("model", "display_name"),
+            window_tokens=int(number("context_window", "context_window_size") or 0),
+            cache_expires_at=number("prompt_cache", "expires_at"),
+            cost_usd=number("cost", "total_cost_usd"),
+            quotas=tuple(quotas),
+        )
 
 
 AGENT = ClaudeCode()
