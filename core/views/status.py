@@ -100,7 +100,9 @@ class StatusLine:
         elif _FIELD.search(format):
             parts = [self._filled(part) for part in format.split(_SEPARATOR)]
         else:
-            raise CtxtopError(f"The format {format!r} names no field. The fields are {', '.join(self._fields)}.")
+            raise CtxtopError(
+                f"The format {format!r} names no field. The fields are {', '.join(self._fields)}."
+            )
         return _SEPARATOR.join(filter(None, parts)) or ("" if self._figures else _NOT_STARTED)
 
     def _filled(self, template: str) -> str:
@@ -156,7 +158,9 @@ class StatusLine:
             return ""
         limits = self._figures.limits
         if limits.window_tokens and limits.other_window_tokens:
-            return f"window is {short_count(limits.window_tokens)} or {short_count(limits.other_window_tokens)}"
+            return (
+                f"window is {short_count(limits.window_tokens)} or {short_count(limits.other_window_tokens)}"
+            )
         compacts = limits.compacts_at_tokens != limits.window_tokens
         if compacts and limits.compacts_at_tokens and self._tokens > limits.compacts_at_tokens:
             return "past the trigger, auto-compaction is due"
@@ -185,5 +189,7 @@ class StatusLine:
 
     def _quota(self, quota: Quota) -> str:
         left = (quota.resets_at or 0) - self._now
-        resets = f" (resets in {words.duration(left)})" if left > 0 and quota.used_percent >= _LOW_QUOTA else ""
+        resets = (
+            f" (resets in {words.duration(left)})" if left > 0 and quota.used_percent >= _LOW_QUOTA else ""
+        )
         return f"{quota.name} {quota.used_percent:.0f}%{resets}"

@@ -19,7 +19,9 @@ def told(path, window=200_000, **more):
 
 
 def assert_agrees(ctxtop, path):
-    line, advice, report = (ctxtop(command, path, "--json").json for command in ("status", "advise", "report"))
+    line, advice, report = (
+        ctxtop(command, path, "--json").json for command in ("status", "advise", "report")
+    )
     assert [line[key] for key in SHARED] == [advice[key] for key in SHARED]
     assert line["compactions"] == len(report["compactions"])
     assert line["just_compacted"] or line["composition"] == report["calls"][-1]["composition"]
@@ -113,8 +115,15 @@ def test_a_fresh_fork_shows_the_window_that_it_inherits(tmp_path):
 )
 def test_formats(tmp_path, format, expected):
     path, now = grow(Claude(), 1).write(tmp_path / "s.jsonl"), time.time()
-    quotas = {"five_hour": {"used_percentage": 92, "resets_at": now + 1830}, "seven_day": {"used_percentage": 41.234}}
-    more = {"rate_limits": quotas, "prompt_cache": {"expires_at": now + 170}, "cost": {"total_cost_usd": 1.234}}
+    quotas = {
+        "five_hour": {"used_percentage": 92, "resets_at": now + 1830},
+        "seven_day": {"used_percentage": 41.234},
+    }
+    more = {
+        "rate_limits": quotas,
+        "prompt_cache": {"expires_at": now + 170},
+        "cost": {"total_cost_usd": 1.234},
+    }
     given = told(path, model={"display_name": "Opus\x1b"}, effort={"level": "high"}, version="2.1", **more)
     assert status(agent_input=given, format=format).line == expected
 
@@ -139,7 +148,9 @@ def test_a_session_that_has_not_started(tmp_path):
 
 def test_a_second_run_imports_nothing_heavy(tmp_path):
     claude, heavy = grow(Claude(), 2), "{'rich', 'textual', 'genai_prices', 'tiktoken', 'sqlite3'}"
-    code = f"import sys; from ctxtop.cli.main import main; main(['status']); print({heavy} & set(sys.modules))"
+    code = (
+        f"import sys; from ctxtop.cli.main import main; main(['status']); print({heavy} & set(sys.modules))"
+    )
     for _ in range(2):
         path = grow(claude, 1).write(tmp_path / "s.jsonl")
         lines = subprocess.check_output([sys.executable, "-c", code], input=told(path)).decode().splitlines()

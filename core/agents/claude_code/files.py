@@ -70,15 +70,16 @@ def head_records(path: Path) -> Iterator[schema.Record]:
 def glance(location: Location, agent: str) -> Listing:
     path = location.path
     listing = Listing(path.stem, agent, location, path.stat().st_mtime)
-    sidechain = None
+    sidechain, owner = None, ""
     for record in head_records(path):
-        listing.cwd = listing.cwd or record.cwd or ""
+        listing.cwd, owner = listing.cwd or record.cwd or "", record.session_id or owner
         sidechain = bool(record.is_sidechain) if sidechain is None else sidechain
         if title := prompt_of(record):
             listing.title = title
             break
     if listing.id.startswith("agent-"):
-        listing.is_subagent, listing.title = True, _meta_of(path).description or listing.title
+        listing.is_subagent, listing.parent_id = True, owner
+        listing.title = _meta_of(path).description or listing.title
     name, last_cwd, replies = "", "", 0
     for record in _tail_records(path):
         name = name or record.custom_title or record.ai_title or ""
