@@ -105,7 +105,7 @@ class Claude(Builder):
                 "uuid": record_id,
                 "sessionId": self.id,
                 "cwd": self.cwd,
-                "version": "2.1.80",
+                "version": "2.1.70",
                 "timestamp": self.now(),
                 **fields,
             }

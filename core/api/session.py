@@ -6,11 +6,21 @@ from collections.abc import Callable
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.records import Location
-from ctxtop.core.session.ledger import Ledger, Lifetime, Span
+from ctxtop.core.session.ledger import Ledger, Lifetime, NotKept, Span
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session, ToolRun, load_session
 
-__all__ = ["Entry", "Ledger", "Lifetime", "Session", "Span", "ToolRun", "locate_session", "open_session"]
+__all__ = [
+    "Entry",
+    "Ledger",
+    "Lifetime",
+    "NotKept",
+    "Session",
+    "Span",
+    "ToolRun",
+    "locate_session",
+    "open_session",
+]
 
 
 def locate_session(

@@ -14,6 +14,10 @@ from ctxtop.core.session.reconciler import Entry, Reconciler
 _CHANGES_PER_CHECKPOINT = 200
 
 
+class NotKept(Exception):
+    """A resumed session was asked for something that only a whole read gives."""
+
+
 class Lifetime(NamedTuple):
     """A block's time in the window: from call `entered` up to, but not including, call `left`."""
 
@@ -46,8 +50,11 @@ class Ledger:
         self.biggest_step: Entry | None = None
         """The call that grew most, the first aside."""
         self.reconciler = Reconciler()
-        self._settled = 0
-        self._peaks: dict[str, int] = {}
+        self.settled = 0
+        """How many of the reader's calls it has taken in."""
+        self.resumed_at = 0
+        """If it started from saved figures, the last call of those."""
+        self.model_peaks: dict[str, int] = {}
         self._after_inherited = False
         self._checkpoint_numbers: list[int] = []
         self._checkpoints: list[dict[Block, int]] = []
@@ -56,9 +63,15 @@ class Ledger:
         self._lifetimes_through = 0
         self._lifetimes_lock = threading.Lock()
 
+    def resume(self, entries: list[Entry], reconciler: Reconciler, settled: int) -> None:
+        """Start from the last of these entries, whose window the reconciler holds."""
+        self.entries, self.reconciler, self.settled = entries, reconciler, settled
+        self.resumed_at, self.peak = len(entries), entries[-1].peak
+        self._checkpoints, self._checkpoint_numbers = [reconciler.window.sizes.copy()], [len(entries)]
+
     def catch_up(self, calls: list[Call]) -> None:
         reconciler, entries = self.reconciler, self.entries
-        for call in calls[self._settled :]:
+        for call in calls[self.settled :]:
             entry = reconciler.settle(call, 0 if call.inherited else len(entries) + 1)
             if call.inherited:
                 self._after_inherited = True
@@ -78,11 +91,11 @@ class Ledger:
             if entries and entry.growth > (self.biggest_step.growth if self.biggest_step else 0):
                 self.biggest_step = entry
             entry.peak = self.peak = max(self.peak, call.usage.prompt)
-            entry.model_peak = self._peaks[call.model] = max(
-                self._peaks.get(call.model, 0), call.usage.prompt
+            entry.model_peak = self.model_peaks[call.model] = max(
+                self.model_peaks.get(call.model, 0), call.usage.prompt
             )
             entries.append(entry)
-        self._settled = len(calls)
+        self.settled = len(calls)
 
     def _include_inherited_changes(self, entry: Entry) -> None:
         """Inherited calls have no entries, so the next call of the session's own carries their changes."""
@@ -101,7 +114,8 @@ class Ledger:
 
     def window(self, number: int) -> dict[Block, int]:
         """Each block in a call's prompt with its tokens, oldest first."""
-        self.entry(number)
+        if self.entry(number).number < self.resumed_at:
+            raise NotKept
         index = bisect.bisect_right(self._checkpoint_numbers, number) - 1
         window = self._checkpoints[index].copy()
         for entry in self.entries[self._checkpoint_numbers[index] : number]:
@@ -113,6 +127,8 @@ class Ledger:
 
     def spans(self, through: int | None = None) -> Iterator[Span]:
         """Every block with the calls that carried it, up to call `through`, in the order that spans end."""
+        if self.resumed_at:
+            raise NotKept
         held: dict[Block, tuple[int, int, bool]] = {}
         entries = self.entries[:through]
         for entry in entries:
@@ -131,6 +147,8 @@ class Ledger:
 
     def lifetimes(self) -> dict[Block, Lifetime]:
         """Every block that a call has carried, with its latest stay."""
+        if self.resumed_at:
+            raise NotKept
         with self._lifetimes_lock:
             stays = self._lifetimes
             for entry in self.entries[self._lifetimes_through :]:

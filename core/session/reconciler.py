@@ -62,6 +62,8 @@ class Entry(Struct, eq=False):
     """The largest prompt so far."""
     model_peak: int = 0
     """The largest prompt so far to this call's model."""
+    dropped_thinking: int = 0
+    """The thinking that has left the prompt since the window last started afresh."""
 
     @property
     def prefix_tokens(self) -> int:
@@ -92,6 +94,7 @@ class Reconciler:
         self.unchecked: list[Block] = []
         """Blocks that entered during calls with no usage."""
         self.prefix_is_guessed = False
+        self.dropped_thinking = 0
         self._unexplained_at: dict[Step, list[Block]] = {}
         self._number = 0
 
@@ -137,6 +140,12 @@ class Reconciler:
                 each.measured = False
         window.admit(estimates)
         self.previous, call.settled = call, True
+        if changes.restarted:
+            self.dropped_thinking = 0
+        elif window.left:
+            self.dropped_thinking += sum(
+                [n for block, n in window.left.items() if block.category is THINKING]
+            )
         return Entry(
             call,
             number,
@@ -146,6 +155,9 @@ class Reconciler:
             window.left or NO_BLOCKS,
             window.resized or NO_BLOCKS,
             shortfall,
+            0,
+            0,
+            self.dropped_thinking,
         )
 
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:

@@ -12,7 +12,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Location, Step, Todo, ToolUse
 from ctxtop.core.session.changes import changes_between
-from ctxtop.core.session.ledger import Ledger, Lifetime
+from ctxtop.core.session.ledger import Ledger, Lifetime, NotKept
 from ctxtop.core.session.lifetimes import block_lifetimes
 
 
@@ -31,11 +31,13 @@ class ToolRun(NamedTuple):
 
 
 class Session:
-    def __init__(self, location: Location) -> None:
-        """Recognises the file but reads nothing yet."""
+    def __init__(self, location: Location, *, exact: bool = True) -> None:
+        """Recognises the file but reads nothing yet. Unless `exact`, no tokenizer is ever loaded."""
         self.location = location
         self.agent = agent_for(location.path)
         self.reader = self.agent.reader(location)
+        if not exact:
+            self.reader.estimate_only()
         self.limit_sources = LimitSources(self.agent)
         self.ledger = Ledger()
         self._amendments = 0
@@ -45,14 +47,15 @@ class Session:
         try:
             if not self.reader.advance():
                 return False
-        except Replaced:
-            fresh = load_session(self.location)
-            vars(self).update(vars(fresh))
-            return True
+            self._settle()
+        except (Replaced, NotKept):
+            vars(self).update(vars(load_session(self.location)))
+        return True
+
+    def _settle(self) -> None:
         ledger = self.ledger if self.reader.amendments == self._amendments else Ledger()
         ledger.catch_up(self.reader.calls)
         self.ledger, self._amendments = ledger, self.reader.amendments
-        return True
 
     @property
     def model(self) -> str:
@@ -151,9 +154,11 @@ def _answers(block: Block, request: ToolUse) -> bool:
     return tool.id == request.id if request.id else tool == request
 
 
-def load_session(location: Location, progress: Callable[[float], None] | None = None) -> Session:
+def load_session(
+    location: Location, progress: Callable[[float], None] | None = None, *, exact: bool = True
+) -> Session:
     """Read a session to its end."""
-    session = Session(location)
+    session = Session(location, exact=exact)
     # Loading makes many objects and no cycles, so the collector would only scan them over and over.
     collecting = gc.isenabled()
     gc.disable()

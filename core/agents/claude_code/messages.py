@@ -64,6 +64,27 @@ class MessageReader(JsonlReader[Record]):
         self._unread_definitions: dict[str, Block] = {}
         self._tasks: dict[str, Todo] = {}
         """By their number, or by their tool call's id until its result gives that."""
+        self._renders_attachments = False
+        """Versions that record the prefix also record the text of every attachment that they send."""
+
+    @property
+    def _task_statuses(self) -> dict[str, str]:
+        return {number: task.status for number, task in self._tasks.items()}
+
+    @_task_statuses.setter
+    def _task_statuses(self, statuses: dict[str, str]) -> None:
+        self._tasks = {number: todo_of("", status) for number, status in statuses.items()}
+
+    def stored_text(self, block: Block) -> str:
+        """The copy of a command's output that is kept for display can be longer than what was sent."""
+        text = self.text(block)
+        if block.category is TOOL_RESULTS and block.address and re.search(self.cut_mark, text, re.MULTILINE):
+            match self.load(block.address).get("toolUseResult"):
+                case {"stdout": str(out), "stderr": str(err)}:
+                    return max(text, f"{out}\n{err}", key=len)
+                case str(whole):
+                    return max(text, whole, key=len)
+        return text
 
     def _saved_output(self, named: str) -> Path:
         """The folder of saved results moves with the transcript."""
@@ -179,7 +200,7 @@ class MessageReader(JsonlReader[Record]):
                 self._block(category, part.get("content"), ("rendered", index, "content"), name)
                 for index, part in enumerate(record.rendered)
             ]
-        if self.prefix.blocks:  # Versions that record the prefix also render all that they send.
+        if self._renders_attachments:
             return []
         value, pointer = attachments.payload_of(attachment)
         blocks = [self._block(category, value, pointer, name)] if value else []

@@ -56,6 +56,10 @@ class ClaudeCodeReader(MessageReader):
     agent = "claude-code"
     title = "Claude Code"
     decoder = files.DECODER
+    lasting_state = (
+        "_session_id", "_is_subagent_file", "_in_main_thread", "_window_model", "_has_request_shapes",
+        "_renders_attachments", "_task_statuses",
+    )  # fmt: skip
 
     @classmethod
     def recognises(cls, record: dict[str, Any]) -> bool:
@@ -445,7 +449,7 @@ class ClaudeCodeReader(MessageReader):
                         block.opaque = False
 
     def _take_shape(self, shape: dict[str, Any]) -> None:
-        self._has_request_shapes = True
+        self._has_request_shapes = self._renders_attachments = True
         system = [
             self._system_text(part, ("shape", "system", i))
             for i, part in enumerate(shape.get("system") or ())
@@ -459,6 +463,7 @@ class ClaudeCodeReader(MessageReader):
 
     def _take_snapshot(self, snapshot: dict[str, Any]) -> None:
         """A snapshot is written twice, and the copy that has the tools comes after the first response."""
+        self._renders_attachments = True
         parts = enumerate(snapshot.get("systemPrompt") or ())
         system = [self._system_text(part, ("attachment", "systemPrompt", index)) for index, part in parts]
         if "tools" not in snapshot:

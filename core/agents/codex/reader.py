@@ -40,6 +40,9 @@ class CodexReader(items.ItemReader):
     agent = "codex"
     title = "Codex"
     decoder = files.DECODER
+    lasting_state = (
+        "_has_header", "_has_usage_records", "_usage_comes_first", "_tier", "_turn_is_open", "_is_in_turn",
+    )  # fmt: skip
     counts_dropped_thinking = True
 
     @classmethod
@@ -208,7 +211,9 @@ class CodexReader(items.ItemReader):
             self._change_setup(fast=self._tier == "priority")
         elif event.thread_name:
             self.name = event.thread_name
-        elif event.type == "thread_rolled_back" and event.num_turns > 0 and self._turn_starts:
+        elif event.type == "thread_rolled_back" and event.num_turns > 0 and not self._turn_starts:
+            self.gaps += 1
+        elif event.type == "thread_rolled_back" and event.num_turns > 0:
             kept = max(0, len(self._turn_starts) - event.num_turns)
             self.tip = self._turn_starts[kept].next()
             del self._turn_starts[kept:]
@@ -231,6 +236,8 @@ class CodexReader(items.ItemReader):
     def _add_call(self, usage: Usage, timestamp: str) -> None:
         saw, reply = self._response or (self.tip, [])
         call = self._call(usage, timestamp, saw, reply, self._inheriting)
+        if self._turn_is_open:  # Text alone need not end the turn, and an event says when it ends.
+            self._stated_activity = False, self._turn_began
         searches = sum(1 for block in reply if block.tool and block.tool.name == "web_search")
         if self._tier or searches:
             call.billed = (

@@ -133,6 +133,7 @@ class PiReader(JsonlReader[_Entry]):
     agent = "pi"
     title = "Pi"
     decoder = msgspec.json.Decoder(_Entry, strict=False)
+    lasting_state = ("_forked_at", "_providers")
     refusal_mark = r"Operation aborted|Tool execution was blocked|Blocked by user|Skipped due to queued"
     cut_mark = r"^\[(?:Showing (?:last|lines) |.{0,40}limit reached|Truncated)"
     saved_mark = r"\[Showing .*Full output: ([^\n\]]+)\]"

@@ -1,14 +1,15 @@
 """The base of readers whose agent appends one JSON record to a line."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from ctxtop.core.agents.reading.lines import LineFollower, decode_line, salvage
+from ctxtop.core.agents.reading.lines import LineFollower, Replaced, decode_line, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
-from ctxtop.core.model.records import Address, Location
+from ctxtop.core.model.records import Address, CallSetup, Location
 
 Record = TypeVar("Record")
 
@@ -17,8 +18,30 @@ _BATCH_BYTES = 2 << 20
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
+_SHARED_STATE = (
+    "id", "cwd", "folders_used", "model", "window_tokens", "model_window_tokens", "recorded_usd", "gaps",
+    "last_input", "_turn_began",
+)  # fmt: skip
+
+
+class Bookmark(msgspec.Struct, gc=False):
+    """How far a file was read, and what a new reader needs to get there without starting at the top."""
+
+    start: int
+    end: int
+    checksum: int
+    setup: CallSetup
+    skipped: dict[str, int]
+    state: dict[str, Any]
+
+
 class JsonlReader(Reader, Generic[Record]):
     decoder: ClassVar["msgspec.json.Decoder[Any]"]
+    lasting_state: ClassVar[tuple[str, ...] | None] = None
+    """The attributes that the last few calls' records do not suffice to set. None if it cannot be resumed.
+
+    They are stored on disk, so they must be plain JSON values and hold none of the transcript's text.
+    """
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -34,6 +57,38 @@ class JsonlReader(Reader, Generic[Record]):
 
     def advance(self) -> bool:
         return self._take_lines(self._lines)
+
+    def bookmark(self, start: int) -> Bookmark | None:
+        """The present place, to be reached again by reading from offset `start`."""
+        if self.lasting_state is None or type(self._lines) is not LineFollower:
+            return None
+        state = {name: getattr(self, name) for name in _SHARED_STATE + self.lasting_state}
+        return Bookmark(
+            start, self._lines.offset, self._lines.checksum, self.setup, dict(self.skipped), state
+        )
+
+    def return_to(self, bookmark: Bookmark, calls: int) -> None:
+        """Read up to a bookmark, by which `calls` had been made. Raises `Replaced` for another file's."""
+        lines = self._lines
+        if self.lasting_state is None or bookmark.state.keys() != {*_SHARED_STATE, *self.lasting_state}:
+            raise Replaced
+        if bookmark.start:
+            self._restore(bookmark)
+            lines.skip_to(bookmark.start)
+        lines.stop = bookmark.end
+        while self.advance():
+            pass
+        if (lines.offset, lines.checksum) != (bookmark.end, bookmark.checksum):
+            raise Replaced
+        self._restore(bookmark)
+        for prompt in self.prompts:
+            prompt.first_call += calls - self._own_calls
+        self._own_calls, lines.stop = calls, None
+
+    def _restore(self, bookmark: Bookmark) -> None:
+        self.setup, self.skipped = bookmark.setup, Counter(bookmark.skipped)
+        for name, value in bookmark.state.items():
+            setattr(self, name, value.copy() if isinstance(value, dict) else value)
 
     def load(self, address: Address) -> Any:
         line = self._lines.fetch(address)

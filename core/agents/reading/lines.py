@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -53,7 +54,7 @@ class LineFollower:
         self.path = path
         self.offset = 0
         self.size = 0
-        self._stop = stop
+        self.stop = stop
         self._exhausted_at: tuple[int, int, int] | None = None
         self._marks = (b"", b"")
 
@@ -69,7 +70,7 @@ class LineFollower:
             if self.offset and self._read_marks(file) != self._marks:
                 raise Replaced
             offset = self.offset
-            end = min(offset + budget, self._stop) if self._stop is not None else offset + budget
+            end = min(offset + budget, self.stop) if self.stop is not None else offset + budget
             while offset < end:
                 line = file.readline(MAX_LINE_BYTES)
                 length = len(line)
@@ -81,6 +82,17 @@ class LineFollower:
                         break
                 yield offset, line
                 offset += length
+            self.offset = offset
+            self._marks = self._read_marks(file)
+
+    @property
+    def checksum(self) -> int:
+        """Of the first and last bytes read so far."""
+        return zlib.crc32(b"".join(self._marks))
+
+    def skip_to(self, offset: int) -> None:
+        """Start at a line other than the first."""
+        with open_bytes(self.path) as file:
             self.offset = offset
             self._marks = self._read_marks(file)
 

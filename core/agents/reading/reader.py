@@ -209,6 +209,10 @@ class Reader(ABC):
             raise CtxtopError(f"{block.address.path} has changed since it was read.") from None
         return text_of(value)
 
+    def estimate_only(self) -> None:
+        """Never load a tokenizer, which takes a third of a second."""
+        self._exact_budget = 0
+
     def origin(self, model: str) -> Origin:
         """What the transcript says of the program that called this model."""
         return Origin(self.location, self.cwd, model, self.setup.version, self.setup.provider)
