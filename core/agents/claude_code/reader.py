@@ -6,13 +6,12 @@ names as its parent. That keeps the results of parallel calls, which are off the
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from ctxtop.core.agents.claude_code import attachments, files, limits, schema
+from ctxtop.core.agents.claude_code import attachments, files, schema
 from ctxtop.core.agents.claude_code.messages import MessageReader
 from ctxtop.core.agents.claude_code.schema import Message, Part, Record
 from ctxtop.core.agents.reading.lines import LineFollower
@@ -22,7 +21,6 @@ from ctxtop.core.model.records import (
     Block,
     Call,
     Category,
-    Listing,
     Location,
     Retention,
     Step,
@@ -62,29 +60,11 @@ class ClaudeCodeReader(MessageReader):
     )  # fmt: skip
 
     @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return "type" in record and ("parentUuid" in record or "leafUuid" in record or "sessionId" in record)
-
-    @classmethod
     def folders(cls) -> list[Path]:
         return files.folders()
 
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        return files.locations()
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        return files.glance(location, cls.agent)
-
-    @classmethod
-    def is_filed_under(cls, location: Location, project: Path) -> bool:
-        return location.path.parent.name == files.slug(project)
-
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._version = ""
-        self._window_shown = False
         self._window_model: str | None = None
         self._folder: str | None = None
         self._inputs = 0
@@ -106,16 +86,6 @@ class ClaudeCodeReader(MessageReader):
         """Records whose parents have not been written yet, each with the number of calls at the time."""
         self._has_request_shapes = False
         self._awaiting_tools: int | None = None
-
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        return limits.Setup(self._version, self.cwd).windows(model)
-
-    def compaction_window(self, model: str) -> int:
-        # What `/context` shows is the compaction window already.
-        return 0 if self._window_shown else limits.Setup(self._version, self.cwd).compaction_window(model)
-
-    def compacts_at(self, window_tokens: int) -> int:
-        return limits.Setup(self._version, self.cwd).compacts_at(window_tokens)
 
     def retention(self, prompt_tokens: int) -> Retention:
         return Retention(summary_tokens=7000)
@@ -285,14 +255,14 @@ class ClaudeCodeReader(MessageReader):
     def _start_call(self, record: Record, message: Message, usage: Usage, saw: Step) -> Call:
         if self._window_model not in (None, message.model):  # The size that was shown is another model's.
             self.window_tokens = 0
-        self.model, self._version = message.model or "", record.version or ""
+        self.model, version = message.model or "", record.version or ""
         self._window_model = self.model
         effort = record.effort if isinstance(record.effort, str) else ""
         fast = message.usage is not None and message.usage.speed == "fast"
         setup = self.setup
-        if (setup.version, setup.effort, setup.fast) != (self._version, effort, fast):
-            self._resumed |= bool(self.calls) and setup.version != self._version
-            self._change_setup(version=self._version, effort=effort, fast=fast)
+        if (setup.version, setup.effort, setup.fast) != (version, effort, fast):
+            self._resumed |= bool(self.calls) and setup.version != version
+            self._change_setup(version=version, effort=effort, fast=fast)
         call = self._call(usage, record.timestamp or "", saw, [], self._is_inherited(record))
         match message.diagnostics:
             case {"cache_miss_reason": {"type": str(reason)}} if reason.endswith("_changed"):
@@ -384,7 +354,7 @@ class ClaudeCodeReader(MessageReader):
         if record.subtype == "local_command" and isinstance(record.content, str):
             if record.context_usage:
                 self.window_tokens = int(record.context_usage.get("raw_max_tokens") or self.window_tokens)
-                self._window_shown, self._window_model = True, None
+                self._window_model = None
             self.last_input = record.timestamp or ""
             blocks = [self._user_text(record, record.content, ("content",))]
             if record.is_display_only:

@@ -1,23 +1,18 @@
 """Codex: a linear log of history items, with usage in separate records."""
 
-from collections.abc import Iterator
 from datetime import timedelta
-from pathlib import Path
-from typing import Any
 
 from ctxtop.core.agents.codex import files, items, schema
 from ctxtop.core.agents.codex.schema import HistoryBase, Payload, Record
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.agents.reading.reader import provider_usage
-from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.model.records import (
     Block,
     Call,
     Category,
     Charge,
     Compaction,
-    Listing,
     Location,
     Pointer,
     Prefix,
@@ -29,7 +24,6 @@ from ctxtop.core.model.records import (
     parse_time,
 )
 
-_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 _UNSENT_TYPES = ("world_state", "inter_agent_communication_metadata")
 _SUMMARY_PREAMBLE_BYTES = 600
 # A fork copies its parent's records in one burst.
@@ -44,22 +38,6 @@ class CodexReader(items.ItemReader):
         "_has_header", "_has_usage_records", "_usage_comes_first", "_tier", "_turn_is_open", "_is_in_turn",
     )  # fmt: skip
     counts_dropped_thinking = True
-
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return record.get("type") in _TYPES and "payload" in record
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        return files.folders()
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        return map(Location, files.rollouts(files.folders()))
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        return files.glance(location, cls.agent)
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -86,16 +64,6 @@ class CodexReader(items.ItemReader):
         self._has_usage_records = False
         self._last_total: int | None = None
         self._last_response_id: str | None = None
-
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        return (258_400,) if model.startswith(("gpt-5", "gpt-6")) else ()
-
-    def compacts_at(self, window_tokens: int) -> int:
-        # Compaction starts at 90% of the real window. All but old versions record 95% of that window.
-        is_real = window_tokens % 1000 == 0 and window_tokens % 95
-        usual = window_tokens * 90 // (100 if is_real else 95)
-        config = settings_in(files.folders()[0].with_name("config.toml"), schema.Config)
-        return min(usual, config.model_auto_compact_token_limit or usual)
 
     def retention(self, prompt_tokens: int) -> Retention:
         return Retention(summary_tokens=8000, user_tokens=20_000)

@@ -108,12 +108,6 @@ class Record(Struct, gc=False):
     metadata: Metadata | None = None
 
 
-class Config(Struct):
-    """From `config.toml`."""
-
-    model_auto_compact_token_limit: Tokens = 0
-
-
 def usage_of(record: Record) -> Usage | None:
     """The usage that a record gives for a real call. Codex's own estimates have no input tokens."""
     payload = record.payload

@@ -1,9 +1,7 @@
 """Pi, and OpenClaw which embeds it: a tree of entries, one for each message."""
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,15 +10,12 @@ from msgspec import Struct
 from ctxtop.core.agents.pi import limits
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.agents.reading.lines import first_lines, last_lines
 from ctxtop.core.agents.reading.reader import provider_usage
-from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.model.records import (
     Block,
     Category,
     Charge,
-    Listing,
     Location,
     Pointer,
     Prefix,
@@ -138,44 +133,6 @@ class PiReader(JsonlReader[_Entry]):
     cut_mark = r"^\[(?:Showing (?:last|lines) |.{0,40}limit reached|Truncated)"
     saved_mark = r"\[Showing .*Full output: ([^\n\]]+)\]"
 
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        if record.get("type") == "message":
-            return isinstance(record.get("message"), dict) and "role" in record["message"]
-        return record.get("type") == "session" and "id" in record and "cwd" in record
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        home = limits.agent_folder()
-        setting = settings_in(home / "settings.json", dict[str, Any]).get("sessionDir")
-        moved = os.environ.get("PI_CODING_AGENT_SESSION_DIR") or setting
-        return [home / "sessions", *([Path(str(moved)).expanduser()] if moved else [])]
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        for folder in cls.folders():
-            yield from map(Location, (*folder.glob("*.jsonl"), *folder.glob("*/*.jsonl")))
-
-    @classmethod
-    def is_filed_under(cls, location: Location, project: Path) -> bool:
-        return location.path.parent.name == f"--{'-'.join(project.parts[1:])}--"
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        path = location.path
-        listing = Listing(path.stem, cls.agent, location, path.stat().st_mtime)
-        for entry in cls._records(first_lines(path, 20)):
-            if entry.type == "session":
-                listing.id, listing.cwd = entry.id or listing.id, entry.cwd
-            elif entry.message and entry.message.role == "user":
-                listing.title = text_of(entry.message.content)[:200]
-                break
-        for entry in cls._records(line for line in last_lines(path) if b'"usage"' in line):
-            if entry.message and (usage := entry.message.billed):
-                listing.model, listing.prompt_tokens = entry.message.model or "", usage.prompt
-                break
-        return listing
-
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._forked_at = ""
@@ -185,12 +142,6 @@ class PiReader(JsonlReader[_Entry]):
         self._nodes: dict[str, _Node] = {}
         self._in_order: list[_Node] = []
         self._tool_uses: dict[str, ToolUse] = {}
-
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        return self._setup(model).windows()
-
-    def compacts_at(self, window_tokens: int) -> int:
-        return self._setup(self.model).compacts_at(window_tokens)
 
     def retention(self, prompt_tokens: int) -> Retention:
         return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,7 +21,6 @@ from ctxtop.core.model.records import (
     Category,
     Charge,
     Compaction,
-    Listing,
     Location,
     Outcome,
     OutputCut,
@@ -84,57 +83,11 @@ class Reader(ABC):
     saved_mark: ClassVar[str] = r"(?i)full output(?: saved to| is in| see)?: ([^\n\]]+)"
     """A pattern whose first group is the file that holds the whole of such output."""
 
-    # Finding sessions.
-
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        """Whether one of a file's first JSON lines shows that it is this agent's.
-
-        A reader of whole documents is shown the top-level names instead, with the first few records.
-        """
-        return False
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        """Where the agent keeps its sessions. Exports and logs have no such place."""
-        return []
-
-    @classmethod
-    def locations(cls) -> Iterator[Location]:
-        """Every session on this machine, found without opening its file."""
-        return iter(())
-
-    @classmethod
-    def glance(cls, location: Location) -> Listing:
-        """Describe a session without reading all of it."""
-        return Listing(location.path.stem, cls.agent, location, location.path.stat().st_mtime)
-
-    @classmethod
-    def is_filed_under(cls, location: Location, project: Path) -> bool:
-        """Whether the path alone says that the session is the project's."""
-        return False
-
-    # The agent's limits.
-
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        """The windows that the agent may give a model, likeliest first. Empty if it uses the model's own."""
-        return ()
-
-    def compacts_at(self, window_tokens: int) -> int:
-        """The prompt size at which the agent compacts by itself. The whole window if it does not."""
-        return window_tokens
-
-    def compaction_window(self, model: str) -> int:
-        """A smaller window that the agent compacts within, however large the model's is. Else 0."""
-        return 0
-
     def retention(self, prompt_tokens: int) -> Retention:
         return Retention()
 
     counts_dropped_thinking: ClassVar[bool] = False
     """Thinking that has left the prompt still counts towards the trigger."""
-
-    # Reading one session.
 
     def __init__(self, location: Location) -> None:
         self.location = location
