@@ -11,7 +11,19 @@ from ctxtop.core.base.masking import shapes
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-AGENT_VARIABLES = ("CLAUDE", "CODEX", "PI_", "GEMINI", "OPENCODE", "CONTEXT_MODE", "COPILOT", "KIMI", "XDG_")
+AGENT_VARIABLES = (
+    "CLAUDE",
+    "CODEX",
+    "PI_",
+    "GEMINI",
+    "OPENCODE",
+    "CONTEXT_MODE",
+    "COPILOT",
+    "KIMI",
+    "QWEN",
+    "CLINE",
+    "XDG_",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         api.save(export, output)
     elif not args.clipboard:
         sys.stdout.write(export.text)
-    elif not api.copy_to_clipboard(export):
+    elif not api.copy_to_clipboard(export.text):
         raise CtxtopError(
             "There is no clipboard here. On Linux, install wl-clipboard or xclip, or use --output."
         )

@@ -4,20 +4,20 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ctxtop.core.analysis import export_items
 from ctxtop.core.analysis.export_items import (
     ExportItem,
-    address_item,
     block_item,
     blocks_of,
     call_items,
-    hit_item,
 )
+from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.files import write_atomically
-from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.records import Category
+from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.store.sessions import owner_stores
+from ctxtop.core.search.store.selection import locate
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.export import (
     Export,
@@ -64,11 +64,12 @@ def export(
     With no `calls` it takes the last. `new` keeps the blocks that entered at each call, and `categories`
     and `label` narrow them further.
     """
-    folder = find_project(project)
-    items = [address_item(folder, address) for address in addresses]
+    stores = visible_stores(project)
+    exact = [located[1] if (located := locate(stores, address)) else address for address in addresses]
+    items = [export_items.address_item(stores, address) for address in exact]
     if search:
         items += (
-            hit_item(folder, hit) for hit in Index(owner_stores(folder)).search(search, limit=limit).hits
+            export_items.hit_item(stores, hit) for hit in Index(stores).search(search, limit=limit).hits
         )
     if session:
         for number in calls or [entry.number for entry in session.ledger.entries[-1:]]:
@@ -80,6 +81,14 @@ def export(
     if not items:
         raise NothingFound("Nothing matches, so nothing was exported.")
     return export_report(items, mask=mask)
+
+
+def address_item(project: Path, address: str) -> ExportItem:
+    return export_items.address_item(visible_stores(project), address)
+
+
+def hit_item(project: Path, hit: Hit) -> ExportItem:
+    return export_items.hit_item(visible_stores(project), hit)
 
 
 def render_items(items: Iterable[ExportItem], form: str) -> Export:
@@ -97,12 +106,12 @@ def save(rendered: Export, path: Path) -> None:
     write_atomically(path, rendered.text.encode("utf-8-sig" if is_csv else "utf-8"))
 
 
-def copy_to_clipboard(rendered: Export) -> bool:
+def copy_to_clipboard(text: str) -> bool:
     """Returns False if the system has no clipboard to reach."""
     import pyperclip  # It takes longer to import than a small export takes to write.
 
     try:
-        pyperclip.copy(rendered.text)
+        pyperclip.copy(text)
     except pyperclip.PyperclipException:
         return False
     return True

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import convert
 
+from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.run.capture import run_command
@@ -13,7 +14,6 @@ from ctxtop.core.integrations.run.spool import PassOn
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.store.ingest import parse_keep
-from ctxtop.core.search.store.store import Store
 from ctxtop.core.views.run import RunReport, run_record
 from ctxtop.core.views.sources import StoredSource
 
@@ -40,7 +40,7 @@ def run(
     query = None if find is None else Query(find)
     seconds = None if keep is None else parse_keep(keep)
     folder = find_project(project)
-    store, passed = Store.of(folder), {STDOUT: bytearray(), STDERR: bytearray()}
+    store, passed = visible_stores(folder)[0], {STDOUT: bytearray(), STDERR: bytearray()}
     result = run_command(
         store,
         command,

@@ -76,6 +76,14 @@ def test_hits_and_sources(ctxtop, project):
     assert ctxtop("export", "--search", "beta", "--format", "csv").code == 2
 
 
+def test_an_address_is_a_path_from_where_the_user_stands(ctxtop, project, monkeypatch):
+    (project / "api").mkdir()
+    (project / "api/app.log").write_text("inner\n")
+    ctxtop("index", "api/app.log")
+    monkeypatch.chdir(project / "api")
+    assert ctxtop("export", "--address", "app.log", "--json").json["items"][0]["text"] == "inner\n"
+
+
 def test_a_file_is_private_and_never_replaced_unasked(ctxtop, session, project):
     assert ctxtop("export", session, "-o", "out.json").code == 0
     first = (project / "out.json").read_text()

@@ -104,7 +104,7 @@ def _export(screen: PaneScreen, render: Render, path: Path | None, marks: Export
         export = render(exports.form_for(path))
         if path:
             exports.save(export, path)
-        return export, bool(path) or exports.copy_to_clipboard(export)
+        return export, bool(path) or exports.copy_to_clipboard(export.text)
 
     def done(outcome: tuple[exports.Export, bool]) -> None:
         export, delivered = outcome
