@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ctxtop.core.model.records import Category
 from tests.agents import following
-from tests.agents.following import catch_up, lines, load, prompts, quick, texts
-from tests.agents.reports import report_of
+from tests.agents.following import catch_up, everything, lines, load, prompts, quick, texts
+from tests.agents.reports import limits_of, report_of, reported, setup_of, typed
 from tests.builders import png, prose
 
 RESULTS = Category.TOOL_RESULTS
@@ -169,9 +169,74 @@ def test_discovery_subagents_and_limits(ctxtop, home, project):
     assert [(each.location.path.name, each.tool_use_id) for each in reader.subagents()] == [
         ("c41d.jsonl", "m2-0")
     ]
-    assert reader.compacts_at(*reader.usual_windows(reader.model)) == 524_288
-    (home / ".gemini/settings.json").write_text('{"model": {"compressionThreshold": 0.25}}')
-    assert reader.compacts_at(1000) == 250
+
+
+def test_limits_by_settings_with_comments_in_folders_that_are_trusted(home, project):
+    path = home / ".gemini/tmp/shop/chats/session-1.jsonl"
+    load(path, lines(chat().records))
+    (path.parent.parent / ".project_root").write_text(str(project))
+    session = load(path)
+    assert (limits_of(session), setup_of(session).compacts_within_turn) == ((1_048_576, 524_288), False)
+    (home / ".gemini/settings.json").write_text('// Mine.\n{"model": {"compressionThreshold": 0.25,}}')
+    assert setup_of(session).compacts_at(1000) == 250
+    (project / ".gemini").mkdir()
+    (project / ".gemini/settings.json").write_text('{"model": {"compressionThreshold": 0.1}}')
+    assert setup_of(session).compacts_at(1000) == 100
+    (home / ".gemini/trustedFolders.json").write_text(json.dumps({str(project.parent): "DO_NOT_TRUST"}))
+    assert setup_of(session).compacts_at(1000) == 250
+
+
+@pytest.mark.parametrize("tokens", [None, {"input": 0}, {"input": -5}])
+def test_a_reply_with_no_usage_is_a_call_until_a_later_record_gives_it(path, tokens):
+    log = chat()
+    log.user("More.")
+    reply = log.add("gemini", "Yes.", model="gemini-3-flash", tokens=tokens)
+    session = load(path, lines(log.records))
+    assert reported(session) == [True, True, True, False]
+    path.write_bytes(lines([*log.records, reply | {"tokens": {"input": 12_345}}]))
+    assert prompts(catch_up(session)) == [*log.prompts, 12_345]
+
+
+def test_a_summary_and_the_copies_after_it_are_no_prompts(path):
+    log = chat()
+    log.compress("A bug.")
+    log.user("Fix it.")
+    log.reply("Done.")
+    assert typed(load(path, lines(log.records))) == ["Find the bug.", "Fix it."]
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"name": "mcp_shop_find_order"}, ("shop", "find_order")),
+        ({"name": "mcp_my_shop_find", "displayName": "find (my_shop MCP Server)"}, ("my_shop", "find")),
+        ({"name": "shop__find"}, ("shop", "find")),
+        ({"name": "find", "displayName": "find (shop MCP Server)"}, ("shop", "find")),
+        ({"name": "read_file"}, ("", "read_file")),
+    ],
+)
+def test_mcp_tools_are_named_by_their_server(path, fields, named):
+    log = chat()
+    log.add("gemini", "", tokens={"input": 20_000}, toolCalls=[{"id": "x", "args": {}, **fields}])
+    (tool,) = load(path, lines(log.records)).reader.calls[-1].asks
+    assert (tool.server, tool.short_name) == named
+
+
+def test_a_growing_document_keeps_its_calls(path):
+    log = chat()
+    session = load(path, log.document(indent=2))
+    reader, calls = session.reader, list(session.reader.calls)
+    log.user("More.")
+    log.reply(outputs=[prose(100, 4)])
+    finished = log.messages[-1]
+    log.messages[-1], log.header["summary"] = finished | {"toolCalls": None}, "A longer header"
+    path.write_bytes(log.document(indent=2))
+    catch_up(session)
+    log.messages[-1] = finished
+    log.reply("Done.")
+    path.write_bytes(log.document(indent=2))
+    assert (catch_up(session).reader, reader.calls[:3]) == (reader, calls)
+    assert everything(session) == everything(load(path))
 
 
 def test_document_is_followed_through_a_rewrite(path):

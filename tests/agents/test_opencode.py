@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import catch_up, everything, load, prompts, quick, texts
-from tests.agents.reports import report_of
+from tests.agents.reports import limits_of, report_of, reported, setup_of
 from tests.builders import prose
 
 RESULTS = Category.TOOL_RESULTS
@@ -209,16 +209,67 @@ def test_discovery_and_subagents(ctxtop, project, path):
 
 
 def test_limits_come_from_its_settings_and_catalogue(read, home, project):
-    reader = read(chat(cwd=str(project))).reader
-    assert (reader.usual_windows("some-1"), reader.compacts_at(200_000)) == ((), 168_000)
+    session = read(chat(cwd=str(project)))
+    assert (setup_of(session).windows(), setup_of(session).compacts_at(200_000)) == ((), 168_000)
     offer = {
         "acme": {"models": {"some-1": {"limit": {"context": 400_000, "input": 272_000, "output": 128_000}}}}
     }
     (home / ".cache/opencode").mkdir(parents=True)
     (home / ".cache/opencode/models.json").write_text(json.dumps(offer))
-    assert reader.compacts_at(*reader.usual_windows("some-1")) == 252_000
-    (project / "opencode.json").write_text('{"compaction": {"auto": false}}')
-    assert reader.compacts_at(400_000) == 400_000
+    assert limits_of(session) == (400_000, 252_000)
+    (project / "opencode.json").write_text('{"compaction": {"reserved": 72000,}} // A comment.')
+    assert setup_of(session).compacts_at(400_000) == 200_000
+    (project / ".opencode").mkdir()
+    (project / ".opencode/opencode.json").write_text('{"compaction": {"auto": false}}')
+    assert setup_of(session).compacts_at(400_000) == 400_000
+
+
+@pytest.mark.parametrize("failure", [None, {"name": "APIError"}])
+def test_a_reply_with_no_usage_is_a_call_unless_it_failed(read, failure):
+    log = chat()
+    log.user("More.")
+    log.reply("Yes.", error=failure)["info"]["tokens"].update(input=0, cache={})
+    assert reported(read(log)) == [True] * 3 + ([] if failure else [False])
+
+
+def test_a_cache_that_was_subtracted_twice_is_added_back(read):
+    log = chat()
+    log.messages[-1]["info"]["tokens"].update(input=-6600, cache={"read": 7000})
+    assert prompts(read(log))[-1] == 7400
+
+
+def test_mcp_tools_are_named_by_their_server(read, project):
+    (project / "opencode.json").write_text('{"mcp": {"my_shop": {"type": "local"}}}')
+    log = chat(cwd=str(project))
+    for name in ("my_shop_find_order", "github_list_issues", "apply_patch"):
+        log.reply(output="ok")["parts"][2]["tool"] = name
+    tools = [call.asks[0] for call in read(log).reader.calls[3:]]
+    assert [(tool.server, tool.short_name) for tool in tools] == [
+        ("my_shop", "find_order"),
+        ("github", "list_issues"),
+        ("", "apply_patch"),
+    ]
+
+
+def test_an_undo_takes_messages_out_of_the_window_and_a_redo_brings_them_back(path, ctxtop):
+    log = chat()
+    undone = log.user("Now break it.")["info"]["id"]
+    log.reply("Breaking.", prose(2000, 5))
+    log.reply("Broken.")
+    with new_database(path) as db:
+        log.save(db)
+        db.execute("ALTER TABLE session ADD revert")
+        session = load(path)
+        whole = sum(session.window_now().values())
+        db.execute("UPDATE session SET revert = ?", (json.dumps({"messageID": undone}),))
+        db.commit()
+        for each in (catch_up(session), load(path)):
+            assert prompts(each) == log.prompts
+            assert sum(each.window_now().values()) == pytest.approx(log.prompts[2], abs=30)
+        assert ctxtop("sessions", "--all", "--json").json["sessions"][0]["prompt_tokens"] == log.prompts[2]
+        db.execute("UPDATE session SET revert = NULL")
+        db.commit()
+        assert sum(catch_up(session).window_now().values()) == whole
 
 
 def test_no_other_table_can_be_read(ctxtop, path):
@@ -228,7 +279,7 @@ def test_no_other_table_can_be_read(ctxtop, path):
             ALTER TABLE part RENAME TO old;
             CREATE VIEW part AS SELECT id, message_id, time_updated, credential.data FROM old, credential;""")
     result = ctxtop("report", path, "--call", 1)
-    assert (result.code, "not one of an agent's" in result.err, result.out) == (2, True, "")
+    assert (result.code, "is a SQLite database, but" in result.err, result.out) == (2, True, "")
 
 
 def test_a_damaged_database_is_refused_and_named(ctxtop, path):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.agent import Agent, folders_in
+from ctxtop.core.agents.agent import Agent, SideFile, folders_in
+from ctxtop.core.agents.side_files import side_files_in
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -51,6 +52,16 @@ class Cline(Agent):
         from ctxtop.core.agents.cline import files
 
         return files.subagent_locations(location.path, since)
+
+    def side_files(self) -> Iterator[SideFile]:
+        found = side_files_in(self.folders(), "*/*.messages.json", has_session=True)
+        return (file for file in found if os.path.basename(file.path) != f"{file.session}.messages.json")
+
+    def raw_records(self, location: Location) -> Iterable[bytes] | None:
+        from ctxtop.core.agents.cline import files
+
+        saved = files.compaction_file(location.path)
+        return map(Path.read_bytes, (location.path, saved)) if saved.is_file() else None
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.cline import files

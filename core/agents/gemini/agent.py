@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, folders_in
+from ctxtop.core.agents.agent import Agent, SideFile, folders_in
+from ctxtop.core.agents.side_files import side_files_in
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -47,6 +48,12 @@ class Gemini(Agent):
         from ctxtop.core.agents.gemini import files
 
         return files.subagent_locations(location.path, since)
+
+    def side_files(self) -> Iterator[SideFile]:
+        yield from side_files_in(self.folders(), "*/chats/*/*.json*", has_session=True)
+        yield from side_files_in(
+            self.folders(), "*/tool-outputs/session-*/*", has_session=True, is_output=True
+        )
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.gemini import files

@@ -14,7 +14,6 @@ from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
 from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.lines import decode_line
-from ctxtop.core.agents.setup import Origin
 from ctxtop.core.model.records import (
     Block,
     Call,
@@ -86,17 +85,6 @@ class GeminiReader(PartReader[GeminiRecord]):
         self._summary_block: Block | None = None
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
         self._delegations: dict[str, str] = {}
-
-    def _old_setup(self) -> Any:
-        from ctxtop.core.agents.registry import agent_named
-
-        return agent_named(self.agent).setup(Origin(self.location, self.cwd, self.model))
-
-    def usual_windows(self, model: str) -> Any:
-        return self._old_setup().windows()
-
-    def compacts_at(self, window_tokens: int) -> Any:
-        return self._old_setup().compacts_at(window_tokens)
 
     def retention(self, prompt_tokens: int) -> Retention:
         """The newest 30% of the history, which is the prompt less about what the first call held."""

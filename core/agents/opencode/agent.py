@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.agent import Agent, SideFile
+from ctxtop.core.agents.side_files import side_files_in
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -26,7 +27,9 @@ class OpenCode(Agent):
         if "info" not in document or "messages" not in document:
             return False
         messages = document.first_records("messages")
-        return not document.records("messages") or any("parts" in message for message in messages)
+        return not document.records("messages") or any(
+            "parts" in each or {"type", "time"} <= each.keys() for each in messages
+        )
 
     def recognises_database(self, tables: set[str]) -> bool:
         return tables >= {"session", "message", "part"} or tables >= {"session_v2", "session_message"}
@@ -47,6 +50,14 @@ class OpenCode(Agent):
         from ctxtop.core.agents.opencode import files
 
         return files.locations(self.folders()[0])
+
+    def side_files(self) -> Iterator[SideFile]:
+        return side_files_in(self.folders()[:1], "tool-output/*", is_output=True)
+
+    def raw_records(self, location: Location) -> Iterable[bytes] | None:
+        from ctxtop.core.agents.opencode import files
+
+        return files.raw_records(location)
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.opencode import files

@@ -1,39 +1,34 @@
 """OpenCode's database: every session in one file, with rows that change in place."""
 
-import contextlib
+from functools import partial
 from typing import Any
 
-import msgspec
-
 from ctxtop.core.agents.opencode import tables
-from ctxtop.core.agents.opencode.messages import MessageReader
-from ctxtop.core.agents.opencode.schema import Info, Message, Part
+from ctxtop.core.agents.opencode.messages import OpenCodeReader
+from ctxtop.core.agents.opencode.rows import decode_row, plain_values, revert_of
+from ctxtop.core.agents.opencode.tables import MessageStamp, OpenCodeDatabase, SessionRow
 from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import Replaced, decode_leniently
+from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Address, Location, SubAgent
 
 _BATCH_BYTES = 2 << 20
-_BATCH_MESSAGES = 1000
 
 
-class DatabaseReader(MessageReader):
+class DatabaseReader(OpenCodeReader):
     def __init__(self, location: Location) -> None:
         """With no thread named, the session that was last written to."""
         super().__init__(location)
-        thread, rows = location.thread, tables.sessions(location.path)
-        if thread:
-            rows = [row for row in rows if row.id == thread] or [r for r in rows if r.id.startswith(thread)]
-        else:
-            rows = [row for row in rows if not row.parent_id][:1]
-        if len(rows) != 1:
-            problem = f"{len(rows) or 'no'} sessions that start with {thread}" if thread else "no sessions"
-            raise CtxtopError(f"{location.path} has {problem}.")
-        self.id, self.cwd, self._created = rows[0].id, rows[0].directory, rows[0].created
-        self._stamps: list[tables.Stamp] = []
+        self._session = session = _chosen_session(location)
+        self.id, self._created = session.id, session.created
+        self._works_in(session.directory)
+        # A session that was carried over from version 1 still names that version.
+        is_carried_over = session.tables is tables.VERSION_2 and not session.version.startswith("2")
+        self._change_setup(version="2" if is_carried_over else session.version)
+        self._stamps: list[MessageStamp] = []
         self._taken = 0
-        self._version: tuple[int, ...] = ()
+        self._write_stamp: tuple[int, ...] = ()
         self._caught_up = True
 
     @property
@@ -42,69 +37,84 @@ class DatabaseReader(MessageReader):
 
     def subagents(self) -> list[SubAgent]:
         path = self.location.path
+        children = (row for row in tables.sessions(path).values() if row.parent_id == self.id)
         return [
             SubAgent(Location(path, row.id), row.title, self._delegations.get(row.id, ""))
-            for row in sorted(tables.sessions(path), key=lambda row: row.created)
-            if row.parent_id == self.id
+            for row in sorted(children, key=lambda row: row.created)
         ]
 
     def load(self, address: Address) -> Any:
         """An address counts messages here, not bytes."""
-        (row,) = tables.messages(address.path, [self._stamps[address.offset].message_id], 0)
-        return {"parts": [_decoded(data, dict) for data in row.parts]}
+        message_id = self._stamps[address.offset].message_id
+        return plain_values(
+            tables.read(address.path, lambda db: db.message(self._session.tables, message_id))
+        )
 
     def advance(self) -> bool:
         path, start = self.location.path, self._taken
         if self._caught_up:
-            if (version := tables.version(path)) == self._version:
+            if (stamp := tables.write_stamp(path)) == self._write_stamp:
                 return False
-            stamps = tables.stamps(path, self.id)
-            if stamps[:start] != self._stamps[:start]:  # Pruned, or undone and written over.
-                raise Replaced
-            self._stamps, self._version = stamps, version
-        ids = [stamp.message_id for stamp in self._stamps[start : start + _BATCH_MESSAGES]]
-        waiting = False
-        for row in tables.messages(path, ids, _BATCH_BYTES):
-            if waiting := not self._take_row(row):
+            session, stamps = tables.read(path, self._look)
+            if stamps[:start] != self._stamps[:start] or session.tables is not self._session.tables:
+                raise Replaced  # Pruned, undone and written over, or moved to the new tables.
+            self._session, self._stamps, self._write_stamp, self.name = session, stamps, stamp, session.title
+        rows = tables.read(path, self._next_rows) if start < len(self._stamps) else []
+        is_waiting = not all(map(self._take_row, rows))
+        self._caught_up = is_waiting or self._taken == len(self._stamps)
+        return (self._caught_up and self._revert_to(revert_of(self._session))) or self._taken > start
+
+    def _look(self, db: OpenCodeDatabase) -> tuple[SessionRow, list[MessageStamp]]:
+        session = next(iter(db.sessions(self.id)), self._session)
+        return session, db.stamps(session)
+
+    def _next_rows(self, db: OpenCodeDatabase) -> list[tables.MessageRow]:
+        rows, size = [], 0
+        for index in range(self._taken, len(self._stamps)):
+            rows.append(row := db.message(self._session.tables, self._stamps[index].message_id))
+            size += len(row.data) + sum(map(len, row.parts))
+            if size > _BATCH_BYTES:
                 break
-            self._taken += 1
-        self._caught_up = waiting or self._taken == len(self._stamps)
-        return self._taken > start
+        return rows
 
     def _take_row(self, row: tables.MessageRow) -> bool:
         """False for a message that is still being written."""
-        info, parts = _decoded(row.data, Info), [_decoded(data, Part) for data in row.parts]
-        if info and self._is_unfinished(info, parts):
+        message, damaged, is_unfinished = decode_row(row)
+        if (
+            message
+            and is_unfinished
+            and not tables.read(self.location.path, partial(self._has_later, role=message.info.role))
+        ):
             return False
         self._address = Address(self.location.path, self._taken, len(row.data))
-        damaged = parts.count(None) if info else 1
-        if info:
-            info.id = row.id
-            try:
-                self._take_message(Message(info, [part or Part("step-start") for part in parts]))
-            except MALFORMED:
-                damaged += 1
-        if damaged:
-            self.skipped[DAMAGED] += damaged
+        self._taken += 1
+        try:
+            if message:
+                self._take_message(message)
+        except MALFORMED:
+            message = None
+        if damaged or not message:
+            self.skipped[DAMAGED] += damaged or 1
         return True
 
-    def _is_unfinished(self, info: Info, parts: list[Part | None]) -> bool:
-        if info.role != "assistant":
-            return not parts and self._taken + 1 == len(self._stamps)
-        if info.time.completed or any(part and part.type == "step-finish" for part in parts):
-            return False
-        # A reply that a crash left open is over once there is a later one. Prompts may queue behind it.
-        for stamp in self._stamps[self._taken + 1 :]:
-            (row,) = tables.messages(self.location.path, [stamp.message_id], 0)
-            if (later := _decoded(row.data, Info)) and later.role == "assistant":
-                return False
-        return True
+    def _has_later(self, db: OpenCodeDatabase, role: str) -> bool:
+        """A reply that a crash left open is over once there is a later one. Prompts may queue behind it."""
+        later = (
+            db.message(self._session.tables, stamp.message_id) for stamp in self._stamps[self._taken + 1 :]
+        )
+        messages = (decode_row(row).message for row in later)
+        return any(role != "assistant" or (message and message.info.role == role) for message in messages)
 
 
-def _decoded(data: bytes, kind: type[Any]) -> Any:
-    """None for a damaged row."""
-    with contextlib.suppress(*MALFORMED):
-        return msgspec.json.decode(data, type=kind)
-    with contextlib.suppress(*MALFORMED):
-        return msgspec.convert(decode_leniently(data), kind)
-    return None
+def _chosen_session(location: Location) -> SessionRow:
+    thread, sessions = location.thread, tables.sessions(location.path)
+    if thread in sessions:
+        return sessions[thread]
+    if thread:
+        rows = [row for row in sessions.values() if row.id.startswith(thread)]
+    else:
+        rows = [row for row in sessions.values() if not row.parent_id][:1]
+    if len(rows) != 1:
+        problem = f"{len(rows) or 'no'} sessions that start with {thread}" if thread else "no sessions"
+        raise CtxtopError(f"{location.path} has {problem}.")
+    return rows[0]

@@ -1,34 +1,52 @@
 """OpenCode's messages, whether they come from its database or from an export."""
 
+import functools
 import heapq
-from datetime import UTC, datetime
 from typing import Any
 
-from ctxtop.core.agents.opencode.limits import OpenCodeSetup
-from ctxtop.core.agents.opencode.schema import Info, Message, Part, State
-from ctxtop.core.agents.reading.content import describe_tool_use
+import msgspec
+
+from ctxtop.core.agents.compacting import summarising_step
+from ctxtop.core.agents.opencode import tools
+from ctxtop.core.agents.opencode.schema import (
+    OpenCodeCounts,
+    OpenCodeInfo,
+    OpenCodeMessage,
+    OpenCodePart,
+    OpenCodePlace,
+    OpenCodeRevert,
+    OpenCodeToolState,
+)
+from ctxtop.core.agents.opencode.settings import server_names
+from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.reader import Reader
 from ctxtop.core.agents.setup import Origin
+from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.records import (
     Block,
+    Call,
     Category,
+    Charge,
     Location,
     Pointer,
     Prefix,
-    Retention,
     Step,
     ToolUse,
     Usage,
 )
 
+_UNSENT_MESSAGES = ("model-switched", "agent-switched")
 _UNSENT_PARTS = ("step-start", "patch", "snapshot", "agent", "retry", "subtask")
 # OpenCode puts the text of these beside them, as text parts.
 _INLINED_FILES = ("text/plain", "application/x-directory")
 
 
-class MessageReader(Reader):
+class OpenCodeReader(Reader):
     agent = "opencode"
     title = "OpenCode"
+    tool_kinds = tools.KINDS
+    refusal_mark = r"The user (?:rejected permission|has specified a rule|declined)|Tool execution aborted"
+    cut_mark = r"^\.\.\.(?:\d+ \w+|output) truncated\.\.\.|^\(Output capped at|^\(Showing lines"
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -38,46 +56,86 @@ class MessageReader(Reader):
         self._delegations: dict[str, str] = {}
         self._history: list[tuple[str, list[Block]]] = []
         """The messages in the window."""
-        self._request: Part | None = None
+        self._request: OpenCodePart | None = None
         """A request for a compaction that has yet to be answered."""
         self._prunings: list[tuple[float, int, list[Block], list[Block]]] = []
         """Results that are to be cleared, by time, each with the message that holds it."""
         self._pruned = 0
+        self._windows_before: dict[str, Step] = {}
+        """The window that each message was added to."""
+        self._reverted: tuple[OpenCodeRevert, Step] | None = None
+        """An undo that is in force, with the window that redoing brings back."""
 
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return False
+    def origin(self, model: str) -> Origin:
+        return msgspec.structs.replace(super().origin(model), provider=self._providers.get(model, ""))
 
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        return self._setup(model).windows()
+    @property
+    def _is_version2(self) -> bool:
+        return self.setup.version.startswith("2")
 
-    def compacts_at(self, window_tokens: int) -> int:
-        return self._setup(self.model).compacts_at(window_tokens)
+    @functools.cached_property
+    def _servers(self) -> set[str]:
+        return server_names(self.cwd)
 
-    def retention(self, prompt_tokens: int) -> Retention:
-        return self._setup(self.model).retention(prompt_tokens)
+    def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
+        server = tools.server_of_tool(name, self._servers) if "_" in name else ""
+        tool = super()._tool_use(name, arguments, call_id, server)
+        if name == tools.SCRIPT_TOOL and isinstance(arguments, dict):
+            return msgspec.structs.replace(
+                tool, inner=tools.scripted_calls(text_of(list(arguments.values())))
+            )
+        return tool
 
-    def _setup(self, model: str) -> OpenCodeSetup:
-        return OpenCodeSetup(Origin(self.location, self.cwd, model, provider=self._providers.get(model, "")))
+    def _revert_to(self, revert: OpenCodeRevert | None) -> bool:
+        """Undo as far as a message, or redo with None. Returns whether that changed the window."""
+        old, whole = self._reverted or (None, self.tip)
+        if revert == old or (revert and revert.message_id not in self._windows_before):
+            return False
+        self.tip, self._reverted = whole, (revert, whole) if revert else None
+        if revert:
+            # An undo in the middle of a message keeps its start, and is taken to keep it all.
+            windows = [*self._windows_before.values(), whole]
+            self.tip = windows[list(self._windows_before).index(revert.message_id) + bool(revert.part_id)]
+            self._turn_ends_at(self.last_record)
+        return True
 
-    def _take_message(self, message: Message) -> None:
+    def _take_message(self, message: OpenCodeMessage) -> None:
         info, parts = message.info, message.parts or []
+        self._revert_to(None)
+        self._windows_before[info.id], self.tip = self.tip, self.tip.next()
+        if isinstance(info.path, OpenCodePlace) and info.path.cwd:
+            self._works_in(info.path.cwd)
         if info.role == "user":
-            blocks = [b for index, part in enumerate(parts) for b in self._typed(part, ("parts", index))]
-            self._open_step().blocks += blocks
-            self._history.append((info.id, blocks))
+            self._take_input(info, parts)
         elif info.role == "assistant":
-            self.model = info.model_id or self.model
-            self._providers[self.model] = info.provider_id
+            self._take_settings(info)
             self._prune(info.time.created)
             if info.summary is True:
                 self._take_summary(info, parts)
             else:
                 self._take_reply(info, parts)
-        else:
+            self.last_record = iso_time(info.time.completed or info.time.created)
+            if info.error:
+                self._turn_ends_at(self.last_record)
+        elif info.role == "idle":
+            self._turn_ends_at(iso_time(info.time.created))
+        elif info.role not in _UNSENT_MESSAGES:
             self.skipped[f"{info.role or 'untyped'} message"] += 1
 
-    def _typed(self, part: Part, at: Pointer) -> list[Block]:
+    def _take_settings(self, info: OpenCodeInfo) -> None:
+        if info.model_id:
+            self.model, self._providers[info.model_id] = info.model_id, info.provider_id
+        if info.summary is not True:
+            self._change_setup(provider=info.provider_id, effort=info.variant or "", mode=info.agent or "")
+
+    def _take_input(self, info: OpenCodeInfo, parts: list[OpenCodePart]) -> None:
+        blocks = [block for index, part in enumerate(parts) for block in self._typed(part, ("parts", index))]
+        self._open_step().blocks += blocks
+        self._history.append((info.id, blocks))
+        if typed := next((block for block in blocks if block.category is Category.USER and block.size), None):
+            self._prompt(typed, iso_time(info.time.created), inherited=self._is_inherited(info))
+
+    def _typed(self, part: OpenCodePart, at: Pointer) -> list[Block]:
         if part.type == "compaction":
             self._request = part
         elif part.type == "file":
@@ -89,12 +147,12 @@ class MessageReader(Reader):
             self.skipped[f"{part.type or 'untyped'} part"] += 1
         return []
 
-    def _file(self, part: Part, category: Category, tool: ToolUse | None = None) -> Block:
+    def _file(self, part: OpenCodePart, category: Category, tool: ToolUse | None = None) -> Block:
         if part.mime.startswith("image/"):
             return self._image(part.url, tool)
         return Block(category, part.filename or part.mime, tool=tool, opaque=True)
 
-    def _take_reply(self, info: Info, parts: list[Part]) -> None:
+    def _take_reply(self, info: OpenCodeInfo, parts: list[OpenCodePart]) -> None:
         """Each `step-finish` ends a call. Its tools' results are in the same parts, but enter after it."""
         held: list[Block] = []
         self._history.append((info.id, held))
@@ -103,22 +161,30 @@ class MessageReader(Reader):
             info.error.name == "MessageAbortedError"
             and any(part.type not in ("step-start", "reasoning") for part in parts)
         )
+        # A command that the person runs with `!` is stored as a reply that no step began.
+        is_shell_escape = not self._is_version2 and [part.type for part in parts] == ["tool"]
         reply: list[Block] = []
         results: list[Block] = []
-        stepped = any(part.type == "step-finish" for part in parts)
-        for index, part in enumerate([*parts, Part("step-finish", tokens=None if stepped else info.tokens)]):
+        if not any(part.type == "step-finish" for part in parts):
+            parts = [*parts, OpenCodePart("step-finish", tokens=info.tokens, cost=info.cost)]
+        for index, part in enumerate([*parts, OpenCodePart("step-finish")]):
             at = ("parts", index)
             if part.type == "step-finish":
-                if part.tokens and (usage := part.tokens.usage):
-                    if part.tokens.reasoning and not any(b.category is Category.THINKING for b in reply):
-                        usage.discarded = min(part.tokens.reasoning, usage.output)
-                    self._bill(info, usage, self.tip, reply)
+                counts = part.tokens or OpenCodeCounts()
+                usage = counts.neutral()
+                if counts.reasoning and not any(block.category is Category.THINKING for block in reply):
+                    usage.discarded = min(counts.reasoning, usage.output)
+                # With no usage, a reply is a call unless it failed or the person ran the tool.
+                if usage.reported or (
+                    reply and index < len(parts) and not info.error and not is_shell_escape
+                ):
+                    self._bill(info, usage, part.cost, self.tip, reply)
                 if resent:
                     self._open_step().blocks += reply + results
                     held += reply + results
                 reply, results = [], []
             elif part.type == "tool" and part.state:
-                tool = describe_tool_use(part.tool, part.state.input, part.call_id, self.cwd)
+                tool = self._tool_use(part.tool, part.state.input, part.call_id)
                 arguments, pointer = part.state.input, (*at, "state", "input")
                 if arguments is not None:
                     reply.append(self._block(Category.TOOL_CALLS, arguments, pointer, "", tool))
@@ -130,7 +196,7 @@ class MessageReader(Reader):
             elif part.type not in (*_UNSENT_PARTS, "file"):
                 self.skipped[f"{part.type or 'untyped'} part"] += 1
 
-    def _result(self, state: State, at: Pointer, tool: ToolUse, held: list[Block]) -> list[Block]:
+    def _result(self, state: OpenCodeToolState, at: Pointer, tool: ToolUse, held: list[Block]) -> list[Block]:
         metadata, category = state.metadata, Category.TOOL_RESULTS
         if metadata and isinstance(metadata.session_id, str):
             self._delegations[metadata.session_id] = tool.id
@@ -142,7 +208,7 @@ class MessageReader(Reader):
             block = self._block(category, state.error, (*at, "error"), "", tool)
         else:
             block = Block(category, "(interrupted)", tool=tool)
-        block.failed = state.status != "completed"
+        block.failed = state.status != "completed" or bool(tool.command and metadata and metadata.exit)
         blocks = [block, *(self._file(each, category, tool) for each in state.attachments or ())]
         if state.time.compacted:
             self._pruned += 1
@@ -159,32 +225,35 @@ class MessageReader(Reader):
                 self.tip = self.tip.next(tuple(blocks))
                 self.tip.blocks.append(note)
 
-    def _bill(self, info: Info, usage: Usage, saw: Step, reply: list[Block]) -> None:
-        time = datetime.fromtimestamp(info.time.created / 1000, UTC).isoformat(timespec="milliseconds")
-        self._call(usage, time if info.time.created else "", saw, reply, self._is_inherited(info))
+    def _bill(
+        self, info: OpenCodeInfo, usage: Usage, cost: float | None, saw: Step, reply: list[Block]
+    ) -> Call:
+        time = iso_time(info.time.created)
+        call = self._call(usage, time, saw, reply, self._is_inherited(info))
+        if cost:
+            call.billed = (Charge(self.model, time, usage, self.setup.provider, recorded_usd=cost),)
+        return call
 
-    def _is_inherited(self, info: Info) -> bool:
+    def _is_inherited(self, info: OpenCodeInfo) -> bool:
         return 0 < info.time.created < self._created
 
-    def _take_summary(self, info: Info, parts: list[Part]) -> None:
-        request = self._request or Part()
+    def _take_summary(self, info: OpenCodeInfo, parts: list[OpenCodePart]) -> None:
+        request = next((part for part in parts if part.type == "compaction"), self._request or OpenCodePart())
         before = next((call.usage.prompt for call in reversed(self.calls) if call.purpose == "work"), 0)
-        counts = next((part.tokens for part in reversed(parts) if part.type == "step-finish"), info.tokens)
-        if counts and (usage := counts.usage):
-            # Old versions sent the window with no tools. New ones send a digest that they do not store.
-            if request.tail_start_id or usage.prompt < before // 2:
-                digest = Block(Category.USER, "The conversation, rewritten for summarising", opaque=True)
-                saw, prefix = Step(None, [digest]), Prefix(complete=True)
-            else:
-                orders = Block(Category.UNRECORDED_PREFIX, "Instructions for summarising", opaque=True)
-                saw, prefix = self.tip, Prefix((orders,), complete=True)
-            self._bill(info, usage, saw, [])
-            self.calls[-1].purpose, self.calls[-1].prefix = "summary", prefix
+        end = next((part for part in reversed(parts) if part.type == "step-finish"), None)
+        if (counts := end.tokens if end else info.tokens) and (usage := counts.neutral()).reported:
+            saw, prefix = self._summarised(request, is_digest=usage.prompt < before // 2)
+            call = self._bill(info, usage, info.cost, saw, [])
+            call.purpose, call.prefix = "summary", prefix
+        if not request.auto:
+            self._turn_ends_at(iso_time(info.time.completed or info.time.created))
         summary = [
             self._summary(part.text, ("parts", index, "text"))
             for index, part in enumerate(parts)
             if part.type == "text" and part.text
         ]
+        if self._is_version2 and not summary:  # The provider compacted, and only it can read the result.
+            summary = [self._summary(None, ())]
         if info.error or not summary:
             return
         ids = [message_id for message_id, _ in self._history]
@@ -194,3 +263,16 @@ class MessageReader(Reader):
         self._history = [(info.id, summary), *self._history[first_kept:]]
         self._compacted(self._is_inherited(info), request.auto, before).summary = summary[0]
         self.tip, self._request = Step(None, [block for _, blocks in self._history for block in blocks]), None
+
+    def _summarised(self, request: OpenCodePart, is_digest: bool) -> tuple[Step, Prefix]:
+        """What a summarising call saw.
+
+        Version 2 sends the window as it is. Version 1 sent it with no tools, and later a digest of it.
+        """
+        if is_digest or request.tail_start_id:
+            digest = Block(Category.USER, "The conversation, rewritten for summarising", opaque=True)
+            return Step(None, [digest]), Prefix(complete=True)
+        if self._is_version2:
+            return summarising_step(self.tip), self.prefix
+        orders = Block(Category.UNRECORDED_PREFIX, "Instructions for summarising", opaque=True)
+        return self.tip, Prefix((orders,), complete=True)

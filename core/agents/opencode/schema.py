@@ -1,78 +1,102 @@
-"""The fields of OpenCode's messages that reach the model or describe a call."""
+"""The fields of OpenCode's messages that reach the model or describe a call, in version 1's shape."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
-from ctxtop.core.model.records import Tokens, Usage
+from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.timestamps import Milliseconds
+from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
-Milliseconds = Annotated[float, Meta(ge=0, le=1 << 44)]
 
-
-class Times(Struct, gc=False):
+class OpenCodeTimes(Struct, gc=False):
     created: Milliseconds = 0
     completed: Milliseconds | None = None
     compacted: Milliseconds | None = None
 
 
-class Cache(Struct, gc=False):
+class OpenCodeCache(Struct, gc=False):
     read: Tokens = 0
     write: Tokens = 0
 
 
-class Counts(Struct, gc=False):
-    total: Tokens = None
-    # Some gateways' figures make OpenCode store a negative remainder here. The sum is still right.
-    input: Annotated[int, Meta(ge=-(1 << 40), le=1 << 40)] | None = 0
-    output: Annotated[int, Meta(ge=-(1 << 40), le=1 << 40)] | None = 0
+class OpenCodeCounts(Struct, gc=False):
+    total: SignedTokens = None
+    input: SignedTokens = 0
+    output: SignedTokens = 0
     reasoning: Tokens = 0
-    cache: Cache = field(default_factory=Cache)
+    cache: OpenCodeCache = field(default_factory=OpenCodeCache)
+    reasoning_apart: bool = False
+    """Known to be so, as in version 2."""
 
-    @property
-    def usage(self) -> Usage | None:
-        read, written = self.cache.read or 0, self.cache.write or 0
-        prompt, output = (self.input or 0) + read + written, self.output or 0
-        # Versions differ on whether `output` includes reasoning. The total tells.
-        if self.total is not None and self.total > prompt + output:
+    def neutral(self) -> Usage:
+        fresh, output, read, written = (
+            self.input or 0,
+            self.output or 0,
+            self.cache.read or 0,
+            self.cache.write or 0,
+        )
+        # Releases of version 1 differ on whether `output` includes reasoning. The total tells.
+        if self.reasoning_apart or (self.total or 0) > fresh + read + written + output:
             output += self.reasoning or 0
-        return Usage(prompt, max(output, 0), read, written) if prompt > 0 else None
+        return provider_usage(fresh, output, read, written)
 
 
-class Failure(Struct, gc=False):
+class OpenCodeFailure(Struct, gc=False):
     name: str = ""
 
 
-class Info(Struct, gc=False):
+class OpenCodeRevert(Struct, frozen=True, gc=False):
+    """An undo. The messages from this one on stay stored until the person writes again."""
+
+    message_id: str = field(default="", name="messageID")
+    part_id: str | None = field(default=None, name="partID")
+
+
+class OpenCodePlace(Struct, gc=False):
+    cwd: str = ""
+
+
+class OpenCodeInfo(Struct, gc=False):
     """Of a message or, at the top of an export, of the session."""
 
     id: str = ""
     role: str = ""
-    time: Times = field(default_factory=Times)
+    time: OpenCodeTimes = field(default_factory=OpenCodeTimes)
     model_id: str = field(default="", name="modelID")
     provider_id: str = field(default="", name="providerID")
-    tokens: Counts | None = None
+    variant: str | None = None
+    agent: str | None = None
+    tokens: OpenCodeCounts | None = None
+    cost: float | None = None
     summary: Any = None
-    error: Failure | None = None
+    error: OpenCodeFailure | None = None
+    path: OpenCodePlace | str | None = None
+
     directory: str = ""
+    title: str | None = None
+    version: str = ""
+    revert: OpenCodeRevert | None = None
 
 
-class Metadata(Struct, rename="camel", gc=False):
+class OpenCodeMetadata(Struct, rename="camel", gc=False):
     session_id: Any = None
     interrupted: Any = None
     output: Any = None
+    exit: Any = None
 
 
-class State(Struct, gc=False):
+class OpenCodeToolState(Struct, gc=False):
     status: str = ""
     input: Any = None
     output: Any = None
     error: Any = None
-    time: Times = field(default_factory=Times)
-    metadata: Metadata | None = None
-    attachments: "list[Part] | None" = None
+    time: OpenCodeTimes = field(default_factory=OpenCodeTimes)
+    metadata: OpenCodeMetadata | None = None
+    attachments: "list[OpenCodePart] | None" = None
 
 
-class Part(Struct, gc=False):
+class OpenCodePart(Struct, gc=False):
     type: str = ""
     text: str = ""
     ignored: bool | None = None
@@ -82,12 +106,13 @@ class Part(Struct, gc=False):
     url: str = ""
     tool: str = ""
     call_id: str = field(default="", name="callID")
-    state: State | None = None
-    tokens: Counts | None = None
+    state: OpenCodeToolState | None = None
+    tokens: OpenCodeCounts | None = None
+    cost: float | None = None
     auto: bool | None = None
     tail_start_id: str | None = None
 
 
-class Message(Struct, gc=False):
-    info: Info
-    parts: list[Part] | None = None
+class OpenCodeMessage(Struct, gc=False):
+    info: OpenCodeInfo
+    parts: list[OpenCodePart] | None = None

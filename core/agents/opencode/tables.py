@@ -1,24 +1,36 @@
-"""Queries on OpenCode's database. It also holds credentials, so only three tables can be read."""
+"""Queries on OpenCode's database. It also holds credentials, so only the tables of sessions can be read."""
 
 import functools
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
-from ctxtop.core.agents.opencode.schema import Info
-from ctxtop.core.agents.reading.lines import decode_line
 from ctxtop.core.base import foreign_database
 from ctxtop.core.base.errors import CtxtopError
 
 T = TypeVar("T")
 
-INFO = msgspec.json.Decoder(Info, strict=False)
-_TABLES = ("session", "message", "part")
 _DATA = "coalesce(CAST(data AS BLOB), x'')"
+_TEXT_COLUMNS = ("id", "parent_id", "directory", "title", "version", "revert")
+
+
+class TableSet(NamedTuple):
+    """Where one version of OpenCode keeps sessions. A database that was upgraded has both sets."""
+
+    sessions: str
+    messages: str
+    parts: str
+    message_order: tuple[str, ...]
+    part_order: str
+    kind: str
+    """The column that gives a message's type, where its data does not."""
+
+
+VERSION_1 = TableSet("session", "message", "part", ("time_created", "id"), "id", kind="''")
+VERSION_2 = TableSet("session_v2", "session_message", "session_part", ("seq",), "ordinal", kind="type")
+_READABLE = {name for tables in (VERSION_1, VERSION_2) for name in tables[:3]}
 
 
 class SessionRow(NamedTuple):
@@ -26,12 +38,16 @@ class SessionRow(NamedTuple):
     parent_id: str
     directory: str
     title: str
+    version: str
+    revert: str
+    """JSON, or nothing."""
     created: int
     updated: int
+    tables: TableSet
 
 
-class Stamp(NamedTuple):
-    """Changes whenever a part of the message does."""
+class MessageStamp(NamedTuple):
+    """Changes whenever what the model is sent of the message does."""
 
     message_id: str
     parts: int
@@ -40,11 +56,90 @@ class Stamp(NamedTuple):
 
 class MessageRow(NamedTuple):
     id: str
+    kind: str
     data: bytes
     parts: list[bytes]
 
 
-def version(path: Path) -> tuple[int, ...]:
+class OpenCodeDatabase:
+    """One consistent view of the database."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+        self._tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        connection.set_authorizer(_authorize)
+
+    def sessions(self, id: str | None = None) -> list[SessionRow]:
+        """Every session or the one with an id, the one last written to first."""
+        present = [tables for tables in (VERSION_1, VERSION_2) if tables.sessions in self._tables]
+        if not present:
+            raise sqlite3.OperationalError("no such table")
+        rows = [row for tables in present for row in self._sessions_in(tables, id)]
+        # An upgrade copies each session to the new tables. The copy counts, unless the old one went on.
+        newest = {row.id: row for row in sorted(rows, key=lambda row: row.updated)}
+        return sorted(newest.values(), key=lambda row: row.updated, reverse=True)
+
+    def stamps(self, session: SessionRow) -> list[MessageStamp]:
+        """Of a session's messages, in order."""
+        tables = session.tables
+        order = ", ".join(f"message.{column}" for column in tables.message_order)
+        if tables is VERSION_2:
+            query = "SELECT id, 0, time_updated FROM session_message WHERE session_id = ? ORDER BY seq"
+        else:
+            query = f"""
+                SELECT message.id, count(part.id), total(part.time_updated % 1000000000)
+                FROM message LEFT JOIN part ON part.message_id = message.id WHERE message.session_id = ?
+                GROUP BY {order} ORDER BY {order}"""
+        return [MessageStamp(*row) for row in self._db.execute(query, (session.id,))]
+
+    def message(self, tables: TableSet, id: str) -> MessageRow:
+        """One that has been deleted comes back empty."""
+        query = f"SELECT {tables.kind}, {_DATA} FROM {tables.messages} WHERE id = ?"
+        kind, data = self._db.execute(query, (id,)).fetchone() or ("", b"")
+        if tables.parts not in self._tables:
+            return MessageRow(id, kind, data, [])
+        query = f"SELECT {_DATA} FROM {tables.parts} WHERE message_id = ? ORDER BY {tables.part_order}"
+        return MessageRow(id, kind, data, [part for (part,) in self._db.execute(query, (id,))])
+
+    def latest_messages(self, session: SessionRow) -> Iterator[MessageRow]:
+        """Newest first, and without their parts."""
+        tables = session.tables
+        order = ", ".join(f"{column} DESC" for column in tables.message_order)
+        query = (
+            f"SELECT id, {tables.kind}, {_DATA} FROM {tables.messages} WHERE session_id = ? ORDER BY {order}"
+        )
+        return (MessageRow(id, kind, data, []) for id, kind, data in self._db.execute(query, (session.id,)))
+
+    def _sessions_in(self, tables: TableSet, id: str | None) -> list[SessionRow]:
+        columns = {
+            each[0] for each in self._db.execute(f"SELECT * FROM {tables.sessions} LIMIT 0").description
+        }
+        texts = (f"coalesce(CAST({name} AS TEXT), '')" if name in columns else "''" for name in _TEXT_COLUMNS)
+        times = (f"coalesce(CAST({name} AS INTEGER), 0)" for name in ("time_created", "time_updated"))
+        query = f"SELECT {', '.join((*texts, *times))} FROM {tables.sessions}"
+        rows = self._db.execute(query) if id is None else self._db.execute(f"{query} WHERE id = ?", (id,))
+        return [SessionRow._make((*row, tables)) for row in rows]
+
+
+def read(path: Path, work: Callable[[OpenCodeDatabase], T]) -> T:
+    """Run `work` on the database. Raises `CtxtopError` with why it cannot be read."""
+
+    def guarded(connection: sqlite3.Connection) -> T:
+        try:
+            return work(OpenCodeDatabase(connection))
+        except sqlite3.DatabaseError as error:
+            if str(error).startswith(("no such", "access to", "not authorized")):
+                problem = "does not have the tables of any OpenCode that ctxtop knows"
+                raise CtxtopError(f"{path} is a SQLite database, but {problem}.") from None
+            raise
+
+    try:
+        return foreign_database.read(path, guarded)
+    except foreign_database.UnreadableStore as error:
+        raise CtxtopError(f"{path} {error.problem}.") from None
+
+
+def write_stamp(path: Path) -> tuple[int, ...]:
     """Changes with every write, which goes to the log beside the database first."""
     status = os.stat(path)
     try:
@@ -54,75 +149,17 @@ def version(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, log.st_size, log.st_mtime_ns
 
 
-def sessions(path: Path) -> list[SessionRow]:
-    """The one last written to comes first."""
-    texts = (f"coalesce(CAST({name} AS TEXT), '')" for name in ("id", "parent_id", "directory", "title"))
-    times = (f"coalesce(CAST({name} AS INTEGER), 0)" for name in ("time_created", "time_updated"))
-    query = f"SELECT {', '.join((*texts, *times))} FROM session ORDER BY time_updated DESC"
-    return _read(path, lambda db: [SessionRow(*row) for row in db.execute(query)])
+def sessions(path: Path) -> dict[str, SessionRow]:
+    """By id, the one last written to first."""
+    return _sessions(path, write_stamp(path))
 
 
 @functools.lru_cache(4)
-def overview(path: Path, _version: tuple[int, ...]) -> dict[str, tuple[SessionRow, str, int]]:
-    """Each session with the model and prompt size of its last call, on one connection for them all."""
-    rows = sessions(path)
-
-    def last_call(db: sqlite3.Connection, session: str) -> tuple[str, int]:
-        query = f"SELECT {_DATA} FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC"
-        for (data,) in db.execute(query, (session,)):
-            for info in decode_line(data, INFO):
-                if info.tokens and (usage := info.tokens.usage):
-                    return info.model_id, usage.prompt
-        return "", 0
-
-    return _read(path, lambda db: {row.id: (row, *last_call(db, row.id)) for row in rows})
-
-
-def stamps(path: Path, session: str) -> list[Stamp]:
-    """Of a session's messages, in order."""
-    query = """
-        SELECT message.id, count(part.id), total(part.time_updated % 1000000000)
-        FROM message LEFT JOIN part ON part.message_id = message.id WHERE message.session_id = ?
-        GROUP BY message.time_created, message.id ORDER BY message.time_created, message.id"""
-    return _read(path, lambda db: [Stamp(*row) for row in db.execute(query, (session,))])
-
-
-def messages(path: Path, ids: list[str], budget: int) -> list[MessageRow]:
-    """As many as fill about `budget` bytes. One that has been deleted comes back empty."""
-
-    def fetch(db: sqlite3.Connection) -> list[MessageRow]:
-        rows, size = [], 0
-        for message in ids:
-            row = db.execute(f"SELECT {_DATA} FROM message WHERE id = ?", (message,)).fetchone()
-            parts = db.execute(f"SELECT {_DATA} FROM part WHERE message_id = ? ORDER BY id", (message,))
-            rows.append(MessageRow(message, row[0] if row else b"", [data for (data,) in parts]))
-            size += len(rows[-1].data) + sum(map(len, rows[-1].parts))
-            if size > budget:
-                break
-        return rows
-
-    return _read(path, fetch)
-
-
-def _read(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
-    def guarded(db: sqlite3.Connection) -> T:
-        db.set_authorizer(_authorize)
-        try:
-            return work(db)
-        except sqlite3.DatabaseError as error:
-            if str(error).startswith(("no such", "access to", "not authorized")):
-                raise CtxtopError(
-                    f"{path} is a SQLite database, but not one of OpenCode's sessions."
-                ) from None
-            raise
-
-    try:
-        return foreign_database.read(path, guarded)
-    except foreign_database.UnreadableStore as error:
-        raise CtxtopError(f"{path} {error.problem}.") from None
+def _sessions(path: Path, _stamp: tuple[int, ...]) -> dict[str, SessionRow]:
+    return {row.id: row for row in read(path, OpenCodeDatabase.sessions)}
 
 
 def _authorize(action: int, table: str | None, *_: str | None) -> int:
     return (
-        sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _TABLES else sqlite3.SQLITE_OK
+        sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _READABLE else sqlite3.SQLITE_OK
     )

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, folders_in
+from ctxtop.core.agents.agent import Agent, SideFile, folders_in
+from ctxtop.core.agents.side_files import side_files_in
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -46,6 +47,10 @@ class Qwen(Agent):
         from ctxtop.core.agents.qwen import files
 
         return files.subagent_locations(location.path, since)
+
+    def side_files(self) -> Iterator[SideFile]:
+        yield from side_files_in(self.folders(), "*/subagents/*/agent-*.jsonl", has_session=True)
+        yield from side_files_in([each.parent for each in self.folders()], "tmp/*/*.output", is_output=True)
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.qwen import files

@@ -1,0 +1,88 @@
+"""OpenCode 2's messages, put into the shape that version 1 gave them, so that one reader serves both."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def as_version1(message: Json) -> Json:
+    """`info` and `parts`, from a message that has its `type`."""
+    kind = message["type"]
+    info = {"id": message.get("id") or "", "role": "user", "time": message.get("time") or {}}
+    parts: list[Json] = []
+    match kind:
+        case "user":
+            parts.append({"type": "text", "text": message.get("text") or ""})
+            parts += [_file(each) for each in message.get("files") or ()]
+            parts += [_injected(skill["text"]) for skill in message.get("skills") or () if skill.get("text")]
+        case "synthetic" | "system" | "skill":
+            parts.append(_injected(message["text"]))
+        case "shell":
+            if not (message.get("metadata") or {}).get("background"):
+                parts.append(
+                    _injected(f"{message['command']}\n{(message.get('output') or {}).get('output', '')}")
+                )
+        case "location-switched":
+            info["path"] = {"cwd": message["location"]["directory"]}
+        case "assistant":
+            info |= _reply_info(message)
+            parts = [_tool(each) if each["type"] == "tool" else each for each in message.get("content") or ()]
+        case "compaction":
+            info |= _reply_info(message) | {"summary": True}
+            recent = message.get("recent") or (message.get("metadata") or {}).get("recent")
+            parts.append({"type": "compaction", "auto": message.get("reason") == "auto"})
+            parts += [{"type": "text", "text": text} for text in (message.get("summary"), recent) if text]
+        case _:
+            info["role"] = kind
+    return {"info": info, "parts": parts}
+
+
+def is_unfinished(message: Json) -> bool:
+    """Whether OpenCode is still writing it."""
+    if message["type"] == "assistant":
+        return not (message.get("tokens") or message.get("error") or message["time"].get("completed"))
+    return message.get("status") == "running" and not (message.get("metadata") or {}).get("background")
+
+
+def _injected(text: str) -> Json:
+    return {"type": "text", "text": text, "synthetic": True}
+
+
+def _file(file: Json) -> Json:
+    mime, data = file.get("mime") or "", file.get("data") or file.get("uri") or ""
+    # Version 1 puts a text file's content in a part of its own. Here it is only in the attachment.
+    return {
+        "type": "file",
+        "mime": mime if mime.startswith("image/") else "file",
+        "url": data,
+        "filename": file.get("name"),
+    }
+
+
+def _reply_info(message: Json) -> Json:
+    model, tokens, error = message.get("model") or {}, message.get("tokens"), message.get("error")
+    return {
+        "role": "assistant",
+        "modelID": model.get("id") or "",
+        "providerID": model.get("providerID") or "",
+        "variant": model.get("variant"),
+        "agent": message.get("agent"),
+        "cost": message.get("cost"),
+        "tokens": tokens and tokens | {"reasoning_apart": True},
+        "error": error and {"name": "MessageAbortedError" if error.get("type") == "aborted" else "Error"},
+    }
+
+
+def _tool(tool: Json) -> Json:
+    old = tool["state"]
+    content, metadata = old.get("content") or [], old.get("metadata") or {}
+    texts = [each["text"] for each in content if each["type"] == "text"]
+    state = {
+        "status": old["status"],
+        "input": old.get("input"),
+        "output": "\n".join(texts) if content else old.get("output"),
+        "error": (old.get("error") or {}).get("message"),
+        "metadata": {"sessionId": metadata.get("sessionID"), "exit": metadata.get("exit")},
+        "attachments": [_file(each) for each in content if each["type"] == "file"],
+    }
+    return {"type": "tool", "tool": tool["name"], "callID": tool["id"], "state": state}
