@@ -1,14 +1,18 @@
 """Whether to compact, and where a session's tokens were wasted."""
 
-from ctxtop.core.analysis.advice import advice, losses
+import time
+
+from ctxtop.core.analysis.advice import losses
+from ctxtop.core.analysis.advice.advice import gather_advice
 from ctxtop.core.analysis.advice.decision import Verdict
-from ctxtop.core.analysis.advice.forecast import forecast_at, forecast_now
+from ctxtop.core.analysis.advice.forecast import forecast_for
 from ctxtop.core.analysis.advice.situation import situation_at
-from ctxtop.core.base.errors import NothingFound
+from ctxtop.core.api.brief import brief
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import advice as views
+from ctxtop.core.views.compaction import PastCompaction, compaction_report, compaction_sections
 from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.page import Page
 
@@ -17,9 +21,7 @@ __all__ = ["Outlook", "Verdict", "advice_page", "advise", "compaction_page", "ou
 
 def outlook(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> Outlook:
     """The verdict and the room left, at a cost that does not grow with the session."""
-    if not session.ledger.entries:
-        raise NothingFound("The session has made no call yet, so there is nothing to advise on.")
-    forecast = forecast_at(session, call, given) if call else forecast_now(session, given)
+    forecast = forecast_for(session, call, given)
     return Outlook(forecast, situation_at(session, call, given, forecast=forecast), is_live=call is None)
 
 
@@ -37,11 +39,12 @@ def advice_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[views.AdviceReport]:
     """`advise`, with its sentences and tables of at most `rows` rows. The first section is the verdict."""
-    found = advice.advise(session, call, given, cancelled=cancelled)
-    return Page(views.advice_report(found), views.advice_sections(found, rows))
+    advice = gather_advice(session, call, given, now=time.time(), cancelled=cancelled)
+    paste = "" if advice.decision.verdict is Verdict.CARRY_ON else brief(session, call).line
+    return Page(views.advice_report(advice, paste), views.advice_sections(advice, paste, rows))
 
 
-def compaction_page(session: Session, place: int) -> Page[views.PastCompaction]:
+def compaction_page(session: Session, place: int) -> Page[PastCompaction]:
     """What the session's first, second or later compaction dropped and kept."""
     aftermath = losses.aftermath_of(session, losses.compaction_numbered(session, place))
-    return Page(views.aftermath_report(aftermath), views.aftermath_sections(aftermath))
+    return Page(compaction_report(aftermath), compaction_sections(aftermath))

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import convert
 
 from ctxtop.core.agents.discovery import find_session, list_sessions, nothing_found
-from ctxtop.core.agents.registry import reader_for
+from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.analysis.compare.pairing import transcripts_in
 from ctxtop.core.analysis.tools.mcp_tool_costs import ask_server, measure, read_saved
 from ctxtop.core.analysis.tools.rent import tool_rent
@@ -16,6 +16,7 @@ from ctxtop.core.analysis.tools.survey import survey_tools
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
+from ctxtop.core.session.limits import setup_of
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import tools as views
@@ -38,7 +39,9 @@ def tools_page(
 ) -> Page[views.SessionTools]:
     """`tools`, with its sentences and tables."""
     rent = tool_rent(session, call, given, cancelled)
-    return Page(convert(rent, views.SessionTools, from_attributes=True), views.rent_sections(rent))
+    return Page(
+        convert(rent, views.SessionTools, from_attributes=True), views.rent_sections(rent, setup_of(session))
+    )
 
 
 def tools_across(
@@ -80,7 +83,7 @@ def server_tools(
 def is_tool_list(path: Path) -> bool:
     """Whether a file is a saved `tools/list` reply, and not a transcript."""
     with suppress(CtxtopError, OSError):
-        reader_for(path)
+        agent_for(path)
         return False
     with suppress(CtxtopError, OSError):
         read_saved(path)

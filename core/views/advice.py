@@ -1,57 +1,84 @@
 """The advice on one session, as a document and in words."""
 
+import math
+from typing import Literal
+
 from msgspec import Struct, convert
 
 from ctxtop.core.analysis.advice.advice import Advice
-from ctxtop.core.analysis.advice.break_even import BreakEven
-from ctxtop.core.analysis.advice.losses import Aftermath, SizedBlock
-from ctxtop.core.analysis.advice.verdict import Verdict
-from ctxtop.core.analysis.costs.cache import CacheMiss
-from ctxtop.core.analysis.prices.money import money, total
+from ctxtop.core.analysis.advice.decision import (
+    Moment,
+    Situation,
+    Verdict,
+    cost_curves,
+    decide,
+    return_costs,
+    rewrite_cost,
+)
+from ctxtop.core.analysis.advice.forecast import Forecast
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.records import Category
+from ctxtop.core.views import verdict as words
+from ctxtop.core.views.cache import CacheMissRow, ReturnCostsRow, cache_advice, miss_row, misses_section
+from ctxtop.core.views.compaction import (
+    LostRow,
+    PastCompaction,
+    blocks_section,
+    compaction_report,
+    compaction_sections,
+    lost_rows,
+)
 from ctxtop.core.views.document import Document
-from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.layout import Section
+from ctxtop.core.views.waste import RereadingRow, WasteRow, rereading_section, waste_rows, waste_section
 
-_LABEL = 60
-
-
-class LostRow(Struct):
-    label: str
-    category: Category
-    tokens: int
-    why: str
+_LONG_PROMPT = 100_000
+_CURVE_CALLS = (40, 60, 80, 120)
+# A headroom this close to the trigger less the prompt looks the same once both are rounded.
+_ROUNDING_TOKENS = 100
 
 
-class WasteRow(Struct):
-    kind: str
-    label: str
-    call: int
-    tokens: int
-    calls: int
-    token_calls: int
-    cost_usd: float | None
-    why: str
+class BreakEven(Struct):
+    warm_calls: int
+    cold_calls: int
+    warm_cost_usd: float
+    cold_cost_usd: float
+    """Part of this would be paid anyway: carrying on with a cold cache writes the whole prompt again."""
+    saving_per_call_usd: float
+    reread_tokens: int
 
 
-class PastCompaction(Document):
-    before_call: int
-    automatic: bool | None
-    tokens_before: int
-    tokens_after: int | None
-    summary: str
-    dropped: list[LostRow]
-    survived: list[LostRow]
-    unmentioned: list[dict[str, str]] | None
-    read_again: list[LostRow]
+class CostCurves(Struct):
+    """What carrying the prompt will have cost after 0, 1, 2... more calls."""
+
+    carry_on: list[float]
+    compact: list[float]
 
 
 class AdviceReport(Document):
     verdict: Verdict
-    reasons: tuple[str, ...]
+    reason: str
+    figures: str
+    paste: str
+    """The line that compacts the session. Empty unless the verdict is to compact."""
+    reasons: list[str]
+    """`reason`, and then the working behind it."""
+    moment: Moment
     call: int
     prompt_tokens: int
+    size_after_tokens: int
     just_compacted: bool
+
+    unit: Literal["usd", "tokens"]
+    """Of the next four keys. For a model with no price, they are in uncached input tokens."""
+    saving_per_call: float
+    compaction_cost: float
+    curves: CostCurves
+    return_costs: ReturnCostsRow | None
+    pays_after_calls: int | None
+    expected_calls: int
+    break_even: BreakEven | None
+    cost_usd: float | None
+
     window_tokens: int | None
     window_recorded: bool
     compacts_at_tokens: int | None
@@ -59,117 +86,45 @@ class AdviceReport(Document):
     calls_left: int | None
     calls_left_range: tuple[int, int] | None
     growth_per_call_tokens: int | None
-    size_after_tokens: int
-    break_even: BreakEven | None
-    cost_usd: float | None
-    at_risk: list[LostRow]
+
+    cache_expires_at: float | None
+    """A Unix time."""
+    cache_advice: str
+    cache_misses: list[CacheMissRow]
     waste: list[WasteRow]
-    cache_misses: tuple[CacheMiss, ...]
+    at_risk: list[LostRow]
+    compactions: int
+    rereading: RereadingRow | None
     last_compaction: PastCompaction | None
 
 
-def advice_sections(advice: Advice, most: int | None = None) -> list[Section]:
-    sections = [Section(advice.judgement.verdict.label, advice.reasons)]
-    if risked := advice.judgement.at_risk:
-        sections.append(_items("A compaction would lose", risked, most, "that no file holds"))
-    if advice.waste:
-        sections.append(waste_section(advice, most))
-    if advice.cache_misses:
-        sections.append(cache_section(advice, most))
-    return sections + (aftermath_sections(advice.last_compaction, most) if advice.last_compaction else [])
-
-
-def waste_section(advice: Advice, most: int | None = None) -> Section:
-    waste = advice.waste
-    carried = short_count(sum(each.token_calls for each in waste))
-    return table(
-        "Waste",
-        (">Tokens", ">Calls", ">Carried", ">Cost", "Result", "Why"),
-        (
-            (
-                short_count(w.tokens),
-                f"{w.calls:,}",
-                short_count(w.token_calls),
-                money(w.cost_usd),
-                one_line(w.block.label, _LABEL - 15),
-                w.why,
-            )
-            for w in waste
-        ),
-        f"{plural(len(waste), 'large, repeated or superseded result')}: {carried} tokens carried"
-        f"{_share(total(each.cost_usd for each in waste), advice.cost_usd)}.",
-        most=most,
-        subjects=(each.block for each in waste),
-    )
-
-
-def cache_section(advice: Advice, most: int | None = None) -> Section:
-    misses = advice.cache_misses
-    return table(
-        "Cache misses",
-        (">Call", ">Tokens", ">Extra", "Likely cause"),
-        ((str(m.call), short_count(m.tokens), money(m.cost_usd), f"{m.cause}: {m.why}") for m in misses),
-        f"{plural(len(misses), 'call')} paid afresh for {short_count(sum(m.tokens for m in misses))} tokens"
-        f"{_share(total(miss.cost_usd for miss in misses), advice.cost_usd)}.",
-        most=most,
-        subjects=(miss.call for miss in misses),
-    )
-
-
-def aftermath_sections(aftermath: Aftermath, most: int | None = None) -> list[Section]:
-    kind = {True: "Automatic compaction", False: "Manual compaction", None: "Compaction"}[aftermath.automatic]
-    after = f" to {short_count(aftermath.tokens_after)}" if aftermath.tokens_after else ""
-    lines = [f"From {short_count(aftermath.tokens_before)} tokens{after}."]
-    if not aftermath.dropped and not aftermath.survived:
-        lines.append("The calls before it are not in this file, so what it dropped is unknown.")
-    elif aftermath.summary == "opaque":
-        lines.append("The summary is opaque: it is encrypted, so what it mentions cannot be checked.")
-    elif aftermath.summary == "missing":
-        lines.append("The transcript does not hold the summary, so what it mentions cannot be checked.")
-    elif not aftermath.unmentioned:
-        lines.append("The summary mentions every file, error and instruction that was dropped.")
-    sections = [Section(f"{kind} before call {aftermath.before_call}", tuple(lines))]
-    if gone := aftermath.unmentioned:
-        kinds = [each.kind for each in gone]
-        counts = ", ".join(plural(kinds.count(kind), kind) for kind in dict.fromkeys(kinds))
-        rows = ((each.kind, each.text) for each in gone)
-        lead = f"{counts}, judged by the summary's words."
-        blocks = (each.block for each in gone)
-        sections.append(
-            table("No longer mentioned", ("Kind", "What"), rows, lead, most=most, subjects=blocks)
-        )
-    lists = {"Dropped": aftermath.dropped, "Survived": aftermath.survived, "Read again": aftermath.read_again}
-    return sections + [_items(title, items, most) for title, items in lists.items() if items]
-
-
-def _items(title: str, items: tuple[SizedBlock, ...], most: int | None, which: str = "") -> Section:
-    rows = (
-        (
-            short_count(each.tokens),
-            one_line(each.block.label, _LABEL),
-            each.why or each.block.category.label.lower(),
-        )
-        for each in items
-    )
-    count = f"{plural(len(items), 'result' if which else 'block')} {which}".strip()
-    lead = f"{count}, {short_count(sum(item.tokens for item in items))} tokens."
-    return table(title, (">Tokens", "What", ""), rows, lead, most=most, subjects=(i.block for i in items))
-
-
-def _share(part: float | None, whole: float | None) -> str:
-    return f", {money(part)} of the session's {money(whole)}" if part is not None and whole else ""
-
-
-def advice_report(advice: Advice) -> AdviceReport:
-    judgement = advice.judgement
-    forecast = judgement.forecast
-    left = forecast.calls_left
+def advice_report(advice: Advice, paste: str) -> AdviceReport:
+    decision, forecast = advice.decision, advice.forecast
+    situation, left = decision.situation, forecast.calls_left
+    horizon = next((n for n in _CURVE_CALLS if n >= 2 * (decision.pays_after_calls or 0)), _CURVE_CALLS[-1])
+    has_cache = situation.cache_expires_at is not None
     return AdviceReport(
-        verdict=judgement.verdict,
-        reasons=advice.reasons,
-        call=judgement.call,
+        verdict=decision.verdict,
+        reason=_reason(advice),
+        figures=words.figures(decision),
+        paste=paste,
+        reasons=[_reason(advice), *_working(advice)],
+        moment=situation.moment,
+        call=advice.call,
         prompt_tokens=forecast.prompt_tokens,
+        size_after_tokens=situation.after_tokens,
         just_compacted=forecast.just_compacted,
+        unit="usd" if situation.in_dollars else "tokens",
+        saving_per_call=decision.saving_per_call,
+        compaction_cost=decision.cost,
+        curves=CostCurves(*cost_curves(decision, horizon)),
+        return_costs=ReturnCostsRow(*return_costs(situation, is_cold=decision.is_cold))
+        if has_cache
+        else None,
+        pays_after_calls=decision.pays_after_calls,
+        expected_calls=decision.expected_calls,
+        break_even=_break_even(situation),
+        cost_usd=advice.cost_usd,
         window_tokens=forecast.limits.window_tokens,
         window_recorded=forecast.limits.recorded,
         compacts_at_tokens=forecast.limits.compacts_at_tokens,
@@ -177,30 +132,117 @@ def advice_report(advice: Advice) -> AdviceReport:
         calls_left=left.likely if left else None,
         calls_left_range=(left.low, left.high) if left else None,
         growth_per_call_tokens=left.growth_per_call if left else None,
-        size_after_tokens=judgement.size_after_tokens,
-        break_even=advice.break_even,
-        cost_usd=advice.cost_usd,
-        at_risk=_lost_rows(judgement.at_risk),
-        waste=convert(advice.waste, list[WasteRow], from_attributes=True),
-        cache_misses=advice.cache_misses,
-        last_compaction=aftermath_report(advice.last_compaction) if advice.last_compaction else None,
+        cache_expires_at=situation.cache_expires_at,
+        cache_advice=" ".join(cache_advice(advice)),
+        cache_misses=[miss_row(miss) for miss in advice.cache_misses],
+        waste=waste_rows(advice),
+        at_risk=lost_rows(advice.at_risk),
+        compactions=advice.rereading.compactions if advice.rereading else 0,
+        rereading=convert(advice.rereading, RereadingRow, from_attributes=True) if advice.rereading else None,
+        last_compaction=compaction_report(advice.last_compaction) if advice.last_compaction else None,
     )
 
 
-def aftermath_report(aftermath: Aftermath) -> PastCompaction:
-    gone = aftermath.unmentioned
-    return PastCompaction(
-        before_call=aftermath.before_call,
-        automatic=aftermath.automatic,
-        tokens_before=aftermath.tokens_before,
-        tokens_after=aftermath.tokens_after,
-        summary=aftermath.summary,
-        dropped=_lost_rows(aftermath.dropped),
-        survived=_lost_rows(aftermath.survived),
-        unmentioned=None if gone is None else [{"kind": each.kind, "text": each.text} for each in gone],
-        read_again=_lost_rows(aftermath.read_again),
+def advice_sections(advice: Advice, paste: str, most: int | None = None) -> list[Section]:
+    """The verdict, and then the details in the order that they matter."""
+    decision, rereading = advice.decision, advice.rereading
+    lines = (
+        (_reason(advice),)
+        if decision.cause == "little_to_free"
+        else (_reason(advice), words.figures(decision))
+    )
+    sections = [Section(words.verdict_label(decision.verdict), lines, notes=(paste,) if paste else ())]
+    if rereading and rereading.compactions > 1:
+        sections.append(rereading_section(advice, rereading))
+    if cache := cache_advice(advice):
+        sections.append(Section("Cache", cache))
+    sections.append(Section("Window", _working(advice)))
+    if advice.cache_misses:
+        sections.append(misses_section(advice, most))
+    if advice.waste:
+        sections.append(waste_section(advice, most))
+    if advice.at_risk and (most is None or decision.verdict is not Verdict.CARRY_ON):
+        sections.append(blocks_section("A compaction would drop", advice.at_risk, most, "that no file holds"))
+    return sections + (compaction_sections(advice.last_compaction, most) if advice.last_compaction else [])
+
+
+def _reason(advice: Advice) -> str:
+    if advice.forecast.just_compacted:
+        size = short_count(advice.forecast.prompt_tokens)
+        return f"The session has just been compacted, to about {size} tokens."
+    return words.reason(advice.decision, advice.now)
+
+
+def _working(advice: Advice) -> tuple[str, ...]:
+    forecast = advice.forecast
+    lines = [_room(forecast), _headroom(forecast), _price(advice)]
+    if forecast.prompt_tokens >= _LONG_PROMPT:
+        lines.append("Rule of thumb, not measured here: models recall less as a prompt grows.")
+    return tuple(filter(None, lines))
+
+
+def _room(forecast: Forecast) -> str:
+    size, limits, left = forecast.prompt_tokens, forecast.limits, forecast.calls_left
+    window, trigger = limits.window_tokens, limits.compacts_at_tokens
+    if not trigger or not left:
+        return f"The prompt is {short_count(size)} tokens. The window's size is unknown; --window sets it."
+    used = f"{short_count(size)} tokens are in use"
+    if window:
+        of = f"{'' if limits.recorded else '~'}{short_count(window)}"
+        used = f"{short_count(size)} of {of} tokens are in use ({size / window:.0%})"
+    if limits.other_window_tokens:
+        return (
+            f"{used}, but the window may be {short_count(limits.other_window_tokens)}; --window settles it."
+        )
+    limit = f"auto-compaction at ~{short_count(trigger)}" if forecast.compacts else "the window is full"
+    if not forecast.headroom_tokens:
+        return f"{used}, which leaves no room before {limit}."
+    return (
+        f"{used}. That leaves {short_count(forecast.headroom_tokens)} before {limit}:"
+        f" {words.calls_left_short(left)} at {short_count(left.growth_per_call)} a call."
     )
 
 
-def _lost_rows(items: tuple[SizedBlock, ...]) -> list[LostRow]:
-    return [LostRow(each.block.label, each.block.category, each.tokens, each.why) for each in items]
+def _headroom(forecast: Forecast) -> str:
+    """Why the room left is less than the trigger less the prompt, where it is."""
+    parts = []
+    if forecast.reply_tokens >= _ROUNDING_TOKENS:
+        parts.append(f"the last reply ({short_count(forecast.reply_tokens)})")
+    if forecast.doubtful_tokens >= _ROUNDING_TOKENS:
+        parts.append(f"thinking that has left the prompt ({short_count(forecast.doubtful_tokens)})")
+    if not parts or forecast.headroom_tokens is None or forecast.limits.other_window_tokens:
+        return ""
+    return f"Besides the prompt, the agent counts {' and '.join(parts)} towards that limit."
+
+
+def _price(advice: Advice) -> str:
+    decision, call = advice.decision, advice.session.ledger.entry(advice.call).call
+    situation = decision.situation
+    if not call.usage.reported:
+        return "The provider's usage is not on record, so this is in tokens only."
+    if not situation.in_dollars:
+        return f"No price is known for {one_line(call.model) or 'this model'}, so this is in tokens only."
+    if decision.cause == "little_to_free" or decision.cost <= 0:
+        return ""
+    reread = (
+        f" and reading about {short_count(situation.reread_tokens)} again" if situation.reread_tokens else ""
+    )
+    return (
+        f"Compacting costs {words.amount(decision.cost, situation)} more than carrying on, with the"
+        f" summary, the cache rewrite{reread}. The verdict counts on"
+        f" {plural(decision.expected_calls, 'more call')}."
+    )
+
+
+def _break_even(situation: Situation) -> BreakEven | None:
+    warm, cold = decide(situation), decide(situation, math.inf)
+    if not situation.in_dollars or warm.pays_after_calls is None or cold.pays_after_calls is None:
+        return None
+    return BreakEven(
+        warm_calls=warm.pays_after_calls,
+        cold_calls=cold.pays_after_calls,
+        warm_cost_usd=warm.cost,
+        cold_cost_usd=cold.cost + (rewrite_cost(situation) if cold.is_cold else 0),
+        saving_per_call_usd=warm.saving_per_call,
+        reread_tokens=situation.reread_tokens,
+    )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ctxtop.core.analysis.compare.statistics import Estimate
+from ctxtop.core.analysis.compare.statistics import MedianEstimate
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -11,7 +11,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 class Axis:
     """A scale of relative changes that always shows zero."""
 
-    def __init__(self, estimates: Sequence[Estimate], width: int) -> None:
+    def __init__(self, estimates: Sequence[MedianEstimate], width: int) -> None:
         ends = [end for each in estimates for end in (each.low, each.median, each.high) if end is not None]
         reach = max([0.01, *map(abs, ends)])
         step = 10 ** math.floor(math.log10(reach)) / 2 if reach > 0.02 else 0.01
@@ -26,7 +26,7 @@ class Axis:
             cells[self._place(0)] = "0"
         return "".join(cells)
 
-    def interval(self, estimate: Estimate | None) -> str:
+    def interval(self, estimate: MedianEstimate | None) -> str:
         """`├──●──┤` against a dotted line at zero."""
         cells = [" "] * self.width
         cells[self._place(0)] = "┊"

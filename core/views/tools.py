@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from ctxtop.core.agents.setup import Setup
 from ctxtop.core.analysis.prices.money import money, total
 from ctxtop.core.analysis.tools.mcp_tool_costs import Offer
 from ctxtop.core.analysis.tools.rent import Rent, State, ToolRent
@@ -10,6 +11,10 @@ from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.verdict import share_of_bill
+
+_HEADINGS = (">Cost", ">Calls", ">Results", ">Carried", ">Definition", "State", ">Must save")
+_WORTH_TURNING_OFF_TOKENS = 500
 
 
 class ToolRow(Struct):
@@ -29,6 +34,8 @@ class SessionToolRow(ToolRow):
     rent_tokens: int
     rent_usd: float | None
     break_even_tokens: int | None
+    use_tokens: int
+    cost_usd: float | None
 
 
 class SurveyToolRow(ToolRow):
@@ -72,55 +79,89 @@ class ServerTools(Document):
     break_even_tokens: int | None
 
 
-def rent_sections(rent: ToolRent) -> list[Section]:
-    sized = [tool for tool in rent.tools if tool.definition_tokens]
-    idle = [tool for tool in sized if not tool.calls]
-    lines = []
-    if sized:
-        dollars = total(tool.rent_usd for tool in sized)
-        share = f", {money(dollars)} of the session's {money(rent.cost_usd)}" if dollars is not None else ""
-        lines.append(
-            f"{plural(len(sized), 'tool')} at {_per_call(sized)} tokens a call."
-            f" Over {plural(rent.model_calls, 'call')} that is a rent of"
-            f" {short_count(sum(tool.rent_tokens for tool in sized))} tokens{share}."
+def rent_sections(rent: ToolRent, setup: Setup) -> list[Section]:
+    """What costs most and what to do about it, and then every server and tool, dearest first."""
+    # A deferred tool that was never loaded costs one line in a list, so it gets no row of its own.
+    listed = [tool for tool in rent.tools if tool.calls or tool.state != "deferred"]
+    dormant = [tool for tool in rent.tools if not tool.calls and tool.state == "deferred"]
+    notes = []
+    if dormant:
+        notes.append(
+            f"{plural(len(dormant), 'more tool')} offered by name alone: {_per_call(dormant)} tokens a call."
         )
-    if idle:
-        lines.append(f"Never called: {len(idle):,} of them, at {_per_call(idle)} tokens a call.")
-    if rent.unrecorded_tokens:
-        lines.append(
-            f"{short_count(rent.unrecorded_tokens)} tokens on every call are a system prompt and"
-            " definitions that the agent did not record. To measure an MCP server, use"
-            " `ctxtop tools --server COMMAND`."
+    if any(tool.break_even_tokens for tool in listed):
+        notes.append(
+            "Must save: the output that each use has to keep out of the window to pay for the definition."
         )
-    note = "Must save: the output that each use has to keep out of the window to pay the tool's rent."
+    if not rent.tools:
+        return [Section("Tools", tuple(filter(None, ("No tool was recorded or called.", _unrecorded(rent)))))]
+    findings = filter(None, (_dearest(rent), _unused_servers(rent, setup), _unrecorded(rent)))
     return [
-        table(
-            "Servers",
-            ("Server", *_HEADINGS),
-            ((one_line(s.name, 40), *_cells(s)) for s in rent.servers),
-            *lines,
-        ),
+        Section("What costs most", tuple(findings)),
         table(
             "Tools",
             ("Tool", *_HEADINGS, "Server"),
-            ((tool.short_name, *_cells(tool), one_line(tool.server or "", 40)) for tool in rent.tools),
-            *(() if rent.tools else ("No tool was recorded or called.",)),
-            notes=[note] if sized else [],
-            subjects=(tool.definition for tool in rent.tools),
+            ((one_line(t.short_name, 40), *_cells(t), one_line(t.server or "", 40)) for t in listed),
+            notes=notes,
+            subjects=(tool.definition for tool in listed),
         ),
+        table("Servers", ("Server", *_HEADINGS), ((one_line(s.name, 40), *_cells(s)) for s in rent.servers)),
     ]
 
 
-_HEADINGS = (">Definition", "State", ">Calls", ">Results", ">Rent", ">Cost", ">Must save")
+def _dearest(rent: ToolRent) -> str:
+    tool = rent.tools[0]
+    if not tool.rent_tokens and not tool.use_tokens:
+        return ""
+    lead = f"{one_line(tool.short_name, 40)} costs most: {_worth([tool], rent)}."
+    if tool.rent_tokens > tool.use_tokens:
+        return (
+            f"{lead} That is mostly its definition, at {_per_call([tool])} tokens a call, for"
+            f" {plural(tool.calls, 'use')}. `ctxtop whatif` says what can be turned off, and how."
+        )
+    return (
+        f"{lead} That is mostly its {plural(tool.calls, 'call')} and {short_count(tool.result_tokens)}"
+        " tokens of results, which later calls carried. `ctxtop advise` shows how much was avoidable."
+    )
+
+
+def _unused_servers(rent: ToolRent, setup: Setup) -> str:
+    unused = [server for server in rent.servers if server.server and server.rent_tokens and not server.calls]
+    if not unused:
+        return ""
+    servers = plural(len(unused), "server")
+    line = f"{servers} went unused, at {_per_call(unused)} tokens a call: {_worth(unused, rent)}."
+    if sum(server.definition_tokens or 0 for server in unused) < _WORTH_TURNING_OFF_TOKENS:
+        return f"{line} That is too little to matter."
+    if not (setting := setup.server_off_setting(unused[0].name)):
+        return f"{line} Turn off {one_line(unused[0].name, 40)} first."
+    action = f"add to {setting.file}" if setting.file else "type"
+    return f"{line} To turn off the dearest, {action}: {setting.text}"
+
+
+def _unrecorded(rent: ToolRent) -> str:
+    if not rent.unrecorded_tokens:
+        return ""
+    return (
+        f"The agent does not record {short_count(rent.unrecorded_tokens)} tokens of system prompt and"
+        f" definitions on each call{share_of_bill(rent.unrecorded_usd, rent.cost_usd)}. To measure an MCP"
+        " server, use `ctxtop tools --server COMMAND`."
+    )
+
+
+def _worth(tools: list[Rent], rent: ToolRent) -> str:
+    carried = short_count(sum(tool.rent_tokens + tool.use_tokens for tool in tools))
+    return f"{carried} tokens carried{share_of_bill(total(tool.cost_usd for tool in tools), rent.cost_usd)}"
 
 
 def _cells(rent: Rent) -> tuple[str, ...]:
+    carried = rent.rent_tokens + rent.use_tokens
     return (
+        money(rent.cost_usd),
+        f"{rent.calls:,}" if rent.calls else "never",
+        *(short_count(tokens) if tokens else "-" for tokens in (rent.result_tokens, carried)),
         f"{rent.basis.mark}{rent.definition_tokens:,}" if rent.definition_tokens else "?",
         rent.state.removeprefix("loaded "),
-        f"{rent.calls:,}" if rent.calls else "never",
-        *(short_count(tokens) if tokens else "-" for tokens in (rent.result_tokens, rent.rent_tokens)),
-        money(rent.rent_usd),
         short_count(rent.break_even_tokens) if rent.break_even_tokens else "-",
     )
 

@@ -30,6 +30,11 @@ def amount(value: float, situation: Situation) -> str:
     return money(value) if situation.in_dollars else f"{short_count(value)} tokens"
 
 
+def share_of_bill(part: float | None, whole: float | None) -> str:
+    """`, $1.20 of the session's $18.40`, to end a sentence with. Empty where there is no price."""
+    return f", {money(part)} of the session's {money(whole)}" if part is not None and whole else ""
+
+
 def short_reason(decision: Decision) -> str:
     """A few words to follow the verdict's label. Empty for carrying on."""
     if decision.cause == "saving":
@@ -46,10 +51,10 @@ def reason(decision: Decision, now: float | None = None) -> str:
     if decision.cause == "too_few_calls":
         return f"Compacting would take {pays} to pay back, and the session may end sooner."
     if decision.cause == "trigger_first":
-        return f"Compacting would take {pays} to pay back, and the agent will have compacted by then."
+        return f"Compacting would take {pays} to pay back, and auto-compaction may come sooner."
     opening = _MOMENTS[situation.moment]
     if decision.cause == "trigger":
-        return f"{opening}; the window is about to fill, which would interrupt the next task."
+        return f"{opening}; the window is almost at its limit, which would interrupt the next task."
     left = (situation.cache_expires_at or 0) - now if now else 0
     if decision.is_cold:
         opening += " and the cache has lapsed"

@@ -115,3 +115,21 @@ def test_a_server_that_fails_or_is_silent():
         ask_server(silent, patience=0.1)
     with pytest.raises(Cancelled):
         ask_server(silent, cancelled=lambda: True)
+
+
+def test_what_costs_most_comes_first_and_used_tools_are_not_called_unused(ctxtop, tmp_path):
+    claude = Cached()
+    claude.add("attachment", attachment={"type": "deferred_tools_delta", "addedNames": ["WebFetch"]})
+    claude.user("Go.")
+    claude.run("make", prose(5000))
+    path = grow(claude, 9, 50).write(tmp_path / "s.jsonl")
+    first = ctxtop("tools", path, "--json").json["tools"][0]
+    assert first["name"] == "Bash"
+    assert first["cost_usd"] * 1e6 == pytest.approx(first["use_tokens"] / 9 * (6.25 + 8 * 0.5))
+    out = ctxtop("tools", path).out
+    assert "Bash costs most" in out.splitlines()[1]
+    assert "never" not in out.lower()
+
+
+def test_an_unused_server_comes_with_the_way_to_turn_it_off(ctxtop, tmp_path):
+    assert '"mcp__shop"' in ctxtop("tools", shopper(0).write(tmp_path / "s.jsonl")).out

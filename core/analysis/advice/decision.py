@@ -15,19 +15,24 @@ REREAD_CALLS = 3
 REREAD_OUTPUT_TOKENS = 300
 
 # The calls still to come are counted low, since a session may end at any break. Long sessions go on longer.
-_LEAST_CALLS_TO_COME = 10
+_LEAST_CALLS_TO_COME, _MOST_CALLS_TO_COME = 10, 30
 _CALLS_TO_COME_PER_CALL_MADE = 0.1
+# So are the calls before the agent compacts by itself, which ends the saving too.
+_SURE_SHARE_OF_CALLS_LEFT = 0.7
 # A summary loses detail, so no saving is worth one that frees less than this.
-LEAST_FREED_TOKENS = 40_000
+_LEAST_FREED_TOKENS = 40_000
 # With this little room, the agent's own compaction would break into the next piece of work.
-NEAR_CALLS = 3
+_NEAR_CALLS = 3
 _NEAR_SHARE = 0.03
-_LEAST_FREED_SHARE = 0.2
+LEAST_FREED_SHARE = 0.2
 
 Moment = Literal["working", "waiting", "failing", "committed", "tests_passed", "todo_done"]
 """All but the first are breaks: the agent waits for the person."""
 
 GOOD_BREAKS: tuple[Moment, ...] = ("committed", "tests_passed", "todo_done")
+
+DecisionCause = Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first"]
+"""Why to compact (the first two), or why not."""
 
 
 class Verdict(StrEnum):
@@ -87,8 +92,7 @@ class Situation(NamedTuple):
 
 class Decision(NamedTuple):
     verdict: Verdict
-    cause: Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first"]
-    """Why to compact (the first two), or why not."""
+    cause: DecisionCause
     situation: Situation
     is_cold: bool
     """The cache has lapsed."""
@@ -110,23 +114,22 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     pays_after = max(1, math.ceil(cost / saving)) if saving > 0 else None
 
     freed = situation.tokens - situation.after_tokens
-    to_come = _LEAST_CALLS_TO_COME + situation.calls * _CALLS_TO_COME_PER_CALL_MADE
     to_trigger = math.inf if room is None else room / max(1, situation.growth_tokens)
-    expected = int(min(to_come, to_trigger))
+    expected = _expected_calls(situation.calls, to_trigger)
     # However fast it grows, a window that is half empty is not near its end.
     is_near = room is not None and (
-        room <= situation.tokens * _NEAR_SHARE or (to_trigger <= NEAR_CALLS and room < situation.tokens)
+        room <= situation.tokens * _NEAR_SHARE or (to_trigger <= _NEAR_CALLS and room < situation.tokens)
     )
 
-    cause: Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first"]
-    if is_near and freed >= situation.tokens * _LEAST_FREED_SHARE:
+    cause: DecisionCause
+    if is_near and freed >= situation.tokens * LEAST_FREED_SHARE:
         cause = "trigger"
-    elif pays_after is None or freed < LEAST_FREED_TOKENS:
+    elif pays_after is None or freed < _LEAST_FREED_TOKENS:
         cause = "little_to_free"
-    elif pays_after <= expected:
+    elif saving * expected > cost:
         cause = "saving"
     else:
-        cause = "trigger_first" if pays_after <= to_come else "too_few_calls"
+        cause = "trigger_first" if to_trigger < 2 * pays_after else "too_few_calls"
 
     if cause not in ("saving", "trigger"):
         verdict = Verdict.CARRY_ON
@@ -142,8 +145,15 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
         saving_per_call=max(0.0, saving),
         cost=cost,
         pays_after_calls=pays_after,
-        expected_calls=expected,
+        expected_calls=math.ceil(expected),
     )
+
+
+def _expected_calls(calls_made: int, calls_to_trigger: float) -> float:
+    """The calls before the session ends or the agent compacts. Either may come first, so their rates add."""
+    to_come = min(_MOST_CALLS_TO_COME, _LEAST_CALLS_TO_COME + calls_made * _CALLS_TO_COME_PER_CALL_MADE)
+    to_trigger = calls_to_trigger * _SURE_SHARE_OF_CALLS_LEFT
+    return 1 / (1 / to_come + 1 / to_trigger) if to_trigger else 0
 
 
 def carrying_price(situation: Situation) -> float:

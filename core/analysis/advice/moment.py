@@ -3,20 +3,15 @@
 import re
 
 from ctxtop.core.analysis.advice.decision import Moment
+from ctxtop.core.analysis.failures.checks import check_failed, check_name
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Outcome
 from ctxtop.core.model.shell import parse_command
 from ctxtop.core.session.session import Session, ToolRun
 
 # Only the end of a turn says how it ended.
 _RECENT_CALLS = 12
 _COMMITS = re.compile(r"(git|jj|hg) (commit|push)|gh pr (create|merge)|glab mr (create|merge)")
-_TESTS = re.compile(r"\b(tests?|(py|vi|c|unit|next)test|jest|mocha|rspec|phpunit|tox|nox)\b")
-# A pipe to `tail` or `grep` hides the exit code, so the runner's own words count too.
-_FAILURE = re.compile(
-    r"\b[1-9]\d* (failed|failing|failures?)\b|^(--- )?FAIL(ED)?\b|test result: FAILED", re.M
-)
-_LOOKED_AT = 4000
+_TESTS = re.compile(r"test|spec|e2e|jest|mocha|phpunit|tox|nox")
 
 
 def moment_at(session: Session, number: int | None = None) -> Moment:
@@ -33,16 +28,23 @@ def break_after(session: Session, number: int) -> Moment:
     """The kind of break that a turn which ends at this call leaves, by the last thing that it settled."""
     recent = session.ledger.entries[max(0, number - _RECENT_CALLS) : number]
     first = next((entry.number for entry in reversed(recent) if entry.call.after_prompt), recent[0].number)
-    is_edited = False
+    is_edited = is_mended = False
     for run in reversed(session.tool_runs(first, number)):
-        names = parse_command(run.tool.command).names if run.tool.command else ()
-        is_commit = any(_COMMITS.fullmatch(name) for name in names)
-        if is_commit or any(_TESTS.search(name) for name in names):
-            outcome = _outcome(session, run)
-            if outcome is Outcome.FAILED and not is_commit:
-                return "failing"
-            if outcome is Outcome.OK:
-                return "waiting" if is_edited else "committed" if is_commit else "tests_passed"
+        names = [
+            name
+            for use in run.tool.inner or (run.tool,)
+            if use.command
+            for name in parse_command(use.command).names
+        ]
+        check = check_name(run.tool)
+        if any(_COMMITS.fullmatch(name) for name in names) and run.results and not run.failed:
+            return "waiting" if is_edited else "committed"
+        if check and (failed := _check_failed(session, run)) is not None:
+            if failed:
+                return "waiting" if is_mended else "failing"
+            if _TESTS.search(check):
+                return "waiting" if is_edited else "tests_passed"
+            is_mended = True
         elif (todos := run.tool.todos) and not is_edited:
             states = {todo.status for todo in todos}
             if "completed" in states and "in_progress" not in states:
@@ -51,16 +53,8 @@ def break_after(session: Session, number: int) -> Moment:
     return "waiting"
 
 
-def _outcome(session: Session, run: ToolRun) -> Outcome | None:
-    """None if there is no result to go by."""
-    if not run.results:
-        return None
-    result = run.results[0]
+def _check_failed(session: Session, run: ToolRun) -> bool | None:
     try:
-        outcome = session.reader.outcome(result)
-        is_hidden_failure = outcome is Outcome.OK and _FAILURE.search(
-            session.reader.text(result)[-_LOOKED_AT:]
-        )
+        return check_failed(session, run)
     except CtxtopError:  # The file has been rewritten, and the session is about to be read again.
         return None
-    return Outcome.FAILED if is_hidden_failure else outcome

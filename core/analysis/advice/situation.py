@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from ctxtop.core.analysis.advice import pace
 from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS, Situation
-from ctxtop.core.analysis.advice.forecast import Forecast, forecast_at, forecast_now, prefix_tokens
+from ctxtop.core.analysis.advice.forecast import Forecast, forecast_for
 from ctxtop.core.analysis.advice.moment import moment_at
-from ctxtop.core.analysis.advice.size_after import last_work_entry, retention_at, size_after, summary_tokens
-from ctxtop.core.analysis.costs.cache import cache_lifetime, last_write, missed_tokens
+from ctxtop.core.analysis.advice.size_after import last_work_entry, size_after, summary_tokens
+from ctxtop.core.analysis.costs.cache import last_write, missed_tokens
+from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.model.records import TOOL_RESULTS, Category
+from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
@@ -38,13 +39,11 @@ def situation_at(
     the `forecast` for that call, or `prices`, can pass them.
     """
     entries = session.ledger.entries
-    if not entries:
-        raise NothingFound("The session has made no call yet, so there is nothing to advise on.")
-    forecast = forecast or (forecast_at(session, number, given) if number else forecast_now(session, given))
+    forecast = forecast or forecast_for(session, number, given)
     last = session.ledger.entry(number or len(entries))
     entry = last_work_entry(session, last.number)
     recent = entries[max(0, last.number - _RECENT_CALLS) : last.number]
-    prefix, tokens = prefix_tokens(entry), forecast.prompt_tokens
+    prefix, tokens = entry.prefix_tokens, forecast.prompt_tokens
     after = tokens if forecast.just_compacted else min(tokens, size_after(session, last.number))
     instructions = min(each.composition[Category.INSTRUCTIONS] for each in (entries[0], entry))
     situation = Situation(
@@ -55,7 +54,7 @@ def situation_at(
         summary_tokens=summary_tokens(retention_at(session, entry), entry.prompt_tokens - prefix),
         reread_tokens=min(USUAL_REREAD_TOKENS, entry.composition[TOOL_RESULTS]),
         calls=last.number,
-        headroom_tokens=forecast.headroom_tokens,
+        headroom_tokens=None if forecast.limits.is_unsure else forecast.headroom_tokens,
         growth_tokens=forecast.calls_left.growth_per_call if forecast.calls_left else pace.USUAL_GROWTH,
         moment=moment_at(session, number),
     )
@@ -64,7 +63,7 @@ def situation_at(
 
 def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceList) -> Situation:
     call, written = recent[-1].call, last_write(recent)
-    if rates := prices.rates(call):
+    if (rates := prices.rates(call)) and rates.input:  # A free model is judged in tokens.
         smaller = prices.rates(call, situation.after_tokens) or rates
         is_hourly = written is not None and written.call.usage.cache_write_1h > 0
         situation = situation._replace(
@@ -73,7 +72,7 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
             output_price=rates.output,
             read_price=rates.cache_read,
             write_price=rates.cache_write_1h if is_hourly else rates.cache_write if written else rates.input,
-            tier_after=smaller.input / rates.input if rates.input else 1.0,
+            tier_after=smaller.input / rates.input,
         )
     if not written and not any(entry.call.usage.cache_read for entry in recent):
         has_no_cache = call.usage.reported and len(recent) >= _CALLS_TO_SHOW_A_CACHE
@@ -82,7 +81,7 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
     misses = sum(
         entry.growth >= 0 and missed_tokens(before, entry) > 0 for before, entry in itertools.pairwise(recent)
     )
-    lifetime, time = cache_lifetime((written or recent[-1]).call), call.time
+    lifetime, time = cache_lifetime_seconds((written or recent[-1]).call), call.time
     return situation._replace(
         miss_share=misses / (len(recent) + _ASSUMED_HITS),
         cache_expires_at=time.timestamp() + lifetime if time and lifetime else None,

@@ -1,7 +1,8 @@
 """How large the prompt will be after a compaction."""
 
-from ctxtop.core.analysis.advice.forecast import prefix_tokens, window_start
+from ctxtop.core.analysis.advice.forecast import window_start
 from ctxtop.core.model.records import TOOL_RESULTS, Category, Retention
+from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -16,7 +17,7 @@ def size_after(session: Session, number: int) -> int:
     entry = last_work_entry(session, number)
     kept = retention_at(session, entry)
     opening = session.ledger.entry(window_start(session, entry.number))
-    history = entry.prompt_tokens - prefix_tokens(entry)
+    history = entry.prompt_tokens - entry.prefix_tokens
     rest = (
         min(each.composition[Category.INSTRUCTIONS] for each in (opening, entry))
         + min(entry.composition[Category.USER], kept.user_tokens)
@@ -24,16 +25,12 @@ def size_after(session: Session, number: int) -> int:
         + summary_tokens(kept, history)
         + min(_attached_files(session, entry.number, kept), entry.composition[TOOL_RESULTS])
     )
-    return prefix_tokens(entry) + min(rest, history)
+    return entry.prefix_tokens + min(rest, history)
 
 
 def summary_tokens(kept: Retention, history_tokens: int) -> int:
     """The summary's length. A short conversation gets a short one."""
     return min(kept.summary_tokens, history_tokens // 5)
-
-
-def retention_at(session: Session, entry: Entry) -> Retention:
-    return session.reader.retention(entry.prompt_tokens)
 
 
 def last_work_entry(session: Session, number: int) -> Entry:

@@ -1,95 +1,140 @@
-"""Results that cost more than they had to, ranked by tokens times the calls that carried them."""
+"""Tool output that could have been avoided, by command and by file.
 
-import os
-from collections import defaultdict
+Two things count: lines that the window already held, and the part of a long output that a filter or a cap
+would have cut. A source file or a diff that is read once is never waste, however large.
+"""
+
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
 from ctxtop.core.analysis.costs.carrying import Carrying
-from ctxtop.core.model.records import Block, Category, ToolUse
+from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.model.records import TOOL_RESULTS, Block, ToolKind, ToolUse
+from ctxtop.core.model.shell import parse_command
+from ctxtop.core.session.session import Session
 
-LARGE_TOKENS = 4000
 # Below this a result is a receipt, such as "file updated".
-LEAST_TOKENS = 200
+_LEAST_TOKENS = 200
+# What `ctxtop run` lets through whole.
+SHORT_OUTPUT_TOKENS = 1000
+# A program that prints files is a row of its own from this many runs, since no one file would show it.
+_HABIT_RUNS = 10
+# Only the newest results are compared line by line, so that a huge session stays quick.
+_COMPARED_CHARACTERS = 6 << 20
+# Single lines recur by chance, in code above all.
+_LINES_IN_A_ROW = 3
+_LINE_NUMBER = re.compile(r"^[ \t]*(?:\d+[\t→:|-]?)?[ \t]*", re.M)
+_DATA_FILE = re.compile(r"\.(log(\.\d+)?|out|output|[ct]sv|jsonl|ndjson|lock|map|min\.js)$|-lock\.\w+$", re.I)
+_DIFFS = re.compile(r"(git|jj|hg) (diff|show)|gh pr diff|diff")
+_FILTERABLE = (ToolKind.SHELL, ToolKind.MCP, ToolKind.WEB, ToolKind.SEARCH)
+
+GroupKind = Literal["command", "file", "tool"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Waste:
-    kind: Literal["large", "repeated", "superseded"]
-    block: Block
-    call: int
-    """The first call that carried it."""
-    tokens: int
-    calls: int
-    """The calls on which it was waste: for a superseded read, those since."""
-    token_calls: int
-    cost_usd: float | None
-    why: str
+    """All the results of one command, file or tool."""
+
+    by: GroupKind
+    name: str
+    runs: int = 0
+    total_tokens: int = 0
+    held_tokens: int = 0
+    """Those of `total_tokens` that are in the window at the call asked about."""
+    repeated_tokens: int = 0
+    excess_tokens: int = 0
+    token_calls: int = 0
+    """The avoidable tokens, times the calls that carried them."""
+    dollars: float = 0
+    worst: Block | None = None
+    """The result that wasted most."""
+    worst_call: int = 0
+    worst_token_calls: int = -1
 
     @property
-    def label(self) -> str:
-        return self.block.label
+    def tokens(self) -> int:
+        """Those that could have been avoided."""
+        return self.repeated_tokens + self.excess_tokens
 
 
-def file_of(tool: ToolUse, cwd: str) -> str:
-    """One name for a file, whether a tool was given its whole path or not."""
-    return os.path.normpath(os.path.join(cwd, tool.file)) if tool.file else ""
-
-
-def find_waste(carrying: Carrying, cwd: str) -> tuple[Waste, ...]:
-    """Each result is listed once, so the figures add up."""
-    repeated, superseded = _rereads(carrying, cwd)
-    found = []
-    for block, carried in carrying.blocks.items():
-        if block.category is Category.TOOL_DEFINITIONS or carried.tokens < LEAST_TOKENS:
+def find_waste(
+    session: Session, carrying: Carrying, cancelled: IsCancelled | None = None
+) -> tuple[Waste, ...]:
+    """Worst first. Each result is in one group, so the figures add up."""
+    results = {
+        block: block.tool
+        for block in carrying.blocks
+        if block.tool and block.category is TOOL_RESULTS and not block.tool.writes
+    }
+    repeats = _repeated_shares(session, carrying, results, Job(cancelled=cancelled))
+    runs = Counter(tool.program for tool in results.values())
+    groups: dict[tuple[GroupKind, str], Waste] = {}
+    for block, tool in results.items():
+        key = _group_of(tool, is_habit=runs[tool.program] >= _HABIT_RUNS)
+        group, carried = groups.setdefault(key, Waste(*key)), carrying.blocks[block]
+        group.runs += 1
+        group.total_tokens += carried.tokens
+        group.held_tokens += carried.tokens if carried.left is None else 0
+        repeated = round(carried.tokens * repeats.get(block, 0))
+        excess = max(0, carried.tokens - repeated - SHORT_OUTPUT_TOKENS) if _could_be_filtered(tool) else 0
+        if not repeated and not excess:
             continue
-        calls, token_calls, dollars = carried.calls, carried.token_calls, carried.dollars
-        since, how = superseded.get(block, (0, ""))
-        kind: Literal["large", "repeated", "superseded"]
-        if block in repeated:
-            kind, why = "repeated", f"same as at call {repeated[block]}"
-        elif carried.tokens >= LARGE_TOKENS:
-            kind, why = "large", f"large, and {how} at call {since}" if since else "large"
-        elif since:
-            kind, why = "superseded", f"{how} at call {since}"
-            calls = min(calls, (carried.left or carrying.number + 1) - since)
-            token_calls, dollars = carried.tokens * calls, carrying.cost_since(carried, since)
-        else:
-            continue
-        cost = dollars if carrying.priced else None
-        found.append(Waste(kind, block, carried.entered, carried.tokens, calls, token_calls, cost, why))
-    return tuple(sorted(found, key=lambda waste: waste.token_calls, reverse=True))
+        share = (repeated + excess) / carried.tokens
+        token_calls = round(carried.token_calls * share)
+        group.repeated_tokens += repeated
+        group.excess_tokens += excess
+        group.token_calls += token_calls
+        group.dollars += carried.dollars * share
+        if token_calls > group.worst_token_calls:
+            group.worst, group.worst_call, group.worst_token_calls = block, carried.entered, token_calls
+    found = (group for group in groups.values() if group.tokens >= _LEAST_TOKENS)
+    return tuple(sorted(found, key=lambda group: group.token_calls, reverse=True))
 
 
-def _rereads(carrying: Carrying, cwd: str) -> tuple[dict[Block, int], dict[Block, tuple[int, str]]]:
-    """Reads whose text the window already held, and reads that a later step made out of date."""
-    repeated: dict[Block, int] = {}
-    superseded: dict[Block, tuple[int, str]] = {}
-    current: dict[str, dict[str, Block]] = defaultdict(dict)  # By file, then by the part that was read.
+def _group_of(tool: ToolUse, *, is_habit: bool) -> tuple[GroupKind, str]:
+    if tool.program and (is_habit or not tool.reads):
+        return "command", tool.program
+    return ("file", tool.file) if tool.reads else ("tool", tool.short_name)
 
-    def is_held(block: Block, call: int) -> bool:
-        return (carrying.blocks[block].left or call + 1) > call
 
-    def supersede(blocks: list[Block], call: int, how: str) -> None:
-        superseded.update({block: (call, how) for block in blocks if is_held(block, call)})
+def _could_be_filtered(tool: ToolUse) -> bool:
+    """Whether the agent needed only part of the output. It needs all of the code that it asks for."""
+    if files := tool.files_read:
+        return all(_DATA_FILE.search(read.path) for read in files)
+    commands = [use.command for use in tool.inner or (tool,) if use.command]
+    if any(_DIFFS.fullmatch(name) for command in commands for name in parse_command(command).names):
+        return False
+    return bool(commands) or tool.kind in _FILTERABLE
 
-    for block, carried in carrying.blocks.items():
-        tool, call = block.tool, carried.entered
-        if not tool or not tool.file or block.failed or block.category is Category.TOOL_DEFINITIONS:
-            continue
-        reads = current[file_of(tool, cwd)]
-        if tool.writes:
-            supersede(list(reads.values()), call, "edited")
-            reads.clear()
-        elif tool.reads and carried.tokens >= LEAST_TOKENS:
-            earlier = reads.get(tool.part)
-            if earlier and earlier.tool and tool.id and earlier.tool.id == tool.id:
-                continue  # Another piece of the same result.
-            same = earlier and (earlier.shape, earlier.pixels) == (block.shape, block.pixels)
-            if earlier and same and is_held(earlier, call):
-                repeated[block] = carrying.blocks[earlier].entered
-                continue
-            stale = [part for part in reads if part == tool.part or not tool.part]
-            supersede([reads.pop(part) for part in stale], call, "read again")
-            reads[tool.part] = block
-    return repeated, superseded
+
+def _repeated_shares(
+    session: Session, carrying: Carrying, results: dict[Block, ToolUse], job: Job
+) -> dict[Block, float]:
+    """The share of each result that the window already held, from the same file or command."""
+    series: dict[str, list[Block]] = defaultdict(list)
+    room = _COMPARED_CHARACTERS
+    for block, tool in reversed(results.items()):
+        if carrying.blocks[block].tokens >= _LEAST_TOKENS and room > 0:
+            room -= block.size
+            series[tool.file or tool.program or tool.name].append(block)
+    shares = {}
+    for blocks in (blocks for blocks in series.values() if len(blocks) > 1):
+        job.check()
+        holders: dict[tuple[str, ...], Block] = {}
+        for block in reversed(blocks):
+            call = carrying.blocks[block].entered
+            lines = [line for line in _LINE_NUMBER.sub("", session.reader.text(block)).splitlines() if line]
+            length = min(_LINES_IN_A_ROW, len(lines))
+            passages = list(zip(*(lines[start:] for start in range(length)), strict=False))
+            held = {
+                place + offset
+                for place, passage in enumerate(passages)
+                if passage in holders and carrying.blocks[holders[passage]].is_held_at(call)
+                for offset in range(length)
+            }
+            if held:
+                shares[block] = sum(len(lines[place]) for place in held) / sum(map(len, lines))
+            holders.update(dict.fromkeys(passages, block))
+    return shares

@@ -1,23 +1,44 @@
-"""Calls that paid again for what the provider's cache should have served, and the likely reason."""
+"""Calls that paid again for what the provider's cache should have served, and why."""
 
 import itertools
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from ctxtop.core.analysis.advice.forecast import prefix_tokens
+from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import Call
+from ctxtop.core.model.records import Call, Category, ToolKind
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
-Cause = Literal["compaction", "model switch", "expiry", "changed prefix", "edited history", "unknown"]
+MissCause = Literal[
+    "compaction",
+    "model switch",
+    "expiry",
+    "restart",
+    "changed setting",
+    "changed tools",
+    "changed prefix",
+    "edited history",
+    "skill",
+    "retry",
+    "provider",
+    "unknown",
+]
 
 # Caches work in pieces, so a little is always paid again.
 _LEAST_TOKENS, _LEAST_SHARE = 2048, 0.3
-_HALF_HOUR_MODELS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+# A cache that stops this close to the end of the prefix is taken to have served all of it.
+_WHOLE_PREFIX = 0.9
+_SETTINGS = ("effort", "fast", "provider")
+
+
+class Diagnosis(NamedTuple):
+    cause: MissCause
+    detail: str = ""
+    """The name of what changed, where there is one."""
+    is_presumed: bool = False
+    """It is inferred from where the cache stopped or from what came just before, and is not on record."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,74 +47,116 @@ class CacheMiss:
     tokens: int
     cost_usd: float | None
     """Over what a hit would have cost."""
-    cause: Cause
-    why: str
+    diagnosis: Diagnosis
+    cached_tokens: int
+    idle_seconds: float
+    lifetime_seconds: int | None
 
 
 def missed_tokens(before: Entry, entry: Entry) -> int:
     """The tokens of the call before that a call paid for again. 0 for a hit."""
     usage = entry.call.usage
-    expected = min(before.prompt_tokens, usage.prompt) if usage.reported else 0
+    expected = min(before.call.usage.prompt, usage.prompt) if usage.reported else 0
     lost = expected - usage.cache_read
-    return lost if lost >= max(_LEAST_TOKENS, expected * _LEAST_SHARE) else 0
-
-
-def cache_lifetime(call: Call) -> int | None:
-    return 60 * (60 if call.usage.cache_write_1h else 30 if _HALF_HOUR_MODELS.search(call.model) else 5)
+    return lost if lost >= _LEAST_TOKENS and lost >= expected * _LEAST_SHARE else 0
 
 
 def last_write(entries: Sequence[Entry]) -> Entry | None:
+    """The last call that paid to write to the cache. Some providers charge nothing, and report none."""
     return next((entry for entry in reversed(entries) if entry.call.usage.cache_write), None)
 
 
-def lifetime_minutes(model: str, written: Entry | None) -> int:
-    """`written` is the last call that wrote to the cache."""
-    if written and written.call.usage.cache_write_1h:
-        return 60
-    return 30 if _HALF_HOUR_MODELS.search(model) else 5
+def idle_seconds(before: Call, call: Call) -> float:
+    start, end = before.time, call.time
+    return (end - start).total_seconds() if start and end else 0
 
 
 def find_misses(session: Session, number: int, prices: PriceList) -> tuple[CacheMiss, ...]:
-    """Largest first."""
-    fresh = {compaction.before_call for compaction in session.reader.compactions}
-    misses, written, caching = [], None, set()
-    for before, entry in itertools.pairwise(session.ledger.entries[:number]):
-        call, usage = entry.call, entry.call.usage
-        written = before if before.call.usage.cache_write else written
-        caching |= {
-            e.call.model for e in (before, entry) if e.call.usage.cache_read or e.call.usage.cache_write
-        }
-        expected = min(before.prompt_tokens, usage.prompt) if usage.reported else 0
-        lost = expected - usage.cache_read
-        if lost < max(_LEAST_TOKENS, expected * _LEAST_SHARE) or caching.isdisjoint(
-            (before.call.model, call.model)
-        ):
+    """The misses up to a call, largest first."""
+    compacted = {compaction.before_call for compaction in session.reader.compactions}
+    commands = {prompt.first_call: prompt.command for prompt in session.reader.prompts if prompt.command}
+    entries = session.ledger.entries[:number]
+    caching = {
+        each.call.model for each in entries if each.call.usage.cache_read or each.call.usage.cache_write
+    }
+    misses, written = [], None
+    for before, entry in itertools.pairwise(entries):
+        call = entry.call
+        written = before.call if before.call.usage.cache_write else written
+        if not (lost := missed_tokens(before, entry)) or caching.isdisjoint((before.call.model, call.model)):
             continue
+        idle, lifetime = idle_seconds(before.call, call), cache_lifetime_seconds(written or before.call)
+        if entry.number in compacted or call.purpose == "summary":
+            diagnosis = Diagnosis("compaction")
+        elif before.call.model != call.model:
+            diagnosis = Diagnosis("model switch", f"{before.call.model} to {call.model}")
+        elif lifetime and idle > lifetime:
+            diagnosis = Diagnosis("expiry")
+        else:
+            presumed = _presumed(
+                before, entry, commands.get(entry.number, ""), is_paid_for=written is not None
+            )
+            diagnosis = next(itertools.chain(_recorded(before, entry), presumed), Diagnosis("unknown"))
         rates = prices.rates(call)
-        cost = rates and lost * (rates.fresh(usage) - rates.cache_read)
-        cause = _cause(before, entry, entry.number in fresh, lifetime_minutes(call.model, written))
-        misses.append(CacheMiss(entry.number, lost, cost, *cause))
+        misses.append(
+            CacheMiss(
+                call=entry.number,
+                tokens=lost,
+                cost_usd=lost * (rates.fresh(call.usage) - rates.cache_read) if rates else None,
+                diagnosis=diagnosis,
+                cached_tokens=call.usage.cache_read,
+                idle_seconds=idle,
+                lifetime_seconds=lifetime,
+            )
+        )
     return tuple(sorted(misses, key=lambda miss: miss.tokens, reverse=True))
 
 
-def _cause(before: Entry, entry: Entry, compacted: bool, lifetime: int) -> tuple[Cause, str]:
+def _recorded(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
+    """Changes on record that are enough to break a cache, the one earliest in the prompt first."""
     old, new = before.call, entry.call
-    if compacted or new.purpose == "summary":
-        return "compaction", "the history was replaced" if compacted else "the summarising call"
-    if old.model != new.model:
-        return "model switch", one_line(f"{old.model} to {new.model}")
-    start, end = old.time, new.time
-    idle = (end - start).total_seconds() / 60 if start and end else 0
-    if idle > lifetime:
-        pause = f"{idle:.0f} min" if idle < 120 else f"{idle / 60:.0f} h"
-        return "expiry", f"idle for {pause}; the cache lasts {lifetime} min"
-    if old.prefix.blocks != new.prefix.blocks:
-        changed = [block for block in new.prefix.blocks if block not in old.prefix.blocks]
-        changed += [block for block in old.prefix.blocks if block not in new.prefix.blocks]
-        return "changed prefix", one_line(", ".join(block.label for block in changed) or "reordered", 60)
-    inside_prefix = new.usage.cache_read < prefix_tokens(entry) // 2
-    if entry.left and not inside_prefix:
-        return "edited history", f"{max(entry.left, key=entry.left.__getitem__).category.label.lower()} left"
-    if inside_prefix and not new.prefix.complete:
-        return "changed prefix", "presumably; the agent does not record it"
-    return "unknown", "nothing in the transcript explains it"
+    if new.resumed:
+        yield Diagnosis("restart")
+    for name in _SETTINGS:
+        if getattr(old.setup, name) != getattr(new.setup, name):
+            yield Diagnosis("changed setting", name)
+    changed = [block for block in new.prefix.blocks if block not in old.prefix.blocks]
+    changed += [block for block in old.prefix.blocks if block not in new.prefix.blocks]
+    tools = [
+        block
+        for block in dict.fromkeys([*changed, *entry.entered])
+        if block.category is Category.TOOL_DEFINITIONS
+    ]
+    if tools or new.miss_reason == "tools":
+        yield Diagnosis("changed tools", ", ".join(block.label for block in tools))
+    if old.prefix.blocks != new.prefix.blocks or new.miss_reason == "system":
+        yield Diagnosis("changed prefix", ", ".join(block.label for block in changed))
+    if entry.left and entry.growth < 0:
+        yield Diagnosis("edited history", max(entry.left, key=entry.left.__getitem__).category.label.lower())
+    if new.miss_reason == "messages":
+        yield Diagnosis("edited history")
+
+
+def _presumed(before: Entry, entry: Entry, command: str, *, is_paid_for: bool) -> Iterator[Diagnosis]:
+    """Likely causes. `command` is the slash command typed just before; `is_paid_for` is of the cache."""
+    old, new = before.call, entry.call
+    cached = new.usage.cache_read
+    if new.retried:
+        yield Diagnosis("retry", is_presumed=True)
+    skills = [tool.subject for tool in old.asks if tool.kind is ToolKind.SKILL] + command.split()[:1]
+    if skills:
+        yield Diagnosis("skill", skills[0], is_presumed=True)
+    if old.setup.mode != new.setup.mode:
+        yield Diagnosis("changed setting", "mode", is_presumed=True)
+    if entry.left:
+        yield Diagnosis(
+            "edited history",
+            max(entry.left, key=entry.left.__getitem__).category.label.lower(),
+            is_presumed=True,
+        )
+    if not is_paid_for:  # A free cache is promised to nobody: a request may reach a server that lacks it.
+        yield Diagnosis("provider", is_presumed=True)
+    if cached < entry.prefix_tokens * _WHOLE_PREFIX and not new.prefix.complete:
+        yield Diagnosis("changed prefix", is_presumed=True)
+    if cached and new.after_prompt:
+        yield Diagnosis("edited history", is_presumed=True)

@@ -1,15 +1,24 @@
-"""For each block, how many calls carried it and what that cost."""
+"""What it cost to carry a token through each call, and so what each block cost while it stayed."""
 
+import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from ctxtop.core.analysis.advice.forecast import prefix_tokens
-from ctxtop.core.analysis.prices.prices import PriceList, has_flat_cache
-from ctxtop.core.base.errors import Cancelled
-from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.analysis.prices.prices import PriceList, Rates
+from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.session.ledger import Ledger
+from ctxtop.core.session.reconciler import Entry
 
-_CARRIED = (Category.TOOL_DEFINITIONS, Category.TOOL_RESULTS, Category.IMAGES)
+_CARRIED = frozenset((Category.TOOL_DEFINITIONS, Category.TOOL_CALLS, Category.TOOL_RESULTS, Category.IMAGES))
+
+
+class TokenPrices(NamedTuple):
+    """What one call paid for a token in each part of its prompt. A cache serves the start first."""
+
+    prefix: float = 0.0
+    history: float = 0.0
+    new: float = 0.0
 
 
 @dataclass(slots=True)
@@ -23,70 +32,64 @@ class Carried:
     token_calls: int = 0
     dollars: float = 0
 
+    def is_held_at(self, call: int) -> bool:
+        return self.entered <= call and (self.left is None or call < self.left)
+
 
 class Carrying:
-    """Tools' definitions and results up to a call, in one pass: time grows with blocks plus calls."""
+    """Tools' definitions, calls and results, and instructions of known origin, up to a call."""
 
     def __init__(
         self, ledger: Ledger, number: int, prices: PriceList, cancelled: IsCancelled | None = None
     ) -> None:
-        self.number = number
-        self.blocks: dict[Block, Carried] = {}
-        """In order of arrival."""
-        self.priced = True
-        """False if any call's model has no price. No dollar figure means anything then."""
-        # The cost of carrying one token through every call so far, in the prefix and after it.
-        self._front, self._middle = [0.0], [0.0]
-        self._held: dict[Block, tuple[int, int]] = {}
         entries = ledger.entries[:number]
-        flat = has_flat_cache([entry.call.usage for entry in entries])
-        for entry in entries:
-            if cancelled and cancelled():
-                raise Cancelled
-            now, usage = entry.number, entry.call.usage
-            entered = ledger.window(1) if now == 1 else entry.entered
-            front = middle = fresh = 0.0
-            rates = prices.rates(entry.call)
-            if rates and flat:
-                front = middle = fresh = rates.prompt_cost(usage) / max(1, usage.prompt)
-            elif rates:
-                prefix, old = max(1, prefix_tokens(entry)), usage.prompt - sum(entered.values())
-                front = middle = rates.first(prefix, usage) / prefix
-                if old > prefix:
-                    middle = (rates.first(old, usage) - front * prefix) / (old - prefix)
-                fresh = (rates.prompt_cost(usage) - rates.first(old, usage)) / max(1, usage.prompt - old)
-            self.priced &= rates is not None
-            self._front.append(self._front[-1] + front)
-            self._middle.append(self._middle[-1] + middle)
-            for block in entry.left:
-                if self._settle(block, now):
-                    self.blocks[block].left = now
-            for block, tokens in entry.resized.items():
-                if self._settle(block, now):
-                    self._held[block] = now, tokens
-            for block, tokens in entered.items():
-                if block.tool and block.category in _CARRIED:
-                    carried = self.blocks.setdefault(block, Carried(now, tokens))
-                    carried.left, self._held[block] = None, (now, tokens)
-                    if block.category is not Category.TOOL_DEFINITIONS:
-                        carried.dollars += tokens * (fresh - middle)
-        for block in list(self._held):
-            self._settle(block, number + 1)
+        rates = [prices.rates(entry.call) for entry in entries]
+        self.number = number
+        self.priced = any(rates)
+        """Some call has a price. Those that have none add nothing to a figure in dollars."""
+        self.token_prices = [
+            _token_prices(entry, rate) if rate else TokenPrices()
+            for entry, rate in zip(entries, rates, strict=True)
+        ]
+        """Call N's are at N - 1."""
+        self._in_prefix = [0.0, *itertools.accumulate(each.prefix for each in self.token_prices)]
+        self._in_history = [0.0, *itertools.accumulate(each.history for each in self.token_prices)]
+        Job(cancelled=cancelled).check()
+        self.blocks = dict(sorted(self._carry(ledger).items(), key=lambda item: item[1].entered))
+        """In order of arrival."""
 
     def prefix_cost(self, tokens: int) -> float:
-        """Of so many tokens near the start of every call."""
-        return tokens * self._front[-1]
+        """The cost of so many tokens near the start of every call."""
+        return tokens * self._in_prefix[-1]
 
-    def cost_since(self, carried: Carried, call: int) -> float:
-        end = carried.left or self.number + 1
-        return carried.tokens * (self._middle[end - 1] - self._middle[call - 1])
+    def _carry(self, ledger: Ledger) -> dict[Block, Carried]:
+        blocks: dict[Block, Carried] = {}
+        for block, tokens, calls, arrives, leaves in ledger.spans(self.number):
+            if not (block.tool and block.category in _CARRIED) and not block.provenance:
+                continue
+            if (carried := blocks.get(block)) is None:
+                carried = blocks[block] = Carried(calls.start, tokens)
+            carried.left = calls.stop if leaves else None
+            carried.calls += len(calls)
+            carried.token_calls += tokens * len(calls)
+            is_prefix = block.category is Category.TOOL_DEFINITIONS
+            running = self._in_prefix if is_prefix else self._in_history
+            carried.dollars += tokens * (running[calls.stop - 1] - running[calls.start - 1])
+            if arrives and not is_prefix:
+                first = self.token_prices[calls.start - 1]
+                carried.dollars += tokens * (first.new - first.history)
+        return blocks
 
-    def _settle(self, block: Block, now: int) -> bool:
-        if block not in self._held:
-            return False
-        (since, tokens), carried = self._held.pop(block), self.blocks[block]
-        running = self._front if block.category is Category.TOOL_DEFINITIONS else self._middle
-        carried.calls += now - since
-        carried.token_calls += tokens * (now - since)
-        carried.dollars += tokens * (running[now - 1] - running[since - 1])
-        return True
+
+def _token_prices(entry: Entry, rates: Rates) -> TokenPrices:
+    usage = entry.call.usage
+    fresh, prefix = rates.fresh(usage), entry.prefix_tokens
+    old = max(prefix, usage.prompt - sum(entry.entered.values()))
+
+    def price_between(start: int, end: int) -> float:
+        if end <= start:
+            return rates.cache_read if usage.cache_read >= start > 0 else fresh
+        cached = min(max(usage.cache_read, start), end) - start
+        return fresh + (rates.cache_read - fresh) * cached / (end - start)
+
+    return TokenPrices(price_between(0, prefix), price_between(prefix, old), price_between(old, usage.prompt))

@@ -1,16 +1,15 @@
-"""What each tool's definition costs over a session, against how much the tool was used."""
+"""What each tool costs over a session: its definition on every call, and its calls and results."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from ctxtop.core.analysis.costs.carrying import Carrying
+from ctxtop.core.analysis.costs.carrying import Carried, Carrying
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category, ToolUse
 from ctxtop.core.model.tokens.counting import Basis, Count, count_tokens, estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
@@ -40,12 +39,12 @@ class Rent:
     rent_usd: float | None
     break_even_tokens: int | None
     """The output that each use must keep out of the window to pay the rent. If never used, one use."""
-
+    use_tokens: int
+    """The tokens of its calls and results, times the model calls that carried them."""
+    cost_usd: float | None
+    """Of its definition, calls and results together."""
+    short_name: str
     definition: Block | None = None
-
-    @property
-    def short_name(self) -> str:
-        return one_line(self.name.rpartition("__")[2] if self.server else self.name, 40)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +55,9 @@ class ToolRent:
     servers: tuple[Rent, ...]
     unrecorded_tokens: int
     """The part of the prefix that the transcript does not hold."""
+    unrecorded_usd: float | None
     cost_usd: float | None
     """Of the session."""
-    result_lifetime: float
-    """How many calls carry a result, on average."""
 
 
 def server_name(tool: ToolUse) -> str | None:
@@ -96,24 +94,25 @@ def tool_rent(
     carrying = Carrying(ledger, last.number, prices, cancelled)
     deferred = dict(session.reader.deferred_tools)
 
-    made = [
+    asked = (
         b.tool for entry in entries for b in entry.call.reply if b.tool and b.category is Category.TOOL_CALLS
-    ]
+    )
+    made = [use for tool in asked for use in tools_used(tool)]
     calls = Counter(tool.name for tool in made)
     known = {tool.name: tool for tool in made} | deferred
-    definitions, results = defaultdict[str, list[Block]](list), Counter[str]()
-    sizes = {block: carried.tokens for block, carried in carrying.blocks.items()}
-    if last.number == len(ledger.entries):
-        arrived = ledger.coming(session.reader.tip, model)[0]
-        sizes |= {
-            block: tokens for block, tokens in arrived.items() if block.category is Category.TOOL_RESULTS
-        }
-    for block, tokens in sizes.items():
+    definitions, traffic = defaultdict[str, list[Block]](list), defaultdict[str, list[Carried]](list)
+    results = Counter[str]()
+    for block, carried in carrying.blocks.items():
         if block.tool and block.category is Category.TOOL_DEFINITIONS:
             known[block.tool.name] = block.tool
             definitions[block.tool.name].append(block)
         elif block.tool:
-            results[block.tool.name] += tokens
+            traffic[_charged_to(block.tool)].append(carried)
+            results[_charged_to(block.tool)] += 0 if block.category is Category.TOOL_CALLS else carried.tokens
+    if last.number == len(ledger.entries):
+        for block, tokens in ledger.coming(session.reader.tip, model)[0].items():
+            if block.tool and block.category is Category.TOOL_RESULTS:
+                results[_charged_to(block.tool)] += tokens
 
     lifetime, tools = result_lifetime(carrying), []
     for name, tool in known.items():
@@ -122,32 +121,57 @@ def tool_rent(
         basis, rent, dollars = Basis.ESTIMATED, size * last.number, carrying.prefix_cost(size)
         if versions := definitions.get(name):
             state = "loaded on demand" if name in deferred else "loaded"
-            size, basis = _count(session, versions[-1], sizes[versions[-1]], model, quick)
-            scale = size / sizes[versions[-1]]
+            in_ledger = carrying.blocks[versions[-1]].tokens
+            size, basis = _count(session, versions[-1], in_ledger, model, quick=quick)
+            scale = size / max(1, in_ledger)
             rent += round(scale * sum(carrying.blocks[block].token_calls for block in versions))
             dollars += scale * sum(carrying.blocks[block].dollars for block in versions)
         tools.append(
             Rent(
-                name,
-                server_name(tool),
-                size or None,
-                name in deferred,
-                calls[name],
-                state,
-                basis,
-                results[name],
-                rent,
-                dollars if carrying.priced and size else None,
-                break_even_tokens(rent, calls[name], lifetime),
-                versions[-1] if versions else None,
+                name=name,
+                server=server_name(tool),
+                definition_tokens=size or None,
+                deferred=name in deferred,
+                calls=calls[name],
+                state=state,
+                basis=basis,
+                result_tokens=results[name],
+                rent_tokens=rent,
+                rent_usd=dollars if carrying.priced and size else None,
+                break_even_tokens=break_even_tokens(rent, calls[name], lifetime),
+                use_tokens=sum(each.token_calls for each in traffic[name]),
+                cost_usd=dollars + sum(each.dollars for each in traffic[name]) if carrying.priced else None,
+                short_name=tool.short_name,
+                definition=versions[-1] if versions else None,
             )
         )
-    cost = total(prices.cost(entry.call) for entry in entries)
     unrecorded = last.composition[Category.UNRECORDED_PREFIX]
-    return ToolRent(last.number, dearest_first(tools), by_server(tools, lifetime), unrecorded, cost, lifetime)
+    return ToolRent(
+        model_calls=last.number,
+        tools=dearest_first(tools),
+        servers=by_server(tools, lifetime),
+        unrecorded_tokens=unrecorded,
+        unrecorded_usd=carrying.prefix_cost(unrecorded) if carrying.priced else None,
+        cost_usd=prices.session_cost(session, number),
+    )
 
 
-def _count(session: Session, block: Block, in_ledger: int, model: str, quick: bool) -> Count:
+def tools_used(tool: ToolUse) -> tuple[ToolUse, ...]:
+    """The tools that one call used: those that a script ran, and the tool that ran the script."""
+    uses = tool.inner or (tool,)
+    runner = tool.via or (tool.name if tool.inner else "")
+    return (ToolUse(runner), *uses) if runner else uses
+
+
+def _charged_to(tool: ToolUse) -> str:
+    """The tool whose output a result is. A script that ran only one tool stands for that tool."""
+    names = {use.name for use in tool.inner}
+    if len(names) > 1:
+        return tool.via or tool.name
+    return names.pop() if names else tool.name
+
+
+def _count(session: Session, block: Block, in_ledger: int, model: str, *, quick: bool) -> Count:
     if block.counted is not None and block.counted_for == family_of(model).name:
         return Count(block.counted, Basis.COUNTED)
     if not quick and not block.opaque:
@@ -163,7 +187,17 @@ def break_even_tokens(rent_tokens: int, uses: int, lifetime: float) -> int | Non
 
 
 def dearest_first(rents: Iterable[Rent]) -> tuple[Rent, ...]:
-    return tuple(sorted(rents, key=lambda each: (-each.rent_tokens, -each.result_tokens, each.name)))
+    return tuple(
+        sorted(
+            rents,
+            key=lambda each: (
+                -(each.cost_usd or 0),
+                -each.rent_tokens - each.use_tokens,
+                -each.result_tokens,
+                each.name,
+            ),
+        )
+    )
 
 
 def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
@@ -177,17 +211,20 @@ def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
         rent, calls = sum(tool.rent_tokens for tool in group), sum(tool.calls for tool in group)
         servers.append(
             Rent(
-                server or BUILT_IN,
-                server,
-                sum(tool.definition_tokens or 0 for tool in group) or None,
-                all(tool.deferred for tool in group),
-                calls,
-                largest.state,
-                largest.basis,
-                sum(tool.result_tokens for tool in group),
-                rent,
-                total(tool.rent_usd for tool in sized) if sized else None,
-                break_even_tokens(rent, calls, lifetime),
+                name=server or BUILT_IN,
+                server=server,
+                definition_tokens=sum(tool.definition_tokens or 0 for tool in group) or None,
+                deferred=all(tool.deferred for tool in group),
+                calls=calls,
+                state=max(group, key=lambda tool: (tool.calls, tool.definition_tokens or 0)).state,
+                basis=largest.basis,
+                result_tokens=sum(tool.result_tokens for tool in group),
+                rent_tokens=rent,
+                rent_usd=total(tool.rent_usd for tool in sized) if sized else None,
+                break_even_tokens=break_even_tokens(rent, calls, lifetime),
+                use_tokens=sum(tool.use_tokens for tool in group),
+                cost_usd=total(tool.cost_usd for tool in group),
+                short_name=server or BUILT_IN,
             )
         )
     return dearest_first(servers)

@@ -1,0 +1,57 @@
+"""What a session's compactions made it read again, and whether that has become a loop."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ctxtop.core.analysis.advice.losses import read_again
+from ctxtop.core.analysis.costs.carrying import Carrying
+from ctxtop.core.session.session import Session
+
+_LOOP_COMPACTIONS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Rereading:
+    compactions: int
+    followed_by_rereads: int
+    """How many of the compactions were."""
+    calls_between: int
+    """On average, from one compaction to the next."""
+    reads: int
+    tokens: int
+    cost_usd: float | None
+    """Of writing the text again and carrying it on."""
+    files: tuple[tuple[str, int], ...]
+    """Each with the number of compactions after which it was read again, most often first."""
+
+    @property
+    def is_loop(self) -> bool:
+        return (
+            self.followed_by_rereads >= _LOOP_COMPACTIONS and self.followed_by_rereads * 2 > self.compactions
+        )
+
+
+def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:
+    """The totals over every compaction up to the last call carried. None if there has been none."""
+    starts = [each.before_call for each in session.reader.compactions if each.before_call <= carrying.number]
+    if not starts:
+        return None
+    rounds = [read_again(session, start, carrying.number) for start in dict.fromkeys(starts)]
+    reads = [item for items in rounds for item in items]
+    files = Counter(
+        path
+        for items in rounds
+        for path in dict.fromkeys(
+            read.path for item in items if item.block.tool for read in item.block.tool.files_read
+        )
+    )
+    dollars = sum(carrying.blocks[item.block].dollars for item in reads if item.block in carrying.blocks)
+    return Rereading(
+        compactions=len(starts),
+        followed_by_rereads=sum(map(bool, rounds)),
+        calls_between=round((starts[-1] - 1) / len(starts)),
+        reads=len(reads),
+        tokens=sum(item.tokens for item in reads),
+        cost_usd=dollars if carrying.priced else None,
+        files=tuple(files.most_common()),
+    )

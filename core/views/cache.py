@@ -1,0 +1,150 @@
+"""The cache in words: what letting it lapse costs, and why calls missed it."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from ctxtop.core.analysis.advice.advice import Advice
+from ctxtop.core.analysis.advice.decision import GOOD_BREAKS, return_costs
+from ctxtop.core.analysis.costs.cache import CacheMiss, MissCause
+from ctxtop.core.analysis.prices.money import money, total
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.verdict import amount, duration, share_of_bill
+
+# Starting afresh loses the most, so it has to be clearly cheaper than both other ways.
+_FRESH_SHARE = 0.7
+
+_WHY: dict[MissCause, str] = {
+    "compaction": "the history was replaced",
+    "restart": "the agent was started again, and built its prompt anew",
+    "changed tools": "tool definitions come first, and they changed",
+    "changed prefix": "the system prompt changed",
+    "edited history": "the agent rewrote earlier messages",
+    "retry": "a failed attempt was sent again",
+    "provider": "nothing changed, and the provider does not promise a hit",
+    "unknown": "nothing in the transcript explains it",
+}
+_FIXES: dict[MissCause, str] = {
+    "expiry": "compact before a long pause; `ctxtop status` counts down to the expiry",
+    "model switch": "switch models just after a compaction, or in a sub-agent",
+    "restart": "compact before you quit the agent",
+    "changed setting": "change effort, speed or mode just after a compaction",
+    "changed tools": "connect servers and load tools at the start of a session",
+    "skill": "use skills early, while the prompt is small",
+    "changed prefix": "update the agent, and keep the prompt small, since each rewrite costs all of it",
+    "edited history": "update the agent, and keep the prompt small, since each rewrite costs all of it",
+}
+
+
+class CacheMissRow(Struct):
+    call: int
+    tokens: int
+    cost_usd: float | None
+    cause: MissCause
+    why: str
+    presumed: bool
+
+
+class ReturnCostsRow(Struct):
+    """What taking up the work after the cache has lapsed costs, in the advice's unit."""
+
+    carry_on: float
+    compact: float
+    fresh_session: float
+
+
+def miss_row(miss: CacheMiss) -> CacheMissRow:
+    cause, _, is_presumed = miss.diagnosis
+    return CacheMissRow(
+        call=miss.call,
+        tokens=miss.tokens,
+        cost_usd=miss.cost_usd,
+        cause=cause,
+        why=_why(miss),
+        presumed=is_presumed,
+    )
+
+
+def cache_advice(advice: Advice) -> tuple[str, ...]:
+    """When the cache ends, and the cheapest way to come back to it once it has."""
+    decision, situation = advice.decision, advice.decision.situation
+    if situation.cache_expires_at is None or advice.forecast.just_compacted:
+        return ()
+    costs = return_costs(situation, is_cold=decision.is_cold)
+    carry_on, compact, fresh = (amount(cost, situation) for cost in costs)
+    if decision.is_cold:
+        lapsed = duration((advice.now or 0) - situation.cache_expires_at)
+        lines = [
+            f"The cache lapsed {lapsed} ago. Carrying on starts by paying {carry_on} to write it again;"
+            f" compacting first would cost {compact} in all."
+        ]
+    else:
+        ends = (
+            f"The cache ends in {duration(situation.cache_expires_at - advice.now)}. " if advice.now else ""
+        )
+        if costs.compact < costs.carry_on:
+            lines = [
+                f"{ends}If you are leaving for longer than the cache lasts, compact first: that costs"
+                f" {compact}, against {carry_on} to come back cold."
+            ]
+        else:
+            lines = [f"{ends}Coming back cold would cost {carry_on}, which is less than compacting first."]
+    is_at_an_end = decision.is_cold or situation.moment in GOOD_BREAKS
+    if is_at_an_end and costs.fresh_session < min(costs.carry_on, costs.compact) * _FRESH_SHARE:
+        command = advice.session.agent.clear_command
+        lines.append(
+            f"If the next task is a new one, a fresh session beats both, at {fresh}:"
+            f" {f'type {command}' if command else 'start one'}, and paste what `ctxtop brief` prints."
+        )
+    return tuple(lines)
+
+
+def misses_section(advice: Advice, most: int | None) -> Section:
+    misses = advice.cache_misses
+    lost = short_count(sum(miss.tokens for miss in misses))
+    return table(
+        "Cache misses",
+        (">Call", ">Tokens", ">Extra", "Cause"),
+        (
+            (str(m.call), short_count(m.tokens), money(m.cost_usd), f"{m.diagnosis.cause}: {_why(m)}")
+            for m in misses
+        ),
+        f"{plural(len(misses), 'call')} paid afresh for {lost} tokens"
+        f"{share_of_bill(total(miss.cost_usd for miss in misses), advice.cost_usd)}.",
+        most=most,
+        notes=_next_step(misses),
+        subjects=(miss.call for miss in misses),
+    )
+
+
+def _next_step(misses: tuple[CacheMiss, ...]) -> list[str]:
+    """What to do about the cause that lost most, of those that the person can do something about."""
+    by_cause = defaultdict(list)
+    for miss in misses:
+        if miss.diagnosis.cause in _FIXES:
+            by_cause[miss.diagnosis.cause].append(miss)
+    if not by_cause:
+        return []
+    cause, group = max(by_cause.items(), key=lambda item: sum(miss.tokens for miss in item[1]))
+    dollars = total(miss.cost_usd for miss in group)
+    worth = f"{short_count(sum(miss.tokens for miss in group))} tokens" if dollars is None else money(dollars)
+    return [f"Next, for up to {worth} ({cause}): {_FIXES[cause]}."]
+
+
+def _why(miss: CacheMiss) -> str:
+    cause, detail, is_presumed = miss.diagnosis
+    detail = one_line(detail, 50)
+    if cause == "expiry":
+        why = (
+            f"idle for {duration(miss.idle_seconds)}; the cache lasts {duration(miss.lifetime_seconds or 0)}"
+        )
+    elif not detail:
+        why = _WHY.get(cause, "")
+        if is_presumed and cause in ("changed prefix", "edited history"):
+            why += f" (the cache stopped at {short_count(miss.cached_tokens)})"
+    else:
+        why = {"edited history": f"{detail} left", "skill": f"{detail} changed the prompt's start"}.get(
+            cause, detail
+        )
+    return f"presumably {why}" if is_presumed else why

@@ -1,0 +1,150 @@
+"""Avoidable output and re-reading after compactions, in words."""
+
+import posixpath
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxtop.core.analysis.advice.advice import Advice
+from ctxtop.core.analysis.advice.rereading import Rereading
+from ctxtop.core.analysis.advice.waste import SHORT_OUTPUT_TOKENS, GroupKind, Waste
+from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.verdict import share_of_bill
+
+_LABEL = 40
+_FILES_NAMED = 3
+
+
+class WasteRow(Struct):
+    """The results of one command, file or tool. From `kind` on, the figures are of the avoidable part."""
+
+    by: GroupKind
+    label: str
+    runs: int
+    total_tokens: int
+    window_share: float
+    kind: Literal["repeated", "large"]
+    tokens: int
+    call: int
+    """The first call that carried the worst of the results."""
+    calls: int
+    token_calls: int
+    cost_usd: float | None
+    why: str
+    fix: str
+    """A rule to give the agent, or to put in its memory file."""
+
+
+class RereadingRow(Struct):
+    compactions: int
+    is_loop: bool
+    followed_by_rereads: int
+    calls_between: int
+    reads: int
+    tokens: int
+    cost_usd: float | None
+    files: list[tuple[str, int]]
+
+
+def waste_rows(advice: Advice) -> list[WasteRow]:
+    prompt = advice.session.ledger.entry(advice.call).prompt_tokens
+    return [
+        WasteRow(
+            by=waste.by,
+            label=(label := _shown_path(advice, waste.name) if waste.by == "file" else one_line(waste.name)),
+            runs=waste.runs,
+            total_tokens=waste.total_tokens,
+            window_share=waste.held_tokens / max(1, prompt),
+            kind="repeated" if _is_repeated(waste) else "large",
+            tokens=waste.tokens,
+            call=waste.worst_call,
+            calls=round(waste.token_calls / waste.tokens),
+            token_calls=waste.token_calls,
+            cost_usd=waste.dollars if advice.is_priced else None,
+            why="already in the window"
+            if _is_repeated(waste)
+            else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
+            fix=_fix(waste, label),
+        )
+        for waste in advice.waste
+    ]
+
+
+def waste_section(advice: Advice, most: int | None) -> Section:
+    rows = waste_rows(advice)
+    dollars = sum(waste.dollars for waste in advice.waste) if advice.is_priced else None
+    worst = rows[0]
+    worth = (
+        f"{short_count(worst.token_calls)} tokens carried"
+        if worst.cost_usd is None
+        else money(worst.cost_usd)
+    )
+    return table(
+        "Waste",
+        ("Command or file", ">Runs", ">Tokens", ">Window", ">Avoidable", ">Cost", "Why"),
+        (
+            (
+                row.label if len(row.label) <= _LABEL else f"…{row.label[1 - _LABEL :]}",
+                f"{row.runs:,}",
+                short_count(row.total_tokens),
+                f"{row.window_share:.0%}",
+                short_count(row.tokens),
+                money(row.cost_usd),
+                row.why,
+            )
+            for row in rows
+        ),
+        f"{short_count(sum(row.tokens for row in rows))} tokens of output could have been avoided"
+        f"{share_of_bill(dollars, advice.cost_usd)}.",
+        most=most,
+        notes=[f'Next, for up to {worth}: tell the agent "{worst.fix}"'],
+        subjects=(waste.worst for waste in advice.waste),
+    )
+
+
+def rereading_section(advice: Advice, rereading: Rereading) -> Section:
+    """For a session with several compactions."""
+    every = plural(rereading.calls_between, "call")
+    lines = [f"{plural(rereading.compactions, 'compaction')}, about one every {every}."]
+    if not rereading.reads:
+        return Section("Compactions", (f"{lines[0]} No file was read again afterwards.",))
+    often = ", ".join(
+        f"{_shown_path(advice, path)} ({plural(times, 'time')})"
+        for path, times in rereading.files[:_FILES_NAMED]
+    )
+    lines.append(
+        f"After {rereading.followed_by_rereads:,} of them the agent read files again:"
+        f" {plural(rereading.reads, 'read')} of {plural(len(rereading.files), 'file')},"
+        f" {short_count(rereading.tokens)} tokens in all"
+        f"{share_of_bill(rereading.cost_usd, advice.cost_usd)}. Most often: {often}."
+    )
+    if not rereading.is_loop:
+        return Section("Compactions", tuple(lines))
+    step = (
+        "Next: split the task so that each part needs fewer files, or tell the agent"
+        ' "After a compaction, search for the lines that you need; do not read whole files again."'
+    )
+    return Section("! In a loop of compacting and re-reading", tuple(lines), notes=(step,))
+
+
+def _is_repeated(waste: Waste) -> bool:
+    return waste.repeated_tokens >= waste.excess_tokens
+
+
+def _fix(waste: Waste, label: str) -> str:
+    if waste.by == "file":
+        if _is_repeated(waste):
+            return f"Do not read {label} again; after an edit, read only the lines that changed."
+        return f"Search {label} for what you need; do not read it whole."
+    if _is_repeated(waste):
+        return f"Do not use `{label}` for lines that you have already seen."
+    if waste.by == "command":
+        return f"Run `{label}` through `ctxtop run --`, or narrow its output."
+    return f"Ask {label} for less at a time, or leave it to a sub-agent."
+
+
+def _shown_path(advice: Advice, path: str) -> str:
+    folder = advice.session.reader.cwd.replace("\\", "/")
+    return one_line(path.removeprefix(posixpath.join(folder, "")) if folder else path, 200)

@@ -1,0 +1,105 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctxtop.core.analysis.advice.decision import Situation, Verdict, cost_curves, decide, return_costs
+from ctxtop.core.views.verdict import cache_countdown, figures, reason, short_reason
+
+# Prices are in input tokens: 0.1 to read, 2 to write for an hour, 5 for output.
+LARGE = Situation(
+    tokens=300_000,
+    after_tokens=50_000,
+    kept_tokens=30_000,
+    fresh_tokens=31_000,
+    reread_tokens=10_000,
+    write_price=2,
+    calls=100,
+    cache_expires_at=1000,
+)
+REREADING = 2 * 10_000 + 3 * (0.1 * 60_000 + 5 * 300)
+
+SITUATIONS = st.builds(
+    lambda **fields: Situation(**fields),
+    tokens=st.integers(1, 1_000_000),
+    after_tokens=st.integers(0, 200_000),
+    kept_tokens=st.integers(0, 60_000),
+    write_price=st.sampled_from([1, 1.25, 2]),
+    miss_share=st.floats(0, 0.5),
+    calls=st.integers(1, 5000),
+    headroom_tokens=st.none() | st.integers(0, 900_000),
+    growth_tokens=st.integers(0, 20_000),
+    moment=st.sampled_from(["working", "waiting", "failing", "committed"]),
+    cache_expires_at=st.none() | st.just(1000),
+)
+
+
+def test_the_costs_by_hand():
+    warm, cold = decide(LARGE, 999), decide(LARGE, 1000)
+    assert warm.saving_per_call == pytest.approx(0.1 * 240_000)
+    assert warm.cost == pytest.approx(0.1 * 300_000 + 5 * 4000 + 1.9 * 20_000 + REREADING)
+    assert cold.cost == pytest.approx(300_000 + 5 * 4000 + 1.9 * 50_000 + REREADING - 1.9 * 300_000)
+    assert (warm.pays_after_calls, cold.pays_after_calls, warm.expected_calls) == (6, 1, 20)
+    assert return_costs(LARGE, is_cold=False) == pytest.approx(
+        (1.9 * 300_000, 50_000 + 1.9 * 50_000 + REREADING, 1.9 * 31_000 + 20_000 + 3 * (4100 + 1500))
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict", "cause"),
+    [
+        ({}, "compact_now", "saving"),
+        ({"moment": "working"}, "compact_at_next_break", "saving"),
+        ({"moment": "failing"}, "compact_at_next_break", "saving"),
+        ({"tokens": 130_000}, "compact_now", "saving"),
+        ({"tokens": 130_000, "calls": 10}, "carry_on", "too_few_calls"),
+        ({"tokens": 130_000, "calls": 10, "miss_share": 0.05}, "compact_now", "saving"),
+        ({"tokens": 130_000, "calls": 10, "tier_after": 0.5}, "compact_now", "saving"),
+        ({"tokens": 130_000, "headroom_tokens": 20_000}, "carry_on", "trigger_first"),
+        ({"tokens": 130_000, "headroom_tokens": 3500, "growth_tokens": 100}, "compact_now", "trigger"),
+        ({"tokens": 130_000, "headroom_tokens": 9000, "growth_tokens": 3000}, "compact_now", "trigger"),
+        (
+            {"tokens": 70_000, "headroom_tokens": 90_000, "growth_tokens": 40_000},
+            "carry_on",
+            "little_to_free",
+        ),
+        ({"tokens": 55_000, "headroom_tokens": 0}, "carry_on", "little_to_free"),
+        ({"tokens": 85_000, "miss_share": 0.5}, "carry_on", "little_to_free"),
+        ({"tokens": 92_000, "calls": 5000}, "carry_on", "too_few_calls"),
+    ],
+)
+def test_each_rule(changes, verdict, cause):
+    decision = decide(LARGE._replace(**changes))
+    assert (decision.verdict, decision.cause) == (verdict, cause)
+
+
+@given(SITUATIONS, st.sampled_from([None, 0, 2000]))
+def test_the_verdict_agrees_with_the_figures_shown_beside_it(situation, now):
+    decision = decide(situation, now)
+    if decision.cause == "saving":
+        assert decision.pays_after_calls <= decision.expected_calls
+    if decision.cause in ("too_few_calls", "trigger_first"):
+        assert decision.pays_after_calls >= decision.expected_calls
+    if pays := decision.pays_after_calls:
+        carry_on, compact = cost_curves(decision, min(pays, 500))
+        assert pays > 500 or compact[-1] <= carry_on[-1] + 1e-6
+    assert len(short_reason(decision)) <= 40
+    assert reason(decision, now).endswith(".")
+    assert "→" in figures(decision)
+
+
+@given(SITUATIONS, st.integers(0, 500_000))
+def test_away_from_the_trigger_a_larger_prompt_never_lowers_the_verdict(situation, more):
+    smaller = situation._replace(headroom_tokens=None)
+    if decide(smaller).verdict is not Verdict.CARRY_ON:
+        assert decide(smaller.with_tokens(smaller.tokens + more)).verdict is decide(smaller).verdict
+
+
+def test_the_countdown_rounds_down():
+    assert [cache_countdown(at, 100) for at in (None, 100, 159.5, 279, 3700, 86_500)] == [
+        "",
+        "cold",
+        "59s left",
+        "2m left",
+        "60m left",
+        "24h left",
+    ]
