@@ -1,0 +1,63 @@
+"""The ways of choosing when to compact that `whatif` tries."""
+
+from ctxtop.core.analysis.advice.decision import LEAST_FREED_SHARE, Situation, Verdict, decide, return_costs
+from ctxtop.core.analysis.advice.moment import break_after
+from ctxtop.core.analysis.costs.cache import missed_tokens
+from ctxtop.core.analysis.whatif.replay import Replay, Replayed
+from ctxtop.core.session.reconciler import Entry
+
+
+def following_the_verdict(replay: Replay) -> Replayed:
+    """Compacts at each break where the verdict is to compact now. It uses nothing later than that break."""
+
+    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+        if not (before.call.ends_turn or entry.call.after_prompt) or not _could_free_enough(before, tokens):
+            return None
+        situation = replay.situation(before.number, tokens)
+        if situation.moment == "working":  # The person interrupted, which makes a break too.
+            situation = situation._replace(moment=break_after(replay.session, before.number))
+        return situation if decide(situation).verdict is Verdict.COMPACT_NOW else None
+
+    return replay.run(habit)
+
+
+def compacting_at(replay: Replay, trigger: int, *, within_turn: bool) -> Replayed:
+    """Compacts as the agent would with another trigger: once the prompt passes it, in mid-run or not."""
+    threshold = trigger
+
+    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+        nonlocal threshold
+        if tokens < threshold or not (within_turn or entry.call.after_prompt):
+            return None
+        situation = replay.situation(before.number, tokens)
+        # A prefix that nearly fills the trigger would otherwise be compacted on every call.
+        threshold = max(
+            trigger, round((situation.after_tokens + situation.reread_tokens) / (1 - LEAST_FREED_SHARE))
+        )
+        return situation if tokens >= threshold else None
+
+    return replay.run(habit)
+
+
+def compacting_before_pauses(replay: Replay) -> Replayed:
+    """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
+
+    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+        if (
+            not entry.call.after_prompt
+            or not missed_tokens(before, entry)
+            or not _could_free_enough(before, tokens)
+        ):
+            return None
+        situation, time = replay.situation(before.number, tokens), entry.call.time
+        if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:
+            return None
+        costs = return_costs(situation, is_cold=False)
+        return situation if costs.compact < costs.carry_on else None
+
+    return replay.run(habit, before_leaving=True)
+
+
+def _could_free_enough(entry: Entry, tokens: int) -> bool:
+    """A quick test that spares working out the situation at most breaks."""
+    return tokens - entry.prefix_tokens >= tokens * LEAST_FREED_SHARE

@@ -1,0 +1,106 @@
+"""What a session would have cost had it been compacted at other calls.
+
+The agent's later steps are taken as they were, and so are the compactions that really happened. A replay
+starts from the real bill and counts only the difference: the history that later calls no longer carry,
+less the summary, the cache rewrite and the re-reading.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ctxtop.core.analysis.advice import decision
+from ctxtop.core.analysis.advice.decision import Situation
+from ctxtop.core.analysis.advice.situation import situation_at
+from ctxtop.core.analysis.costs.cache import missed_tokens
+from ctxtop.core.analysis.costs.carrying import Carrying
+from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.session.overrides import Override
+from ctxtop.core.session.reconciler import Entry
+from ctxtop.core.session.session import Session
+
+# No model has a higher price for prompts below this size.
+_LOWEST_TIER_TOKENS = 128_000
+
+Habit = Callable[[Entry, Entry, int], Situation | None]
+"""Takes two calls in a row and the first one's replayed size. Gives the situation if it compacts there."""
+
+
+class Saving(NamedTuple):
+    usd: float = 0.0
+    tokens: int = 0
+    """Prompt tokens, summed over calls."""
+
+    def plus(self, other: "Saving") -> "Saving":
+        return Saving(self.usd + other.usd, self.tokens + other.tokens)
+
+
+class Replayed(NamedTuple):
+    saving: Saving
+    compact_before_calls: list[int]
+
+
+class Replay:
+    """One session, ready to be replayed under several habits."""
+
+    def __init__(self, session: Session, given: Override, prices: PriceList) -> None:
+        self.session = session
+        self.prices = prices
+        self.carrying = Carrying(session.ledger, len(session.ledger.entries), prices)
+        self._given = given
+        self._situations: dict[int, Situation] = {}
+        self._compacted = {compaction.before_call for compaction in session.reader.compactions}
+
+    def situation(self, number: int, tokens: int) -> Situation:
+        """The situation after a call, had its prompt been `tokens`."""
+        if number not in self._situations:
+            self._situations[number] = situation_at(self.session, number, self._given, prices=self.prices)
+        return self._situations[number].with_tokens(tokens)
+
+    def run(self, habit: Habit, *, before_leaving: bool = False) -> Replayed:
+        """`before_leaving` has each summary written while the cache is warm, however long the pause after."""
+        entries = self.session.ledger.entries
+        usd, tokens, schedule = 0.0, 0, []
+        removed = floor = 0
+        for before, entry, price in zip(entries, entries[1:], self.carrying.token_prices[1:], strict=False):
+            if entry.number in self._compacted or entry.call.purpose == "summary":
+                removed = 0
+                continue
+            size = before.call.usage.prompt
+            reread = 0
+            if situation := habit(before, entry, size - removed):
+                is_cold = missed_tokens(before, entry) > 0
+                spent = _compaction(
+                    situation, cold_summary=is_cold and not before_leaving, cold_after=is_cold
+                )
+                usd, tokens = usd - spent.usd, tokens - spent.tokens
+                floor, reread = situation.after_tokens, situation.reread_tokens
+                removed = size - floor
+                schedule.append(entry.number)
+            if removed:
+                # A rewind or a clearing may have taken out what the replay already had.
+                removed = max(0, min(removed, entry.call.usage.prompt - floor))
+                usd += removed * price.history + self._tier_saving(entry, removed, price.history)
+                tokens += removed
+                removed = max(0, removed - reread)
+        return Replayed(Saving(usd, tokens), schedule)
+
+    def _tier_saving(self, entry: Entry, removed: int, history_price: float) -> float:
+        """What the rest of a call saves by falling below the size at which prices rise."""
+        call, usage = entry.call, entry.call.usage
+        if usage.prompt < _LOWEST_TIER_TOKENS:
+            return 0.0
+        real, lower = self.prices.rates(call), self.prices.rates(call, usage.prompt - removed)
+        if not real or not lower or lower.input >= real.input:
+            return 0.0
+        rest = real.prompt_cost(usage) - removed * history_price
+        return rest * (1 - lower.input / real.input) + usage.output * (real.output - lower.output)
+
+
+def _compaction(situation: Situation, *, cold_summary: bool, cold_after: bool) -> Saving:
+    """What one compaction spends. A call that really was cold has paid to write its prompt already."""
+    after = situation.after_tokens
+    cost = decision.summary_cost(situation, is_cold=cold_summary) + decision.restart_cost(
+        situation, after, cached_tokens=after if cold_after else situation.kept_tokens
+    )
+    tokens = situation.tokens + decision.REREAD_CALLS * (after + situation.reread_tokens)
+    return Saving(cost if situation.in_dollars else 0.0, tokens)

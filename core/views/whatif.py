@@ -1,0 +1,193 @@
+"""What other habits and settings would have saved, as a document and in words."""
+
+from msgspec import Struct, convert
+
+from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.whatif.changes import Ranking, SettingChange
+from ctxtop.core.analysis.whatif.trial import ChangeKind
+from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.views.document import Document
+from ctxtop.core.views.layout import Section, table
+
+_LEADING = 3
+_NAMED = 3
+_COMPACTING = ("follow_verdict", "auto_compact_size", "compact_before_idle")
+CAVEAT = (
+    "The agent's behaviour is taken as unchanged, apart from reading files again after a compaction. Fewer"
+    " tokens can mean worse answers, and extra calls to make up for them. Prices are list prices,"
+    " whatever your plan."
+)
+
+
+class SessionReplayRow(Struct):
+    path: str
+    agent: str
+    calls: int
+    cost_usd: float | None
+    """The real bill."""
+    compact_before_calls: list[int]
+    """The schedule of someone who follows the verdict."""
+    saving_usd: float | None
+    """From that schedule."""
+
+
+class ChangeRow(Struct):
+    kind: ChangeKind
+    agent: str
+    title: str
+    saving_usd: float | None
+    """Of this change alone. None if no session has a price."""
+    saving_tokens: int
+    """Prompt tokens, summed over calls."""
+    saving_share: float
+    """Of the bill or, with no price, of the prompt tokens."""
+    sessions: int
+    effect: str
+    how: str
+    paste: str
+    file: str
+    """Where `paste` goes. Empty if it is typed to the agent."""
+
+
+class WhatIf(Document):
+    sessions: list[SessionReplayRow]
+    changes: list[ChangeRow]
+    """Worth most first. Their savings overlap, so they are not to be added."""
+    no_gain: list[ChangeRow]
+    """The changes that would have saved nothing, or cost more."""
+    cost_usd: float | None
+    """Of the sessions that have a price."""
+    caveat: str
+    skipped: list[str]
+
+
+def whatif_report(ranking: Ranking) -> WhatIf:
+    costs = [session.cost_usd for session in ranking.sessions if session.cost_usd is not None]
+    bill = sum(costs) if any(costs) else None
+    tokens = sum(session.prompt_tokens for session in ranking.sessions)
+    rows = [_row(change, bill, tokens) for change in ranking.changes]
+    return WhatIf(
+        sessions=convert(ranking.sessions, list[SessionReplayRow], from_attributes=True),
+        changes=[row for row in rows if row.saving_share > 0],
+        no_gain=[row for row in rows if row.saving_share <= 0],
+        cost_usd=bill,
+        caveat=CAVEAT,
+        skipped=ranking.skipped,
+    )
+
+
+def whatif_sections(report: WhatIf, scope: str = "", most: int | None = None) -> list[Section]:
+    """The three changes worth most, and then a table of all. `scope` says which sessions these are."""
+    is_mixed = len({session.agent for session in report.sessions}) > 1
+    sections = [Section("What if", _summary(report, scope))]
+    for place, row in enumerate(report.changes[:_LEADING], 1):
+        title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({row.saving_share:.0%})"
+        sections.append(
+            Section(title, (f"{row.effect} {_instruction(row)}",), notes=(row.paste,), subjects=(row.paste,))
+        )
+    if rows := report.changes + report.no_gain:
+        sections.append(
+            table(
+                "Every change tried",
+                (">Saves", ">Share", "Change"),
+                ((_saving(row), f"{row.saving_share:.1%}", _title(row, is_mixed)) for row in rows),
+                most=most,
+                subjects=(row.paste for row in rows),
+            )
+        )
+    return [*sections, Section("Before you act", (_overlap(report), report.caveat))]
+
+
+def _summary(report: WhatIf, scope: str) -> tuple[str, ...]:
+    sessions = report.sessions
+    calls = plural(sum(session.calls for session in sessions), "call")
+    bill = "" if report.cost_usd is None else f", which cost {money(report.cost_usd)}"
+    lines = [f"Replayed {plural(len(sessions), 'session')}{scope}: {calls}{bill}."]
+    if unpriced := sum(session.cost_usd is None for session in sessions):
+        lines.append(f"{plural(unpriced, 'session has', 'sessions have')} no price; --price gives one.")
+    if report.skipped:
+        lines.append(f"{len(report.skipped):,} left out, such as {one_line(report.skipped[0], 300)}")
+    if not report.changes:
+        lines.append("None of the changes tried would have saved anything.")
+    return tuple(lines)
+
+
+def _overlap(report: WhatIf) -> str:
+    line = "Each change was tried by itself. The savings overlap, so do not add them"
+    if sum(row.kind in _COMPACTING for row in report.changes[:_LEADING]) > 1:
+        return f"{line}: the ways of compacting save mostly the same tokens, so choose one."
+    return f"{line}."
+
+
+def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> ChangeRow:
+    title, effect = _describe(change)
+    usd, tokens = change.saving
+    is_priced = bill is not None and (usd != 0 or not tokens)
+    row = ChangeRow(
+        kind=change.kind,
+        agent=change.agent,
+        title=title,
+        saving_usd=usd if is_priced else None,
+        saving_tokens=tokens,
+        saving_share=usd / bill if is_priced and bill else tokens / max(1, prompt_tokens),
+        sessions=change.sessions,
+        effect=effect,
+        how="",
+        paste=change.setting.text if change.setting else "",
+        file=change.setting.file if change.setting else "",
+    )
+    row.how = f"{_instruction(row)} {row.paste}"
+    return row
+
+
+def _describe(change: SettingChange) -> tuple[str, str]:
+    """A change's title, and what it would have done."""
+    size, compactions = short_count(change.size), plural(change.times, "more compaction")
+    where = f"in {plural(change.sessions, 'session')}"
+    names = ", ".join(one_line(name, 80) for name in change.subjects[:_NAMED])
+    if len(change.subjects) > _NAMED:
+        names += f" and {len(change.subjects) - _NAMED:,} more"
+    match change.kind:
+        case "follow_verdict":
+            return "Compact when ctxtop says so", f"{compactions} {where}, each at a break."
+        case "auto_compact_size":
+            return f"Auto-compact at {size}", f"{compactions} {where}, some in the middle of a task."
+        case "compact_before_idle":
+            return "Compact before long pauses", f"{compactions} {where}, each before the cache lapsed."
+        case "output_cap":
+            cut = f"{plural(change.times, 'result')} cut {where}; the agent may have to ask again."
+            return f"Cap tool output at {size} tokens", cut
+        case "long_cache":
+            avoided = plural(change.times, "cache miss", "cache misses")
+            return "Keep the cache for an hour", f"{avoided} avoided, net of the dearer writes."
+        case "drop_server":
+            return (
+                f"Turn off the server {names}",
+                f"It was never called, and added {size} tokens a call {where}.",
+            )
+        case "drop_tools" | "drop_skills":
+            noun = plural(
+                len(change.subjects), "unused tool" if change.kind == "drop_tools" else "unused skill"
+            )
+            return f"Turn off {noun}", f"Never called: {names}, at {size} tokens a call."
+        case "drop_memory":
+            doubt = "A transcript cannot show whether the agent relied on it; shortening it saves a part."
+            return f"Leave out {names}", f"It added {size} tokens a call {where}. {doubt}"
+
+
+def _instruction(row: ChangeRow) -> str:
+    if row.kind == "follow_verdict":
+        return (
+            'When `ctxtop status` or the app says "Compact now", paste the line from `ctxtop brief`, or type:'
+        )
+    if row.kind == "compact_before_idle":
+        return "`ctxtop status` counts down to the expiry. Before you leave, type:"
+    return f"Add to {row.file}:" if row.file else f"Type in {row.agent}:"
+
+
+def _title(row: ChangeRow, is_mixed: bool) -> str:
+    return f"{row.title} ({row.agent})" if is_mixed else row.title
+
+
+def _saving(row: ChangeRow) -> str:
+    return f"{short_count(row.saving_tokens)} tokens" if row.saving_usd is None else money(row.saving_usd)

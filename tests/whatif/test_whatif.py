@@ -1,0 +1,160 @@
+import json
+import os
+import time
+from datetime import timedelta
+
+import pytest
+
+from ctxtop.core.api.advice import advise
+from ctxtop.core.api.whatif import whatif
+from ctxtop.core.session.overrides import Override
+from tests.advice.sessions import Cached, grow, grow_to
+from tests.builders import Codex, definition, prose
+
+MILLION = Override(window=1_000_000)
+
+
+def working(turns, **options):
+    """Each turn is five calls, and adds about 12K tokens."""
+    claude = Cached(20_000, **options)
+    for turn in range(turns):
+        claude.user("Go on.")
+        for step in range(4):
+            claude.run("make", prose(2500, f"{turn} {step}"))
+        claude.reply("Done.")
+    return claude
+
+
+def by_kind(report):
+    return {change.kind: change for change in report.changes}
+
+
+def test_the_schedule_follows_the_verdict_and_knows_nothing_of_later_calls(tmp_path):
+    session = working(30).load(tmp_path / "whole")
+    schedule = whatif(session, given=MILLION).sessions[0].compact_before_calls
+    assert len(schedule) > 1
+    assert all(session.ledger.entry(number).call.after_prompt for number in schedule)
+    verdicts = [advise(session, number, given=MILLION).verdict for number in range(5, schedule[0], 5)]
+    assert verdicts == ["carry_on"] * (len(verdicts) - 1) + ["compact_now"]
+    for turns in (12, 19, 26):
+        early = whatif(working(turns).load(tmp_path / str(turns)), given=MILLION).sessions[0]
+        assert early.compact_before_calls == [number for number in schedule if number <= 5 * turns]
+
+
+def test_with_no_change_the_replay_gives_the_real_bill(tmp_path):
+    claude = working(2)
+    session = claude.load(tmp_path)
+    (row,) = whatif(session).sessions
+    assert (row.compact_before_calls, row.saving_usd) == ([], 0)
+    assert row.cost_usd == advise(session).cost_usd > 0
+
+
+def test_a_replayed_compaction_saves_what_a_real_one_does(tmp_path):
+    def run(compact_before=None, after=0):
+        claude = Cached(20_000)
+        grow(grow(claude, 1, 1), 1, 180_000)
+        for _ in range(40):
+            if len(claude.prompts) + 1 == compact_before:
+                claude.compact(prose(10), after)
+            grow(claude, 1, 100)
+        return claude.load(tmp_path / str(compact_before))
+
+    plain = run()
+    (row,) = whatif(plain, given=MILLION).sessions
+    (number,) = row.compact_before_calls
+    then = advise(plain, number - 1, given=MILLION)
+    real = advise(run(number, then.size_after_tokens), given=MILLION).cost_usd
+    # The transcript has no summarising call or extra calls, and this provider also forgets the prefix.
+    unrecorded = 0.5 * then.prompt_tokens + 25 * 4000 + 3 * (0.5 * then.size_after_tokens + 25 * 300)
+    assert row.cost_usd - row.saving_usd == pytest.approx(real + (unrecorded - 5.75 * 20_000) / 1e6, rel=0.01)
+
+
+def test_changes_are_ranked_with_the_text_to_paste(ctxtop, tmp_path):
+    path = working(30).write(tmp_path / "s.jsonl")
+    report = ctxtop("whatif", path, "--window", "1m", "--compact-at", "167k", "--json").json
+    savings = [change["saving_usd"] for change in report["changes"]]
+    assert savings == sorted(savings, reverse=True)
+    assert 0 < savings[-1] < savings[0] < report["cost_usd"]
+    sized = next(change for change in report["changes"] if change["kind"] == "auto_compact_size")
+    assert json.loads(sized["paste"]) == {"autoCompactWindow": 200_000}
+    assert sized["paste"] in sized["how"]
+    out = ctxtop("whatif", path, "--window", "1m").out
+    assert all(words in out for words in ("1. ", "3. ", "do not add", "unchanged", "worse answers"))
+
+
+def test_pauses_are_priced_both_ways(tmp_path):
+    claude = grow_to(Cached(20_000), 120_000, 20_000)
+    claude.clock += timedelta(minutes=20)
+    claude.cold = True
+    lost = claude.prompts[-1]
+    changes = by_kind(whatif(grow(claude, 2, 10).load(tmp_path)))
+    assert changes["compact_before_idle"].saving_usd > 0.1
+    written = claude.prompts[-1]
+    assert changes["long_cache"].saving_usd * 1e6 == pytest.approx(lost * 5.75 - written * 3.75)
+
+
+def test_an_output_cap_for_codex(tmp_path):
+    codex = Codex()
+    codex.user("Go.")
+    codex.run("make", prose(12_000))
+    change = by_kind(whatif(grow(codex, 10, 10).load(tmp_path)))["output_cap"]
+    assert change.paste == "tool_output_token_limit = 2000"
+    assert change.saving_tokens == pytest.approx(10 * (codex.tokens(prose(12_000)) - 2000), rel=0.01)
+
+
+def equipped(server, skill):
+    claude = Cached(0)
+    claude.shape("Be brief.", [definition(f"mcp__{name}__find", 2000) for name in ("shop", "mail", "docs")])
+    listing = "".join(f"- {name}: {prose(300, name)}\n" for name in ("deploy", "review", "audit"))
+    claude.add(
+        "attachment",
+        attachment={"type": "skill_listing", "content": listing},
+        rendered=[{"content": listing}],
+    )
+    claude.prompt += claude.tokens(listing)
+    claude.user("Go.")
+    for use in claude.reply(tools=[(f"mcp__{server}__find", {}), ("Skill", {"skill": skill})]):
+        claude.result(use, "Found.")
+    return grow(claude, 9, 10)
+
+
+def test_only_what_no_session_used_is_offered_for_dropping(tmp_path):
+    sessions = [
+        equipped("shop", "deploy").load(tmp_path / "a"),
+        equipped("mail", "review").load(tmp_path / "b"),
+    ]
+    changes = [change for change in whatif(sessions).changes if change.kind.startswith("drop")]
+    server, skills = changes
+    assert ("docs" in server.paste, server.sessions) == (True, 2)
+    assert server.saving_usd * 1e6 == pytest.approx(server.saving_tokens / 10 * (6.25 + 9 * 0.5), rel=0.01)
+    assert list(json.loads(skills.paste)["skillOverrides"]) == ["audit"]
+
+
+def test_the_default_is_the_projects_last_30_days_with_subagents(ctxtop, home, project):
+    folder = home / ".claude/projects/shop"
+    recent = working(1, cwd=project).write(folder / "recent.jsonl")
+    child = working(1, cwd=project).write(folder / "recent/subagents/agent-1.jsonl")
+    old = working(1, cwd=project, id="1").write(folder / "old.jsonl")
+    other = working(1, cwd="/elsewhere", id="2").write(home / ".claude/projects/other/s.jsonl")
+    os.utime(old, (0, time.time() - 40 * 86_400))
+
+    def replayed(*flags):
+        return {session["path"] for session in ctxtop("whatif", *flags, "--json").json["sessions"]}
+
+    assert replayed() == {str(recent), str(child)}
+    assert replayed("--days", 50) == {str(recent), str(child), str(old)}
+    assert replayed("--all") == {str(recent), str(child), str(other)}
+
+
+def test_a_model_with_no_price_is_replayed_in_tokens(ctxtop, tmp_path):
+    path = working(30, model="homemade-7b").write(tmp_path / "s.jsonl")
+    best = ctxtop("whatif", path, "--json").json["changes"][0]
+    assert (best["saving_usd"], best["saving_tokens"] > 0) == (None, True)
+    assert "$" not in ctxtop("whatif", path).out
+
+
+def test_an_unreadable_file_is_named_and_the_rest_replayed(ctxtop, tmp_path):
+    (bad := tmp_path / "bad.jsonl").write_text("not a transcript\n")
+    report = ctxtop("whatif", working(1).write(tmp_path / "s.jsonl"), bad, "--json").json
+    assert (len(report["sessions"]), "bad.jsonl" in report["skipped"][0]) == (1, True)
+    assert ctxtop("whatif", bad).code == 2
