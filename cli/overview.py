@@ -1,12 +1,11 @@
-"""Every command at once: `ctxtop --help`, and the parser that shell completion is made from."""
+"""`ctxtop --help`: every command, grouped by job."""
 
 import argparse
 import shutil
 import textwrap
 from importlib.metadata import version
 
-from ctxtop.cli.commands import JOBS, command_module, command_names
-from ctxtop.cli.parser import configured
+from ctxtop.cli.commands import JOBS, command_names, summary_of
 
 _PURPOSE = "See what fills a coding agent's context window, why a search missed, and when to compact."
 _HINT = "With no command, `ctxtop [SESSION]` opens the app. `ctxtop COMMAND --help` says more."
@@ -24,20 +23,8 @@ def help_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def whole_parser() -> argparse.ArgumentParser:
-    parser = help_parser()
-    commands = parser.add_subparsers(prog="ctxtop", metavar="COMMAND")
-    for name in command_names():
-        configured(commands.add_parser(name, help=_summary(name)), name)
-    return parser
-
-
-def _summary(name: str) -> str:
-    return (command_module(name).__doc__ or "").split("\n")[0]
-
-
 def _job_help(job: str) -> str:
-    rows = (_wrapped(_summary(name), f"  {name:<12}") for name in JOBS[job] if name in command_names())
+    rows = (_wrapped(summary_of(name), f"  {name:<12}") for name in JOBS[job] if name in command_names())
     return "\n".join([f"{job}:", *rows])
 
 

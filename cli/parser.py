@@ -2,7 +2,7 @@
 
 import argparse
 
-from ctxtop.cli.commands import DEFAULT_COMMAND, command_module, command_names
+from ctxtop.cli.commands import DEFAULT_COMMAND, command_names, configured
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -11,13 +11,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    return configured(argparse.ArgumentParser(prog=f"ctxtop {name}"), name)
-
-
-def configured(parser: argparse.ArgumentParser, name: str) -> argparse.ArgumentParser:
-    module = command_module(name)
-    parser.description = module.__doc__
-    parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.set_defaults(run=module.run)
-    module.configure(parser)
-    return parser
+    return configured(
+        argparse.ArgumentParser(prog=f"ctxtop {name}", formatter_class=argparse.RawDescriptionHelpFormatter),
+        name,
+    )

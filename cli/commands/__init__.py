@@ -8,6 +8,10 @@ import importlib
 import os
 from types import ModuleType
 
+TYPE_CHECKING = False  # The hook is imported through here, and must not wait for `typing` or `argparse`.
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
 DEFAULT_COMMAND = "open"
 JOBS = {
     "Watch a session": ("open", "top", "sessions", "report", "status", "demo"),
@@ -26,3 +30,15 @@ def command_names() -> list[str]:
 
 def command_module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def summary_of(name: str) -> str:
+    return (command_module(name).__doc__ or "").split("\n")[0]
+
+
+def configured(parser: "ArgumentParser", name: str) -> "ArgumentParser":
+    module = command_module(name)
+    parser.description = module.__doc__
+    parser.set_defaults(run=module.run)
+    module.configure(parser)
+    return parser

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
 from ctxtop.core.analysis.failures.checks import check_failed, check_names, first_failure
-from ctxtop.core.analysis.failures.finding import Failure
+from ctxtop.core.analysis.failures.finding import ReportedFailure
 from ctxtop.core.model.records import Block, Todo, ToolKind
 from ctxtop.core.search.matcher import key_stems
 from ctxtop.core.session.session import Session, ToolRun
@@ -33,7 +33,7 @@ class FileInUse(NamedTuple):
 
 class OpenFailure(NamedTuple):
     command: str
-    failure: Failure | None
+    failure: ReportedFailure | None
     block: Block
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ctxtop.core.analysis.failures.finding import Failure, Line, failures_in
+from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, failures_in
 from ctxtop.core.model.records import Outcome, ToolUse
 from ctxtop.core.model.shell import parse_command
 from ctxtop.core.session.session import Session, ToolRun
@@ -40,8 +40,10 @@ def check_failed(session: Session, run: ToolRun) -> bool | None:
     return Outcome.FAILED in outcomes or bool(_FAILED.search(_output(session, run)))
 
 
-def first_failure(session: Session, run: ToolRun) -> Failure | None:
-    lines = (Line(number, text.rstrip()) for number, text in enumerate(_output(session, run).split("\n"), 1))
+def first_failure(session: Session, run: ToolRun) -> ReportedFailure | None:
+    lines = (
+        OutputLine(number, text.rstrip()) for number, text in enumerate(_output(session, run).split("\n"), 1)
+    )
     failures = list(failures_in(lines))
     return next((failure for failure in failures if failure.has_detail), next(iter(failures), None))
 

@@ -14,7 +14,7 @@ _CONTEXT_LINES = 4
 _MOST_OF_A_KIND = 12
 
 
-class Line(NamedTuple):
+class OutputLine(NamedTuple):
     number: int
     text: str
     repeats: int = 1
@@ -22,17 +22,17 @@ class Line(NamedTuple):
 
 
 @dataclass(slots=True)
-class Failure:
-    title: Line | None = None
-    messages: list[Line] = field(default_factory=list)
-    values: list[Line] = field(default_factory=list)
-    places: list[Line] = field(default_factory=list)
+class ReportedFailure:
+    title: OutputLine | None = None
+    messages: list[OutputLine] = field(default_factory=list)
+    values: list[OutputLine] = field(default_factory=list)
+    places: list[OutputLine] = field(default_factory=list)
     """Only those in the person's own code."""
-    context: list[Line] = field(default_factory=list)
+    context: list[OutputLine] = field(default_factory=list)
     """The lines after the title or a message that no rule knows. An unusual runner's message is here."""
 
     @property
-    def headline(self) -> Line:
+    def headline(self) -> OutputLine:
         """The one line that best says what went wrong."""
         return next(filter(None, (*self.messages[-1:], *self.context[:1], self.title)))
 
@@ -42,12 +42,12 @@ class Failure:
         return bool(self.messages or self.values or self.places)
 
 
-def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
+def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
     """Failures in the order of the output. Lines that are far from any failure may be left out."""
-    current: Failure | None = None
-    above: list[Line] = []  # Places since the last failure's own, which may belong to the next.
+    current: ReportedFailure | None = None
+    above: list[OutputLine] = []  # Places since the last failure's own, which may belong to the next.
     last_telling = 0
-    previous = Line(0, "")
+    previous = OutputLine(0, "")
     for line in lines:
         role = roles.role_of(line.text)
         if current and _ends(current, role, line, last_telling):
@@ -60,7 +60,7 @@ def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
             is_own_place = is_place and not roles.is_library(line.text)
             if role in roles.FAILURE_STARTS:
                 if current is None:
-                    current = Failure(places=[] if is_own_place else _leading_to(line, role, above))
+                    current = ReportedFailure(places=[] if is_own_place else _leading_to(line, role, above))
                     above = []
                 if role is Role.TITLE:
                     current.title = line
@@ -90,7 +90,7 @@ def failures_in(lines: Iterable[Line]) -> Iterator[Failure]:
         yield current
 
 
-def _ends(failure: Failure, role: Role, line: Line, last_telling: int) -> bool:
+def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:
     if role in (Role.PASSING, Role.TOTALS, Role.TITLE) or line.number > last_telling + _REACH:
         return True
     if role is Role.DIAGNOSTIC:
@@ -100,12 +100,12 @@ def _ends(failure: Failure, role: Role, line: Line, last_telling: int) -> bool:
     return role is Role.MESSAGE and failure.title is None and is_second and "Caused by" not in line.text
 
 
-def _takes_place(failure: Failure, role: Role, line: Line, last_telling: int) -> bool:
+def _takes_place(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:
     """A test's places follow its title. A compiler's come at once, and later ones lead to its next error."""
     return failure.title is not None or role is not Role.OTHER or line.number <= last_telling + _CONTEXT_LINES
 
 
-def _leading_to(line: Line, role: Role, above: list[Line]) -> list[Line]:
+def _leading_to(line: OutputLine, role: Role, above: list[OutputLine]) -> list[OutputLine]:
     """The places printed before a failure: a traceback, a template's caller, or what a test logged."""
     near = [place for place in above if place.number >= line.number - _REACH]
     return near if role is Role.TITLE else near[-1:]
@@ -116,6 +116,6 @@ def _is_file_name(text: str) -> bool:
     return re.fullmatch(r"[\w.:/\\@-]+\.\w{1,5}", text) is not None
 
 
-def _add(lines: list[Line], line: Line) -> None:
+def _add(lines: list[OutputLine], line: OutputLine) -> None:
     if len(lines) < _MOST_OF_A_KIND:
         lines.append(line)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from ctxtop.core.analysis.failures import roles
-from ctxtop.core.analysis.failures.finding import Line
+from ctxtop.core.analysis.failures.finding import OutputLine
 from ctxtop.core.base.decoding import clean
 
 _PAGE_BYTES = 1 << 18
@@ -27,10 +27,10 @@ class Scan:
         self._given = 0
         self._starts_failure: dict[bytes, bool] = {}
         self._neighbours_until = 0
-        self.first: list[Line] = []
-        self.last: deque[Line] = deque(maxlen=_EDGE_LINES)
+        self.first: list[OutputLine] = []
+        self.last: deque[OutputLine] = deque(maxlen=_EDGE_LINES)
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[OutputLine]:
         number, last_read = 1, 0
         for page in self._pages():
             lines = page.removesuffix(b"\n").split(b"\n")
@@ -100,7 +100,7 @@ def _hinted_lines(page: bytes) -> Iterator[int]:
         yield line
 
 
-def _line(number: int, data: bytes, repeats: int = 1) -> Line:
+def _line(number: int, data: bytes, repeats: int = 1) -> OutputLine:
     # A carriage return redraws a progress line, and only the last drawing stays on a screen.
     text = data.rstrip().rpartition(b"\r")[2][:4000].decode(errors="surrogateescape")
-    return Line(number, clean(text).rstrip(), repeats)
+    return OutputLine(number, clean(text).rstrip(), repeats)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from ctxtop.core.analysis.failures import roles
-from ctxtop.core.analysis.failures.finding import Failure, Line, failures_in
+from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, failures_in
 from ctxtop.core.analysis.failures.roles import Role
 from ctxtop.core.analysis.failures.scan import Scan
 from ctxtop.core.base.text import plural, visible
@@ -26,16 +26,16 @@ _ERROR_CODE = re.compile(r"\b[A-Z]{1,6}\d{3,5}\b|\[[\w-]+\]$|(?<=  )[\w@/-]+$")
 
 @dataclass(slots=True)
 class _Group:
-    first: Failure
+    first: ReportedFailure
     count: int
-    others: list[Line] = field(default_factory=list)
+    others: list[OutputLine] = field(default_factory=list)
     """The names of the first few repeats."""
 
 
 def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
     """Numbered lines of UTF-8 output, in its own order, under one line that says what they are."""
     scan = Scan(output)
-    listed: list[Line] = []
+    listed: list[OutputLine] = []
     groups: dict[str, _Group] = {}
     for failure in failures_in(scan):
         if failure.has_detail:
@@ -66,7 +66,7 @@ def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
     return "\n".join([_heading(folded, shown, listed), *(chosen[number] for number in sorted(chosen))])
 
 
-def _heading(groups: list[_Group], shown: int, listed: list[Line]) -> str:
+def _heading(groups: list[_Group], shown: int, listed: list[OutputLine]) -> str:
     if not groups:
         return "Failures and end:" if listed else "Start and end:"
     total = sum(group.count for group in groups)
@@ -75,7 +75,7 @@ def _heading(groups: list[_Group], shown: int, listed: list[Line]) -> str:
     return f"{plural(total, 'error')}{kinds}{left_out}, and the end:"
 
 
-def _essentials(failure: Failure) -> list[Line]:
+def _essentials(failure: ReportedFailure) -> list[OutputLine]:
     """Name, message, values and place."""
     messages = [*failure.messages[:2], *failure.messages[-1:]]
     # The name may go on below the title, as far as a colon. With no known message, what follows stands in.
@@ -85,9 +85,9 @@ def _essentials(failure: Failure) -> list[Line]:
     return sorted({line for line in lines if line})
 
 
-def _extras(groups: list[_Group], listed: list[Line], chosen: dict[int, str]) -> Iterator[Line]:
+def _extras(groups: list[_Group], listed: list[OutputLine], chosen: dict[int, str]) -> Iterator[OutputLine]:
     """What else is worth its room, best first. Failures take turns, so that none uses it all."""
-    kinds: list[Callable[[_Group], list[Line]]] = [
+    kinds: list[Callable[[_Group], list[OutputLine]]] = [
         lambda group: [*group.first.places[-1:], *group.first.messages],
         lambda group: group.first.values or group.first.context[:2],
         lambda group: group.others[:_REPEATS_NAMED],
@@ -125,22 +125,22 @@ def _fold(groups: dict[str, _Group], key: str, group: _Group) -> None:
             known.others += [failure.title, *group.others]
 
 
-def _exactly(failure: Failure) -> str:
+def _exactly(failure: ReportedFailure) -> str:
     lines = [*(failure.messages[-2:] or failure.places[:1]), *failure.values[:4]] or [failure.headline]
     own = [line.text for line in lines if line.text.lstrip()[:1] != ">"]
     return _DURATION_OR_ADDRESS.sub("", " ".join(roles.without_places(" ".join(own)).split()))
 
 
-def _loosely(failure: Failure) -> str:
+def _loosely(failure: ReportedFailure) -> str:
     return _VARIABLE.sub("", _exactly(failure))
 
 
-def _by_code(failure: Failure) -> str:
+def _by_code(failure: ReportedFailure) -> str:
     code = _ERROR_CODE.search(failure.headline.text) if failure.title is None else None
     return code[0] if code else _VARIABLE.sub("", roles.without_places(failure.headline.text))[:60]
 
 
-def _ending(lines: Iterable[Line], most: int) -> list[Line]:
+def _ending(lines: Iterable[OutputLine], most: int) -> list[OutputLine]:
     """The last lines that say something, and any totals among them."""
     telling = [(line, role) for line in lines if (role := roles.role_of(line.text)) is not Role.NOISE]
     totals = [line for line, role in telling if role is Role.TOTALS][-3:]
@@ -148,7 +148,7 @@ def _ending(lines: Iterable[Line], most: int) -> list[Line]:
     return sorted({*totals, *plain[-1 if totals else -most :]})
 
 
-def _shown(line: Line) -> str:
+def _shown(line: OutputLine) -> str:
     text = re.sub(r"([-_=⎯─])\1{3,}", r"\1\1\1", line.text.strip())
     if len(text) > _WIDTH:
         focus = roles.error_position(text)
@@ -158,5 +158,5 @@ def _shown(line: Line) -> str:
     return f"{line.number}: {visible(text)}"
 
 
-def _size(lines: Iterable[Line]) -> int:
+def _size(lines: Iterable[OutputLine]) -> int:
     return sum(len(_shown(line).encode()) + 1 for line in lines)

@@ -4,6 +4,7 @@ import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import BinaryIO, cast
 
 from ctxtop.core.analysis.failures.summary import summarise
 from ctxtop.core.base.errors import CtxtopError
@@ -33,7 +34,8 @@ def run_command(
     store: Store, command: Sequence[str], pass_on: PassOn, *, label: str | None, keep: float | None
 ) -> CommandRun:
     """Output that cannot be stored is passed on whole, so it is never lost."""
-    with tempfile.TemporaryFile(buffering=0) as file:
+    with tempfile.TemporaryFile(buffering=0) as scratch:
+        file = cast(BinaryIO, scratch)  # On Windows it is a wrapper with the same methods.
         spool = Spool(file, pass_on)
         try:
             child = process.start(command)
