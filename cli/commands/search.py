@@ -14,7 +14,9 @@ from ctxtop.core.api.search import search_page
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", nargs="+", metavar="QUERY")
-    parser.add_argument("--limit", type=positive, metavar="N", help="the most hits to return; default: 3")
+    parser.add_argument(
+        "--limit", type=positive, metavar="N", help="the most hits; default: 3, or 10 with --sessions"
+    )
     parser.add_argument(
         "--source",
         action="append",
@@ -42,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--store", type=Path, metavar="DB", help="search this database, ctxtop's or context-mode's"
     )
     add_session_flag(parser, "search a transcript too, and say what is still in its window")
+    parser.add_argument("--sessions", action="store_true", help="search the project's past sessions instead")
+    parser.add_argument("--all", action="store_true", help="search every project's sessions")
     add_project(parser)
     add_json(parser)
 
@@ -62,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
         " ".join(args.query),
         args.project,
         session=session,
+        sessions=args.sessions,
+        all_projects=args.all,
         store=args.store,
         limit=args.limit,
         sources=args.source,

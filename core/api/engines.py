@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.api.store import visible_stores
+from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project

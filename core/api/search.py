@@ -5,28 +5,43 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 
-from ctxtop.core.api.store import visible_stores
+from ctxtop.core.api.visibility import refuse_agent, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.index.hits import DEFAULT_LIMIT, Order
+from ctxtop.core.search.index.hits import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.matcher import Query
 
 if TYPE_CHECKING:  # A search that prints text waits for none of these.
     from ctxtop.core.search.context_mode.engine import ContextMode
+    from ctxtop.core.search.history.search import History
     from ctxtop.core.session.session import Session
     from ctxtop.core.views.search import SearchReport
 
-__all__ = ["Hit", "Reply", "SearchPage", "cautions", "highlights", "search", "search_index", "search_page"]
+__all__ = [
+    "Hit",
+    "Reply",
+    "SearchPage",
+    "cautions",
+    "highlights",
+    "search",
+    "search_index",
+    "search_page",
+    "search_sessions",
+]
+
+# A person reads these hits, and they cost no tokens.
+SESSIONS_LIMIT = 10
 
 PathName = str | os.PathLike[str]
 
 
 class IndexScope(TypedDict, total=False):
     limit: int | None
-    """The most hits to return. By default 3."""
+    """The most hits to return. By default 3, or 10 of past sessions."""
     sources: Sequence[str]
     """Labels, files, folders or patterns. By default all."""
     context: int
@@ -51,15 +66,28 @@ def search(
     project: PathName | None = None,
     *,
     session: "Session | None" = None,
+    sessions: bool = False,
+    all_projects: bool = False,
     store: PathName | None = None,
     progress: OnProgress | None = None,
     **scope: Unpack[IndexScope],
 ) -> "SearchReport":
     """The slices that answer a query. Files that have changed are stored again first.
 
-    With `session`, its transcript is searched too. `store` is one database, ctxtop's or context-mode's.
+    With `session`, its transcript is searched too. With `sessions`, the project's past sessions are searched
+    instead, or with `all_projects` everyone's. `store` is one database, ctxtop's or context-mode's.
     """
-    return search_page(query, project, session=session, store=store, progress=progress, **scope).report()
+    page = search_page(
+        query,
+        project,
+        session=session,
+        sessions=sessions,
+        all_projects=all_projects,
+        store=store,
+        progress=progress,
+        **scope,
+    )
+    return page.report()
 
 
 def search_page(
@@ -67,24 +95,32 @@ def search_page(
     project: PathName | None = None,
     *,
     session: "Session | None" = None,
+    sessions: bool = False,
+    all_projects: bool = False,
     store: PathName | None = None,
     progress: OnProgress | None = None,
     **scope: Unpack[IndexScope],
 ) -> SearchPage:
     """`search`, with the text that the command prints."""
-    by_line = bool(scope.get("regex") or scope.get("context") or scope.get("order") == "file")
+    by_line = scope.get("regex") or scope.get("order") == "file"
+    if by_line and (session or sessions or all_projects):
+        raise CtxtopError("--regex and --order go with the index, not with transcripts.")
+    if sessions or all_projects:
+        if session or store or scope.get("sources"):
+            raise CtxtopError(
+                "--sessions searches transcripts alone, and takes no --session, --source or --store."
+            )
+        return _in_sessions(query, None if all_projects else find_project(project), scope, progress)
     index = Index(visible_stores(project))
     if store is not None:
         from ctxtop.core.search.stores import open_engine
 
         engine = open_engine(Path(store), index.stores[0])
         if not isinstance(engine, Index):
-            if session or by_line:
+            if session or by_line or scope.get("context"):
                 raise CtxtopError("A store of context-mode's takes only --limit and --source.")
             return _in_context_mode(engine, query, scope)
         index = engine
-    if session and by_line:
-        raise CtxtopError("--regex, --order and --context go with the index, not with a transcript.")
     reply = index.search(query, **scope)
     if session:
         return _with_transcript(reply, session, scope)
@@ -94,6 +130,25 @@ def search_page(
 def search_index(query: str, project: PathName | None = None, **scope: Unpack[IndexScope]) -> Reply:
     """The index's own reply, for a front end that draws the hits itself."""
     return Index(visible_stores(project)).search(query, **scope)
+
+
+def search_sessions(
+    query: str,
+    project: Path | None,
+    *,
+    limit: int | None = None,
+    context: int = 0,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> "History":
+    """The hits in a project's past sessions, or with no project in everyone's, for a front end to draw."""
+    from ctxtop.core.search.history.search import search_history
+
+    refuse_agent("other sessions")
+    options = SearchOptions(SESSIONS_LIMIT if limit is None else limit, context)
+    return search_history(
+        Query(query), project, options.limit, context=context, progress=progress, cancelled=cancelled
+    )
 
 
 def highlights(query: str, text: str) -> list[str]:
@@ -108,22 +163,42 @@ def _report(reply: Reply, **changes: object) -> "SearchReport":
 
 
 def _with_transcript(reply: Reply, session: "Session", scope: IndexScope) -> SearchPage:
-    from ctxtop.core.search.transcripts.search import locate, merged, search_transcript, session_record
-    from ctxtop.core.views.search import plain
+    from ctxtop.core.search.transcripts.search import locate, merged, search_transcript
+    from ctxtop.core.views.history import session_record, whereabouts
+    from ctxtop.core.views.search import located_hit
 
-    limit = scope.get("limit") or DEFAULT_LIMIT
-    said = [] if scope.get("sources") else search_transcript(session, reply.query, limit)
+    limit, context = scope.get("limit") or DEFAULT_LIMIT, scope.get("context", 0)
+    said = []
+    if not scope.get("sources"):
+        said = search_transcript(session, Query(reply.query), limit, scope.get("cancelled"), context=context)
     hits = merged(locate(reply.hits, session), said, session, limit)
-    rows = [
-        plain(each.hit)
-        | {
-            "whereabouts": each.whereabouts,
-            "left_at_call": each.stay and each.stay.left,
-            "tokens": each.tokens,
-        }
-        for each in hits
-    ]
-    return SearchPage(bool(hits), session_record(reply.query, hits), lambda: _report(reply, hits=rows))
+    rows = [located_hit(each) | {"whereabouts": whereabouts(each)} for each in hits]
+    # Once the transcript has the words, what the index lacks is no news.
+    notes = reply.stale if said else reply.notes
+    return SearchPage(
+        bool(hits), session_record(reply.query, hits, notes), lambda: _report(reply, hits=rows, notes=notes)
+    )
+
+
+def _in_sessions(
+    query: str, project: Path | None, scope: IndexScope, progress: OnProgress | None
+) -> SearchPage:
+    from ctxtop.core.views.history import history_notes, history_record
+    from ctxtop.core.views.search import located_hit
+
+    found = search_sessions(
+        query,
+        project,
+        limit=scope.get("limit"),
+        context=scope.get("context", 0),
+        progress=progress,
+        cancelled=scope.get("cancelled"),
+    )
+    reply = Reply(
+        found.query, "sessions", (), history_record(found), notes=tuple(history_notes(found)), more=found.more
+    )
+    rows = [*map(located_hit, found.hits)]
+    return SearchPage(bool(rows), reply.text, lambda: _report(reply, hits=rows, sessions=found.sessions))
 
 
 def _in_context_mode(engine: "ContextMode", query: str, scope: IndexScope) -> SearchPage:

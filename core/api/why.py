@@ -1,15 +1,17 @@
 """Why a search missed, and whether the searches that an agent made got what they asked for."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ctxtop.core.analysis.why.explain import explain
-from ctxtop.core.api.store import visible_stores
+from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.diagnosis.findings import Applied, Fix, Question
+from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.stores import open_engine, project_engines
 from ctxtop.core.views import why as views
 from ctxtop.core.views.page import Page
@@ -70,11 +72,23 @@ def why_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[WhyReport]:
     """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
-    found = explain(question, session, cancelled, visible_stores(question.project))
+    own = visible_stores(question.project)
+    # An agent reaches only its own session.
+    recall = None if own[0].agent else partial(_in_past_sessions, question.project, session, cancelled)
+    found = explain(question, session, cancelled, own, recall)
     report = shaped(
         WhyReport, found.verdict, query=found.query, word=found.word, routes=found.routes, notes=found.notes
     )
     return Page(report, views.why_sections(report, how_to_apply))
+
+
+def _in_past_sessions(project: Path, but: "Session | None", cancelled: IsCancelled | None, word: str) -> str:
+    from ctxtop.core.search.history.search import search_history  # The readers take long to import.
+
+    for each in search_history(Query(word), project, 3, cancelled=cancelled).hits:
+        if each.occasion and not (but and each.occasion.location == but.location):
+            return views.past_mention(each.occasion)
+    return ""
 
 
 def apply_fix(

@@ -85,6 +85,7 @@ class Reply:
     text: str  # All that a model would be sent. It may echo the query, so look for words in `hits`.
     matched_chunks: int | None = None
     notes: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()  # Those of the notes that name files which could not be brought up to date.
     more: bool = False  # A higher limit would give more hits.
     matched_lines: int | None = None
     counted_all: bool = True  # False if `matched_lines` and `counts` are lower bounds.

@@ -1,13 +1,16 @@
 """What `search --json` prints."""
 
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from ctxtop.core.search.engine import FileState, Match
 from ctxtop.core.views.document import Document
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.transcripts.search import Located
 
 Shape = TypeVar("Shape")
 
@@ -39,6 +42,19 @@ class SearchHit(Struct):
     """With a session: whether the model can still see the text."""
     left_at_call: int | UnsetType | None = UNSET
     tokens: int | UnsetType = UNSET
+    session: str | UnsetType = UNSET
+    """The full id. Only a hit from a transcript has this key and those that follow."""
+    agent: str | UnsetType = UNSET
+    subagent: str | UnsetType | None = UNSET
+    project: str | UnsetType = UNSET
+    time: datetime | UnsetType | None = UNSET
+    role: (
+        Literal["user", "assistant", "thinking", "tool_call", "tool_result", "instructions", "summary"]
+        | UnsetType
+    ) = UNSET
+    call: int | UnsetType = UNSET
+    fate: Literal["seen", "cut", "subagent", "dropped", "unsent"] | UnsetType = UNSET
+    """Whether the model saw the text, and what became of it."""
 
 
 class MatchedLines(Struct):
@@ -72,8 +88,20 @@ class SearchReport(Document, kw_only=True):
     more: bool
     """Whether a higher limit would give more hits."""
     notes: list[str]
+    sessions: int | UnsetType = UNSET
+    """With `--sessions`: how many transcripts were in scope."""
     routes: list[PredictedReply] | UnsetType = UNSET
     """Only for a store of context-mode's."""
+
+
+def located_hit(located: "Located") -> dict[str, Any]:
+    """The fields of a `SearchHit` that has been looked for in a session."""
+    fields: dict[str, Any] = plain(located.hit)
+    fields |= {"left_at_call": located.stay.left if located.stay else None, "tokens": located.tokens}
+    if occasion := located.occasion:
+        names = ("session", "agent", "subagent", "time", "role", "call", "fate")
+        fields |= {name: getattr(occasion, name) for name in names} | {"project": occasion.folder}
+    return fields
 
 
 def plain(record: object) -> Any:

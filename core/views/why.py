@@ -1,14 +1,18 @@
 """An explanation, and an audit of a session's searches, in words."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.search.diagnosis.findings import Stage
 from ctxtop.core.views.document import Document
+from ctxtop.core.views.history import fate_words, speaker, when
 from ctxtop.core.views.layout import Section, table, tick
 from ctxtop.core.views.search import SearchHit, shaped
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.transcripts.fates import Occasion
 
 
 class FixAction(Struct):
@@ -162,6 +166,12 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
         title = f"{', '.join(each.title for each in trails)}: {trail.stage}"
         sections.append(Section(title, steps, notes=tuple(dict.fromkeys((*notes, *trail.notes)))))
     return sections
+
+
+def past_mention(occasion: "Occasion") -> str:
+    """Ends the sentence "It is in ..."."""
+    session = f"session {one_line(occasion.session, 40)} of {when(occasion)}, at call {occasion.call}"
+    return f"{session} (from {speaker(occasion)}; {fate_words(occasion)})"
 
 
 def audit_sections(audit: Any, how_to_explain: str) -> list[Section]:

@@ -1,8 +1,16 @@
 """Every stage, in ctxtop's index, in a context-mode store and in a session. No outside program is needed."""
 
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+
 import pytest
 
 from ctxtop.core.search.diagnosis.findings import Stage
+from tests.builders import Claude
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 from tests.why.transcript import Recording, codex_transcript
@@ -276,3 +284,73 @@ def test_stored_text_cannot_drive_the_terminal(ctxtop, tmp_path):
     store = make_store(tmp_path / "a.db", {"evil\x1b]0;x\x07": ["a walrus \x1b[2J"]})
     for command in ("why", "search"):
         assert b"\x1b" not in ctxtop(command, "walrus", "--store", store).raw
+
+
+def test_a_word_that_only_an_older_session_has_is_not_absent(ctxtop, why, home, project, log):
+    for number, output in enumerate(["the tunnel is ngrok", "nothing"]):
+        said = Claude(cwd=project, id=f"0000000{number}-5b7d-7e2f-8a6b-1c2d3e4f5a6b")
+        said.user("Look.")
+        said.run("cat notes", output)
+        said.reply("Done.")
+        newest = said.write(
+            home / ".claude/projects" / re.sub(r"\W|_", "-", str(project)) / f"{said.id}.jsonl"
+        )
+    assert (
+        verdict(why("ngrok")) == verdict(why("ngrok", "--session", newest)) == ("wrong_scope", "past_session")
+    )
+    ctxtop("index", log)
+    assert "session 00000000-" in why("ngrok")["cause"]
+    assert why("ngrok", "--file", log)["stage"] == why("walrus")["stage"] == "absent"
+    for scope in (["--sessions"], ["--sessions", "--all"]):
+        (hit,) = ctxtop("search", "ngrok", *scope, "--json").json["hits"]
+        assert (hit["session"][:9], hit["role"], hit["fate"], hit["time"][:4]) == (
+            "00000000-",
+            "tool_result",
+            "seen",
+            "2026",
+        )
+    assert ctxtop("search", "walrus", "--sessions").code == 1
+    assert ctxtop("search", "ngrok", "--sessions", "--regex").code == 2
+
+
+def test_a_new_file_in_an_indexed_folder_is_stale_until_the_next_search(ctxtop, why, project, log):
+    ctxtop("index", project)
+    (project / "new.txt").write_text("a walrus")
+    assert verdict(why("walrus")) == ("stale", "file_added")
+    assert ctxtop("search", "walrus").code == 0
+    assert verdict(why("walrus")) == ("found", "found")
+
+
+def test_a_file_that_was_read_in_the_wrong_encoding(ctxtop, why, project):
+    (project / "a.txt").write_bytes("Привет, ошибка оплаты в заказе.\n".encode("koi8-r") * 9)
+    ctxtop("index", "a.txt", "--encoding", "cp1251")
+    answer = why("ошибка", "--file", "a.txt")
+    assert (verdict(answer), "--encoding koi8-" in answer["fix"]) == (("not_indexed", "encoding"), True)
+
+
+def test_a_word_in_a_compressed_file(why, project):
+    (project / "a.log.gz").write_bytes(gzip.compress(b"first\na walrus\n"))
+    assert "line 2 of a.log.gz" in why("walrus")["cause"]
+    assert why("walrus", "--fix")["stage"] == "found"
+
+
+def test_causes_that_come_of_the_ranking(ctxtop, why, project):
+    files = {f"log{number}.txt": "GET /a\n" for number in range(6)} | {"rare.txt": "GET /walrus\n"}
+    for name, text in {**files, "prose.txt": "Where is it? \x1b[38;5;196mred\n"}.items():
+        (project / name).write_text(text)
+    ctxtop("index", project)
+    assert "says too little" in why("GET walrus", "--file", "log1.txt", "--word", "GET")["cause"]
+    assert "filler word" in why("where is walrus", "--word", "where")["cause"]
+    assert verdict(why("GET", "--file", "log5.txt")) == ("not_returned", "ranked_out")
+    assert verdict(why("196m", "--file", "prose.txt")) == ("no_match", "other_form")
+    assert "--regex" in why(r"wal\w+")["fix"]
+
+
+def test_a_query_beyond_ascii_in_an_ascii_locale(ctxtop, project):
+    (project / "a.txt").write_text("die Größe 支付\n", encoding="utf-8")
+    ctxtop("index", "a.txt")
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    for command, query in (("search", "größe"), ("search", "支付"), ("why", "größe")):
+        line = [sys.executable, "-m", "ctxtop", command, query, "--json"]
+        answer = json.loads(subprocess.run(line, env=ascii_locale, capture_output=True, check=True).stdout)
+        assert answer["query"] == query and answer.get("stage", "found") == "found"

@@ -1,19 +1,19 @@
 """Follows a word from its file to the model's window, and stops at the first step that lost it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.analysis.why.model import Explanation, Trail
+from ctxtop.core.analysis.why.model import Explanation, StageResult, Trail
 from ctxtop.core.analysis.why.trails import trails
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.diagnosis.files import find_in_file, first_holding, nearby_files
 from ctxtop.core.search.diagnosis.findings import InFile, Question, Stage
-from ctxtop.core.search.diagnosis.wording import quoted
+from ctxtop.core.search.diagnosis.wording import command, quoted
 from ctxtop.core.search.engine import Engine, Examiner
 from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
 from ctxtop.core.search.store.store import Store
@@ -32,8 +32,12 @@ def explain(
     session: "Session | None" = None,
     cancelled: IsCancelled | None = None,
     own: Sequence[Store] = (),
+    recall: Callable[[str], str] | None = None,
 ) -> Explanation:
-    """Reads only. With a session, the search that the agent really made is the one that is explained."""
+    """Reads only. With a session, the search that the agent really made is the one that is explained.
+
+    `recall` says where a past session has a word, or returns nothing.
+    """
     question = _checked(question)
     wanted = [question.word] if question.word else query_words(question.query)
     witness, asked = None, question
@@ -58,7 +62,22 @@ def explain(
         notes += _session_notes(witness)
     else:
         verdict = _verdict(routes)
+    lost = verdict.stage is Stage.ABSENT or (verdict.reason in _NO_TRACE and verdict.stage is not Stage.FOUND)
+    if lost and recall and not (question.file or question.store) and (where := recall(word)):
+        routes.append(verdict := _in_a_past_session(word, where))
     return Explanation(question.query, word, verdict, tuple(routes), tuple(notes))
+
+
+def _in_a_past_session(word: str, where: str) -> Trail:
+    return Trail(
+        stage=Stage.WRONG_SCOPE,
+        reason="past_session",
+        cause=f"{quoted(word)} is in nothing that this search covers, but it is in {where}.",
+        fix=f"Run {command('ctxtop', 'search', word, '--sessions')}.",
+        route="sessions",
+        title="Past sessions",
+        steps=(StageResult("stored", True, f"in {where}"),),
+    )
 
 
 def _checked(question: Question) -> Question:

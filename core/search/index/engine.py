@@ -197,6 +197,7 @@ def _reply(query: str, search: Search, stale: list[Stale], others: Sequence[Hit]
         text="",
         matched_chunks=search.matched_chunks + len(others),
         notes=tuple(_notes(search, stale, others)),
+        stale=(replies.stale_note(stale),) if stale else (),
         more=search.more or len(hits) > limit,
         matched_lines=sum(tally.count for tally in current) + sum(not hit.missing for hit in others),
         counted_all=search.tallies.complete and not others,
