@@ -5,7 +5,7 @@ import shutil
 import textwrap
 from importlib.metadata import version
 
-from ctxtop.cli.commands import JOBS, command_names, summary_of
+from ctxtop.cli.commands import JOBS, summary_of
 
 _PURPOSE = "See what fills a coding agent's context window, why a search missed, and when to compact."
 _HINT = "With no command, `ctxtop [SESSION]` opens the app. `ctxtop COMMAND --help` says more."
@@ -24,7 +24,7 @@ def help_parser() -> argparse.ArgumentParser:
 
 
 def _job_help(job: str) -> str:
-    rows = (_wrapped(summary_of(name), f"  {name:<12}") for name in JOBS[job] if name in command_names())
+    rows = (_wrapped(summary_of(name), f"  {name:<12}") for name in JOBS[job])
     return "\n".join([f"{job}:", *rows])
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.cli.commands import command_names
+from ctxtop.cli.commands import JOBS, command_names
 from ctxtop.cli.parser import parse
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +37,11 @@ def test_every_example_is_a_valid_command_line():
     for line in examples:
         words = shlex.split(re.split(r" [|>] ", line)[0], comments=True)[1:]
         assert callable(parse(words).run), line
+
+
+def test_help_has_every_command_under_one_job(ctxtop):
+    assert sorted(name for names in JOBS.values() for name in names) == command_names()
+    assert "Decide on a compaction:\n  advise" in ctxtop("--help").out
 
 
 def test_completion_knows_every_command(ctxtop):

@@ -25,6 +25,7 @@ _EXPORTS = {
     "api.store": ("adopt", "get", "index", "plan_purge", "purge", "sources", "stores"),
     "api.tools": ("tools",),
     "api.top": ("top",),
+    "api.whatif": ("whatif",),
     "api.why": ("audit", "why"),
     "base.errors": ("CtxtopError", "NothingFound"),
     "session.overrides": ("Override",),
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from ctxtop.core.api.store import stores as stores
     from ctxtop.core.api.tools import tools as tools
     from ctxtop.core.api.top import top as top
+    from ctxtop.core.api.whatif import whatif as whatif
     from ctxtop.core.api.why import audit as audit
     from ctxtop.core.api.why import why as why
     from ctxtop.core.base.errors import CtxtopError as CtxtopError

@@ -12,6 +12,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category, Compaction
+from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.session import Session
 
 _WORTH_LISTING_TOKENS = 200
@@ -52,7 +53,7 @@ def at_risk(session: Session, number: int) -> tuple[SizedBlock, ...]:
     """The results that a compaction at this call would drop and that no file holds. Largest first."""
     ledger, reader = session.ledger, session.reader
     window = session.window_now() if number == len(ledger.entries) else ledger.window(number)
-    kept = reader.retention(ledger.entry(number).prompt_tokens).recent_tokens
+    kept = retention_at(session, ledger.entry(number)).recent_tokens
     # A transcript from another machine says nothing about this one's files.
     is_here = os.path.isdir(reader.cwd)
     found = []
