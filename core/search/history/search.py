@@ -46,14 +46,14 @@ def search_history(
     With no project, every project's sessions. Partial matches count only where nothing has every keyword.
     """
     search = _Search(query, Archive(project), limit, context, Job(progress, cancelled))
-    every = len(query.keywords)
     # The quick look finds all but disguised words, and the thorough one makes a miss true.
-    for least, thorough in dict.fromkeys(((every, False), (every, True), (enough_keywords(query), True))):
+    for least, thorough in ((len(query.keywords), False), (enough_keywords(query), True)):
         groups = search.newest_sessions(least, thorough)
         if groups:
             break
     turns = [each for turn in zip_longest(*groups) for each in turn if each]
-    hits = sorted(turns, key=_worth)
+    complete = [each for each in turns if not each.hit.missing]
+    hits = sorted(complete or turns, key=_worth)
     return History(
         query=query.text,
         hits=tuple(search.settled(each) for each in hits[:limit]),
@@ -113,7 +113,7 @@ class _Search:
     def _hits_in(self, transcript: Transcript, least: int, saved: Mapping[str, str]) -> list[Located]:
         """One more than the limit at most, best first."""
         try:
-            timeline = Timeline(load_session(transcript.location, lambda _: self._job.check()))
+            timeline = Timeline(load_session(transcript.location, lambda _: self._job.check(), exact=False))
             blocks = sorted(timeline.blocks, key=timeline.call_of, reverse=True)
             found = mentions(timeline.session, blocks, self._query, self._job, least=least, saved=saved)
             ranked = sorted(

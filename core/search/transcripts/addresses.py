@@ -59,7 +59,7 @@ def read_address(address: str) -> TranscriptText | None:
     if not (place := parse_address(address)):
         return None
     try:
-        session = load_session(find_session(place.transcript, Path()))
+        session = load_session(find_session(place.transcript, Path()), exact=False)
     except CtxtopError:
         return None
     timeline, saved = Timeline(session), saved_outputs(session)

@@ -3,11 +3,12 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from stringzilla import find, utf8_uncased_search  # type: ignore[import-not-found]
 
-from ctxtop.core.base.decoding import unescape
+from ctxtop.core.base.decoding import fold
 from ctxtop.core.search.matcher import Query, Term
 
 Data = bytes | memoryview
@@ -15,10 +16,16 @@ Data = bytes | memoryview
 _PIECE_BYTES = 1 << 18  # Small enough to stay in the processor's cache while each probe goes over it.
 _OVERLAP = 1024
 _LONGEST_PROBE = 40  # Characters. Spelled with escapes, that still fits in the overlap.
+_REACH = 2 * _LONGEST_PROBE  # How far from an escape the rest of a word can lie.
 # JSON writers may escape these, and a tool's arguments are sometimes JSON inside JSON.
 _ESCAPABLE = r"""[\x00-\x20"\\/<>&'=+`\x7f]"""
-_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+_DISGUISES = (b"\\u", b"\xef\xbc", b"\xef\xbd")  # How escapes and full-width letters start.
 _COLOUR_CODE = re.compile(rb"\\u001[bB]\[[0-9;?]*[A-Za-z]")
+
+
+class _Spelling(NamedTuple):
+    text: bytes
+    search: Callable[[Data, bytes], int]
 
 
 class Probes:
@@ -30,9 +37,9 @@ class Probes:
 
     def __init__(self, query: Query, *, thorough: bool) -> None:
         self._thorough = thorough
-        spellings = (_spellings(term, thorough) for term in query.keywords)
+        spellings = (_spellings(term) for term in query.keywords)
         # The longest first, as it is the likeliest to be missing.
-        self._keywords = sorted(spellings, key=lambda each: -len(each[0]))
+        self._keywords = sorted(spellings, key=lambda each: -len(each[0].text))
         self._buffer = bytearray(_OVERLAP + _PIECE_BYTES + 8)
 
     def in_record(self, data: Data, least: int) -> bool:
@@ -41,10 +48,14 @@ class Probes:
 
     def in_pieces(self, pieces: Iterable[Data], least: int) -> bool:
         """Whether at least so many keywords are in some piece or other."""
-        wanted, spare = self._keywords, len(self._keywords) - least
+        return self._has(pieces, self._keywords, least)
+
+    def _has(self, pieces: Iterable[Data], wanted: list[list[_Spelling]], least: int) -> bool:
+        spare = len(wanted) - least
         for piece in pieces:
-            data = _undisguised(piece) if self._thorough else piece
-            wanted = [spellings for spellings in wanted if not _has_any(data, spellings)]
+            wanted = [spellings for spellings in wanted if not _has_any(piece, spellings)]
+            if self._thorough and wanted and (plain := _undisguised(piece)):
+                wanted = [spellings for spellings in wanted if not _has_any(plain, spellings)]
             if len(wanted) <= spare:
                 return True
         return False
@@ -53,7 +64,10 @@ class Probes:
         """In a JSON Lines file, the keywords must be on one line. Raises OSError."""
         if path.endswith(".zst"):
             return self.in_pieces(_unpacked(path), least)
-        if not self.in_pieces(self._pieces(path), least):
+        # Most files lack the longest keywords, and then the others need no search.
+        if not self._has(self._pieces(path), self._keywords[: len(self._keywords) - least + 1], 1):
+            return False
+        if least > 1 and not self.in_pieces(self._pieces(path), least):
             return False
         if least == 1 or not path.endswith(".jsonl"):
             return True
@@ -82,22 +96,30 @@ class Probes:
                 view[:kept] = view[end - kept : end]
 
 
-def _undisguised(data: Data) -> Data:
-    """The data, and after it the same without colour codes and with its escapes spelled out."""
-    if find(data, b"\\u") < 0:
-        return data
-    plain = unescape(_COLOUR_CODE.sub(b"", data).decode(errors="ignore"))
-    return b" ".join((data, plain.encode(errors="ignore")))
+def _undisguised(data: Data) -> bytes:
+    """The stretches around the data's escapes and full-width letters, folded as the matcher folds text."""
+    stretches: list[list[int]] = []
+    for mark in _DISGUISES:
+        at, end = find(data, mark), -2 * _REACH
+        while at >= 0:
+            if at - _REACH > end:
+                stretches.append([max(at - _REACH, 0), 0])
+            stretches[-1][1] = end = at + 2 * _REACH
+            at = find(data, mark, at + _REACH)
+    if not stretches:
+        return b""
+    near = _COLOUR_CODE.sub(b"", b" ".join(data[start:end] for start, end in stretches))
+    return fold(near.decode(errors="ignore"))
 
 
-def _has_any(data: Data, spellings: list[bytes]) -> bool:
-    for spelling in spellings:  # noqa: SIM110 - This runs for every piece of every file.
-        if not spelling or utf8_uncased_search(data, spelling) >= 0:
+def _has_any(data: Data, spellings: list[_Spelling]) -> bool:
+    for text, search in spellings:  # noqa: SIM110 - This runs for every piece of every file.
+        if not text or search(data, text) >= 0:
             return True
     return False
 
 
-def _spellings(term: Term, thorough: bool) -> list[bytes]:
+def _spellings(term: Term) -> list[_Spelling]:
     """The ways in which a file can spell the longest plain stretch of a keyword. Empty if it has none."""
     word = max(re.split(_ESCAPABLE, term.root.decode(errors="ignore")), key=len)[:_LONGEST_PROBE]
     forms = [word]
@@ -106,9 +128,11 @@ def _spellings(term: Term, thorough: bool) -> list[bytes]:
         # Escapes differ by letter case, so one letter has to stand for the word.
         letter = next(letter for letter in word if not letter.isascii())
         forms += [json.dumps(each)[1:-1] for each in (letter, letter.upper())]
-    if thorough:
-        forms.append(word.translate(_FULL_WIDTH))
-    return [form.encode() for form in dict.fromkeys(forms)]
+    # Scripts without letter case would take the slow path of the search that ignores it.
+    return [
+        _Spelling(form.encode(), find if form == form.upper() else utf8_uncased_search)
+        for form in dict.fromkeys(forms)
+    ]
 
 
 def _unpacked(path: str) -> Iterator[bytes]:

@@ -81,7 +81,7 @@ class OwnTranscript:
 
     def _left(self) -> tuple[Timeline, list[Block]]:
         """The blocks of the live branch that are no longer in the window, newest first."""
-        session = self._session = self._session or load_session(self._location)
+        session = self._session = self._session or load_session(self._location, exact=False)
         while session.advance():
             pass
         timeline, reader = Timeline(session), session.reader
