@@ -67,8 +67,6 @@ class HookEvent:
         self.model = ""
         self.window_tokens = 0
         """The model's limit, if the agent states it."""
-        self.summary: str | None = None
-        """After a compaction, its summary, if the agent passes it on."""
 
     def output(self) -> ToolOutput | None:
         """The result, if it is text that the hook can replace. None for a read of part of a file."""

@@ -1,12 +1,14 @@
 """ctxtop never widens what an agent may see."""
 
 import json
+import re
 
 import pytest
 
 from ctxtop.core.agents.claude_code import permissions
 from ctxtop.core.agents.processes import CommandLine
 from ctxtop.core.base.errors import CtxtopError
+from tests.builders import Claude
 
 SALARY = "90000"
 
@@ -142,6 +144,11 @@ def test_broken_settings_withhold_every_file(sees, call, payroll, project, permi
             '[permissions.a.filesystem.":workspace_roots"]\n"**/*.log" = "deny"',
         ),
         ("gemini", ".geminiignore", "private/\n"),
+        ("gemini", "~/.gemini/policies/a.toml", '[[rule]]\ntoolName = "read_file"\ndecision = "deny"'),
+        ("cline", ".clineignore", "*.log\r\n"),
+        ("qwen", ".qwen/settings.json", '{"permissions": {"deny": ["ReadFile(./x/**)"]}}'),
+        ("opencode", "opencode.jsonc", '{"permission": {"read": {"x/*.log": "deny",}}}'),
+        ("opencode", "opencode.json", '{"permission": {"read": {"*": "allow", "*/private/*": "ask"}}}'),
     ],
 )
 def test_each_agent_is_held_to_its_own_rules(sees, project, home, monkeypatch, agent, file, text):
@@ -213,3 +220,42 @@ def test_index_stores_no_forbidden_file_by_name_link_or_folder(log, project, per
             call("index", path=name)
     assert "Stored 1 file" in call("index", path=".")
     assert ctxtop("search", "walrus", "--source", "access.log").code == 1
+
+
+@pytest.fixture
+def compacted(project, tmp_path):
+    """A session whose results have left its window."""
+    (project / ".env").touch()
+    (project / "payroll.csv").touch()
+    session = Claude(cwd=project)
+    session.user("Look around")
+    session.run("tail -v .e*", "quokka lives in a private file")
+    session.run("sort payroll.csv", "heron earns plenty")
+    session.run("env", "OTTER=1\nDB_PASSWORD=tr0ub4dor-x81\n")
+    session.run("make test", "".join(f"line {number}\n" for number in range(3000)) + "zebra failed")
+    session.compact("Looked around", 6000)
+    session.reply("Done")
+    return {"transcript": str(session.write(tmp_path / "one.jsonl"))}
+
+
+def test_dropped_output_comes_back_to_its_session_alone(call, compacted):
+    found = call("search", compacted, query="zebra")
+    address = re.search(r"transcript@\w+", found)[0]
+    assert "zebra failed" in found
+    first = call("get", compacted, address=address)
+    assert ("line 0\n" in first, "zebra" in first) == (True, False)
+    assert "line 1500" in call("get", compacted, address=first.rpartition(" ")[2])
+    assert "zebra failed" not in call("search", query="zebra")
+    with pytest.raises(CtxtopError):
+        call("get", address=address)
+
+
+def test_dropped_output_is_held_to_todays_rules_and_masked(call, compacted, launch):
+    assert "private file" not in call("search", compacted, query="quokka")
+    found = call("search", compacted, query="OTTER")
+    address = re.search(r"transcript@\w+", found)[0]
+    texts = (found, call("get", compacted, address=address), call("get", compacted, address=f"{address}:b22-33"))
+    assert ("DB_PASSWORD" in texts[1], any("ub4dor" in text for text in texts)) == (True, False)
+    assert "earns plenty" in call("search", compacted, query="heron")
+    launch("--disallowedTools", "Read(payroll.csv)")
+    assert "earns plenty" not in call("search", compacted, query="heron")

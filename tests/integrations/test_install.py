@@ -211,7 +211,10 @@ def test_install_waits_for_claude_codes_lock_and_breaks_a_dead_one(home):
 OTHERS = {
     ".codex/config.toml": b'# Mine.\r\nmodel = "a"  # Fast.\r\n\r\n[mcp_servers.db]\r\ncommand = "db"\r\n',
     ".pi/agent/mcp.json": b'{"mcpServers":{}}',
+    ".copilot/mcp-config.json": b"",
+    ".cline/data/settings/cline_mcp_settings.json": b'{\n\t"mcpServers": {}\n}',
     ".gemini/settings.json": b'{\n  // Mine.\n  "theme": "a // b" /* Dark. */\n}\n',
+    ".config/opencode/opencode.jsonc": b'// Mine.\n{"mcp": {"db": {"command": ["db"]},},}',
 }
 
 
@@ -245,8 +248,8 @@ def test_every_agent_that_is_present_gets_the_server_and_then_its_bytes_back(ctx
 
 def test_a_comment_written_since_the_install_outlives_it(home, others):
     install()
-    comments = {path: b"# Later.\r\n" if path.suffix == ".toml" else b"// Later.\n" for path in others}
-    del comments[home / ".pi/agent/mcp.json"]
+    commented = (path for path, data in others.items() if b"Mine." in data)
+    comments = {path: b"# Later.\r\n" if path.suffix == ".toml" else b"// Later.\n" for path in commented}
     for path, comment in comments.items():
         path.write_bytes(comment + path.read_bytes())
     uninstall()

@@ -115,6 +115,8 @@ class ClaudeCodeIntegration(Integration):
 
     def may_replace(self, event: HookEvent, folder: Path) -> bool:
         """Every hook gets the original and the last to finish wins, so ours could undo a redaction."""
+        if permissions.unlisted_hooks(event.fields.get("agent_type") or ""):
+            return False
         return not _running(event, folder).other_hook("PostToolUse", event.fields["tool_name"])
 
     def vet_own_call(self, event: HookEvent, folder: Path) -> str:

@@ -138,15 +138,20 @@ def read_rules(folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
 def _unseen(running: RunningSettings, caller: Caller, command_line: CommandLine | None) -> str:
     if command_line is None:
         return "Claude Code's command line cannot be read"
-    if os.environ.get("CLAUDE_CODE_ENTRYPOINT") in _SDK_ENTRY_POINTS:
-        return "the program that runs this session may have rules of its own"
-    if caller.profile not in _BUILT_IN_SUB_AGENTS:
-        return f"the agent {caller.profile} may have rules of its own"
+    if source := unlisted_hooks(caller.profile):
+        return f"{source} may have rules of its own"
     if _has_device_policy():
         return "a device policy sets rules for Claude Code"
     if where := running.other_hook("PreToolUse", "Read"):
         return f"a hook in {where} checks each Read"
     return ""
+
+
+def unlisted_hooks(profile: str) -> str:
+    """What may give a session hooks that are in no settings file. Empty if nothing does."""
+    if os.environ.get("CLAUDE_CODE_ENTRYPOINT") in _SDK_ENTRY_POINTS:
+        return "the program that runs this session"
+    return "" if profile in _BUILT_IN_SUB_AGENTS else f"the agent {profile}"
 
 
 def _has_device_policy() -> bool:

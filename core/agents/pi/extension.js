@@ -55,8 +55,8 @@ export default function (pi) {
 
   pi.on("turn_end", () => inputs.clear());
 
-  pi.on("session_compact", async (event, ctx) => {
-    const note = await ask(ctx, { kind: "after_compaction", summary: event.compactionEntry.summary });
+  pi.on("session_compact", async (_, ctx) => {
+    const note = await ask(ctx, { kind: "after_compaction" });
     if (note) pi.sendMessage({ customType: "ctxtop", content: note, display: false });
   });
 }

@@ -10,7 +10,6 @@ class PiEvent(HookEvent):
     def __init__(self, fields: dict[str, Any]) -> None:
         super().__init__(fields)
         self.kind = fields.get("kind", "")
-        self.summary = fields.get("summary")
 
     def output(self) -> ToolOutput | None:
         tool, asked, text = self.fields["tool"], self.fields["input"], self.fields["text"]

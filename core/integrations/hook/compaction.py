@@ -12,7 +12,7 @@ from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry
 from ctxtop.core.integrations.hook.tickets import project_of
 from ctxtop.core.model.records import Location
 from ctxtop.core.model.tokens.estimate import shape_of
-from ctxtop.core.session.session import load_session
+from ctxtop.core.session.session import Session, load_session
 
 # An agent may write its transcript in timed batches, and call the hook before the last one is on disk.
 _FLUSH_SECONDS = 0.3
@@ -33,9 +33,15 @@ def speak(agent: str, event: HookEvent) -> str:
             if route and route.tool
             else ""
         )
-        kind, text = "note", "\n".join(filter(None, (note_text(session, event.summary), hint)))
+        kind, text = "note", "\n".join(filter(None, (note_text(session, _summary(session)), hint)))
     if not text:
         return ""
     with suppress(OSError):  # The text matters more than the record of its cost.
         add_entry(event, JournalEntry(kind=kind, time=time.time(), shape=shape_of(text)))
     return event.informing(text)
+
+
+def _summary(session: Session) -> str | None:
+    """The summary that was just written. None for an agent that records it only after the hook has run."""
+    block = session.reader.compactions[-1].summary if session.just_compacted else None
+    return session.reader.text(block) if block and not block.opaque else None

@@ -12,7 +12,7 @@ from ctxtop.core.integrations.hook.tickets import redeem
 @functools.cache
 def agent_of_client(client: str) -> str:
     """The agent that gives this name to an MCP server. Empty for any other program."""
-    first_words = re.split(r"[^a-z]+", client.lower())
+    first_words = re.findall("[a-z]+", client.lower())
     for name, integration in integrations().items():
         if any(first_words[: each.count("-") + 1] == each.split("-") for each in integration.client_names):
             return name

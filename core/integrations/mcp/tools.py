@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from ctxtop.core.agents.integration import Caller
-from ctxtop.core.base.decoding import clean
+from ctxtop.core.base.decoding import Encoding, clean
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.integrations.access import Access
 from ctxtop.core.integrations.mcp.definitions import checked_arguments
+from ctxtop.core.integrations.mcp.dropped import DroppedText, masked
+from ctxtop.core.search.transcripts.recall import is_recall_address
 from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.engine import Index
@@ -59,7 +61,8 @@ class Tools:
         if name == "index":
             return self._index(caller, given["path"], cancelled)
         if name == "get":
-            return self._get(self._access(caller), given["address"])
+            get = _get_dropped if is_recall_address(given["address"]) else _get_stored
+            return get(self._access(caller), given["address"])
         return self._search(self._access(caller), **given, cancelled=cancelled)
 
     def resource(self, uri: str) -> str:
@@ -118,26 +121,50 @@ class Tools:
         if not 0 <= context <= MOST_CONTEXT_LINES:
             raise CtxtopError(f"context must be from 0 to {MOST_CONTEXT_LINES}.")
         options, sources = SearchOptions(limit, context), [source] if source else []
-        found = Index(access.stores()).search_many(queries, options, sources=sources, cancelled=cancelled)
+        dropped = DroppedText(access)
+        found = Index(access.stores()).search_many(
+            queries,
+            options,
+            sources=sources,
+            also=None if source else lambda query: dropped.search(query, options, cancelled),
+            cancelled=cancelled,
+        )
         found = [_for_agent(reply, access, limit) for reply in found]
-        links = dict.fromkeys(_link(hit.source, hit.sha256) for reply in found for hit in reply.hits)
+        hits = (hit for reply in found for hit in reply.hits)
+        links = dict.fromkeys(_link(hit.source, hit.sha256) for hit in hits)
         return ToolReply(replies.reply_records(found, as_tool=True), tuple(links))
 
-    def _get(self, access: Access, address: str) -> ToolReply:
-        """At most a page, so that fetching cannot undo the saving by accident."""
-        store, entry, start, end = _resolve(access, address)
-        stop = min(end, start + PAGE_BYTES)
-        text = entry.encoding.decode(store.get(f"{entry.pinned}:b{start}-{stop}")) if stop > start else ""
-        rest = ""
-        if stop < end:
-            # End on a line. In one endless line, step back over a character that may have been cut.
-            text = text[: text.rfind("\n") + 1] or text.rstrip(_CUT_CHARACTER) or text
-            stop = start + entry.encoding.size(text)
-            rest = f"\nCut here, {byte_size(end - stop)} before the end. More: get {entry.name}:b{stop}-{end}"
-        facts = [one_line(address, 1100), f"sha256 {entry.sha256[:8]}"]
-        if entry.superseded or catalog.file_state(entry) in ("changed", "gone"):
-            facts.append("old text: the file has changed or gone since")
-        return ToolReply(f"[{' | '.join(facts)}]\n{clean(text)}{rest}", (_link(entry.name, entry.sha256),))
+
+def _get_stored(access: Access, address: str) -> ToolReply:
+    store, entry, start, end = _resolve(access, address)
+    data = store.get(f"{entry.pinned}:b{start}-{min(end, start + PAGE_BYTES)}") if end > start else b""
+    text, stop = _page(data, entry.encoding, start, end)
+    facts = [one_line(address, 1100), f"sha256 {entry.sha256[:8]}"]
+    if entry.superseded or catalog.file_state(entry) in ("changed", "gone"):
+        facts.append("old text: the file has changed or gone since")
+    reply = f"[{' | '.join(facts)}]\n{clean(text)}{_rest(entry.name, stop, end)}"
+    return ToolReply(reply, (_link(entry.name, entry.sha256),))
+
+
+def _get_dropped(access: Access, address: str) -> ToolReply:
+    block, _, start, end = DroppedText(access).read(address)
+    text, stop = _page(block[start : min(end, start + PAGE_BYTES)], Encoding(), start, end)
+    rest = _rest(address.partition(":")[0], stop, end)
+    return ToolReply(f"[{one_line(address)}]\n{masked(text, block, start, stop)}{rest}")
+
+
+def _page(data: bytes, encoding: Encoding, start: int, end: int) -> tuple[str, int]:
+    """The first page of a range, and where it stops. A page keeps a fetch from undoing the saving."""
+    text = encoding.decode(data)
+    if start + len(data) >= end:
+        return text, end
+    # End on a line. In one endless line, step back over a character that may have been cut.
+    text = text[: text.rfind("\n") + 1] or text.rstrip(_CUT_CHARACTER) or text
+    return text, start + encoding.size(text)
+
+
+def _rest(name: str, stop: int, end: int) -> str:
+    return f"\nCut here, {byte_size(end - stop)} before the end. More: get {name}:b{stop}-{end}" if stop < end else ""
 
 
 def _for_agent(reply: Reply, access: Access, limit: int) -> Reply:

@@ -1,0 +1,40 @@
+"""ctxtop in Qwen Code: an MCP server."""
+
+import re
+from pathlib import Path
+
+from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.integration import Caller, Integration, ReadRules
+from ctxtop.core.agents.path_rules import ignore_file_rules, path_rule, working_folders
+from ctxtop.core.agents.processes import agent_command_line
+from ctxtop.core.agents.settings import listed, parse_settings, read_bytes
+
+_READ_RULE = re.compile(r"(?:Read|ReadFile|ReadFileTool|read_file)(?:\((.*)\))?", re.DOTALL)
+_RULE_LISTS = (("permissions", "deny"), ("permissions", "ask"), ("tools", "exclude"))
+_SYSTEM_FOLDERS = ("/etc/qwen-code", "/Library/Application Support/QwenCode", "C:/ProgramData/qwen-code")
+
+
+class QwenIntegration(Integration):
+    client_names = ("qwen",)
+    allows_comments = True
+
+    def servers_file(self) -> Path:
+        return folders_in("QWEN_HOME", ".qwen")[0] / "settings.json"
+
+    def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
+        working = working_folders(folder, cwd)
+        rules = ReadRules(list(ignore_file_rules(".qwenignore", working)))
+        folders = [*(each / ".qwen" for each in working), *map(Path, _SYSTEM_FOLDERS)]
+        texts = []
+        for file in (self.servers_file(), *(each / "settings.json" for each in folders)):
+            found = parse_settings(read_bytes(file) or b"", file)
+            texts += [str(text) for keys in _RULE_LISTS for text in listed(found, *keys)]
+        if line := agent_command_line("qwen"):
+            texts += [text for value in line.values("--exclude-tools", many=True) for text in value.split(",")]
+        for text in texts:
+            if rule := _READ_RULE.fullmatch(text.strip()):
+                rules.forbidden.append(path_rule(rule[1] or "//**", f"under the rule {text}", working))
+        return rules
+
+
+INTEGRATION = QwenIntegration()
