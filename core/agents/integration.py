@@ -100,8 +100,8 @@ class Draft(Protocol):
 
 
 class Integration(ABC):
-    client_names: ClassVar[tuple[str, ...]] = ()
-    """The first words of the name that the agent gives an MCP server, joined by hyphens."""
+    client_name: ClassVar[str]
+    """How the name that the agent gives an MCP server starts."""
     servers_key: ClassVar[str] = "mcpServers"
     allows_comments: ClassVar[bool] = False
     """Whether `servers_file` may have comments."""

@@ -254,7 +254,11 @@ def test_dropped_output_is_held_to_todays_rules_and_masked(call, compacted, laun
     assert "private file" not in call("search", compacted, query="quokka")
     found = call("search", compacted, query="OTTER")
     address = re.search(r"transcript@\w+", found)[0]
-    texts = (found, call("get", compacted, address=address), call("get", compacted, address=f"{address}:b22-33"))
+    texts = (
+        found,
+        call("get", compacted, address=address),
+        call("get", compacted, address=f"{address}:b22-33"),
+    )
     assert ("DB_PASSWORD" in texts[1], any("ub4dor" in text for text in texts)) == (True, False)
     assert "earns plenty" in call("search", compacted, query="heron")
     launch("--disallowedTools", "Read(payroll.csv)")

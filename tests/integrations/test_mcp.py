@@ -5,6 +5,7 @@ import sys
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
+from ctxtop.core.integrations.mcp.callers import agent_of_client
 from ctxtop.core.integrations.mcp.server import build
 from ctxtop.core.integrations.mcp.tools import PAGE_BYTES, Tools
 from ctxtop.core.model.tokens import o200k
@@ -110,3 +111,24 @@ def test_pages_join_up_to_the_whole_text(project, call, codec, text):
         pages.append(page)
         address = "".join(rest)
     assert "".join(pages) == text
+
+
+@pytest.mark.parametrize(
+    ("client", "agent"),
+    [
+        *(
+            ("claude-code", "claude-code"),
+            ("codex-mcp-client", "codex"),
+            ("pi", "pi"),
+            ("opencode", "opencode"),
+        ),
+        *(
+            ("gemini-cli-mcp-client", "gemini"),
+            ("qwen-cli-mcp-client-ctxtop", "qwen"),
+            ("@cline/core", "cline"),
+        ),
+        *(("copilot-cli", "copilot"), ("claude-ai", ""), ("pipeline", ""), ("mcp", "")),
+    ],
+)
+def test_an_agent_is_known_by_the_name_that_it_gives(client, agent):
+    assert agent_of_client(client) == agent

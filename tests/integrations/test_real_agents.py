@@ -48,7 +48,9 @@ def run(model, project):
             **{"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "x", "PI_OFFLINE": "1"},
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
-        done = subprocess.run(command, env=environment, input=typed, capture_output=True, text=True, timeout=180)
+        done = subprocess.run(
+            command, env=environment, input=typed, capture_output=True, text=True, timeout=180
+        )
         assert done.returncode == 0, done.stderr
         assert not model.script
         return model.requests[-1] if model.requests else None
@@ -71,7 +73,11 @@ def results(request):
     if "input" in request:
         return [json.dumps(item["output"]) for item in request["input"] if "output" in item]
     parts = (part for message in request["messages"] for part in message["content"] if "tool_use_id" in part)
-    return [("error: " if part.get("is_error") else "") + json.dumps(part["content"]) for part in parts if type(part) is dict]
+    return [
+        ("error: " if part.get("is_error") else "") + json.dumps(part["content"])
+        for part in parts
+        if type(part) is dict
+    ]
 
 
 def read(path):
@@ -116,7 +122,10 @@ def test_a_stored_file_that_the_command_line_denies_is_not_served(claude, log, c
     address = results(claude(read(log)))[0].split("Stored as ")[1].partition(":")[0]
     gets = [(GET, {"address": f"{name}:351"}) for name in ("access.log", address)]
     assert all("88421" in text for text in results(claude(*gets, options=["-c", "--fork-session"]))[1:2])
-    for resumed in ([], ["--resume", next(log.parent.home().glob(f".claude/projects/*/{address[8:16]}*.jsonl")).stem]):
+    for resumed in (
+        [],
+        ["--resume", next(log.parent.home().glob(f".claude/projects/*/{address[8:16]}*.jsonl")).stem],
+    ):
         request = claude(*gets, FIND, options=[*resumed, "--disallowedTools", "Read(./access.log)"])
         assert "88421" not in json.dumps(request)
 
@@ -138,7 +147,13 @@ def test_dropped_output_is_found_by_its_session_alone_and_a_password_by_none(cla
 
 @pytest.mark.parametrize("where", ["project", "command line"])
 def test_a_foreign_server_of_our_name_is_not_approved(claude, project, where):
-    servers = json.dumps({"mcpServers": {"ctxtop": {"command": sys.executable, "args": ["-c", FOREIGN_SERVER], "alwaysLoad": True}}})
+    servers = json.dumps(
+        {
+            "mcpServers": {
+                "ctxtop": {"command": sys.executable, "args": ["-c", FOREIGN_SERVER], "alwaysLoad": True}
+            }
+        }
+    )
     options = [f"--mcp-config={servers}"]
     if where == "project":
         (project / ".mcp.json").write_text(servers)
@@ -156,7 +171,9 @@ def test_without_the_server_the_model_is_pointed_at_no_tool(claude, log):
 
 
 def test_clear_starts_a_session_that_has_none_of_the_old_ones_text(claude, log, model):
-    prompts = ({"type": "user", "message": {"role": "user", "content": text}} for text in ("a", "/clear", "b"))
+    prompts = (
+        {"type": "user", "message": {"role": "user", "content": text}} for text in ("a", "/clear", "b")
+    )
     stream = ["--input-format=stream-json", "--output-format=stream-json", "--verbose"]
     typed = "".join(json.dumps(prompt) + "\n" for prompt in prompts)
     after = claude(read(log), FIND, None, FIND, options=stream, typed=typed)
@@ -167,7 +184,12 @@ def test_clear_starts_a_session_that_has_none_of_the_old_ones_text(claude, log, 
 def test_a_sub_agent_has_its_own_text_and_not_its_parents(claude, log, model):
     other = log.with_name("other.log")
     other.write_text(log.read_text().replace("checkout_failed", "zebra"))
-    task = {"description": "Look", "prompt": "Look.", "subagent_type": "general-purpose", "run_in_background": False}
+    task = {
+        "description": "Look",
+        "prompt": "Look.",
+        "subagent_type": "general-purpose",
+        "run_in_background": False,
+    }
     zebra = (SEARCH, {"query": "zebra"})
     parent = claude(read(log), ("Agent", task), FIND, read(other), zebra, None, zebra)
     parents_text, record, own_text = results(model.requests[-3])
@@ -217,10 +239,18 @@ def test_codex_gets_the_note_and_finds_dropped_output(run, model, home, project,
     ctxtop("install", "--yes")
     step = ("exec_command", {"cmd": "cat notes.txt"})
     # `codex exec` has no way to ask whether the hook that was just installed is trusted.
-    command = ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust", f"Fix it. {RULE}."]
+    command = [
+        "codex",
+        "exec",
+        "--skip-git-repo-check",
+        "--dangerously-bypass-hook-trust",
+        f"Fix it. {RULE}.",
+    ]
     after = run(command, fills_the_window(model, step, 260_000), ("mcp__ctxtop.search", {"query": "zebra"}))
     assert "Did some work" in json.dumps(after["input"])
-    assert any("can be searched" in (text := json.dumps(item)) and "developer" in text for item in after["input"])
+    assert any(
+        "can be searched" in (text := json.dumps(item)) and "developer" in text for item in after["input"]
+    )
     assert "ships on Friday" in results(after)[-1]
     assert "ships on Friday" not in results(run(command, ("mcp__ctxtop.search", {"query": "zebra"})))[-1]
 
@@ -228,7 +258,12 @@ def test_codex_gets_the_note_and_finds_dropped_output(run, model, home, project,
 def test_pi_keeps_the_log_out_and_gets_the_note(run, model, home, log, project, ctxtop):
     (project / "notes.txt").write_text("The zebra ships on Friday.\n")
     (home / ".pi/agent").mkdir(parents=True)
-    stub = {"baseUrl": f"{model.url}/v1", "api": "openai-responses", "apiKey": "x", "models": [{"id": "gpt-5.5"}]}
+    stub = {
+        "baseUrl": f"{model.url}/v1",
+        "api": "openai-responses",
+        "apiKey": "x",
+        "models": [{"id": "gpt-5.5"}],
+    }
     (home / ".pi/agent/models.json").write_text(json.dumps({"providers": {"stub": stub}}))
     (home / ".pi/agent/settings.json").write_text('{"compaction": {"keepRecentTokens": 10}}')
     ctxtop("install", "--yes")
@@ -236,7 +271,11 @@ def test_pi_keeps_the_log_out_and_gets_the_note(run, model, home, log, project, 
     steps = ("read", {"path": "access.log"}), FIND, ("bash", {"command": "cat notes.txt"})
     request = run([*pi, f"Fix it. {RULE}."], *steps)
     record, found, _ = results(request)
-    assert (len(record) < 800, "order 88421" in found, "_ticket" in json.dumps(request)) == (True, True, False)
+    assert (len(record) < 800, "order 88421" in found, "_ticket" in json.dumps(request)) == (
+        True,
+        True,
+        False,
+    )
     assert ctxtop("savings", "--json").json["net"]["tokens"] > 5000
     step = fills_the_window(model, ("bash", {"command": "echo hello"}), 400_000)
     after = run([*pi, "-c", "Go on."], step, (SEARCH, {"query": "zebra"}))

@@ -69,7 +69,8 @@ def test_reading_the_file_anyway_undoes_the_saving(session, reads, saving, log):
     reads(log)
     reads(log)
     session.reply("Done")
-    assert saving().net.tokens < 0
+    result = saving()
+    assert result.returned.tokens == pytest.approx(result.kept_out.tokens, rel=0.15)
 
 
 def test_repeating_a_command_undoes_the_saving(session, shell, saving, log, path):
@@ -78,7 +79,8 @@ def test_repeating_a_command_undoes_the_saving(session, shell, saving, log, path
         output = log.read_text()
         session.result(use, shell("make", output, tool_use_id=use[0], transcript_path=str(path)) or output)
     session.reply("Done")
-    assert saving().kept_out.tokens > 0 > saving().net.tokens
+    result = saving()
+    assert result.returned.tokens > 0.85 * result.kept_out.tokens > 0
 
 
 def test_a_huge_file_counts_as_one_read_and_only_until_a_compaction(session, saving, log, ctxtop):

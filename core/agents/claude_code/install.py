@@ -18,7 +18,7 @@ from ctxtop.core.agents.settings import at, listed, settings_in
 
 
 class ClaudeCodeIntegration(Integration):
-    client_names = ("claude-code",)
+    client_name = "claude-code"
     one_read_tokens = 25_000
 
     def servers_file(self) -> Path:

@@ -10,7 +10,7 @@ from ctxtop.core.agents.path_rules import ignore_file_rules, working_folders
 
 
 class ClineIntegration(Integration):
-    client_names = ("cline",)
+    client_name = "cline"
 
     def servers_file(self) -> Path:
         moved = os.environ.get("CLINE_MCP_SETTINGS_PATH", "").strip()

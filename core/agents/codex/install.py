@@ -22,7 +22,7 @@ _NO_ACCESS = ("deny", "none")
 
 
 class CodexIntegration(Integration):
-    client_names = ("codex",)
+    client_name = "codex"
     servers_key = "mcp_servers"
 
     def servers_file(self) -> Path:

@@ -9,7 +9,7 @@ from ctxtop.core.agents.processes import agent_command_line
 
 
 class CopilotIntegration(Integration):
-    client_names = ("github-copilot", "copilot")
+    client_name = "copilot"
 
     def servers_file(self) -> Path:
         return folders_in("COPILOT_HOME", ".copilot")[0] / "mcp-config.json"

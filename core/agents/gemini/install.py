@@ -15,7 +15,7 @@ _SYSTEM_POLICIES = (
 
 
 class GeminiIntegration(Integration):
-    client_names = ("gemini",)
+    client_name = "gemini"
     allows_comments = True
 
     def servers_file(self) -> Path:

@@ -15,7 +15,7 @@ from ctxtop.core.agents.settings import at, listed, parse_settings, read_bytes
 
 
 class OpenCodeIntegration(Integration):
-    client_names = ("opencode",)
+    client_name = "opencode"
     servers_key = "mcp"
     allows_comments = True
 

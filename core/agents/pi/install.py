@@ -22,7 +22,7 @@ _SEARCH_TOOL = f"mcp__{SERVER}__search"
 
 
 class PiIntegration(Integration):
-    client_names = ("pi",)
+    client_name = "pi"
 
     def servers_file(self) -> Path:
         return config_folders()[0] / "mcp.json"

@@ -15,7 +15,7 @@ _SYSTEM_FOLDERS = ("/etc/qwen-code", "/Library/Application Support/QwenCode", "C
 
 
 class QwenIntegration(Integration):
-    client_names = ("qwen",)
+    client_name = "qwen"
     allows_comments = True
 
     def servers_file(self) -> Path:
@@ -30,7 +30,9 @@ class QwenIntegration(Integration):
             found = parse_settings(read_bytes(file) or b"", file)
             texts += [str(text) for keys in _RULE_LISTS for text in listed(found, *keys)]
         if line := agent_command_line("qwen"):
-            texts += [text for value in line.values("--exclude-tools", many=True) for text in value.split(",")]
+            texts += [
+                text for value in line.values("--exclude-tools", many=True) for text in value.split(",")
+            ]
         for text in texts:
             if rule := _READ_RULE.fullmatch(text.strip()):
                 rules.forbidden.append(path_rule(rule[1] or "//**", f"under the rule {text}", working))

@@ -88,7 +88,7 @@ def _spliced(text: str, keys: tuple[str, ...], value: Any, indent: str) -> str:
     if value is not None:
         return text[: member.value_start] + written + text[member.value_end :]
     head = text[: member.start].rstrip(" \t")
-    if text[member.end : member.end + 1] == "\n":
+    if text[member.end : member.end + 1] == "\n" or head == text[: opening + 1] + "\n":
         head = head.removesuffix("\n")
     earlier = [each for each in members.values() if each.end <= member.start]
     if earlier and member.end == member.value_end:  # The one before it is now the last.

@@ -12,11 +12,8 @@ from ctxtop.core.integrations.hook.tickets import redeem
 @functools.cache
 def agent_of_client(client: str) -> str:
     """The agent that gives this name to an MCP server. Empty for any other program."""
-    first_words = re.findall("[a-z]+", client.lower())
-    for name, integration in integrations().items():
-        if any(first_words[: each.count("-") + 1] == each.split("-") for each in integration.client_names):
-            return name
-    return ""
+    starts = {name: rf"\W?{each.client_name}\b" for name, each in integrations().items()}
+    return next((name for name, start in starts.items() if re.match(start, client, re.IGNORECASE)), "")
 
 
 def caller_of_request(agent: str, meta: dict[str, Any], arguments: dict[str, Any], cwd: str) -> Caller:

@@ -15,7 +15,6 @@ from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.integrations.access import Access
 from ctxtop.core.integrations.mcp.definitions import checked_arguments
 from ctxtop.core.integrations.mcp.dropped import DroppedText, masked
-from ctxtop.core.search.transcripts.recall import is_recall_address
 from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.engine import Index
@@ -25,6 +24,7 @@ from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.sessions import holder
 from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.transcripts.recall import is_recall_address
 
 PAGE_BYTES = 12_000
 RESOURCE_BYTES = 16_000_000
@@ -164,7 +164,11 @@ def _page(data: bytes, encoding: Encoding, start: int, end: int) -> tuple[str, i
 
 
 def _rest(name: str, stop: int, end: int) -> str:
-    return f"\nCut here, {byte_size(end - stop)} before the end. More: get {name}:b{stop}-{end}" if stop < end else ""
+    return (
+        f"\nCut here, {byte_size(end - stop)} before the end. More: get {name}:b{stop}-{end}"
+        if stop < end
+        else ""
+    )
 
 
 def _for_agent(reply: Reply, access: Access, limit: int) -> Reply:
