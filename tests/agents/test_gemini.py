@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ctxtop.core.model.records import Category
 from tests.agents import following
-from tests.agents.following import catch_up, everything, lines, load, prompts, quick, texts
+from tests.agents.following import catch_up, lines, load, prompts, quick, texts
 from tests.agents.reports import limits_of, report_of, reported, setup_of, typed
 from tests.builders import png, prose
 
@@ -236,7 +236,8 @@ def test_a_growing_document_keeps_its_calls(path):
     log.reply("Done.")
     path.write_bytes(log.document(indent=2))
     assert (catch_up(session).reader, reader.calls[:3]) == (reader, calls)
-    assert everything(session) == everything(load(path))
+    assert report_of(session) == report_of(load(path))
+    assert texts(session, 5, RESULTS) == texts(load(path), 5, RESULTS)
 
 
 def test_document_is_followed_through_a_rewrite(path):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import everything, lines, load, prompts, quick, texts
-from tests.agents.reports import report_of
+from tests.agents.reports import report_of, setup_of, typed
 from tests.builders import Claude, prose, short_session
 
 RESULTS = Category.TOOL_RESULTS
@@ -316,10 +316,97 @@ def test_requests_alone_are_estimated_and_say_so(ctxtop, path, api):
     assert {session.ledger.basis(block, "some-1") for block in session.ledger.lifetimes()} == {"estimated"}
 
 
-def test_limits_depend_on_the_client(path):
-    known = load(path, lines(chat(Messages, system="You are Claude Code.").log)).reader
-    assert known.compacts_at(known.usual_windows("")[0]) == 167_000
-    assert load(path, lines(chat(Messages).log)).reader.compacts_at(1000) == 1000
+def test_limits_are_those_of_the_client(path, monkeypatch):
+    known = load(path, lines(chat(Messages, system="You are Claude Code.").log))
+    assert (known.reader.origin("").client, setup_of(known).compacts_at(200_000)) == ("claude-code", 167_000)
+    assert setup_of(load(path, lines(chat(Messages).log))).compacts_at(1000) == 1000
+
+
+@each_api
+def test_prompts_and_activity(path, api):
+    client = chat(api)
+    client.user("Fix it.").ask(output="ok")
+    session = load(path, lines(client.log))
+    assert (typed(session), session.reader.activity.state) == (["Find the bug.", "Fix it."], "working")
+    assert [call.after_prompt for call in session.reader.calls] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_the_providers_own_compaction(path, paused):
+    client = chat(Messages)
+    client.user("Fix it.").ask("Fixing.")
+    summary = {"type": "compaction", "content": "A bug was found."}
+    body, said = client.log[-1]["response"]["body"], client.history[-1]["content"]
+    body["content"] = said[:] = [summary] if paused else [summary, *said]
+    rounds = [{"type": "compaction", "input_tokens": client.prompts[-1], "output_tokens": 9}]
+    after = {} if paused else {"input_tokens": 300, "output_tokens": 12}
+    body["usage"] = after | {"iterations": rounds if paused else [*rounds, after | {"type": "message"}]}
+    client.user("Go on.").ask("Done.")
+    client.log[-1]["response"]["body"]["usage"] = {"input_tokens": 330}
+    session = load(path, lines(client.log))
+    report = report_of(session)
+    assert prompts(session)[3:] == [client.prompts[3] if paused else 300, 330]
+    assert [(each["before_call"], each["automatic"]) for each in report["compactions"]] == [
+        (5 if paused else 4, True)
+    ]
+    assert (texts(session, 5, Category.SUMMARY), texts(session, 5, RESULTS)) == (["A bug was found."], [])
+    assert texts(session, 5, Category.USER) == ["Go on."]
+    assert client.prompts[3] in [charge.usage.prompt for charge in session.reader.calls[3].charges]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize(("excluded", "kept"), [([], [2]), (["read"], [1, 2])])
+def test_results_that_the_provider_cleared(path, streams, excluded, kept):
+    client = chat(Messages, streams=streams)
+    rule = {"type": "clear_tool_uses_20250919", "exclude_tools": excluded}
+    client.user("More.").ask("Yes.", context_management={"edits": [rule]})
+    applied = {"context_management": {"applied_edits": [{"type": rule["type"], "cleared_tool_uses": 1}]}}
+    if streams:
+        client.log[-1]["response"]["body_raw"] += sse({"type": "message_delta"} | applied)
+    else:
+        client.log[-1]["response"]["body"] |= applied
+    sizes = {1: 900, 2: 500}
+    session = load(path, lines(client.log))
+    assert list(filter(None, texts(session, 4, RESULTS))) == [prose(sizes[each], each) for each in kept]
+    assert session.reader.compactions == []
+
+
+def test_thinking_that_the_provider_cleared(path):
+    client = Messages()
+    for turn in range(3):
+        client.user(f"Turn {turn}.").ask("Yes.")
+        client.history[-1]["content"].insert(0, {"type": "thinking", "thinking": prose(300, turn)})
+    client.user("More.").ask("Yes.")
+    edit = {"type": "clear_thinking_20251015", "cleared_thinking_turns": 2}
+    client.log[-1]["response"]["body"]["context_management"] = {"applied_edits": [edit]}
+    blocks = load(path, lines(client.log)).reader.calls[-1].saw.window()
+    assert [block.name for block in blocks if block.category is Category.THINKING] == [prose(300, 2)[:160]]
+
+
+@pytest.mark.parametrize(
+    ("usage", "prompt"),
+    [({"input_tokens": -6600, "cache_read_input_tokens": 7000}, 7400), ({"input_tokens": 0}, None)],
+)
+def test_usage_from_a_gateway(path, usage, prompt):
+    client = chat(Messages)
+    client.log[-1]["response"]["body"]["usage"] = usage
+    call = load(path, lines(client.log)).reader.calls[2]
+    assert (call.usage.prompt, call.usage.reported) == (prompt or call.own_count, bool(prompt))
+
+
+def test_text_that_the_provider_adds_for_tools(path):
+    claude, gpt = Messages().user("Hi."), Responses().user("Hi.")
+    claude.ask("Hello.", model="claude-sonnet-4-6")
+    without = load(
+        path,
+        lines([claude.log[0] | {"response": {"body": {"content": [{"type": "text", "text": "Hello."}]}}}]),
+    )
+    assert load(path, lines(claude.log)).reader.calls[0].own_count - without.reader.calls[0].own_count == 347
+    gpt.tools.append({"type": "web_search"})
+    gpt.ask("Hello.", model="gpt-5.5")
+    gpt.log[0]["response"]["body"]["usage"]["input_tokens"] += 5000
+    composition = following.last(load(path, lines(gpt.log)))
+    assert (composition[Category.UNEXPLAINED], composition[Category.UNRECORDED_PREFIX] > 4900) == (0, True)
 
 
 def test_a_claude_code_report_imports_no_other_reader(path):

@@ -1,5 +1,6 @@
 """Copilot CLI: a log of events, in which sub-agents' lie among their parent's."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +37,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     agent = "copilot"
     title = "Copilot CLI"
     decoder = EVENT
+    lasting_state = ("_system_checksum", "_definition_tokens")
     tool_kinds = {"create": ToolKind.EDIT, "rg": ToolKind.SEARCH}  # noqa: RUF012
     refusal_mark = r"Permission denied|The user rejected this tool call"
     cut_mark = r"^Output too large to read at once|^\[Output truncated"
@@ -45,7 +47,9 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         super().__init__(location)
         self._time = ""
         self._system: Block | None = None
+        self._system_checksum = 0
         self._definitions: Block | None = None
+        self._definition_tokens = 0
         self._tools: dict[str, ToolUse] = {}
         self._subagents: dict[str, SubAgent] = {}
         self._usage: CopilotUsage | None = None
@@ -142,15 +146,16 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     def _take_system(self, fields: CopilotFields) -> None:
         if fields.role == "developer":
             self._take_notice(fields)
-        elif fields.content:
+        elif fields.content and (checksum := zlib.crc32(fields.content.encode())) != self._system_checksum:
+            self._system_checksum = checksum
             self._system = self._system_text(fields.content, ("data", "content"), "System prompt")
             self._update_prefix()
 
     def _size_definitions(self, tokens: int | None) -> None:
         """The file has no tool definitions, only the client's count of them all."""
-        if not tokens or (self._definitions and self._definitions.usual_tokens == tokens):
+        if not tokens or tokens == self._definition_tokens:
             return
-        is_first = self._definitions is None
+        is_first, self._definition_tokens = not self._definition_tokens, tokens
         self._definitions = Block(
             Category.TOOL_DEFINITIONS, "All tools, as Copilot counts them", usual_tokens=tokens
         )

@@ -57,6 +57,7 @@ class GeminiReader(PartReader[GeminiRecord]):
     agent = "gemini"
     title = "Gemini CLI"
     decoder = msgspec.json.Decoder(GeminiRecord, strict=False)
+    lasting_state = ("_servers",)
     tool_kinds = {  # noqa: RUF012
         "read_many_files": ToolKind.READ,
         "search_file_content": ToolKind.SEARCH,
@@ -85,6 +86,7 @@ class GeminiReader(PartReader[GeminiRecord]):
         self._summary_block: Block | None = None
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
         self._delegations: dict[str, str] = {}
+        self._has_header = False
 
     def retention(self, prompt_tokens: int) -> Retention:
         """The newest 30% of the history, which is the prompt less about what the first call held."""
@@ -113,6 +115,7 @@ class GeminiReader(PartReader[GeminiRecord]):
         elif record.set:
             self._take_fields(record.set, ("$set",))
         elif record.session_id:
+            self._has_header = True
             self._take_fields(record, ())
         else:
             self.skipped[record.type or "untyped"] += 1
@@ -120,6 +123,7 @@ class GeminiReader(PartReader[GeminiRecord]):
     def _take_fields(self, fields: GeminiRecord, at: Pointer) -> None:
         self.id, self.name = fields.session_id or self.id, fields.summary or self.name
         if fields.messages is not None:
+            self._note_unknown(message.id for message in fields.messages)
             for index, message in enumerate(fields.messages):
                 self._take_message(message, (*at, "messages", index))
             listed = {message.id or "": None for message in fields.messages}
@@ -129,11 +133,17 @@ class GeminiReader(PartReader[GeminiRecord]):
     def _take_patch(self, patch: GeminiRecord) -> None:
         updates: list[tuple[GeminiRecord, Pointer]] = [(patch, ("$patch",))]
         updates += [(each, ("$patch", "updates", index)) for index, each in enumerate(patch.updates or ())]
+        self._note_unknown([*(update.id for update, _ in updates), *(patch.remove_ids or ())])
         for update, at in updates:
             if message := self._messages.get(update.id or ""):
                 self._write(message, update, at)
         self._remove(patch.remove_ids or ())
         self._reorder(patch.order_ids or ())
+
+    def _note_unknown(self, ids: Iterable[str | None]) -> None:
+        """When reading began in mid-file, a change to a message that was not read is a gap."""
+        if not self._has_header and any(id and id not in self._messages for id in ids):
+            self.gaps += 1
 
     def _take_message(self, record: GeminiRecord, at: Pointer) -> None:
         if record.type not in ("user", "gemini"):

@@ -36,6 +36,7 @@ class QwenReader(PartReader[QwenRecord]):
     agent = "qwen"
     title = "Qwen Code"
     decoder = RECORD
+    lasting_state = ()
     tool_kinds = {"notebook_edit": ToolKind.EDIT, "ask_user_question": ToolKind.QUESTION}  # noqa: RUF012
     refusal_mark = r"\[Operation Cancelled\]|Qwen Code requires permission"
     cut_mark = r"^Tool output was too large and has been truncated|^Showing lines \d+-\d+ of"

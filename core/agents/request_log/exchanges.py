@@ -4,7 +4,6 @@ No type here has a field for headers, so they are never decoded. URLs are matche
 """
 
 import re
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -12,6 +11,8 @@ from msgspec import Raw, Struct
 
 from ctxtop.core.agents.reading.document import BARE_LIST, JsonDocument
 from ctxtop.core.agents.reading.lines import decode_leniently, decode_line
+from ctxtop.core.agents.request_log.provider_edits import ContextEdit
+from ctxtop.core.agents.timestamps import iso_time
 
 LISTS = ("packets", "records", BARE_LIST)
 """The fields in which a document may hold its exchanges."""
@@ -19,14 +20,14 @@ LISTS = ("packets", "records", BARE_LIST)
 _NOT_A_MODEL_CALL = re.compile(r"/(count[_-]tokens|input_tokens|embeddings|moderations|speech)\b")
 
 
-class Request(Struct, gc=False):
+class LoggedRequest(Struct, gc=False):
     url: str | None = None
     path: str | None = None
     timestamp: Any = None
     body: Raw = Raw()
 
 
-class Response(Struct, gc=False):
+class LoggedResponse(Struct, gc=False):
     status: Any = None
     status_code: Any = None
     body: Raw = Raw()
@@ -35,13 +36,13 @@ class Response(Struct, gc=False):
     ws_events: Raw = Raw()
 
 
-class Blob(Struct, gc=False):
+class StoredBlob(Struct, gc=False):
     payload: Raw
 
 
 class Exchange(Struct, gc=False):
-    request: Request | None = None
-    response: Response | msgspec.UnsetType | None = msgspec.UNSET
+    request: LoggedRequest | None = None
+    response: LoggedResponse | msgspec.UnsetType | None = msgspec.UNSET
     """None if the request failed, and unset in a log of requests alone."""
     timestamp: Any = None
     url: str | None = None
@@ -49,7 +50,7 @@ class Exchange(Struct, gc=False):
     body: Raw = Raw()
     # claude-tap's bundles wrap each exchange, and keep what repeats in `blobs`.
     record: "Exchange | None" = None
-    blobs: dict[str, Blob] | None = None
+    blobs: dict[str, StoredBlob] | None = None
 
     @property
     def is_model_call(self) -> bool:
@@ -65,10 +66,10 @@ class Exchange(Struct, gc=False):
     def time(self) -> str:
         time = self.timestamp or (self.request and self.request.timestamp)
         if isinstance(time, int | float) and 0 < time < 1 << 34:
-            return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
+            return iso_time(time * 1000)
         return time if isinstance(time, str) else ""
 
-    def request_body(self) -> "Body | None":
+    def request_body(self) -> "RequestBody | None":
         data = (self.request or self).body
         start = bytes(memoryview(data)[:1])
         if start == b'"':
@@ -79,11 +80,11 @@ class Exchange(Struct, gc=False):
         try:
             return _BODY.decode(data)
         except ValueError:
-            body: Body = decode_line(bytes(data), _BODY)[0]
+            body: RequestBody = decode_line(bytes(data), _BODY)[0]
             return body
 
 
-class Body(Struct, gc=False):
+class RequestBody(Struct, gc=False):
     """A request to any of the three APIs. Most of it repeats the one before, so it is left undecoded."""
 
     model: str | None = None
@@ -96,9 +97,15 @@ class Body(Struct, gc=False):
     previous_response_id: str | None = None
     generate: bool | None = None
     client_metadata: dict[str, Any] | None = None
+    context_management: Any = None
+
+    @property
+    def edit_rules(self) -> list[ContextEdit]:
+        rules = self.context_management.get("edits") if isinstance(self.context_management, dict) else None
+        return msgspec.convert(rules or [], list[ContextEdit])
 
 
-_BODY = msgspec.json.Decoder(Body, strict=False)
+_BODY = msgspec.json.Decoder(RequestBody, strict=False)
 
 
 def holds_exchanges(document: JsonDocument) -> bool:

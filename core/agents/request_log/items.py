@@ -11,10 +11,12 @@ from typing import Any
 
 from ctxtop.core.agents.codex.files import injected_name
 from ctxtop.core.agents.codex.items import qualified
-from ctxtop.core.agents.reading.content import describe_tool_use, server_of, tag_name, text_of
+from ctxtop.core.agents.reading.content import server_of, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.request_log.exchanges import Exchange
+from ctxtop.core.agents.request_log.provider_edits import ProviderEdits
 from ctxtop.core.model.records import UNKNOWN_TOOL, Block, Category, Location, Pointer, ToolUse
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.model.tokens.families import family_of
@@ -23,18 +25,9 @@ Json = dict[str, Any]
 
 # Claude Code's note to the API. It changes with each request and yet never breaks the cache.
 _BILLING_NOTE = "x-anthropic-billing-header:"
-_SUMMARY_OPENINGS = (
-    "This session is being continued from a previous conversation",
-    "Another language model started to solve this problem",
-    "The conversation history before this point was compacted",
-)
-_SUMMARY_REQUESTS = (
-    "CRITICAL: Respond with TEXT ONLY",
-    "Your task is to create a detailed summary of the",
-    "You are performing a CONTEXT CHECKPOINT COMPACTION",
-    "You are a context summarization",
-    "You are a helpful AI assistant tasked with summarizing conversations",
-)
+_CLIENT_VERSION = re.compile(r"_version=(\d+\.\d+\.\d+)")
+_SUMMARY_OPENINGS = tuple(text for agent in agents() for text in agent.summary_openings)
+_SUMMARY_REQUESTS = tuple(text for agent in agents() for text in agent.summary_requests)
 _FOLDER = re.compile(r"(?:<cwd>|orking directory: )([^\n<]{2,300})")
 # A remote MCP tool carries its credentials in its definition. The model sees none of these.
 _UNSENT_FIELDS = ("cache_control", "defer_loading", "authorization", "headers", "server_url")
@@ -66,6 +59,7 @@ class ItemReader(JsonlReader[Exchange]):
         self._arguments: dict[int, str] = {}
         """The tool call that passed each text, by its hash. A sub-agent's first message is one of them."""
         self._started_by: dict[Block, str] = {}
+        self._edits = ProviderEdits()
         self._slow_budget = _SLOW_CHARACTERS if importlib.util.find_spec("ctok") else 0
 
     def _item_blocks(self, item: Json, at: Pointer, opens: bool = False) -> list[Block]:
@@ -127,13 +121,17 @@ class ItemReader(JsonlReader[Exchange]):
                 seal = part.get("signature") or part.get("data")
                 blocks.append(self._reasoning(part.get("thinking"), (*here, "thinking"), seal))
             elif kind == "compaction":
-                blocks += self._text("summary", text_of(part.get("content")), (*here, "content"))
+                summary = self._text("summary", text_of(part.get("content")), (*here, "content"))
+                self._edits.summaries.update(summary)
+                blocks += summary
             else:
                 blocks.append(self._attachment(part, Category.USER, None))
         return blocks
 
     def _text(self, role: str, text: str, at: Pointer) -> list[Block]:
         if not text or text.startswith(_BILLING_NOTE):
+            if version := _CLIENT_VERSION.search(text):
+                self._change_setup(version=version[1])
             return []
         digest = hash(text)
         if role == "summary" or digest in self._summaries or text.startswith(_SUMMARY_OPENINGS):
@@ -153,7 +151,7 @@ class ItemReader(JsonlReader[Exchange]):
             self._blocks[role, digest] = block
             injected = block.category in (Category.SYSTEM, Category.INSTRUCTIONS)
             if injected and not self.cwd and (found := _FOLDER.search(text)):
-                self.cwd = found[1].strip()
+                self._works_in(found[1].strip())
         block = self._blocks[role, digest]
         if role == "user" and digest in self._arguments:
             self._started_by[block] = self._arguments[digest]
@@ -172,7 +170,7 @@ class ItemReader(JsonlReader[Exchange]):
         if isinstance(arguments, str):  # Clients space it their own way when they send it back.
             with contextlib.suppress(ValueError):
                 parsed = decode_leniently(arguments.encode())
-        tool = self._tool_uses[call_id] = describe_tool_use(str(name), parsed, call_id, self.cwd)
+        tool = self._tool_uses[call_id] = self._tool_use(str(name), parsed, call_id)
         key = (Category.TOOL_CALLS, call_id, hash(text_of(parsed)))
         if key not in self._blocks:
             self._blocks[key] = self._counted(Category.TOOL_CALLS, arguments, (*at, field), "", tool)

@@ -12,21 +12,22 @@ from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import decode_leniently, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED
+from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.request_log import hidden
 from ctxtop.core.agents.request_log.exchanges import (
     LISTS,
-    Blob,
-    Body,
     Exchange,
-    Response,
+    LoggedResponse,
+    RequestBody,
+    StoredBlob,
     holds_exchanges,
-    is_exchange,
 )
 from ctxtop.core.agents.request_log.items import ItemReader, as_sent, asks_for_summary
 from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
 from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.fitting import claim_for, share_out
+from ctxtop.core.model.fitting import estimate_for, share_out
 from ctxtop.core.model.records import (
     Address,
     Block,
@@ -36,7 +37,6 @@ from ctxtop.core.model.records import (
     Location,
     Pointer,
     Prefix,
-    Retention,
     Step,
     SubAgent,
     Usage,
@@ -48,7 +48,7 @@ _BLOB_MARK = "__claude_tap_blob_ref__"
 _SUGGESTION = "[SUGGESTION MODE"
 
 
-class _Request(NamedTuple):
+class _RequestBlocks(NamedTuple):
     prefix: list[Block]
     opening: list[Block]
     blocks: list[Block]
@@ -60,10 +60,6 @@ class RequestLogReader(ItemReader):
     title = "API request log"
     decoder = msgspec.json.Decoder(Exchange, strict=False)
 
-    @classmethod
-    def recognises(cls, record: dict[str, Any]) -> bool:
-        return is_exchange(record)
-
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         if not is_json_lines(location.path) and holds_exchanges(read_document(location.path)):
@@ -71,34 +67,25 @@ class RequestLogReader(ItemReader):
         self.id = Path(str(location)).name
         self._threads = Threads()
         self._shown: Thread | None = None
-        self._blobs: dict[str, Blob] = {}
+        self._blobs: dict[str, StoredBlob] = {}
         self._decoded: dict[tuple[str, int], list[Block]] = {}
         """The blocks of each item by the hash of its bytes, which spares decoding it on every request."""
         self._copies: dict[tuple[Block, int], Block] = {}
         self._thinking_tokens: dict[Block, int] = {}
         self._responses: dict[str, tuple[Thread, Step]] = {}
-        self._warm_ups: dict[str, _Request] = {}
+        self._warm_ups: dict[str, _RequestBlocks] = {}
         self._hidden = hidden.HiddenText()
         self._loaded: tuple[Address, Any] | None = None
 
-    def usual_windows(self, model: str) -> tuple[int, ...]:
-        return {"claude-code": (200_000, 1_000_000), "codex": (272_000,)}.get(self._client(), ())
-
-    def compacts_at(self, window_tokens: int) -> int:
-        """Of other clients nothing is known, so the window itself is the limit."""
-        known = {"claude-code": window_tokens - 33_000, "codex": window_tokens * 9 // 10}
-        return known.get(self._client(), window_tokens)
-
-    def retention(self, prompt_tokens: int) -> Retention:
-        return Retention(user_tokens=20_000 if self._client() == "codex" else 0)
-
-    def _client(self) -> str:
-        for block in self.prefix.blocks:
-            if block.name.startswith(("You are Claude Code", "You are a Claude agent")):
-                return "claude-code"
-            if block.name.startswith("You are Codex"):
-                return "codex"
-        return ""
+    def origin(self, model: str) -> Origin:
+        """The client is known by how its system prompt starts."""
+        starts = [block.name.lstrip() for block in self.prefix.blocks if not block.tool]
+        known = (
+            agent.name
+            for agent in agents()
+            if any(start.startswith(agent.prompt_openings) for start in starts)
+        )
+        return msgspec.structs.replace(super().origin(model), client=next(known, ""))
 
     def subagents(self) -> list[SubAgent]:
         """Every other conversation in the log."""
@@ -118,12 +105,12 @@ class RequestLogReader(ItemReader):
             except ValueError:
                 exchange = self.decoder.decode(salvage(line)[0][address.piece])
             exchange = exchange.record or exchange
-            body, response = exchange.request_body() or Body(), exchange.response
+            body, response = exchange.request_body() or RequestBody(), exchange.response
             record = {
                 "system": self._value(body.system or body.instructions),
                 "tools": as_sent(self._value(body.tools)),
                 "input": [as_sent(self._item(raw)) for raw in _input_of(body)],
-                "output": as_sent(reply_of(response).items) if isinstance(response, Response) else [],
+                "output": as_sent(reply_of(response).items) if isinstance(response, LoggedResponse) else [],
             }
             loaded = self._loaded = address, record
         return loaded[1]
@@ -140,9 +127,9 @@ class RequestLogReader(ItemReader):
         if shown:
             self.amendments += shown is not self._shown
             self._shown, self.calls, self.compactions = shown, shown.calls, shown.compactions
-            self.tip, self.gaps, self.unreported = shown.tip, shown.gaps, shown.unreported
+            self.tip, self.gaps, self.prompts = shown.tip, shown.gaps, shown.prompts
             if shown.calls:
-                self.model = shown.calls[-1].model
+                self.model, self.last_record = shown.calls[-1].model, shown.calls[-1].timestamp
                 self.prefix = next(
                     (c for c in reversed(shown.calls) if c.purpose == "work"), shown.calls[-1]
                 ).prefix
@@ -160,7 +147,9 @@ class RequestLogReader(ItemReader):
             return
         response = exchange.response
         reply = (
-            reply_of(response) if isinstance(response, Response) else ProviderReply(failed=response is None)
+            reply_of(response)
+            if isinstance(response, LoggedResponse)
+            else ProviderReply(failed=response is None)
         )
         if reply.failed and body.generate is not False:
             return
@@ -179,7 +168,7 @@ class RequestLogReader(ItemReader):
 
     # From a request to blocks.
 
-    def _request(self, body: Body, summarising: bool) -> _Request:
+    def _request(self, body: RequestBody, summarising: bool) -> _RequestBlocks:
         system = body.system or body.instructions
         prefix = self._cached("system", system, ("system",)) + self._cached("tools", body.tools, ("tools",))
         items = _input_of(body)
@@ -200,7 +189,7 @@ class RequestLogReader(ItemReader):
             if block.category not in (Category.USER, Category.INSTRUCTIONS):
                 break
             asking.append(block)
-        return _Request(prefix, opening, blocks, summarising or any(map(asks_for_summary, asking)))
+        return _RequestBlocks(prefix, opening, blocks, summarising or any(map(asks_for_summary, asking)))
 
     def _cached(self, kind: str, raw: Raw, at: Pointer) -> list[Block]:
         key = (kind, hash(bytes(raw)))
@@ -234,7 +223,7 @@ class RequestLogReader(ItemReader):
 
     # From blocks to a call.
 
-    def _take_call(self, body: Body, request: _Request, reply: ProviderReply, time: str) -> None:
+    def _take_call(self, body: RequestBody, request: _RequestBlocks, reply: ProviderReply, time: str) -> None:
         if request.summarising:
             self._summaries.update(hash(text) for item in reply.items for text in _texts(item))
         said = [
@@ -242,8 +231,13 @@ class RequestLogReader(ItemReader):
             for index, item in enumerate(reply.items)
             for b in self._blocks_of("item", item, ("output", index))
         ]
+        if said and self._edits.summaries.issuperset(said):  # The provider compacted, and stopped there.
+            request = request._replace(summarising=True)
         scope = str((body.client_metadata or {}).get("thread_id"))
-        thread = self._place(body, request, scope)
+        thread = self._place(body, request, scope, self._as_seen(body, request, reply, said))
+        if not request.summarising:
+            thread.note_prompts(thread.tip.blocks, time)
+        said = [block for block in said if block not in self._edits.summaries or block not in thread.window]
         self._threads.note_said(thread, scope, said)
 
         blocks = [*request.prefix, *thread.opening]
@@ -262,16 +256,27 @@ class RequestLogReader(ItemReader):
         written = self._sized(thread, said)
         call = Call(self.model, time, usage, prefix, thread.tip, list(written), thread.gaps > 0)
         call.purpose, call.own_count = "summary" if request.summarising else "work", own_count
+        call.setup, call.billed = self.setup, reply.charges(self.model, time)
+        call.after_prompt = bool(thread.prompts) and thread.prompts[-1].first_call > len(thread.calls)
         thread.calls.append(call)
         thread.tip.seen, thread.summarised = True, request.summarising
         thread.spent += usage.prompt
-        thread.unreported += not usage.reported
         thread.extend(written)
         if reply.id:
             self._responses[reply.id] = thread, thread.tip
 
-    def _place(self, body: Body, request: _Request, scope: str) -> Thread:
-        """Find the request's conversation, and move that conversation's tip to the request."""
+    def _as_seen(
+        self, body: RequestBody, request: _RequestBlocks, reply: ProviderReply, said: list[Block]
+    ) -> list[Block]:
+        """The request's messages as the model saw them, after what the provider did to them."""
+        # A reply that opens with a summary and goes on was written from that summary alone.
+        if len(said) > 1 and said[0] in self._edits.summaries:
+            return said[:1]
+        blocks = self._edits.from_last_summary(request.blocks)
+        return self._edits.applied(blocks, body.edit_rules, reply.edits) if reply.edits else blocks
+
+    def _place(self, body: RequestBody, request: _RequestBlocks, scope: str, seen: list[Block]) -> Thread:
+        """Find the request's conversation, and move that conversation's tip to what the model saw."""
         blocks, previous = request.blocks, body.previous_response_id
         if previous in self._responses:
             thread, step = self._responses[previous]
@@ -293,18 +298,24 @@ class RequestLogReader(ItemReader):
             self._threads.note_request(thread, scope, system, blocks)
 
         thread.repeats.clear()
-        window = self._sized(thread, blocks)
+        window = self._sized(thread, seen)
         arrivals = {block: tokens for block, tokens in window.items() if block not in thread.window}
         dropped = tuple(block for block in thread.window if block not in window)
         self._threads.note_said(thread, scope, list(arrivals))
-        seen = set(thread.calls[-1].reply) if thread.summarised else set()
-        summaries = [b for b in window if b.category is Category.SUMMARY and (b in arrivals or b in seen)]
+        written = set(thread.calls[-1].reply) if thread.summarised else set()
+        summaries = [b for b in window if b.category is Category.SUMMARY and (b in arrivals or b in written)]
         shrunk = thread.summarised and 2 * len(dropped) > len(thread.window)
         compacted = bool(thread.calls and dropped and (summaries or shrunk) and not request.summarising)
         if compacted:
             before = next((call.usage.prompt for call in reversed(thread.calls) if call.purpose == "work"), 0)
             thread.compactions.append(
-                Compaction(len(thread.calls) + 1, None, before, next(iter(summaries), None))
+                Compaction(
+                    before_call=len(thread.calls) + 1,
+                    automatic=True if self._edits.summaries.intersection(summaries) else None,
+                    tokens_before=before,
+                    summary=next(iter(summaries), None),
+                    replaced=thread.tip,
+                )
             )
         if compacted or not thread.dropped.isdisjoint(arrivals):
             thread.restart(window)
@@ -334,7 +345,7 @@ class RequestLogReader(ItemReader):
     # Our own count, which uses no figure that the provider gave for a prompt.
 
     def _count(self, block: Block) -> int:
-        return self._thinking_tokens.get(block) or claim_for(block, family_of(self.model), 1).tokens
+        return self._thinking_tokens.get(block) or estimate_for(block, family_of(self.model), 1).tokens
 
     def _size_thinking(self, said: list[Block], usage: Usage, tokens: int | None) -> None:
         """Its text is sealed, so it is as large as it was when the model wrote it."""
@@ -351,7 +362,7 @@ class RequestLogReader(ItemReader):
         self._thinking_tokens.update(zip(sealed, share_out(max(tokens, 0), [1] * len(sealed)), strict=True))
 
 
-def _input_of(body: Body) -> list[Raw]:
+def _input_of(body: RequestBody) -> list[Raw]:
     if isinstance(body.input, str):
         return [Raw(msgspec.json.encode({"role": "user", "content": body.input}))]
     return body.messages or body.input or []

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 from ctxtop.core.agents.reading.lines import decode_leniently
-from ctxtop.core.agents.request_log.exchanges import Response
-from ctxtop.core.model.records import Tokens, Usage
+from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.request_log.exchanges import LoggedResponse
+from ctxtop.core.agents.request_log.provider_edits import ContextEdit
+from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
 
 Json = dict[str, Any]
 
@@ -21,35 +24,55 @@ class ProviderReply(NamedTuple):
     usage: Usage | None = None
     thinking_tokens: int | None = None
     failed: bool = False
+    edits: list[ContextEdit] = []  # noqa: RUF012
+    """What the provider took out of the request."""
+    anthropic_usage: AnthropicUsage | None = None
+    tier: str = ""
+
+    def charges(self, model: str, timestamp: str) -> tuple[Charge, ...]:
+        """What was billed. Empty if that is one request at the standard rates."""
+        if self.anthropic_usage:
+            return self.anthropic_usage.charges(model, timestamp)
+        is_special = self.tier in ("priority", "flex")
+        return (Charge(model, timestamp, self.usage, tier=self.tier),) if self.usage and is_special else ()
 
 
-class _Details(Struct):
+class _OpenAiDetails(Struct):
     cached_tokens: Tokens = 0
     cache_write_tokens: Tokens = 0
     reasoning_tokens: Tokens = None
     thinking_tokens: Tokens = None
-    ephemeral_1h_input_tokens: Tokens = 0
 
 
-class _Counts(Struct):
-    """Anthropic gives cached tokens beside the input. OpenAI includes them, and gives them as details."""
+class _OpenAiUsage(Struct):
+    """Of the Responses or the Chat API. The input includes the cache."""
 
-    type: str | None = None
-    input_tokens: Tokens = 0
-    prompt_tokens: Tokens = 0
-    output_tokens: Tokens = 0
-    completion_tokens: Tokens = 0
+    input_tokens: SignedTokens = 0
+    prompt_tokens: SignedTokens = 0
+    output_tokens: SignedTokens = 0
+    completion_tokens: SignedTokens = 0
+    input_tokens_details: _OpenAiDetails | None = None
+    prompt_tokens_details: _OpenAiDetails | None = None
+    output_tokens_details: _OpenAiDetails | None = None
+    completion_tokens_details: _OpenAiDetails | None = None
+    # Gateways to Anthropic add these.
     cache_read_input_tokens: Tokens = 0
     cache_creation_input_tokens: Tokens = 0
-    cache_creation: _Details | None = None
-    input_tokens_details: _Details | None = None
-    prompt_tokens_details: _Details | None = None
-    output_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
-    iterations: "list[_Counts] | None" = None
+
+    @property
+    def thinking_tokens(self) -> int | None:
+        details = self.output_tokens_details or self.completion_tokens_details or _OpenAiDetails()
+        return details.reasoning_tokens or details.thinking_tokens
+
+    def neutral(self) -> Usage:
+        details = self.input_tokens_details or self.prompt_tokens_details or _OpenAiDetails()
+        read = details.cached_tokens or self.cache_read_input_tokens or 0
+        written = details.cache_write_tokens or self.cache_creation_input_tokens or 0
+        fresh = (self.prompt_tokens or self.input_tokens or 0) - read - written
+        return provider_usage(fresh, self.output_tokens or self.completion_tokens or 0, read, written)
 
 
-def reply_of(response: Response) -> ProviderReply:
+def reply_of(response: LoggedResponse) -> ProviderReply:
     status = response.status or response.status_code
     if isinstance(status, int) and status >= 400:
         return ProviderReply(failed=True)
@@ -63,12 +86,31 @@ def reply_of(response: Response) -> ProviderReply:
         body = _assembled(event for event in events if isinstance(event, dict)) or body
     if not isinstance(body, dict):
         return ProviderReply(failed=True)
-    usage, thinking = _usage(msgspec.convert(body.get("usage") or {}, _Counts))
-    items = _items(body)
+    items, figures = _items(body), body.get("usage") or {}
+    counts = msgspec.convert(figures, _OpenAiUsage)
+    is_anthropic = (
+        "content" in body
+        or body.get("type") == "message"
+        or not ({"output", "choices"} & body.keys() or counts.prompt_tokens or counts.input_tokens_details)
+    )
+    anthropic = msgspec.convert(figures, AnthropicUsage) if is_anthropic else None
+    usage = anthropic.prompt_usage() if anthropic else counts.neutral()
+    if anthropic and not usage.reported and anthropic.iterations:  # It stopped after compacting.
+        anthropic = anthropic.iterations[-1]
+        usage = anthropic.prompt_usage()
     unfinished = body.get("status") in ("in_progress", "failed", "cancelled", "queued") or not items
-    failed = bool(body.get("error")) or (unfinished and usage is None)
+    management = body.get("context_management")
+    edits = management.get("applied_edits") if isinstance(management, dict) else None
     return ProviderReply(
-        str(body.get("id") or ""), str(body.get("model") or ""), items, usage, thinking, failed
+        id=str(body.get("id") or ""),
+        model=str(body.get("model") or ""),
+        items=items,
+        usage=usage if usage.reported else None,
+        thinking_tokens=counts.thinking_tokens,
+        failed=bool(body.get("error")) or (unfinished and not usage.reported),
+        edits=msgspec.convert(edits or [], list[ContextEdit]),
+        anthropic_usage=anthropic,
+        tier=str(body.get("service_tier") or ""),
     )
 
 
@@ -78,20 +120,6 @@ def _items(body: Json) -> list[Json]:
     if body.get("content"):
         return [{"role": "assistant", "content": body["content"]}]
     return [item for item in body.get("output") or () if isinstance(item, dict)]
-
-
-def _usage(whole: _Counts) -> tuple[Usage | None, int | None]:
-    # When the provider runs tools itself, the top level is a sum over several prompts.
-    rounds = [each for each in whole.iterations or () if each.type in ("message", "fallback_message")]
-    counts = rounds[-1] if rounds and len(whole.iterations or ()) > 1 else whole
-    read, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
-    prompt = counts.prompt_tokens or (counts.input_tokens or 0) + read + written
-    if details := counts.input_tokens_details or counts.prompt_tokens_details:
-        read, written = details.cached_tokens or read, details.cache_write_tokens or written
-    hourly = (counts.cache_creation and counts.cache_creation.ephemeral_1h_input_tokens) or 0
-    usage = Usage(prompt, whole.output_tokens or whole.completion_tokens or 0, read, written, hourly)
-    output = whole.output_tokens_details or whole.completion_tokens_details or _Details()
-    return usage if prompt else None, output.reasoning_tokens or output.thinking_tokens
 
 
 def _events(stream: str) -> Iterator[Json]:
@@ -125,6 +153,7 @@ def _assembled(events: Iterator[Json]) -> Json:
         elif kind == "message_delta":
             later = {key: value for key, value in (event.get("usage") or {}).items() if value}
             body["usage"] = (body.get("usage") or {}) | later
+            body["context_management"] = event.get("context_management") or body.get("context_management")
         elif kind == "response.output_item.done":
             done.append(event["item"])
         elif kind == "error":
@@ -132,7 +161,7 @@ def _assembled(events: Iterator[Json]) -> Json:
         elif isinstance(event.get("response"), dict):
             body = event["response"]
         elif "choices" in event:
-            body |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
+            body |= {key: event[key] for key in ("id", "model", "usage", "service_tier") if event.get(key)}
             chunks += [
                 choice.get("delta") or {} for choice in event["choices"] or () if not choice.get("index")
             ]

@@ -1,11 +1,11 @@
 """Sorting a log's requests into conversations: the main one, sub-agents, and errands such as titles."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from msgspec import Struct, field
 
-from ctxtop.core.model.records import Block, Call, Category, Compaction, Step
+from ctxtop.core.model.records import Block, Call, Category, Compaction, Prompt, Step
 
 # Models repeat short remarks, so only longer ones tell conversations apart.
 _TELLING_BYTES = 80
@@ -33,7 +33,9 @@ class Thread(Struct, eq=False):
     has_tools: bool = False
     spent: int = 0
     gaps: int = 0
-    unreported: int = 0
+    prompts: list[Prompt] = []
+    typed: set[Block] = set()
+    """The blocks of those prompts."""
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
@@ -57,6 +59,18 @@ class Thread(Struct, eq=False):
                 self.fresh_thinking.clear()
         self.tip = self.tip.next(dropped)
         self.tip.blocks += arrivals
+
+    def note_prompts(self, arrivals: Iterable[Block], timestamp: str) -> None:
+        """Each new message of the person's is a prompt, however many blocks it has."""
+        in_message = False
+        for block in arrivals:
+            if block.category is Category.USER and block not in self.typed:
+                self.typed.add(block)
+                if not in_message:
+                    self.prompts.append(Prompt(block, timestamp, len(self.calls) + 1))
+                in_message = True
+            elif block.category not in (Category.INSTRUCTIONS, Category.IMAGES):
+                in_message = False
 
     def restart(self, window: dict[Block, int]) -> None:
         self.window, self.dropped, self.fresh_thinking = {}, set(), set()
