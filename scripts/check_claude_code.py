@@ -62,11 +62,22 @@ USAGE = {
     "cache_creation_input_tokens": 20_000,
     "output_tokens": 1000,
 }
-ADVISOR = {"type": "advisor_message", "model": "claude-fable-5-1", "input_tokens": 81_000, "output_tokens": 900}
+ADVISOR = {
+    "type": "advisor_message",
+    "model": "claude-fable-5-1",
+    "input_tokens": 81_000,
+    "output_tokens": 900,
+}
 # The model to ask for, a name for the row, and what its usage has besides the above.
 COST_ROWS = [
-    *((model, "standard", {}) for model in ("opus", "sonnet", "haiku", "claude-fable-5-1", "claude-opus-4-6")),
-    *((model, "fast", {"speed": "fast"}) for model in ("opus", "sonnet", "claude-opus-4-6", "claude-opus-4-8")),
+    *(
+        (model, "standard", {})
+        for model in ("opus", "sonnet", "haiku", "claude-fable-5-1", "claude-opus-4-6")
+    ),
+    *(
+        (model, "fast", {"speed": "fast"})
+        for model in ("opus", "sonnet", "claude-opus-4-6", "claude-opus-4-8")
+    ),
     ("haiku", "long prompt", {"cache_read_input_tokens": 150_000}),
     (OPUS, "long prompt", {"cache_read_input_tokens": 300_000}),
     (OPUS, "hourly cache", {"cache_creation": {"ephemeral_1h_input_tokens": 15_000}}),
@@ -102,7 +113,10 @@ class LoopbackModel(BaseHTTPRequestHandler):
         block = {"type": "tool_use", "id": f"toolu_{serial}", "name": "Bash", "input": {}}
         delta = {"type": "input_json_delta", "partial_json": '{"command": "true"}'}
         if usage is None:
-            block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "<summary>Done.</summary>"}
+            block, delta = (
+                {"type": "text", "text": ""},
+                {"type": "text_delta", "text": "<summary>Done.</summary>"},
+            )
         billed = usage or {"input_tokens": OPENING_TOKENS, "output_tokens": 1}
         message = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": body["model"]}
         self.send_response(200)
@@ -113,7 +127,10 @@ class LoopbackModel(BaseHTTPRequestHandler):
             ("content_block_start", {"index": 0, "content_block": block}),
             ("content_block_delta", {"index": 0, "delta": delta}),
             ("content_block_stop", {"index": 0}),
-            ("message_delta", {"delta": {"stop_reason": "tool_use" if usage else "end_turn"}, "usage": billed}),
+            (
+                "message_delta",
+                {"delta": {"stop_reason": "tool_use" if usage else "end_turn"}, "usage": billed},
+            ),
             ("message_stop", {}),
         ):
             self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
@@ -157,11 +174,15 @@ class Installation:
     def shown_window(self):
         lines = self.run("/context")[1].read_text().splitlines()
         records = (json.loads(line) for line in lines)
-        return next(record["contextUsage"]["raw_max_tokens"] for record in records if "contextUsage" in record)
+        return next(
+            record["contextUsage"]["raw_max_tokens"] for record in records if "contextUsage" in record
+        )
 
     def compacts_after(self, *prompts):
         """Which of the growing prompts Claude Code compacts after. None if it carries on through all."""
-        self.run("Go.", *({"input_tokens": tokens, "output_tokens": 1} for tokens in (OPENING_TOKENS, *prompts)))
+        self.run(
+            "Go.", *({"input_tokens": tokens, "output_tokens": 1} for tokens in (OPENING_TOKENS, *prompts))
+        )
         unsent = self.unsent_at_compaction
         return None if unsent is None else (OPENING_TOKENS, *prompts)[-1 - unsent]
 
@@ -186,7 +207,9 @@ def check_cost(program, model, usage):
     with tempfile.TemporaryDirectory() as home:
         result, transcript = Installation(program, home, model, {}).run("Go.", USAGE | usage)
         ours, theirs = PriceList().session_cost(open_session(transcript)), result["total_cost_usd"]
-    return math.isclose(ours or 0, theirs, rel_tol=1e-4), f"ctxtop ${ours or 0:.5f}; Claude Code ${theirs:.5f}"
+    return math.isclose(
+        ours or 0, theirs, rel_tol=1e-4
+    ), f"ctxtop ${ours or 0:.5f}; Claude Code ${theirs:.5f}"
 
 
 def main():
@@ -201,12 +224,20 @@ def main():
     rows += [(f"{model} cost, {name}", check_cost, model, usage) for model, name, usage in COST_ROWS]
     rows = [row for row in rows if args.only in row[0]]
     with tempfile.TemporaryDirectory() as data, ThreadPoolExecutor(6) as pool:
-        for name in [name for name in os.environ if name.startswith(("CLAUDE", "ANTHROPIC", "DISABLE", "CTXTOP"))]:
+        for name in [
+            name for name in os.environ if name.startswith(("CLAUDE", "ANTHROPIC", "DISABLE", "CTXTOP"))
+        ]:
             del os.environ[name]
         os.environ["CTXTOP_HOME"] = data
-        print(subprocess.check_output([program, "--version"], text=True, env=os.environ | {"HOME": data}).strip())
+        print(
+            subprocess.check_output(
+                [program, "--version"], text=True, env=os.environ | {"HOME": data}
+            ).strip()
+        )
         failures = 0
-        for (name, *_), (passed, detail) in zip(rows, pool.map(lambda row: row[1](program, *row[2:]), rows), strict=True):
+        for (name, *_), (passed, detail) in zip(
+            rows, pool.map(lambda row: row[1](program, *row[2:]), rows), strict=True
+        ):
             failures += not passed
             print(f"{'ok  ' if passed else 'FAIL'} {name.strip()}: {detail}", flush=True)
     print(f"{len(rows) - failures} of {len(rows)} rows agree.")

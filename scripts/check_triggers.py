@@ -28,11 +28,13 @@ def overrun(session):
 def misses(session):
     """For each automatic compaction, by what share the size that the agent counted missed the trigger.
 
-    The first figure takes the size that the transcript records. Where that is only the last prompt, the second
+    The first figure is by the size that the transcript records. Where that is just the last prompt, the next
     adds what the agent counts on top of it: the reply, the results that had arrived, and dropped thinking.
     """
     for compaction in session.reader.compactions:
-        earlier = [e for e in session.ledger.entries[: compaction.before_call - 1] if e.call.purpose == "work"]
+        earlier = [
+            e for e in session.ledger.entries[: compaction.before_call - 1] if e.call.purpose == "work"
+        ]
         forecast = forecast_at(session, earlier[-1].number) if compaction.automatic and earlier else None
         if not forecast or not (trigger := forecast.limits.compacts_at_tokens):
             continue
@@ -61,7 +63,9 @@ def main(paths):
             compactions.append((recorded, counted))
             if abs(recorded) > MISS:
                 print(f"{path}: compacted at {recorded:+.1%} as recorded, {counted:+.1%} as counted")
-    print(f"{sum(share > OVERRUN for share in overruns)} of {len(overruns)} sessions ran {OVERRUN:.0%} past it.")
+    print(
+        f"{sum(share > OVERRUN for share in overruns)} of {len(overruns)} sessions ran {OVERRUN:.0%} past it."
+    )
     for place, name in enumerate(("recorded", "counted")):
         near = sum(abs(each[place]) <= MISS for each in compactions)
         print(f"{near} of {len(compactions)} automatic compactions were within {MISS:.0%} of it, as {name}.")

@@ -45,6 +45,15 @@ class SideFile(NamedTuple):
     """It is a tool's whole output, saved before the agent cut it, and not a sub-agent's transcript."""
 
 
+class DeniedRead(NamedTuple):
+    """A rule in an agent's settings that forbids reading some files."""
+
+    rule: str
+    """As it is written there."""
+    pattern: str
+    file: Path
+
+
 class Quota(NamedTuple):
     """How much of a plan's allowance for some period is used."""
 
@@ -83,6 +92,9 @@ class Agent(ABC):
     """Text after `compact_command` steers the summary."""
     clear_command: ClassVar[str] = ""
     """What the person types to start a fresh session."""
+
+    session_variable: ClassVar[str] = ""
+    """The environment variable that gives the session's id to the commands that the agent runs."""
 
     # How texts of the agent's own begin, by which a log of requests is known to be its.
 
@@ -166,6 +178,10 @@ class Agent(ABC):
         from ctxtop.core.agents.setup import Setup
 
         return Setup(origin)
+
+    def denied_reads(self, project: Path) -> list[DeniedRead]:
+        """The rules that forbid reading files in a project, from the strongest settings file on."""
+        return []
 
     def status_input(self, given: dict[str, Any]) -> StatusInput | None:
         """The JSON that the agent gives a status-line command, in neutral form. None for another's."""

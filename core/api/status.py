@@ -4,12 +4,14 @@ import os
 import time
 from pathlib import Path
 
+from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.integrations.status.figures import read_status_input, resumed_session, status_figures
+from ctxtop.core.integrations.status.figures import StatusFigures, read_status_input, status_figures
+from ctxtop.core.integrations.status.saved_status import current_figures
 from ctxtop.core.model.records import Location
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.status import DEFAULT_FORMAT, Status, StatusLine
+from ctxtop.core.views.status import DEFAULT_FORMAT, Status, StatusLine, shows_cost
 
 __all__ = ["status"]
 
@@ -29,15 +31,21 @@ def status(
     Between calls ctxtop keeps its place in the transcript, so that only what is new is read.
     """
     told = read_status_input(agent_input)
+    with_cost = shows_cost(format) and told.cost_usd is None
     if isinstance(session, Session):
-        opened: Session | None = session
-    elif session or not told.transcript:
-        opened = resumed_session(_locate(os.fspath(session or ""), project))
-    else:  # The agent writes the file only once there is a message.
-        is_written = os.path.isfile(told.transcript) and os.path.getsize(told.transcript) > 0
-        opened = resumed_session(_locate(told.transcript, project)) if is_written else None
-    figures = status_figures(opened, told, given) if opened else None
-    return StatusLine(opened, figures, told, time.time()).document(format)
+        figures = status_figures(session, told, given)
+        figures.cost_usd = PriceList(given).session_cost(session) if with_cost else None
+    elif session or not told.transcript or _is_written(told.transcript):
+        location = _locate(os.fspath(session or told.transcript), project)
+        figures = current_figures(location, told, given, with_cost=with_cost)
+    else:
+        figures = StatusFigures()
+    return StatusLine(figures, told, time.time()).document(format)
+
+
+def _is_written(transcript: str) -> bool:
+    """An agent names its transcript from the start, but writes it only once there is a message."""
+    return os.path.isfile(transcript) and os.path.getsize(transcript) > 0
 
 
 def _locate(name: str, project: str | os.PathLike[str] | None) -> Location:

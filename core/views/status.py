@@ -5,14 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ctxtop.core.agents.agent import Quota, StatusInput
-from ctxtop.core.analysis.advice.decision import Decision, Verdict, decide
+from ctxtop.core.analysis.advice.decision import Verdict, decide
 from ctxtop.core.analysis.prices.money import money
-from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.integrations.status.figures import StatusFigures
 from ctxtop.core.model.records import Category, folder_name
-from ctxtop.core.session.session import Session
 from ctxtop.core.views import verdict as words
 from ctxtop.core.views.document import Document
 
@@ -25,39 +23,43 @@ _FIELD = re.compile(r"\{\s*([\w.-]+)\s*\}")
 _FIELD_LIST = re.compile(r"[\w.-]+([,\s]+[\w.-]+)*,?")
 
 
-class Status(Document, kw_only=True):
+class Status(Document):
     line: str
-    prompt_tokens: int = 0
+    prompt_tokens: int
     """Of the last call. After a compaction or a fork, an estimate for the next one."""
-    window_tokens: int | None = None
+    window_tokens: int | None
     """The window that the agent itself shows."""
-    other_window_tokens: int | None = None
+    other_window_tokens: int | None
     """Another size that the window may yet turn out to have."""
-    compacts_at_tokens: int | None = None
-    calls_left: int | None = None
-    calls_left_range: tuple[int, int] | None = None
-    composition: dict[Category, int] = {}  # noqa: RUF012
-    largest_category: Category | None = None
-    largest_category_tokens: int = 0
-    just_compacted: bool = False
-    compactions: int = 0
-    verdict: Verdict | None = None
-    reason: str = ""
-    cache_expires_at: float | None = None
+    compacts_at_tokens: int | None
+    calls_left: int | None
+    calls_left_range: tuple[int, int] | None
+    composition: dict[Category, int]
+    largest_category: Category | None
+    largest_category_tokens: int
+    just_compacted: bool
+    compactions: int
+    verdict: Verdict | None
+    reason: str
+    cache_expires_at: float | None
     """A Unix time."""
+
+
+def shows_cost(format: str) -> bool:
+    """Whether a format needs the session's bill, which is not worked out otherwise."""
+    return "cost" in re.split(r"[^\w.]+", format.lower())
 
 
 class StatusLine:
     """Each field is text, which is empty where there is nothing to say."""
 
-    def __init__(
-        self, session: Session | None, figures: StatusFigures | None, told: StatusInput, now: float
-    ) -> None:
-        self._session, self._figures, self._told, self._now = session, figures, told, now
-        self._decision: Decision | None = None
-        if figures and figures.situation:
-            self._decision = decide(figures.situation, now)
-        self._tokens = sum(figures.composition.values()) if figures else 0
+    def __init__(self, figures: StatusFigures, told: StatusInput, now: float) -> None:
+        self._figures, self._told, self._now = figures, told, now
+        self._tokens = sum(figures.composition.values())
+        situation = figures.situation
+        if situation and told.cache_expires_at is not None:
+            situation = situation._replace(cache_expires_at=told.cache_expires_at)
+        self._decision = decide(situation, now) if situation else None
         self._fields: dict[str, Callable[[], str]] = {
             "fill": self._fill,
             "tokens": self._size,
@@ -68,30 +70,34 @@ class StatusLine:
             "verdict": self._verdict,
             "reason": lambda: words.reason(self._decision, now) if self._decision else "",
             "cache": self._cache,
-            "compactions": lambda: plural(count, "compaction") if (count := self._compactions()) else "",
+            "compactions": lambda: plural(figures.compactions, "compaction") if figures.compactions else "",
             "cost": self._cost,
             "quota": lambda: ", ".join(map(self._quota, told.quotas)),
-            "model": lambda: one_line(told.model_title or (session.model if session else "")),
-            "project": lambda: folder_name(told.project or (session.reader.cwd if session else "")),
+            "model": lambda: one_line(told.model_title or figures.model),
+            "project": lambda: folder_name(told.project or figures.cwd),
         }
 
     def document(self, format: str = DEFAULT_FORMAT) -> Status:
-        status = Status(line=self.text(format))
-        if self._figures is None or self._session is None:
-            return status
-        composition, limits, _, left, situation = self._figures
-        status.prompt_tokens, status.composition = self._tokens, composition
-        status.window_tokens, status.other_window_tokens = limits.window_tokens, limits.other_window_tokens
-        status.compacts_at_tokens = limits.compacts_at_tokens
-        status.largest_category = max(composition, key=composition.__getitem__)
-        status.largest_category_tokens = composition[status.largest_category]
-        status.just_compacted, status.compactions = self._session.just_compacted, self._compactions()
-        if left:
-            status.calls_left, status.calls_left_range = left.likely, (left.low, left.high)
-        if self._decision and situation:
-            status.verdict, status.reason = self._decision.verdict, self._field("reason")
-            status.cache_expires_at = situation.cache_expires_at
-        return status
+        figures, decision = self._figures, self._decision
+        composition, left = figures.composition, figures.calls_left
+        largest = max(composition, key=composition.__getitem__, default=None)
+        return Status(
+            line=self.text(format),
+            prompt_tokens=self._tokens,
+            window_tokens=figures.limits.window_tokens,
+            other_window_tokens=figures.limits.other_window_tokens,
+            compacts_at_tokens=figures.limits.compacts_at_tokens,
+            calls_left=left.likely if left else None,
+            calls_left_range=(left.low, left.high) if left else None,
+            composition=composition,
+            largest_category=largest,
+            largest_category_tokens=composition[largest] if largest else 0,
+            just_compacted=figures.just_compacted,
+            compactions=figures.compactions,
+            verdict=decision.verdict if decision else None,
+            reason=self._field("reason"),
+            cache_expires_at=decision.situation.cache_expires_at if decision else None,
+        )
 
     def text(self, format: str) -> str:
         """The line for a list of fields, `fill,verdict`, or for a template, `{percent} | {verdict}`."""
@@ -103,7 +109,7 @@ class StatusLine:
             raise CtxtopError(
                 f"The format {format!r} names no field. The fields are {', '.join(self._fields)}."
             )
-        return _SEPARATOR.join(filter(None, parts)) or ("" if self._figures else _NOT_STARTED)
+        return _SEPARATOR.join(filter(None, parts)) or ("" if self._tokens else _NOT_STARTED)
 
     def _filled(self, template: str) -> str:
         """A piece of a template, or nothing if all of its fields are empty."""
@@ -128,33 +134,33 @@ class StatusLine:
         return f"{round(value, 2):.12g}" if isinstance(value, float) else one_line(str(value))
 
     def _fill(self) -> str:
-        if self._figures is None:
+        if not self._tokens:
             return _NOT_STARTED
         window = self._window()
         return f"{self._size()}/{window} {self._percent()}" if window else f"{self._size()} tokens"
 
     def _size(self) -> str:
-        if self._figures is None:
+        if not self._tokens:
             return ""
         return f"~{short_count(self._tokens)}" if self._figures.is_estimate else short_count(self._tokens)
 
     def _window(self) -> str:
-        if self._figures is None or not (window := self._figures.limits.window_tokens):
+        if not (window := self._figures.limits.window_tokens):
             return ""
         return f"{short_count(window)}?" if self._figures.limits.is_unsure else short_count(window)
 
     def _percent(self) -> str:
-        window = self._figures.limits.window_tokens if self._figures else None
+        window = self._figures.limits.window_tokens
         return f"{self._tokens / window:.0%}" if window else ""
 
     def _largest(self) -> str:
-        if self._figures is None or not self._tokens:
+        if not self._tokens:
             return ""
         category, tokens = max(self._figures.composition.items(), key=lambda item: item[1])
         return f"{category.label.lower()} ~{tokens / self._tokens:.0%}"
 
     def _calls_left(self) -> str:
-        if self._figures is None or self._figures.situation is None:
+        if self._figures.situation is None:
             return ""
         limits = self._figures.limits
         if limits.window_tokens and limits.other_window_tokens:
@@ -178,13 +184,8 @@ class StatusLine:
         countdown = words.cache_countdown(expires_at, self._now)
         return f"cache {countdown}" if countdown else ""
 
-    def _compactions(self) -> int:
-        return len(self._session.reader.compactions) if self._session else 0
-
     def _cost(self) -> str:
-        dollars = self._told.cost_usd
-        if dollars is None and self._session and self._figures:
-            dollars = PriceList().session_cost(self._session)
+        dollars = self._figures.cost_usd if self._told.cost_usd is None else self._told.cost_usd
         return "" if dollars is None else money(dollars)
 
     def _quota(self, quota: Quota) -> str:

@@ -7,6 +7,10 @@ import pytest
 
 from ctxtop.core.api.status import status
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.integrations.status import saved_status
+from ctxtop.core.model.records import Location
+from ctxtop.core.session import resuming
+from ctxtop.core.session.session import load_session
 from tests.advice.sessions import grow, grow_to
 from tests.builders import Claude, Codex, Pi, prose, short_session
 
@@ -24,7 +28,10 @@ def assert_agrees(ctxtop, path):
     )
     assert [line[key] for key in SHARED] == [advice[key] for key in SHARED]
     assert line["compactions"] == len(report["compactions"])
-    assert line["just_compacted"] or line["composition"] == report["calls"][-1]["composition"]
+    # Reading on spares the tokenizer's load, so a step's tokens may be split a little differently.
+    assert line["just_compacted"] or line["composition"] == pytest.approx(
+        report["calls"][-1]["composition"], abs=20
+    )
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex, Pi])
@@ -155,3 +162,43 @@ def test_a_second_run_imports_nothing_heavy(tmp_path):
         path = grow(claude, 1).write(tmp_path / "s.jsonl")
         lines = subprocess.check_output([sys.executable, "-c", code], input=told(path)).decode().splitlines()
     assert ("/200K" in lines[0], lines[1]) == (True, "set()")
+
+
+@pytest.fixture
+def whole_reads(monkeypatch):
+    reads = []
+    monkeypatch.setattr(resuming, "load_session", lambda place: reads.append(place) or load_session(place))
+    return reads
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex, Pi])
+def test_growth_is_followed_and_priced_without_reading_the_session_again(tmp_path, whole_reads, kind):
+    builder, path = grow(kind(), 140, 20), tmp_path / "s.jsonl"
+    for calls in (0, 1, 0, 7):
+        grow(builder, calls).write(path)
+        fields = "fill,largest,calls_left,verdict,cost"
+        assert status(path, format=fields) == status(load_session(Location(path)), format=fields)
+    assert "$" in status(path, format="cost").line
+    assert len(whole_reads) == 1
+
+
+def test_a_slow_session_that_cannot_be_resumed_is_read_once_for_each_change(
+    tmp_path, whole_reads, monkeypatch
+):
+    monkeypatch.setattr(saved_status, "_SLOW_SECONDS", -1)
+    monkeypatch.setattr(resuming, "save_session", lambda session: b"")
+    claude, path = grow(Claude(), 3), tmp_path / "s.jsonl"
+    assert status(claude.write(path)) == status(path)
+    assert status(grow(claude, 1).write(path)).prompt_tokens == claude.prompts[-1]
+    assert len(whole_reads) == 2
+
+
+def test_what_is_kept_holds_no_text_and_may_be_damaged(tmp_path, home):
+    path = short_session(Claude()).write(tmp_path / "s.jsonl")
+    first = status(path)
+    (kept,) = (home / "ctxtop/status").iterdir()
+    whole = kept.read_bytes()
+    assert not any(word in whole for word in (b"checkout", b"access.log", b"refund"))
+    for damage in (b"", b"[1]", whole[:-9], whole.replace(b"entries", b"Entries")):
+        kept.write_bytes(damage)
+        assert status(path) == first

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, OpenSession, Quota, SideFile, StatusInput
+from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, Quota, SideFile, StatusInput
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -22,6 +22,7 @@ class ClaudeCode(Agent):
     compact_command = "/compact"
     compact_takes_instruction = True
     clear_command = "/clear"
+    session_variable = "CLAUDE_CODE_SESSION_ID"
     prompt_openings = ("You are Claude Code", "You are a Claude agent")
     summary_openings = ("This session is being continued from a previous conversation",)
     summary_requests = (
@@ -82,6 +83,17 @@ class ClaudeCode(Agent):
         from ctxtop.core.agents.claude_code.limits import ClaudeCodeSetup
 
         return ClaudeCodeSetup(origin)
+
+    def denied_reads(self, project: Path) -> list[DeniedRead]:
+        from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings
+        from ctxtop.core.agents.settings import listed
+
+        return [
+            DeniedRead(rule, rule.removeprefix("Read(").removesuffix(")").removeprefix("./"), file)
+            for file, settings in ClaudeCodeSettings(project).files.items()
+            for rule in listed(settings, "permissions", "deny")
+            if isinstance(rule, str) and rule.startswith("Read(")
+        ]
 
     def status_input(self, given: dict[str, Any]) -> StatusInput | None:
         from ctxtop.core.agents.settings import at

@@ -22,10 +22,11 @@ _LEAST_SHELL_CHARACTERS, _MOST_SHELL_CHARACTERS = 4000, 128_000
 _CHARACTERS_PER_TOKEN = 4
 _LOCAL_SETTINGS = ".claude/settings.local.json"
 
-# The releases from which each rule holds.
+# The earliest release on which each rule was seen to hold.
 _EARLY_BUFFER_FROM, _EARLY_BUFFER_UNTIL = (2,), (2, 1, 21)
 _LARGE_BY_PLAN = (2, 1, 75)
-_NAMES_ITS_MODEL = (2, 1, 270)
+_WAITS_UNTIL_FULL = (2, 1, 260)
+_NAMES_ITS_MODEL = (2, 1, 300)
 """The transcript says `[1m]` wherever the model was asked for with it."""
 _TUNED_WINDOWS = (2, 1, 301)
 
@@ -117,8 +118,11 @@ class ClaudeCodeSetup(setup.Setup):
         return json_setting(_LOCAL_SETTINGS, caps)
 
     def server_off_setting(self, server: str) -> Setting | None:
-        # By the name in its tools' names, which is all that a transcript has of a plugin's or a connector's.
-        return self.tool_off_setting(f"mcp__{server}")
+        # An underscore may stand for a character that tools' names cannot hold, as in a plugin's servers.
+        # Denying the tools needs no other name, but leaves the server's instructions in the prompt.
+        if "_" in server:
+            return self.tool_off_setting(f"mcp__{server}")
+        return json_setting(_LOCAL_SETTINGS, {"deniedMcpServers": [{"serverName": server}]})
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
         return json_setting(_LOCAL_SETTINGS, {"skillOverrides": dict.fromkeys(skills, "user-invocable-only")})
@@ -162,7 +166,7 @@ class ClaudeCodeSetup(setup.Setup):
     def _waits_until_full(self, window_tokens: int) -> bool:
         """Whether it compacts only once the provider refuses a prompt. `/context` then shows no buffer."""
         if (
-            self._release < _TUNED_WINDOWS
+            self._release < _WAITS_UNTIL_FULL
             or not self._line
             or self._chosen_window
             or self._is_natively_large()

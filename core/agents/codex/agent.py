@@ -21,6 +21,7 @@ class Codex(Agent):
     title = "Codex"
     compact_command = "/compact"
     clear_command = "/new"
+    session_variable = "CODEX_THREAD_ID"
     prompt_openings = ("You are Codex",)
     summary_openings = ("Another language model started to solve this problem",)
     summary_requests = ("You are performing a CONTEXT CHECKPOINT COMPACTION",)

@@ -1,6 +1,7 @@
 """What tokens cost: genai-prices at each call's date and tier, under the user's overrides."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -112,12 +113,14 @@ class PriceList:
             return charge.recorded_usd or None
         return rates.cost(charge.usage) + charge.web_searches * schedule.web_search_usd
 
-    def session_cost(self, session: "Session", through: int | None = None) -> float | None:
-        """A session's bill up to a call, with the requests that are no calls, such as cache warming."""
-        calls = (self.cost(entry.call) for entry in session.ledger.entries[:through])
-        others = (
-            each for each in session.reader.side_charges if through is None or each.after_call <= through
-        )
+    def session_cost(self, session: "Session", through: int | None = None, *, after: int = 0) -> float | None:
+        """A session's bill up to a call, with the requests that are no calls, such as cache warming.
+
+        With `after`, it is what has been added since `session_cost(session, after)`.
+        """
+        calls = (self.cost(entry.call) for entry in session.ledger.entries[after:through])
+        first, last = after + 1 if after else 0, math.inf if through is None else through
+        others = (each for each in session.reader.side_charges if first <= each.after_call <= last)
         return total(itertools.chain(calls, map(self.charge_cost, others)))
 
     def _schedule(self, model: str, timestamp: str, service: str = "", region: str = "") -> _Schedule:

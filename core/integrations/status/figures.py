@@ -1,9 +1,8 @@
 """What the status line shows of a session, from the same ledger and verdict as `report` and `advise`."""
 
 import json
-import os
-from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ctxtop.core.agents.agent import StatusInput
 from ctxtop.core.agents.registry import agents
@@ -13,20 +12,28 @@ from ctxtop.core.analysis.advice.forecast import forecast_now
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.analysis.advice.situation import situation_at
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Category, Location
+from ctxtop.core.model.records import Category
 from ctxtop.core.session.limits import Limits, limits_now, setup_of
 from ctxtop.core.session.overrides import Override
-from ctxtop.core.session.session import Session, load_session
+from ctxtop.core.session.session import Session
 
 
-class StatusFigures(NamedTuple):
-    composition: dict[Category, int]
-    limits: Limits
-    is_estimate: bool
+class StatusFigures(Struct):
+    """The defaults are those of a session that has not started."""
+
+    model: str = ""
+    cwd: str = ""
+    composition: dict[Category, int] = field(default_factory=dict)
+    limits: Limits = Limits(None, None, recorded=False)
+    is_estimate: bool = False
     """No call has seen this window, or the provider did not report its size."""
+    just_compacted: bool = False
+    compactions: int = 0
     calls_left: CallsLeft | None = None
     situation: Situation | None = None
-    """None before the session's first call."""
+    """None before the session's own first call."""
+    cost_usd: float | None = None
+    """Worked out only when it will be shown."""
 
 
 def read_status_input(data: bytes) -> StatusInput:
@@ -42,31 +49,22 @@ def read_status_input(data: bytes) -> StatusInput:
     return next(filter(None, (agent.status_input(given) for agent in agents())), StatusInput(given=given))
 
 
-def resumed_session(location: Location) -> Session:
-    """A session read on from where the last `status` stopped."""
-    return load_session(Location(Path(os.path.realpath(location.path)), location.thread))
-
-
-def status_figures(session: Session, told: StatusInput, given: Override) -> StatusFigures | None:
-    """The figures as they stand. None if the session has made no call and inherits none."""
+def status_figures(session: Session, told: StatusInput, given: Override) -> StatusFigures:
+    """The figures as they stand. Also records the window that the agent gave, for the other commands."""
     model = told.model or session.model
     record_window(str(session.location), model, told.window_tokens)
+    figures = StatusFigures(model=session.model, cwd=session.reader.cwd)
     if not session.reader.calls:
-        return None
+        return figures
     if told.window_tokens and not is_same_model(model, session.model):
         # The person has switched models, and no call shows it yet.
         given = given.over(Override(window=setup_of(session, model).shown_window(told.window_tokens)))
-    composition = session.composition_now()
-    if not session.ledger.entries:
-        return StatusFigures(composition, limits_now(session, given), is_estimate=True)
-    forecast = forecast_now(session, given)
-    situation = situation_at(session, given=given, forecast=forecast)
-    if told.cache_expires_at is not None:
-        situation = situation._replace(cache_expires_at=told.cache_expires_at)
-    return StatusFigures(
-        composition=composition,
-        limits=forecast.limits,
-        is_estimate=session.just_compacted or not session.ledger.entries[-1].call.usage.reported,
-        calls_left=forecast.calls_left,
-        situation=situation,
-    )
+    entries = session.ledger.entries
+    figures.composition, figures.limits = session.composition_now(), limits_now(session, given)
+    figures.just_compacted, figures.compactions = session.just_compacted, len(session.reader.compactions)
+    figures.is_estimate = not entries or session.just_compacted or not entries[-1].call.usage.reported
+    if entries:
+        forecast = forecast_now(session, given)
+        figures.calls_left = forecast.calls_left
+        figures.situation = situation_at(session, given=given, forecast=forecast)
+    return figures
