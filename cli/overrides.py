@@ -1,10 +1,8 @@
 """The flags that override a model's window and prices for one run."""
 
 import argparse
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ctxtop.core.session.overrides import Override
+from ctxtop.core.api.overrides import Override, parse_override
 
 
 def add_window(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +15,5 @@ def add_price(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def given(args: argparse.Namespace) -> "Override":
-    from ctxtop.core.session.overrides import NO_OVERRIDE, Override, parse_prices, parse_size
-
-    window, price = getattr(args, "window", None), getattr(args, "price", None)
-    sized = Override(window=parse_size(window, "--window")) if window is not None else NO_OVERRIDE
-    return sized.over(parse_prices(price)) if price is not None else sized
+def given(args: argparse.Namespace) -> Override:
+    return parse_override(getattr(args, "window", None), getattr(args, "price", None))

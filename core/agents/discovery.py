@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.agents import newest_cache
 from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.newest_cache import NewestSearch
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
@@ -190,7 +190,7 @@ def _named(prefix: str, project: Path) -> list[Listing]:
 def _newest(project: Path) -> Location:
     """Opens files newest first, and only until the rest are too old to matter."""
     problems: list[StoreProblem] = []
-    search = newest_cache.Search(project)
+    search = NewestSearch(project)
     shortlist = search.shortlist()
     files = _files(project, problems) if shortlist is None else _dated(shortlist)
     owner, best = Project(project, _NEWEST_SEARCH_BYTES), None
@@ -209,27 +209,3 @@ def _newest(project: Path) -> Location:
     if best is None:
         raise nothing_found(project, problems)
     return best.location
-
-
-def sessions_here_and_elsewhere(project: Path) -> tuple[list[Listing], list[Listing]]:
-    here = list_sessions(project)
-    own = {listing.location for listing in here}
-    return here, [listing for listing in list_sessions() if listing.location not in own]
-
-
-class SessionWatch:
-    """Notices sessions that start in a project, opening only files that it has not seen before."""
-
-    def __init__(self, project: Path) -> None:
-        self._project = project
-        self._known = {location for _, location in _locations(project, None)}
-
-    def started(self) -> list[Listing]:
-        found = []
-        for agent, location in _locations(self._project, None):
-            listing = None if location in self._known else glance(agent, location)
-            if listing and listing.prompt_tokens:
-                self._known.add(location)
-                if not listing.is_subagent and Project(self._project).owns(agent, listing):
-                    found.append(listing)
-        return one_of_each(found)

@@ -33,7 +33,7 @@ class _LastSearch(Struct):
     answer: tuple[str, str, str] | None
 
 
-class Search:
+class NewestSearch:
     """One search for a project's newest session, helped by what the last one found."""
 
     def __init__(self, project: Path) -> None:

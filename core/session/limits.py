@@ -1,6 +1,6 @@
 """How large the window is at a call, and where the agent compacts. Evidence wins over tables."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -28,9 +28,6 @@ class Limits(Struct, frozen=True):
     """The transcript, the agent or the user gave the window's size. Otherwise it is inferred."""
     other_window_tokens: int | None = None
     """Another size that the window may yet turn out to have."""
-
-    def __iter__(self) -> Any:
-        return iter((self.window_tokens, self.compacts_at_tokens, self.recorded))
 
     @property
     def is_unsure(self) -> bool:

@@ -54,9 +54,8 @@ def test_claude_code_settings_in_order(tmp_path, home, monkeypatch):
     assert claude.ClaudeCodeSettings(tmp_path).variable("SIZE") == "outside"
     for place, path in enumerate(files):
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps({"env": {"SIZE": place}, "deny": [place]}))
+        path.write_text(json.dumps({"env": {"SIZE": place}}))
         assert claude.ClaudeCodeSettings(tmp_path).variable("SIZE") == str(place)
-    assert claude.ClaudeCodeSettings(tmp_path).merged("deny") == [3, 2, 1, 0]
 
 
 def test_a_variable_may_list_several_folders(tmp_path, home, monkeypatch):

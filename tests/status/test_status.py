@@ -177,7 +177,7 @@ def test_growth_is_followed_and_priced_without_reading_the_session_again(tmp_pat
     for calls in (0, 1, 0, 7):
         grow(builder, calls).write(path)
         fields = "fill,largest,calls_left,verdict,cost"
-        assert status(path, format=fields) == status(load_session(Location(path)), format=fields)
+        assert status(path, format=fields).line == status(load_session(Location(path)), format=fields).line
     assert "$" in status(path, format="cost").line
     assert len(whole_reads) == 1
 

@@ -7,11 +7,10 @@ import os
 import re
 from pathlib import Path
 
-from ctxtop.core.agents import setup
 from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folder_of
 from ctxtop.core.agents.settings import at, first_set
-from ctxtop.core.agents.setup import Origin, Setting, json_setting
-from ctxtop.core.model.records import Location, Retention
+from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.model.records import Retention
 from ctxtop.core.model.tokens.families import claude_version
 
 _SMALL, _TUNED, _LARGE = 200_000, 400_000, 1_000_000
@@ -31,7 +30,7 @@ _NAMES_ITS_MODEL = (2, 1, 300)
 _TUNED_WINDOWS = (2, 1, 301)
 
 
-class ClaudeCodeSetup(setup.Setup):
+class ClaudeCodeSetup(Setup):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._release = _release(origin.version)
@@ -198,17 +197,3 @@ def _number(text: str) -> float:
     """A number as Claude Code takes it from a variable, such as `300,000` or `0.5m`. 0 for anything else."""
     found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)([km]?)", re.sub("[,_]", "", text.strip().lower()))
     return float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]] if found else 0
-
-
-class Setup:
-    def __init__(self, version: str, cwd: str) -> None:
-        self._origin = Origin(Location(Path()), cwd, version=version)
-
-    def windows(self, model: str) -> tuple[int, ...]:
-        return ()
-
-    def compaction_window(self, model: str) -> int:
-        return 0
-
-    def compacts_at(self, window_tokens: int) -> int:
-        return ClaudeCodeSetup(self._origin).compacts_at(window_tokens)

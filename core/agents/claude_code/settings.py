@@ -1,6 +1,5 @@
 """Where Claude Code keeps its settings, and reading them."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -9,11 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.settings import at as at
-from ctxtop.core.agents.settings import listed as listed
-from ctxtop.core.agents.settings import read_bytes as read_bytes
-from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.agents.settings import at, settings_in
 
 Settings = dict[str, Any]
 
@@ -79,13 +74,8 @@ class ClaudeCodeSettings:
         """Strongest first: managed, local, project, user."""
 
     @property
-    def state(self) -> Settings:
-        """The content of `user_state`, which can run to megabytes."""
-        return settings_in(user_state(self._config_folder), Settings)
-
-    @property
     def compacts_by_state(self) -> bool:
-        """The auto-compact switch that `/config` sets, read without building the rest of `state`."""
+        """The auto-compact switch that `/config` sets, from a file that can run to megabytes."""
         return settings_in(user_state(self._config_folder), _Switches, strict=True).auto_compact_enabled
 
     def values(self, *keys: str) -> list[Any]:
@@ -96,10 +86,6 @@ class ClaudeCodeSettings:
         """The value that wins. None if no file sets it."""
         return next(iter(self.values(*keys)), None)
 
-    def merged(self, *keys: str) -> list[Any]:
-        """The items of a list, such as `permissions.deny`, from all the files together."""
-        return [item for settings in self.files.values() for item in listed(settings, *keys)]
-
     def variable(self, name: str) -> str:
         """An environment variable as Claude Code sees it: the `env` setting wins over the environment."""
         value = self.value("env", name)
@@ -108,23 +94,3 @@ class ClaudeCodeSettings:
     def is_on(self, name: str) -> bool:
         """Whether an environment variable that acts as a switch is on."""
         return self.variable(name).strip().lower() in ("1", "true", "yes", "on")
-
-
-def read(path: Path) -> Settings:
-    return parse(read_bytes(path), path)
-
-
-def parse(data: bytes | None, path: Path) -> Settings:
-    """Strict JSON, for a file that will be written back. A missing or blank file has no settings."""
-    try:
-        text = (data or b"").decode("utf-8-sig")
-        settings = json.loads(text) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        raise CtxtopError(f"{path} is not valid JSON (line {error.lineno}: {error.msg}).") from None
-    except UnicodeDecodeError:
-        raise CtxtopError(f"{path} is not UTF-8 text.") from None
-    except (RecursionError, ValueError):
-        raise CtxtopError(f"{path} is nested too deeply, or holds too long a number.") from None
-    if not isinstance(settings, dict):
-        raise CtxtopError(f"{path} does not hold a JSON object.")
-    return settings

@@ -22,10 +22,6 @@ _FOLDER_LEVELS = 3
 _SUFFIXES = (".jsonl", ".jsonl.zst")
 
 
-def folders() -> list[Path]:
-    return session_folders()
-
-
 def locations() -> Iterator[Location]:
     return map(Location, rollouts(session_folders()))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxtop.core.agents import setup
-from ctxtop.core.agents.pi.settings import config_folder_of, config_folders, settings_for
+from ctxtop.core.agents.pi.settings import config_folder_of, settings_for
 from ctxtop.core.agents.settings import first_set, settings_in
 from ctxtop.core.agents.setup import Origin, Setting
 from ctxtop.core.model.records import Location, Retention
@@ -86,10 +86,6 @@ class PiSetup(setup.Setup):
 
     def long_cache_setting(self) -> Setting | None:
         return Setting("export PI_CACHE_RETENTION=long", "your shell's start-up file")
-
-
-def agent_folder() -> Path:
-    return config_folders()[0]
 
 
 class Setup:

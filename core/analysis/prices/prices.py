@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +14,6 @@ from ctxtop.core.session.overrides import NO_OVERRIDE, Override, override_for
 if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
 
-_SAME_SHARE = 0.002
 # Where there is no price for it, a cache changes nothing.
 _FALLBACKS = {"cache_read": "input", "cache_write": "input", "cache_write_1h": "cache_write"}
 # For models whose entry in genai-prices has no price for the service.
@@ -50,20 +48,6 @@ class Rates(NamedTuple):
         if tokens <= 0:
             return self.input
         return (self.prompt_cost(usage) - usage.cache_read * self.cache_read) / tokens
-
-    def first(self, tokens: int, usage: Usage) -> float:
-        """What a call paid for the start of its prompt, which is the part that a cache serves."""
-        cached = min(tokens, usage.cache_read)
-        return cached * self.cache_read + (tokens - cached) * self.fresh(usage)
-
-
-def has_flat_cache(usages: Sequence[Usage]) -> bool:
-    """Whether the same share of every prompt is reported as cached, however the prompt grows.
-
-    Such figures do not follow the start of the prompt as a real cache's do, so every token has that share.
-    """
-    shares = [usage.cache_read / usage.prompt for usage in usages if usage.prompt]
-    return len({usage.prompt for usage in usages}) > 1 and max(shares) - min(shares) < _SAME_SHARE
 
 
 class _Schedule(NamedTuple):
