@@ -37,10 +37,14 @@ def open_session(
     project: str | os.PathLike[str] | None = None,
     *,
     progress: Callable[[float], None] | None = None,
+    blocks: bool = True,
 ) -> Session:
     """Read a session to its present end. `Session.advance` takes in what is written later.
 
     `name` is a path or the start of an id. With none, it is the newest session of the project, which is
     by default the current git repository or folder. `progress` is given the share read so far.
+    Without `blocks`, a very long session keeps only each call's figures and takes far less memory.
     """
-    return load_session(name if isinstance(name, Location) else locate_session(name, project), progress)
+    return load_session(
+        name if isinstance(name, Location) else locate_session(name, project), progress, blocks=blocks
+    )

@@ -84,15 +84,15 @@ def absorb(estimates: Sequence[Estimate], gap: int) -> int:
     """Spread as much of `gap` over the estimates as their errors allow, and return the rest."""
     room = [each.error for each in estimates] if gap > 0 else [each.max_shrink for each in estimates]
     total = sum(room)
-    amount, sign = (min(gap, total), 1) if gap > 0 else (min(-gap, total), -1)
+    amount = gap if -total < gap < total else total if gap > 0 else -total
     if amount:
         running = given = 0
-        for each, weight in zip(estimates, room, strict=True):
-            running += weight
+        for place, each in enumerate(estimates):
+            running += room[place]
             due = amount * running // total
-            each.tokens += sign * (due - given)
+            each.tokens += due - given
             given = due
-    return gap - sign * amount
+    return gap - amount
 
 
 def enlarge(estimates: Sequence[Estimate], amount: int) -> int:
@@ -112,36 +112,39 @@ def enlarge(estimates: Sequence[Estimate], amount: int) -> int:
 
 def fit_reply(reply: Sequence[Estimate], output_tokens: int) -> None:
     """Size a reply by its call's output tokens, hidden thinking included, unless they cannot be its size."""
-    counted = error = 0
-    thinking = []
+    counted = error = thought = 0
     for each in reply:
         counted += each.tokens
-        error += each.max_shrink
+        error += each.error
         if each.block.category is THINKING:
-            thinking.append(each)
-    if _is_partial_output(output_tokens, counted, error):
+            thought += each.tokens
+    if output_tokens < counted and _is_partial_output(output_tokens, counted, error):
         return
-    if thinking and output_tokens > counted:
-        sized, amount = thinking, output_tokens - counted + sum([each.tokens for each in thinking])
+    only_thinking = thought and output_tokens > counted
+    if only_thinking:
+        amount, total = output_tokens - counted + thought, thought
     elif _holds_unstored_thinking(output_tokens, counted, len(reply)):
         return
     else:
-        sized, amount = list(reply), output_tokens
-    for each, tokens in zip(sized, share_out(amount, [each.tokens for each in sized]), strict=True):
-        each.tokens = tokens
-    most = _NEARLY_ALL * output_tokens
+        amount, total = output_tokens, counted
+    most, running, given = _NEARLY_ALL * output_tokens, 0, 0
     for each in reply:
+        tokens, is_thinking = each.tokens, each.block.category is THINKING
+        if is_thinking or not only_thinking:  # `share_out`, written out because this runs for every call.
+            running += tokens
+            each.tokens = tokens = amount * running // total - given
+            given += tokens
         # What is sent back is not quite what was written, and thinking least of all.
-        if each.block.category is THINKING:
-            each.error, each.opaque = 4 + each.tokens // 10, False
+        if is_thinking:
+            each.error, each.opaque = 4 + tokens // 10, False
         else:
-            each.error = 4 + each.tokens // 50
-        each.in_reply, each.measured = True, each.tokens >= most
+            each.error = 4 + tokens // 50
+        each.in_reply, each.measured = True, tokens >= most
 
 
 def _is_partial_output(output_tokens: int, counted: int, error: int) -> bool:
     """Many transcripts record the output as it stood early in the stream: too little for the text."""
-    return output_tokens < counted - error
+    return output_tokens < max(counted - error, counted / 4)
 
 
 def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> bool:
@@ -150,7 +153,12 @@ def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> b
 
 
 def mark_measured(estimates: Sequence[Estimate]) -> None:
-    """Of blocks whose sum was measured, one that is nearly all of it has been measured too."""
-    most = _NEARLY_ALL * sum([each.tokens for each in estimates])
+    """Of the blocks that growth has sized, one that is nearly all of it has been measured."""
+    total, largest = 0, None
     for each in estimates:
-        each.measured = each.tokens >= most
+        if not each.in_reply:
+            total += each.tokens
+            if largest is None or each.tokens > largest.tokens:
+                largest = each
+    if largest and largest.tokens >= _NEARLY_ALL * total:
+        largest.measured = True

@@ -262,6 +262,10 @@ class Step(Struct, eq=False):  # Tracked by the collector, which frees a long ch
         return [block for step in reversed(steps) for block in step.blocks if block not in dropped]
 
 
+NO_STEP = Step(None, [], seen=True)
+"""What a call saw, once only its figures are kept."""
+
+
 class Usage(Struct, gc=False):
     """The provider's figures for one call, the same way for every provider."""
 

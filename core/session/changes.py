@@ -1,11 +1,11 @@
 """Which blocks enter and leave on the way from one step of a transcript to another."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from ctxtop.core.model.records import Block, Step
 
 
-class Changes(NamedTuple):
+class Changes(Struct, gc=False):
     entering: list[Block]
     leaving: list[Block]
     undone: list[Step]
@@ -16,6 +16,8 @@ class Changes(NamedTuple):
 
 def changes_between(start: Step | None, end: Step) -> Changes:
     """Costs only the steps that differ: on an ordinary call, the one or two since the last."""
+    if start is not None and end.parent is start and not end.drops:
+        return Changes(end.blocks.copy(), [], [], False)
     undone: list[Step] = []
     done: list[Step] = []
     old: Step | None = start
@@ -31,7 +33,7 @@ def changes_between(start: Step | None, end: Step) -> Changes:
     arriving = [block for step in done for block in step.blocks]
     dropped = [block for step in done if step.drops for block in step.drops]
     if not undone and not dropped:
-        return Changes(list(dict.fromkeys(arriving)), [], undone, new is None)
+        return Changes(arriving, [], undone, new is None)
 
     abandoned = dict.fromkeys(block for step in undone for block in step.blocks)
     undropped = [block for step in undone for block in step.drops]

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Block, Call, Prefix, Step
+from ctxtop.core.model.records import NO_STEP, Block, Call, Prefix, Step
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.model.tokens.families import family_of
-from ctxtop.core.session.reconciler import Entry, Reconciler
+from ctxtop.core.session.reconciler import NO_BLOCKS, Entry, Reconciler
 
 _CHANGES_PER_CHECKPOINT = 200
+_NO_REPLY: list[Block] = []
 
 
 class NotKept(Exception):
-    """A resumed session was asked for something that only a whole read gives."""
+    """A session that keeps only figures was asked for something that only a whole read gives."""
 
 
 class Lifetime(NamedTuple):
@@ -56,18 +57,19 @@ class Ledger:
         """If it started from saved figures, the last call of those."""
         self.model_peaks: dict[str, int] = {}
         self._after_inherited = False
-        self._checkpoint_numbers: list[int] = []
-        self._checkpoints: list[dict[Block, int]] = []
-        self._changes_since_checkpoint = 0
+        self._first_with_blocks = 0
+        self._checkpoint_numbers = [0]
+        self._checkpoints: list[dict[Block, int]] = [{}]
+        """Copies of the window, made on the way to the calls that have been asked for."""
         self._lifetimes: dict[Block, Lifetime] = {}
         self._lifetimes_through = 0
-        self._lifetimes_lock = threading.Lock()
+        self._lock = threading.Lock()
 
     def resume(self, entries: list[Entry], reconciler: Reconciler, settled: int) -> None:
         """Start from the last of these entries, whose window the reconciler holds."""
         self.entries, self.reconciler, self.settled = entries, reconciler, settled
         self.resumed_at, self.peak = len(entries), entries[-1].peak
-        self._checkpoints, self._checkpoint_numbers = [reconciler.window.sizes.copy()], [len(entries)]
+        self._start_at_last_call()
 
     def catch_up(self, calls: list[Call]) -> None:
         reconciler, entries = self.reconciler, self.entries
@@ -78,22 +80,15 @@ class Ledger:
                 continue
             if self._after_inherited:
                 self._include_inherited_changes(entry)
-            self.unreported += not call.usage.reported
-            # Copying the window once it has changed by its own size keeps memory and look-ups linear.
-            self._changes_since_checkpoint += 1 + len(entry.entered) + len(entry.left) + len(entry.resized)
-            if (
-                not entries
-                or self._changes_since_checkpoint > len(reconciler.window.sizes) + _CHANGES_PER_CHECKPOINT
-            ):
-                self._checkpoints.append(reconciler.window.sizes.copy())
-                self._checkpoint_numbers.append(entry.number)
-                self._changes_since_checkpoint = 0
+            if not call.usage.reported:
+                self.unreported += 1
             if entries and entry.growth > (self.biggest_step.growth if self.biggest_step else 0):
                 self.biggest_step = entry
-            entry.peak = self.peak = max(self.peak, call.usage.prompt)
-            entry.model_peak = self.model_peaks[call.model] = max(
-                self.model_peaks.get(call.model, 0), call.usage.prompt
-            )
+            prompt, model_peak = call.usage.prompt, self.model_peaks.get(call.model, 0)
+            if prompt > model_peak:
+                self.model_peaks[call.model] = model_peak = prompt
+                self.peak = max(self.peak, prompt)
+            entry.peak, entry.model_peak = self.peak, model_peak
             entries.append(entry)
         self.settled = len(calls)
 
@@ -114,20 +109,49 @@ class Ledger:
 
     def window(self, number: int) -> dict[Block, int]:
         """Each block in a call's prompt with its tokens, oldest first."""
-        if self.entry(number).number < self.resumed_at:
+        self.entry(number)
+        if number < self._first_with_blocks:
             raise NotKept
-        index = bisect.bisect_right(self._checkpoint_numbers, number) - 1
-        window = self._checkpoints[index].copy()
-        for entry in self.entries[self._checkpoint_numbers[index] : number]:
-            for block in entry.left:
-                del window[block]
-            window.update(entry.resized)
-            window.update(entry.entered)
+        with self._lock:
+            index = bisect.bisect_right(self._checkpoint_numbers, number) - 1
+            start, window = self._checkpoint_numbers[index], self._checkpoints[index].copy()
+            changes = 0
+            for entry in self.entries[start:number]:
+                for block in entry.left:
+                    del window[block]
+                window.update(entry.resized)
+                window.update(entry.entered)
+                # Copying the window once it has changed by its own size keeps memory and look-ups linear.
+                changes += 1 + len(entry.entered) + len(entry.left) + len(entry.resized)
+                if (
+                    changes > len(window) + _CHANGES_PER_CHECKPOINT
+                    and entry.number > self._checkpoint_numbers[-1]
+                ):
+                    self._checkpoints.append(window.copy())
+                    self._checkpoint_numbers.append(entry.number)
+                    changes = 0
         return window
+
+    def keep_only_figures(self) -> None:
+        """Free the blocks of all calls but the last, whose totals stay."""
+        if self._after_inherited:
+            return
+        for entry in self.entries[max(0, self._first_with_blocks - 1) : -1]:
+            entry.entered = entry.left = entry.resized = NO_BLOCKS
+            entry.call.saw, entry.call.reply = NO_STEP, _NO_REPLY
+        self._start_at_last_call()
+        self.reconciler.window.forget_former_blocks()
+
+    def _start_at_last_call(self) -> None:
+        self._first_with_blocks = len(self.entries)
+        self._checkpoints, self._checkpoint_numbers = (
+            [self.reconciler.window.sizes.copy()],
+            [len(self.entries)],
+        )
 
     def spans(self, through: int | None = None) -> Iterator[Span]:
         """Every block with the calls that carried it, up to call `through`, in the order that spans end."""
-        if self.resumed_at:
+        if self._first_with_blocks:
             raise NotKept
         held: dict[Block, tuple[int, int, bool]] = {}
         entries = self.entries[:through]
@@ -147,9 +171,9 @@ class Ledger:
 
     def lifetimes(self) -> dict[Block, Lifetime]:
         """Every block that a call has carried, with its latest stay."""
-        if self.resumed_at:
+        if self._first_with_blocks:
             raise NotKept
-        with self._lifetimes_lock:
+        with self._lock:
             stays = self._lifetimes
             for entry in self.entries[self._lifetimes_through :]:
                 for block, tokens in entry.entered.items():

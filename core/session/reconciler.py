@@ -114,11 +114,12 @@ class Reconciler:
         is_reshaped = previous is None or call.prefix is not previous.prefix or changes.undone
         if is_reshaped or changes.leaving:
             entering = self._apply_recorded_changes(changes, call)
+        if not window.sizes.keys().isdisjoint(entering) or len(set(entering)) < len(entering):
             entering = [block for block in dict.fromkeys(entering) if block not in window.sizes]
         family = family_of(call.model)
         reopened = self._retokenize(family) if family is not self.family else []
 
-        factor = self.factor
+        factor = self.factor if family is UNKNOWN else 1
         estimates = [estimate_for(block, family, factor) for block in entering]
         if previous:
             self._size_reply_by_output(previous, estimates)
@@ -133,10 +134,8 @@ class Reconciler:
             if self.unchecked:
                 estimates += self._reopen_unchecked(call)
             shortfall = self._close_gap(call, estimates, changes.restarted)
-        for each in estimates:
-            if each.opaque and (each.block.category is TOOL_RESULTS or each.block.is_presumed):
-                self.textless.append(each.block)
-            if not usage.reported:
+        if not usage.reported:
+            for each in estimates:
                 each.measured = False
         window.admit(estimates)
         self.previous, call.settled = call, True
@@ -264,10 +263,12 @@ class Reconciler:
 
     def _close_gap(self, call: Call, estimates: list[Estimate], restarted: bool) -> int:
         """Make the window add up to the prompt. Returns the tokens that left with no record."""
-        gap, error, thinking, new_turn = call.usage.prompt - self.window.total, 0, 0, False
+        gap, error, thinking = call.usage.prompt - self.window.total, 0, 0
+        new_turn = has_opaque = False
         for each in estimates:
             gap -= each.tokens
             error += each.error
+            has_opaque |= each.opaque
             if each.block.category is THINKING:
                 thinking += each.tokens
             elif each.block.category is USER:
@@ -282,8 +283,14 @@ class Reconciler:
             elif thinking and self._reply_thinking_left(gap, thinking, error):
                 gap += thinking
                 _drop_thinking(estimates)
+        if not has_opaque and self.family is not UNKNOWN and 0 <= gap <= error:  # The usual step.
+            absorb(estimates, gap)
+            mark_measured(estimates)
+            return 0
         if _has_new_prefix(call) or (restarted and self.prefix_is_guessed):
             gap = self._remeasure_prefix(call, gap, error)
+        if has_opaque:
+            self.textless += [each.block for each in estimates if _is_textless(each)]
         if gap > 0:
             self._place_surplus(call, estimates, gap)
             return 0
@@ -349,7 +356,7 @@ class Reconciler:
             return gap  # Something else came or went, so the growth says nothing of these counts.
         rest = absorb(estimates, gap)
         if not rest:
-            mark_measured([each for each in estimates if not each.in_reply])
+            mark_measured(estimates)
         return rest
 
     def _calibrate(self, estimated: int, gap: int) -> None:
@@ -366,7 +373,7 @@ class Reconciler:
         self._unexplained_at.setdefault(call.saw, []).append(block)
 
     def _place_shortfall(self, estimates: list[Estimate], gap: int, restarted: bool) -> int:
-        if -gap > sum([each.max_shrink for each in estimates]):
+        if (self.textless or restarted) and -gap > sum([each.max_shrink for each in estimates]):
             gap += self._take_back_textless(-gap)
             if restarted:
                 gap += self._shrink_prefix(-gap)
@@ -412,6 +419,10 @@ class Reconciler:
                 self.window.resize(block, tokens - cut)
             for each, cut in zip(estimates, cuts[len(held) :], strict=True):
                 each.tokens -= cut
+
+
+def _is_textless(estimate: Estimate) -> bool:
+    return estimate.opaque and (estimate.block.category is TOOL_RESULTS or estimate.block.is_presumed)
 
 
 def _has_new_prefix(call: Call) -> bool:

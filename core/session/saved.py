@@ -5,12 +5,22 @@ from typing import Literal
 from msgspec import Struct
 
 from ctxtop.core.agents.reading.jsonl import Bookmark
-from ctxtop.core.model.records import ASSISTANT, Block, Call, CallSetup, Category, Charge, Prefix, Step, Usage
+from ctxtop.core.model.records import (
+    ASSISTANT,
+    NO_STEP,
+    Block,
+    Call,
+    CallSetup,
+    Category,
+    Charge,
+    Prefix,
+    Usage,
+)
 from ctxtop.core.session.reconciler import NO_BLOCKS, Entry
 
 VERSION = 1
 
-_NO_STEP, _NO_PREFIX = Step(None, [], seen=True), Prefix()
+_NO_PREFIX = Prefix()
 _CATEGORIES = tuple(Category)
 _CLOSING_TEXT = Block(ASSISTANT, "An earlier reply")
 
@@ -88,7 +98,7 @@ def saved_entry(entry: Entry, *, with_blocks: bool) -> SavedEntry:
 def restored_entry(saved: SavedEntry, read_again: Call | None, blocks: dict[int | None, Block]) -> Entry:
     """An entry with its real call and blocks if they were read again, and else with its figures alone."""
     reply = [_CLOSING_TEXT] if saved.ends_turn else []
-    call = read_again or Call(saved.model, saved.timestamp, saved.usage, _NO_PREFIX, _NO_STEP, reply)
+    call = read_again or Call(saved.model, saved.timestamp, saved.usage, _NO_PREFIX, NO_STEP, reply)
     for name in _CALL_FIELDS:
         setattr(call, name, getattr(saved, name))
     call.settled = True

@@ -1,6 +1,7 @@
 """An open session: a reader and the ledger that follows it."""
 
 import gc
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Locat
 from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.ledger import Ledger, Lifetime, NotKept
 from ctxtop.core.session.lifetimes import block_lifetimes
+
+# More than nearly any real session has, so that freeing costs the usual ones nothing.
+_CALLS_BETWEEN_FREEING = 4000
 
 
 class ToolRun(NamedTuple):
@@ -155,22 +159,59 @@ def _answers(block: Block, request: ToolUse) -> bool:
 
 
 def load_session(
-    location: Location, progress: Callable[[float], None] | None = None, *, exact: bool = True
+    location: Location,
+    progress: Callable[[float], None] | None = None,
+    *,
+    exact: bool = True,
+    blocks: bool = True,
 ) -> Session:
-    """Read a session to its end."""
+    """Read a session to its end.
+
+    Without `blocks`, a large one keeps each call's figures and only the last call's window, in a quarter
+    of the memory. Asking it for more raises `NotKept`.
+    """
     session = Session(location, exact=exact)
     # Loading makes many objects and no cycles, so the collector would only scan them over and over.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        while session.advance():
-            if progress:
-                progress(session.reader.progress)
+        if blocks:
+            while session.advance():
+                if progress:
+                    progress(session.reader.progress)
+        elif not _read_figures(session, progress):
+            return load_session(location, progress, exact=exact)
+    except Replaced:
+        return load_session(location, progress, exact=exact)
     finally:
         if collecting:
             gc.enable()
     _refuse_look_alike(session.reader)
     return session
+
+
+def _read_figures(session: Session, progress: Callable[[float], None] | None) -> bool:
+    """Read to the end, freeing blocks on the way. False if the transcript went back to something freed."""
+    reader, freed_calls, marks = session.reader, 0, (0, 0)
+    while reader.advance():
+        calls = reader.calls
+        if freed_calls:
+            # Records that are written twice are known by their ids, which are gone, and by their times.
+            went_back = any(
+                a.timestamp > b.timestamp for a, b in itertools.pairwise(calls[session.ledger.settled - 1 :])
+            )
+            if went_back or marks != (reader.gaps, reader.amendments):
+                return False
+        session._settle()
+        if progress:
+            progress(reader.progress)
+        if len(calls) - freed_calls > _CALLS_BETWEEN_FREEING:
+            freed_calls, marks = len(calls), (reader.gaps, reader.amendments)
+            session.ledger.keep_only_figures()
+            reader.forget_early_records()
+            for compaction in reader.compactions:
+                compaction.replaced = None
+    return True
 
 
 def _refuse_look_alike(reader: Reader) -> None:

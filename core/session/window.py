@@ -1,9 +1,12 @@
 """The blocks in the window while the ledger moves from one call to the next."""
 
+import itertools
 from collections.abc import Iterable
 
 from ctxtop.core.model.fitting import Estimate
 from ctxtop.core.model.records import THINKING, Block, Category
+
+_FORMER_BLOCKS = 5000
 
 
 class Window:
@@ -28,7 +31,7 @@ class Window:
 
     def admit(self, estimates: Iterable[Estimate]) -> None:
         """A block that was taken out for this same call counts as resized."""
-        sizes, totals, left = self.sizes, self.totals, self.left
+        sizes, totals, left, entered, added = self.sizes, self.totals, self.left, self.entered, 0
         for each in estimates:
             if tokens := each.tokens:
                 block = each.block
@@ -36,21 +39,32 @@ class Window:
                 if left and left.pop(block, 0):
                     self.resized[block] = tokens
                 else:
-                    self.entered[block] = tokens
+                    entered[block] = tokens
                 totals[block.category] += tokens
-                self.total += tokens
+                added += tokens
                 if each.measured:
                     self.measured.add(block)
                 if block.category is THINKING:
                     self.thinking.append(block)
+        self.total += added
 
     def remove(self, blocks: Iterable[Block]) -> None:
+        sizes, totals, left = self.sizes, self.totals, self.left
         for block in blocks:
-            if tokens := self.sizes.pop(block, 0):
-                self.totals[block.category] -= tokens
+            if tokens := sizes.pop(block, 0):
+                totals[block.category] -= tokens
                 self.total -= tokens
-                self.resized.pop(block, None)
-                self.former_sizes[block] = self.left[block] = tokens
+                self.former_sizes[block] = left[block] = tokens
+                if self.resized:
+                    self.resized.pop(block, None)
+
+    def forget_former_blocks(self) -> None:
+        """Free all that has left but the latest, which a compaction or a rewind may bring back."""
+        self.measured.intersection_update(self.sizes)
+        for block in list(
+            itertools.islice(self.former_sizes, max(0, len(self.former_sizes) - _FORMER_BLOCKS))
+        ):
+            del self.former_sizes[block]
 
     def resize(self, block: Block, tokens: int) -> None:
         """Change the size of a block that is in the window; 0 takes it out."""

@@ -1,5 +1,6 @@
 """Turns the content of Claude Code's records into blocks. Where they go in the window is `reader`'s job."""
 
+import functools
 import re
 from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
@@ -26,11 +27,18 @@ from ctxtop.core.model.records import (
 
 _CONTENT = ("message", "content")
 _SHORTEST_SIGNATURE = 200
+_TASK_TOOLS = ("TaskCreate", "TaskUpdate")
 _TASK_CREATED = re.compile(r"Task #(\w+) created")
 _INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
 
 
-class MessageReader(JsonlReader[Record]):
+@functools.lru_cache(256)
+def _pointer(index: int, key: str) -> Pointer:
+    """Shared among blocks, since nearly all have one of a few."""
+    return (*_CONTENT, index, key)
+
+
+class ClaudeCodeContentReader(JsonlReader[Record]):
     tool_kinds: ClassVar = {
         "NotebookEdit": ToolKind.EDIT,
         "TaskCreate": ToolKind.TODO,
@@ -113,16 +121,16 @@ class MessageReader(JsonlReader[Record]):
         blocks = []
         for index, part in enumerate(content):
             kind = part.type
-            if kind.endswith("tool_use"):
+            if kind == "text":
+                blocks.append(self._block(ASSISTANT, part.text, _pointer(index, "text")))
+            elif kind.endswith("tool_use"):
                 tool = self._tool_use(part.name, part.input, part.id)
-                if tool.kind is ToolKind.TODO and isinstance(part.input, dict):
+                if part.name in _TASK_TOOLS and isinstance(part.input, dict):
                     tool = self._with_tasks(tool, part.input)
                 self._tool_uses[part.id] = tool
-                blocks.append(self._block(TOOL_CALLS, part.input, (*_CONTENT, index, "input"), "", tool))
-            elif kind == "text":
-                blocks.append(self._block(ASSISTANT, part.text, (*_CONTENT, index, "text")))
+                blocks.append(self._block(TOOL_CALLS, part.input, _pointer(index, "input"), "", tool))
             elif kind.endswith("thinking"):
-                block = self._thinking(part.thinking, (*_CONTENT, index, "thinking"))
+                block = self._thinking(part.thinking, _pointer(index, "thinking"))
                 # A signature is the whole thought encrypted, at four or five characters a token.
                 if len(part.signature) > _SHORTEST_SIGNATURE:
                     block.most_tokens = max(block.most_tokens, len(part.signature) // 2)
@@ -142,14 +150,14 @@ class MessageReader(JsonlReader[Record]):
 
     def _user_blocks(self, record: Record, part: Part, index: int) -> list[Block]:
         if part.type == "text":
-            return [self._user_text(record, part.text or "", (*_CONTENT, index, "text"))]
+            return [self._user_text(record, part.text or "", _pointer(index, "text"))]
         if part.type == "image":
             return [self._image((part.source or {}).get("data"))]
         return [Block(Category.USER, part.type, opaque=True)]
 
     def _result_blocks(self, part: Part, index: int) -> list[Block]:
         tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
-        at = (*_CONTENT, index, "content")
+        at = _pointer(index, "content")
         if tool.id in self._tasks:
             task = self._tasks.pop(tool.id)
             if created := _TASK_CREATED.match(text_of(part.content)):

@@ -4,16 +4,16 @@ A response, its tool results and whatever is attached to them make one step, whi
 names as its parent. That keeps the results of parallel calls, which are off the parent chain.
 """
 
-import os
-import re
+import itertools
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from ctxtop.core.agents.claude_code import attachments, files, schema
-from ctxtop.core.agents.claude_code.messages import MessageReader
-from ctxtop.core.agents.claude_code.schema import Message, Part, Record
+from ctxtop.core.agents.claude_code import files, schema
+from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader
+from ctxtop.core.agents.claude_code.schema import Message, Record
+from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.model.records import (
     USER,
@@ -28,15 +28,8 @@ from ctxtop.core.model.records import (
     Usage,
 )
 
-# A command that the model is to carry out opens with `<command-message>` instead.
-_NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
-_COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
-_RESUME_HOOK = "SessionStart:resume"
+_RECORDS_REMEMBERED = 3000
 _MOST_EARLY = 100
-_PEOPLE = ("human", "channel")
-_SHOWN_WINDOW = re.compile(
-    r"Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()", re.DOTALL | re.IGNORECASE
-)
 
 
 class _Response(Struct, gc=False):
@@ -46,11 +39,13 @@ class _Response(Struct, gc=False):
     call: Call
     inputs: int
     """How many user records the file held before its latest record."""
+    usage: AnthropicUsage | None = None
+    """As its latest record gave it."""
     shares_id: bool = False
     """An earlier reply had the same id, as behind some gateways."""
 
 
-class ClaudeCodeReader(MessageReader):
+class ClaudeCodeReader(ClaudeCodeFactReader):
     agent = "claude-code"
     title = "Claude Code"
     decoder = files.DECODER
@@ -65,15 +60,9 @@ class ClaudeCodeReader(MessageReader):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._window_model: str | None = None
-        self._folder: str | None = None
         self._inputs = 0
         self._has_custom_title = False
         self._session_id = ""
-        self._file_id = location.path.stem
-        self._inheriting = ""
-        """While a parent's file is being read: the last record to take from it."""
-        self._is_subagent_file: bool | None = None
         self._in_main_thread = False
         self._thread_of: dict[str, str] = {}
         self._inline_subagents: list[SubAgent] = []
@@ -84,8 +73,6 @@ class ClaudeCodeReader(MessageReader):
         self._results: dict[str, list[Block]] = {}
         self._early: list[tuple[Record, Address | None, int]] = []
         """Records whose parents have not been written yet, each with the number of calls at the time."""
-        self._has_request_shapes = False
-        self._awaiting_tools: int | None = None
 
     def retention(self, prompt_tokens: int) -> Retention:
         return Retention(summary_tokens=7000)
@@ -93,24 +80,35 @@ class ClaudeCodeReader(MessageReader):
     def subagents(self) -> list[SubAgent]:
         return [*self._inline_subagents, *files.subagents(self.location.path, self._session_id)]
 
+    def forget_early_records(self) -> None:
+        tables: list[dict[str, Any]] = [self._step_of, self._blocks_of, self._responses, self._results]
+        tables += self._step_of_tool_use, self._tool_uses
+        for table in tables:
+            for key in list(itertools.islice(table, max(0, len(table) - _RECORDS_REMEMBERED))):
+                del table[key]
+
     def _take(self, record: Record) -> None:
-        kind, uuid = record.type, record.uuid
-        if self._inheriting and self._inheriting in self._step_of:
+        kind, uuid, steps = record.type, record.uuid, self._step_of
+        if self._inheriting and self._inheriting in steps:
             return
         if not uuid:
             return self._take_unchained(record)
-        if uuid in self._step_of:
+        if uuid in steps:
             return  # Forks sometimes write their copied records twice.
         if (record.is_sidechain or not self._in_main_thread) and not self._is_our_thread(record, uuid):
             return
-        step = self._step_of.get(record.parent_uuid or "")
-        if step is None and record.parent_uuid and self._step_of:
+        step = steps.get(record.parent_uuid or "")
+        if kind == "progress":  # It can arrive late, from a call that is long past, so the tip stays.
+            steps[uuid] = step or self._orphan_step(record)
+            if record.data and record.data.hook_name == RESUME_HOOK:
+                self._resumed = True
+            return
+        if step is None and record.parent_uuid and steps:
             if kind in ("user", "attachment"):
                 self._early.append((record, self._address, len(self.calls)))
                 return self._take_early(give_up=True) if len(self._early) > _MOST_EARLY else None
-            if self._early and kind != "progress":
-                self._take_early(give_up=True)
-                step = self._step_of.get(record.parent_uuid)
+            self._take_early(give_up=True)
+            step = steps.get(record.parent_uuid)
         self._take_chained(record, uuid, step or self._orphan_step(record))
         if self._early:
             self._take_early(give_up=len(self.calls) > self._early[0][2] + 1)
@@ -133,11 +131,8 @@ class ClaudeCodeReader(MessageReader):
         kind = record.type
         blocks: list[Block] = []
         if record.cwd != self._folder and record.cwd and not self._inheriting:
-            self._folder = record.cwd
             self._works_in(record.cwd)
-        if kind == "progress":
-            self._resumed |= record.data is not None and record.data.hook_name == _RESUME_HOOK
-        elif kind == "assistant" and record.message:
+        if kind == "assistant" and record.message:
             step, blocks = self._take_response(record, record.message, step)
         elif kind == "user" and record.message:
             step, blocks = self._take_user(record, record.message, step)
@@ -156,8 +151,7 @@ class ClaudeCodeReader(MessageReader):
         self._step_of[uuid] = step
         if blocks:
             self._blocks_of[uuid] = blocks
-        if kind != "progress":  # Progress can arrive late, from a call that is long past.
-            self.tip = step
+        self.tip = step
 
     def _take_unchained(self, record: Record) -> None:
         if record.type == "api-request-shape" and record.shape:
@@ -213,33 +207,47 @@ class ClaudeCodeReader(MessageReader):
             self._turn_ends_at(timestamp)  # An error or a notice that the program wrote in the model's place.
             self._resumed |= not record.is_api_error_message  # It closes a turn that a restart cut off.
             return parent, []
-        usage = message.usage.prompt_usage() if message.usage else Usage(0, reported=False)
         response_id = message.id or record.uuid or ""
         response = self._responses.get(response_id)
-        if response is None or self._is_another_reply(response, message, usage):
-            call = self._start_call(record, message, usage, parent)
-            response = self._responses[response_id] = _Response(parent.next(), call, 0, response is not None)
-        else:
-            call = response.call
-            usage.output = max(usage.output, call.usage.output)
-            if usage.reported:
-                self._amend(call, usage)
-            else:
-                call.usage.output = usage.output
-            self.amendments += response.step.seen
-        response.inputs, self.last_record = self._inputs, timestamp
-        if message.usage and (charges := message.usage.charges(call.model, call.timestamp)):
-            call.billed = charges
+        if response is None or response.inputs != self._inputs or message.usage != response.usage:
+            response = self._responses[response_id] = self._take_usage(record, message, parent, response)
+        call, self.last_record = response.call, timestamp
+        if response.step.seen:
+            self.amendments += 1
         blocks = self._reply_blocks(message.content or [])
         call.reply += blocks
-        step = _extend(parent if response.step.seen else response.step, blocks)
+        step = response.step
+        if step.seen:
+            step = _extend(parent, blocks)
+        else:
+            step.blocks += blocks
+        tool = None
         for block in blocks:
-            if block.tool:
-                self._step_of_tool_use[block.tool.id] = step
+            if tool := block.tool:
+                self._step_of_tool_use[tool.id] = step
         # A reply's text is written before its tool calls, and alone would look like the end of the turn.
-        is_unfinished = message.stop_reason == "tool_use" and not (blocks and blocks[-1].tool)
+        is_unfinished = tool is None and message.stop_reason == "tool_use"
         self._stated_activity = (False, self._turn_began) if is_unfinished else None
         return step, blocks
+
+    def _take_usage(
+        self, record: Record, message: Message, parent: Step, response: _Response | None
+    ) -> _Response:
+        """Start a call, or amend that of the `response` whose id the record has."""
+        usage = message.usage.prompt_usage() if message.usage else Usage(0, reported=False)
+        if response is None or self._is_another_reply(response, message, usage):
+            call = self._start_call(record, message, usage, parent)
+            response = _Response(
+                Step(parent, [], parent.depth + 1), call, self._inputs, message.usage, response is not None
+            )
+        else:
+            call, response.inputs, response.usage = response.call, self._inputs, message.usage
+            call.usage.output = usage.output = max(usage.output, call.usage.output)
+            if usage.reported:
+                self._amend(call, usage)
+        if message.usage and (charges := message.usage.charges(call.model, call.timestamp)):
+            call.billed = charges
+        return response
 
     def _is_another_reply(self, response: _Response, message: Message, usage: Usage) -> bool:
         """Whether a record with a known id starts a new call. Tool results can also split one reply."""
@@ -251,34 +259,6 @@ class ClaudeCodeReader(MessageReader):
         # With no final usage to go by: a reply goes on past a result only with another tool call.
         first = message.content[0] if isinstance(message.content, list) and message.content else None
         return not (first and first.type == "tool_use" and response.call.asks)
-
-    def _start_call(self, record: Record, message: Message, usage: Usage, saw: Step) -> Call:
-        if self._window_model not in (None, message.model):  # The size that was shown is another model's.
-            self.window_tokens = 0
-        self.model, version = message.model or "", record.version or ""
-        self._window_model = self.model
-        effort = record.effort if isinstance(record.effort, str) else ""
-        fast = message.usage is not None and message.usage.speed == "fast"
-        setup = self.setup
-        if (setup.version, setup.effort, setup.fast) != (version, effort, fast):
-            self._resumed |= bool(self.calls) and setup.version != version
-            self._change_setup(version=version, effort=effort, fast=fast)
-        call = self._call(usage, record.timestamp or "", saw, [], self._is_inherited(record))
-        match message.diagnostics:
-            case {"cache_miss_reason": {"type": str(reason)}} if reason.endswith("_changed"):
-                call.miss_reason = reason.removesuffix("_changed")
-        return call
-
-    def _is_inherited(self, record: Record) -> bool:
-        if self._inheriting or record.forked_from:
-            return True
-        if record.request_session_id:
-            return record.request_session_id != record.session_id
-        # Old versions resumed by copying a session into a new file, under its old id.
-        path = self.location.path
-        if self._is_subagent_file or record.session_id in (None, self._file_id) or len(self._file_id) != 36:
-            return False
-        return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
 
     def _take_user(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
         content = message.content or ""
@@ -296,6 +276,9 @@ class ClaudeCodeReader(MessageReader):
                     step = self._step_of_tool_use.get(part.tool_use_id)
                 else:
                     blocks += self._user_blocks(record, part, index)
+        if step is parent and len(blocks) == 1 and not parent.seen:  # The result of the latest tool call.
+            parent.blocks += blocks
+            return parent, blocks
         if record.is_compact_summary and self.compactions and blocks:
             self.compactions[-1].summary = blocks[0]
         elif not record.is_meta and (step is None or len(blocks) > 1):
@@ -309,35 +292,6 @@ class ClaudeCodeReader(MessageReader):
             # A prompt starts a step, so that a rewind to just before it leaves it behind.
             step = parent if record.is_meta and record.parent_uuid else parent.next()
         return _extend(step, blocks), blocks
-
-    def _unrecorded_attachments(self, record: Record, content: str | list[Part]) -> list[Block]:
-        if schema.version_number(record.version or "") >= attachments.FIRST_RECORDING_VERSION:
-            return []
-        if record.is_compact_summary:
-            return [attachments.reattached()]
-        return attachments.mentioned_files(_text_in(content))
-
-    def _note_prompt(self, record: Record, content: str | list[Part], blocks: list[Block]) -> None:
-        """Tell what the person typed for the model from command echoes, interruptions and notices."""
-        timestamp = record.timestamp or ""
-        typed = next((block for block in blocks if block.category is USER), None)
-        if typed is None or (isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE):
-            if blocks and blocks[0].name.startswith("Local command"):
-                self._turn_ends_at(timestamp)
-            elif blocks and not blocks[0].tool:
-                self._turn_starts_at(timestamp)
-        elif typed.name.startswith(_NOT_FOR_THE_MODEL):
-            self.last_input = timestamp
-            self._resumed |= typed.name.startswith("<command-name>/exit")
-            self._turn_ends_at(timestamp)
-        else:
-            command = ""
-            if typed.name.startswith("<command-message>"):
-                command = " ".join(_COMMAND_PARTS.findall(_text_in(content))).strip()
-                typed.name = command or typed.name
-            if record.permission_mode and record.permission_mode != self.setup.mode:
-                self._change_setup(mode=record.permission_mode)
-            self._prompt(typed, timestamp, inherited=self._is_inherited(record), command=command)
 
     def _take_system(self, record: Record, step: Step) -> tuple[Step, list[Block]]:
         if record.subtype == "compact_boundary":
@@ -365,15 +319,6 @@ class ClaudeCodeReader(MessageReader):
             self._turn_ends_at(record.timestamp or "")
         return step, []
 
-    def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
-        is_output = (
-            text.startswith(("<local-command-stdout>", "## Context Usage")) and not record.context_usage
-        )
-        if is_output and (shown := _SHOWN_WINDOW.search(text, 0, 2000)):
-            self._window_model = None
-            self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
-        return super()._user_text(record, text, pointer)
-
     def _step_after_compaction(self, metadata: dict[str, Any]) -> Step:
         """A fresh window, with the recent messages that a compaction keeps without writing them again."""
         preserved = metadata.get("preservedMessages") or {}
@@ -400,59 +345,6 @@ class ClaudeCodeReader(MessageReader):
         step.drops += tuple(block for use in tool_use_ids for block in self._results.pop(use, ()))
         return step
 
-    def _note_attachment(self, attachment: dict[str, Any]) -> None:
-        match attachment.get("type"):
-            case "hook_success" if attachment.get("hookName") == _RESUME_HOOK:
-                self._resumed = True
-            case "prompt_snapshot" if not self._has_request_shapes:
-                self._take_snapshot(attachment)
-            case "model":
-                is_large = str(attachment.get("identity", {}).get("modelId")).endswith("[1m]")
-                self.model_window_tokens = 1_000_000 if is_large else 0
-            case "deferred_tools_record":
-                for index, entry in enumerate(attachment.get("entries", ())):
-                    if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:
-                        read = self._block(
-                            block.category, entry, ("attachment", "entries", index), "", block.tool
-                        )
-                        block.shape, block.address, block.pointer = read.shape, read.address, read.pointer
-                        block.opaque = False
-
-    def _take_shape(self, shape: dict[str, Any]) -> None:
-        self._has_request_shapes = self._renders_attachments = True
-        system = [
-            self._system_text(part, ("shape", "system", i))
-            for i, part in enumerate(shape.get("system") or ())
-        ]
-        tools = [
-            self._definition(tool, ("shape", "tools", index), str(tool.get("name")))
-            for index, tool in enumerate(shape.get("tools") or ())
-            if not tool.get("defer_loading")
-        ]
-        self._set_prefix(system + tools, complete=True)
-
-    def _take_snapshot(self, snapshot: dict[str, Any]) -> None:
-        """A snapshot is written twice, and the copy that has the tools comes after the first response."""
-        self._renders_attachments = True
-        parts = enumerate(snapshot.get("systemPrompt") or ())
-        system = [self._system_text(part, ("attachment", "systemPrompt", index)) for index, part in parts]
-        if "tools" not in snapshot:
-            known = [block for block in self.prefix.blocks if block.tool]
-            self._set_prefix(system + known, self.prefix.complete)
-            self._awaiting_tools = len(self.calls)
-            return
-        tools = [
-            self._definition(tool["schema"], ("attachment", "tools", index, "schema"), str(tool["name"]))
-            for index, tool in enumerate(snapshot["tools"])
-            if not tool["schema"].get("defer_loading")
-        ]
-        self._set_prefix(system + tools, complete=True)
-        if self._awaiting_tools is not None:
-            for call in self.calls[self._awaiting_tools :]:
-                self.amendments += call.prefix is not self.prefix
-                call.prefix = self.prefix
-            self._awaiting_tools = None
-
     def _inherit(self, session_id: str, last_uuid: str) -> None:
         """A forked sub-agent starts from its parent's window, which only the parent's file holds."""
         if self._inheriting:
@@ -465,10 +357,6 @@ class ClaudeCodeReader(MessageReader):
             self._inheriting = ""
         self.gaps += last_uuid not in self._step_of
         self._step_of[""] = self.tip  # The fork's first record may name no parent.
-
-
-def _text_in(content: str | list[Part]) -> str:
-    return content if isinstance(content, str) else "\n".join(part.text or "" for part in content)
 
 
 def _extend(step: Step, blocks: list[Block]) -> Step:

@@ -7,6 +7,7 @@ from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
 
 _PROMPT_ITERATIONS = ("message", "fallback_message")
 _PURPOSES = {"advisor_message": "advisor", "compaction": "summary"}
+_STANDARD = (None, "", "standard")
 _ANYWHERE = (None, "", "global", "not_available")
 
 
@@ -43,12 +44,19 @@ class AnthropicUsage(Struct, gc=False):
     def charges(self, model: str, timestamp: str) -> tuple[Charge, ...]:
         """What was billed. Empty if that is one request at the standard rates."""
         fast = self.speed == "fast"
-        region = "" if self.inference_geo in _ANYWHERE else self.inference_geo or ""
-        tier = "" if self.service_tier == "standard" else self.service_tier or ""
         searches = (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
-        requests = self.iterations if self.iterations and len(self.iterations) > 1 else [self]
-        if not (fast or region or tier or searches or len(requests) > 1):
+        is_one = not self.iterations or len(self.iterations) == 1
+        if (
+            is_one
+            and not fast
+            and not searches
+            and self.inference_geo in _ANYWHERE
+            and self.service_tier in _STANDARD
+        ):
             return ()
+        region = "" if self.inference_geo in _ANYWHERE else self.inference_geo or ""
+        tier = "" if self.service_tier in _STANDARD else self.service_tier or ""
+        requests = [self] if is_one else self.iterations or []
         charges = tuple(
             Charge(
                 model=request.model or model,

@@ -34,7 +34,10 @@ _COMMON_KINDS = {
     }.items()
     for name in names.split()
 }
+_SHELL, _READ, _EDIT = ToolKind.SHELL, ToolKind.READ, ToolKind.EDIT
+_encode = msgspec.json.Encoder().encode
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
+_OPENING_TAG = re.compile(r"\s*<([A-Za-z][\w -]{2,40})>")
 _LISTED_SKILL = re.compile(r"^- ([a-z\d][\w:./-]*?)(?:: .*(?:\n(?!- |#).+)*)?$", re.MULTILINE)
 _SUBJECT_CHARACTERS = 200
 # JPEG puts its size after the metadata, which can be long.
@@ -47,9 +50,9 @@ def text_of(value: Any) -> str:
         return value
     if isinstance(value, list):
         return "\n".join(map(text_of, value))
-    if isinstance(value, dict) and "type" in value and isinstance(value.get("text"), str):
-        return text_of(value["text"])
-    return "" if value is None else msgspec.json.encode(value).decode()
+    if isinstance(value, dict) and "type" in value and isinstance(text := value.get("text"), str):
+        return text
+    return "" if value is None else _encode(value).decode()
 
 
 def server_of(name: str) -> str:
@@ -70,26 +73,37 @@ def describe_tool_use(
     kind: ToolKind | None = None,
 ) -> ToolUse:
     """Describe a call from its arguments, whose names agents mostly agree on."""
-    server = server or server_of(name)
-    kind = kind or (ToolKind.MCP if server else _COMMON_KINDS.get(name.lower(), ToolKind.OTHER))
-    if isinstance(arguments, str) and arguments.startswith(("{", "[")):
-        with contextlib.suppress(ValueError, RecursionError):
-            arguments = msgspec.json.decode(arguments)
+    if not server and name.startswith("mcp__"):
+        server = server_of(name)
+    kind = kind or (ToolKind.MCP if server else _COMMON_KINDS.get(name.lower())) or ToolKind.OTHER
     if not isinstance(arguments, dict):
-        arguments = {"command" if kind is ToolKind.SHELL else "input": text_of(arguments)}
+        arguments = _as_object(arguments, "command" if kind is _SHELL else "input")
 
-    if kind is ToolKind.SHELL and (command := _command_line(shell_command(arguments))):
-        where = _first(arguments, _FOLDER_KEYS)
+    if kind is _SHELL and (command := _first(arguments, _COMMAND_KEYS)):
+        command = command if isinstance(command, str) else _command_line(command)
+        where = len(arguments) > 1 and _first(arguments, _FOLDER_KEYS)
         folder = join_path(cwd, where) if where != cwd and isinstance(where, str) else cwd
         if not command.startswith("apply_patch"):
             return ToolUse(name, server, _brief(command, cwd), call_id, kind, command, folder)
-        kind, arguments, cwd = ToolKind.EDIT, {"input": command}, folder
-    if kind is ToolKind.TODO:
-        return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind, todos=_todos(arguments))
-    if (kind is ToolKind.READ or kind is ToolKind.EDIT) and (paths := _paths(arguments)):
-        lines = " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
+        kind, arguments, cwd = _EDIT, {"input": command}, folder
+    if (kind is _READ or kind is _EDIT) and (paths := _paths(arguments)):
+        is_part = kind is _READ and len(arguments) > 1
+        lines = (
+            " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
+            if is_part
+            else ""
+        )
         return ToolUse(name, server, _brief(" ".join(paths), cwd), call_id, kind, "", cwd, paths, lines)
-    return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind)
+    todos = _todos(arguments) if kind is ToolKind.TODO else None
+    return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind, todos=todos)
+
+
+def _as_object(arguments: Any, key: str) -> dict[str, Any]:
+    """Arguments that came as JSON text, or else as the one argument `key`."""
+    if isinstance(arguments, str) and arguments.startswith("{"):
+        with contextlib.suppress(ValueError, RecursionError):
+            return msgspec.json.decode(arguments, type=dict[str, Any])
+    return {key: text_of(arguments)}
 
 
 def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
@@ -102,6 +116,7 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
 def _brief(text: str, cwd: str) -> str:
     """The start of a text, with paths named from the session's folder."""
     if len(cwd) > 1 and cwd in text:
+        text = text[: 5 * _SUBJECT_CHARACTERS]
         text = text.replace(f"cd {cwd} && ", "").replace(f"{cwd}/", "").replace(f"{cwd}\\", "")
     return text[:_SUBJECT_CHARACTERS]
 
@@ -170,5 +185,5 @@ def image_pixels(data: str) -> tuple[int, int] | None:
 
 def tag_name(text: str) -> str:
     """`environment context` for a text that opens with `<environment_context>`; else nothing."""
-    found = re.match(r"\s*<([A-Za-z][\w -]{2,40})>", text)
-    return re.sub("[_-]", " ", found[1]).lower() if found else ""
+    found = _OPENING_TAG.match(text)
+    return found[1].replace("_", " ").replace("-", " ").lower() if found else ""

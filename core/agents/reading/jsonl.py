@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -20,7 +21,7 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 _SHARED_STATE = (
     "id", "cwd", "folders_used", "model", "window_tokens", "model_window_tokens", "recorded_usd", "gaps",
-    "last_input", "_turn_began",
+    "last_input", "_folder", "_turn_began",
 )  # fmt: skip
 
 
@@ -103,20 +104,28 @@ class JsonlReader(Reader, Generic[Record]):
             yield from decode_line(line, cls.decoder)
 
     def _take_lines(self, lines: LineFollower) -> bool:
-        path, start, decode = lines.path, lines.offset, self.decoder.decode
+        path, start, decode, take = lines.path, lines.offset, self.decoder.decode, self._take
         for offset, line in lines.read(_BATCH_BYTES):
             try:
-                records = [decode(line)]
+                record = decode(line)
             except MALFORMED:
-                records = self._salvaged(line)
-            for piece, record in enumerate(records):
-                if record is not None:
-                    self._address = Address(path, offset, len(line), piece)
-                    try:
-                        self._take(record)
-                    except MALFORMED:
-                        self.skipped[DAMAGED] += 1
+                self._take_pieces(path, offset, line)
+                continue
+            self._address = Address(path, offset, len(line))
+            try:
+                take(record)
+            except MALFORMED:
+                self.skipped[DAMAGED] += 1
         return lines.offset > start
+
+    def _take_pieces(self, path: Path, offset: int, line: bytes) -> None:
+        for piece, record in enumerate(self._salvaged(line)):
+            if record is not None:
+                self._address = Address(path, offset, len(line), piece)
+                try:
+                    self._take(record)
+                except MALFORMED:
+                    self.skipped[DAMAGED] += 1
 
     def _salvaged(self, line: bytes) -> list[Record | None]:
         """A record that does not fit its type stays as None, so that the pieces keep their numbers."""

@@ -19,6 +19,7 @@ MAX_FALSE_STARTS = 200
 # Saving a bad line builds every value in it, which can take 25 times its size in memory.
 MAX_SALVAGED_BYTES = 16 << 20
 _BUFFER_BYTES = 1 << 16
+_NEWLINE = ord("\n")
 _MARK_BYTES = 256
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
@@ -74,7 +75,7 @@ class LineFollower:
             while offset < end:
                 line = file.readline(MAX_LINE_BYTES)
                 length = len(line)
-                if line[-1:] != b"\n":
+                if not length or line[-1] != _NEWLINE:
                     if length == MAX_LINE_BYTES and (rest := _skip_line(file)):
                         line, length = line[:1], length + rest
                     elif not _is_whole(line):

@@ -62,7 +62,7 @@ def provider_usage(
     """
     cached = cache_read + cache_write
     prompt = max(0, fresh + cached) + cached if fresh < 0 else fresh + cached
-    return Usage(prompt, max(0, output), cache_read, cache_write, hourly, 0, prompt > 0)
+    return Usage(prompt, output if output > 0 else 0, cache_read, cache_write, hourly, 0, prompt > 0)
 
 
 class Reader(ABC):
@@ -126,6 +126,7 @@ class Reader(ABC):
         self.amendments = 0
         """Raised whenever the prompt of a call already in `calls` is corrected."""
         self._address: Address | None = None
+        self._folder = ""
         self._own_calls = 0
         self._after_prompt = False
         self._resumed = False
@@ -161,6 +162,10 @@ class Reader(ABC):
         except (LookupError, TypeError, ValueError, OSError):
             raise CtxtopError(f"{block.address.path} has changed since it was read.") from None
         return text_of(value)
+
+    def forget_early_records(self) -> None:
+        """Free what only a reference far back could need. Such a reference then counts in `gaps`."""
+        return
 
     def estimate_only(self) -> None:
         """Never load a tokenizer, which takes a third of a second."""
@@ -224,13 +229,13 @@ class Reader(ABC):
         text = value if type(value) is str else text_of(value)
         name = name or ("" if tool else text[:_NAME_CHARACTERS])
         block = Block(category, name, shape_of(text), self._address, pointer, tool)
-        if self._exact_budget > len(text) and family_of(self.model) is GPT:
+        if family_of(self.model) is GPT and self._exact_budget > len(text):
             self._exact_budget -= len(text)
             block.counted = o200k.count(text)
         return block
 
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
-        folder = next(reversed(self.folders_used), self.cwd)
+        folder = self._folder or self.cwd
         return describe_tool_use(
             name, arguments, call_id, folder, server=server, kind=self.tool_kinds.get(name)
         )
@@ -342,7 +347,7 @@ class Reader(ABC):
         self._stated_activity = True, timestamp
 
     def _works_in(self, folder: str) -> None:
-        self.cwd = self.cwd or folder
+        self.cwd, self._folder = self.cwd or folder, folder
         self.folders_used.pop(folder, None)
         self.folders_used[folder] = None
 

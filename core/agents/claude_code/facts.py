@@ -1,0 +1,155 @@
+"""What Claude Code's records say of calls, prompts and the prefix. Their order is `reader`'s job."""
+
+import os
+import re
+from typing import Any
+
+from ctxtop.core.agents.claude_code import attachments, schema
+from ctxtop.core.agents.claude_code.messages import ClaudeCodeContentReader
+from ctxtop.core.agents.claude_code.schema import Message, Part, Record
+from ctxtop.core.model.records import USER, Block, Call, Location, Step, Usage
+
+# A command that the model is to carry out opens with `<command-message>` instead.
+_NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
+_COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+RESUME_HOOK = "SessionStart:resume"
+_PEOPLE = ("human", "channel")
+_SHOWN_WINDOW = re.compile(
+    r"Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()", re.DOTALL | re.IGNORECASE
+)
+
+
+class ClaudeCodeFactReader(ClaudeCodeContentReader):
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._file_id = location.path.stem
+        self._is_subagent_file: bool | None = None
+        self._inheriting = ""
+        """While a parent's file is being read: the last record to take from it."""
+        self._window_model: str | None = None
+        """The model that `window_tokens` was shown for. None until a call follows `/context`."""
+        self._has_request_shapes = False
+        self._awaiting_tools: int | None = None
+
+    def _start_call(self, record: Record, message: Message, usage: Usage, saw: Step) -> Call:
+        if self._window_model not in (None, message.model):  # The size that was shown is another model's.
+            self.window_tokens = 0
+        if message.model != self.model:
+            self.model = message.model or ""
+        self._window_model, version, setup = self.model, record.version or "", self.setup
+        effort = record.effort if isinstance(record.effort, str) else ""
+        fast = message.usage is not None and message.usage.speed == "fast"
+        if setup.version != version or setup.effort != effort or setup.fast != fast:
+            self._resumed |= bool(self.calls) and setup.version != version
+            self._change_setup(version=version, effort=effort, fast=fast)
+        call = self._call(usage, record.timestamp or "", saw, [], self._is_inherited(record))
+        match message.diagnostics:
+            case {"cache_miss_reason": {"type": str(reason)}} if reason.endswith("_changed"):
+                call.miss_reason = reason.removesuffix("_changed")
+        return call
+
+    def _is_inherited(self, record: Record) -> bool:
+        if self._inheriting or record.forked_from:
+            return True
+        if record.request_session_id:
+            return record.request_session_id != record.session_id
+        # Old versions resumed by copying a session into a new file, under its old id.
+        path = self.location.path
+        if self._is_subagent_file or record.session_id in (None, self._file_id) or len(self._file_id) != 36:
+            return False
+        return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
+
+    def _unrecorded_attachments(self, record: Record, content: str | list[Part]) -> list[Block]:
+        if schema.version_number(record.version or "") >= attachments.FIRST_RECORDING_VERSION:
+            return []
+        if record.is_compact_summary:
+            return [attachments.reattached()]
+        return attachments.mentioned_files(_text_in(content))
+
+    def _note_prompt(self, record: Record, content: str | list[Part], blocks: list[Block]) -> None:
+        """Tell what the person typed for the model from command echoes, interruptions and notices."""
+        timestamp = record.timestamp or ""
+        typed = next((block for block in blocks if block.category is USER), None)
+        if typed is None or (isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE):
+            if blocks and blocks[0].name.startswith("Local command"):
+                self._turn_ends_at(timestamp)
+            elif blocks and not blocks[0].tool:
+                self._turn_starts_at(timestamp)
+        elif typed.name.startswith(_NOT_FOR_THE_MODEL):
+            self.last_input = timestamp
+            self._resumed |= typed.name.startswith("<command-name>/exit")
+            self._turn_ends_at(timestamp)
+        else:
+            command = ""
+            if typed.name.startswith("<command-message>"):
+                command = " ".join(_COMMAND_PARTS.findall(_text_in(content))).strip()
+                typed.name = command or typed.name
+            if record.permission_mode and record.permission_mode != self.setup.mode:
+                self._change_setup(mode=record.permission_mode)
+            self._prompt(typed, timestamp, inherited=self._is_inherited(record), command=command)
+
+    def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
+        is_output = (
+            text.startswith(("<local-command-stdout>", "## Context Usage")) and not record.context_usage
+        )
+        if is_output and (shown := _SHOWN_WINDOW.search(text, 0, 2000)):
+            self._window_model = None
+            self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
+        return super()._user_text(record, text, pointer)
+
+    def _note_attachment(self, attachment: dict[str, Any]) -> None:
+        match attachment.get("type"):
+            case "hook_success" if attachment.get("hookName") == RESUME_HOOK:
+                self._resumed = True
+            case "prompt_snapshot" if not self._has_request_shapes:
+                self._take_snapshot(attachment)
+            case "model":
+                is_large = str(attachment.get("identity", {}).get("modelId")).endswith("[1m]")
+                self.model_window_tokens = 1_000_000 if is_large else 0
+            case "deferred_tools_record":
+                for index, entry in enumerate(attachment.get("entries", ())):
+                    if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:
+                        read = self._block(
+                            block.category, entry, ("attachment", "entries", index), "", block.tool
+                        )
+                        block.shape, block.address, block.pointer = read.shape, read.address, read.pointer
+                        block.opaque = False
+
+    def _take_shape(self, shape: dict[str, Any]) -> None:
+        self._has_request_shapes = self._renders_attachments = True
+        system = [
+            self._system_text(part, ("shape", "system", i))
+            for i, part in enumerate(shape.get("system") or ())
+        ]
+        tools = [
+            self._definition(tool, ("shape", "tools", index), str(tool.get("name")))
+            for index, tool in enumerate(shape.get("tools") or ())
+            if not tool.get("defer_loading")
+        ]
+        self._set_prefix(system + tools, complete=True)
+
+    def _take_snapshot(self, snapshot: dict[str, Any]) -> None:
+        """A snapshot is written twice, and the copy that has the tools comes after the first response."""
+        self._renders_attachments = True
+        parts = enumerate(snapshot.get("systemPrompt") or ())
+        system = [self._system_text(part, ("attachment", "systemPrompt", index)) for index, part in parts]
+        if "tools" not in snapshot:
+            known = [block for block in self.prefix.blocks if block.tool]
+            self._set_prefix(system + known, self.prefix.complete)
+            self._awaiting_tools = len(self.calls)
+            return
+        tools = [
+            self._definition(tool["schema"], ("attachment", "tools", index, "schema"), str(tool["name"]))
+            for index, tool in enumerate(snapshot["tools"])
+            if not tool["schema"].get("defer_loading")
+        ]
+        self._set_prefix(system + tools, complete=True)
+        if self._awaiting_tools is not None:
+            for call in self.calls[self._awaiting_tools :]:
+                self.amendments += call.prefix is not self.prefix
+                call.prefix = self.prefix
+            self._awaiting_tools = None
+
+
+def _text_in(content: str | list[Part]) -> str:
+    return content if isinstance(content, str) else "\n".join(part.text or "" for part in content)
