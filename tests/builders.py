@@ -221,7 +221,7 @@ class Pi(Builder):
             {"type": "session", "id": self.id, "cwd": self.cwd, "timestamp": self.now(), **(header or {})}
         )
 
-    def add(self, kind, **fields):
+    def add(self, kind, /, **fields):
         links = {"id": self.fresh("entry"), "parentId": self.head} if self.version > 1 else {}
         self.records.append({"type": kind, "timestamp": self.now(), **links, **fields})
         self.head = links.get("id")

@@ -12,7 +12,7 @@ _IMAGE_ERROR = 0.5
 # Estimates are at their worst outside ASCII, so each further byte of a character adds doubt.
 _ERROR_PER_EXTRA_BYTE = 0.15
 # Providers wrap each block in markup that they do not publish.
-_FRAMING_ERROR = 25
+FRAMING_ERROR = 25
 _NEARLY_ALL = 0.9
 # Of 4,762 real replies with no thinking, the output was over 1.5 times our estimate in about 1 in 20.
 _MOST_OUTPUT_RATIO = 1.5
@@ -58,7 +58,7 @@ def estimate_for(block: Block, family: Family, factor: float = 1) -> Estimate:
         tokens += family.result_framing
     elif block.category is TOOL_CALLS:
         tokens += family.call_framing
-    return Estimate(block, int(tokens) + 1, int(error) + _FRAMING_ERROR, block.opaque)
+    return Estimate(block, int(tokens) + 1, int(error) + FRAMING_ERROR, block.opaque)
 
 
 claim_for = estimate_for
@@ -149,7 +149,7 @@ def _is_partial_output(output_tokens: int, counted: int, error: int) -> bool:
 
 def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> bool:
     """The output is too much for the text. The rest was not stored, and may not be sent back."""
-    return output_tokens > counted * _MOST_OUTPUT_RATIO + 3 * _FRAMING_ERROR * blocks
+    return output_tokens > counted * _MOST_OUTPUT_RATIO + 3 * FRAMING_ERROR * blocks
 
 
 def mark_measured(estimates: Sequence[Estimate]) -> None:

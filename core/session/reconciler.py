@@ -6,6 +6,7 @@ A block is sized once, when it enters, from the growth that the provider measure
 from msgspec import Struct
 
 from ctxtop.core.model.fitting import (
+    FRAMING_ERROR,
     Estimate,
     absorb,
     enlarge,
@@ -380,7 +381,7 @@ class Reconciler:
         shortfall = -self._fit(estimates, gap)
         if shortfall and not self._cut_largest_arrival(estimates, shortfall):
             self._scale_down(estimates, shortfall - self._evict_oldest(shortfall))
-        return shortfall
+        return shortfall if shortfall > FRAMING_ERROR else 0
 
     def _take_back_textless(self, missing: int) -> int:
         """What arrived with no text on record is the likeliest to have left with no record, newest first."""

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Location
+from ctxtop.core.model.tokens.families import GPT, family_of
+from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, resume_session
 from ctxtop.core.session.session import load_session
 from ctxtop.core.views.report import session_report
 
@@ -70,6 +72,30 @@ def assert_pieces_equal_whole(path, data, cuts):
             file.write(data[path.stat().st_size : end])
         catch_up(session)
     assert everything(session) == whole
+
+
+def assert_resumes(path, data, step=1, first=1):
+    """Resuming after every `step` lines gives a whole read's figures. Returns the share of real resumes."""
+    records, saved, resumed = data.splitlines(keepends=True), None, []
+    whole = load(path, b"".join(records[:first]))
+    for start in range(first, len(records), step):
+        with path.open("ab") as file:
+            file.writelines(records[start : start + step])
+        session, saved = resume_session(Location(path), saved)
+        assert _figures(session) == _figures(catch_up(whole))
+        resumed.append(bool(session.ledger.resumed_at))
+    return sum(resumed) / len(resumed)
+
+
+def _figures(session):
+    reader, recent = session.reader, session.ledger.entries[-CALLS_WITH_BLOCKS:]
+    calls = [
+        (e.number, e.call.usage, e.call.after_prompt, e.call.ends_turn, e.peak, e.growth) for e in recent
+    ]
+    compactions = [(each.before_call, each.automatic, each.tokens_before) for each in reader.compactions]
+    # A resumed session loads no tokenizer, so a GPT model's step may be split a little differently.
+    composition = None if family_of(session.model) is GPT else session.composition_now()
+    return calls, compactions, composition, reader.activity, reader.id, reader.cwd, session.caveats()
 
 
 def mutated(value, changes):

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
-from ctxtop.core.model.records import Category, Location
+from ctxtop.core.model.records import Category, Location, Outcome, OutputCut, Todo
 from ctxtop.core.session.session import Session, load_session
-from tests.agents.following import last, prompts
+from tests.agents.following import assert_pieces_equal_whole, last, prompts
 from tests.builders import Claude, compact, definition, labels, png, prose, short_session
 
 
@@ -259,3 +261,172 @@ def test_context_command_gives_the_window(tmp_path):
 def test_nothing_is_read_until_asked(tmp_path):
     session = Session(Location(short_session(Claude()).write(tmp_path / "a.txt")))
     assert (session.reader.agent, session.ledger.entries) == ("claude-code", [])
+
+
+def messages_of(log):
+    return [record["message"] for record in log.records if record["type"] == "assistant"]
+
+
+@pytest.mark.parametrize("usage", [None, {"input_tokens": 0, "output_tokens": 0}])
+@pytest.mark.parametrize("shared_id", [False, True])
+def test_a_reply_with_no_usage_is_a_call(tmp_path, usage, shared_id):
+    log = Claude()
+    log.user("Look.")
+    for _ in range(3):
+        log.run("ls", prose(200), text="Looking.")
+    for message in messages_of(log):
+        message.update(usage=usage, id="relay" if shared_id else message["id"])
+    session = log.load(tmp_path)
+    assert [entry.call.usage.reported for entry in session.ledger.entries] == [False] * 3
+    assert prompts(session) == sorted(set(prompts(session)))
+
+
+def test_an_id_that_returns_is_a_new_call_and_a_later_record_amends_an_estimate(tmp_path):
+    log = Claude()
+    log.user("Look.")
+    for _ in range(3):
+        log.run("ls", prose(200), text="Looking.")
+    for place, message in enumerate(messages_of(log)):
+        message["id"] = "relay"
+        if place % 2 == 0:
+            message["usage"] = {"input_tokens": 77, "output_tokens": 0}
+    assert prompts(log.load(tmp_path)) == log.prompts
+    data = log.bytes()
+    assert_pieces_equal_whole(tmp_path / "growing.jsonl", data, range(0, len(data), 150))
+
+
+def test_a_result_written_before_its_call_is_no_gap(tmp_path):
+    log = short_session(Claude())
+    log.records[1], log.records[2] = log.records[2], log.records[1]
+    session = log.load(tmp_path)
+    assert (session.reader.gaps, labels(session, 2, Category.TOOL_RESULTS)) == (0, ["Bash cat access.log"])
+
+
+def test_a_record_may_follow_a_preserved_message(tmp_path):
+    log = short_session(Claude())
+    kept = log.head
+    log.compact("So far.", 5000, trigger="manual", preservedMessages={"uuids": [kept]})
+    log.head = kept
+    log.user("Go on.")
+    log.reply("On.")
+    assert labels(log.load(tmp_path), 4)[1:] == [
+        "Summary of the earlier conversation",
+        "It timed out.",
+        "Go on.",
+    ]
+
+
+def test_the_grid_of_the_context_command_is_not_sent(tmp_path):
+    log = short_session(Claude())
+    grid = f"<local-command-stdout>Context usage {'⛁ ' * 400} 21k/400k tokens</local-command-stdout>"
+    log.add("system", subtype="local_command", content=grid, isDisplayOnly=True)
+    log.user("Again.")
+    log.reply("Fine.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert (entry.shortfall, entry.call.window_tokens) == (0, 400_000)
+
+
+@pytest.mark.parametrize(("version", "category"), [("2.1.70", "instructions"), ("2.1.200", "unexplained")])
+def test_older_versions_attach_files_without_recording_them(tmp_path, version, category):
+    log = short_session(Claude())
+    log.compact(prose(300), 5000 + 9000)
+    log.reply("On.")
+    log.user("Read @docs/plan.md")
+    log.prompt += 4000
+    log.reply("Read.")
+    for record in log.records:
+        record["version"] = version
+    assert last(log.load(tmp_path))[category] == pytest.approx(13_000, abs=80)
+
+
+def test_only_what_the_person_typed_for_the_model_is_a_prompt(tmp_path):
+    log = short_session(Claude())
+    for text in ("<command-name>/model</command-name>", "<local-command-stdout>Set</local-command-stdout>"):
+        log.user(text)
+    log.user("<task-notification>Done</task-notification>")
+    log.user("Be careful.", isMeta=True)
+    log.user(
+        "<command-message>fix</command-message><command-name>/fix</command-name><command-args>cart</command-args>"
+    )
+    log.run("make", "ok")
+    log.add(
+        "attachment", attachment={"type": "queued_command", "commandMode": "prompt", "prompt": "And docs."}
+    )
+    assert log.load(tmp_path).reader.activity.state == "working"
+    log.user("[Request interrupted by user]")
+    reader = log.load(tmp_path).reader
+    assert [(each.block.name, each.queued) for each in reader.prompts[1:]] == [
+        ("/fix cart", False),
+        ("And docs.", True),
+    ]
+    assert (reader.activity.state, reader.last_input) == ("waiting", log.records[-1]["timestamp"])
+
+
+def test_a_question_waits_for_the_person(tmp_path):
+    log = short_session(Claude())
+    log.user("Choose.")
+    (use,) = log.reply(tools=[("AskUserQuestion", {"questions": []})])
+    assert log.load(tmp_path).reader.activity.state == "waiting"
+    log.result(use, "The first.")
+    assert log.load(tmp_path).reader.activity.state == "working"
+
+
+def test_the_task_tools_keep_a_to_do_list(tmp_path):
+    log = Claude()
+    log.user("Plan.")
+    for number, subject in ((7, "Port"), (8, "Test")):
+        log.result(
+            *log.reply(tools=[("TaskCreate", {"subject": subject})]), f"Task #{number} created successfully"
+        )
+    log.result(*log.reply(tools=[("TaskUpdate", {"taskId": "7", "status": "completed"})]), "Updated")
+    assert log.load(tmp_path).todos() == (Todo("Port", "completed"), Todo("Test", "pending"))
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Exit code 1\nPermission denied", Outcome.FAILED),
+        ("Permission to use Bash has been denied.", Outcome.REFUSED),
+        ("PreToolUse:Bash hook error: [check]: no", Outcome.HOOK),
+    ],
+)
+def test_a_refusal_is_told_from_a_failure(tmp_path, text, outcome):
+    log = Claude()
+    log.user("Go.")
+    log.result(*log.reply(tools=[("Bash", {"command": "make"})]), text, is_error=True)
+    session = log.load(tmp_path)
+    assert session.reader.outcome(session.tool_runs()[0].results[0]) is outcome
+
+
+def test_cut_marks(tmp_path):
+    log = Claude()
+    log.user("Go.")
+    log.run("a", "<persisted-output>\nOutput too large (50KB). Full output saved to: /gone/b1.txt\n\nPreview")
+    log.run("b", "start\n... [90 lines truncated] ...\nend")
+    log.records[-1]["toolUseResult"] = {"stdout": f"start\n{prose(90)}\nend", "stderr": ""}
+    log.run("c", "if truncated: return")
+    session = log.load(tmp_path)
+    results = [run.results[0] for run in session.tool_runs()]
+    assert list(map(session.reader.cut, results)) == [OutputCut(Path("/gone/b1.txt")), OutputCut(), None]
+    assert prose(90) in session.reader.stored_text(results[1])
+
+
+def test_the_bill_is_kept_apart_from_the_prompt(tmp_path):
+    log = short_session(Claude())
+    usage = messages_of(log)[-1]["usage"]
+    advisor = {
+        "type": "advisor_message",
+        "model": "claude-opus-5",
+        "input_tokens": 9000,
+        "output_tokens": 700,
+    }
+    usage["iterations"] = [{**usage, "type": "message"}, advisor, {**usage, "type": "message"}]
+    usage.update(speed="fast", inference_geo="us", server_tool_use={"web_search_requests": 2})
+    session = log.load(tmp_path)
+    charges = session.ledger.entries[-1].call.charges
+    assert prompts(session) == log.prompts
+    assert [(each.model, each.fast, each.region, each.web_searches) for each in charges] == [
+        (log.model, True, "us", 0),
+        ("claude-opus-5", False, "us", 0),
+        (log.model, True, "us", 2),
+    ]

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.model.records import Category, Location
+from ctxtop.core.model.records import Category, Location, Todo
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.session.session import load_session
 from tests.agents.following import last, prompts
@@ -170,3 +170,110 @@ def test_new_fork_reads_the_start_of_its_parents_file(tmp_path):
     assert (prompts(session), session.reader.text(result)) == (child.prompts, prose(2000, 1))
     path.unlink()
     assert child.load(tmp_path).caveats() == ["history missing in 1 place"]
+
+
+def run_script(log, script, events, *printed):
+    """One `exec` call, with the events of the calls inside it."""
+    log.reply(tools=[("exec", {})])
+    call = log.records[-2]["payload"]
+    del call["arguments"]
+    call.update(type="custom_tool_call", input=script)
+    for item in events:
+        log.add(
+            "event_msg", type="item_completed", item={"id": log.fresh("exec"), "status": "completed", **item}
+        )
+    texts = ["Script completed\nWall time 0.1 seconds\nOutput:\n", *printed]
+    log.prompt += sum(map(log.tokens, texts))
+    output = [{"type": "input_text", "text": text} for text in texts]
+    log.add("response_item", type="custom_tool_call_output", call_id=call["call_id"], output=output)
+
+
+def command(line, output, **fields):
+    ran = {
+        "type": "CommandExecution",
+        "command": ["/bin/bash", "-lc", line],
+        "cwd": "file:///home/dev/my%20shop",
+    }
+    return {**ran, "aggregated_output": output, **fields}
+
+
+def test_the_calls_inside_a_script(tmp_path):
+    log = Codex()
+    log.user("Look.")
+    both = [command("cat b.py", "beta"), command("make", "broken", exit_code=2)]
+    run_script(log, "for (const cmd of all) text(await tools.exec_command({cmd}))", both, "broken", "beta")
+    found = {"type": "McpToolCall", "server": "docs", "tool": "find", "arguments": {"query": "cart"}}
+    run_script(log, "text(await tools.mcp__docs__find({query}))", [found], "{}")
+    run_script(log, "await tools.update_plan({plan: [{step: 'Port', status: \"completed\"}]})", [], "ok")
+    session = log.load(tmp_path)
+    shell, mcp, _ = session.tool_runs()
+    assert [use.program for use in shell.tool.inner] == ["cat", "make"]
+    assert [(b.tool.command, b.tool.file, b.failed) for b in shell.results[1:]] == [
+        ("make", "", True),
+        ("cat b.py", "/home/dev/my shop/b.py", False),
+    ]
+    assert (mcp.tool.server, mcp.tool.via, [b.label for b in mcp.results]) == ("docs", "exec", ["find cart"])
+    assert session.todos() == (Todo("Port", "completed"),)
+
+
+def test_a_poll_is_named_by_its_command(tmp_path):
+    log = Codex()
+    log.user("Test.")
+    log.run("go test ./...", "Chunk ID: a\nProcess running with session ID 41\nOutput:\n")
+    (use,) = log.reply(tools=[("write_stdin", {"session_id": 41, "chars": ""})])
+    log.result(use, "Chunk ID: b\nProcess exited with code 1\nOutput:\nFAIL")
+    log.run("cat notes", "Chunk ID: c\nProcess exited with code 0\nOutput:\nExit code: 1")
+    started, poll, read = log.load(tmp_path).tool_runs()
+    assert (poll.request.label, poll.tool.program) == ("write_stdin go test ./...", "go test")
+    assert [run.failed for run in (started, poll, read)] == [False, True, False]
+
+
+def test_an_output_over_the_limit_is_sent_without_its_middle(tmp_path):
+    log = Codex()
+    log.user("Look.")
+    log.run("make", f"{prose(500)} needle {prose(500)}")
+    log.records[-1]["metadata"] = {"fallback_token_limit_override": 100}
+    session = log.load(tmp_path)
+    reader, (result,) = session.reader, session.tool_runs()[0].results
+    assert "needle" in reader.stored_text(result)
+    assert "needle" not in reader.text(result)
+    assert reader.cut(result)
+    assert result.size == len(reader.text(result).encode()) < 450
+
+
+def test_a_sub_agents_answer_is_in_the_window(tmp_path):
+    log = short_session(Codex())
+    content = [{"type": "input_text", "text": prose(300)}]
+    log.add("response_item", type="agent_message", author="/root/audit", recipient="/root", content=content)
+    log.prompt += log.tokens(prose(300))
+    log.reply("Thanks.")
+    session = log.load(tmp_path)
+    assert session.ledger.entries[-1].biggest_arrival.label == "Message from sub-agent /root/audit"
+    assert len(session.reader.prompts) == 1
+
+
+@pytest.mark.parametrize("usage_records", [False, True])
+def test_a_local_model_with_no_usage_still_makes_calls(tmp_path, usage_records):
+    log = short_session(Codex(usage_records=usage_records))
+    log.add("event_msg", type="task_complete")
+    for record in log.records:
+        record["payload"].update(info=None, usage={"input_tokens": 0})
+    session = log.load(tmp_path)
+    assert [entry.call.usage.reported for entry in session.ledger.entries] == [False] * 3
+    assert session.reader.activity.state == "waiting"
+
+
+def test_the_priority_tier_is_billed(tmp_path):
+    log = Codex()
+    log.add("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "priority"})
+    assert {charge.tier for charge in short_session(log).load(tmp_path).charges()} == {"priority"}
+
+
+@pytest.mark.parametrize(("follows", "automatic"), [("user", True), ("task_complete", False)])
+def test_a_compaction_that_opens_a_turn_is_automatic_if_a_prompt_follows(tmp_path, follows, automatic):
+    log = short_session(Codex())
+    log.add("event_msg", type="task_complete")
+    log.add("event_msg", type="task_started")
+    log.add("compacted", message="So far.")
+    log.user("Go on.") if follows == "user" else log.add("event_msg", type=follows)
+    assert log.load(tmp_path).reader.compactions[0].automatic is automatic

@@ -103,3 +103,22 @@ def test_sessions_are_found_where_the_settings_move_them(home, encoding):
     (home / ".pi/agent").mkdir(parents=True)
     (home / ".pi/agent/settings.json").write_text('{"sessionDir": "~/moved"}', encoding)
     assert [listing.location.path for listing in list_sessions()] == [path]
+
+
+def test_input_that_a_gateway_made_negative(tmp_path):
+    log = short_session(Pi())
+    for record, prompt in zip(log.records[2::2], log.prompts, strict=True):
+        record["message"]["usage"].update(input=400 - (prompt - 400), cacheRead=prompt - 400)
+    assert [entry.prompt_tokens for entry in log.load(tmp_path).ledger.entries] == log.prompts
+
+
+def test_cache_warming_and_summaries_are_billed_but_are_no_calls(tmp_path):
+    log = short_session(Pi())
+    log.add("usage", kind="cache_warm", usage={"cacheRead": 7000, "cost": {"total": 0.002}})
+    log.add("compaction", summary="So far.", usage={"input": 7000, "output": 300})
+    session = log.load(tmp_path)
+    assert len(session.ledger.entries) == 3
+    assert [(c.purpose, c.usage.prompt, c.recorded_usd, c.after_call) for c in session.charges()][3:] == [
+        ("cache_warm", 7000, 0.002, 3),
+        ("summary", 7000, None, 3),
+    ]

@@ -8,6 +8,7 @@ from ctxtop.core.model.fitting import share_out
 from ctxtop.core.model.records import Category, Location
 from tests.agents.following import (
     assert_pieces_equal_whole,
+    assert_resumes,
     assert_survives,
     lines,
     mutated,
@@ -107,6 +108,30 @@ def test_every_call_adds_up_to_the_providers_figure(tmp_path, script):
 @given(scripts, st.lists(st.integers(0, 10**6), max_size=12))
 def test_pieces_give_the_same_ledger_as_the_whole(tmp_path, script, cuts):
     assert_pieces_equal_whole(tmp_path / "growing.jsonl", play(script).bytes(), cuts)
+
+
+@settings(quick, max_examples=40)
+@given(scripts, st.integers(1, 4))
+def test_resuming_gives_the_same_figures_as_a_whole_read(tmp_path, script, step):
+    agent, actions = script
+    start = [("run", 5)] * 26
+    log = play((agent, start + [each for each in actions[:8] if each[0] != "switch"]))
+    assert_resumes(tmp_path / "growing.jsonl", log.bytes(), step, first=len(play((agent, start)).records) - 5)
+
+
+@quick
+@given(scripts)
+def test_spans_and_windows_agree(tmp_path, script):
+    ledger = play(script).load(tmp_path).ledger
+    windows = {entry.number: {} for entry in ledger.entries}
+    for span in ledger.spans():
+        assert span.arrives == (span.calls[0] == 1 or span.block not in ledger.window(span.calls[0] - 1))
+        assert span.leaves == (
+            span.calls.stop in windows and span.block not in ledger.window(span.calls.stop)
+        )
+        for number in span.calls:
+            windows[number][span.block] = span.tokens
+    assert windows == {number: ledger.window(number) for number in windows}
 
 
 @settings(quick, max_examples=200)

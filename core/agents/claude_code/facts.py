@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxtop.core.agents.claude_code import attachments, schema
 from ctxtop.core.agents.claude_code.messages import ClaudeCodeContentReader
-from ctxtop.core.agents.claude_code.schema import Message, Part, Record
+from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudePart, ClaudeRecord
 from ctxtop.core.model.records import USER, Block, Call, Location, Step, Usage
 
 # A command that the model is to carry out opens with `<command-message>` instead.
@@ -31,7 +31,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         self._has_request_shapes = False
         self._awaiting_tools: int | None = None
 
-    def _start_call(self, record: Record, message: Message, usage: Usage, saw: Step) -> Call:
+    def _start_call(self, record: ClaudeRecord, message: ClaudeMessage, usage: Usage, saw: Step) -> Call:
         if self._window_model not in (None, message.model):  # The size that was shown is another model's.
             self.window_tokens = 0
         if message.model != self.model:
@@ -48,7 +48,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
                 call.miss_reason = reason.removesuffix("_changed")
         return call
 
-    def _is_inherited(self, record: Record) -> bool:
+    def _is_inherited(self, record: ClaudeRecord) -> bool:
         if self._inheriting or record.forked_from:
             return True
         if record.request_session_id:
@@ -59,14 +59,16 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
             return False
         return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
 
-    def _unrecorded_attachments(self, record: Record, content: str | list[Part]) -> list[Block]:
+    def _unrecorded_attachments(self, record: ClaudeRecord, content: str | list[ClaudePart]) -> list[Block]:
         if schema.version_number(record.version or "") >= attachments.FIRST_RECORDING_VERSION:
             return []
         if record.is_compact_summary:
             return [attachments.reattached()]
         return attachments.mentioned_files(_text_in(content))
 
-    def _note_prompt(self, record: Record, content: str | list[Part], blocks: list[Block]) -> None:
+    def _note_prompt(
+        self, record: ClaudeRecord, content: str | list[ClaudePart], blocks: list[Block]
+    ) -> None:
         """Tell what the person typed for the model from command echoes, interruptions and notices."""
         timestamp = record.timestamp or ""
         typed = next((block for block in blocks if block.category is USER), None)
@@ -88,7 +90,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
                 self._change_setup(mode=record.permission_mode)
             self._prompt(typed, timestamp, inherited=self._is_inherited(record), command=command)
 
-    def _user_text(self, record: Record, text: str, pointer: tuple[str | int, ...]) -> Block:
+    def _user_text(self, record: ClaudeRecord, text: str, pointer: tuple[str | int, ...]) -> Block:
         is_output = (
             text.startswith(("<local-command-stdout>", "## Context Usage")) and not record.context_usage
         )
@@ -151,5 +153,5 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
             self._awaiting_tools = None
 
 
-def _text_in(content: str | list[Part]) -> str:
+def _text_in(content: str | list[ClaudePart]) -> str:
     return content if isinstance(content, str) else "\n".join(part.text or "" for part in content)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from ctxtop.core.agents.claude_code import attachments
-from ctxtop.core.agents.claude_code.schema import Part, Record
+from ctxtop.core.agents.claude_code.schema import ClaudePart, ClaudeRecord
 from ctxtop.core.agents.reading.content import server_of, tag_name, text_of, todo_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.model.records import (
@@ -38,7 +38,7 @@ def _pointer(index: int, key: str) -> Pointer:
     return (*_CONTENT, index, key)
 
 
-class ClaudeCodeContentReader(JsonlReader[Record]):
+class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
     tool_kinds: ClassVar = {
         "NotebookEdit": ToolKind.EDIT,
         "TaskCreate": ToolKind.TODO,
@@ -115,7 +115,7 @@ class ClaudeCodeContentReader(JsonlReader[Record]):
             return tool
         return replace(tool, todos=tuple(self._tasks.values()))
 
-    def _reply_blocks(self, content: str | list[Part]) -> list[Block]:
+    def _reply_blocks(self, content: str | list[ClaudePart]) -> list[Block]:
         if isinstance(content, str):
             return [self._block(ASSISTANT, content, _CONTENT)]
         blocks = []
@@ -140,7 +140,7 @@ class ClaudeCodeContentReader(JsonlReader[Record]):
                 blocks.append(Block(TOOL_RESULTS, "", tool=tool, opaque=True))
         return blocks
 
-    def _user_text(self, record: Record, text: str, pointer: Pointer) -> Block:
+    def _user_text(self, record: ClaudeRecord, text: str, pointer: Pointer) -> Block:
         if record.is_compact_summary:
             return self._summary(text, pointer)
         tag = tag_name(text)
@@ -148,14 +148,14 @@ class ClaudeCodeContentReader(JsonlReader[Record]):
             return self._block(Category.INSTRUCTIONS, text, pointer, tag.capitalize())
         return self._block(Category.INSTRUCTIONS if record.is_meta else Category.USER, text, pointer)
 
-    def _user_blocks(self, record: Record, part: Part, index: int) -> list[Block]:
+    def _user_blocks(self, record: ClaudeRecord, part: ClaudePart, index: int) -> list[Block]:
         if part.type == "text":
             return [self._user_text(record, part.text or "", _pointer(index, "text"))]
         if part.type == "image":
             return [self._image((part.source or {}).get("data"))]
         return [Block(Category.USER, part.type, opaque=True)]
 
-    def _result_blocks(self, part: Part, index: int) -> list[Block]:
+    def _result_blocks(self, part: ClaudePart, index: int) -> list[Block]:
         tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
         at = _pointer(index, "content")
         if tool.id in self._tasks:
@@ -188,13 +188,13 @@ class ClaudeCodeContentReader(JsonlReader[Record]):
                 return Block(TOOL_RESULTS, "document", tool=tool, opaque=True)
         return self._block(TOOL_RESULTS, piece, at, "", tool)
 
-    def _attachment_blocks(self, record: Record, attachment: dict[str, Any]) -> list[Block]:
+    def _attachment_blocks(self, record: ClaudeRecord, attachment: dict[str, Any]) -> list[Block]:
         blocks = self._attachment_text(record, attachment)
         for block in blocks:
             block.provenance = attachments.provenance_of(attachment)
         return blocks
 
-    def _attachment_text(self, record: Record, attachment: dict[str, Any]) -> list[Block]:
+    def _attachment_text(self, record: ClaudeRecord, attachment: dict[str, Any]) -> list[Block]:
         kind = attachment.get("type")
         if kind == "deferred_tools_delta":
             for name in map(str, attachment.get("addedNames", ())):

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ctxtop.core.agents.claude_code import files, schema
 from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader
-from ctxtop.core.agents.claude_code.schema import Message, Record
+from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudeRecord
 from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.model.records import (
@@ -71,7 +71,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         self._responses: dict[str, _Response] = {}
         self._step_of_tool_use: dict[str, Step] = {}
         self._results: dict[str, list[Block]] = {}
-        self._early: list[tuple[Record, Address | None, int]] = []
+        self._early: list[tuple[ClaudeRecord, Address | None, int]] = []
         """Records whose parents have not been written yet, each with the number of calls at the time."""
 
     def retention(self, prompt_tokens: int) -> Retention:
@@ -87,7 +87,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             for key in list(itertools.islice(table, max(0, len(table) - _RECORDS_REMEMBERED))):
                 del table[key]
 
-    def _take(self, record: Record) -> None:
+    def _take(self, record: ClaudeRecord) -> None:
         kind, uuid, steps = record.type, record.uuid, self._step_of
         if self._inheriting and self._inheriting in steps:
             return
@@ -127,7 +127,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
                 self._take_chained(record, record.uuid, step)
         self._address = address
 
-    def _take_chained(self, record: Record, uuid: str, step: Step) -> None:
+    def _take_chained(self, record: ClaudeRecord, uuid: str, step: Step) -> None:
         kind = record.type
         blocks: list[Block] = []
         if record.cwd != self._folder and record.cwd and not self._inheriting:
@@ -153,7 +153,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             self._blocks_of[uuid] = blocks
         self.tip = step
 
-    def _take_unchained(self, record: Record) -> None:
+    def _take_unchained(self, record: ClaudeRecord) -> None:
         if record.type == "api-request-shape" and record.shape:
             self._take_shape(record.shape)
         elif record.type == "content-replacement":
@@ -178,7 +178,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         elif not schema.is_unsent(record.type):
             self.skipped[record.type or "untyped"] += 1
 
-    def _is_our_thread(self, record: Record, uuid: str) -> bool:
+    def _is_our_thread(self, record: ClaudeRecord, uuid: str) -> bool:
         """Version 1 wrote sub-agents into the session's own file, each as a chain of its own."""
         if self._is_subagent_file is None and not self._inheriting:
             self._is_subagent_file = bool(record.is_sidechain)
@@ -192,7 +192,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             self._inline_subagents.append(SubAgent(Location(self.location.path, thread), title))
         return thread == self.location.thread
 
-    def _orphan_step(self, record: Record) -> Step:
+    def _orphan_step(self, record: ClaudeRecord) -> Step:
         """With no parent a conversation starts; with a missing one, file order is the best guide."""
         if record.parent_uuid:
             # Progress often follows progress that was never written, and none of it is sent.
@@ -201,7 +201,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             return Step(None, [])
         return self.tip
 
-    def _take_response(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
+    def _take_response(
+        self, record: ClaudeRecord, message: ClaudeMessage, parent: Step
+    ) -> tuple[Step, list[Block]]:
         timestamp = record.timestamp or ""
         if message.model == "<synthetic>" or record.is_api_error_message:
             self._turn_ends_at(timestamp)  # An error or a notice that the program wrote in the model's place.
@@ -231,7 +233,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         return step, blocks
 
     def _take_usage(
-        self, record: Record, message: Message, parent: Step, response: _Response | None
+        self, record: ClaudeRecord, message: ClaudeMessage, parent: Step, response: _Response | None
     ) -> _Response:
         """Start a call, or amend that of the `response` whose id the record has."""
         usage = message.usage.prompt_usage() if message.usage else Usage(0, reported=False)
@@ -249,7 +251,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             call.billed = charges
         return response
 
-    def _is_another_reply(self, response: _Response, message: Message, usage: Usage) -> bool:
+    def _is_another_reply(self, response: _Response, message: ClaudeMessage, usage: Usage) -> bool:
         """Whether a record with a known id starts a new call. Tool results can also split one reply."""
         known = response.call.usage
         if response.inputs == self._inputs or (usage.reported and usage.prompt == known.prompt):
@@ -260,7 +262,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         first = message.content[0] if isinstance(message.content, list) and message.content else None
         return not (first and first.type == "tool_use" and response.call.asks)
 
-    def _take_user(self, record: Record, message: Message, parent: Step) -> tuple[Step, list[Block]]:
+    def _take_user(
+        self, record: ClaudeRecord, message: ClaudeMessage, parent: Step
+    ) -> tuple[Step, list[Block]]:
         content = message.content or ""
         step = None
         self._inputs += 1
@@ -293,7 +297,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             step = parent if record.is_meta and record.parent_uuid else parent.next()
         return _extend(step, blocks), blocks
 
-    def _take_system(self, record: Record, step: Step) -> tuple[Step, list[Block]]:
+    def _take_system(self, record: ClaudeRecord, step: Step) -> tuple[Step, list[Block]]:
         if record.subtype == "compact_boundary":
             metadata = record.compact_metadata or {}
             trigger = metadata.get("trigger")
@@ -342,6 +346,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
 
     def _clear_results(self, parent: Step, tool_use_ids: list[str]) -> Step:
         step = parent.next() if parent.seen else parent
+        self.gaps += any(use not in self._tool_uses for use in tool_use_ids)
         step.drops += tuple(block for use in tool_use_ids for block in self._results.pop(use, ()))
         return step
 

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct, field
 from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 
 
-class Part(Struct, gc=False):
+class ClaudePart(Struct, gc=False):
     type: str = ""
     text: str | None = ""
     thinking: str | None = ""
@@ -23,10 +23,10 @@ class Part(Struct, gc=False):
     source: Any = None
 
 
-class Message(Struct, gc=False):
+class ClaudeMessage(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    content: str | list[Part] | None = None
+    content: str | list[ClaudePart] | None = None
     usage: AnthropicUsage | None = None
     stop_reason: str | None = None
     diagnostics: Any = None
@@ -36,7 +36,7 @@ class ProgressData(Struct, rename="camel", gc=False):
     hook_name: str | None = None
 
 
-class Record(Struct, rename="camel", gc=False):
+class ClaudeRecord(Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
     uuid: str | None = None
@@ -51,7 +51,7 @@ class Record(Struct, rename="camel", gc=False):
     is_display_only: bool | None = False
     is_meta: bool | None = False
     is_compact_summary: bool | None = False
-    message: Message | None = None
+    message: ClaudeMessage | None = None
     content: Any = None
     attachment: dict[str, Any] | None = None
     rendered: list[dict[str, Any]] | None = None
@@ -110,7 +110,7 @@ def is_unsent(kind: str) -> bool:
     return kind in UNSENT_TYPES or kind.startswith("file-history-") or kind.endswith("-title")
 
 
-def billed(message: Message) -> AnthropicUsage | None:
+def billed(message: ClaudeMessage) -> AnthropicUsage | None:
     """The usage of the request that produced a message; None if none is on record."""
     usage = message.usage
     return usage if usage and message.model != "<synthetic>" and prompt_tokens(usage) else None
@@ -118,3 +118,6 @@ def billed(message: Message) -> AnthropicUsage | None:
 
 def prompt_tokens(usage: AnthropicUsage) -> int:
     return usage.prompt_usage().prompt
+
+
+Record = ClaudeRecord

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.codex import scripts
 from ctxtop.core.agents.codex.files import injected_name
-from ctxtop.core.agents.codex.schema import CompletedItem, Payload, Record
+from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, CompletedItem
 from ctxtop.core.agents.reading.content import listed_skills, server_of, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.model.records import (
@@ -40,7 +40,7 @@ _BYTES_PER_TOKEN = 4
 _UNSENT_ITEMS = ("ghost_snapshot",)
 
 
-def is_model_made(item: Payload) -> bool:
+def is_model_made(item: CodexPayload) -> bool:
     return item.role == "assistant" or item.type == "reasoning" or item.type.endswith("_call")
 
 
@@ -59,7 +59,7 @@ def definitions(
             yield tool, (*at, index), qualified(space, str(tool.get("name") or tool.get("type")))
 
 
-def output_limit(record: Record) -> int | None:
+def output_limit(record: CodexRecord) -> int | None:
     tokens = record.metadata and record.metadata.fallback_token_limit_override
     return tokens * _BYTES_PER_TOKEN if tokens else None
 
@@ -85,7 +85,7 @@ def _provenance(name: str, text: str) -> Provenance | None:
     return None
 
 
-class ItemReader(JsonlReader[Record]):
+class CodexItemReader(JsonlReader[CodexRecord]):
     tool_kinds: ClassVar = {
         "local_shell": ToolKind.SHELL,
         "view_image": ToolKind.READ,
@@ -125,7 +125,7 @@ class ItemReader(JsonlReader[Record]):
     def stored_text(self, block: Block) -> str:
         return super().text(block)
 
-    def _item_blocks(self, item: Payload, at: Pointer) -> list[Block]:
+    def _item_blocks(self, item: CodexPayload, at: Pointer) -> list[Block]:
         kind = item.type
         if kind == "message":
             kinds = (item.labels and item.labels.content_item_kinds) or []
@@ -170,7 +170,7 @@ class ItemReader(JsonlReader[Record]):
         block.provenance = _provenance(name, text)
         return block
 
-    def _agent_message(self, item: Payload, at: Pointer) -> list[Block]:
+    def _agent_message(self, item: CodexPayload, at: Pointer) -> list[Block]:
         """A parent's message is a sub-agent's prompt. Any other is injected text."""
         is_task = (item.recipient or "").startswith(f"{item.author}/")
         category, name = (
@@ -185,7 +185,7 @@ class ItemReader(JsonlReader[Record]):
             for index, part in enumerate(item.content or ())
         ]
 
-    def _tool_call(self, item: Payload, at: Pointer) -> list[Block]:
+    def _tool_call(self, item: CodexPayload, at: Pointer) -> list[Block]:
         key = "arguments" if item.arguments is not None else "input" if item.input is not None else "action"
         arguments = getattr(item, key)
         name = qualified(item.namespace, item.name or item.type.removesuffix("_call"))
@@ -215,7 +215,7 @@ class ItemReader(JsonlReader[Record]):
         if call and item.id not in self._tool_uses and call.process_id not in self._running:
             self._completed.append(call)
 
-    def _tool_output(self, item: Payload, at: Pointer) -> list[Block]:
+    def _tool_output(self, item: CodexPayload, at: Pointer) -> list[Block]:
         tool, ran = self._tool_uses.pop(item.call_id, UNKNOWN_TOOL), list[scripts.InnerCall]()
         if script := self._scripts.pop(item.call_id, None):
             ran, self._completed = self._completed, []
@@ -269,7 +269,7 @@ class ItemReader(JsonlReader[Record]):
         self._sent_bytes[block] = room
         return block
 
-    def _loaded_tools(self, item: Payload, at: Pointer) -> list[Block]:
+    def _loaded_tools(self, item: CodexPayload, at: Pointer) -> list[Block]:
         blocks = []
         for definition, pointer, name in definitions(item.tools or [], (*at, "tools")):
             tool = self.deferred_tools[name] = ToolUse(name, server_of(name))

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from ctxtop.core.agents.codex import files, items, schema
-from ctxtop.core.agents.codex.schema import HistoryBase, Payload, Record
+from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBase
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.agents.reading.reader import provider_usage
@@ -30,7 +30,7 @@ _SUMMARY_PREAMBLE_BYTES = 600
 _COPYING_PAUSE = timedelta(seconds=1)
 
 
-class CodexReader(items.ItemReader):
+class CodexReader(items.CodexItemReader):
     agent = "codex"
     title = "Codex"
     decoder = files.DECODER
@@ -75,8 +75,8 @@ class CodexReader(items.ItemReader):
     def _inheriting(self) -> bool:
         return len(self._ancestors) > 1 or self._copied_at is not None
 
-    def _take(self, record: Record) -> None:
-        kind, payload = record.type, record.payload or Payload()
+    def _take(self, record: CodexRecord) -> None:
+        kind, payload = record.type, record.payload or CodexPayload()
         if self._copied_at is not None:
             self._notice_end_of_copy(record, payload)
         if kind == "response_item":
@@ -99,13 +99,13 @@ class CodexReader(items.ItemReader):
         elif kind not in _UNSENT_TYPES:
             self.skipped[kind or "untyped"] += 1
 
-    def _take_turn_context(self, turn: Payload) -> None:
+    def _take_turn_context(self, turn: CodexPayload) -> None:
         self.model = turn.model or self.model
         self._change_setup(effort=text_of(turn.effort))
         if turn.cwd and not self._inheriting:
             self._works_in(turn.cwd)
 
-    def _take_header(self, record: Record, meta: Payload) -> None:
+    def _take_header(self, record: CodexRecord, meta: CodexPayload) -> None:
         if len(self._ancestors) == 1:
             if self._has_header:
                 if meta.id != self.id and not self.calls:
@@ -144,7 +144,7 @@ class CodexReader(items.ItemReader):
             pass
         self._ancestors.pop()
 
-    def _notice_end_of_copy(self, record: Record, payload: Payload) -> None:
+    def _notice_end_of_copy(self, record: CodexRecord, payload: CodexPayload) -> None:
         # Ids of version 7 sort by time, so the fork's own turns have ids above the fork's.
         own_turn = (
             payload.turn_id and payload.turn_id[14:15] == self.id[14:15] == "7" and payload.turn_id > self.id
@@ -153,7 +153,7 @@ class CodexReader(items.ItemReader):
         paused = now and before and now - before > _COPYING_PAUSE
         self._copied_at = None if own_turn or paused else record.timestamp or ""
 
-    def _take_event(self, record: Record, event: Payload) -> None:
+    def _take_event(self, record: CodexRecord, event: CodexPayload) -> None:
         info = event.info
         window = (info and info.model_context_window) or event.model_context_window
         self.window_tokens = window or self.window_tokens
@@ -187,7 +187,7 @@ class CodexReader(items.ItemReader):
             del self._turn_starts[kept:]
             self._response = None
 
-    def _take_usage(self, record: Record) -> None:
+    def _take_usage(self, record: CodexRecord) -> None:
         if billed := schema.usage_of(record):
             prompt, output = billed.input_tokens or 0, billed.output_tokens or 0
             read, written = billed.cached_input_tokens or 0, billed.cache_write_input_tokens or 0
@@ -223,7 +223,7 @@ class CodexReader(items.ItemReader):
         self._unanswered = None if self._response else call
         self._response, self._summarising = None, False
 
-    def _take_item(self, item: Payload, timestamp: str) -> None:
+    def _take_item(self, item: CodexPayload, timestamp: str) -> None:
         is_model_made = items.is_model_made(item)
         if self._response and is_model_made and self._response_is_answered and not self._usage_comes_first:
             self._add_call(Usage(0, reported=False), self.last_record)  # A local model may give no usage.
@@ -255,7 +255,7 @@ class CodexReader(items.ItemReader):
             found = Block(Category.TOOL_RESULTS, "(kept by the provider)", tool=blocks[0].tool, opaque=True)
             self._response[0].blocks.append(found)
 
-    def _history_blocks(self, item: Payload, at: Pointer) -> list[Block]:
+    def _history_blocks(self, item: CodexPayload, at: Pointer) -> list[Block]:
         """An item's blocks, less those that belong to the prefix, which are put there instead."""
         held = self.prefix.blocks
         if item.type == "additional_tools":
@@ -270,7 +270,7 @@ class CodexReader(items.ItemReader):
             self._set_prefix(newer + [block for block in held if block.tool], self.prefix.complete)
         return [block for block in blocks if block not in newer]
 
-    def _take_compaction(self, payload: Payload) -> None:
+    def _take_compaction(self, payload: CodexPayload) -> None:
         summary = text_of(payload.message)
         before = self.tip.window()
         if payload.replacement_history is None:  # Old versions kept what the person and Codex had written.
@@ -296,7 +296,7 @@ class CodexReader(items.ItemReader):
         if self._undecided:
             self._undecided.automatic, self._undecided = automatic, None
 
-    def _wrote_summary(self, call: Call, compaction: Payload, summary: str) -> bool:
+    def _wrote_summary(self, call: Call, compaction: CodexPayload, summary: str) -> bool:
         """Recent versions name the call. Older ones log its usage with no reply, or with the summary."""
         if compaction.compaction_response_id:
             return compaction.compaction_response_id == self._last_response_id
@@ -314,7 +314,7 @@ class CodexReader(items.ItemReader):
                 tuple(block for block in call.prefix.blocks if not block.tool), complete=True
             )
 
-    def _replacement(self, history: list[Payload], summary: str, before: list[Block]) -> list[Block]:
+    def _replacement(self, history: list[CodexPayload], summary: str, before: list[Block]) -> list[Block]:
         """Kept messages are written out again. They stay the blocks they were, so that they show as kept."""
         old = {(block.category, block.shape, block.name): block for block in before if block.size}
         blocks = []

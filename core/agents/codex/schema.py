@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from ctxtop.core.model.records import SignedTokens, Tokens
 
 
-class Usage(Struct, gc=False):
+class CodexUsage(Struct, gc=False):
     input_tokens: SignedTokens = 0
     cached_input_tokens: Tokens = 0
     cache_write_input_tokens: Tokens = 0
@@ -16,8 +16,8 @@ class Usage(Struct, gc=False):
 
 
 class TokenInfo(Struct, gc=False):
-    last_token_usage: Usage | None = None
-    total_token_usage: Usage | None = None
+    last_token_usage: CodexUsage | None = None
+    total_token_usage: CodexUsage | None = None
     model_context_window: Tokens = 0
 
 
@@ -50,7 +50,7 @@ class ThreadSettings(Struct, gc=False):
     service_tier: str | None = None
 
 
-class Payload(Struct, gc=False):
+class CodexPayload(Struct, gc=False):
     type: str = ""
     # Items of the history.
     role: str | None = None
@@ -88,28 +88,32 @@ class Payload(Struct, gc=False):
     model_context_window: Tokens = 0
     # Usage and compaction.
     info: TokenInfo | None = None
-    usage: Usage | None = None
+    usage: CodexUsage | None = None
     response_id: str | None = None
     message: Any = None
-    replacement_history: "list[Payload] | None" = None
+    replacement_history: "list[CodexPayload] | None" = None
     compaction_response_id: str | None = None
 
 
-class Metadata(Struct, gc=False):
+class CodexMetadata(Struct, gc=False):
     compaction_output: bool | None = False
     fallback_token_limit_override: Tokens = None
     """The most of a tool's output that is sent, at four bytes a token."""
 
 
-class Record(Struct, gc=False):
+class CodexRecord(Struct, gc=False):
     type: str = ""
     timestamp: str | None = None
-    payload: Payload | None = None
-    metadata: Metadata | None = None
+    payload: CodexPayload | None = None
+    metadata: CodexMetadata | None = None
 
 
-def usage_of(record: Record) -> Usage | None:
+def usage_of(record: CodexRecord) -> CodexUsage | None:
     """The usage that a record gives for a real call. Codex's own estimates have no input tokens."""
     payload = record.payload
     usage = payload and (payload.usage or (payload.info and payload.info.last_token_usage))
     return usage if usage and (usage.input_tokens or usage.cached_input_tokens) else None
+
+
+Record = CodexRecord
+Payload = CodexPayload

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from ctxtop.core.agents.pi import limits
+from ctxtop.core.agents.pi.schema import PiEntry, PiMessage, PiUsage
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.agents.reading.reader import provider_usage
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.model.records import (
     Block,
@@ -21,97 +21,14 @@ from ctxtop.core.model.records import (
     Prefix,
     Provenance,
     Retention,
-    SignedTokens,
     Step,
-    Tokens,
     ToolUse,
-    Usage,
 )
 
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
 # OpenClaw records the messages that it delivers or injects as replies of these.
 _WRITTEN_BY_THE_PROGRAM = ("delivery-mirror", "gateway-injected")
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
-
-
-class _Cost(Struct, gc=False):
-    total: float | None = None
-
-
-class _Usage(Struct, rename="camel", gc=False):
-    input: SignedTokens = 0
-    output: SignedTokens = 0
-    cache_read: Tokens = 0
-    cache_write: Tokens = 0
-    cache_write_1h: Tokens = msgspec.field(default=0, name="cacheWrite1h")
-    cost: _Cost | None = None
-
-    def counts(self) -> Usage:
-        return provider_usage(
-            self.input or 0,
-            self.output or 0,
-            self.cache_read or 0,
-            self.cache_write or 0,
-            self.cache_write_1h or 0,
-        )
-
-
-class _Message(Struct, rename="camel", gc=False):
-    role: str = ""
-    content: Any = None
-    model: str | None = None
-    provider: str | None = None
-    usage: _Usage | None = None
-    stop_reason: str | None = None
-    tool_call_id: str = ""
-    tool_name: str = ""
-    is_error: bool | None = False
-    command: str = ""
-    output: str = ""
-    exclude_from_context: bool | None = False
-    custom_type: str = ""
-    sections: dict[str, str | None] | None = None
-    tools_added: list[dict[str, Any]] | None = None
-    tools_removed: list[Any] | None = None
-
-    @property
-    def failed(self) -> bool:
-        """Such a reply is not sent again, and its usage is not to be trusted."""
-        return self.stop_reason in ("error", "aborted")
-
-    @property
-    def billed(self) -> Usage | None:
-        usage = self.usage
-        if self.role != "assistant" or usage is None or self.failed:
-            return None
-        counts = usage.counts()
-        return counts if counts.reported else None
-
-
-class _Entry(Struct, rename="camel", gc=False):
-    type: str = ""
-    id: str | None = None
-    parent_id: str | None = None
-    timestamp: str = ""
-    cwd: str = ""
-    parent_session: str | None = None
-    model_id: str | None = None
-    message: _Message | None = None
-    custom_type: str = ""
-    content: Any = None
-    summary: str = ""
-    first_kept_entry_id: str | None = None
-    first_kept_entry_index: int | None = None
-    tokens_before: Tokens = 0
-    system_message: _Message | None = None
-    target_id: str | None = None
-    replacement: Any = None
-    name: str | None = None
-    thinking_level: str | None = None
-    kind: str | None = None
-    provider: str | None = None
-    model: str | None = None
-    usage: _Usage | None = None
 
 
 class _Node(Struct, eq=False):
@@ -124,10 +41,10 @@ class _Node(Struct, eq=False):
     edits: "_Node | None" = None
 
 
-class PiReader(JsonlReader[_Entry]):
+class PiReader(JsonlReader[PiEntry]):
     agent = "pi"
     title = "Pi"
-    decoder = msgspec.json.Decoder(_Entry, strict=False)
+    decoder = msgspec.json.Decoder(PiEntry, strict=False)
     lasting_state = ("_forked_at", "_providers")
     refusal_mark = r"Operation aborted|Tool execution was blocked|Blocked by user|Skipped due to queued"
     cut_mark = r"^\[(?:Showing (?:last|lines) |.{0,40}limit reached|Truncated)"
@@ -152,7 +69,7 @@ class PiReader(JsonlReader[_Entry]):
     def _setup(self, model: str) -> limits.Setup:
         return limits.Setup(self.location.path, self.cwd, self._providers.get(model, ""), model)
 
-    def _take(self, entry: _Entry) -> None:
+    def _take(self, entry: PiEntry) -> None:
         self.model = entry.model_id or self.model
         if entry.type == "session":
             self.id, self.cwd = entry.id or self.id, entry.cwd
@@ -172,7 +89,7 @@ class PiReader(JsonlReader[_Entry]):
             node.step.blocks = node.blocks = self._entry_blocks(entry, node)
         node.prefix, self.tip = self.prefix, node.step
 
-    def _note_entry(self, entry: _Entry) -> None:
+    def _note_entry(self, entry: PiEntry) -> None:
         """Take in what an entry says of the session, apart from the window."""
         if entry.type == "session_info":
             self.name = entry.name or ""
@@ -181,12 +98,12 @@ class PiReader(JsonlReader[_Entry]):
         elif entry.usage:
             self._bill_apart(entry, entry.usage, entry.kind or "summary")
 
-    def _bill_apart(self, entry: _Entry, usage: _Usage, purpose: str) -> None:
+    def _bill_apart(self, entry: PiEntry, usage: PiUsage, purpose: str) -> None:
         charge = self._charge(entry, usage, purpose)
         if (charge.usage.reported or charge.recorded_usd) and entry.timestamp >= self._forked_at:
             self._side_charge(charge)
 
-    def _charge(self, entry: _Entry, usage: _Usage, purpose: str) -> Charge:
+    def _charge(self, entry: PiEntry, usage: PiUsage, purpose: str) -> Charge:
         return Charge(
             model=entry.model or self.model,
             timestamp=entry.timestamp,
@@ -196,12 +113,12 @@ class PiReader(JsonlReader[_Entry]):
             purpose=purpose,
         )
 
-    def _reply_blocks(self, entry: _Entry, message: _Message, saw: Step) -> list[Block]:
+    def _reply_blocks(self, entry: PiEntry, message: PiMessage, saw: Step) -> list[Block]:
         self.model = message.model or self.model
         self._providers[self.model] = provider = message.provider or ""
         if provider != self.setup.provider:
             self._change_setup(provider=provider)
-        usage = message.usage or _Usage()
+        usage = message.usage or PiUsage()
         if message.failed:
             self._bill_apart(entry, usage, "failed")
             self._turn_ends_at(entry.timestamp)
@@ -214,7 +131,7 @@ class PiReader(JsonlReader[_Entry]):
                 call.billed = (charge,)
         return blocks
 
-    def _parent_of(self, entry: _Entry) -> _Node:
+    def _parent_of(self, entry: PiEntry) -> _Node:
         if entry.id is None:  # Version 1 is linear.
             return self._leaf
         if entry.parent_id is None:
@@ -222,7 +139,7 @@ class PiReader(JsonlReader[_Entry]):
         self.gaps += entry.parent_id not in self._nodes
         return self._nodes.get(entry.parent_id, self._leaf)
 
-    def _entry_blocks(self, entry: _Entry, node: _Node) -> list[Block]:
+    def _entry_blocks(self, entry: PiEntry, node: _Node) -> list[Block]:
         match entry.type:
             case "message" if entry.message:
                 return self._message_blocks(entry, entry.message, node)
@@ -232,11 +149,13 @@ class PiReader(JsonlReader[_Entry]):
                 return [self._block(Category.SUMMARY, entry.summary, ("summary",), "Summary of a branch")]
             case "context_edit" if target := self._nodes.get(entry.target_id or ""):
                 return self._edit(entry, target, node)
+            case "context_edit":
+                self.gaps += 1
         if entry.type not in (*_UNSENT_TYPES, "model_change", "context_edit"):
             self.skipped[entry.type or "untyped"] += 1
         return []
 
-    def _message_blocks(self, entry: _Entry, message: _Message, node: _Node) -> list[Block]:
+    def _message_blocks(self, entry: PiEntry, message: PiMessage, node: _Node) -> list[Block]:
         at = ("message", "content")
         match message.role:
             case "assistant" if node.parent:
@@ -292,7 +211,7 @@ class PiReader(JsonlReader[_Entry]):
                     blocks.append(self._block(category, part, (*at, index), name, tool))
         return blocks
 
-    def _patch_prefix(self, message: _Message, at: Pointer) -> None:
+    def _patch_prefix(self, message: PiMessage, at: Pointer) -> None:
         """Sections and tools are patched by name."""
         held = {
             (block.category, block.tool.name if block.tool else block.name): block
@@ -319,7 +238,7 @@ class PiReader(JsonlReader[_Entry]):
             )
         self._set_prefix(held.values(), complete=True)
 
-    def _edit(self, entry: _Entry, target: _Node, node: _Node) -> list[Block]:
+    def _edit(self, entry: PiEntry, target: _Node, node: _Node) -> list[Block]:
         """The latest edit of an entry wins, so earlier replacements go too."""
         node.edits = target
         for earlier in _path(node.parent):
@@ -340,7 +259,7 @@ class PiReader(JsonlReader[_Entry]):
         )
         return self._content(category, content, at, "shortened" if tool else "", tool)
 
-    def _compact(self, entry: _Entry, node: _Node) -> None:
+    def _compact(self, entry: PiEntry, node: _Node) -> None:
         index = entry.first_kept_entry_index
         first = self._nodes.get(entry.first_kept_entry_id or "?") if index is None else self._in_order[index]
         kept: list[_Node] = []

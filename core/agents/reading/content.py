@@ -59,10 +59,6 @@ def server_of(name: str) -> str:
     return name[5:].rpartition("__")[0] if name.startswith("mcp__") else ""
 
 
-def shell_command(arguments: dict[str, Any]) -> Any:
-    return _first(arguments, _COMMAND_KEYS)
-
-
 def describe_tool_use(
     name: str,
     arguments: Any,

@@ -1,0 +1,292 @@
+import pytest
+
+from ctxtop.core.model.records import Category
+from ctxtop.core.model.tokens.counting import Basis
+from tests.builders import Claude, Codex, labels, prose, short_session
+
+
+def test_a_lone_result_is_measured_and_parallel_ones_are_estimated(tmp_path):
+    log = Claude()
+    log.user("Look.")
+    log.run("cat a", prose(2000))
+    for use in log.reply(tools=[("Bash", {"command": name}) for name in ("b", "c")]):
+        log.result(use, prose(700))
+    log.reply("Done.")
+    ledger = log.load(tmp_path).ledger
+    lone, *parallel = (block for block in ledger.window(3) if block.category is Category.TOOL_RESULTS)
+    assert ledger.window(3)[lone] == pytest.approx(12 + log.tokens(prose(2000)), abs=2)
+    assert ledger.basis(lone, log.model) is Basis.MEASURED
+    assert {ledger.basis(block, log.model) for block in parallel} == {Basis.ESTIMATED}
+
+
+def test_growth_beyond_the_counters_error_is_unexplained_until_it_leaves(tmp_path):
+    log = short_session(Codex())
+    log.run("ls", prose(1000))
+    log.prompt += 4000
+    log.reply("Hm.")
+    log.prompt -= 4000
+    log.user("Again.")
+    log.reply("Fine.")
+    *_, spike, after = log.load(tmp_path).ledger.entries
+    assert spike.composition[Category.UNEXPLAINED] == pytest.approx(4000, abs=60)
+    assert (after.composition[Category.UNEXPLAINED], after.shortfall) == (0, 0)
+
+
+def test_an_unrecorded_fall_is_flagged_and_taken_from_the_oldest_results(tmp_path):
+    log = short_session(Claude())
+    log.prompt -= 1500
+    log.user("Again.")
+    log.reply("Fine.")
+    session = log.load(tmp_path)
+    entry = session.ledger.entries[-1]
+    assert entry.shortfall == pytest.approx(1500, abs=30)
+    assert [block.label for block in entry.resized] == ["Bash cat access.log"]
+    assert "Again." in labels(session, 4)
+    assert session.reader.compactions == []
+
+
+def test_a_new_tokenizer_resizes_the_whole_window(tmp_path):
+    log = short_session(Claude())
+    ratio = Claude(model="claude-opus-4-8").tokens(prose(2000, 1)) / log.tokens(prose(2000, 1))
+    log.model, log.prompt = "claude-opus-4-8", round(log.prompt * ratio)
+    log.user("Again.")
+    log.reply("Fine.")
+    *_, before, after = log.load(tmp_path).ledger.entries
+    results = Category.TOOL_RESULTS
+    assert ratio > 1.2
+    assert after.composition[results] == pytest.approx(before.composition[results] * ratio, rel=0.02)
+    assert (after.composition[Category.UNEXPLAINED], after.left) == (0, {})
+
+
+def test_an_unknown_tokenizer_is_learnt_from_the_session(tmp_path):
+    log = Claude(model="other-1")
+    log.tokens = lambda text: round(1.6 * Claude(model="other-1").tokens(text))
+    log.user("Look.")
+    for seed in range(5):
+        log.run("cat a", prose(1000, seed))
+    entries = log.load(tmp_path).ledger.entries
+    assert entries[1].composition[Category.UNEXPLAINED] == entries[-1].composition[Category.UNEXPLAINED]
+
+
+def test_stays_and_the_biggest_step(tmp_path):
+    log = short_session(Claude())
+    log.compact("Short.", 5000)
+    log.run("ls", prose(300))
+    session = log.load(tmp_path)
+    ledger = session.ledger
+    big = ledger.biggest_step.biggest_arrival
+    assert (ledger.biggest_step.number, big.label) == (2, "Bash cat access.log")
+    assert ledger.lifetimes()[big][:2] == (2, 4)
+    arrived, gone = ledger.coming(session.reader.tip, session.model)
+    assert ([block.label for block in arrived], gone) == (["Bash ls", "Bash ls"], [])
+
+
+def test_a_long_unbroken_session_is_freed_without_recursion(tmp_path):
+    log = Claude()
+    for _ in range(3000):
+        log.user("a")
+        log.reply("b")
+    ledger = log.load(tmp_path).ledger
+    assert len(ledger.window(1500)) == 3000
+
+
+def closed(log, folder):
+    """The last entry, after one more prompt and reply."""
+    log.user("Again.")
+    log.reply("Fine.")
+    return log.load(folder).ledger.entries[-1]
+
+
+def set_output(log, tokens):
+    """Of the last reply."""
+    last_id = [record for record in log.records if record["type"] == "assistant"][-1]["message"]["id"]
+    for record in log.records:
+        if record.get("message", {}).get("id") == last_id:
+            record["message"]["usage"]["output_tokens"] = tokens
+
+
+def test_output_sizes_a_reply_and_hidden_thinking_gets_the_rest(tmp_path):
+    log = Claude()
+    log.user("Look.")
+    log.run("ls", prose(500), text=prose(100), thinking=900)
+    log.reply("Done.")
+    ledger = log.load(tmp_path).ledger
+    sizes = ledger.entry(2).composition
+    assert sizes[Category.THINKING] == pytest.approx(900, rel=0.05)
+    assert sizes[Category.TOOL_RESULTS] == pytest.approx(12 + log.tokens(prose(500)), rel=0.05)
+
+
+def test_a_reply_of_one_block_is_measured_by_its_output(tmp_path):
+    log = Claude()
+    log.user("Explain.")
+    log.reply(prose(800))
+    log.user(prose(800, 1))
+    log.reply("Fine.")
+    session = log.load(tmp_path)
+    (reply,) = session.ledger.entry(1).call.reply
+    assert session.ledger.window(2)[reply] == pytest.approx(log.tokens(prose(800)), abs=10)
+    assert session.ledger.basis(reply, log.model) is Basis.MEASURED
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 3])
+def test_an_output_that_cannot_be_the_replys_size_is_not_used(tmp_path, share):
+    log = Claude()
+    log.user("Explain.")
+    log.reply(prose(900))
+    set_output(log, round(log.tokens(prose(900)) * share))
+    entry = closed(log, tmp_path)
+    assert entry.composition[Category.ASSISTANT] == pytest.approx(log.tokens(prose(900)), rel=0.03)
+    assert (entry.composition[Category.UNEXPLAINED], entry.shortfall) == (0, 0)
+
+
+@pytest.mark.parametrize(("text", "signature", "most"), [("Now the files.", "", 28), ("", "c2ln" * 100, 201)])
+def test_thinking_takes_no_more_than_its_record_allows(tmp_path, text, signature, most):
+    log = Claude()
+    log.user("Look.")
+    log.run("ls", prose(50), thinking=19_000)
+    set_output(log, 1)
+    log.records[1]["message"]["content"][0].update(thinking=text, signature=signature)
+    log.reply("Done.")
+    sizes = log.load(tmp_path).ledger.entry(2).composition
+    assert sizes[Category.THINKING] == most
+    assert sizes[Category.UNEXPLAINED] == pytest.approx(19_000 - most, abs=30)
+
+
+@pytest.mark.parametrize(("lost", "kept"), [(3000, 2000), (5000, 0)])
+def test_thinking_that_is_not_sent_back_in_mid_turn_leaves(tmp_path, lost, kept):
+    log = Codex()
+    log.user("Look.")
+    log.run("ls", prose(6000), thinking=2000)
+    log.run("pwd", prose(20), thinking=3000)
+    log.prompt -= lost
+    log.reply("Done.")
+    *_, before, entry = log.load(tmp_path).ledger.entries
+    assert (entry.composition[Category.THINKING], entry.shortfall) == (pytest.approx(kept, abs=5), 0)
+    assert entry.composition[Category.TOOL_RESULTS] > before.composition[Category.TOOL_RESULTS]
+    assert entry.dropped_thinking == pytest.approx(2000 - kept, abs=5)
+
+
+def test_a_fall_of_another_size_leaves_thinking_alone(tmp_path):
+    log = Claude()
+    log.user("Look.")
+    log.run("ls", prose(6000), thinking=2000)
+    log.run("pwd", prose(20), thinking=3000)
+    log.prompt -= 4000
+    log.reply("Done.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert entry.shortfall == pytest.approx(4000, abs=30)
+    assert entry.composition[Category.THINKING] == pytest.approx(5000, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("model", "thinking", "change", "stays"),
+    [
+        ("claude-opus-4-6", 2000, -800, True),
+        ("claude-opus-4-6", 2000, -1200, False),
+        ("claude-opus-4-6", 20, 0, True),
+        ("claude-sonnet-4-5", 20, 0, False),
+        ("claude-sonnet-4-5", 2000, -800, False),
+        ("claude-sonnet-4-5", 2000, 800, False),
+    ],
+)
+def test_at_a_prompt_the_models_habit_decides_doubtful_thinking(tmp_path, model, thinking, change, stays):
+    log = Claude(model=model)
+    log.user("Look.")
+    log.run("ls", prose(3000), thinking=thinking)
+    log.reply("Done.")
+    log.prompt += change
+    assert bool(closed(log, tmp_path).composition[Category.THINKING]) == stays
+
+
+def test_a_block_that_comes_back_is_the_size_that_it_was(tmp_path):
+    log = short_session(Claude())
+    head, size = log.head, log.prompt
+    log.head, log.prompt = log.records[0]["uuid"], log.prompts[0]
+    log.user("Another way.")
+    log.reply("No.")
+    log.head, log.prompt = head, size
+    log.user(prose(2000, 9))
+    log.records[-1]["message"]["content"] = prose(1800, 9)
+    log.reply("Back.")
+    *_, before, _, after = log.load(tmp_path).ledger.entries
+    results = Category.TOOL_RESULTS
+    assert after.composition[results] == pytest.approx(before.composition[results], rel=0.022)
+
+
+def test_a_result_that_was_sent_cut_short_takes_its_own_shortfall(tmp_path):
+    log = short_session(Claude())
+    (use,) = log.reply(tools=[("Bash", {"command": "make"})])
+    log.result(use, prose(3000), tokens=1000)
+    log.reply("Done.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert (entry.entered[entry.biggest_arrival], entry.resized) == (pytest.approx(1012, abs=10), {})
+
+
+def test_what_the_person_typed_is_never_taken_for_cut(tmp_path):
+    log = short_session(Claude())
+    log.user(prose(3000))
+    log.prompt -= 1900
+    log.reply("Done.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert [block.label for block in entry.resized] == ["Bash cat access.log"]
+
+
+def test_with_no_results_to_evict_every_block_gives_its_share(tmp_path):
+    log = Claude(prefix=0)
+    log.shape(prose(2000, 1), [])
+    log.user(prose(2000, 2))
+    log.reply("Read.")
+    log.prompt //= 2
+    entry = closed(log, tmp_path)
+    assert entry.composition[Category.SYSTEM] == pytest.approx(entry.prompt_tokens / 2, rel=0.05)
+
+
+def test_a_smaller_fresh_window_shrinks_the_unrecorded_prefix(tmp_path):
+    log = short_session(Claude(prefix=20_000))
+    log.compact(prose(3000), 18_000)
+    log.reply("On.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert (entry.composition[Category.UNRECORDED_PREFIX], entry.shortfall) == (
+        pytest.approx(18_000, abs=400),
+        0,
+    )
+
+
+@pytest.mark.parametrize(("change", "prefix"), [({"version": "2.1.71"}, 9000), ({}, 5000)])
+def test_an_unrecorded_prefix_grows_only_when_the_agent_starts_again(tmp_path, change, prefix):
+    log = short_session(Claude())
+    log.user("Again.")
+    log.prompt += 4000
+    log.reply("Fine.", **change)
+    sizes = log.load(tmp_path).ledger.entries[-1].composition
+    assert sizes[Category.UNRECORDED_PREFIX] == pytest.approx(prefix, abs=30)
+
+
+def test_a_file_that_starts_in_mid_session_keeps_a_prefix(tmp_path):
+    log = short_session(Claude(prefix=110_000))
+    log.records[0]["parentUuid"] = "in-another-file"
+    log.compact(prose(500), 45_000)
+    log.reply("On.")
+    first, *_, after = log.load(tmp_path).ledger.entries
+    assert first.composition[Category.UNRECORDED_PREFIX] == 30_000
+    assert first.composition[Category.UNEXPLAINED] == pytest.approx(80_000, abs=5)
+    assert after.composition[Category.UNRECORDED_PREFIX] == after.call.usage.cache_read
+    assert after.composition[Category.UNEXPLAINED] == 0
+
+
+def test_a_large_prefix_is_all_prefix_when_no_history_is_missing(tmp_path):
+    entry = short_session(Claude(prefix=110_000)).load(tmp_path).ledger.entry(1)
+    assert entry.prefix_tokens == pytest.approx(110_000, abs=5)
+
+
+def test_calls_with_no_usage_are_counted_until_usage_corrects_them(tmp_path):
+    log = short_session(Claude())
+    for record in log.records[:-1]:
+        record["message"].pop("usage", None)
+    session = log.load(tmp_path)
+    _, counted, last = session.ledger.entries
+    assert (counted.call.usage.reported, session.ledger.unreported) == (False, 2)
+    assert counted.prompt_tokens == pytest.approx(log.prompts[1] - 5000, rel=0.15)
+    assert session.ledger.basis(counted.biggest_arrival, log.model) is Basis.ESTIMATED
+    assert last.prefix_tokens == pytest.approx(5000, rel=0.1)
+    assert (last.prompt_tokens, last.composition[Category.UNEXPLAINED]) == (log.prompts[2], 0)
