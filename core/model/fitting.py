@@ -144,7 +144,7 @@ def fit_reply(reply: Sequence[Estimate], output_tokens: int) -> None:
 
 def _is_partial_output(output_tokens: int, counted: int, error: int) -> bool:
     """Many transcripts record the output as it stood early in the stream: too little for the text."""
-    return output_tokens < max(counted - error, counted / 4)
+    return output_tokens < max(counted - error, counted / 8)
 
 
 def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> bool:
