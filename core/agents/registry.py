@@ -2,16 +2,11 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.base.errors import CtxtopError
-
-if TYPE_CHECKING:
-    from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.model.records import Location
 
 # Each is a package here with `AGENT` in its `agent.py`. A file goes to the first that recognises it.
 _PACKAGES = (
@@ -52,15 +47,3 @@ def agent_for(path: Path) -> Agent:
 def _imported(package: str) -> Agent:
     agent: Agent = importlib.import_module(f"ctxtop.core.agents.{package}.agent").AGENT
     return agent
-
-
-def reader_for(path: Path) -> "Callable[[Location], Reader]":
-    return agent_for(path).reader
-
-
-class _Readers:
-    def __iter__(self) -> Iterator[Any]:
-        return (agent for agent in agents() if agent.folders())
-
-
-READERS = _Readers()

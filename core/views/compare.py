@@ -5,7 +5,10 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 
-from ctxtop.core.analysis.compare.comparison import Comparison, Passes, relative_changes, values_of
+from ctxtop.core.analysis.compare.comparison import Comparison, relative_changes, values_of
+from ctxtop.core.analysis.compare.figures import (
+    PassCounts,
+)
 from ctxtop.core.analysis.compare.statistics import LEAST_FOR_INTERVAL, MedianEstimate
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
@@ -178,18 +181,18 @@ def _tools(comparison: Comparison, most: int | None) -> Section:
     return table("Tool mix", ("Tool", ">Calls in A", ">", ">Calls in B", ">", ""), rows, *lines, most=most)
 
 
-def _passes(passes: Passes, pairs: int, width: int) -> Section:
+def _passes(passes: PassCounts, pairs: int, width: int) -> Section:
     judged = "a clear difference" if passes.p_value < 0.05 else "no clear difference"
     lines = [
-        f"Only A passed {plural(passes.only_a, 'task')} and only B {passes.only_b:,}:"
+        f"A did better on {plural(passes.only_a, 'task')} and B on {passes.only_b:,}:"
         f" {judged} (exact McNemar test, p = {passes.p_value:.2g})."
     ]
     if missing := pairs - passes.pairs:
-        lines.append(f"The results file lacks one or both results for {plural(missing, 'task')}.")
+        lines.append(f"One or both results are missing for {plural(missing, 'task')}.")
     rows = (
         (
             arm,
-            f"{passed:,} of {passes.pairs:,}",
+            f"{round(passed, 1):,} of {passes.pairs:,}",
             f"{passed / passes.pairs:.0%}",
             bar(passed, passes.pairs, width),
         )

@@ -2,36 +2,15 @@
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.compare.figures import (
+    DifferenceSplit,
+    MetricChange,
+    PassCounts,
+    SizeQuartile,
+    ToolCallCounts,
+    UnpairedRun,
+)
 from ctxtop.core.views.document import Document
-
-
-class MedianInterval(Struct):
-    """A median over tasks with its 95% confidence interval, which needs six pairs."""
-
-    median: float
-    low: float | None
-    high: float | None
-
-
-class MetricChange(Struct):
-    """From A to B, task by task. A `relative` change of 0.4 is 40% more; it is null if A was always zero."""
-
-    pairs: int
-    median_a: int | float
-    median_b: int | float
-    total_a: int | float
-    total_b: int | float
-    absolute: MedianInterval
-    relative: MedianInterval | None
-
-
-class DifferenceSplit(Struct):
-    """B's extra over all pairs. The three parts add up to `total`."""
-
-    total: float
-    definitions: float
-    extra_calls: float
-    rest: float
 
 
 class RunFigures(Struct):
@@ -48,41 +27,6 @@ class ComparedTask(Struct):
     task: str
     a: RunFigures
     b: RunFigures
-
-
-class ToolCallCounts(Struct):
-    name: str
-    calls_a: int
-    calls_b: int
-    added: bool
-
-
-class SizeQuartile(Struct):
-    """A quarter of the tasks, by the mean input of their two runs."""
-
-    pairs: int
-    least_input: float
-    most_input: float
-    changes: dict[str, MetricChange]
-    never_used_added_share: float | None
-
-
-class PassCounts(Struct):
-    """Over the tasks with a result for both arms. A task with several attempts counts by the share passed."""
-
-    pairs: int
-    passed_a: int | float
-    passed_b: int | float
-    only_a: int
-    only_b: int
-    p_value: float
-
-
-class UnpairedRun(Struct):
-    arm: str
-    task: str
-    path: str
-    why: str
 
 
 class CompareReport(Document, kw_only=True):

@@ -20,7 +20,6 @@ from ctxtop.core.model.records import (
     Category,
     Location,
     Pointer,
-    Retention,
     Step,
     SubAgent,
     ToolKind,
@@ -87,11 +86,6 @@ class GeminiReader(PartReader[GeminiRecord]):
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
         self._delegations: dict[str, str] = {}
         self._has_header = False
-
-    def retention(self, prompt_tokens: int) -> Retention:
-        """The newest 30% of the history, which is the prompt less about what the first call held."""
-        history = prompt_tokens - (self.calls[0].usage.prompt if self.calls else 0)
-        return Retention(summary_tokens=1500, recent_tokens=max(history, 0) * 3 // 10)
 
     def subagents(self) -> list[SubAgent]:
         listings = (files.glance(each, self.agent) for each in files.subagent_locations(self.location.path))

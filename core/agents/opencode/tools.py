@@ -28,4 +28,7 @@ def server_of_tool(name: str, servers: set[str]) -> str:
 
 def scripted_calls(script: str) -> tuple[ToolUse, ...]:
     found = _SCRIPTED_CALL.finditer(script)
-    return tuple(ToolUse(f"{call[1]}_{call[2] or call[3]}", call[1], kind=ToolKind.MCP) for call in found)
+    return tuple(
+        ToolUse(f"{call[1]}_{call[2] or call[3]}", call[1], kind=ToolKind.MCP, via=SCRIPT_TOOL)
+        for call in found
+    )

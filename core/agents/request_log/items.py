@@ -48,7 +48,7 @@ def asks_for_summary(block: Block) -> bool:
     return block.name.lstrip().startswith(_SUMMARY_REQUESTS) and block.category is not Category.ASSISTANT
 
 
-class ItemReader(JsonlReader[Exchange]):
+class RequestItemReader(JsonlReader[Exchange]):
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._blocks: dict[Hashable, Block] = {}

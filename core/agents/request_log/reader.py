@@ -22,7 +22,7 @@ from ctxtop.core.agents.request_log.exchanges import (
     StoredBlob,
     holds_exchanges,
 )
-from ctxtop.core.agents.request_log.items import ItemReader, as_sent, asks_for_summary
+from ctxtop.core.agents.request_log.items import RequestItemReader, as_sent, asks_for_summary
 from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
 from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message
 from ctxtop.core.agents.setup import Origin
@@ -55,7 +55,7 @@ class _RequestBlocks(NamedTuple):
     summarising: bool
 
 
-class RequestLogReader(ItemReader):
+class RequestLogReader(RequestItemReader):
     agent = "raw"
     title = "API request log"
     decoder = msgspec.json.Decoder(Exchange, strict=False)

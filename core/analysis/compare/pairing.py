@@ -7,37 +7,35 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ctxtop.core.agents.atif.harbor import TRIAL_ID, Trial, trials_in
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.agents.registry import agent_for
+from ctxtop.core.analysis.compare.figures import (
+    UnpairedRun,
+)
 from ctxtop.core.base.errors import Cancelled, CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress, Progress
 from ctxtop.core.model.records import Listing, Location
 
 _SUFFIX = re.compile(r"\.(json|jsonl|jsonl\.zst)$", re.IGNORECASE)
-_TRIAL_ID = re.compile(r"__[A-Za-z0-9]+$")
+_LINES_SUFFIX = re.compile(r"\.jsonl(\.zst)?$", re.IGNORECASE)
 _DEEPEST_TASK = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class RunPair:
     task: str
     a: Location
     b: Location
-
-
-@dataclass(frozen=True, slots=True)
-class Unpaired:
-    arm: str
-    task: str
-    path: str
-    why: str
+    passed: tuple[bool | None, bool | None] = (None, None)
+    """As the harness that made the runs recorded it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pairing:
     names: tuple[str, str]
-    pairs: tuple[Pair, ...]
-    unpaired: tuple[Unpaired, ...] = ()
+    pairs: tuple[RunPair, ...]
+    unpaired: tuple[UnpairedRun, ...] = ()
     paired_by: str = ""
 
 
@@ -48,16 +46,18 @@ def pair_runs(
     folders = [Path(name).expanduser().absolute() for name in (a, b)]
     if not any(folder.is_dir() for folder in folders):
         first, second = find_session(a, project), find_session(b, project)
-        return Pairing((first.path.name, second.path.name), (Pair(first.path.stem, first, second),))
+        return Pairing((first.path.name, second.path.name), (RunPair(first.path.stem, first, second),))
     for name, folder in zip((a, b), folders, strict=True):
         if not folder.is_dir():
             found = "is not a folder" if folder.exists() else "does not exist"
             raise CtxtopError(f"{name} {found}. Compare two folders, or two sessions.")
+    names = (os.path.basename(os.path.abspath(folders[0])), os.path.basename(os.path.abspath(folders[1])))
+    if (trials := _paired_trials(names, folders, cancelled)).pairs:
+        return trials
     arms = [_Arm(folder, *transcripts_in(folder, progress, cancelled)) for folder in folders]
     for arm in arms:
         if not arm.runs:
             raise NothingFound(f"{arm.folder} holds no transcripts.")
-    names = (os.path.basename(os.path.abspath(folders[0])), os.path.basename(os.path.abspath(folders[1])))
     best = max((_paired(names, arms, *way) for way in _BY_NAME), key=lambda pairing: len(pairing.pairs))
     if not best.pairs:
         best = _paired(names, arms, "first prompt", lambda _, run: " ".join(run.title.split()))
@@ -71,13 +71,16 @@ def pair_runs(
 
 
 def transcripts_in(
-    folder: Path, progress: OnProgress | None = None, cancelled: IsCancelled | None = None
+    folder: Path,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+    suffix: re.Pattern[str] = _SUFFIX,
 ) -> tuple[list[Listing], list[tuple[Path, str]]]:
     """The main sessions under a folder, and each JSON Lines file that is not one, with the reason."""
     runs, others = list[Listing](), list[tuple[Path, str]]()
     for parent, subfolders, files in os.walk(folder):
         stems = set()
-        for name in sorted(filter(_SUFFIX.search, files)):
+        for name in sorted(filter(suffix.search, files)):
             if cancelled and cancelled():
                 raise Cancelled
             path = Path(parent, name)
@@ -88,13 +91,44 @@ def transcripts_in(
                     others.append((path, str(error).removeprefix(f"{path} ").partition(".")[0]))
                 continue
             stems.add(path.stem)
-            if not listing.is_subagent:
+            if not listing.is_subagent and listing.location.path == path:  # Not one of its other files.
                 runs.append(listing)
             if progress:
                 progress(Progress(f"Finding runs in {folder.name}", len(runs), None))
         # A folder named after a session holds its sub-agents.
         subfolders[:] = sorted(set(subfolders) - stems - {".git", "node_modules"})
     return runs, others
+
+
+def _paired_trials(names: tuple[str, str], folders: list[Path], cancelled: IsCancelled | None) -> Pairing:
+    """Harbor's trials, by task. A task's attempts pair in the order in which they started."""
+    pairs, unpaired = list[RunPair](), list[UnpairedRun]()
+    sides: list[dict[str, list[tuple[Location, bool | None]]]] = [defaultdict(list), defaultdict(list)]
+    for letter, folder, side in zip("AB", folders, sides, strict=True):
+        for trial in sorted(trials_in(folder), key=lambda trial: trial.started):
+            if location := _transcript_of(trial, cancelled):
+                side[trial.task].append((location, trial.passed))
+            else:
+                unpaired.append(
+                    UnpairedRun(letter, trial.task, str(trial.logs), "the trial has no transcript")
+                )
+    for task in sorted(sides[0].keys() | sides[1].keys()):
+        attempts = sides[0][task], sides[1][task]
+        pairs += [RunPair(task, a[0], b[0], (a[1], b[1])) for a, b in zip(*attempts, strict=False)]
+        shared = min(map(len, attempts))
+        why = "the other arm has fewer attempts" if shared else "the other arm has no such task"
+        for letter, own in zip("AB", attempts, strict=True):
+            unpaired += [UnpairedRun(letter, task, str(location), why) for location, _ in own[shared:]]
+    return Pairing(names, tuple(pairs), tuple(unpaired), "Harbor's task name")
+
+
+def _transcript_of(trial: Trial, cancelled: IsCancelled | None) -> Location | None:
+    """The agent's own where the trial has just one, since that records more than the trajectory."""
+    own = transcripts_in(trial.logs, cancelled=cancelled, suffix=_LINES_SUFFIX)[0]
+    has_trajectory = trial.trajectory.is_file()
+    if len(own) == 1 and (own[0].prompt_tokens or not has_trajectory):
+        return own[0].location
+    return Location(trial.trajectory) if has_trajectory else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +152,7 @@ def _by_depth(depth: int) -> _Naming:
 _BY_NAME: tuple[tuple[str, _Naming], ...] = (
     *(("name", _by_depth(depth)) for depth in range(1, _DEEPEST_TASK + 1)),
     ("path", lambda parts, _: "/".join(parts)),
-    ("name, less its trial id", lambda parts, _: _TRIAL_ID.sub("", parts[0])),
+    ("name, less its trial id", lambda parts, _: TRIAL_ID.sub("", parts[0])),
 )
 
 
@@ -135,10 +169,10 @@ def _paired(names: tuple[str, str], arms: list[_Arm], way: str, naming: _Naming)
     for letter, arm, own, other in (("A", arms[0], first, second), ("B", arms[1], second, first)):
         for task in sorted(own.keys() - shared):
             why = "several runs have this task" if task in other else "the other arm has no such task"
-            unpaired += [Unpaired(letter, task, str(location), why) for location in own[task]]
+            unpaired += [UnpairedRun(letter, task, str(location), why) for location in own[task]]
         taken = {task.partition("/")[0] for task in own}
         for path, why in arm.others:
             if (task := arm.parts(path)[0]) not in taken:
-                unpaired.append(Unpaired(letter, task, str(path), why))
-    pairs = tuple(Pair(task, first[task][0], second[task][0]) for task in sorted(shared))
+                unpaired.append(UnpairedRun(letter, task, str(path), why))
+    pairs = tuple(RunPair(task, first[task][0], second[task][0]) for task in sorted(shared))
     return Pairing(names, pairs, tuple(unpaired), way)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median
+
+from msgspec import Struct
 
 LEAST_FOR_INTERVAL = 6
 
 
-@dataclass(frozen=True, slots=True)
-class MedianEstimate:
+class MedianEstimate(Struct, frozen=True):
     """A median and its 95% confidence interval, which too few pairs do not have."""
 
     median: float
@@ -20,9 +20,6 @@ class MedianEstimate:
     def is_clear(self) -> bool:
         """The interval leaves out zero."""
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
-
-
-Estimate = MedianEstimate
 
 
 def estimate_median(values: Sequence[float]) -> MedianEstimate:
