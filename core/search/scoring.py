@@ -111,6 +111,11 @@ class ScoredText:
         credit: dict[Term, float] = {}
         for each, term in own:
             credit[term] = max(credit.get(term, 0), worth(term, each.fit))
+        for (before, one), (after, other) in pairwise(own):
+            if after.start == before.end and one is not other:  # As in `maxRetries`.
+                credit.update(
+                    {term: max(credit[term], _WORTH[Fit.FORM]) for term in (one, other) if term.stem}
+                )
         start, end = own[0][0].start, own[-1][0].end
         together = sum(share > _CHANCE_PART for share in credit.values()) == len(self._query.keywords)
         phrase = together and self._query.phrase.search(self.folded, max(start - 40, 0), end + 40)

@@ -20,6 +20,7 @@ _FRAME = re.compile(r"\s+(?:at \S|File \"|from \S+:\d|\d+: \S|/\S+:\d)")
 _TRACE_GOES_ON = ("Caused by", "Traceback", "stack backtrace")
 _ABOVE_A_DEFINITION = ("@", "#", "//", "/*", "*")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+|]|\d+\.) ")
+_LEAST_PIECE = 70
 _SENTENCE_END = re.compile(r"[.!?] +|[。！？]")
 
 
@@ -159,11 +160,22 @@ class _Lines:
         if self.size(number, number) <= room.line:
             first, last, head = self._around(number, keywords, room)
             start, end = self.offsets[first], self.offsets[last + 1]
+            if room.fill:
+                end = self._into_next_line(last, room.usual - self.size(first, last)) or end
         else:
-            size = max(room.usual, Room().usual)
+            size = room.usual or Room().usual
             low, high = _window(line, span if _size(line[slice(*span)]) <= size else match, size)
             start, end = offset + low, self.offsets[number + 1] if high == len(line) else offset + high
         return Cut(start, min(end, self._length), offset + match[0], offset + match[1], head)
+
+    def _into_next_line(self, last: int, spare: int) -> int | None:
+        """Where to stop in the paragraph that follows, if it is one long line and there is room."""
+        number = next((at for at in range(last + 1, self.last + 1) if self._indent(at) >= 0), None)
+        if number is None or spare < _LEAST_PIECE or is_record(self._plain[number]):
+            return None
+        line = self.text[number]
+        _, end = _window(line, (0, 0), spare - (number - last))
+        return self.offsets[number] + end if end < len(line) else None
 
     def _around(self, number: int, keywords: tuple[int, int], room: Room) -> tuple[int, int, str]:
         """The line, then the unit that it belongs to, then the keywords close by, then its neighbours."""

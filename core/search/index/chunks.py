@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from time import time
 from typing import NamedTuple
@@ -59,6 +59,12 @@ class Holders:
     @property
     def stored(self) -> bool:
         return bool(self.anywhere or self.named)
+
+
+class WordCounts(NamedTuple):
+    chunk: int
+    length: int  # In words.
+    found: dict[Term, int]
 
 
 class Corpus:
@@ -160,20 +166,23 @@ class Corpus:
             holders.whole &= holders.anywhere
         return found
 
-    def bm25(self, holders: dict[Term, Holders], ids: Iterable[int]) -> dict[int, float]:
-        """Scores from the index alone, which spare reading the chunks. Lower is better."""
-        from sqlite_fts4 import rank_bm25
+    def word_counts(self, holders: dict[Term, Holders], ids: Iterable[int]) -> Iterator[WordCounts]:
+        """From the index alone, which spares reading the chunks."""
+        from sqlite_fts4 import decode_matchinfo
 
-        expression = " OR ".join(phrase for pair in holders.items() for phrase in _phrases(*pair))
-        scores = {}
-        for base, db, own in self._by_store(ids) if expression else ():
+        asked = [(term, phrase) for term, each in holders.items() for phrase in _phrases(term, each)]
+        for base, db, own in self._by_store(ids) if asked else ():
             rows = db.execute(
-                "SELECT docid, matchinfo(words, 'pcnalx') FROM words "
-                f"WHERE words MATCH ? AND +docid IN ({own})",
-                (expression,),
+                f"SELECT docid, matchinfo(words, 'ly') FROM words WHERE text MATCH ? AND +docid IN ({own})",
+                (" OR ".join(phrase for _, phrase in asked),),
             )
-            scores.update({base + chunk: rank_bm25(info) for chunk, info in rows})
-        return scores
+            for chunk, info in rows:
+                # Each figure is there twice: for the text, and for the names.
+                length, *counts = decode_matchinfo(info)[::2]
+                found: dict[Term, int] = {}
+                for (term, _), count in compress(zip(asked, counts, strict=True), counts):
+                    found[term] = found.get(term, 0) + count
+                yield WordCounts(base + chunk, length, found)
 
     def index_hits(self, term: Term, holders: Holders) -> int:
         """How often the index has seen the term as a word."""
@@ -187,15 +196,16 @@ class Corpus:
         """Notes each term's stored endings, and returns the blocks whose text may have it."""
         blocks: dict[Term, list[int]] = {term: [] for term in found}
         runs = {term: vocabulary(term.needle) for term in found}
+        endings = {term: re.compile(b" (%s[a-z]*)" % term.root) for term in found if term.stem}
         for block in self._blocks:
             known = (
                 b" " + zstandard.decompress(self._read(block, "vocabulary")) if any(runs.values()) else b""
             )
             for term, holders in found.items():
-                if all(run in known for run in runs[term]):
+                if all(map(known.__contains__, runs[term])):
                     blocks[term].append(block)
                 if term.stem:
-                    holders.forms.update(re.findall(b" (%s[a-z]*)" % term.root, known))
+                    holders.forms.update(endings[term].findall(known))
         for term, holders in found.items():
             holders.forms = {form for form in holders.forms if stem(form) == term.stem}
         return blocks

@@ -21,11 +21,11 @@ DEFAULT_LIMIT = 3
 MAX_LIMIT = 1000
 MAX_CONTEXT = 200
 # What a question's reply may take for each hit. A look-up of a word or two gets its line and little more.
-_BYTES_A_HIT = 410
-_HEADER_AND_FOOTER = 85
+_BYTES_A_HIT = 416
+_HEADER_AND_FOOTER = 100
 _MOST_CONTEXT_BYTES = 100_000
 _COUNTED_SOURCES = 20
-_LABELS = 60  # What a hit's first line takes besides its names.
+_FIRST_SHARE = 1.45
 _ONE_LINE = Room(usual=0, whole=0, line=360)
 
 Order = Literal["rank", "file"]
@@ -188,7 +188,11 @@ class WordSearch(Search):
         self._ranking = ranking = Ranking(corpus, query, options.limit, count_all=in_file_order)
         self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
         self.absent = [term.word for term, holders in ranking.holders.items() if not holders.stored]
-        self._spare = options.limit * _BYTES_A_HIT - _HEADER_AND_FOOTER - len(query.text.encode())
+        self._spare = (
+            options.limit * _BYTES_A_HIT
+            - _HEADER_AND_FOOTER
+            - len(f"{query.text} {' '.join(self.absent)}".encode())
+        )
         by_line = in_file_order and bool(self.tallies.matching)
         taken: list[Choice] = []
         for choice in (
@@ -206,13 +210,14 @@ class WordSearch(Search):
     def _room(self, choice: Choice) -> Room:
         if not self._query.is_question:
             return Room()
-        # The first hit is the likeliest to have the answer, so each takes more than an even share.
+        # The first hit is the likeliest to have the answer, so it takes more than an even share.
         left = max(self.options.limit - len(self.hits), 1)
-        heading = len(self.corpus.names(choice.chunk)) + _LABELS
-        size = max(int(self._spare * min(1.25 / left, 1)) - heading, 120)
-        return Room(
-            usual=size, whole=size, line=max(size, 240), trace=size if self.hits else 2 * size, fill=True
+        missing = [term.word for term in self.keywords if term not in choice.text.held]
+        heading = replies.heading_size(
+            self.corpus.source(choice.chunk.source).name, choice.chunk.title, missing
         )
+        size = max(int(self._spare * min((1.1 if self.hits else _FIRST_SHARE) / left, 1)) - heading, 120)
+        return Room(usual=size, whole=size, line=size, trace=size if self.hits else 2 * size, fill=True)
 
     def _found(self, choice: Choice, room: Room) -> _Found:
         text, scored = self.corpus.text(choice.chunk), choice.text

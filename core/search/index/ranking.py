@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.search.index.chunks import Corpus, Holders, IndexedChunk
 from ctxtop.core.search.index.lines import Line, Tallies, lines_for, word_lines
-from ctxtop.core.search.matcher import Fit, Query
+from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.scoring import Passage, ScoredText, worth
 from ctxtop.core.search.slices import is_record
 
@@ -22,8 +22,10 @@ _WEIGHED = 300  # Chunks that the index scores,
 _READ = 40  # and how many are read, beyond the limit.
 _K1, _B = 1.2, 0.75  # BM25's usual constants.
 _NAME_COUNTS_AS = 1.5  # Occurrences.
-_PASSAGE = 0.6  # A line's score, against its chunk's.
+_UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
+_PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0
+_IN_QUESTIONS = 0.5  # The power to which those are raised: a question seldom quotes its answer.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
 _WEAKEST = 0.15
 # and, if it has just one, unless that is in this many times as many chunks as the rarest.
@@ -48,7 +50,7 @@ class Ranking:
     def __init__(self, corpus: Corpus, query: Query, limit: int, *, count_all: bool = False) -> None:
         self._corpus, self._query, self._limit = corpus, query, limit
         self.holders = corpus.holders(query.keywords)
-        self._spread = {term: len(each.anywhere | each.named) for term, each in self.holders.items()}
+        self._spread = {term: _spread(term, each) for term, each in self.holders.items()}
         self.weights = {
             term: math.log(1 + (corpus.size - spread + 0.5) / (spread + 0.5))
             for term, spread in self._spread.items()
@@ -133,13 +135,25 @@ class Ranking:
         firsts = heapq.nsmallest(room, firsts, key=heaviest_first)
         chunks = {chunk.id: chunk for chunk in self._corpus.chunks({*heaviest, *firsts})}
         by_weight = [chunks[chunk] for chunk in sorted(chunks, key=heaviest_first)]
-        scores = self._corpus.bm25(self.holders, heaviest)
-        by_index = sorted(by_weight, key=lambda chunk: scores.get(chunk.id, 0))
+        scores = self._index_scores(heaviest)
+        by_index = sorted(by_weight, key=lambda chunk: -scores.get(chunk.id, 0))
         by_source = {chunk.source: chunk for chunk in reversed(by_weight)}.values()
         orders = (by_weight, by_index, sorted(by_source, key=lambda chunk: heaviest_first(chunk.id)))
         in_turn = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*orders))))
         current = islice((chunk for chunk in in_turn if not chunk.superseded), room)
         return sorted([*current, *islice((chunk for chunk in in_turn if chunk.superseded), self._limit + 3)])
+
+    def _index_scores(self, ids: list[int]) -> dict[int, float]:
+        """BM25 over whole words."""
+        rows = list(self._corpus.word_counts(self.holders, ids))
+        usual_length = sum(row.length for row in rows) / max(len(rows), 1) or 1
+        return {
+            chunk: sum(
+                self.weights[term] * _saturated(count / _verbosity(length / usual_length))
+                for term, count in found.items()
+            )
+            for chunk, length, found in rows
+        }
 
     def _read(self, chunk: IndexedChunk) -> ScoredText:
         return ScoredText(self._corpus.folded(chunk.id), self._query, self.weights, self._corpus.names(chunk))
@@ -154,23 +168,27 @@ class Ranking:
                     continue
                 named_sources.add(chunk.source)
             bm25 = self._bm25(text, usual_length)
+            # A section or a short file is about one thing. A stretch of a log or of code is not.
+            is_unit = chunk.title or chunk.end - chunk.start == self._corpus.source(chunk.source).size
+            share = _UNIT if is_unit else _STRETCH
             best, *others = text.passages(enough=self._limit + 8)
             worthy = (each for each in others if each.together or each.alone >= _SECOND_PASSAGE * best.alone)
             for passage in (best, *worthy):
-                score = bm25 + _PASSAGE * passage.score
+                score = share * bm25 + (1 - share) * _PASSAGE * passage.score
                 if len(self.holders) > 1:
-                    score *= (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
+                    bonus = (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
+                    score *= bonus**_IN_QUESTIONS if self._query.is_question else bonus
                 choices.append(Choice(chunk, text, passage, score))
         return choices
 
     def _bm25(self, text: ScoredText, usual_length: float) -> float:
-        score, length = 0.0, 1 - _B + _B * len(text.folded) / usual_length
+        score, length = 0.0, _verbosity(len(text.folded) / usual_length)
         for term in text.held:
             worths = [worth(term, each.fit) for each in text.found.get(term, ())]
             count, best = len(worths) / length, max(worths, default=0)
             if term in text.named:
                 count, best = count + _NAME_COUNTS_AS, max(best, worth(term, text.named[term]))
-            score += self.weights[term] * best * count * (_K1 + 1) / (count + _K1)
+            score += self.weights[term] * best * _saturated(count)
         return score
 
     def _lacks(self, choice: Choice) -> bool:
@@ -214,6 +232,22 @@ class Ranking:
                 heapq.heappush(heap, (now, place))
             else:
                 yield choices[place]
+
+
+def _saturated(count: float) -> float:
+    """What a word's occurrences are worth in BM25: 1 for one, and less for each further one."""
+    return count * (_K1 + 1) / (count + _K1)
+
+
+def _verbosity(relative_length: float) -> float:
+    return 1 - _B + _B * relative_length
+
+
+def _spread(term: Term, holders: Holders) -> float:
+    """The number of chunks that have a term. `auth` is rare even where `authentication` is not."""
+    words = holders.whole | holders.named
+    share = worth(term, Fit.PART) ** 2 if words else 1
+    return len(words) + share * len(holders.anywhere - words)
 
 
 def _with_all(holders: list[Holders]) -> set[int]:

@@ -11,6 +11,7 @@ _FILE_STATES = {"changed": "file has changed since", "gone": "file is gone"}
 _MATCHES = {"part": "partial word", "approximate": "approximate match", "name": "matches by name"}
 _NAMED_FILES = 8
 _NAMED_WORDS = 3
+_SHORT_TITLE = 40
 
 
 def search_record(
@@ -70,6 +71,11 @@ def size_of(hit: Hit) -> int:
     return sum(len(line.encode()) + 1 for line in _hit_lines([hit], set()))
 
 
+def heading_size(source: str, title: str, missing: Sequence[str]) -> int:
+    """About what a hit will take besides its text."""
+    return size_of(Hit(source, f"{source}:000-000", "0" * 8, "……", missing=tuple(missing), title=title))
+
+
 def _headline(reply: Reply) -> str:
     query = f'"{one_line(reply.query)}"'
     if not reply.hits:
@@ -103,7 +109,8 @@ def _hit_lines(hits: Sequence[Hit], described: set[str]) -> list[str]:
 
 
 def _last_headings(title: str) -> str:
-    return " > ".join(title.split(" > ")[-2:])
+    both = " > ".join(title.split(" > ")[-2:])
+    return both if len(both) <= _SHORT_TITLE else title.rpartition(" > ")[2]
 
 
 def stale_note(stale: Sequence[tuple[str, str]]) -> str:
