@@ -64,6 +64,8 @@ class HookEvent:
         self.first_folder = ""
         """Where the session started, if the agent says so."""
         self.call_id: str = fields.get("tool_use_id") or ""
+        self.instruction: str = fields.get("custom_instructions") or ""
+        """What the person typed to steer a compaction."""
         self.model = ""
         self.window_tokens = 0
         """The model's limit, if the agent states it."""

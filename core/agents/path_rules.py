@@ -1,5 +1,6 @@
 """Turning the path in an agent's permission rule, or in its ignore file, into a `PathRule`."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from ctxtop.core.agents.integration import PathRule
 from ctxtop.core.agents.settings import read_bytes
 
 
+@functools.cache
 def working_folders(folder: Path, cwd: Path) -> tuple[Path, ...]:
     """The folders of a project in which a session may have started, on its way down to `cwd`."""
     project = folder.resolve()

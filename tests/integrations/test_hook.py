@@ -238,7 +238,9 @@ def test_the_brief_steers_a_compaction_and_a_note_follows_it(installed, hook, pr
     session.run("make test", "zebra")
     session.reply("Done")
     event = {"transcript_path": str(session.write(tmp_path / "s.jsonl"))}
-    assert RULE[:-1] in hook(hook_event_name="PreCompact", trigger="auto", **event)
+    brief = hook(hook_event_name="PreCompact", trigger="auto", **event)
+    assert RULE[:-1] in brief
+    assert hook(hook_event_name="PreCompact", custom_instructions=brief, **event) == ""
     answer = json.loads(hook(hook_event_name="SessionStart", source="compact", **event))
     assert RULE[:-1] in answer["hookSpecificOutput"]["additionalContext"]
     assert SEARCH in answer["hookSpecificOutput"]["additionalContext"]

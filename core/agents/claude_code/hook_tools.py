@@ -59,7 +59,8 @@ def search_route(running: RunningSettings, transcript: str, *, is_sub_agent: boo
         has_shell = any(shell in tools for shell in SHELLS) if tools else running.offers(SHELLS[0])
         return SearchRoute() if has_shell and not is_barred else None
     scope, server = next(iter(servers.items()))
-    if not is_ours(scope, server) or is_turned_off(running):
+    # With --project, the server would look for the text in another project's store.
+    if not (is_ours(scope, server) and entries.runs(server, "mcp")) or is_turned_off(running):
         return None
     is_deferred = tools and "ToolSearch" in tools and not (is_sub_agent or at(server, "alwaysLoad"))
     return SearchRoute(SEARCH_TOOL) if tools is None or SEARCH_TOOL in tools or is_deferred else None

@@ -44,7 +44,8 @@ class RunningSettings:
         self.folder = folder
         self.working = working_folders(folder, cwd)
         self.command_line = command_line or CommandLine()
-        files = {file: file.parent for file in (settings.user_settings(), *settings.managed_settings())}
+        user = settings.user_settings()
+        files = {file: file.parent for file in (user, *settings.managed_settings(user.parent))}
         for start in dict.fromkeys((*self.working, *folder.parents)):
             if os.path.isdir(os.path.join(start, ".claude")):
                 files = dict.fromkeys(settings.project_settings(start), start) | files

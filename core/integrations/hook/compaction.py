@@ -34,7 +34,7 @@ def speak(agent: str, event: HookEvent) -> str:
             else ""
         )
         kind, text = "note", "\n".join(filter(None, (note_text(session, _summary(session)), hint)))
-    if not text:
+    if text in event.instruction:  # There is nothing to say, or the person has pasted the brief.
         return ""
     with suppress(OSError):  # The text matters more than the record of its cost.
         add_entry(event, JournalEntry(kind=kind, time=time.time(), shape=shape_of(text)))

@@ -1,5 +1,6 @@
 """The MCP server, on standard input and output."""
 
+import sys
 import threading
 from collections.abc import Callable
 from importlib.metadata import version
@@ -92,15 +93,26 @@ def _agent(context: _Context) -> str:
     return agent_of_client(params.client_info.name) if params else ""
 
 
+class _DirectOutput(anyio.AsyncFile[str]):
+    """The SDK hands each write and flush to a thread, which takes a third of its time for a request."""
+
+    async def write(self, text: Any) -> int:
+        return self.wrapped.write(text)
+
+    async def flush(self) -> None:
+        self.wrapped.flush()
+
+
 def serve(tools: Tools) -> None:
     """Answer requests until the agent closes its end."""
 
     async def run() -> None:
         server = build(tools)
-        async with stdio_server() as (reader, writer):
+        async with stdio_server(stdout=_DirectOutput(output)) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
-    anyio.run(run)
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False) as output:
+        anyio.run(run)
 
 
 async def _in_thread(work: Callable[[IsCancelled], T]) -> T:
