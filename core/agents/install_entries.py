@@ -23,7 +23,7 @@ _AS_MODULE = ["-P", "-m", "ctxtop"]
 def own_command(*arguments: str) -> list[str]:
     """This installation by its full path, since an agent's PATH may differ from the shell's."""
     script = Path(sysconfig.get_path("scripts"), "ctxtop.exe" if sys.platform == "win32" else "ctxtop")
-    start = [str(script)] if os.access(script, os.X_OK) else [sys.executable, *_AS_MODULE]
+    start = [script.as_posix()] if os.access(script, os.X_OK) else [sys.executable, *_AS_MODULE]
     return [*start, *arguments]
 
 

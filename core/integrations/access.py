@@ -120,7 +120,7 @@ def named_files(text: str, cwd: Path) -> Iterator[str]:
                 continue
             if os.path.isdir(path) and len(folders) < 3:
                 folders.append(path)  # The command may change into it.
-            if os.path.lexists(path) or "." in word or "/" in word:
+            if os.path.lexists(path) or word.startswith(".") or "/" in word:
                 yield path
             if glob.has_magic(word):
                 yield from islice(glob.iglob(path), _MOST_MATCHES)
