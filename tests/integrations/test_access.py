@@ -232,7 +232,10 @@ def compacted(project, tmp_path):
     session.run("tail -v .e*", "quokka lives in a private file")
     session.run("sort payroll.csv", "heron earns plenty")
     session.run("env", "OTTER=1\nDB_PASSWORD=tr0ub4dor-x81\n")
-    session.run("make test | grep -v process.env", "".join(f"line {number}\n" for number in range(3000)) + "zebra failed")
+    session.run(
+        "make test | grep -v process.env",
+        "".join(f"line {number}\n" for number in range(3000)) + "zebra failed",
+    )
     session.compact("Looked around", 6000)
     session.reply("Done")
     return {"transcript": str(session.write(tmp_path / "one.jsonl"))}
