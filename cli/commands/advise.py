@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="list all that the Nth compaction lost and kept",
     )
-    parser.add_argument("--full", action="store_true", help=f"list every row, not the first {_ROWS}")
+    parser.add_argument("--full", action="store_true", help="show every finding and every row")
     overrides.add_window(parser)
     overrides.add_price(parser)
     options.add_project(parser)

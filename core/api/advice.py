@@ -40,8 +40,14 @@ def advice_page(
 ) -> Page[views.AdviceReport]:
     """`advise`, with its sentences and tables of at most `rows` rows. The first section is the verdict."""
     advice = gather_advice(session, call, given, now=time.time(), cancelled=cancelled)
-    paste = "" if advice.decision.verdict is Verdict.CARRY_ON else brief(session, call).line
-    return Page(views.advice_report(advice, paste), views.advice_sections(advice, paste, rows))
+    paste = send_first = ""
+    if advice.decision.verdict is not Verdict.CARRY_ON:
+        written = brief(session, call)
+        paste = written.line
+        send_first = written.text if paste and not session.agent.compact_takes_instruction else ""
+    return Page(
+        views.advice_report(advice, paste, send_first), views.advice_sections(advice, paste, send_first, rows)
+    )
 
 
 def compaction_page(session: Session, place: int) -> Page[PastCompaction]:

@@ -16,6 +16,7 @@ from ctxtop.core.analysis.advice.decision import (
     rewrite_cost,
 )
 from ctxtop.core.analysis.advice.forecast import Forecast
+from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views import verdict as words
 from ctxtop.core.views.cache import CacheMissRow, ReturnCostsRow, cache_advice, miss_row, misses_section
@@ -32,6 +33,7 @@ from ctxtop.core.views.layout import Section
 from ctxtop.core.views.waste import RereadingRow, WasteRow, rereading_section, waste_rows, waste_section
 
 _LONG_PROMPT = 100_000
+_WORTH_SHOWING = 0.02
 _CURVE_CALLS = (40, 60, 80, 120)
 # A headroom this close to the trigger less the prompt looks the same once both are rounded.
 _ROUNDING_TOKENS = 100
@@ -60,6 +62,8 @@ class AdviceReport(Document):
     figures: str
     paste: str
     """The line that compacts the session. Empty unless the verdict is to compact."""
+    send_first: str
+    """The brief, for an agent whose compact command takes no instruction."""
     reasons: list[str]
     """`reason`, and then the working behind it."""
     moment: Moment
@@ -98,7 +102,7 @@ class AdviceReport(Document):
     last_compaction: PastCompaction | None
 
 
-def advice_report(advice: Advice, paste: str) -> AdviceReport:
+def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
     decision, forecast = advice.decision, advice.forecast
     situation, left = decision.situation, forecast.calls_left
     horizon = next((n for n in _CURVE_CALLS if n >= 2 * (decision.pays_after_calls or 0)), _CURVE_CALLS[-1])
@@ -108,6 +112,7 @@ def advice_report(advice: Advice, paste: str) -> AdviceReport:
         reason=_reason(advice),
         figures=words.figures(decision),
         paste=paste,
+        send_first=send_first,
         reasons=[_reason(advice), *_working(advice)],
         moment=situation.moment,
         call=advice.call,
@@ -143,27 +148,45 @@ def advice_report(advice: Advice, paste: str) -> AdviceReport:
     )
 
 
-def advice_sections(advice: Advice, paste: str, most: int | None = None) -> list[Section]:
-    """The verdict, and then the details in the order that they matter."""
+def advice_sections(advice: Advice, paste: str, send_first: str, most: int | None = None) -> list[Section]:
+    """The verdict, and then the details. With a limit on rows, those that matter little are left out."""
     decision, rereading = advice.decision, advice.rereading
     lines = (
-        (_reason(advice),)
+        [_reason(advice)]
         if decision.cause == "little_to_free"
-        else (_reason(advice), words.figures(decision))
+        else [_reason(advice), words.figures(decision)]
     )
-    sections = [Section(words.verdict_label(decision.verdict), lines, notes=(paste,) if paste else ())]
+    notes = [f"First send: {send_first}", f"Then type: {paste}"] if send_first else [paste] if paste else []
+    sections = [Section(words.verdict_label(decision.verdict), tuple(lines), notes=tuple(notes))]
     if rereading and rereading.compactions > 1:
         sections.append(rereading_section(advice, rereading))
     if cache := cache_advice(advice):
         sections.append(Section("Cache", cache))
     sections.append(Section("Window", _working(advice)))
-    if advice.cache_misses:
-        sections.append(misses_section(advice, most))
-    if advice.waste:
-        sections.append(waste_section(advice, most))
-    if advice.at_risk and (most is None or decision.verdict is not Verdict.CARRY_ON):
+    left_out = []
+    if misses := advice.cache_misses:
+        if most is None or _matters(advice, sum(miss.cost_usd or 0 for miss in misses)):
+            sections.append(misses_section(advice, most))
+        else:
+            left_out.append("cache misses")
+    if waste := advice.waste:
+        if most is None or _matters(advice, sum(each.repeated_usd + each.excess_usd for each in waste)):
+            sections.append(waste_section(advice, most))
+        else:
+            left_out.append("waste")
+    if advice.at_risk and most is None:
         sections.append(blocks_section("A compaction would drop", advice.at_risk, most, "that no file holds"))
-    return sections + (compaction_sections(advice.last_compaction, most) if advice.last_compaction else [])
+    elif advice.at_risk:
+        left_out.append(f"the {plural(len(advice.at_risk), 'result')} that only the transcript holds")
+    if advice.last_compaction:
+        sections += compaction_sections(advice.last_compaction, most)
+    return (
+        [*sections, Section("More", (f"--full also lists {', '.join(left_out)}.",))] if left_out else sections
+    )
+
+
+def _matters(advice: Advice, dollars: float) -> bool:
+    return not advice.cost_usd or dollars >= advice.cost_usd * _WORTH_SHOWING
 
 
 def _reason(advice: Advice) -> str:
@@ -222,16 +245,13 @@ def _price(advice: Advice) -> str:
         return "The provider's usage is not on record, so this is in tokens only."
     if not situation.in_dollars:
         return f"No price is known for {one_line(call.model) or 'this model'}, so this is in tokens only."
+    spent = f"{plural(advice.call, 'call')} so far cost {money(advice.cost_usd)}." if advice.cost_usd else ""
     if decision.cause == "little_to_free" or decision.cost <= 0:
-        return ""
-    reread = (
-        f" and reading about {short_count(situation.reread_tokens)} again" if situation.reread_tokens else ""
-    )
+        return spent
     return (
-        f"Compacting costs {words.amount(decision.cost, situation)} more than carrying on, with the"
-        f" summary, the cache rewrite{reread}. The verdict counts on"
-        f" {plural(decision.expected_calls, 'more call')}."
-    )
+        f"{spent} Compacting costs {money(decision.cost)} up front, for the summary, the cache rewrite and"
+        f" reading files again. The verdict counts on {plural(decision.expected_calls, 'more call')}."
+    ).lstrip()
 
 
 def _break_even(situation: Situation) -> BreakEven | None:

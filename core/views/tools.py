@@ -121,7 +121,7 @@ def _dearest(rent: ToolRent) -> str:
         )
     return (
         f"{lead} That is mostly its {plural(tool.calls, 'call')} and {short_count(tool.result_tokens)}"
-        " tokens of results, which later calls carried. `ctxtop advise` shows how much was avoidable."
+        " tokens of results, which later calls carried. `ctxtop advise` shows how much was waste."
     )
 
 

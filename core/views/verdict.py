@@ -12,6 +12,7 @@ _LABELS = {
 }
 _MOMENTS: dict[Moment, str] = {
     "working": "The agent is at work",
+    "stopped": "The agent has stopped",
     "failing": "Mend the failure first",
     "waiting": "The agent is waiting",
     "committed": "The work is committed",

@@ -1,6 +1,7 @@
 """Avoidable output and re-reading after compactions, in words."""
 
 import posixpath
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -18,15 +19,20 @@ _FILES_NAMED = 3
 
 
 class WasteRow(Struct):
-    """The results of one command, file or tool. From `kind` on, the figures are of the avoidable part."""
+    """The results of one command, file or tool."""
 
     by: GroupKind
     label: str
     runs: int
     total_tokens: int
     window_share: float
+    repeated_tokens: int
+    """Lines that the window already held."""
+    over_cap_tokens: int
+    """What a cap on each result would have kept out. The agent may have needed some of it."""
     kind: Literal["repeated", "large"]
     tokens: int
+    """Both together, as in the keys below."""
     call: int
     """The first call that carried the worst of the results."""
     calls: int
@@ -57,12 +63,14 @@ def waste_rows(advice: Advice) -> list[WasteRow]:
             runs=waste.runs,
             total_tokens=waste.total_tokens,
             window_share=waste.held_tokens / max(1, prompt),
+            repeated_tokens=waste.repeated_tokens,
+            over_cap_tokens=waste.excess_tokens,
             kind="repeated" if _is_repeated(waste) else "large",
             tokens=waste.tokens,
             call=waste.worst_call,
             calls=round(waste.token_calls / waste.tokens),
             token_calls=waste.token_calls,
-            cost_usd=waste.dollars if advice.is_priced else None,
+            cost_usd=waste.repeated_usd + waste.excess_usd if advice.is_priced else None,
             why="already in the window"
             if _is_repeated(waste)
             else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
@@ -73,33 +81,41 @@ def waste_rows(advice: Advice) -> list[WasteRow]:
 
 
 def waste_section(advice: Advice, most: int | None) -> Section:
-    rows = waste_rows(advice)
-    dollars = sum(waste.dollars for waste in advice.waste) if advice.is_priced else None
+    rows, lines = waste_rows(advice), []
+
+    def worth(dollars: Iterable[float]) -> str:
+        return share_of_bill(sum(dollars) if advice.is_priced else None, advice.cost_usd)
+
+    if repeated := sum(row.repeated_tokens for row in rows):
+        dollars = worth(waste.repeated_usd for waste in advice.waste)
+        lines.append(f"{short_count(repeated)} tokens were lines that the window already held{dollars}.")
+    if excess := sum(row.over_cap_tokens for row in rows):
+        lines.append(
+            f"A cap of {SHORT_OUTPUT_TOKENS:,} tokens a result would have kept out {short_count(excess)}"
+            f"{worth(waste.excess_usd for waste in advice.waste)}. The agent may have needed some of it."
+        )
     worst = rows[0]
-    worth = (
-        f"{short_count(worst.token_calls)} tokens carried"
-        if worst.cost_usd is None
-        else money(worst.cost_usd)
-    )
+    gain = f"{short_count(worst.token_calls)} tokens" if worst.cost_usd is None else money(worst.cost_usd)
     return table(
         "Waste",
-        ("Command or file", ">Runs", ">Tokens", ">Window", ">Avoidable", ">Cost", "Why"),
+        ("Command or file", ">Cost", ">Repeated", ">Over cap", ">Runs", ">Tokens", ">Of window"),
         (
             (
                 row.label if len(row.label) <= _LABEL else f"…{row.label[1 - _LABEL :]}",
+                money(row.cost_usd),
+                *(
+                    short_count(tokens) if tokens else "-"
+                    for tokens in (row.repeated_tokens, row.over_cap_tokens)
+                ),
                 f"{row.runs:,}",
                 short_count(row.total_tokens),
                 f"{row.window_share:.0%}",
-                short_count(row.tokens),
-                money(row.cost_usd),
-                row.why,
             )
             for row in rows
         ),
-        f"{short_count(sum(row.tokens for row in rows))} tokens of output could have been avoided"
-        f"{share_of_bill(dollars, advice.cost_usd)}.",
+        *lines,
         most=most,
-        notes=[f'Next, for up to {worth}: tell the agent "{worst.fix}"'],
+        notes=[f'Next, for up to {gain}: tell the agent "{worst.fix}"'],
         subjects=(waste.worst for waste in advice.waste),
     )
 
@@ -122,6 +138,11 @@ def rereading_section(advice: Advice, rereading: Rereading) -> Section:
     )
     if not rereading.is_loop:
         return Section("Compactions", tuple(lines))
+    each = rereading.tokens // rereading.compactions
+    if each > 2 * advice.decision.situation.reread_tokens:
+        lines.append(
+            f"That is {short_count(each)} a time, so compacting again saves less than the figures above say."
+        )
     step = (
         "Next: split the task so that each part needs fewer files, or tell the agent"
         ' "After a compaction, search for the lines that you need; do not read whole files again."'

@@ -1,34 +1,23 @@
 """What other habits and settings would have saved, as a document and in words."""
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from ctxtop.core.analysis.prices.money import money
-from ctxtop.core.analysis.whatif.changes import Ranking, SettingChange
-from ctxtop.core.analysis.whatif.trial import ChangeKind
+from ctxtop.core.analysis.whatif.changes import ChangeRanking, SettingChange
+from ctxtop.core.analysis.whatif.trial import ChangeKind, ReplayedSession
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
 _LEADING = 3
 _NAMED = 3
-_COMPACTING = ("follow_verdict", "auto_compact_size", "compact_before_idle")
+_COMPACTING = {"follow_verdict", "auto_compact_size", "compact_before_idle"}
+_OVERLAP = "Each change was tried by itself. The savings overlap, so do not add them."
 CAVEAT = (
     "The agent's behaviour is taken as unchanged, apart from reading files again after a compaction. Fewer"
     " tokens can mean worse answers, and extra calls to make up for them. Prices are list prices,"
     " whatever your plan."
 )
-
-
-class SessionReplayRow(Struct):
-    path: str
-    agent: str
-    calls: int
-    cost_usd: float | None
-    """The real bill."""
-    compact_before_calls: list[int]
-    """The schedule of someone who follows the verdict."""
-    saving_usd: float | None
-    """From that schedule."""
 
 
 class ChangeRow(Struct):
@@ -50,7 +39,7 @@ class ChangeRow(Struct):
 
 
 class WhatIf(Document):
-    sessions: list[SessionReplayRow]
+    sessions: list[ReplayedSession]
     changes: list[ChangeRow]
     """Worth most first. Their savings overlap, so they are not to be added."""
     no_gain: list[ChangeRow]
@@ -61,13 +50,13 @@ class WhatIf(Document):
     skipped: list[str]
 
 
-def whatif_report(ranking: Ranking) -> WhatIf:
+def whatif_report(ranking: ChangeRanking) -> WhatIf:
     costs = [session.cost_usd for session in ranking.sessions if session.cost_usd is not None]
     bill = sum(costs) if any(costs) else None
     tokens = sum(session.prompt_tokens for session in ranking.sessions)
     rows = [_row(change, bill, tokens) for change in ranking.changes]
     return WhatIf(
-        sessions=convert(ranking.sessions, list[SessionReplayRow], from_attributes=True),
+        sessions=ranking.sessions,
         changes=[row for row in rows if row.saving_share > 0],
         no_gain=[row for row in rows if row.saving_share <= 0],
         cost_usd=bill,
@@ -80,22 +69,21 @@ def whatif_sections(report: WhatIf, scope: str = "", most: int | None = None) ->
     """The three changes worth most, and then a table of all. `scope` says which sessions these are."""
     is_mixed = len({session.agent for session in report.sessions}) > 1
     sections = [Section("What if", _summary(report, scope))]
-    for place, row in enumerate(report.changes[:_LEADING], 1):
-        title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({row.saving_share:.0%})"
-        sections.append(
-            Section(title, (f"{row.effect} {_instruction(row)}",), notes=(row.paste,), subjects=(row.paste,))
-        )
+    for place, row in enumerate(_leading(report.changes), 1):
+        title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({_share(row)})"
+        sentence = f"{row.effect}{_alternatives(row, report.changes)} {_instruction(row)}"
+        sections.append(Section(title, (sentence,), notes=(row.paste,), subjects=(row.paste,)))
     if rows := report.changes + report.no_gain:
         sections.append(
             table(
                 "Every change tried",
                 (">Saves", ">Share", "Change"),
-                ((_saving(row), f"{row.saving_share:.1%}", _title(row, is_mixed)) for row in rows),
+                ((_saving(row), _share(row), _title(row, is_mixed)) for row in rows),
                 most=most,
                 subjects=(row.paste for row in rows),
             )
         )
-    return [*sections, Section("Before you act", (_overlap(report), report.caveat))]
+    return [*sections, Section("Before you act", (_OVERLAP, report.caveat))]
 
 
 def _summary(report: WhatIf, scope: str) -> tuple[str, ...]:
@@ -112,11 +100,21 @@ def _summary(report: WhatIf, scope: str) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _overlap(report: WhatIf) -> str:
-    line = "Each change was tried by itself. The savings overlap, so do not add them"
-    if sum(row.kind in _COMPACTING for row in report.changes[:_LEADING]) > 1:
-        return f"{line}: the ways of compacting save mostly the same tokens, so choose one."
-    return f"{line}."
+def _leading(changes: list[ChangeRow]) -> list[ChangeRow]:
+    """The changes worth most. The ways of compacting save the same tokens, so only an agent's best is one."""
+    best: dict[object, ChangeRow] = {}
+    for row in changes:
+        best.setdefault(row.agent if row.kind in _COMPACTING else id(row), row)
+    return list(best.values())[:_LEADING]
+
+
+def _alternatives(row: ChangeRow, changes: list[ChangeRow]) -> str:
+    others = [
+        f"{other.title[0].lower()}{other.title[1:]} ({_saving(other)})"
+        for other in changes
+        if other is not row and other.agent == row.agent and {row.kind, other.kind} <= _COMPACTING
+    ]
+    return f" Much the same tokens are saved if you {' or '.join(others)}." if others else ""
 
 
 def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> ChangeRow:
@@ -187,6 +185,10 @@ def _instruction(row: ChangeRow) -> str:
 
 def _title(row: ChangeRow, is_mixed: bool) -> str:
     return f"{row.title} ({row.agent})" if is_mixed else row.title
+
+
+def _share(row: ChangeRow) -> str:
+    return f"{row.saving_share:.1%}"
 
 
 def _saving(row: ChangeRow) -> str:

@@ -174,3 +174,25 @@ def test_transcript_text_cannot_drive_the_terminal(ctxtop, tmp_path):
     ):
         result = ctxtop(*words)
         assert (result.code, "\x1b" in result.out, "\x9b" in result.out) == (0, False, False)
+
+
+def test_an_agent_that_has_long_been_silent_is_not_at_work(advised):
+    claude = long_session(minutes_ago=90)
+    claude.user("Go on.")
+    claude.run("ls", "a b")
+    assert advised(claude, *MILLION)["reason"].startswith("The agent has stopped")
+    assert advised(claude, *MILLION, "--call", len(claude.prompts))["verdict"] == "compact_at_next_break"
+
+
+def test_the_brief_goes_first_where_the_command_takes_no_instruction(advised):
+    codex = Codex()
+    codex.user("Never touch migrations/.")
+    report = advised(grow_to(codex, 200_000, 20_000))
+    assert (report["paste"], "migrations/" in report["send_first"]) == ("/compact", True)
+
+
+def test_small_findings_wait_for_full(ctxtop, tmp_path):
+    claude = grow(Cached(50_000), 20)
+    claude.run("make", prose(1500))
+    path = grow(claude, 1).write(tmp_path / "s.jsonl")
+    assert ["\nWaste\n" in ctxtop("advise", path, *flags).out for flags in ((), ("--full",))] == [False, True]

@@ -79,7 +79,10 @@ def test_changes_are_ranked_with_the_text_to_paste(ctxtop, tmp_path):
     assert json.loads(sized["paste"]) == {"autoCompactWindow": 200_000}
     assert sized["paste"] in sized["how"]
     out = ctxtop("whatif", path, "--window", "1m").out
-    assert all(words in out for words in ("1. ", "3. ", "do not add", "unchanged", "worse answers"))
+    assert all(
+        words in out
+        for words in ("1. ", "2. Cap", "the same tokens", "do not add", "unchanged", "worse answers")
+    )
 
 
 def test_pauses_are_priced_both_ways(tmp_path):

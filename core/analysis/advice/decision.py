@@ -20,13 +20,13 @@ _CALLS_TO_COME_PER_CALL_MADE = 0.1
 # So are the calls before the agent compacts by itself, which ends the saving too.
 _SURE_SHARE_OF_CALLS_LEFT = 0.7
 # A summary loses detail, so no saving is worth one that frees less than this.
-_LEAST_FREED_TOKENS = 40_000
+LEAST_FREED_TOKENS = 40_000
 # With this little room, the agent's own compaction would break into the next piece of work.
 _NEAR_CALLS = 3
 _NEAR_SHARE = 0.03
 LEAST_FREED_SHARE = 0.2
 
-Moment = Literal["working", "waiting", "failing", "committed", "tests_passed", "todo_done"]
+Moment = Literal["working", "stopped", "waiting", "failing", "committed", "tests_passed", "todo_done"]
 """All but the first are breaks: the agent waits for the person."""
 
 GOOD_BREAKS: tuple[Moment, ...] = ("committed", "tests_passed", "todo_done")
@@ -79,6 +79,8 @@ class Situation(NamedTuple):
     growth_tokens: int = 1000
     """On each call, of late."""
     moment: Moment = "waiting"
+    stopped_at: float | None = None
+    """The Unix time from which an agent that was at work has been silent too long to be so still."""
     cache_expires_at: float | None = None
     """A Unix time. None if there is no cache, or its lifetime is unknown."""
 
@@ -108,6 +110,8 @@ class Decision(NamedTuple):
 
 def decide(situation: Situation, now: float | None = None) -> Decision:
     """The verdict at the Unix time `now`. Without one, the cache is taken to be warm."""
+    if situation.moment == "working" and now and now >= (situation.stopped_at or math.inf):
+        situation = situation._replace(moment="stopped")
     expires, room = situation.cache_expires_at, situation.headroom_tokens
     is_cold = now is not None and expires is not None and now >= expires
     saving, cost = saving_per_call(situation), compaction_cost(situation, is_cold=is_cold)
@@ -124,7 +128,7 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     cause: DecisionCause
     if is_near and freed >= situation.tokens * LEAST_FREED_SHARE:
         cause = "trigger"
-    elif pays_after is None or freed < _LEAST_FREED_TOKENS:
+    elif pays_after is None or freed < LEAST_FREED_TOKENS:
         cause = "little_to_free"
     elif saving * expected > cost:
         cause = "saving"

@@ -11,7 +11,7 @@ from ctxtop.core.analysis.advice.size_after import last_work_entry, size_after, 
 from ctxtop.core.analysis.costs.cache import last_write, missed_tokens
 from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.model.records import TOOL_RESULTS, Category
+from ctxtop.core.model.records import TOOL_RESULTS, Category, parse_time
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.reconciler import Entry
@@ -23,6 +23,8 @@ _ASSUMED_HITS = 30
 _CALLS_TO_SHOW_A_CACHE = 3
 # The brief and the first prompt of a session that starts afresh.
 _HANDOVER_TOKENS = 1000
+# Long enough for a sub-agent, during whose work the parent writes nothing.
+_LONGEST_SILENT_WORK_SECONDS = 3600
 
 
 def situation_at(
@@ -46,6 +48,7 @@ def situation_at(
     prefix, tokens = entry.prefix_tokens, forecast.prompt_tokens
     after = tokens if forecast.just_compacted else min(tokens, size_after(session, last.number))
     instructions = min(each.composition[Category.INSTRUCTIONS] for each in (entries[0], entry))
+    written = None if number else parse_time(session.reader.last_record)
     situation = Situation(
         tokens=tokens,
         after_tokens=after,
@@ -57,6 +60,7 @@ def situation_at(
         headroom_tokens=None if forecast.limits.is_unsure else forecast.headroom_tokens,
         growth_tokens=forecast.calls_left.growth_per_call if forecast.calls_left else pace.USUAL_GROWTH,
         moment=moment_at(session, number),
+        stopped_at=written.timestamp() + _LONGEST_SILENT_WORK_SECONDS if written else None,
     )
     return _with_prices(situation, recent, prices or PriceList(given))
 

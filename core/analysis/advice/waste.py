@@ -1,7 +1,7 @@
-"""Tool output that could have been avoided, by command and by file.
+"""Tool output that was wasted, by command and by file.
 
-Two things count: lines that the window already held, and the part of a long output that a filter or a cap
-would have cut. A source file or a diff that is read once is never waste, however large.
+Lines that the window already held could have been avoided. The part of a long output that a cap would have
+kept out is counted apart, since the agent may have needed it. A source file or a diff read once is neither.
 """
 
 import re
@@ -46,8 +46,9 @@ class Waste:
     repeated_tokens: int = 0
     excess_tokens: int = 0
     token_calls: int = 0
-    """The avoidable tokens, times the calls that carried them."""
-    dollars: float = 0
+    """The repeated and excess tokens, times the calls that carried them."""
+    repeated_usd: float = 0
+    excess_usd: float = 0
     worst: Block | None = None
     """The result that wasted most."""
     worst_call: int = 0
@@ -55,7 +56,6 @@ class Waste:
 
     @property
     def tokens(self) -> int:
-        """Those that could have been avoided."""
         return self.repeated_tokens + self.excess_tokens
 
 
@@ -81,12 +81,12 @@ def find_waste(
         excess = max(0, carried.tokens - repeated - SHORT_OUTPUT_TOKENS) if _could_be_filtered(tool) else 0
         if not repeated and not excess:
             continue
-        share = (repeated + excess) / carried.tokens
-        token_calls = round(carried.token_calls * share)
+        token_calls = carried.token_calls * (repeated + excess) // carried.tokens
         group.repeated_tokens += repeated
         group.excess_tokens += excess
         group.token_calls += token_calls
-        group.dollars += carried.dollars * share
+        group.repeated_usd += carried.dollars * repeated / carried.tokens
+        group.excess_usd += carried.dollars * excess / carried.tokens
         if token_calls > group.worst_token_calls:
             group.worst, group.worst_call, group.worst_token_calls = block, carried.entered, token_calls
     found = (group for group in groups.values() if group.tokens >= _LEAST_TOKENS)

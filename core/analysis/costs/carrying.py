@@ -43,7 +43,7 @@ class Carrying:
         self, ledger: Ledger, number: int, prices: PriceList, cancelled: IsCancelled | None = None
     ) -> None:
         entries = ledger.entries[:number]
-        rates = [prices.rates(entry.call) for entry in entries]
+        self.rates = rates = [prices.rates(entry.call) for entry in entries]
         self.number = number
         self.priced = any(rates)
         """Some call has a price. Those that have none add nothing to a figure in dollars."""

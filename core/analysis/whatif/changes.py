@@ -1,13 +1,18 @@
 """Replaying many sessions, and ranking the changes by what each would have saved."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ctxtop.core.agents.setup import Setting, Setup
+from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.agents.setup import Setting
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.whatif.replay import Saving
-from ctxtop.core.analysis.whatif.trial import ChangeKind, Choices, Effect, Trial, try_changes, usage_key
+from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, usage_key
+from ctxtop.core.analysis.whatif.trial import ChangeKind, Choices, ReplayedSession, SessionTrial, try_changes
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.workers import in_parallel
@@ -25,28 +30,18 @@ class SettingChange:
 
     kind: ChangeKind
     agent: str
-    setting: Setting | None
+    """Its title."""
     size: int
-    subjects: tuple[str, ...] = ()
+    """The trigger, the cap, or the tokens that `subjects` add to a call."""
+    setting: Setting | None
     saving: Saving = field(default_factory=Saving)
     times: int = 0
     sessions: int = 0
+    subjects: tuple[str, ...] = ()
+    """The servers, tools, skills or files to leave out, dearest first."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReplayedSession:
-    path: str
-    agent: str
-    calls: int
-    prompt_tokens: int
-    cost_usd: float | None
-    compact_before_calls: list[int]
-    saving_usd: float | None
-    """From compacting before those calls."""
-
-
-@dataclass(frozen=True, slots=True)
-class Ranking:
+class ChangeRanking(NamedTuple):
     sessions: list[ReplayedSession]
     changes: list[SettingChange]
     """Worth most first. Each was tried by itself, and some would have cost more than they saved."""
@@ -60,32 +55,33 @@ def rank_changes(
     given: Override,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
-) -> Ranking:
+) -> ChangeRanking:
     """Replay the sessions, on every core where that is quicker."""
     job = functools.partial(_trial, choices=choices, given=given, prices=PriceList(given))
     unread = [each for each in sessions if isinstance(each, Location)]
-    trials = (job(each) for each in sessions if isinstance(each, Session))
-    tally, skipped = _Tally(), []
-    for source in (trials, in_parallel(job, unread, "Replaying sessions", progress, cancelled)):
-        for trial in source:
-            if isinstance(trial, Trial):
-                tally.add(trial)
-            elif trial:
-                skipped.append(trial)
-    if not tally.sessions:
-        raise (
-            CtxtopError(skipped[0])
-            if skipped
-            else NothingFound("No session has made a call, so there is nothing to replay.")
-        )
-    return Ranking(
-        tally.sessions, sorted(tally.changes(), key=lambda change: change.saving, reverse=True), skipped
-    )
+    replayed, skipped, tallies = list[ReplayedSession](), list[str](), dict[str, _Tally]()
+    for trial in itertools.chain(
+        (job(each) for each in sessions if isinstance(each, Session)),
+        in_parallel(job, unread, "Replaying sessions", progress, cancelled),
+    ):
+        if isinstance(trial, str):
+            skipped.append(trial)
+        elif trial:
+            replayed.append(trial.session)
+            if trial.session.agent not in tallies:
+                tallies[trial.session.agent] = _Tally(trial)
+            tallies[trial.session.agent].add(trial)
+    if skipped and not replayed:
+        raise CtxtopError(skipped[0])
+    if not replayed:
+        raise NothingFound("No session has made a call, so there is nothing to replay.")
+    changes = (change for tally in tallies.values() for change in tally.changes() if change.setting)
+    return ChangeRanking(replayed, sorted(changes, key=lambda change: change.saving, reverse=True), skipped)
 
 
 def _trial(
     source: Location | Session, choices: Choices, given: Override, prices: PriceList
-) -> Trial | str | None:
+) -> SessionTrial | str | None:
     """A session's trial, or why it could not be read. None if it has made no call."""
     try:
         session = load_session(source) if isinstance(source, Location) else source
@@ -96,83 +92,78 @@ def _trial(
 
 
 class _Tally:
-    """Adds up trials as they come, so that memory does not grow with their effects."""
+    """Adds up one agent's trials as they come, so that memory does not grow with their details."""
 
-    def __init__(self) -> None:
-        self.sessions: list[ReplayedSession] = []
-        self._totals: dict[tuple[str, ChangeKind, str | int], SettingChange] = {}
-        self._used: set[tuple[ChangeKind, str]] = set()
-        self._setups: dict[str, Setup] = {}
+    def __init__(self, first: SessionTrial) -> None:
+        self._agent = agent_named(first.session.agent)
+        self._setup = self._agent.setup(first.origin)
+        self._peak = 0
+        self._totals: dict[tuple[ChangeKind, int], SettingChange] = {}
+        self._standing: dict[Subject, StandingCost] = defaultdict(StandingCost)
+        self._offered_in: dict[Subject, int] = defaultdict(int)
+        self._used: set[Subject] = set()
 
-    def add(self, trial: Trial) -> None:
-        followed = sum(effect.saving.usd for effect in trial.effects if effect.kind == "follow_verdict")
-        self.sessions.append(
-            ReplayedSession(
-                path=trial.path,
-                agent=trial.agent,
-                calls=trial.calls,
-                prompt_tokens=trial.prompt_tokens,
-                cost_usd=trial.cost_usd,
-                compact_before_calls=trial.compact_before_calls,
-                saving_usd=None if trial.cost_usd is None else followed,
-            )
-        )
+    def add(self, trial: SessionTrial) -> None:
+        self._peak = max(self._peak, trial.peak_tokens)
         self._used |= trial.used
-        self._setups.setdefault(trial.agent, trial.setup)
-        for effect in trial.effects:
-            self._add_effect(trial.agent, effect)
-
-    def _add_effect(self, agent: str, effect: Effect) -> None:
-        key = agent, effect.kind, effect.subject or effect.size
-        if not (change := self._totals.get(key)):
-            subjects = (effect.subject,) if effect.subject else ()
-            change = self._totals[key] = SettingChange(
-                effect.kind, agent, effect.setting, effect.size, subjects
-            )
-        change.saving = change.saving.plus(effect.saving)
-        change.times += effect.times
-        change.sessions += 1
+        for kind, saving, times, size in trial.effects:
+            change = self._totals.setdefault((kind, size), SettingChange(kind, self._agent.title, size, None))
+            change.saving = change.saving.plus(saving)
+            change.times += times
+            change.sessions += 1
+        for subject, cost in trial.standing.items():
+            total = self._standing[subject]
+            total.usd += cost.usd
+            total.token_calls += cost.token_calls
+            total.calls += cost.calls
+            self._offered_in[subject] += 1
 
     def changes(self) -> Iterator[SettingChange]:
-        groups: dict[tuple[str, ChangeKind], list[SettingChange]] = {}
+        """The changes as a person would make them: one trigger, and all unused skills at once."""
         for change in self._totals.values():
-            if not any(usage_key(change.kind, subject) in self._used for subject in change.subjects):
-                groups.setdefault((change.agent, change.kind), []).append(change)
-        for (agent, kind), group in groups.items():
-            yield from (change for change in _offered(kind, group, self._setups[agent]) if change.setting)
+            change.setting = self._setting(change.kind, change.size)
+            if change.kind != "auto_compact_size":
+                yield change
+        if triggers := [c for c in self._totals.values() if c.kind == "auto_compact_size" and c.setting]:
+            best = max(triggers, key=lambda change: change.saving)
+            close = (each for each in triggers if 0 < best.saving.usd * _NEARLY_AS_GOOD <= each.saving.usd)
+            yield max(close, key=lambda change: change.size, default=best)
+        yield from self._removals()
 
+    def _setting(self, kind: ChangeKind, size: int) -> Setting | None:
+        match kind:
+            case "auto_compact_size":
+                return self._setup.auto_compact_setting(size, self._peak)
+            case "output_cap":
+                return self._setup.output_cap_setting(size)
+            case "long_cache":
+                return self._setup.long_cache_setting()
+            case _:
+                return Setting(self._agent.compact_command) if self._agent.compact_command else None
 
-def _offered(kind: ChangeKind, group: list[SettingChange], setup: Setup) -> Iterable[SettingChange]:
-    """The changes of one kind as a person would make them: one trigger, and all unused skills at once."""
-    match kind:
-        case "auto_compact_size":
-            return [_best_trigger(group)]
-        case "drop_server":
-            return [replace(each, setting=setup.server_off_setting(each.subjects[0])) for each in group]
-        case "drop_memory":
-            return [replace(each, setting=setup.memory_off_setting(*each.subjects)) for each in group]
-        case "drop_skills" | "drop_tools":
-            merged = _merged(group)
-            turn_off = setup.skill_off_setting if kind == "drop_skills" else setup.tool_off_setting
-            return [replace(merged, setting=turn_off(*merged.subjects))]
-        case _:
-            return group
+    def _removals(self) -> Iterator[SettingChange]:
+        setup, unused = self._setup, defaultdict[str, list[Subject]](list)
+        for subject in sorted(self._standing, key=lambda each: -self._standing[each].token_calls):
+            if usage_key(subject) not in self._used:
+                unused[subject[0]].append(subject)
+        for subject in unused["server"]:
+            yield self._removal("drop_server", [subject], setup.server_off_setting(subject[1]))
+        for subject in unused["memory"]:
+            yield self._removal("drop_memory", [subject], setup.memory_off_setting(subject[1]))
+        if skills := [subject for subject in unused["skills"] if setup.skill_off_setting(subject[1])]:
+            yield self._removal("drop_skills", skills, setup.skill_off_setting(*(name for _, name in skills)))
+        if tools := [subject for subject in unused["tools"] if setup.tool_off_setting(subject[1])]:
+            yield self._removal("drop_tools", tools, setup.tool_off_setting(*(name for _, name in tools)))
 
-
-def _best_trigger(group: list[SettingChange]) -> SettingChange:
-    best = max(group, key=lambda change: change.saving)
-    close = (
-        each for each in group if best.saving.usd > 0 and each.saving.usd >= best.saving.usd * _NEARLY_AS_GOOD
-    )
-    return max(close, key=lambda change: change.size, default=best)
-
-
-def _merged(group: list[SettingChange]) -> SettingChange:
-    dearest_first = sorted(group, key=lambda change: change.saving, reverse=True)
-    return replace(
-        group[0],
-        size=sum(change.size for change in group),
-        subjects=tuple(change.subjects[0] for change in dearest_first),
-        saving=functools.reduce(Saving.plus, (change.saving for change in group)),
-        sessions=max(change.sessions for change in group),
-    )
+    def _removal(self, kind: ChangeKind, subjects: list[Subject], setting: Setting | None) -> SettingChange:
+        costs = [self._standing[subject] for subject in subjects]
+        token_calls = sum(cost.token_calls for cost in costs)
+        return SettingChange(
+            kind=kind,
+            agent=self._agent.title,
+            size=round(token_calls / max(1, *(cost.calls for cost in costs))),
+            setting=setting,
+            saving=Saving(sum(cost.usd for cost in costs), round(token_calls)),
+            sessions=max(self._offered_in[subject] for subject in subjects),
+            subjects=tuple(name for _, name in subjects),
+        )

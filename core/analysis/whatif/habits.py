@@ -1,9 +1,17 @@
 """The ways of choosing when to compact that `whatif` tries."""
 
-from ctxtop.core.analysis.advice.decision import LEAST_FREED_SHARE, Situation, Verdict, decide, return_costs
+from ctxtop.core.analysis.advice.decision import (
+    LEAST_FREED_SHARE,
+    LEAST_FREED_TOKENS,
+    Situation,
+    Verdict,
+    decide,
+    return_costs,
+)
 from ctxtop.core.analysis.advice.moment import break_after
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.whatif.replay import Replay, Replayed
+from ctxtop.core.session.limits import limits_at
 from ctxtop.core.session.reconciler import Entry
 
 
@@ -11,7 +19,9 @@ def following_the_verdict(replay: Replay) -> Replayed:
     """Compacts at each break where the verdict is to compact now. It uses nothing later than that break."""
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
-        if not (before.call.ends_turn or entry.call.after_prompt) or not _could_free_enough(before, tokens):
+        if not (before.call.ends_turn or entry.call.after_prompt) or not _could_be_advised(
+            replay, before, tokens
+        ):
             return None
         situation = replay.situation(before.number, tokens)
         if situation.moment == "working":  # The person interrupted, which makes a break too.
@@ -46,7 +56,7 @@ def compacting_before_pauses(replay: Replay) -> Replayed:
         if (
             not entry.call.after_prompt
             or not missed_tokens(before, entry)
-            or not _could_free_enough(before, tokens)
+            or not _could_be_advised(replay, before, tokens)
         ):
             return None
         situation, time = replay.situation(before.number, tokens), entry.call.time
@@ -58,6 +68,9 @@ def compacting_before_pauses(replay: Replay) -> Replayed:
     return replay.run(habit, before_leaving=True)
 
 
-def _could_free_enough(entry: Entry, tokens: int) -> bool:
-    """A quick test that spares working out the situation at most breaks."""
-    return tokens - entry.prefix_tokens >= tokens * LEAST_FREED_SHARE
+def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:
+    """Whether there is much to free or little room, which spares working out the situation at most breaks."""
+    if tokens - entry.prefix_tokens >= LEAST_FREED_TOKENS:
+        return True
+    trigger = limits_at(replay.session, entry.number, replay.given).compacts_at_tokens
+    return trigger is not None and 2 * (tokens + entry.call.usage.output + entry.dropped_thinking) >= trigger

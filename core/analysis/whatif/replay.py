@@ -46,14 +46,14 @@ class Replay:
         self.session = session
         self.prices = prices
         self.carrying = Carrying(session.ledger, len(session.ledger.entries), prices)
-        self._given = given
+        self.given = given
         self._situations: dict[int, Situation] = {}
         self._compacted = {compaction.before_call for compaction in session.reader.compactions}
 
     def situation(self, number: int, tokens: int) -> Situation:
         """The situation after a call, had its prompt been `tokens`."""
         if number not in self._situations:
-            self._situations[number] = situation_at(self.session, number, self._given, prices=self.prices)
+            self._situations[number] = situation_at(self.session, number, self.given, prices=self.prices)
         return self._situations[number].with_tokens(tokens)
 
     def run(self, habit: Habit, *, before_leaving: bool = False) -> Replayed:

@@ -1,23 +1,13 @@
-"""What a session would have saved by carrying less, or by keeping its cache longer."""
+"""What a session would have saved with a cap on output, or by keeping its cache longer."""
 
 import itertools
-from typing import Literal, NamedTuple
 
 from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
-from ctxtop.core.analysis.tools.rent import name_tokens, server_name
 from ctxtop.core.analysis.whatif.replay import Replay, Saving
-from ctxtop.core.model.records import TOOL_RESULTS, Category, ToolKind
+from ctxtop.core.model.records import TOOL_RESULTS, ToolKind
 
 _CAPPED = (ToolKind.SHELL, ToolKind.MCP)
 _SHORT_CACHE_SECONDS, _LONG_CACHE_SECONDS = 300, 3600
-
-StandingKind = Literal["server", "tool", "skills", "memory"]
-
-
-class StandingCost(NamedTuple):
-    saving: Saving
-    tokens: int
-    """On one call."""
 
 
 def capping_output(replay: Replay, cap: int) -> tuple[Saving, int]:
@@ -43,7 +33,7 @@ def keeping_the_cache_longer(replay: Replay) -> tuple[Saving, int]:
     if any(entry.call.usage.cache_write_1h for entry in entries):
         return Saving(), 0
     for before, entry in itertools.pairwise([entries[0], *entries]):
-        written, rates = entry.call.usage.cache_write, replay.prices.rates(entry.call)
+        written, rates = entry.call.usage.cache_write, replay.carrying.rates[entry.number - 1]
         if not written or not rates:
             continue
         kept = min(written, missed_tokens(before, entry))
@@ -52,40 +42,3 @@ def keeping_the_cache_longer(replay: Replay) -> tuple[Saving, int]:
             written, count = written - kept, count + 1
         dollars -= written * (rates.cache_write_1h - rates.cache_write)
     return Saving(dollars), count
-
-
-def standing_costs(replay: Replay) -> dict[tuple[StandingKind, str], StandingCost]:
-    """What each server, built-in tool, skill and memory file cost by being in the prompt, used or not."""
-    carrying, costs = replay.carrying, dict[tuple[StandingKind, str], StandingCost]()
-    sizes: dict[tuple[StandingKind, str], dict[str, int]] = {}
-
-    def add(key: tuple[StandingKind, str], part: str, tokens: int, saving: Saving) -> None:
-        """`part` tells apart the pieces of one subject. A piece that is sent again is one piece."""
-        parts = sizes.setdefault(key, {})
-        parts[part] = tokens
-        costs[key] = StandingCost(
-            saving.plus(costs[key].saving) if key in costs else saving, sum(parts.values())
-        )
-
-    for block, carried in carrying.blocks.items():
-        if block.tool and block.category is Category.TOOL_DEFINITIONS:
-            server = server_name(block.tool)
-            key: tuple[StandingKind, str] = ("server", server) if server else ("tool", block.tool.name)
-            add(key, block.tool.name, carried.tokens, Saving(carried.dollars, carried.token_calls))
-        elif origin := block.provenance:
-            weights = origin.sizes or (1,) * len(origin.names)
-            whole = max(sum(weights), block.size if origin.sizes else 1)
-            for name, weight in zip(origin.names, weights, strict=False):
-                share = weight / whole
-                saving = Saving(carried.dollars * share, round(carried.token_calls * share))
-                add((origin.kind, name), "", round(carried.tokens * share), saving)
-    for name, tool in replay.session.reader.deferred_tools.items():
-        if server := server_name(tool):
-            tokens = name_tokens(name, replay.session.model)
-            add(
-                ("server", server),
-                f"name of {name}",
-                tokens,
-                Saving(carrying.prefix_cost(tokens), tokens * carrying.number),
-            )
-    return costs
