@@ -61,9 +61,6 @@ def estimate_for(block: Block, family: Family, factor: float = 1) -> Estimate:
     return Estimate(block, int(tokens) + 1, int(error) + FRAMING_ERROR, block.opaque)
 
 
-claim_for = estimate_for
-
-
 def share_out(amount: int, weights: Sequence[int]) -> list[int]:
     """Whole shares in proportion to the weights that add up exactly."""
     if len(weights) == 1:

@@ -4,7 +4,6 @@ The usual reader reads the last few calls again, and the usual ledger goes on fr
 exact while the session only grows. After anything else, such as a compaction, the file is read whole.
 """
 
-import contextlib
 from typing import NoReturn, cast
 
 import msgspec
@@ -36,14 +35,12 @@ def resume_session(location: Location, saved: bytes | None) -> tuple[Session, by
     category. Figures are there for the last `CALLS_WITH_FIGURES` calls, the first, and those beside recent
     compactions. Asking for more raises `NotKept`.
     """
-    session: Session | None = None
-    with contextlib.suppress(msgspec.DecodeError, NotKept, Replaced):
-        session = (
-            saved and ResumedSession(location, msgspec.msgpack.decode(saved, type=SavedSession))
-        ) or None
-    while session and session.advance():
+    try:
+        session: Session = ResumedSession(location, msgspec.msgpack.decode(saved or b"", type=SavedSession))
+    except (msgspec.DecodeError, NotKept, Replaced):
+        session = load_session(location)
+    while session.advance():
         pass
-    session = session or load_session(location)
     return session, save_session(session)
 
 

@@ -1,5 +1,6 @@
 """An open session: a reader and the ledger that follows it."""
 
+import bisect
 import gc
 import itertools
 from collections.abc import Callable, Iterator
@@ -119,10 +120,10 @@ class Session:
         """What came between a call and the next, whether or not a compaction took it first."""
         entries = self.ledger.entries
         step: Step | None = entries[number].call.saw if number < len(entries) else self.reader.tip
-        for compaction in self.reader.compactions:
-            if compaction.before_call == number + 1 and compaction.replaced:
-                step = compaction.replaced
-                break
+        compactions = self.reader.compactions
+        place = bisect.bisect_right(compactions, number, key=lambda each: each.before_call)
+        if place < len(compactions) and compactions[place].before_call == number + 1:
+            step = compactions[place].replaced or step
         return changes_between(entries[number - 1].call.saw, step).entering if step else []
 
     def todos(self, number: int | None = None) -> tuple[Todo, ...]:

@@ -22,7 +22,6 @@ from ctxtop.core.model.records import (
     Call,
     Category,
     Location,
-    Retention,
     Step,
     SubAgent,
     Usage,
@@ -73,9 +72,6 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         self._results: dict[str, list[Block]] = {}
         self._early: list[tuple[ClaudeRecord, Address | None, int]] = []
         """Records whose parents have not been written yet, each with the number of calls at the time."""
-
-    def retention(self, prompt_tokens: int) -> Retention:
-        return Retention(summary_tokens=7000)
 
     def subagents(self) -> list[SubAgent]:
         return [*self._inline_subagents, *files.subagents(self.location.path, self._session_id)]

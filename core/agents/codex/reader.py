@@ -16,7 +16,6 @@ from ctxtop.core.model.records import (
     Location,
     Pointer,
     Prefix,
-    Retention,
     Step,
     SubAgent,
     ToolUse,
@@ -37,7 +36,6 @@ class CodexReader(items.CodexItemReader):
     lasting_state = (
         "_has_header", "_has_usage_records", "_usage_comes_first", "_tier", "_turn_is_open", "_is_in_turn",
     )  # fmt: skip
-    counts_dropped_thinking = True
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -64,9 +62,6 @@ class CodexReader(items.CodexItemReader):
         self._has_usage_records = False
         self._last_total: int | None = None
         self._last_response_id: str | None = None
-
-    def retention(self, prompt_tokens: int) -> Retention:
-        return Retention(summary_tokens=8000, user_tokens=20_000)
 
     def subagents(self) -> list[SubAgent]:
         return list(files.subagents(self.location.path, self.id))

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.pi import limits
 from ctxtop.core.agents.pi.schema import PiEntry, PiMessage, PiUsage
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
@@ -20,7 +19,6 @@ from ctxtop.core.model.records import (
     Pointer,
     Prefix,
     Provenance,
-    Retention,
     Step,
     ToolUse,
 )
@@ -60,14 +58,8 @@ class PiReader(JsonlReader[PiEntry]):
         self._in_order: list[_Node] = []
         self._tool_uses: dict[str, ToolUse] = {}
 
-    def retention(self, prompt_tokens: int) -> Retention:
-        return Retention(summary_tokens=1500, recent_tokens=self._setup(self.model).recent_tokens())
-
     def origin(self, model: str) -> Origin:
         return Origin(self.location, self.cwd, model, provider=self._providers.get(model, ""))
-
-    def _setup(self, model: str) -> limits.Setup:
-        return limits.Setup(self.location.path, self.cwd, self._providers.get(model, ""), model)
 
     def _take(self, entry: PiEntry) -> None:
         self.model = entry.model_id or self.model

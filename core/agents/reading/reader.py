@@ -27,7 +27,6 @@ from ctxtop.core.model.records import (
     Pointer,
     Prefix,
     Prompt,
-    Retention,
     Step,
     SubAgent,
     ToolKind,
@@ -83,12 +82,6 @@ class Reader(ABC):
     saved_mark: ClassVar[str] = r"(?i)full output(?: saved to| is in| see)?: ([^\n\]]+)"
     """A pattern whose first group is the file that holds the whole of such output."""
 
-    def retention(self, prompt_tokens: int) -> Retention:
-        return Retention()
-
-    counts_dropped_thinking: ClassVar[bool] = False
-    """Thinking that has left the prompt still counts towards the trigger."""
-
     def __init__(self, location: Location) -> None:
         self.location = location
         self.id = location.thread or location.path.stem
@@ -121,8 +114,6 @@ class Reader(ABC):
         """Records that were passed over: `DAMAGED`, or the name of an unknown type."""
         self.gaps = 0
         """Places where the transcript refers to history that it does not hold."""
-        self.unreported = 0
-        """Calls whose usage the transcript does not hold."""
         self.amendments = 0
         """Raised whenever the prompt of a call already in `calls` is corrected."""
         self._address: Address | None = None
