@@ -37,7 +37,7 @@ def launch(
 
 
 def launch_demo(theme: str) -> int:
-    from ctxtop.core.integrations.demo.stage import staged_demo
+    from ctxtop.core.api.demo import staged_demo
 
     with staged_demo() as demo:
         return launch(demo.project, demo.session, theme)

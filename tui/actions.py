@@ -37,13 +37,17 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     "Tabs": (
         Action("window", "1", "1", "Window: what fills each call"),
         Action("tools", "2", "2", "Tools: what each tool and server costs"),
-        Action("advice", "3", "3", "Advice: compact now or not, and what is lost"),
+        Action("advice", "3", "3", "Advice: compact now or not, and what to type"),
         Action("search", "4", "4", "Search: the index and the transcript"),
         Action("probe", "5", "5", "Probe: the planted-word test"),
         Action("sources", "6", "6", "Sources: what is stored"),
+        Action("whatif", "7", "7", "Whatif: what other habits and settings would have saved", "what if"),
     ),
     "Search": (
         Action("find", "slash", "/", "Search the index and the transcript", "search"),
+        Action(
+            "scope", "o", "o", "Search here, in past sessions or in all projects; tab in the box", "scope"
+        ),
         Action("why", "w", "w", "Explain why the search missed", "why"),
         Action("apply_fix", "a", "a", "Apply the explanation's fix", "fix"),
         Action("audit", "u", "u", "Check the searches that the agent made", "audit"),
@@ -51,10 +55,14 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Keep and delete": (
         Action("index", "i", "i", "Index a file, a folder or this session's results", "index"),
-        Action("mark", "m", "m", "Mark or unmark the selection for export", "mark"),
+        Action("copy", "y", "y", "Copy the line that compacts, or the selected setting", "copy"),
+        Action("mark", "m", "m", "Mark or unmark the selection, to export, search or purge", "mark"),
         Action("mark_call", "M", "M", "Mark or unmark the selected call for export"),
         Action("export", "e", "e", "Export to a file or the clipboard", "export"),
-        Action("purge", "x", "x", "Purge the selected source or store", "purge"),
+        Action(
+            "purge", "x", "x", "Purge the marked sources, or the selected source, folder or store", "purge"
+        ),
+        Action("purge_named", "X", "X", "Purge by folder, pattern or session", "by pattern"),
     ),
     "Sessions": (
         Action("pick_session", "s", "s", "The table of live and older sessions", "sessions"),

@@ -115,4 +115,4 @@ def spread(left: Text, right: Text, width: int) -> Text:
     """One line with `right` against its right edge. `left` gives way when there is no room."""
     line = left.copy()
     line.truncate(max(0, width - right.cell_len - bool(right)), overflow="ellipsis", pad=True)
-    return Text.assemble(line, " " * bool(right), right)
+    return Text.assemble(line, " " if right else "", right)

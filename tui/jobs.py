@@ -4,17 +4,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from textual.message import Message
 from textual.widget import Widget
 from textual.worker import Worker, WorkerCancelled
 
 from ctxtop.core.base.errors import Cancelled, CtxtopError, describe_bug, describe_os_error
+from ctxtop.core.base.jobs import Progress
 from ctxtop.core.base.text import visible
-
-if TYPE_CHECKING:
-    from ctxtop.core.base.jobs import Progress
 
 Result = TypeVar("Result")
 
@@ -45,7 +43,7 @@ class BackgroundJob:
 
     @property
     def status(self) -> str:
-        return self.doing + self._share + " · S stops" * self.stoppable
+        return self.doing + self._share + (" · S stops" if self.stoppable else "")
 
     def stop(self) -> None:
         """Unlike a job that another takes over from, it still says what came of it."""
@@ -58,7 +56,7 @@ class BackgroundJob:
     def cancelled(self) -> bool:
         return self._stopped or self.superseded
 
-    def progress(self, progress: "Progress") -> None:
+    def progress(self, progress: Progress) -> None:
         if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
             self._share = f" {progress.done / progress.total:.0%}" if progress.total else "…"

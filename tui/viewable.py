@@ -10,10 +10,12 @@ from rich.console import Console
 from rich.text import Text
 from textual.message import Message
 
-from ctxtop.core.base.text import byte_size, one_line, visible
+from ctxtop.core.api.session import Session
+from ctxtop.core.base.text import byte_size, visible
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
-from ctxtop.core.session.session import Session
+from ctxtop.core.views.labels import fit_label
+from ctxtop.core.views.report import block_label
 from ctxtop.tui.colours import Colours
 
 _HIGHLIGHTED_CHARACTERS = 16_000
@@ -75,7 +77,9 @@ def plain(title: str, text: str) -> Viewable:
 def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
     reader, model = session.reader, session.model
     basis = session.ledger.basis(block, model)
-    title = one_line(block.label, 70) + f" · {basis.mark}{tokens:,} tokens, {basis}" * bool(tokens)
+    title = fit_label(block_label(session, block), 70)
+    if tokens:
+        title += f" · {basis.mark}{tokens:,} tokens, {basis}"
     if not block.size:
         return plain(title, f"{MEANINGS[block.category]}\n\nThe transcript holds no text for this block.")
     lexer = _LEXERS.get(block.category) or (block.tool.file if block.tool and block.tool.reads else "")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ctxtop.core.api.advice import Outlook, outlook
 from ctxtop.core.api.export import ExportItem
@@ -15,6 +16,10 @@ from ctxtop.core.model.records import Listing, Location, SubAgent
 
 Exportable = dict[Hashable, Callable[[], Iterable[ExportItem]]]
 """Things to export, each with the function that reads it. Those run in a worker."""
+
+
+class MarkedSource(NamedTuple):
+    label: str
 
 
 @dataclass
@@ -38,7 +43,9 @@ class SessionState:
     activity: SessionActivity | None = None
     subagents: Sequence[SubAgent] = ()
     parents: Sequence[Location] = ()
-    """The way back from a sub-agent."""
+    """The way back from a visit."""
+    visiting: str = ""
+    """What the session is to the one that it was reached from, such as `sub-agent`."""
     is_pinned: bool = False
     """The app stays on this session wherever the person goes."""
     other: Listing | None = None
@@ -96,8 +103,13 @@ class Workspace:
     def path_of(self, typed: str) -> Path:
         return self.project / os.path.expanduser(typed)
 
+    @property
+    def marked_sources(self) -> list[str]:
+        return [key.label for key in self.marked if isinstance(key, MarkedSource)]
+
     def unmark_sources(self, labels: Collection[str]) -> None:
-        """A source is marked under its label, and a hit under its address, which adds `:range`."""
+        """Unmarks those sources and the hits in them. A hit is marked under its address, `label:range`."""
         for key in list(self.marked):
-            if isinstance(key, str) and (key in labels or key.rpartition(":")[0] in labels):
+            is_hit = isinstance(key, str) and key.rpartition(":")[0] in labels
+            if is_hit or (isinstance(key, MarkedSource) and key.label in labels):
                 del self.marked[key]

@@ -34,5 +34,5 @@ def prompts_section(title: str, turns: Sequence[Turn], most: int | None) -> Sect
             for turn in shown
         ),
         notes=[f"{plural(len(rest), 'smaller prompt')} added {added}."] if rest else [],
-        subjects=(turn.prompt.first_call for turn in shown),
+        subjects=(turn.prompt for turn in shown),
     )

@@ -39,7 +39,7 @@ class Driver:
     async def until(self, condition):
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not condition():
-            assert time.monotonic() < deadline, self.text
+            assert time.monotonic() < deadline and not self.app.return_code, self.text
             await self.pilot.pause(0.02)
 
     async def see(self, *texts):

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from ctxtop.core.api import export
+from ctxtop.core.api.search import search_index
+from ctxtop.core.api.store import index
 from ctxtop.core.integrations.demo import shop
 from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.store import Store
@@ -61,7 +63,7 @@ async def test_a_dropped_result_is_found_explained_and_made_searchable(project, 
         await app.see("Press a to do that now")
         await app.press("a")
         await app.see("✓ found", "left at call 4")
-    assert "88421" in Store.of(project).search("checkout_failed").hits[0].text
+    assert "88421" in search_index("checkout_failed", project).hits[0].text
 
 
 async def test_a_hit_in_the_window_and_a_miss(project, path):
@@ -163,3 +165,71 @@ async def test_exported_marks_are_cleared(project, path):
         await app.burst("eout.md\r")
         await app.see("Exported")
         assert not app.main.workspace.marked
+
+
+async def test_with_no_query_it_shows_the_prompts_and_what_has_left_or_is_stored(project, path, access_log):
+    index(access_log, project)
+    async with driving(project, path) as app:
+        await app.see("Your prompts", "Left the window at call 4", "Stored: 1 source, 69 KB")
+        await app.press("4")
+        await app.point_at("cat access.log")
+        await app.press("enter")
+        await app.see("Call 2", "+ Bash cat access.log")
+
+
+async def test_a_hit_in_a_past_session_opens_it_at_that_call(project, path, other_session):
+    async with driving(project, other_session()) as app:
+        await app.burst("/test_refund_rounding")
+        await app.see("No match", "tab tries past sessions")
+        await app.burst("\t\r")
+        await app.see("call 5 · a tool result · the model saw it")
+        await app.press("enter")
+        await app.see("past session · Claude Code", "Call 5", "FAILED test_refund_rounding")
+        await app.press("escape")
+        await app.see("Call 3", "Rename the coupons.")
+
+
+@pytest.fixture
+def stored(project):
+    for name in ("docs/a.md", "docs/b.md", "one.log", "two.log"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text(f"refund in {name}\n")
+    index(project, project)
+    return lambda: sorted(source.label for source in Store.of(project).sources())
+
+
+async def test_a_folder_or_a_pattern_is_searched_as_a_group(project, stored):
+    async with driving(project) as app:
+        await app.press("6")
+        await app.see("docs/ 2 sources")
+        await app.point_at("docs/")
+        await app.burst("/refund\r")
+        await app.see("docs/a.md:1", "docs/b.md:1")
+        assert "one.log:1" not in app.text
+        await app.press("o", "slash")
+        await app.type("refund in:*.log")
+        await app.see("one.log:1", "two.log:1")
+        await app.miss("docs/a.md:1")
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "left"),
+    [
+        (["docs/"], "x", ["one.log", "two.log"]),
+        (["docs/", "one.log"], "x", ["two.log"]),
+        ([], "X*.log\r", ["docs/a.md", "docs/b.md"]),
+    ],
+    ids=["folder", "marked", "pattern"],
+)
+async def test_a_group_is_purged(project, stored, rows, keys, left):
+    async with driving(project) as app:
+        await app.press("6")
+        await app.see("4 sources")
+        for row in rows:
+            await app.point_at(row)
+            await app.press(*(["m"] if len(rows) > 1 else []))
+        await app.burst(keys)
+        await app.see(f"Delete {4 - len(left)} sources")
+        await app.press("y")
+        await app.see("✓ Verified")
+    assert stored() == left

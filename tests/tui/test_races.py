@@ -54,7 +54,7 @@ async def test_enter_in_the_picker_waits_for_the_list(project, path, other_sessi
 
 
 async def test_indexing_can_be_stopped_and_quitting_asks_first(project, access_log, hold):
-    hold(store_changes, "index_paths")
+    hold(store_changes, "index")
     async with driving(project) as app:
         await app.burst("iaccess.log\rq")
         await app.see("Not finished: Indexing")
@@ -70,7 +70,7 @@ async def test_indexing_can_be_stopped_and_quitting_asks_first(project, access_l
 
 async def test_findings_about_one_session_are_not_shown_for_the_next(project, path, other_session, hold):
     other_session()
-    leave, begun = hold(search, "audit")
+    leave, begun = hold(search, "audit_page")
     async with driving(project, path) as app:
         await app.press("u")
         await app.until(lambda: begun)

@@ -125,7 +125,7 @@ async def test_markup_and_escapes_stay_text_on_every_tab(project, home):
     log.result(use, f"{nasty} {prose(9000)}")
     log.reply("Done.")
     async with driving(project, log.write(home / ".claude/projects/p/a.jsonl")) as app:
-        for keys, sign in (("b", "measured"), ("2", "Servers"), ("3", "Waste"), ("s", "live session")):
+        for keys, sign in (("b", "measured"), ("2", "Servers"), ("3", "enter explains"), ("s", "live session")):
             await app.press(keys)
             await app.see(sign, "[/bold] [red]x ␛]0;t␇")
             assert not set(app.text) & set("\x1b\x07\x9b\u202e")
@@ -153,7 +153,7 @@ async def test_tools_advice_and_compare(project, path, other_session):
         await app.press("2")
         await app.see("Servers", "Bash")
         await app.press("3")
-        await app.see("Carry on", "Manual compaction")
+        await app.see("Carry on enter explains", "compaction before call 4")
         await app.press("C")
         await app.see("Rename the coupons.")
         await app.type("coupons")

@@ -6,17 +6,16 @@ from pathlib import Path
 from textual.widget import Widget
 from textual.widgets import Input
 
-from ctxtop.core.base.text import byte_size, one_line, plural
-from ctxtop.core.model.records import Block
-from ctxtop.core.search.context_mode import manage
-from ctxtop.core.search.context_mode.program import require_program
-from ctxtop.core.search.context_mode.store import ContextModeStore
-from ctxtop.core.search.store import purge
-from ctxtop.core.search.store.ingest import IndexReport, index_paths
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.transcripts.indexing import index_results
+from ctxtop.core.api.engines import (
+    Engine,
+    PreparedPurge,
+    index_in_context_mode,
+    prepare_purge,
+    require_context_mode,
+)
+from ctxtop.core.api.store import IndexResult, index, plan_purge, purge
+from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views import sources as sections
-from ctxtop.core.views.context_mode import purge_plan_sections, purge_receipt_sections
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
@@ -36,13 +35,13 @@ def ask_to_index(owner: Widget, workspace: Workspace) -> None:
         if answer is None:
             return
         if answer.choice == 1:
-            return index_session(owner, workspace)
+            return _index_session(owner, workspace)
         typed = answer.values[0]
         workspace.last_path, path = typed, workspace.path_of(typed)
         if answer.choice == 0:
-            store = Store.of(workspace.project)
             _index(
-                owner, lambda job: index_paths(store, [path], progress=job.progress, cancelled=job.cancelled)
+                owner,
+                lambda job: index(path, workspace.project, progress=job.progress, cancelled=job.cancelled),
             )
         else:
             _ask_to_index_in_context_mode(owner, path, workspace.project)
@@ -58,73 +57,73 @@ def ask_to_index(owner: Widget, workspace: Workspace) -> None:
     )
 
 
-def index_session(owner: Widget, workspace: Workspace, blocks: Sequence[Block] | None = None) -> None:
-    session, store = workspace.watched.session, Store.of(workspace.project)
+def _index_session(owner: Widget, workspace: Workspace) -> None:
+    session, project = workspace.watched.session, workspace.project
     if session is None:
         return owner.notify("Open a session first.")
     _index(
         owner,
-        lambda job: index_results(store, session, blocks, progress=job.progress, cancelled=job.cancelled),
+        lambda job: index(project=project, session=session, progress=job.progress, cancelled=job.cancelled),
     )
 
 
-def ask_to_purge(owner: Widget, store: Store, label: str | None) -> None:
-    def ask(plan: purge.PurgePlan) -> None:
-        def work(job: BackgroundJob) -> list[Section]:
-            return sections.receipt_sections(purge.purge(store, plan, progress=job.progress))
+def ask_what_to_purge(owner: Widget, project: Path) -> None:
+    field = FormField("A folder, a pattern such as *.log, or session-ID", required=True)
+    owner.app.push_screen(
+        FormDialog(_PURGE, [field]),
+        lambda answer: ask_to_purge(owner, project, answer.values, typed=True) if answer else None,
+    )
 
-        _confirm(
-            owner,
-            _PURGE,
+
+def ask_to_purge(owner: Widget, project: Path, names: Sequence[str], typed: bool = False) -> None:
+    """Shows what would go, and asks. With no names, that is everything in ctxtop's store."""
+
+    def prepare(_: BackgroundJob) -> PreparedPurge:
+        plan = plan_purge(names, project, everything=not names, typed=typed)
+        return PreparedPurge(
+            plan.sources,
             sections.plan_sections(plan),
-            f"Delete {plural(len(plan.sources), 'source')}",
-            work,
-            purged={source.label for source in plan.sources},
+            lambda progress: sections.receipt_sections(purge(plan, project, progress=progress)),
         )
 
-    run_job(
-        owner,
-        "plan",
-        lambda _: purge.preview(store, [label] if label else [], everything=not label),
-        ask,
-        doing="Preparing",
-    )
+    def ask(plan: PreparedPurge) -> None:
+        question, labels = (
+            f"Delete {plural(len(plan.sources), 'source')}",
+            {each.label for each in plan.sources},
+        )
+        _confirm(owner, _PURGE, plan.sections, question, lambda job: plan.carry_out(job.progress), labels)
+
+    run_job(owner, "plan", prepare, ask, doing="Preparing")
 
 
-def ask_to_purge_context_mode(owner: Widget, store: ContextModeStore, project: Path) -> None:
-    def prepare(_: BackgroundJob) -> manage.PurgePlan:
-        require_program()
-        return manage.plan_purge(store, project)
+def ask_to_purge_context_mode(owner: Widget, engine: Engine, project: Path) -> None:
+    def prepare(_: BackgroundJob) -> PreparedPurge:
+        require_context_mode()
+        return prepare_purge(engine, project)
 
-    def ask(plan: manage.PurgePlan) -> None:
-        def work(_: BackgroundJob) -> list[Section]:
-            return purge_receipt_sections(manage.purge_project(plan))
-
-        _confirm(owner, _PURGE, purge_plan_sections(plan), "Purge the whole project", work)
+    def ask(plan: PreparedPurge) -> None:
+        _confirm(
+            owner, _PURGE, plan.sections, "Purge the whole project", lambda job: plan.carry_out(job.progress)
+        )
 
     run_job(owner, "plan", prepare, ask, doing="Preparing")
 
 
 def _ask_to_index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
     def work(job: BackgroundJob) -> list[Section]:
-        done = manage.index_path(path, project, cancelled=job.cancelled)
-        held = (
-            f"{one_line(s.label)}: {plural(s.chunks, 'chunk')}, the largest {byte_size(s.largest_chunk)}"
-            for s in done.sources
-        )
-        return [Section(f"✓ Read back from {done.store.name}", tuple(held))]
+        return index_in_context_mode(path, project, cancelled=job.cancelled)
 
     warning = Section(one_line(str(path), 200), ("This runs context-mode, which changes its own store.",))
     run_job(
         owner,
         "plan",
-        lambda _: require_program(),
+        lambda _: require_context_mode(),
         lambda _: _confirm(owner, "Index", [warning], "Run it", work),
     )
 
 
-def _index(owner: Widget, work: Callable[[BackgroundJob], IndexReport]) -> None:
-    def done(report: IndexReport) -> None:
+def _index(owner: Widget, work: Callable[[BackgroundJob], IndexResult]) -> None:
+    def done(report: IndexResult) -> None:
         owner.post_message(StoresChanged())
         if report.skipped or report.expired:
             owner.app.push_screen(MessageDialog("Index", sections.index_sections(report)))

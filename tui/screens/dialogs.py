@@ -47,12 +47,12 @@ class _PathSuggester(Suggester):
         found = min(glob.iglob(glob.escape(typed) + "*", root_dir=self._folder), default="")
         if not found.isprintable() or not found.startswith(typed):
             return None
-        return value + found[len(typed) :] + os.sep * os.path.isdir(self._folder / found)
+        return value + found[len(typed) :] + (os.sep if os.path.isdir(self._folder / found) else "")
 
 
 def _fault(field: FormField, value: str) -> str:
     if not value:
-        return "needed" * field.required
+        return "needed" if field.required else ""
     missing = field.paths_from and not os.path.exists(field.paths_from / os.path.expanduser(value))
     return "not found" if missing else ""
 
@@ -84,8 +84,9 @@ class FormDialog(ModalScreen[FormValues]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = self._title
-            keys = ["↑↓ choose"] * bool(self._choices.rows)
-            keys += ["tab complete"] * any(field.paths_from for field in self._fields)
+            keys = ["↑↓ choose"] if self._choices.rows else []
+            if any(field.paths_from for field in self._fields):
+                keys.append("tab complete")
             box.border_subtitle = " · ".join([*keys, "enter go", "esc cancel"])
             yield self._choices
             for field in self._fields:
@@ -120,7 +121,8 @@ class FormDialog(ModalScreen[FormValues]):
             fault = "" if choice in self._without_fields else _fault(field, value)
             label.update(f"{field.label} ({fault})" if fault else field.label)
             label.set_class(bool(fault), "wrong")
-            wrong += [box] * bool(fault)
+            if fault:
+                wrong.append(box)
         if wrong:
             wrong[0].focus()
         else:

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from ctxtop.core.model.records import Location
 from ctxtop.tui.jobs import BackgroundJob, JobChanged
-from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, StoresChanged
+from ctxtop.tui.tabs.base import GoTo, StoresChanged, Visit
 from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.viewable import ShowInViewer
 from ctxtop.tui.watcher import Watcher
@@ -47,6 +47,7 @@ class PaneScreen(Screen[None]):
         self.tab_kinds = [kind for pane in panes for kind in pane.kinds]
         self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
         self.maximised = False
+        self._keeps_viewer_at: tuple[Location, int | None] | None = None
         self.busy: list[BackgroundJob] = []
         self.watcher = Watcher(self, workspace, location)
 
@@ -155,6 +156,9 @@ class PaneScreen(Screen[None]):
         self.update_keys()
 
     def on_show_in_viewer(self, view: ShowInViewer) -> None:
+        session = self.watched.session
+        if view.passive and session and self._keeps_viewer_at == (session.location, self.watched.selected):
+            return
         if not view.passive or self.pane is self.panes[0] or self.viewer.viewable is None:
             self.viewer.show(view.viewable)
         if view.full_size:
@@ -166,9 +170,22 @@ class PaneScreen(Screen[None]):
             (await self.show_tab(WindowTab)).reveal(target.block, target.viewable)
         self.sync()
 
-    def on_open_sub_agent(self, request: OpenSubAgent) -> None:
-        if session := self.watched.session:
-            self.watcher.open(request.location, [*self.watched.parents, session.location])
+    async def on_visit(self, visit: Visit) -> None:
+        watched = self.watched
+        here = watched.session.location if watched.session else None
+        if visit.location != here:
+            # One past session leads to the next by the same list of hits, so Escape skips them all.
+            is_sideways = visit.call and visit.role == watched.visiting
+            self.watcher.open(
+                visit.location, watched.parents if is_sideways or not here else [*watched.parents, here]
+            )
+            watched.visiting = visit.role
+        watched.selected = visit.call or None
+        await self.show_tab(WindowTab)
+        if visit.viewable:
+            self.viewer.show(visit.viewable)
+            self._keeps_viewer_at = visit.location, watched.selected
+        self.sync()
 
     def on_stores_changed(self, change: StoresChanged) -> None:
         self.workspace.store_changes += 1

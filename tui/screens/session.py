@@ -5,12 +5,15 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from ctxtop.core.api.brief import Brief, brief
 from ctxtop.core.api.report import Turn
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
+from ctxtop.tui.clipboard import copy_text
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
-from ctxtop.tui.handlers import comparing, exporting
+from ctxtop.tui.handlers import comparing, exporting, store_changes
+from ctxtop.tui.jobs import run_job
 from ctxtop.tui.screens.dialogs import MessageDialog
 from ctxtop.tui.screens.help import HelpScreen
 from ctxtop.tui.screens.panes import PaneScreen, ShowTable
@@ -20,8 +23,9 @@ from ctxtop.tui.tabs.probe import ProbeTab
 from ctxtop.tui.tabs.search import SearchTab
 from ctxtop.tui.tabs.sources import SourcesTab
 from ctxtop.tui.tabs.tools import ToolsTab
+from ctxtop.tui.tabs.whatif import WhatifTab
 from ctxtop.tui.tabs.window import WindowTab
-from ctxtop.tui.viewable import ShowInViewer, viewable_block
+from ctxtop.tui.viewable import ShowInViewer, plain, viewable_block
 from ctxtop.tui.widgets.pane import Pane
 from ctxtop.tui.workspace import Workspace
 
@@ -37,7 +41,7 @@ class SessionScreen(PaneScreen):
         workspace.watched.is_pinned = pin
         panes = [
             Pane("Session", (WindowTab, ToolsTab, AdviceTab), workspace),
-            Pane("Index", (SearchTab, ProbeTab, SourcesTab), workspace),
+            Pane("Project", (SearchTab, ProbeTab, SourcesTab, WhatifTab), workspace),
         ]
         super().__init__(workspace, panes, location)
 
@@ -126,10 +130,17 @@ class SessionScreen(PaneScreen):
     async def action_sources(self) -> None:
         await self.show_tab(SourcesTab)
 
+    async def action_whatif(self) -> None:
+        await self.show_tab(WhatifTab)
+
     # Search.
 
     async def action_find(self) -> None:
-        (await self.show_tab(SearchTab)).action_find()
+        sources = tab.chosen_labels() if isinstance(tab := self.pane.front, SourcesTab) else ()
+        (await self.show_tab(SearchTab)).action_find(sources)
+
+    async def action_scope(self) -> None:
+        (await self.show_tab(SearchTab)).action_scope()
 
     async def action_why(self) -> None:
         (await self.show_tab(SearchTab)).action_why()
@@ -148,6 +159,25 @@ class SessionScreen(PaneScreen):
     async def action_index(self) -> None:
         (await self.show_tab(SourcesTab)).action_index()
 
+    def action_copy(self) -> None:
+        session, number = self.watched.session, self.watched.selected
+
+        def copy_line(found: Brief) -> None:
+            if found.line:
+                self.post_message(ShowInViewer(plain("Paste this to the agent", found.line)))
+                copy_text(self, found.line, f"the {found.line.split()[0]} line")
+            else:
+                self.notify("This agent has no command that compacts.")
+
+        if self.pane.front and (setting := self.pane.front.text_to_paste()):
+            copy_text(self, setting, "the setting")
+        elif isinstance(self.pane.front, WhatifTab):
+            self.notify("Choose a change, then press y.")
+        elif session and self.watched.calls:
+            run_job(self, "brief", lambda _: brief(session, number), copy_line, doing="Writing the brief")
+        else:
+            self.notify("There is nothing to compact yet.")
+
     def action_mark(self) -> None:
         exporting.mark_selection(self)
 
@@ -159,10 +189,13 @@ class SessionScreen(PaneScreen):
 
     async def action_purge(self) -> None:
         if isinstance(tab := self.pane.front, SourcesTab):
-            tab.purge_current()
+            tab.action_purge()
         else:
             await self.show_tab(SourcesTab)
             self.notify("Choose what to purge, then press x.")
+
+    async def action_purge_named(self) -> None:
+        store_changes.ask_what_to_purge(await self.show_tab(SourcesTab), self.workspace.project)
 
     # Sessions.
 

@@ -1,17 +1,81 @@
-"""The Advice tab: whether to compact, what that would lose, and what was wasted."""
+"""The Advice tab: the verdict, what it is worth and what to type, and below that the details."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
 
 from ctxtop.core.api.advice import advice_page
-from ctxtop.core.session.session import Session
-from ctxtop.core.views.layout import Section
+from ctxtop.core.api.session import Session
+from ctxtop.core.base.text import one_line, short_count
+from ctxtop.core.views.advice import AdviceReport
+from ctxtop.core.views.page import Page
+from ctxtop.core.views.top import money
+from ctxtop.core.views.verdict import verdict_label
+from ctxtop.tui.colours import Colours, verdict_style
 from ctxtop.tui.jobs import BackgroundJob
 from ctxtop.tui.tabs.analysis import AnalysisTab
+from ctxtop.tui.viewable import Viewable, plain
+from ctxtop.tui.widgets.plot import Series, plot_rows
+from ctxtop.tui.widgets.rows import Row, note
+
+_CLOCK_SECONDS = 5
+_VERDICT, _PASTE = "verdict", "paste"
 
 
-class AdviceTab(AnalysisTab):
+class AdviceTab(AnalysisTab[AdviceReport]):
     ACTION = "advice"
 
-    def hints(self) -> tuple[str, ...]:
-        return ("next_compaction", "mark", "export")
+    def on_mount(self) -> None:
+        self.set_interval(_CLOCK_SECONDS, lambda: self.sync() if self.is_on_screen else None)
 
-    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> list[Section]:
-        return list(advice_page(session, number, cancelled=job.cancelled).sections)
+    def hints(self) -> tuple[str, ...]:
+        return ("copy", "whatif", "read", "next_compaction", "mark", "export")
+
+    def revision(self) -> object:
+        """The verdict also changes as the cache runs out."""
+        outlook = self.watched.present_outlook
+        return super().revision(), outlook and outlook.reason
+
+    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> Page[AdviceReport]:
+        return advice_page(session, number, cancelled=job.cancelled)
+
+    def rows_of(self, page: Page[AdviceReport]) -> list[Row]:
+        return [*self._decision_rows(page.document), note(), *self.section_rows(page.sections[1:])]
+
+    def viewable_for(self, row: Row) -> Viewable | None:
+        if self.page and row.key == _VERDICT:
+            return plain("How the verdict was reached", "\n\n".join(self.page.document.reasons))
+        if self.page and row.key == _PASTE:
+            return plain("The line to paste · y copies it", self.page.document.paste)
+        return super().viewable_for(row)
+
+    def _decision_rows(self, advice: AdviceReport) -> Iterator[Row]:
+        def title(_: int, colours: Colours) -> Text:
+            style = f"bold {verdict_style(advice.verdict.urgency, colours)}"
+            return Text.assemble((verdict_label(advice.verdict), style), ("  enter explains", colours.dim))
+
+        def paste(_: int, colours: Colours) -> Text:
+            key = ("y", f"bold {colours.accent}")
+            return Text.assemble(key, (" copies  ", colours.dim), one_line(advice.paste, 300))
+
+        words = [*self.text_rows(advice.reason, tone="none"), *self.text_rows(advice.figures, tone="bold")]
+        cache = self.text_rows(advice.cache_advice) if advice.cache_advice else []
+        spare = self.size.height - len(words) - 4
+        yield Row(title, _VERDICT)
+        yield from words
+        if advice.pays_after_calls is not None:
+            yield from [note()] if spare > 10 else ()
+            yield from plot_rows(
+                [
+                    Series("carry on", advice.curves.carry_on, "warn"),
+                    Series("compact", advice.curves.compact, "good"),
+                ],
+                money if advice.unit == "usd" else short_count,
+                advice.pays_after_calls,
+                width=min(self.size.width - 4, 90),
+                height=max(3, min(8, spare - 2)),
+            )
+        if advice.paste:
+            yield from [note()] if spare > 10 else ()
+            yield Row(paste, _PASTE)
+        yield from cache

@@ -1,54 +1,62 @@
 """The base of tabs that work something out from the whole session, which takes a worker."""
 
-from collections.abc import Sequence
+from typing import Generic
 
 from textual.timer import Timer
 
-from ctxtop.core.session.session import Session
-from ctxtop.core.views.layout import Section
+from ctxtop.core.api.session import Session
+from ctxtop.core.views.page import Page, Shown
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.tabs.base import Tab
+from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.workspace import Workspace
 
 # A held key passes many calls. Only the one that it stops on is worked out.
 _DELAY = 0.12
 
 
-class AnalysisTab(Tab):
+class AnalysisTab(Tab, Generic[Shown]):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.sections: Sequence[Section] = ()
+        self.page: Page[Shown] | None = None
         self._message = ""
         self._asked: object = None
-        self._revision = 0
+        self._revision: object = None
         self._working = False
         self._timer: Timer | None = None
 
-    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> Sequence[Section]:
+    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> Page[Shown]:
         """Runs in a worker. `number` is None for the session as it is now."""
         raise NotImplementedError
+
+    def rows_of(self, page: Page[Shown]) -> list[Row]:
+        return self.section_rows(page.sections)
+
+    def revision(self) -> object:
+        """Differs whenever the answer for the session as it is now may."""
+        return self.watched.revision
 
     def forget_session(self) -> None:
         self._drop_work()
         self._asked = None
         self.list.reset()
-        self._present((), "Loading…")
+        self._present(None, "Loading…")
 
     def sync(self) -> None:
         watched = self.watched
         session, number = watched.session, watched.selected
         question = (session, number, self.workspace.store_changes)
         # Growth waits its turn, or a busy agent would restart the work before it ever finished.
-        grown = number is None and watched.revision != self._revision and not self._working
-        if not session or not watched.calls or (watched.progress is not None and not self.sections):
+        grown = number is None and self.revision() != self._revision and not self._working
+        if not session or not watched.calls or (watched.progress is not None and not self.page):
             loading = watched.progress is not None
-            return self._present((), "Loading…" if loading else "There is no model call to go on yet.")
+            return self._present(None, "Loading…" if loading else "There is no model call to go on yet.")
         if question == self._asked and not grown:
             return
         self._drop_work()
-        self._asked, self._revision, self._working = question, watched.revision, True
-        if not self.sections:
-            self._present((), "Working it out…")
+        self._asked, self._revision, self._working = question, self.revision(), True
+        if not self.page:
+            self._present(None, "Working it out…")
 
         def start() -> None:
             run_job(
@@ -56,13 +64,13 @@ class AnalysisTab(Tab):
                 "analysis",
                 lambda job: self.analyse(session, number, job),
                 self._finish,
-                lambda problem: self._finish((), problem),
+                lambda problem: self._finish(None, problem),
             )
 
         self._timer = self.set_timer(_DELAY, start)
 
     def redraw(self) -> None:
-        self.list.set_rows(self.section_rows(self.sections) or self.text_rows("", self._message))
+        self.list.set_rows(self.rows_of(self.page) if self.page else self.text_rows("", self._message))
 
     def _drop_work(self) -> None:
         self._working = False
@@ -70,12 +78,12 @@ class AnalysisTab(Tab):
         if self._timer:
             self._timer.stop()
 
-    def _finish(self, sections: Sequence[Section], message: str = "") -> None:
+    def _finish(self, page: Page[Shown] | None, message: str = "") -> None:
         self._working = False
-        self._present(sections, message)
+        self._present(page, message)
         if self.is_on_screen:
             self.sync()
 
-    def _present(self, sections: Sequence[Section], message: str = "") -> None:
-        self.sections, self._message = sections, message
+    def _present(self, page: Page[Shown] | None, message: str = "") -> None:
+        self.page, self._message = page, message
         self.redraw()

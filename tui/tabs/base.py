@@ -9,7 +9,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from ctxtop.core.api.export import ExportItem, block_item
-from ctxtop.core.model.records import Block, Location
+from ctxtop.core.model.records import Block, Location, Prompt
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.viewable import ShowInViewer, Viewable, plain, viewable_block
 from ctxtop.tui.widgets.rows import Row, Rows
@@ -27,8 +27,13 @@ class GoTo(Message):
 
 
 @dataclass
-class OpenSubAgent(Message):
+class Visit(Message):
+    """Open another session, from which Escape leads back."""
+
     location: Location
+    role: str
+    call: int = 0
+    viewable: Viewable | None = None
 
 
 @dataclass
@@ -64,10 +69,19 @@ class Tab(Widget):
         session = self.watched.session
         if session and (block := self._block_of(row)):
             return viewable_block(session, block)
+        if isinstance(row.item, TableRow) and isinstance(prompt := row.item.subject, Prompt) and session:
+            return viewable_block(session, prompt.block)
         return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
     def exportable(self, row: Row) -> Exportable:
         return self.exportable_blocks([block]) if (block := self._block_of(row)) else {}
+
+    def text_to_paste(self) -> str:
+        """The setting or command that the selected row offers, if any."""
+        item = self.list.current.item if self.list.current else None
+        if isinstance(item, Section) and item.subjects and not item.rows:
+            item = TableRow(item, 0)
+        return item.subject if isinstance(item, TableRow) and isinstance(item.subject, str) else ""
 
     def choose(self, row: Row) -> None:
         """What Enter does."""
@@ -76,6 +90,8 @@ class Tab(Widget):
             self.post_message(GoTo(stay.entered, block))
         elif isinstance(row.item, TableRow) and isinstance(row.item.subject, int):
             self.post_message(GoTo(row.item.subject))
+        elif isinstance(row.item, TableRow) and isinstance(prompt := row.item.subject, Prompt):
+            self.post_message(GoTo(prompt.first_call))
         else:
             self.show_current(full_size=True)
 

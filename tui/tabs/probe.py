@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ctxtop.core.api.probe import probe_page
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues
@@ -36,21 +37,27 @@ class ProbeTab(Tab):
         fields = [
             FormField("File", self.workspace.last_path, project, required=True),
             FormField("Your own words to plant, if any"),
+            FormField("Or a file of your own questions and their answers", "", project),
         ]
         self.app.push_screen(FormDialog("Probe", fields, list(_ENGINES.values())), self._start)
 
     def _start(self, answer: FormValues | None) -> None:
         if not answer:
             return
-        name, words = answer.values
+        name, words, questions = answer.values
         self.workspace.last_path = name
         path, engine = self.workspace.path_of(name), list(_ENGINES)[answer.choice]
 
         def work(job: BackgroundJob) -> list[Section]:
-            from ctxtop.core.analysis.probe.planting import probe_with
-            from ctxtop.core.views.probe import probe_sections
-
-            return probe_sections(probe_with(engine, path, words.split(), job.progress, job.cancelled), 32)
+            return probe_page(
+                path,
+                words=words.split(),
+                questions=self.workspace.path_of(questions) if questions else None,
+                engine=engine,
+                map_width=32,
+                progress=job.progress,
+                cancelled=job.cancelled,
+            ).sections
 
         self._present([Section("Probing…")])
         run_job(

@@ -1,103 +1,163 @@
-"""The Search tab: one box over the index, the transcript and context-mode's stores, and why a word missed."""
+"""The Search tab: one box over the index, transcripts and context-mode's stores, and why a word missed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import StrEnum
+from typing import ClassVar
 
+from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.timer import Timer
 from textual.widgets import Input
 
-from ctxtop.core.analysis.why.audit import AuditedSearch, audit
-from ctxtop.core.analysis.why.explain import explain
-from ctxtop.core.analysis.why.fixes import Applied, apply
-from ctxtop.core.analysis.why.model import Explanation, Question
-from ctxtop.core.analysis.why.previews import StorePreview, preview_stores
+from ctxtop.core.api.engines import Source, StorePreview, engines, preview_context_mode
 from ctxtop.core.api.export import hit_item
+from ctxtop.core.api.hits import Hits, Located, hits_in_history, hits_in_index, with_hits_in_transcript
+from ctxtop.core.api.search import highlights
+from ctxtop.core.api.why import Applied, CheckedSearch, Question, WhyReport, apply_fix, audit_page, why_page
 from ctxtop.core.base.text import one_line
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.stores import project_stores
-from ctxtop.core.search.transcripts.search import Located, locate, merged, search_transcript
 from ctxtop.core.views.layout import Section
-from ctxtop.core.views.why import audit_sections, explanation_sections
+from ctxtop.core.views.overview import session_overview, stored_section
+from ctxtop.core.views.page import Page
+from ctxtop.tui.colours import Colours
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.screens.dialogs import MessageDialog
 from ctxtop.tui.tabs import search_rows
-from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab
+from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab, Visit
 from ctxtop.tui.viewable import Viewable, plain, viewable_block
-from ctxtop.tui.widgets.rows import Row
+from ctxtop.tui.widgets.base import Lines
+from ctxtop.tui.widgets.rows import Row, choice_row
 from ctxtop.tui.widgets.sections import TableRow
 from ctxtop.tui.workspace import Exportable, Workspace
 
 _TYPING_PAUSE = 0.15
+_HISTORY_TYPING_PAUSE = 0.5
 _HITS = 15
-_INTRODUCTION = (
-    "",
-    "Press / to search the index and this session's transcript at once. Each hit says whether the model "
-    "can still see it.",
-    "",
-    "i  index a file, a folder or this session's results",
-    "w  explain why a search missed",
-    "u  check the searches that the agent made",
-)
+_ONLY_IN = "in:"
+_SEARCHES = ("index", "transcript", "previews")
+
+
+class SearchScope(StrEnum):
+    HERE = "index and session"
+    PROJECT = "past sessions"
+    EVERYWHERE = "all projects"
+    CHOSEN = "chosen sources"
+
+    @property
+    def is_history(self) -> bool:
+        return self in (SearchScope.PROJECT, SearchScope.EVERYWHERE)
+
+
+_MISSES = {
+    SearchScope.HERE: "No match in the index or session. {scope} tries past sessions; {why} says why.",
+    SearchScope.PROJECT: "No match in this project's sessions. {scope} searches every project's.",
+    SearchScope.EVERYWHERE: "No match in any session on this machine.",
+    SearchScope.CHOSEN: "No match in the chosen sources. {scope} searches everything.",
+}
+
+
+class _ScopeLine(Lines):
+    scope = SearchScope.HERE
+    choices: Sequence[SearchScope] = tuple(SearchScope)[:3]
+    press = "o"
+
+    def draw(self, width: int, colours: Colours) -> list[Text]:
+        return [choice_row(" In", self.choices, self.scope, self.press).draw(width, colours)]
 
 
 class SearchTab(Tab):
     ACTION = "search"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "scope_while_typing", show=False)]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.box = Input(placeholder="/ search", compact=True)
+        self.box = Input(placeholder="/ search; in:FOLDER or in:*.log narrows it", compact=True)
         self.box.cursor_blink = False
-        self.hits: list[Located] = []
-        self._store = Store.of(workspace.project)
+        self.found = Hits()
+        self._line = _ScopeLine()
+        self._chosen: Sequence[str] = ()
+        self._stored: Section | None = None
         self._previews: list[StorePreview] = []
-        self._notes: Sequence[str] = ()
         self._findings: Sequence[Section] = ()
-        self._explained: tuple[Question, Explanation] | None = None
+        self._explained: tuple[Question, WhyReport] | None = None
         self._missed = False
         self._asked: object = None
+        self._overview_of: object = None
         self._timer: Timer | None = None
 
     @property
-    def _words(self) -> list[str]:
-        return self.box.value.split()
+    def _query(self) -> str:
+        return " ".join(word for word in self.box.value.split() if not word.startswith(_ONLY_IN))
+
+    @property
+    def _sources(self) -> list[str]:
+        """The labels, folders and patterns that the search is held to."""
+        typed = [word.removeprefix(_ONLY_IN) for word in self.box.value.split() if word.startswith(_ONLY_IN)]
+        return [*filter(None, typed), *(self._chosen if self._line.scope is SearchScope.CHOSEN else ())]
 
     def compose(self) -> ComposeResult:
-        yield from (self.box, self.list)
+        yield from (self.box, self._line, self.list)
 
     def hints(self) -> tuple[str, ...]:
-        fix = ("apply_fix",) * bool(self._explained and self._explained[1].action)
-        return (*fix, "find", "why", "index", "mark", "export", "audit")
+        fix = ("apply_fix",) if self._explained and self._explained[1].action else ()
+        return (*fix, "find", "scope", "why", "index", "mark", "export", "audit")
 
     def forget_session(self) -> None:
-        for group in ("index", "transcript", "findings"):
-            self.workers.cancel_group(self, group)
-        self._asked = self._explained = None
-        self.hits, self._notes, self._findings, self._missed = [], (), (), False
-        self.redraw()
+        """Hits in past sessions stay, since opening one of them is a way to look at it."""
+        if not self._line.scope.is_history:
+            for group in (*_SEARCHES, "findings"):
+                self.workers.cancel_group(self, group)
+            self._asked = self._explained = None
+            self.found, self._findings, self._missed = Hits(), (), False
+            self.redraw()
 
     def sync(self) -> None:
         """Hits are looked up again when a store changes or something leaves the window, not on every call."""
-        session = self.watched.session if self.watched.progress is None else None
+        watched, scope = self.watched, self._line.scope
+        session = watched.session if watched.progress is None and not scope.is_history else None
         compactions = len(session.reader.compactions) if session else 0
-        if (asked := (self.box.value, session, compactions, self.workspace.store_changes)) != self._asked:
+        if (
+            asked := (self.box.value, scope, session, compactions, self.workspace.store_changes)
+        ) != self._asked:
             self._asked = asked
             self._search()
+        elif not self._query and self._overview_of != (watched.revision, len(watched.turns)):
+            self.redraw()
 
     def redraw(self) -> None:
-        rows = self.section_rows(self._findings)
-        if self._words:
-            rows += search_rows.hit_rows(self.hits, self._words, self.workspace.marked)
-            keys = "enter, then w," if self.box.has_focus else "w"
-            missed = f"No match in ctxtop's index or the transcript. Press {keys} to see why."
-            rows += self.text_rows(*[missed] * (self._missed and not self._findings), *self._notes)
-            rows += search_rows.preview_rows(self._previews, self._words)
-        self.list.set_rows(rows or self.text_rows(*_INTRODUCTION))
+        rows, scope, typing = self.section_rows(self._findings), self._line.scope, self.box.has_focus
+        self._line.press = "tab" if typing else "o"
+        self._line.redraw()
+        if query := self._query:
+            rows += search_rows.hit_rows(
+                self.found.hits, query, self.workspace.marked, in_history=scope.is_history
+            )
+            if self._missed and not self._findings:
+                miss = _MISSES[SearchScope.CHOSEN if self._sources and not scope.is_history else scope]
+                rows += self.text_rows(miss.format(scope=self._line.press, why="enter, w" if typing else "w"))
+            rows += self.text_rows(*self.found.notes)
+            rows += search_rows.preview_rows(self._previews, query.split())
+        self.list.set_rows(rows or self.section_rows(self._overview()))
+
+    def _overview(self) -> list[Section]:
+        watched, stored = self.watched, [self._stored] if self._stored else []
+        self._overview_of = watched.revision, len(watched.turns)
+        if not (watched.session and watched.calls and watched.progress is None):
+            return stored
+        room = self.size.height - 13
+        return [
+            *session_overview(watched.session, watched.calls, watched.next_window, watched.turns, room),
+            *stored,
+        ]
+
+    # Typing.
 
     def on_input_changed(self) -> None:
         if self._timer:
             self._timer.stop()
-        self._timer = self.set_timer(_TYPING_PAUSE, self.sync)
+        pause = _HISTORY_TYPING_PAUSE if self._line.scope.is_history else _TYPING_PAUSE
+        self._timer = self.set_timer(pause, self.sync)
         if self.box.has_focus:
             self._findings, self._explained, self._asked = (), None, None
             self.workers.cancel_group(self, "findings")
@@ -114,106 +174,181 @@ class SearchTab(Tab):
     def key_down(self) -> None:
         self.list.focus()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "scope_while_typing" or self.box.has_focus
+
+    def action_scope_while_typing(self) -> None:
+        self.action_scope()
+
+    def action_scope(self) -> None:
+        choices = self._line.choices
+        self._search_in(choices[(choices.index(self._line.scope) + 1) % len(choices)])
+
+    def action_find(self, sources: Sequence[str] = ()) -> None:
+        """Puts the cursor in the box. With `sources`, only those are searched."""
+        if sources:
+            self._chosen, self._line.choices = sources, tuple(SearchScope)
+            self._search_in(SearchScope.CHOSEN)
+        self.box.focus()
+
+    def _search_in(self, scope: SearchScope) -> None:
+        self._line.scope, self.found, self._findings, self._missed = scope, Hits(), (), False
+        self.list.reset()
+        self.sync()
+
+    # Searching.
+
     def _search(self) -> None:
-        query, session, project = self.box.value, self.watched.session, self.workspace.project
-        self.workers.cancel_group(self, "transcript")
+        for group in _SEARCHES:
+            self.workers.cancel_group(self, group)
         self._previews = []
-        if not self._words:
-            self.workers.cancel_group(self, "index")
-            self.workers.cancel_group(self, "previews")
-            return self._present([], ())
+        if not self._query:
+            self._present(Hits())
+            self._count_stored()
+        elif self._line.scope.is_history:
+            self._search_history()
+        else:
+            self._search_here()
 
-        def in_index(job: BackgroundJob) -> tuple[list[Located], Sequence[str]]:
-            reply = self._store.search(query, limit=_HITS, parts=True, log=False, cancelled=job.cancelled)
-            return locate(reply.hits, session), reply.notes if self._store.path.exists() else ()
+    def _count_stored(self) -> None:
+        project = self.workspace.project
 
-        def go_on(stored: list[Located], notes: Sequence[str], *problems: str) -> None:
+        def work(_: BackgroundJob) -> Section:
+            return stored_section(
+                [source for engine in engines(project, "ctxtop") for source in engine.sources()]
+            )
+
+        def done(section: Section) -> None:
+            self._stored = section
+            self.redraw()
+
+        run_job(self, "index", work, done, lambda problem: done(Section("✗ Stored", (problem,))))
+
+    def _search_history(self) -> None:
+        query = self._query
+        project = self.workspace.project if self._line.scope is SearchScope.PROJECT else None
+        self._present(Hits(notes=["Searching…"]))
+        run_job(
+            self,
+            "transcript",
+            lambda job: hits_in_history(
+                query, project, limit=2 * _HITS, progress=job.progress, cancelled=job.cancelled
+            ),
+            lambda found: self._present(found, finished=True),
+            lambda problem: self._present(Hits(notes=[f"✗ {problem}"])),
+        )
+
+    def _search_here(self) -> None:
+        query, sources, session, project = (
+            self._query,
+            self._sources,
+            self.watched.session,
+            self.workspace.project,
+        )
+
+        def go_on(stored: Hits, finished: bool = True) -> None:
             """The index answers at once. A long transcript takes a moment more."""
-            if session is None:
-                return self._present(stored, [*problems, *notes], finished=True)
-            self._present(stored, ["Searching the transcript…"])
+            if session is None or sources:
+                return self._present(stored, finished)
+            self._present(Hits(stored.hits, ["Searching the transcript…"]))
             run_job(
                 self,
                 "transcript",
-                lambda job: merged(
-                    stored, search_transcript(session, query, _HITS, job.cancelled), session, 2 * _HITS
+                lambda job: with_hits_in_transcript(
+                    stored, query, session, limit=_HITS, cancelled=job.cancelled
                 ),
-                lambda hits: self._present(
-                    hits, [*problems, *(() if len(hits) > len(stored) else notes)], finished=True
-                ),
-                lambda problem: self._present(stored, [*problems, f"✗ {problem}"]),
+                lambda found: self._present(found, finished),
+                lambda problem: self._present(Hits(stored.hits, [*stored.notes, f"✗ {problem}"])),
             )
 
         def show_previews(previews: list[StorePreview]) -> None:
             self._previews = previews
-            self._present(self.hits, self._notes, self._missed)
+            self._present(self.found, self._missed)
 
         run_job(
             self,
             "index",
-            in_index,
-            lambda found: go_on(*found),
-            lambda problem: go_on([], (), f"✗ {problem}"),
+            lambda job: hits_in_index(
+                query, project, session, sources=sources, limit=_HITS, cancelled=job.cancelled
+            ),
+            go_on,
+            lambda problem: go_on(Hits(notes=[f"✗ {problem}"]), finished=False),
         )
-        run_job(self, "previews", lambda _: preview_stores(project, query), show_previews, lambda _: None)
+        if not sources:
+            run_job(
+                self,
+                "previews",
+                lambda _: preview_context_mode(query, project),
+                show_previews,
+                lambda _: None,
+            )
 
-    def _present(self, hits: list[Located], notes: Sequence[str], finished: bool = False) -> None:
-        self.hits, self._notes, self._missed = hits, notes, finished and not hits
+    def _present(self, found: Hits, finished: bool = False) -> None:
+        self.found, self._missed = found, finished and not found.hits
         self.redraw()
-        if self.has_focus_within:
+        if self.has_focus_within and self._query:
             self.show_current()
 
+    # Rows.
+
     def viewable_for(self, row: Row) -> Viewable | None:
-        item, session = row.item, self.watched.session
+        item, project = row.item, self.workspace.project
+        subject = item.subject if isinstance(item, TableRow) else None
         if isinstance(item, Located):
-            if item.in_transcript and item.block and session:
-                return self._in_block(item)
-            return search_rows.viewable_hit(self._store, item.hit, self._words)
-        if isinstance(item, TableRow) and isinstance(item.subject, AuditedSearch):
-            return plain(f"The reply at call {item.subject.call}", item.subject.reply)
+            is_here = item.occasion and item.occasion.fate != "cut" and not self._line.scope.is_history
+            return self._in_block(item) if is_here else search_rows.viewable_hit(project, item, self._query)
+        if isinstance(subject, CheckedSearch):
+            return plain(f"The reply at call {subject.call}", subject.reply)
+        if isinstance(subject, Source):
+            return search_rows.viewable_source(project, subject.label)
         return item if isinstance(item, Viewable) else super().viewable_for(row)
 
-    def _in_block(self, located: Located) -> Viewable:
-        assert self.watched.session and located.block
-        focus = search_rows.matching_line(located.hit, self._words)
-        return replace(viewable_block(self.watched.session, located.block), find=self._words, focus=focus)
+    def _in_block(self, located: Located) -> Viewable | None:
+        if not (self.watched.session and located.block):
+            return None
+        words = highlights(self._query, located.hit.text)
+        focus = search_rows.matching_line(located.hit, words)
+        return replace(viewable_block(self.watched.session, located.block), find=words, focus=focus)
 
     def exportable(self, row: Row) -> Exportable:
-        located = row.item
-        return (
-            {located.hit.address: lambda: [hit_item(self.workspace.project, located.hit)]}
-            if isinstance(located, Located)
-            else {}
-        )
+        if isinstance(located := row.item, Located):
+            return {located.hit.address: lambda: [hit_item(self.workspace.project, located.hit)]}
+        return super().exportable(row)
 
     def choose(self, row: Row) -> None:
         item = row.item
-        if isinstance(item, Located) and item.block and item.stay and self.watched.session:
+        if isinstance(item, Located) and item.occasion and self._line.scope.is_history:
+            self.post_message(
+                Visit(item.occasion.location, "past session", item.occasion.call, self.viewable_for(row))
+            )
+        elif isinstance(item, Located) and item.block and item.stay:
             self.post_message(GoTo(item.stay.entered, item.block, self._in_block(item)))
-        elif isinstance(item, TableRow) and isinstance(item.subject, AuditedSearch):
+        elif isinstance(item, TableRow) and isinstance(item.subject, CheckedSearch):
             self.box.value = " ".join(item.subject.query.split())
             self.action_why()
         else:
             super().choose(row)
 
-    def action_find(self) -> None:
-        self.box.focus()
+    # Explaining.
 
     def action_why(self, question: Question | None = None) -> None:
-        if not self._words:
+        if not self._query:
             self.notify("Type the words that were searched for, press enter, then w.")
             return self.action_find()
-        asked, session = question or Question(self.box.value, self.workspace.project), self.watched.session
-
-        def done(explanation: Explanation) -> None:
-            self._explained = asked, explanation
-            self._show_findings(explanation_sections(explanation, "Press a to do that now."))
-
+        asked = question or Question(query=self._query, project=self.workspace.project)
         # After a fix, what matters is what a search would return now, not what the session once got.
+        session = None if question else self.watched.session
+
+        def done(page: Page[WhyReport]) -> None:
+            self._explained = asked, page.document
+            self._show_findings(page.sections)
+
         run_job(
             self,
             "findings",
-            lambda job: explain(asked, None if question else session, job.cancelled),
+            lambda job: why_page(
+                asked, session, how_to_apply="Press a to do that now.", cancelled=job.cancelled
+            ),
             done,
             doing="Explaining",
         )
@@ -221,12 +356,12 @@ class SearchTab(Tab):
     def action_apply_fix(self) -> None:
         if not self._explained or not (action := self._explained[1].action):
             return self.notify("There is no fix to apply. Press w to explain a search first.")
-        question = self._explained[0]
+        question, report = self._explained
 
         def done(applied: Applied) -> None:
             self.notify(one_line(applied.message, 200), markup=False)
             self.post_message(StoresChanged())
-            if self.box.value == question.query:  # Unless the person has moved on to another search.
+            if self._query == question.query:  # Unless the person has moved on to another search.
                 self.box.value = applied.question.query
                 self.action_why(applied.question)
 
@@ -236,7 +371,7 @@ class SearchTab(Tab):
                 run_job(
                     self,
                     "fix",
-                    lambda job: apply(action, question, progress=job.progress, cancelled=job.cancelled),
+                    lambda job: apply_fix(report, question, progress=job.progress, cancelled=job.cancelled),
                     done,
                     doing="Fixing",
                     writes=True,
@@ -256,10 +391,10 @@ class SearchTab(Tab):
         run_job(
             self,
             "findings",
-            lambda job: audit_sections(
-                audit(session, project_stores(project), job.cancelled), "Enter explains one."
+            lambda job: audit_page(
+                session, project, how_to_explain="Enter explains one.", cancelled=job.cancelled
             ),
-            self._show_findings,
+            lambda page: self._show_findings(page.sections),
             doing="Checking",
         )
 

@@ -1,16 +1,19 @@
 """The rows of the Search tab, and what the viewer shows for each."""
 
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from rich.text import Text
 
-from ctxtop.core.analysis.why.previews import StorePreview
+from ctxtop.core.api.engines import StorePreview
+from ctxtop.core.api.hits import Located
+from ctxtop.core.api.search import Hit, cautions, highlights
+from ctxtop.core.api.store import get
 from ctxtop.core.base.text import one_line, short_count
-from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.index.replies import cautions
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.transcripts.search import Located
+from ctxtop.core.model.records import folder_name
+from ctxtop.core.views.history import fate_words, speaker, when, whereabouts
+from ctxtop.core.views.labels import fit_label
 from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.viewable import SHOWN_CHARACTERS, Viewable
 from ctxtop.tui.widgets.rows import Row, note
@@ -19,10 +22,16 @@ _LINES_AROUND = 100
 _BYTES_AROUND = 3000
 
 
-def hit_rows(hits: list[Located], words: list[str], marked: Container[Hashable]) -> Iterator[Row]:
+def hit_rows(
+    hits: Sequence[Located], query: str, marked: Container[Hashable], *, in_history: bool
+) -> Iterator[Row]:
     for located in hits:
-        yield Row(partial(_draw_hit, located, marked), located.hit.address, located)
-        yield Row(partial(_draw_slice, located.hit, words))
+        if in_history:
+            yield Row(partial(_draw_session, located, marked), located.hit.address, located)
+            yield Row(partial(_draw_fate, located))
+        else:
+            yield Row(partial(_draw_hit, located, marked), located.hit.address, located)
+        yield Row(partial(_draw_slice, located.hit, query))
         if warnings := cautions(located.hit):
             yield note("  ! " + one_line("; ".join(warnings)), "warn")
 
@@ -45,54 +54,75 @@ def preview_rows(previews: list[StorePreview], words: list[str]) -> Iterator[Row
 
 
 def matching_line(hit: Hit, words: list[str]) -> str:
-    return max(
-        hit.text.split("\n"), key=lambda line: sum(word.casefold() in line.casefold() for word in words)
-    )
+    return max(hit.text.split("\n"), key=lambda line: sum(word in line.lower() for word in words))
 
 
-def viewable_hit(store: Store, hit: Hit, words: list[str]) -> Viewable:
+def viewable_hit(project: Path, located: Located, query: str) -> Viewable:
     """The hit among its neighbours."""
-    first = None
-    if hit.line and not hit.address.removeprefix(hit.source).startswith(":b"):
+    hit, first = located.hit, None
+    if hit.line and not hit.address.removeprefix(hit.source).startswith(":b") and not located.occasion:
         first = max(1, hit.line - _LINES_AROUND)
         around = f"{first}-{hit.line + _LINES_AROUND}"
     else:
         around = f"b{max(0, (hit.start or 0) - _BYTES_AROUND)}-{(hit.end or 0) + _BYTES_AROUND}"
-    title = f"{hit.address} · sha256 {(hit.sha256 or '')[:12]}"
-    load = partial(stored_text, store, f"{hit.source}:{around}")
-    return Viewable(title, load, hit.source, words, first, focus=matching_line(hit, words))
+    if located.occasion:
+        title, address = f"{hit.source} · {fate_words(located.occasion)}", hit.address.rpartition(":")[0]
+    else:
+        title, address = f"{hit.address} · sha256 {(hit.sha256 or '')[:12]}", f"{hit.source}:{around}"
+    words = highlights(query, hit.text)
+    lexer = "" if located.occasion else hit.source
+    return Viewable(
+        title, partial(stored_text, project, address), lexer, words, first, matching_line(hit, words)
+    )
 
 
-def stored_text(store: Store, address: str) -> str:
+def viewable_source(project: Path, label: str) -> Viewable:
+    return Viewable(label, partial(stored_text, project, label), label, first_line=1)
+
+
+def stored_text(project: Path, address: str) -> str:
     """Looking at a source in the app is not a retrieval by the agent, so it is not logged."""
-    text = ""
-    for piece in store.stream_text(address, log=False):
-        text += piece
-        if len(text) > SHOWN_CHARACTERS:
-            break
-    return text
+    return get(address, project, log=False, typed=False).text(SHOWN_CHARACTERS)
 
 
 def _draw_hit(located: Located, marked: Container[Hashable], width: int, colours: Colours) -> Text:
     hit = located.hit
     tone = colours.good if located.in_window else colours.warn if located.stay else colours.dim
     sign = "✔" if hit.address in marked else "●" if located.in_window else "○"
+    facts = Text.assemble(
+        (whereabouts(located), tone), (f" {'~' + short_count(located.tokens):>5} tok", colours.dim)
+    )
+    label = one_line(hit.source if located.in_transcript else hit.address, 300)
+    name = Text.assemble((f"{sign} ", tone), (fit_label(label, width - facts.cell_len - 3), "bold"))
+    return spread(name, facts, width)
+
+
+def _draw_session(located: Located, marked: Container[Hashable], width: int, colours: Colours) -> Text:
+    occasion = located.occasion
+    assert occasion
     name = Text.assemble(
-        (f"{sign} ", tone), (one_line(hit.source if located.in_transcript else hit.address), "bold")
+        ("✔ " if located.hit.address in marked else "", colours.good),
+        (f"{folder_name(occasion.folder)} ", colours.accent),
+        (one_line(occasion.title or occasion.session), "bold"),
     )
-    return spread(
-        name,
-        Text.assemble(
-            (located.whereabouts, tone), (f" {'~' + short_count(located.tokens):>5} tok", colours.dim)
-        ),
-        width,
+    return spread(name, Text(when(occasion), colours.dim), width)
+
+
+def _draw_fate(located: Located, _: int, colours: Colours) -> Text:
+    occasion = located.occasion
+    assert occasion
+    tone = colours.good if occasion.fate == "seen" else colours.warn
+    return Text.assemble(
+        (f"  call {occasion.call} · {speaker(occasion)} · ", colours.dim), (fate_words(occasion), tone)
     )
 
 
-def _draw_slice(hit: Hit, words: list[str], width: int, colours: Colours) -> Text:
+def _draw_slice(hit: Hit, query: str, width: int, colours: Colours) -> Text:
+    words = highlights(query, hit.text)
     line = one_line(matching_line(hit, words), 2000)
     # The last word to appear is the one that a narrow pane would cut off.
-    at = max((line.lower().find(word.lower()) for word in words), default=0)
+    at = max((line.lower().find(word) for word in words), default=0)
     text = Text("  " + (line if at < width * 2 // 3 else "…" + line[at - width // 2 :]), colours.dim)
-    text.highlight_words(words, f"bold {colours.warn}", case_sensitive=False)
+    if words:
+        text.highlight_words(words, f"bold {colours.warn}", case_sensitive=False)
     return text

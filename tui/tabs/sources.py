@@ -1,5 +1,7 @@
-"""The Sources tab: what each of the project's stores holds. Indexing and purging start here."""
+"""The Sources tab: what each of the project's stores holds, by folder. Indexing and purging start here."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -8,38 +10,48 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ctxtop.core.api.export import address_item
+from ctxtop.core.api.engines import Engine, Source, engines, is_oversized
+from ctxtop.core.api.export import ExportItem, address_item
+from ctxtop.core.api.store import sources, sources_stamp
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import ago, byte_size, one_line, plural
-from ctxtop.core.search.context_mode.store import ContextModeStore, is_oversized
-from ctxtop.core.search.engine import Engine, Source
-from ctxtop.core.search.store.custody import custody
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.stores import project_stores
+from ctxtop.core.views.labels import fit_path
 from ctxtop.core.views.sources import custody_text, local_time
 from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.handlers import store_changes
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.tabs.base import Tab
-from ctxtop.tui.tabs.search_rows import stored_text
+from ctxtop.tui.tabs.search_rows import viewable_source
 from ctxtop.tui.viewable import ShowInViewer, Viewable, plain
 from ctxtop.tui.widgets.rows import Row, note
-from ctxtop.tui.workspace import Exportable, Workspace
+from ctxtop.tui.workspace import Exportable, MarkedSource, Workspace
 
 _POLL_SECONDS = 2
 _ROOM_FOR_A_NAME = 24
 
 
 class _StoreContents(NamedTuple):
-    store: Engine
+    engine: Engine
+    is_own: bool
+    """It is ctxtop's, whose sources can be read, exported and purged one by one."""
     sources: list[Source]
-    problem: str
+    problem: str = ""
 
 
-class _Selection(NamedTuple):
-    store: Engine
-    source: Source | None
-    """None for the store as a whole."""
+class _SourceRow(NamedTuple):
+    """A whole store, a folder in it, or one source."""
+
+    store: _StoreContents
+    sources: Sequence[Source]
+    folder: str = ""
+
+    @property
+    def is_store(self) -> bool:
+        return self.sources is self.store.sources
+
+    @property
+    def source(self) -> Source | None:
+        return None if self.folder or self.is_store else self.sources[0]
 
 
 class SourcesTab(Tab):
@@ -48,6 +60,8 @@ class SourcesTab(Tab):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.contents: list[_StoreContents] | None = None
+        self._opened: set[tuple[Path, str]] = set()
+        self._problem = ""
         self._stamps: object = None
         self._changes = -1
         self._looking = False
@@ -62,7 +76,7 @@ class SourcesTab(Tab):
         self._look()
 
     def hints(self) -> tuple[str, ...]:
-        return ("index", "purge", "export", "find")
+        return ("index", "purge", "purge_named", "mark", "find", "export")
 
     def sync(self) -> None:
         if self._changes != self.workspace.store_changes:
@@ -70,43 +84,25 @@ class SourcesTab(Tab):
             self._look()
 
     def _look(self) -> None:
-        known, self._looking = self._stamps, True
+        known, project, self._looking = self._stamps, self.workspace.project, True
 
         def work(_: BackgroundJob) -> tuple[object, list[_StoreContents] | None]:
-            stores = project_stores(self.workspace.project)
-            stamps = [_stamp(store) for store in stores]
-            return stamps, None if stamps == known else _read(stores)
+            others = engines(project, "context-mode")
+            stamps = [sources_stamp(project), *map(_stamp, others)]
+            if stamps == known:
+                return stamps, None
+            own = (_read(engine, is_own=True) for engine in engines(project, "ctxtop"))
+            return stamps, [
+                *(store for store in own if store.sources or store.problem),
+                *(_read(engine, is_own=False) for engine in others),
+            ]
 
-        def done(found: tuple[object, list[_StoreContents] | None]) -> None:
-            self._looking, (self._stamps, contents) = False, found
+        def done(found: tuple[object, list[_StoreContents] | None], problem: str = "") -> None:
+            self._looking, (self._stamps, contents), self._problem = False, found, problem
             if contents is not None:
                 self._present(contents)
 
-        def failed(problem: str) -> None:
-            done((None, [_StoreContents(Store.of(self.workspace.project), [], problem)]))
-
-        run_job(self, "sources", work, done, failed)
-
-    def redraw(self) -> None:
-        if self.contents is None:
-            return self.list.set_rows(self.text_rows("", "Looking…"))
-        rows = []
-        for held in self.contents:
-            rows.append(Row(partial(_draw_store, held), held.store.path, _Selection(held.store, None)))
-            rows += self.text_rows(held.problem, tone="bad") if held.problem else ()
-            rows += (
-                Row(
-                    partial(_draw_source, held.store, source, self.workspace.project),
-                    (held.store.path, source.label),
-                    _Selection(held.store, source),
-                    isinstance(held.store, Store) and source.label in self.workspace.marked,
-                )
-                for source in held.sources
-            )
-            rows.append(note())
-        self.list.set_rows(
-            rows or self.text_rows("", "Nothing is indexed for this project. Press i to add a file.")
-        )
+        run_job(self, "sources", work, done, lambda problem: done((None, []), f"✗ {problem}"))
 
     def _present(self, contents: list[_StoreContents]) -> None:
         self.contents = contents
@@ -116,91 +112,143 @@ class SourcesTab(Tab):
         elif self.has_focus_within:
             self.show_current()
 
-    def viewable_for(self, row: Row) -> Viewable:
-        store, source = row.item
-        if source is None:
-            return plain(store.name, f"{store.path}\n\nx purges everything in it.")
-        if isinstance(store, Store):
-            return Viewable(
-                f"Custody of {source.label}", lambda: custody_text(custody(store, source.label)[-1])
+    def redraw(self) -> None:
+        if self.contents is None:
+            return self.list.set_rows(self.text_rows("", "Looking…"))
+        rows = []
+        for store in self.contents:
+            whole = _SourceRow(store, store.sources)
+            rows.append(
+                Row(
+                    partial(_draw_group, whole, one_line(store.engine.name), "bold"), store.engine.path, whole
+                )
             )
-        chunks = f"{plural(source.chunks, 'chunk')}; the largest is {byte_size(source.largest_chunk)}"
-        warning = " A reply shows only a small part of such a chunk." * is_oversized(source)
-        expiry = (
-            f"\ncontext-mode deletes it after {local_time(source.expires_at)}." if source.expires_at else ""
-        )
-        return plain(source.label, f"{source.file_path or 'No file.'}\n{chunks}.{warning}{expiry}")
+            rows += self.text_rows(store.problem, tone="bad") if store.problem else ()
+            rows += [*self._folder_rows(store, store.sources, "", 1), note()]
+        nothing = self._problem or "Nothing is indexed for this project. Press i to add a file."
+        self.list.set_rows(rows or self.text_rows("", nothing))
+
+    def _folder_rows(
+        self, store: _StoreContents, held: Sequence[Source], folder: str, depth: int
+    ) -> Iterator[Row]:
+        """Sources that share a folder, as a session's do too, go under one row."""
+        inside, project = defaultdict[str, list[Source]](list), f"{self.workspace.project}/"
+        for source in held:
+            name, slash, _ = source.label.removeprefix(project).removeprefix(folder).partition("/")
+            inside[name + slash].append(source)
+        for name, group in inside.items():
+            key, indent = (store.engine.path, folder + name), "  " * depth
+            ticked = store.is_own and all(MarkedSource(each.label) in self.workspace.marked for each in group)
+            if len(group) > 1 and name.endswith("/"):
+                item, arrow = _SourceRow(store, group, folder + name), "▾" if key in self._opened else "▸"
+                yield Row(
+                    partial(_draw_group, item, f"{indent}{arrow} {one_line(name)}", ""), key, item, ticked
+                )
+                if key in self._opened:
+                    yield from self._folder_rows(store, group, folder + name, depth + 1)
+                continue
+            for source in group:
+                rest = source.label.removeprefix(project).removeprefix(folder)
+                draw = partial(_draw_source, source, store.is_own, indent, rest)
+                yield Row(draw, (store.engine.path, source.label), _SourceRow(store, [source]), ticked)
+
+    def viewable_for(self, row: Row) -> Viewable:
+        item: _SourceRow = row.item
+        store, source, project = item.store, item.source, self.workspace.project
+        if source is None:
+            what = f"{plural(len(item.sources), 'source')}. x purges them all"
+            more = ", / searches them and m marks them." if store.is_own else "."
+            return plain(item.folder or store.engine.name, f"{store.engine.path}\n\n{what}{more}")
+        if store.is_own:
+            return Viewable(
+                f"Custody of {source.label}",
+                lambda: custody_text(sources([source.label], project, typed=False).sources[-1]),
+            )
+        lines = [
+            source.file_path or "No file.",
+            f"{plural(source.chunks, 'chunk')}; the largest is {byte_size(source.largest_chunk)}.",
+        ]
+        if is_oversized(source):
+            lines.append("A reply shows only a small part of such a chunk.")
+        if source.expires_at:
+            lines.append(f"context-mode deletes it after {local_time(source.expires_at)}.")
+        return plain(source.label, "\n".join(lines))
 
     def choose(self, row: Row) -> None:
-        store, source = row.item
-        if isinstance(store, Store) and source:
-            text = partial(stored_text, store, source.label)
+        item: _SourceRow = row.item
+        if item.folder:
+            self._opened ^= {(item.store.engine.path, item.folder)}
+            self.redraw()
+        elif item.store.is_own and item.source:
             self.post_message(
-                ShowInViewer(Viewable(source.label, text, source.label, first_line=1), full_size=True)
+                ShowInViewer(viewable_source(self.workspace.project, item.source.label), full_size=True)
             )
         else:
             super().choose(row)
 
     def exportable(self, row: Row) -> Exportable:
-        store, source = row.item
-        return (
-            {source.label: lambda: [address_item(self.workspace.project, source.label)]}
-            if isinstance(store, Store) and source
-            else {}
-        )
+        def read(label: str) -> list[ExportItem]:
+            return [address_item(self.workspace.project, label)]
+
+        item: _SourceRow = row.item
+        held = item.sources if item.store.is_own else ()
+        return {MarkedSource(source.label): partial(read, source.label) for source in held}
+
+    def chosen_labels(self) -> list[str]:
+        """The marked sources, or else those of the selected folder."""
+        item = self.list.current.item if self.list.current else None
+        in_folder = item.sources if item and item.folder and item.store.is_own else ()
+        return self.workspace.marked_sources or [source.label for source in in_folder]
 
     def action_index(self) -> None:
         store_changes.ask_to_index(self, self.workspace)
 
-    def purge_current(self) -> None:
-        if not (row := self.list.current):
-            return self.notify("There is nothing to purge.")
-        store, source = row.item
-        if isinstance(store, ContextModeStore):
-            store_changes.ask_to_purge_context_mode(self, store, self.workspace.project)
+    def action_purge(self) -> None:
+        """Purges the marked sources, or else what the selected row stands for."""
+        item: _SourceRow | None = self.list.current.item if self.list.current else None
+        project = self.workspace.project
+        if marked := self.workspace.marked_sources:
+            store_changes.ask_to_purge(self, project, marked)
+        elif item is None:
+            self.notify("There is nothing to purge.")
+        elif not item.store.is_own:
+            store_changes.ask_to_purge_context_mode(self, item.store.engine, project)
         else:
-            store_changes.ask_to_purge(self, store, source and source.label)
+            store_changes.ask_to_purge(
+                self, project, [] if item.is_store else [s.label for s in item.sources]
+            )
 
 
-def _stamp(store: Engine) -> list[object]:
-    files = (store.path.with_name(store.path.name + suffix) for suffix in ("", "-wal"))
+def _stamp(engine: Engine) -> list[object]:
     stamps: list[object] = []
-    for file in files:
+    for file in (engine.path, Path(f"{engine.path}-wal")):
         with suppress(OSError):
             if (status := file.stat()).st_size:  # Reading can leave an empty log behind, which is no change.
                 stamps.append((file, status.st_size, status.st_mtime_ns))
     return stamps
 
 
-def _read(stores: list[Engine]) -> list[_StoreContents]:
-    contents = []
-    for store in stores:
-        try:
-            newest_first = sorted(store.sources(), key=lambda source: source.indexed_at, reverse=True)
-            contents.append(_StoreContents(store, newest_first, ""))
-        except CtxtopError as error:
-            contents.append(_StoreContents(store, [], str(error)))
-    return [
-        held for held in contents if held.sources or held.problem or isinstance(held.store, ContextModeStore)
-    ]
+def _read(engine: Engine, is_own: bool) -> _StoreContents:
+    try:
+        newest_first = sorted(engine.sources(), key=lambda source: source.indexed_at, reverse=True)
+    except CtxtopError as error:
+        return _StoreContents(engine, is_own, [], str(error))
+    return _StoreContents(engine, is_own, newest_first)
 
 
-def _draw_store(held: _StoreContents, width: int, colours: Colours) -> Text:
-    size = f"{plural(len(held.sources), 'source')}, {byte_size(sum(source.size for source in held.sources))}"
-    return spread(Text(one_line(held.store.name), f"bold {colours.accent}"), Text(size, colours.dim), width)
+def _draw_group(item: _SourceRow, name: str, style: str, width: int, colours: Colours) -> Text:
+    size = f"{plural(len(item.sources), 'source')}, {byte_size(sum(source.size for source in item.sources))}"
+    return spread(Text(name, f"{style} {colours.accent}"), Text(size, colours.dim), width)
 
 
-def _draw_source(store: Engine, source: Source, project: Path, width: int, colours: Colours) -> Text:
+def _draw_source(source: Source, is_own: bool, indent: str, name: str, width: int, colours: Colours) -> Text:
     flags = Text()
-    if isinstance(store, ContextModeStore) and is_oversized(source):
+    if not is_own and is_oversized(source):
         flags.append(f"! {byte_size(source.largest_chunk)} chunk  ", colours.bad)
     if source.expires_at:
         days = (source.expires_at - datetime.now(UTC)).total_seconds() / 86_400
         left = "expired" if days <= 0 else f"{days * 24:.0f} h left" if days < 1 else f"{days:.0f} d left"
         flags.append(f"{left}  ", colours.warn if days < 3 else colours.dim)
-    name = Text(
-        f"  {one_line(source.label.removeprefix(f'{project}/'))}", colours.dim if source.superseded else ""
-    )
     # The name matters most, then the warnings, and the age least.
     for fact, tone in (
         (f"{byte_size(source.size):>6}", ""),
@@ -210,4 +258,5 @@ def _draw_source(store: Engine, source: Source, project: Path, width: int, colou
             break
         flags.append(fact, tone)
     flags.rstrip()
-    return spread(name, flags, width)
+    label = fit_path(one_line(name, 400), width - flags.cell_len - len(indent) - 1)
+    return spread(Text(indent + label, colours.dim if source.superseded else ""), flags, width)

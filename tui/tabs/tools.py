@@ -1,17 +1,18 @@
 """The Tools tab: what each tool and MCP server costs over the session."""
 
+from ctxtop.core.api.session import Session
 from ctxtop.core.api.tools import tools_page
-from ctxtop.core.session.session import Session
-from ctxtop.core.views.layout import Section
+from ctxtop.core.views.document import Document
+from ctxtop.core.views.page import Page
 from ctxtop.tui.jobs import BackgroundJob
 from ctxtop.tui.tabs.analysis import AnalysisTab
 
 
-class ToolsTab(AnalysisTab):
+class ToolsTab(AnalysisTab[Document]):
     ACTION = "tools"
 
     def hints(self) -> tuple[str, ...]:
-        return ("compare", "read", "pick_session")
+        return ("compare", "read", "maximise", "pick_session")
 
-    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> list[Section]:
-        return list(tools_page(session, number, cancelled=job.cancelled).sections)
+    def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> Page[Document]:
+        return tools_page(session, number, cancelled=job.cancelled)

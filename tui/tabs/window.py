@@ -13,7 +13,7 @@ from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
 from ctxtop.core.views.turns import turn_figures
 from ctxtop.tui.colours import Colours, spread
-from ctxtop.tui.tabs.base import GoTo, OpenSubAgent, Tab
+from ctxtop.tui.tabs.base import GoTo, Tab, Visit
 from ctxtop.tui.tabs.window_tree import ENTERED, Bundle, LargestCause, Leaf, WindowTree
 from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
@@ -175,7 +175,7 @@ class WindowTab(Tab):
     def choose(self, row: Row) -> None:
         item = row.item
         if isinstance(item, SubAgent):
-            self.post_message(OpenSubAgent(item.location))
+            self.post_message(Visit(item.location, "sub-agent"))
         elif isinstance(item, Leaf):
             self.show_current(full_size=True)
         elif isinstance(item, LargestCause):

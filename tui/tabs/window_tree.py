@@ -15,7 +15,7 @@ from ctxtop.core.views.labels import fit_label, fit_path
 from ctxtop.core.views.report import block_label, group_facts, group_label
 from ctxtop.core.views.turns import turn_figures
 from ctxtop.tui.colours import Colours, spread, stacked_bar
-from ctxtop.tui.widgets.rows import Row, note
+from ctxtop.tui.widgets.rows import Row, choice_row, note
 
 ENTERED, LEFT, SUBAGENTS, SMALLER = "entered", "left", "subagents", "smaller"
 # Framing alone makes steps differ by about this much.
@@ -93,7 +93,7 @@ class WindowTree:
             rows += causes
         else:
             rows = list(_legend([c for c in Category if c in self._categories], width))
-            rows += [Row(partial(_draw_groupings, self._by)), *self._level(self.groups, ())]
+            rows += [choice_row("By", list(Grouping), self._by, "r"), *self._level(self.groups, ())]
         rows += self._subagent_rows(subagents)
         spare = min(height - len(rows) - 1, 8)
         if preview and self._by is Grouping.CATEGORY and spare > 1:
@@ -289,13 +289,6 @@ def _legend(categories: Sequence[Category], width: int, indent: int = 0) -> Iter
             lines.append([])
         lines[-1].append(category)
     return (Row(partial(_draw_legend, line, indent)) for line in lines)
-
-
-def _draw_groupings(chosen: Grouping, _: int, colours: Colours) -> Text:
-    line = Text.assemble(("By", colours.dim))
-    for by in Grouping:
-        line.append("  ").append(by, "bold underline" if by is chosen else colours.dim)
-    return line.append("  r", f"bold {colours.accent}")
 
 
 def _draw_legend(categories: Sequence[Category], indent: int, _: int, colours: Colours) -> Text:

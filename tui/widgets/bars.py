@@ -61,7 +61,11 @@ class KeyBar(_ClickBar):
         status = Text(self.status, colours.warn)
         status.truncate(width * 2 // 3 if self.is_busy else max(width // 2, width - 70), overflow="ellipsis")
         if self.typing:
-            parts = [("search", _hint("enter", "results", colours)), ("back", _hint("esc", "back", colours))]
+            parts = [
+                ("search", _hint("enter", "results", colours)),
+                ("scope", _hint("tab", "scope", colours)),
+                ("back", _hint("esc", "back", colours)),
+            ]
         else:
             parts = []
             if self.stepping:

@@ -42,7 +42,7 @@ class Header(Lines):
         watched = self._watched
         model = (watched.entry.call.model if watched.entry else "").removeprefix("claude-")
         project = folder_name(session.folders[-1]) if session.folders else ""
-        parts = (project, "sub-agent" if watched.parents else "", session.reader.title, model)
+        parts = (project, watched.visiting, session.reader.title, model)
         line = Text(one_line(" · ".join(filter(None, parts))))
         if session.title and room - line.cell_len > 12:
             line.append(f"  {session.title}", colours.dim)
@@ -103,8 +103,8 @@ class Header(Lines):
         right = Text(" · ".join(facts), colours.dim)
         label = Text.assemble((f" {outlook.label}", verdict_style(urgency, colours)))
         key = Text()
-        if urgency:
-            key = Text.assemble("  ", ("3", f"bold {colours.accent}"), (" advice", colours.dim))
+        if urgency and (command := session.agent.compact_command):
+            key = Text.assemble("  ", ("y", f"bold {colours.accent}"), (f" copies {command}", colours.dim))
         # What to do matters most, then why, then the figures at the right.
         for reason, side in (
             (outlook.reason, right),

@@ -32,6 +32,21 @@ def note(text: str = "", tone: str = "dim") -> Row:
     return Row(lambda _, colours: Text(text, getattr(colours, tone, tone)))
 
 
+def choice_row(
+    title: str, choices: Sequence[str], chosen: str, press: str, key: Hashable | None = None
+) -> Row:
+    """A row that shows which of several choices holds, and the key to press for the next."""
+
+    def draw(width: int, colours: Colours) -> Text:
+        has_room = len("  ".join([title, *choices, press])) <= width
+        line = Text.assemble((title, colours.dim))
+        for choice in choices if has_room else [chosen]:
+            line.append("  ").append(choice, "bold underline" if choice == chosen else colours.dim)
+        return line.append(f"  {press}", f"bold {colours.accent}")
+
+    return Row(draw, key)
+
+
 class Rows(ScrollView, can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -10,12 +10,14 @@ from rich.text import Text
 
 from ctxtop.core.base.text import visible
 from ctxtop.core.model.records import Block
+from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.colours import Colours
 from ctxtop.tui.widgets.rows import Row, note
 
 _FOLDED_ROWS = 6
 _GAP = 2
+_LONGEST_CELL = 500
 _NARROWEST = 20
 _TONES = {"✓": "good", "✗": "bad", "!": "warn"}
 _WRAPPER = Console()
@@ -60,13 +62,13 @@ def section_rows(
     """`rest` says where to find the columns that do not fit."""
     for section in sections:
         yield Row(partial(_draw_title, section.title), ("title", section.title), section)
-        yield from paragraphs(section.lines, width, "none", "• " * (len(section.lines) > 1))
+        yield from paragraphs(section.lines, width, "none", "• " if len(section.lines) > 1 else "")
         if section.rows:
             folded = Unfold(section.title) not in unfolded and len(section.rows) > _FOLDED_ROWS + 4
             shown = section.rows[: _FOLDED_ROWS if folded else None]
             widths = _fitted([[name.lstrip(">") for name in section.headings], *shown], width - 4)
             draw = partial(_draw_cells, section.headings, widths)
-            if any(section.headings):
+            if any(name.lstrip(">") for name in section.headings):
                 yield Row(partial(draw, [name.lstrip(">") for name in section.headings], True))
             for place, cells in enumerate(shown):
                 row = TableRow(section, place)
@@ -110,7 +112,8 @@ def _draw_cells(
     for heading, width, cell in zip(headings, widths, cells, strict=False):
         tone = "dim" if dim else _TONES.get(cell[:1], "")
         part = Text(
-            visible(cell[: width * 4]).replace("\n", " ").replace("\t", " "), getattr(colours, tone, "")
+            fit_label(visible(cell[:_LONGEST_CELL]).replace("\n", " ").replace("\t", " "), width),
+            getattr(colours, tone, ""),
         )
         part.truncate(width, overflow="ellipsis")
         part.align("right" if heading.startswith(">") else "left", width)

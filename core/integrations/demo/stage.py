@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ctxtop.core.agents.claude_code.reader import ClaudeCodeReader
+from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.integrations.demo.story import Story
 from ctxtop.core.model.records import Location
 from ctxtop.core.search.store.ingest import index_paths
@@ -41,7 +41,7 @@ class Demo:
 def build_demo(home: Path, start: datetime) -> tuple[Demo, Story]:
     """Writes the project, its index and two sessions. `home` must already be the home folder."""
     project = home / "shop"
-    folder = ClaudeCodeReader.folders()[0] / "shop"
+    folder = agent_named("claude-code").folders()[0] / "shop"
     folder.mkdir(parents=True)
     earlier, story = Story(str(project), start - timedelta(days=1), seed=3), Story(str(project), start)
     for each, calls in ((earlier, 24), (story, 104)):

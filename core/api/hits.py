@@ -1,0 +1,58 @@
+"""Search results for a front end that draws them itself: each hit with what the model saw of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ctxtop.core.api.search import search_index, search_sessions
+from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.search.transcripts.search import Located, locate, merged, search_transcript
+from ctxtop.core.session.session import Session
+
+__all__ = ["Hits", "Located", "hits_in_history", "hits_in_index", "with_hits_in_transcript"]
+
+_NAMED_PROBLEMS = 3
+
+
+class Hits(NamedTuple):
+    hits: Sequence[Located] = ()
+    notes: Sequence[str] = ()
+    """What was not searched, or not as it now is."""
+
+
+def hits_in_index(
+    query: str,
+    project: Path,
+    session: Session | None,
+    *,
+    sources: Sequence[str] = (),
+    limit: int,
+    cancelled: IsCancelled | None = None,
+) -> Hits:
+    """Hits in stored sources, each with its place in the session's window. No retrieval is logged."""
+    reply = search_index(query, project, sources=sources, limit=limit, log=False, cancelled=cancelled)
+    return Hits(locate(reply.hits, session), reply.notes)
+
+
+def with_hits_in_transcript(
+    stored: Hits, query: str, session: Session, *, limit: int, cancelled: IsCancelled | None = None
+) -> Hits:
+    """Adds up to `limit` hits in a session's own transcript to those of `hits_in_index`."""
+    said = search_transcript(session, query, limit, cancelled)
+    return Hits(merged(list(stored.hits), said, session, limit + len(stored.hits)), stored.notes)
+
+
+def hits_in_history(
+    query: str,
+    project: Path | None,
+    *,
+    limit: int,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> Hits:
+    """Hits in every session of a project, or with no project of the machine."""
+    history = search_sessions(query, project, limit=limit, progress=progress, cancelled=cancelled)
+    notes = [f"Not searched: {problem}" for problem in history.problems[:_NAMED_PROBLEMS]]
+    if rest := len(history.problems[_NAMED_PROBLEMS:]):
+        notes.append(f"And {rest:,} more could not be searched.")
+    return Hits(history.hits, notes)
