@@ -8,7 +8,7 @@ from ctxtop.core.base.text import short_count
 from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.app import CtxtopApp
 from ctxtop.tui.screens.session import WANTS_DEMO, SessionScreen
-from ctxtop.tui.widgets.timeline import Timeline
+from ctxtop.tui.widgets.chart import Chart
 from tests.builders import Claude, prose
 from tests.tui.driver import NARROW, WIDE, Driver, driving
 
@@ -98,7 +98,7 @@ async def test_a_subagent_is_reached_from_its_parent(project, path):
 
 async def test_the_mouse_picks_calls_rows_and_tabs(project, path):
     async with driving(project, path) as app:
-        await app.pilot.click(Timeline, offset=(12, 2))
+        await app.pilot.click(Chart, offset=(12, 2))
         await app.see("Call 2")
         await app.pilot.click(app.main.pane.bar, offset=(13, 0))
         await app.see("Servers")
@@ -110,10 +110,10 @@ async def test_the_chart_of_a_long_session_keeps_its_peaks(project, home):
         log.prompt += 90_000 * {777: 1, 778: -1}.get(number, 0)
         log.reply("a")
     async with driving(project, log.write(home / "long.jsonl")) as app:
-        await app.pilot.click(Timeline, offset=(7 + 36, 2))
+        await app.pilot.click(Chart, offset=(7 + 36, 2))
         await app.see("Call 778")
         await app.press("z")
-        await app.pilot.click(Timeline, offset=(7, 2))
+        await app.pilot.click(Chart, offset=(7, 2))
         await app.see("Call 771")
 
 
@@ -125,7 +125,12 @@ async def test_markup_and_escapes_stay_text_on_every_tab(project, home):
     log.result(use, f"{nasty} {prose(9000)}")
     log.reply("Done.")
     async with driving(project, log.write(home / ".claude/projects/p/a.jsonl")) as app:
-        for keys, sign in (("b", "measured"), ("2", "Servers"), ("3", "enter explains"), ("s", "live session")):
+        for keys, sign in (
+            ("b", "measured"),
+            ("2", "Servers"),
+            ("3", "enter explains"),
+            ("s", "live session"),
+        ):
             await app.press(keys)
             await app.see(sign, "[/bold] [red]x ␛]0;t␇")
             assert not set(app.text) & set("\x1b\x07\x9b\u202e")
@@ -220,7 +225,7 @@ def test_the_first_frame_waits_for_no_tab_and_no_ledger():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     late = (
         "ctxtop.tui.tabs",
-        "ctxtop.tui.handlers",
+        "ctxtop.tui.screens",
         "ctxtop.core.session.ledger",
         "ctxtop.core.analysis",
         "sqlite3",

@@ -13,18 +13,19 @@ from textual.widgets import Static
 from ctxtop.core.model.records import Location
 from ctxtop.tui.jobs import BackgroundJob, JobChanged
 from ctxtop.tui.tabs.base import GoTo, StoresChanged, Visit
+from ctxtop.tui.tabs.pane import Pane, SomeTab
 from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.viewable import ShowInViewer
 from ctxtop.tui.watcher import Watcher
 from ctxtop.tui.widgets.bars import KeyBar
 from ctxtop.tui.widgets.header import Header
-from ctxtop.tui.widgets.pane import Pane, SomeTab
 from ctxtop.tui.widgets.viewer import Viewer
 from ctxtop.tui.workspace import Workspace
 
 SIDE_BY_SIDE_COLUMNS = 110
 VIEWER_ROWS = 36
 _LOW_ROWS = 24
+_CAVEAT_COLUMNS = 100
 SMALLEST = (40, 12)
 
 
@@ -116,9 +117,10 @@ class PaneScreen(Screen[None]):
         notes = [job.status for job in self.busy]
         notes += ["other session: n opens it"] if self.watched.other else []
         notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
-        self.keys.status = "; ".join([*notes, *(session.caveats() if session else [])])
+        if session and self.size.width >= _CAVEAT_COLUMNS:  # The Window tab ends with them too.
+            notes += session.caveats()
+        self.keys.status = "; ".join(notes)
         self.keys.typing = bool(tab and self.focused and self.focused not in (tab.list, self.viewer))
-        self.keys.is_busy = bool(self.busy)
         self.keys.stepping = bool(self.watched.calls)
         self.keys.hints = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
         self.keys.redraw()

@@ -12,13 +12,14 @@ from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.clipboard import copy_text
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
-from ctxtop.tui.handlers import comparing, exporting, store_changes
 from ctxtop.tui.jobs import run_job
-from ctxtop.tui.screens.dialogs import MessageDialog
+from ctxtop.tui.screens import comparing, exporting
 from ctxtop.tui.screens.help import HelpScreen
 from ctxtop.tui.screens.panes import PaneScreen, ShowTable
+from ctxtop.tui.tabs import store_changes
 from ctxtop.tui.tabs.advice import AdviceTab
 from ctxtop.tui.tabs.base import GoTo
+from ctxtop.tui.tabs.pane import Pane
 from ctxtop.tui.tabs.probe import ProbeTab
 from ctxtop.tui.tabs.search import SearchTab
 from ctxtop.tui.tabs.sources import SourcesTab
@@ -26,7 +27,7 @@ from ctxtop.tui.tabs.tools import ToolsTab
 from ctxtop.tui.tabs.whatif import WhatifTab
 from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.viewable import ShowInViewer, plain, viewable_block
-from ctxtop.tui.widgets.pane import Pane
+from ctxtop.tui.widgets.dialogs import MessageDialog
 from ctxtop.tui.workspace import Workspace
 
 WANTS_DEMO = "demo"

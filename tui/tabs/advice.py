@@ -59,7 +59,6 @@ class AdviceTab(AnalysisTab[AdviceReport]):
             return Text.assemble(key, (" copies  ", colours.dim), one_line(advice.paste, 300))
 
         words = [*self.text_rows(advice.reason, tone="none"), *self.text_rows(advice.figures, tone="bold")]
-        cache = self.text_rows(advice.cache_advice) if advice.cache_advice else []
         spare = self.size.height - len(words) - 4
         yield Row(title, _VERDICT)
         yield from words
@@ -78,4 +77,3 @@ class AdviceTab(AnalysisTab[AdviceReport]):
         if advice.paste:
             yield from [note()] if spare > 10 else ()
             yield Row(paste, _PASTE)
-        yield from cache

@@ -71,6 +71,8 @@ class Tab(Widget):
             return viewable_block(session, block)
         if isinstance(row.item, TableRow) and isinstance(prompt := row.item.subject, Prompt) and session:
             return viewable_block(session, prompt.block)
+        if isinstance(row.item, Section) and (setting := self.text_to_paste()):
+            return plain(f"{row.item.title} · y copies this", setting)
         return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
     def exportable(self, row: Row) -> Exportable:

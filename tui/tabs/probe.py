@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from ctxtop.core.api.probe import probe_page
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues
 from ctxtop.tui.tabs.base import Tab
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues
 from ctxtop.tui.workspace import Workspace
 
 _INTRODUCTION = (

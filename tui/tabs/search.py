@@ -22,11 +22,11 @@ from ctxtop.core.views.overview import session_overview, stored_section
 from ctxtop.core.views.page import Page
 from ctxtop.tui.colours import Colours
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.screens.dialogs import MessageDialog
 from ctxtop.tui.tabs import search_rows
 from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab, Visit
 from ctxtop.tui.viewable import Viewable, plain, viewable_block
 from ctxtop.tui.widgets.base import Lines
+from ctxtop.tui.widgets.dialogs import MessageDialog
 from ctxtop.tui.widgets.rows import Row, choice_row
 from ctxtop.tui.widgets.sections import TableRow
 from ctxtop.tui.workspace import Exportable, Workspace
@@ -138,6 +138,8 @@ class SearchTab(Tab):
                 rows += self.text_rows(miss.format(scope=self._line.press, why="enter, w" if typing else "w"))
             rows += self.text_rows(*self.found.notes)
             rows += search_rows.preview_rows(self._previews, query.split())
+        if not self.has_focus_within and not rows:
+            self.list.reset()
         self.list.set_rows(rows or self.section_rows(self._overview()))
 
     def _overview(self) -> list[Section]:

@@ -18,8 +18,8 @@ from ctxtop.core.base.text import ago, byte_size, one_line, plural
 from ctxtop.core.views.labels import fit_path
 from ctxtop.core.views.sources import custody_text, local_time
 from ctxtop.tui.colours import Colours, spread
-from ctxtop.tui.handlers import store_changes
 from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.tabs import store_changes
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.search_rows import viewable_source
 from ctxtop.tui.viewable import ShowInViewer, Viewable, plain

@@ -17,8 +17,8 @@ from ctxtop.tui.tabs.base import GoTo, Tab, Visit
 from ctxtop.tui.tabs.window_tree import ENTERED, Bundle, LargestCause, Leaf, WindowTree
 from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
+from ctxtop.tui.widgets.chart import Chart
 from ctxtop.tui.widgets.rows import Row
-from ctxtop.tui.widgets.timeline import Timeline
 from ctxtop.tui.workspace import Exportable, Workspace
 
 _LISTED_BLOCKS = 200
@@ -76,14 +76,14 @@ class WindowTab(Tab):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.timeline, self._call_line = Timeline(self.watched), CallLine(workspace)
+        self.chart, self._call_line = Chart(self.watched), CallLine(workspace)
         self._by = Grouping.CATEGORY
         self._opened: set[Hashable] = {(ENTERED,)}
         self._shown: object = None
         self._has_chosen = False
 
     def compose(self) -> ComposeResult:
-        yield from (self.timeline, self._call_line, self.list)
+        yield from (self.chart, self._call_line, self.list)
 
     def hints(self) -> tuple[str, ...]:
         back = ("back",) if self.watched.parents or self.workspace.came_from_table else ()
@@ -100,13 +100,14 @@ class WindowTab(Tab):
         watched = self.watched
         session, entry = watched.session, watched.entry
         self.set_class(entry is None, "empty")
-        self.timeline.redraw()
+        self.chart.redraw()
         self._call_line.redraw()
         if not session or not (tree := self._tree()):
             self.list.set_rows(self._empty_rows())
             return
         width, height = self.list.size
-        self.list.set_rows(tree.rows(watched.subagents, width, height, not self._has_chosen), cursor_on)
+        rows = tree.rows(watched.subagents, width, height, preview=not self._has_chosen)
+        self.list.set_rows([*rows, *self.text_rows(*(f"! {each}" for each in session.caveats()))], cursor_on)
         # A new call must not take away a block that the person is reading.
         row = self.list.current
         reading = watched.selected is None and self._shown and row and isinstance(row.item, Leaf)
@@ -130,8 +131,8 @@ class WindowTab(Tab):
             self.post_message(ShowInViewer(viewable)) if viewable else self.show_current()
 
     def action_zoom(self) -> None:
-        self.timeline.zoomed = not self.timeline.zoomed
-        self.timeline.redraw()
+        self.chart.zoomed = not self.chart.zoomed
+        self.chart.redraw()
 
     def action_regroup(self) -> None:
         kinds = list(Grouping)
@@ -163,7 +164,7 @@ class WindowTab(Tab):
         name = item.label if isinstance(item, Group) else item.name
         return Viewable(f"{fit_label(name, 70)} · {sum(sizes.values()):,} tokens", load)
 
-    def on_timeline_picked(self, picked: Timeline.Picked) -> None:
+    def on_chart_picked(self, picked: Chart.Picked) -> None:
         self.post_message(GoTo(picked.number))
 
     def exportable(self, row: Row) -> Exportable:

@@ -54,12 +54,10 @@ class KeyBar(_ClickBar):
     """Keys go to a text box, so they are no commands."""
     stepping = False
     offers_help = True
-    is_busy = False
-    """The status tells of a job, which matters more than the keys."""
 
     def draw(self, width: int, colours: Colours) -> list[Text]:
         status = Text(self.status, colours.warn)
-        status.truncate(width * 2 // 3 if self.is_busy else max(width // 2, width - 70), overflow="ellipsis")
+        status.truncate(width * 2 // 3, overflow="ellipsis")
         if self.typing:
             parts = [
                 ("search", _hint("enter", "results", colours)),

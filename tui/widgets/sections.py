@@ -17,6 +17,7 @@ from ctxtop.tui.widgets.rows import Row, note
 
 _FOLDED_ROWS = 6
 _GAP = 2
+_PASTE_LINES = 3
 _LONGEST_CELL = 500
 _NARROWEST = 20
 _TONES = {"✓": "good", "✗": "bad", "!": "warn"}
@@ -81,7 +82,10 @@ def section_rows(
                 filter(None, (name.lstrip(">") for name in section.headings[len(widths) :]))
             ):
                 yield from paragraphs([f"{rest}: {left_out}."] if rest else [], width)
-        yield from paragraphs(section.notes, width)
+        notes = list(paragraphs(section.notes, width))
+        if len(notes) > _PASTE_LINES and section.notes == section.subjects:
+            notes[_PASTE_LINES - 1 :] = [note("… y copies all of it")]
+        yield from notes
         yield note()
 
 

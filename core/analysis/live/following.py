@@ -35,7 +35,7 @@ class Move(NamedTuple):
     listing: Listing
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     activity: SessionActivity | None
     """That of the session in view."""
     move: Move | None
@@ -56,7 +56,7 @@ class Whereabouts:
         self._last_in_view: dict[Location, float] = {}
         self._lock = threading.Lock()
 
-    def poll(self, current: Session | None) -> Sighting:
+    def poll(self, current: Session | None) -> Observation:
         with self._lock:
             active, now = sighted_by(self._active), time.time()
             here = current.location if current else None
@@ -76,7 +76,7 @@ class Whereabouts:
             }
             if current:
                 self._last_in_view[current.location] = self._last_inputs[current.location] = now
-            return Sighting(activity, move, frozenset(each.listing.location for each in children))
+            return Observation(activity, move, frozenset(each.listing.location for each in children))
 
     def _may_follow(self, found: Sighted) -> bool:
         """A script's runs of the agent are not the person."""

@@ -18,8 +18,8 @@ from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views import sources as sections
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.tabs.base import StoresChanged
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.workspace import Workspace
 
 _PURGE = "Purge"

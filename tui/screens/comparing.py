@@ -8,9 +8,9 @@ from ctxtop.core.api.compare import compare_page
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.screens.table import SessionPicker
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.workspace import Workspace
 
 

@@ -57,7 +57,7 @@ class _Column:
     """From the bottom up, as far as the stack goes."""
 
 
-class Timeline(Lines):
+class Chart(Lines):
     @dataclass
     class Picked(Message):
         number: int

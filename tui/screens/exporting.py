@@ -10,8 +10,8 @@ from ctxtop.core.api.export import ExportItem, call_items
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.screens.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.screens.panes import PaneScreen
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues, MessageDialog
 from ctxtop.tui.workspace import Exportable
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
