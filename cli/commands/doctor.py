@@ -9,7 +9,7 @@ import sys
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import print_json, say
-from ctxtop.core.api.doctor import DoctorCheck, DoctorReport, doctor
+from ctxtop.core.api.doctor import Check, DoctorReport, doctor
 from ctxtop.core.views.doctor import check_lines, closing_line
 
 
@@ -31,6 +31,6 @@ def run(args: argparse.Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def _show(check: DoctorCheck) -> None:
+def _show(check: Check) -> None:
     say(check_lines(check))
     sys.stdout.flush()

@@ -18,6 +18,8 @@ from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.settings import at, settings_in
 
 Part = Literal["hook", "mcp", "status"]
+Health = Literal["ok", "absent", "warning", "failed"]
+"""`absent`: something optional is not there. `warning`: it works, but needs attention."""
 
 
 class Caller(Struct, frozen=True, kw_only=True):
@@ -70,7 +72,7 @@ class InstalledPart(NamedTuple):
     """What an agent's settings say of one part of ctxtop."""
 
     name: str
-    status: Literal["ok", "absent", "warning", "failed"]
+    status: Health
     detail: str = ""
     remedy: str = ""
     command: tuple[str, ...] = ()
@@ -177,10 +179,6 @@ class Integration(ABC):
 
     def session_of_request(self, meta: dict[str, Any]) -> str:
         """The session's id, for an agent that sends it with each MCP request."""
-        return ""
-
-    def session_of_shell(self) -> str:
-        """The session's id, if this process was started from the agent's shell tool."""
         return ""
 
     def transcript_of(self, session: str) -> Path | None:

@@ -4,14 +4,15 @@ import os
 from collections.abc import Callable
 
 from ctxtop.core.base.paths import find_project
+from ctxtop.core.integrations.doctor.check import Check
 from ctxtop.core.integrations.doctor.examine import examine
-from ctxtop.core.views.doctor import DoctorCheck, DoctorReport
+from ctxtop.core.views.doctor import DoctorReport
 
-__all__ = ["DoctorCheck", "DoctorReport", "doctor"]
+__all__ = ["Check", "DoctorReport", "doctor"]
 
 
 def doctor(
-    project: str | os.PathLike[str] | None = None, *, on_check: Callable[[DoctorCheck], None] | None = None
+    project: str | os.PathLike[str] | None = None, *, on_check: Callable[[Check], None] | None = None
 ) -> DoctorReport:
     """Check the machine, the agents' sessions, the stores and what is installed. Nothing is changed.
 
@@ -19,7 +20,7 @@ def doctor(
     """
     checks = []
     for each in examine(find_project(project)):
-        checks.append(DoctorCheck(name=each.name, status=each.status, detail=each.detail, remedy=each.remedy))
+        checks.append(each)
         if on_check:
-            on_check(checks[-1])
+            on_check(each)
     return DoctorReport(ok=all(check.status != "failed" for check in checks), checks=checks)

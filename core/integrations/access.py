@@ -39,9 +39,10 @@ def integration_of(agent: str) -> Integration:
 
 def calling_agent() -> Caller | None:
     """The agent session from whose shell this command was started. None if a person started it."""
-    for name, integration in integrations().items():
-        if (session := integration.session_of_shell()) and (transcript := integration.transcript_of(session)):
-            return Caller(agent=name, session=session, transcript=str(transcript), cwd=os.getcwd())
+    for agent in agents():
+        session = os.environ.get(agent.session_variable) if agent.session_variable else None
+        if session and (transcript := integration_of(agent.name).transcript_of(session)):
+            return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
     return None
 
 

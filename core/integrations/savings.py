@@ -28,18 +28,21 @@ _OWN_COMMAND = re.compile(r"(?:^|[\s/;&|(])ctxtop['\"]? +(index|run|search|get)\
 _STORING = ("index", "run")
 
 
-class TokenAmount(NamedTuple):
-    tokens: int = 0
-    carried: int = 0
-    """Summed over every call whose prompt held it, or would have."""
+class TokenAmount(msgspec.Struct, frozen=True):
+    tokens: int
+    carried: int
+    """Summed over every call whose prompt held the text, or would have."""
 
-    def plus(self, tokens: int, carried: int) -> "TokenAmount":
-        return TokenAmount(self.tokens + tokens, self.carried + carried)
+    def __add__(self, other: "TokenAmount") -> "TokenAmount":
+        return TokenAmount(self.tokens + other.tokens, self.carried + other.carried)
 
 
-class KeptText(NamedTuple):
+NO_TOKENS = TokenAmount(0, 0)
+
+
+class KeptText(msgspec.Struct):
     label: str
-    times_stored: int
+    times_indexed: int
     amount: TokenAmount
 
 
@@ -142,7 +145,7 @@ def _one_read(session: Session, store: Store, source: Source) -> int:
 
 def _costs(spans: list[Span], records: dict[Block, _StandIn]) -> tuple[TokenAmount, TokenAmount]:
     """What ctxtop's calls and records added to the window, and what its definitions added."""
-    returned = definitions = TokenAmount()
+    returned = definitions = NO_TOKENS
     files: set[Path] = set()
     repeats: dict[
         tuple[str, str], str | None
@@ -161,10 +164,10 @@ def _costs(spans: list[Span], records: dict[Block, _StandIn]) -> tuple[TokenAmou
         if not (block in records or is_reread or _own_operations(tool) or repeats.get(request) == tool.id):
             continue
         if block.category is Category.TOOL_DEFINITIONS:
-            definitions = definitions.plus(0 if tool.name in counted else tokens, tokens * len(calls))
+            definitions += TokenAmount(0 if tool.name in counted else tokens, tokens * len(calls))
             counted.add(tool.name)
         else:
-            returned = returned.plus(0 if block in counted else tokens, tokens * len(calls))
+            returned += TokenAmount(0 if block in counted else tokens, tokens * len(calls))
             counted.add(block)
     return returned, definitions
 
@@ -176,7 +179,7 @@ def _added_text(session: Session, entries: list[JournalEntry]) -> TokenAmount:
     too, because the agent then shows the model what its hooks printed.
     """
     calls, compactions = session.ledger.entries, session.reader.compactions
-    total = TokenAmount()
+    total = NO_TOKENS
     for entry in entries:
         later = (each.number for each in calls if each.call.time and each.call.time.timestamp() >= entry.time)
         first = next(later, len(calls) + 1)
@@ -190,5 +193,5 @@ def _added_text(session: Session, entries: list[JournalEntry]) -> TokenAmount:
             is_manual = any(each.before_call == first and each.automatic is False for each in compactions)
             stay = stay + 1 if is_manual else 1
         tokens = round(family_of(session.model).estimate(entry.shape))
-        total = total.plus(tokens, tokens * stay)
+        total += TokenAmount(tokens, tokens * stay)
     return total

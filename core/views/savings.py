@@ -1,58 +1,39 @@
 """What `savings` prints."""
 
-from msgspec import Struct
-
 from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.integrations.savings import SessionSavings
+from ctxtop.core.integrations.savings import NO_TOKENS, KeptText, SessionSavings, TokenAmount
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
-
-
-class SavingsAmount(Struct):
-    tokens: int
-    carried: int
-    """Summed over every call whose prompt held the text, or would have."""
-
-
-class KeptOutSource(Struct):
-    label: str
-    times_indexed: int
-    amount: SavingsAmount
 
 
 class SavingsReport(Document):
     """Every figure is an estimate. `net` is `kept_out` less the four costs."""
 
     calls: int
-    sources: list[KeptOutSource]
-    kept_out: SavingsAmount
-    returned: SavingsAmount
-    definitions: SavingsAmount
-    briefs: SavingsAmount
-    compaction_notes: SavingsAmount
-    net: SavingsAmount
+    sources: list[KeptText]
+    kept_out: TokenAmount
+    returned: TokenAmount
+    definitions: TokenAmount
+    briefs: TokenAmount
+    compaction_notes: TokenAmount
+    net: TokenAmount
     lookup_calls: int
     """Model calls that did nothing but use ctxtop. The agent might have made them anyway."""
     lookup_prompt_tokens: int
 
 
 def savings_report(found: SessionSavings, calls: int) -> SavingsReport:
-    costs = (found.returned, found.definitions, found.briefs, found.notes)
-    tokens = sum(each.amount.tokens for each in found.kept)
-    carried = sum(each.amount.carried for each in found.kept)
+    kept_out = sum((each.amount for each in found.kept), NO_TOKENS)
+    cost = found.returned + found.definitions + found.briefs + found.notes
     return SavingsReport(
         calls=calls,
-        sources=[
-            KeptOutSource(each.label, each.times_stored, SavingsAmount(*each.amount)) for each in found.kept
-        ],
-        kept_out=SavingsAmount(tokens, carried),
-        returned=SavingsAmount(*found.returned),
-        definitions=SavingsAmount(*found.definitions),
-        briefs=SavingsAmount(*found.briefs),
-        compaction_notes=SavingsAmount(*found.notes),
-        net=SavingsAmount(
-            tokens - sum(each.tokens for each in costs), carried - sum(each.carried for each in costs)
-        ),
+        sources=found.kept,
+        kept_out=kept_out,
+        returned=found.returned,
+        definitions=found.definitions,
+        briefs=found.briefs,
+        compaction_notes=found.notes,
+        net=TokenAmount(kept_out.tokens - cost.tokens, kept_out.carried - cost.carried),
         lookup_calls=len(found.lookups),
         lookup_prompt_tokens=sum(found.lookups),
     )

@@ -98,9 +98,6 @@ class ClaudeCodeIntegration(Integration):
         # The server's own CLAUDE_CODE_SESSION_ID is wrong after `/clear`, `--continue` and in sub-agents.
         return str(meta.get("claudecode/toolUseId") or "")
 
-    def session_of_shell(self) -> str:
-        return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
-
     def transcript_of(self, session: str) -> Path | None:
         folders = settings.user_settings().parent.glob("projects/*")
         return next(filter(os.path.isfile, (folder / f"{session}.jsonl" for folder in folders)), None)

@@ -1,6 +1,5 @@
 """ctxtop in Codex: an MCP server, and a hook that speaks after a compaction."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -56,9 +55,6 @@ class CodexIntegration(Integration):
 
     def session_of_request(self, meta: dict[str, Any]) -> str:
         return str(meta.get("threadId") or "")
-
-    def session_of_shell(self) -> str:
-        return os.environ.get("CODEX_THREAD_ID", "")
 
     def transcript_of(self, session: str) -> Path | None:
         return next(

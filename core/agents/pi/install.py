@@ -58,9 +58,6 @@ class PiIntegration(Integration):
     def ticket_of_request(self, meta: dict[str, Any], arguments: dict[str, Any]) -> str:
         return str(arguments.pop("_ticket", ""))
 
-    def session_of_shell(self) -> str:
-        return os.environ.get("PI_SESSION_ID", "")
-
     def transcript_of(self, session: str) -> Path | None:
         path = Path(os.environ.get("PI_SESSION_FILE", ""))
         return path if session in path.name and path.is_file() else None

@@ -1,15 +1,12 @@
-"""The outcome of one check."""
+"""The outcome of one check, as `doctor --json` lists it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from msgspec import Struct
 
-# `absent`: something optional is not there. `warning`: it works, but needs attention.
-Status = Literal["ok", "absent", "warning", "failed"]
+from ctxtop.core.agents.integration import Health
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(Struct):
     name: str
-    status: Status
+    status: Health
     detail: str
     remedy: str = ""
