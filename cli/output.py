@@ -24,8 +24,9 @@ def abandon(stream: TextIO) -> None:
 
 
 def print_json(value: Any) -> None:
-    """Dataclasses, enums, dates and paths are all accepted."""
-    print(safe_json(value))
+    """Writes bytes, since a long session's report would otherwise be in memory three times."""
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines((safe_json(value), b"\n"))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -16,18 +16,17 @@ def visible(text: str) -> str:
     return text if text.isprintable() else text.replace("\r\n", "\n").translate(_MARKS)
 
 
-def safe_json(value: object) -> str:
+def safe_json(value: object) -> bytes:
     """JSON escapes C0 by itself, but would leave DEL, C1 and bidi controls for a terminal to obey."""
     import msgspec
 
-    text = msgspec.json.encode(value, enc_hook=str).decode()
-    if text.isascii() and "\x7f" not in text:
-        return text
+    data = msgspec.json.encode(value, enc_hook=str)
+    if data.isascii() and b"\x7f" not in data:
+        return data
     import re
 
-    return re.sub(
-        "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]", lambda c: f"\\u{ord(c[0]):04x}", text
-    )
+    controls = "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
 
 
 def one_line(text: str, width: int = 120) -> str:

@@ -68,7 +68,9 @@ def render_report(report: ExportReport, form: str) -> Export:
     if form == "csv":
         raise CtxtopError("CSV is for the whole ledger. Export blocks and hits as Markdown, JSON or text.")
     text = (
-        safe_json(report) + "\n" if form == "json" else visible("\n".join(map(_SECTIONS[form], report.items)))
+        safe_json(report).decode() + "\n"
+        if form == "json"
+        else visible("\n".join(map(_SECTIONS[form], report.items)))
     )
     return Export(text, plural(len(report.items), "item"), report.masked_credentials)
 

@@ -21,7 +21,7 @@ from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
-DECODER = msgspec.json.Decoder(schema.Record, strict=False)
+DECODER = msgspec.json.Decoder(schema.ClaudeRecord, strict=False)
 _HEAD_LINES = 40
 # A record's own fields come before or after its content, which can be long.
 _FIELD_BYTES = 1024
@@ -60,7 +60,7 @@ def slug(project: str | Path) -> str:
     return re.sub("[^A-Za-z0-9-]", "-", str(project))
 
 
-def head_records(path: Path) -> Iterator[schema.Record]:
+def head_records(path: Path) -> Iterator[schema.ClaudeRecord]:
     """The user records among the file's first lines."""
     for line in first_lines(path, _HEAD_LINES):
         if b'"user"' in line[:_FIELD_BYTES] or b'"user"' in line[-_FIELD_BYTES:]:
@@ -97,7 +97,7 @@ def glance(location: Location, agent: str) -> Listing:
     return listing
 
 
-def _tail_records(path: Path) -> Iterator[schema.Record]:
+def _tail_records(path: Path) -> Iterator[schema.ClaudeRecord]:
     """From the last: the newest record that names a folder, and those with usage or a title."""
     has_folder = False
     for line in last_lines(path):
@@ -110,7 +110,7 @@ def _tail_records(path: Path) -> Iterator[schema.Record]:
             yield from decode_line(line, DECODER)
 
 
-def prompt_of(record: schema.Record) -> str:
+def prompt_of(record: schema.ClaudeRecord) -> str:
     """What the person typed, if the record is that."""
     if record.type != "user" or record.is_meta or record.is_compact_summary or not record.message:
         return ""
@@ -128,7 +128,7 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
     entries = [] if path.name.startswith("agent-") else _entries(str(path.parent))
     beside = sorted(entry.path for entry in entries if _is_subagent(entry.path))
     for file in map(Path, (*_subagents_in(os.path.splitext(path)[0]), *beside)):
-        first = next(head_records(file), schema.Record())
+        first = next(head_records(file), schema.ClaudeRecord())
         if file.parent != path.parent or first.session_id == session_id:
             meta = _meta_of(file)
             yield SubAgent(
@@ -225,7 +225,7 @@ def _is_running(process: _Process) -> bool:
         return False
 
 
-def ends_of_other_sessions(transcript: Path) -> Iterator[tuple[schema.Record, dict[str, Any]]]:
+def ends_of_other_sessions(transcript: Path) -> Iterator[tuple[schema.ClaudeRecord, dict[str, Any]]]:
     """For each of the newest sessions beside this one: its last reply, and a late compaction's figures.
 
     Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.

@@ -118,6 +118,3 @@ def billed(message: ClaudeMessage) -> AnthropicUsage | None:
 
 def prompt_tokens(usage: AnthropicUsage) -> int:
     return usage.prompt_usage().prompt
-
-
-Record = ClaudeRecord

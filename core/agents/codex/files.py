@@ -16,7 +16,7 @@ from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
-DECODER = msgspec.json.Decoder(schema.Record, strict=False)
+DECODER = msgspec.json.Decoder(schema.CodexRecord, strict=False)
 _HEAD_LINES = 30
 _FOLDER_LEVELS = 3
 _SUFFIXES = (".jsonl", ".jsonl.zst")
@@ -57,15 +57,15 @@ def find_rollout(rollout_id: str, beside: Path) -> Path | None:
     )
 
 
-def header(path: Path) -> schema.Payload:
+def header(path: Path) -> schema.CodexPayload:
     try:
         records = [record for line in first_lines(path, 1) for record in decode_line(line, DECODER)]
     except CtxtopError:  # One unreadable relative must not cost the session that asked.
         records = []
-    return (records and records[0].payload) or schema.Payload()
+    return (records and records[0].payload) or schema.CodexPayload()
 
 
-def spawn_of(meta: schema.Payload) -> dict[str, Any]:
+def spawn_of(meta: schema.CodexPayload) -> dict[str, Any]:
     """How a sub-agent was started; empty for any other thread."""
     source = meta.source.get("subagent") if isinstance(meta.source, dict) else None
     spawn = source.get("thread_spawn") if isinstance(source, dict) else None
@@ -96,7 +96,7 @@ def glance(location: Location, agent: str) -> Listing:
     listing = Listing("", agent, location, path.stat().st_mtime)
     for line in first_lines(path, _HEAD_LINES):
         for record in decode_line(line, DECODER):
-            payload = record.payload or schema.Payload()
+            payload = record.payload or schema.CodexPayload()
             if record.type == "session_meta" and not listing.id:
                 listing.id, listing.cwd = payload.id or "", payload.cwd or ""
                 listing.is_subagent = isinstance(payload.source, dict) and "subagent" in payload.source

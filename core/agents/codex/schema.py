@@ -113,7 +113,3 @@ def usage_of(record: CodexRecord) -> CodexUsage | None:
     payload = record.payload
     usage = payload and (payload.usage or (payload.info and payload.info.last_token_usage))
     return usage if usage and (usage.input_tokens or usage.cached_input_tokens) else None
-
-
-Record = CodexRecord
-Payload = CodexPayload
