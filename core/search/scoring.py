@@ -23,6 +23,7 @@ _PIECE = 200
 _REACH = 200
 _NEARBY = 0.6
 _IN_NAMES = 0.6
+_NEGLIGIBLE = 0.2  # A line is not scored if no word of it is worth this share of the best in the text.
 # What two keywords gain by standing side by side, as a share of the commoner one's weight.
 _SIDE_BY_SIDE = 0.5
 _LONGEST_GAP = 6
@@ -77,8 +78,12 @@ class ScoredText:
         starts = [each.start for each, _ in places]
         rarity = {term: 1 / (1 + math.log(len(found))) for term, found in self.found.items()}
         has_phrase = bool(self._query.phrase.search(self.folded))
+        values = [self._weights[term] * rarity[term] * worth(term, each.fit) for each, term in places]
+        least = _NEGLIGIBLE * max(values, default=0)
         passages = []
         for low, high in self._lines(starts):
+            if max(values[low:high]) < least:
+                continue
             first = bisect_left(starts, starts[low] - _REACH)
             near = places[first : bisect_left(starts, starts[high - 1] + _REACH)]
             passages.append(passage := self._passage(places[low:high], near, rarity))

@@ -1,6 +1,5 @@
 """Why context-mode left a file out."""
 
-import json
 import os
 from pathlib import Path
 
@@ -46,19 +45,13 @@ def default_filter(file: Path, folder: Path) -> str:
 
 
 def deny_rule(file: Path, project: Path) -> str:
-    """A `Read(...)` rule of Claude Code's that context-mode obeys, and where it stands."""
-    user = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    """An agent's rule against reading the file, which context-mode obeys, and where it stands."""
+    from ctxtop.core.agents.registry import agents
+
     inside = file.relative_to(project) if file.is_relative_to(project) else file
-    local = project / ".claude"
-    for settings in (local / "settings.local.json", local / "settings.json", user / "settings.json"):
-        try:
-            rules = [str(rule) for rule in json.loads(settings.read_bytes())["permissions"]["deny"]]
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
-        for rule in rules:
-            patterns = [rule.removeprefix("Read(").removesuffix(")").removeprefix("./")]
-            if rule.startswith("Read(") and (_matches(patterns, inside) or _matches(patterns, file)):
-                return f"{quoted(rule)} in {short(settings)}"
+    for rule, pattern, settings in (each for agent in agents() for each in agent.denied_reads(project)):
+        if any(_matches([pattern.removeprefix("./")], path) for path in (inside, file)):
+            return f"{quoted(rule)} in {short(settings)}"
     return ""
 
 
