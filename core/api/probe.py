@@ -60,7 +60,8 @@ def probe_page(
         return Page(report, views.probe_sections(report, map_width))
     if words:
         raise CtxtopError("--word plants a word, and --questions plants nothing. Use one or the other.")
-    scores = shaped(
-        QuestionsReport, ask_questions(Path(path), read_questions(Path(questions)), scratches, job)
-    )
-    return Page(scores, views.questions_sections(scores))
+    asked = read_questions(Path(questions))
+    scores = ask_questions(Path(path), asked, scratches, job)
+    passed = all(each.answered == len(asked) for each in scores if each.engine == engine)
+    result = QuestionsReport(path=str(path), scores=scores, passed=passed)
+    return Page(result, views.questions_sections(result))

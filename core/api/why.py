@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ctxtop.core.analysis.why.explain import explain
+from ctxtop.core.analysis.why.model import CheckedSearch
 from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.search.diagnosis.findings import Applied, Fix, Question
+from ctxtop.core.search.findings import Applied, Fix, Question
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.stores import open_engine, project_engines
 from ctxtop.core.views import why as views
 from ctxtop.core.views.page import Page
 from ctxtop.core.views.search import shaped
-from ctxtop.core.views.why import AuditReport, CheckedSearch, WhyReport
+from ctxtop.core.views.why import AuditReport, WhyReport
 
 if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
@@ -75,7 +76,7 @@ def why_page(
     own = visible_stores(question.project)
     # An agent reaches only its own session.
     recall = None if own[0].agent else partial(_in_past_sessions, question.project, session, cancelled)
-    found = explain(question, session, cancelled, own, recall)
+    found = explain(question, own, session, recall=recall, cancelled=cancelled)
     report = shaped(
         WhyReport, found.verdict, query=found.query, word=found.word, routes=found.routes, notes=found.notes
     )

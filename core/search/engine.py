@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from ctxtop.core.base.jobs import OnProgress
 
 if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
-    from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, InFile, Question
+    from ctxtop.core.search.findings import FalseHit, Finding, InFile, Question
 
 # `words`: every term, whole. `part`: every term, one of them inside a longer word.
 # `approximate`: a term matched in another spelling. `partial`: some terms are missing.
@@ -190,7 +190,7 @@ class Searchable(Protocol):
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace: ...
 
 
-class FullEngine(Searchable, Protocol):
+class Engine(Searchable, Protocol):
     """A project's store of either kind."""
 
     @property
@@ -216,6 +216,3 @@ class Scratch(Protocol):
     """Indexes a file or a folder into a throwaway store, which is deleted when the `with` block ends."""
 
     def __call__(self, path: Path, /) -> AbstractContextManager[Searchable]: ...
-
-
-Engine = Any

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ctxtop.core.base.foreign_database import read
 from ctxtop.core.search.context_mode import locate
@@ -30,10 +29,3 @@ def open_engine(path: Path, own: Store) -> Index | ContextMode:
     if read(path, lambda db: db.execute("PRAGMA application_id").fetchone()[0]) != APPLICATION_ID:
         return ContextMode(path, locate.agent_of(path, own.project))
     return Index([own if own.path.resolve() == path.resolve() else Store(path, agent=own.agent)])
-
-
-def project_stores(project: Path) -> list[Any]:
-    return [
-        *filter(lambda store: store.path.exists(), [Store.of(project)]),
-        *project_engines([Store.of(project)], "context-mode"),
-    ]

@@ -69,9 +69,9 @@ def purge_sections(record: object) -> list[Section]:
     """The plan or the receipt of either engine's purge."""
     match record:
         case ProgramPurge():
-            return purge_plan_sections(record)
+            return _plan_sections(record)
         case ProgramReceipt():
-            return purge_receipt_sections(record)
+            return _receipt_sections(record)
         case PurgePlan():
             return sources.plan_sections(record)
         case Receipt():
@@ -79,7 +79,7 @@ def purge_sections(record: object) -> list[Section]:
     raise TypeError(record)
 
 
-def purge_plan_sections(plan: ProgramPurge) -> list[Section]:
+def _plan_sections(plan: ProgramPurge) -> list[Section]:
     rows = ((source.label, byte_size(source.size)) for source in plan.sources)
     lead = (
         "It cannot delete one source, so this runs its purge of the whole project, session events included."
@@ -88,7 +88,7 @@ def purge_plan_sections(plan: ProgramPurge) -> list[Section]:
     return [table(title, ("Source", ">Size"), rows, lead, notes=[_PURGE_LIMITS]), *_copies(plan.copies)]
 
 
-def purge_receipt_sections(receipt: ProgramReceipt) -> list[Section]:
+def _receipt_sections(receipt: ProgramReceipt) -> list[Section]:
     title = "✓ Verified: these files are gone" if receipt.verified else "✗ Not verified: these files remain"
     files = tuple(map(str, receipt.left or receipt.removed))
     return [Section(title, files, notes=(_PURGE_LIMITS,)), *_copies(receipt.copies)]

@@ -1,38 +1,10 @@
 """The results of a probe, in words and tables."""
 
-from msgspec import Struct
-
+from ctxtop.core.analysis.probe.planting import ProbeRoute, ProbeTrial
+from ctxtop.core.analysis.probe.questions import EngineScore
 from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table, tick
-from ctxtop.core.views.search import shaped
-
-
-class PlantedWord(Struct):
-    word: str
-    place: str
-    byte: int
-    """In the copy."""
-
-
-class ProbeTrial(Struct):
-    plant: PlantedWord
-    query: str
-    """The word, alone or after a common one."""
-    stored: bool
-    matched: bool
-    in_reply: bool
-    reply_bytes: int
-
-
-class ProbeRoute(Struct):
-    route: str
-    trials: list[ProbeTrial]
-    misses: int
-    absent_word_returns_nothing: bool
-    median_reply_bytes: int
-    pasting_is_cheaper: bool
-    passed: bool
 
 
 class ProbeReport(Document, kw_only=True):
@@ -45,22 +17,6 @@ class ProbeReport(Document, kw_only=True):
     passed: bool
     beside: tuple["ProbeReport", ...] = ()
     """After context-mode's report, ctxtop's on the same copy."""
-
-
-class AskedQuestion(Struct):
-    question: str
-    answers: list[str]
-    rank: int | None
-    """Of the first hit that holds an answer. None if no hit does."""
-    reply_bytes: int
-
-
-class EngineScore(Struct):
-    engine: str
-    route: str
-    answered: int
-    median_reply_bytes: int
-    questions: list[AskedQuestion]
 
 
 class QuestionsReport(Document, kw_only=True):
@@ -100,8 +56,6 @@ def questions_sections(report: QuestionsReport) -> list[Section]:
 
 def probe_sections(first: ProbeReport, map_width: int) -> list[Section]:
     """A verdict for each route of each engine, ours first, and then their trials side by side."""
-    if isinstance(first, list):
-        first = shaped(ProbeReport, first[0], beside=first[1:])
     routes = {
         f"{report.engine} {route.route}": (report, route)
         for report in (*first.beside, first)

@@ -1,15 +1,16 @@
 """An explanation, and an audit of a session's searches, in words."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.why.model import CheckedRun, CheckedSearch, WhyStep
 from ctxtop.core.base.text import byte_size, one_line, plural
-from ctxtop.core.search.diagnosis.findings import Stage
+from ctxtop.core.search.findings import Stage
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.history import fate_words, speaker, when
 from ctxtop.core.views.layout import Section, table, tick
-from ctxtop.core.views.search import SearchHit, shaped
+from ctxtop.core.views.search import SearchHit
 
 if TYPE_CHECKING:
     from ctxtop.core.search.transcripts.fates import Occasion
@@ -29,12 +30,6 @@ class FixAction(Struct):
     def needs_confirmation(self) -> bool:
         """It changes another program's store."""
         return self.kind == "index_context_mode"
-
-
-class WhyStep(Struct, frozen=True):
-    name: Literal["file", "stored", "tokenised", "matched", "ranked", "slice", "sent", "window"]
-    passed: bool
-    evidence: str
 
 
 class WordPlace(Struct):
@@ -105,32 +100,6 @@ class WhyReport(Document, kw_only=True):
     notes: list[str]
 
 
-class CheckedSearch(Struct, frozen=True):
-    call: int
-    tool: str
-    engine: str
-    route: str
-    query: str
-    reply: str
-    outcome: Literal["answered", "empty", "refused", "failed", "whole", "unanswered"]
-    word: str
-    """The rarest of the query's words that is known to exist, else its longest."""
-    has_word: bool
-    held_by: str
-    """Where else the word is, when the reply lacks it."""
-    flagged: bool
-
-
-class CheckedRun(Struct):
-    """One of context-mode's runs of code. It shrank if output was stored or cut, and not sent whole."""
-
-    call: int
-    tool: str
-    intent: str
-    reply_bytes: int
-    shrank: bool
-
-
 class AuditReport(Document, kw_only=True):
     searches: list[CheckedSearch]
     runs: list[CheckedRun]
@@ -174,7 +143,7 @@ def past_mention(occasion: "Occasion") -> str:
     return f"{session} (from {speaker(occasion)}; {fate_words(occasion)})"
 
 
-def audit_sections(audit: Any, how_to_explain: str) -> list[Section]:
+def audit_sections(audit: AuditReport, how_to_explain: str) -> list[Section]:
     lines = []
     if audit.runs:
         size = byte_size(sum(run.reply_bytes for run in audit.runs if not run.shrank))
@@ -212,8 +181,3 @@ def _row(search: CheckedSearch) -> tuple[str, ...]:
         engine,
         one_line(search.reply, 100),
     )
-
-
-def explanation_sections(found: Any, how_to_apply: str) -> list[Section]:
-    rest = {"query": found.query, "word": found.word, "routes": found.routes, "notes": found.notes}
-    return why_sections(shaped(WhyReport, found.verdict, **rest), how_to_apply)

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from ctxtop.core.search.diagnosis.findings import Stage
+from ctxtop.core.search.findings import Stage
 from tests.builders import Claude
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log

@@ -6,10 +6,10 @@ import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+
+from msgspec import Struct
 
 from ctxtop.core.base.decoding import Encoding, clean, detect_encoding, fold
 from ctxtop.core.base.errors import CtxtopError
@@ -24,16 +24,14 @@ _EDGES = 2
 _SPREAD = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875)
 
 
-@dataclass(frozen=True, slots=True)
-class Plant:
+class PlantedWord(Struct, frozen=True):
     word: str
     place: str
     byte: int  # In the copy.
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
-    plant: Plant
+class ProbeTrial(Struct, frozen=True):
+    plant: PlantedWord
     query: str  # The word, alone or after a common one.
     stored: bool
     matched: bool
@@ -41,10 +39,9 @@ class Trial:
     reply_bytes: int
 
 
-@dataclass(frozen=True, slots=True)
-class RouteResult:
+class ProbeRoute(Struct, frozen=True):
     route: str
-    trials: tuple[Trial, ...]
+    trials: tuple[ProbeTrial, ...]
     misses: int
     absent_word_returns_nothing: bool
     median_reply_bytes: int
@@ -52,14 +49,13 @@ class RouteResult:
     passed: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Planting:
+class Planting(Struct, frozen=True):
     path: str
     engine: str
     file_bytes: int
     copy_bytes: int
     common_word: str | None
-    routes: tuple[RouteResult, ...]
+    routes: tuple[ProbeRoute, ...]
     passed: bool
 
 
@@ -88,8 +84,14 @@ def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) 
 
 
 def _try_route(
-    engine: Searchable, route: str, plants: list[Plant], common: str | None, absent: str, size: int, job: Job
-) -> RouteResult:
+    engine: Searchable,
+    route: str,
+    plants: list[PlantedWord],
+    common: str | None,
+    absent: str,
+    size: int,
+    job: Job,
+) -> ProbeRoute:
     trials = []
     for done, plant in enumerate(plants):
         own = [fold(word) for word in plant.word.split()]
@@ -98,7 +100,7 @@ def _try_route(
             trace = engine.trace(text, route=route)
             places = [term.place for term in trace.terms if fold(term.term) in own]
             trials.append(
-                Trial(
+                ProbeTrial(
                     plant,
                     text,
                     stored=bool(places) and all(places),
@@ -111,7 +113,7 @@ def _try_route(
     silent = not engine.search(absent, route=route).hits
     median = round(statistics.median(trial.reply_bytes for trial in trials))
     cheaper = size <= median + SEARCH_CALL_BYTES
-    return RouteResult(route, tuple(trials), misses, silent, median, cheaper, silent and not misses)
+    return ProbeRoute(route, tuple(trials), misses, silent, median, cheaper, silent and not misses)
 
 
 def _common_word(head: str) -> str | None:
@@ -128,7 +130,7 @@ def _invented_words(head: bytes) -> Iterator[str]:
 
 def _write_copy(
     path: Path, copy: Path, encoding: Encoding, invented: Iterator[str], own: Sequence[str], job: Job
-) -> list[Plant]:
+) -> list[PlantedWord]:
     size = path.stat().st_size
     wanted = [(share, next(invented), "middle" if share == 0.5 else f"{share:.0%} in") for share in _SPREAD]
     wanted += [((number + 0.6) / (len(own) + 0.3), word, "your word") for number, word in enumerate(own)]
@@ -156,10 +158,12 @@ def _write_copy(
                 places |= edges
                 planted += edges
             for word in planted:
-                plants.append(Plant(word, places[word], out.tell() + encoding.size(text[: text.find(word)])))
+                plants.append(
+                    PlantedWord(word, places[word], out.tell() + encoding.size(text[: text.find(word)]))
+                )
             out.write(encoding.encode(text))
             done += length
-        plants.append(Plant(next(invented), "end", out.tell()))
+        plants.append(PlantedWord(next(invented), "end", out.tell()))
         out.write(encoding.encode(f" {plants[-1].word}"))
     return sorted(plants, key=lambda plant: plant.byte)
 
@@ -192,11 +196,3 @@ def _insert(text: str, at: int, word: str) -> str:
     gap = re.compile(r"[\s,]").search(text, at, at + 200)
     at = gap.start() if gap else max(min(at, len(text)), int(text.startswith("\ufeff")))
     return f"{text[:at]} {word} {text[at:]}"
-
-
-def probe_with(engine: str, path: Path, words: Sequence[str], progress: Any, cancelled: Any) -> Any:
-    from ctxtop.core.search.context_mode.scratch import scratch_store
-    from ctxtop.core.search.index.engine import scratch_index
-
-    scratches: list[Scratch] = [scratch_index] if engine == "ctxtop" else [scratch_store, scratch_index]
-    return [probe(path, each, words=words, job=Job(progress, cancelled)) for each in scratches]

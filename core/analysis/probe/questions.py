@@ -6,9 +6,10 @@ import json
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
@@ -28,54 +29,44 @@ class OwnQuestion(NamedTuple):
     answers: tuple[str, ...]  # A reply that holds any of them is right.
 
 
-@dataclass(frozen=True)
-class Asked:
+class AskedQuestion(Struct, frozen=True):
     question: str
     answers: tuple[str, ...]
     rank: int | None  # Of the first hit that holds an answer.
     reply_bytes: int
 
 
-@dataclass(frozen=True)
-class Score:
+class EngineScore(Struct, frozen=True):
     engine: str
     route: str
     answered: int
     median_reply_bytes: int
-    questions: tuple[Asked, ...]
-
-
-@dataclass(frozen=True)
-class Scores:
-    path: str
-    scores: tuple[Score, ...]
-    passed: bool  # The first engine answered every question by every route.
+    questions: tuple[AskedQuestion, ...]
 
 
 def ask_questions(
     path: Path, questions: Sequence[OwnQuestion], scratches: Sequence[Scratch], job: Job
-) -> Scores:
+) -> list[EngineScore]:
     if not path.exists():
         raise CtxtopError(f"{path}: no such file.")
-    scores: list[Score] = []
+    scores: list[EngineScore] = []
     for scratch in scratches:
         job.step("Indexing")
         with scratch(path) as engine:
             scores += (score(engine, route, questions, job) for route in engine.routes)
-    passed = all(each.answered == len(questions) for each in scores if each.engine == scores[0].engine)
-    return Scores(str(path), tuple(scores), passed)
+    return scores
 
 
-def score(engine: Searchable, route: str, questions: Sequence[OwnQuestion], job: Job) -> Score:
+def score(engine: Searchable, route: str, questions: Sequence[OwnQuestion], job: Job) -> EngineScore:
     asked = []
     for done, (question, answers) in enumerate(questions):
         job.step(f"Asking {engine.name}", done, len(questions))
         reply = engine.search(question, route=route)
         texts = enumerate((_spaced(f"{hit.title}\n{hit.text}") for hit in reply.hits), 1)
         rank = next((rank for rank, text in texts if any(_spaced(each) in text for each in answers)), None)
-        asked.append(Asked(question, answers, rank, len(reply.text.encode(errors="replace"))))
+        asked.append(AskedQuestion(question, answers, rank, len(reply.text.encode(errors="replace"))))
     median = round(statistics.median(each.reply_bytes for each in asked))
-    return Score(engine.name, route, sum(each.rank is not None for each in asked), median, tuple(asked))
+    return EngineScore(engine.name, route, sum(each.rank is not None for each in asked), median, tuple(asked))
 
 
 def _spaced(text: str) -> bytes:

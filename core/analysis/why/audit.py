@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from ctxtop.core.analysis.why.history import History
 from ctxtop.core.analysis.why.in_session import ToolResult, results_of
-from ctxtop.core.analysis.why.searches import AgentSearch, Outcome, context_mode_tool, was_shrunk
+from ctxtop.core.analysis.why.model import CheckedRun, CheckedSearch
+from ctxtop.core.analysis.why.record import SessionRecord
+from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, was_shrunk
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
@@ -21,52 +22,24 @@ _WORDS_CHECKED = 16
 
 
 @dataclass(frozen=True)
-class AuditedSearch:
-    call: int
-    tool: str
-    engine: str
-    route: str
-    query: str
-    reply: str
-    outcome: Outcome
-    word: str
-    """The rarest of the query's words that is known to exist, else its longest."""
-    has_word: bool
-    held_by: str
-    """Where else the word is, when the reply lacks it."""
-    flagged: bool
-
-
-@dataclass(frozen=True)
-class AuditedRun:
-    """One of context-mode's runs of code. It shrank if output was stored or cut, and not sent whole."""
-
-    call: int
-    tool: str
-    intent: str
-    reply_bytes: int
-    shrank: bool
-
-
-@dataclass(frozen=True)
 class Audit:
-    searches: tuple[AuditedSearch, ...]
-    runs: tuple[AuditedRun, ...]
+    searches: tuple[CheckedSearch, ...]
+    runs: tuple[CheckedRun, ...]
     flagged: int
     runs_that_shrank: int
     notes: tuple[str, ...]
 
 
 def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | None = None) -> Audit:
-    history = History(session, cancelled)
-    results = results_of(history)
+    record = SessionRecord(session, cancelled)
+    results = results_of(record)
     made = [
         (n, each) for n, result in enumerate(results) for each in result.searches if each.outcome != "whole"
     ]
     stored, notes = _stored({word for _, search in made for word in _words(search)}, stores)
     earlier = _EarlierResults(results)
     searches = tuple(_check(search, number, earlier, stored) for number, search in made)
-    runs = tuple(_run(history, each) for each in results if "execute" in context_mode_tool(each.run.tool))
+    runs = tuple(_run(record, each) for each in results if "execute" in context_mode_tool(each.run.tool))
     flagged, shrank = sum(search.flagged for search in searches), sum(run.shrank for run in runs)
     return Audit(searches, runs, flagged, shrank, (*notes, *session.caveats()))
 
@@ -109,7 +82,7 @@ def _stored(words: set[str], stores: Sequence[Engine]) -> tuple[dict[str, tuple[
 
 def _check(
     search: AgentSearch, number: int, earlier: _EarlierResults, stored: dict[str, tuple[int, str]]
-) -> AuditedSearch:
+) -> CheckedSearch:
     counts, holders = {}, {}
     for word in _words(search):
         count, holder = earlier.find(word, number)
@@ -123,23 +96,22 @@ def _check(
     )
     has_word = bool(word) and holds(search.shown, word)
     held_by = "" if has_word else holders.get(word, "")
-    run = search.run
-    return AuditedSearch(
-        run.call,
-        run.tool.name,
-        search.engine,
-        search.route,
-        search.query,
-        search.reply,
-        search.outcome,
-        word,
-        has_word,
-        held_by,
-        bool(held_by) and search.outcome != "unanswered",
+    return CheckedSearch(
+        call=search.run.call,
+        tool=search.run.tool.name,
+        engine=search.engine,
+        route=search.route,
+        query=search.query,
+        reply=search.reply,
+        outcome=search.outcome,
+        word=word,
+        has_word=has_word,
+        held_by=held_by,
+        flagged=bool(held_by) and search.outcome != "unanswered",
     )
 
 
-def _run(history: History, result: ToolResult) -> AuditedRun:
-    run, reply = result.run, history.reply(result.run)
+def _run(record: SessionRecord, result: ToolResult) -> CheckedRun:
+    run, reply = result.run, record.reply(result.run)
     intent = "; ".join(search.query for search in result.searches)
-    return AuditedRun(run.call, run.tool.name, intent, len(reply.encode(errors="replace")), was_shrunk(reply))
+    return CheckedRun(run.call, run.tool.name, intent, len(reply.encode(errors="replace")), was_shrunk(reply))

@@ -6,15 +6,15 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.analysis.why.model import Explanation, StageResult, Trail
+from ctxtop.core.analysis.why.model import Explanation, Trail, WhyStep
 from ctxtop.core.analysis.why.trails import trails
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.diagnosis.files import find_in_file, first_holding, nearby_files
-from ctxtop.core.search.diagnosis.findings import InFile, Question, Stage
 from ctxtop.core.search.diagnosis.wording import command, quoted
 from ctxtop.core.search.engine import Engine, Examiner
+from ctxtop.core.search.findings import InFile, Question, Stage
 from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.stores import open_engine, project_engines
@@ -29,10 +29,11 @@ _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "ste
 
 def explain(
     question: Question,
-    session: "Session | None" = None,
-    cancelled: IsCancelled | None = None,
-    own: Sequence[Store] = (),
-    recall: Callable[[str], str] | None = None,
+    own: Sequence[Store],
+    session: "Session | None",
+    *,
+    recall: Callable[[str], str] | None,
+    cancelled: IsCancelled | None,
 ) -> Explanation:
     """Reads only. With a session, the search that the agent really made is the one that is explained.
 
@@ -47,9 +48,7 @@ def explain(
         witness = SessionExaminer(session, question.query, cancelled)
         asked = _as_really_asked(question, witness)
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
-    examiners, notes = _examiners(
-        asked, own or [Store.of(question.project)], words, witness.agent if witness else ""
-    )
+    examiners, notes = _examiners(asked, own, words, witness.agent if witness else "")
     word = _rarest(wanted, examiners, witness)
     file, in_file = _origin(word, asked, examiners, witness)
     routes = [trail for examiner in examiners for trail in trails(examiner, word, in_file, file)]
@@ -76,7 +75,7 @@ def _in_a_past_session(word: str, where: str) -> Trail:
         fix=f"Run {command('ctxtop', 'search', word, '--sessions')}.",
         route="sessions",
         title="Past sessions",
-        steps=(StageResult("stored", True, f"in {where}"),),
+        steps=(WhyStep("stored", True, f"in {where}"),),
     )
 
 

@@ -8,8 +8,7 @@ from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.text import plural
 from ctxtop.core.search.context_mode.manage import index_path
 from ctxtop.core.search.context_mode.store import ContextModeStore
-from ctxtop.core.search.diagnosis.findings import Applied as Applied
-from ctxtop.core.search.diagnosis.findings import Fix, Question
+from ctxtop.core.search.findings import Applied, Fix, Question
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.indexing import index_results
@@ -19,7 +18,7 @@ from ctxtop.core.session.session import load_session
 def apply(
     action: Fix,
     question: Question,
-    store: Store | None = None,
+    store: Store,
     *,
     progress: OnProgress | None = None,
     cancelled: IsCancelled = lambda: False,
@@ -34,7 +33,6 @@ def apply(
         chunks = plural(sum(source.chunks for source in done.sources), "chunk")
         return Applied(f"context-mode now holds {action.path} in {chunks}.", question)
 
-    store = store or Store.of(question.project)
     if action.path:
         report = index_paths(store, [action.path], progress=progress, cancelled=cancelled)
         for skipped in report.skipped:

@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ctxtop.core.analysis.why.history import History
-from ctxtop.core.analysis.why.model import StageResult, Trail
+from ctxtop.core.analysis.why.model import Trail, WhyStep
+from ctxtop.core.analysis.why.record import SessionRecord
 from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, run_output, searches_in
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.search.diagnosis.findings import Finding, Fix, Stage
 from ctxtop.core.search.diagnosis.wording import NO_FIX, command, quoted, search_for
+from ctxtop.core.search.findings import Finding, Fix, Stage
 from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
 from ctxtop.core.session.session import Session, ToolRun
 
@@ -30,16 +30,16 @@ class ToolResult:
         return f"{one_line(f'{tool.short_name} {tool.subject}', 50)} (call {self.run.call})"
 
 
-def results_of(history: History) -> list[ToolResult]:
+def results_of(record: SessionRecord) -> list[ToolResult]:
     results = []
-    for run in history.runs:
+    for run in record.runs:
         if re.search(r"\bctxtop (why|audit)\b", run.tool.subject):
             continue  # An explanation repeats the word that it is about.
-        searches = tuple(searches_in(history, run))
+        searches = tuple(searches_in(record, run))
         if searches:
             text = "\n".join(dict.fromkeys(search.shown for search in searches))
         else:
-            text = history.reply(run)
+            text = record.reply(run)
             text = run_output(text) if context_mode_tool(run.tool) else text
         results.append(ToolResult(run, fold(text), searches))
     return results
@@ -47,8 +47,8 @@ def results_of(history: History) -> list[ToolResult]:
 
 class SessionExaminer:
     def __init__(self, session: Session, query: str, cancelled: IsCancelled | None = None) -> None:
-        self._history = History(session, cancelled)
-        self._results = results_of(self._history)
+        self._record = SessionRecord(session, cancelled)
+        self._results = results_of(self._record)
         self._query = query
         self.path = session.location.path
         self.agent = session.agent.title
@@ -87,15 +87,15 @@ class SessionExaminer:
                 cause,
                 *search_for(search.query, "Search again, with fewer calls and queries."),
             )
-            return self._trail(finding, result, StageResult("ranked", False, one_line(search.reply)))
+            return self._trail(finding, result, WhyStep("ranked", False, one_line(search.reply)))
         if search.outcome == "failed":
             cause = f"The search at call {search.run.call} failed: {one_line(search.reply, 100)}"
             finding = Finding(
                 Stage.NOT_RETURNED, "search_failed", cause, *search_for(search.query, "Search again.")
             )
-            return self._trail(finding, result, StageResult("matched", False, "the tool reported an error"))
+            return self._trail(finding, result, WhyStep("matched", False, "the tool reported an error"))
         # The record of a search repeats the query, so only a reply that says it was cut can count.
-        return self._cut(word, [result]) if self._history.was_cut(search.run) else None
+        return self._cut(word, [result]) if self._record.was_cut(search.run) else None
 
     def missed(self, word: str, stored: bool) -> Trail | None:
         """The real reply lacks the word, and no store's present state accounts for it."""
@@ -105,7 +105,7 @@ class SessionExaminer:
         result, name = ToolResult(search.run, fold(search.shown), (search,)), quoted(word)
         lacks = f"The reply at call {search.run.call} lacks {name}"
         again = search_for(word, f"Search for {name} alone.")
-        step = StageResult("slice", False, f"the real reply, {len(search.reply):,} characters, lacks it")
+        step = WhyStep("slice", False, f"the real reply, {len(search.reply):,} characters, lacks it")
         if stored:
             unknown = (
                 "The store does not record what it held at the time: the word may have been indexed later."
@@ -155,7 +155,7 @@ class SessionExaminer:
         )
 
     def in_messages(self, word: str) -> Trail | None:
-        blocks = self._history.messages_holding(word)
+        blocks = self._record.messages_holding(word)
         if not blocks:
             return None
         block = self._longest_staying(blocks)
@@ -169,34 +169,34 @@ class SessionExaminer:
         return [result for result in self._results if term.found_in(result.folded)]
 
     def _longest_staying(self, blocks: list[Block]) -> Block:
-        return max(blocks, key=lambda block: self._history.lifetimes[block].left or float("inf"))
+        return max(blocks, key=lambda block: self._record.lifetimes[block].left or float("inf"))
 
     def _in_window(self, word: str, results: list[ToolResult]) -> Trail:
-        carriers = self._history.carriers([result.run for result in results])
-        holding = [block for block in carriers if holds(self._history.text(block), word)]
+        carriers = self._record.carriers([result.run for result in results])
+        holding = [block for block in carriers if holds(self._record.text(block), word)]
         block = self._longest_staying(holding or list(carriers))
         result = next(result for result in results if result.run is carriers[block])
         return self._window_trail(word, block, f"the result of {result.name}")
 
     def _window_trail(self, word: str, block: Block, where: str) -> Trail:
-        history, name = self._history, quoted(word)
-        stay = history.lifetimes[block]
-        sent = StageResult("sent", True, f"in {where}, from call {stay.entered}")
+        record, name = self._record, quoted(word)
+        stay = record.lifetimes[block]
+        sent = WhyStep("sent", True, f"in {where}, from call {stay.entered}")
         if stay.left is None:
             finding = Finding(Stage.FOUND, "found", f"{name} is in the window now, in {where}.", NO_FIX)
-            return self._trail(finding, stay.entered, sent, StageResult("window", True, "still there"))
+            return self._trail(finding, stay.entered, sent, WhyStep("window", True, "still there"))
         if stay.entered == stay.left:
             cause = f"{name} came back in {where}, but a compaction took it before call {stay.left}."
-            step = StageResult("window", False, f"compacted on arrival, before call {stay.left}")
+            step = WhyStep("window", False, f"compacted on arrival, before call {stay.left}")
             return self._trail(Finding(Stage.DROPPED, "dropped", cause, *self._index()), stay.left, step)
-        how = history.how_it_left(stay.left)
-        summaries = (each for each in history.messages_holding(word) if each.category is Category.SUMMARY)
-        if any(history.lifetimes[each].left is None for each in summaries):
+        how = record.how_it_left(stay.left)
+        summaries = (each for each in record.messages_holding(word) if each.category is Category.SUMMARY)
+        if any(record.lifetimes[each].left is None for each in summaries):
             cause = (
                 f"{name} left the window with {where} at call {stay.left}, but the summary still mentions it."
             )
             finding = Finding(Stage.FOUND, "in_summary", cause, *self._index())
-            return self._trail(finding, stay.left, sent, StageResult("window", True, "only in the summary"))
+            return self._trail(finding, stay.left, sent, WhyStep("window", True, "only in the summary"))
         cause = (
             f"{name} reached the model in {where}, but {how} took it out of the window at call {stay.left}."
         )
@@ -204,13 +204,13 @@ class SessionExaminer:
         if block.category is not Category.TOOL_RESULTS:
             finding = replace(finding, fix="Tell the agent again.", action=None)
         return self._trail(
-            finding, stay.left, sent, StageResult("window", False, f"left at call {stay.left}, in {how}")
+            finding, stay.left, sent, WhyStep("window", False, f"left at call {stay.left}, in {how}")
         )
 
     def _cut(self, word: str, results: list[ToolResult]) -> Trail | None:
         for result in reversed(results):
-            if copy := self._history.uncut_copy(result.run, word):
-                sent = self._history.reply(result.run)
+            if copy := self._record.uncut_copy(result.run, word):
+                sent = self._record.reply(result.run)
                 cause = (
                     f"{quoted(word)} is in the output of {result.name}, "
                     "but the agent cut that before the model saw it."
@@ -219,20 +219,20 @@ class SessionExaminer:
                     "Ask for less at once, or run the command as "
                     f"{command('ctxtop', 'run', '--find', word, '--', 'COMMAND')}."
                 )
-                step = StageResult(
+                step = WhyStep(
                     "sent", False, f"the model got {len(sent):,} characters without it; it is in {copy}"
                 )
                 return self._trail(Finding(Stage.NOT_SENT, "cut_by_agent", cause, fix), result, step)
         return None
 
     def _index(self) -> tuple[str, Fix]:
-        location = str(self._history.session.location)
+        location = str(self._record.session.location)
         fix = (
             "Make the session's tool results searchable: "
             f"{command('ctxtop', 'index', '--session', location)}."
         )
         return fix, Fix("index_session", "Index this session's tool results", session=location)
 
-    def _trail(self, finding: Finding, at: ToolResult | int, *steps: StageResult) -> Trail:
+    def _trail(self, finding: Finding, at: ToolResult | int, *steps: WhyStep) -> Trail:
         call = at if isinstance(at, int) else at.run.call
         return Trail(**vars(finding), route="session", title=f"{self.agent} session", steps=steps, call=call)

@@ -1,16 +1,19 @@
-"""What `why` answers: a verdict, and the word's way by each route."""
+"""What `why` and `audit` find. The structs are part of their JSON."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, Fix
-from ctxtop.core.search.diagnosis.findings import Question as Question
+from msgspec import Struct
+
 from ctxtop.core.search.engine import Hit, Place, TermTrace
+from ctxtop.core.search.findings import FalseHit, Finding
+
+# `whole`: a run's output was short enough to come back as it was, so nothing was searched.
+SearchOutcome = Literal["answered", "empty", "refused", "failed", "whole", "unanswered"]
 
 
-@dataclass(frozen=True)
-class StageResult:
+class WhyStep(Struct, frozen=True):
     name: Literal["file", "stored", "tokenised", "matched", "ranked", "slice", "sent", "window"]
     passed: bool
     evidence: str
@@ -23,7 +26,7 @@ class Trail(Finding):
     route: str
     title: str
     store: Path | None = None
-    steps: tuple[StageResult, ...]
+    steps: tuple[WhyStep, ...]
     place: Place | None = None
     terms: tuple[TermTrace, ...] = ()
     hits: tuple[Hit, ...] = ()
@@ -43,6 +46,28 @@ class Explanation:
     routes: tuple[Trail, ...]
     notes: tuple[str, ...] = ()
 
-    @property
-    def action(self) -> Fix | None:
-        return self.verdict.action
+
+class CheckedSearch(Struct, frozen=True):
+    call: int
+    tool: str
+    engine: str
+    route: str
+    query: str
+    reply: str
+    outcome: SearchOutcome
+    word: str
+    """The rarest of the query's words that is known to exist, else its longest."""
+    has_word: bool
+    held_by: str
+    """Where else the word is, when the reply lacks it."""
+    flagged: bool
+
+
+class CheckedRun(Struct):
+    """One of context-mode's runs of code. It shrank if output was stored or cut, and not sent whole."""
+
+    call: int
+    tool: str
+    intent: str
+    reply_bytes: int
+    shrank: bool

@@ -1,10 +1,10 @@
 """What can be said when the project has no store at all."""
 
-from ctxtop.core.analysis.why.model import StageResult, Trail
+from ctxtop.core.analysis.why.model import Trail, WhyStep
 from ctxtop.core.analysis.why.trails import file_step
 from ctxtop.core.search.context_mode import locate, unstored
-from ctxtop.core.search.diagnosis.findings import Finding, InFile, Question, Stage
 from ctxtop.core.search.diagnosis.wording import index_here, not_in_file, quoted, short
+from ctxtop.core.search.findings import Finding, InFile, Question, Stage
 from ctxtop.core.search.index import examiner
 
 _UNKNOWN = (
@@ -15,7 +15,7 @@ _UNKNOWN = (
 
 def without_a_store(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Trail:
     finding = _elsewhere(word, question, in_file) or _nowhere(word, question, in_file, has_session)
-    stored = StageResult("stored", False, f"no store for {question.project}")
+    stored = WhyStep("stored", False, f"no store for {question.project}")
     steps = (*file_step(word, in_file, question.file), stored)
     return Trail(**vars(finding), route="none", title="No store", steps=steps)
 

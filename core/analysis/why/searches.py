@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ctxtop.core.analysis.why.history import History, decoded
+from ctxtop.core.analysis.why.model import SearchOutcome
+from ctxtop.core.analysis.why.record import SessionRecord, decoded
 from ctxtop.core.model.records import ToolUse
 from ctxtop.core.search.context_mode.replies import without_footer
 from ctxtop.core.search.index import replies
 from ctxtop.core.session.session import ToolRun
-
-# `whole`: a run's output was short enough to come back as it was, so nothing was searched.
-Outcome = Literal["answered", "empty", "refused", "failed", "whole", "unanswered"]
 
 _TOOL = "(search|batch_execute|execute_file|execute)$"
 _NO_HIT_LINES = (
@@ -56,7 +54,7 @@ class AgentSearch:
     """This query's part of the reply."""
     shown: str
     """The same, less everything that only repeats the request."""
-    outcome: Outcome
+    outcome: SearchOutcome
     limit: int | None = None
     source: str = ""
     kind: str = ""
@@ -79,14 +77,14 @@ def was_shrunk(reply: str) -> bool:
     return bool(_INDEXED.search(output[:2000]) or _SHORTENED.search(output))
 
 
-def searches_in(history: History, run: ToolRun) -> list[AgentSearch]:
+def searches_in(record: SessionRecord, run: ToolRun) -> list[AgentSearch]:
     tool = run.tool
     kind = context_mode_tool(tool)
     ours = re.search(r"ctxtop.*(search|run)$", f"{tool.server} {tool.name}")
     if not (kind or ours):
         named = "ctxtop" in tool.command or "context-mode" in tool.command
-        return list(_in_shell(run, history.reply(run))) if named else []
-    arguments, reply = decoded(history.text(run.request)), history.reply(run)
+        return list(_in_shell(run, record.reply(run))) if named else []
+    arguments, reply = decoded(record.text(run.request)), record.reply(run)
     arguments = arguments if isinstance(arguments, dict) else {}
     if kind:
         return list(_of_context_mode(run, kind, arguments, reply))
@@ -202,7 +200,7 @@ def _search(
     query: str,
     reply: str,
     options: dict[str, Any],
-    outcome: Outcome | None = None,
+    outcome: SearchOutcome | None = None,
 ) -> AgentSearch:
     outcome = outcome or _outcome(run, reply)
     shown = reply if outcome == "whole" else _hits_only(reply) if outcome == "answered" else ""
@@ -221,7 +219,7 @@ def _hits_only(reply: str) -> str:
     return _ECHOES.sub("", without_footer(reply))
 
 
-def _outcome(run: ToolRun, reply: str) -> Outcome:
+def _outcome(run: ToolRun, reply: str) -> SearchOutcome:
     if not run.results:
         return "unanswered"
     start = reply[:600]

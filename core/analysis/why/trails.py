@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ctxtop.core.analysis.why.model import StageResult, Trail
+from ctxtop.core.analysis.why.model import Trail, WhyStep
 from ctxtop.core.base.text import byte_size, plural
-from ctxtop.core.search.diagnosis.findings import Finding, InFile, Stage
 from ctxtop.core.search.diagnosis.wording import listed, quoted, short
 from ctxtop.core.search.engine import Evidence, Examiner, TermTrace, Trace
+from ctxtop.core.search.findings import Finding, InFile, Stage
 
 
 def trails(examiner: Examiner, word: str, in_file: InFile | None, file: Path | None) -> list[Trail]:
@@ -53,35 +53,31 @@ def _with_false_hit(finding: Finding, evidence: Evidence, word: str, file: Path 
     return Finding(finding.stage, false.reason, cause, fix, unknown=finding.unknown)
 
 
-def file_step(word: str, in_file: InFile | None, file: Path | None) -> list[StageResult]:
+def file_step(word: str, in_file: InFile | None, file: Path | None) -> list[WhyStep]:
     if in_file:
         form = (
             "" if in_file.plain else f", as {'compressed text' if in_file.compressed else in_file.encoding}"
         )
-        return [
-            StageResult("file", True, f"{in_file.path}, line {in_file.line:,}, byte {in_file.byte:,}{form}")
-        ]
+        return [WhyStep("file", True, f"{in_file.path}, line {in_file.line:,}, byte {in_file.byte:,}{form}")]
     if file:
-        return [
-            StageResult("file", False, f"{file} {f'lacks {quoted(word)}' if file.exists() else 'is gone'}")
-        ]
+        return [WhyStep("file", False, f"{file} {f'lacks {quoted(word)}' if file.exists() else 'is gone'}")]
     return []
 
 
-def _store_steps(trace: Trace, term: TermTrace, finding: Finding) -> list[StageResult]:
+def _store_steps(trace: Trace, term: TermTrace, finding: Finding) -> list[WhyStep]:
     place = term.place
     if place is None:
-        return [StageResult("stored", False, "in no chunk, as it was typed")]
+        return [WhyStep("stored", False, "in no chunk, as it was typed")]
     where = (
         f"byte {place.byte_in_chunk:,} of a chunk of {byte_size(place.chunk_size)} from {short(place.source)}"
     )
     others = f", and in {plural(term.stored_chunks - 1, 'other chunk')}" if term.stored_chunks > 1 else ""
-    steps = [StageResult("stored", True, where + others)]
+    steps = [WhyStep("stored", True, where + others)]
     if finding.stage is Stage.WRONG_SCOPE:
-        return [*steps, StageResult("matched", False, "its chunk is outside what this search covers")]
+        return [*steps, WhyStep("matched", False, "its chunk is outside what this search covers")]
     matched = place.rank is not None
     tokenised = f"as {' '.join(term.tokens)}" if term.tokens else "the word index is not asked for it"
-    steps.append(StageResult("tokenised", bool(term.tokens) or matched, tokenised))
+    steps.append(WhyStep("tokenised", bool(term.tokens) or matched, tokenised))
     if not steps[-1].passed:
         return steps
     counts = (
@@ -90,15 +86,13 @@ def _store_steps(trace: Trace, term: TermTrace, finding: Finding) -> list[StageR
         else f"{quoted(each.term)} only inside other text, in {plural(each.stored_chunks, 'chunk')}"
         for each in trace.terms[:8]
     )
-    steps.append(StageResult("matched", matched, "; ".join(counts)))
+    steps.append(WhyStep("matched", matched, "; ".join(counts)))
     if matched:
         among = f" of {trace.reply.matched_chunks:,}" if trace.reply.matched_chunks else ""
         steps.append(
-            StageResult(
-                "ranked", place.returned, f"rank {place.rank:,}{among}; the reply takes {trace.limit}"
-            )
+            WhyStep("ranked", place.returned, f"rank {place.rank:,}{among}; the reply takes {trace.limit}")
         )
     if place.returned:
         cut = listed(f"{start:,}-{end:,}" for start, end in place.cut)
-        steps.append(StageResult("slice", term.in_reply, f"shows bytes {cut or 'none'} of the chunk"))
+        steps.append(WhyStep("slice", term.in_reply, f"shows bytes {cut or 'none'} of the chunk"))
     return steps

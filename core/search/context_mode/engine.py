@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.context_mode.store import ContextModeStore
-from ctxtop.core.search.diagnosis.findings import Question
 from ctxtop.core.search.engine import Examiner, Purge
+from ctxtop.core.search.findings import Question
 
 
 @dataclass(frozen=True)

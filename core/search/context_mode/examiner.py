@@ -20,12 +20,12 @@ from ctxtop.core.search.context_mode.predict import (
     SearchRequest,
     predict,
 )
-from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredSource, text_digest
+from ctxtop.core.search.context_mode.snapshot import Snapshot, SnapshotSource, text_digest
 from ctxtop.core.search.context_mode.store import ContextModeStore, route_named
-from ctxtop.core.search.context_mode.tracing import Sighting, reply_of, sight
-from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, Fix, InFile, Question, Stage
+from ctxtop.core.search.context_mode.tracing import WordTrace, reply_of, sight
 from ctxtop.core.search.diagnosis.wording import quoted, short
 from ctxtop.core.search.engine import Evidence, Reply, Trace
+from ctxtop.core.search.findings import FalseHit, Finding, Fix, InFile, Question, Stage
 from ctxtop.core.search.matcher import is_filler
 
 # Matches times chunk bytes. At ten times this, the program has been measured at 45 seconds.
@@ -56,7 +56,7 @@ class ContextModeExaminer:
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
         route, term = route_named(evidence.trace.reply.route), evidence.term(word)
-        assert isinstance(term, Sighting) and term.chunk
+        assert isinstance(term, WordTrace) and term.chunk
         finding = stored.explain(evidence, term, route, self._question)
         if finding.stage is not Stage.FOUND or route is CLI:
             return finding
@@ -96,7 +96,7 @@ class ContextModeExaminer:
     def _reindex(self, file: Path | None) -> Fix | None:
         return unstored.index_there(file, self._store) if file and file.is_file() else None
 
-    def _gather(self, snapshot: Snapshot) -> tuple[list[Evidence], list[StoredSource]]:
+    def _gather(self, snapshot: Snapshot) -> tuple[list[Evidence], list[SnapshotSource]]:
         question, gathered = self._question, []
         request = SearchRequest(question.query, question.limit, question.source, question.kind)
         only = self._wanted_sources(snapshot)
@@ -187,7 +187,7 @@ def _false_hits(snapshot: Snapshot, prediction: Prediction, reply: Reply) -> Ite
             yield FalseHit("any_word", hit.source, cause)
 
 
-def _notes(snapshot: Snapshot, terms: tuple[Sighting, ...], reply: Reply) -> Iterator[str]:
+def _notes(snapshot: Snapshot, terms: tuple[WordTrace, ...], reply: Reply) -> Iterator[str]:
     if snapshot.older_schema:
         yield "The store has an older schema, so the release that wrote it may search differently."
     for term in terms:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ctxtop.core.search.context_mode.snapshot import StoredSource
+from ctxtop.core.search.context_mode.snapshot import SnapshotSource
 from ctxtop.core.search.diagnosis.wording import quoted, short
 
 EXTENSIONS = frozenset(f".{name}" for name in "md mdx txt json yaml yml ts tsx js jsx py rs go sh".split())  # noqa: SIM905
@@ -13,9 +13,9 @@ SKIPPED_FOLDERS = frozenset(
 DEEPEST, MOST_FILES = 5, 200
 
 
-def indexed_folder(file: Path, sources: list[StoredSource]) -> tuple[Path, list[StoredSource]] | None:
+def indexed_folder(file: Path, sources: list[SnapshotSource]) -> tuple[Path, list[SnapshotSource]] | None:
     """The indexed folder that a file lies in, with its sources. Their labels are `<label>:<path>`."""
-    groups: dict[str, list[StoredSource]] = {}
+    groups: dict[str, list[SnapshotSource]] = {}
     for source in sources:
         if source.file and source.label.endswith(f":{source.file}"):
             groups.setdefault(source.label.removesuffix(f":{source.file}"), []).append(source)

@@ -135,6 +135,3 @@ def _copies(store: ContextModeStore, project: Path, sources: tuple[Source, ...])
                 StoreCopy(path, "another project's store, which took in this project's session events")
             )
     return tuple(copies)
-
-
-PurgePlan = ProgramPurge

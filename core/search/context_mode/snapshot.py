@@ -40,7 +40,7 @@ def text_digest(file: Path) -> str:
 
 
 @dataclass(frozen=True)
-class StoredSource:
+class SnapshotSource:
     id: int
     label: str
     chunk_count: int
@@ -72,7 +72,7 @@ class StoredSource:
 class StoredChunk:
     rowid: int
     title: str
-    source: StoredSource
+    source: SnapshotSource
     kind: str
     session: str
 
@@ -113,14 +113,14 @@ class Snapshot:
         return "file_path" not in self._columns["sources"] or "session_id" not in self._columns[WORDS]
 
     @cached_property
-    def sources(self) -> dict[int, StoredSource]:
+    def sources(self) -> dict[int, SnapshotSource]:
         extra = "file_path, content_hash" if "content_hash" in self._columns["sources"] else "NULL, NULL"
         rows = self.connection.execute(
             "SELECT id, label, chunk_count, coalesce(0 + strftime('%s', indexed_at), 0), "
             f"{extra} FROM sources ORDER BY id"
         )
         return {
-            id: StoredSource(
+            id: SnapshotSource(
                 id,
                 str(label),
                 count,
@@ -143,7 +143,7 @@ class Snapshot:
             )
         return self._chunks[rowid]
 
-    def file_state(self, source: StoredSource) -> FileState:
+    def file_state(self, source: SnapshotSource) -> FileState:
         if source.id not in self._file_states:
             self._file_states[source.id] = source.file_state()
         return self._file_states[source.id]

@@ -3,14 +3,14 @@
 from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.context_mode.predict import CLI, INTENT, Route
 from ctxtop.core.search.context_mode.terms import SHORTEST_TRIGRAM, trigram_terms
-from ctxtop.core.search.context_mode.tracing import Obstacle, Sighting
-from ctxtop.core.search.diagnosis.findings import Finding, Question, Stage
+from ctxtop.core.search.context_mode.tracing import Obstacle, WordTrace
 from ctxtop.core.search.diagnosis.wording import NO_FIX, index_here, quoted, search_for, short
 from ctxtop.core.search.engine import Evidence
+from ctxtop.core.search.findings import Finding, Question, Stage
 from ctxtop.core.search.matcher import query_words
 
 
-def explain(evidence: Evidence, term: Sighting, route: Route, question: Question) -> Finding:
+def explain(evidence: Evidence, term: WordTrace, route: Route, question: Question) -> Finding:
     place, chunk, word = term.place, term.chunk, quoted(term.term)
     assert place and chunk
     name, size, limit = short(chunk.source.label), byte_size(place.chunk_size), evidence.trace.limit
@@ -118,7 +118,7 @@ def explain(evidence: Evidence, term: Sighting, route: Route, question: Question
             return Finding(Stage.NOT_IN_SLICE, "snippet_spent", cause, *alone)
 
 
-def _found(evidence: Evidence, term: Sighting, route: Route) -> Finding:
+def _found(evidence: Evidence, term: WordTrace, route: Route) -> Finding:
     """The word is in the reply. Say what a reader could still be misled about."""
     assert term.place and term.chunk
     found = f"The reply holds {quoted(term.term)}"

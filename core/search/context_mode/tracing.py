@@ -43,7 +43,7 @@ class Obstacle(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting(TermTrace):
+class WordTrace(TermTrace):
     """A term's trace, with the facts that only context-mode's search has."""
 
     chunk: StoredChunk | None = None
@@ -105,7 +105,7 @@ def sight(
     request: SearchRequest,
     word: str,
     only: frozenset[int] | None = None,
-) -> Sighting:
+) -> WordTrace:
     """With `only`, the word counts only where it comes from those sources."""
     holders = snapshot.holding(word)
     if only is not None and len(only) < len(snapshot.sources):
@@ -117,7 +117,7 @@ def sight(
     held = set(holders)
     returned = [result for result in prediction.results if result.chunk.rowid in held]
     showing = next((each for each in returned if contains(f"{each.chunk.title}\n{each.text}", word)), None)
-    facts = Sighting(
+    facts = WordTrace(
         word, tuple(stems) if asked else (), index_hits, index_chunks, len(holders), None, showing is not None
     )
     result = showing or next(iter(returned), None)

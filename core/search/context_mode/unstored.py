@@ -11,12 +11,12 @@ from ctxtop.core.base.foreign_database import UnreadableStore
 from ctxtop.core.search.context_mode import folders, locate
 from ctxtop.core.search.context_mode.events import events_holding
 from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains
-from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredSource
+from ctxtop.core.search.context_mode.snapshot import Snapshot, SnapshotSource
 from ctxtop.core.search.context_mode.store import ContextModeStore
 from ctxtop.core.search.context_mode.terms import nearest_word, within_edits
-from ctxtop.core.search.diagnosis.findings import Finding, Fix, InFile, Question, Stage
 from ctxtop.core.search.diagnosis.near_misses import near_miss
 from ctxtop.core.search.diagnosis.wording import command, index_here, not_in_file, quoted, search_for, short
+from ctxtop.core.search.findings import Finding, Fix, InFile, Question, Stage
 
 NO_TRACE = (
     "These leave no trace in a store: output that was too short to be indexed, stderr of a successful run, "
@@ -60,7 +60,7 @@ def index_there(file: Path, store: ContextModeStore) -> Fix:
     return Fix("index_context_mode", f"Index {short(file)} in context-mode", file, store=store.path)
 
 
-def _source_of(file: Path, snapshot: Snapshot) -> StoredSource | None:
+def _source_of(file: Path, snapshot: Snapshot) -> SnapshotSource | None:
     sources = snapshot.sources.values()
     return next((each for each in sources if each.file and each.file.resolve() == file.resolve()), None)
 
@@ -167,7 +167,7 @@ def elsewhere(word: str, question: Question, here: Path | None) -> Finding | Non
 
 
 def _in_other_store(
-    word: str, other: ContextModeStore, source: StoredSource, keys: list[str], here: Path | None
+    word: str, other: ContextModeStore, source: SnapshotSource, keys: list[str], here: Path | None
 ) -> Finding | None:
     action = index_there(source.file, ContextModeStore(here)) if here and source.file else None
     if other.path.stem in keys:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from ctxtop.core.base.decoding import Encoding, codec_named, detect, fold
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.search.diagnosis.findings import InFile
+from ctxtop.core.search.findings import InFile
 from ctxtop.core.search.matcher import Fit, Occurrence
 from ctxtop.core.search.slices import position_in
 from ctxtop.core.search.store.files import is_compressed, unpacked_pages

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from ctxtop.core.search.diagnosis.findings import Finding, Stage
 from ctxtop.core.search.diagnosis.wording import quoted, search_for
+from ctxtop.core.search.findings import Finding, Stage
 
 _REGEX = r"\\[dwsb]|\.[*+]|\[[^\]]+-[^\]]+\]|\w\|\w|\{\d+(,\d*)?\}"
 # Thai, kana and Han, which are written without spaces.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.search.diagnosis.findings import Finding, Fix, Stage
+from ctxtop.core.search.findings import Finding, Fix, Stage
 
 NO_FIX = "Nothing to fix."
 

@@ -16,9 +16,9 @@ from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Scope, open_corpus
 from ctxtop.core.search.index.hits import (
     DEFAULT_LIMIT,
+    IndexSearch,
     Order,
     PatternSearch,
-    Search,
     SearchOptions,
     WordSearch,
 )
@@ -31,7 +31,7 @@ from ctxtop.core.search.store.selection import select, select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
 
 if TYPE_CHECKING:
-    from ctxtop.core.search.diagnosis.findings import Question
+    from ctxtop.core.search.findings import Question
 
 ROUTE = "search"
 
@@ -172,7 +172,7 @@ def _check_route(route: str | None) -> None:
         raise CtxtopError(f"ctxtop's index has no {route} route.")
 
 
-def _log(search: Search, reply: Reply) -> None:
+def _log(search: IndexSearch, reply: Reply) -> None:
     """A source's log gets only the words that its hit holds, so that a purge of another leaves none."""
     sent = {hit.address for hit in reply.hits}
     for chunk, hit in zip(search.chunks, search.hits, strict=True):
@@ -184,7 +184,7 @@ def _log(search: Search, reply: Reply) -> None:
         retrievals.record(path, source.id, "search", hit.address, len(hit.text.encode()), words)
 
 
-def _reply(query: str, search: Search, stale: list[Stale], others: Sequence[Hit] = ()) -> Reply:
+def _reply(query: str, search: IndexSearch, stale: list[Stale], others: Sequence[Hit] = ()) -> Reply:
     hits, limit = search.hits, search.options.limit
     if others:  # In turn, so that neither side crowds the other out.
         turns = filter(None, chain.from_iterable(zip_longest(hits, others)))
@@ -206,7 +206,7 @@ def _reply(query: str, search: Search, stale: list[Stale], others: Sequence[Hit]
     return replace(reply, text=replies.reply_record(reply))
 
 
-def _notes(search: Search, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
+def _notes(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
     """What the reply cannot vouch for."""
     corpus = search.corpus
     absent = [word for word in search.absent if all(word in hit.missing for hit in others)]

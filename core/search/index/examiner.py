@@ -13,7 +13,6 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.text import plural
 from ctxtop.core.search.diagnosis.files import first_holding
-from ctxtop.core.search.diagnosis.findings import FalseHit, Finding, InFile, Question, Stage
 from ctxtop.core.search.diagnosis.near_misses import near_miss
 from ctxtop.core.search.diagnosis.wording import (
     NO_FIX,
@@ -25,6 +24,7 @@ from ctxtop.core.search.diagnosis.wording import (
     short,
 )
 from ctxtop.core.search.engine import Evidence, Reply, TermTrace, Trace
+from ctxtop.core.search.findings import FalseHit, Finding, InFile, Question, Stage
 from ctxtop.core.search.index.chunks import open_corpus
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.store import catalog, folders

@@ -12,7 +12,7 @@ from ctxtop.core.search.engine import Hit, LineCount, Match, Place, TermTrace
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, IndexedChunk
 from ctxtop.core.search.index.lines import LinePattern, Tallies, lines_for
-from ctxtop.core.search.index.ranking import Choice, Ranking
+from ctxtop.core.search.index.ranking import Choice, PassageRanking
 from ctxtop.core.search.matcher import Query, Term
 from ctxtop.core.search.slices import Cut, Room, cut_line, cut_passage, match_kind, position_in, shown
 from ctxtop.core.search.store import addresses, catalog
@@ -47,7 +47,7 @@ class SearchOptions:
             raise CtxtopError("The order is either rank or file.")
 
 
-class _Found(NamedTuple):
+class _Spot(NamedTuple):
     """A place that may become a hit."""
 
     chunk: IndexedChunk
@@ -57,7 +57,7 @@ class _Found(NamedTuple):
     missing: tuple[str, ...] = ()
 
 
-class Search:
+class IndexSearch:
     """The part that is the same for words and for a regular expression."""
 
     def __init__(self, corpus: Corpus, options: SearchOptions) -> None:
@@ -96,7 +96,7 @@ class Search:
             last=self._address(source, str(best.last.number)),
         )
 
-    def _take(self, found: _Found) -> bool:
+    def _take(self, found: _Spot) -> bool:
         """Makes a hit of it, unless it is shown already or the reply is full."""
         chunk, text, cut = found[:3]
         entry = self.corpus.source(chunk.source)
@@ -131,7 +131,7 @@ class Search:
         _, start, end = addresses.resolve(self.corpus.scope_of(source).db, address)
         return (start, end) if end - start <= _MOST_CONTEXT_BYTES else None
 
-    def _hit(self, found: _Found, start: int, at: int, end: int, line: int) -> Hit:
+    def _hit(self, found: _Spot, start: int, at: int, end: int, line: int) -> Hit:
         chunk, entry = found.chunk, self.corpus.source(found.chunk.source)
         newline = entry.encoding.encode("\n")
         lead = min(len(newline), start)
@@ -168,7 +168,7 @@ class Search:
         return addresses.address_of(self.corpus.scope_of(source).db, self.corpus.source(source), place)
 
 
-class PatternSearch(Search):
+class PatternSearch(IndexSearch):
     def __init__(self, corpus: Corpus, pattern: LinePattern, options: SearchOptions) -> None:
         super().__init__(corpus, options)
         self.tallies = pattern.lines(corpus, keep=lines_for(options.limit))
@@ -176,16 +176,16 @@ class PatternSearch(Search):
         for chunk, place in self.tallies.in_file_order():
             text = corpus.text(chunk)
             span = pattern.span_in(text.split("\n")[place].removesuffix("\r")) or (0, 0)
-            if not self._take(_Found(chunk, text, cut_line(text, place, span, _ONE_LINE))) and self.more:
+            if not self._take(_Spot(chunk, text, cut_line(text, place, span, _ONE_LINE))) and self.more:
                 break
 
 
-class WordSearch(Search):
+class WordSearch(IndexSearch):
     def __init__(self, corpus: Corpus, query: Query, options: SearchOptions) -> None:
         super().__init__(corpus, options)
         self._query, self.keywords = query, query.keywords
         in_file_order = options.order == "file"
-        self._ranking = ranking = Ranking(corpus, query, options.limit, count_all=in_file_order)
+        self._ranking = ranking = PassageRanking(corpus, query, options.limit, count_all=in_file_order)
         self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
         self.absent = [term.word for term, holders in ranking.holders.items() if not holders.stored]
         self._spare = (
@@ -219,11 +219,11 @@ class WordSearch(Search):
         size = max(int(self._spare * min((1.1 if self.hits else _FIRST_SHARE) / left, 1)) - heading, 120)
         return Room(usual=size, whole=size, line=size, trace=size if self.hits else 2 * size, fill=True)
 
-    def _found(self, choice: Choice, room: Room) -> _Found:
+    def _found(self, choice: Choice, room: Room) -> _Spot:
         text, scored = self.corpus.text(choice.chunk), choice.text
         missing = tuple(term.word for term in self.keywords if term not in scored.held)
         match = "partial" if missing else match_kind(scored, choice.passage)
-        return _Found(
+        return _Spot(
             choice.chunk, text, cut_passage(text, scored.folded, choice.passage, room), match, missing
         )
 

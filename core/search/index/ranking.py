@@ -46,7 +46,7 @@ class Choice(NamedTuple):
         return folded[folded.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
 
 
-class Ranking:
+class PassageRanking:
     def __init__(self, corpus: Corpus, query: Query, limit: int, *, count_all: bool = False) -> None:
         self._corpus, self._query, self._limit = corpus, query, limit
         self.holders = corpus.holders(query.keywords)

@@ -54,10 +54,6 @@ class Fix:
     session: str = ""
     store: Path | None = None
 
-    @property
-    def needs_confirmation(self) -> bool:
-        return self.kind == "index_context_mode"
-
 
 @dataclass(frozen=True)
 class Applied:

@@ -17,7 +17,7 @@ from ctxtop.core.session.session import Session, ToolRun
 _MESSAGES = (Category.USER, Category.ASSISTANT, Category.INSTRUCTIONS, Category.SUMMARY)
 
 
-class History:
+class SessionRecord:
     """A view of a session as it is now."""
 
     def __init__(self, session: Session, cancelled: IsCancelled | None = None) -> None:
