@@ -1,20 +1,22 @@
-"""Prints how much of each transcript's prompts the ledger leaves unexplained: the table in docs/counting.md.
+"""Prints how much of each transcript's prompts the ledger leaves unexplained, for docs/counting.md.
 
 python scripts/measure_accuracy.py TRANSCRIPT...
 """
 
 import statistics
 import sys
-from pathlib import Path
 
-from ctxtop.core.model.records import Category, Location
-from ctxtop.core.session.session import load_session
+from ctxtop.core.api.session import open_session
+from ctxtop.core.model.records import Category
 
-means = {}
+rows = []
 for name in sys.argv[1:]:
-    entries = load_session(Location(Path(name))).ledger.entries
-    if shares := [entry.composition[Category.UNEXPLAINED] / entry.prompt_tokens for entry in entries]:
-        means[name] = statistics.mean(shares), max(shares), len(shares)
-for name, (mean, worst, calls) in sorted(means.items(), key=lambda item: item[1]):
-    print(f"{mean:6.1%} mean {worst:6.1%} worst {calls:5} calls  {name}")
-print(f"Median file: {statistics.median(mean for mean, _, _ in means.values()):.1%} of {len(means)} files")
+    entries = open_session(name).ledger.entries
+    if entries and not entries[0].call.after_gap:  # A file that starts in mid-session lacks its history.
+        shares = [entry.composition[Category.UNEXPLAINED] / entry.prompt_tokens for entry in entries]
+        rows.append((statistics.mean(shares), shares[-1], len(shares), name))
+for mean, last, calls, name in sorted(rows):
+    print(f"{mean:6.1%} mean {last:6.1%} last {calls:5} calls  {name}")
+for title, column in (("Mean over a file's calls", 0), ("At a file's last call", 1)):
+    deciles = statistics.quantiles([row[column] for row in rows], n=10)
+    print(f"{title}, {len(rows)} files: median {deciles[4]:.2%}, 90th percentile {deciles[8]:.2%}")

@@ -45,6 +45,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         "TaskUpdate": ToolKind.TODO,
         "TaskList": ToolKind.TODO,
         "TaskGet": ToolKind.TODO,
+        "Workflow": ToolKind.SUBAGENT,
         "SendMessage": ToolKind.SUBAGENT,
         "AskUserQuestion": ToolKind.QUESTION,
         "ExitPlanMode": ToolKind.QUESTION,

@@ -179,24 +179,27 @@ def first_lines(path: Path, most: int) -> Iterator[bytes]:
             yield line
 
 
-def last_lines(path: Path) -> Iterator[bytes]:
-    """The file's lines from last to first, read only as far as they are wanted."""
+def last_lines(path: Path, end: int | None = None) -> Iterator[bytes]:
+    """The file's lines from last to first, read only as far as they are wanted.
+
+    In a plain file, `end` is a byte offset to take for its end.
+    """
     with open(path, "rb", buffering=0) as file:
         if file.read(len(_ZSTANDARD)) == _ZSTANDARD:
             from ctxtop.core.agents.reading import compressed
 
             yield from compressed.last_lines(path)
             return
-        position, step, carried = file.seek(0, os.SEEK_END), 1 << 14, b""
+        position, step, carried = file.seek(0, os.SEEK_END) if end is None else end, 1 << 14, b""
         while position and len(carried) < MAX_LINE_BYTES:
             start = max(0, position - step)
             file.seek(start)
             data = file.read(position - start) + carried
-            end = len(data)
-            while (cut := data.rfind(b"\n", 0, end)) >= 0:
-                yield data[cut + 1 : end]
-                end = cut
-            position, step, carried = start, min(step * 2, 1 << 24), data[:end]
+            stop = len(data)
+            while (cut := data.rfind(b"\n", 0, stop)) >= 0:
+                yield data[cut + 1 : stop]
+                stop = cut
+            position, step, carried = start, min(step * 2, 1 << 24), data[:stop]
         yield carried
 
 
