@@ -19,7 +19,7 @@ def test_small_files_come_back_after_a_compaction_and_large_ones_do_not(tmp_path
         return size_after(claude.load(tmp_path), len(claude.prompts)), claude.tokens(prose(words))
 
     (small, each), (large, _) = after(2000), after(6000)
-    assert large == pytest.approx(5000 + 4000, abs=100)  # The prefix and the summary.
+    assert large == pytest.approx(5000 + 4000 + 1000, abs=100)  # The prefix, a summary and reminders.
     assert small - large == pytest.approx(5 * each, rel=0.05)
 
 

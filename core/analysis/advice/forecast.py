@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from ctxtop.core.analysis.advice import pace
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.errors import NothingFound
-from ctxtop.core.model.records import Category
 from ctxtop.core.session.limits import Limits, limits_at, setup_of
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
@@ -53,10 +52,6 @@ def forecast_now(session: Session, given: Override = NO_OVERRIDE) -> Forecast:
     size = sum(session.composition_now().values())
     forecast = _forecast(limits_at(session, last, given), size, recent_growths(session, last))
     return replace(forecast, just_compacted=True)
-
-
-def fresh_composition(session: Session) -> dict[Category, int]:
-    return session.composition_now()
 
 
 def recent_growths(session: Session, number: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""From recent growth to calls left. Numbers only and quick to import, because `status` shares it."""
+"""From recent growth to calls left."""
 
 import math
 from collections.abc import Sequence
@@ -25,9 +25,6 @@ class CallsLeft(NamedTuple):
     likely: int
     high: int
     growth_per_call: int
-
-    def __str__(self) -> str:
-        return f"{self.low:,}" if self.low == self.high else f"{self.low:,}–{self.high:,}"
 
 
 def is_ordinary(growth: int, prompt_tokens: int) -> bool:
@@ -60,13 +57,3 @@ def calls_left(headroom: int, growths: Sequence[int], doubtful: int = 0) -> Call
     return CallsLeft(
         int(low), round(headroom / pace), math.ceil(headroom / pace * _LATEST**doubt), round(pace)
     )
-
-
-def in_words(left: CallsLeft | None, compacts: bool) -> str:
-    """`compacts` is false when the agent is set to let the window fill."""
-    if left is None:
-        return "window size unknown"
-    if not left.high:
-        return "auto-compaction is due" if compacts else "window is full"
-    calls = "call" if left.low == left.high == 1 else "calls"
-    return f"{'auto-compacts' if compacts else 'full'} in ~{left} {calls}"

@@ -8,24 +8,33 @@ from ctxtop.core.session.session import Session
 
 # Older calls' blocks are not kept when a session is resumed from its saved figures.
 _CALLS_WITH_BLOCKS = 20
-# For a file that was used earlier than that, or edited and not read. The mean on real compactions.
-_USUAL_FILE_TOKENS = 1500
+# For a file that was used earlier than that, or edited and not read.
+_USUAL_FILE_TOKENS = 1000
+# The plan, to-dos and skills that come back with the files.
+_REMINDER_TOKENS = 1000
 
 
 def size_after(session: Session, number: int) -> int:
-    """The prompt to expect after compacting at a call: the prefix, a summary, and what the agent keeps."""
+    """The prompt to expect after compacting at a call: the prefix, a summary, and what the agent keeps.
+
+    Once the session has been compacted, it goes by what that compaction left.
+    """
     entry = last_work_entry(session, number)
-    kept = retention_at(session, entry)
     opening = session.ledger.entry(window_start(session, entry.number))
     history = entry.prompt_tokens - entry.prefix_tokens
-    rest = (
-        min(each.composition[Category.INSTRUCTIONS] for each in (opening, entry))
-        + min(entry.composition[Category.USER], kept.user_tokens)
-        + kept.recent_tokens
-        + summary_tokens(kept, history)
-        + min(_attached_files(session, entry.number, kept), entry.composition[TOOL_RESULTS])
-    )
-    return entry.prefix_tokens + min(rest, history)
+    if any(compaction.before_call == opening.number for compaction in session.reader.compactions):
+        rest = opening.prompt_tokens - opening.prefix_tokens
+    else:
+        kept = retention_at(session, entry)
+        rest = (
+            min(each.composition[Category.INSTRUCTIONS] for each in (opening, entry))
+            + min(entry.composition[Category.USER], kept.user_tokens)
+            + kept.recent_tokens
+            + summary_tokens(kept, history)
+            + min(_attached_files(session, entry.number, kept), entry.composition[TOOL_RESULTS])
+        )
+    # Tools that were loaded on demand since the window opened are not loaded again.
+    return min(entry.prefix_tokens, opening.prefix_tokens) + min(rest, history)
 
 
 def summary_tokens(kept: Retention, history_tokens: int) -> int:
@@ -53,4 +62,4 @@ def _attached_files(session: Session, number: int, kept: Retention) -> int:
             if path in sizes or len(sizes) < kept.recent_files:
                 sizes[path] = max(sizes.get(path, 0), 0 if tool.writes else tokens)
     attached = sum(size or _USUAL_FILE_TOKENS for size in sizes.values() if size <= kept.file_tokens)
-    return attached + _USUAL_FILE_TOKENS * (kept.recent_files - len(sizes))
+    return _REMINDER_TOKENS + attached + _USUAL_FILE_TOKENS * (kept.recent_files - len(sizes))
