@@ -38,7 +38,7 @@ def test_the_costs_by_hand():
     assert warm.saving_per_call == pytest.approx(0.1 * 240_000)
     assert warm.cost == pytest.approx(0.1 * 300_000 + 5 * 4000 + 1.9 * 20_000 + REREADING)
     assert cold.cost == pytest.approx(300_000 + 5 * 4000 + 1.9 * 50_000 + REREADING - 1.9 * 300_000)
-    assert (warm.pays_after_calls, cold.pays_after_calls, warm.expected_calls) == (6, 1, 20)
+    assert (warm.pays_after_calls, cold.pays_after_calls, warm.expected_calls) == (6, 1, 19)
     assert return_costs(LARGE, is_cold=False) == pytest.approx(
         (1.9 * 300_000, 50_000 + 1.9 * 50_000 + REREADING, 1.9 * 31_000 + 20_000 + 3 * (4100 + 1500))
     )
@@ -64,7 +64,7 @@ def test_the_costs_by_hand():
         ),
         ({"tokens": 55_000, "headroom_tokens": 0}, "carry_on", "little_to_free"),
         ({"tokens": 85_000, "miss_share": 0.5}, "carry_on", "little_to_free"),
-        ({"tokens": 92_000, "calls": 5000}, "carry_on", "too_few_calls"),
+        ({"tokens": 112_000, "calls": 5000, "summary_tokens": 20_000}, "carry_on", "too_few_calls"),
     ],
 )
 def test_each_rule(changes, verdict, cause):

@@ -15,12 +15,12 @@ REREAD_CALLS = 3
 REREAD_OUTPUT_TOKENS = 300
 
 # The calls still to come are counted low, since a session may end at any break. Long sessions go on longer.
-_LEAST_CALLS_TO_COME, _MOST_CALLS_TO_COME = 10, 30
+_LEAST_CALLS_TO_COME, _MOST_CALLS_TO_COME = 9, 30
 _CALLS_TO_COME_PER_CALL_MADE = 0.1
 # So are the calls before the agent compacts by itself, which ends the saving too.
-_SURE_SHARE_OF_CALLS_LEFT = 0.7
+_SURE_SHARE_OF_CALLS_LEFT = 0.8
 # A summary loses detail, so no saving is worth one that frees less than this.
-LEAST_FREED_TOKENS = 40_000
+LEAST_FREED_TOKENS = 60_000
 # With this little room, the agent's own compaction would break into the next piece of work.
 _NEAR_CALLS = 3
 _NEAR_SHARE = 0.03
