@@ -1,7 +1,6 @@
 """Looking over the files that agents keep sessions in, of which there may be tens of thousands."""
 
 import json
-import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ Stamp = tuple[int, int]
 """Changes whenever a file or folder does."""
 
 MISSING: Stamp = (0, 0)
+_BLOCK_BYTES = 1 << 20
 
 
 def files_under(roots: Iterable[Path], depths: range, suffixes: tuple[str, ...]) -> Iterator[Path]:
@@ -58,11 +58,11 @@ def folders_holding(files: Iterable[str], roots: Iterable[Path]) -> set[str]:
 def recorded_folders(path: Path, under: str) -> set[str]:
     """Each `cwd` in a JSON Lines file that starts with `under`, found without parsing the file."""
     start = json.dumps(under, ensure_ascii=False)[:-1].encode(errors="replace")
+    pattern, found = re.compile(rb'"cwd": ?(%b[^"\n]*")' % re.escape(start)), set[bytes]()
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if data.find(start) < 0:
-                return set()
-            found = set(re.findall(rb'"cwd": ?(%b[^"\n]*")' % re.escape(start), data))
+        with open(path, "rb") as file:
+            while data := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+                found.update(pattern.findall(data) if start in data else ())
         return {json.loads(value) for value in found}
     except (OSError, ValueError):
         return set()

@@ -1,5 +1,6 @@
 """Where the project is, and where ctxtop keeps its own data."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -34,6 +35,11 @@ def main_worktree(folder: Path) -> Path | None:
 def data_home() -> Path:
     if moved := os.environ.get("CTXTOP_HOME"):
         return Path(moved).expanduser().absolute()
+    return _usual_data_home(*map(os.environ.get, ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA")))
+
+
+@functools.cache
+def _usual_data_home(*_variables: str | None) -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("ctxtop", appauthor=False)

@@ -61,8 +61,7 @@ def listed_model(model: str) -> ListedModel | None:
     except ValueError:
         info = _look_up(model)
     listed = _converted(info) if info else None
-    if file.parent.parent.is_dir():  # Looking at a session is no reason to make the data folder.
-        write_cache(file, msgspec.json.encode(listed))
+    write_cache(file, msgspec.json.encode(listed), may_make_home=False)
     return listed
 
 

@@ -169,7 +169,8 @@ class StatusLine:
             )
         compacts = limits.compacts_at_tokens != limits.window_tokens
         if compacts and limits.compacts_at_tokens and self._tokens > limits.compacts_at_tokens:
-            return "past the trigger, auto-compaction is due"
+            when = "is due" if self._figures.compacts_within_turn else "waits for your next prompt"
+            return f"past the trigger, auto-compaction {when}"
         return words.calls_left_words(self._figures.calls_left, compacts=compacts)
 
     def _verdict(self) -> str:

@@ -3,6 +3,8 @@ import os
 import time
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from ctxtop.core.agents import active_sessions, discovery, newest_cache
 from ctxtop.core.agents.active_sessions import ActiveSessions
@@ -76,12 +78,24 @@ def test_of_two_files_with_one_id_the_one_with_calls_is_taken(project, home):
     assert find_session(None, project).path == find_session("ab", project).path == full
 
 
-def test_sub_agent_progress_is_not_the_last_call(project, home):
-    path = session(home, "s", project)
-    inner = json.loads(turn(project, 99_000).splitlines()[1])
-    with path.open("a") as file:
-        file.write(json.dumps({"type": "progress", "data": {"message": inner}}, separators=(",", ":")) + "\n")
-    assert list_sessions()[0].prompt_tokens == 5000
+@given(
+    st.lists(st.tuples(st.integers(1, 40), st.integers(0, 30_000), st.integers(1, 2)), min_size=1, max_size=4)
+)
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_the_last_call_is_found_behind_any_run_of_progress(project, home, runs):
+    path, inner = session(home, "s", project), json.loads(turn(project, 99_000).splitlines()[1])
+    for number, (lines, size, tools) in enumerate(runs, 1):
+        append(path, project, number)
+        with path.open("a") as file:
+            for line in range(lines):
+                data = {"message": inner, "prompt": "x" * (size * line % 30_001)}
+                progress = {
+                    "type": "progress",
+                    "data": data,
+                    "parentToolUseID": f"toolu_{number}_{line % tools}",
+                }
+                file.write(json.dumps(progress, separators=(",", ":")) + "\n")
+    assert list_sessions()[0].prompt_tokens == len(runs)
 
 
 def test_several_config_folders(project, home, monkeypatch):

@@ -1,13 +1,15 @@
 """Where Claude Code keeps sessions and their sub-agents, and what the ends of a file say."""
 
 import contextlib
+import functools
+import heapq
 import itertools
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -17,7 +19,8 @@ from ctxtop.core.agents.claude_code.settings import config_folders
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
 from ctxtop.core.agents.session_files import files_under, move_to, stamp_of
-from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.settings import at, settings_in
+from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
@@ -26,6 +29,8 @@ _HEAD_LINES = 40
 # A record's own fields come before or after its content, which can be long.
 _FIELD_BYTES = 1024
 _TAIL_REPLIES = 20
+_PROBE_BYTES = 12 << 10
+_PARENT_TOOL = re.compile(rb'"parentToolUseID":"[^"]+"')
 _PROJECTS_COMPARED, _SESSIONS_COMPARED, _LINES_COMPARED = 10, 20, 2000
 
 
@@ -100,14 +105,47 @@ def glance(location: Location, agent: str) -> Listing:
 def _tail_records(path: Path) -> Iterator[schema.ClaudeRecord]:
     """From the last: the newest record that names a folder, and those with usage or a title."""
     has_folder = False
-    for line in last_lines(path):
-        # Progress repeats a sub-agent's messages with their usage, for megabytes on end.
-        if line.find(b'"type":"progress"', 0, _FIELD_BYTES) >= 0:
-            continue
+    for line in _last_lines_but_progress(path):
         is_first_folder = not has_folder and b'"cwd"' in line
         if is_first_folder or b'"usage"' in line or (len(line) < _FIELD_BYTES and b'-title"' in line):
             has_folder = has_folder or is_first_folder
             yield from decode_line(line, DECODER)
+
+
+def _last_lines_but_progress(path: Path) -> Iterator[bytes]:
+    """Older releases copy a sub-agent's messages into its parent's file as progress, for megabytes on end."""
+    end: int | None = None
+    while True:
+        passed = progress = 0
+        for line in last_lines(path, end):
+            passed += len(line) + 1
+            if line.find(b'"type":"progress"', 0, _FIELD_BYTES) < 0:
+                yield line
+                continue
+            progress += len(line)
+            if progress > _PROBE_BYTES and (mark := _PARENT_TOOL.search(line, len(line) - _FIELD_BYTES)):
+                size = path.stat().st_size if end is None else end
+                end = _first_line_end(path, mark[0], before=size - passed)
+                break
+        else:
+            return
+
+
+def _first_line_end(path: Path, mark: bytes, before: int) -> int:
+    """The end of an early line that has the mark, found by bisection; or else `before`.
+
+    No call is made while a tool runs, so what lies between two of its progress lines can be passed over.
+    """
+    low, high = 0, before
+    with open(path, "rb", buffering=0) as file:
+        while high - low > _PROBE_BYTES:
+            middle = file.seek((low + high - _PROBE_BYTES) // 2)
+            data = file.read(_PROBE_BYTES)
+            if (found := data.find(mark)) >= 0 and (line_end := data.find(b"\n", found)) >= 0:
+                high = middle + line_end
+            else:
+                low = middle + _PROBE_BYTES
+    return max(0, high)
 
 
 def prompt_of(record: schema.ClaudeRecord) -> str:
@@ -225,26 +263,60 @@ def _is_running(process: _Process) -> bool:
         return False
 
 
-def ends_of_other_sessions(transcript: Path) -> Iterator[tuple[schema.ClaudeRecord, dict[str, Any]]]:
-    """For each of the newest sessions beside this one: its last reply, and a late compaction's figures.
+class SessionEnd(msgspec.Struct):
+    """What the end of a transcript shows of its window."""
+
+    file_name: str
+    model: str
+    version: str
+    largest_tokens: int
+    """The last prompt, or the size before a late compaction if that is larger."""
+    compacted_at_tokens: int
+    """0 unless that compaction was automatic."""
+
+
+def ends_of_recent_sessions(transcript: Path) -> list[SessionEnd]:
+    """Of the newest sessions in the transcript's config folder, newest first.
 
     Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.
     """
     projects = transcript.parent.parent
-    if projects.name != "projects":
-        return
-    with contextlib.suppress(OSError, CtxtopError):
-        newest = sorted(os.scandir(projects), key=lambda entry: stamp_of(entry.path), reverse=True)
-        near = {transcript.parent, *(Path(entry.path) for entry in newest[:_PROJECTS_COMPARED])}
-        paths = [path for path in files_under(near, range(1), (".jsonl",)) if path != transcript]
-        for path in sorted(paths, key=lambda path: stamp_of(str(path)), reverse=True)[:_SESSIONS_COMPARED]:
-            replies = (
-                each for each in _tail_records(path) if each.type == "assistant" and not each.is_sidechain
-            )
-            lines = itertools.islice(last_lines(path), _LINES_COMPARED)
-            boundary = next(
-                (line for line in lines if line.find(b'"compact_boundary"', 0, _FIELD_BYTES) > 0), b""
-            )
-            compactions = (each.compact_metadata for each in decode_line(boundary, DECODER))
-            if reply := next(replies, None):
-                yield reply, next(filter(None, compactions), {})
+    return _recent_ends(str(projects), int(time.monotonic() // 10)) if projects.name == "projects" else []
+
+
+@functools.lru_cache(4)
+def _recent_ends(projects: str, _period: int) -> list[SessionEnd]:
+    """Kept on disk too, for ten minutes or until a session starts, since `status` asks on every run."""
+    stamps = sorted(((stamp_of(entry.path), entry.path) for entry in _entries(projects)), reverse=True)
+    newest = stamps[:_PROJECTS_COMPARED]
+    file, state = cache_file("plans", projects), ascii((newest, time.time() // 600))
+    with contextlib.suppress(ValueError):
+        kept_state, kept = msgspec.json.decode(read_cache(file), type=tuple[str, list[SessionEnd]])
+        if kept_state == state:
+            return kept
+    paths = [each.path for _, folder in newest for each in _entries(folder) if each.name.endswith(".jsonl")]
+    chosen = heapq.nlargest(_SESSIONS_COMPARED, paths, key=stamp_of)
+    ends = [end for path in chosen if (end := _end_of(Path(path)))]
+    write_cache(file, msgspec.json.encode((state, ends)), may_make_home=False)
+    return ends
+
+
+def _end_of(path: Path) -> SessionEnd | None:
+    try:
+        replies = (each for each in _tail_records(path) if each.type == "assistant" and not each.is_sidechain)
+        reply = next(replies, None)
+        lines = itertools.islice(last_lines(path), _LINES_COMPARED)
+        boundary = next((line for line in lines if b'"compact_boundary"' in line[:_FIELD_BYTES]), b"")
+    except (OSError, CtxtopError):
+        return None
+    if not reply or not reply.message or not reply.message.usage or not path.name.isprintable():
+        return None
+    figures = next((each.compact_metadata for each in decode_line(boundary, DECODER)), None)
+    before = size if isinstance(size := at(figures, "preTokens"), int) else 0
+    return SessionEnd(
+        file_name=path.name,
+        model=reply.message.model or "",
+        version=reply.version or "",
+        largest_tokens=max(before, reply.message.usage.prompt_usage().prompt),
+        compacted_at_tokens=before if at(figures, "trigger") == "auto" else 0,
+    )

@@ -73,19 +73,17 @@ class ClaudeCodeSetup(Setup):
     def window_in_other_sessions(self) -> int:
         from ctxtop.core.agents.claude_code import files
 
-        for reply, compaction in files.ends_of_other_sessions(self.origin.location.path):
-            message = reply.message
-            if not message or message.model != self.origin.model or _release(reply.version) < _LARGE_BY_PLAN:
-                continue
-            before = at(compaction, "preTokens")
-            before = before if isinstance(before, int) else 0
-            if max(before, message.usage.prompt_usage().prompt if message.usage else 0) > _SMALL:
-                return _LARGE
+        path = self.origin.location.path
+        for end in files.ends_of_recent_sessions(path):
             if (
-                at(compaction, "trigger") == "auto"
-                and before >= self.compacts_at(_SMALL)
-                and not self._chosen_window
+                end.file_name == path.name
+                or end.model != self.origin.model
+                or _release(end.version) < _LARGE_BY_PLAN
             ):
+                continue
+            if end.largest_tokens > _SMALL:
+                return _LARGE
+            if not self._chosen_window and end.compacted_at_tokens >= self.compacts_at(_SMALL):
                 return _SMALL
         return 0
 
@@ -124,6 +122,8 @@ class ClaudeCodeSetup(Setup):
         return json_setting(_LOCAL_SETTINGS, {"deniedMcpServers": [{"serverName": server}]})
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
+        if any(":" in skill for skill in skills):  # The setting has no effect on a plugin's skills.
+            return None
         return json_setting(_LOCAL_SETTINGS, {"skillOverrides": dict.fromkeys(skills, "user-invocable-only")})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:

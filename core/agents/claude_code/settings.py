@@ -51,6 +51,8 @@ def managed_settings(config_folder: Path | None = None) -> list[Path]:
     """What an organisation sets. A later file wins over an earlier one."""
     folder = Path(_MANAGED.get(sys.platform, "/etc/claude-code"))
     fetched = user_settings(config_folder).with_name("remote-settings.json")
+    if not os.path.isdir(folder):
+        return [fetched]
     return [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/*.json")), fetched]
 
 

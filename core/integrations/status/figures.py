@@ -28,6 +28,7 @@ class StatusFigures(Struct):
     is_estimate: bool = False
     """No call has seen this window, or the provider did not report its size."""
     just_compacted: bool = False
+    compacts_within_turn: bool = True
     compactions: int = 0
     calls_left: CallsLeft | None = None
     situation: Situation | None = None
@@ -62,6 +63,7 @@ def status_figures(session: Session, told: StatusInput, given: Override) -> Stat
     entries = session.ledger.entries
     figures.composition, figures.limits = session.composition_now(), limits_now(session, given)
     figures.just_compacted, figures.compactions = session.just_compacted, len(session.reader.compactions)
+    figures.compacts_within_turn = setup_of(session).compacts_within_turn
     figures.is_estimate = not entries or session.just_compacted or not entries[-1].call.usage.reported
     if entries:
         forecast = forecast_now(session, given)
