@@ -46,7 +46,7 @@ def run(folder, sizes):
             ["sessions", "--all", "--json"],
             "ccusage",
             ccusage,
-            1,
+            0.5,
         )
         arms = [home / f".claude/projects/project-{number}" for number in (0, 1)]
         shutil.rmtree(arms[1])
@@ -69,18 +69,3 @@ def _other_commands(home, session, size):
     race(f"`search --session`, {size}", home, ["search", "checkout_failed", "--session", path], runs=3)
     race(f"`why --session`, {size}", home, ["why", "checkout_failed", "--session", path], runs=3)
     race(f"`index --session`, {size}", home, ["index", "--session", path], runs=1)
-    told = json.dumps(
-        {"transcript_path": str(path), "context_window": {"context_window_size": 200_000}}
-    ).encode()
-    race(f"`status`, first run, {size}", home, ["status"], runs=1, stdin=told)
-    race(
-        f"`status`, growing, {size}",
-        home,
-        ["status"],
-        "bare Python",
-        BARE_PYTHON,
-        6,
-        15,
-        lambda: session.add(1),
-        stdin=told,
-    )

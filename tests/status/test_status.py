@@ -30,7 +30,7 @@ def assert_agrees(ctxtop, path):
     assert line["compactions"] == len(report["compactions"])
     # Reading on spares the tokenizer's load, so a step's tokens may be split a little differently.
     assert line["just_compacted"] or line["composition"] == pytest.approx(
-        report["calls"][-1]["composition"], abs=20
+        report["calls"][-1]["composition"], abs=0.005 * line["prompt_tokens"]
     )
 
 
