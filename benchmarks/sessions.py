@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from inputs import GrowingSession, many_sessions
-from measure import BARE_PYTHON, environment, heading, installed, race
+from measure import environment, heading, installed, race
 
 
 def run(folder, sizes):

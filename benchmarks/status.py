@@ -19,7 +19,9 @@ def run(folder, sizes):
     heading("Status line and listing")
     largest = min(100, max(sizes.sessions))
     for kind in (ClaudeLog, CodexLog, PiLog):
-        small, large = (kind(folder / f"{kind.__name__}-{place}").grow_to(size) for place, size in enumerate((1, largest)))
+        small, large = (
+            kind(folder / f"{kind.__name__}-{place}").grow_to(size) for place, size in enumerate((1, largest))
+        )
         first = run_once([CTXTOP, "status", large.path], large.home)
         run_once([CTXTOP, "status", small.path], small.home)
         ours, theirs = medians(large.status_after_append, small.status_after_append, runs=9)
@@ -29,7 +31,10 @@ def run(folder, sizes):
 
     count = min(sizes.session_counts)
     few, many = _crowded_home(folder / "few", 20), _crowded_home(folder / "many", 20 * count)
-    trials = [lambda home=home: run_once([CTXTOP, "status", "--project", home / "shop"], home) for home in (many, few)]
+    trials = [
+        lambda home=home: run_once([CTXTOP, "status", "--project", home / "shop"], home)
+        for home in (many, few)
+    ]
     first, _ = medians(*trials, runs=1)
     ours, theirs = medians(*trials, runs=9)
     row(f"`status --project`, first run, {20 * count:,} sessions", first)
@@ -64,7 +69,10 @@ def _crowded_home(home, count):
 
 def _add_progress(path, lines):
     usage = {"input_tokens": 9000, "output_tokens": 50}
-    message = {"type": "assistant", "message": {"model": "claude-haiku-4-5", "content": OUTPUT, "usage": usage}}
+    message = {
+        "type": "assistant",
+        "message": {"model": "claude-haiku-4-5", "content": OUTPUT, "usage": usage},
+    }
     record = {"type": "progress", "data": {"message": message}, "parentToolUseID": f"toolu_{path.stem}"}
     with path.open("a") as file:
         file.write(_line(record) * lines)
@@ -133,16 +141,37 @@ class PiLog(Log):
     def records(self, number, prompt, opens_window):
         def entry(kind, name, **fields):
             parent, self.head = self.head, f"{name}-{number}"
-            return {"type": kind, "id": self.head, "parentId": parent, "timestamp": "2026-09-01T00:00:00Z", **fields}
+            return {
+                "type": kind,
+                "id": self.head,
+                "parentId": parent,
+                "timestamp": "2026-09-01T00:00:00Z",
+                **fields,
+            }
 
         if number == 1:
             yield {"type": "session", "version": 3, "id": "bench", "cwd": str(self.home)}
             yield entry("message", "prompt", message={"role": "user", "content": "Go on."})
         elif opens_window:
             yield entry("compaction", "summary", summary="Summary.", firstKeptEntryId=f"summary-{number}")
-        call = {"type": "toolCall", "id": f"call_{number}", "name": "bash", "arguments": {"command": "tail access.log"}}
+        call = {
+            "type": "toolCall",
+            "id": f"call_{number}",
+            "name": "bash",
+            "arguments": {"command": "tail access.log"},
+        }
         usage = {"input": STEP_TOKENS, "cacheRead": prompt - STEP_TOKENS, "output": 20}
-        reply = {"role": "assistant", "model": "gpt-5.5", "content": [call], "usage": usage, "stopReason": "toolUse"}
+        reply = {
+            "role": "assistant",
+            "model": "gpt-5.5",
+            "content": [call],
+            "usage": usage,
+            "stopReason": "toolUse",
+        }
         yield entry("message", "reply", message=reply)
-        result = {"role": "toolResult", "toolCallId": call["id"], "content": [{"type": "text", "text": OUTPUT}]}
+        result = {
+            "role": "toolResult",
+            "toolCallId": call["id"],
+            "content": [{"type": "text", "text": OUTPUT}],
+        }
         yield entry("message", "result", message=result)

@@ -114,7 +114,7 @@ def test_prices_kept_on_disk_equal_the_librarys_at_any_hour(home, monkeypatch, t
         ("claude-opus-5-6", 900, 3600),
         ("gpt-5.5", 0, 86_400),
         ("gpt-5.6-sol", 0, 1800),
-        ("gpt-4o", 0, 300),
+        ("gpt-5.4", 0, 600),
         ("gemini-2.5-pro", 0, None),
     ],
 )

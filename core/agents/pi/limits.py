@@ -2,15 +2,13 @@
 
 import json
 import re
-from pathlib import Path
 
 from msgspec import Struct
 
-from ctxtop.core.agents import setup
 from ctxtop.core.agents.pi.settings import config_folder_of, settings_for
 from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import Origin, Setting
-from ctxtop.core.model.records import Location, Retention
+from ctxtop.core.agents.setup import Origin, Setting, Setup
+from ctxtop.core.model.records import Retention
 
 # Where Pi's own catalogue differs from the maker's limit, by `provider/model`. The first match holds.
 _BUILT_IN_WINDOWS = (
@@ -38,7 +36,7 @@ class _PiModels(Struct):
     providers: dict[str, _PiProvider] = {}
 
 
-class PiSetup(setup.Setup):
+class PiSetup(Setup):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._folder = config_folder_of(origin.location.path)
@@ -86,12 +84,3 @@ class PiSetup(setup.Setup):
 
     def long_cache_setting(self) -> Setting | None:
         return Setting("export PI_CACHE_RETENTION=long", "your shell's start-up file")
-
-
-class Setup:
-    def __init__(self, transcript: Path, cwd: str, provider: str, model: str) -> None:
-        self._setup = PiSetup(Origin(Location(transcript), cwd, model, provider=provider))
-        self.windows, self.compacts_at = self._setup.windows, self._setup.compacts_at
-
-    def recent_tokens(self) -> int:
-        return self._setup.retention(0).recent_tokens

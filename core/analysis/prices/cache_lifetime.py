@@ -28,5 +28,5 @@ def _usual_lifetime(model: str) -> int | None:
     generation = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
     if generation >= (5, 6):
         return 30 * _MINUTE
-    # Extended retention is GPT-5.5's only kind, and the default where an earlier model has it.
-    return 24 * _HOUR if generation >= (4, 1) else 5 * _MINUTE
+    # GPT-5.5 has only extended retention. Earlier models' caches were seen to lapse like the in-memory kind.
+    return 24 * _HOUR if generation == (5, 5) else 10 * _MINUTE
