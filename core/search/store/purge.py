@@ -252,7 +252,7 @@ def _scan_files(folder: Path, markers: set[bytes]) -> Iterator[tuple[str, int, s
 
     script = Path(__file__).with_name("residue.py")
     words = [marker.decode() for marker in markers]
-    done = subprocess.run([sys.executable, "-IS", script, folder, *words], capture_output=True, check=False)
+    done = subprocess.run([sys.executable, "-P", script, folder, *words], capture_output=True, check=False)
     if done.returncode:
         raise CtxtopError(f"The sources were deleted, but the files in {folder} could not be checked.")
     for name, size, found in json.loads(done.stdout):

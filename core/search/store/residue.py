@@ -4,13 +4,15 @@ import json
 import os
 import sys
 
+from stringzilla import find  # type: ignore[import-not-found]
+
 
 def scan(path: str, words: list[str]) -> tuple[int, list[str]]:
     size, found, tail = 0, set[str](), b""
     with open(path, "rb") as file:
         while piece := file.read(1 << 18):
             text = tail + piece.lower()
-            found.update(word for word in words if word.encode() in text)
+            found.update(word for word in words if find(text, word.encode()) >= 0)
             size, tail = size + len(piece), text[-64:]
     return size, list(found)
 
