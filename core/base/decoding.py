@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, filterfalse
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
@@ -101,6 +101,7 @@ def _guess_codec(data: bytes) -> tuple[str, bool]:
         bad = len(text) - ascii_length - good
         if bad <= good:
             return "utf_8", bad > 3  # The sample can end inside a character.
+        data = b"".join(filterfalse(bytes.isascii, data.splitlines(keepends=True)))
     import chardet
 
     era = chardet.EncodingEra

@@ -9,11 +9,16 @@ from pathlib import Path
 import pytest
 
 from ctxtop.core.base.errors import Cancelled
+from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store.ingest import Text, index_paths, index_stream, index_texts
 from ctxtop.core.search.store.store import Store
 from tests.search.samples import NEEDLE, NOTE, access_log
 
 RUN = [sys.executable, "-m", "ctxtop", "run", "--"]
+
+
+def search(store, query):
+    return Index([store]).search(query, refresh=False)
 
 
 @pytest.fixture
@@ -64,14 +69,14 @@ def test_changed_grown_and_replaced_files(store, project):
     log = project / "a.log"
     assert index_paths(store, [log]).indexed[0].outcome == "unchanged"
     log.write_text(grown := access_log() + "lateword\n")
-    assert store.search("88421").hits[0].file_state == "changed"
+    assert search(store, "88421").hits[0].file_state == "changed"
     assert index_paths(store, [log]).indexed[0].outcome == "grown"
-    assert [hit.line for word in ("88421", "lateword") for hit in store.search(word).hits] == [351, 701]
+    assert [hit.line for word in ("88421", "lateword") for hit in search(store, word).hits] == [351, 701]
     log.write_text("rotated\n")
     assert store.get(index_paths(store, [log]).indexed[0].earlier).decode() == grown
-    assert "earlier version" in store.search("88421").text
+    assert "earlier version" in search(store, "88421").text
     log.unlink()
-    assert store.search("rotated").hits[0].file_state == "gone"
+    assert search(store, "rotated").hits[0].file_state == "gone"
 
 
 def test_streams_get_their_own_labels(store):
@@ -90,9 +95,10 @@ def test_cancelling_changes_nothing(store):
 
 
 def test_expiry(ctxtop, store, monkeypatch):
-    ctxtop("index", "note.md", "--keep", "1h")
-    later = time.time() + 3601
-    monkeypatch.setattr(time, "time", lambda: later)
+    earlier = time.time() - 3601
+    with monkeypatch.context() as past:
+        past.setattr(time, "time", lambda: earlier)
+        ctxtop("index", "note.md", "--keep", "1h")
     assert ctxtop("search", "invoices").code == 1
     assert [item["label"] for item in ctxtop("purge", "--expired", "-y", "--json").json["removed"]] == [
         "note.md"
@@ -114,7 +120,7 @@ def test_a_bad_store_is_reported_and_kept(ctxtop, store, at, data, cause):
 
 def test_a_label_that_reads_like_a_range_does_not_capture_a_hit(store):
     index_texts(store, [Text("b:1", "other\n"), Text("b", "kaboom\n")])
-    assert store.get(store.search("kaboom").hits[0].address) == b"kaboom\n"
+    assert store.get(search(store, "kaboom").hits[0].address) == b"kaboom\n"
 
 
 @pytest.mark.parametrize("name", ["app.log", "syslog"])
@@ -126,7 +132,7 @@ def test_a_growing_log_costs_only_what_was_added(project, name):
     with closing(sqlite3.connect(store.path)) as db:
         (indexed,) = db.execute("SELECT count(*) FROM words WHERE words MATCH 'http'").fetchone()
     assert indexed <= store.sources()[0].chunks + len(text) // 1000 + 1
-    assert [hit.line for hit in store.search("checkout_failed").hits] == [352, 1052]
+    assert sorted(hit.line for hit in search(store, "checkout_failed").hits) == [352, 1052]
     assert store.get(name).decode() == text and store.check() == []
 
 

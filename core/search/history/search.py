@@ -11,7 +11,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.search.history.sessions import Archive, Transcript, may_match
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import outputs_of
-from ctxtop.core.search.transcripts.fates import ROLES, Timeline
+from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.probes import Probes
 from ctxtop.core.search.transcripts.search import Located, distinct, enough_keywords, located, mentions
 from ctxtop.core.session.session import load_session
@@ -113,14 +113,14 @@ class _Search:
     def _hits_in(self, transcript: Transcript, least: int, saved: Mapping[str, str]) -> list[Located]:
         """One more than the limit at most, best first."""
         try:
-            timeline = Timeline(load_session(transcript.location, lambda _: self._job.check(), exact=False))
-            blocks = sorted(timeline.blocks, key=timeline.call_of, reverse=True)
-            found = mentions(timeline.session, blocks, self._query, self._job, least=least, saved=saved)
+            fates = BlockFates(load_session(transcript.location, lambda _: self._job.check(), exact=False))
+            blocks = sorted(fates.blocks, key=fates.call_of, reverse=True)
+            found = mentions(fates.session, blocks, self._query, self._job, least=least, saved=saved)
             ranked = sorted(
                 islice(found, _MOST_PER_SESSION), key=lambda each: _SPEAKERS.index(ROLES[each.block.category])
             )
             best = distinct(ranked)[: self._limit + 1]
-            return [located(timeline, each, self._query, self._context) for each in best]
+            return [located(fates, each, self._query, self._context) for each in best]
         except (OSError, CtxtopError) as error:
             self._note(error)
             return []
@@ -152,8 +152,8 @@ class _Search:
             ):
                 if transcript not in self._found:
                     self._found[transcript] = self._hits_in(transcript, least, {})
-                fates = {each.occasion.fate for each in self._found[transcript] if each.occasion}
-                return bool(fates & {"seen", "dropped"})
+                found = {each.occasion.fate for each in self._found[transcript] if each.occasion}
+                return bool(found & {"seen", "dropped"})
         return False
 
     def _note(self, error: OSError | CtxtopError) -> None:

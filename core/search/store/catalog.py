@@ -161,9 +161,24 @@ def stored_bytes(db: sqlite3.Connection, source: int, start: int, end: int) -> I
 
 def stamp(status: os.stat_result) -> str | None:
     """Changes whenever the file does. None for a file so new that a second write could share its time."""
-    if any(abs(time.time_ns() - at) < 20_000_000 for at in (status.st_ctime_ns, status.st_mtime_ns)):
+    now = time.time_ns()
+    if min(abs(now - status.st_ctime_ns), abs(now - status.st_mtime_ns)) < 20_000_000:
         return None
+    return _stamp(status)
+
+
+def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def may_differ(path: bytes, known_stamp: str | None) -> bool:
+    """Whether a file or folder may have changed. One that is gone has no text that a search could miss."""
+    try:
+        return _stamp(os.stat(path)) != known_stamp
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError:
+        return True
 
 
 def file_state(entry: SourceRow) -> FileState:

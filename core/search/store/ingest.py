@@ -45,7 +45,7 @@ class IndexReport:
     expired: tuple[str, ...] = ()  # Sources past their deadline, deleted on the way.
 
 
-class _Found(NamedTuple):
+class _Gathered(NamedTuple):
     size: int
     named: bool  # By the person, not found in a folder.
 
@@ -107,9 +107,9 @@ def index_paths(
 
 def _gather(
     store: Store, paths: Sequence[str | os.PathLike[str]], stamps: dict[Path, str | None], job: Job
-) -> tuple[dict[Path, _Found], list[Skipped]]:
+) -> tuple[dict[Path, _Gathered], list[Skipped]]:
     """The files to store, and what is left out."""
-    chosen: dict[Path, _Found] = {}
+    chosen: dict[Path, _Gathered] = {}
     skipped = []
     for given in paths:
         if not os.path.exists(given):
@@ -127,7 +127,7 @@ def _gather(
             elif isinstance(size := size_of(found), str):
                 skipped.append(Skipped(label_of(store, found), size))
             elif found == root or found not in chosen:
-                chosen[found] = _Found(size, named=found == root)
+                chosen[found] = _Gathered(size, named=found == root)
     return chosen, skipped
 
 

@@ -25,12 +25,10 @@ TABLES = (
         id INTEGER PRIMARY KEY, source INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
         line INTEGER NOT NULL, title TEXT NOT NULL)""",
     "CREATE INDEX chunks_by_source ON chunks (source)",
-    # The folded text of `count` chunks, from chunk `id` on, compressed together for quick scans. A deleted
-    # chunk's text is empty. The vocabulary, which is far smaller, lets a scan pass over most blocks.
+    # The folded text of `count` chunks of any sources, from chunk `id` on, compressed together for quick
+    # scans. A deleted chunk's is empty. The vocabulary, far smaller, lets a scan pass over most blocks.
     """CREATE TABLE blocks (
-        id INTEGER PRIMARY KEY, count INTEGER NOT NULL, source INTEGER NOT NULL,
-        vocabulary BLOB NOT NULL, data BLOB NOT NULL)""",
-    "CREATE INDEX blocks_by_source ON blocks (source, count)",
+        id INTEGER PRIMARY KEY, count INTEGER NOT NULL, vocabulary BLOB NOT NULL, data BLOB NOT NULL)""",
     "CREATE TABLE leaving (id INTEGER PRIMARY KEY, text, names)",
     _CREATE_WORDS,
 )
@@ -67,17 +65,14 @@ class Passages:
         self._first = 0
         self._texts: list[bytes] = []
         self._words: set[bytes] = set()
-        self._source = 0
 
     def add(self, source: int, label: str, file_path: bytes | None, chunks: Iterable[Chunk]) -> int:
         """Returns the number of the last line, or 0 if there are no chunks."""
         chunks, lines = iter(chunks), 0
-        self._source = source
         while True:
             if not self._first:
                 self._open_last_block()
             if not (batch := list(islice(chunks, CHUNKS_PER_BLOCK - len(self._texts)))):
-                self.flush()
                 return lines
             numbered = list(enumerate(batch, self._first + len(self._texts)))
             texts = [fold(chunk.text) for chunk in batch]
@@ -142,15 +137,21 @@ class Passages:
             self._db.execute("DELETE FROM leaving")
         self._db.executemany("DELETE FROM chunks WHERE id = ?", [(chunk,) for chunk in doomed])
         if kept:
-            (self._source,) = self._db.execute("SELECT source FROM blocks WHERE id = ?", (first,)).fetchone()
             texts = [text if chunk in kept else b"" for chunk, text in enumerate(texts, first)]
             self._save_block(first, texts, vocabulary(b" ".join((*texts, *(names[chunk] for chunk in kept)))))
         else:
             self._db.execute("DELETE FROM blocks WHERE id = ?", (first,))
 
     def _open_last_block(self) -> None:
-        last = self._db.execute("SELECT id, count FROM blocks ORDER BY id DESC LIMIT 1").fetchone()
-        self._first = sum(last) if last else 1
+        """Goes on filling the last block if it has room, so that small sources share blocks."""
+        last = self._db.execute(
+            "SELECT id, count, vocabulary FROM blocks ORDER BY id DESC LIMIT 1"
+        ).fetchone()
+        first, count, words = last or (1, 0, b"")
+        self._first = first + count
+        if 0 < count < CHUNKS_PER_BLOCK:
+            self._first, self._texts = first, self._block_texts(first)
+            self._words = set(zstandard.decompress(words).split())
 
     def _block_texts(self, first: int) -> list[bytes]:
         return unpack(self._db.execute("SELECT data FROM blocks WHERE id = ?", (first,)).fetchone()[0])
@@ -173,11 +174,10 @@ class Passages:
 
     def _save_block(self, first: int, texts: list[bytes], words: set[bytes]) -> None:
         self._db.execute(
-            "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)",
             (
                 first,
                 len(texts),
-                self._source,
                 self._compress(b" ".join(words)),
                 self._compress(CHUNK_SEPARATOR.join(texts)),
             ),

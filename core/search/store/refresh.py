@@ -48,7 +48,7 @@ class _Pending(NamedTuple):
 
 
 @dataclass
-class _Survey:
+class Survey:
     """What has to be done, found without taking the write lock."""
 
     pending: list[_Pending] = field(default_factory=list)
@@ -56,22 +56,30 @@ class _Survey:
     looks: list[tuple[Folder, dict[Path, str | None]]] = field(default_factory=list)
     unfinished: set[Path] = field(default_factory=set)  # Folders that the next search must look into again.
 
+    @property
+    def needs_writing(self) -> bool:
+        return bool(self.pending or self.looks)
+
 
 def refresh(
     store: Store, *, only: Collection[int] | None = None, cancelled: IsCancelled | None = None
 ) -> list[Stale]:
     """Stores what has changed, and returns the files that are still not current.
 
-    `only` limits it to some sources and the folders that they are in. A refreshed source keeps its label,
+    `only` limits the changed files to some sources. A refreshed source keeps its label,
     audience and deadline. In an agent's view, no file is touched or named that the agent may not read.
     """
-    job = Job(None, cancelled)
     with store.reading() as db:
-        survey = _survey(store, db, only, job)
-    if not survey.pending and not survey.looks:
+        survey = survey_files(store, db, only=only, cancelled=cancelled)
+    return bring_up_to_date(store, survey, cancelled)
+
+
+def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None = None) -> list[Stale]:
+    """The second half of `refresh`. It opens the store only if the survey `needs_writing`."""
+    if not survey.needs_writing:
         return survey.stale
     try:
-        with transaction(store, job, _PATIENCE_SECONDS) as writer:
+        with transaction(store, Job(None, cancelled), _PATIENCE_SECONDS) as writer:
             stale = list(_store(writer, survey))
             still_watched = {(folder.path, folder.prefix) for folder in folders.watched(writer.db)}
             for folder, stamps in survey.looks:
@@ -87,16 +95,23 @@ def refresh(
     return survey.stale + stale
 
 
-def _survey(store: Store, db: sqlite3.Connection, only: Collection[int] | None, job: Job) -> _Survey:
-    survey = _Survey()
+def survey_files(
+    store: Store,
+    db: sqlite3.Connection,
+    *,
+    only: Collection[int] | None = None,
+    cancelled: IsCancelled | None = None,
+) -> Survey:
+    """The first half of `refresh`, on a connection from `store.reading`."""
+    survey, job = Survey(), Job(None, cancelled)
     scope = "" if only is None else f"AND id IN ({','.join(map(str, only))})"
     # From the whole table, so that an agent's rules are consulted only for the few files that differ.
     rows = db.execute(
         f"""SELECT id, file_path, file_stamp FROM main.sources
         WHERE +file_path NOT NULL AND NOT superseded {scope}"""
-    ).fetchall()
+    )
     new_rules = []
-    for source in [source for source, path, stamp in rows if _differs(path, stamp)]:
+    for source in [source for source, path, stamp in rows if catalog.may_differ(path, stamp)]:
         job.check()
         for entry in catalog.entries(db, "id = ?", source):
             assert entry.file_path
@@ -106,27 +121,15 @@ def _survey(store: Store, db: sqlite3.Connection, only: Collection[int] | None, 
             if not entry.expired:
                 _note_changed(survey, entry, path)
     watched = folders.watched(db)
-    parents = None if only is None else {os.path.dirname(path) for _, path, _ in rows}
+    rules_changed = tuple(new_rules)
     for folder in watched:
-        if parents is not None and (len(rows) < 2 or folder.path not in parents):
-            continue
-        if _differs(folder.path, folder.stamp) or folder.path.startswith(tuple(new_rules)):
+        if catalog.may_differ(folder.path, folder.stamp) or folder.path.startswith(rules_changed):
             job.check()
             _look_into(survey, store, db, folder, watched)
     return survey
 
 
-def _differs(path: bytes, stamp: str | None) -> bool:
-    """A file that is gone does not differ: it has no text that a search could miss."""
-    try:
-        return catalog.stamp(os.stat(path)) != stamp or stamp is None
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    except OSError:
-        return True
-
-
-def _note_changed(survey: _Survey, entry: SourceRow, path: Path) -> None:
+def _note_changed(survey: Survey, entry: SourceRow, path: Path) -> None:
     size = size_of(path)
     terms = Terms(expires_at=entry.expires_at, audience=entry.audience, disposable=True)
     pending = _Pending(path, entry.label, terms, 0 if isinstance(size, str) else size, entry)
@@ -141,7 +144,7 @@ def _note_changed(survey: _Survey, entry: SourceRow, path: Path) -> None:
 
 
 def _look_into(
-    survey: _Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: list[Folder]
+    survey: Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: list[Folder]
 ) -> None:
     """Notes a folder's new files, and those of its new folders."""
     root = Path(os.fsdecode(folder.path))
@@ -183,7 +186,7 @@ def _terms_in(folder: Folder) -> Terms:
     return Terms(expires_at=folder.expires_at, codec=folder.codec, disposable=True)
 
 
-def _store(writer: Writer, survey: _Survey) -> Iterator[Stale]:
+def _store(writer: Writer, survey: Survey) -> Iterator[Stale]:
     """Stores the files that bring the fewest new bytes first, and yields those that it had to leave."""
     deadline = time.monotonic() + QUICK_SECONDS
     for each in sorted(

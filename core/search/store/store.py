@@ -1,4 +1,4 @@
-"""A project's store, and the ways to read it. `ingest` and `purge` change it.
+"""A store, and the ways to read it. `ingest`, `refresh` and `purge` change it.
 
 A `Store` is only a path: each call opens its own connection, so any thread may use it.
 """
@@ -12,14 +12,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctxtop.core.base.decoding import clean
-from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.engine import Reply, Source, Trace
-from ctxtop.core.search.index.search import ROUTE, Search
+from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import addresses, catalog, retrievals
 from ctxtop.core.search.store.database import damaged, reading, structural_problems
 
@@ -100,10 +98,6 @@ class Store:
     def name(self) -> str:
         return "ctxtop"
 
-    @property
-    def routes(self) -> tuple[str, ...]:
-        return (ROUTE,)
-
     def sources(self) -> list[Source]:
         with self.reading() as db:
             return [catalog.describe(db, entry) for entry in catalog.entries(db)]
@@ -121,31 +115,10 @@ class Store:
             except NothingFound:
                 return None
 
-    def search(
-        self,
-        query: str,
-        *,
-        route: str | None = None,
-        limit: int | None = None,
-        source: str | None = None,
-        parts: bool = False,
-        log: bool = True,
-        cancelled: IsCancelled | None = None,
-    ) -> Reply:
-        """`parts` looks inside words even when a large store has the whole words.
+    def search(self, query: str, *, parts: bool = False, **options: Any) -> Any:
+        from ctxtop.core.search.index.engine import Index
 
-        Turn `log` off for results that nobody asked for yet, as in search-as-you-type.
-        """
-        with self.reading() as db:
-            search = Search(db, _scope(db, route, source), query, limit, parts, Job(None, cancelled))
-            for entry, hit in search.hits if log else ():
-                size = len(hit.text.encode())
-                retrievals.record(self.path, entry.id, "search", hit.address, size, search.words_in(hit))
-            return search.reply()
-
-    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
-        with self.reading() as db:
-            return Search(db, _scope(db, route, None), query, limit, False, Job()).trace()
+        return Index([self]).search(query, **options)
 
     def stream(self, address: str, *, log: bool = True) -> Iterator[bytes]:
         """The exact bytes at an address, a page at a time. Finish it in the thread that began it."""
@@ -190,26 +163,3 @@ class Store:
                 if digest.hexdigest() != entry.sha256:
                     problems.append(f"{entry.name} does not match its digest")
             return problems
-
-
-def _scope(db: sqlite3.Connection, route: str | None, source: str | None) -> list[catalog.SourceRow]:
-    if route not in (None, ROUTE):
-        raise CtxtopError(f"ctxtop's index has no {route} route.")
-    found = catalog.entries(db) if source is None else catalog.named(db, source)
-    if source is not None and not found:
-        raise addresses.unknown(source)
-    return [entry for entry in found if not entry.expired]
-
-
-@contextmanager
-def scratch_store(file: Path, /) -> Iterator[Store]:
-    """The `Scratch` of this engine."""
-    import tempfile
-
-    from ctxtop.core.search.store.ingest import index_paths
-
-    with tempfile.TemporaryDirectory(prefix="ctxtop-") as folder:
-        store = Store(Path(folder) / FILE_NAME)
-        for skipped in index_paths(store, [file], label=file.name.replace("\n", " ")).skipped:
-            raise CtxtopError(f"{file.name} cannot be indexed: {skipped.reason}.")
-        yield store

@@ -133,6 +133,11 @@ class Writer:
         """The digest of the stored bytes, if the new content starts with them."""
         if new.file_path != old.file_path or new.size < old.size:
             return None
+        if new.size - old.size > self.room:
+            raise Refused(TOO_LARGE)
+        start = b"".join(catalog.stored_bytes(self.db, old.id, 0, 1024))
+        if not next(files.pages(new.file), b"").startswith(start):  # That spares reading a rewritten file.
+            return None
         digest = hashlib.sha256()
         for page in self._read(new, 0, old.size):
             digest.update(page)
@@ -141,7 +146,9 @@ class Writer:
     def _continue(self, old: SourceRow, new: Incoming, digest: "hashlib._Hash") -> Indexed:
         encoding, basis = self._encoding(new, old)
         reread = encoding != old.encoding
-        self._take_room(new.size if reread else new.size - old.size)
+        if reread and new.size > self.room:
+            raise Refused(TOO_LARGE)
+        self.written += new.size if reread else new.size - old.size
         self.db.execute(
             "UPDATE sources SET codec = ?, newline = ?, codec_basis = ? WHERE id = ?",
             (*encoding, basis, old.id),
@@ -154,8 +161,10 @@ class Writer:
         return self._finish(old.id, old, new.terms, new.file_stamp, new.origin, outcome)
 
     def _create(self, label: str, new: Incoming, old: SourceRow | None) -> Indexed:
+        if new.size > self.room:
+            raise Refused(TOO_LARGE)
         encoding, basis = self._encoding(new, old)
-        self._take_room(new.size)
+        self.written += new.size
         source = self.db.execute(
             """INSERT INTO sources (label, codec, newline, codec_basis, indexed_at, file_path, disposable)
             VALUES (?, ?, ?, ?, 0, ?, 1)""",
@@ -178,11 +187,6 @@ class Writer:
         if new.file_path:
             raise Refused("binary file")
         return Encoding(), "certain"  # Piped bytes are kept even so: this may be their only copy.
-
-    def _take_room(self, size: int) -> None:
-        if size > self.room:
-            raise Refused(TOO_LARGE)
-        self.written += size
 
     def _fill(
         self, source: int, label: str, new: Incoming, encoding: Encoding, digest: "hashlib._Hash", size: int

@@ -12,7 +12,7 @@ from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.model.records import Block, Category, Location
-from ctxtop.core.search.transcripts.fates import Timeline
+from ctxtop.core.search.transcripts.fates import BlockFates
 from ctxtop.core.session.session import Session, load_session
 
 _DIGEST_LENGTH = 12
@@ -62,8 +62,8 @@ def read_address(address: str) -> TranscriptText | None:
         session = load_session(find_session(place.transcript, Path()), exact=False)
     except CtxtopError:
         return None
-    timeline, saved = Timeline(session), saved_outputs(session)
-    blocks = dict.fromkeys([*timeline.blocks, *timeline.lifetimes])
+    fates, saved = BlockFates(session), saved_outputs(session)
+    blocks = dict.fromkeys([*fates.blocks, *fates.lifetimes])
     uncut = (uncut_text(session, block, saved) for block in blocks)
     if found := text_at(place, map(session.reader.text, blocks)) or text_at(place, uncut):
         return found

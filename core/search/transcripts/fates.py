@@ -43,7 +43,7 @@ class Occasion:
     subagent: str | None = None  # Its id, if the transcript is a sub-agent's.
 
 
-class Timeline:
+class BlockFates:
     """Every block of a session that has text, with what became of it."""
 
     def __init__(self, session: Session) -> None:

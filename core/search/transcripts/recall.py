@@ -10,7 +10,7 @@ from ctxtop.core.model.records import Block, Category, Location, Step
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import TranscriptText, address_of, parse_address, text_at
-from ctxtop.core.search.transcripts.fates import Timeline
+from ctxtop.core.search.transcripts.fates import BlockFates
 from ctxtop.core.search.transcripts.probes import Probes
 from ctxtop.core.search.transcripts.search import best_mentions, enough_keywords, located
 from ctxtop.core.session.session import Session, load_session
@@ -53,10 +53,10 @@ class OwnTranscript:
         ):
             return []
         with self._lock:
-            timeline, blocks = self._left()
+            fates, blocks = self._left()
             job = Job(None, cancelled)
-            found = best_mentions(timeline.session, blocks, query, limit, job, uncut=False, skip=skip)
-            hits = [located(timeline, mention, query, context).hit for mention in found]
+            found = best_mentions(fates.session, blocks, query, limit, job, uncut=False, skip=skip)
+            hits = [located(fates, mention, query, context).hit for mention in found]
         return [
             replace(
                 hit,
@@ -72,25 +72,25 @@ class OwnTranscript:
         """The text at an address that `search` gave."""
         if (place := parse_address(address)) and place.transcript == NAME:
             with self._lock:
-                timeline, blocks = self._left()
+                fates, blocks = self._left()
                 for block in blocks:
-                    found = text_at(place, [timeline.session.reader.text(block)])
+                    found = text_at(place, [fates.session.reader.text(block)])
                     if found and not (skip and skip(block)):
                         return found
         raise NothingFound(f"Nothing that has left this session's window has the address {address}.")
 
-    def _left(self) -> tuple[Timeline, list[Block]]:
+    def _left(self) -> tuple[BlockFates, list[Block]]:
         """The blocks of the live branch that are no longer in the window, newest first."""
         session = self._session = self._session or load_session(self._location, exact=False)
         while session.advance():
             pass
-        timeline, reader = Timeline(session), session.reader
+        fates, reader = BlockFates(session), session.reader
         live = _blocks_up_to([reader.tip, *(compaction.replaced for compaction in reader.compactions)])
         left = live.difference(reader.tip.window())
         blocks = [
-            block for block in timeline.blocks if block in left and block.category is not Category.THINKING
+            block for block in fates.blocks if block in left and block.category is not Category.THINKING
         ]
-        return timeline, sorted(blocks, key=timeline.call_of, reverse=True)
+        return fates, sorted(blocks, key=fates.call_of, reverse=True)
 
 
 def _blocks_up_to(steps: list[Step | None]) -> set[Block]:

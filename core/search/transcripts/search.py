@@ -11,14 +11,13 @@ from typing import BinaryIO, NamedTuple
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled, Job
-from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Address, Block
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.matcher import Fit, Query
 from ctxtop.core.search.slices import best_slice, shown
 from ctxtop.core.search.transcripts.addresses import address_of, digest_of, saved_outputs, uncut_text
-from ctxtop.core.search.transcripts.fates import Occasion, Timeline
+from ctxtop.core.search.transcripts.fates import BlockFates, Occasion
 from ctxtop.core.search.transcripts.probes import Probes
 from ctxtop.core.session.ledger import Lifetime
 from ctxtop.core.session.session import Session
@@ -119,9 +118,9 @@ def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Ad
     return may_match
 
 
-def located(timeline: Timeline, mention: Mention, query: Query, context: int = 0) -> Located:
+def located(fates: BlockFates, mention: Mention, query: Query, context: int = 0) -> Located:
     """A mention as a hit, with its best slice and `context` lines on either side."""
-    session, block, text = timeline.session, mention.block, mention.text
+    session, block, text = fates.session, mention.block, mention.text
     piece = best_slice(text, query, mention.folded)
     assert piece
     start, end = (piece.start, piece.end) if not context else _widened(text, piece.start, piece.end, context)
@@ -141,8 +140,8 @@ def located(timeline: Timeline, mention: Mention, query: Query, context: int = 0
         cut_before=start > 0 and text[start - 1] != "\n",
         cut_after=end < len(text) and text[end - 1] != "\n",
     )
-    stay = None if mention.cut else timeline.lifetimes.get(block)
-    occasion = timeline.occasion(block, cut=mention.cut)
+    stay = None if mention.cut else fates.lifetimes.get(block)
+    occasion = fates.occasion(block, cut=mention.cut)
     return Located(hit, estimate_tokens(hit.text, session.model), block, stay, occasion)
 
 
@@ -179,13 +178,13 @@ def search_transcript(
 ) -> list[Located]:
     """The blocks that best match a query: of equals, those in the window first, and the newest first."""
     query = Query(query) if isinstance(query, str) else query
-    timeline = Timeline(session)
-    window = {block for block, stay in timeline.lifetimes.items() if stay.left is None}
-    blocks = sorted(timeline.blocks, key=lambda block: (block not in window, -timeline.call_of(block)))
+    fates = BlockFates(session)
+    window = {block for block, stay in fates.lifetimes.items() if stay.left is None}
+    blocks = sorted(fates.blocks, key=lambda block: (block not in window, -fates.call_of(block)))
     probes, least = Probes(query, thorough=True), enough_keywords(query)
     saved = {name: path for name, path in saved_outputs(session).items() if probes.in_output(path, least)}
     found = best_mentions(session, blocks, query, limit, Job(None, cancelled), saved=saved)
-    return [located(timeline, mention, query, context) for mention in found]
+    return [located(fates, mention, query, context) for mention in found]
 
 
 def best_mentions(
@@ -221,13 +220,11 @@ def locate(hits: Sequence[Hit], session: Session | None) -> list[Located]:
     found = [Located(hit, estimate_tokens(hit.text, model)) for hit in hits]
     if not (session and hits):
         return found
-    timeline = Timeline(session)
-    window = [
-        block for block in timeline.blocks if (stay := timeline.lifetimes.get(block)) and stay.left is None
-    ]
+    fates = BlockFates(session)
+    window = [block for block in fates.blocks if (stay := fates.lifetimes.get(block)) and stay.left is None]
     for place, each in enumerate(found):
         if block := _holder(session, window, each.hit.text):
-            found[place] = replace(each, block=block, stay=timeline.lifetimes[block])
+            found[place] = replace(each, block=block, stay=fates.lifetimes[block])
     return found
 
 
@@ -259,17 +256,3 @@ def merged(stored: list[Located], said: list[Located], session: Session, limit: 
     turns = [each for pair in zip_longest(own, rest) for each in pair if each]
     # A stored chunk that lacks some of the words ranks below a block that has them all.
     return sorted(turns, key=lambda each: bool(each.hit.missing))[:limit]
-
-
-def session_record(query: str, hits: list[Located]) -> str:
-    from ctxtop.core.search.index.replies import cautions
-
-    if not hits:
-        return f'No match for "{one_line(query)}" in the index or the transcript.'
-    lines = [f'"{one_line(query)}": {plural(len(hits), "hit")}']
-    for each in hits:
-        hit = each.hit
-        name = [hit.source] if each.in_transcript else []
-        facts = (*name, hit.address, each.whereabouts, f"~{each.tokens} tokens", *cautions(hit))
-        lines += [f"[{' | '.join(facts)}]", hit.marked]
-    return "\n".join([*lines, "More: ctxtop get ADDRESS"])

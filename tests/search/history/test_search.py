@@ -81,7 +81,7 @@ def test_a_result_cannot_lead_the_search_to_another_file(project, folder, plante
     assert said("cutword") == []
 
 
-@pytest.mark.parametrize("place", [f"{IDS[0]}/subagents/agent-a1.jsonl"])
+@pytest.mark.parametrize("place", [f"{IDS[0]}/subagents/agent-a1.jsonl", "agent-a1.jsonl"])
 def test_a_subagents_hit_says_whether_its_session_had_the_words(project, folder, planted, place):
     helper = Claude(cwd=project, id=IDS[0])
     helper.user("Look around.")

@@ -1,5 +1,10 @@
 """What a store holds, read through its search tables."""
 
+import subprocess
+import sys
+
+import pytest
+
 from ctxtop.core.search.store import catalog
 
 
@@ -13,3 +18,14 @@ def holders(store, word):
 
 def labels(store):
     return sorted(source.label for source in store.sources())
+
+
+def without_space(*words):
+    """Runs a command that cannot write one byte to any file."""
+    resource = pytest.importorskip("resource")
+    return subprocess.run(
+        [sys.executable, "-m", "ctxtop", *words],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+    )

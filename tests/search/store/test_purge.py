@@ -9,7 +9,7 @@ from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.sessions import keep_text
 from ctxtop.core.search.store.store import Store
 from tests.search.samples import NEEDLE, NOTE, access_log
-from tests.search.store.finding import holders, labels
+from tests.search.store.finding import holders, labels, without_space
 
 SESSION = "1a2b3c4d-0000-4000-8000-000000000001"
 
@@ -125,17 +125,6 @@ def test_a_leftover_is_noticed(ctxtop, store):
 def test_a_word_inside_another_sources_word_is_no_leftover(ctxtop, store):
     index_texts(store, [Text("one", "xylophon\n"), Text("two", "bigxylophones\n")])
     assert ctxtop("purge", "one", "--yes").code == 0
-
-
-def without_space(*words):
-    """Runs a command that cannot write one byte to any file."""
-    resource = pytest.importorskip("resource")
-    return subprocess.run(
-        [sys.executable, "-m", "ctxtop", *words],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
-    )
 
 
 def test_on_a_full_disk_reading_works_and_so_does_purging_everything(store):

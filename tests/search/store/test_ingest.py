@@ -1,0 +1,101 @@
+import gzip
+import os
+
+import pytest
+import zstandard
+
+from ctxtop.core.base.decoding import Encoding
+from ctxtop.core.search.store.store import Store
+from tests.search.samples import NEEDLE, access_log
+from tests.search.store.finding import labels
+
+CZECH = "Příliš žluťoučký kůň úpěl ďábelské ódy\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "word"),
+    [
+        (CZECH, "cp1250", "ŽLUŤOUČKÝ"),
+        (access_log() * 7 + CZECH, "cp1250", "žluťoučký"),
+        ("Ошибка подключения к базе данных\n", "koi8_r", "подключения"),
+        ("支払いに失敗しました\n", "cp932", "失敗"),
+        ("".join(f"10:00 INFO 订单处理完成 {number}\n" for number in range(3000)), "gbk", "订单"),
+        ("größe zebrafish\n" * 9, "utf_16_be", "größe"),
+        ("größe zebrafish\r", "utf_8_sig", "größe"),
+    ],
+    ids=lambda value: value[-6:],
+)
+def test_encodings_are_detected(ctxtop, project, text, codec, word):
+    (project / "a.log").write_bytes(text.encode(codec))
+    ctxtop("index", "a.log")
+    hit = ctxtop("search", word, "--json").json["hits"][0]
+    assert word.lower() in ctxtop("get", hit["address"]).raw.decode(codec)
+    assert ("a.log" in ctxtop("search", "absentword").err) == (not codec.startswith("utf"))
+
+
+def test_a_bad_byte_does_not_cost_a_utf8_log_its_other_letters(ctxtop, project):
+    (project / "a.log").write_bytes(b"\0" * 9000 + "größe 支払い\n".encode() + b"\xff\xfe\n")
+    ctxtop("index", "a.log")
+    assert ctxtop("search", "größe").code == 0
+
+
+def test_a_chosen_encoding_settles_it_for_later_versions_too(ctxtop, project):
+    (project / "a.log").write_bytes("да\n".encode("cp866"))
+    assert "guess" in ctxtop("index", "a.log").out
+    (item,) = ctxtop("index", "a.log", "--encoding", "IBM866", "--json").json["indexed"]
+    assert (item["outcome"], ctxtop("search", "да").code) == ("reread", 0)
+    (project / "a.log").write_bytes("нет\n".encode("cp866"))
+    assert ctxtop("search", "нет").code == 0 and "guess" not in ctxtop("search", "absentword").err
+
+
+@pytest.mark.parametrize("name", ["nonsense", "hex", "iso2022_jp", "cp037", ""])
+def test_an_encoding_that_cannot_be_used_is_refused(ctxtop, project, name):
+    (project / "a.log").write_text("text\n")
+    assert ctxtop("index", "a.log", "--encoding", name).code == 2
+
+
+def test_a_log_that_was_ascii_at_first_is_read_again_when_it_grows(ctxtop, project):
+    (project / "a.log").write_bytes(b"started\n")
+    ctxtop("index", "a.log")
+    (project / "a.log").write_bytes(b"started\n" + CZECH.encode("cp1250"))
+    assert ctxtop("search", "žluťoučký").code == 0 and labels(Store.of(project)) == ["a.log"]
+
+
+@pytest.mark.parametrize("ending", [b"\x81", b"\x810", b"\x810\x81", b"\x81a\xff"])
+def test_every_byte_of_a_cut_gb18030_character_is_decoded(ending):
+    encoding, data = Encoding("gb18030"), "订单".encode("gb18030") + ending
+    assert encoding.encode("".join(encoding.decode_all([data]))) == data
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+def test_a_compressed_log_stands_for_its_text(ctxtop, project, compress):
+    log, packed = access_log(9000).encode(), project / "a.log.1"
+    packed.write_bytes(compress(log[:400_000]) + compress(log[400_000:]))
+    ctxtop("index", packed)
+    assert ctxtop("search", "88421", "--json").json["hits"][0]["text"] == NEEDLE
+    os.utime(packed)
+    got = ctxtop("get", "a.log.1")
+    assert (got.raw, got.err) == (log, "")
+    packed.write_bytes(compress(log + b"lateword")[:-9])
+    assert "cut short" in ctxtop("search", "lateword").err
+
+
+def test_an_archive_is_binary(ctxtop, project):
+    (project / "a.tar.gz").write_bytes(gzip.compress(b"name" + b"\0" * 500 + bytes(range(256))))
+    assert ctxtop("index", ".", "--json").json["skipped"][-1] == {"path": "a.tar.gz", "reason": "binary file"}
+
+
+def test_get_says_when_its_text_is_old(ctxtop, project):
+    (project / "a.log").write_text("first\n")
+    ctxtop("index", "a.log", "--keep", "2h")
+    (project / "a.log").write_text("second\n")
+    got = ctxtop("get", "a.log")
+    assert got.out == "first\n" and "has changed" in got.err
+    (item,) = ctxtop("index", "a.log", "--json").json["indexed"]
+    assert item["source"]["expires_at"] and "earlier version" in ctxtop("get", item["earlier"]).err
+
+
+def test_a_store_is_made_without_hard_links(ctxtop, project, monkeypatch):
+    monkeypatch.delattr(os, "link")
+    (project / "a.log").write_text("text\n")
+    assert ctxtop("index", "a.log").code == 0
