@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from ctxtop.core.api.visibility import refuse_agent
-from ctxtop.core.api.visibility import visible_stores as visible_stores
+from ctxtop.core.api.visibility import refuse_agent, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project

@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile, filterfalse
+from itertools import chain, dropwhile
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
@@ -101,7 +101,7 @@ def _guess_codec(data: bytes) -> tuple[str, bool]:
         bad = len(text) - ascii_length - good
         if bad <= good:
             return "utf_8", bad > 3  # The sample can end inside a character.
-        data = b"".join(filterfalse(bytes.isascii, data.splitlines(keepends=True)))
+        data = b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
     import chardet
 
     era = chardet.EncodingEra

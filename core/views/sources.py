@@ -211,7 +211,7 @@ def _remaining_copy(copy: "Copy") -> RemainingCopy:
     return RemainingCopy(source=copy.source, where=where, kind=kind)
 
 
-def index_summary(result: "IndexResult | IndexReport") -> str:
+def index_summary(result: IndexResult) -> str:
     stored = [item.source.size for item in result.indexed if item.outcome != "unchanged"]
     return (
         f"Indexed {plural(len(stored), 'source')} ({byte_size(sum(stored))}), "
@@ -238,7 +238,7 @@ def index_lines(result: IndexResult) -> list[str]:
     return lines
 
 
-def index_sections(result: "IndexResult | IndexReport") -> list[Section]:
+def index_sections(result: IndexResult) -> list[Section]:
     expired = (f"Deleted {label}: it had expired." for label in result.expired)
     rows = ((skipped.path, skipped.reason) for skipped in result.skipped)
     return [table(index_summary(result), ("Skipped", "Why"), rows, *expired)]
@@ -307,9 +307,7 @@ def store_list_sections(listed: StoreList) -> list[Section]:
     return [table("Stores", ("Name", ">Sources", ">On disk", "Project"), rows, notes=notes)]
 
 
-def custody_text(record: "CustodyRecord | Custody") -> str:
-    if not isinstance(record, CustodyRecord):
-        record = custody_record(record)
+def custody_text(record: CustodyRecord) -> str:
     encoding = f"{record.encoding} (a guess)" if record.encoding_guessed else record.encoding
     parts = f"{plural(record.lines or 0, 'line')}, {plural(record.chunks, 'chunk')}, {encoding}"
     facts = {
@@ -348,9 +346,7 @@ def plan_sections(plan: "PurgePlan") -> list[Section]:
     return [_sources("This will delete", plan.sources), *_copies("Copies that will remain", copies)]
 
 
-def receipt_sections(receipt: "PurgeReceipt | Receipt") -> list[Section]:
-    if not isinstance(receipt, PurgeReceipt):
-        receipt = purge_receipt(receipt)
+def receipt_sections(receipt: PurgeReceipt) -> list[Section]:
     if not receipt.removed:
         return [Section("Nothing to purge.")]
     markers = plural(receipt.markers, "sampled word or digest", "sampled words and digests")

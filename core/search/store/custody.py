@@ -6,7 +6,7 @@ from datetime import datetime
 from ctxtop.core.search.engine import FileState, Source
 from ctxtop.core.search.store import catalog, retrievals
 from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.selection import Selection, select, select_all
+from ctxtop.core.search.store.selection import Selection
 from ctxtop.core.search.store.store import Store
 
 
@@ -41,7 +41,3 @@ def custody_of(selection: Selection) -> list[Custody]:
                     Custody(store, entry, catalog.describe(db, entry), catalog.file_state(entry), reads)
                 )
     return records
-
-
-def custody(store: Store, label: str | None = None) -> list[Custody]:
-    return custody_of(select([store], [label], labels_only=True) if label else select_all([store]))

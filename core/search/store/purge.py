@@ -93,10 +93,6 @@ def carry_out(
     )
 
 
-def purge(store: Store, plan: PurgePlan, *, progress: OnProgress | None = None) -> Receipt:
-    return carry_out(plan, progress=progress)
-
-
 def _purge_store(store: Store, ids: list[int], job: Job) -> _Proof:
     with reading(store.path) as db:
         markers = _sample(db, ids)

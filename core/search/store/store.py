@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.base.errors import NothingFound
@@ -94,10 +94,6 @@ class Store:
             rows = catalog.entries(db, "codec_basis = 'guessed' AND NOT superseded")
             return [(entry.label, entry.encoding_name) for entry in rows if not entry.expired]
 
-    @property
-    def name(self) -> str:
-        return "ctxtop"
-
     def sources(self) -> list[Source]:
         with self.reading() as db:
             return [catalog.describe(db, entry) for entry in catalog.entries(db)]
@@ -114,11 +110,6 @@ class Store:
                 return catalog.describe(db, addresses.resolve(db, address)[0])
             except NothingFound:
                 return None
-
-    def search(self, query: str, *, parts: bool = False, **options: Any) -> Any:
-        from ctxtop.core.search.index.engine import Index
-
-        return Index([self]).search(query, **options)
 
     def stream(self, address: str, *, log: bool = True) -> Iterator[bytes]:
         """The exact bytes at an address, a page at a time. Finish it in the thread that began it."""

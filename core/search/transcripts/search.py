@@ -45,12 +45,6 @@ class Located:
     def in_window(self) -> bool:
         return self.stay is not None and self.stay.left is None
 
-    @property
-    def whereabouts(self) -> str:
-        if self.stay is None:
-            return "on disk only"
-        return "in the window" if self.in_window else f"left at call {self.stay.left}"
-
 
 class Mention(NamedTuple):
     """A block's text that has enough of a query's keywords."""
