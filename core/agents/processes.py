@@ -1,4 +1,4 @@
-"""The command line of the agent that started this process. Its options can hold permission rules."""
+"""The agent that started this process, and its command line, whose options can hold permission rules."""
 
 import functools
 import os
@@ -49,3 +49,11 @@ def agent_command_line(program: str, pid: int = 0) -> CommandLine | None:
     except psutil.Error:
         pass
     return None
+
+
+@functools.cache
+def is_ancestor(pid: int) -> bool:
+    """Whether that process started this one, directly or through others."""
+    import psutil
+
+    return any(process.pid == pid for process in psutil.Process().parents())

@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -49,23 +49,26 @@ def calling_agent() -> Caller | None:
 def visible_stores(project: Path) -> list[Store]:
     """The project's stores as whoever started this command may see them."""
     caller = calling_agent()
-    return Access(project, caller).stores() if caller else owner_stores(project)
+    if caller is None:
+        return owner_stores(project)
+    # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
+    return Access(project, caller, is_approved=lambda path: os.access(path, os.R_OK)).stores()
 
 
 class Access:
     """One caller's rules as they stand now. Claude Code's settings files count for every caller."""
 
-    def __init__(self, project: Path, caller: Caller, approved: frozenset[Path] = frozenset()) -> None:
-        """`approved` are the files that the caller has been allowed to index."""
+    def __init__(self, project: Path, caller: Caller, is_approved: Callable[[str], bool]) -> None:
+        """`is_approved` tells whether the agent itself has let the caller at a file."""
         self.project = project
         self.caller = caller
         self.unseen = ""
-        """Why the caller may be under rules that ctxtop cannot read. It then gets only `approved` files."""
+        """Why the caller may be under rules that ctxtop cannot read. It then gets only approved files."""
         self.fault = ""
         """What is wrong with the caller's settings, if they cannot be parsed."""
         self._cwd = Path(caller.cwd or project)
-        self._approved = approved
-        self._rules: list[PathRule] = []
+        self._is_approved = is_approved
+        forbidden: list[PathRule] = []
         for name in dict.fromkeys((DEFAULT_AGENT, caller.agent or DEFAULT_AGENT)):
             is_caller = name == caller.agent
             try:
@@ -74,8 +77,9 @@ class Access:
                 if is_caller or not caller.agent:
                     self.unseen = self.fault = str(error).rstrip(".")
             else:
-                self._rules += rules.forbidden
+                forbidden += rules.forbidden
                 self.unseen = self.unseen or rules.unseen
+        self._forbids = _judge(tuple(forbidden))
 
     def stores(self) -> list[Store]:
         """The project's store and the caller's own, without what the caller may not see."""
@@ -83,7 +87,7 @@ class Access:
 
     def may_read(self, path: str) -> bool:
         """Whether the stored text of the file at this real path may be shown."""
-        if self.unseen and Path(path) not in self._approved:
+        if self.fault or (self.unseen and not self._is_approved(path)):
             return False
         return self.caller.reads_files and not self._forbids(path)
 
@@ -101,13 +105,27 @@ class Access:
                 return reason
         return "listed in .ctxtopignore" if is_private(path) else None
 
-    def _forbids(self, path: str) -> str | None:
+
+@functools.lru_cache(maxsize=4)
+def _judge(rules: tuple[PathRule, ...]) -> Callable[[str], str | None]:
+    """Tells what forbids an absolute path. It remembers, since each search asks about every stored file."""
+    checks = [
+        (_folded(str(root)).rstrip("/") + "/", _compiled(rule.pattern), rule.origin)
+        for rule in rules
+        for root in rule.roots
+    ]
+
+    @functools.cache
+    def forbids(path: str) -> str | None:
         if is_credential_file(path):
             return "a credential file"
-        for rule in self._rules:
-            if any(_compiled(rule.pattern).search(below) for below in _below(path, rule.roots)):
-                return rule.origin
+        name = _folded(path)
+        for start, pattern, origin in checks:
+            if name.startswith(start) and pattern.search(name[len(start) :]):
+                return origin
         return None
+
+    return forbids
 
 
 def named_files(text: str, cwd: Path) -> Iterator[str]:
@@ -127,7 +145,6 @@ def named_files(text: str, cwd: Path) -> Iterator[str]:
                 yield from islice(glob.iglob(path), _MOST_MATCHES)
 
 
-@functools.cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     from pathspec import GitIgnoreSpec  # Slow to import, and most people have no rules.
 
@@ -136,13 +153,6 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     except (ValueError, re.error):
         return re.compile("")  # Nobody knows what it was meant to cover.
     return next((each.regex for each in parsed if each.regex), re.compile("(?!)"))
-
-
-def _below(path: str, roots: tuple[Path, ...]) -> Iterator[str]:
-    name = _folded(path)
-    for root in roots:
-        if name.startswith(start := _folded(str(root)).rstrip("/") + "/"):
-            yield name[len(start) :]
 
 
 def _folded(text: str) -> str:

@@ -1,6 +1,7 @@
 import io
 import itertools
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def launch(monkeypatch):
         for module in (install, permissions):
             monkeypatch.setattr(module, "agent_command_line", lambda *_: line)
 
-    monkeypatch.setenv("CLAUDE_PID", "1")
+    monkeypatch.setenv("CLAUDE_PID", str(os.getppid()))
     set_options()
     return set_options
 

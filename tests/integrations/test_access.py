@@ -266,3 +266,17 @@ def test_dropped_output_is_held_to_todays_rules_and_masked(call, compacted, laun
     assert "earns plenty" in call("search", compacted, query="heron")
     launch("--disallowedTools", "Read(payroll.csv)")
     assert "earns plenty" not in call("search", compacted, query="heron")
+
+
+def test_an_agents_shell_has_its_sessions_view(ctxtop, read, log, payroll, home, permit, monkeypatch):
+    read(log)
+    permit(deny=["Read(x)"])
+    monkeypatch.setattr(permissions, "agent_command_line", lambda *_: None)  # As in a sandbox.
+    (home / ".claude/projects/shop").mkdir(parents=True)
+    for session, has_own in (("one", True), ("two", False)):
+        (home / f".claude/projects/shop/{session}.jsonl").touch()
+        monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", session)
+        assert ("88421" in ctxtop("search", "checkout_failed").out) == has_own
+        assert SALARY not in ctxtop("search", "walrus").out
+    assert ctxtop("index", "access.log").code == 0
+    assert "88421" in ctxtop("search", "checkout_failed").out

@@ -232,6 +232,12 @@ def test_a_ticket_names_the_sub_agent_and_works_once(hook, tmp_path):
     assert redeem("a") is None
 
 
+def test_another_agents_ticket_is_worth_nothing(hook, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
+    hook(hook_event_name="PreToolUse", tool_name=SEARCH, tool_use_id="call_0")
+    assert redeem("call_0") is None
+
+
 def test_the_brief_steers_a_compaction_and_a_note_follows_it(installed, hook, project, tmp_path):
     session = Claude(cwd=project)
     session.user(f"Fix the cart. {RULE}")

@@ -12,6 +12,7 @@ import msgspec
 
 from ctxtop.core.agents.hook_events import HookEvent
 from ctxtop.core.agents.integration import Caller
+from ctxtop.core.agents.processes import is_ancestor
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.hook import notes
@@ -21,7 +22,7 @@ def announce(agent: str, event: HookEvent) -> str:
     """Leave the ticket for a call of one of ctxtop's tools, and return the hook's answer."""
     integration = agent_named(agent).integration()
     assert integration
-    answer: str = integration.vet_own_call(event, project_of(event))
+    answer = integration.vet_own_call(event, project_of(event))
     if event.call_id:
         with suppress(OSError, ValueError):  # Failing here would lose the answer, which may be a refusal.
             caller = integration.caller_of_event(event, agent)
@@ -35,9 +36,11 @@ def redeem(call_id: str) -> Caller | None:
     try:
         newest = Path(path).read_bytes().splitlines()[-1]
         os.unlink(path)
-        return msgspec.json.decode(newest, type=Caller)
+        caller = msgspec.json.decode(newest, type=Caller)
     except (OSError, IndexError, msgspec.DecodeError):
         return None
+    # Some gateways number calls from 0, so another session may have left a ticket under the same id.
+    return caller if not caller.pid or is_ancestor(caller.pid) else None
 
 
 def project_of(event: HookEvent) -> Path:

@@ -52,7 +52,7 @@ class Tools:
         """`folder` is where the agent runs, if that is below the project."""
         self._project = project
         self.folder = folder if folder and folder.is_relative_to(project) else project
-        self._indexed: defaultdict[str, frozenset[Path]] = defaultdict(frozenset)  # By session.
+        self._indexed: defaultdict[str, set[str]] = defaultdict(set)  # By session.
 
     def call(
         self, name: str, arguments: dict[str, Any], caller: Caller, cancelled: IsCancelled | None = None
@@ -76,7 +76,7 @@ class Tools:
         return "".join(store.stream_text(address))
 
     def _access(self, caller: Caller) -> Access:
-        return Access(self._project, caller, self._indexed[caller.session])
+        return Access(self._project, caller, self._indexed[caller.session].__contains__)
 
     def _index(self, caller: Caller, path: str, cancelled: IsCancelled | None) -> ToolReply:
         choices = [folder / os.path.expanduser(path) for folder in (self.folder, self._project)]
@@ -86,7 +86,7 @@ class Tools:
             raise CtxtopError(f"{path} is outside the project, {self._project}.")
         if not os.path.exists(real):
             raise CtxtopError(f"{path}: no such file or folder.")
-        access = Access(self._project, caller, frozenset([real]))
+        access = Access(self._project, caller, lambda each: each == str(real))
         if reason := access.fault or access.ban(given):
             raise CtxtopError(f"{path} was not stored: {reason}.")
         if access.unseen and real.is_dir():
@@ -103,7 +103,7 @@ class Tools:
             lines = [f"Stored {plural(len(sources), 'file')}, {size}"]
             lines += [f"Skipped {count:,}: {reason}" for reason, count in skipped.most_common(5)]
         else:
-            self._indexed[caller.session] |= {real}
+            self._indexed[caller.session].add(str(real))
             lines = [replies.source_record(largest), "More: search, or get LABEL:1-40"]
         return ToolReply("\n".join(lines), (_link(largest.label, largest.sha256),))
 
