@@ -1,4 +1,4 @@
-"""Kills indexing and purging at random, denies them disk space, and runs eight writers beside the app.
+"""Kills each kind of write at random, denies writes disk space, and runs eight writers beside the app.
 
     python benchmarks/faults.py [--kills 100] [--megabytes 4]
 
@@ -6,22 +6,36 @@ After each fault, every acknowledged source must be whole and searchable, and th
 """
 
 import argparse
+import gzip
+import hashlib
 import os
 import random
 import resource
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import zstandard
 from app import Terminal
 from measure import CTXTOP
 
+from ctxtop.core.search.index.engine import Index
+from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.store.sessions import session_store
 from ctxtop.core.search.store.store import Store
+
+SCHEMA_1 = Path(__file__).parents[1] / "tests/search/stores/version-1.db.gz"
+KEEP = """import pathlib, sys
+from ctxtop.core.search.store.sessions import keep_text
+keep_text(pathlib.Path.cwd(), "trial", sys.argv[1], pathlib.Path(sys.argv[1]).read_bytes())"""
 
 
 class Bench:
@@ -54,13 +68,16 @@ class Bench:
         self.acknowledged.add(name)
         return took
 
+    def search(self, word):
+        return Index([self.store]).search(word, refresh=False).hits
+
     def verify(self):
         assert self.store.check() == []
         stored = {source.label for source in self.store.sources()}
         assert self.acknowledged <= stored, f"lost {self.acknowledged - stored}"
         for name in stored:
             assert self.store.get(name) == (self.folder / name).read_bytes()
-            assert self.store.search(name).hits[0].source == name
+            assert self.search(name)[0].source == name
         return stored
 
     def interrupt(self, within, *words):
@@ -69,6 +86,56 @@ class Bench:
         time.sleep(self.random.uniform(0.2, 1) * within)
         process.send_signal(self.random.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
         return process.wait() != 0
+
+    def upgrades(self, count):
+        """Each round starts from a store of schema 1, which the first search upgrades."""
+        old = self.old_store(self.write("oldsource", self.size))
+        with closing(sqlite3.connect(old)) as db:
+            digests = sorted(digest for (digest,) in db.execute("SELECT sha256 FROM sources"))
+        took = None
+        while self.counts["upgrade killed"] < count:
+            self.store.path.parent.mkdir(parents=True)
+            shutil.copy(old, self.store.path)
+            if took:
+                self.counts["upgrade killed"] += self.interrupt(took, "search", "oldsource")
+            took = took or self.timed("search", "oldsource")
+            with closing(sqlite3.connect(self.store.path)) as db:
+                self.counts["upgrade killed before it was saved"] += db.execute(
+                    "PRAGMA user_version"
+                ).fetchone() == (1,)
+            assert self.store.check() == [] and self.search("oldsource") and self.search("zebrafish")
+            assert sorted(source.sha256 for source in self.store.sources()) == digests
+            shutil.rmtree(self.store.path.parent)
+
+    def old_store(self, name):
+        """The tests' sample with a large source added. An upgrade reads only these two tables."""
+        old, data = self.folder / "old.db", (self.folder / name).read_bytes()
+        old.write_bytes(gzip.decompress(SCHEMA_1.read_bytes()))
+        with closing(sqlite3.connect(old)) as db, db:
+            source = db.execute(
+                """INSERT INTO sources (label, sha256, size, lines, codec, newline, indexed_at)
+                VALUES (?, ?, ?, ?, 'utf_8', char(10), 0)""",
+                (name, hashlib.sha256(data).hexdigest(), len(data), data.count(b"\n")),
+            ).lastrowid
+            for start in range(0, len(data), PAGE_BYTES):
+                page = zstandard.compress(data[start : start + PAGE_BYTES])
+                db.execute("INSERT INTO pages VALUES (?, ?, ?)", (source, start, page))
+        return old
+
+    def refreshes(self, count):
+        """A search is killed while it stores a rewritten file. The next must find the new text."""
+        self.add("changingsource", self.size)
+        took = None
+        while self.counts["refresh killed"] < count:
+            self.write("changingsource", self.size)
+            if took:
+                self.counts["refresh killed"] += self.interrupt(took, "search", "changingsource")
+                assert self.store.check() == []
+            finished = self.timed("search", "changingsource")
+            took = took or finished
+            assert self.store.get("changingsource") == (self.folder / "changingsource").read_bytes()
+        self.acknowledged.remove("changingsource")
+        self.timed("purge", "changingsource", "--yes")
 
     def kills(self, count):
         index_time = self.add("keptsource", self.size)
@@ -117,13 +184,29 @@ class Bench:
             running = [self.start("index", name) for name in names]
             running.append(self.start("purge", "doomedsource", "--yes"))
             while any(process.poll() is None for process in running):
-                assert self.store.search("keptsource").hits
+                assert self.search("keptsource")
                 self.counts["searches beside writers"] += 1
                 time.sleep(0.02)
             assert [process.returncode for process in running] == [0] * 9
             self.acknowledged.update(names)
             assert "doomedsource" not in self.verify()
             self.counts["concurrent writes"] += 8
+
+    def hooks(self, rounds):
+        """Eight calls at once, of one session. One that gives up waiting lets the result through."""
+        store = session_store(self.folder, "trial")
+        for number in range(rounds):
+            names = [self.write(f"hook{number}x{each}y", 50_000) for each in range(8)]
+            running = [
+                subprocess.Popen([sys.executable, "-c", KEEP, name], cwd=self.folder) for name in names
+            ]
+            for name, process in zip(names, running, strict=True):
+                if process.wait() == 0:
+                    assert store.get(f"session-trial/{name}") == (self.folder / name).read_bytes()
+                self.counts[
+                    "concurrent hook writes" if process.returncode == 0 else "hook writes given up"
+                ] += 1
+            assert store.check() == []
 
 
 def main():
@@ -134,7 +217,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CTXTOP_HOME"] = os.path.join(folder, "data")
         bench = Bench(Path(folder), args.megabytes)
+        bench.upgrades(max(args.kills // 2, 1))
         bench.kills(args.kills)
+        bench.refreshes(max(args.kills // 5, 1))
         bench.no_space(max(args.kills // 10, 1))
         with Terminal([CTXTOP, "--project", folder], folder, CTXTOP_HOME=os.environ["CTXTOP_HOME"]) as app:
             app.wait_for("No sessions")
@@ -149,6 +234,7 @@ def main():
             app.rest(0.5)
             app.send(b"writer0x7y")
             app.wait_for("on disk only")
+        bench.hooks(max(args.kills // 30, 1))
     for name, count in bench.counts.items():
         print(f"{count:6,}  {name}")
     print("No acknowledged source was lost.")
