@@ -3,29 +3,38 @@
 import asyncio
 import re
 import subprocess
+import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
-from ctxtop.core.integrations.demo.stage import staged_demo
+from ctxtop.core.api.demo import staged_demo
 from ctxtop.tui.app import CtxtopApp
 
 WIDE, NARROW = (160, 45), (60, 20)
-SEARCH = ["slash", *"checkout_failed", "enter"]
-# Name: size, light theme, and groups of keys with a pause after each.
+
+
+def search(words):
+    return ["slash", *words, "enter"]
+
+
+# Name: size, the app's options, and groups of keys with a pause after each.
 SHOTS = {
-    "overview": (WIDE, False, [SEARCH, ["b"], ["4", "down"]]),
-    "why": (WIDE, False, [["2"], SEARCH, ["w"]]),
-    "advice-sources": (WIDE, False, [["3"], ["6"], ["down"]]),
-    "tools-probe": (WIDE, True, [["2"], ["p"], [*"access.log", "enter"], [], ["2", "down"]]),
-    "compare": (WIDE, False, [["C"], ["enter"], []]),
-    "narrow": (NARROW, False, [["b"]]),
-    "narrow-light": (NARROW, True, [["3"]]),
+    "overview": (WIDE, {}, [["down", "down"], ["home"]]),
+    "top": ((160, 14), {"table": True}, []),
+    "by-cause": ((100, 30), {}, [["r"], ["down", "enter"]]),
+    "advice-whatif": (WIDE, {}, [["7"], ["3"], ["down"]]),
+    "why": (WIDE, {}, [search("checkout_failed"), ["enter"], ["w"]]),
+    "past-sessions": ((100, 30), {}, [["o"], search("receipt retry"), []]),
+    "tools-probe": (WIDE, {"light": True}, [["2"], ["p"], [*"access.log", "enter"], [], ["2", "down"]]),
+    "compare": (WIDE, {}, [["C"], [*"receipts"], ["enter"], []]),
+    "narrow": (NARROW, {}, []),
 }
 
 
-async def shoot(demo, size, light, steps):
-    app = CtxtopApp(demo.project, demo.session, light=light)
+async def shoot(demo, size, options, steps):
+    app = CtxtopApp(demo.project, demo.session, **options)
     async with app.run_test(size=size) as pilot:
-        for keys in [[], *steps]:
+        for keys in [[], [], *steps]:
             await pilot.press(*keys)
             await pilot.pause(1.5)
         return app.export_screenshot()
@@ -41,6 +50,6 @@ def to_png(svg, path):
 
 
 if __name__ == "__main__":
-    for name, shot in SHOTS.items():
-        with staged_demo() as demo:
-            to_png(asyncio.run(shoot(demo, *shot)), Path(__file__).with_name(f"{name}.png"))
+    for name in sys.argv[1:] or SHOTS:
+        with staged_demo(datetime.now(UTC)) as demo:
+            to_png(asyncio.run(shoot(demo, *SHOTS[name])), Path(__file__).with_name(f"{name}.png"))

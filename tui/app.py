@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from ctxtop.tui.screens.table import SessionChosen, TableScreen
 
 
+_FEWEST_COLUMNS, _FEWEST_ROWS = 30, 6
+_WAYS_OUT = ("escape", "q", "ctrl+c", "ctrl+q")
+
+
 class CtxtopApp(App[str]):
     TITLE = "ctxtop"
     CSS_PATH = Path(__file__).with_suffix(".tcss")
@@ -50,7 +54,7 @@ class CtxtopApp(App[str]):
         self.register_theme(LIGHT_THEME)
         self.theme = (LIGHT_THEME if light else DARK_THEME).name
         self._project, self._location, self._starts_with_table, self._bell = project, location, table, bell
-        self.keyboard = Keyboard(self, super().on_event)
+        self.keyboard = Keyboard(self, self._deliver)
         self.main: SessionScreen | None = None
         self.table: TableScreen | None = None
         self._typist: asyncio.Task[None] | None = None
@@ -128,6 +132,12 @@ class CtxtopApp(App[str]):
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             self.keyboard.waiting.put_nowait(event)
         else:
+            await super().on_event(event)
+
+    async def _deliver(self, event: events.Event) -> None:
+        """Where no list has room for a row, only the ways out work. Textual's palette crashes on paging."""
+        is_tiny = self.size.width < _FEWEST_COLUMNS or self.size.height < _FEWEST_ROWS
+        if not is_tiny or (isinstance(event, events.Key) and event.key in _WAYS_OUT):
             await super().on_event(event)
 
     def action_help_quit(self) -> None:

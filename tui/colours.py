@@ -103,11 +103,10 @@ def gauge(
     line, total = Text(), 0
     for category, tokens in composition.items():
         total += tokens
-        line.append("█" * (round(total / per_cell) - len(line)), colours.of(category))
+        line.append("▇" * (round(total / per_cell) - len(line)), colours.of(category))
     mark = min(width - 1, int(trigger / per_cell)) if trigger else None
     for cell in range(len(line), width):
-        glyph, colour = ("│", colours.warn) if cell == mark else ("░", colours.faint)
-        line.append(glyph, f"{colour} on {colours.faint}")
+        line.append(*(("│", colours.warn) if cell == mark else ("▁", colours.faint)))
     return line
 
 

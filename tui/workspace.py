@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.api.advice import Outlook, outlook
+from ctxtop.core.api.causes import Sizes, Turn
 from ctxtop.core.api.export import ExportItem
-from ctxtop.core.api.report import Sizes, Turn
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.api.top import SessionActivity
 from ctxtop.core.model.records import Listing, Location, SubAgent

@@ -2,41 +2,10 @@
 
 from typing import Literal, overload
 
-from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.turns import Turn, Turns
-from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.session.breakdown import (
-    Group,
-    Grouping,
-    Sizes,
-    basis_of,
-    group_window,
-    largest_first,
-    prompt_label,
-    subgroups,
-)
 from ctxtop.core.session.session import Session
-from ctxtop.core.views import report_tables
-from ctxtop.core.views.layout import Section
-from ctxtop.core.views.page import Page
-from ctxtop.core.views.report import GroupedReport, Report, grouped_report, session_report
+from ctxtop.core.views.report import GroupedReport, Report, session_report
 
-__all__ = [
-    "Group",
-    "Grouping",
-    "Sizes",
-    "Turn",
-    "Turns",
-    "basis_of",
-    "group_window",
-    "grouped_page",
-    "largest_first",
-    "priced_turns",
-    "prompt_label",
-    "report",
-    "report_sections",
-    "subgroups",
-]
+__all__ = ["GroupingName", "report"]
 
 GroupingName = Literal["category", "prompt", "command", "file"]
 
@@ -44,43 +13,16 @@ GroupingName = Literal["category", "prompt", "command", "file"]
 @overload
 def report(session: Session, call: int | None = None) -> Report: ...
 @overload
-def report(session: Session, call: int | None = None, *, by: Grouping | GroupingName) -> GroupedReport: ...
+def report(session: Session, call: int | None = None, *, by: GroupingName) -> GroupedReport: ...
 def report(
-    session: Session, call: int | None = None, *, by: Grouping | GroupingName | None = None
+    session: Session, call: int | None = None, *, by: GroupingName | None = None
 ) -> Report | GroupedReport:
     """The composition of every call, or the blocks of one.
 
     With `by`, the window of that call, or of the last, in groups by what caused them.
     """
-    return session_report(session, call) if by is None else grouped_page(session, call, by=by).document
+    if by is None:
+        return session_report(session, call)
+    from ctxtop.core.api.causes import grouped_page  # With prices and tables, it adds a tenth to start-up.
 
-
-def report_sections(session: Session, call: int | None = None, *, every_call: bool = False) -> list[Section]:
-    """`report` for a person: the prompts and the present window, or the blocks of one call."""
-    if call is not None:
-        return report_tables.call_sections(session, session.ledger.entry(call))
-    return report_tables.summary_sections(session, priced_turns(session), every_call)
-
-
-def priced_turns(session: Session, earlier: Turns | None = None) -> Turns:
-    """The person's prompts with their growth and cost. Given an earlier result, it adds only what is new."""
-    turns = earlier if earlier and earlier.is_of(session) else Turns(session, PriceList())
-    turns.catch_up()
-    return turns
-
-
-def grouped_page(
-    session: Session, call: int | None = None, *, by: Grouping | GroupingName
-) -> Page[GroupedReport]:
-    """`report` with `by`, and its table."""
-    if by not in tuple(Grouping):
-        raise CtxtopError(f"A window is grouped by one of: {', '.join(Grouping)}.")
-    grouping, ledger = Grouping(by), session.ledger
-    number = len(ledger.entries) if call is None else call
-    entry = ledger.entry(number) if ledger.entries or call is not None else None
-    groups = group_window(session, number, ledger.window(number), grouping) if entry else []
-    turns = priced_turns(session).turns if grouping is Grouping.PROMPT else []
-    return Page(
-        grouped_report(session, entry, grouping, groups, turns),
-        report_tables.group_sections(session, entry, grouping, groups, turns),
-    )
+    return grouped_page(session, call, by=by).document

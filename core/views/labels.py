@@ -1,5 +1,6 @@
 """Names that fit their place: paths lose their middle, never the file's name."""
 
+import os
 import re
 
 _PATH = re.compile(r"[^\s'\"=]*[/\\][^\s'\"]*")
@@ -14,6 +15,11 @@ def relative(label: str, folder: str) -> str:
     for start in (f"{folder}/", f"{folder}\\", folder.replace("\\", "/") + "/"):
         label = re.sub(rf"(?<![^\s'\"=]){re.escape(start)}(?=\S)", "", label)
     return label
+
+
+def relative_to_home(folder: str) -> str:
+    inside = relative(folder, os.path.expanduser("~"))
+    return folder if inside == folder else os.path.join("~", inside)
 
 
 def fit_label(label: str, width: int) -> str:

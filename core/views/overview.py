@@ -1,16 +1,19 @@
 """What the app shows beside the chart until something is searched for."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ctxtop.core.analysis.turns import Turn
 from ctxtop.core.base.text import byte_size, plural, short_count
-from ctxtop.core.model.records import Category
+from ctxtop.core.model.records import Block, Category
 from ctxtop.core.search.engine import Source
 from ctxtop.core.session.breakdown import Sizes, largest_first
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.report import block_label
 from ctxtop.core.views.turns import prompts_section
+
+_MOST_NAMED = 200
 
 
 def session_overview(
@@ -31,7 +34,10 @@ def session_overview(
     if left:
         when = "just now" if next_window else f"at call {compacted_at}"
         title = f"Left the window {when}: {short_count(sum(left.values()))}, still searchable"
-        return [*sections, _blocks_section(session, title, left, most)]
+        return [
+            *sections,
+            _blocks_section(session, title, {b: size for b, size in left.items() if b.size}, most),
+        ]
     results = {b: tokens for b, tokens in ledger.window(calls).items() if b.category is Category.TOOL_RESULTS}
     title = "Largest results, which a compaction would drop"
     return [*sections, _blocks_section(session, title, results, most)] if results else sections
@@ -48,6 +54,17 @@ def stored_section(sources: Sequence[Source]) -> Section:
 
 
 def _blocks_section(session: Session, title: str, sizes: Sizes, most: int) -> Section:
-    blocks = largest_first(sizes)[:most]
-    rows = ([short_count(sizes[block]), block_label(session, block)] for block in blocks)
-    return table(title, [">", ""], rows, subjects=blocks)
+    """Blocks of one name, such as the runs of one command, share a row."""
+    alike = defaultdict[str, list[Block]](list)
+    for block in largest_first(sizes)[:_MOST_NAMED]:
+        alike[block.label].append(block)
+    groups = sorted(alike.values(), key=lambda blocks: -sum(map(sizes.__getitem__, blocks)))[:most]
+    rows = (
+        [
+            short_count(sum(map(sizes.__getitem__, blocks))),
+            f"×{len(blocks)}" if len(blocks) > 1 else "",
+            block_label(session, blocks[0]),
+        ]
+        for blocks in groups
+    )
+    return table(title, [">", ">", ""], rows, subjects=(blocks[0] for blocks in groups))

@@ -1,11 +1,10 @@
 """What `report` gives: every call's composition, one call's blocks, or a window in groups."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.turns import Turn
 from ctxtop.core.base.text import plural
 from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.model.tokens.counting import Basis
@@ -14,6 +13,9 @@ from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.labels import relative
+
+if TYPE_CHECKING:
+    from ctxtop.core.analysis.turns import Turn
 
 
 class ReportedBlock(Struct):
@@ -141,7 +143,7 @@ def session_report(session: Session, only_call: int | None = None) -> Report:
 
 
 def grouped_report(
-    session: Session, entry: Entry | None, by: Grouping, groups: Sequence[Group], turns: Sequence[Turn]
+    session: Session, entry: Entry | None, by: Grouping, groups: Sequence[Group], turns: "Sequence[Turn]"
 ) -> GroupedReport:
     numbers = {turn.prompt: turn.number for turn in turns}
     return GroupedReport(

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ctxtop.core.model.records import Category
-from tests.builders import Claude, Codex, Pi, short_session
+from tests.builders import Claude, Codex, Pi, prose, short_session
 
 
 @pytest.fixture
@@ -131,3 +131,69 @@ def test_a_closed_pipe_is_no_error(three_agents):
     )
     os.close(writer)
     assert (run.returncode, run.stderr) == (0, b"")
+
+
+@pytest.fixture
+def two_tasks(tmp_path):
+    log = Claude()
+    log.user("Fix the tests.")
+    for flags in ("-x", "-q"):
+        log.run(f"cd api && CI=1 timeout 60 pytest {flags}", prose(2000))
+    log.reply("Fixed.")
+    log.user("Tidy the orders.")
+    log.run("sed -n 1,80p orders.py", prose(700))
+    (edit,) = log.reply(tools=[("Edit", {"file_path": f"{log.cwd}/orders.py", "new_string": prose(200)})])
+    log.result(edit, "Updated.")
+    log.run("cat carts.py stock.py", prose(301))
+    log.reply("Tidied.")
+    return log, log.write(tmp_path / "s.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("by", "causes"),
+    [
+        ("prompt", {"Fix the tests.": 2, "Tidy the orders.": 3}),
+        ("command", {"pytest": 2, "sed": 1, "cat": 1, "Edit": 1}),
+        ("file", {"orders.py": 2, "carts.py": 1, "stock.py": 1}),
+    ],
+)
+def test_groups_name_their_causes_and_add_up_at_every_call(ctxtop, two_tasks, by, causes):
+    log, path = two_tasks
+    for number, prompt_tokens in enumerate(log.prompts, 1):
+        groups = ctxtop("report", path, "--by", by, "--call", number, "--json").json["groups"]
+        sizes = [group["tokens"] for group in groups]
+        assert (sum(sizes), sizes) == (prompt_tokens, sorted(sizes, reverse=True))
+    assert {group["label"]: group["tool_calls"] for group in groups if group["kind"] == by} == causes
+    assert ctxtop("report", path, "--by", by, "--json").json["groups"] == groups
+
+
+def test_a_prompt_has_its_growth_and_cost(ctxtop, two_tasks):
+    _, path = two_tasks
+    found = ctxtop("report", path, "--by", "prompt", "--json").json
+    first, second = found["prompts"]
+    held = {group["prompt"]: group["tokens"] for group in found["groups"]}
+    assert [(each["first_call"], each["calls"]) for each in (first, second)] == [(1, 3), (4, 4)]
+    assert (first["added_tokens"], second["added_tokens"]) == (held[1], held[2])
+    assert first["cost_usd"] + second["cost_usd"] == pytest.approx(
+        ctxtop("advise", path, "--json").json["cost_usd"]
+    )
+
+
+def test_plain_report_leads_with_the_prompts(ctxtop, two_tasks):
+    out = ctxtop("report", two_tasks[1]).out
+    assert "Fix the tests." in out.splitlines()[2]
+    assert "Largest arrival" not in out
+    assert "Largest arrival" in ctxtop("report", two_tasks[1], "--calls").out
+
+
+def test_work_that_outlasts_a_compaction_stays_with_its_prompt(ctxtop, tmp_path):
+    log = short_session(Claude())
+    log.compact("Short.", 5000)
+    log.run("make", prose(900))
+    log.reply("Built.")
+    groups = ctxtop("report", log.write(tmp_path / "s.jsonl"), "--by", "prompt", "--json").json["groups"]
+    assert {group["label"] for group in groups} == {
+        "Unrecorded prefix",
+        "Find the failed checkout.",
+        "Summary",
+    }

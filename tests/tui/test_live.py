@@ -84,3 +84,29 @@ async def test_a_folder_with_no_session_opens_the_table_until_one_starts(project
         await app.see("1 live session", "Round the totals.")
         live("a").works_on("Find the bug.")
         await app.see("Prompt 1 of 1 Find the bug.")
+
+
+async def test_one_key_copies_the_line_that_compacts_even_over_ssh(project, live, monkeypatch):
+    monkeypatch.setenv("SSH_CONNECTION", "remote")
+    monkeypatch.delenv("TMUX", raising=False)
+    live("a").answers("Never touch the migrations.").fills_up()
+    async with driving(project) as app:
+        await app.press("3")
+        await app.see("Compact now", "carry on $", "┴ pays after", "y copies /compact")
+        await app.press("y")
+        await app.see("Copied the /compact line to the terminal's clipboard")
+        assert app.app.clipboard.startswith("/compact ")
+        assert "Never touch the migrations." in app.app.clipboard
+
+
+async def test_whatif_replays_the_project_and_copies_a_setting(project, live, monkeypatch):
+    monkeypatch.setenv("SSH_CONNECTION", "remote")
+    monkeypatch.delenv("TMUX", raising=False)
+    live("a").answers().fills_up()
+    async with driving(project) as app:
+        await app.press("7")
+        await app.see("Replayed 1 session", "1. ")
+        await app.point_at("1. ")
+        await app.press("y")
+        await app.see("Copied the setting")
+        assert app.app.clipboard in " ".join(app.text.split())

@@ -152,6 +152,41 @@ async def test_a_tiny_terminal_gets_a_notice(project, path):
         await app.see("ctxtop needs")
 
 
+@pytest.mark.parametrize("height", [3, 6])
+async def test_paging_the_palette_in_a_tiny_terminal(project, path, height):
+    async with driving(project, size=(30, height)) as app:
+        await app.press("ctrl+p", "pagedown", "pageup", "down")
+        await app.pilot.pause(0.4)
+        await app.press("pagedown", "pageup", "end", "escape", "question_mark", "pagedown", "escape")
+        assert app.app.is_running
+
+
+async def test_the_window_is_regrouped_and_stepped_through_by_prompt(project, log, home):
+    log.user("Now read the code.")
+    log.run("cd src && cat orders.py", prose(900))
+    log.reply("Read.")
+    async with driving(project, log.write(home / "s.jsonl"), size=(100, 30)) as app:
+        await app.see("Largest causes", "Command cat", "File src/orders.py 1 read")
+        for row in ("2 Now read the code. +", "▸ pytest", "▸ src/orders.py 1 read"):
+            await app.press("r")
+            await app.see(row, "■ Tool results")
+        await app.press("comma")
+        await app.see("Prompt 2 of 2", "Call 6")
+        await app.press("comma")
+        await app.see("Prompt 1 of 2", "Call 1")
+        await app.press("full_stop")
+        await app.see("Call 6")
+
+
+async def test_either_pane_is_maximised(project, path):
+    async with driving(project, path) as app:
+        for key, hidden in (("1", "Your prompts"), ("4", "Largest causes")):
+            await app.press(key, "plus")
+            await app.miss(hidden)
+            await app.press("escape")
+            await app.see(hidden)
+
+
 async def test_tools_advice_and_compare(project, path, other_session):
     other_session()
     async with driving(project, path) as app:

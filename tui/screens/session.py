@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from ctxtop.core.api.brief import Brief, brief
-from ctxtop.core.api.report import Turn
+from ctxtop.core.api.causes import Turn
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS

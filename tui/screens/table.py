@@ -21,6 +21,7 @@ from ctxtop.core.api.top import LiveTable, State
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, short_count
 from ctxtop.core.model.records import Listing, Location, folder_name
+from ctxtop.core.views.labels import relative_to_home
 from ctxtop.core.views.top import LiveSession, Top, advice_words, top_summary
 from ctxtop.tui.actions import TABLE_ACTIONS
 from ctxtop.tui.colours import Colours, spread, verdict_style
@@ -75,7 +76,7 @@ class _Detail(Lines):
     def draw(self, width: int, colours: Colours) -> list[Text]:
         if not (session := self.session):
             return []
-        facts = (session.agent_title, session.model, session.project, session.title)
+        facts = (session.agent_title, session.model, relative_to_home(session.project), session.title)
         shares = Text()
         for category, tokens in sorted(session.composition.items(), key=lambda each: -each[1]):
             if tokens * 100 >= session.prompt_tokens > 0:
@@ -146,7 +147,7 @@ class TableScreen(Screen[None]):
         self._redraw()
 
     def on_rows_resized(self) -> None:
-        self.set_class(self.size.height < _LOW_ROWS, "low")
+        self.update_classes({"low": self.size.height < _LOW_ROWS, "tiny": self.size.height < _LOW_ROWS // 2})
         self._redraw()
 
     # Keeping up.

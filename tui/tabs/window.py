@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from rich.text import Text
 from textual.app import ComposeResult
 
-from ctxtop.core.api.report import Group, Grouping, Turn, largest_first, prompt_label
+from ctxtop.core.api.causes import Group, Grouping, Turn, largest_first, prompt_label
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.base.text import plural, short_count
 from ctxtop.core.model.records import Block, Category, Prompt, SubAgent

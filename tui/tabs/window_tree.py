@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ctxtop.core.api.report import Group, Grouping, Sizes, Turn, basis_of, group_window, subgroups
+from ctxtop.core.api.causes import Group, Grouping, Sizes, Turn, basis_of, group_window, subgroups
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.records import Block, Category, Prompt, SubAgent

@@ -100,17 +100,18 @@ class Header(Lines):
             facts.append(f"cache {outlook.cache_words}")
         if not watched.selected and watched.cost_usd is not None:
             facts.append(money(watched.cost_usd))
-        right = Text(" · ".join(facts), colours.dim)
         label = Text.assemble((f" {outlook.label}", verdict_style(urgency, colours)))
         key = Text()
         if urgency and (command := session.agent.compact_command):
             key = Text.assemble("  ", ("y", f"bold {colours.accent}"), (f" copies {command}", colours.dim))
         # What to do matters most, then why, then the figures at the right.
-        for reason, side in (
-            (outlook.reason, right),
-            (outlook.short_reason, right),
-            (outlook.short_reason, Text()),
-        ):
+        choices = [
+            (outlook.reason, facts),
+            (outlook.reason, facts[1:] if urgency else facts),
+            (outlook.short_reason, facts),
+        ]
+        for reason, shown in (*choices, (outlook.short_reason, [])):
+            side = Text(" · ".join(shown), colours.dim)
             line = Text.assemble(label, f"  {reason}" if reason else "", key)
             if line.cell_len + side.cell_len + 2 <= width:
                 return spread(line, side, width)

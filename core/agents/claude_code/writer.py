@@ -3,6 +3,7 @@
 import random
 import uuid
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,14 +18,32 @@ Tool = tuple[str, dict[str, Any], str]
 class TranscriptWriter:
     """Plays the provider too: usage is the estimate of each text, give or take a few percent."""
 
-    def __init__(self, cwd: str, start: datetime, seed: int, model: str = "claude-opus-4-6") -> None:
-        self.lines: list[bytes] = []
+    def __init__(self, cwd: str, start: datetime, seed: int, model: str, parent_id: str = "") -> None:
+        """With `parent_id`, the session is a sub-agent of that one."""
+        self._records: list[dict[str, Any]] = []
+        self._parent_id = parent_id
         self.prompt = 0
         self._random = random.Random(seed)
         self.id = self._fresh_id()
         self._cwd, self._clock, self._model = cwd, start, model
         self._prefix = self._cached = 0
         self._head: str | None = None
+
+    def path_in(self, folder: Path) -> Path:
+        """Where the agent would keep the session, given the folder of its project's sessions."""
+        if self._parent_id:
+            return folder / self._parent_id / f"subagents/agent-{self.id[:8]}.jsonl"
+        return folder / f"{self.id}.jsonl"
+
+    def take_lines(self, ending_at: datetime | None = None) -> list[bytes]:
+        """What has been written since the last time, moved in time so that it ends at `ending_at`."""
+        records, self._records = self._records, []
+        shift = ending_at - self._clock if ending_at else timedelta()
+        self._clock += shift
+        for record in records:
+            if "timestamp" in record:
+                record["timestamp"] += shift
+        return [msgspec.json.encode(record) + b"\n" for record in records]
 
     def prefix(self, system: str, tools: list[dict[str, Any]]) -> None:
         self._write({"type": "api-request-shape", "shape": {"system": [system], "tools": tools}})
@@ -73,12 +92,12 @@ class TranscriptWriter:
                 "user", message={"role": "user", "content": content}, toolUseResult={"stdout": result}
             )
 
-    def compact(self, summary: str) -> None:
+    def compact(self, summary: str, trigger: str = "auto") -> None:
         self._head = None
         self._chain(
             "system",
             subtype="compact_boundary",
-            compactMetadata={"trigger": "auto", "preTokens": self.prompt},
+            compactMetadata={"trigger": trigger, "preTokens": self.prompt},
         )
         self.prompt, self._cached = self._prefix, self._prefix
         self.user(summary, pause=20, isCompactSummary=True)
@@ -93,10 +112,11 @@ class TranscriptWriter:
     def _chain(self, kind: str, **fields: Any) -> str:
         self._clock += timedelta(seconds=self._random.uniform(1, 6))
         parent, self._head = self._head, self._fresh_id()
-        time = self._clock.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        common = {"cwd": self._cwd, "version": "2.1.358", "timestamp": time}
+        common = {"cwd": self._cwd, "version": "2.1.358", "timestamp": self._clock}
+        if self._parent_id:
+            fields |= {"isSidechain": True, "agentId": self.id[:8]}
         self._write({"parentUuid": parent, "type": kind, "uuid": self._head, **common, **fields})
         return self._head
 
     def _write(self, record: dict[str, Any]) -> None:
-        self.lines.append(msgspec.json.encode({**record, "sessionId": self.id}) + b"\n")
+        self._records.append({**record, "sessionId": self._parent_id or self.id})

@@ -5,7 +5,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -24,41 +23,107 @@ _TERMINAL_VARIABLES = (
     "LC_",
     "PATH",
     "TMUX",
+    "SSH_CONNECTION",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
     "TEXTUAL",
     "TZ",
     "SYSTEMROOT",
 )
 _SECONDS_PER_CALL = 4
-_LIVE_CALLS = 300
+_ROUNDS = 8
+_WAITING_CALLS, _WORKING_CALLS = 15, 6
+_MODEL = "claude-opus-4-7"
 
 
-@dataclass(frozen=True, slots=True)
 class Demo:
-    project: Path
-    session: Location
+    """Three projects and their sessions. `home` must already be the home folder."""
+
+    def __init__(self, home: Path, now: datetime) -> None:
+        self.project, self._home, self._now = home / "shop", home, now
+        self._paths: dict[Story, Path] = {}
+
+        yesterday = self._story("shop", seed=3)
+        yesterday.open("Customers get two receipts for one order. Find the duplicate.")
+        yesterday.code(30)
+        yesterday.finish("The receipt was sent again on every gateway retry.")
+        self._save(yesterday, timedelta(days=1))
+
+        docs = self._story("docs-site", seed=5)
+        docs.open("Rewrite the refunds page for the new limits.")
+        docs.code(9)
+        docs.finish()
+        self._save(docs, timedelta(minutes=12))
+
+        billing = self._story("billing", seed=11)
+        billing.open("Round invoice totals per line, not per invoice.")
+        billing.code(80)
+        audit = self._story("billing", seed=13, parent_id=billing.writer.id)
+        audit.open("Audit every caller of round_total.")
+        audit.code(14)
+        self._workers = billing, audit
+        for story in self._workers:
+            self._save(story)
+
+        self._main = self._story("shop", seed=7)
+        _hunt_the_failed_checkout(self._main)
+        self.session = Location(self._save(self._main, timedelta(seconds=70)))
+        for name, text in self._main.files.items():
+            (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.project / name).write_text(text, "utf-8")
+        index_paths(Store.of(self.project), [self.project / name for name in ("access.log", "docs", "src")])
+
+    def carry_on(self, closing: threading.Event) -> None:
+        """Two agents work on, and the person comes back to the first session now and then."""
+        for beat in range(_ROUNDS * (_WAITING_CALLS + _WORKING_CALLS)):
+            if closing.wait(_SECONDS_PER_CALL):
+                return
+            self._now, step = datetime.now(UTC), beat % (_WAITING_CALLS + _WORKING_CALLS) - _WAITING_CALLS
+            worker = self._workers[beat % 2]
+            worker.code(1)
+            self._save(worker)
+            if step == 0:
+                self._main.ask()
+            if step >= 0:
+                self._main.finish() if step == _WORKING_CALLS - 1 else self._main.code(1)
+                self._save(self._main)
+
+    def _story(self, project: str, seed: int, parent_id: str = "") -> Story:
+        (self._home / project).mkdir(exist_ok=True)
+        story = Story(str(self._home / project), self._now, seed, _MODEL, parent_id)
+        self._paths[story] = story.writer.path_in(agent_named("claude-code").folders()[0] / project)
+        self._paths[story].parent.mkdir(parents=True, exist_ok=True)
+        return story
+
+    def _save(self, story: Story, ago: timedelta = timedelta()) -> Path:
+        path, moment = self._paths[story], self._now - ago
+        story.append_to(path, moment)
+        os.utime(path, (moment.timestamp(), moment.timestamp()))
+        return path
 
 
-def build_demo(home: Path, start: datetime) -> tuple[Demo, Story]:
-    """Writes the project, its index and two sessions. `home` must already be the home folder."""
-    project = home / "shop"
-    folder = agent_named("claude-code").folders()[0] / "shop"
-    folder.mkdir(parents=True)
-    earlier, story = Story(str(project), start - timedelta(days=1), seed=3), Story(str(project), start)
-    for each, calls in ((earlier, 24), (story, 104)):
-        each.begin()
-        each.work(calls)
-        session = folder / f"{each.writer.id}.jsonl"
-        each.append_to(session)
-    for name, text in story.files.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text)
-    index_paths(Store.of(project), [project / "access.log", project / "docs"])
-    return Demo(project, Location(session)), story
+def _hunt_the_failed_checkout(story: Story) -> None:
+    story.begin()
+    story.ask("Fix it, and give every gateway call the same timeout.")
+    story.code(34)
+    story.finish()
+    story.compact("manual")
+    story.ask("Add tests for the retry limits.")
+    story.code(26)
+    story.finish()
+    story.ask("Some checkout tests are flaky. Run the suite until you know which.", pause=1500)
+    for _ in range(7):
+        story.run_all_tests()
+        story.code(2)
+    story.finish("Three tests share a clock. They pass now.")
+    story.ask("Always log the order id when a payment is parked.")
+    story.code(12)
+    story.finish()
 
 
 @contextmanager
-def staged_demo() -> Iterator[Demo]:
-    """The session goes on growing for as long as the demo is open."""
+def staged_demo(frozen_at: datetime | None = None) -> Iterator[Demo]:
+    """The sessions go on growing while the demo is open, unless they are to end at `frozen_at`."""
     real, closing = dict(os.environ), threading.Event()
     with tempfile.TemporaryDirectory(prefix="ctxtop-demo-") as folder:
         home = Path(folder).resolve()
@@ -68,8 +133,10 @@ def staged_demo() -> Iterator[Demo]:
         )
         os.environ.update(HOME=str(home), USERPROFILE=str(home), CTXTOP_HOME=str(home / "data"))
         try:
-            demo, story = build_demo(home, datetime.now(UTC) - timedelta(hours=2.5))
-            agent = threading.Thread(target=_carry_on, args=(story, demo.session.path, closing))
+            demo = Demo(home, frozen_at or datetime.now(UTC))
+            if frozen_at:
+                closing.set()
+            agent = threading.Thread(target=demo.carry_on, args=(closing,))
             agent.start()
             try:
                 yield demo
@@ -79,11 +146,3 @@ def staged_demo() -> Iterator[Demo]:
         finally:
             os.environ.clear()
             os.environ.update(real)
-
-
-def _carry_on(story: Story, path: Path, closing: threading.Event) -> None:
-    for _ in range(_LIVE_CALLS):
-        if closing.wait(_SECONDS_PER_CALL):
-            return
-        story.work(1)
-        story.append_to(path)

@@ -1,4 +1,4 @@
-"""An invented session: an agent hunts a failed checkout, fills its window, compacts and carries on."""
+"""The things that an invented agent does in an invented shop, from which sessions of any size are made."""
 
 import random
 from datetime import datetime
@@ -19,12 +19,20 @@ _REQUESTS = (
     "Are there tests for the {} limits? Add what is missing.",
     "Tidy up the {} module, but keep its public names.",
 )
+_FIRST_REQUEST = "A customer says checkout failed this morning. Find out why, and never edit the migrations."
 
 
 class Story:
-    def __init__(self, project: str, start: datetime, seed: int = 7) -> None:
-        self.writer = TranscriptWriter(project, start, seed)
-        self._project, self._random = project, random.Random(seed)
+    def __init__(
+        self,
+        project: str,
+        start: datetime,
+        seed: int = 7,
+        model: str = "claude-opus-4-6",
+        parent_id: str = "",
+    ) -> None:
+        self.writer = TranscriptWriter(project, start, seed, model, parent_id)
+        self._random = random.Random(seed)
         self._steps = 0
         self.files = {
             f"src/{noun}s.py": shop.module(noun, self._random.randint(14, 50), self._random)
@@ -32,7 +40,8 @@ class Story:
         }
         self.files |= {"access.log": "".join(shop.access_log(700)), "docs/runbook.md": shop.RUNBOOK}
 
-    def begin(self, log_lines: int = 700) -> None:
+    def open(self, request: str) -> None:
+        """The prefix, the first prompt and the project's memory."""
         writer, rng = self.writer, self._random
         names = [
             *_BUILT_IN,
@@ -41,10 +50,13 @@ class Story:
         writer.prefix(
             f"You are a coding agent.\n\n{shop.sentences(260, rng)}", list(map(self._definition, names))
         )
-        writer.user(
-            "A customer says checkout failed this morning. Find out why, and never edit the migrations."
-        )
+        writer.user(request)
         self._attach_memory()
+
+    def begin(self, log_lines: int = 700) -> None:
+        """The hunt for the failed checkout, which ends in reading a whole log."""
+        writer, rng = self.writer, self._random
+        self.open(_FIRST_REQUEST)
         writer.call(
             "I'll start with the layout.",
             ("Bash", {"command": "git ls-files"}, "\n".join(self.files)),
@@ -52,7 +64,7 @@ class Story:
         )
         writer.call("", self._read("src/orders.py"), self._read("src/payments.py"))
         writer.call("", ("mcp__tracker__search", {"query": "checkout"}, shop.sentences(40, rng)))
-        self.work(4)
+        self.code(4)
         log = "".join(shop.access_log(log_lines))
         writer.call("The log should show the failure.", ("Bash", {"command": "cat access.log"}, log))
         writer.call(
@@ -60,21 +72,42 @@ class Story:
         )
 
     def work(self, calls: int) -> None:
-        """Read, edit and test, compacting when the window is full."""
-        writer, rng = self.writer, self._random
+        """Goes on for that many calls, with a request now and then, compacting when the window is full."""
         for _ in range(calls):
             self._steps += 1
+            if self.writer.prompt > _COMPACTS_AT:
+                self.compact("auto")
+            if self._steps % 14 == 1:
+                self.ask(pause=self._random.choice((40, 90, 900)))
+            self.code(1)
+
+    def ask(self, request: str = "", pause: float = 90) -> None:
+        rng = self._random
+        self.writer.user(request or rng.choice(_REQUESTS).format(rng.choice(shop.NOUNS)), pause)
+
+    def compact(self, trigger: str) -> None:
+        summary = f"A gateway timeout, fixed in src/payments.py. {shop.sentences(220, self._random)}"
+        self.writer.compact(summary, trigger)
+        self._attach_memory()
+
+    def run_all_tests(self) -> None:
+        output = shop.test_output("checkout", self._random.randint(500, 700), self._random)
+        self.writer.call("", ("Bash", {"command": "cd api && uv run pytest -v"}, output))
+
+    def finish(self, answer: str = "Done, and the tests pass.") -> None:
+        self.writer.call("", ("Bash", {"command": "pytest -q"}, "612 passed in 8.41s"))
+        self.writer.call(answer)
+
+    def code(self, calls: int) -> None:
+        """Reads, edits, searches and tests."""
+        writer, rng = self.writer, self._random
+        for _ in range(calls):
             noun = rng.choice(shop.NOUNS)
             file = f"src/{noun}s.py"
-            if writer.prompt > _COMPACTS_AT:
-                writer.compact(f"A gateway timeout, fixed in src/payments.py. {shop.sentences(220, rng)}")
-                self._attach_memory()
-            if self._steps % 14 == 5:
-                writer.user(rng.choice(_REQUESTS).format(noun), pause=rng.choice((40, 90, 900)))
             edit = {
-                "file_path": f"{self._project}/{file}",
+                "file_path": file,
                 "old_string": "TIMEOUT_SECONDS = 2",
-                "new_string": shop.module(noun, rng.randint(1, 4), rng),
+                "new_string": shop.module(noun, rng.randint(3, 14), rng),
             }
             matches = "\n".join(
                 f"{file}:{line}" for line in self.files[file].split("\n") if "gateway." in line
@@ -91,16 +124,17 @@ class Story:
                     ("Grep", {"pattern": "gateway\\.", "path": file}, matches),
                 )
             )
-            writer.call(shop.sentences(rng.randint(0, 4), rng), tool, thinking=rng.choice((0, 0, 150, 500)))
+            writer.call(
+                shop.sentences(rng.randint(0, 12), rng), tool, thinking=rng.choice((0, 200, 700, 1600))
+            )
 
-    def append_to(self, path: Path) -> None:
-        """Write out what has happened since the last time."""
+    def append_to(self, path: Path, ending_at: datetime | None = None) -> None:
+        """Writes out what has happened since the last time."""
         with path.open("ab") as file:
-            file.writelines(self.writer.lines)
-        self.writer.lines.clear()
+            file.writelines(self.writer.take_lines(ending_at))
 
     def _read(self, file: str) -> Tool:
-        return "Read", {"file_path": f"{self._project}/{file}"}, self.files[file]
+        return "Read", {"file_path": file}, self.files[file]
 
     def _attach_memory(self) -> None:
         self.writer.attach("instructions", f"# Shop\n\n{shop.sentences(180, self._random)}")
