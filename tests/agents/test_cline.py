@@ -163,6 +163,26 @@ def test_an_earlier_compaction_is_worked_out_from_the_fall(path):
     assert [int(text[:4]) for text in outputs(session, 33)] == list(range(21, 30))
 
 
+def test_without_a_model_an_earlier_compaction_kept_the_prompt_and_what_fits(path):
+    log = chat()
+    for number in range(20):
+        log.reply("Reading.", f"{number:04} {prose(900, 1)}")
+    log.prompt = 3000 + (log.prompts[-1] - log.prompts[-2]) * 3 + 50
+    log.reply("Going on.", "short")
+    log.compact(kept=2)
+    notice = {"type": "text", "text": "<SYSTEM_NOTICE>Files read.</SYSTEM_NOTICE>"}
+    log.saved["messages"][0] = {
+        "role": "user",
+        "content": [*log.messages[0]["content"], notice],
+        "metadata": {"kind": "compaction"},
+    }
+    log.reply("Done.")
+    session = load(log.save(path))
+    assert [int(text[:4]) for text in outputs(session, 23)] == [17, 18, 19]
+    assert texts(session, 23, Category.USER) == texts(session, 24, Category.USER) == ["Find the bug."]
+    assert texts(session, 24, Category.SUMMARY) == [notice["text"]]
+
+
 def test_reasoning_that_the_output_count_leaves_out_is_still_in_the_window(path):
     log = chat()
     log.reply("Hm.", "ok", thinking=prose(2000))

@@ -208,3 +208,14 @@ def test_following_equals_reading_at_the_end(path, cuts):
 @given(following.mutations)
 def test_junk_never_breaks_the_ledger(path, changes):
     following.assert_survives(path, lines(following.mutated(compacted().records, changes)))
+
+
+@pytest.mark.parametrize("with_usage", [True, False])
+def test_resuming_gives_the_figures_of_a_whole_read(path, with_usage):
+    log = chat(with_usage=with_usage)
+    for turn in range(4):
+        log.user(f"Turn {turn}.")
+        for step in range(9):
+            log.reply(output=prose(40, step))
+    log.add("session.shutdown", toolDefinitionsTokens=2000)
+    assert following.assert_resumes(path, lines(log.records + compacted().records[1:]), step=5) > 0.7

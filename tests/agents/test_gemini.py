@@ -302,3 +302,15 @@ def test_junk_never_breaks_the_ledger(path, script, changes, cut):
     data = json.dumps(following.mutated(log.header | {"messages": log.messages}, changes), indent=1).encode()
     following.assert_survives(path, data)
     following.assert_survives(path, data[: cut % len(data)] + data[cut % len(data) + 9 :])
+
+
+def test_resuming_gives_the_figures_of_a_whole_read(path):
+    log = chat()
+    first = log.user("Early.")
+    for step in range(40):
+        log.reply("Reading.", [prose(40, step)])
+    log.records.append({"$patch": {"removeIds": [first]}})
+    log.reply("Yes.")
+    log.compress("A bug.")
+    log.reply("Done.")
+    assert following.assert_resumes(path, lines(log.records), step=3) > 0.7

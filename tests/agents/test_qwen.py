@@ -46,7 +46,7 @@ class Qwen:
             self.add("tool_result", {"functionResponse": answer}, toolCallResult={"resultDisplay": output})
             self.prompt += len(output) // 5
 
-    def compress(self, status=1):
+    def compress(self, status=1, reason="manual"):
         usage = {
             "event.name": "qwen-code.api_response",
             "prompt_id": "compress-1",
@@ -55,7 +55,7 @@ class Qwen:
         self.event("ui_telemetry", uiEvent=usage)
         said = [("user", "A bug."), ("model", "Got it."), ("user", "Recently accessed file: a.py")]
         history = [{"role": role, "parts": [{"text": text}]} for role, text in said]
-        info = {"originalTokenCount": self.prompt, "compressionStatus": status, "triggerReason": "manual"}
+        info = {"originalTokenCount": self.prompt, "compressionStatus": status, "triggerReason": reason}
         self.event("chat_compression", info=info, compressedHistory=history)
         self.prompt = 17_020 if status == 1 else self.prompt
 
@@ -97,6 +97,15 @@ def test_a_compression_replaces_the_history(path):
     assert (texts(session, 5, Category.SUMMARY), texts(session, 5, RESULTS)) == (["A bug."], [])
     assert texts(session, 5, Category.INSTRUCTIONS) == ["Recently accessed file: a.py"]
     assert load(path, lines(compressed(status=2).records)).reader.compactions == []
+
+
+def test_input_that_set_off_a_compression_is_still_sent(path):
+    log = chat()
+    log.reply("Reading.", prose(400, 3))
+    log.compress(reason="token_limit")
+    log.prompt += len(prose(400, 3)) // 5
+    log.reply("Done.")
+    assert texts(load(path, lines(log.records)), 6, RESULTS) == [prose(400, 3)]
 
 
 def test_the_agent_waits_after_a_compression_that_was_asked_for(path):
@@ -194,3 +203,16 @@ def test_following_equals_reading_at_the_end(path, cuts):
 @given(following.mutations)
 def test_junk_never_breaks_the_ledger(path, changes):
     following.assert_survives(path, lines(following.mutated(compressed().records, changes)))
+
+
+def test_resuming_gives_the_figures_of_a_whole_read(path):
+    log = chat()
+    point, size = log.parent, log.prompt
+    for step in range(40):
+        log.reply("Reading.", prose(40, step))
+    log.parent, log.prompt = point, size
+    log.user("Back to the start.")
+    log.reply("Yes.")
+    log.compress()
+    log.reply("Done.")
+    assert following.assert_resumes(path, lines(log.records), step=4) > 0.7

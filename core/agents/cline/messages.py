@@ -92,7 +92,10 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
         return blocks, results
 
     def _text_blocks(self, message: ClineRecord, text: str, at: Pointer) -> list[Block]:
-        if message.is_summary:
+        # The mode that uses no model adds a list of what was done to each prompt that it keeps.
+        if message.is_summary or (
+            message.metadata.kind == "compaction" and text.startswith("<SYSTEM_NOTICE>")
+        ):
             return [self._summary(text, at)]
         if message.role == "assistant":
             category = Category.ASSISTANT

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.agents.cline import files, limits
 from ctxtop.core.agents.cline.messages import ClineMessageReader, SentResult
@@ -15,6 +16,7 @@ from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_line
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.timestamps import iso_time
+from ctxtop.core.model.fitting import estimate_for
 from ctxtop.core.model.records import (
     Address,
     Block,
@@ -29,8 +31,8 @@ from ctxtop.core.model.records import (
 from ctxtop.core.model.tokens.families import family_of
 
 _FINAL_TOOLS = ("submit_and_exit", "attempt_completion")
-# A compaction frees far more than this share of the prompt, and a change of tokenizer less.
-_COMPACTING_FALL = 0.4
+# Compactions freed 40% to 83% of the prompt in real runs. A change of tokenizer frees less.
+_COMPACTING_FALL = 0.3
 
 
 class _HeldMessage(Struct, eq=False):
@@ -136,7 +138,7 @@ class ClineReader(ClineMessageReader):
         usage = record.metrics.neutral() if record.metrics else Usage(0, reported=False)
         message = self._held_form(record)
         if not self._blank_outdated_reads() and self._shows_lost_compaction(usage):
-            self._restore_lost_compaction()
+            self._restore_lost_compaction(usage.prompt)
         call = self._call(usage, time, self.tip, self._billed(message.blocks, usage), self._is_inherited)
         if record.metrics and record.metrics.cost:
             call.billed = (
@@ -246,10 +248,30 @@ class ClineReader(ClineMessageReader):
         last = self.calls[-1].usage
         return last.reported and usage.prompt < last.prompt * (1 - _COMPACTING_FALL)
 
-    def _restore_lost_compaction(self) -> None:
-        """The summary is gone, but the messages that were kept follow from Cline's rule."""
-        held, tokens = self._held, 0
-        first = len(held)
+    def _restore_lost_compaction(self, prompt_tokens: int) -> None:
+        """The summary is gone, but what was kept follows from the mode that the latest compaction shows."""
+        assert self._saved and self._address
+        held = self._held
+        if any(
+            record.is_summary for text in self._saved.messages[:1] for record in decode_line(text, RECORD)
+        ):
+            kept = held[self._first_kept_by_summary() :]
+        else:
+            first = self._first_that_fits(prompt_tokens)
+            prompts = (message for message in held[:first] if message.starts_turn)
+            kept = [
+                replace(each, blocks=[b for b in each.blocks if b.category is not Category.SUMMARY])
+                for each in prompts
+            ]
+            kept += held[first:]
+        summary = Block(
+            Category.SUMMARY, "Summary of the earlier conversation (no longer on disk)", opaque=True
+        )
+        self._restart_with([_HeldMessage(None, self._address, False, False, [summary], []), *kept])
+
+    def _first_kept_by_summary(self) -> int:
+        """Cline keeps the latest turn, and at least so much by its own estimate."""
+        held, first, tokens = self._held, len(self._held), 0
         while first and tokens < limits.RECENT_TOKENS:
             first -= 1
             text = msgspec.json.encode(self.load(held[first].address)).decode()
@@ -258,11 +280,25 @@ class ClineReader(ClineMessageReader):
         first = min(first, last_turn or first)
         while first and not held[first].may_open_window:
             first -= 1
-        summary = Block(
-            Category.SUMMARY, "Summary of the earlier conversation (no longer on disk)", opaque=True
+        return first
+
+    def _first_that_fits(self, prompt_tokens: int) -> int:
+        """With no model to summarise, it keeps as many of the newest messages as there is room for."""
+        family, first, last = family_of(self.model), self.calls[0], self.calls[-1]
+
+        def size(blocks: list[Block]) -> int:
+            return sum(estimate_for(block, family).tokens for block in blocks)
+
+        # The session's own growth corrects the estimates.
+        scale = (last.usage.prompt - first.usage.prompt) / max(
+            1, size(last.saw.window()) - size(first.saw.window())
         )
-        assert self._address
-        self._restart_with([_HeldMessage(None, self._address, False, False, [summary], []), *held[first:]])
+        misses, tokens = {len(self._held): prompt_tokens}, first.usage.prompt
+        for index in reversed(range(len(self._held))):
+            tokens += round(size(self._held[index].blocks) * scale)
+            if self._held[index].may_open_window:
+                misses[index] = abs(tokens - prompt_tokens)
+        return min(misses, key=misses.__getitem__)
 
     def _restart_with(self, kept: list[_HeldMessage]) -> None:
         blocks = [block for message in kept for block in message.blocks]

@@ -71,7 +71,7 @@ class ClineRecord(Struct, gc=False):
 
     @property
     def is_summary(self) -> bool:
-        return self.metadata.kind in ("compaction_summary", "compaction")
+        return self.metadata.kind == "compaction_summary"
 
 
 class ClineFork(Struct, rename="camel"):

@@ -181,6 +181,10 @@ class QwenReader(PartReader[QwenRecord]):
                     block.category = Category.INSTRUCTIONS
                 else:
                     block.category, compaction.summary = Category.SUMMARY, block
+        # The agent compresses just before it sends new input, which is recorded already and stays.
+        if automatic is not False and self._replied_at:
+            answered = set(self._replied_at.window()).union(window)
+            window += [block for block in self.tip.window() if block not in answered]
         self.tip = Step(None, window)
 
     def _blocks_of(self, message: QwenMessage | None, at: Pointer, category: Category) -> list[Block]:
