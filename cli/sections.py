@@ -23,6 +23,8 @@ def print_sections(sections: Iterable[Section]) -> None:
         if section.rows:
             print_table(section.headings, section.rows)
         _print_sentences(section.notes)
+        if section.paste:
+            say(section.paste)
 
 
 def _print_sentences(sentences: tuple[str, ...]) -> None:

@@ -18,6 +18,8 @@ class Section:
     """Sentences that go under the table."""
     subjects: tuple[object, ...] = ()
     """What each row is about, such as a block or a call's number, so that the app can lead to it."""
+    paste: str = ""
+    """Text to copy. It comes last, and is shown as it is, since wrapping would change it."""
 
 
 def table(
