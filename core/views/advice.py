@@ -181,7 +181,9 @@ def advice_sections(advice: Advice, paste: str, send_first: str, most: int | Non
     if advice.last_compaction:
         sections += compaction_sections(advice.last_compaction, most)
     return (
-        [*sections, Section("More", (f"--full also lists {', '.join(left_out)}.",))] if left_out else sections
+        [*sections, Section("More", (f"--full also lists {' and '.join(left_out)}.",))]
+        if left_out
+        else sections
     )
 
 

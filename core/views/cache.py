@@ -10,7 +10,7 @@ from ctxtop.core.analysis.costs.cache import CacheMiss, MissCause
 from ctxtop.core.analysis.prices.money import money, total
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
-from ctxtop.core.views.verdict import amount, duration, share_of_bill
+from ctxtop.core.views.verdict import SURE_CACHE_SECONDS, amount, duration, share_of_bill
 
 # Starting afresh loses the most, so it has to be clearly cheaper than both other ways.
 _FRESH_SHARE = 0.7
@@ -22,18 +22,19 @@ _WHY: dict[MissCause, str] = {
     "changed prefix": "the system prompt changed",
     "edited history": "the agent rewrote earlier messages",
     "retry": "a failed attempt was sent again",
-    "provider": "nothing changed, and the provider does not promise a hit",
+    "provider": "the provider lost it, since nothing in the prompt changed",
     "unknown": "nothing in the transcript explains it",
 }
+_KEEP_IT_SMALL = "the agent does this by itself and pays for the whole prompt each time, so compact sooner"
 _FIXES: dict[MissCause, str] = {
-    "expiry": "compact before a long pause; `ctxtop status` counts down to the expiry",
+    "expiry": "compact before a long pause, or see what `ctxtop whatif` says of a longer cache",
     "model switch": "switch models just after a compaction, or in a sub-agent",
     "restart": "compact before you quit the agent",
     "changed setting": "change effort, speed or mode just after a compaction",
     "changed tools": "connect servers and load tools at the start of a session",
     "skill": "use skills early, while the prompt is small",
-    "changed prefix": "update the agent, and keep the prompt small, since each rewrite costs all of it",
-    "edited history": "update the agent, and keep the prompt small, since each rewrite costs all of it",
+    "changed prefix": _KEEP_IT_SMALL,
+    "edited history": _KEEP_IT_SMALL,
 }
 
 
@@ -80,8 +81,11 @@ def cache_advice(advice: Advice) -> tuple[str, ...]:
             f" compacting first would cost {compact} in all."
         ]
     else:
+        left = situation.cache_expires_at - advice.now if advice.now else 0
         ends = (
-            f"The cache ends in {duration(situation.cache_expires_at - advice.now)}. " if advice.now else ""
+            f"The cache ends {'within' if left > SURE_CACHE_SECONDS else 'in'} {duration(left)}. "
+            if left
+            else ""
         )
         if costs.compact < costs.carry_on:
             lines = [
@@ -144,7 +148,8 @@ def _why(miss: CacheMiss) -> str:
         if is_presumed and cause in ("changed prefix", "edited history"):
             why += f" (the cache stopped at {short_count(miss.cached_tokens)})"
     else:
-        why = {"edited history": f"{detail} left", "skill": f"{detail} changed the prompt's start"}.get(
-            cause, detail
-        )
+        why = {
+            "edited history": f"earlier {detail} left the prompt",
+            "skill": f"{detail} changed the prompt's start",
+        }.get(cause, detail)
     return f"presumably {why}" if is_presumed else why

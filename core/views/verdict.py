@@ -20,6 +20,8 @@ _MOMENTS: dict[Moment, str] = {
     "todo_done": "A to-do was just finished",
 }
 _SOON_SECONDS = 600
+# A lifetime longer than this is only the most that a provider keeps a prompt for.
+SURE_CACHE_SECONDS = 3600
 
 
 def verdict_label(verdict: Verdict) -> str:
@@ -93,13 +95,14 @@ def calls_left_short(left: CallsLeft | None) -> str:
 
 
 def cache_countdown(expires_at: float | None, now: float) -> str:
-    """`2m left` or `cold`. Empty if there is no cache, or its lifetime is unknown."""
+    """`2m left`, `up to 23h` or `cold`. Empty if there is no cache, or its lifetime is unknown."""
     if expires_at is None:
         return ""
     left = expires_at - now
     if left <= 0:
         return "cold"
-    return f"{duration(left).replace(' min', 'm').replace(' ', '')} left"
+    short = duration(left).replace(" min", "m").replace(" ", "")
+    return f"up to {short}" if left > SURE_CACHE_SECONDS else f"{short} left"
 
 
 def duration(seconds: float) -> str:

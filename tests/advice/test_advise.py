@@ -98,7 +98,7 @@ def test_a_session_that_was_just_compacted_carries_on(advised):
 def test_a_loop_of_compacting_and_rereading_is_totalled(advised, ctxtop, tmp_path):
     claude = Cached()
     claude.user("Go.")
-    for round_ in range(5):
+    for round_ in range(6):
         if round_:
             claude.compact("Summary.", 5000)
         read(claude, "cart.py", 3000)
@@ -106,9 +106,9 @@ def test_a_loop_of_compacting_and_rereading_is_totalled(advised, ctxtop, tmp_pat
         claude.reply("Seen.")
     report = advised(claude)
     loop = report["rereading"]
-    assert (report["compactions"], loop["is_loop"], loop["reads"]) == (4, True, 4)
-    assert loop["tokens"] == pytest.approx(4 * claude.tokens(prose(3000)), rel=0.02)
-    assert loop["files"] == [["/home/dev/shop/cart.py", 4]]
+    assert (report["compactions"], loop["is_loop"], loop["reads"]) == (5, True, 5)
+    assert loop["tokens"] == pytest.approx(5 * claude.tokens(prose(3000)), rel=0.02)
+    assert loop["files"] == [["/home/dev/shop/cart.py", 5]]
     assert report["waste"] == []  # The window no longer held it.
     assert "loop of compacting" in ctxtop("advise", tmp_path / "s.jsonl").out
 

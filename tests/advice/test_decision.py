@@ -101,5 +101,5 @@ def test_the_countdown_rounds_down():
         "59s left",
         "2m left",
         "60m left",
-        "24h left",
+        "up to 24h",
     ]

@@ -3,11 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS
 from ctxtop.core.analysis.advice.losses import read_again
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.session.session import Session
 
-_LOOP_COMPACTIONS = 3
+# A little re-reading follows most compactions. It is a loop when it keeps coming back, or is heavy.
+_LOOP_ROUNDS, _HEAVY_LOOP_ROUNDS = 5, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +28,9 @@ class Rereading:
 
     @property
     def is_loop(self) -> bool:
-        return (
-            self.followed_by_rereads >= _LOOP_COMPACTIONS and self.followed_by_rereads * 2 > self.compactions
-        )
+        is_heavy = self.tokens >= 2 * USUAL_REREAD_TOKENS * self.compactions
+        rounds = self.followed_by_rereads
+        return rounds * 2 > self.compactions and rounds >= (_HEAVY_LOOP_ROUNDS if is_heavy else _LOOP_ROUNDS)
 
 
 def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:

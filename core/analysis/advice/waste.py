@@ -90,7 +90,7 @@ def find_waste(
         if token_calls > group.worst_token_calls:
             group.worst, group.worst_call, group.worst_token_calls = block, carried.entered, token_calls
     found = (group for group in groups.values() if group.tokens >= _LEAST_TOKENS)
-    return tuple(sorted(found, key=lambda group: group.token_calls, reverse=True))
+    return tuple(sorted(found, key=lambda g: (g.repeated_usd + g.excess_usd, g.token_calls), reverse=True))
 
 
 def _group_of(tool: ToolUse, *, is_habit: bool) -> tuple[GroupKind, str]:

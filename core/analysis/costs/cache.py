@@ -132,7 +132,7 @@ def _recorded(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
     if old.prefix.blocks != new.prefix.blocks or new.miss_reason == "system":
         yield Diagnosis("changed prefix", ", ".join(block.label for block in changed))
     if entry.left and entry.growth < 0:
-        yield Diagnosis("edited history", max(entry.left, key=entry.left.__getitem__).category.label.lower())
+        yield Diagnosis("edited history", _what_left(entry))
     if new.miss_reason == "messages":
         yield Diagnosis("edited history")
 
@@ -149,14 +149,15 @@ def _presumed(before: Entry, entry: Entry, command: str, *, is_paid_for: bool) -
     if old.setup.mode != new.setup.mode:
         yield Diagnosis("changed setting", "mode", is_presumed=True)
     if entry.left:
-        yield Diagnosis(
-            "edited history",
-            max(entry.left, key=entry.left.__getitem__).category.label.lower(),
-            is_presumed=True,
-        )
+        yield Diagnosis("edited history", _what_left(entry), is_presumed=True)
     if not is_paid_for:  # A free cache is promised to nobody: a request may reach a server that lacks it.
         yield Diagnosis("provider", is_presumed=True)
     if cached < entry.prefix_tokens * _WHOLE_PREFIX and not new.prefix.complete:
         yield Diagnosis("changed prefix", is_presumed=True)
     if cached and new.after_prompt:
         yield Diagnosis("edited history", is_presumed=True)
+
+
+def _what_left(entry: Entry) -> str:
+    category = max(entry.left, key=entry.left.__getitem__).category
+    return "text" if category is Category.UNEXPLAINED else category.label.lower()
