@@ -161,3 +161,13 @@ def test_an_unreadable_file_is_named_and_the_rest_replayed(ctxtop, tmp_path):
     report = ctxtop("whatif", working(1).write(tmp_path / "s.jsonl"), bad, "--json").json
     assert (len(report["sessions"]), "bad.jsonl" in report["skipped"][0]) == (1, True)
     assert ctxtop("whatif", bad).code == 2
+
+
+@pytest.mark.parametrize(("calls", "offered"), [(10, []), (500, ["Notebook"])])
+def test_a_built_in_tool_is_called_unused_only_after_many_calls(tmp_path, calls, offered):
+    claude = Cached(0)
+    claude.shape("Be brief.", [definition("Bash"), definition("Notebook", 900)])
+    claude.user("Go.")
+    claude.run("ls", "a b")
+    change = by_kind(whatif(grow(claude, calls, 5).load(tmp_path))).get("drop_tools")
+    assert (json.loads(change.paste)["permissions"]["deny"] if change else []) == offered

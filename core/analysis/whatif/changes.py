@@ -3,12 +3,12 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ctxtop.core.agents.registry import agent_named
-from ctxtop.core.agents.setup import Setting
+from ctxtop.core.agents.setup import Setting, Setup
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.whatif.replay import Saving
 from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, usage_key
@@ -22,6 +22,9 @@ from ctxtop.core.session.session import Session, load_session
 
 # Each compaction loses detail, so we offer the largest trigger that saves nearly as much as the best.
 _NEARLY_AS_GOOD = 0.9
+# A few calls use few tools, so that is no evidence that the agent can do without the others.
+_CALLS_TO_CALL_A_TOOL_UNUSED = 500
+_MOST_NAMES_IN_A_SETTING = 20
 
 
 @dataclass(slots=True)
@@ -96,7 +99,7 @@ class _Tally:
 
     def __init__(self, first: SessionTrial) -> None:
         self._agent = agent_named(first.session.agent)
-        self._setup = self._agent.setup(first.origin)
+        self._newest = first
         self._peak = 0
         self._totals: dict[tuple[ChangeKind, int], SettingChange] = {}
         self._standing: dict[Subject, StandingCost] = defaultdict(StandingCost)
@@ -104,6 +107,7 @@ class _Tally:
         self._used: set[Subject] = set()
 
     def add(self, trial: SessionTrial) -> None:
+        self._newest = max(self._newest, trial, key=lambda each: each.ended)
         self._peak = max(self._peak, trial.peak_tokens)
         self._used |= trial.used
         for kind, saving, times, size in trial.effects:
@@ -118,8 +122,13 @@ class _Tally:
             total.calls += cost.calls
             self._offered_in[subject] += 1
 
+    @functools.cached_property
+    def _setup(self) -> Setup:
+        """Settings are written for the version and model last used."""
+        return self._agent.setup(self._newest.origin)
+
     def changes(self) -> Iterator[SettingChange]:
-        """The changes as a person would make them: one trigger, and all unused skills at once."""
+        """The changes as a person would make them: one trigger, and unused skills together."""
         for change in self._totals.values():
             change.setting = self._setting(change.kind, change.size)
             if change.kind != "auto_compact_size":
@@ -150,10 +159,18 @@ class _Tally:
             yield self._removal("drop_server", [subject], setup.server_off_setting(subject[1]))
         for subject in unused["memory"]:
             yield self._removal("drop_memory", [subject], setup.memory_off_setting(subject[1]))
-        if skills := [subject for subject in unused["skills"] if setup.skill_off_setting(subject[1])]:
-            yield self._removal("drop_skills", skills, setup.skill_off_setting(*(name for _, name in skills)))
-        if tools := [subject for subject in unused["tools"] if setup.tool_off_setting(subject[1])]:
-            yield self._removal("drop_tools", tools, setup.tool_off_setting(*(name for _, name in tools)))
+        tools = [
+            each for each in unused["tools"] if self._standing[each].calls >= _CALLS_TO_CALL_A_TOOL_UNUSED
+        ]
+        yield from self._joint_removal("drop_skills", unused["skills"], setup.skill_off_setting)
+        yield from self._joint_removal("drop_tools", tools, setup.tool_off_setting)
+
+    def _joint_removal(
+        self, kind: ChangeKind, subjects: list[Subject], turn_off: Callable[..., Setting | None]
+    ) -> Iterator[SettingChange]:
+        """One change for the dearest of those that the agent's setting works on."""
+        if chosen := [subject for subject in subjects if turn_off(subject[1])][:_MOST_NAMES_IN_A_SETTING]:
+            yield self._removal(kind, chosen, turn_off(*(name for _, name in chosen)))
 
     def _removal(self, kind: ChangeKind, subjects: list[Subject], setting: Setting | None) -> SettingChange:
         costs = [self._standing[subject] for subject in subjects]

@@ -67,6 +67,8 @@ class ReplayedSession(Struct):
 class SessionTrial(NamedTuple):
     session: ReplayedSession
     origin: Origin
+    ended: str
+    """The time of its last call."""
     peak_tokens: int
     effects: list[Effect]
     standing: dict[Subject, StandingCost]
@@ -96,6 +98,7 @@ def try_changes(session: Session, choices: Choices, given: Override, prices: Pri
             saving_usd=None if cost is None else followed.saving.usd,
         ),
         origin=session.reader.origin(session.model),
+        ended=entries[-1].call.timestamp,
         peak_tokens=session.ledger.peak,
         effects=[effect for effect in effects if effect.times or effect.saving.usd],
         standing=standing_costs(session, replay.carrying),
