@@ -16,8 +16,8 @@ _DEFINITION = re.compile(rf"{DEFINITION}[\w(<]")
 _RECORD = re.compile(
     r'\[?(?:\d+[-:./ ]?\d|(?:[A-Z][a-z]{2} ){1,2} ?\d+ \d|(?:INFO|WARN|WARNING|ERROR|DEBUG|FATAL)\b)|\{"'
 )
-_FRAME = re.compile(r"\s+(?:at \S|File \"|from \S+:\d|\d+: \S|/\S+:\d)")
-_TRACE_GOES_ON = ("Caused by", "Traceback", "stack backtrace")
+_FRAME = re.compile(r"\s+(?:at \S|File \"|from \S+:\d|\d+: \S|/\S+:\d)|\S+:\d+: in ")
+_TRACE_GOES_ON = re.compile(r"Caused by|Traceback|stack backtrace|E {3}|\S+:\d+: in ")
 _ABOVE_A_DEFINITION = ("@", "#", "//", "/*", "*")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+|]|\d+\.) ")
 _LEAST_PIECE = 70
@@ -248,7 +248,7 @@ class _Lines:
             # Python names the exception below the frames. Java and JavaScript do above, after the log's line.
             names_it = re.match(r"[\w.$]*(?:Error|Exception|Interrupt|Exit)\b|[\w.]+\.[A-Z]\w+(?::|$)", line)
             follows = self._indent(at - 1) > 0 or is_record(self._plain[at - 1])
-            return self._indent(at) > 0 or line.startswith(_TRACE_GOES_ON) or bool(names_it and follows)
+            return self._indent(at) > 0 or bool(_TRACE_GOES_ON.match(line) or (names_it and follows))
 
         first, last = self._extent(number, continues)
         return (first, last) if any(map(_FRAME.match, self._plain[first : last + 1])) else None

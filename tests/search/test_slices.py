@@ -11,6 +11,11 @@ PYTHON = (
     )
     + "KeyError: 'currency'\n"
 )
+PYTEST = (
+    "Traceback:\n"
+    + "shop/cart.py:3: in <module>\n    import toolz\n" * 7
+    + "E   ModuleNotFoundError: toolz\n"
+)
 JAVA = (
     "2027-01-02 09:00:01 ERROR request failed\njava.lang.IllegalStateException: closed\n"
     + "".join(f"\tat shop.Step{n}.run(Step{n}.java:{n})\n" for n in range(9))
@@ -28,6 +33,12 @@ def sliced(text, query):
 )
 def test_a_stack_trace_comes_whole(trace, query):
     assert sliced(NOISE + trace + NOISE, query).text == trace.rstrip()
+
+
+def test_a_trace_in_pytests_style_comes_whole():
+    assert sliced(f"Hint: check the names.\n{PYTEST}____ ERROR ____\n", "ModuleNotFoundError").text.endswith(
+        PYTEST.rstrip()
+    )
 
 
 def test_a_logs_line_comes_alone():

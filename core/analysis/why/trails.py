@@ -7,6 +7,7 @@ from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.diagnosis.wording import listed, quoted, short
 from ctxtop.core.search.engine import Evidence, Examiner, TermTrace, Trace
 from ctxtop.core.search.findings import Finding, InFile, Stage
+from ctxtop.core.search.matcher import is_filler
 
 
 def trails(examiner: Examiner, word: str, in_file: InFile | None, file: Path | None) -> list[Trail]:
@@ -84,7 +85,7 @@ def _store_steps(trace: Trace, term: TermTrace, finding: Finding) -> list[WhySte
         f"{quoted(each.term)} {plural(each.index_hits, 'hit')} in {plural(each.index_chunks, 'chunk')}"
         if each.index_hits or not each.stored_chunks
         else f"{quoted(each.term)} only inside other text, in {plural(each.stored_chunks, 'chunk')}"
-        for each in trace.terms[:8]
+        for each in [each for each in trace.terms if each is term or not is_filler(each.term)][:8]
     )
     steps.append(WhyStep("matched", matched, "; ".join(counts)))
     if matched:

@@ -90,7 +90,11 @@ class OwnExaminer:
         else:
             cause = f"{stored}, but its chunk has rank {rank:,} and the reply takes only {trace.limit}."
         narrow = command("ctxtop", "search", query.text, "--source", term.place.source)
-        fix = alone if len(query.keywords) > 1 and term.stored_chunks <= trace.limit else None
+        fix = (
+            alone
+            if len(query.keywords) > 1 and max(term.stored_chunks, term.index_chunks) <= trace.limit
+            else None
+        )
         return Finding(
             Stage.NOT_RETURNED, "ranked_out", cause, *(fix or (f"Raise --limit, or run {narrow}.", None))
         )

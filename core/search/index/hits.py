@@ -217,7 +217,8 @@ class WordSearch(IndexSearch):
             self.corpus.source(choice.chunk.source).name, choice.chunk.title, missing
         )
         size = max(int(self._spare * min((1.1 if self.hits else _FIRST_SHARE) / left, 1)) - heading, 120)
-        return Room(usual=size, whole=size, line=size, trace=size if self.hits else 2 * size, fill=True)
+        trace = size if self.hits else 2 * size
+        return Room(usual=size, line=size, whole=size, trace=trace, fill=not choice.passage.verbatim)
 
     def _found(self, choice: Choice, room: Room) -> _Spot:
         text, scored = self.corpus.text(choice.chunk), choice.text

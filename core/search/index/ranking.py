@@ -25,6 +25,7 @@ _NAME_COUNTS_AS = 1.5  # Occurrences.
 _UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0
+_AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
 _IN_QUESTIONS = 0.5  # The power to which those are raised: a question seldom quotes its answer.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
 _WEAKEST = 0.15
@@ -178,6 +179,8 @@ class PassageRanking:
                 if len(self.holders) > 1:
                     bonus = (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
                     score *= bonus**_IN_QUESTIONS if self._query.is_question else bonus
+                elif passage.verbatim:
+                    score *= _AS_TYPED
                 choices.append(Choice(chunk, text, passage, score))
         return choices
 
@@ -202,10 +205,10 @@ class PassageRanking:
         tally = self.tallies.verbatim.get(best.chunk.source) or self.tallies.matching.get(best.chunk.source)
         if tally is None or tally.last is None or tally.count <= self._limit:
             return []
-        place = best.text.folded.count(b"\n", 0, best.passage.anchor.start)
-        if not is_record(clean(self._corpus.text(best.chunk).split("\n")[place])):
-            return []
-        return [self.on_line(tally.head[0]), self.on_line(tally.last)]
+        first, last = self.on_line(tally.head[0]), self.on_line(tally.last)
+        line = clean(self._corpus.text(first.chunk).split("\n")[tally.head[0].place])
+        repeats = is_record(line) or _shape(first) == _shape(last) == _shape(best)
+        return [first, last] if repeats and not best.chunk.title else []
 
     def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
         """Best first, after a discount for what has been shown of the same source, chunk or shape of line."""
