@@ -209,11 +209,11 @@ class _Lines:
         return first, last, head
 
     def _grown(self, span: tuple[int, int], bounds: tuple[int, int], room: int) -> tuple[int, int]:
-        """Takes two lines after for each one before, as an answer tends to follow its subject."""
+        """Takes three lines after for each one before, as an answer tends to follow its subject."""
         first, last = span
         while True:
             before = (first, last)
-            for forward in (True, False, True):
+            for forward in (True, True, True, False):
                 if forward and last < bounds[1] and self.size(first, last + 1) <= room:
                     last += 1
                 elif not forward and first > bounds[0] and self.size(first - 1, last) <= room:

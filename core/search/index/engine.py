@@ -13,7 +13,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import plural
 from ctxtop.core.search.engine import Examiner, Hit, Purge, Reply, Source, Trace
 from ctxtop.core.search.index import replies
-from ctxtop.core.search.index.chunks import Scope, open_corpus
+from ctxtop.core.search.index.chunks import Corpus, Scope, open_corpus
 from ctxtop.core.search.index.hits import (
     DEFAULT_LIMIT,
     IndexSearch,
@@ -25,8 +25,7 @@ from ctxtop.core.search.index.hits import (
 from ctxtop.core.search.index.lines import LinePattern
 from ctxtop.core.search.matcher import Query, Term
 from ctxtop.core.search.store import catalog, retrievals
-from ctxtop.core.search.store.refresh import Stale
-from ctxtop.core.search.store.refresh import refresh as refresh_store
+from ctxtop.core.search.store.refresh import Stale, bring_up_to_date, survey_files
 from ctxtop.core.search.store.selection import select, select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
 
@@ -90,13 +89,7 @@ class Index:
         for yet, as in search-as-you-type. `also` finds hits elsewhere, to share the reply with.
         """
         parsed = [LinePattern(query) if options.regex else Query(query) for query in queries]
-        chosen = self._choose(sources)
-        stale: list[Stale] = []
-        if refresh:
-            for store, only in chosen.items():
-                stale += refresh_store(store, only=only, cancelled=cancelled)
-            chosen = self._choose(sources)
-        with open_corpus(chosen, Job(None, cancelled)) as corpus:
+        with self._current(sources, refresh, Job(None, cancelled)) as (corpus, stale):
             searches = [
                 WordSearch(corpus, each, options)
                 if isinstance(each, Query)
@@ -144,6 +137,21 @@ class Index:
             search = WordSearch(corpus, parsed, options)
             terms = tuple(search.follow(word, file) for word in words)
             return Trace(_reply(parsed.text, search, []), terms, options.limit)
+
+    @contextmanager
+    def _current(self, names: Sequence[str], refresh: bool, job: Job) -> Iterator[tuple[Corpus, list[Stale]]]:
+        """A snapshot that has the files as they are now, and those that it could not be given."""
+        with open_corpus(self._choose(names), job) as corpus:
+            scopes = corpus.scopes if refresh else ()
+            surveys = {
+                store: survey_files(store, db, only=ids, cancelled=job.cancelled) for store, db, ids in scopes
+            }
+            if not any(survey.needs_writing for survey in surveys.values()):
+                yield corpus, [each for survey in surveys.values() for each in survey.stale]
+                return
+        stale = [each for pair in surveys.items() for each in bring_up_to_date(*pair, job.cancelled)]
+        with open_corpus(self._choose(names), job) as corpus:
+            yield corpus, stale
 
     def _choose(self, names: Sequence[str]) -> _Chosen:
         if not names:

@@ -1,5 +1,6 @@
 """One search: chooses the hits, cuts their slices, and can say what became of a word."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,10 +23,10 @@ MAX_LIMIT = 1000
 MAX_CONTEXT = 200
 # What a question's reply may take for each hit. A look-up of a word or two gets its line and little more.
 _BYTES_A_HIT = 416
-_HEADER_AND_FOOTER = 100
+_HEADER_AND_FOOTER = 90
 _MOST_CONTEXT_BYTES = 100_000
 _COUNTED_SOURCES = 20
-_FIRST_SHARE = 1.45
+_LEAST_ROOM, _MOST_ROOM = 130, 900
 _ONE_LINE = Room(usual=0, whole=0, line=360)
 
 Order = Literal["rank", "file"]
@@ -62,16 +63,19 @@ class IndexSearch:
 
     def __init__(self, corpus: Corpus, options: SearchOptions) -> None:
         self.corpus, self.options = corpus, options
-        self.hits: list[Hit] = []
-        self.chunks: list[IndexedChunk] = []  # Of the hits.
-        self.more = False
         self.tallies = Tallies()
         self.keywords: list[Term] = []
         self.absent: list[str] = []  # The keywords that are stored nowhere.
         self.matched_chunks = 0
+        self._file_state = cache(catalog.file_state)
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self.hits: list[Hit] = []
+        self.chunks: list[IndexedChunk] = []  # Of the hits.
+        self.more = False
         self._ranges: dict[int, list[tuple[int, int]]] = {}
         self._texts: set[tuple[str, str]] = set()
-        self._file_state = cache(catalog.file_state)
 
     def counts(self) -> tuple[LineCount, ...]:
         """For the sources of the hits, then for those with the most lines."""
@@ -188,37 +192,48 @@ class WordSearch(IndexSearch):
         self._ranking = ranking = PassageRanking(corpus, query, options.limit, count_all=in_file_order)
         self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
         self.absent = [term.word for term, holders in ranking.holders.items() if not holders.stored]
-        self._spare = (
-            options.limit * _BYTES_A_HIT
-            - _HEADER_AND_FOOTER
-            - len(f"{query.text} {' '.join(self.absent)}".encode())
-        )
         by_line = in_file_order and bool(self.tallies.matching)
-        taken: list[Choice] = []
-        for choice in (
-            map(ranking.on_line, self.tallies.in_file_order()) if by_line else ranking.best_first(taken)
-        ):
-            if self._take(self._found(choice, _ONE_LINE if by_line else self._room(choice))):
-                taken.append(choice)
-                self._spare -= replies.size_of(self.hits[-1])
-            elif self.more:
-                break
+        if by_line:
+            for line in self.tallies.in_file_order():
+                if not self._take(self._found(ranking.on_line(line), _ONE_LINE)) and self.more:
+                    break
+        elif len(query.terms) > 2:
+            self._answer()
+        else:
+            self._choose(lambda _: Room())
         if in_file_order and not by_line:
             pairs = sorted(zip(self.chunks, self.hits, strict=True), key=_position)
             self.chunks, self.hits = [chunk for chunk, _ in pairs], [hit for _, hit in pairs]
 
-    def _room(self, choice: Choice) -> Room:
-        if not self._query.is_question:
-            return Room()
-        # The first hit is the likeliest to have the answer, so it takes more than an even share.
-        left = max(self.options.limit - len(self.hits), 1)
-        missing = [term.word for term in self.keywords if term not in choice.text.held]
-        heading = replies.heading_size(
-            self.corpus.source(choice.chunk.source).name, choice.chunk.title, missing
-        )
-        size = max(int(self._spare * min((1.1 if self.hits else _FIRST_SHARE) / left, 1)) - heading, 120)
-        trace = size if self.hits else 2 * size
-        return Room(usual=size, line=size, whole=size, trace=trace, fill=not choice.passage.verbatim)
+    def _choose(self, room_for: Callable[[int], Room]) -> list[Choice]:
+        """Takes the hits anew. `room_for` is given the number of those before."""
+        self._start_again()
+        taken: list[Choice] = []
+        for choice in self._ranking.best_first(taken):
+            room, passage = room_for(len(taken)), choice.passage
+            if passage.verbatim or (passage.together and not self._query.is_question):
+                room = room._replace(fill=False)  # The line itself is what was wanted.
+            if self._take(self._found(choice, room)):
+                taken.append(choice)
+            elif self.more:
+                break
+        return taken
+
+    def _answer(self) -> None:
+        """Gives each hit a few lines, then shares out the rest of the reply by how sure each one is."""
+        words = f"{self._query.text} {' '.join(self.absent)}"
+        budget = self.options.limit * _BYTES_A_HIT - _HEADER_AND_FOOTER - len(words.encode())
+        taken = self._choose(lambda place: _room(_LEAST_ROOM, place))
+        if not taken:
+            return
+        headings = replies.size_of(self.hits) - sum(len(hit.text.encode()) for hit in self.hits)
+        spare = budget - headings - _LEAST_ROOM * len(taken)
+        claims = [(choice.score / taken[0].score) ** 2 / (1 + place) for place, choice in enumerate(taken)]
+        sizes = [min(_LEAST_ROOM + int(max(spare, 0) * claim / sum(claims)), _MOST_ROOM) for claim in claims]
+        for _ in range(2):  # Whole lines leave some room unused, which the first hit then gets.
+            self._choose(lambda place: _room(sizes[place] if place < len(sizes) else _LEAST_ROOM, place))
+            used = len(self.hits[0].text.encode())
+            sizes[0] = max(min(used + budget - replies.size_of(self.hits), _MOST_ROOM), _LEAST_ROOM)
 
     def _found(self, choice: Choice, room: Room) -> _Spot:
         text, scored = self.corpus.text(choice.chunk), choice.text
@@ -287,6 +302,11 @@ class WordSearch(IndexSearch):
             superseded=bool(chunk.superseded),
             cut=tuple((max(start - chunk.start, 0), end - chunk.start) for start, end in cuts),
         )
+
+
+def _room(size: int, place: int) -> Room:
+    trace = 0 if place else Room().trace
+    return Room(usual=size, line=max(size, 180), whole=size, trace=max(size, trace), fill=True)
 
 
 def _position(pair: tuple[IndexedChunk, Hit]) -> tuple[int, int, int]:

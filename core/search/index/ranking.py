@@ -25,6 +25,7 @@ _NAME_COUNTS_AS = 1.5  # Occurrences.
 _UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0
+_BREADTH = 0.3  # The score grows with this power of the number of keywords, so one rare word is not all.
 _AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
 _IN_QUESTIONS = 0.5  # The power to which those are raised: a question seldom quotes its answer.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
@@ -32,7 +33,7 @@ _WEAKEST = 0.15
 # and, if it has just one, unless that is in this many times as many chunks as the rarest.
 _TOO_COMMON = 5
 _SECOND_PASSAGE = 0.6  # The share of its chunk's best that another passage needs.
-_SAME_CHUNK, _SAME_SHAPE = 0.6, 0.5
+_SAME_CHUNK, _SAME_SHAPE = 0.8, 0.4
 
 
 class Choice(NamedTuple):
@@ -176,6 +177,7 @@ class PassageRanking:
             worthy = (each for each in others if each.together or each.alone >= _SECOND_PASSAGE * best.alone)
             for passage in (best, *worthy):
                 score = share * bm25 + (1 - share) * _PASSAGE * passage.score
+                score *= len(text.held) ** _BREADTH
                 if len(self.holders) > 1:
                     bonus = (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
                     score *= bonus**_IN_QUESTIONS if self._query.is_question else bonus

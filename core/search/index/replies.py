@@ -9,26 +9,10 @@ from ctxtop.core.search.engine import Hit, Reply, Source
 
 _FILE_STATES = {"changed": "file has changed since", "gone": "file is gone"}
 _MATCHES = {"part": "partial word", "approximate": "approximate match", "name": "matches by name"}
+_PARTIAL = "partial match, "
 _NAMED_FILES = 8
 _NAMED_WORDS = 3
 _SHORT_TITLE = 40
-
-
-def search_record(
-    query: str, hits: Sequence[Hit], matched: int, more: bool, notes: Sequence[str], as_tool: bool = False
-) -> str:
-    if not hits:
-        return "\n".join([f'No match for "{one_line(query)}".', *notes])
-    lines = [f'"{one_line(query)}": {plural(len(hits), "hit")}, {plural(matched, "chunk")} matched']
-    described = set()
-    for hit in hits:
-        facts = [hit.address, *([hit.title] if hit.title else []), *cautions(hit)]
-        if hit.source not in described:
-            described.add(hit.source)
-            facts.append(_stamp(hit.sha256, hit.indexed_at))
-        lines += [f"[{' | '.join(facts)}]", hit.text]
-    get, widen = ("get", "raise limit") if as_tool else ("ctxtop get", "search with --limit N")
-    return "\n".join([*lines, *notes, f"More: {get} ADDRESS" + f", or {widen}" * more])
 
 
 def reply_record(reply: Reply, *, as_tool: bool = False) -> str:
@@ -44,7 +28,7 @@ def reply_records(replies: Sequence[Reply], *, as_tool: bool = False) -> str:
         lines += _hit_lines(reply.hits, described)
         lines += [note for note in reply.notes if note not in lines]
     if any(reply.hits for reply in replies):
-        get, widen = ("get", "raise limit") if as_tool else ("ctxtop get", "search with --limit N")
+        get, widen = ("get", "raise limit") if as_tool else ("ctxtop get", "--limit N")
         more = any(reply.more for reply in replies)
         lines.append(f"More: {get} ADDRESS, or {widen}" if more else f"More: {get} ADDRESS")
     return "\n".join(lines)
@@ -66,14 +50,9 @@ def split_records(record: str, queries: Sequence[str]) -> list[str]:
     ]
 
 
-def size_of(hit: Hit) -> int:
-    """The most bytes that a hit adds to a reply."""
-    return sum(len(line.encode()) + 1 for line in _hit_lines([hit], set()))
-
-
-def heading_size(source: str, title: str, missing: Sequence[str]) -> int:
-    """About what a hit will take besides its text."""
-    return size_of(Hit(source, f"{source}:000-000", "0" * 8, "……", missing=tuple(missing), title=title))
+def size_of(hits: Sequence[Hit]) -> int:
+    """The bytes that hits add to a reply."""
+    return sum(len(line.encode()) + 1 for line in _hit_lines(hits, set()))
 
 
 def _headline(reply: Reply) -> str:
@@ -98,12 +77,16 @@ def _headline(reply: Reply) -> str:
 
 def _hit_lines(hits: Sequence[Hit], described: set[str]) -> list[str]:
     lines = []
-    for hit in hits:
-        facts = [hit.address, _last_headings(hit.title), *cautions(hit)]
-        if hit.source not in described:
+    for place, hit in enumerate(hits):
+        heading = hit.title.rpartition(" > ")[2]
+        facts = [hit.address, "" if f"# {heading}" in hit.text else _last_headings(hit.title), *cautions(hit)]
+        if place and hits[place - 1].missing:
+            facts = [fact.removeprefix(_PARTIAL) for fact in facts]
+        # Which version a slice is from matters most where it may not be what a file says now.
+        current = hit.file_state == "unchanged"
+        if hit.source not in described and not (current and place):
             described.add(hit.source)
-            # The age of a slice matters only where it may not be what the file says now.
-            facts.append(_stamp(hit.sha256, None if hit.file_state == "unchanged" else hit.indexed_at))
+            facts.append(_stamp(hit.sha256, None if current else hit.indexed_at))
         lines += [f"[{' | '.join(filter(None, facts))}]", hit.marked]
     return lines
 
@@ -136,7 +119,7 @@ def _files(files: Sequence[tuple[str, str]]) -> str:
 def cautions(hit: Hit) -> list[str]:
     """Every reason not to take a hit at face value."""
     lacks = " ".join(hit.missing[:_NAMED_WORDS]) + (" …" if hit.missing[_NAMED_WORDS:] else "")
-    match = f"partial match, lacks: {lacks}" if hit.missing else _MATCHES.get(hit.match)
+    match = f"{_PARTIAL}lacks: {lacks}" if hit.missing else _MATCHES.get(hit.match)
     age = "earlier version" if hit.superseded else _FILE_STATES.get(hit.file_state)
     return [caution for caution in (match, age) if caution]
 
