@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 from ctxtop.core.agents.discovery import glance
 from ctxtop.core.base.errors import CtxtopError, describe_os_error
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.search.history.sessions import Archive, Transcript, may_match
+from ctxtop.core.model.records import Location
+from ctxtop.core.search.history.sessions import Archive, Transcript, may_match, subagents_inside
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import outputs_of
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.probes import Probes
-from ctxtop.core.search.transcripts.search import Located, distinct, enough_keywords, located, mentions
+from ctxtop.core.search.transcripts.search import Flaws, Located, best_of, enough_keywords, located, mentions
 from ctxtop.core.session.session import load_session
 
 # What people look for is more often in what was said than in what a tool printed.
 _SPEAKERS = ("user", "assistant", "tool_call", "thinking", "tool_result", "summary", "instructions")
-_MOST_PER_SESSION = 200  # Matching blocks that are ranked, from the newest.
-_MORE_FOR_WHOLE_WORDS = 10  # Sessions read beyond the limit while some hits are only parts of words.
+_MORE_FOR_BETTER = 10  # Sessions that are read beyond the limit while some of the hits have flaws.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def search_history(
             break
     turns = [each for turn in zip_longest(*groups) for each in turn if each]
     complete = [each for each in turns if not each.hit.missing]
-    hits = sorted(complete or turns, key=_worth)
+    hits = sorted(complete or turns, key=lambda each: Flaws.of(each.hit, query))
     return History(
         query=query.text,
         hits=tuple(search.settled(each) for each in hits[:limit]),
@@ -66,10 +66,6 @@ def search_history(
     )
 
 
-def _worth(each: Located) -> tuple[int, bool]:
-    return len(each.hit.missing), each.hit.match == "part"
-
-
 class _Search:
     def __init__(self, query: Query, archive: Archive, limit: int, context: int, job: Job) -> None:
         self._query, self._limit, self._context, self._job = query, limit, context, job
@@ -77,22 +73,22 @@ class _Search:
         self.problems: list[str] = []
         self.stopped_early = False
         self._found: dict[Transcript, list[Located]] = {}
-        self._read: set[tuple[Transcript, int]] = set()
+        self._read: set[tuple[Location, int]] = set()
 
     def newest_sessions(self, least: int, thorough: bool) -> list[list[Located]]:
         """The hits of each session with `least` keywords in one block, until enough sessions have one."""
         groups: list[list[Located]] = []
         shown: set[str | None] = set()  # A fork repeats its parent's text.
         for transcript, saved in self._candidates(Probes(self._query, thorough=thorough), least):
-            if (transcript, least) in self._read:
+            if (transcript.location, least) in self._read:
                 continue
-            self._read.add((transcript, least))
+            self._read.add((transcript.location, least))
             self._found[transcript] = self._hits_in(transcript, least, saved)
             if new := [each for each in self._found[transcript] if each.hit.sha256 not in shown]:
                 groups.append(new)
                 shown.update(each.hit.sha256 for each in new)
-            good = sum(_worth(group[0]) == (0, False) for group in groups)
-            if good >= self._limit or len(groups) >= self._limit + _MORE_FOR_WHOLE_WORDS:
+            good = sum(Flaws.of(group[0].hit, self._query) == Flaws() for group in groups)
+            if good >= self._limit or len(groups) >= self._limit + _MORE_FOR_BETTER:
                 self.stopped_early = transcript is not self.archive.transcripts[-1]
                 break
         return groups
@@ -106,7 +102,7 @@ class _Search:
             saved = outputs_of(transcript.location, own) if own else {}
             try:
                 if saved or may_match(transcript, probes, least):
-                    yield transcript, saved
+                    yield from ((each, saved) for each in (transcript, *subagents_inside(transcript)))
             except (OSError, CtxtopError) as error:
                 self._note(error)
 
@@ -114,12 +110,12 @@ class _Search:
         """One more than the limit at most, best first."""
         try:
             fates = BlockFates(load_session(transcript.location, lambda _: self._job.check(), exact=False))
-            blocks = sorted(fates.blocks, key=fates.call_of, reverse=True)
-            found = mentions(fates.session, blocks, self._query, self._job, least=least, saved=saved)
-            ranked = sorted(
-                islice(found, _MOST_PER_SESSION), key=lambda each: _SPEAKERS.index(ROLES[each.block.category])
+            blocks = sorted(
+                fates.blocks,
+                key=lambda block: (_SPEAKERS.index(ROLES[block.category]), -fates.call_of(block)),
             )
-            best = distinct(ranked)[: self._limit + 1]
+            found = mentions(fates.session, blocks, self._query, self._job, least=least, saved=saved)
+            best = best_of(found, self._limit + 1)
             return [located(fates, each, self._query, self._context) for each in best]
         except (OSError, CtxtopError) as error:
             self._note(error)
@@ -146,10 +142,8 @@ class _Search:
     def _was_seen_by(self, session: str, hit: Located) -> bool:
         least = len(self._query.keywords) - len(hit.hit.missing)
         for transcript in self.archive.transcripts if session else ():
-            if (
-                not transcript.parent
-                and session in f"{transcript.location.path.name}{transcript.location.thread}"
-            ):
+            path, thread = transcript.location.path, transcript.location.thread
+            if not transcript.parent and session in (thread or f"{path.parent.name}/{path.name}"):
                 if transcript not in self._found:
                     self._found[transcript] = self._hits_in(transcript, least, {})
                 found = {each.occasion.fate for each in self._found[transcript] if each.occasion}

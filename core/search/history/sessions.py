@@ -28,13 +28,8 @@ class Archive:
         self._outputs: list[tuple[Agent, SideFile]] = []
         self._ids: set[str] | None = None
         if project is None:
-            found = [
-                _dated(agent, location)
-                for agent in agents()
-                for session in locations_of(agent, self.problems)
-                # `side_files` has the sub-agents that are files, and this those in a database.
-                for location in (session, *(agent.subagent_locations(session, 0) if session.thread else ()))
-            ]
+            every = ((agent, each) for agent in agents() for each in locations_of(agent, self.problems))
+            found = [_dated(agent, location) for agent, location in every]
         else:
             listings = list_sessions(project, subagents=True, problems=self.problems)
             self._ids = {listing.id for listing in listings}
@@ -66,13 +61,19 @@ class Archive:
         return [(agent, file) for agent, file in self._outputs if probes.in_output(file.path, least)]
 
 
+def subagents_inside(transcript: Transcript) -> list[Transcript]:
+    """The sub-agents whose records are in their session's own file."""
+    location = transcript.location
+    inner = () if location.thread else transcript.agent.subagent_locations(location, 0)
+    return [transcript._replace(location=each) for each in inner if each.path == location.path]
+
+
 def may_match(transcript: Transcript, probes: Probes, least: int) -> bool:
     """Whether a transcript's raw bytes have enough of the keywords. Raises OSError."""
     records = transcript.agent.raw_records(transcript.location)
     if records is not None:
         return probes.in_pieces(records, least)
-    # One of several sessions in a file cannot be told from the others without parsing it.
-    return bool(transcript.location.thread) or probes.in_file(str(transcript.location.path), least)
+    return probes.in_file(str(transcript.location.path), least)
 
 
 def _dated(agent: Agent, location: Location) -> Transcript:

@@ -1,10 +1,9 @@
 """Searches one session's transcript, and says of each hit whether the model can still see it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
@@ -14,8 +13,8 @@ from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.model.records import Address, Block
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.matcher import Fit, Query
-from ctxtop.core.search.slices import best_slice, shown
+from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.slices import Slice, best_slice, shown
 from ctxtop.core.search.transcripts.addresses import address_of, digest_of, saved_outputs, uncut_text
 from ctxtop.core.search.transcripts.fates import BlockFates, Occasion
 from ctxtop.core.search.transcripts.probes import Probes
@@ -23,6 +22,7 @@ from ctxtop.core.session.ledger import Lifetime
 from ctxtop.core.session.session import Session
 
 _LONGEST_CONTEXT_LINE = 400
+_MOST_COMPARED = 200
 _NONE: Mapping[str, str] = MappingProxyType({})
 
 
@@ -46,14 +46,25 @@ class Located:
         return self.stay is not None and self.stay.left is None
 
 
+class Flaws(NamedTuple):
+    """What is against a match, gravest first."""
+
+    missing: int = 0  # Keywords that the text lacks,
+    apart: int = 0  # and that its best slice lacks.
+    part_of_word: bool = False
+
+    @classmethod
+    def of(cls, piece: Slice | Hit, query: Query) -> "Flaws":
+        return cls(len(piece.missing), len(query.missing(fold(piece.text))), piece.match == "part")
+
+
 class Mention(NamedTuple):
     """A block's text that has enough of a query's keywords."""
 
     block: Block
     text: str
-    folded: bytes
-    missing: int
-    whole: bool  # It has them as words, not inside longer ones.
+    piece: Slice
+    flaws: Flaws
     cut: bool  # The text is the whole of a result, and the part that was sent does not match.
 
 
@@ -89,9 +100,9 @@ def mentions(
 
 def _mention(block: Block, text: str, query: Query, spare: int, *, cut: bool) -> Mention | None:
     folded = fold(text)
-    fits = [term.fit(folded) for term in query.keywords]
-    missing = fits.count(None)
-    return Mention(block, text, folded, missing, Fit.PART not in fits, cut) if missing <= spare else None
+    if len(query.missing(folded)) > spare or not (piece := best_slice(text, query, folded)):
+        return None
+    return Mention(block, text, piece, Flaws.of(piece, query), cut)
 
 
 def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Address | None], bool]:
@@ -114,9 +125,7 @@ def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Ad
 
 def located(fates: BlockFates, mention: Mention, query: Query, context: int = 0) -> Located:
     """A mention as a hit, with its best slice and `context` lines on either side."""
-    session, block, text = fates.session, mention.block, mention.text
-    piece = best_slice(text, query, mention.folded)
-    assert piece
+    session, block, text, piece = fates.session, mention.block, mention.text, mention.piece
     start, end = (piece.start, piece.end) if not context else _widened(text, piece.start, piece.end, context)
     first_byte, digest = len(text[:start].encode()), digest_of(text)
     span = (first_byte, first_byte + len(text[start:end].encode()))
@@ -149,12 +158,14 @@ def _widened(text: str, start: int, end: int, lines: int) -> tuple[int, int]:
     return start, end
 
 
-def distinct(found: Iterable[Mention]) -> list[Mention]:
-    """Each text once, those with more of the keywords and with whole words first, and else in order."""
+def best_of(found: Iterable[Mention], limit: int) -> list[Mention]:
+    """The distinct texts with the fewest flaws, and else in order. It stops once it has `limit` with none."""
     first: dict[str, Mention] = {}
-    for mention in found:
+    for mention in islice(found, max(limit, _MOST_COMPARED)):
         first.setdefault(mention.text, mention)
-    return sorted(first.values(), key=lambda mention: (mention.missing, not mention.whole))
+        if sum(each.flaws == Flaws() for each in first.values()) == limit:
+            break
+    return sorted(first.values(), key=lambda mention: mention.flaws)[:limit]
 
 
 def enough_keywords(query: Query) -> int:
@@ -194,17 +205,9 @@ def best_mentions(
 ) -> list[Mention]:
     """Up to `limit` distinct texts. Partial matches count only where no block has every keyword."""
     for least in dict.fromkeys((len(query.keywords), enough_keywords(query))):
-        found, best = [], set()
-        for mention in mentions(session, blocks, query, job, least=least, uncut=uncut, saved=saved):
-            if skip and skip(mention.block):
-                continue
-            found.append(mention)
-            if mention.whole and not mention.missing:
-                best.add(mention.text)
-            if len(best) == limit:
-                break
-        if found:
-            return distinct(found)[:limit]
+        found = mentions(session, blocks, query, job, least=least, uncut=uncut, saved=saved)
+        if best := best_of((each for each in found if not (skip and skip(each.block))), limit):
+            return best
     return []
 
 
@@ -225,14 +228,13 @@ def locate(hits: Sequence[Hit], session: Session | None) -> list[Located]:
 def _holder(session: Session, blocks: list[Block], text: str) -> Block | None:
     """The first block that has a text. It goes line by line, as tools number the lines that they read."""
     lines = [folded for line in text.split("\n") if (folded := fold(line).strip())]
-    if words := re.findall(rb"[a-z0-9]{1,60}", b" ".join(lines)):
-        longest = Query(max(words, key=len).decode())
-        blocks = [mention.block for mention in mentions(session, blocks, longest, Job(), uncut=False)]
-    for block in blocks if lines else ():
-        folded = fold(session.reader.text(block))
-        if all(line in folded for line in lines):
-            return block
-    return None
+    if not lines:
+        return None
+    longest = max(b" ".join(lines).decode().split(), key=len)[:100]
+    with ExitStack() as stack:
+        may_match = _record_filter(Probes(Query(longest), thorough=True), 1, stack)
+        texts = ((each, fold(session.reader.text(each))) for each in blocks if may_match(each.address))
+        return next((block for block, folded in texts if all(line in folded for line in lines)), None)
 
 
 def merged(stored: list[Located], said: list[Located], session: Session, limit: int) -> list[Located]:

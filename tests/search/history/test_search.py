@@ -119,6 +119,14 @@ def test_a_question_may_lack_a_word_but_a_pair_may_not(planted):
     assert said("startword absentword") == said("sessionId") == []
 
 
+def test_words_that_stand_together_come_before_a_newer_session(project, folder):
+    for age, text in enumerate((f"ngrok\n\n{prose(900)}\n\ntunnel", "Open an ngrok tunnel.")):
+        log = Claude(cwd=project, id=IDS[age])
+        log.user(text)
+        put(log, folder / f"{IDS[age]}.jsonl", age)
+    assert [each.occasion.session for each in find("ngrok tunnel", limit=1).hits] == [IDS[1]]
+
+
 def test_a_transcript_that_cannot_be_read_is_named(folder, planted):
     (folder / f"{IDS[1]}.jsonl").write_bytes(b"ngrok \x00\x01")
     assert IDS[1] in history_record(find("ngrok"))
