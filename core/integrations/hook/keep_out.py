@@ -61,7 +61,7 @@ def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
         cancelled=lambda: time.monotonic() > deadline,
     )
     add_entry(event, entry)
-    again = "read it again" if output.file else "repeat the call"
+    again = "read it again" if output.file else "if that is safe, repeat the call"
     advice = f"Search it with {_how_to_search(route)}, or {again} to get it whole."
     return event.replacing("\n".join([source_record(source), _preview(output, data), advice]))
 
