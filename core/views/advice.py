@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import (
@@ -16,6 +16,7 @@ from ctxtop.core.analysis.advice.decision import (
     rewrite_cost,
 )
 from ctxtop.core.analysis.advice.forecast import Forecast
+from ctxtop.core.analysis.advice.rereading import Rereading
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views import verdict as words
@@ -30,7 +31,7 @@ from ctxtop.core.views.compaction import (
 )
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section
-from ctxtop.core.views.waste import RereadingRow, WasteRow, rereading_section, waste_rows, waste_section
+from ctxtop.core.views.waste import WasteRow, rereading_section, waste_rows, waste_section
 
 _LONG_PROMPT = 100_000
 _WORTH_SHOWING = 0.02
@@ -98,7 +99,7 @@ class AdviceReport(Document):
     waste: list[WasteRow]
     at_risk: list[LostRow]
     compactions: int
-    rereading: RereadingRow | None
+    rereading: Rereading | None
     last_compaction: PastCompaction | None
 
 
@@ -143,7 +144,7 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
         waste=waste_rows(advice),
         at_risk=lost_rows(advice.at_risk),
         compactions=advice.rereading.compactions if advice.rereading else 0,
-        rereading=convert(advice.rereading, RereadingRow, from_attributes=True) if advice.rereading else None,
+        rereading=advice.rereading,
         last_compaction=compaction_report(advice.last_compaction) if advice.last_compaction else None,
     )
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ctxtop.core.analysis.advice.decision import Decision, Situation, Verdict, decide
 from ctxtop.core.analysis.advice.forecast import Forecast
-from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.views import verdict as words
 
 
@@ -31,14 +30,6 @@ class Outlook:
         return self.forecast.limits.compacts_at_tokens
 
     @property
-    def just_compacted(self) -> bool:
-        return self.forecast.just_compacted
-
-    @property
-    def calls_left(self) -> CallsLeft | None:
-        return self.forecast.calls_left
-
-    @property
     def growth_per_call_tokens(self) -> int:
         return self.situation.growth_tokens
 
@@ -49,12 +40,12 @@ class Outlook:
     @property
     def calls_left_words(self) -> str:
         """`auto-compacts in ~6–21 calls`."""
-        return words.calls_left_words(self.calls_left, compacts=self.forecast.compacts)
+        return words.calls_left_words(self.forecast.calls_left, compacts=self.forecast.compacts)
 
     @property
     def calls_left_short(self) -> str:
         """`~6–21 calls`."""
-        return words.calls_left_short(self.calls_left)
+        return words.calls_left_short(self.forecast.calls_left)
 
     @property
     def decision(self) -> Decision:

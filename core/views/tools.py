@@ -1,12 +1,10 @@
 """What tools cost: in one session, across many, and for a server that is not installed yet."""
 
-from msgspec import Struct
-
 from ctxtop.core.agents.setup import Setup
 from ctxtop.core.analysis.prices.money import money, total
-from ctxtop.core.analysis.tools.mcp_tool_costs import Offer
-from ctxtop.core.analysis.tools.rent import Rent, State, ToolRent
-from ctxtop.core.analysis.tools.survey import Survey, Use
+from ctxtop.core.analysis.tools.mcp_tool_costs import Offer, OfferedTool
+from ctxtop.core.analysis.tools.rent import Rent, ToolRent
+from ctxtop.core.analysis.tools.survey import ToolSurvey, ToolUsage
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.views.document import Document
@@ -17,43 +15,9 @@ _HEADINGS = (">Cost", ">Calls", ">Results", ">Carried", ">Definition", "State", 
 _WORTH_TURNING_OFF_TOKENS = 500
 
 
-class ToolRow(Struct):
-    """One tool, or all the tools of one server."""
-
-    name: str
-    server: str | None
-    definition_tokens: int | None
-    deferred: bool
-    calls: int
-
-
-class SessionToolRow(ToolRow):
-    state: State
-    basis: Basis
-    result_tokens: int
-    rent_tokens: int
-    rent_usd: float | None
-    break_even_tokens: int | None
-    use_tokens: int
-    cost_usd: float | None
-
-
-class SurveyToolRow(ToolRow):
-    sessions_offered: int
-    sessions_never_called: int
-    never_called_share: float | None
-    result_tokens: int
-    rent_tokens: int
-    rent_usd: float | None
-
-
-class ServerToolRow(ToolRow):
-    name_tokens: int
-
-
 class SessionTools(Document):
-    tools: list[SessionToolRow]
-    servers: list[SessionToolRow]
+    tools: list[Rent]
+    servers: list[Rent]
     model_calls: int
     unrecorded_tokens: int
     cost_usd: float | None
@@ -61,8 +25,8 @@ class SessionTools(Document):
 
 class SurveyTools(Document):
     sessions: int
-    tools: list[SurveyToolRow]
-    servers: list[SurveyToolRow]
+    tools: list[ToolUsage]
+    servers: list[ToolUsage]
     skipped: list[str]
 
 
@@ -70,7 +34,7 @@ class ServerTools(Document):
     server: str
     tokenizer: str
     basis: Basis
-    tools: list[ServerToolRow]
+    tools: list[OfferedTool]
     definition_tokens: int
     instruction_tokens: int
     model_calls: int | None
@@ -103,7 +67,7 @@ def rent_sections(rent: ToolRent, setup: Setup) -> list[Section]:
             ("Tool", *_HEADINGS, "Server"),
             ((one_line(t.short_name, 40), *_cells(t), one_line(t.server or "", 40)) for t in listed),
             notes=notes,
-            subjects=(tool.definition for tool in listed),
+            subjects=(rent.definitions.get(tool.name) for tool in listed),
         ),
         table("Servers", ("Server", *_HEADINGS), ((one_line(s.name, 40), *_cells(s)) for s in rent.servers)),
     ]
@@ -171,7 +135,7 @@ def _per_call(tools: list[Rent]) -> str:
     return f"{largest.basis.mark}{sum(tool.definition_tokens or 0 for tool in tools):,}"
 
 
-def survey_sections(survey: Survey) -> list[Section]:
+def survey_sections(survey: ToolSurvey) -> list[Section]:
     headings = (">Definition", ">Offered in", ">Never called", ">Calls", ">Results", ">Rent", ">Cost")
     lines = [
         f"Over {plural(survey.sessions, 'session')}. A tool counts as offered where the transcript says so."
@@ -189,7 +153,7 @@ def survey_sections(survey: Survey) -> list[Section]:
     ]
 
 
-def _use_cells(use: Use) -> tuple[str, ...]:
+def _use_cells(use: ToolUsage) -> tuple[str, ...]:
     share = use.never_called_share
     return (
         f"~{use.definition_tokens:,}" if use.definition_tokens else "?",

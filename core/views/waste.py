@@ -43,17 +43,6 @@ class WasteRow(Struct):
     """A rule to give the agent, or to put in its memory file."""
 
 
-class RereadingRow(Struct):
-    compactions: int
-    is_loop: bool
-    followed_by_rereads: int
-    calls_between: int
-    reads: int
-    tokens: int
-    cost_usd: float | None
-    files: list[tuple[str, int]]
-
-
 def waste_rows(advice: Advice) -> list[WasteRow]:
     prompt = advice.session.ledger.entry(advice.call).prompt_tokens
     return [

@@ -1,7 +1,8 @@
 """What a session's compactions made it read again, and whether that has become a loop."""
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS
 from ctxtop.core.analysis.advice.losses import read_again
@@ -12,8 +13,7 @@ from ctxtop.core.session.session import Session
 _LOOP_ROUNDS, _HEAVY_LOOP_ROUNDS = 5, 3
 
 
-@dataclass(frozen=True, slots=True)
-class Rereading:
+class Rereading(Struct, frozen=True):
     compactions: int
     followed_by_rereads: int
     """How many of the compactions were."""
@@ -25,12 +25,7 @@ class Rereading:
     """Of writing the text again and carrying it on."""
     files: tuple[tuple[str, int], ...]
     """Each with the number of compactions after which it was read again, most often first."""
-
-    @property
-    def is_loop(self) -> bool:
-        is_heavy = self.tokens >= 2 * USUAL_REREAD_TOKENS * self.compactions
-        rounds = self.followed_by_rereads
-        return rounds * 2 > self.compactions and rounds >= (_HEAVY_LOOP_ROUNDS if is_heavy else _LOOP_ROUNDS)
+    is_loop: bool
 
 
 def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:
@@ -48,12 +43,15 @@ def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:
         )
     )
     dollars = sum(carrying.blocks[item.block].dollars for item in reads if item.block in carrying.blocks)
+    followed, tokens = sum(map(bool, rounds)), sum(item.tokens for item in reads)
+    least = _HEAVY_LOOP_ROUNDS if tokens >= 2 * USUAL_REREAD_TOKENS * len(starts) else _LOOP_ROUNDS
     return Rereading(
         compactions=len(starts),
-        followed_by_rereads=sum(map(bool, rounds)),
+        followed_by_rereads=followed,
         calls_between=round((starts[-1] - 1) / len(starts)),
         reads=len(reads),
-        tokens=sum(item.tokens for item in reads),
+        tokens=tokens,
         cost_usd=dollars if carrying.priced else None,
         files=tuple(files.most_common()),
+        is_loop=followed >= least and followed * 2 > len(starts),
     )

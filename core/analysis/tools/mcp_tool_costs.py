@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,7 @@ class Listed:
     instructions: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class OfferedTool:
+class OfferedTool(msgspec.Struct, frozen=True):
     name: str
     server: str
     definition_tokens: int
@@ -51,7 +50,7 @@ class Offer:
     server: str
     tokenizer: str
     basis: Basis
-    tools: tuple[OfferedTool, ...]
+    tools: list[OfferedTool]
     definition_tokens: int
     instruction_tokens: int
     model_calls: int | None = None
@@ -169,20 +168,16 @@ def measure(
     size = sum(tool.definition_tokens for tool in tools)
     instructions = count_tokens(listed.instructions, counter).tokens if listed.instructions else 0
     tokenizer = family_of(model).name if model else "o200k"
+    offer = Offer(
+        listed.server, tokenizer, basis, tools, definition_tokens=size, instruction_tokens=instructions
+    )
     if not session or not (calls := len(session.ledger.entries)):
-        return Offer(listed.server, tokenizer, basis, tuple(tools), size, instructions)
+        return offer
     carrying = Carrying(session.ledger, calls, PriceList(given))
-    dollars = carrying.prefix_cost(size) if carrying.priced else None
-    to_save = break_even_tokens(size * calls, 1, result_lifetime(carrying))
-    return Offer(
-        listed.server,
-        tokenizer,
-        basis,
-        tuple(tools),
-        size,
-        instructions,
-        calls,
-        size * calls,
-        dollars,
-        to_save,
+    return replace(
+        offer,
+        model_calls=calls,
+        rent_tokens=size * calls,
+        rent_usd=carrying.prefix_cost(size) if carrying.priced else None,
+        break_even_tokens=break_even_tokens(size * calls, 1, result_lifetime(carrying)),
     )

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
+
 from ctxtop.core.analysis.costs.carrying import Carried, Carrying
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
@@ -21,8 +23,7 @@ BUILT_IN = "Built in"
 State = Literal["loaded", "deferred", "loaded on demand", "not recorded"]
 
 
-@dataclass(frozen=True, slots=True)
-class Rent:
+class Rent(Struct, frozen=True):
     """One tool, or all the tools of one server."""
 
     name: str
@@ -44,7 +45,6 @@ class Rent:
     cost_usd: float | None
     """Of its definition, calls and results together."""
     short_name: str
-    definition: Block | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,8 @@ class ToolRent:
     tools: tuple[Rent, ...]
     """Dearest first, as `servers` are."""
     servers: tuple[Rent, ...]
+    definitions: dict[str, Block]
+    """The last of each tool's, by its name."""
     unrecorded_tokens: int
     """The part of the prefix that the transcript does not hold."""
     unrecorded_usd: float | None
@@ -142,7 +144,6 @@ def tool_rent(
                 use_tokens=sum(each.token_calls for each in traffic[name]),
                 cost_usd=dollars + sum(each.dollars for each in traffic[name]) if carrying.priced else None,
                 short_name=tool.short_name,
-                definition=versions[-1] if versions else None,
             )
         )
     unrecorded = last.composition[Category.UNRECORDED_PREFIX]
@@ -150,6 +151,7 @@ def tool_rent(
         model_calls=last.number,
         tools=dearest_first(tools),
         servers=by_server(tools, lifetime),
+        definitions={name: versions[-1] for name, versions in definitions.items()},
         unrecorded_tokens=unrecorded,
         unrecorded_usd=carrying.prefix_cost(unrecorded) if carrying.priced else None,
         cost_usd=prices.session_cost(session, number),

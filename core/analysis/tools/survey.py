@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
@@ -15,34 +17,30 @@ from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import load_session
 
 
-@dataclass(frozen=True, slots=True)
-class Use:
+class ToolUsage(Struct):
     """One tool, or one server, over all the sessions."""
 
     name: str
     server: str | None
-    definition_tokens: int | None
+    definition_tokens: int | None = None
     """In the first session given that records it."""
-    deferred: bool
-    calls: int
-    sessions_offered: int
+    deferred: bool = False
+    calls: int = 0
+    sessions_offered: int = 0
     """Those whose transcript shows it on offer. One that only shows a call cannot show an idle tool."""
-    sessions_never_called: int
-    result_tokens: int
-    rent_tokens: int
-    rent_usd: float | None
-
-    @property
-    def never_called_share(self) -> float | None:
-        return self.sessions_never_called / self.sessions_offered if self.sessions_offered else None
+    sessions_never_called: int = 0
+    never_called_share: float | None = None
+    result_tokens: int = 0
+    rent_tokens: int = 0
+    rent_usd: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ToolSurvey:
     sessions: int
-    tools: tuple[Use, ...]
-    servers: tuple[Use, ...]
-    skipped: tuple[str, ...]
+    tools: list[ToolUsage]
+    servers: list[ToolUsage]
+    skipped: list[str]
     """Why each of the others could not be read."""
 
 
@@ -51,8 +49,8 @@ def survey_tools(
     given: Override = NO_OVERRIDE,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
-) -> Survey:
-    tools, servers, skipped = dict[str, Use](), dict[str, Use](), list[str]()
+) -> ToolSurvey:
+    tools, servers, skipped = dict[str, ToolUsage](), dict[str, ToolUsage](), list[str]()
     job = functools.partial(_rent_of, prices=PriceList(given))
     for found in in_parallel(job, locations, "Reading sessions", progress, cancelled):
         if isinstance(found, str):
@@ -60,11 +58,11 @@ def survey_tools(
             continue
         for uses, rents in ((tools, found.tools), (servers, found.servers)):
             for rent in rents:
-                uses[rent.name] = _with(uses.get(rent.name), rent)
+                _add(uses.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent)
     if len(skipped) == len(locations):
         raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
-    ranked = (sorted(u.values(), key=lambda use: (-use.rent_tokens, -use.calls)) for u in (tools, servers))
-    return Survey(len(locations) - len(skipped), tuple(next(ranked)), tuple(next(ranked)), tuple(skipped))
+    read = len(locations) - len(skipped)
+    return ToolSurvey(read, tools=_dearest_first(tools), servers=_dearest_first(servers), skipped=skipped)
 
 
 def _rent_of(location: Location, prices: PriceList) -> ToolRent | str:
@@ -74,17 +72,19 @@ def _rent_of(location: Location, prices: PriceList) -> ToolRent | str:
         return str(error) if str(location.path) in str(error) else f"{location}: {error}"
 
 
-def _with(use: Use | None, rent: Rent) -> Use:
-    use = use or Use(rent.name, rent.server, None, rent.deferred, 0, 0, 0, 0, 0, None)
-    use = replace(use, calls=use.calls + rent.calls, result_tokens=use.result_tokens + rent.result_tokens)
+def _add(usage: ToolUsage, rent: Rent) -> None:
+    usage.calls += rent.calls
+    usage.result_tokens += rent.result_tokens
     if rent.definition_tokens is None:
-        return use
-    return replace(
-        use,
-        definition_tokens=use.definition_tokens or rent.definition_tokens,
-        deferred=use.deferred if use.sessions_offered else rent.deferred,
-        sessions_offered=use.sessions_offered + 1,
-        sessions_never_called=use.sessions_never_called + (not rent.calls),
-        rent_tokens=use.rent_tokens + rent.rent_tokens,
-        rent_usd=total((use.rent_usd, rent.rent_usd)) if use.sessions_offered else rent.rent_usd,
-    )
+        return
+    if not usage.sessions_offered:
+        usage.definition_tokens, usage.deferred, usage.rent_usd = rent.definition_tokens, rent.deferred, 0
+    usage.sessions_offered += 1
+    usage.sessions_never_called += not rent.calls
+    usage.never_called_share = usage.sessions_never_called / usage.sessions_offered
+    usage.rent_tokens += rent.rent_tokens
+    usage.rent_usd = total((usage.rent_usd, rent.rent_usd))
+
+
+def _dearest_first(usages: dict[str, ToolUsage]) -> list[ToolUsage]:
+    return sorted(usages.values(), key=lambda usage: (-usage.rent_tokens, -usage.calls))
