@@ -106,7 +106,7 @@ def gauge(
         line.append("▇" * (round(total / per_cell) - len(line)), colours.of(category))
     mark = min(width - 1, int(trigger / per_cell)) if trigger else None
     for cell in range(len(line), width):
-        line.append(*(("│", colours.warn) if cell == mark else ("▁", colours.faint)))
+        line.append(*(("│", colours.warn) if cell == mark else ("░", colours.dim)))
     return line
 
 

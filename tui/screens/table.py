@@ -118,7 +118,7 @@ class TableScreen(Screen[None]):
         self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
         self._filter.cursor_blink = False
         self._older: dict[str, list[Listing]] | None = None
-        self._wants_older = self._submitted = self._has_moved = self._is_gone = self._is_shown = False
+        self._wants_older = self._submitted = self._is_gone = self._is_shown = False
         self._problem = ""
         self._drawn: object = None
         self._due = threading.Event()
@@ -209,8 +209,6 @@ class TableScreen(Screen[None]):
 
     def _redraw(self) -> None:
         self._drawn = self._clock_words()
-        if not self._has_moved:  # Until the person chooses, the cursor is on whatever is most urgent.
-            self.list.cursor, self.list.rows = 0, ()
         self.list.set_rows(self._rows())
         self._banner.redraw()
         self._show_selection()
@@ -270,7 +268,6 @@ class TableScreen(Screen[None]):
     # What the person does.
 
     def on_input_changed(self) -> None:
-        self._has_moved = False
         self.list.reset()
         self._redraw()
 
@@ -279,7 +276,6 @@ class TableScreen(Screen[None]):
         self._redraw()
 
     def on_rows_moved(self) -> None:
-        self._has_moved = True
         self._show_selection()
 
     def on_rows_chosen(self, chosen: Rows.Chosen) -> None:

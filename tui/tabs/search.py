@@ -138,8 +138,6 @@ class SearchTab(Tab):
                 rows += self.text_rows(miss.format(scope=self._line.press, why="enter, w" if typing else "w"))
             rows += self.text_rows(*self.found.notes)
             rows += search_rows.preview_rows(self._previews, query.split())
-        if not self.has_focus_within and not rows:
-            self.list.reset()
         self.list.set_rows(rows or self.section_rows(self._overview()))
 
     def _overview(self) -> list[Section]:

@@ -95,7 +95,7 @@ class WindowTree:
             rows = list(_legend([c for c in Category if c in self._categories], width))
             rows += [choice_row("By", list(Grouping), self._by, "r"), *self._level(self.groups, ())]
         rows += self._subagent_rows(subagents)
-        spare = min(height - len(rows) - 1, 8)
+        spare = min(height - len(rows), 8)
         if preview and self._by is Grouping.CATEGORY and spare > 1:
             top = self.groups[0]
             rows[:1] = self._group_rows(top, (), most=spare)

@@ -75,6 +75,7 @@ class Rows(ScrollView, can_focus=True):
         super().__init__()
         self.rows: Sequence[Row] = ()
         self.cursor = 0
+        self._is_placed = False
         self._known_size = Size()
 
     @property
@@ -83,10 +84,12 @@ class Rows(ScrollView, can_focus=True):
         return row if row and row.key is not None else None
 
     def set_rows(self, rows: Sequence[Row], cursor_on: Hashable | None = None) -> None:
-        key = cursor_on if cursor_on is not None else self.current and self.current.key
+        """The cursor goes to `cursor_on`, or stays on its row. Until it is moved, it stays at the top."""
+        self._is_placed |= cursor_on is not None
+        key = cursor_on if cursor_on is not None else self._is_placed and self.current and self.current.key
         found = next((index for index, row in enumerate(rows) if row.key == key), None) if key else None
         self.rows = rows
-        self.cursor = found if found is not None else self._nearest(self.cursor, 1)
+        self.cursor = found if found is not None else self._nearest(self.cursor if self._is_placed else 0, 1)
         self.virtual_size = Size(0, len(rows))
         self.refresh()
         if cursor_on is not None:
@@ -98,7 +101,7 @@ class Rows(ScrollView, can_focus=True):
             self.post_message(self.Resized())
 
     def reset(self) -> None:
-        self.rows, self.cursor = (), 0
+        self.rows, self.cursor, self._is_placed = (), 0, False
         self.scroll_to(y=0, animate=False, immediate=True)
 
     def render_line(self, y: int) -> Strip:
@@ -127,6 +130,7 @@ class Rows(ScrollView, can_focus=True):
 
     def action_choose(self) -> None:
         if self.current:
+            self._is_placed = True
             self.post_message(self.Chosen(self.current))
 
     def on_click(self, event: events.Click) -> None:
@@ -149,7 +153,7 @@ class Rows(ScrollView, can_focus=True):
         return 0
 
     def _move_to(self, index: int) -> None:
-        self.cursor = index
+        self.cursor, self._is_placed = index, True
         self._reveal()
         self.refresh()
         self.post_message(self.Moved(self.rows[index]))
