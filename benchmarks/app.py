@@ -93,7 +93,7 @@ def run(folder, sizes):
         )
         row(f"First frame, {size}", ours, "bare Textual app", bare, 1.3)
         with Terminal(command, home) as terminal:
-            row(f"Loaded, {size}", terminal.wait_for("● live"))
+            row(f"Loaded, {size}", terminal.wait_for("Largest causes"))
             for work, cost in _interactions(terminal, session, calls + 9):
                 smallest = baseline.setdefault(work, cost)
                 beside = (f"{sizes.calls[0]} calls", smallest, 2) if smallest is not cost else ()

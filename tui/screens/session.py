@@ -164,11 +164,14 @@ class SessionScreen(PaneScreen):
         session, number = self.watched.session, self.watched.selected
 
         def copy_line(found: Brief) -> None:
-            if found.line:
-                self.post_message(ShowInViewer(plain("Paste this to the agent", found.line)))
-                copy_text(self, found.line, f"the {found.line.split()[0]} line")
-            else:
-                self.notify("This agent has no command that compacts.")
+            if found.text in found.line:
+                text, what = found.line, f"the {found.line.partition(' ')[0]} line"
+            else:  # The agent's command takes no instruction, or there is no command.
+                text, what = found.text, f"the message to send before {found.line or 'a compaction'}"
+            if not text:
+                return self.notify("This agent has no command that compacts.")
+            self.post_message(ShowInViewer(plain("Paste this to the agent", text)))
+            copy_text(self, text, what)
 
         if self.pane.front and (setting := self.pane.front.text_to_paste()):
             copy_text(self, setting, "the setting")

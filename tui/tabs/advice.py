@@ -1,12 +1,13 @@
 """The Advice tab: the verdict, what it is worth and what to type, and below that the details."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rich.text import Text
 
 from ctxtop.core.api.advice import advice_page
 from ctxtop.core.api.session import Session
-from ctxtop.core.base.text import one_line, short_count
+from ctxtop.core.base.text import short_count
 from ctxtop.core.views.advice import AdviceReport
 from ctxtop.core.views.page import Page
 from ctxtop.core.views.top import money
@@ -17,6 +18,7 @@ from ctxtop.tui.tabs.analysis import AnalysisTab
 from ctxtop.tui.viewable import Viewable, plain
 from ctxtop.tui.widgets.plot import Series, plot_rows
 from ctxtop.tui.widgets.rows import Row, note
+from ctxtop.tui.widgets.sections import draw_paste
 
 _CLOCK_SECONDS = 5
 _VERDICT, _PASTE = "verdict", "paste"
@@ -46,17 +48,13 @@ class AdviceTab(AnalysisTab[AdviceReport]):
         if self.page and row.key == _VERDICT:
             return plain("How the verdict was reached", "\n\n".join(self.page.document.reasons))
         if self.page and row.key == _PASTE:
-            return plain("The line to paste · y copies it", self.page.document.paste)
+            return plain("To paste · y copies it", self.page.document.send_first or self.page.document.paste)
         return super().viewable_for(row)
 
     def _decision_rows(self, advice: AdviceReport) -> Iterator[Row]:
         def title(_: int, colours: Colours) -> Text:
             style = f"bold {verdict_style(advice.verdict.urgency, colours)}"
             return Text.assemble((verdict_label(advice.verdict), style), ("  enter explains", colours.dim))
-
-        def paste(_: int, colours: Colours) -> Text:
-            key = ("y", f"bold {colours.accent}")
-            return Text.assemble(key, (" copies  ", colours.dim), one_line(advice.paste, 300))
 
         words = [*self.text_rows(advice.reason, tone="none"), *self.text_rows(advice.figures, tone="bold")]
         spare = self.size.height - len(words) - 4
@@ -76,4 +74,5 @@ class AdviceTab(AnalysisTab[AdviceReport]):
             )
         if advice.paste:
             yield from [note()] if spare > 10 else ()
-            yield Row(paste, _PASTE)
+            yield Row(partial(draw_paste, advice.send_first or advice.paste), _PASTE)
+            yield from self.text_rows(f"Send that, then type {advice.paste}") if advice.send_first else ()

@@ -71,8 +71,8 @@ class Tab(Widget):
             return viewable_block(session, block)
         if isinstance(row.item, TableRow) and isinstance(prompt := row.item.subject, Prompt) and session:
             return viewable_block(session, prompt.block)
-        if isinstance(row.item, Section) and (setting := self.text_to_paste()):
-            return plain(f"{row.item.title} · y copies this", setting)
+        if isinstance(row.item, Section) and row.item.paste:
+            return plain(f"{row.item.title} · y copies this", row.item.paste)
         return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
     def exportable(self, row: Row) -> Exportable:
@@ -81,8 +81,8 @@ class Tab(Widget):
     def text_to_paste(self) -> str:
         """The setting or command that the selected row offers, if any."""
         item = self.list.current.item if self.list.current else None
-        if isinstance(item, Section) and item.subjects and not item.rows:
-            item = TableRow(item, 0)
+        if isinstance(item, Section):
+            return item.paste
         return item.subject if isinstance(item, TableRow) and isinstance(item.subject, str) else ""
 
     def choose(self, row: Row) -> None:

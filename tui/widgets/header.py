@@ -102,7 +102,10 @@ class Header(Lines):
             facts.append(money(watched.cost_usd))
         label = Text.assemble((f" {outlook.label}", verdict_style(urgency, colours)))
         key = Text()
-        if urgency and (command := session.agent.compact_command):
+        if urgency:
+            command = (
+                session.agent.compact_command if session.agent.compact_takes_instruction else "the brief"
+            )
             key = Text.assemble("  ", ("y", f"bold {colours.accent}"), (f" copies {command}", colours.dim))
         # What to do matters most, then why, then the figures at the right.
         choices = [

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ctxtop.core.base.text import visible
+from ctxtop.core.base.text import one_line, visible
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.layout import Section
@@ -17,7 +17,6 @@ from ctxtop.tui.widgets.rows import Row, note
 
 _FOLDED_ROWS = 6
 _GAP = 2
-_PASTE_LINES = 3
 _LONGEST_CELL = 500
 _NARROWEST = 20
 _TONES = {"✓": "good", "✗": "bad", "!": "warn"}
@@ -82,11 +81,15 @@ def section_rows(
                 filter(None, (name.lstrip(">") for name in section.headings[len(widths) :]))
             ):
                 yield from paragraphs([f"{rest}: {left_out}."] if rest else [], width)
-        notes = list(paragraphs(section.notes, width))
-        if len(notes) > _PASTE_LINES and section.notes == section.subjects:
-            notes[_PASTE_LINES - 1 :] = [note("… y copies all of it")]
-        yield from notes
+        yield from paragraphs(section.notes, width)
+        if section.paste:
+            yield Row(partial(draw_paste, section.paste), ("paste", section.title), section)
         yield note()
+
+
+def draw_paste(text: str, _: int, colours: Colours) -> Text:
+    """The start of a text to paste. The viewer shows all of it."""
+    return Text.assemble(("y", f"bold {colours.accent}"), (" copies  ", colours.dim), one_line(text, 300))
 
 
 def _fitted(rows: Sequence[Sequence[str]], room: int) -> list[int]:

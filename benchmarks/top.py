@@ -1,0 +1,90 @@
+"""`top` among many old sessions, and `report --by`."""
+
+import os
+import shutil
+import statistics
+import sys
+import time
+import uuid
+from pathlib import Path
+
+from app import IDLE_SECONDS, Terminal
+from inputs import GrowingSession
+from measure import CTXTOP, Cost, heading, medians, race, row
+from status import ClaudeLog, CodexLog, PiLog
+
+from ctxtop.core.api.top import LiveTable
+
+LIVE = 20
+FOLDERS = {
+    ClaudeLog: ".claude/projects/bench",
+    CodexLog: ".codex/sessions/2026/09/01",
+    PiLog: ".pi/agent/sessions/p",
+}
+
+
+def run(folder, sizes):
+    heading("`top` and `report --by`")
+    old, largest = max(sizes.session_counts), min(100, max(sizes.sessions))
+    home = _machine(folder / "machine", old)
+    crowd = f"{LIVE} live sessions of 1 MB among {old:,} old ones"
+    race(f"`top --json`, {crowd}", home, ["top", "--json"])
+
+    def full_table():
+        with Terminal([CTXTOP, "top"], home) as terminal:
+            return terminal.wait_for(rf"(?s)(\+[\d.]+K +cold +\$.*){{{LIVE}}}")
+
+    row(f"`top`, a full table, {crowd}", *medians(full_table, runs=5))
+    if sys.platform == "linux":
+        with Terminal([CTXTOP, "top"], home) as terminal:
+            terminal.rest(5)
+            before = terminal.cpu_seconds()
+            terminal.rest(IDLE_SECONDS)
+            row(f"`top`, idle, {crowd}", f"{(terminal.cpu_seconds() - before) / IDLE_SECONDS:.2%} of a core")
+    shutil.rmtree(home)
+
+    for kind in FOLDERS:
+        small, large = (
+            kind(folder / name).grow_to(size) for name, size in (("small", 1), ("large", largest))
+        )
+        ours, theirs = _appended_call(large), _appended_call(small)
+        row(f"`top`, an appended call, {kind.title}, {largest} MB", ours, "The same at 1 MB", theirs, 1.2)
+        for by in ("prompt", "command", "file") if kind is ClaudeLog else ():
+            rival = ["codeburn", "context", large.session.id, "--json"]
+            words = ["report", large.path, "--by", by, "--json"]
+            race(f"`report --by {by}`, {largest} MB", large.home, words, "codeburn", rival, 0.5, runs=3)
+        for log in (small, large):
+            shutil.rmtree(log.home)
+
+
+def _machine(home, old):
+    for seed in range(LIVE):
+        text = GrowingSession(home, home / f"live-{seed}", seed, f"live-{seed}").grow_to(1).path.read_text()
+    prompt = text.splitlines(keepends=True)[1]
+    for number in range(old):
+        path = home / f".claude/projects/project-{number % 200}/{uuid.UUID(int=number)}.jsonl"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(prompt)
+        os.utime(path, (time.time() - 7200 - 60 * number,) * 2)
+    return home
+
+
+def _appended_call(log):
+    """The processor time of the poll that takes in one more call."""
+    place = log.home / FOLDERS[type(log)]
+    if log.path.parent != place:
+        place.mkdir(parents=True)
+        log.path = log.path.rename(place / "rollout-bench.jsonl")
+    real, os.environ["HOME"] = str(Path.home()), str(log.home)
+    try:
+        table, seconds = LiveTable(), []
+        (before,) = table.poll().sessions
+        for _ in range(15):
+            log.add(1)
+            started = time.process_time()
+            (after,) = table.poll().sessions
+            seconds.append(time.process_time() - started)
+        assert after.cost_usd > before.cost_usd
+    finally:
+        os.environ["HOME"] = real
+    return Cost(statistics.median(seconds))
