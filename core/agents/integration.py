@@ -98,7 +98,7 @@ class Draft(Protocol):
         """Write a file that is wholly ctxtop's, or with None remove it."""
 
     def note(self, text: str) -> None:
-        """Tell the person something, once."""
+        """Tell the person something."""
 
 
 class Integration(ABC):

@@ -147,9 +147,7 @@ def _costs(spans: list[Span], records: dict[Block, _StandIn]) -> tuple[TokenAmou
     """What ctxtop's calls and records added to the window, and what its definitions added."""
     returned = definitions = NO_TOKENS
     files: set[Path] = set()
-    repeats: dict[
-        tuple[str, str], str | None
-    ] = {}  # The call that asked again for a result, once there is one.
+    repeats: dict[tuple[str, str], str | None] = {}  # For each kept-out request, the call that repeated it.
     counted: set[object] = set()
     for block, tokens, calls, *_ in spans:
         tool = block.tool
@@ -183,12 +181,8 @@ def _added_text(session: Session, entries: list[JournalEntry]) -> TokenAmount:
     for entry in entries:
         later = (each.number for each in calls if each.call.time and each.call.time.timestamp() >= entry.time)
         first = next(later, len(calls) + 1)
-        stay = (
-            min(
-                (each.before_call for each in compactions if each.before_call > first), default=len(calls) + 1
-            )
-            - first
-        )
+        ends = (each.before_call for each in compactions if each.before_call > first)
+        stay = min(ends, default=len(calls) + 1) - first
         if entry.kind == "brief":
             is_manual = any(each.before_call == first and each.automatic is False for each in compactions)
             stay = stay + 1 if is_manual else 1

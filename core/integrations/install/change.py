@@ -37,8 +37,6 @@ def change_settings(
                 step(integration)
             edits = draft.edits()
         except CtxtopError as error:
-            advice = "Mend the file and try again" + (
-                ", or pick agents with --agent" if chosen.keys() - {DEFAULT_AGENT} else ""
-            )
-            raise CtxtopError(f"{str(error).rstrip('.')}. Nothing was changed. {advice}.") from None
+            advice = "Nothing was changed. Mend the file, or pick other agents with --agent."
+            raise CtxtopError(f"{str(error).rstrip('.')}. {advice}") from None
         return SettingsChange(list(chosen), edits, [] if dry_run else apply(edits))

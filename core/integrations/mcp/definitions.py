@@ -48,11 +48,9 @@ def checked_arguments(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
     if given.keys() - kinds.keys() or not given.keys() & set(schema.get("required", ("query", "queries"))):
         raise CtxtopError(f"{tool} takes {', '.join(kinds)}, and needs the first.")
     if tool == "search":
-        lists = (
-            each if isinstance(each, list) else [each]
-            for each in (given.pop("query", []), given.get("queries", []))
-        )
-        given["queries"] = [query for each in lists for query in each if query != ""] or [""]
+        asked = (given.pop("query", []), given.get("queries", []))
+        queries = (query for each in asked for query in (each if isinstance(each, list) else [each]))
+        given["queries"] = [query for query in queries if query != ""] or [""]
         if len(given["queries"]) > MOST_QUERIES:
             raise CtxtopError(f"search takes at most {MOST_QUERIES} queries.")
     for key, value in given.items():
