@@ -95,10 +95,30 @@ def test_a_reply_split_into_steps_is_one_call(path):
     log = chat()
     log.add("user", "More.")
     first = log.reply("Two things.")
+    first["metrics"]["cached_tokens"] = 2000
     log.reply("", "one", metrics=None)
     log.reply("", "two", metrics=first["metrics"])
     log.reply("Done.")
     assert prompts(load(log.save(path))) == [*log.prompts[:4], log.prompts[-1]]
+
+
+def test_calls_of_one_size_are_still_two(path):
+    log = chat()
+    log.steps[3]["metrics"] = log.steps[2]["metrics"]
+    assert len(prompts(load(log.save(path)))) == 3
+
+
+def test_writes_to_the_cache_that_a_converter_left_out_of_the_prompt(path):
+    log = chat()
+    for step, (prompt, read, written) in zip(
+        log.steps[2:], [(2002, 2000, 400), (3000, 2400, 500), (9, 2900, 700)], strict=True
+    ):
+        step["metrics"] = {
+            "prompt_tokens": prompt,
+            "cached_tokens": read,
+            "extra": {"cache_creation_input_tokens": written},
+        }
+    assert prompts(load(log.save(path))) == [2402, 3500, 3609]
 
 
 def test_a_marked_step_replaces_the_history(path):

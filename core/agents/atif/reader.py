@@ -51,6 +51,7 @@ class AtifReader(JsonlReader[AtifRecord]):
         self._tools: dict[str, ToolUse] = {}
         self._subagents: dict[Location, SubAgent] = {}
         self._last_metrics: AtifMetrics | None = None
+        self._adds_writes = False
         self._is_reply_open = False
         """Nothing has arrived since the last reply."""
         self._compaction: Compaction | None = None
@@ -212,14 +213,26 @@ class AtifReader(JsonlReader[AtifRecord]):
         """Some converters make a step of each part of a reply, with its metrics on one of them or on all."""
         if step.llm_call_count or not self.calls or self._compaction:
             return False
-        if step.metrics and self._last_metrics:
-            return step.metrics == self._last_metrics and bool(step.metrics.prompt_tokens)
-        return self._is_reply_open
+        if not step.metrics or not self._last_metrics:
+            return self._is_reply_open
+        # Two calls can be alike in size, but not also in what they read from the cache and wrote to it.
+        usage = step.metrics.neutral()
+        return step.metrics == self._last_metrics and bool(
+            usage.cache_read or usage.cache_write or (usage.reported and self._is_reply_open)
+        )
+
+    def _usage(self, metrics: AtifMetrics) -> Usage:
+        """One step that plainly leaves writes to the cache out of its prompt shows that the later ones do."""
+        usage = metrics.neutral(self._adds_writes)
+        self._adds_writes |= (
+            usage.cache_read <= (metrics.prompt_tokens or 0) < usage.cache_read + usage.cache_write
+        )
+        return usage
 
     def _extend_call(self, step: AtifRecord, blocks: list[Block]) -> None:
         self.calls[-1].reply += blocks
         if step.metrics and not self._last_metrics:
-            self._amend(self.calls[-1], step.metrics.neutral())
+            self._amend(self.calls[-1], self._usage(step.metrics))
             self._last_metrics = step.metrics
 
     def _take_call(self, step: AtifRecord, blocks: list[Block]) -> None:
@@ -229,7 +242,7 @@ class AtifReader(JsonlReader[AtifRecord]):
             )
             self._open_step().blocks.append(self._compaction.summary)
         time, metrics = step.timestamp or "", step.metrics
-        billed = metrics.neutral() if metrics else Usage(0, reported=False)
+        billed = self._usage(metrics) if metrics else Usage(0, reported=False)
         is_sum = (step.llm_call_count or 1) > 1  # A sum over several calls is the size of no prompt.
         usage = Usage(0, billed.output, reported=False) if is_sum else billed
         call = self._call(usage, time, self.tip, list(blocks), inherited=False)

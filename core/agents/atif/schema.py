@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
@@ -25,14 +25,16 @@ class AtifMetrics(Struct, gc=False):
     cost_usd: float | None = None
     extra: AtifMoreMetrics | None = None
 
-    def neutral(self) -> Usage:
-        more, read = self.extra or AtifMoreMetrics(), self.cached_tokens or 0
+    def neutral(self, adds_writes: bool = False) -> Usage:
+        """Early converters left writes to the cache out of `prompt_tokens`."""
+        more = self.extra or AtifMoreMetrics()
         written = (
             more.cache_creation_input_tokens or more.cache_write_input_tokens or more.cache_write_tokens or 0
         )
-        return provider_usage(
-            (self.prompt_tokens or 0) - read - written, self.completion_tokens or 0, read, written
-        )
+        usage = inclusive_usage(self.prompt_tokens, self.completion_tokens, self.cached_tokens, written)
+        if adds_writes and usage.prompt == self.prompt_tokens:
+            usage.prompt += written
+        return usage
 
 
 class AtifToolCall(Struct, gc=False):

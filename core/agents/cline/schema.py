@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.reader import provider_usage
 from ctxtop.core.agents.timestamps import Milliseconds
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
@@ -19,9 +19,8 @@ class ClineMetrics(Struct, rename="camel", gc=False):
     cost: float | None = None
 
     def neutral(self) -> Usage:
-        read, written = self.cache_read_tokens or 0, self.cache_write_tokens or 0
-        return provider_usage(
-            (self.input_tokens or 0) - read - written, self.output_tokens or 0, read, written
+        return inclusive_usage(
+            self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
@@ -33,9 +33,8 @@ class CopilotUsage(Struct, rename="camel", gc=False):
     tool_token_count: Tokens = 0
 
     def neutral(self) -> Usage:
-        read, written = self.cache_read_tokens or 0, self.cache_write_tokens or 0
-        return provider_usage(
-            (self.input_tokens or 0) - read - written, self.output_tokens or 0, read, written
+        return inclusive_usage(
+            self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens
         )
 
 

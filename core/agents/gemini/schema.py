@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
@@ -16,9 +16,8 @@ class GeminiCounts(Struct, gc=False):
     thoughts: Tokens = 0
 
     def neutral(self) -> Usage:
-        cached, thoughts = self.cached or 0, self.thoughts or 0
-        usage = provider_usage((self.input or 0) - cached, max(self.output or 0, 0) + thoughts, cached)
-        usage.discarded = thoughts
+        usage = inclusive_usage(self.input, (self.output or 0) + (self.thoughts or 0), self.cached)
+        usage.discarded = min(self.thoughts or 0, usage.output)
         return usage
 
 

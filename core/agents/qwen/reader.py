@@ -14,7 +14,7 @@ from ctxtop.core.agents.qwen.schema import (
     QwenTelemetry,
 )
 from ctxtop.core.agents.reading.content import tag_name
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import (
     UNKNOWN_TOOL,
     Block,
@@ -118,8 +118,9 @@ class QwenReader(PartReader[QwenRecord]):
         is_summary = event.name == "qwen-code.api_response" and (event.prompt_id or "").startswith(
             "compress-"
         )
-        cached = event.cached_content_token_count or 0
-        usage = provider_usage((event.input_token_count or 0) - cached, event.output_token_count or 0, cached)
+        usage = inclusive_usage(
+            event.input_token_count, event.output_token_count, event.cached_content_token_count
+        )
         if is_summary and usage.reported and not record.forked_from:
             is_waiting = self.activity.state == "waiting"
             self._call(

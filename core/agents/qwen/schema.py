@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
@@ -22,8 +22,7 @@ class QwenUsage(Struct, rename="camel", gc=False):
         # Providers differ on whether the output includes thoughts. The total tells.
         if (self.total_token_count or 0) > prompt + output:
             output += self.thoughts_token_count or 0
-        cached = self.cached_content_token_count or 0
-        return provider_usage(prompt - cached, output, cached)
+        return inclusive_usage(prompt, output, self.cached_content_token_count)
 
 
 class QwenMessage(Struct, gc=False):

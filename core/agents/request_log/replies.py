@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 from ctxtop.core.agents.reading.lines import decode_leniently
-from ctxtop.core.agents.reading.reader import provider_usage
 from ctxtop.core.agents.request_log.exchanges import LoggedResponse
 from ctxtop.core.agents.request_log.provider_edits import ContextEdit
+from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
 
 Json = dict[str, Any]
@@ -66,10 +66,12 @@ class _OpenAiUsage(Struct):
 
     def neutral(self) -> Usage:
         details = self.input_tokens_details or self.prompt_tokens_details or _OpenAiDetails()
-        read = details.cached_tokens or self.cache_read_input_tokens or 0
-        written = details.cache_write_tokens or self.cache_creation_input_tokens or 0
-        fresh = (self.prompt_tokens or self.input_tokens or 0) - read - written
-        return provider_usage(fresh, self.output_tokens or self.completion_tokens or 0, read, written)
+        return inclusive_usage(
+            self.prompt_tokens or self.input_tokens,
+            self.output_tokens or self.completion_tokens,
+            read=details.cached_tokens or self.cache_read_input_tokens,
+            written=details.cache_write_tokens or self.cache_creation_input_tokens,
+        )
 
 
 def reply_of(response: LoggedResponse) -> ProviderReply:
