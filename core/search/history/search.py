@@ -66,6 +66,11 @@ def search_history(
     )
 
 
+def _utterance(each: Located) -> object:
+    """The same for a text and for a fork's copy of it."""
+    return each.hit.sha256, each.occasion and each.occasion.time
+
+
 class _Search:
     def __init__(self, query: Query, archive: Archive, limit: int, context: int, job: Job) -> None:
         self._query, self._limit, self._context, self._job = query, limit, context, job
@@ -78,15 +83,15 @@ class _Search:
     def newest_sessions(self, least: int, thorough: bool) -> list[list[Located]]:
         """The hits of each session with `least` keywords in one block, until enough sessions have one."""
         groups: list[list[Located]] = []
-        shown: set[str | None] = set()  # A fork repeats its parent's text.
+        shown: set[object] = set()
         for transcript, saved in self._candidates(Probes(self._query, thorough=thorough), least):
             if (transcript.location, least) in self._read:
                 continue
             self._read.add((transcript.location, least))
             self._found[transcript] = self._hits_in(transcript, least, saved)
-            if new := [each for each in self._found[transcript] if each.hit.sha256 not in shown]:
+            if new := [each for each in self._found[transcript] if _utterance(each) not in shown]:
                 groups.append(new)
-                shown.update(each.hit.sha256 for each in new)
+                shown.update(map(_utterance, new))
             good = sum(Flaws.of(group[0].hit, self._query) == Flaws() for group in groups)
             if good >= self._limit or len(groups) >= self._limit + _MORE_FOR_BETTER:
                 self.stopped_early = transcript is not self.archive.transcripts[-1]

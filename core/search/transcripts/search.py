@@ -159,10 +159,10 @@ def _widened(text: str, start: int, end: int, lines: int) -> tuple[int, int]:
 
 
 def best_of(found: Iterable[Mention], limit: int) -> list[Mention]:
-    """The distinct texts with the fewest flaws, and else in order. It stops once it has `limit` with none."""
+    """The distinct slices with the fewest flaws, and else in order. It stops at `limit` with none."""
     first: dict[str, Mention] = {}
     for mention in islice(found, max(limit, _MOST_COMPARED)):
-        first.setdefault(mention.text, mention)
+        first.setdefault(mention.piece.text, mention)
         if sum(each.flaws == Flaws() for each in first.values()) == limit:
             break
     return sorted(first.values(), key=lambda mention: mention.flaws)[:limit]
