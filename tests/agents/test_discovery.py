@@ -98,6 +98,18 @@ def test_the_last_call_is_found_behind_any_run_of_progress(project, home, runs):
     assert list_sessions()[0].prompt_tokens == len(runs)
 
 
+def test_a_command_for_the_model_is_a_title_and_one_for_the_agent_is_not(project, home):
+    texts = (
+        "<command-name>/clear</command-name>",
+        "<command-message>fix</command-message>"
+        "<command-name>/fix</command-name><command-args>cart</command-args>",
+    )
+    session(home, "s").write_text(
+        "".join(record("user", project, message={"content": text}) + "\n" for text in texts)
+    )
+    assert list_sessions()[0].title == "/fix cart"
+
+
 def test_several_config_folders(project, home, monkeypatch):
     session(home, "work", project, config="work", age=5)
     session(home, "own", project, config="own")

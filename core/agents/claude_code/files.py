@@ -30,6 +30,8 @@ _HEAD_LINES = 40
 _FIELD_BYTES = 1024
 _TAIL_REPLIES = 20
 _PROBE_BYTES = 12 << 10
+_PROGRESS = b'"type":"progress"'
+_COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 _PARENT_TOOL = re.compile(rb'"parentToolUseID":"[^"]+"')
 _PROJECTS_COMPARED, _SESSIONS_COMPARED, _LINES_COMPARED = 10, 20, 2000
 
@@ -68,7 +70,8 @@ def slug(project: str | Path) -> str:
 def head_records(path: Path) -> Iterator[schema.ClaudeRecord]:
     """The user records among the file's first lines."""
     for line in first_lines(path, _HEAD_LINES):
-        if b'"user"' in line[:_FIELD_BYTES] or b'"user"' in line[-_FIELD_BYTES:]:
+        start = line[:_FIELD_BYTES]
+        if _PROGRESS not in start and (b'"user"' in start or b'"user"' in line[-_FIELD_BYTES:]):
             yield from decode_line(line, DECODER)
 
 
@@ -119,7 +122,7 @@ def _last_lines_but_progress(path: Path) -> Iterator[bytes]:
         passed = progress = 0
         for line in last_lines(path, end):
             passed += len(line) + 1
-            if line.find(b'"type":"progress"', 0, _FIELD_BYTES) < 0:
+            if line.find(_PROGRESS, 0, _FIELD_BYTES) < 0:
                 yield line
                 continue
             progress += len(line)
@@ -154,7 +157,13 @@ def prompt_of(record: schema.ClaudeRecord) -> str:
         return ""
     content = record.message.content or ""
     texts = [content] if isinstance(content, str) else [part.text or "" for part in content]
-    return next((text[:200] for text in texts if text and not tag_name(text)), "")
+    typed = (typed_command(text) if tag_name(text) else text for text in texts)
+    return next(filter(None, typed), "")[:200]
+
+
+def typed_command(text: str) -> str:
+    """A slash command for the model to carry out, as it was typed. Empty for any other text."""
+    return " ".join(_COMMAND_PARTS.findall(text)).strip() if text.startswith("<command-message>") else ""
 
 
 def subagent_locations(path: Path, since: float) -> list[Location]:
