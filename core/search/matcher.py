@@ -28,6 +28,7 @@ FILLER_WORDS = frozenset(
 _QUOTES = "\"'`“”‘’«»"
 _OPENING, _CLOSING = _QUOTES + "([¿¡", _QUOTES + ")],.;:?!*。？，"
 _SHORTEST_PART = 4
+_GAPS = bytes(byte for byte in range(128) if not bytes([byte]).isalnum())
 _LETTER_JOINT = rb"(?<=[a-z]{2})[-_](?=[a-z]{2})"
 _VALUE_JOINT = rb"(?<=[a-z])[=:](?=[a-z0-9])"
 
@@ -83,7 +84,8 @@ class Term:
         needle = self.needle
         for found in self._pattern.finditer(folded) if self.root in folded else ():
             spelling, (start, end) = found[0], found.span()
-            whole = is_whole(folded, start, end)
+            edges = folded[start - 1 : start] + folded[end : end + 1]
+            whole = not edges.strip(_GAPS) or is_whole(folded, start, end)  # The first test is far quicker.
             if whole and spelling == needle:
                 yield Occurrence(start, end, Fit.EXACT)
             elif whole and (not self.stem or stem(spelling) == self.stem):

@@ -10,6 +10,8 @@ import sys
 import pytest
 
 from ctxtop.core.search.findings import Stage
+from ctxtop.core.search.store.ingest import Text, index_texts
+from ctxtop.core.search.store.store import Store
 from tests.builders import Claude
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
@@ -108,6 +110,16 @@ def test_the_word_must_come_from_the_file_that_was_named(ctxtop, why, home, proj
     assert {route["stage"] for route in why("checkout_failed", "--file", "other.txt")["routes"]} == {
         "not_indexed"
     }
+
+
+def test_piped_text_stands_for_a_file_only_if_it_is_a_copy(why, project):
+    index_texts(Store.of(project), [Text("stdin", "a walrus\n")])
+    (project / "copy.md").write_text("a walrus\n")
+    (project / "guide.md").write_text("another walrus\n")
+    assert [why("walrus", "--file", name)["stage"] for name in ("copy.md", "guide.md")] == [
+        "found",
+        "not_indexed",
+    ]
 
 
 def test_stale_and_its_fix(ctxtop, why, log):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from hashlib import file_digest
 from itertools import chain, compress
 from pathlib import Path
 from time import time
@@ -108,9 +109,12 @@ class Corpus:
         return found
 
     def chunks_of(self, file: Path) -> set[int]:
-        """The chunks of any version of a file. If it is not indexed, those of text that could be its copy."""
-        query = "SELECT id FROM chunks WHERE source IN (SELECT id FROM sources WHERE file_path IS ?)"
-        return set(self._ids(query, bytes(file))) or set(self._ids(query, None))
+        """The chunks of any version of a file or, if it is not indexed, of an exact copy."""
+        query = "SELECT id FROM chunks WHERE source IN (SELECT id FROM sources WHERE %s = ?)"
+        if (own := set(self._ids(query % "file_path", bytes(file)))) or not file.is_file():
+            return own
+        with file.open("rb") as content:
+            return set(self._ids(query % "sha256", file_digest(content, "sha256").hexdigest()))
 
     def source(self, number: int) -> SourceRow:
         if number not in self._sources:

@@ -222,7 +222,9 @@ class WordSearch(IndexSearch):
     def _answer(self) -> None:
         """Gives each hit a few lines, then shares out the rest of the reply by how sure each one is."""
         words = f"{self._query.text} {' '.join(self.absent)}"
-        budget = self.options.limit * _BYTES_A_HIT - _HEADER_AND_FOOTER - len(words.encode())
+        budget = (
+            max(self.options.limit, DEFAULT_LIMIT) * _BYTES_A_HIT - _HEADER_AND_FOOTER - len(words.encode())
+        )
         taken = self._choose(lambda place: _room(_LEAST_ROOM, place))
         if not taken:
             return

@@ -24,16 +24,16 @@ _K1, _B = 1.2, 0.75  # BM25's usual constants.
 _NAME_COUNTS_AS = 1.5  # Occurrences.
 _UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
-_TOGETHER, _VERBATIM = 1.6, 2.0
-_BREADTH = 0.3  # The score grows with this power of the number of keywords, so one rare word is not all.
-_AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
+_TOGETHER, _VERBATIM = 1.6, 2.0  # Factors for a line with every keyword, and for one with the very phrase.
 _IN_QUESTIONS = 0.5  # The power to which those are raised: a question seldom quotes its answer.
+_AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
+_BREADTH = 0.3  # The score grows with this power of the number of keywords, so one rare word is not all.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
 _WEAKEST = 0.15
 # and, if it has just one, unless that is in this many times as many chunks as the rarest.
 _TOO_COMMON = 5
 _SECOND_PASSAGE = 0.6  # The share of its chunk's best that another passage needs.
-_SAME_CHUNK, _SAME_SHAPE = 0.8, 0.4
+_SAME_CHUNK, _SAME_SHAPE = 0.8, 0.4  # Factors for more of what has been shown.
 
 
 class Choice(NamedTuple):

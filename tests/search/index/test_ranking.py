@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -8,6 +9,7 @@ from ctxtop.core.search.index import lines
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.hits import SearchOptions
 from ctxtop.core.search.index.replies import reply_records
+from ctxtop.core.search.matcher import holds
 from ctxtop.core.search.store.ingest import Text, index_paths, index_texts
 from ctxtop.core.search.store.sessions import keep_text, owner_stores
 from ctxtop.core.search.store.store import Store
@@ -261,3 +263,21 @@ def test_hits_from_elsewhere_share_the_reply(index):
     even, better = found.search_many(["walrus", "walrus zebra"], SearchOptions(), also=said)
     assert (sources(even), even.more) == (["a", "transcript", "b"], True)
     assert (sources(better), better.notes) == (["transcript"] * 3, ())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_matching_line_is_counted_and_can_be_listed(index, seed):
+    chance = random.Random(seed)
+    words = ["retry", "retried", "maxRetry", "disk", "Disks", "500", "15003", "größe", "=>", "x" * 90]
+    rows = [f"12:00 {' '.join(chance.choices(words, k=3))}" for _ in range(300)]
+    found = index({"a": chance.choice(["\n", "\r\n"]).join(rows)})
+    for query in ("retries", "retry disk", "größe =>", "disk 500"):
+        wanted = [
+            number
+            for number, row in enumerate(rows, 1)
+            if all(word in row.split() if word == "500" else holds(row, word) for word in query.split())
+        ]
+        assert [hit.line for hit in found.search(query, order="file", limit=300).hits] == wanted
+        ranked = found.search(query, limit=300)
+        assert ranked.matched_lines == len(wanted)
+        assert set(wanted) <= {hit.line for hit in ranked.hits}
