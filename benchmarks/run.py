@@ -1,17 +1,14 @@
 """Times ctxtop beside its peers, on invented inputs, and prints the tables of docs/speed.md.
 
-Peers are taken from PATH: codeburn, ccusage and context-mode. One that is missing is left out.
+Peers are taken from PATH: codeburn, ccusage, context-mode and agentsview. One that is missing is left out.
 Each program gets a scratch home. context-mode's server looks for updates, so run this with no network.
 """
 
 import argparse
+import importlib
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
-
-import app
-import sessions
-import stores
 
 
 class Sizes(NamedTuple):
@@ -24,7 +21,18 @@ class Sizes(NamedTuple):
 
 FULL = Sizes((1, 100, 1000), (10, 100), (1000, 10_000), (0.069, 20, 100, 1000), (50, 50_000))
 QUICK = Sizes((1,), (1,), (40,), (0.069,), (50,))
-PARTS = {"sessions": sessions, "stores": stores, "app": app}
+PARTS = (
+    "sessions",
+    "formats",
+    "status",
+    "advice",
+    "stores",
+    "searching",
+    "history",
+    "outputs",
+    "agents",
+    "app",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -33,4 +41,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     for name in args.only or PARTS:
         with tempfile.TemporaryDirectory(prefix="ctxtop-bench-") as folder:
-            PARTS[name].run(Path(folder).resolve(), QUICK if args.quick else FULL)
+            importlib.import_module(name).run(Path(folder).resolve(), QUICK if args.quick else FULL)

@@ -1,0 +1,46 @@
+"""Export with masking, and the summary of a failing command."""
+
+import sys
+from pathlib import Path
+
+from inputs import log_file
+from measure import CTXTOP, heading, race, run_once
+
+
+def run(folder, sizes):
+    heading("Export and run")
+    megabytes = min(20, max(sizes.logs))
+    _source_code(folder / "code.txt", megabytes)
+    log_file(folder / "access.log", megabytes)
+    for name, kind in (("code.txt", "source code"), ("access.log", "log")):
+        run_once([CTXTOP, "index", name], folder)
+        words = ["export", "--address", name]
+        run_once([CTXTOP, *words], folder)  # Compiles the masking rules, once for good.
+        race(
+            f"Masked `export`, {megabytes} MB of {kind}",
+            folder,
+            words,
+            "unmasked",
+            [CTXTOP, *words, "--unmasked"],
+            runs=3,
+        )
+    lines = int(megabytes * 1e6 / 50)
+    failing = (
+        f"for n in range({lines}): print(f'FAILED test_{{n}} - KeyError' if n % 10 == 0 else f'ok {{n:40}}')"
+    )
+    race(
+        f"`run`, {megabytes} MB with a failure on every tenth line",
+        folder,
+        ["run", "--", sys.executable, "-c", failing],
+        runs=1,
+    )
+
+
+def _source_code(path, megabytes):
+    """The standard library and the installed packages are real text that every machine has."""
+    files = (
+        file for root in (sys.base_prefix, sys.prefix) for file in sorted(Path(root).glob("lib/**/*.py"))
+    )
+    with path.open("w", encoding="utf-8") as out:
+        while out.tell() < megabytes * 1e6 and (file := next(files, None)):
+            out.write(file.read_text(encoding="utf-8", errors="replace").replace("\0", ""))
