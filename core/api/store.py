@@ -16,7 +16,6 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
-from ctxtop.core.search.store.custody import custody_of
 from ctxtop.core.views import sources as views
 from ctxtop.core.views.sources import CustodyRecord, IndexResult, PurgeReceipt, SourceList, StoreList
 
@@ -131,10 +130,7 @@ def get(address: str, project: PathName | None = None, *, log: bool = True, type
     A path is relative to the current folder. Without `typed`, as for a hit's address, a label wins.
     """
     found = visible_stores(project)
-    if typed:
-        located = selection.locate(found, address)
-    else:
-        located = next(((store, address) for store in found if store.knows(address)), None)
+    located = selection.locate(found, address, labels_only=not typed)
     if located is None:
         if "@" in address and not found[0].agent:
             from ctxtop.core.search.transcripts.addresses import read_address
@@ -165,10 +161,15 @@ def sources(
     """
     found, names = visible_stores(project, store), [names] if isinstance(names, str) else names
     chosen = selection.select(found, names, labels_only=not typed) if names else selection.select_all(found)
+    records = []
+    for each, entries in chosen.items():
+        with each.reading() as db:
+            described = ((entry, catalog.describe(db, entry)) for entry in entries)
+            records += [views.custody_record(each, *pair, by_store=store is not None) for pair in described]
     return SourceList(
         store=catalog.storable(str(found[0].path)),
         project=catalog.storable(str(found[0].project)) if found[0].project else None,
-        sources=[views.custody_record(each, by_store=store is not None) for each in custody_of(chosen)],
+        sources=records,
     )
 
 

@@ -3,19 +3,21 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.engine import FileState, Source
-from ctxtop.core.search.store.catalog import OWNER_ONLY, SHORT_DIGEST, storable
+from ctxtop.core.search.index.replies import source_record
+from ctxtop.core.search.store import retrievals
+from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow, file_state, moment, storable
+from ctxtop.core.search.store.store import Store
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
 if TYPE_CHECKING:
     from ctxtop.core.search.store.copies import Copy
-    from ctxtop.core.search.store.custody import Custody
     from ctxtop.core.search.store.ingest import IndexReport
     from ctxtop.core.search.store.projects import ProjectData
     from ctxtop.core.search.store.purge import PurgePlan, Receipt
@@ -122,53 +124,30 @@ class PurgeReceipt(Document):
     sources_left: int
 
 
-def _fields(source: Source | StoredSource) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in StoredSource.__struct_fields__}
-
-
 def index_result(report: "IndexReport") -> IndexResult:
-    return IndexResult(
-        indexed=[
-            IndexedSource(
-                source=StoredSource(**_fields(each.source)),
-                outcome=each.outcome,
-                earlier=each.earlier,
-                guessed_encoding=each.guessed_encoding,
-            )
-            for each in report.indexed
-        ],
-        skipped=[SkippedPath(path=each.path, reason=each.reason) for each in report.skipped],
-        expired=list(report.expired),
-    )
+    return convert(report, IndexResult, from_attributes=True)
 
 
-def custody_record(custody: "Custody", *, by_store: bool = False) -> CustodyRecord:
+def custody_record(store: Store, entry: SourceRow, source: Source, *, by_store: bool) -> CustodyRecord:
     """`by_store` is for a store that is not reached through its project."""
-    store, entry = custody.store, custody.entry
     scope = storable(str(store.project or ""))
     folder = store.path.parents[1 if store.session else 0].name
     place = ["--store", folder] if by_store or not scope else ["--project", scope]
     name = ["--", entry.name] if entry.name.startswith("-") else [entry.name]
     return CustodyRecord(
-        **_fields(custody.source),
+        **{field: getattr(source, field) for field in StoredSource.__struct_fields__},
         location=storable(str(store.path)),
         scope=scope,
-        visible_to="agents"
-        if entry.audience is None
-        else "owner"
-        if entry.audience == OWNER_ONLY
-        else "session",
+        visible_to="agents" if entry.audience is None else "session" if entry.audience else "owner",
         session=entry.audience or None,
         encoding=entry.encoding_name,
         encoding_guessed=entry.codec_basis == "guessed",
-        file_state=custody.file_state,
+        file_state=file_state(entry),
         expired=entry.expired,
         delete_command=shlex.join(["ctxtop", "purge", *place, *name]),
         retrievals=[
-            LoggedRetrieval(
-                at=read.at, action=read.action, size=read.size, words=read.words, address=read.address
-            )
-            for read in custody.retrievals
+            convert(read._asdict() | {"at": moment(read.at)}, LoggedRetrieval)
+            for read in retrievals.read(store.path, entry.id)
         ],
     )
 
@@ -186,15 +165,9 @@ def project_store(data: "ProjectData") -> ProjectStore:
 
 
 def purge_receipt(receipt: "Receipt") -> PurgeReceipt:
-    return PurgeReceipt(
-        removed=[StoredSource(**_fields(source)) for source in receipt.removed],
-        copies=[*map(_remaining_copy, receipt.copies)],
-        verified=receipt.verified,
-        problems=list(receipt.problems),
-        markers=receipt.markers,
-        bytes_scanned=receipt.bytes_scanned,
-        sources_left=receipt.sources_left,
-    )
+    copies = [*map(_remaining_copy, receipt.copies)]
+    fields = receipt._asdict() | {"verified": receipt.verified, "copies": copies}
+    return convert(fields, PurgeReceipt, from_attributes=True)
 
 
 def _remaining_copy(copy: "Copy") -> RemainingCopy:
@@ -221,12 +194,10 @@ def index_summary(result: IndexResult) -> str:
 
 def index_lines(result: IndexResult) -> list[str]:
     """What `ctxtop index` prints."""
-    from ctxtop.core.search.index.replies import source_record
-
     lines = [f"Deleted {label}: it had expired" for label in result.expired]
     for item in result.indexed:
         if item.earlier or item.guessed_encoding or len(result.indexed) <= _LISTED:
-            record = source_record(Source(**_fields(item.source)))
+            record = source_record(convert(item.source, Source, from_attributes=True))
             lines.append(f"Skipped {item.source.label}: unchanged" if item.outcome == "unchanged" else record)
         if item.earlier:
             lines.append(f"  The earlier content is kept as {item.earlier}")

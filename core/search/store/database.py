@@ -12,10 +12,7 @@ import zstandard
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.search.store.passages import CHUNK_SEPARATOR as CHUNK_SEPARATOR
-from ctxtop.core.search.store.passages import unpack as unpack
-from ctxtop.core.search.store.schema import APPLICATION_ID as APPLICATION_ID
-from ctxtop.core.search.store.schema import MIGRATIONS, migrate
+from ctxtop.core.search.store.schema import APPLICATION_ID, MIGRATIONS, migrate
 
 LONGEST_WAIT = 600  # Seconds, for another writer.
 _CANNOT_WRITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)

@@ -12,7 +12,8 @@ import zstandard
 
 from ctxtop.core.base.decoding import fold, indexed_form, vocabulary
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.search.store.chunker import Chunk
+from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.chunker import Chunk, has_headings, split
 
 CHUNKS_PER_BLOCK = 64
 CHUNK_SEPARATOR = b"\xff"  # Never part of UTF-8.
@@ -91,6 +92,13 @@ class Passages:
             lines = batch[-1].line + batch[-1].text.count("\n", 0, -1)
             if len(self._texts) == CHUNKS_PER_BLOCK:
                 self.flush()
+
+    def add_whole(self, source: int, entry: SourceRow, pages: Iterable[bytes]) -> None:
+        """Indexes bytes that are stored already."""
+        chunks = split(
+            entry.encoding.decode_all(pages), entry.encoding, headings=has_headings(entry.file_path)
+        )
+        self.add(source, entry.label, entry.file_path, chunks)
 
     def flush(self) -> None:
         if self._texts:

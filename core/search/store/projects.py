@@ -12,7 +12,6 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, folders, retrievals, sessions
 from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.chunker import has_headings, split
 from ctxtop.core.search.store.database import make_private_folder, reading, writing
 from ctxtop.core.search.store.purge import remove_files
 from ctxtop.core.search.store.store import FILE_NAME, Store, folder_name
@@ -138,9 +137,7 @@ def _copy_source(source: sqlite3.Connection, writer: Writer, entry: SourceRow) -
     assert number
     pages = source.execute("SELECT ?, start, data FROM pages WHERE source = ?", (number, entry.id))
     db.executemany("INSERT INTO pages VALUES (?, ?, ?)", pages)
-    text = entry.encoding.decode_all(catalog.stored_bytes(source, entry.id, 0, entry.size))
-    chunks = split(text, entry.encoding, headings=has_headings(entry.file_path))
-    writer.passages.add(number, entry.label, entry.file_path, chunks)
+    writer.passages.add_whole(number, entry, catalog.stored_bytes(source, entry.id, 0, entry.size))
     return number
 
 

@@ -19,7 +19,7 @@ from ctxtop.core.search.store import catalog, folders, retrievals
 from ctxtop.core.search.store.copies import Copy, find_copies
 from ctxtop.core.search.store.database import DiskFull, connected, reading, structural_problems, when_free
 from ctxtop.core.search.store.passages import chunk_texts, compact_words, unpack
-from ctxtop.core.search.store.selection import Selection, select, select_all
+from ctxtop.core.search.store.selection import Selection
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.writer import transaction
 
@@ -36,8 +36,7 @@ class PurgePlan:
     stores: tuple[Store, ...]  # All of the project's.
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(NamedTuple):
     removed: tuple[Source, ...]
     copies: tuple[Copy, ...]
     problems: tuple[str, ...]
@@ -64,11 +63,6 @@ def plan_for(selection: Selection, stores: Sequence[Store], others: Sequence[Sto
             sources += (catalog.describe(db, entry) for entry in entries)
     copies = find_copies(selection, stores, others) if sources else []
     return PurgePlan(tuple(sources), tuple(copies), selection, tuple(stores))
-
-
-def preview(store: Store, names: Sequence[str] = (), *, everything: bool = False) -> PurgePlan:
-    """The plan for one store."""
-    return plan_for(select_all([store]) if everything else select([store], names), [store])
 
 
 def carry_out(

@@ -61,21 +61,11 @@ class Survey:
         return bool(self.pending or self.looks)
 
 
-def refresh(
-    store: Store, *, only: Collection[int] | None = None, cancelled: IsCancelled | None = None
-) -> list[Stale]:
-    """Stores what has changed, and returns the files that are still not current.
-
-    `only` limits the changed files to some sources. A refreshed source keeps its label,
-    audience and deadline. In an agent's view, no file is touched or named that the agent may not read.
-    """
-    with store.reading() as db:
-        survey = survey_files(store, db, only=only, cancelled=cancelled)
-    return bring_up_to_date(store, survey, cancelled)
-
-
 def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None = None) -> list[Stale]:
-    """The second half of `refresh`. It opens the store only if the survey `needs_writing`."""
+    """Stores what a survey found, and returns the files that are still not current.
+
+    A refreshed source keeps its label, audience and deadline.
+    """
     if not survey.needs_writing:
         return survey.stale
     try:
@@ -102,7 +92,10 @@ def survey_files(
     only: Collection[int] | None = None,
     cancelled: IsCancelled | None = None,
 ) -> Survey:
-    """The first half of `refresh`, on a connection from `store.reading`."""
+    """Finds the new files, and the changed ones: all of them, or those of the sources in `only`.
+
+    `db` is from `store.reading`. In an agent's view, no file is read or named that the agent may not read.
+    """
     survey, job = Survey(), Job(None, cancelled)
     scope = "" if only is None else f"AND id IN ({','.join(map(str, only))})"
     # From the whole table, so that an agent's rules are consulted only for the few files that differ.

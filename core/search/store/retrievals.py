@@ -10,6 +10,15 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Retrieval(NamedTuple):
+    at: int
+    action: str
+    size: int
+    words: str
+    address: str
 
 
 def log_folder(store: Path) -> Path:
@@ -41,15 +50,15 @@ def move(store: Path, source: int, new_store: Path, new_source: int) -> None:
         record(new_store, new_source, action, address, size, words, at=at)
 
 
-def read(store: Path, source: int) -> list[tuple[int, str, int, str, str]]:
-    """Time, action, bytes, words and address, oldest first. A line that was cut short is passed over."""
+def read(store: Path, source: int) -> list[Retrieval]:
+    """Oldest first. A line that was cut short is passed over."""
     try:
         lines = (log_folder(store) / str(source)).read_bytes().decode(errors="replace").split("\n")
     except FileNotFoundError:
         return []
     rows = [row for line in lines if len(row := line.split("\t", 4)) == 5]
     return [
-        (int(at), action, int(size), words, address)
+        Retrieval(int(at), action, int(size), words, address)
         for at, action, size, words, address in rows
         if len(at) <= 10 and at.isdecimal() and size.isdecimal()
     ]

@@ -10,7 +10,6 @@ import zstandard
 from ctxtop.core.base.decoding import detect
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.store import catalog, passages
-from ctxtop.core.search.store.chunker import has_headings, split
 
 APPLICATION_ID = int.from_bytes(b"ctxt")
 
@@ -72,9 +71,8 @@ def _index_again(db: sqlite3.Connection, writer: passages.Passages, entry: catal
         "UPDATE sources SET codec = ?, newline = ?, codec_basis = ? WHERE id = ?",
         (*encoding, "guessed" if guessed else "certain", entry.id),
     )
-    text = encoding.decode_all(catalog.stored_bytes(db, entry.id, 0, entry.size))
-    chunks = split(text, encoding, headings=has_headings(entry.file_path))
-    writer.add(entry.id, entry.label, entry.file_path, chunks)
+    entry = entry._replace(codec=encoding.codec, newline=encoding.newline)
+    writer.add_whole(entry.id, entry, catalog.stored_bytes(db, entry.id, 0, entry.size))
 
 
 def _could_be_from_first_hook(entry: catalog.SourceRow) -> bool:

@@ -27,7 +27,7 @@ def select(stores: Sequence[Store], names: Sequence[str], *, labels_only: bool =
     for store in stores:
         with store.reading() as db:
             for name in names:
-                found = catalog.labelled(db, name) if labels_only else meaning(store, db, name)
+                found = _one_source(store, db, name, labels_only)
                 if found := found or ([] if labels_only else _group(store, db, name)):
                     chosen.setdefault(store, {}).update({entry.id: entry for entry in found})
                     missing.pop(name, None)
@@ -57,14 +57,14 @@ def select_session(stores: Sequence[Store], start: str) -> Selection:
     return chosen
 
 
-def locate(stores: Sequence[Store], address: str) -> tuple[Store, str] | None:
+def locate(stores: Sequence[Store], address: str, *, labels_only: bool = False) -> tuple[Store, str] | None:
     """The store that a typed address leads into, and the address as that store cannot mistake it."""
     name = name_in(address)
     for asked, place in ((address, ""), (name, address[len(name) :])):
         found = []
         for store in stores:
             with store.reading() as db:
-                if versions := meaning(store, db, asked):
+                if versions := _one_source(store, db, asked, labels_only):
                     found.append((store, versions[-1]))
         if len({entry.sha256 for _, entry in found}) > 1:
             choices = " or ".join(entry.pinned for _, entry in found)
@@ -74,10 +74,11 @@ def locate(stores: Sequence[Store], address: str) -> tuple[Store, str] | None:
     return None
 
 
-def meaning(store: Store, db: sqlite3.Connection, name: str) -> list[SourceRow]:
+def _one_source(store: Store, db: sqlite3.Connection, name: str, labels_only: bool) -> list[SourceRow]:
     """The versions of the one source that a name means, the current one last. Empty if there is none."""
-    by_label, by_path = catalog.labelled(db, name), catalog.of_file(db, name)
-    if not by_label or store.agent:  # An agent is given labels, and must get them back as they were given.
+    by_label, by_path = catalog.labelled(db, name), [] if labels_only else catalog.of_file(db, name)
+    # An agent is given labels, and must get them back as they were given.
+    if not by_label or labels_only or store.agent:
         return by_label or by_path
     entry = by_label[-1]
     if names_another_file(name, entry) or (by_path and by_path[-1].file_path != entry.file_path):

@@ -1,10 +1,9 @@
-"""Stores a session's tool results, so that they can be searched after a compaction has dropped them."""
+"""Stores a session's tool results on request, so that they outlast its transcript."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from ctxtop.core.base.credential_files import holds_private_key, is_credential_file
-from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress, Progress
 from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import one_line
@@ -13,7 +12,6 @@ from ctxtop.core.search.store.ingest import IndexReport, Text, index_texts
 from ctxtop.core.search.store.sessions import session_label
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped
-from ctxtop.core.search.transcripts.addresses import digest_of
 from ctxtop.core.session.session import Session
 
 _NOT_FILES = ("process.env", "import.meta.env")
@@ -29,7 +27,6 @@ def index_results(
     session: Session,
     blocks: Iterable[Block] | None = None,
     *,
-    private: Callable[[str], bool] = _is_credential_path,
     label: str | None = None,
     keep: float | None = None,
     progress: OnProgress | None = None,
@@ -37,7 +34,7 @@ def index_results(
 ) -> IndexReport:
     """All of the session's results, or those among `blocks`. A text that repeats is stored once.
 
-    A result is left out if its call names a `private` file.
+    A result is left out if its call names a credential file.
     """
     stays = session.block_lifetimes()
     chosen = [
@@ -68,7 +65,7 @@ def index_results(
                 name = f"{base} ({(copy := copy + 1)})"
             names.add(name)
             named = _files_named(session, block.tool, calls.get(block.tool), text)
-            if any(map(private, named)) or holds_private_key(text.encode()):
+            if any(map(_is_credential_path, named)) or holds_private_key(text.encode()):
                 skipped.append(Skipped(name, "credential file"))
             elif (digest := hash(text)) not in digests:
                 digests.add(digest)
@@ -86,13 +83,3 @@ def _files_named(session: Session, tool: ToolUse | None, call: Block | None, res
     words = re.split(r"\\[nt]|[\s\0\\'\"`|;&<>(){},=*:]", f"{tool.subject if tool else ''} {arguments}")
     words += re.findall(r"^([^\s\0:]{0,300}[./][^\s\0:]{1,100}):", result, re.MULTILINE)
     return {word for word in words if 0 < len(word) < 1000 and word not in _NOT_FILES}
-
-
-def indexed_in(store: Store, session: Session) -> Callable[[Block], bool]:
-    """Whether the store holds a block's text, under any label."""
-    try:
-        held = {(source.size, source.sha256) for source in store.sources()}
-    except CtxtopError:  # Nothing can be got back from a store that cannot be read.
-        held = set()
-    sizes = {size for size, _ in held}
-    return lambda block: block.size in sizes and (block.size, digest_of(session.reader.text(block))) in held

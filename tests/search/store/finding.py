@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.refresh import bring_up_to_date, survey_files
 
 
 def holders(store, word):
@@ -29,3 +30,9 @@ def without_space(*words):
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
     )
+
+
+def refresh(store):
+    with store.reading() as db:
+        survey = survey_files(store, db)
+    return bring_up_to_date(store, survey)

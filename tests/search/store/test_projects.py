@@ -1,9 +1,8 @@
 import pytest
 
-from ctxtop.core.search.store.refresh import refresh
 from ctxtop.core.search.store.sessions import keep_text
 from ctxtop.core.search.store.store import Store
-from tests.search.store.finding import holders, labels
+from tests.search.store.finding import holders, labels, refresh
 
 
 @pytest.fixture

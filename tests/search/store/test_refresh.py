@@ -7,14 +7,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ctxtop.core.api.store import plan_purge, purge
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.store import refresh as refreshing
 from ctxtop.core.search.store.ingest import index_paths
-from ctxtop.core.search.store.purge import carry_out, preview
-from ctxtop.core.search.store.refresh import Stale, refresh
+from ctxtop.core.search.store.refresh import Stale
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.writer import DISPOSABLE_VERSIONS, transaction
-from tests.search.store.finding import holders, labels
+from tests.search.store.finding import holders, labels, refresh
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_an_agents_search_neither_reads_nor_names_what_it_may_not(store, logs):
 def test_a_purged_file_does_not_come_back_until_it_is_indexed_again(store, logs):
     (logs / "b.log").write_text("private\n")
     refresh(store)
-    carry_out(preview(store, ["logs/b.log"]))
+    purge("logs/b.log")
     (logs / "c.log").write_text("fresh\n")
     refresh(store)
     assert labels(store) == ["logs/a.log", "logs/c.log"]
@@ -104,7 +104,7 @@ def test_a_purged_file_does_not_come_back_until_it_is_indexed_again(store, logs)
 
 
 def test_a_folder_is_forgotten_with_its_last_file(store, logs):
-    carry_out(preview(store, everything=True))
+    purge(plan_purge(everything=True))
     (logs / "b.log").write_text("later\n")
     refresh(store)
     assert labels(store) == []
