@@ -10,7 +10,9 @@ from typing import NamedTuple
 _MOST_CHARACTERS = 20_000
 _MOST_NESTING = 3
 
-_HEREDOC = re.compile(r"(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^\s*\2\s*$|\Z)", re.S | re.M)
+_HEREDOC = re.compile(
+    r"(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t\r]*$|\Z)", re.S | re.M
+)
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(
     rf"""(?P<comment>\#[^\n]*)|\\\n

@@ -120,7 +120,7 @@ class Reconciler:
         family = family_of(call.model)
         reopened = self._retokenize(family) if family is not self.family else []
 
-        factor = self.factor if family is UNKNOWN else 1
+        factor = self.factor
         estimates = [estimate_for(block, family, factor) for block in entering]
         if previous:
             self._size_reply_by_output(previous, estimates)
@@ -281,7 +281,7 @@ class Reconciler:
                 self.window.thinking.clear()
                 gap += held
                 _drop_thinking(estimates)
-            elif thinking and self._reply_thinking_left(gap, thinking, error):
+            elif self._reply_thinking_left(gap, thinking, error):
                 gap += thinking
                 _drop_thinking(estimates)
         if not has_opaque and self.family is not UNKNOWN and 0 <= gap <= error:  # The usual step.
@@ -374,7 +374,7 @@ class Reconciler:
         self._unexplained_at.setdefault(call.saw, []).append(block)
 
     def _place_shortfall(self, estimates: list[Estimate], gap: int, restarted: bool) -> int:
-        if (self.textless or restarted) and -gap > sum([each.max_shrink for each in estimates]):
+        if -gap > sum([each.max_shrink for each in estimates]):
             gap += self._take_back_textless(-gap)
             if restarted:
                 gap += self._shrink_prefix(-gap)

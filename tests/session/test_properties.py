@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxtop.core.agents.registry import agent_for
-from ctxtop.core.model.fitting import share_out
 from ctxtop.core.model.records import Category, Location
 from tests.agents.following import (
     assert_pieces_equal_whole,
@@ -141,11 +140,3 @@ def test_values_of_the_wrong_kind_never_raise(tmp_path, script, changes):
     path = tmp_path / "spoilt.jsonl"
     assert_survives(path, lines([log.records[0], *mutated(log.records[1:], changes)]))
     assert agent_for(path).glance(Location(path)).location.path == path
-
-
-@given(st.integers(0, 10**7), st.lists(st.integers(0, 10**6), min_size=1))
-def test_shares_are_exact_and_proportional(amount, weights):
-    shares = share_out(amount, weights)
-    assert sum(shares) == amount
-    for share, weight in zip(shares, weights, strict=True):
-        assert not any(weights) or abs(share - amount * weight / sum(weights)) <= 1

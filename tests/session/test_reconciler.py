@@ -1,7 +1,7 @@
 import pytest
 
 from ctxtop.core.model.records import Category
-from ctxtop.core.model.tokens.counting import Basis
+from ctxtop.core.model.tokens.counting import Basis, estimate_tokens
 from tests.builders import Claude, Codex, labels, prose, short_session
 
 
@@ -239,6 +239,7 @@ def test_with_no_results_to_evict_every_block_gives_its_share(tmp_path):
     log.prompt //= 2
     entry = closed(log, tmp_path)
     assert entry.composition[Category.SYSTEM] == pytest.approx(entry.prompt_tokens / 2, rel=0.05)
+    assert sum(entry.composition.values()) == entry.prompt_tokens
 
 
 def test_a_smaller_fresh_window_shrinks_the_unrecorded_prefix(tmp_path):
@@ -290,3 +291,110 @@ def test_calls_with_no_usage_are_counted_until_usage_corrects_them(tmp_path):
     assert session.ledger.basis(counted.biggest_arrival, log.model) is Basis.ESTIMATED
     assert last.prefix_tokens == pytest.approx(5000, rel=0.1)
     assert (last.prompt_tokens, last.composition[Category.UNEXPLAINED]) == (log.prompts[2], 0)
+
+
+def test_a_session_with_no_usage_has_nothing_measured(tmp_path):
+    log = Claude()
+    log.user("Explain.")
+    log.reply(prose(500))
+    log.user("More.")
+    log.reply("No.")
+    for record in log.records[1::2]:
+        record["message"]["usage"] = {"output_tokens": log.tokens(prose(500))}
+    ledger = log.load(tmp_path).ledger
+    assert {ledger.basis(block, log.model) for block in ledger.window(2)} == {Basis.ESTIMATED}
+
+
+def test_a_call_with_no_usage_and_no_history_still_adds_up(tmp_path):
+    log = Claude()
+    log.reply("Hello.")
+    del log.records[0]["message"]["usage"]
+    entry = log.load(tmp_path).ledger.entry(1)
+    assert sum(entry.composition.values()) == entry.prompt_tokens == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "change", "basis"), [(2000, -200, Basis.MEASURED), (2000, 700, Basis.ESTIMATED)]
+)
+def test_a_result_is_measured_only_if_its_step_adds_up(tmp_path, words, change, basis):
+    log = Claude()
+    log.user("Look.")
+    log.run("cat a", prose(words))
+    log.prompt += change - log.tokens(prose(words)) + estimate_tokens(prose(words), log.model)
+    log.reply("Done.")
+    session = log.load(tmp_path)
+    assert session.ledger.basis(session.tool_runs()[0].results[0], log.model) is basis
+
+
+def test_dropped_thinking_is_counted_afresh_after_a_compaction(tmp_path):
+    log = Claude(model="claude-sonnet-4-5")
+    log.user("Look.")
+    log.run("ls", "a", thinking=2000)
+    log.reply("Done.")
+    log.prompt -= 2000
+    assert closed(log, tmp_path).dropped_thinking == pytest.approx(2000, abs=30)
+    log.compact("So far.", 5000)
+    assert closed(log, tmp_path).dropped_thinking == 0
+
+
+def test_the_providers_word_that_the_tools_changed_resizes_an_unrecorded_prefix(tmp_path):
+    log = short_session(Claude())
+    log.prompt += 4000
+    log.reply("Fine.")
+    log.records[-1]["message"]["diagnostics"] = {"cache_miss_reason": {"type": "tools_changed"}}
+    assert log.load(tmp_path).ledger.entries[-1].prefix_tokens == pytest.approx(9000, abs=30)
+
+
+def test_a_restart_leaves_a_recorded_prefix_alone(tmp_path):
+    log = Claude(prefix=0)
+    log.shape(prose(2000, 1), [])
+    short_session(log).prompt += 4000
+    log.reply("Fine.", version="2.1.71")
+    sizes = log.load(tmp_path).ledger.entries[-1].composition
+    assert (sizes[Category.UNRECORDED_PREFIX], sizes[Category.UNEXPLAINED]) == (
+        0,
+        pytest.approx(4000, abs=30),
+    )
+
+
+def test_a_gap_before_a_small_first_call_is_all_prefix(tmp_path):
+    log = short_session(Claude(prefix=20_000))
+    log.records[0]["parentUuid"] = "in-another-file"
+    assert log.load(tmp_path).ledger.entry(1).prefix_tokens == pytest.approx(20_000, abs=5)
+
+
+def test_a_new_tokenizer_leaves_nothing_measured_and_scales_an_unrecorded_prefix(tmp_path):
+    log = short_session(Claude())
+    log.model, log.prompt = "claude-opus-4-8", round(log.prompt * 1.6)
+    log.reply("Fine.")
+    session = log.load(tmp_path)
+    assert session.ledger.basis(session.tool_runs()[0].results[0], log.model) is Basis.ESTIMATED
+    assert session.ledger.entries[-1].prefix_tokens == pytest.approx(8000, rel=0.05)
+
+
+@pytest.mark.parametrize(("words", "extra"), [(100, 60), (1000, 20_000)])
+def test_small_steps_and_wild_ones_teach_nothing_of_a_tokenizer(tmp_path, words, extra):
+    log = Claude(model="other-1")
+    log.user("Look.")
+    log.run("cat a", prose(words))
+    log.prompt += extra
+    log.reply("Done.")
+    assert log.load(tmp_path).ledger.reconciler.factor == 1
+
+
+def test_presumed_attachments_are_the_first_to_leave(tmp_path):
+    log = short_session(Claude())
+    log.user("Read @docs/plan.md")
+    log.prompt += 1500
+    log.reply("Read.")
+    log.prompt -= 1500
+    entry = closed(log, tmp_path)
+    assert (entry.composition[Category.INSTRUCTIONS], entry.shortfall) == (pytest.approx(0, abs=20), 0)
+
+
+def test_a_fall_with_nothing_new_still_adds_up(tmp_path):
+    log = short_session(Claude())
+    log.head, log.prompt = log.records[-2]["uuid"], log.prompts[-1] - 500
+    log.reply("Once more.")
+    entry = log.load(tmp_path).ledger.entries[-1]
+    assert (sum(entry.composition.values()), entry.shortfall) == (entry.prompt_tokens, 500)

@@ -128,3 +128,35 @@ def test_figures_alone_equal_a_whole_read(tmp_path, monkeypatch, goes_back):
     light, whole = open_session(path, blocks=False).ledger, open_session(path).ledger
     assert [entry.composition for entry in light.entries] == [entry.composition for entry in whole.entries]
     assert bool(light.entry(2).entered) == goes_back
+
+
+def test_the_prefix_is_back_after_a_summarising_call_that_went_without_it(tmp_path):
+    log = short_session(Codex())
+    log.prompt -= 5000
+    log.reply(prose(200))
+    log.add("compacted", message=prose(200), replacement_history=[log.message("user", "Go on.")])
+    session = log.load(tmp_path)
+    assert session.ledger.entries[-1].call.purpose == "summary"
+    assert session.composition_now()[Category.UNRECORDED_PREFIX] == pytest.approx(5000, abs=5)
+
+
+def test_the_window_now_has_a_changed_prefix_and_kept_messages_at_their_sizes(tmp_path):
+    log = Claude(prefix=0)
+    log.shape(prose(2000, 1), [])
+    log.user("Look.")
+    log.run("cat a", prose(2000))
+    kept = log.head
+    log.reply("Done.")
+    log.compact("So far.", 0, preservedMessages={"uuids": [kept]})
+    log.shape(prose(500, 2), [])
+    session = log.load(tmp_path)
+    now, before = session.composition_now(), session.ledger.entry(2).composition
+    assert now[Category.TOOL_RESULTS] == before[Category.TOOL_RESULTS]
+    assert now[Category.SYSTEM] == pytest.approx(log.tokens(prose(500, 2)), rel=0.15)
+
+
+def test_the_window_before_any_call(tmp_path):
+    log = Claude(prefix=0)
+    log.shape(prose(500), [])
+    log.user("Look.")
+    assert {block.category for block in log.load(tmp_path).window_now()} == {Category.SYSTEM, Category.USER}
