@@ -1,4 +1,4 @@
-"""Replay the automatic compactions in some transcripts, and score the forecasts made before each.
+"""Replay the compactions in some transcripts, and score the forecasts made before each.
 
     python scripts/replay_compactions.py TRANSCRIPT...
 
@@ -8,6 +8,7 @@ compaction, it counts as automatic if it broke into the model's tool calls.
 
 import statistics
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def is_automatic(session: Session, compaction: Compaction, last: int) -> bool:
 
 
 def main(paths: list[str]) -> None:
-    trigger_errors, size_errors = [], []
+    trigger_errors, size_errors = [], defaultdict[str, list[float]](list)
     ranges: list[tuple[int, int, int]] = []
     rehearsals: list[tuple[int, int, int]] = []
     print("Predicted   Fired at   Error   After: predicted, real, error   Range held   Session")
@@ -49,28 +50,33 @@ def main(paths: list[str]) -> None:
         for compaction in session.reader.compactions:
             last = last_work_call(session, compaction)
             calls, start = range(start, last + 1), compaction.before_call
-            if not calls or start > len(entries) or not is_automatic(session, compaction, last):
+            if not calls or start > len(entries):
+                continue
+            expected, real = size_after(session, last), entries[start - 1].prompt_tokens
+            for agent in ("All", session.agent.title):
+                size_errors[agent].append(expected / real - 1)
+            if not is_automatic(session, compaction, last):
                 continue
             forecast = forecast_at(session, last)
             trigger = forecast.limits.compacts_at_tokens or 0
             fired = compaction.tokens_before or entries[last - 1].prompt_tokens
             fired += forecast.doubtful_tokens  # Dropped thinking, where the agent counts it.
-            expected, real = size_after(session, last), entries[start - 1].prompt_tokens
             lefts = [(last - number, forecast_at(session, number).calls_left) for number in calls]
             own = [(truth, left.low, left.high) if left else (truth, -1, -1) for truth, left in lefts]
             ranges += own
             trigger_errors.append(trigger / fired - 1)
-            size_errors.append(expected / real - 1)
             print(
                 f"{trigger:9,} {fired:10,} {trigger_errors[-1]:+7.1%} {expected:15,} {real:8,}"
-                f" {size_errors[-1]:+6.0%} {held(own):13.0%}   {Path(path).name}"
+                f" {expected / real - 1:+6.0%} {held(own):13.0%}   {Path(path).name}"
             )
     if not ranges:
         sys.exit("No automatic compaction with calls on both sides was found.")
     close = sum(abs(error) <= 0.05 for error in trigger_errors)
     print(f"\nTrigger within 5%: {close} of {len(trigger_errors)}")
-    sizes = [abs(error) for error in size_errors]
-    print(f"Size afterwards: median error {statistics.median(sizes):.0%}, worst {max(sizes):.0%}")
+    print("\nSize afterwards   Compactions   Median error   Bias")
+    for agent, errors in size_errors.items():
+        error, bias = statistics.median(map(abs, errors)), statistics.median(errors)
+        print(f"{agent:>15} {len(errors):13,} {error:14.1%} {bias:+6.0%}")
     print("\nCalls really left   Forecasts   Range held   Median range")
     for least, most in HORIZONS:
         if group := [each for each in ranges if least <= each[0] < most]:

@@ -157,8 +157,9 @@ def advice_sections(advice: Advice, paste: str, send_first: str, most: int | Non
         if decision.cause == "little_to_free"
         else [_reason(advice), words.figures(decision)]
     )
-    notes = [f"First send: {send_first}", f"Then type: {paste}"] if send_first else [paste] if paste else []
-    sections = [Section(words.verdict_label(decision.verdict), tuple(lines), notes=tuple(notes))]
+    if send_first:
+        lines.append(f"Send the text below, and then type {paste}.")
+    sections = [Section(words.verdict_label(decision.verdict), tuple(lines), paste=send_first or paste)]
     if rereading and rereading.compactions > 1:
         sections.append(rereading_section(advice, rereading))
     if cache := cache_advice(advice):

@@ -59,9 +59,10 @@ def rent_sections(rent: ToolRent, setup: Setup) -> list[Section]:
         )
     if not rent.tools:
         return [Section("Tools", tuple(filter(None, ("No tool was recorded or called.", _unrecorded(rent)))))]
-    findings = filter(None, (_dearest(rent), _unused_servers(rent, setup), _unrecorded(rent)))
+    unused, paste = _unused_servers(rent, setup)
+    findings = filter(None, (_dearest(rent), _unrecorded(rent), unused))
     return [
-        Section("What costs most", tuple(findings)),
+        Section("What costs most", tuple(findings), paste=paste),
         table(
             "Tools",
             ("Tool", *_HEADINGS, "Server"),
@@ -89,18 +90,21 @@ def _dearest(rent: ToolRent) -> str:
     )
 
 
-def _unused_servers(rent: ToolRent, setup: Setup) -> str:
+def _unused_servers(rent: ToolRent, setup: Setup) -> tuple[str, str]:
+    """A sentence on the servers that were never called, and the text that turns off the dearest."""
     unused = [server for server in rent.servers if server.server and server.rent_tokens and not server.calls]
     if not unused:
-        return ""
-    servers = plural(len(unused), "server")
+        return "", ""
+    servers, dearest = plural(len(unused), "server"), one_line(unused[0].name, 40)
     line = f"{servers} went unused, at {_per_call(unused)} tokens a call: {_worth(unused, rent)}."
     if sum(server.definition_tokens or 0 for server in unused) < _WORTH_TURNING_OFF_TOKENS:
-        return f"{line} That is too little to matter."
+        return f"{line} That is too little to matter.", ""
     if not (setting := setup.server_off_setting(unused[0].name)):
-        return f"{line} Turn off {one_line(unused[0].name, 40)} first."
-    action = f"add to {setting.file}" if setting.file else "type"
-    return f"{line} To turn off the dearest, {action}: {setting.text}"
+        return f"{line} Turn off {dearest} first.", ""
+    return (
+        f"{line} To turn off {dearest}, {f'add to {setting.file}' if setting.file else 'type'}:",
+        setting.text,
+    )
 
 
 def _unrecorded(rent: ToolRent) -> str:

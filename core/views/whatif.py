@@ -72,7 +72,7 @@ def whatif_sections(report: WhatIf, scope: str = "", most: int | None = None) ->
     for place, row in enumerate(_leading(report.changes), 1):
         title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({_share(row)})"
         sentence = f"{row.effect}{_alternatives(row, report.changes)} {_instruction(row)}"
-        sections.append(Section(title, (sentence,), notes=(row.paste,), subjects=(row.paste,)))
+        sections.append(Section(title, (sentence,), paste=row.paste, subjects=(row.paste,)))
     if rows := report.changes + report.no_gain:
         sections.append(
             table(

@@ -1,6 +1,7 @@
 import json
 import os
 import time
+import tomllib
 from datetime import timedelta
 
 import pytest
@@ -171,3 +172,14 @@ def test_a_built_in_tool_is_called_unused_only_after_many_calls(tmp_path, calls,
     claude.run("ls", "a b")
     change = by_kind(whatif(grow(claude, calls, 5).load(tmp_path))).get("drop_tools")
     assert (json.loads(change.paste)["permissions"]["deny"] if change else []) == offered
+
+
+def test_a_setting_of_several_lines_is_printed_as_it_is(ctxtop, tmp_path):
+    codex = Codex()
+    listing = f"<skills_instructions>\n- deploy: {prose(900)}\n</skills_instructions>"
+    codex.add("response_item", **codex.message("developer", listing))
+    codex.prompt += codex.tokens(listing)
+    path = grow(codex, 5).write(tmp_path / "s.jsonl")
+    (change,) = ctxtop("whatif", path, "--json").json["changes"]
+    assert tomllib.loads(change["paste"]) == {"skills": {"config": [{"name": "deploy", "enabled": False}]}}
+    assert change["paste"] in ctxtop("whatif", path).out
