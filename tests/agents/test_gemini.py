@@ -197,6 +197,18 @@ def test_a_reply_with_no_usage_is_a_call_until_a_later_record_gives_it(path, tok
     assert prompts(catch_up(session)) == [*log.prompts, 12_345]
 
 
+def test_an_id_that_returns_with_a_new_prompt_is_a_new_call(path):
+    log = chat()
+    reply = log.messages[-1]
+    log.records += [
+        {"$rewindTo": reply["id"]},
+        reply,
+        {"$rewindTo": reply["id"]},
+        reply | {"tokens": {"input": 12_345}},
+    ]
+    assert prompts(load(path, lines(log.records))) == [*log.prompts, 12_345]
+
+
 def test_a_summary_and_the_copies_after_it_are_no_prompts(path):
     log = chat()
     log.compress("A bug.")

@@ -46,6 +46,11 @@ class Copilot(Agent):
 
         return files.subagent_locations(location.path, since)
 
+    def folders_visited(self, location: Location, under: str) -> set[str]:
+        from ctxtop.core.agents.session_files import recorded_folders
+
+        return recorded_folders(location.path, under)
+
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.copilot import files
 

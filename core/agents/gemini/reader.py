@@ -170,7 +170,9 @@ class GeminiReader(PartReader[GeminiRecord]):
     def _take_call(self, message: _ChatMessage, record: GeminiRecord) -> None:
         """One call is written up to three times, and its usage may come with any of them."""
         usage = record.tokens.neutral() if record.tokens else Usage(0, reported=False)
-        if call := self._calls_by_id.get(record.id or ""):
+        call = self._calls_by_id.get(record.id or "")
+        # A message that was removed may be listed again. With another prompt, it is another call.
+        if call and (call.reply is message.reply or not usage.reported or usage.prompt == call.usage.prompt):
             if usage.reported:
                 self._amend(call, usage)
             return

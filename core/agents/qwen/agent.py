@@ -52,6 +52,11 @@ class Qwen(Agent):
         yield from side_files_in(self.folders(), "*/subagents/*/agent-*.jsonl", has_session=True)
         yield from side_files_in([each.parent for each in self.folders()], "tmp/*/*.output", is_output=True)
 
+    def folders_visited(self, location: Location, under: str) -> set[str]:
+        from ctxtop.core.agents.session_files import recorded_folders
+
+        return recorded_folders(location.path, under)
+
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.qwen import files
 
