@@ -321,11 +321,11 @@ def receipt_sections(receipt: PurgeReceipt) -> list[Section]:
     if not receipt.removed:
         return [Section("Nothing to purge.")]
     markers = plural(receipt.markers, "sampled word or digest", "sampled words and digests")
-    proof = (
-        f"The store was rewritten, and its {byte_size(receipt.bytes_scanned)} hold none of {markers}."
-        if receipt.bytes_scanned
-        else "The store's files were deleted."
-    )
+    proof = f"The store was rewritten, and its {byte_size(receipt.bytes_scanned)} hold none of {markers}."
+    if not receipt.bytes_scanned:
+        proof = "The store's files were deleted."
+    elif not receipt.markers:
+        proof = "The store was rewritten. Every word that was sampled is in a remaining source too."
     left = f"{plural(receipt.sources_left, 'source')} left."
     problems = tuple(f"{problem}." for problem in receipt.problems)
     return [

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.writer import transaction
 
 READER_WAIT = 30
-_MARKERS = 8
+_MARKERS = 10
 _PLAIN_TABLES = ("sqlite_master", "sources", "folders", "facts")
 
 
@@ -198,7 +199,7 @@ def _sample(db: sqlite3.Connection, ids: list[int]) -> set[bytes]:
         for _, text in chunk_texts(db, {*chunks[:64], *chunks[middle : middle + 64], *chunks[-64:]}):
             words.update(re.findall(rb"(?<![a-z0-9])[a-z][a-z0-9]{7,39}(?![a-z0-9])", text))
     digests = db.execute(f"SELECT sha256 FROM sources WHERE id IN {chosen} LIMIT 2")
-    longest = sorted(words, key=lambda word: (-len(word), word))[:_MARKERS]
+    longest = sorted(words, key=lambda word: (-len(word), word))[: 10 * _MARKERS]
     return {*longest, *(digest.encode() for (digest,) in digests)}
 
 
@@ -208,7 +209,8 @@ def _verify(store: Store, markers: set[bytes], problems: list[str]) -> _Proof:
         rest = repr([db.execute(f"SELECT * FROM {table}").fetchall() for table in _PLAIN_TABLES]).encode()
         markers = _absent_from(rest + b"SQLite format 3 retrievals search", markers)
         # What other sources hold is no evidence. Their index names most of it at once.
-        markers = {marker for marker in markers if not _is_still_used(db, marker)}
+        unused = (each for each in sorted(markers, key=len, reverse=True) if not _is_still_used(db, each))
+        markers = set(islice(unused, _MARKERS))
         files = list(_scan_files(store.path.parent, markers))
         if found := {marker for _, _, held in files for marker in held}:
             for (data,) in db.execute("SELECT data FROM blocks"):
