@@ -351,6 +351,7 @@ def test_the_providers_own_compaction(path, paused):
     ]
     assert (texts(session, 5, Category.SUMMARY), texts(session, 5, RESULTS)) == (["A bug was found."], [])
     assert texts(session, 5, Category.USER) == ["Go on."]
+    assert session.reader.compactions[0].tokens_before == client.prompts[2 if paused else 3]
     assert client.prompts[3] in [charge.usage.prompt for charge in session.reader.calls[3].charges]
 
 

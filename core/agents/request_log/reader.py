@@ -257,6 +257,7 @@ class RequestLogReader(RequestItemReader):
         call = Call(self.model, time, usage, prefix, thread.tip, list(written), thread.gaps > 0)
         call.purpose, call.own_count = "summary" if request.summarising else "work", own_count
         call.setup, call.billed = self.setup, reply.charges(self.model, time)
+        self._note_provider_compaction(thread, call)
         call.after_prompt = bool(thread.prompts) and thread.prompts[-1].first_call > len(thread.calls)
         thread.calls.append(call)
         thread.tip.seen, thread.summarised = True, request.summarising
@@ -264,6 +265,12 @@ class RequestLogReader(RequestItemReader):
         thread.extend(written)
         if reply.id:
             self._responses[reply.id] = thread, thread.tip
+
+    def _note_provider_compaction(self, thread: Thread, call: Call) -> None:
+        """A call that compacted on its way is billed for the prompt that it began with too."""
+        before = next((charge.usage.prompt for charge in call.billed if charge.purpose == "summary"), 0)
+        if before and thread.compactions and thread.compactions[-1].before_call > len(thread.calls):
+            thread.compactions[-1].tokens_before = before
 
     def _as_seen(
         self, body: RequestBody, request: _RequestBlocks, reply: ProviderReply, said: list[Block]
