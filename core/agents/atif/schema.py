@@ -73,10 +73,6 @@ class AtifAgent(Struct, gc=False):
         return next((folder for folder in folders if isinstance(folder, str)), "")
 
 
-class AtifTotals(Struct, gc=False):
-    total_cost_usd: float | None = None
-
-
 class AtifRecord(Struct, gc=False):
     """A step, or the other fields of its trajectory."""
 
@@ -95,7 +91,6 @@ class AtifRecord(Struct, gc=False):
     session_id: str | None = None
     trajectory_id: str | None = None
     agent: AtifAgent = field(default_factory=AtifAgent)
-    final_metrics: AtifTotals | None = None
     continued_trajectory_ref: str | None = None
 
     @property

@@ -118,10 +118,8 @@ class ClineReader(ClineMessageReader):
         self._change_setup(version=header.origin.version if header.origin else "")
         if header.agent in ("subagent", "teammate"):
             self.name = ""
-        if header.system_prompt:
-            self._set_prefix(
-                [self._system_text(header.system_prompt, ("system_prompt",), "System prompt")], False
-            )
+        if text := header.system_prompt:
+            self._set_prefix([self._system_text(text, ("system_prompt",), "System prompt")], complete=False)
 
     def _take_input(self, record: ClineRecord, time: str) -> None:
         blocks = self._hold(self._held_form(record))

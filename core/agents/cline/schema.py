@@ -85,7 +85,6 @@ class ClineManifestMetadata(Struct):
 class ClineManifest(Struct):
     session_id: str = ""
     started_at: str = ""
-    status: str = ""
     model: str = ""
     cwd: str = ""
     prompt: str = ""

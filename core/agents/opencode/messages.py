@@ -60,7 +60,6 @@ class OpenCodeReader(Reader):
         """A request for a compaction that has yet to be answered."""
         self._prunings: list[tuple[float, int, list[Block], list[Block]]] = []
         """Results that are to be cleared, by time, each with the message that holds it."""
-        self._pruned = 0
         self._windows_before: dict[str, Step] = {}
         """The window that each message was added to."""
         self._reverted: tuple[OpenCodeRevert, Step] | None = None
@@ -211,8 +210,7 @@ class OpenCodeReader(Reader):
         block.failed = state.status != "completed" or bool(tool.command and metadata and metadata.exit)
         blocks = [block, *(self._file(each, category, tool) for each in state.attachments or ())]
         if state.time.compacted:
-            self._pruned += 1
-            heapq.heappush(self._prunings, (state.time.compacted, self._pruned, blocks, held))
+            heapq.heappush(self._prunings, (state.time.compacted, id(block), blocks, held))
         return blocks
 
     def _prune(self, now: float) -> None:

@@ -137,9 +137,10 @@ class RequestLogReader(RequestItemReader):
 
     def _take(self, exchange: Exchange) -> None:
         exchange = exchange.record or exchange
-        if not exchange.request and not exchange.body:
-            self._take_other(exchange)
-            return
+        if isinstance(self._lines, DocumentFollower) and self._lines.is_header(self._address):
+            self._blobs = exchange.blobs or {}
+        elif not exchange.request and not exchange.body:
+            self.skipped["untyped"] += 1
         body = exchange.request_body() if exchange.is_model_call else None
         if body is None or (body.messages is None and body.input is None):
             if body and body.contents:
@@ -159,12 +160,6 @@ class RequestLogReader(RequestItemReader):
             self._warm_ups[reply.id] = request
         else:
             self._take_call(body, request, reply, exchange.time)
-
-    def _take_other(self, record: Exchange) -> None:
-        if isinstance(self._lines, DocumentFollower) and self._lines.is_header(self._address):
-            self._blobs = record.blobs or {}
-        else:
-            self.skipped["untyped"] += 1
 
     # From a request to blocks.
 
