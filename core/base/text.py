@@ -13,7 +13,13 @@ _MARKS = {
 
 def visible(text: str) -> str:
     """Swap whatever a terminal would obey for a mark that it only draws. Newline and tab stay."""
-    return text if text.isprintable() else text.replace("\r\n", "\n").translate(_MARKS)
+    if text.isprintable():
+        return text
+    # Translating is slow, and most lines of a long text have nothing to swap.
+    lines = text.replace("\r\n", "\n").split("\n")
+    return "\n".join(
+        [line if line.replace("\t", "").isprintable() else line.translate(_MARKS) for line in lines]
+    )
 
 
 def safe_json(value: object) -> bytes:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import string
 from collections.abc import Iterator
 from enum import Enum, auto
 
@@ -59,6 +60,8 @@ _REST_OF_LINE = re.compile(rb"(?: [a-z]++)*+")
 _NUMBER = re.compile(rb"[-+~]?[\d.,_]+[A-Za-z%]{0,2}$")
 _DIGEST = re.compile(rb"(?:[0-9a-f]{40}|[0-9a-f]{64})$")
 _HEX = re.compile(rb"(?:0x)?(?:[0-9a-fA-F]-?){24,}$")
+_NAME_BYTES = f"{string.ascii_letters}{string.digits}_.-".encode()
+_LONGEST_NAME = 60
 _SETTERS = (b"set", b"with")
 
 
@@ -81,9 +84,8 @@ def assigned_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
 
 
 def _name_start(data: bytes, inside: int) -> int:
-    start = inside
-    while start > max(inside - 60, 0) and (data[start - 1 : start].isalnum() or data[start - 1] in b"_.-"):
-        start -= 1
+    earliest = max(inside - _LONGEST_NAME, 0)
+    start = earliest + len(data[earliest:inside].rstrip(_NAME_BYTES))
     return start + 1 if data[start - 1 : start] == b"\\" else start  # The n of a written-out line end.
 
 

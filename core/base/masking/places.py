@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+import stringzilla  # type: ignore[import-not-found]
+
 from ctxtop.core.base.masking.values import Span, Value, value_at
 
 LONGEST_SECRET = 20_000
@@ -61,7 +63,7 @@ _PLACES = {
 
 def placed_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
     for hint, pattern in _PLACES.items():
-        at = lowered.find(hint)
+        at = stringzilla.find(lowered, hint)
         while at >= 0:
             if found := re.compile(pattern).match(data, at):
                 if group := found.lastindex:
@@ -70,4 +72,4 @@ def placed_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
                     value = value_at(data, found.end())
                 if value.is_literal:
                     yield value.span
-            at = lowered.find(hint, found.end() if found else at + 1)
+            at = stringzilla.find(lowered, hint, found.end() if found else at + 1)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _SHORTEST = 20
 _TOKEN_BYTES = bytes(ord("x" if re.match(rb"[\w.+/=-]", bytes([byte])) else " ") for byte in range(256))
 _UNBROKEN = re.compile(rb"[A-Za-z0-9]{14}")
+_WORDS = re.compile(rb"(?:[A-Z]?[a-z]{2,}+|[_.+/=-])++")
 _DIGEST = re.compile(rb"(?<![A-Za-z0-9])[0-9a-f]+(?![A-Za-z0-9])")
 _PREFIXED = re.compile(
     rb"(?<![\w.+-])(?:"
@@ -61,7 +62,7 @@ def _long_words(data: bytes) -> Iterator[Span]:
     while start >= 0:
         end = marks.find(b" ", start)
         written_out_line_end = data[start - 1 : start + 1] in (b"\\n", b"\\t")
-        if _UNBROKEN.search(data, start, end):
+        if _UNBROKEN.search(data, start, end) and not _WORDS.fullmatch(data, start, end):
             yield start + 1 if written_out_line_end else start, end
         start = marks.find(long, end)
 
