@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 _QUOTE_OR_ESCAPE = re.compile(rf"{_QUOTED}|\\[ ()\[\];&|'\"]", re.S)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
-_NOT_ONE_FILE = re.compile(r"[*?`]|\$[\w({]|\{.*[,}]|^-$|^/dev/")
+_NOT_ONE_FILE = re.compile(r"[*?`]|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^-$|^/dev/")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -164,7 +164,7 @@ def parse_command(line: str) -> ShellCommand:
 def join_path(folder: str, path: str) -> str:
     """`path` as seen from `folder`, on whichever system wrote them. Separators become `/`."""
     path = path.replace("\\", "/")
-    if folder and not path.startswith(("/", "~")) and path[1:3] != ":/":
+    if folder and not path.startswith(("/", "~", "$")) and path[1:3] != ":/":
         path = folder.replace("\\", "/").rstrip("/") + "/" + path
     if "./" not in path and not path.endswith("."):
         return path

@@ -284,10 +284,6 @@ class Reconciler:
             elif self._reply_thinking_left(gap, thinking, error):
                 gap += thinking
                 _drop_thinking(estimates)
-        if not has_opaque and self.family is not UNKNOWN and 0 <= gap <= error:  # The usual step.
-            absorb(estimates, gap)
-            mark_measured(estimates)
-            return 0
         if _has_new_prefix(call) or (restarted and self.prefix_is_guessed):
             gap = self._remeasure_prefix(call, gap, error)
         if has_opaque:

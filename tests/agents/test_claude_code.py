@@ -430,3 +430,20 @@ def test_the_bill_is_kept_apart_from_the_prompt(tmp_path):
         ("claude-opus-5", False, "us", 0),
         (log.model, True, "us", 2),
     ]
+
+
+def test_a_local_command_that_sets_the_agent_to_work_is_a_prompt_and_an_event_is_not(tmp_path):
+    log = Claude()
+    log.user("<command-name>/model</command-name><command-args>opus</command-args>")
+    log.user("Look.")
+    log.reply("Done.")
+    log.user("<command-name>/goal</command-name><command-args>green tests</command-args>")
+    log.user("<local-command-stdout>Goal set</local-command-stdout>")
+    log.reply("Green.")
+    log.user("<build-event>Failed</build-event>")
+    log.reply("Seen.")
+    reader = log.load(tmp_path).reader
+    assert [(each.block.name, each.first_call) for each in reader.prompts] == [
+        ("Look.", 1),
+        ("/goal green tests", 2),
+    ]

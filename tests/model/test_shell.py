@@ -42,6 +42,10 @@ def test_every_pipeline_is_named_and_quoted_text_is_not():
         ("tail -n 5 a", [("a", "tail 5")]),
         ("cat 'my notes.md' \"b\" c\\ d", [("my notes.md", ""), ("b", ""), ("c d", "")]),
         ("cd src && sed -n 2,9p ../a; echo ---; cat b 2>/dev/null", [("a", "2,9"), ("src/b", "")]),
+        (
+            "cd x; cat $(go env GOROOT)/os.go 'r/$id.tsx'",
+            [("$(go env GOROOT)/os.go", ""), ("x/r/$id.tsx", "")],
+        ),
         ("awk 'NR<=3' a", [("a", "NR<=3")]),
         (r"Get-Content -Raw src\b.py", [("src/b.py", "")]),
         (r'pwsh -Command "gc -TotalCount 9 C:\b.py"', [("C:/b.py", "-TotalCount 9")]),

@@ -398,3 +398,13 @@ def test_a_fall_with_nothing_new_still_adds_up(tmp_path):
     log.reply("Once more.")
     entry = log.load(tmp_path).ledger.entries[-1]
     assert (sum(entry.composition.values()), entry.shortfall) == (entry.prompt_tokens, 500)
+
+
+def test_a_step_adds_up_whatever_is_left_over_once_thinking_has_gone(tmp_path):
+    for extra in range(0, 300, 20):
+        log = Codex()
+        log.user("Look.")
+        log.reply("Done.", thinking=2000)
+        log.prompt += extra - 2000
+        entry = closed(log, tmp_path)
+        assert sum(entry.composition.values()) == entry.prompt_tokens

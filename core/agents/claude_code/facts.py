@@ -13,6 +13,7 @@ from ctxtop.core.model.records import USER, Block, Call, Location, Step, Usage
 _NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
 _COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 RESUME_HOOK = "SessionStart:resume"
+_EVENT = re.compile(r"<[a-z-]+-(?:event|notification|reminder)>")
 _PEOPLE = ("human", "channel")
 _SHOWN_WINDOW = re.compile(
     r"Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()", re.DOTALL | re.IGNORECASE
@@ -28,6 +29,8 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         """While a parent's file is being read: the last record to take from it."""
         self._window_model: str | None = None
         """The model that `window_tokens` was shown for. None until a call follows `/context`."""
+        self._last_command: tuple[Block, str, str] | None = None
+        """A local command with arguments since the last call: its block, its time and how it was typed."""
         self._has_request_shapes = False
         self._awaiting_tools: int | None = None
 
@@ -42,6 +45,11 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         if setup.version != version or setup.effort != effort or setup.fast != fast:
             self._resumed |= bool(self.calls) and setup.version != version
             self._change_setup(version=version, effort=effort, fast=fast)
+        if self._last_command and not self._after_prompt:  # It has set the agent to work, as `/goal` does.
+            block, timestamp, command = self._last_command
+            block.name = command
+            self._prompt(block, timestamp, inherited=self._is_inherited(record), command=command)
+        self._last_command = None
         call = self._call(usage, record.timestamp or "", saw, [], self._is_inherited(record))
         match message.diagnostics:
             case {"cache_miss_reason": {"type": str(reason)}} if reason.endswith("_changed"):
@@ -72,20 +80,21 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         """Tell what the person typed for the model from command echoes, interruptions and notices."""
         timestamp = record.timestamp or ""
         typed = next((block for block in blocks if block.category is USER), None)
-        if typed is None or (isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE):
+        if typed is None or _is_from_a_program(record, _text_in(content)):
             if blocks and blocks[0].name.startswith("Local command"):
                 self._turn_ends_at(timestamp)
             elif blocks and not blocks[0].tool:
                 self._turn_starts_at(timestamp)
         elif typed.name.startswith(_NOT_FOR_THE_MODEL):
             self.last_input = timestamp
+            command = _as_typed(_text_in(content))
+            if " " in command and not command.startswith("/compact"):
+                self._last_command = typed, timestamp, command
             self._resumed |= typed.name.startswith("<command-name>/exit")
             self._turn_ends_at(timestamp)
         else:
-            command = ""
-            if typed.name.startswith("<command-message>"):
-                command = " ".join(_COMMAND_PARTS.findall(_text_in(content))).strip()
-                typed.name = command or typed.name
+            command = _as_typed(_text_in(content)) if typed.name.startswith("<command-message>") else ""
+            typed.name = command or typed.name
             if record.permission_mode and record.permission_mode != self.setup.mode:
                 self._change_setup(mode=record.permission_mode)
             self._prompt(typed, timestamp, inherited=self._is_inherited(record), command=command)
@@ -151,6 +160,17 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
                 self.amendments += call.prefix is not self.prefix
                 call.prefix = self.prefix
             self._awaiting_tools = None
+
+
+def _is_from_a_program(record: ClaudeRecord, text: str) -> bool:
+    """An app that drives Claude Code sends its events as user text, each in a tag such as `<build-event>`."""
+    if _EVENT.match(text) and text.rstrip().endswith(">"):
+        return True
+    return isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE
+
+
+def _as_typed(command_markup: str) -> str:
+    return " ".join(_COMMAND_PARTS.findall(command_markup)).strip()
 
 
 def _text_in(content: str | list[ClaudePart]) -> str:

@@ -5,7 +5,6 @@ names as its parent. That keeps the results of parallel calls, which are off the
 """
 
 import itertools
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -52,10 +51,6 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         "_session_id", "_is_subagent_file", "_in_main_thread", "_window_model", "_has_request_shapes",
         "_renders_attachments", "_task_statuses",
     )  # fmt: skip
-
-    @classmethod
-    def folders(cls) -> list[Path]:
-        return files.folders()
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
