@@ -57,7 +57,8 @@ def reason(decision: Decision, now: float | None = None) -> str:
         return f"Compacting would take {pays} to pay back, and auto-compaction may come sooner."
     opening = _MOMENTS[situation.moment]
     if decision.cause == "trigger":
-        return f"{opening}; the window is almost at its limit, which would interrupt the next task."
+        fullness = "is almost at" if situation.headroom_tokens else "has reached"
+        return f"{opening}; the window {fullness} its limit, so choose the moment yourself."
     left = (situation.cache_expires_at or 0) - now if now else 0
     if decision.is_cold:
         opening += " and the cache has lapsed"
