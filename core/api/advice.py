@@ -5,24 +5,16 @@ import time
 from ctxtop.core.analysis.advice import losses
 from ctxtop.core.analysis.advice.advice import gather_advice
 from ctxtop.core.analysis.advice.decision import Verdict
-from ctxtop.core.analysis.advice.forecast import forecast_for
-from ctxtop.core.analysis.advice.situation import situation_at
 from ctxtop.core.api.brief import brief
+from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import advice as views
 from ctxtop.core.views.compaction import PastCompaction, compaction_report, compaction_sections
-from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.page import Page
 
 __all__ = ["Outlook", "Verdict", "advice_page", "advise", "compaction_page", "outlook"]
-
-
-def outlook(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> Outlook:
-    """The verdict and the room left, at a cost that does not grow with the session."""
-    forecast = forecast_for(session, call, given)
-    return Outlook(forecast, situation_at(session, call, given, forecast=forecast), is_live=call is None)
 
 
 def advise(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> views.AdviceReport:
