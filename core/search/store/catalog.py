@@ -66,6 +66,15 @@ class SourceRow(NamedTuple):
         return self.expires_at is not None and self.expires_at <= time.time()
 
 
+class Terms(NamedTuple):
+    """How a source is kept. Without a deadline or a codec it keeps those that its label has."""
+
+    expires_at: float | None = None
+    codec: str | None = None
+    audience: str | None = None
+    disposable: bool = False
+
+
 def entries(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SourceRow]:
     columns = ", ".join(SourceRow._fields)
     return [

@@ -1,17 +1,33 @@
 """Reads the files that are to be stored. A compressed one stands for the bytes that it unpacks to."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 import zstandard
 
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.base.text import byte_size
 
 PAGE_BYTES = 1 << 18
+MAX_SOURCE_BYTES = 8 * 10**9
+TOO_LARGE = f"larger than the limit of {byte_size(MAX_SOURCE_BYTES)}"
 
 _GZIP, _ZSTANDARD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
 _ZSTANDARD_STEP = 1024  # A step of input unpacks to at most 32,768 times its size.
+
+
+def size_of(path: Path) -> int | str:
+    """A file's size, or the reason that it cannot be stored."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        return f"unreadable: {error.strerror}"
+    if not stat.S_ISREG(status.st_mode):
+        return "not a regular file; pipe it to `ctxtop index -`"
+    return TOO_LARGE if status.st_size > MAX_SOURCE_BYTES else status.st_size
 
 
 def is_compressed(file: BinaryIO) -> bool:

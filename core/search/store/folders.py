@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.writer import Terms
+from ctxtop.core.search.store.catalog import SourceRow, Terms
 
 
 class Folder(NamedTuple):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -17,18 +16,16 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, files, folders
-from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.store.catalog import Terms
+from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, PAGE_BYTES, TOO_LARGE, size_of
 from ctxtop.core.search.store.ignore import PRIVATE_LIST, is_private
 from ctxtop.core.search.store.purge import tidy
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped, walk
 from ctxtop.core.search.store.writer import (
-    MAX_SOURCE_BYTES,
-    TOO_LARGE,
     Incoming,
     Indexed,
     Refused,
-    Terms,
     Writer,
     transaction,
 )
@@ -93,11 +90,11 @@ def index_paths(
         writer.total = sum(each.size for each in found.values())
         for path, (_, named) in found.items():
             alone = label is not None and named and len(found) == 1
-            name = label if alone and label is not None else label_of(store, path, label or "")
+            name = label if alone and label is not None else store.label_of(path, label or "")
             try:
                 indexed.append(store_file(writer, path, name, terms, trusted=named and not store.agent))
             except Refused as reason:
-                skipped.append(Skipped(label_of(store, path), str(reason)))
+                skipped.append(Skipped(store.label_of(path), str(reason)))
         folders.readmit(writer.db, [*found, *stamps])
         # What an agent may not read is still to be looked at by the next search.
         unfinished = any(each.reason == _DENIED for each in skipped)
@@ -116,16 +113,16 @@ def _gather(
             raise CtxtopError(f"{given}: no such file or folder. Nothing was indexed.")
         root = Path(given).resolve()
         if store.agent and (reason := _reason_to_refuse_agent(root)):
-            skipped.append(Skipped(label_of(store, root), reason))
+            skipped.append(Skipped(store.label_of(root), reason))
             continue
         for found in walk(root, data_home().resolve(), stamps=stamps) if root.is_dir() else [root]:
             job.step("Finding files")
             if isinstance(found, Skipped):
-                skipped.append(Skipped(label_of(store, Path(found.path)), found.reason))
+                skipped.append(Skipped(store.label_of(Path(found.path)), found.reason))
             elif not (store.may_read(found) and store.may_read(os.path.abspath(given))):
-                skipped.append(Skipped(label_of(store, found), _DENIED))
+                skipped.append(Skipped(store.label_of(found), _DENIED))
             elif isinstance(size := size_of(found), str):
-                skipped.append(Skipped(label_of(store, found), size))
+                skipped.append(Skipped(store.label_of(found), size))
             elif found == root or found not in chosen:
                 chosen[found] = _Gathered(size, named=found == root)
     return chosen, skipped
@@ -136,17 +133,6 @@ def _reason_to_refuse_agent(path: Path) -> str | None:
     if path.is_file() and is_credential_file(path):
         return "credential file"
     return f"ignored by {PRIVATE_LIST}" if is_private(path) else None
-
-
-def size_of(path: Path) -> int | str:
-    """A file's size, or the reason that it cannot be stored."""
-    try:
-        status = path.stat()
-    except OSError as error:
-        return f"unreadable: {error.strerror}"
-    if not stat.S_ISREG(status.st_mode):
-        return "not a regular file; pipe it to `ctxtop index -`"
-    return TOO_LARGE if status.st_size > MAX_SOURCE_BYTES else status.st_size
 
 
 def store_file(writer: Writer, path: Path, label: str, terms: Terms, *, trusted: bool) -> Indexed:
@@ -173,15 +159,6 @@ def store_file(writer: Writer, path: Path, label: str, terms: Terms, *, trusted:
         except OSError as error:
             raise Refused(f"unreadable: {error.strerror}") from error
         return writer.add(Incoming(label, file, size, terms, file_path=bytes(path), file_stamp=stamp))
-
-
-def label_of(store: Store, path: Path, prefix: str = "") -> str:
-    """A file's path in the project, or its whole path if it lies outside."""
-    inside = store.project and path.is_relative_to(store.project)
-    name = catalog.label_text(
-        (path.relative_to(store.project) if store.project and inside else path).as_posix()
-    )
-    return f"{prefix}/{name.lstrip('/')}" if prefix else name
 
 
 def index_texts(

@@ -11,11 +11,11 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, folders, retrievals, sessions
-from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.catalog import SourceRow, Terms
 from ctxtop.core.search.store.database import make_private_folder, reading, writing
 from ctxtop.core.search.store.purge import remove_files
 from ctxtop.core.search.store.store import FILE_NAME, Store, folder_name
-from ctxtop.core.search.store.writer import Terms, Writer, transaction
+from ctxtop.core.search.store.writer import Writer, transaction
 
 
 @dataclass(frozen=True, slots=True)

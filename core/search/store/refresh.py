@@ -4,21 +4,22 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, folders
-from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.catalog import SourceRow, Terms
 from ctxtop.core.search.store.database import Unwritable
+from ctxtop.core.search.store.files import TOO_LARGE, size_of
 from ctxtop.core.search.store.folders import Folder
 from ctxtop.core.search.store.ignore import IGNORE_FILES, PRIVATE_LIST, is_private
-from ctxtop.core.search.store.ingest import label_of, size_of, store_file
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import walk
-from ctxtop.core.search.store.writer import TOO_LARGE, Refused, Terms, Writer, transaction
+
+if TYPE_CHECKING:  # Most searches find nothing to store, and should not wait for the writer's imports.
+    from ctxtop.core.search.store.writer import Writer
 
 # What one search spends on this. The rest is named in its reply, and the next search goes on with it.
 QUICK_BYTES = 32_000_000
@@ -47,14 +48,14 @@ class _Pending(NamedTuple):
         return Stale(self.label, f"{'changed' if self.stored else 'new'}; {why}")
 
 
-@dataclass
 class Survey:
     """What has to be done, found without taking the write lock."""
 
-    pending: list[_Pending] = field(default_factory=list)
-    stale: list[Stale] = field(default_factory=list)
-    looks: list[tuple[Folder, dict[Path, str | None]]] = field(default_factory=list)
-    unfinished: set[Path] = field(default_factory=set)  # Folders that the next search must look into again.
+    def __init__(self) -> None:
+        self.pending: list[_Pending] = []
+        self.stale: list[Stale] = []
+        self.looks: list[tuple[Folder, dict[Path, str | None]]] = []
+        self.unfinished: set[Path] = set()  # Folders that the next search must look into again.
 
     @property
     def needs_writing(self) -> bool:
@@ -68,6 +69,8 @@ def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None
     """
     if not survey.needs_writing:
         return survey.stale
+    from ctxtop.core.search.store.writer import transaction
+
     try:
         with transaction(store, Job(None, cancelled), _PATIENCE_SECONDS) as writer:
             stale = list(_store(writer, survey))
@@ -114,11 +117,12 @@ def survey_files(
             if not entry.expired:
                 _note_changed(survey, entry, path)
     watched = folders.watched(db)
+    names = {(folder.path, folder.prefix) for folder in watched}
     rules_changed = tuple(new_rules)
     for folder in watched:
         if catalog.may_differ(folder.path, folder.stamp) or folder.path.startswith(rules_changed):
             job.check()
-            _look_into(survey, store, db, folder, watched)
+            _look_into(survey, store, db, folder, names)
     return survey
 
 
@@ -137,13 +141,17 @@ def _note_changed(survey: Survey, entry: SourceRow, path: Path) -> None:
 
 
 def _look_into(
-    survey: Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: list[Folder]
+    survey: Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: set[tuple[bytes, str]]
 ) -> None:
     """Notes a folder's new files, and those of its new folders."""
     root = Path(os.fsdecode(folder.path))
     if root.resolve() != root or is_private(root):
         return
-    known = _Known(db, {each.path for each in watched if each.prefix == folder.prefix})
+
+    def known(path: bytes) -> bool:
+        stored = db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone()
+        return bool(stored) or (path, folder.prefix) in watched or folders.is_purged(db, path)
+
     stamps: dict[Path, str | None] = {}
     for path in walk(root, data_home().resolve(), stamps=stamps, known=known):
         if not isinstance(path, Path):
@@ -151,36 +159,23 @@ def _look_into(
         if not store.may_read(path):
             survey.unfinished.add(path.parent)
         elif isinstance(size := size_of(path), int):
-            label = label_of(store, path, folder.prefix)
+            label = store.label_of(path, folder.prefix)
             survey.pending.append(_Pending(path, label, _terms_in(folder), size))
         elif size == TOO_LARGE:
             survey.unfinished.add(path.parent)
-            survey.stale.append(Stale(label_of(store, path, folder.prefix), f"new; {size}"))
+            survey.stale.append(Stale(store.label_of(path, folder.prefix), f"new; {size}"))
     survey.looks.append((folder, stamps))
-
-
-@dataclass(frozen=True, slots=True)
-class _Known:
-    """The paths that are stored or watched already, or were purged."""
-
-    db: sqlite3.Connection
-    watched: set[bytes]
-
-    def __contains__(self, path: object) -> bool:
-        assert isinstance(path, bytes)
-        return (
-            path in self.watched
-            or bool(self.db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone())
-            or folders.is_purged(self.db, path)
-        )
 
 
 def _terms_in(folder: Folder) -> Terms:
     return Terms(expires_at=folder.expires_at, codec=folder.codec, disposable=True)
 
 
-def _store(writer: Writer, survey: Survey) -> Iterator[Stale]:
+def _store(writer: "Writer", survey: Survey) -> Iterator[Stale]:
     """Stores the files that bring the fewest new bytes first, and yields those that it had to leave."""
+    from ctxtop.core.search.store.ingest import store_file
+    from ctxtop.core.search.store.writer import Refused
+
     deadline = time.monotonic() + QUICK_SECONDS
     for each in sorted(
         survey.pending, key=lambda each: abs(each.size - (each.stored.size if each.stored else 0))
@@ -200,7 +195,7 @@ def _store(writer: Writer, survey: Survey) -> Iterator[Stale]:
                 yield each.stale(reason)
 
 
-def _overtaken(writer: Writer, each: _Pending) -> bool:
+def _overtaken(writer: "Writer", each: _Pending) -> bool:
     """Whether the file was purged, or its label given to something else, since the survey."""
     current = writer.current(each.label)
     if current:

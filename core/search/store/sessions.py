@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from ctxtop.core.base.errors import CtxtopError
@@ -20,7 +21,9 @@ from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.store import FILE_NAME, MayRead, MayRecall, Store, folder_name
-from ctxtop.core.search.store.writer import Terms, Text, Writer, transaction
+
+if TYPE_CHECKING:  # A search lists these stores, and should not wait for the writer's imports.
+    from ctxtop.core.search.store.writer import Writer
 
 KEEP_SECONDS = 7 * 86_400
 MAX_KEPT_BYTES = 16_000_000  # Of one text,
@@ -93,8 +96,10 @@ def keep_text(
     Its label is `name` in the session's folder, with a number if that is taken. A text that the session
     holds already is not stored again.
     """
+    from ctxtop.core.search.store.writer import Text, transaction
+
     store = session_store(project, session)
-    terms = Terms(expires_at=time.time() + KEEP_SECONDS, audience=session, disposable=True)
+    terms = catalog.Terms(expires_at=time.time() + KEEP_SECONDS, audience=session, disposable=True)
     new = Text(f"{session_label(session)}/{one_line(name, 200)}", content, origin).incoming(terms)
     if new.size > MAX_KEPT_BYTES:
         raise CtxtopError(f"The text is larger than the limit of {byte_size(MAX_KEPT_BYTES)}.")
@@ -111,7 +116,7 @@ def keep_text(
         return writer.add(replace(new, label=label)).source
 
 
-def _make_room(writer: Writer, size: int) -> None:
+def _make_room(writer: "Writer", size: int) -> None:
     """Deletes what has expired, and then the oldest."""
     writer.db.execute("PRAGMA secure_delete = ON")
     room, doomed = SESSION_BYTES - size, []

@@ -61,6 +61,13 @@ class Store:
         """The store without the files that fail `may_read`, and without what is for others' eyes."""
         return replace(self, agent=AgentView(may_read, session, may_recall))
 
+    def label_of(self, path: Path, prefix: str = "") -> str:
+        """A file's path in the project, or its whole path if it lies outside."""
+        if self.project and path.is_relative_to(self.project):
+            path = path.relative_to(self.project)
+        name = catalog.label_text(path.as_posix())
+        return f"{prefix}/{name.lstrip('/')}" if prefix else name
+
     def may_read(self, path: str | bytes | Path) -> bool:
         return self.agent is None or self.agent.may_read(os.fsdecode(path))
 

@@ -1,7 +1,7 @@
 """Finds the files to index, and says why each of the others is left out."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def walk(
     own_data: Path,
     *,
     stamps: dict[Path, str | None] | None = None,
-    known: Container[bytes] = (),
+    known: Callable[[bytes], bool] | None = None,
 ) -> Iterator[Path | Skipped]:
     """The files under a folder. A folder that is left out is listed once, and not entered.
 
@@ -45,7 +45,7 @@ def walk(
         rules = rules.inside(folder)
         folders = []
         for child in children:
-            if known and os.fsencode(child.path) in known:
+            if known and known(os.fsencode(child.path)):
                 continue
             if reason := _reason_to_skip(child, rules, own_data):
                 yield Skipped(child.path, reason)

@@ -16,20 +16,18 @@ import zstandard
 from ctxtop.core.base.decoding import Encoding, detect
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.base.text import byte_size
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import catalog, files, retrievals
-from ctxtop.core.search.store.catalog import CodecBasis, SourceRow
+from ctxtop.core.search.store.catalog import CodecBasis, SourceRow, Terms
 from ctxtop.core.search.store.chunker import has_headings, split
 from ctxtop.core.search.store.database import LONGEST_WAIT, writing
-from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.store.files import MAX_SOURCE_BYTES as MAX_SOURCE_BYTES
+from ctxtop.core.search.store.files import PAGE_BYTES, TOO_LARGE
 from ctxtop.core.search.store.passages import Passages, compact_words, has_more_chunks
 from ctxtop.core.search.store.store import Store
 
-MAX_SOURCE_BYTES = 8 * 10**9
 MAX_LABEL = 1000
 DISPOSABLE_VERSIONS = 3  # How many earlier versions that nobody asked for a label keeps.
-TOO_LARGE = f"larger than the limit of {byte_size(MAX_SOURCE_BYTES)}"
 
 # `grown`: the earlier content is the start of the new. `replaced`: it was kept as an earlier version.
 # `reread`: the same bytes, in another encoding.
@@ -42,16 +40,6 @@ class Indexed:
     outcome: Outcome
     earlier: str | None = None  # The address of the content that had this label before.
     guessed_encoding: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """How a source is kept. Without a deadline or a codec it keeps those that its label has."""
-
-    expires_at: float | None = None
-    codec: str | None = None
-    audience: str | None = None
-    disposable: bool = False
 
 
 @dataclass(frozen=True, slots=True)

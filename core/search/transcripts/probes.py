@@ -20,6 +20,7 @@ _REACH = 2 * _LONGEST_PROBE  # How far from an escape the rest of a word can lie
 # JSON writers may escape these, and a tool's arguments are sometimes JSON inside JSON.
 _ESCAPABLE = r"""[\x00-\x20"\\/<>&'=+`\x7f]"""
 _DISGUISES = (b"\\u", b"\xef\xbc", b"\xef\xbd")  # How escapes and full-width letters start.
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 _COLOUR_CODE = re.compile(rb"\\u001[bB]\[[0-9;?]*[A-Za-z]")
 
 
@@ -85,12 +86,11 @@ class Probes:
         """Overlapping pieces, in one buffer that is used again and again."""
         view, kept = memoryview(self._buffer), 0
         with open(path, "rb", buffering=0) as file:
-            if (start := file.read(2)) in (b"\xff\xfe", b"\xfe\xff"):  # A document that PowerShell saved.
-                yield (start + file.read()).decode("utf_16", "replace").encode()
-                return
-            view[: (kept := len(start))] = start
             while size := file.readinto(view[kept : kept + _PIECE_BYTES]):
                 end = kept + size
+                if not kept and self._buffer.startswith(_UTF_16):  # A document that PowerShell saved.
+                    yield (bytes(view[:end]) + file.read()).decode("utf_16", "replace").encode()
+                    return
                 yield view[:end]
                 kept = min(end, _OVERLAP)
                 view[:kept] = view[end - kept : end]
