@@ -5,6 +5,7 @@ None of this opens the project's store, so its cost does not grow with that.
 
 import os
 import shutil
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ MAX_KEPT_BYTES = 16_000_000  # Of one text,
 SESSION_BYTES = 32_000_000  # of one session's texts,
 ALL_SESSIONS_BYTES = 500_000_000  # and of every session's files on disk.
 MOST_SESSIONS = 500
+_FEW_SESSIONS = 20
 _PATIENCE_SECONDS = 3
 _FOLDER_START = "session-"
 
@@ -62,11 +64,24 @@ def owner_stores(project: Path) -> list[Store]:
 def session_stores(name: str, project: Path | None) -> list[Store]:
     """The sessions' stores of the project whose folder has this name, newest first."""
     found = sorted(((_usage(folder)[0], folder) for folder in (_home() / name).glob("*")), reverse=True)
+    if len(found) > _FEW_SESSIONS:
+        _allow_open_files(3 * len(found) + 256)
     return [
         Store(folder / FILE_NAME, project, unquote(folder.name.removeprefix(_FOLDER_START)))
         for _, folder in found
         if (folder / FILE_NAME).exists()
     ]
+
+
+def _allow_open_files(count: int) -> None:
+    """A search holds three files open for each store, and on macOS a process starts with room for 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard > 0 else count, hard))
 
 
 def agent_stores(

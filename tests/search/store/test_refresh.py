@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ctxtop.core.api.store import plan_purge, purge
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store import refresh as refreshing
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.refresh import Stale
@@ -146,10 +147,10 @@ def test_every_word_of_an_indexed_file_is_found_or_the_file_is_named(monkeypatch
             elif action == "index":
                 index_paths(store, [path if path.exists() else root])
             elif action == "search":
-                named = {each.name for each in refresh(store)}
-                assert budget == 60 or not named
                 for file in filter(Path.is_file, root.rglob("*")):
                     label = file.relative_to(root).as_posix()
                     for word in set(file.read_text().split()) - {"-"}:
-                        assert label in named or label in holders(store, word)
+                        reply = Index([store]).search(word, limit=20, log=False)
+                        found = any(hit.source == label and word in hit.text for hit in reply.hits)
+                        assert found or (budget == 60 and f"{label} (" in reply.text)
         assert store.check() == []

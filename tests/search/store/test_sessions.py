@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -100,3 +102,15 @@ def test_an_agent_sees_neither_forbidden_files_nor_other_sessions_results(projec
         with pytest.raises(NothingFound, match="No source is stored as"):
             view.get(hidden)
     assert "results" in labels(store.for_agent(anything, TWO))
+
+
+def test_a_search_can_open_the_stores_of_many_sessions(project):
+    resource = pytest.importorskip("resource")
+    for number in range(25):
+        keep_text(project, f"id{number}", "Bash", f"take{number}x")
+    done = subprocess.run(
+        [sys.executable, "-m", "ctxtop", "search", "take0x"],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 1024)),
+    )
+    assert b"session-id0/Bash" in done.stdout
