@@ -13,9 +13,9 @@ from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.session_files import MISSING, Stamp, folders_holding, stamp_of
 from ctxtop.core.model.records import Listing, Location
 
-# Each poll checks the newest files and folders. The rest take turns, for about 0.4% of a core.
-_NEWEST = 300
-_OLD_CHECKS_PER_SECOND = 1500
+# Each poll checks the newest files and folders. The rest take turns.
+_NEWEST = 200
+_OLD_CHECKS_PER_SECOND = 1000
 _USUAL_DEPTH = 3
 
 
@@ -180,10 +180,10 @@ class _AgentWatch:
         for folder in found:
             try:
                 entries = list(os.scandir(folder)) if folder.count(os.sep) < deepest else []
-            except OSError:
+            except (OSError, ValueError):
                 continue
             recent = (
-                each.path for each in entries if each.is_dir() and stamp_of(each.path)[0] >= since * 1e9
+                each.path for each in entries if os.path.isdir(each) and stamp_of(each.path)[0] >= since * 1e9
             )
             found += set(recent).difference(found)
         return found

@@ -23,7 +23,7 @@ def files_under(roots: Iterable[Path], depths: range, suffixes: tuple[str, ...])
     for folder, depth in folders:
         try:
             entries = list(os.scandir(folder))
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             continue
         except OSError as error:
             refused = refused or f"{folder} cannot be read: {error.strerror}."
@@ -31,7 +31,7 @@ def files_under(roots: Iterable[Path], depths: range, suffixes: tuple[str, ...])
         for entry in entries:
             if depth in depths and entry.name.endswith(suffixes):
                 yield folder / entry.name
-            elif depth + 1 < depths.stop and entry.is_dir():
+            elif depth + 1 < depths.stop and os.path.isdir(entry):
                 folders.append((folder / entry.name, depth + 1))
     if refused:
         raise CtxtopError(refused)

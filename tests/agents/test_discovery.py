@@ -143,6 +143,16 @@ def test_pi_sessions_in_the_projects_own_folder(project):
     assert ids(project) == ["p"]
 
 
+def test_odd_files_cost_no_other_session(project, home, ctxtop):
+    folder = session(home, "s", project).parent
+    session(home, os.fsdecode(b"caf\xe9"), project, age=5)
+    (folder / "folder.jsonl").mkdir()
+    (folder / "gone.jsonl").symlink_to("nowhere")
+    folder.with_name("loop").symlink_to("loop")
+    assert [each["id"][:3] for each in ctxtop("sessions", "--json").json["sessions"]] == ["s", "caf"]
+    assert len(ActiveSessions().poll()) == 2
+
+
 def test_a_store_that_cannot_be_read_is_reported(project, home, ctxtop):
     database = home / ".local/share/opencode/opencode.db"
     database.parent.mkdir(parents=True)

@@ -188,10 +188,12 @@ def side_files() -> Iterator[SideFile]:
         for entry in _entries(project.path):
             if _is_subagent(entry.path):
                 yield SideFile(entry.path, session="", is_output=False)
-            elif entry.is_dir():
+            elif entry.is_dir(follow_symlinks=False):
                 outputs = _entries(os.path.join(entry.path, "tool-results"))
                 yield from (
-                    SideFile(each.path, entry.name, is_output=True) for each in outputs if each.is_file()
+                    SideFile(each.path, entry.name, is_output=True)
+                    for each in outputs
+                    if os.path.isfile(each)
                 )
                 yield from (SideFile(path, entry.name, is_output=False) for path in _subagents_in(entry.path))
 
