@@ -125,7 +125,8 @@ class AtifReader(JsonlReader[AtifRecord]):
         if len(self._parts) == 1:
             self.id = self.location.thread or header.session_id or self.id
         self._header, self.model = header, self.model or header.agent.model_name or ""
-        self._works_in(header.agent.cwd)
+        if header.agent.cwd:
+            self._works_in(header.agent.cwd)
         self._change_setup(version=header.agent.version or "")
         self._definitions = [
             self._definition(

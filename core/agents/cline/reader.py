@@ -63,7 +63,8 @@ class ClineReader(ClineMessageReader):
         self._lines = self._document = DocumentFollower(self._path, "messages")
         manifest = files.manifest_of(self._path)
         self.model, self.name = manifest.model, manifest.metadata.title
-        self._works_in(manifest.cwd)
+        if manifest.cwd:
+            self._works_in(manifest.cwd)
         fork = manifest.metadata.fork
         forked = parse_time(fork.forked_at or manifest.started_at) if fork else None
         self._forked_at = forked.timestamp() * 1000 if forked else 0

@@ -75,7 +75,8 @@ class GeminiReader(PartReader[GeminiRecord]):
         super().__init__(location)
         if not is_json_lines(location.path) and "messages" in read_document(location.path):
             self._lines = DocumentFollower(location.path, "messages", identify=_message_id)
-        self._works_in(files.project_of(location.path))
+        if project := files.project_of(location.path):
+            self._works_in(project)
         self._messages: dict[str, _ChatMessage] = {}
         self._calls_by_id: dict[str, Call] = {}
         self._servers: dict[str, str] = {}

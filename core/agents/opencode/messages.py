@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import itertools
 from typing import Any
 
 import msgspec
@@ -60,6 +61,7 @@ class OpenCodeReader(Reader):
         """A request for a compaction that has yet to be answered."""
         self._prunings: list[tuple[float, int, list[Block], list[Block]]] = []
         """Results that are to be cleared, by time, each with the message that holds it."""
+        self._order = itertools.count()
         self._windows_before: dict[str, Step] = {}
         """The window that each message was added to."""
         self._reverted: tuple[OpenCodeRevert, Step] | None = None
@@ -210,7 +212,7 @@ class OpenCodeReader(Reader):
         block.failed = state.status != "completed" or bool(tool.command and metadata and metadata.exit)
         blocks = [block, *(self._file(each, category, tool) for each in state.attachments or ())]
         if state.time.compacted:
-            heapq.heappush(self._prunings, (state.time.compacted, id(block), blocks, held))
+            heapq.heappush(self._prunings, (state.time.compacted, next(self._order), blocks, held))
         return blocks
 
     def _prune(self, now: float) -> None:
