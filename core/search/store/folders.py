@@ -59,20 +59,19 @@ def readmit(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
 
 
 def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow]) -> None:
-    """Keeps deleted files from coming back, and stops watching the folders that this has emptied.
+    """Keeps deleted files from coming back, and stops watching an indexed folder that has none left.
 
     Only digests of their paths are kept, since a name can tell as much as a text.
     """
     paths = {entry.file_path for entry in deleted if entry.file_path}
-    parents = {bytes(folder) for path in paths for folder in Path(os.fsdecode(path)).parents}
     db.execute("DELETE FROM folders WHERE expires_at <= ?", (time.time(),))
-    for parent in parents & {folder.path for folder in watched(db)}:
-        low, high = catalog.paths_under(parent)
-        if not db.execute(
-            "SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", (low, high)
-        ).fetchone():
-            db.execute("DELETE FROM folders WHERE path = ? OR (path > ? AND path < ?)", (parent, low, high))
-            paths.add(parent)
+    known = {folder.path for folder in watched(db)}
+    is_empty = not db.execute("SELECT 1 FROM sources").fetchone()
+    for top in (path for path in known if (parent := os.path.dirname(path)) == path or parent not in known):
+        span = catalog.paths_under(top)
+        has_files = db.execute("SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", span).fetchone()
+        if is_empty or (not has_files and any(span[0] < path < span[1] for path in paths)):
+            db.execute("DELETE FROM folders WHERE path = ? OR (path > ? AND path < ?)", (top, *span))
     if watched(db):
         mark_purged(db, paths)
     else:

@@ -95,7 +95,7 @@ def index_paths(
                 indexed.append(store_file(writer, path, name, terms, trusted=named and not store.agent))
             except Refused as reason:
                 skipped.append(Skipped(store.label_of(path), str(reason)))
-        folders.readmit(writer.db, [*found, *stamps])
+        folders.readmit(writer.db, found)
         # What an agent may not read is still to be looked at by the next search.
         unfinished = any(each.reason == _DENIED for each in skipped)
         folders.watch(writer.db, dict.fromkeys(stamps) if unfinished else stamps, label or "", terms)

@@ -186,20 +186,22 @@ def _store(writer: "Writer", survey: Survey) -> Iterator[Stale]:
         try:
             if time.monotonic() > deadline or each.size > _LARGEST_TO_COMPARE:
                 raise Refused(TOO_LARGE)
+            if (current := writer.current(each.label)) and current.file_path != bytes(each.path):
+                raise Refused("another source has its label")
             store_file(writer, each.path, each.label, each.terms, trusted=False)
         except Refused as refusal:
             reason = _TOO_MUCH if str(refusal) == TOO_LARGE else str(refusal)
-            # A new file that `index` would have skipped too is no gap in the search.
-            if each.stored or reason not in ("binary file", "credential file"):
+            # A file that `index` would have skipped too is a gap only if an older text of it is stored.
+            skipped = reason in ("binary file", "credential file")
+            if not skipped or (each.stored and catalog.file_state(each.stored) == "changed"):
                 survey.unfinished.add(each.path.parent)
                 yield each.stale(reason)
 
 
 def _overtaken(writer: "Writer", each: _Pending) -> bool:
-    """Whether the file was purged, or its label given to something else, since the survey."""
-    current = writer.current(each.label)
-    if current:
-        return current.file_path != bytes(each.path) or current.audience != each.terms.audience
+    """Whether the file was purged since the survey, or stored for somebody else."""
+    if current := writer.current(each.label):
+        return current.file_path == bytes(each.path) and current.audience != each.terms.audience
     if each.stored:
         return True
     return folders.is_purged(writer.db, bytes(each.path)) or not folders.covers(writer.db, each.path)

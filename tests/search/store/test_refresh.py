@@ -11,7 +11,7 @@ from ctxtop.core.api.store import plan_purge, purge
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store import refresh as refreshing
-from ctxtop.core.search.store.ingest import index_paths
+from ctxtop.core.search.store.ingest import Text, index_paths, index_texts
 from ctxtop.core.search.store.refresh import Stale
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.writer import DISPOSABLE_VERSIONS, transaction
@@ -109,6 +109,22 @@ def test_a_folder_is_forgotten_with_its_last_file(store, logs):
     (logs / "b.log").write_text("later\n")
     refresh(store)
     assert labels(store) == []
+
+
+def test_an_emptied_subfolder_still_brings_its_new_files(store, logs):
+    (logs / "sub").mkdir()
+    (logs / "sub" / "b.log").write_text("private\n")
+    refresh(store)
+    purge("logs/sub/b.log")
+    (logs / "sub" / "c.log").write_text("fresh\n")
+    refresh(store)
+    assert labels(store) == ["logs/a.log", "logs/sub/c.log"]
+
+
+def test_a_new_file_whose_label_is_taken_is_named(store, logs):
+    index_texts(store, [Text("logs/b.log", "piped")])
+    (logs / "b.log").write_text("written\n")
+    assert refresh(store) == [Stale("logs/b.log", "new; another source has its label")]
 
 
 def test_a_file_that_has_become_private_is_left_alone(store, logs, project):
