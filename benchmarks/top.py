@@ -1,8 +1,10 @@
 """`top` among many old sessions, and `report --by`."""
 
 import os
+import re
 import shutil
 import statistics
+import subprocess
 import sys
 import time
 import uuid
@@ -10,7 +12,7 @@ from pathlib import Path
 
 from app import IDLE_SECONDS, Terminal
 from inputs import GrowingSession
-from measure import CTXTOP, Cost, heading, medians, race, row
+from measure import CTXTOP, Cost, environment, heading, medians, race, row
 from status import ClaudeLog, CodexLog, PiLog
 
 from ctxtop.core.api.top import LiveTable
@@ -30,9 +32,12 @@ def run(folder, sizes):
     crowd = f"{LIVE} live sessions of 1 MB among {old:,} old ones"
     race(f"`top --json`, {crowd}", home, ["top", "--json"])
 
+    # The title has the whole cost only once every session has been read.
+    total = subprocess.check_output([CTXTOP, "top"], env=environment(home), text=True).splitlines()[0]
+
     def full_table():
         with Terminal([CTXTOP, "top"], home) as terminal:
-            return terminal.wait_for(rf"(?s)(\+[\d.]+K +cold +\$.*){{{LIVE}}}")
+            return terminal.wait_for(re.escape(total))
 
     row(f"`top`, a full table, {crowd}", *medians(full_table, runs=5))
     if sys.platform == "linux":

@@ -30,6 +30,7 @@ def launch(
     from ctxtop.tui.app import CtxtopApp
 
     gc.freeze()
+    gc.set_threshold(50_000)  # Reading sessions makes many objects that last, and few cycles.
     gc.enable()
     app = CtxtopApp(project, location, light=theme == "light", table=table, bell=bell)
     wants_demo = app.run()
