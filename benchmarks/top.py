@@ -11,6 +11,7 @@ import uuid
 from pathlib import Path
 
 from app import IDLE_SECONDS, Terminal
+from formats import CopilotWriter, GeminiWriter, QwenWriter
 from inputs import GrowingSession
 from measure import CTXTOP, Cost, environment, heading, medians, race, row
 from status import ClaudeLog, CodexLog, PiLog
@@ -18,11 +19,15 @@ from status import ClaudeLog, CodexLog, PiLog
 from ctxtop.core.api.top import LiveTable
 
 LIVE = 20
-FOLDERS = {
-    ClaudeLog: ".claude/projects/bench",
-    CodexLog: ".codex/sessions/2026/09/01",
-    PiLog: ".pi/agent/sessions/p",
+APPENDED = {
+    "Claude Code": ClaudeLog,
+    "Codex": CodexLog,
+    "Pi": PiLog,
+    "Gemini": GeminiWriter,
+    "Copilot": CopilotWriter,
+    "Qwen": QwenWriter,
 }
+FOLDERS = {CodexLog: ".codex/sessions/2026/09/01", PiLog: ".pi/agent/sessions/p"}
 
 
 def run(folder, sizes):
@@ -48,18 +53,17 @@ def run(folder, sizes):
             row(f"`top`, idle, {crowd}", f"{(terminal.cpu_seconds() - before) / IDLE_SECONDS:.2%} of a core")
     shutil.rmtree(home)
 
-    for kind in FOLDERS:
-        small, large = (
-            kind(folder / name).grow_to(size) for name, size in (("small", 1), ("large", largest))
-        )
-        ours, theirs = _appended_call(large), _appended_call(small)
-        row(f"`top`, an appended call, {kind.title}, {largest} MB", ours, "The same at 1 MB", theirs, 1.2)
+    for title, kind in APPENDED.items():
+        large, small = folder / "large", folder / "small"
+        log = kind(large).grow_to(largest)
+        ours, theirs = _appended_call(log, large), _appended_call(kind(small).grow_to(1), small)
+        row(f"`top`, an appended call, {title}, {largest} MB", ours, "The same at 1 MB", theirs, 1.2)
         for by in ("prompt", "command", "file") if kind is ClaudeLog else ():
-            rival = ["codeburn", "context", large.session.id, "--json"]
-            words = ["report", large.path, "--by", by, "--json"]
-            race(f"`report --by {by}`, {largest} MB", large.home, words, "codeburn", rival, 0.5, runs=3)
-        for log in (small, large):
-            shutil.rmtree(log.home)
+            rival = ["codeburn", "context", log.session.id, "--json"]
+            words = ["report", log.path, "--by", by, "--json"]
+            race(f"`report --by {by}`, {largest} MB", large, words, "codeburn", rival, 0.5, runs=3)
+        shutil.rmtree(large)
+        shutil.rmtree(small)
 
 
 def _machine(home, old):
@@ -74,13 +78,12 @@ def _machine(home, old):
     return home
 
 
-def _appended_call(log):
+def _appended_call(log, home):
     """The processor time of the poll that takes in one more call."""
-    place = log.home / FOLDERS[type(log)]
-    if log.path.parent != place:
-        place.mkdir(parents=True)
-        log.path = log.path.rename(place / "rollout-bench.jsonl")
-    real, os.environ["HOME"] = str(Path.home()), str(log.home)
+    if place := FOLDERS.get(type(log)):
+        (home / place).mkdir(parents=True)
+        log.path = log.path.rename(home / place / "rollout-bench.jsonl")
+    real, os.environ["HOME"] = str(Path.home()), str(home)
     try:
         table, seconds = LiveTable(), []
         (before,) = table.poll().sessions
@@ -89,7 +92,7 @@ def _appended_call(log):
             started = time.process_time()
             (after,) = table.poll().sessions
             seconds.append(time.process_time() - started)
-        assert after.cost_usd > before.cost_usd
+        assert after.prompt_tokens != before.prompt_tokens
     finally:
         os.environ["HOME"] = real
     return Cost(statistics.median(seconds))

@@ -1,5 +1,6 @@
 """The two themes, and the colours that mean the same thing on every screen."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _CATEGORY_COLOURS = {  # On dark, on light.
     Category.IMAGES: ("#c6d94f", "#7d8f00"),
     Category.UNEXPLAINED: ("#f47067", "#cf222e"),
 }
+_TRACK = "░" if os.environ.get("NO_COLOR") else "▇"
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -106,7 +108,7 @@ def gauge(
         line.append("▇" * (round(total / per_cell) - len(line)), colours.of(category))
     mark = min(width - 1, int(trigger / per_cell)) if trigger else None
     for cell in range(len(line), width):
-        line.append(*(("│", colours.warn) if cell == mark else ("░", colours.dim)))
+        line.append(*(("│", colours.warn) if cell == mark else (_TRACK, colours.faint)))
     return line
 
 

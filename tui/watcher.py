@@ -89,8 +89,9 @@ class Watcher:
         watched, session = self._watched, news.session
         if session and news.problem not in ("", watched.problem):
             self._screen.tell(news.problem)
-        if session and watched.session and session.reader is not watched.session.reader:
-            watched.reset(watched.parents, watched.is_pinned)  # The file was replaced.
+        # Some agents write the whole file anew at each step. Only another session in its place starts over.
+        if session and watched.session and watched.calls and session.reader.id != watched.session.reader.id:
+            watched.reset(watched.parents, watched.is_pinned)
             self._screen.forget_session()
         watched.session, watched.calls, watched.next_window, watched.progress, watched.problem = news
         watched.revision += 1

@@ -50,7 +50,7 @@ class SessionState:
     """The app stays on this session wherever the person goes."""
     other: Listing | None = None
     """Another session of the project, which the person has since typed in."""
-    _past_outlook: tuple[int, Outlook] | None = None
+    _past_outlook: tuple[Entry | None, Outlook] | None = None
 
     @property
     def number(self) -> int:
@@ -73,10 +73,10 @@ class SessionState:
     @property
     def outlook(self) -> Outlook | None:
         """As of the selected call. None until the follower has loaded the prices, which is slow."""
-        if not (self.session and self.selected and self.present_outlook):
+        if not (self.session and self.selected and self.number and self.present_outlook):
             return self.present_outlook
-        if not self._past_outlook or self._past_outlook[0] != self.number:
-            self._past_outlook = self.number, outlook(self.session, self.number)
+        if not self._past_outlook or self._past_outlook[0] is not self.entry:
+            self._past_outlook = self.entry, outlook(self.session, self.number)
         return self._past_outlook[1]
 
     def reset(self, parents: Sequence[Location], is_pinned: bool) -> None:

@@ -84,3 +84,9 @@ def test_a_file_that_moves_is_the_same_session(live, watching):
     (worktree := log.path.parent.with_name("shop-worktree")).mkdir()
     log.path.rename(worktree / log.path.name)
     assert move() == (MoveKind.FILE_MOVED, "a")
+
+
+def test_at_the_start_an_open_session_is_preferred_to_a_closed_one(live, project):
+    live("b").answers().opened()
+    move = Whereabouts(project).poll(open_session(live("a").answers().path)).move
+    assert (move.kind, move.listing.id) == (MoveKind.WENT, "b")

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -46,6 +47,24 @@ async def test_a_replaced_file_reloads_and_a_deleted_one_is_reported(project, pa
         await app.see("Call 3")
         path.unlink()
         await app.see("file unreadable", "Call 3")
+
+
+async def test_a_document_that_is_written_anew_keeps_the_selected_call(project):
+    def write(calls):
+        messages = []
+        for number in range(calls):
+            tokens = {"input": 9000 + 100 * number, "output": 9}
+            messages.append({"id": f"u{number}", "type": "user", "content": f"Step {number}."})
+            messages.append({"id": f"g{number}", "type": "gemini", "content": "Done.", "tokens": tokens})
+        fields = {"sessionId": "s", "projectHash": "0", "lastUpdated": "x" * calls, "messages": messages}
+        (project / "new.json").write_text(json.dumps(fields, indent=2 + calls % 2))
+        return (project / "new.json").replace(project / "session.json")
+
+    async with driving(project, write(4)) as app:
+        await app.press("left", "left")
+        await app.see("call 2 of 4")
+        write(5)
+        await app.see("call 2 of 5")
 
 
 async def test_skipped_records_are_counted_on_screen(project, path):

@@ -1,33 +1,79 @@
-"""A few whole screens. Update them with `pytest tests/tui --snapshot-update`, and look at the report."""
+"""Every tab and the table, wide and narrow, on the demo's data at a fixed time.
+
+Update them with `pytest tests/tui/test_snapshots.py --snapshot-update`, and look at the report.
+"""
 
 import time
+from datetime import UTC, datetime
 
 import pytest
 
-from ctxtop.core.model.records import Location
+from ctxtop.core.api.demo import staged_demo
 from ctxtop.tui.widgets import viewer
 from tests.tui.driver import NARROW, WIDE, Driver, RecordingApp
 
+NOW = datetime(2026, 9, 1, 12, tzinfo=UTC)
+# The keys that lead to each screen, and words that show once it is complete. A wide one holds two tabs.
+WIDE_SCREENS = {
+    "window-search": ("", "Stored:"),
+    "by-prompt-hits": ("r/checkout_failed\r", "left at call"),
+    "tools-probe": ("52", "Bash"),
+    "advice-whatif": ("73", "Replayed"),
+    "by-file-sources": ("6rrr", "src/"),
+}
+NARROW_SCREENS = {
+    "window": ("", "Prompt"),
+    "by-command": ("rr", "pytest"),
+    "tools": ("2", "tokens"),
+    "advice": ("3", "carry on"),
+    "search": ("/checkout_failed\r", "left at call"),
+    "probe": ("5", "plant"),
+    "sources": ("6", "src/"),
+    "whatif": ("7", "Replayed"),
+}
 
-@pytest.fixture(autouse=True)
-def steady(monkeypatch):
+
+@pytest.fixture
+def demo(monkeypatch):
     monkeypatch.setattr(viewer, "_FOOTNOTE_DELAY", 600)  # It shows an offset, which the home's path shifts.
     with monkeypatch.context() as patch:
+        patch.setattr(time, "time", NOW.timestamp)
         patch.setenv("TZ", "UTC")
         time.tzset()
-        yield
+        with staged_demo(NOW) as staged:
+            yield staged
     time.tzset()
 
 
-@pytest.mark.parametrize(
-    ("size", "light"), [(WIDE, False), (NARROW, True)], ids=["wide-dark", "narrow-light"]
-)
-def test_window(snap_compare, log, home, size, light):
+def after(keys, sign):
     async def prepare(pilot):
         app = Driver(pilot)
         await app.settle()
-        await app.press("b")
+        await app.burst(keys)
+        await app.see(sign)
+        await app.miss("Working it out")
         await app.settle()
 
-    location = Location(log.write(home / "session.jsonl"))
-    assert snap_compare(RecordingApp(home, location, light=light), terminal_size=size, run_before=prepare)
+    return prepare
+
+
+@pytest.mark.parametrize("name", WIDE_SCREENS)
+def test_wide(snap_compare, demo, name):
+    app = RecordingApp(demo.project, demo.session)
+    assert snap_compare(app, terminal_size=WIDE, run_before=after(*WIDE_SCREENS[name]))
+
+
+@pytest.mark.parametrize("name", NARROW_SCREENS)
+def test_narrow_and_light(snap_compare, demo, name):
+    app = RecordingApp(demo.project, demo.session, light=True)
+    assert snap_compare(app, terminal_size=NARROW, run_before=after(*NARROW_SCREENS[name]))
+
+
+@pytest.mark.parametrize("size", [(160, 14), (100, 14), NARROW], ids=["wide", "medium", "narrow"])
+def test_top(snap_compare, demo, size):
+    async def prepare(pilot):
+        app = Driver(pilot)
+        await app.see("Compact now", "Carry on")
+        await app.miss("reading…")
+
+    assert snap_compare(RecordingApp(demo.project, table=True), terminal_size=size, run_before=prepare)

@@ -23,6 +23,9 @@ _MARKS = {
     "~": "Estimated. Other figures are measured by the provider or counted by the model's tokenizer.",
     "┄ │": "Where the agent is expected to compact, on the chart and on the gauge.",
     "↓ ▲": "A compaction, and the selected call.",
+    "•": "One of your prompts, under the chart.",
+    "?": "After the window's size: your plan may give this model another.",
+    "● ◆ ○": "The agent is working, waiting for you, or idle.",
     "+ −": "A block that entered, or left, at the selected call.",
 }
 

@@ -121,7 +121,7 @@ class PaneScreen(Screen[None]):
             notes += session.caveats()
         self.keys.status = "; ".join(notes)
         self.keys.typing = bool(tab and self.focused and self.focused not in (tab.list, self.viewer))
-        self.keys.stepping = bool(self.watched.calls)
+        self.keys.stepping = bool(self.watched.calls) and self.pane is self.panes[0]
         self.keys.hints = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
         self.keys.redraw()
 

@@ -110,6 +110,9 @@ class Whereabouts:
             if current and (kind := self._successor_kind(current, found)):
                 return Move(kind, found.listing)
         visited = [each.listing for each in others if self._was_visited(each, current is None)]
+        if self._processes is None and activity and activity.is_open is False:
+            # Clearing a session writes to it, so the newest file is not always the one in use.
+            visited += [each.listing for each in others if each.process]
         if not visited:
             return None
         listing = max(visited, key=lambda each: each.modified)
