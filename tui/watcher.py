@@ -90,7 +90,13 @@ class Watcher:
         if session and news.problem not in ("", watched.problem):
             self._screen.tell(news.problem)
         # Some agents write the whole file anew at each step. Only another session in its place starts over.
-        if session and watched.session and watched.calls and session.reader.id != watched.session.reader.id:
+        shown = watched.session
+        if (
+            session
+            and shown
+            and watched.calls
+            and (session.reader.id != shown.reader.id or news.calls < watched.calls)
+        ):
             watched.reset(watched.parents, watched.is_pinned)
             self._screen.forget_session()
         watched.session, watched.calls, watched.next_window, watched.progress, watched.problem = news

@@ -55,15 +55,15 @@ def stored_section(sources: Sequence[Source]) -> Section:
 
 def _blocks_section(session: Session, title: str, sizes: Sizes, most: int) -> Section:
     """Blocks of one name, such as the runs of one command, share a row."""
-    alike = defaultdict[str, list[Block]](list)
+    alike = defaultdict[tuple[str, Category], list[Block]](list)
     for block in largest_first(sizes)[:_MOST_NAMED]:
-        alike[block.label].append(block)
+        alike[block.label, block.category].append(block)
     groups = sorted(alike.values(), key=lambda blocks: -sum(map(sizes.__getitem__, blocks)))[:most]
     rows = (
         [
             short_count(sum(map(sizes.__getitem__, blocks))),
             f"×{len(blocks)}" if len(blocks) > 1 else "",
-            block_label(session, blocks[0]),
+            ("call: " if blocks[0].category is Category.TOOL_CALLS else "") + block_label(session, blocks[0]),
         ]
         for blocks in groups
     )

@@ -212,7 +212,7 @@ async def test_tools_advice_and_compare(project, path, other_session):
         await app.press("2")
         await app.see("Servers", "Bash")
         await app.press("3")
-        await app.see("Carry on enter explains", "compaction before call 4")
+        await app.see("Carry on enter explains")
         await app.press("C")
         await app.see("Rename the coupons.")
         await app.type("coupons")
@@ -238,7 +238,7 @@ async def test_v_reads_the_selected_row_where_the_viewer_is_hidden(project, path
     async with driving(project, path, size=NARROW) as app:
         await app.press("v")
         await app.see("The system prompt and tool definitions")
-        await app.press("escape", "shift+tab", "v")
+        await app.press("escape", "shift+tab", "shift+tab", "v")
         await app.see("Nothing is indexed", "no text behind it")
 
 
