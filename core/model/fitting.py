@@ -80,16 +80,11 @@ def share_out(amount: int, weights: Sequence[int]) -> list[int]:
 def absorb(estimates: Sequence[Estimate], gap: int) -> int:
     """Spread as much of `gap` over the estimates as their errors allow, and return the rest."""
     room = [each.error for each in estimates] if gap > 0 else [each.max_shrink for each in estimates]
-    total = sum(room)
-    amount = gap if -total < gap < total else total if gap > 0 else -total
+    amount, sign = min(abs(gap), sum(room)), 1 if gap > 0 else -1
     if amount:
-        running = given = 0
-        for place, each in enumerate(estimates):
-            running += room[place]
-            due = amount * running // total
-            each.tokens += due - given
-            given = due
-    return gap - amount
+        for each, share in zip(estimates, share_out(amount, room), strict=True):
+            each.tokens += sign * share
+    return gap - sign * amount
 
 
 def enlarge(estimates: Sequence[Estimate], amount: int) -> int:
