@@ -61,7 +61,7 @@ def main(paths):
                 print(f"{path}: ran {share:.0%} past the trigger")
         for recorded, counted in misses(session):
             compactions.append((recorded, counted))
-            if abs(recorded) > MISS:
+            if max(abs(recorded), abs(counted)) > MISS:
                 print(f"{path}: compacted at {recorded:+.1%} as recorded, {counted:+.1%} as counted")
     print(
         f"{sum(share > OVERRUN for share in overruns)} of {len(overruns)} sessions ran {OVERRUN:.0%} past it."

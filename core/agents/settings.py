@@ -102,6 +102,8 @@ def _fitting(values: dict[str, Any], kind: type, keys: tuple[str, ...] = ()) -> 
     """`values`, which lie under `keys`, less each one that would make `kind` refuse the whole file."""
     kept = {}
     for key, value in values.items():
+        if isinstance(value, float) and value.is_integer():  # JavaScript has one kind of number.
+            value = int(value)
         if _fits(value, kind, (*keys, key)):
             kept[key] = value
         elif isinstance(value, dict) and _fits({}, kind, (*keys, key)):

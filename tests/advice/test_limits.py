@@ -69,7 +69,7 @@ def test_claude_code_windows(sizes, model, version, prefix, expected):
 @pytest.mark.parametrize(
     ("model", "settings", "expected"),
     [
-        (OPUS, {"autoCompactWindow": 600_000}, (600_000, 567_000)),
+        (OPUS, {"autoCompactWindow": 6e5}, (600_000, 567_000)),
         (OPUS, {"autoCompactWindow": "300k"}, (400_000, 367_000)),
         (OPUS, {"autoCompactWindow": 50_000}, (400_000, 367_000)),
         (OPUS, '{"autoCompactWindow": 600000,}', (400_000, 367_000)),

@@ -22,7 +22,7 @@ class Outer(Struct):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_comments_and_trailing_commas_lose_nothing(tmp_path, encoding):
     path = tmp_path / "settings.json"
-    path.write_text('{ // mine\r\n "name": "http://x", /* a */ "models": {"a": {"size": 5,},},}', encoding)
+    path.write_text('{ // mine\r\n "name": "http://x", /* a */ "models": {"a": {"size": 5.0,},},}', encoding)
     assert settings_in(path, Outer) == Outer("http://x", {"a": Inner(5)})
 
 

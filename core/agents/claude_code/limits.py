@@ -184,8 +184,8 @@ class ClaudeCodeSetup(Setup):
             if own[:1] == ["auto"]:
                 return 0
             for value in (*own, settings.get("autoCompactWindow")):
-                if isinstance(value, int) and value >= _LEAST_WINDOW:
-                    return value
+                if isinstance(value, int | float) and value >= _LEAST_WINDOW:
+                    return int(value)
         return 0
 
 
