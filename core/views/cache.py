@@ -22,7 +22,7 @@ _WHY: dict[MissCause, str] = {
     "changed prefix": "the system prompt changed",
     "edited history": "the agent rewrote earlier messages",
     "retry": "a failed attempt was sent again",
-    "provider": "the provider lost it, since nothing in the prompt changed",
+    "provider": "its cache lost the prompt, which had not changed",
     "unknown": "nothing in the transcript explains it",
 }
 _KEEP_IT_SMALL = "the agent does this by itself and pays for the whole prompt each time, so compact sooner"

@@ -13,7 +13,7 @@ _LABELS = {
 _MOMENTS: dict[Moment, str] = {
     "working": "The agent is at work",
     "stopped": "The agent has stopped",
-    "failing": "Mend the failure first",
+    "failing": "The last test or build failed, so mend that first",
     "waiting": "The agent is waiting",
     "committed": "The work is committed",
     "tests_passed": "The tests just passed",
@@ -60,7 +60,7 @@ def reason(decision: Decision, now: float | None = None) -> str:
         fullness = "is almost at" if situation.headroom_tokens else "has reached"
         return f"{opening}; the window {fullness} its limit, so choose the moment yourself."
     left = (situation.cache_expires_at or 0) - now if now else 0
-    if decision.is_cold:
+    if decision.is_cold and situation.moment != "failing":
         opening += " and the cache has lapsed"
     elif decision.verdict is Verdict.COMPACT_NOW and 0 < left <= _SOON_SECONDS:
         opening += f" and the cache ends in {duration(left)}"

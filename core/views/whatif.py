@@ -83,7 +83,10 @@ def whatif_sections(report: WhatIf, scope: str = "", most: int | None = None) ->
                 subjects=(row.paste for row in rows),
             )
         )
-    return [*sections, Section("Before you act", (_OVERLAP, report.caveat))]
+    return [
+        *sections,
+        Section("Before you act", (_OVERLAP, CAVEAT) if len(report.changes) > 1 else (CAVEAT,)),
+    ]
 
 
 def _summary(report: WhatIf, scope: str) -> tuple[str, ...]:

@@ -100,7 +100,7 @@ class _Tally:
     def __init__(self, first: SessionTrial) -> None:
         self._agent = agent_named(first.session.agent)
         self._newest = first
-        self._peak = 0
+        self._window = 0
         self._totals: dict[tuple[ChangeKind, int], SettingChange] = {}
         self._standing: dict[Subject, StandingCost] = defaultdict(StandingCost)
         self._offered_in: dict[Subject, int] = defaultdict(int)
@@ -108,9 +108,9 @@ class _Tally:
 
     def add(self, trial: SessionTrial) -> None:
         self._newest = max(self._newest, trial, key=lambda each: each.ended)
-        self._peak = max(self._peak, trial.peak_tokens)
         self._used |= trial.used
-        for kind, saving, times, size in trial.effects:
+        for kind, saving, times, size, window in trial.effects:
+            self._window = max(self._window, window)
             change = self._totals.setdefault((kind, size), SettingChange(kind, self._agent.title, size, None))
             change.saving = change.saving.plus(saving)
             change.times += times
@@ -142,7 +142,7 @@ class _Tally:
     def _setting(self, kind: ChangeKind, size: int) -> Setting | None:
         match kind:
             case "auto_compact_size":
-                return self._setup.auto_compact_setting(size, self._peak)
+                return self._setup.auto_compact_setting(size, self._window)
             case "output_cap":
                 return self._setup.output_cap_setting(size)
             case "long_cache":

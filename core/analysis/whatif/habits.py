@@ -53,11 +53,7 @@ def compacting_before_pauses(replay: Replay) -> Replayed:
     """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
-        if (
-            not entry.call.after_prompt
-            or not missed_tokens(before, entry)
-            or not _could_be_advised(replay, before, tokens)
-        ):
+        if not entry.call.after_prompt or not missed_tokens(before, entry):
             return None
         situation, time = replay.situation(before.number, tokens), entry.call.time
         if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:

@@ -48,6 +48,8 @@ class Effect(NamedTuple):
     """The compactions added, the results cut or the cache misses avoided."""
     size: int = 0
     """The trigger or the cap."""
+    window_tokens: int = 0
+    """For a trigger, which some agents take as a share of the window."""
 
 
 class ReplayedSession(Struct):
@@ -69,7 +71,6 @@ class SessionTrial(NamedTuple):
     origin: Origin
     ended: str
     """The time of its last call."""
-    peak_tokens: int
     effects: list[Effect]
     standing: dict[Subject, StandingCost]
     used: set[Subject]
@@ -99,7 +100,6 @@ def try_changes(session: Session, choices: Choices, given: Override, prices: Pri
         ),
         origin=session.reader.origin(session.model),
         ended=entries[-1].call.timestamp,
-        peak_tokens=session.ledger.peak,
         effects=[effect for effect in effects if effect.times or effect.saving.usd],
         standing=standing_costs(session, replay.carrying),
         used=subjects_used(session),
@@ -109,8 +109,14 @@ def try_changes(session: Session, choices: Choices, given: Override, prices: Pri
 def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Effect]:
     session, peak = replay.session, replay.session.ledger.peak
     for trigger in (trigger for trigger in triggers if trigger < peak):
-        present = limits_at(session, len(session.ledger.entries), replay.given).compacts_at_tokens
-        if trigger < max(present or 0, peak) * _SAME_TRIGGER:
+        limits = limits_at(session, len(session.ledger.entries), replay.given)
+        if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
             within_turn = setup_of(session).compacts_within_turn
             saving, schedule = habits.compacting_at(replay, trigger, within_turn=within_turn)
-            yield Effect("auto_compact_size", saving, len(schedule), size=trigger)
+            yield Effect(
+                "auto_compact_size",
+                saving,
+                len(schedule),
+                size=trigger,
+                window_tokens=limits.window_tokens or peak,
+            )
