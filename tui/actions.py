@@ -72,11 +72,11 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("compare_folders", "F", "F", "Compare two folders of runs"),
         Action("open_demo", "d", "d", "Open the demo, when there is no session", "demo"),
     ),
-    "In the table of sessions": (
-        Action("open", "enter", "enter", "Open the selected session", "open"),
-        Action("filter", "slash", "/", "Filter the live and the older sessions", "filter"),
-        Action("bell", "B", "B", "Ring the bell when a session comes to need a compaction", "bell"),
-        Action("leave", "escape", "esc", "Back to the session", "back"),
+    "Table": (
+        Action("open", "enter", "enter", "In the table: open the selected session", "open"),
+        Action("filter", "slash", "/", "In the table: filter the live and the older sessions", "filter"),
+        Action("bell", "B", "B", "In the table: ring when a session comes to need a compaction", "bell"),
+        Action("leave", "escape", "esc", "In the table: back to the session", "back"),
     ),
     "View": (
         Action("next_pane", "tab", "tab", "Next pane, or next tab when narrow"),
@@ -97,5 +97,5 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
 }
 ACTIONS = {action.id: action for group in GROUPS.values() for action in group}
-SESSION_ACTIONS = [action for action in ACTIONS.values() if action not in GROUPS["In the table of sessions"]]
-TABLE_ACTIONS = [*GROUPS["In the table of sessions"], ACTIONS["help"], ACTIONS["quit"]]
+SESSION_ACTIONS = [action for action in ACTIONS.values() if action not in GROUPS["Table"]]
+TABLE_ACTIONS = [*GROUPS["Table"], ACTIONS["help"], ACTIONS["quit"]]

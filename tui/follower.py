@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.api.advice import Outlook, outlook
 from ctxtop.core.api.causes import Sizes, Turn, Turns, priced_turns
+from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.api.session import Session, locate_session
 from ctxtop.core.api.sessions import ActiveSessions, list_sessions
 from ctxtop.core.api.top import Move, SessionActivity, Whereabouts

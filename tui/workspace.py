@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.api.advice import Outlook, outlook
 from ctxtop.core.api.causes import Sizes, Turn
 from ctxtop.core.api.export import ExportItem
+from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.api.top import SessionActivity
 from ctxtop.core.model.records import Listing, Location, SubAgent

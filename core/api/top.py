@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ctxtop.core.analysis.live.activity import SessionActivity, State
 from ctxtop.core.analysis.live.following import Move, MoveKind, Whereabouts
 from ctxtop.core.analysis.live.monitor import Monitor, Tracked
-from ctxtop.core.api.advice import Outlook, outlook
 from ctxtop.core.api.causes import Turns, priced_turns
+from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.views.top import LiveSession, Top, live_session, most_urgent_first
 
 __all__ = ["LiveTable", "Move", "MoveKind", "SessionActivity", "State", "Whereabouts", "top"]

@@ -4,7 +4,7 @@ import time
 
 from rich.text import Text
 
-from ctxtop.core.api.advice import Outlook
+from ctxtop.core.api.outlook import Outlook
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.records import Category, folder_name
