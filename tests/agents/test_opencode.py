@@ -272,6 +272,21 @@ def test_an_undo_takes_messages_out_of_the_window_and_a_redo_brings_them_back(pa
         assert sum(catch_up(session).window_now().values()) == whole
 
 
+def test_pruning_far_back_is_seen_in_the_next_turn(path):
+    log = chat()
+    for _ in range(40):
+        log.reply(output="ok")
+    with new_database(path) as db:
+        log.save(db)
+        session = load(path)
+        for change in ("reply", "prune", "user", "reply"):
+            play(log, change, 43)  # As many as there are results, which picks the first.
+            log.save(db)
+            catch_up(session)
+        assert everything(session) == everything(load(path))
+        assert prose(900, 1) not in texts(session, len(log.prompts), RESULTS)
+
+
 def test_no_other_table_can_be_read(ctxtop, path):
     with new_database(path) as db:
         chat().save(db)

@@ -14,6 +14,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Address, Location, SubAgent
 
 _BATCH_BYTES = 2 << 20
+_CHANGING_MESSAGES = 30
 
 
 class DatabaseReader(OpenCodeReader):
@@ -28,6 +29,7 @@ class DatabaseReader(OpenCodeReader):
         self._change_setup(version="2" if is_carried_over else session.version)
         self._stamps: list[MessageStamp] = []
         self._taken = 0
+        self._prompts_checked = 0
         self._write_stamp: tuple[int, ...] = ()
         self._caught_up = True
 
@@ -55,18 +57,27 @@ class DatabaseReader(OpenCodeReader):
         if self._caught_up:
             if (stamp := tables.write_stamp(path)) == self._write_stamp:
                 return False
-            session, stamps = tables.read(path, self._look)
-            if stamps[:start] != self._stamps[:start] or session.tables is not self._session.tables:
-                raise Replaced  # Pruned, undone and written over, or moved to the new tables.
-            self._session, self._stamps, self._write_stamp, self.name = session, stamps, stamp, session.title
+            tables.read(path, self._look)
+            self._write_stamp = stamp
         rows = tables.read(path, self._next_rows) if start < len(self._stamps) else []
         is_waiting = not all(map(self._take_row, rows))
         self._caught_up = is_waiting or self._taken == len(self._stamps)
         return (self._caught_up and self._revert_to(revert_of(self._session))) or self._taken > start
 
-    def _look(self, db: OpenCodeDatabase) -> tuple[SessionRow, list[MessageStamp]]:
+    def _look(self, db: OpenCodeDatabase) -> None:
+        """Note the new messages. Raises `Replaced` if old ones were pruned, undone or moved to new tables."""
         session = next(iter(db.sessions(self.id)), self._session)
-        return session, db.stamps(session)
+        # Version 1 prunes old results between turns. Otherwise only the latest messages change.
+        may_be_pruned = session.tables is tables.VERSION_1 and len(self.prompts) != self._prompts_checked
+        skip = 0 if may_be_pruned else max(0, self._taken - _CHANGING_MESSAGES)
+        stamps = db.stamps(session, skip)
+        if (
+            stamps[: self._taken - skip] != self._stamps[skip : self._taken]
+            or session.tables is not self._session.tables
+        ):
+            raise Replaced
+        self._stamps[skip:] = stamps
+        self._session, self.name, self._prompts_checked = session, session.title, len(self.prompts)
 
     def _next_rows(self, db: OpenCodeDatabase) -> list[tables.MessageRow]:
         rows, size = [], 0

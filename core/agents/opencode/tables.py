@@ -79,18 +79,21 @@ class OpenCodeDatabase:
         newest = {row.id: row for row in sorted(rows, key=lambda row: row.updated)}
         return sorted(newest.values(), key=lambda row: row.updated, reverse=True)
 
-    def stamps(self, session: SessionRow) -> list[MessageStamp]:
-        """Of a session's messages, in order."""
-        tables = session.tables
-        order = ", ".join(f"message.{column}" for column in tables.message_order)
-        if tables is VERSION_2:
-            query = "SELECT id, 0, time_updated FROM session_message WHERE session_id = ? ORDER BY seq"
+    def stamps(self, session: SessionRow, skip: int = 0) -> list[MessageStamp]:
+        """Of a session's messages after the first `skip`, in order."""
+        if session.tables is VERSION_2:
+            query = """
+                SELECT id, 0, time_updated FROM session_message WHERE session_id = ?
+                ORDER BY seq LIMIT -1 OFFSET ?"""
         else:
-            query = f"""
+            query = """
                 SELECT message.id, count(part.id), total(part.time_updated % 1000000000)
-                FROM message LEFT JOIN part ON part.message_id = message.id WHERE message.session_id = ?
-                GROUP BY {order} ORDER BY {order}"""
-        return [MessageStamp(*row) for row in self._db.execute(query, (session.id,))]
+                FROM (
+                    SELECT id, time_created FROM message WHERE session_id = ?
+                    ORDER BY time_created, id LIMIT -1 OFFSET ?
+                ) AS message LEFT JOIN part ON part.message_id = message.id
+                GROUP BY message.time_created, message.id ORDER BY message.time_created, message.id"""
+        return [MessageStamp(*row) for row in self._db.execute(query, (session.id, skip))]
 
     def message(self, tables: TableSet, id: str) -> MessageRow:
         """One that has been deleted comes back empty."""
