@@ -2,7 +2,17 @@ import pytest
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.search.matcher import Fit, Query, Term, holds, key_stems, key_words, query_words, stem
+from ctxtop.core.search.matcher import (
+    Fit,
+    Query,
+    Term,
+    checked_text,
+    holds,
+    key_stems,
+    key_words,
+    query_words,
+    stem,
+)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +37,7 @@ def test_words_lose_the_marks_of_a_sentence_and_keep_their_own(typed, words):
         ("to be or not", ["to", "be", "or", "not"]),
         ("why doesn’t it load, I wonder, when it loads", ["load", "wonder"]),
         ("column NOT NULL", ["column", "NOT", "NULL"]),
+        ("I want IS null", ["want", "IS", "null"]),
     ],
 )
 def test_keywords(typed, keywords):
@@ -46,6 +57,12 @@ def test_keywords(typed, keywords):
         ("exception", "NullPointerException", "exception", Fit.PART),
         ("state", "a statstates", "state", Fit.PART),
         ("500", "15003", "500", Fit.PART),
+        ("500", "a 5003", "500", Fit.PART),
+        ("500", "1500 a", "500", Fit.PART),
+        ("gr", "größe", "gr", Fit.PART),
+        ("500", "“500”", "500", Fit.EXACT),
+        ("io", "ios", "io", Fit.PART),
+        ("max_tokens", "x max-tokens", "max-tokens", Fit.FORM),
         ("max_tokens", "maxTokens: 5", "maxtokens", Fit.FORM),
         ("sub-agent", "a sub agent", "sub agent", Fit.FORM),
         ("status=500", '{"status": 500}', 'status": 500', Fit.FORM),
@@ -58,6 +75,8 @@ def test_how_a_text_has_a_term(word, text, spelling, fit):
     ((start, end, found),) = term.occurrences(folded)
     assert (folded[start:end].decode(), found, term.fit(folded)) == (spelling, fit, fit)
     assert holds(text, word)
+    assert term.stands_in(folded) is (fit is not Fit.PART)
+    assert term.root in folded
     assert Query(word).spellings(text) == [spelling]
 
 
@@ -112,10 +131,25 @@ def test_numbers_and_short_words_are_slight(word, slight):
         ("status 500", "status\n500", False),
         ("no no =>", "no no =>x", True),
         ("--force it", "x--force it", True),
+        ("-f it", "x-f it", True),
+        ("a- it", "xa- it", False),
+        ("it -f", "it -fx", False),
+        ("it f-", "it f-x", True),
     ],
 )
 def test_phrase(query, text, found):
     assert bool(Query(query).phrase.search(fold(text))) is found
+
+
+@pytest.mark.parametrize(
+    ("typed", "is_question"), [("disk full error", False), ("disk full error code", True), ("the disk", True)]
+)
+def test_a_few_bare_words_are_no_question(typed, is_question):
+    assert Query(typed).is_question is is_question
+
+
+def test_the_root_of_a_joined_word_is_its_longest_piece():
+    assert (Term("max_tokens").root, Term("c++").root, Term("io").stem) == (b"tokens", b"c++", b"")
 
 
 def test_missing_names_keywords_only():
@@ -139,6 +173,11 @@ def test_limits():
     ]:
         with pytest.raises(CtxtopError, match=problem):
             Query(text)
+
+
+def test_a_blank_expression_is_refused():
+    with pytest.raises(CtxtopError, match="empty"):
+        checked_text(" ")
 
 
 def test_key_words_and_stems():

@@ -27,13 +27,13 @@ _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0  # Factors for a line with every keyword, and for one with the very phrase.
 _IN_QUESTIONS = 0.5  # The power to which those are raised: a question seldom quotes its answer.
 _AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
-_BREADTH = 0.3  # The score grows with this power of the number of keywords, so one rare word is not all.
+_BREADTH = 0.3  # A stretch's score grows with this power of its share of the keywords.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
 _WEAKEST = 0.15
 # and, if it has just one, unless that is in this many times as many chunks as the rarest.
 _TOO_COMMON = 5
 _SECOND_PASSAGE = 0.6  # The share of its chunk's best that another passage needs.
-_SAME_CHUNK, _SAME_SHAPE = 0.8, 0.4  # Factors for more of what has been shown.
+_SAME_CHUNK, _SAME_SHAPE = 0.6, 0.4  # Factors for more of what has been shown.
 
 
 class Choice(NamedTuple):
@@ -173,11 +173,12 @@ class PassageRanking:
             # A section or a short file is about one thing. A stretch of a log or of code is not.
             is_unit = chunk.title or chunk.end - chunk.start == self._corpus.source(chunk.source).size
             share = _UNIT if is_unit else _STRETCH
+            breadth = 1 if is_unit else (len(text.held) / len(self.holders)) ** _BREADTH
             best, *others = text.passages(enough=self._limit + 8)
             worthy = (each for each in others if each.together or each.alone >= _SECOND_PASSAGE * best.alone)
             for passage in (best, *worthy):
                 score = share * bm25 + (1 - share) * _PASSAGE * passage.score
-                score *= len(text.held) ** _BREADTH
+                score *= breadth
                 if len(self.holders) > 1:
                     bonus = (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
                     score *= bonus**_IN_QUESTIONS if self._query.is_question else bonus
