@@ -14,6 +14,7 @@ from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.hits import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.store.store import Store
 
 if TYPE_CHECKING:  # A search that prints text waits for none of these.
     from ctxtop.core.search.context_mode.engine import ContextMode
@@ -111,7 +112,7 @@ def search_page(
                 "--sessions searches transcripts alone, and takes no --session, --source or --store."
             )
         return _in_sessions(query, None if all_projects else find_project(project), scope, progress)
-    index = Index(visible_stores(project))
+    index = Index(stores_for(project, session))
     if store is not None:
         from ctxtop.core.search.stores import open_engine
 
@@ -149,6 +150,14 @@ def search_sessions(
     return search_history(
         Query(query), project, options.limit, context=context, progress=progress, cancelled=cancelled
     )
+
+
+def stores_for(project: PathName | None, session: "Session | None") -> list[Store]:
+    """The stores that the caller may see. An agent is refused if `session` is not its own."""
+    stores = visible_stores(project)
+    if session and (agent := stores[0].agent) and agent.session != session.reader.id:
+        refuse_agent("other sessions")
+    return stores
 
 
 def highlights(query: str, text: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ctxtop.core.analysis.why.explain import explain
 from ctxtop.core.analysis.why.model import CheckedSearch
+from ctxtop.core.api.search import stores_for
 from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
@@ -73,7 +74,7 @@ def why_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[WhyReport]:
     """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
-    own = visible_stores(question.project)
+    own = stores_for(question.project, session)
     # An agent reaches only its own session.
     recall = None if own[0].agent else partial(_in_past_sessions, question.project, session, cancelled)
     found = explain(question, own, session, recall=recall, cancelled=cancelled)
@@ -127,7 +128,7 @@ def audit_page(
     """`audit`, as a table too. The subject of each row is its `CheckedSearch`."""
     from ctxtop.core.analysis.why import audit
 
-    own = visible_stores(project)
+    own = stores_for(project, session)
     engines = project_engines(own) if store is None else [open_engine(Path(store), own[0])]
     if store is not None:
         engines[0].frequencies(["ctxtop"])  # A store that was asked for by name must be readable.

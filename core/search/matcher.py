@@ -4,7 +4,7 @@ A query is plain text, and nothing in it is an operator. Texts are compared in t
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -19,10 +19,11 @@ MAX_TERMS = 64
 
 # Words that only make a query a sentence. A hit need not have them, unless they are all there is.
 FILLER_WORDS = frozenset(
-    """a about also am an and any anyone are as at be because been being but by can could did didn't do does
-    doesn't don't for from had has have here how i if in into is isn't it its just many me much my not of on
-    or our please should so some such than that the their them then there these they this those to us was
-    we were what when where whether which who whom whose why will with would you your""".split()  # noqa: SIM905
+    """a about actually also am an and any anyone are as at be because been being but by came can come comes
+    could did didn't do does doesn't don't during each every few for from had happen happened happens has have
+    here how i if in into is isn't it its just many me much my not of on or our please really should so some
+    still such than that the their them then there these they this those to too us was we were what when where
+    whether which who whom whose why will with would you your""".split()  # noqa: SIM905
 )
 
 _QUOTES = "\"'`“”‘’«»"
@@ -136,6 +137,12 @@ class Query:
         start = b"(?<![a-z0-9]%s)" % first if self._in_order[0][:1].isalnum() else b""
         end = b"(?![a-z0-9])" if self._in_order[-1][-1:].isalnum() else b""
         return re.compile(rb"[^a-z0-9\x80-\xff\n]{1,6}".join([first + start, *rest]) + end)
+
+    def with_pieces_of(self, terms: Iterable[Term]) -> "Query":
+        """With the words that some joined terms are made of as well: `static` for `express.static`."""
+        pieces = (re.findall(r"[^\W\d_]{3,}", term.word) for term in terms if not term.word.isalnum())
+        words = [piece for each in pieces for piece in each][: MAX_TERMS - len(self.text.split())]
+        return Query(" ".join([self.text, *words])[:MAX_QUERY]) if words else self
 
     def missing(self, folded: bytes) -> list[Term]:
         """The keywords that a folded text lacks."""

@@ -21,7 +21,7 @@ _IN_DEFINITION = 1.5  # Or in a heading.
 _PIECE = 200
 # A keyword this many bytes from a line is likely to share its slice, and counts in part.
 _REACH = 200
-_NEARBY = 0.6
+_NEARBY = 0.8
 _IN_NAMES = 0.6
 _NEGLIGIBLE = 0.2  # A line is not scored if no word of it is worth this share of the best in the text.
 # What two keywords gain by standing side by side, as a share of the commoner one's weight.

@@ -325,6 +325,18 @@ def test_a_word_that_only_an_older_session_has_is_not_absent(ctxtop, why, home, 
     assert ctxtop("search", "ngrok", "--sessions", "--regex").code == 2
 
 
+def test_an_agent_is_told_nothing_of_other_sessions(ctxtop, why, home, project, monkeypatch):
+    folder = home / ".claude/projects" / re.sub(r"\W|_", "-", str(project))
+    other, own = (Recording(folder / f"{name}.jsonl", project) for name in ("other", "own"))
+    other.tool("Bash", {"command": "cat notes"}, "the tunnel is ngrok").say()
+    assert why("ngrok")["reason"] == "past_session"
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "own")
+    assert why("ngrok")["reason"] == why("ngrok", "--session", own.path)["reason"] == "no_store"
+    for words in (["why", "ngrok", "--session"], ["search", "ngrok", "--session"], ["audit"]):
+        assert "cannot reach other sessions" in ctxtop(*words, other.path).err
+    assert ctxtop("search", "ngrok", "--sessions").code == 2
+
+
 def test_a_new_file_in_an_indexed_folder_is_stale_until_the_next_search(ctxtop, why, project, log):
     ctxtop("index", project)
     (project / "new.txt").write_text("a walrus")

@@ -4,8 +4,8 @@ from tests.builders import Claude, Codex
 
 
 class Recording:
-    def __init__(self, path):
-        self.path, self.builder = path, Claude(cwd=path.parent)
+    def __init__(self, path, project=None):
+        self.path, self.builder = path, Claude(cwd=project or path.parent, id=path.stem)
         self.builder.user("Find out what went wrong.")
         self._save()
 

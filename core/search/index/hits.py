@@ -21,7 +21,7 @@ from ctxtop.core.search.store import addresses, catalog
 DEFAULT_LIMIT = 3
 MAX_LIMIT = 1000
 MAX_CONTEXT = 200
-# What a question's reply may take for each hit. A look-up of a word or two gets its line and little more.
+# What a reply may take for each hit. A look-up of a word, or of a rare pair, gets little more than its line.
 _BYTES_A_HIT = 416
 _HEADER_AND_FOOTER = 90
 _MOST_CONTEXT_BYTES = 100_000
@@ -187,17 +187,24 @@ class PatternSearch(IndexSearch):
 class WordSearch(IndexSearch):
     def __init__(self, corpus: Corpus, query: Query, options: SearchOptions) -> None:
         super().__init__(corpus, options)
-        self._query, self.keywords = query, query.keywords
         in_file_order = options.order == "file"
-        self._ranking = ranking = PassageRanking(corpus, query, options.limit, count_all=in_file_order)
+        holders = corpus.holders(query.keywords)
+        absent = [term for term, each in holders.items() if not each.stored]
+        # A question may guess at a name, and its pieces can still lead to the answer.
+        if query.is_question and (wider := query.with_pieces_of(absent)) is not query:
+            query, holders = wider, corpus.holders(wider.keywords)
+        self._query, self.keywords = query, query.keywords
+        self._ranking = ranking = PassageRanking(
+            corpus, query, holders, options.limit, count_all=in_file_order
+        )
         self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
-        self.absent = [term.word for term, holders in ranking.holders.items() if not holders.stored]
+        self.absent = [term.word for term in absent]
         by_line = in_file_order and bool(self.tallies.matching)
         if by_line:
             for line in self.tallies.in_file_order():
                 if not self._take(self._found(ranking.on_line(line), _ONE_LINE)) and self.more:
                     break
-        elif len(query.terms) > 2:
+        elif len(query.terms) > 2 or (len(query.terms) == 2 and self.matched_chunks > DEFAULT_LIMIT):
             self._answer()
         else:
             self._choose(lambda _: Room())

@@ -25,14 +25,14 @@ _NAME_COUNTS_AS = 1.5  # Occurrences.
 _UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0  # Factors for a line with every keyword, and for one with the very phrase.
-_IN_QUESTIONS = 0.5  # The power to which those are raised: a question seldom quotes its answer.
+_IN_QUESTIONS = 0.3  # The power to which those are raised: a question seldom quotes its answer.
 _AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
 _BREADTH = 0.3  # A stretch's score grows with this power of its share of the keywords.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
 _WEAKEST = 0.15
 # and, if it has just one, unless that is in this many times as many chunks as the rarest.
 _TOO_COMMON = 5
-_SECOND_PASSAGE = 0.6  # The share of its chunk's best that another passage needs.
+_SECOND_PASSAGE = 0.45  # The share of its chunk's best that another passage needs.
 _SAME_CHUNK, _SAME_SHAPE = 0.6, 0.4  # Factors for more of what has been shown.
 
 
@@ -49,9 +49,17 @@ class Choice(NamedTuple):
 
 
 class PassageRanking:
-    def __init__(self, corpus: Corpus, query: Query, limit: int, *, count_all: bool = False) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        query: Query,
+        holders: dict[Term, Holders],
+        limit: int,
+        *,
+        count_all: bool = False,
+    ) -> None:
         self._corpus, self._query, self._limit = corpus, query, limit
-        self.holders = corpus.holders(query.keywords)
+        self.holders = holders
         self._spread = {term: _spread(term, each) for term, each in self.holders.items()}
         self.weights = {
             term: math.log(1 + (corpus.size - spread + 0.5) / (spread + 0.5))
@@ -211,6 +219,7 @@ class PassageRanking:
         first, last = self.on_line(tally.head[0]), self.on_line(tally.last)
         line = clean(self._corpus.text(first.chunk).split("\n")[tally.head[0].place])
         repeats = is_record(line) or _shape(first) == _shape(last) == _shape(best)
+        first, last = first._replace(score=best.score), last._replace(score=best.score * _SAME_SHAPE)
         return [first, last] if repeats and not best.chunk.title else []
 
     def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
@@ -237,7 +246,7 @@ class PassageRanking:
             if now > was and heap and (now, place) > heap[0]:
                 heapq.heappush(heap, (now, place))
             else:
-                yield choices[place]
+                yield choices[place]._replace(score=-now)
 
 
 def _saturated(count: float) -> float:

@@ -71,6 +71,13 @@ def test_a_question_gets_what_there_is_and_bare_words_do_not(index):
     )
 
 
+def test_a_question_that_guesses_a_name_is_answered_by_its_pieces(index):
+    found = index({"a": "exports.static = require('serve-static')", "b": "other"})
+    (hit,) = found.search("where does express.static come from").hits
+    assert (hit.source, hit.missing) == ("a", ("express.static", "express"))
+    assert not found.search("express.static").hits
+
+
 def test_a_short_word_inside_another_is_no_partial_match(index):
     found = index({"a": "id 15003", "b": "other"})
     assert (sources(found.search("500")), sources(found.search("zebra 500"))) == (["a"], [])
