@@ -74,7 +74,10 @@ def save_session(session: Session) -> bytes:
         textless=textless[-_MOST_TEXTLESS:],
         calibration=reconciler.calibration,
     )
-    return msgspec.msgpack.encode(saved)
+    try:
+        return msgspec.msgpack.encode(saved)
+    except UnicodeEncodeError:  # An id taken from a file name that is not UTF-8.
+        return b""
 
 
 def _numbers_kept(calls: int, compactions: list[Compaction]) -> list[int]:

@@ -50,6 +50,8 @@ def test_a_gap_moves_each_count_within_its_error_and_removes_none(gap, sizes, re
 def test_what_a_bounded_block_cannot_take_goes_to_the_others():
     estimates = [estimate(10, most_tokens=30), estimate(10, most_tokens=500)]
     assert (enlarge(estimates, 1000), [each.tokens for each in estimates]) == (490, [30, 500])
+    estimates = [estimate(10, most_tokens=30), estimate(10)]
+    assert (enlarge(estimates, 1000), [each.tokens for each in estimates]) == (0, [30, 990])
 
 
 @pytest.mark.parametrize(("output", "sizes"), [(1000, [900, 100]), (180, [90, 90]), (20, [100, 100])])

@@ -1,6 +1,7 @@
 import pytest
+from msgspec.structs import replace
 
-from ctxtop.core.model.records import Category
+from ctxtop.core.model.records import Block, Category, Step, Usage
 from ctxtop.core.model.tokens.counting import Basis, estimate_tokens
 from tests.builders import Claude, Codex, labels, prose, short_session
 
@@ -408,3 +409,74 @@ def test_a_step_adds_up_whatever_is_left_over_once_thinking_has_gone(tmp_path):
         log.prompt += extra - 2000
         entry = closed(log, tmp_path)
         assert sum(entry.composition.values()) == entry.prompt_tokens
+
+
+def test_a_known_tokenizer_is_not_recalibrated(tmp_path):
+    assert short_session(Claude()).load(tmp_path).ledger.reconciler.factor == 1
+
+
+def test_a_restart_with_a_cold_cache_still_resizes_the_prefix_but_not_for_noise(tmp_path):
+    for extra, prefix in ((4000, 9000), (15, 5000)):
+        log = short_session(Claude())
+        log.user("Again.")
+        log.prompt += extra
+        log.reply("Fine.", version="2.1.71")
+        log.records[-1]["message"]["usage"] = {"input_tokens": log.prompts[-1]}
+        assert log.load(tmp_path).ledger.entries[-1].prefix_tokens == pytest.approx(prefix, abs=8)
+
+
+def test_each_text_is_resized_for_a_new_tokenizer_by_its_own_kind(tmp_path):
+    log = Claude(prefix=0)
+    log.shape("Be brief.", [])
+    log.user("Look.")
+    log.run("cat a", prose(2000))
+    log.run("cat b", "支払いがタイムアウトしました。" * 200)
+    log.reply("Done.")
+    log.model, log.prompt = "claude-opus-4-8", round(log.prompt * 1.3)
+    log.reply("Fine.")
+    session = log.load(tmp_path)
+    before, after = session.ledger.window(3), session.ledger.window(4)
+    english, japanese = (after[run.results[0]] / before[run.results[0]] for run in session.tool_runs())
+    assert english > 1.2 * japanese
+
+
+def test_a_size_from_before_a_change_of_tokenizer_is_not_recalled(tmp_path):
+    log = short_session(Claude(prefix=0))
+    head, size = log.head, log.prompt
+    log.head, log.prompt, log.model = log.records[0]["uuid"], 20, "claude-opus-4-8"
+    log.reply("No.")
+    log.head, log.prompt = head, round(size * 1.6)
+    assert closed(log, tmp_path).composition[Category.UNEXPLAINED] < 50
+
+
+def test_a_prefix_that_was_taken_to_have_left_is_back_in_a_fresh_window(tmp_path):
+    log = Claude()
+    log.user(prose(1000))
+    log.reply("Read.")
+    log.prompt = 900
+    log.reply("Hm.")
+    log.compact("So far.", 5000)
+    assert closed(log, tmp_path).composition[Category.UNEXPLAINED] == 0
+    assert log.load(tmp_path).ledger.entries[-1].prefix_tokens == pytest.approx(5000, abs=30)
+
+
+def test_a_block_listed_twice_enters_once(tmp_path):
+    session = short_session(Claude()).load(tmp_path)
+    block = Block(Category.USER, "twice", shape=(400, 500, 900, 0))
+    call = session.reader.calls[-1]
+    again = replace(
+        call, saw=Step(call.saw, [block, block], call.saw.depth + 1), usage=Usage(call.usage.prompt + 120)
+    )
+    entry = session.ledger.reconciler.settle(again, 4)
+    assert entry.entered == {block: 120}
+
+
+def test_what_is_about_to_come_back_has_its_old_size(tmp_path):
+    log = short_session(Claude())
+    head = log.head
+    log.head, log.prompt = log.records[0]["uuid"], log.prompts[0]
+    log.reply("No.")
+    log.head = head
+    log.user("Back.")
+    session = log.load(tmp_path)
+    assert session.ledger.window(3).items() <= session.window_now().items()
