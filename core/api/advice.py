@@ -6,7 +6,6 @@ from ctxtop.core.analysis.advice import losses
 from ctxtop.core.analysis.advice.advice import gather_advice
 from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.api.brief import brief
-from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
@@ -14,7 +13,7 @@ from ctxtop.core.views import advice as views
 from ctxtop.core.views.compaction import PastCompaction, compaction_report, compaction_sections
 from ctxtop.core.views.page import Page
 
-__all__ = ["Outlook", "Verdict", "advice_page", "advise", "compaction_page", "outlook"]
+__all__ = ["advice_page", "advise", "compaction_page"]
 
 
 def advise(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> views.AdviceReport:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_BATCH = 4
+_BATCH = 16
 _BATCHES_AHEAD = 4
 # Starting workers is not worth it for less than this many seconds of work.
 _WORTH_WORKERS = 0.5

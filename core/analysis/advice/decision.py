@@ -120,10 +120,7 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     freed = situation.tokens - situation.after_tokens
     to_trigger = math.inf if room is None else room / max(1, situation.growth_tokens)
     expected = _expected_calls(situation.calls, to_trigger)
-    # However fast it grows, a window that is half empty is not near its end.
-    is_near = room is not None and (
-        room <= situation.tokens * _NEAR_SHARE or (to_trigger <= _NEAR_CALLS and room < situation.tokens)
-    )
+    is_near = room is not None and is_near_trigger(situation.tokens, room, situation.growth_tokens)
 
     cause: DecisionCause
     if is_near and freed >= situation.tokens * LEAST_FREED_SHARE:
@@ -151,6 +148,11 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
         pays_after_calls=pays_after,
         expected_calls=math.ceil(expected),
     )
+
+
+def is_near_trigger(tokens: int, headroom: int, growth: int) -> bool:
+    """Whether the agent is about to compact. However fast it grows, a half-empty window is not near."""
+    return headroom <= tokens * _NEAR_SHARE or (headroom <= _NEAR_CALLS * growth and headroom < tokens)
 
 
 def _expected_calls(calls_made: int, calls_to_trigger: float) -> float:

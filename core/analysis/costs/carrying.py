@@ -11,6 +11,8 @@ from ctxtop.core.session.ledger import Ledger
 from ctxtop.core.session.reconciler import Entry
 
 _CARRIED = frozenset((Category.TOOL_DEFINITIONS, Category.TOOL_CALLS, Category.TOOL_RESULTS, Category.IMAGES))
+# A cache ends a few tokens short of the prompt that wrote it.
+_UNCACHED_TAIL_TOKENS = 16
 
 
 class TokenPrices(NamedTuple):
@@ -83,13 +85,16 @@ class Carrying:
 
 def _token_prices(entry: Entry, rates: Rates) -> TokenPrices:
     usage = entry.call.usage
-    fresh, prefix = rates.fresh(usage), entry.prefix_tokens
-    old = max(prefix, usage.prompt - sum(entry.entered.values()))
+    read, fresh, cached = rates.cache_read, rates.fresh(usage), usage.cache_read
+    old = usage.prompt - sum(entry.entered.values())
+    if old > 0 and abs(old - cached) <= _UNCACHED_TAIL_TOKENS:  # The usual hit.
+        return TokenPrices(read, read, fresh)
+    prefix = entry.prefix_tokens
+    old = max(prefix, old)
 
     def price_between(start: int, end: int) -> float:
         if end <= start:
-            return rates.cache_read if usage.cache_read >= start > 0 else fresh
-        cached = min(max(usage.cache_read, start), end) - start
-        return fresh + (rates.cache_read - fresh) * cached / (end - start)
+            return read if cached >= start > 0 else fresh
+        return fresh + (read - fresh) * (min(max(cached, start), end) - start) / (end - start)
 
     return TokenPrices(price_between(0, prefix), price_between(prefix, old), price_between(old, usage.prompt))

@@ -6,13 +6,18 @@ from ctxtop.core.analysis.advice.decision import (
     Situation,
     Verdict,
     decide,
+    is_near_trigger,
     return_costs,
 )
 from ctxtop.core.analysis.advice.moment import break_after
+from ctxtop.core.analysis.advice.pace import USUAL_GROWTH
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.whatif.replay import Replay, Replayed
 from ctxtop.core.session.limits import limits_at
 from ctxtop.core.session.reconciler import Entry
+
+# Writing a smaller prompt again costs less than a summary and the re-reading.
+_LEAST_WORTH_A_SUMMARY = 30_000
 
 
 def following_the_verdict(replay: Replay) -> Replayed:
@@ -53,7 +58,7 @@ def compacting_before_pauses(replay: Replay) -> Replayed:
     """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
-        if not entry.call.after_prompt or not missed_tokens(before, entry):
+        if not entry.call.after_prompt or missed_tokens(before, entry) < _LEAST_WORTH_A_SUMMARY:
             return None
         situation, time = replay.situation(before.number, tokens), entry.call.time
         if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:
@@ -68,5 +73,9 @@ def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:
     """Whether there is much to free or little room, which spares working out the situation at most breaks."""
     if tokens - entry.prefix_tokens >= LEAST_FREED_TOKENS:
         return True
-    trigger = limits_at(replay.session, entry.number, replay.given).compacts_at_tokens
-    return trigger is not None and 2 * (tokens + entry.call.usage.output + entry.dropped_thinking) >= trigger
+    if (trigger := limits_at(replay.session, entry.number, replay.given).compacts_at_tokens) is None:
+        return False
+    # Both figures err towards being near: the least room that there can be, and the fastest growth.
+    room = trigger - tokens - entry.call.usage.output - entry.dropped_thinking
+    fastest = replay.session.ledger.biggest_step
+    return is_near_trigger(tokens, room, max(USUAL_GROWTH, fastest.growth if fastest else 0))
