@@ -24,6 +24,7 @@ QUICK = Sizes((1,), (1,), (40,), (0.069,), (50,))
 PARTS = (
     "sessions",
     "formats",
+    "appends",
     "status",
     "advice",
     "stores",

@@ -1,5 +1,6 @@
 """The entry point: finds the command, runs it, and maps failures to exit codes."""
 
+import gc
 import io
 import os
 import sys
@@ -8,7 +9,16 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_bug, des
 
 
 def main(argv: list[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
+    """Runs one command. Without `argv`, it is the whole of the process."""
+    if argv is not None:
+        return _exit_code(argv)
+    gc.set_threshold(100_000)  # Collecting garbage would take a seventh of a short command's time.
+    code = _exit_code(sys.argv[1:])
+    gc.freeze()  # Spares the last collection, which Python makes as it exits.
+    return code
+
+
+def _exit_code(words: list[str]) -> int:
     _prepare_streams()
     try:
         code = _dispatch(words)
