@@ -31,7 +31,7 @@ _ECHO_LINES = (
     r"--- \[.*\] ---$",
     r'".*": [\d,]+ hits?,',
     r"\[.*:b?\d+(?:-\d+)?(?: \| .*)?\]$",
-    "(?:Source|Project|DB|More|Stored nowhere): ",
+    "(?:Source|Project|DB|More|Stored nowhere|Not in these sources): ",
     "Stored as ",
 )
 _NO_HITS = re.compile(f"^(?:{'|'.join(_NO_HIT_LINES)})", re.MULTILINE)

@@ -223,7 +223,8 @@ def _notes(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> It
     ):
         yield "Nothing is indexed for this project. Add a file with `ctxtop index PATH`."
     elif 0 < len(absent) < len(search.keywords):
-        yield f"Stored nowhere: {' '.join(absent)}"
+        scoped = any(scope.sources is not None for scope in corpus.scopes)
+        yield f"{'Not in these sources' if scoped else 'Stored nowhere'}: {' '.join(absent)}"
     if stale:
         yield replies.stale_note(stale)
     earlier = sum(each.count for each in search.tallies.matching.values() if each.head[0].chunk.superseded)

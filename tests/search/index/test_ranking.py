@@ -248,6 +248,11 @@ def test_the_stores_of_sessions_are_searched_with_the_projects(index, project):
     }
 
 
+def test_a_word_that_other_sources_have_is_not_called_stored_nowhere(index):
+    reply = index({"a": "walrus", "b": "tusk"}).search("walrus tusk", sources=["a"])
+    assert reply.notes == ("Not in these sources: tusk",)
+
+
 def test_what_an_agent_may_not_see_leaves_no_trace_in_its_reply(project):
     (project / "secret.txt").write_text("walrus tusk")
     (project / "open.txt").write_text("tusk")
