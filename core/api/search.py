@@ -54,6 +54,17 @@ class IndexScope(TypedDict, total=False):
     cancelled: IsCancelled | None
 
 
+class SearchScope(IndexScope, total=False):
+    session: "Session | None"
+    """Search this session's transcript too."""
+    sessions: bool
+    """Search the project's past sessions instead, or with `all_projects` everyone's."""
+    all_projects: bool
+    store: PathName | None
+    """Search this one database, ctxtop's or context-mode's."""
+    progress: OnProgress | None
+
+
 class SearchPage(NamedTuple):
     found: bool
     text: str
@@ -62,33 +73,9 @@ class SearchPage(NamedTuple):
     """The text shows what another program would return, which is worth reading even after a miss."""
 
 
-def search(
-    query: str,
-    project: PathName | None = None,
-    *,
-    session: "Session | None" = None,
-    sessions: bool = False,
-    all_projects: bool = False,
-    store: PathName | None = None,
-    progress: OnProgress | None = None,
-    **scope: Unpack[IndexScope],
-) -> "SearchReport":
-    """The slices that answer a query. Files that have changed are stored again first.
-
-    With `session`, its transcript is searched too. With `sessions`, the project's past sessions are searched
-    instead, or with `all_projects` everyone's. `store` is one database, ctxtop's or context-mode's.
-    """
-    page = search_page(
-        query,
-        project,
-        session=session,
-        sessions=sessions,
-        all_projects=all_projects,
-        store=store,
-        progress=progress,
-        **scope,
-    )
-    return page.report()
+def search(query: str, project: PathName | None = None, **scope: Unpack[SearchScope]) -> "SearchReport":
+    """The slices that answer a query. Files that have changed are stored again first."""
+    return search_page(query, project, **scope).report()
 
 
 def search_page(

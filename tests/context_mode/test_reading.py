@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ctxtop.core.base import foreign_database
 from ctxtop.core.base.foreign_database import UnreadableStore
 from ctxtop.core.search.context_mode import matches
-from ctxtop.core.search.context_mode.store import STORED, ContextModeStore, find_stores, is_oversized
+from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores, is_oversized
 from ctxtop.core.search.context_mode.terms import any_of, within_edits
 from ctxtop.core.search.store.store import Store
 from tests.context_mode.handmade import make_store, store_path
@@ -58,7 +58,7 @@ def test_sources_have_sizes_and_an_expiry(store):
 
 def test_what_is_stored_differs_from_what_is_returned(store):
     line = "ERROR checkout_failed payment_timeout order 88421"
-    assert store.search("HTTP checkout_failed", route=STORED).hits[0].text == line
+    assert store.compare("HTTP checkout_failed").stored.hits[0].text == line
     assert line in store.search("checkout_failed", route="mcp").hits[0].text
     assert line not in store.search("checkout_failed", route="cli").hits[0].text
 

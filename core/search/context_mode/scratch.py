@@ -25,7 +25,7 @@ class RunningProgram:
 
     def __init__(self, program: Program, server: Server, path: Path) -> None:
         self._program, self._server, self._store = program, server, ContextModeStore(path)
-        self.routes = self._store.routes
+        self.path, self.routes = path, self._store.routes
 
     def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply:
         way = route_named(route)

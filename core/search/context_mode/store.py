@@ -32,9 +32,6 @@ from ctxtop.core.search.matcher import checked_query, is_filler, key_words, quer
 
 T = TypeVar("T")
 
-# Not one of the program's routes: the stored text around the word, which its own replies may never show.
-STORED = "stored"
-
 _EXPIRY_NOTICE = timedelta(days=3)
 _IDLE_LOG = timedelta(hours=1)
 _SLICE_REACH = 200
@@ -107,10 +104,8 @@ class ContextModeStore:
         return self.read(_sources)
 
     def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply:
-        """What the program would reply by that route or, by the route `stored`, what the store holds."""
+        """What the program would reply by that route."""
         request, words = _parsed(query, limit)
-        if route == STORED:
-            return self.read(lambda snapshot: _stored(snapshot, request, words))
         way = route_named(route)
         return self.read(
             lambda snapshot: reply_of(snapshot, predict(snapshot, way, request), request.query, words)
@@ -220,7 +215,7 @@ def _sources(snapshot: Snapshot) -> list[Source]:
 
 
 def _stored(snapshot: Snapshot, request: SearchRequest, words: list[str]) -> Reply:
-    """Chunks with the most words first, each cut around the rarest of them."""
+    """What the program's replies may never show: the chunks with the most words, cut around the rarest."""
     words = key_words(words)
     holders = {word: set(snapshot.holding(word)) for word in words}
     counts = Counter(rowid for rowids in holders.values() for rowid in rowids)
@@ -244,4 +239,4 @@ def _stored(snapshot: Snapshot, request: SearchRequest, words: list[str]) -> Rep
         line = before + text[start:end] + after
         hits.append(hit_from(snapshot, chunk, line, "partial" if missing else "words", missing))
     blocks = (f"[{' | '.join([hit.source, hit.title, *cautions(hit)])}]\n{hit.text}" for hit in hits)
-    return Reply(request.query, STORED, tuple(hits), "\n".join(blocks), len(counts))
+    return Reply(request.query, "stored", tuple(hits), "\n".join(blocks), len(counts))

@@ -73,7 +73,7 @@ def _behind_its_file(case: Case, snapshot: Snapshot) -> Finding | None:
     where = f"{word} is on line {case.in_file.line:,} of {short(file)}"
     if not case.in_file.plain:
         form = (
-            "compressed"
+            "packed with gzip or zstd"
             if case.in_file.compressed
             else "UTF-16"
             if "16" in case.in_file.encoding

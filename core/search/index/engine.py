@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 ROUTE = "search"
 
-_Chosen = dict[Store, list[int] | None]  # The ids of the sources to search in each store. None means all.
-
 
 @dataclass(frozen=True)
 class Index:
@@ -65,8 +63,7 @@ class Index:
         log: bool = True,
         cancelled: IsCancelled | None = None,
     ) -> Reply:
-        """`search_many` for one query."""
-        _check_route(route)
+        """`search_many` for one query. The index has only one route."""
         options = SearchOptions(DEFAULT_LIMIT if limit is None else limit, context, order, regex)
         return self.search_many(
             [query], options, sources=sources, refresh=refresh, log=log, cancelled=cancelled
@@ -90,14 +87,12 @@ class Index:
         """
         parsed = [LinePattern(query) if options.regex else Query(query) for query in queries]
         with self._current(sources, refresh, Job(None, cancelled)) as (corpus, stale):
-            searches = [
-                WordSearch(corpus, each, options)
-                if isinstance(each, Query)
-                else PatternSearch(corpus, each, options)
-                for each in parsed
-            ]
             answers = []
-            for query, search in zip(parsed, searches, strict=True):
+            for query in parsed:
+                if isinstance(query, Query):
+                    search: IndexSearch = WordSearch(corpus, query, options)
+                else:
+                    search = PatternSearch(corpus, query, options)
                 others = also(query) if also and isinstance(query, Query) else ()
                 answers.append(_reply(query.text, search, stale, others))
                 if log:
@@ -105,7 +100,6 @@ class Index:
             return answers
 
     def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
-        _check_route(route)
         return self._follow(query, [term.word for term in Query(query).terms], limit, None)
 
     def frequencies(self, words: Sequence[str]) -> dict[str, int]:
@@ -153,7 +147,7 @@ class Index:
         with open_corpus(self._choose(names), job) as corpus:
             yield corpus, stale
 
-    def _choose(self, names: Sequence[str]) -> _Chosen:
+    def _choose(self, names: Sequence[str]) -> dict[Store, list[int] | None]:
         if not names:
             return dict.fromkeys(self.stores)
         return {store: [row.id for row in rows] for store, rows in select(self.stores, names).items()}
@@ -173,11 +167,6 @@ def scratch_index(path: Path, /) -> Iterator[Index]:
             reason = report.skipped[0].reason if report.skipped else "it has no files"
             raise CtxtopError(f"{path.name} cannot be indexed: {reason}.")
         yield Index([store])
-
-
-def _check_route(route: str | None) -> None:
-    if route not in (None, ROUTE):
-        raise CtxtopError(f"ctxtop's index has no {route} route.")
 
 
 def _log(search: IndexSearch, reply: Reply) -> None:

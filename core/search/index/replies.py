@@ -130,16 +130,11 @@ def source_record(source: Source) -> str:
     return f"Stored as {source.label}: {size} | {_stamp(source.sha256, source.indexed_at)}"
 
 
-def how_to_read(source: Source) -> str:
-    lines = f"{source.label}:1-{min(source.lines or 1, 40)}"
-    return f"More: {command('search', source.label, '--source')} WORDS, or {command('get', lines)}"
-
-
 def command(name: str, argument: str, flag: str = "") -> str:
     """A command line that is safe to paste, whatever the label holds."""
-    if flag:
-        return f"ctxtop {name} {flag}{'=' if argument.startswith('-') else ' '}{shlex.quote(argument)}"
-    return f"ctxtop {name} {'-- ' * argument.startswith('-')}{shlex.quote(argument)}"
+    if argument.startswith("-"):
+        return f"ctxtop {name} {f'{flag}=' if flag else '-- '}{shlex.quote(argument)}"
+    return " ".join(filter(None, ["ctxtop", name, flag, shlex.quote(argument)]))
 
 
 def _stamp(sha256: str | None, indexed_at: datetime | None) -> str:
