@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
-from ctxtop.core.analysis.failures.checks import check_failed, check_names, first_failure
-from ctxtop.core.analysis.failures.finding import ReportedFailure
+from ctxtop.core.analysis.failures.checks import check_failed, check_names, output_of
+from ctxtop.core.analysis.failures.finding import ReportedFailure, first_failure
 from ctxtop.core.model.records import Block, Todo, ToolKind
 from ctxtop.core.search.matcher import key_stems
 from ctxtop.core.session.session import Session, ToolRun
@@ -116,5 +116,6 @@ def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[st
             if not failed:
                 worked.append(run.tool.command)
             elif run.call > last - _STILL_FAILING_CALLS:
-                failing.append(OpenFailure(run.tool.command, first_failure(session, run), run.results[0]))
+                failure = first_failure(output_of(session, run))
+                failing.append(OpenFailure(run.tool.command, failure, run.results[0]))
     return worked, failing

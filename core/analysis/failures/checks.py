@@ -2,7 +2,6 @@
 
 import re
 
-from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, failures_in
 from ctxtop.core.model.records import Outcome, ToolUse
 from ctxtop.core.model.shell import parse_command
 from ctxtop.core.session.session import Session, ToolRun
@@ -37,16 +36,9 @@ def check_failed(session: Session, run: ToolRun) -> bool | None:
     outcomes = {session.reader.outcome(result) for result in run.results}
     if not outcomes or outcomes & {Outcome.REFUSED, Outcome.HOOK}:
         return None
-    return Outcome.FAILED in outcomes or bool(_FAILED.search(_output(session, run)))
+    return Outcome.FAILED in outcomes or bool(_FAILED.search(output_of(session, run)))
 
 
-def first_failure(session: Session, run: ToolRun) -> ReportedFailure | None:
-    lines = (
-        OutputLine(number, text.rstrip()) for number, text in enumerate(_output(session, run).split("\n"), 1)
-    )
-    failures = list(failures_in(lines))
-    return next((failure for failure in failures if failure.has_detail), next(iter(failures), None))
-
-
-def _output(session: Session, run: ToolRun) -> str:
+def output_of(session: Session, run: ToolRun) -> str:
+    """The end of what a command printed."""
     return "\n".join(session.reader.text(result) for result in run.results)[-_LOOKED_AT:]

@@ -90,6 +90,13 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
         yield current
 
 
+def first_failure(output: str) -> ReportedFailure | None:
+    """The first that says more than a test's name, if any does."""
+    lines = (OutputLine(number, text.rstrip()) for number, text in enumerate(output.split("\n"), 1))
+    failures = list(failures_in(lines))
+    return next((failure for failure in failures if failure.has_detail), next(iter(failures), None))
+
+
 def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:
     if role in (Role.PASSING, Role.TOTALS, Role.TITLE) or line.number > last_telling + _REACH:
         return True
