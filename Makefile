@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark screenshots lock
+.PHONY: demo test lint other-systems benchmark screenshots lock
 
 demo: $(VENV)/installed
 	$(BIN)/ctxtop demo
@@ -15,6 +15,11 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Only Linux is run. This at least finds calls that the other systems lack.
+other-systems: $(VENV)/installed
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
 
 benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/run.py
