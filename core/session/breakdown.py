@@ -97,6 +97,8 @@ def subgroups(group: Group) -> list[Group]:
         parts = _grouped(group.sizes, lambda block: [(block.tool and block.tool.server) or "Built in"])
     elif group.cause in (TOOL_CALLS, TOOL_RESULTS) or isinstance(group.cause, Prompt):
         parts = _grouped(group.sizes, _commands_of)
+    elif group.cause is Category.INSTRUCTIONS:
+        parts = _grouped(group.sizes, lambda block: [block.name])
     else:
         return []
     return parts if len(parts) > 1 else []

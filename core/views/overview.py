@@ -13,8 +13,6 @@ from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.report import block_label
 from ctxtop.core.views.turns import prompts_section
 
-_MOST_NAMED = 200
-
 
 def session_overview(
     session: Session, calls: int, next_window: Sizes, turns: Sequence[Turn], rows: int
@@ -55,9 +53,11 @@ def stored_section(sources: Sequence[Source]) -> Section:
 
 def _blocks_section(session: Session, title: str, sizes: Sizes, most: int) -> Section:
     """Blocks of one name, such as the runs of one command, share a row."""
-    alike = defaultdict[tuple[str, Category], list[Block]](list)
-    for block in largest_first(sizes)[:_MOST_NAMED]:
-        alike[block.label, block.category].append(block)
+    alike = defaultdict[object, list[Block]](list)
+    for block in largest_first(sizes):
+        alike[block.category, (block.tool.name, block.tool.subject) if block.tool else block.name].append(
+            block
+        )
     groups = sorted(alike.values(), key=lambda blocks: -sum(map(sizes.__getitem__, blocks)))[:most]
     rows = (
         [

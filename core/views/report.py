@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from ctxtop.core.base.text import plural
+from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.session.breakdown import Group, Grouping, basis_of, largest_first, prompt_label
@@ -189,7 +189,10 @@ def group_label(session: Session, group: Group, by: Grouping) -> str:
 
 
 def block_label(session: Session, block: Block) -> str:
-    return relative(block.label, session.reader.cwd)
+    """`Block.label` with the whole of a long path, for `fit_label` to shorten."""
+    tool = block.tool
+    label = one_line(f"{tool.short_name} {tool.subject} {block.name}", 400) if tool else block.label
+    return relative(label, session.reader.cwd)
 
 
 def group_facts(group: Group, by: Grouping) -> str:

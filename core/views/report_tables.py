@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.analysis.turns import Turn, Turns
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.records import Category, Prompt
+from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.session.breakdown import (
     Group,
     Grouping,
@@ -22,6 +22,7 @@ from ctxtop.core.views.report import block_label, group_facts, group_label
 from ctxtop.core.views.turns import prompts_section
 
 _LABEL_WIDTH = 70
+_BLOCK_WIDTH = 120
 _MOST_PROMPTS = 20
 _CAUSES = 3
 _COLUMNS = {
@@ -65,7 +66,7 @@ def call_sections(session: Session, entry: Entry) -> list[Section]:
             table(
                 f"Left since the call before: {plural(len(entry.left), 'block')}",
                 [">Tokens", "Block"],
-                ([f"{entry.left[b]:,}", block_label(session, b)] for b in largest_first(entry.left)),
+                ([f"{entry.left[b]:,}", _block_name(session, b)] for b in largest_first(entry.left)),
                 notes=[inferred] if entry.shortfall else [],
             )
         )
@@ -99,6 +100,10 @@ def _name(session: Session, group: Group, by: Grouping) -> str:
     return f"({name})" if isinstance(group.cause, Category) else f"{name}  {group_facts(group, by)}".rstrip()
 
 
+def _block_name(session: Session, block: Block) -> str:
+    return fit_label(block_label(session, block), _BLOCK_WIDTH)
+
+
 def _figures(session: Session, entry: Entry, group: Group) -> list[str]:
     mark = basis_of(group.sizes, session, entry.call.model).mark
     return [f"{mark}{group.tokens:,}", f"{group.tokens / max(1, entry.prompt_tokens):.0%}"]
@@ -121,7 +126,7 @@ def _window_section(session: Session, entry: Entry, with_blocks: bool) -> Sectio
         for block in largest_first(group.sizes) if with_blocks else ():
             basis, new = session.ledger.basis(block, model), "+" if block in entry.entered else " "
             rows.append(
-                [f"{basis.mark}{group.sizes[block]:,}", "", basis, f"{new} {block_label(session, block)}"]
+                [f"{basis.mark}{group.sizes[block]:,}", "", basis, f"{new} {_block_name(session, block)}"]
             )
     return table(
         f"Call {entry.number} to {one_line(model)}: {entry.prompt_tokens:,} tokens ({entry.growth:+,})",

@@ -236,6 +236,8 @@ class SearchTab(Tab):
             ),
             lambda found: self._present(found, finished=True),
             lambda problem: self._present(Hits(notes=[f"✗ {problem}"])),
+            doing="Searching",
+            stoppable=True,
         )
 
     def _search_here(self) -> None:

@@ -20,6 +20,7 @@ from ctxtop.tui.widgets.rows import Row, choice_row, note
 ENTERED, LEFT, SUBAGENTS, SMALLER = "entered", "left", "subagents", "smaller"
 # Framing alone makes steps differ by about this much.
 _NOTABLE_SHORTFALL = 200
+_TOOL_TRAFFIC = (Category.TOOL_CALLS, Category.TOOL_RESULTS)
 _SMALL_SHARE = 0.01
 _CAUSE_KINDS = (Grouping.PROMPT, Grouping.COMMAND, Grouping.FILE)
 
@@ -82,7 +83,7 @@ class WindowTree:
         return path, (*key, block)
 
     def rows(self, subagents: Sequence[SubAgent], width: int, height: int, preview: bool) -> list[Row]:
-        """With `preview`, the largest group is open as far as leaves the rest in sight."""
+        """With `preview`, the largest category that has causes to show is open, as far as there is room."""
         if self._by is Grouping.CATEGORY:
             causes = list(self._cause_rows())
             rows = self._category_rows(width, height - len(causes))
@@ -97,8 +98,10 @@ class WindowTree:
         rows += self._subagent_rows(subagents)
         spare = min(height - len(rows), 8)
         if preview and self._by is Grouping.CATEGORY and spare > 1:
-            top = self.groups[0]
-            rows[:1] = self._group_rows(top, (), most=spare)
+            for place, row in enumerate(rows):
+                if isinstance(row.item, Group) and (row.item.cause in _TOOL_TRAFFIC or subgroups(row.item)):
+                    rows[place : place + 1] = self._group_rows(row.item, (), most=spare)
+                    break
         return [*rows, *self._change_rows()]
 
     # The parts of the list.
@@ -228,7 +231,9 @@ class WindowTree:
         room = width - figures.cell_len - name.cell_len - 2
         fit = fit_path if by is Grouping.FILE else fit_label
         label = group_label(self._session, group, by)
-        if room - len(facts) < len(label.rpartition("/")[2][:24]):
+        if room - len(facts) < (
+            len(label.rpartition("/")[2]) + 2 if by is Grouping.FILE else min(len(label), 24)
+        ):
             facts = ""
         name.append(fit(label, room - len(facts)), style).append(f" {facts}".rstrip(), colours.dim)
         return spread(name, figures, width)

@@ -45,7 +45,9 @@ class Viewer(ScrollView, can_focus=True):
         self.reload()
 
     def reload(self) -> None:
-        state = (self.viewable, self.size.width, colours_of(self))
+        # What was searched for must stay in sight when the viewer shrinks.
+        height = self.size.height if self.viewable and self.viewable.find else 0
+        state = (self.viewable, self.size.width, height, colours_of(self))
         if state == self._laid_out_for or not self.size.width:
             return
         self._laid_out_for, self.pending = state, True
