@@ -2,24 +2,30 @@
 
 import bisect
 import os
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctxtop.core.api.causes import Sizes, Turn
-from ctxtop.core.api.export import ExportItem
 from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.api.top import SessionActivity
-from ctxtop.core.model.records import Listing, Location, SubAgent
+from ctxtop.core.model.records import Block, Listing, Location, SubAgent
 
-Exportable = dict[Hashable, Callable[[], Iterable[ExportItem]]]
-"""Things to export, each with the function that reads it. Those run in a worker."""
+if TYPE_CHECKING:  # The search engine loads after the session is on screen.
+    from ctxtop.core.api.search import Hit
 
 
 class MarkedSource(NamedTuple):
     label: str
+    hit: "Hit | None" = None
+    """Given when only this slice of it is marked."""
+
+
+Markable = Block | Entry | MarkedSource
+Marks = dict[Hashable, Session | None]
+"""Each `Markable`, with the session that was open when it was marked."""
 
 
 @dataclass
@@ -95,7 +101,7 @@ class SessionState:
 class Workspace:
     project: Path
     watched: SessionState = field(default_factory=SessionState)
-    marked: Exportable = field(default_factory=dict)
+    marked: Marks = field(default_factory=dict)
     store_changes: int = 0
     last_path: str = ""
     came_from_table: bool = False
@@ -105,11 +111,10 @@ class Workspace:
 
     @property
     def marked_sources(self) -> list[str]:
-        return [key.label for key in self.marked if isinstance(key, MarkedSource)]
+        return [key.label for key in self.marked if isinstance(key, MarkedSource) and not key.hit]
 
     def unmark_sources(self, labels: Collection[str]) -> None:
-        """Unmarks those sources and the hits in them. A hit is marked under its address, `label:range`."""
+        """Unmarks those sources and the hits in them."""
         for key in list(self.marked):
-            is_hit = isinstance(key, str) and key.rpartition(":")[0] in labels
-            if is_hit or (isinstance(key, MarkedSource) and key.label in labels):
+            if isinstance(key, MarkedSource) and key.label in labels:
                 del self.marked[key]

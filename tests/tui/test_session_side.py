@@ -274,6 +274,12 @@ async def test_two_folders_are_compared(project, log):
         await app.see("A: a B: b", "+0.0%")
 
 
+def test_the_chart_waits_for_no_other_tab():
+    program = "import sys, ctxtop.tui.screens.session; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert [name for name in loaded if name.startswith(("ctxtop.core.search", "genai_prices"))] == []
+
+
 def test_the_first_frame_waits_for_no_tab_and_no_ledger():
     program = "import sys, ctxtop.tui.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -1,18 +1,19 @@
 """Marking and exporting: choose what and where, and never replace a file unasked."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from ctxtop.core.api import export as exports
-from ctxtop.core.api.export import ExportItem, call_items
+from ctxtop.core.api.export import ExportItem, address_item, block_item, call_items, hit_item
+from ctxtop.core.api.session import Entry
 from ctxtop.core.base.text import one_line, plural
+from ctxtop.core.model.records import Block
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, run_job
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues, MessageDialog
-from ctxtop.tui.workspace import Exportable
+from ctxtop.tui.workspace import MarkedSource, Marks
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
 
@@ -24,18 +25,17 @@ def mark_selection(screen: PaneScreen) -> None:
 
 
 def mark_call(screen: PaneScreen) -> None:
-    session, entry = screen.watched.session, screen.watched.entry
-    _toggle_marks(
-        screen, {entry: partial(call_items, session, entry.number, True)} if session and entry else {}
-    )
+    watched = screen.watched
+    _toggle_marks(screen, {watched.entry: watched.session} if watched.entry else {})
 
 
-def _selected(screen: PaneScreen) -> Exportable:
+def _selected(screen: PaneScreen) -> Marks:
     tab = screen.pane.front
-    return tab.exportable(tab.list.current) if tab and tab.list.current else {}
+    things = tab.markable(tab.list.current) if tab and tab.list.current else ()
+    return {each: screen.watched.session for each in things if not isinstance(each, Block) or each.size}
 
 
-def _toggle_marks(screen: PaneScreen, chosen: Exportable) -> None:
+def _toggle_marks(screen: PaneScreen, chosen: Marks) -> None:
     if not chosen:
         screen.notify("There is no text here to mark.")
     elif chosen.keys() <= screen.workspace.marked.keys():
@@ -45,7 +45,7 @@ def _toggle_marks(screen: PaneScreen, chosen: Exportable) -> None:
         _show_marks(screen)
 
 
-def _unmark(screen: PaneScreen, chosen: Exportable) -> None:
+def _unmark(screen: PaneScreen, chosen: Marks) -> None:
     for key in chosen:
         screen.workspace.marked.pop(key, None)
     _show_marks(screen)
@@ -66,7 +66,7 @@ def ask_to_export(screen: PaneScreen) -> None:
         ("The selected row", selected),
     ):
         if chosen:
-            choices[name] = _of_items(*chosen.values())
+            choices[name] = _of_items(partial(_items_of, chosen, workspace.project))
     session, number = workspace.watched.session, workspace.watched.number
     if session and number:
         choices[f"What entered at call {number}"] = _of_items(
@@ -95,11 +95,21 @@ def ask_to_export(screen: PaneScreen) -> None:
     screen.app.push_screen(FormDialog("Export", [FormField(_WHERE)], list(choices)), answered)
 
 
-def _of_items(*readers: Callable[[], Iterable[ExportItem]]) -> Render:
-    return lambda form: exports.render_items(chain.from_iterable(read() for read in readers), form)
+def _of_items(read: Callable[[], Iterable[ExportItem]]) -> Render:
+    return lambda form: exports.render_items(read(), form)
 
 
-def _export(screen: PaneScreen, render: Render, path: Path | None, marks: Exportable) -> None:
+def _items_of(marks: Marks, project: Path) -> Iterator[ExportItem]:
+    for thing, session in marks.items():
+        if isinstance(thing, MarkedSource):
+            yield hit_item(project, thing.hit) if thing.hit else address_item(project, thing.label)
+        elif session and isinstance(thing, Block):
+            yield block_item(session, thing)
+        elif session and isinstance(thing, Entry):
+            yield from call_items(session, thing.number, only_new=True)
+
+
+def _export(screen: PaneScreen, render: Render, path: Path | None, marks: Marks) -> None:
     def work(_: BackgroundJob) -> tuple[exports.Export, bool]:
         export = render(exports.form_for(path))
         if path:

@@ -45,7 +45,7 @@ class PaneScreen(Screen[None]):
         super().__init__()
         self.workspace, self.watched = workspace, workspace.watched
         self.panes, self.pane = panes, panes[0]
-        self.tab_kinds = [kind for pane in panes for kind in pane.kinds]
+        self.tab_actions = [action for pane in panes for action in pane.actions]
         self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
         self.maximised = False
         self._keeps_viewer_at: tuple[Location, int | None] | None = None
@@ -58,8 +58,7 @@ class PaneScreen(Screen[None]):
 
     async def on_mount(self) -> None:
         self.fit()
-        for pane in reversed(self.panes):
-            await self.show_tab(pane.kinds[0])
+        await self.show_tab(WindowTab)
         self.watcher.follower.start()
 
     def on_unmount(self) -> None:
@@ -77,7 +76,7 @@ class PaneScreen(Screen[None]):
         short = height < VIEWER_ROWS or self.maximised
         self.update_classes({"narrow": narrow, "short": short, "low": height < _LOW_ROWS, "tiny": tiny})
         for pane in self.panes:
-            pane.bar.actions = [kind.ACTION for kind in (self.tab_kinds if narrow else pane.kinds)]
+            pane.bar.actions = self.tab_actions if narrow else pane.actions
             pane.set_class(pane is self.pane, "front")
 
     # Keeping the screen up to date.
@@ -93,6 +92,7 @@ class PaneScreen(Screen[None]):
         if project != self.workspace.project:
             self.workspace.project = project
             self.workspace.store_changes += 1
+            self.workspace.marked.clear()  # A label means something else there.
         self.set_reading(False)
         self.watcher.look_in(project)
         self.watcher.open(location, pin=pin)
@@ -127,7 +127,7 @@ class PaneScreen(Screen[None]):
 
     async def show_tab(self, kind: type[SomeTab]) -> SomeTab:
         self.remove_class("reading")
-        pane = next(pane for pane in self.panes if kind in pane.kinds)
+        pane = next(pane for pane in self.panes if kind.ACTION in pane.actions)
         self._turn_to(pane)
         tab = await pane.bring_forward(kind)
         self.set_focus(tab.list)

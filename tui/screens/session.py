@@ -1,34 +1,33 @@
-"""The screen of one session, with a method for each of its actions."""
+"""The screen of one session, with a method for each of its actions.
+
+Only the Window tab is imported at first. Together the others would put the chart off by a fifth of a second.
+"""
+
+from __future__ import annotations
 
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import BindingType
 
-from ctxtop.core.api.brief import Brief, brief
 from ctxtop.core.api.causes import Turn
 from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
-from ctxtop.tui.clipboard import copy_text
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
-from ctxtop.tui.jobs import run_job
-from ctxtop.tui.screens import comparing, exporting
 from ctxtop.tui.screens.help import HelpScreen
 from ctxtop.tui.screens.panes import PaneScreen, ShowTable
-from ctxtop.tui.tabs import store_changes
-from ctxtop.tui.tabs.advice import AdviceTab
 from ctxtop.tui.tabs.base import GoTo
 from ctxtop.tui.tabs.pane import Pane
-from ctxtop.tui.tabs.probe import ProbeTab
-from ctxtop.tui.tabs.search import SearchTab
-from ctxtop.tui.tabs.sources import SourcesTab
-from ctxtop.tui.tabs.tools import ToolsTab
-from ctxtop.tui.tabs.whatif import WhatifTab
 from ctxtop.tui.tabs.window import WindowTab
-from ctxtop.tui.viewable import ShowInViewer, plain, viewable_block
+from ctxtop.tui.viewable import ShowInViewer, viewable_block
 from ctxtop.tui.widgets.dialogs import MessageDialog
 from ctxtop.tui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ctxtop.tui.tabs.probe import ProbeTab
+    from ctxtop.tui.tabs.search import SearchTab
+    from ctxtop.tui.tabs.sources import SourcesTab
 
 WANTS_DEMO = "demo"
 _ON_QUITTING = "Indexing stops and leaves the store as it was. A purge or an export is finished first."
@@ -41,10 +40,26 @@ class SessionScreen(PaneScreen):
         workspace = Workspace(project)
         workspace.watched.is_pinned = pin
         panes = [
-            Pane("Session", (WindowTab, ToolsTab, AdviceTab), workspace),
-            Pane("Project", (SearchTab, ProbeTab, SourcesTab, WhatifTab), workspace),
+            Pane("Session", ("window", "tools", "advice"), workspace),
+            Pane("Project", ("search", "probe", "sources", "whatif"), workspace),
         ]
         super().__init__(workspace, panes, location)
+        self._is_half_empty = True
+
+    def sync(self) -> None:
+        super().sync()
+        # The other pane is filled once the session has had its turn.
+        watched = self.watched
+        is_judging = watched.calls and watched.progress is None and not watched.present_outlook
+        if self._is_half_empty and watched.revision and not is_judging and not self.has_class("narrow"):
+            self._is_half_empty = False
+            self.call_after_refresh(self._fill_other_pane)
+
+    async def _fill_other_pane(self) -> None:
+        from ctxtop.tui.tabs.search import SearchTab
+
+        if not self.panes[1].front:
+            await self.panes[1].bring_forward(SearchTab)
 
     # Calls.
 
@@ -117,89 +132,90 @@ class SessionScreen(PaneScreen):
         await self.show_tab(WindowTab)
 
     async def action_tools(self) -> None:
+        from ctxtop.tui.tabs.tools import ToolsTab
+
         await self.show_tab(ToolsTab)
 
     async def action_advice(self) -> None:
+        from ctxtop.tui.tabs.advice import AdviceTab
+
         await self.show_tab(AdviceTab)
 
-    async def action_search(self) -> None:
-        await self.show_tab(SearchTab)
+    async def action_search(self) -> SearchTab:
+        from ctxtop.tui.tabs.search import SearchTab
 
-    async def action_probe(self) -> None:
-        await self.show_tab(ProbeTab)
+        return await self.show_tab(SearchTab)
 
-    async def action_sources(self) -> None:
-        await self.show_tab(SourcesTab)
+    async def action_probe(self) -> ProbeTab:
+        from ctxtop.tui.tabs.probe import ProbeTab
+
+        return await self.show_tab(ProbeTab)
+
+    async def action_sources(self) -> SourcesTab:
+        from ctxtop.tui.tabs.sources import SourcesTab
+
+        return await self.show_tab(SourcesTab)
 
     async def action_whatif(self) -> None:
+        from ctxtop.tui.tabs.whatif import WhatifTab
+
         await self.show_tab(WhatifTab)
 
     # Search.
 
     async def action_find(self) -> None:
-        sources = tab.chosen_labels() if isinstance(tab := self.pane.front, SourcesTab) else ()
-        (await self.show_tab(SearchTab)).action_find(sources)
+        sources = (await self.action_sources()).chosen_labels() if self.pane.bar.active == "sources" else ()
+        (await self.action_search()).action_find(sources)
 
     async def action_scope(self) -> None:
-        (await self.show_tab(SearchTab)).action_scope()
+        (await self.action_search()).action_scope()
 
     async def action_why(self) -> None:
-        (await self.show_tab(SearchTab)).action_why()
+        (await self.action_search()).action_why()
 
     async def action_apply_fix(self) -> None:
-        (await self.show_tab(SearchTab)).action_apply_fix()
+        (await self.action_search()).action_apply_fix()
 
     async def action_audit(self) -> None:
-        (await self.show_tab(SearchTab)).action_audit()
+        (await self.action_search()).action_audit()
 
     async def action_run_probe(self) -> None:
-        (await self.show_tab(ProbeTab)).action_run_probe()
+        (await self.action_probe()).action_run_probe()
 
     # Keep and delete.
 
     async def action_index(self) -> None:
-        (await self.show_tab(SourcesTab)).action_index()
+        (await self.action_sources()).action_index()
 
     def action_copy(self) -> None:
-        session, number = self.watched.session, self.watched.selected
+        from ctxtop.tui.screens.copying import copy_selection
 
-        def copy_line(found: Brief) -> None:
-            if found.text in found.line:
-                text, what = found.line, f"the {found.line.partition(' ')[0]} line"
-            else:  # The agent's command takes no instruction, or there is no command.
-                text, what = found.text, f"the message to send before {found.line or 'a compaction'}"
-            if not text:
-                return self.notify("This agent has no command that compacts.")
-            self.post_message(ShowInViewer(plain("Paste this to the agent", text)))
-            copy_text(self, text, what)
-
-        if self.pane.front and (setting := self.pane.front.text_to_paste()):
-            copy_text(self, setting, "the setting")
-        elif isinstance(self.pane.front, WhatifTab):
-            self.notify("Choose a change, then press y.")
-        elif session and self.watched.calls:
-            run_job(self, "brief", lambda _: brief(session, number), copy_line, doing="Writing the brief")
-        else:
-            self.notify("There is nothing to compact yet.")
+        copy_selection(self)
 
     def action_mark(self) -> None:
-        exporting.mark_selection(self)
+        from ctxtop.tui.screens.exporting import mark_selection
+
+        mark_selection(self)
 
     def action_mark_call(self) -> None:
-        exporting.mark_call(self)
+        from ctxtop.tui.screens.exporting import mark_call
+
+        mark_call(self)
 
     def action_export(self) -> None:
-        exporting.ask_to_export(self)
+        from ctxtop.tui.screens.exporting import ask_to_export
+
+        ask_to_export(self)
 
     async def action_purge(self) -> None:
-        if isinstance(tab := self.pane.front, SourcesTab):
+        was_in_front, tab = self.pane.bar.active == "sources", await self.action_sources()
+        if was_in_front:
             tab.action_purge()
         else:
-            await self.show_tab(SourcesTab)
             self.notify("Choose what to purge, then press x.")
 
     async def action_purge_named(self) -> None:
-        store_changes.ask_what_to_purge(await self.show_tab(SourcesTab), self.workspace.project)
+        (await self.action_sources()).action_purge_named()
 
     # Sessions.
 
@@ -218,10 +234,14 @@ class SessionScreen(PaneScreen):
         self.sync()
 
     def action_compare(self) -> None:
-        comparing.compare_sessions(self)
+        from ctxtop.tui.screens.comparing import compare_sessions
+
+        compare_sessions(self)
 
     def action_compare_folders(self) -> None:
-        comparing.compare_folders(self)
+        from ctxtop.tui.screens.comparing import compare_folders
+
+        compare_folders(self)
 
     def action_open_demo(self) -> None:
         if self.watched.session or self.busy:
@@ -232,10 +252,9 @@ class SessionScreen(PaneScreen):
     # View.
 
     async def action_next_pane(self, step: int = 1) -> None:
-        fronts = [type(pane.front) for pane in self.panes if pane.front]
-        kinds = self.tab_kinds if self.has_class("narrow") else fronts
-        if self.pane.front:
-            await self.show_tab(kinds[(kinds.index(type(self.pane.front)) + step) % len(kinds)])
+        fronts = [pane.bar.active or pane.actions[0] for pane in self.panes]
+        actions = self.tab_actions if self.has_class("narrow") else fronts
+        await self.run_action(actions[(actions.index(self.pane.bar.active) + step) % len(actions)])
 
     async def action_previous_pane(self) -> None:
         await self.action_next_pane(-1)

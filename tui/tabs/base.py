@@ -1,6 +1,6 @@
 """What the main screen expects of a tab."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,13 +8,12 @@ from textual.app import ComposeResult
 from textual.message import Message
 from textual.widget import Widget
 
-from ctxtop.core.api.export import ExportItem, block_item
 from ctxtop.core.model.records import Block, Location, Prompt
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.viewable import ShowInViewer, Viewable, plain, viewable_block
 from ctxtop.tui.widgets.rows import Row, Rows
 from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
-from ctxtop.tui.workspace import Exportable, Workspace
+from ctxtop.tui.workspace import Markable, Workspace
 
 
 @dataclass
@@ -75,8 +74,8 @@ class Tab(Widget):
             return plain(f"{row.item.title} · y copies this", row.item.paste)
         return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
-    def exportable(self, row: Row) -> Exportable:
-        return self.exportable_blocks([block]) if (block := self._block_of(row)) else {}
+    def markable(self, row: Row) -> Sequence[Markable]:
+        return [block] if (block := self._block_of(row)) else []
 
     def text_to_paste(self) -> str:
         """The setting or command that the selected row offers, if any."""
@@ -101,14 +100,6 @@ class Tab(Widget):
         """False if there is nothing to show."""
         viewable = self.viewable_for(self.list.current) if self.list.current else None
         return viewable is not None and self.post_message(ShowInViewer(viewable, full_size))
-
-    def exportable_blocks(self, blocks: Iterable[Block]) -> Exportable:
-        session = self.watched.session
-
-        def reader_of(block: Block) -> Callable[[], list[ExportItem]]:
-            return lambda: [block_item(session, block)] if session else []
-
-        return {block: reader_of(block) for block in blocks if block.size}
 
     def text_rows(self, *texts: str, tone: str = "dim") -> list[Row]:
         return list(paragraphs(texts, self.size.width, tone))

@@ -14,10 +14,11 @@ SomeTab = TypeVar("SomeTab", bound=Tab)
 
 
 class Pane(Widget):
-    def __init__(self, title: str, kinds: Sequence[type[Tab]], workspace: Workspace) -> None:
+    def __init__(self, title: str, actions: Sequence[str], workspace: Workspace) -> None:
+        """`actions` are those that bring each of its tabs forward."""
         super().__init__()
         self.border_title = title
-        self.kinds = kinds
+        self.actions = actions
         self.bar = TabBar()
         self.tabs: list[Tab] = []
         self.front: Tab | None = None

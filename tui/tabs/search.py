@@ -12,7 +12,6 @@ from textual.timer import Timer
 from textual.widgets import Input
 
 from ctxtop.core.api.engines import Source, StorePreview, engines, preview_context_mode
-from ctxtop.core.api.export import hit_item
 from ctxtop.core.api.hits import Hits, Located, hits_in_history, hits_in_index, with_hits_in_transcript
 from ctxtop.core.api.search import highlights
 from ctxtop.core.api.why import Applied, CheckedSearch, Question, WhyReport, apply_fix, audit_page, why_page
@@ -29,7 +28,7 @@ from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.dialogs import MessageDialog
 from ctxtop.tui.widgets.rows import Row, choice_row
 from ctxtop.tui.widgets.sections import TableRow
-from ctxtop.tui.workspace import Exportable, Workspace
+from ctxtop.tui.workspace import Markable, Workspace
 
 _TYPING_PAUSE = 0.15
 _HISTORY_TYPING_PAUSE = 0.5
@@ -312,10 +311,8 @@ class SearchTab(Tab):
         focus = search_rows.matching_line(located.hit, words)
         return replace(viewable_block(self.watched.session, located.block), find=words, focus=focus)
 
-    def exportable(self, row: Row) -> Exportable:
-        if isinstance(located := row.item, Located):
-            return {located.hit.address: lambda: [hit_item(self.workspace.project, located.hit)]}
-        return super().exportable(row)
+    def markable(self, row: Row) -> Sequence[Markable]:
+        return [search_rows.mark_of(row.item)] if isinstance(row.item, Located) else super().markable(row)
 
     def choose(self, row: Row) -> None:
         item = row.item

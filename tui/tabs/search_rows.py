@@ -17,6 +17,7 @@ from ctxtop.core.views.labels import fit_label
 from ctxtop.tui.colours import Colours, spread
 from ctxtop.tui.viewable import SHOWN_CHARACTERS, Viewable
 from ctxtop.tui.widgets.rows import Row, note
+from ctxtop.tui.workspace import MarkedSource
 
 _LINES_AROUND = 100
 _BYTES_AROUND = 3000
@@ -34,6 +35,10 @@ def hit_rows(
         yield Row(partial(_draw_slice, located.hit, query))
         if warnings := cautions(located.hit):
             yield note("  ! " + one_line("; ".join(warnings)), "warn")
+
+
+def mark_of(located: Located) -> MarkedSource:
+    return MarkedSource(located.hit.source, located.hit)
 
 
 def preview_rows(previews: list[StorePreview], words: list[str]) -> Iterator[Row]:
@@ -88,7 +93,7 @@ def stored_text(project: Path, address: str) -> str:
 def _draw_hit(located: Located, marked: Container[Hashable], width: int, colours: Colours) -> Text:
     hit = located.hit
     tone = colours.good if located.in_window else colours.warn if located.stay else colours.dim
-    sign = "✔" if hit.address in marked else "●" if located.in_window else "○"
+    sign = "✔" if mark_of(located) in marked else "●" if located.in_window else "○"
     facts = Text.assemble(
         (whereabouts(located), tone), (f" {'~' + short_count(located.tokens):>5} tok", colours.dim)
     )
@@ -101,7 +106,7 @@ def _draw_session(located: Located, marked: Container[Hashable], width: int, col
     occasion = located.occasion
     assert occasion
     name = Text.assemble(
-        ("✔ " if located.hit.address in marked else "", colours.good),
+        ("✔ " if mark_of(located) in marked else "", colours.good),
         (f"{folder_name(occasion.folder)} ", colours.accent),
         (one_line(occasion.title or occasion.session), "bold"),
     )

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from rich.text import Text
 
 from ctxtop.core.api.engines import Engine, Source, engines, is_oversized
-from ctxtop.core.api.export import ExportItem, address_item
 from ctxtop.core.api.store import sources, sources_stamp
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import ago, byte_size, one_line, plural
@@ -24,7 +23,7 @@ from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.search_rows import viewable_source
 from ctxtop.tui.viewable import ShowInViewer, Viewable, plain
 from ctxtop.tui.widgets.rows import Row, note
-from ctxtop.tui.workspace import Exportable, MarkedSource, Workspace
+from ctxtop.tui.workspace import MarkedSource, Workspace
 
 _POLL_SECONDS = 2
 _ROOM_FOR_A_NAME = 24
@@ -186,13 +185,8 @@ class SourcesTab(Tab):
         else:
             super().choose(row)
 
-    def exportable(self, row: Row) -> Exportable:
-        def read(label: str) -> list[ExportItem]:
-            return [address_item(self.workspace.project, label)]
-
-        item: _SourceRow = row.item
-        held = item.sources if item.store.is_own else ()
-        return {MarkedSource(source.label): partial(read, source.label) for source in held}
+    def markable(self, row: Row) -> list[MarkedSource]:
+        return [MarkedSource(source.label) for source in row.item.sources] if row.item.store.is_own else []
 
     def chosen_labels(self) -> list[str]:
         """The marked sources, or else those of the selected folder."""
@@ -202,6 +196,9 @@ class SourcesTab(Tab):
 
     def action_index(self) -> None:
         store_changes.ask_to_index(self, self.workspace)
+
+    def action_purge_named(self) -> None:
+        store_changes.ask_what_to_purge(self, self.workspace.project)
 
     def action_purge(self) -> None:
         """Purges the marked sources, or else what the selected row stands for."""

@@ -19,7 +19,7 @@ from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.chart import Chart
 from ctxtop.tui.widgets.rows import Row
-from ctxtop.tui.workspace import Exportable, Workspace
+from ctxtop.tui.workspace import Workspace
 
 _LISTED_BLOCKS = 200
 
@@ -167,11 +167,15 @@ class WindowTab(Tab):
     def on_chart_picked(self, picked: Chart.Picked) -> None:
         self.post_message(GoTo(picked.number))
 
-    def exportable(self, row: Row) -> Exportable:
+    def markable(self, row: Row) -> list[Block]:
         item = row.item.group if isinstance(row.item, LargestCause) else row.item
-        if isinstance(item, Group | Bundle):
-            return self.exportable_blocks(item.sizes)
-        return self.exportable_blocks([item.block] if isinstance(item, Leaf) else [])
+        return (
+            list(item.sizes)
+            if isinstance(item, Group | Bundle)
+            else [item.block]
+            if isinstance(item, Leaf)
+            else []
+        )
 
     def choose(self, row: Row) -> None:
         item = row.item
