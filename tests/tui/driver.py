@@ -12,7 +12,7 @@ from ctxtop.tui.app import CtxtopApp
 from ctxtop.tui.colours import DARK
 
 WIDE, NARROW = (160, 45), (60, 20)
-_PATIENCE_SECONDS = 20
+_PATIENCE_SECONDS = 45
 
 
 class Driver:
