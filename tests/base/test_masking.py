@@ -46,6 +46,9 @@ ALTER USER a IDENTIFIED BY '§';
 requests.get(url, auth=("admin", "§"))
 smtp.login("me@example.com", "§")
 requirepass §
+db.internal:5432:shop:app:§
+log in with admin / §
+DriverManager.getConnection(url, "scott", "§")
 redis://:§@cache:6379/0
 """.strip().split("\n")
 
@@ -61,6 +64,9 @@ setx OPENAI_API_KEY "§"
 client = Client(apiKey="§", retries=3)
 https://example.com/?access_token=§&page=2
 TOKEN=${TOKEN:-§}
+tracker login §
+bot.login("§")
+Client("account", "§")
 """.strip().split("\n")
 
 
@@ -88,7 +94,8 @@ def test_a_token_is_hidden_whole(shape, secret):
         f"newvendor_{generated(36)}",
         f"tskey-auth-{generated(12)}-{generated(32)}",
         f"sk-or-v1-{hexadecimal(64)}",
-        f"dapi{hexadecimal(32)}",  # Only the library's rules know this one.
+        f"dapi{hexadecimal(32)}",  # Only the library's rules know these two.
+        f"dop_v1_{hexadecimal(64)}",
     ],
 )
 def test_a_token_needs_no_name(token):
@@ -103,6 +110,7 @@ def test_a_token_needs_no_name(token):
         f'"integrity": "sha512-{generated(86)}=="',
         f'"session_id": "3f2a9c1e-77b0-4c11-9d3e-5a6b7c8d9e0f", "tool": "toolu_01{generated(22)}"',
         "token = b64encode(pair).decode()\ntoken = token[:-1]",
+        "auth_token = base64_token2",
         "login(user=user, password=password)",
         "privateKey: Uint8Array\npassword: string;",
         'password = input("Enter your password: ")',
@@ -121,6 +129,10 @@ def test_what_opens_nothing_is_left_alone(text):
 
 def test_a_backup_of_an_agents_settings_is_a_credential_file():
     assert is_credential_file("settings.json.ctxtop-backup-2")
+
+
+def test_a_token_with_a_dot_is_not_code():
+    assert_hidden("join --token §", "iuna3n.k37ra7zzzidr24x9")
 
 
 PIECES = st.sampled_from([*ANY_PASSWORD, *ANY_TOKEN, "İ", "\udc80", '"', "=", " "])

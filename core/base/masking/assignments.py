@@ -42,6 +42,7 @@ _ABOUT = _words(
 _TYPE = rb"(?::[ ]?&?[\w.\[\] |]{2,24}?(?= =)| string(?= =))?"
 _ASSIGNED = re.compile(
     rb"(?:p(?:ass|w|sk|at|epper)|s(?:ecret|alt|ession|id|ig)|token|key|cred|auth|mnemonic)[\w-]{0,40}+"
+    rb"(?: \d{1,2}(?=:))?"
     rb"(?P<operator>"
     # A name and its value in fields of their own, as in Kubernetes, ECS and .NET settings.
     rb"""\\?["']?,?\s{1,40}\\?["']?value\\?["']?[ ]?[:=][ ]?|",\s?"value":\s?"""
@@ -130,7 +131,9 @@ def _is_secret(name: bytes, secrecy: Secrecy, operator: bytes, value: Value, dat
     if sign in (b"", b"is", b"is:", b"to", b",", b"("):
         # With no sign of assignment, this may be a sentence, a list of names or any call.
         if name.startswith(b"--") and not sign:
-            return secrecy is Secrecy.PASSWORD or not value.could_be_a_name or _is_mixed(text)
+            return (
+                secrecy is Secrecy.PASSWORD or not value.could_be_a_name or len(text) >= 20 or _is_mixed(text)
+            )
         if secrecy is Secrecy.PASSWORD and value.quoted and _takes_a_password(name, sign):
             return not text.isupper() and _secrecy(text) is None
         return (
@@ -140,6 +143,8 @@ def _is_secret(name: bytes, secrecy: Secrecy, operator: bytes, value: Value, dat
         return len(text) >= (4 if secrecy is Secrecy.PASSWORD else 10) and text.isdigit()
     if value.quoted:
         return _is_quoted_secret(name, secrecy, text, is_setting)
+    if _secrecy(text) and re.fullmatch(rb"[a-z]\w*_\w+", text) and operator != b"=":
+        return False  # Another variable for the same secret.
     if not value.could_be_a_name or (is_setting and operator == b"="):
         return secrecy is Secrecy.PASSWORD or is_setting or (len(text) >= 6 and _is_mixed(text))
     # What is left could be code. A settings file has nothing after the value, and no variable's name.

@@ -21,6 +21,7 @@ _TOKEN_BYTES = bytes(ord("x" if re.match(rb"[\w.+/=-]", bytes([byte])) else " ")
 _UNBROKEN = re.compile(rb"[A-Za-z0-9]{14}")
 _WORDS = re.compile(rb"(?:[A-Z]?[a-z]{2,}+|[_.+/=-])++")
 _DIGEST = re.compile(rb"(?<![A-Za-z0-9])[0-9a-f]+(?![A-Za-z0-9])")
+_AFTER_PREFIX = re.compile(rb"[A-Za-z0-9][_-][A-Za-z0-9]{24}")
 _PREFIXED = re.compile(
     rb"(?<![\w.+-])(?:"
     rb"(?:AKIA|ASIA)[A-Z0-9]{16}\b|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"
@@ -31,6 +32,7 @@ _PREFIXED = re.compile(
 # Random too, but they open nothing: providers' ids of calls and messages, and checksums.
 _HARMLESS = re.compile(rb"(?:(?:srv)?toolu|msg|call|req|resp|rs|fc|chatcmpl|sha\d+|ses|prt)[_-]")
 _HARMLESS_NAME = re.compile(rb"""(?:(?:\b|_)id|Id|ID|base64|h1)[\\"']*[:=,] ?[\\"']*$""")
+_ADDRESS = re.compile(rb"[\w+:]+://[^\s/]*:[^\s/]+@")
 _LONGEST_TOKEN = 4000
 _LONGEST_UNPREFIXED = 63  # Lines of base64 are longer.
 
@@ -46,13 +48,14 @@ def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
             yield found
         elif not unsure:
             runs = _UNBROKEN.findall(_DIGEST.sub(b"", data[start:end]))
-            unsure = any(not run.isalpha() for run in runs)
+            unsure = any(not run.isalpha() for run in runs) or bool(_AFTER_PREFIX.search(data, start, end))
     # Loading the rules takes longer than all the rest, so it waits for a word that could be a key.
     if unsure:
         for finding in _scanner().scan(data):
             secret, place_found = finding.secret.encode(), finding.location
             start = data.find(secret, place_found["start_offset"], place_found["end_offset"])
-            if finding.visible and start >= 0 and len(secret) >= _SHORTEST:
+            # Some rules take a whole address, of which `places` hides the password alone.
+            if finding.visible and start >= 0 and len(secret) >= _SHORTEST and not _ADDRESS.match(secret):
                 yield start, start + len(secret)
 
 

@@ -22,6 +22,7 @@ _CODE = re.compile(
     rb"(?:(?:(?:\??\.|::|->)[A-Za-z_$]\w{0,40}+)++(?:[(\[<].*|[^\w]*)|!?[(\[<{](?:[\w.,&*()\[\]<>|:=-]*+;?|[{$].*))$"
 )
 _NAME = re.compile(rb"[-+&*!@:(\[]*+[A-Za-z_$./~-]++\d{0,5}+[A-Za-z_]*+[^\w]*$")
+_MANY_NUMBERS = re.compile(rb"^[\w.]*?(?:\d++[A-Za-z.]++){3}[\w.]*+$")  # No name in code has so many.
 _CLASSES = bytes(
     ord("a" if chr(byte).islower() else "A" if chr(byte).isupper() else "0" if chr(byte).isdigit() else " ")
     for byte in range(128)
@@ -43,7 +44,8 @@ class Value(NamedTuple):
         """False for what only stands for a value: `$TOKEN`, `<password>`, `settings.key`."""
         if len(self.text) < 3 or _PLACEHOLDER.match(self.text):
             return False
-        return self.quoted or not _CODE.match(self.text) or is_random(self.text)
+        is_generated = is_random(self.text) or _MANY_NUMBERS.search(self.text) is not None
+        return self.quoted or is_generated or not _CODE.match(self.text)
 
     @property
     def could_be_a_name(self) -> bool:
