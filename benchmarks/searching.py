@@ -1,6 +1,5 @@
 """Searching many small files against one file of the same size, and the searches that read every line."""
 
-import os
 import random
 import time
 from types import SimpleNamespace
@@ -11,6 +10,8 @@ from measure import CTXTOP, Cost, heading, medians, race, row, run_once, timed
 from ctxtop.core.analysis.probe.planting import probe
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import scratch_index
+from ctxtop.core.search.store.refresh import survey_files
+from ctxtop.core.search.store.store import Store
 
 FILES_A_FOLDER = 100
 
@@ -41,9 +42,10 @@ def _many_files(folder, count):
     time.sleep(0.1)  # A file that has only just changed is looked at again.
     for home in (many, one):
         run_once([CTXTOP, "index", "src"], home)
-    paths = list(map(os.fsencode, files))
-    (check,) = medians(lambda: timed(lambda: [os.stat(path).st_size for path in paths]), runs=3)
-    row(f"Asking the system whether {count:,} files have changed", check)
+    (database,) = (many / ".local").rglob("index.db")
+    with (store := Store(database, many)).reading() as db:
+        (check,) = medians(lambda: timed(lambda: survey_files(store, db)), runs=5)
+    row(f"Checking {count:,} files for changes", check)
     for work, words in (
         ("A rare word", ["search", "checkout_failed"]),
         ("`why` of an absent word", ["why", "zebrawood"]),

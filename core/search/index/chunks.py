@@ -77,8 +77,9 @@ class Corpus:
             self._only = set(self._ids("SELECT id FROM chunks WHERE source IN ({live})"))
             self.size = len(self._only)
         else:
-            # In an agent's view of a store, `sources` is less than `main.sources`.
-            hidden = "SELECT id FROM main.sources EXCEPT {live}"
+            hidden = f"SELECT id FROM sources WHERE expires_at <= {time()}"
+            if any(scope.store.agent for scope in scopes):  # In its view, `sources` is less than the table.
+                hidden = "SELECT id FROM main.sources EXCEPT {live}"
             self._hidden = set(self._ids(f"SELECT id FROM chunks WHERE source IN ({hidden})"))
             counts = (scope.db.execute("SELECT count(*) FROM chunks").fetchone()[0] for scope in scopes)
             self.size = sum(counts) - len(self._hidden)

@@ -57,7 +57,9 @@ class OwnExaminer:
                 FROM sources WHERE +file_path NOT NULL AND NOT superseded""",
                 (time(),),
             ).fetchall()
-        return {os.fsdecode(path): not doubt and _is_as_stamped(path, stamp) for path, stamp, doubt in rows}
+        return {
+            os.fsdecode(path): not (doubt or catalog.may_differ(path, stamp)) for path, stamp, doubt in rows
+        }
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
         term, trace = evidence.term(word), evidence.trace
@@ -206,13 +208,6 @@ def _catch_up(file: Path) -> str:
         "Search again: a search first stores what has changed. "
         f"If its reply names the file, run {command('ctxtop', 'index', file)}."
     )
-
-
-def _is_as_stamped(path: bytes, stamp: str | None) -> bool:
-    try:
-        return stamp is not None and catalog.stamp(os.stat(path)) == stamp
-    except OSError:
-        return False
 
 
 def _is_stored(stores: Sequence[Store], word: str) -> bool:
