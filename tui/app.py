@@ -92,7 +92,7 @@ class CtxtopApp(App[str]):
             main = await self._show_session(
                 project or self.table.project, choice.location, not choice.is_live
             )
-            main.workspace.came_from_table |= not self.table.is_picker
+            main.workspace.came_from_table = True
             main.update_keys()
 
     async def on_table_left(self) -> None:

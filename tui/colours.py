@@ -1,6 +1,5 @@
 """The two themes, and the colours that mean the same thing on every screen."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -23,7 +22,6 @@ _CATEGORY_COLOURS = {  # On dark, on light.
     Category.IMAGES: ("#c6d94f", "#7d8f00"),
     Category.UNEXPLAINED: ("#f47067", "#cf222e"),
 }
-_TRACK = "░" if os.environ.get("NO_COLOR") else "▇"
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -108,7 +106,8 @@ def gauge(
         line.append("▇" * (round(total / per_cell) - len(line)), colours.of(category))
     mark = min(width - 1, int(trigger / per_cell)) if trigger else None
     for cell in range(len(line), width):
-        line.append(*(("│", colours.warn) if cell == mark else (_TRACK, colours.faint)))
+        line.append(*(("│", colours.warn) if cell == mark else ("░", colours.faint)))
+    line.stylize(f"on {colours.faint}")
     return line
 
 

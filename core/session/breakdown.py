@@ -61,13 +61,6 @@ class Group(NamedTuple):
         return prompt_label(cause) if isinstance(cause, Prompt) else one_line(cause, 300)
 
     @property
-    def composition(self) -> dict[Category, int]:
-        totals = dict.fromkeys(Category, 0)
-        for block, tokens in self.sizes.items():
-            totals[block.category] += tokens
-        return totals
-
-    @property
     def uses(self) -> list[ToolUse]:
         """The tool calls that its blocks belong to."""
         return list(dict.fromkeys(b.tool for b in self.sizes if b.tool and b.category in _TOOL_TRAFFIC))
@@ -102,6 +95,13 @@ def subgroups(group: Group) -> list[Group]:
     else:
         return []
     return parts if len(parts) > 1 else []
+
+
+def composition_of(sizes: Sizes) -> dict[Category, int]:
+    totals = dict.fromkeys(Category, 0)
+    for block, tokens in sizes.items():
+        totals[block.category] += tokens
+    return totals
 
 
 def largest_first(sizes: Sizes) -> list[Block]:

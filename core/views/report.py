@@ -8,7 +8,14 @@ from msgspec import Struct
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.model.tokens.counting import Basis
-from ctxtop.core.session.breakdown import Group, Grouping, basis_of, largest_first, prompt_label
+from ctxtop.core.session.breakdown import (
+    Group,
+    Grouping,
+    basis_of,
+    composition_of,
+    largest_first,
+    prompt_label,
+)
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.document import Document
@@ -161,7 +168,9 @@ def grouped_report(
                 basis=basis_of(group.sizes, session, entry.call.model if entry else ""),
                 blocks=len(group.sizes),
                 tool_calls=len(group.uses),
-                composition={category: tokens for category, tokens in group.composition.items() if tokens},
+                composition={
+                    category: tokens for category, tokens in composition_of(group.sizes).items() if tokens
+                },
                 prompt=numbers.get(group.cause) if isinstance(group.cause, Prompt) else None,
             )
             for group in groups

@@ -8,26 +8,13 @@ from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.analysis.live.activity import State
 from ctxtop.core.analysis.live.following import Move, MoveKind
 from ctxtop.core.analysis.live.monitor import Tracked
-from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.prices.money import money as money
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.records import Category, folder_name
 from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.verdict import cache_countdown, verdict_label
-
-__all__ = [
-    "LiveSession",
-    "Top",
-    "advice_words",
-    "live_session",
-    "money",
-    "most_urgent_first",
-    "move_words",
-    "state_words",
-    "top_sections",
-    "top_summary",
-]
 
 _STATE_ORDER = (State.WAITING, State.WORKING, State.IDLE)
 

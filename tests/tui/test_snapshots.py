@@ -19,7 +19,7 @@ WIDE_SCREENS = {
     "by-prompt-hits": ("r/checkout_failed\r", "left at call"),
     "tools-probe": ("52", "Bash"),
     "advice-whatif": ("73", "Replayed"),
-    "by-file-sources": ("6rrr", "src/"),
+    "by-file-sources": ("6rrrj", "src/"),
 }
 NARROW_SCREENS = {
     "window": ("", "Prompt"),

@@ -37,7 +37,7 @@ _ONLY_IN = "in:"
 _SEARCHES = ("index", "transcript", "previews")
 
 
-class SearchScope(StrEnum):
+class SearchArea(StrEnum):
     HERE = "index and session"
     PROJECT = "past sessions"
     EVERYWHERE = "all projects"
@@ -45,20 +45,20 @@ class SearchScope(StrEnum):
 
     @property
     def is_history(self) -> bool:
-        return self in (SearchScope.PROJECT, SearchScope.EVERYWHERE)
+        return self in (SearchArea.PROJECT, SearchArea.EVERYWHERE)
 
 
 _MISSES = {
-    SearchScope.HERE: "No match in the index or session. {scope} tries past sessions; {why} says why.",
-    SearchScope.PROJECT: "No match in this project's sessions. {scope} searches every project's.",
-    SearchScope.EVERYWHERE: "No match in any session on this machine.",
-    SearchScope.CHOSEN: "No match in the chosen sources. {scope} searches everything.",
+    SearchArea.HERE: "No match in the index or session. {scope} tries past sessions; {why} says why.",
+    SearchArea.PROJECT: "No match in this project's sessions. {scope} searches every project's.",
+    SearchArea.EVERYWHERE: "No match in any session on this machine.",
+    SearchArea.CHOSEN: "No match in the chosen sources. {scope} searches everything.",
 }
 
 
 class _ScopeLine(Lines):
-    scope = SearchScope.HERE
-    choices: Sequence[SearchScope] = tuple(SearchScope)[:3]
+    scope = SearchArea.HERE
+    choices: Sequence[SearchArea] = tuple(SearchArea)[:3]
     press = "o"
 
     def draw(self, width: int, colours: Colours) -> list[Text]:
@@ -67,7 +67,7 @@ class _ScopeLine(Lines):
 
 class SearchTab(Tab):
     ACTION = "search"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "scope_while_typing", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "scope", show=False)]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -93,7 +93,7 @@ class SearchTab(Tab):
     def _sources(self) -> list[str]:
         """The labels, folders and patterns that the search is held to."""
         typed = [word.removeprefix(_ONLY_IN) for word in self.box.value.split() if word.startswith(_ONLY_IN)]
-        return [*filter(None, typed), *(self._chosen if self._line.scope is SearchScope.CHOSEN else ())]
+        return [*filter(None, typed), *(self._chosen if self._line.scope is SearchArea.CHOSEN else ())]
 
     def compose(self) -> ComposeResult:
         yield from (self.box, self._line, self.list)
@@ -133,7 +133,7 @@ class SearchTab(Tab):
                 self.found.hits, query, self.workspace.marked, in_history=scope.is_history
             )
             if self._missed and not self._findings:
-                miss = _MISSES[SearchScope.CHOSEN if self._sources and not scope.is_history else scope]
+                miss = _MISSES[SearchArea.CHOSEN if self._sources and not scope.is_history else scope]
                 rows += self.text_rows(miss.format(scope=self._line.press, why="enter, w" if typing else "w"))
             rows += self.text_rows(*self.found.notes)
             rows += search_rows.preview_rows(self._previews, query.split())
@@ -174,10 +174,7 @@ class SearchTab(Tab):
         self.list.focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "scope_while_typing" or self.box.has_focus
-
-    def action_scope_while_typing(self) -> None:
-        self.action_scope()
+        return action != "scope" or self.box.has_focus
 
     def action_scope(self) -> None:
         choices = self._line.choices
@@ -186,11 +183,11 @@ class SearchTab(Tab):
     def action_find(self, sources: Sequence[str] = ()) -> None:
         """Puts the cursor in the box. With `sources`, only those are searched."""
         if sources:
-            self._chosen, self._line.choices = sources, tuple(SearchScope)
-            self._search_in(SearchScope.CHOSEN)
+            self._chosen, self._line.choices = sources, tuple(SearchArea)
+            self._search_in(SearchArea.CHOSEN)
         self.box.focus()
 
-    def _search_in(self, scope: SearchScope) -> None:
+    def _search_in(self, scope: SearchArea) -> None:
         self._line.scope, self.found, self._findings, self._missed = scope, Hits(), (), False
         self.list.reset()
         self.sync()
@@ -225,7 +222,7 @@ class SearchTab(Tab):
 
     def _search_history(self) -> None:
         query = self._query
-        project = self.workspace.project if self._line.scope is SearchScope.PROJECT else None
+        project = self.workspace.project if self._line.scope is SearchArea.PROJECT else None
         self._present(Hits(notes=["Searching…"]))
         run_job(
             self,

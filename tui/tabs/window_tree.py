@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ctxtop.core.api.causes import Group, Grouping, Sizes, Turn, basis_of, group_window, subgroups
+from ctxtop.core.api.causes import (
+    Group,
+    Grouping,
+    Sizes,
+    Turn,
+    basis_of,
+    composition_of,
+    group_window,
+    subgroups,
+)
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
@@ -261,16 +270,13 @@ class WindowTree:
         return spread(name.append(fit_label(block_label(self._session, block), room)), figures, width)
 
     def _figures(self, sizes: Sizes, width: int, colours: Colours) -> Text:
-        composition = dict.fromkeys(Category, 0)
-        for block, tokens in sizes.items():
-            composition[block.category] += tokens
-        total = sum(composition.values())
+        total = sum(sizes.values())
         share, mark = total / self._total, basis_of(sizes, self._session, self._model).mark
         percent = "" if share > 1 else f"{share:.0%}" if share >= 0.005 else "<1%"
         return Text.assemble(
             f"{mark + short_count(total):>7}",
             (f" {percent:>4} ", colours.dim),
-            stacked_bar(composition, self._longest_bar, width // 7, colours),
+            stacked_bar(composition_of(sizes), self._longest_bar, width // 7, colours),
         )
 
 

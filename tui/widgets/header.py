@@ -4,10 +4,11 @@ import time
 
 from rich.text import Text
 
+from ctxtop.core.api.causes import composition_of
 from ctxtop.core.api.outlook import Outlook
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.records import Category, folder_name
+from ctxtop.core.model.records import folder_name
 from ctxtop.core.views.top import money, state_words
 from ctxtop.tui.colours import Colours, gauge, spread, state_mark, verdict_style
 from ctxtop.tui.widgets.base import Lines
@@ -73,9 +74,7 @@ class Header(Lines):
     def _fill(self, outlook: Outlook | None, width: int, colours: Colours) -> Text:
         watched = self._watched
         entry = None if watched.shows_next_window else watched.entry
-        composition = entry.composition if entry else dict.fromkeys(Category, 0)
-        for block, tokens in () if entry else watched.next_window.items():
-            composition[block.category] += tokens
+        composition = entry.composition if entry else composition_of(watched.next_window)
         size, mark = sum(composition.values()), "" if entry and entry.call.usage.reported else "~"
         line = Text.assemble((f" {mark + short_count(size):>6}", "bold"))
         if outlook is None:
