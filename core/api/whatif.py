@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctxtop.core.agents.discovery import find_session, nothing_found, recent_locations
+from ctxtop.core.agents.discovery import find_session, nothing_found, recent_locations, unreadable_stores
 from ctxtop.core.analysis.compare.pairing import transcripts_in
 from ctxtop.core.analysis.whatif.changes import rank_changes
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS, TRIGGERS, Choices
@@ -75,7 +75,10 @@ def whatif_page(
         triggers=TRIGGERS if compact_at is None else (parse_size(str(compact_at), "--compact-at"),),
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),
     )
-    report = whatif_report(rank_changes(list(dict.fromkeys(found)), choices, given, progress, cancelled))
+    ranking = rank_changes(list(dict.fromkeys(found)), choices, given, progress, cancelled)
+    if scope:
+        ranking.skipped[:0] = (problem.message for problem in unreadable_stores())
+    report = whatif_report(ranking)
     return Page(report, whatif_sections(report, scope, rows))
 
 

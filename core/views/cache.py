@@ -27,7 +27,7 @@ _WHY: dict[MissCause, str] = {
 }
 _KEEP_IT_SMALL = "the agent does this by itself and pays for the whole prompt each time, so compact sooner"
 _FIXES: dict[MissCause, str] = {
-    "expiry": "compact before a long pause, or see what `ctxtop whatif` says of a longer cache",
+    "expiry": "compact before a long pause, which `ctxtop whatif` prices",
     "model switch": "switch models just after a compaction, or in a sub-agent",
     "restart": "compact before you quit the agent",
     "changed setting": "change effort, speed or mode just after a compaction",

@@ -80,8 +80,9 @@ def waste_section(advice: Advice, most: int | None) -> Section:
         lines.append(f"{short_count(repeated)} tokens were lines that the window already held{dollars}.")
     if excess := sum(row.over_cap_tokens for row in rows):
         lines.append(
-            f"A cap of {SHORT_OUTPUT_TOKENS:,} tokens a result would have kept out {short_count(excess)}"
-            f"{worth(waste.excess_usd for waste in advice.waste)}. The agent may have needed some of it."
+            f"Code and diffs aside, a cap of {SHORT_OUTPUT_TOKENS:,} tokens a result would have kept out"
+            f" {short_count(excess)}{worth(waste.excess_usd for waste in advice.waste)}."
+            " The agent may have needed some of it."
         )
     worst = rows[0]
     gain = f"{short_count(worst.token_calls)} tokens" if worst.cost_usd is None else money(worst.cost_usd)

@@ -152,11 +152,16 @@ def _describe(change: SettingChange) -> tuple[str, str]:
         case "follow_verdict":
             return "Compact when ctxtop says so", f"{compactions} {where}, each at a break."
         case "auto_compact_size":
-            return f"Auto-compact at {size}", f"{compactions} {where}, some in the middle of a task."
+            effect = f"{compactions} {where}, some in the middle of a task."
+            if change.setting and str(change.size) not in change.setting.text:
+                effect += f" The number in the setting is the one that has the agent compact at {size}."
+            return f"Auto-compact at {size}", effect
         case "compact_before_idle":
             return "Compact before long pauses", f"{compactions} {where}, each before the cache lapsed."
         case "output_cap":
-            cut = f"{plural(change.times, 'result')} cut {where}; the agent may have to ask again."
+            cut = (
+                f"{plural(change.times, 'result')} cut {where}, code and diffs too; the agent may ask again."
+            )
             return f"Cap tool output at {size} tokens", cut
         case "long_cache":
             avoided = plural(change.times, "cache miss", "cache misses")

@@ -183,3 +183,18 @@ def test_a_setting_of_several_lines_is_printed_as_it_is(ctxtop, tmp_path):
     (change,) = ctxtop("whatif", path, "--json").json["changes"]
     assert tomllib.loads(change["paste"]) == {"skills": {"config": [{"name": "deploy", "enabled": False}]}}
     assert change["paste"] in ctxtop("whatif", path).out
+
+
+def test_a_store_that_cannot_be_read_is_named(ctxtop, home):
+    working(1).write(home / ".claude/projects/shop/s.jsonl")
+    (store := home / ".local/share/opencode").mkdir(parents=True)
+    (store / "opencode.db").write_bytes(b"SQLite format 3\0" + bytes(range(256)) * 20)
+    assert "opencode.db" in ctxtop("whatif", "--all").out
+
+
+def test_a_setting_is_for_todays_version_of_the_agent(tmp_path):
+    claude = working(12)
+    for record in claude.records:
+        record["version"] = "2.0.55"
+    change = by_kind(whatif(claude.load(tmp_path), compact_at="100k"))["auto_compact_size"]
+    assert json.loads(change.paste) == {"autoCompactWindow": 133_000}

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.agents.setup import Setting, Setup
 from ctxtop.core.analysis.prices.prices import PriceList
@@ -124,8 +126,8 @@ class _Tally:
 
     @functools.cached_property
     def _setup(self) -> Setup:
-        """Settings are written for the version and model last used."""
-        return self._agent.setup(self._newest.origin)
+        """Settings are written for the model last used, and for no old version: they go into today's."""
+        return self._agent.setup(replace(self._newest.origin, version=""))
 
     def changes(self) -> Iterator[SettingChange]:
         """The changes as a person would make them: one trigger, and unused skills together."""
