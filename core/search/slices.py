@@ -21,6 +21,9 @@ _TRACE_GOES_ON = re.compile(r"Caused by|Traceback|stack backtrace|E {3}|\S+:\d+:
 _ABOVE_A_DEFINITION = ("@", "#", "//", "/*", "*")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+|]|\d+\.) ")
 _LEAST_PIECE = 70
+# In lines, however short they are.
+_LONGEST_UNIT = 30
+_NEIGHBOURS = (2, 8)
 _SENTENCE_END = re.compile(r"[.!?] +|[。！？]")
 
 
@@ -179,7 +182,7 @@ class _Lines:
 
     def _around(self, number: int, keywords: tuple[int, int], room: Room) -> tuple[int, int, str]:
         """The line, then the unit that it belongs to, then the keywords close by, then its neighbours."""
-        span, everything = (number, number), (0, self.last)
+        span = (number, number)
         trace = self._trace(number)
         record = not trace and is_record(self._plain[number])
         function = None if trace or record else self._function(number)
@@ -189,7 +192,7 @@ class _Lines:
             span = self._grown(span, self._extent(number, lambda at: self._indent(at) > 0), room.whole)
         else:
             units = (function, self._paragraph(number), self._list_item(number))
-            span = next((unit for unit in units if unit and self.size(*unit) <= room.whole), span)
+            span = next((unit for unit in units if unit and self._fits(unit, room.whole)), span)
         if room.fill or not (trace or record):
             span = self._grown(span, keywords, room.usual)
             if function and self.size(function[0], span[1]) <= room.usual:
@@ -198,7 +201,9 @@ class _Lines:
             leads = bool(_DEFINITION.match(self._plain[number])) or self._plain[number].startswith("#")
             if not room.fill and not re.match(r"[\sa-z]", self._plain[span[0]]):
                 leads = True
-            span = self._grown(span, (span[0], self.last) if leads else everything, room.usual)
+            before, after = (self.last, self.last) if room.fill else _NEIGHBOURS
+            bounds = (span[0] if leads else max(span[0] - before, 0), min(span[1] + after, self.last))
+            span = self._grown(span, bounds, room.usual)
         first, last = span
         while first < number and not self._plain[first].strip():
             first += 1
@@ -207,6 +212,9 @@ class _Lines:
         opening = trace[0] if trace else self._definition(number) if function else None
         head = self._plain[opening].strip() if opening is not None and opening < first else ""
         return first, last, head
+
+    def _fits(self, unit: tuple[int, int], room: int) -> bool:
+        return self.size(*unit) <= room and unit[1] - unit[0] < _LONGEST_UNIT
 
     def _grown(self, span: tuple[int, int], bounds: tuple[int, int], room: int) -> tuple[int, int]:
         """Takes three lines after for each one before, as an answer tends to follow its subject."""

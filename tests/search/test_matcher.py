@@ -152,6 +152,19 @@ def test_the_root_of_a_joined_word_is_its_longest_piece():
     assert (Term("max_tokens").root, Term("c++").root, Term("io").stem) == (b"tokens", b"c++", b"")
 
 
+def test_the_pieces_of_a_joined_term_are_added_within_the_limit():
+    query = Query("where is express.static in a.b")
+    assert query.with_pieces_of(query.terms).text == "where is express.static in a.b express static"
+    assert query.with_pieces_of(query.terms[:2]) is query
+    full = Query(" ".join(["express.static", *map(str, range(62))]))
+    assert full.with_pieces_of(full.terms).terms[-1].word == "express"
+
+
+def test_a_root_is_as_long_as_it_can_be():
+    assert [Term(word).root for word in ("dying", "skies", "retries")] == [b"d", b"sk", b"retr"]
+    assert Term("lying").root == b"l" and Term("hoping").root == b"hop"
+
+
 def test_missing_names_keywords_only():
     assert [term.word for term in Query("is the disk full").missing(b"disks")] == ["full"]
 

@@ -47,6 +47,11 @@ def test_a_logs_line_comes_alone():
     assert (found.text, found.line, found.cut_before, found.cut_after) == (line, 10, False, False)
 
 
+def test_short_lines_bring_few_neighbours():
+    numbers = "".join(f"{number}\n" for number in range(9)) * 9
+    assert sliced(f"{numbers}error durian", "durian").text == "7\n8\nerror durian"
+
+
 def test_a_paragraph_comes_whole():
     paragraph = "It starts here,\n" + "and goes on for a good while,\n" * 12 + "to the walrus."
     other = "Something else entirely, at some length.\n" * 9

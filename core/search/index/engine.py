@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
+from time import time
 from typing import TYPE_CHECKING
 
 from ctxtop.core.base.decoding import fold
@@ -222,8 +223,15 @@ def _notes(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> It
     if absent or not (search.hits or others):
         if guessed := [each for scope in corpus.scopes for each in _guessed(scope)]:
             yield replies.guessed_note(guessed)
+        if expired := [label for scope in corpus.scopes for label in _expired(scope)]:
+            yield replies.expired_note(expired)
         if withheld := sum(scope.store.withheld() for scope in corpus.scopes if scope.sources is None):
             yield replies.withheld_note(withheld)
+
+
+def _expired(scope: Scope) -> list[str]:
+    rows = catalog.entries(scope.db, "expires_at <= ? AND NOT superseded", time())
+    return [row.label for row in rows if scope.sources is None or row.id in scope.sources]
 
 
 def _guessed(scope: Scope) -> list[tuple[str, str]]:

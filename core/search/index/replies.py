@@ -97,11 +97,17 @@ def _last_headings(title: str) -> str:
 
 
 def stale_note(stale: Sequence[tuple[str, str]]) -> str:
-    return f"Not searched as they are now: {_files(stale)}. `ctxtop index PATH` stores one."
+    return (
+        f"Not searched as they are now: {_files(stale)}. Read such a file itself, or try `ctxtop index PATH`."
+    )
 
 
 def guessed_note(guessed: Sequence[tuple[str, str]]) -> str:
     return f"Read in a guessed encoding: {_files(guessed)}. `ctxtop index --encoding NAME PATH` settles it."
+
+
+def expired_note(labels: Sequence[str]) -> str:
+    return f"Not searched: {_files([(label, 'expired') for label in labels])}."
 
 
 def withheld_note(count: int) -> str:

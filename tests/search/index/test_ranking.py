@@ -230,6 +230,12 @@ def test_a_search_sees_what_was_appended_or_names_the_file(project):
     assert "Not searched as they are now: a.log" in found.search("walrus").text
 
 
+def test_a_miss_names_what_has_expired(index, project):
+    found = index({"b": "other"})
+    index_texts(Store.of(project), [Text("a", "wombat")], keep=1e-6)
+    assert found.search("wombat").notes == ("Not searched: a (expired).",)
+
+
 def test_a_miss_names_guessed_encodings(index):
     found = index({"a": "Příliš žluťoučký kůň úpěl ďábelské ódy.\n".encode("cp1250") * 5, "b": "walrus"})
     assert "Read in a guessed encoding: a (" in found.search("zebra").text
