@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.newest_cache import NewestSearch
 from ctxtop.core.agents.projects import Project
-from ctxtop.core.agents.registry import agents
+from ctxtop.core.agents.registry import agent_for, agents
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
 from ctxtop.core.model.records import Listing, Location
 
@@ -132,7 +132,12 @@ def locations_of(agent: Agent, problems: list[StoreProblem] | None = None) -> li
 def glance(agent: Agent, location: Location, problems: list[StoreProblem] | None = None) -> Listing | None:
     """A session's listing. None if it cannot be read, or was deleted since it was found."""
     try:
-        return agent.glance(location)
+        listing = agent.glance(location)
+        if not (listing.cwd or listing.title or listing.model or location.thread):
+            if not location.path.stat().st_size:
+                return None
+            agent_for(location.path)  # Refuses what is no transcript, which would hide the real sessions.
+        return listing
     except (FileNotFoundError, IsADirectoryError):
         return None
     except (OSError, CtxtopError) as error:

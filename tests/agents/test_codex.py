@@ -277,3 +277,13 @@ def test_a_compaction_that_opens_a_turn_is_automatic_if_a_prompt_follows(tmp_pat
     log.add("compacted", message="So far.")
     log.user("Go on.") if follows == "user" else log.add("event_msg", type=follows)
     assert log.load(tmp_path).reader.compactions[0].automatic is automatic
+
+
+def test_a_reply_with_no_usage_is_a_call_as_soon_as_its_tool_has_answered(tmp_path):
+    log = Codex()
+    log.user("Go.")
+    log.run("make", "built")
+    log.add("event_msg", type="token_count")
+    for record in log.records:
+        record["payload"].update(info=None)
+    assert len(log.load(tmp_path).ledger.entries) == 1

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ctxtop.core.agents import active_sessions, discovery, newest_cache
 from ctxtop.core.agents.active_sessions import ActiveSessions
+from ctxtop.core.agents.claude_code.files import slug
 from ctxtop.core.agents.discovery import find_session, list_sessions, unreadable_stores
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.errors import NothingFound
@@ -220,3 +221,13 @@ def test_an_open_session_is_active_however_quiet(project, home):
     killed, quiet = ActiveSessions(600).poll()
     assert (killed.process, killed.is_closed) == (None, True)
     assert (quiet.process.pid, quiet.process.is_busy, quiet.is_closed) == (os.getpid(), False, False)
+
+
+def test_a_damaged_or_empty_file_does_not_hide_the_real_session(project, home):
+    real = session(home, "real", project, folder=slug(project), age=60)
+    real.with_name("damaged.jsonl").write_bytes(bytes(range(128, 256)) * 9)
+    real.with_name("empty.jsonl").touch()
+    problems = []
+    assert find_session(None, project).path == real
+    assert ids(project, problems=problems) == ["real"]
+    assert ["damaged.jsonl" in problem.message for problem in problems] == [True]

@@ -152,11 +152,14 @@ class CodexReader(items.CodexItemReader):
         info = event.info
         window = (info and info.model_context_window) or event.model_context_window
         self.window_tokens = window or self.window_tokens
-        if event.type == "token_count" and info and not self._has_usage_records:
-            total = info.total_token_usage.total_tokens if info.total_token_usage else None
-            if total is None or total != self._last_total:
-                self._take_usage(record)
-            self._last_total = total
+        if event.type == "token_count" and not self._has_usage_records:
+            if info:
+                total = info.total_token_usage.total_tokens if info.total_token_usage else None
+                if total is None or total != self._last_total:
+                    self._take_usage(record)
+                self._last_total = total
+            if not self._last_total:
+                self._end_answered_response()
         elif event.type == "task_started":
             self._turn_starts_at(record.timestamp or "")
             self._turn_is_open, self._is_in_turn = True, False
@@ -196,6 +199,11 @@ class CodexReader(items.CodexItemReader):
         elif record.type == "token_usage_record" and self._response:
             self._add_call(Usage(0, reported=False), record.timestamp or "")
 
+    def _end_answered_response(self) -> None:
+        """A local model may give no usage. Its reply is a call once its tools have been answered."""
+        if self._response and self._response_is_answered and not self._usage_comes_first:
+            self._add_call(Usage(0, reported=False), self.last_record)
+
     def _add_call(self, usage: Usage, timestamp: str) -> None:
         saw, reply = self._response or (self.tip, [])
         call = self._call(usage, timestamp, saw, reply, self._inheriting)
@@ -220,8 +228,8 @@ class CodexReader(items.CodexItemReader):
 
     def _take_item(self, item: CodexPayload, timestamp: str) -> None:
         is_model_made = items.is_model_made(item)
-        if self._response and is_model_made and self._response_is_answered and not self._usage_comes_first:
-            self._add_call(Usage(0, reported=False), self.last_record)  # A local model may give no usage.
+        if is_model_made:
+            self._end_answered_response()
         blocks = self._history_blocks(item, ("payload",))
         self.last_record, self._response_is_answered = timestamp, item.type.endswith("call_output")
         if not is_model_made:
