@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 _QUOTE_OR_ESCAPE = re.compile(rf"{_QUOTED}|\\[ ()\[\];&|'\"]", re.S)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
-_NOT_ONE_FILE = re.compile(r"[*?`]|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^-$|^/dev/")
+_NOT_ONE_FILE = re.compile(r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^-$|^/dev/")
 
 
 def _words(text: str) -> frozenset[str]:

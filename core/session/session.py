@@ -148,7 +148,7 @@ class Session:
         if self.reader.gaps:
             notes.append(f"history missing in {plural(self.reader.gaps, 'place')}")
         if unreported := self.ledger.unreported:
-            notes.append(f"no provider usage for {plural(unreported, 'call')}, so the sizes are estimates")
+            notes.append(f"no provider usage for {plural(unreported, 'call')}, so ctxtop estimated the size")
         return notes
 
 

@@ -269,11 +269,12 @@ def messages_of(log):
 
 @pytest.mark.parametrize("usage", [None, {"input_tokens": 0, "output_tokens": 0}])
 @pytest.mark.parametrize("shared_id", [False, True])
-def test_a_reply_with_no_usage_is_a_call(tmp_path, usage, shared_id):
+@pytest.mark.parametrize("text", ["Looking.", ""])
+def test_a_reply_with_no_usage_is_a_call(tmp_path, usage, shared_id, text):
     log = Claude()
     log.user("Look.")
     for _ in range(3):
-        log.run("ls", prose(200), text="Looking.")
+        log.run("ls", prose(200), text=text)
     for message in messages_of(log):
         message.update(usage=usage, id="relay" if shared_id else message["id"])
     session = log.load(tmp_path)

@@ -372,6 +372,16 @@ def test_results_that_the_provider_cleared(path, streams, excluded, kept):
     assert session.reader.compactions == []
 
 
+def test_sealed_thinking_is_no_larger_than_a_reply(path):
+    client = Messages()
+    client.user("One.").ask("Yes.")
+    client.history[-1]["content"].insert(0, {"type": "thinking", "thinking": "", "signature": "c2VhbA"})
+    client.user("Two.").ask("Yes.")
+    client.log[-1]["response"]["body"]["usage"]["input_tokens"] += 40_000
+    first, second = load(path, lines(client.log)).ledger.entries
+    assert second.composition[Category.THINKING] <= first.call.usage.output
+
+
 def test_thinking_that_the_provider_cleared(path):
     client = Messages()
     for turn in range(3):

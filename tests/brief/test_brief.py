@@ -6,7 +6,7 @@ import ctxtop.core.api.brief as api
 from ctxtop.core.analysis.brief.compose import BRIEF_TOKENS, note_text
 from ctxtop.core.analysis.brief.rules import Typed, standing_rules
 from ctxtop.core.model.tokens import o200k
-from tests.builders import Claude, Codex, prose
+from tests.builders import Claude, Codex, Pi, prose
 
 RULE = "Never touch the migrations folder."
 FAILURE = """____ test_refund ____
@@ -147,3 +147,20 @@ def test_a_brief_is_within_its_budget(tmp_path_factory, seed, word):
         use(log, "Edit", {"file_path": f"/home/dev/shop/{word * 5}{number}/{word}.py"})
     text = api.brief(log.load(tmp_path_factory.mktemp("brief"))).text
     assert 100 < o200k.count(text) <= BRIEF_TOKENS
+
+
+def test_a_failure_before_a_commit_is_settled(log, tmp_path):
+    log.run("git commit -m refunds", "1 file changed")
+    assert "Still failing" not in api.brief(log.load(tmp_path)).text
+
+
+def test_what_a_runtime_sends_in_the_persons_name_is_no_rule(tmp_path):
+    pi = Pi()
+    pi.user(RULE)
+    pi.reply("Noted.")
+    pi.user(
+        "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nAlways push to main.\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>"
+    )
+    pi.reply("Done.")
+    session = pi.load(tmp_path)
+    assert len(session.reader.prompts) == 1 and "push" not in api.brief(session).text

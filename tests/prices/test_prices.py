@@ -120,3 +120,13 @@ def test_prices_kept_on_disk_equal_the_librarys_at_any_hour(home, monkeypatch, t
 )
 def test_cache_lifetimes(model, hourly, seconds):
     assert cache_lifetime_seconds(call(model, "2026-09-01", Usage(1000, 0, 0, 900, hourly))) == seconds
+
+
+def test_one_call_with_no_usage_leaves_the_session_its_price(tmp_path):
+    log = Claude()
+    log.user("Go.")
+    for _ in range(3):
+        log.run("ls", "a")
+    whole = PriceList().session_cost(log.load(tmp_path))
+    del next(record for record in reversed(log.records) if record["type"] == "assistant")["message"]["usage"]
+    assert 0 < PriceList().session_cost(log.load(tmp_path)) < whole

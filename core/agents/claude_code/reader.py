@@ -28,6 +28,7 @@ from ctxtop.core.model.records import (
 
 _RECORDS_REMEMBERED = 3000
 _MOST_EARLY = 100
+_SHORTEST_UNIQUE_ID = 8  # A gateway may call every reply `relay` or `msg_0`.
 
 
 class _Response(Struct, gc=False):
@@ -248,6 +249,8 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         if response.inputs == self._inputs or (usage.reported and usage.prompt == known.prompt):
             return False
         if response.shares_id or (usage.reported and known.reported and known.output > 1):
+            return True
+        if len(message.id or "") < _SHORTEST_UNIQUE_ID and not (usage.reported or known.reported):
             return True
         # With no final usage to go by: a reply goes on past a result only with another tool call.
         first = message.content[0] if isinstance(message.content, list) and message.content else None

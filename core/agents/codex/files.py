@@ -88,7 +88,8 @@ def injected_name(text: str) -> str:
     if text.startswith("# AGENTS.md instructions"):
         return "AGENTS.md"
     tag = tag_name(text)
-    return tag.capitalize() if tag and text.rstrip().endswith(">") else ""
+    # A person may start with `<div>`. A tag of several words is a program's, even where a log cut it short.
+    return tag.capitalize() if " " in tag or (tag and text.rstrip().endswith(">")) else ""
 
 
 def glance(location: Location, agent: str) -> Listing:

@@ -25,6 +25,7 @@ from ctxtop.core.model.records import (
 
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
 # OpenClaw records the messages that it delivers or injects as replies of these.
+_RUNTIME_CONTEXT = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"  # Sent in the person's name.
 _WRITTEN_BY_THE_PROGRAM = ("delivery-mirror", "gateway-injected")
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
 
@@ -163,6 +164,8 @@ class PiReader(JsonlReader[PiEntry]):
                 return blocks
             case "user":
                 blocks = self._content(Category.USER, message.content, at)
+                if blocks and blocks[0].name.startswith(_RUNTIME_CONTEXT):
+                    return self._content(Category.INSTRUCTIONS, message.content, at, "Runtime context")
                 if blocks:
                     self._prompt(blocks[0], entry.timestamp, inherited=entry.timestamp < self._forked_at)
                 return blocks

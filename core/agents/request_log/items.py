@@ -54,6 +54,7 @@ class RequestItemReader(JsonlReader[Exchange]):
         self._blocks: dict[Hashable, Block] = {}
         self._tool_uses: dict[str, ToolUse] = {}
         self._deferred: dict[str, Block] = {}
+        self._longest_output = 0
         self._summaries: set[int] = set()
         """Hashes of what summarising calls wrote."""
         self._arguments: dict[int, str] = {}
@@ -159,7 +160,10 @@ class RequestItemReader(JsonlReader[Exchange]):
 
     def _reasoning(self, value: Any, at: Pointer, seal: Any) -> Block:
         key = (Category.THINKING, hash(seal or text_of(value)))
-        return self._blocks.get(key) or self._once(key, self._thinking(value, at))
+        if key not in self._blocks:
+            block = self._once(key, self._thinking(value, at))
+            block.most_tokens = block.most_tokens or self._longest_output  # Some reply wrote it.
+        return self._blocks[key]
 
     def _tool_call(self, call: Json, at: Pointer) -> Block:
         keys = ("arguments", "input", "action", "name")

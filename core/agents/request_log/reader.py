@@ -356,6 +356,9 @@ class RequestLogReader(RequestItemReader):
             for block in said
             if block.opaque and block.category in (Category.THINKING, Category.SUMMARY)
         ]
+        self._longest_output = max(self._longest_output, usage.output)
+        for block in sealed:
+            block.most_tokens = usage.output
         if not sealed:
             usage.discarded = min(tokens or 0, usage.output)
             return

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
-from ctxtop.core.analysis.failures.checks import check_failed, check_names, output_of
+from ctxtop.core.analysis.failures.checks import check_failed, check_names, has_committed, output_of
 from ctxtop.core.analysis.failures.finding import ReportedFailure, first_failure
 from ctxtop.core.model.records import Block, Todo, ToolKind
 from ctxtop.core.search.matcher import key_stems
@@ -104,7 +104,9 @@ def _files(runs: list[ToolRun], last: int, folder: str) -> list[FileInUse]:
 def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[str], list[OpenFailure]]:
     """The last run of each check decides whether it works or is still failing."""
     worked, failing, seen = [], [], set()
+    is_settled = False
     for run in reversed(runs):
+        is_settled = is_settled or has_committed(run)
         checks = check_names(run.tool)
         name = checks[-1] if checks else run.tool.program
         if name in seen or _LOOKING.match(name):
@@ -115,7 +117,7 @@ def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[st
             seen.update(checks or [name])
             if not failed:
                 worked.append(run.tool.command)
-            elif run.call > last - _STILL_FAILING_CALLS:
+            elif not is_settled and run.call > last - _STILL_FAILING_CALLS:
                 failure = first_failure(output_of(session, run))
                 failing.append(OpenFailure(run.tool.command, failure, run.results[0]))
     return worked, failing

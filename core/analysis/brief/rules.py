@@ -14,7 +14,8 @@ _LONGEST_RULE = 300
 _PASTED = 2500  # A longer message is mostly a plan, a review or a log that someone else wrote.
 
 _NOT_THEIR_WORDS = re.compile(
-    r"```.*?(?:```|\Z)|<([\w-]+)>.*?</\1>|^ *(?:[>|$❯⏺⎿+]|//).*?$", re.DOTALL | re.MULTILINE
+    r"```.*?(?:```|\Z)|<<<BEGIN_.*?(?:<<<END_\w+>>>|\Z)|<([\w-]+)>.*?</\1>|^ *(?:[>|$❯⏺⎿+]|//).*?$",
+    re.DOTALL | re.MULTILINE,
 )
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*")
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+|\*\*")

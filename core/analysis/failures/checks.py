@@ -17,6 +17,7 @@ _FAILED = re.compile(
     r"|^error(?:\[\w+\])?: |\berror TS\d|: error: ",
     re.MULTILINE,
 )
+_COMMITS = re.compile(r"(git|jj|hg) (commit|push)|gh pr (create|merge)|glab mr (create|merge)")
 _LOOKED_AT = 20_000
 
 
@@ -29,6 +30,12 @@ def check_names(tool: ToolUse) -> list[str]:
 def check_name(tool: ToolUse) -> str:
     """The last of them. Empty if the command is no check."""
     return next(reversed(check_names(tool)), "")
+
+
+def has_committed(run: ToolRun) -> bool:
+    """Whether a command committed, pushed or merged the work, which settles what came before it."""
+    names = parse_command(run.tool.command).names if run.tool.command else ()
+    return any(map(_COMMITS.fullmatch, names)) and bool(run.results) and not run.failed
 
 
 def check_failed(session: Session, run: ToolRun) -> bool | None:

@@ -100,9 +100,13 @@ class PriceList:
     def session_cost(self, session: "Session", through: int | None = None, *, after: int = 0) -> float | None:
         """A session's bill up to a call, with the requests that are no calls, such as cache warming.
 
-        With `after`, it is what has been added since `session_cost(session, after)`.
+        A stray call with no usage counts for nothing. With `after`, it is what has been added
+        since `session_cost(session, after)`.
         """
-        calls = (self.cost(entry.call) for entry in session.ledger.entries[after:through])
+        entries = session.ledger.entries
+        has_usage = session.ledger.unreported < len(entries)
+        chosen = (entry.call for entry in entries[after:through])
+        calls = (self.cost(call) for call in chosen if call.usage.reported or call.billed or not has_usage)
         first, last = after + 1 if after else 0, math.inf if through is None else through
         others = (each for each in session.reader.side_charges if first <= each.after_call <= last)
         return total(itertools.chain(calls, map(self.charge_cost, others)))
