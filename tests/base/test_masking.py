@@ -131,8 +131,20 @@ def test_a_backup_of_an_agents_settings_is_a_credential_file():
     assert is_credential_file("settings.json.ctxtop-backup-2")
 
 
-def test_a_token_with_a_dot_is_not_code():
-    assert_hidden("join --token §", "iuna3n.k37ra7zzzidr24x9")
+@pytest.mark.parametrize(
+    ("shape", "secret"),
+    [
+        ("join --token §", "iuna3n.k37ra7zzzidr24x9"),
+        ("DB_PASSWORD=§", "john.smith1984"),
+        ("mysql --password=§ shop", "my.secret1"),
+        ("password: |↵  §↵user: me", "first line\n  second line"),
+        ("postgres://app:§@db/shop", "p@ss/w0rd"),
+        ("DB_PASSWORD=§↵A=1", "two words7here"),
+        ("PGPASSWORD=§ psql -h db", "hunter22"),
+    ],
+)
+def test_a_value_ends_where_its_syntax_says(shape, secret):
+    assert_hidden(shape, secret)
 
 
 PIECES = st.sampled_from([*ANY_PASSWORD, *ANY_TOKEN, "İ", "\udc80", '"', "=", " "])

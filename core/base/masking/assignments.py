@@ -57,7 +57,11 @@ _TYPE_NAME = re.compile(
     rb"(?i:&?(?:str|string|bytes|bool|boolean|int|number|any|text|required|optional)|u?int\d+\w*)\W*$|\w+Key\b"
 )
 _LINE_END = re.compile(rb"[ \t]*+(?:\r?\n|\\n|#|\Z)")
-_REST_OF_LINE = re.compile(rb"(?: [a-z]++)*+")
+_REST_OF_LINE = re.compile(rb"(?: [A-Za-z0-9!@%^*]++)++(?=\r?\n| #|\Z)")
+_YAML_BLOCK = re.compile(rb"[|>][-+]?\r?\n( ++)([^\r\n]++(?:\r?\n\1[^\r\n]++)*+)")
+_DOTTED_WORDS = re.compile(
+    rb"(?!(?:self|this|os|env|process|config|settings)\.)[A-Za-z\d]+(?:\.[A-Za-z\d]+)+$"
+)
 _NUMBER = re.compile(rb"[-+~]?[\d.,_]+[A-Za-z%]{0,2}$")
 _DIGEST = re.compile(rb"(?:[0-9a-f]{40}|[0-9a-f]{64})$")
 _HEX = re.compile(rb"(?:0x)?(?:[0-9a-fA-F]-?){24,}$")
@@ -77,11 +81,21 @@ def assigned_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
         if lead == b"{" and operator == b":":
             continue  # The shell's `${TOKEN:0:8}`, or a format's `{key:>8}`.
         value = value_at(data, found.end(), _separator(lead, operator))
-        if value.is_literal and _is_secret(name, secrecy, operator, value, data):
+        if secrecy is not Secrecy.KEY and (block := _YAML_BLOCK.match(data, found.end())):
+            yield block.span(2)
+        elif _is_literal(name, operator, value) and _is_secret(name, secrecy, operator, value, data):
             start, end = value.span
-            if not value.quoted and (b"phrase" in name.lower() or b"mnemonic" in name.lower()):
-                end = words.end() if (words := _REST_OF_LINE.match(data, end)) else end
+            is_phrase = b"phrase" in name.lower() or b"mnemonic" in name.lower()
+            fills_line = secrecy is Secrecy.PASSWORD and lead in b"\n" and operator.strip() == b"="
+            if not value.quoted and (is_phrase or fills_line) and (words := _REST_OF_LINE.match(data, end)):
+                end = words.end()
             yield start, end
+
+
+def _is_literal(name: bytes, operator: bytes, value: Value) -> bool:
+    """In `NAME=value` and `--name=value` a dot is part of the value, though it looks like an attribute."""
+    is_shell_word = operator == b"=" and (name.isupper() or name.startswith(b"--"))
+    return value.is_literal or (is_shell_word and _DOTTED_WORDS.match(value.text) is not None)
 
 
 def _name_start(data: bytes, inside: int) -> int:
