@@ -54,7 +54,8 @@ def test_output_is_passed_on_if_storing_it_is_interrupted(ctxtop, monkeypatch):
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_is_handed_on_and_the_output_is_kept(ctxtop, sent):
-    script = f"seq 50000; kill -{sent.value} $PPID; exec sleep 30"
+    lines = 5 if sent is signal.SIGHUP else 50000
+    script = f"seq {lines}; sleep 0.3; kill -{sent.value} $PPID; exec sleep 30"
     done = subprocess.run(
         [*RUN, "sh", "-c", script],
         capture_output=True,
@@ -63,4 +64,4 @@ def test_a_signal_is_handed_on_and_the_output_is_kept(ctxtop, sent):
         preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL),
     )
     assert done.returncode == 128 + sent
-    assert ctxtop("get", "run:50000").out == "50000\n"
+    assert ctxtop("get", f"run:{lines}").out == f"{lines}\n"

@@ -46,6 +46,20 @@ no such sku
 """,
         ["sums:", "TypeError: no price", "basket.spec.js:3"],
     ),
+    "message of several lines": (
+        "ok {} - reports an error",
+        """not ok 81 - sums
+  location: 'basket.test.js:3:1'
+  error: |-
+    coupon is not known
+""",
+        ["not ok 81 - sums", "coupon is not known", "basket.test.js:3"],
+    ),
+    "programs of the shell": (
+        "step {}",
+        "E: Unable to locate package foo\nssh: port 22: Connection refused\nsh: 1: tsx: not found\n",
+        ["Unable to locate", "Connection refused", "tsx: not found"],
+    ),
     "message before its title": (
         "--- PASS: TestError{} (0.00s)",
         """=== RUN   TestSums

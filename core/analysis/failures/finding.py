@@ -67,7 +67,7 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
                 else:
                     _add(current.messages, line)
                 last_telling = line.number
-            elif current and role is Role.VALUE:
+            elif current and (role is Role.VALUE or _is_under_open_message(current, line)):
                 _add(current.values, line)
             elif (
                 current
@@ -105,6 +105,19 @@ def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: 
     # Below a log's error line comes its exception. A second exception is a failure of its own.
     is_second = len(failure.messages) > 1 or roles.role_of(failure.headline.text) is Role.MESSAGE
     return role is Role.MESSAGE and failure.title is None and is_second and "Caused by" not in line.text
+
+
+def _is_under_open_message(failure: ReportedFailure, line: OutputLine) -> bool:
+    """YAML, as in TAP's output, puts a message of several lines below `error: |`."""
+    opening = failure.messages[-1] if failure.messages else None
+    if opening is None or not re.search(r": [|>]-?$", opening.text):
+        return False
+    is_frame = roles.names_a_place(line.text) or roles.is_library(line.text)
+    return _indent(line.text) > _indent(opening.text) and not is_frame
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
 
 
 def _takes_place(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:

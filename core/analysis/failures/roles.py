@@ -26,16 +26,21 @@ HINTS = tuple(
     hint.encode()
     for hint in (
         *("err", "fail", "fatal", "panic", "exception", "traceback", "critical", "denied", "fault", "assert"),
+        *("refused", "unable to", "timed out", "killed", "could not"),
         *("not ok", "not found", "no such", "undefined ref", "cannot", "___", "✕", "✗", "✘", "✖", "×", "●"),
     )
 )
 """Every failure has one of these, in lower case, on one of its lines."""
 
+_ERROR_WORDS = (
+    r"errors?|err!|fail(?:ed|ures?|s)?|fatal|panic(?:ked)?|exception|critical|denied|segmentation fault",
+    r"(?:command |module |(?<=: ))not found|no such file|undefined reference|cannot find",
+    r"connection (?:refused|timed out)|^(?:e: )?(?:unable to|could not)|^killed$",
+)
+# Not in a name or a path, and not in a count of none.
 _ERROR_WORD = re.compile(
-    r"(?i:(?<![\w/.-])(?<![ (]0 )(?<!^0 )(?<!\bno )(?:errors?|err!|fail(?:ed|ures?|s)?"
-    r"|fatal|panic(?:ked)?|exception"
-    r"|critical|denied|segmentation fault|(?:command|module) not found|no such file|undefined reference"
-    r"|cannot find)(?![\w/-]|\.[a-z]|\"?[=:] ?(?:0|null|false)\b))"
+    rf"(?i:(?<![\w/.-])(?<![ (]0 )(?<!^0 )(?<!\bno )(?:{'|'.join(_ERROR_WORDS)})"
+    r"(?![\w/-]|\.[a-z]|\"?[=:] ?(?:0|null|false)\b))"
 )
 _RULES = {
     Role.PASSING: (
@@ -46,11 +51,12 @@ _RULES = {
     Role.TOTALS: (
         r"(?!.*(?:\w\.\w+:\d|Error:))(?:.{0,40}?\b\d+ (?:passed|failed|passing|failing|problems?"
         r"|errors?(?: in| gen| during|$)|failures?)\b"
-        r"|.{0,12}Tests run: \d|Found \d+ errors?\b|\s*\d+ errors?$|FAILED \(\w+=\d)"
+        r"|.{0,12}Tests run: \d|Found \d+ errors?\b|# (?:pass|fail) \d+$|\s*\d+ errors?$|FAILED \(\w+=\d)"
     ),
     Role.NOISE: (
         r"[\W_]*$|(?i:[\W_]*(?:failures?|errors|failed tests?(?: \d+)?|fail|failing tests)[\W_]*$)"
         r"|\s*(?:\d+ *\||Hint: |Traceback|stack backtrace|\d+: [\w<].*::)"
+        r"|\s*(?:duration_ms|type|failureType): "
         r"|(?:In file included|\s+) from |.*\bnote: (?:candidate|  |Some details|run with)"
     ),
     Role.TITLE: (

@@ -43,12 +43,13 @@ def run_command(
             return CommandRun(127, warning=f"{command[0]}: command not found")
         except OSError as error:
             return CommandRun(126, warning=f"{command[0]}: {error.strerror}")
-        with process.outliving_signals(child):
+        with process.outliving_signals(child) as signals:
             for stream, data in process.output_of(child):
                 spool.add(stream, data)
             status = child.wait()
         code = status if status >= 0 else 128 - status
-        if spool.failure or spool.size <= SHORT_BYTES:
+        # After a hang-up there may be no terminal left to pass even a short output on to.
+        if spool.failure or spool.size <= (0 if "SIGHUP" in signals else SHORT_BYTES):
             spool.release()
             return CommandRun(code, warning=spool.failure and f"The output was not stored: {spool.failure}")
         try:

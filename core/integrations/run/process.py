@@ -72,13 +72,18 @@ def _read(stream: int, pipe: IO[bytes], pieces: _Pieces) -> None:
 
 
 @contextmanager
-def outliving_signals(child: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """Hands Ctrl-C, a time-out or a hang-up on to the command. What it printed until then is still wanted."""
+def outliving_signals(child: "subprocess.Popen[bytes]") -> Iterator[list[str]]:
+    """Hands Ctrl-C, a time-out or a hang-up on to the command, whose output so far is still wanted.
+
+    Yields a list that gets the names of the signals.
+    """
+    received: list[str] = []
     if threading.current_thread() is not threading.main_thread():
-        yield
+        yield received
         return
 
     def forward(number: int, _: object) -> None:
+        received.append(signal.Signals(number).name)
         # A terminal sends Ctrl-C to the command too, and many take a second one as "skip the clean-up".
         if number != signal.SIGINT or not _in_foreground():
             child.send_signal(number)
@@ -88,7 +93,7 @@ def outliving_signals(child: "subprocess.Popen[bytes]") -> Iterator[None]:
         numbers.append(signal.SIGHUP)
     before = [signal.signal(number, forward) for number in numbers]
     try:
-        yield
+        yield received
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
