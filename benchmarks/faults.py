@@ -46,15 +46,14 @@ class Bench:
         self.store = Store.of(self.folder)
         self.acknowledged = set()
         self.counts = Counter()
+        self.usual = {}
 
     def start(self, *words, **options):
         command = [sys.executable, "-m", "ctxtop", *words, "--project", str(self.folder)]
         return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, **options)
 
-    def timed(self, *words):
-        began = time.monotonic()
+    def run(self, *words):
         assert self.start(*words).wait() == 0, words
-        return time.monotonic() - began
 
     def write(self, name, size):
         """A log that holds its own name as a word."""
@@ -64,9 +63,8 @@ class Bench:
         return name
 
     def add(self, name, size):
-        took = self.timed("index", self.write(name, size))
+        self.run("index", self.write(name, size))
         self.acknowledged.add(name)
-        return took
 
     def search(self, word):
         return Index([self.store]).search(word, refresh=False).hits
@@ -80,11 +78,18 @@ class Bench:
             assert self.search(name)[0].source == name
         return stored
 
-    def interrupt(self, within, *words):
-        """Returns whether the signal came before the command had finished."""
+    def interrupt(self, *words):
+        """Returns whether the signal came before the command had finished.
+
+        A command that finishes first sets the time for the next, so the trial follows the machine's load.
+        """
+        began, kind = time.monotonic(), (words[0], words[1].rstrip("0123456789abcdef"))
         process = self.start(*words, stderr=subprocess.DEVNULL)
-        time.sleep(self.random.uniform(0.2, 1) * within)
-        process.send_signal(self.random.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
+        try:
+            process.wait(self.random.uniform(0.2, 1.1) * self.usual.get(kind, 600))
+            self.usual[kind] = time.monotonic() - began
+        except subprocess.TimeoutExpired:
+            process.send_signal(self.random.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
         return process.wait() != 0
 
     def upgrades(self, count):
@@ -92,13 +97,10 @@ class Bench:
         old = self.old_store(self.write("oldsource", self.size))
         with closing(sqlite3.connect(old)) as db:
             digests = sorted(digest for (digest,) in db.execute("SELECT sha256 FROM sources"))
-        took = None
         while self.counts["upgrade killed"] < count:
             self.store.path.parent.mkdir(parents=True)
             shutil.copy(old, self.store.path)
-            if took:
-                self.counts["upgrade killed"] += self.interrupt(took, "search", "oldsource")
-            took = took or self.timed("search", "oldsource")
+            self.counts["upgrade killed"] += self.interrupt("search", "oldsource")
             with closing(sqlite3.connect(self.store.path)) as db:
                 self.counts["upgrade killed before it was saved"] += db.execute(
                     "PRAGMA user_version"
@@ -125,35 +127,29 @@ class Bench:
     def refreshes(self, count):
         """A search is killed while it stores a rewritten file. The next must find the new text."""
         self.add("changingsource", self.size)
-        took = None
         while self.counts["refresh killed"] < count:
             self.write("changingsource", self.size)
-            if took:
-                self.counts["refresh killed"] += self.interrupt(took, "search", "changingsource")
-                assert self.store.check() == []
-            finished = self.timed("search", "changingsource")
-            took = took or finished
+            self.counts["refresh killed"] += self.interrupt("search", "changingsource")
+            assert self.store.check() == []
+            self.run("search", "changingsource")
             assert self.store.get("changingsource") == (self.folder / "changingsource").read_bytes()
         self.acknowledged.remove("changingsource")
-        self.timed("purge", "changingsource", "--yes")
+        self.run("purge", "changingsource", "--yes")
 
     def kills(self, count):
-        index_time = self.add("keptsource", self.size)
-        self.add("timingsource", self.size)
-        self.acknowledged.remove("timingsource")
-        purge_time = self.timed("purge", "timingsource", "--yes")
+        self.add("keptsource", self.size)
         while min(self.counts["index killed"], self.counts["purge killed"]) < count:
             name = self.write(f"victim{self.random.getrandbits(48):012x}", self.size)
-            killed = self.interrupt(index_time, "index", name)
+            killed = self.interrupt("index", name)
             self.counts["index killed"] += killed
             assert name in self.verify() or killed
-            self.timed("index", name)
+            self.run("index", name)
             self.verify()
-            killed = self.interrupt(purge_time, "purge", name, "--yes")
+            killed = self.interrupt("purge", name, "--yes")
             self.counts["purge killed"] += killed
             if name in self.verify():
                 assert killed
-                self.timed("purge", name, "--yes")
+                self.run("purge", name, "--yes")
             else:
                 self.counts["purge killed after deleting"] += killed
                 self.start("purge", "--expired", stderr=subprocess.DEVNULL).wait()
@@ -179,7 +175,7 @@ class Bench:
     def writers(self, rounds):
         """Eight at once, with a purge among them and a reader throughout."""
         for number in range(rounds):
-            self.timed("index", self.write("doomedsource", 1000))
+            self.run("index", self.write("doomedsource", 1000))
             names = [self.write(f"writer{number}x{each}y", self.size // 8) for each in range(8)]
             running = [self.start("index", name) for name in names]
             running.append(self.start("purge", "doomedsource", "--yes"))
