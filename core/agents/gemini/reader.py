@@ -161,6 +161,13 @@ class GeminiReader(PartReader[GeminiRecord]):
                 self._last_prompt, message.follows = message, self._last_reply
         if message.from_model:
             self._take_call(message, record)
+            if record.thoughts and (call := self._calls_by_id.get(message_id)):
+                self.unsent[call] = [
+                    self._block(Category.THINKING, thought[key], (*at, "thoughts", index, key))
+                    for index, thought in enumerate(record.thoughts)
+                    for key in ("subject", "description")
+                    if thought.get(key)
+                ]
         self._write(message, record, at)
         self.last_record = record.timestamp or self.last_record
         typed = (block for block in message.slots.get(_CONTENT, ()) if block.category is Category.USER)

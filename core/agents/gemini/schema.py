@@ -38,6 +38,7 @@ class GeminiRecord(Struct, rename="camel", gc=False):
     timestamp: str = ""
     content: Any = None
     tool_calls: list[GeminiToolCall] | None = None
+    thoughts: Any = None
     tokens: GeminiCounts | None = None
     model: str | None = None
 

@@ -91,6 +91,8 @@ class Reader(ABC):
         self.name = ""
         """The title that the person or the agent gave the session."""
         self.setup = CallSetup()
+        self.unsent: dict[Call, list[Block]] = {}
+        """What a call wrote that is on record but never sent back, such as summaries of its thinking."""
         self.prompts: list[Prompt] = []
         self.side_charges: list[Charge] = []
         """Billed requests that are no calls: cache warming, summaries made apart, failed replies."""
