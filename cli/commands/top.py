@@ -6,7 +6,7 @@ import time
 
 from ctxtop.cli import options
 from ctxtop.cli.launch import add_theme, launch
-from ctxtop.cli.output import print_json
+from ctxtop.cli.output import print_json, warn
 from ctxtop.cli.sections import print_sections
 from ctxtop.core.api.top import top
 from ctxtop.core.base.paths import find_project
@@ -24,10 +24,13 @@ def json_types() -> list[type]:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.json:
-        print_json(top())
-    elif not sys.stdout.isatty():
-        print_sections(top_sections(top(), time.time()))
-    else:
+    if sys.stdout.isatty() and not args.json:
         return launch(find_project(None), None, args.theme, table=True, bell=args.bell)
+    found = top()
+    for problem in found.unreadable:
+        warn(f"ctxtop: {problem}")
+    if args.json:
+        print_json(found)
+    else:
+        print_sections(top_sections(found, time.time()))
     return 0

@@ -59,7 +59,7 @@ def grouped_page(session: Session, call: int | None = None, *, by: str) -> Page[
     grouping, ledger = Grouping(by), session.ledger
     number = len(ledger.entries) if call is None else call
     entry = ledger.entry(number) if ledger.entries or call is not None else None
-    groups = group_window(session, number, ledger.window(number), grouping) if entry else []
+    groups = group_window(session, number, ledger.window(number) if entry else session.window_now(), grouping)
     turns = priced_turns(session).turns if grouping is Grouping.PROMPT else []
     return Page(
         grouped_report(session, entry, grouping, groups, turns),

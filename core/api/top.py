@@ -50,7 +50,7 @@ class LiveTable:
             (parent.subagents if parent else roots).append(rows[tracked.found.listing.location])
         for row in rows.values():
             row.subagents = most_urgent_first(row.subagents)
-        return Top(sessions=most_urgent_first(roots))
+        return Top(sessions=most_urgent_first(roots), unreadable=self._monitor.unreadable)
 
     def _figures_of(self, tracked: Tracked) -> _Figures:
         known, session = self._figures.get(tracked, _Figures(0, None, None)), tracked.session

@@ -112,7 +112,7 @@ class GroupedReport(Document):
     path: str
     by: Grouping
     call: int | None
-    """None if the session has made no call."""
+    """None if the session has made no call. The groups are then of what its first will see."""
     prompt_tokens: int
     groups: list[ReportedGroup]
     prompts: list[ReportedPrompt]
@@ -159,7 +159,7 @@ def grouped_report(
         path=str(session.location),
         by=by,
         call=entry.number if entry else None,
-        prompt_tokens=entry.prompt_tokens if entry else 0,
+        prompt_tokens=entry.prompt_tokens if entry else sum(group.tokens for group in groups),
         groups=[
             ReportedGroup(
                 label=group_label(session, group, by),

@@ -44,7 +44,10 @@ def summary_sections(session: Session, turns: Turns, every_call: bool) -> list[S
         facts.append(money(turns.cost_usd))
     title = f"{reader.title} session {reader.id}: {', '.join(facts)}"
     if not entries:
-        return [Section(title)]
+        return [
+            Section(title),
+            *group_sections(session, None, Grouping.CATEGORY, by_category(session.window_now()), ()),
+        ]
     sections = [prompts_section(title, turns.turns, None if every_call else _MOST_PROMPTS)]
     if every_call:
         sections.append(_calls_section(session))
@@ -76,12 +79,14 @@ def call_sections(session: Session, entry: Entry) -> list[Section]:
 def group_sections(
     session: Session, entry: Entry | None, by: Grouping, groups: Sequence[Group], turns: Sequence[Turn]
 ) -> list[Section]:
-    if entry is None:
+    """With no `entry`, the groups are of the window that the session's first call will see."""
+    if not groups:
         return [Section("The session has made no call yet.")]
+    total = sum(group.tokens for group in groups)
     by_prompt = {turn.prompt: turn for turn in turns}
     rows = []
     for group in groups:
-        row = _figures(session, entry, group)
+        row = _figures(session, entry, group, total)
         if by is Grouping.PROMPT:
             turn = by_prompt.get(group.cause) if isinstance(group.cause, Prompt) else None
             row += (
@@ -91,22 +96,28 @@ def group_sections(
             )
         rows.append([*row, _name(session, group, by)])
     extra = [">#", ">Added", ">Cost"] if by is Grouping.PROMPT else []
-    title = f"Call {entry.number}: {entry.prompt_tokens:,} tokens, by {by}"
+    inherited = (
+        f", after {plural(len(session.reader.calls), 'inherited call')}" if session.reader.calls else ""
+    )
+    size = f"Call {entry.number}: {total:,}" if entry else f"Before its first call{inherited}: ~{total:,}"
+    title = f"{size} tokens, by {by}"
     return [table(title, [">Tokens", ">Share", *extra, by.capitalize()], rows)]
 
 
 def _name(session: Session, group: Group, by: Grouping) -> str:
     name = fit_label(group_label(session, group, by), _LABEL_WIDTH)
-    return f"({name})" if isinstance(group.cause, Category) else f"{name}  {group_facts(group, by)}".rstrip()
+    if isinstance(group.cause, Category):
+        return name if by is Grouping.CATEGORY else f"({name})"
+    return f"{name}  {group_facts(group, by)}".rstrip()
 
 
 def _block_name(session: Session, block: Block) -> str:
     return fit_label(block_label(session, block), _BLOCK_WIDTH)
 
 
-def _figures(session: Session, entry: Entry, group: Group) -> list[str]:
-    mark = basis_of(group.sizes, session, entry.call.model).mark
-    return [f"{mark}{group.tokens:,}", f"{group.tokens / max(1, entry.prompt_tokens):.0%}"]
+def _figures(session: Session, entry: Entry | None, group: Group, total: int) -> list[str]:
+    mark = basis_of(group.sizes, session, entry.call.model if entry else session.model).mark
+    return [f"{mark}{group.tokens:,}", f"{group.tokens / max(1, total):.0%}"]
 
 
 def _causes_section(session: Session, entry: Entry) -> Section:
@@ -114,7 +125,9 @@ def _causes_section(session: Session, entry: Entry) -> Section:
     for by in (Grouping.COMMAND, Grouping.FILE):
         groups = group_window(session, entry.number, window, by)
         for group in [each for each in groups if not isinstance(each.cause, Category)][:_CAUSES]:
-            rows.append([*_figures(session, entry, group), by, _name(session, group, by)])
+            rows.append(
+                [*_figures(session, entry, group, entry.prompt_tokens), by, _name(session, group, by)]
+            )
     more = "`--by prompt`, `--by command` and `--by file` list every cause, and `--calls` every call."
     return table("Largest causes", [">Tokens", ">Share", "Kind", "What"], rows, notes=[more])
 
@@ -122,7 +135,13 @@ def _causes_section(session: Session, entry: Entry) -> Section:
 def _window_section(session: Session, entry: Entry, with_blocks: bool) -> Section:
     model, rows = entry.call.model, []
     for group in by_category(session.ledger.window(entry.number)):
-        rows.append([*_figures(session, entry, group), basis_of(group.sizes, session, model), group.label])
+        rows.append(
+            [
+                *_figures(session, entry, group, entry.prompt_tokens),
+                basis_of(group.sizes, session, model),
+                group.label,
+            ]
+        )
         for block in largest_first(group.sizes) if with_blocks else ():
             basis, new = session.ledger.basis(block, model), "+" if block in entry.entered else " "
             rows.append(

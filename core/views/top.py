@@ -65,6 +65,8 @@ class LiveSession(Struct, kw_only=True):
 
 class Top(Document):
     sessions: list[LiveSession]
+    unreadable: list[str]
+    """A sentence for each store of sessions that could not be read."""
 
 
 def live_session(

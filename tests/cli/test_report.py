@@ -197,3 +197,12 @@ def test_work_that_outlasts_a_compaction_stays_with_its_prompt(ctxtop, tmp_path)
         "Find the failed checkout.",
         "Summary",
     }
+
+
+def test_a_session_with_no_call_shows_what_its_first_will_see(ctxtop, tmp_path):
+    log = Claude()
+    log.user(prose(500))
+    path = log.write(tmp_path / "s.jsonl")
+    found = ctxtop("report", path, "--by", "prompt", "--json").json
+    assert (found["call"], found["prompt_tokens"] > 400) == (None, True)
+    assert f"Before its first call: ~{found['prompt_tokens']}" in ctxtop("report", path).out

@@ -78,3 +78,13 @@ def test_a_poll_that_runs_out_of_time_lists_the_rest_as_loading(live):
 def test_state_by_the_clock(is_working, is_open, silent_minutes, state):
     activity = SessionActivity(is_working, since=1000, last_record=1000, is_open=is_open)
     assert activity.state_at(1000 + silent_minutes * 60)[0] is state
+
+
+def test_a_store_that_cannot_be_read_is_named(ctxtop, live, home):
+    live("a").answers()
+    (database := home / ".local/share/opencode/opencode.db").parent.mkdir(parents=True)
+    database.write_bytes(b"not a database" * 500)
+    result = ctxtop("top", "--json")
+    assert len(result.json["sessions"]) == 1
+    assert str(database) in result.json["unreadable"][0]
+    assert str(database) in result.err

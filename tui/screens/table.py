@@ -33,7 +33,7 @@ from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.rows import Row, Rows, note
 
 _POLL_SECONDS = 1.0
-_FIRST_READ_SECONDS = 0.4
+_FIRST_READ_SECONDS = 0.6
 _LOW_ROWS = 24
 _OLDER = "older"
 
@@ -119,7 +119,6 @@ class TableScreen(Screen[None]):
         self._filter.cursor_blink = False
         self._older: dict[str, list[Listing]] | None = None
         self._wants_older = self._submitted = self._is_gone = self._is_shown = False
-        self._problem = ""
         self._drawn: object = None
         self._due = threading.Event()
 
@@ -158,16 +157,16 @@ class TableScreen(Screen[None]):
         while not self._is_gone:
             if self._banner.bell or self._is_shown or not self._banner.top:
                 try:
-                    self.call_later(self._take, table.poll(_FIRST_READ_SECONDS), "")
+                    self.call_later(self._take, table.poll(_FIRST_READ_SECONDS))
                 except Exception as error:
-                    self.call_later(self._take, Top(sessions=[]), describe_failure(error))
+                    self.call_later(self._take, Top(sessions=[], unreadable=[describe_failure(error)]))
                     table.is_behind = False
             if not table.is_behind:
                 self._due.wait(_POLL_SECONDS)
                 self._due.clear()
 
-    def _take(self, top: Top, problem: str) -> None:
-        before, self._banner.top, self._problem = self._banner.top, top, problem
+    def _take(self, top: Top) -> None:
+        before, self._banner.top = self._banner.top, top
         if before and self._banner.bell:
             self._ring_for(top, before)
         if not top.sessions and not self._wants_older:
@@ -234,10 +233,8 @@ class TableScreen(Screen[None]):
             and _matches(words, each.title, each.project, each.agent, each.model, each.id)
         ]
         rows += table_rows.live_rows(live, self.list.size.width - 3, time.time())
-        if not top.sessions:
-            rows.append(
-                note(one_line(self._problem), "bad") if self._problem else note("No session is live.")
-            )
+        rows += (note(f"✗ {one_line(problem, 300)}", "bad") for problem in top.unreadable)
+        rows += [] if top.sessions else [note("No session is live.")]
         if not self._wants_older:
             return [*rows, note(), Row(note("▸ Older sessions").draw, _OLDER)]
         if self._older is None:

@@ -74,6 +74,10 @@ class Monitor:
         self._active = ActiveSessions()
         self._tracked: dict[Location, Tracked] = {}
 
+    @property
+    def unreadable(self) -> list[str]:
+        return [problem.message for problem in self._active.problems]
+
     def poll(self, seconds: float) -> list[Tracked]:
         """Every active session, after reading for about that long at most. Small files are read first."""
         known, deadline = self._tracked, time.monotonic() + seconds
