@@ -41,6 +41,7 @@ class Passage(NamedTuple):
     start: int
     end: int  # `start` and `end` take in the keywords close by.
     together: bool  # It has every keyword itself.
+    exact: bool  # Each as it was typed.
     verbatim: bool  # And in the query's order, side by side.
 
 
@@ -69,7 +70,17 @@ class ScoredText:
             )
             first = len(self.folded) - len(self.folded.lstrip())
             return [
-                Passage(score, score, score, Occurrence(first, first, Fit.EXACT), first, first, False, False)
+                Passage(
+                    score,
+                    score,
+                    score,
+                    Occurrence(first, first, Fit.EXACT),
+                    first,
+                    first,
+                    together=False,
+                    exact=False,
+                    verbatim=False,
+                )
             ]
         every = ((each, term) for term, found in self.found.items() for each in found)
         places = sorted(
@@ -77,6 +88,7 @@ class ScoredText:
         )
         starts = [each.start for each, _ in places]
         rarity = {term: 1 / (1 + math.log(len(found))) for term, found in self.found.items()}
+        has_exact = all(any(each.fit is Fit.EXACT for each in found) for found in self.found.values())
         has_phrase = bool(self._query.phrase.search(self.folded))
         values = [self._weights[term] * rarity[term] * worth(term, each.fit) for each, term in places]
         least = _NEGLIGIBLE * max(values, default=0)
@@ -87,7 +99,7 @@ class ScoredText:
             first = bisect_left(starts, starts[low] - _REACH)
             near = places[first : bisect_left(starts, starts[high - 1] + _REACH)]
             passages.append(passage := self._passage(places[low:high], near, rarity))
-            if passage.verbatim or (passage.together and not has_phrase):
+            if passage.verbatim or (not has_phrase and (passage.exact if has_exact else passage.together)):
                 enough -= 1
             if not enough:
                 break
@@ -123,6 +135,7 @@ class ScoredText:
                 )
         start, end = own[0][0].start, own[-1][0].end
         together = sum(share > _CHANCE_PART for share in credit.values()) == len(self._query.keywords)
+        exact = len({term for each, term in own if each.fit is Fit.EXACT}) == len(self._query.keywords)
         phrase = together and self._query.phrase.search(self.folded, max(start - 40, 0), end + 40)
         verbatim = bool(phrase and phrase.start() <= end and phrase.end() >= start)
         line_start = self.folded.rfind(b"\n", 0, start) + 1
@@ -148,4 +161,4 @@ class ScoredText:
         distinction = bonus / 2 + sum(
             weights[term] * share * rarity.get(term, 1) for term, share in credit.items()
         )
-        return Passage(score, distinction, alone, anchor, start, end, together, verbatim)
+        return Passage(score, distinction, alone, anchor, start, end, together, exact, verbatim)

@@ -54,6 +54,7 @@ class Holders:
 
     forms: set[bytes] = field(default_factory=set)  # Its other endings that are stored.
     whole: set[int] = field(default_factory=set)  # As a word, going by the index, which has no punctuation.
+    exact: set[int] = field(default_factory=set)  # Of those, with the ending that was typed.
     anywhere: set[int] = field(default_factory=set)
     named: set[int] = field(default_factory=set)  # In their label, file name or headings.
 
@@ -153,6 +154,8 @@ class Corpus:
         for term, holders in found.items():
             phrases = _phrases(term, holders)
             holders.whole = self._matching("text", phrases)
+            has_forms = holders.forms - {term.needle}
+            holders.exact = self._matching("text", _phrases(term, Holders())) if has_forms else holders.whole
             holders.named = self._matching("names", phrases) if term.needle.isascii() else set()
             if not (term.needle.isalnum() and term.needle.isascii()):
                 holders.named = self._named(term, holders.named)
@@ -169,6 +172,7 @@ class Corpus:
         for holders in found.values():
             holders.anywhere = self._visible(holders.anywhere)
             holders.whole &= holders.anywhere
+            holders.exact &= holders.anywhere
         return found
 
     def word_counts(self, holders: dict[Term, Holders], ids: Iterable[int]) -> Iterator[WordCounts]:

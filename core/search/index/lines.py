@@ -77,6 +77,7 @@ def word_lines(
     )
     chunks = corpus.chunks(ids) if count_all else _ends(corpus.chunks(ids))
     tallies = Tallies(complete=len(chunks) == len(ids))
+    has_phrase = len(query.terms) > 1 or any(each.exact != each.anywhere for each in holders.values())
     for chunk in chunks:
         folded = corpus.folded(chunk.id)
         lines = folded.split(b"\n")
@@ -92,7 +93,7 @@ def word_lines(
                 if root != needle:
                     places = [at for at in places if term.found_in(lines[at])]
         _note(tallies.matching, chunk, places, keep)
-        if places and len(query.terms) > 1 and query.phrase.search(folded):
+        if places and has_phrase and query.phrase.search(folded):
             _note(tallies.verbatim, chunk, [at for at in places if query.phrase.search(lines[at])], keep)
     return tallies
 

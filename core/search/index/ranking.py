@@ -26,7 +26,7 @@ _UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its ch
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0  # Factors for a line with every keyword, and for one with the very phrase.
 _IN_QUESTIONS = 0.3  # The power to which those are raised: a question seldom quotes its answer.
-_AS_TYPED = 1.3  # For a lone keyword with the ending that it was given.
+_AS_TYPED = 2.5  # For bare words with the endings that they were given: `terminators` before `terminal`.
 _BREADTH = 0.3  # A stretch's score grows with this power of its share of the keywords.
 # A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
 _WEAKEST = 0.15
@@ -108,13 +108,20 @@ class PassageRanking:
         left, best = sum(self.weights[term] for term in stored), 0.0
         for term in stored:
             holders, weight = self.holders[term], self.weights[term]
-            groups = [holders.whole, holders.anywhere - holders.whole, holders.named]
+            groups = [
+                holders.exact,
+                holders.whole - holders.exact,
+                holders.named,
+                holders.anywhere - holders.whole,
+            ]
             if left < _WEAKEST * best:  # No chunk that is new by now could weigh enough.
                 groups = [weights.keys() & group for group in groups]
-            for group, share in zip(groups, (1, worth(term, Fit.PART), 0.5), strict=True):
+            for group, share in zip(
+                groups, (1, worth(term, Fit.FORM), 0.5, worth(term, Fit.PART)), strict=True
+            ):
                 for chunk in group:
                     weights[chunk] = weights.get(chunk, 0) + weight * share
-            evidence = groups[0] | groups[2] | (set() if term.slight else groups[1])
+            evidence = set().union(*groups[: -1 if term.slight else None])
             telling.update(evidence)
             if not complete or self._spread[term] < _TOO_COMMON * self._spread[stored[0]]:
                 telling.update(evidence)
@@ -190,7 +197,7 @@ class PassageRanking:
                 if len(self.holders) > 1:
                     bonus = (_TOGETHER if passage.together else 1) * (_VERBATIM if passage.verbatim else 1)
                     score *= bonus**_IN_QUESTIONS if self._query.is_question else bonus
-                elif passage.verbatim:
+                if passage.exact and not self._query.is_question:
                     score *= _AS_TYPED
                 choices.append(Choice(chunk, text, passage, score))
         return choices
@@ -220,7 +227,11 @@ class PassageRanking:
         line = clean(self._corpus.text(first.chunk).split("\n")[tally.head[0].place])
         repeats = is_record(line) or _shape(first) == _shape(last) == _shape(best)
         first, last = first._replace(score=best.score), last._replace(score=best.score * _SAME_SHAPE)
-        return [first, last] if repeats and not best.chunk.title else []
+        return (
+            [first, last]
+            if repeats and first.passage.exact >= best.passage.exact and not best.chunk.title
+            else []
+        )
 
     def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
         """Best first, after a discount for what has been shown of the same source, chunk or shape of line."""

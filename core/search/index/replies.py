@@ -71,7 +71,7 @@ def _headline(reply: Reply) -> str:
     if count.lines < reply.matched_lines:
         line += f", {count.lines:,} in {count.source}"
     if 0 < count.phrase_lines < count.lines:
-        line += f", {count.phrase_lines:,} as a phrase"
+        line += f", {count.phrase_lines:,} as {'a phrase' if ' ' in reply.query else 'typed'}"
     return line if count.first == count.last else f"{line}; first {count.first}, last {count.last}"
 
 
@@ -97,9 +97,7 @@ def _last_headings(title: str) -> str:
 
 
 def stale_note(stale: Sequence[tuple[str, str]]) -> str:
-    return (
-        f"Not searched as they are now: {_files(stale)}. Read such a file itself, or try `ctxtop index PATH`."
-    )
+    return f"Not searched as they are now: {_files(stale)}. Read such a file itself, or index it again."
 
 
 def guessed_note(guessed: Sequence[tuple[str, str]]) -> str:

@@ -46,6 +46,14 @@ def test_indexing_the_exact_word_elsewhere_removes_no_hit(index):
     assert sources(index({"b": "It loads."}).search("loads")) == ["b", "a"]
 
 
+@pytest.mark.parametrize("query", ["terminators", "job terminators"])
+def test_the_word_as_typed_leads_any_number_of_its_other_forms(index, query):
+    rows = [f"12:00:{number} job was terminated, terminal" for number in range(9000)]
+    rows[7000] = "12:00:00 job has two terminators"
+    reply = index({"a.log": "\n".join(rows), "b.md": "# Job terminal\nA job's terminal."}).search(query)
+    assert (reply.hits[0].line, reply.hits[0].match) == (7001, "words")
+
+
 def test_partial_matches_fill_the_limit_and_say_what_they_lack(index):
     found = index({"one": "the invoice", "all": "invoice rounding error", "two": "rounding error", "no": "x"})
     reply = found.search("invoice rounding error")
