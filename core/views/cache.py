@@ -70,7 +70,7 @@ def miss_row(miss: CacheMiss) -> CacheMissRow:
 def cache_advice(advice: Advice) -> tuple[str, ...]:
     """When the cache ends, and the cheapest way to come back to it once it has."""
     decision, situation = advice.decision, advice.decision.situation
-    if situation.cache_expires_at is None or advice.forecast.just_compacted:
+    if situation.cache_expires_at is None or advice.forecast.just_compacted or situation.is_subagent:
         return ()
     costs = return_costs(situation, is_cold=decision.is_cold)
     carry_on, compact, fresh = (amount(cost, situation) for cost in costs)

@@ -51,6 +51,8 @@ def reason(decision: Decision, now: float | None = None) -> str:
     if decision.cause == "little_to_free":
         freed = max(0, situation.tokens - situation.after_tokens)
         return f"Compacting would free {f'only {short_count(freed)} tokens' if freed else 'nothing'}."
+    if decision.cause == "subagent":
+        return "This is a sub-agent, which nobody can tell to compact."
     if decision.cause == "too_few_calls":
         return f"Compacting would take {pays} to pay back, and the session may end sooner."
     if decision.cause == "trigger_first":

@@ -196,3 +196,12 @@ def test_small_findings_wait_for_full(ctxtop, tmp_path):
     claude.run("make", prose(1500))
     path = grow(claude, 1).write(tmp_path / "s.jsonl")
     assert ["\nWaste\n" in ctxtop("advise", path, *flags).out for flags in ((), ("--full",))] == [False, True]
+
+
+def test_a_subagent_is_not_told_to_compact(ctxtop, tmp_path):
+    claude = long_session()
+    for record in claude.records:
+        record["isSidechain"] = True
+    path = claude.write(tmp_path / "parent/subagents/agent-1.jsonl")
+    report = ctxtop("advise", path, *MILLION, "--json").json
+    assert (report["verdict"], report["paste"], "sub-agent" in report["reason"]) == ("carry_on", "", True)

@@ -31,7 +31,7 @@ Moment = Literal["working", "stopped", "waiting", "failing", "committed", "tests
 
 GOOD_BREAKS: tuple[Moment, ...] = ("committed", "tests_passed", "todo_done")
 
-DecisionCause = Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first"]
+DecisionCause = Literal["saving", "trigger", "little_to_free", "too_few_calls", "trigger_first", "subagent"]
 """Why to compact (the first two), or why not."""
 
 
@@ -79,6 +79,8 @@ class Situation(NamedTuple):
     growth_tokens: int = 1000
     """On each call, of late."""
     moment: Moment = "waiting"
+    is_subagent: bool = False
+    """Nobody can tell it to compact. It is looked up only where it would change the verdict."""
     stopped_at: float | None = None
     """The Unix time from which an agent that was at work has been silent too long to be so still."""
     cache_expires_at: float | None = None
@@ -123,7 +125,9 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     is_near = room is not None and is_near_trigger(situation.tokens, room, situation.growth_tokens)
 
     cause: DecisionCause
-    if is_near and freed >= situation.tokens * LEAST_FREED_SHARE:
+    if situation.is_subagent:
+        cause = "subagent"
+    elif is_near and freed >= situation.tokens * LEAST_FREED_SHARE:
         cause = "trigger"
     elif pays_after is None or freed < LEAST_FREED_TOKENS:
         cause = "little_to_free"

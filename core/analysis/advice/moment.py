@@ -3,14 +3,12 @@
 import re
 
 from ctxtop.core.analysis.advice.decision import Moment
-from ctxtop.core.analysis.failures.checks import check_failed, check_name
+from ctxtop.core.analysis.failures.checks import check_failed, check_name, has_committed
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.shell import parse_command
 from ctxtop.core.session.session import Session, ToolRun
 
 # Only the end of a turn says how it ended.
 _RECENT_CALLS = 12
-_COMMITS = re.compile(r"(git|jj|hg) (commit|push)|gh pr (create|merge)|glab mr (create|merge)")
 _TESTS = re.compile(r"test|spec|e2e|jest|mocha|phpunit|tox|nox")
 
 
@@ -30,14 +28,8 @@ def break_after(session: Session, number: int) -> Moment:
     first = next((entry.number for entry in reversed(recent) if entry.call.after_prompt), recent[0].number)
     is_edited = is_mended = False
     for run in reversed(session.tool_runs(first, number)):
-        names = [
-            name
-            for use in run.tool.inner or (run.tool,)
-            if use.command
-            for name in parse_command(use.command).names
-        ]
         check = check_name(run.tool)
-        if any(_COMMITS.fullmatch(name) for name in names) and run.results and not run.failed:
+        if has_committed(run):
             return "waiting" if is_edited else "committed"
         if check and (failed := _check_failed(session, run)) is not None:
             if failed:

@@ -1,16 +1,18 @@
 """Gathering the numbers that the verdict is decided from."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from ctxtop.core.analysis.advice import pace
-from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS, Situation
+from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS, Situation, decide
 from ctxtop.core.analysis.advice.forecast import Forecast, forecast_for
 from ctxtop.core.analysis.advice.moment import moment_at
 from ctxtop.core.analysis.advice.size_after import last_work_entry, size_after, summary_tokens
 from ctxtop.core.analysis.costs.cache import last_write, missed_tokens
 from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import TOOL_RESULTS, Category, parse_time
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
@@ -62,7 +64,17 @@ def situation_at(
         moment=moment_at(session, number),
         stopped_at=written.timestamp() + _LONGEST_SILENT_WORK_SECONDS if written else None,
     )
-    return _with_prices(situation, recent, prices or PriceList(given))
+    situation = _with_prices(situation, recent, prices or PriceList(given))
+    if any(decide(situation, now).verdict.urgency for now in (None, math.inf)):
+        situation = situation._replace(is_subagent=_is_subagent(session))
+    return situation
+
+
+def _is_subagent(session: Session) -> bool:
+    try:
+        return session.agent.glance(session.location).is_subagent
+    except (OSError, CtxtopError):  # Moved or deleted since it was read.
+        return False
 
 
 def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceList) -> Situation:
