@@ -225,6 +225,8 @@ def plan_purge(
         raise CtxtopError("Say what to purge: labels, or --all, or --expired, or --session.")
     if names:
         chosen = selection.select(found, names, labels_only=not typed)
+        if typed and project is None and store is None and not found[0].agent:
+            selection.refuse_files_elsewhere(chosen, names)
     elif session:
         chosen = selection.select_session(found, session)
     elif expired:

@@ -76,11 +76,10 @@ def detect(pages: Iterable[bytes], codec: str | None = None) -> Detected | None:
     if not (codec or marked):
         # Plain ASCII reads the same in every encoding, so the evidence starts with the first other byte.
         telling = head if b"\0" in head else next(dropwhile(bytes.isascii, chain([head], pages)), b"")
-        codec, guessed = _guess_codec(telling + next(pages, b""))
+        codec, guessed = _guess_codec(_without_holes(telling + next(pages, b"")))
     encoding = Encoding(codec or marked or "utf_8")
     text = encoding.decode(head)
-    # A log that was emptied under its writer starts with a run of zeros.
-    sample = (text.lstrip("\0") or text)[:8192].encode(errors="replace")
+    sample = (re.sub("\0{8,}", "", text) or text if "\0" in text else text)[:8192].encode(errors="replace")
     if len(sample) - len(sample.translate(None, _CONTROLS)) > max(2, len(sample) // 50):
         return None
     return Detected(encoding._replace(newline="\r" if "\r" in text and "\n" not in text else "\n"), guessed)
@@ -90,6 +89,11 @@ def detect_encoding(data: bytes) -> Encoding | None:
     """The encoding of some bytes. None means that they are binary."""
     detected = detect([data])
     return detected.encoding if detected else None
+
+
+def _without_holes(data: bytes) -> bytes:
+    """A crash, or emptying a log under its writer, leaves a run of zeros. Whole UTF-32 units go."""
+    return (re.sub(rb"(?:\0{4}){2,}", b"", data) or data) if b"\0" * 8 in data else data
 
 
 def _guess_codec(data: bytes) -> tuple[str, bool]:

@@ -175,7 +175,7 @@ def _remaining_copy(copy: "Copy") -> RemainingCopy:
     kind = {
         "file": "the original file",
         "origin": "where it came from",
-        "retrieved": f"retrievals: {copy.count}",
+        "retrieved": f"retrievals of {copy.source}: {copy.count}",
         "same_text": another,
         "same_file": another,
         "shared_lines": f"{another}, with {copy.count:,} of the lines that were compared",

@@ -94,12 +94,17 @@ class _Search:
                 shown.update(map(_utterance, new))
             good = sum(Flaws.of(group[0].hit, self._query) == Flaws() for group in groups)
             if good >= self._limit or len(groups) >= self._limit + _MORE_FOR_BETTER:
-                self.stopped_early = transcript is not self.archive.transcripts[-1]
+                self.stopped_early = len(self._found) < len(self.archive.transcripts)
                 break
         return groups
 
     def _candidates(self, probes: Probes, least: int) -> Iterator[tuple[Transcript, Mapping[str, str]]]:
-        """The transcripts that may match, each with those of its saved outputs that may."""
+        """The transcripts that may match, each with those of its saved outputs that may.
+
+        Those that have the keywords only with other endings come last.
+        """
+        as_typed, later = Probes(self._query, thorough=False, as_typed=True), []
+        has_endings = any(term.needle != term.root for term in self._query.keywords)
         transcripts, outputs = self.archive.transcripts, self.archive.outputs_with(probes, least)
         for done, transcript in enumerate(transcripts):
             self._job.step("Searching sessions", done, len(transcripts))
@@ -107,9 +112,14 @@ class _Search:
             saved = outputs_of(transcript.location, own) if own else {}
             try:
                 if saved or may_match(transcript, probes, least):
-                    yield from ((each, saved) for each in (transcript, *subagents_inside(transcript)))
+                    found = [(each, saved) for each in (transcript, *subagents_inside(transcript))]
+                    if has_endings and not saved and not may_match(transcript, as_typed, least):
+                        later += found
+                    else:
+                        yield from found
             except (OSError, CtxtopError) as error:
                 self._note(error)
+        yield from later
 
     def _hits_in(self, transcript: Transcript, least: int, saved: Mapping[str, str]) -> list[Located]:
         """One more than the limit at most, best first."""
@@ -135,25 +145,31 @@ class _Search:
         if not (transcript.parent or (listing and listing.is_subagent)):
             return each
         parent = transcript.parent or (listing.parent_id if listing else "")
-        alone = occasion.fate in ("seen", "dropped") and not self._was_seen_by(parent, each)
+        own = self._transcript_of(parent)
+        seen = own is not None and self._has_seen(own, len(self._query.keywords) - len(each.hit.missing))
+        own_listing = own and glance(own.agent, own.location)
         occasion = replace(
             occasion,
             session=parent or occasion.session,
             subagent=listing.id if listing else occasion.session,
-            fate="subagent" if alone else occasion.fate,
+            folder=own_listing.cwd if own_listing else occasion.folder,  # Its own may be a passing worktree.
+            fate="subagent" if occasion.fate in ("seen", "dropped") and not seen else occasion.fate,
         )
         return replace(each, occasion=occasion)
 
-    def _was_seen_by(self, session: str, hit: Located) -> bool:
-        least = len(self._query.keywords) - len(hit.hit.missing)
+    def _transcript_of(self, session: str) -> Transcript | None:
         for transcript in self.archive.transcripts if session else ():
             path, thread = transcript.location.path, transcript.location.thread
             if not transcript.parent and session in (thread or f"{path.parent.name}/{path.name}"):
-                if transcript not in self._found:
-                    self._found[transcript] = self._hits_in(transcript, least, {})
-                found = {each.occasion.fate for each in self._found[transcript] if each.occasion}
-                return bool(found & {"seen", "dropped"})
-        return False
+                return transcript
+        return None
+
+    def _has_seen(self, transcript: Transcript, least: int) -> bool:
+        if transcript not in self._found:
+            self._found[transcript] = self._hits_in(transcript, least, {})
+        return any(
+            each.occasion and each.occasion.fate in ("seen", "dropped") for each in self._found[transcript]
+        )
 
     def _note(self, error: OSError | CtxtopError) -> None:
         if not isinstance(error, FileNotFoundError):  # Deleted since it was listed.

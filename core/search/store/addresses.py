@@ -46,12 +46,13 @@ def address_of(db: sqlite3.Connection, entry: SourceRow, place: str) -> str:
     return address
 
 
-def names_another_file(name: str, entry: SourceRow) -> bool:
+def names_another_file(name: str, entry: SourceRow, *, even_absent: bool = False) -> bool:
     """Whether a stored file's label, read as a path from the current folder, leads to a different file."""
-    if entry.file_path is None or not (path := catalog.real_path(name)):
+    if entry.file_path is None or not (path := catalog.own_path(name)):
         return False
     stored = os.fsdecode(entry.file_path)
-    return path != stored and stored.replace(os.sep, "/").endswith(f"/{name}") and os.path.lexists(path)
+    differs = path != stored and stored.replace(os.sep, "/").endswith(f"/{name}")
+    return differs and (even_absent or os.path.lexists(path))
 
 
 def unknown(name: str) -> NothingFound:

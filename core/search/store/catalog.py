@@ -98,8 +98,10 @@ def labelled(db: sqlite3.Connection, name: str) -> list[SourceRow]:
 
 def of_file(db: sqlite3.Connection, path: str) -> list[SourceRow]:
     """The versions of the file at a path from the current folder, the current one last."""
-    found = entries(db, "file_path = ?", os.fsencode(real)) if (real := real_path(path)) else []
-    return sorted(found, key=lambda entry: not entry.superseded)
+    for spelling in filter(None, (own_path(path), real_path(path))):  # A link may have taken its place.
+        if found := entries(db, "file_path = ?", os.fsencode(spelling)):
+            return sorted(found, key=lambda entry: not entry.superseded)
+    return []
 
 
 def real_path(path: str) -> str | None:
@@ -108,6 +110,11 @@ def real_path(path: str) -> str | None:
         return os.path.realpath(os.path.expanduser(path)) if path else None
     except (ValueError, OSError):
         return None
+
+
+def own_path(path: str) -> str | None:
+    """The path from the root as it is written, with no link followed."""
+    return real_path(path) and os.path.abspath(os.path.expanduser(path))
 
 
 def paths_under(folder: bytes) -> tuple[bytes, bytes]:

@@ -140,7 +140,11 @@ def _in_plain_words(path: Path) -> Iterator[None]:
             raise DiskFull(f"The disk that holds {path.parent} is full.") from error
         if code == sqlite3.SQLITE_IOERR:
             raise DiskFull(f"Could not read or write {path}. Is the disk full?") from error
-        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
+        if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
+            raise Unwritable(
+                f"The store {path} is read-only, or cannot be opened. Nothing was changed."
+            ) from error
+        if code == sqlite3.SQLITE_BUSY:
             raise Unwritable(f"Could not use the store {path}: {error}.") from error
         raise damaged(path, str(error) if code else "unreadable row") from error
 

@@ -4,7 +4,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import zstandard
 
@@ -90,4 +90,4 @@ def spooled(pieces: Iterator[bytes], most: int, job: Job) -> Iterator[BinaryIO]:
             job.step("Reading", file.tell())
             if file.tell() > most:
                 break
-        yield file
+        yield cast(BinaryIO, file)  # On Windows it is a wrapper with the same methods.

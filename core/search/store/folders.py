@@ -3,13 +3,17 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow, Terms
+
+_INDEXED_PATHS = (
+    "SELECT file_path FROM main.sources WHERE file_path NOT NULL UNION ALL SELECT path FROM folders"
+)
 
 
 class Folder(NamedTuple):
@@ -38,6 +42,22 @@ def watch(db: sqlite3.Connection, stamps: Mapping[Path, str | None], prefix: str
             for path, stamp in stamps.items()
         ],
     )
+
+
+def note_links(db: sqlite3.Connection, paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Records where those of the paths lead that go through a symbolic link."""
+    pairs = ((os.path.abspath(path), os.path.realpath(path)) for path in paths)
+    links = [(os.fsencode(path), os.fsencode(target)) for path, target in pairs if path != target]
+    db.executemany("INSERT OR REPLACE INTO links VALUES (?, ?)", links)
+
+
+def moved_links(db: sqlite3.Connection) -> Iterator[tuple[Path, Path]]:
+    """The links that have come to lead to something that is not indexed, each with that."""
+    for path, before in db.execute("SELECT path, target FROM links").fetchall():
+        if (target := os.path.realpath(path)) != before and os.path.exists(target):
+            query = f"SELECT ? IN ({_INDEXED_PATHS})"
+            if not db.execute(query, (target,)).fetchone()[0]:
+                yield Path(os.fsdecode(path)), Path(os.fsdecode(target))
 
 
 def is_purged(db: sqlite3.Connection, path: bytes) -> bool:
@@ -72,6 +92,7 @@ def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow]) -> None:
         has_files = db.execute("SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", span).fetchone()
         if is_empty or (not has_files and any(span[0] < path < span[1] for path in paths)):
             db.execute("DELETE FROM folders WHERE path = ? OR (path > ? AND path < ?)", (top, *span))
+    db.execute(f"DELETE FROM links WHERE target NOT IN ({_INDEXED_PATHS})")
     if watched(db):
         mark_purged(db, paths)
     else:

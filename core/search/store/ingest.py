@@ -95,6 +95,7 @@ def index_paths(
                 indexed.append(store_file(writer, path, name, terms, trusted=named and not store.agent))
             except Refused as reason:
                 skipped.append(Skipped(store.label_of(path), str(reason)))
+        folders.note_links(writer.db, paths)
         folders.readmit(writer.db, found)
         # What an agent may not read is still to be looked at by the next search.
         unfinished = any(each.reason == _DENIED for each in skipped)

@@ -26,7 +26,7 @@ from ctxtop.core.search.store.writer import transaction
 
 READER_WAIT = 30
 _MARKERS = 10
-_PLAIN_TABLES = ("sqlite_master", "sources", "folders", "facts")
+_PLAIN_TABLES = ("sqlite_master", "sources", "folders", "links", "facts")
 
 
 @dataclass(frozen=True, slots=True)

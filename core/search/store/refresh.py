@@ -116,6 +116,11 @@ def survey_files(
                 new_rules.append(bytes(path.parent))
             if not entry.expired:
                 _note_changed(survey, entry, path)
+    for link, target in folders.moved_links(db):  # It could lead anywhere now, so it is not followed.
+        if store.may_read(link) and store.may_read(target):
+            survey.stale.append(
+                Stale(store.label_of(link), f"the link now leads to {store.label_of(target)}")
+            )
     watched = folders.watched(db)
     names = {(folder.path, folder.prefix) for folder in watched}
     rules_changed = tuple(new_rules)

@@ -46,6 +46,8 @@ def _add_audiences_and_folders(db: sqlite3.Connection, job: Job) -> None:
         """CREATE TABLE folders (
             path BLOB NOT NULL, prefix TEXT NOT NULL, stamp TEXT, expires_at REAL, codec TEXT,
             PRIMARY KEY (path, prefix))""",
+        # Paths that were indexed through a symbolic link, and where they led then.
+        "CREATE TABLE links (path BLOB PRIMARY KEY, target BLOB NOT NULL) WITHOUT ROWID",
         # Digests of the paths of purged files, which their folder must not bring back.
         "CREATE TABLE purged_files (digest BLOB PRIMARY KEY) WITHOUT ROWID",
         "CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID",

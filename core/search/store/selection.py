@@ -36,6 +36,14 @@ def select(stores: Sequence[Store], names: Sequence[str], *, labels_only: bool =
     return {store: list(entries.values()) for store, entries in chosen.items()}
 
 
+def refuse_files_elsewhere(chosen: Selection, names: Sequence[str]) -> None:
+    """For a deletion: a file's label does not stand for it in a folder where that is not its path."""
+    for entry in (entry for entries in chosen.values() for entry in entries if entry.label in names):
+        if entry.file_path and names_another_file(entry.label, entry, even_absent=True):
+            path = shlex.quote(_path_to(os.fsdecode(entry.file_path)))
+            raise CtxtopError(f"No {entry.label} of this folder is stored. For the project's, write {path}.")
+
+
 def select_all(stores: Sequence[Store], where: str = "1", *values: object) -> Selection:
     """Every source, or those that a condition on `sources` selects."""
     chosen = {}
@@ -94,13 +102,17 @@ def _group(store: Store, db: sqlite3.Connection, name: str) -> list[SourceRow]:
         return []
     if any(mark in name for mark in "*?[") and (matches := _matching(store, db, name, path)):
         return matches
-    by_path = catalog.entries(db, "file_path > ? AND file_path < ?", *catalog.paths_under(os.fsencode(path)))
+    by_path = _under(db, catalog.own_path(name) or path) or _under(db, path)
     start = catalog.storable(name).rstrip("/")
     by_label = catalog.entries(db, "label > ? AND label < ?", f"{start}/", f"{start}0") if start else []
     elsewhere = {entry.id for entry in by_label if entry.file_path} - {entry.id for entry in by_path}
     if elsewhere and (by_path or os.path.isdir(path)) and store.project and not store.agent:
         raise _ambiguous(name, _path_to(os.path.join(store.project, start)))
     return sorted({*by_path, *by_label})
+
+
+def _under(db: sqlite3.Connection, folder: str) -> list[SourceRow]:
+    return catalog.entries(db, "file_path > ? AND file_path < ?", *catalog.paths_under(os.fsencode(folder)))
 
 
 def _matching(store: Store, db: sqlite3.Connection, pattern: str, path: str) -> list[SourceRow]:

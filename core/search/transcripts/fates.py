@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from ctxtop.core.model.records import Block, Category, Location, parse_time
+from ctxtop.core.model.records import Block, Call, Category, Location, Step, parse_time
 from ctxtop.core.session.ledger import Lifetime
 from ctxtop.core.session.session import Session
 
@@ -50,18 +50,27 @@ class BlockFates:
         self.session = session
         self.lifetimes = session.block_lifetimes()
         entries, reader = session.ledger.entries, session.reader
-        self._replies = {block: entry for entry in entries for block in entry.call.reply}
         self._prompts = {prompt.block: prompt for prompt in reader.prompts}
         self._compacted_at = {compaction.before_call for compaction in reader.compactions}
+        # What the model wrote, with the call's number. A fork inherits calls, which have none.
+        numbers = {entry.call: entry.number for entry in entries}
+        self._replies = {
+            block: (numbers.get(call, 0), call)
+            for call in reader.calls
+            for block in (*call.reply, *reader.unsent.get(call, ()))
+        }
+        self._inherited = _seen_by([call for call in reader.calls if call.inherited])
         # The end of an abandoned branch was never in a window, but it was said.
-        every = {**self._prompts, **self._replies, **self.lifetimes}
+        every = {**self._inherited, **self._prompts, **self._replies, **self.lifetimes}
         self.blocks = [block for block in every if block.size and block.category in ROLES]
 
     def call_of(self, block: Block) -> int:
         """The call that a block came before, which may not have been made."""
         if stay := self.lifetimes.get(block):
             return stay.entered
-        return self._replies[block].number + 1 if block in self._replies else self._prompts[block].first_call
+        if block in self._replies:
+            return self._replies[block][0] + 1
+        return self._prompts[block].first_call if block in self._prompts else 1
 
     def occasion(self, block: Block, *, cut: bool) -> Occasion:
         session, stay = self.session, self.lifetimes.get(block)
@@ -69,7 +78,9 @@ class BlockFates:
         if block in self._prompts:
             time = self._prompts[block].time
         elif block in self._replies:
-            time = self._replies[block].call.time
+            time = self._replies[block][1].time
+        elif block in self._inherited:
+            time = self._inherited[block].time
         else:  # A result follows the call that asked for it.
             time = entries[min(max(call - 2, 0), len(entries) - 1)].call.time if entries else None
         return Occasion(
@@ -89,4 +100,17 @@ class BlockFates:
         if stay and stay.left in self._compacted_at:
             return "dropped"
         carried = stay and stay.entered <= len(self.session.ledger.entries) and stay.left != stay.entered
-        return "seen" if carried or block in self._replies else "unsent"
+        return "seen" if carried or block in self._replies or block in self._inherited else "unsent"
+
+
+def _seen_by(calls: list[Call]) -> dict[Block, Call]:
+    """Each block that some calls carried, with the first that did."""
+    seen: dict[Block, Call] = {}
+    walked: set[Step] = set()
+    for call in calls:
+        step: Step | None = call.saw
+        while step and step not in walked:
+            walked.add(step)
+            seen.update((block, call) for block in step.blocks if block not in seen)
+            step = step.parent
+    return seen

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stringzilla import find, utf8_uncased_search  # type: ignore[import-not-found]
 
 from ctxtop.core.base.decoding import fold
-from ctxtop.core.search.matcher import Query, Term
+from ctxtop.core.search.matcher import Query
 
 Data = bytes | memoryview
 
@@ -36,9 +36,10 @@ class Probes:
     escaped in a rare way.
     """
 
-    def __init__(self, query: Query, *, thorough: bool) -> None:
+    def __init__(self, query: Query, *, thorough: bool, as_typed: bool = False) -> None:
+        """With `as_typed`, a keyword with another ending does not count."""
         self._thorough = thorough
-        spellings = (_spellings(term) for term in query.keywords)
+        spellings = (_spellings(term.needle if as_typed else term.root) for term in query.keywords)
         # The longest first, as it is the likeliest to be missing.
         self._keywords = sorted(spellings, key=lambda each: -len(each[0].text))
         self._buffer = bytearray(_OVERLAP + _PIECE_BYTES + 8)
@@ -119,9 +120,9 @@ def _has_any(data: Data, spellings: list[_Spelling]) -> bool:
     return False
 
 
-def _spellings(term: Term) -> list[_Spelling]:
+def _spellings(keyword: bytes) -> list[_Spelling]:
     """The ways in which a file can spell the longest plain stretch of a keyword. Empty if it has none."""
-    word = max(re.split(_ESCAPABLE, term.root.decode(errors="ignore")), key=len)[:_LONGEST_PROBE]
+    word = max(re.split(_ESCAPABLE, keyword.decode(errors="ignore")), key=len)[:_LONGEST_PROBE]
     forms = [word]
     if not word.isascii():
         forms.append(unicodedata.normalize("NFD", word))

@@ -51,11 +51,15 @@ class Flaws(NamedTuple):
 
     missing: int = 0  # Keywords that the text lacks,
     apart: int = 0  # and that its best slice lacks.
-    part_of_word: bool = False
+    looseness: int = 0  # 1 for another ending, 2 for part of a word.
 
     @classmethod
     def of(cls, piece: Slice | Hit, query: Query) -> "Flaws":
-        return cls(len(piece.missing), len(query.missing(fold(piece.text))), piece.match == "part")
+        return cls(
+            len(piece.missing),
+            len(query.missing(fold(piece.text))),
+            {"approximate": 1, "part": 2}.get(piece.match, 0),
+        )
 
 
 class Mention(NamedTuple):

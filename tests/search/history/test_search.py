@@ -1,9 +1,14 @@
+import json
 import os
 
 import pytest
 
+from ctxtop.core.model.records import Location
 from ctxtop.core.search.history.search import search_history
 from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.transcripts.search import search_transcript
+from ctxtop.core.session.ledger import Ledger
+from ctxtop.core.session.session import load_session
 from ctxtop.core.views.history import history_record
 from tests.builders import Claude, Codex, Pi, prose
 
@@ -130,3 +135,33 @@ def test_words_that_stand_together_come_before_a_newer_session(project, folder):
 def test_a_transcript_that_cannot_be_read_is_named(folder, planted):
     (folder / f"{IDS[1]}.jsonl").write_bytes(b"ngrok \x00\x01")
     assert IDS[1] in history_record(find("ngrok"))
+
+
+def test_the_very_word_comes_before_other_endings_in_newer_sessions(project, folder):
+    for age in range(15):
+        log = Claude(cwd=project, id=f"{age:08}-0000-4000-8000-000000000000")
+        log.user("Line terminators." if age == 14 else f"It terminated, take {age}.")
+        put(log, folder / f"{log.id}.jsonl", age)
+    assert find("terminators", limit=1).hits[0].hit.text == "Line terminators."
+
+
+def test_thinking_that_is_never_sent_back_is_searched(home):
+    chat = home / ".gemini/tmp/abc/chats/session-2026-01-01T10-00-11111111.json"
+    chat.parent.mkdir(parents=True)
+    when = {"timestamp": "2026-01-01T10:00:00Z"}
+    reply = {"id": "2", "type": "gemini", "content": "Done.", "tokens": {"input": 900, "output": 3}, **when}
+    reply["thoughts"] = [{"subject": "Tools", "description": "Perhaps imagemagick.", **when}]
+    messages = [{"id": "1", "type": "user", "content": "Resize it.", **when}, reply]
+    chat.write_text(json.dumps({"sessionId": IDS[0], "projectHash": "abc", "messages": messages}))
+    assert said("imagemagick") == [("thinking", "seen")]
+
+
+def test_what_a_fork_inherited_was_seen(planted):
+    session = load_session(Location(planted))
+    for call in session.reader.calls:
+        call.inherited = True
+    session.reader.compactions.clear()
+    session.ledger = Ledger()
+    session.ledger.catch_up(session.reader.calls)
+    for word in ("droppedword", "replyword"):
+        assert [each.occasion.fate for each in search_transcript(session, word, 3)] == ["seen"]

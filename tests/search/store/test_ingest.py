@@ -99,3 +99,23 @@ def test_a_store_is_made_without_hard_links(ctxtop, project, monkeypatch):
     monkeypatch.delattr(os, "link")
     (project / "a.log").write_text("text\n")
     assert ctxtop("index", "a.log").code == 0
+
+
+def test_a_log_that_rotates_by_a_link_is_named_until_it_is_indexed(ctxtop, project, home):
+    for day in "12":
+        (project / f"d{day}.log").write_text(f"day{day}word\n")
+    (project / "current.log").symlink_to("d1.log")
+    ctxtop("index", "current.log")
+    (project / "current.log").unlink()
+    (project / "current.log").symlink_to("d2.log")
+    assert "current.log (the link now leads to d2.log)" in ctxtop("search", "day2word").err
+    ctxtop("index", "current.log")
+    assert "current.log" not in ctxtop("search", "day2word").out
+    ctxtop("purge", "current.log", "-y")
+    assert b"current.log" not in Store.of(project).path.read_bytes()
+
+
+@pytest.mark.parametrize("zeros", [8, 63, 9001])
+def test_zeros_that_a_crash_left_do_not_make_a_log_binary(ctxtop, project, zeros):
+    (project / "a.log").write_bytes(b"INFO up\n" * 9 + b"\0" * zeros + b"FATAL ibis\n")
+    assert "guess" not in ctxtop("index", "a.log").out and ctxtop("search", "fatal", "ibis").code == 0

@@ -146,3 +146,16 @@ def test_on_a_full_disk_the_log_of_a_killed_writer_is_read(store):
     subprocess.run([sys.executable, "-c", script, store.path], check=True)
     store.path.with_name("index.db-shm").unlink()
     assert without_space("get", "late").stdout == "only in the log"
+
+
+def test_a_link_in_a_files_place_does_not_lead_the_purge_to_another_source(ctxtop, store, project):
+    (project / "app.log").unlink()
+    (project / "app.log").symlink_to("note.md")
+    assert ctxtop("get", "app.log").out == "from the root\n"
+    assert removed(ctxtop("purge", "./app.log", "-y", "--json")) == ["app.log"]
+
+
+def test_in_a_subfolder_a_bare_name_never_purges_the_roots_file(ctxtop, store, project, monkeypatch):
+    monkeypatch.chdir("api")
+    assert "../note.md" in ctxtop("purge", "note.md", "-y").err
+    assert removed(ctxtop("purge", "--project", project, "note.md", "-y", "--json")) == ["note.md"]
