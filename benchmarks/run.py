@@ -33,6 +33,7 @@ PARTS = (
     "outputs",
     "agents",
     "app",
+    "top",
 )
 
 if __name__ == "__main__":
