@@ -42,7 +42,9 @@ class TranscriptWriter:
         self._clock += shift
         for record in records:
             if "timestamp" in record:
-                record["timestamp"] += shift
+                # Claude Code writes milliseconds, and some other readers skip a record with more.
+                time = (record["timestamp"] + shift).isoformat(timespec="milliseconds")
+                record["timestamp"] = time.replace("+00:00", "Z")
         return [msgspec.json.encode(record) + b"\n" for record in records]
 
     def prefix(self, system: str, tools: list[dict[str, Any]]) -> None:
