@@ -3,6 +3,7 @@
 Update them with `pytest tests/tui/test_snapshots.py --snapshot-update`, and look at the report.
 """
 
+import sys
 import time
 from datetime import UTC, datetime
 
@@ -36,6 +37,7 @@ NARROW_SCREENS = {
 @pytest.fixture
 def demo(monkeypatch):
     monkeypatch.setattr(viewer, "_FOOTNOTE_DELAY", 600)  # It shows an offset, which the home's path shifts.
+    monkeypatch.setitem(sys.modules, "ctok", None)  # Only newer Pythons have it, and it changes the counts.
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", NOW.timestamp)
         patch.setenv("TZ", "UTC")
