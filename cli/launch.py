@@ -4,12 +4,10 @@ import argparse
 import gc
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import data_home
 
 if TYPE_CHECKING:
     from ctxtop.core.model.records import Location
@@ -28,8 +26,6 @@ def launch(
     """Runs the app, and then the demo if the person asks for it. Returns the exit code."""
     if not (sys.stdout.isatty() and sys.stdin and sys.stdin.isatty()):
         raise CtxtopError("The app needs a terminal. `ctxtop report` prints the same figures.")
-    with suppress(OSError):  # Prices are cached there, which spares later starts a fifth of a second.
-        data_home().mkdir(0o700, parents=True, exist_ok=True)
     gc.disable()  # Imports are most of the wait for the first frame, and make no garbage to collect.
     from ctxtop.tui.app import CtxtopApp
 

@@ -25,13 +25,8 @@ def read_cache(path: Path) -> bytes:
         return b""
 
 
-def write_cache(path: Path, data: bytes, *, may_make_home: bool = True) -> None:
-    """Replace the file in one step, for its owner's eyes only. A new file clears out month-old ones.
-
-    A command that only looks at a session should not be the one to make the data folder.
-    """
-    if not may_make_home and not os.path.isdir(path.parent.parent):
-        return
+def write_cache(path: Path, data: bytes) -> None:
+    """Replace the file in one step, for its owner's eyes only. A new file clears out month-old ones."""
     scratch = path.with_suffix(f".{os.getpid()}")
     with contextlib.suppress(OSError):
         if not path.exists():

@@ -61,7 +61,7 @@ def listed_model(model: str) -> ListedModel | None:
     except ValueError:
         info = _look_up(model)
     listed = _converted(info) if info else None
-    write_cache(file, msgspec.json.encode(listed), may_make_home=False)
+    write_cache(file, msgspec.json.encode(listed))
     return listed
 
 

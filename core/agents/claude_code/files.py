@@ -308,7 +308,7 @@ def _recent_ends(projects: str, _period: int) -> list[SessionEnd]:
     paths = [each.path for _, folder in newest for each in _entries(folder) if each.name.endswith(".jsonl")]
     chosen = heapq.nlargest(_SESSIONS_COMPARED, paths, key=stamp_of)
     ends = [end for path in chosen if (end := _end_of(Path(path)))]
-    write_cache(file, msgspec.json.encode((state, ends)), may_make_home=False)
+    write_cache(file, msgspec.json.encode((state, ends)))
     return ends
 
 
