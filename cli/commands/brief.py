@@ -31,8 +31,8 @@ def run(args: argparse.Namespace) -> int:
         raise NothingFound("The session has nothing to keep yet.")
     if not args.json:
         say(brief.text)
-        command = brief.line.removesuffix(brief.text).strip()
-        if command != brief.line:
+        command, _, instruction = brief.line.partition(" ")
+        if instruction:
             warn(f"\nType {command} and a space, and paste this after it.")
         elif command:
             warn(f"\nThis agent's {command} takes no instruction, so send this as a message before it.")

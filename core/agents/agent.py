@@ -90,6 +90,8 @@ class Agent(ABC):
     """What the person types to compact. Empty if there is no such command."""
     compact_takes_instruction: ClassVar[bool] = False
     """Text after `compact_command` steers the summary."""
+    longest_pasted_command: ClassVar[int | None] = None
+    """In characters. The agent sends a longer paste to the model as a message, even if it is a command."""
     clear_command: ClassVar[str] = ""
     """What the person types to start a fresh session."""
 

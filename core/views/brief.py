@@ -7,6 +7,6 @@ class Brief(Document):
     text: str
     """The instruction, as one paragraph. It is empty if the session has nothing to keep."""
     line: str
-    """What to type to the agent: its command, and the instruction if that command takes one."""
+    """What to paste: the agent's command and, if that takes one, as much instruction as a paste may hold."""
     tokens: int
     """An estimate of `text`."""

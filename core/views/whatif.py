@@ -184,7 +184,8 @@ def _describe(change: SettingChange) -> tuple[str, str]:
 def _instruction(row: ChangeRow) -> str:
     if row.kind == "follow_verdict":
         return (
-            'When `ctxtop status` or the app says "Compact now", paste the line from `ctxtop brief`, or type:'
+            'When `ctxtop status` or the app says "Compact now", '
+            "paste the line from `ctxtop advise`, or type:"
         )
     if row.kind == "compact_before_idle":
         return "`ctxtop status` counts down to the expiry. Before you leave, type:"

@@ -54,6 +54,14 @@ def test_a_brief_has_each_topic(ctxtop, log, tmp_path):
     assert brief["line"] == f"/compact {brief['text']}" and "\n" not in brief["line"]
 
 
+def test_the_line_is_short_enough_for_claude_code_to_take_it_as_a_command(log, tmp_path):
+    for number in range(30):
+        use(log, "Edit", {"file_path": f"/home/dev/shop/part{number}/checkout_service_{number}.py"})
+    brief = api.brief(log.load(tmp_path))
+    assert len(brief.line) <= 800 < len(brief.text)
+    assert RULE in brief.line and "checkout_service_29.py" in brief.line
+
+
 def test_results_give_no_instruction_and_credentials_are_masked(log, tmp_path):
     text = api.brief(log.load(tmp_path)).text
     assert [part for part in ("backups", "push to main", "hunter22x") if part in text] == []

@@ -89,13 +89,14 @@ async def test_a_folder_with_no_session_opens_the_table_until_one_starts(project
 async def test_one_key_copies_the_line_that_compacts_even_over_ssh(project, live, monkeypatch):
     monkeypatch.setenv("SSH_CONNECTION", "remote")
     monkeypatch.delenv("TMUX", raising=False)
-    live("a").answers("Never touch the migrations.").fills_up()
+    more_rules = " ".join(f"Always keep the prices of shop number {n} in whole cents." for n in range(20))
+    live("a").answers(f"{more_rules} Never touch the migrations.").fills_up()
     async with driving(project) as app:
         await app.press("3")
         await app.see("Compact now", "carry on $", "┴ pays after", "y copies /compact")
         await app.press("y")
         await app.see("Copied the /compact line to the terminal's clipboard")
-        assert app.app.clipboard.startswith("/compact ")
+        assert app.app.clipboard.startswith("/compact ") and len(app.app.clipboard) <= 800
         assert "Never touch the migrations." in app.app.clipboard
 
 

@@ -21,8 +21,9 @@ def copy_selection(screen: PaneScreen) -> None:
     session, number = screen.watched.session, screen.watched.selected
 
     def copy_line(found: Brief) -> None:
-        if found.text in found.line:
-            text, what = found.line, f"the {found.line.partition(' ')[0]} line"
+        command, _, instruction = found.line.partition(" ")
+        if instruction or not found.text:
+            text, what = found.line, f"the {command} line"
         else:  # The agent's command takes no instruction, or there is no command.
             text, what = found.text, f"the message to send before {found.line or 'a compaction'}"
         if not text:

@@ -21,6 +21,7 @@ class ClaudeCode(Agent):
     title = "Claude Code"
     compact_command = "/compact"
     compact_takes_instruction = True
+    longest_pasted_command = 800
     clear_command = "/clear"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     prompt_openings = ("You are Claude Code", "You are a Claude agent")

@@ -13,7 +13,11 @@ _NOTE = "From before the compaction, as the user would put it."
 
 def brief_text(session: Session, call: int | None = None) -> str:
     """One paragraph, as of a call or as things stand. Empty if there is nothing to keep."""
-    facts, brief = facts_at(session, call), Paragraph(_BRIEF, BRIEF_TOKENS, session.model)
+    return brief_of(facts_at(session, call), session.model)
+
+
+def brief_of(facts: Facts, model: str, most_characters: int | None = None) -> str:
+    brief = Paragraph(_BRIEF, BRIEF_TOKENS, model, most_characters)
     # The first round holds what matters most of each topic, so that no topic crowds out another.
     _add_rules(brief, facts, least_weight=TYPED + LASTING, most=6)
     brief.add(Topic.TASK, [f"latest {quoted(task, 220)}" for task in facts.tasks[-1:]], order=[2])

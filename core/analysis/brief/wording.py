@@ -38,8 +38,11 @@ class Topic(Enum):
 class Paragraph:
     """Takes items, most important first, for as long as they fit."""
 
-    def __init__(self, opening: str, most_tokens: int, model: str) -> None:
+    def __init__(
+        self, opening: str, most_tokens: int, model: str, most_characters: int | None = None
+    ) -> None:
         self._opening, self._room, self._model = opening, most_tokens * _ESTIMATE_MARGIN, model
+        self._most_characters = most_characters
         self._items: dict[Topic, dict[str, int]] = {topic: {} for topic in Topic}
 
     def add(self, topic: Topic, items: Iterable[str], order: Iterable[int] | None = None) -> None:
@@ -49,7 +52,7 @@ class Paragraph:
             place = next(places, len(known))
             if item and item not in known:
                 known[item] = place
-                if estimate_tokens(self._written(by_folder=True), self._model) > self._room:
+                if not self._fits(self._written(by_folder=True)):
                     del known[item]
 
     def add_files(self, files: Iterable[FileInUse]) -> None:
@@ -60,7 +63,12 @@ class Paragraph:
     def __str__(self) -> str:
         """Empty if nothing was added. Paths are written out whole where there is room."""
         whole = self._written(by_folder=False)
-        return whole if estimate_tokens(whole, self._model) <= self._room else self._written(by_folder=True)
+        return whole if self._fits(whole) else self._written(by_folder=True)
+
+    def _fits(self, text: str) -> bool:
+        characters = len(text.encode("utf-16-le")) // 2  # As JavaScript counts them.
+        is_too_long = self._most_characters is not None and characters > self._most_characters
+        return not is_too_long and estimate_tokens(text, self._model) <= self._room
 
     def _written(self, *, by_folder: bool) -> str:
         sentences = []
