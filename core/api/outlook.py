@@ -1,7 +1,7 @@
 """The verdict alone, for a header or a row of a table. It is quick to import and to work out."""
 
 from ctxtop.core.analysis.advice.decision import Verdict
-from ctxtop.core.analysis.advice.forecast import forecast_for
+from ctxtop.core.analysis.advice.forecast import forecast_at
 from ctxtop.core.analysis.advice.situation import situation_at
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
@@ -12,5 +12,5 @@ __all__ = ["Outlook", "Verdict", "outlook"]
 
 def outlook(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> Outlook:
     """The verdict and the room left, at a cost that does not grow with the session."""
-    forecast = forecast_for(session, call, given)
+    forecast = forecast_at(session, call, given)
     return Outlook(forecast, situation_at(session, call, given, forecast=forecast), is_live=call is None)

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import (
+    CostCurves,
     Moment,
+    ReturnCostsRow,
     Situation,
     Verdict,
     cost_curves,
@@ -20,7 +22,7 @@ from ctxtop.core.analysis.advice.rereading import Rereading
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views import verdict as words
-from ctxtop.core.views.cache import CacheMissRow, ReturnCostsRow, cache_advice, miss_row, misses_section
+from ctxtop.core.views.cache import CacheMissRow, cache_advice, miss_row, misses_section
 from ctxtop.core.views.compaction import (
     LostRow,
     PastCompaction,
@@ -48,13 +50,6 @@ class BreakEven(Struct):
     """Part of this would be paid anyway: carrying on with a cold cache writes the whole prompt again."""
     saving_per_call_usd: float
     reread_tokens: int
-
-
-class CostCurves(Struct):
-    """What carrying the prompt will have cost after 0, 1, 2... more calls."""
-
-    carry_on: list[float]
-    compact: list[float]
 
 
 class AdviceReport(Document):
@@ -123,10 +118,8 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
         unit="usd" if situation.in_dollars else "tokens",
         saving_per_call=decision.saving_per_call,
         compaction_cost=decision.cost,
-        curves=CostCurves(*cost_curves(decision, horizon)),
-        return_costs=ReturnCostsRow(*return_costs(situation, is_cold=decision.is_cold))
-        if has_cache
-        else None,
+        curves=cost_curves(decision, horizon),
+        return_costs=return_costs(situation, is_cold=decision.is_cold) if has_cache else None,
         pays_after_calls=decision.pays_after_calls,
         expected_calls=decision.expected_calls,
         break_even=_break_even(situation),

@@ -47,23 +47,14 @@ class CacheMissRow(Struct):
     presumed: bool
 
 
-class ReturnCostsRow(Struct):
-    """What taking up the work after the cache has lapsed costs, in the advice's unit."""
-
-    carry_on: float
-    compact: float
-    fresh_session: float
-
-
 def miss_row(miss: CacheMiss) -> CacheMissRow:
-    cause, _, is_presumed = miss.diagnosis
     return CacheMissRow(
         call=miss.call,
         tokens=miss.tokens,
         cost_usd=miss.cost_usd,
-        cause=cause,
+        cause=miss.diagnosis.cause,
         why=_why(miss),
-        presumed=is_presumed,
+        presumed=miss.diagnosis.is_presumed,
     )
 
 
@@ -73,7 +64,9 @@ def cache_advice(advice: Advice) -> tuple[str, ...]:
     if situation.cache_expires_at is None or advice.forecast.just_compacted or situation.is_subagent:
         return ()
     costs = return_costs(situation, is_cold=decision.is_cold)
-    carry_on, compact, fresh = (amount(cost, situation) for cost in costs)
+    carry_on, compact, fresh = (
+        amount(cost, situation) for cost in (costs.carry_on, costs.compact, costs.fresh_session)
+    )
     if decision.is_cold:
         lapsed = duration((advice.now or 0) - situation.cache_expires_at)
         lines = [
@@ -137,8 +130,8 @@ def _next_step(misses: tuple[CacheMiss, ...]) -> list[str]:
 
 
 def _why(miss: CacheMiss) -> str:
-    cause, detail, is_presumed = miss.diagnosis
-    detail = one_line(detail, 50)
+    cause, is_presumed = miss.diagnosis.cause, miss.diagnosis.is_presumed
+    detail = one_line(miss.diagnosis.detail, 50)
     if cause == "expiry":
         why = (
             f"idle for {duration(miss.idle_seconds)}; the cache lasts {duration(miss.lifetime_seconds or 0)}"

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple, replace
 
 from ctxtop.core.analysis.advice.decision import Situation, Verdict, cost_curves, decide, return_costs
 from ctxtop.core.views.verdict import cache_countdown, figures, reason, short_reason
@@ -39,7 +40,7 @@ def test_the_costs_by_hand():
     assert warm.cost == pytest.approx(0.1 * 300_000 + 5 * 4000 + 1.9 * 20_000 + REREADING)
     assert cold.cost == pytest.approx(300_000 + 5 * 4000 + 1.9 * 50_000 + REREADING - 1.9 * 300_000)
     assert (warm.pays_after_calls, cold.pays_after_calls, warm.expected_calls) == (6, 1, 19)
-    assert return_costs(LARGE, is_cold=False) == pytest.approx(
+    assert astuple(return_costs(LARGE, is_cold=False)) == pytest.approx(
         (1.9 * 300_000, 50_000 + 1.9 * 50_000 + REREADING, 1.9 * 31_000 + 20_000 + 3 * (4100 + 1500))
     )
 
@@ -68,7 +69,7 @@ def test_the_costs_by_hand():
     ],
 )
 def test_each_rule(changes, verdict, cause):
-    decision = decide(LARGE._replace(**changes))
+    decision = decide(replace(LARGE, **changes))
     assert (decision.verdict, decision.cause) == (verdict, cause)
 
 
@@ -80,7 +81,7 @@ def test_the_verdict_agrees_with_the_figures_shown_beside_it(situation, now):
     if decision.cause in ("too_few_calls", "trigger_first"):
         assert decision.pays_after_calls >= decision.expected_calls
     if pays := decision.pays_after_calls:
-        carry_on, compact = cost_curves(decision, min(pays, 500))
+        carry_on, compact = astuple(cost_curves(decision, min(pays, 500)))
         assert pays > 500 or compact[-1] <= carry_on[-1] + 1e-6
     assert len(short_reason(decision)) <= 40
     assert reason(decision, now).endswith(".")
@@ -89,7 +90,7 @@ def test_the_verdict_agrees_with_the_figures_shown_beside_it(situation, now):
 
 @given(SITUATIONS, st.integers(0, 500_000))
 def test_away_from_the_trigger_a_larger_prompt_never_lowers_the_verdict(situation, more):
-    smaller = situation._replace(headroom_tokens=None)
+    smaller = replace(situation, headroom_tokens=None)
     if decide(smaller).verdict is not Verdict.CARRY_ON:
         assert decide(smaller.with_tokens(smaller.tokens + more)).verdict is decide(smaller).verdict
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ctxtop.core.analysis.advice.decision import Decision, decide
-from ctxtop.core.analysis.advice.forecast import Forecast, forecast_for
+from ctxtop.core.analysis.advice.forecast import Forecast, forecast_at
 from ctxtop.core.analysis.advice.losses import Aftermath, SizedBlock, aftermath_of, at_risk
 from ctxtop.core.analysis.advice.rereading import Rereading, find_rereading
 from ctxtop.core.analysis.advice.situation import situation_at
@@ -38,7 +38,7 @@ def gather_advice(
     session: Session, number: int | None, given: Override, *, now: float, cancelled: IsCancelled | None = None
 ) -> Advice:
     """The advice as of a call, or else at the time `now`. It reads the whole ledger and some text."""
-    forecast, prices = forecast_for(session, number, given), PriceList(given)
+    forecast, prices = forecast_at(session, number, given), PriceList(given)
     situation = situation_at(session, number, given, forecast=forecast, prices=prices)
     call, clock = situation.calls, None if number else now
     carrying = Carrying(session.ledger, call, prices, cancelled)

@@ -1,13 +1,16 @@
 """Whether to compact, decided from a few numbers.
 
 `advise`, `whatif`, `status`, `top` and the app's header all call `decide`, so they cannot disagree. `status`
-runs after every message, so this imports only the standard library. docs/advice.md has the evidence for
+runs after every message, so this has to be quick to import. docs/advice.md has the evidence for
 each constant.
 """
 
 import math
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 # What the agent reads again in the 20 calls after a compaction, and the calls that it takes to do so.
 USUAL_REREAD_TOKENS = 9400
@@ -47,8 +50,8 @@ class Verdict(StrEnum):
         return list(Verdict).index(self)
 
 
-class Situation(NamedTuple):
-    """All that the verdict depends on. It is flat, so that it can be kept as JSON."""
+class Situation(Struct, frozen=True):
+    """All that the verdict depends on."""
 
     tokens: int
     """The size of the prompt."""
@@ -86,15 +89,18 @@ class Situation(NamedTuple):
     cache_expires_at: float | None = None
     """A Unix time. None if there is no cache, or its lifetime is unknown."""
 
+    def _replace(self, *, cache_expires_at: float) -> "Situation":
+        return replace(self, cache_expires_at=cache_expires_at)
+
     def with_tokens(self, tokens: int) -> "Situation":
         """The same, had the prompt been another size."""
         room = self.headroom_tokens
-        return self._replace(
-            tokens=tokens, headroom_tokens=None if room is None else max(0, room + self.tokens - tokens)
+        return replace(
+            self, tokens=tokens, headroom_tokens=None if room is None else max(0, room + self.tokens - tokens)
         )
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     verdict: Verdict
     cause: DecisionCause
     situation: Situation
@@ -113,7 +119,7 @@ class Decision(NamedTuple):
 def decide(situation: Situation, now: float | None = None) -> Decision:
     """The verdict at the Unix time `now`. Without one, the cache is taken to be warm."""
     if situation.moment == "working" and now and now >= (situation.stopped_at or math.inf):
-        situation = situation._replace(moment="stopped")
+        situation = replace(situation, moment="stopped")
     expires, room = situation.cache_expires_at, situation.headroom_tokens
     is_cold = now is not None and expires is not None and now >= expires
     saving, cost = saving_per_call(situation), compaction_cost(situation, is_cold=is_cold)
@@ -206,8 +212,8 @@ def compaction_cost(situation: Situation, *, is_cold: bool) -> float:
     return summary_cost(situation, is_cold=is_cold) + restart - (rewrite_cost(situation) if is_cold else 0)
 
 
-class ReturnCosts(NamedTuple):
-    """What it costs to take up the work again after the cache has lapsed."""
+class ReturnCostsRow(Struct):
+    """What taking up the work after the cache has lapsed costs, in the advice's unit."""
 
     carry_on: float
     compact: float
@@ -216,16 +222,23 @@ class ReturnCosts(NamedTuple):
     """Started from a brief, with the files read again."""
 
 
-def return_costs(situation: Situation, *, is_cold: bool) -> ReturnCosts:
+def return_costs(situation: Situation, *, is_cold: bool) -> ReturnCostsRow:
     """The three ways to come back to a lapsed cache, for someone who is leaving or has been away."""
-    return ReturnCosts(
+    return ReturnCostsRow(
         carry_on=rewrite_cost(situation),
         compact=summary_cost(situation, is_cold=is_cold) + restart_cost(situation, situation.after_tokens),
         fresh_session=restart_cost(situation, situation.fresh_tokens),
     )
 
 
-def cost_curves(decision: Decision, calls: int) -> tuple[list[float], list[float]]:
+class CostCurves(Struct):
+    """What carrying the prompt will have cost after 0, 1, 2... more calls."""
+
+    carry_on: list[float]
+    compact: list[float]
+
+
+def cost_curves(decision: Decision, calls: int) -> CostCurves:
     """The cost of carrying the prompt from now through each of the next calls: as it is, and compacted.
 
     Both start with what is paid at once. New text and output cost the same either way, and are left out.
@@ -235,4 +248,4 @@ def cost_curves(decision: Decision, calls: int) -> tuple[list[float], list[float
     a_call = carrying_price(situation) * situation.tokens
     carry_on = [at_once + a_call * call for call in range(calls + 1)]
     compact = [cost + decision.cost - decision.saving_per_call * call for call, cost in enumerate(carry_on)]
-    return carry_on, compact
+    return CostCurves(carry_on, compact)

@@ -1,7 +1,5 @@
 """Whether the agent is at work after a call, and if it waits, what kind of break that is."""
 
-import re
-
 from ctxtop.core.analysis.advice.decision import Moment
 from ctxtop.core.analysis.failures.checks import check_failed, check_name, has_committed
 from ctxtop.core.base.errors import CtxtopError
@@ -9,7 +7,7 @@ from ctxtop.core.session.session import Session, ToolRun
 
 # Only the end of a turn says how it ended.
 _RECENT_CALLS = 12
-_TESTS = re.compile(r"test|spec|e2e|jest|mocha|phpunit|tox|nox")
+_TEST_WORDS = ("test", "spec", "e2e", "jest", "mocha", "phpunit", "tox", "nox")
 
 
 def moment_at(session: Session, number: int | None = None) -> Moment:
@@ -34,7 +32,7 @@ def break_after(session: Session, number: int) -> Moment:
         if check and (failed := _check_failed(session, run)) is not None:
             if failed:
                 return "waiting" if is_mended else "failing"
-            if _TESTS.search(check):
+            if any(word in check for word in _TEST_WORDS):
                 return "waiting" if is_edited else "tests_passed"
             is_mended = True
         elif (todos := run.tool.todos) and not is_edited:

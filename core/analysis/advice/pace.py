@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 REMEMBERED_CALLS = 60
 
@@ -18,7 +19,7 @@ _LEAST_GROWTH = 20
 _CALLS_TO_JUDGE_STEADINESS = 8
 
 
-class CallsLeft(NamedTuple):
+class CallsLeft(Struct, frozen=True):
     """Further calls before the agent compacts. The range is meant to hold four times in five."""
 
     low: int

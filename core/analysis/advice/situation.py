@@ -4,9 +4,11 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ctxtop.core.analysis.advice import pace
 from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS, Situation, decide
-from ctxtop.core.analysis.advice.forecast import Forecast, forecast_for
+from ctxtop.core.analysis.advice.forecast import Forecast, forecast_at
 from ctxtop.core.analysis.advice.moment import moment_at
 from ctxtop.core.analysis.advice.size_after import last_work_entry, size_after, summary_tokens
 from ctxtop.core.analysis.costs.cache import last_write, missed_tokens
@@ -43,7 +45,7 @@ def situation_at(
     the `forecast` for that call, or `prices`, can pass them.
     """
     entries = session.ledger.entries
-    forecast = forecast or forecast_for(session, number, given)
+    forecast = forecast or forecast_at(session, number, given)
     last = session.ledger.entry(number or len(entries))
     entry = last_work_entry(session, last.number)
     recent = entries[max(0, last.number - _RECENT_CALLS) : last.number]
@@ -66,7 +68,7 @@ def situation_at(
     )
     situation = _with_prices(situation, recent, prices or PriceList(given))
     if any(decide(situation, now).verdict.urgency for now in (None, math.inf)):
-        situation = situation._replace(is_subagent=_is_subagent(session))
+        situation = replace(situation, is_subagent=_is_subagent(session))
     return situation
 
 
@@ -82,7 +84,8 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
     if (rates := prices.rates(call)) and rates.input:  # A free model is judged in tokens.
         smaller = prices.rates(call, situation.after_tokens) or rates
         is_hourly = written is not None and written.call.usage.cache_write_1h > 0
-        situation = situation._replace(
+        situation = replace(
+            situation,
             in_dollars=True,
             input_price=rates.input,
             output_price=rates.output,
@@ -92,13 +95,14 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
         )
     if not written and not any(entry.call.usage.cache_read for entry in recent):
         has_no_cache = call.usage.reported and len(recent) >= _CALLS_TO_SHOW_A_CACHE
-        return situation._replace(read_price=situation.input_price) if has_no_cache else situation
+        return replace(situation, read_price=situation.input_price) if has_no_cache else situation
     # The misses that compactions cause are part of the cost of compacting, not of carrying on.
     misses = sum(
         entry.growth >= 0 and missed_tokens(before, entry) > 0 for before, entry in itertools.pairwise(recent)
     )
     lifetime, time = cache_lifetime_seconds((written or recent[-1]).call), call.time
-    return situation._replace(
+    return replace(
+        situation,
         miss_share=misses / (len(recent) + _ASSUMED_HITS),
         cache_expires_at=time.timestamp() + lifetime if time and lifetime else None,
     )

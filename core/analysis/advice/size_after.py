@@ -1,6 +1,5 @@
 """How large the prompt will be after a compaction."""
 
-from ctxtop.core.analysis.advice.forecast import window_start
 from ctxtop.core.model.records import TOOL_RESULTS, Category, Retention
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.reconciler import Entry
@@ -20,9 +19,10 @@ def size_after(session: Session, number: int) -> int:
     Once the session has been compacted, it goes by what that compaction left.
     """
     entry = last_work_entry(session, number)
-    opening = session.ledger.entry(window_start(session, entry.number))
+    starts = [each.before_call for each in session.reader.compactions if each.before_call <= entry.number]
+    opening = session.ledger.entry(max(starts, default=1))
     history = entry.prompt_tokens - entry.prefix_tokens
-    if any(compaction.before_call == opening.number for compaction in session.reader.compactions):
+    if starts:
         rest = opening.prompt_tokens - opening.prefix_tokens
     else:
         kept = retention_at(session, entry)

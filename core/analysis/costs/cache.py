@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
@@ -33,7 +34,7 @@ _WHOLE_PREFIX = 0.9
 _SETTINGS = ("effort", "fast", "provider")
 
 
-class Diagnosis(NamedTuple):
+class Diagnosis(Struct, frozen=True):
     cause: MissCause
     detail: str = ""
     """The name of what changed, where there is one."""
@@ -41,8 +42,7 @@ class Diagnosis(NamedTuple):
     """It is inferred from where the cache stopped or from what came just before, and is not on record."""
 
 
-@dataclass(frozen=True, slots=True)
-class CacheMiss:
+class CacheMiss(Struct, frozen=True):
     call: int
     tokens: int
     cost_usd: float | None

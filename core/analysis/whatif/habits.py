@@ -1,5 +1,7 @@
 """The ways of choosing when to compact that `whatif` tries."""
 
+from msgspec.structs import replace
+
 from ctxtop.core.analysis.advice.decision import (
     LEAST_FREED_SHARE,
     LEAST_FREED_TOKENS,
@@ -30,7 +32,7 @@ def following_the_verdict(replay: Replay) -> Replayed:
             return None
         situation = replay.situation(before.number, tokens)
         if situation.moment == "working":  # The person interrupted, which makes a break too.
-            situation = situation._replace(moment=break_after(replay.session, before.number))
+            situation = replace(situation, moment=break_after(replay.session, before.number))
         return situation if decide(situation).verdict is Verdict.COMPACT_NOW else None
 
     return replay.run(habit)
