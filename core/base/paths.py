@@ -1,10 +1,18 @@
-"""Where the project is, and where ctxtop keeps its own data."""
+"""Where the project is, where ctxtop keeps its own data, and whether a file has changed."""
 
-import functools
 import os
+import sys
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
+
+Stamp = tuple[int, int]
+"""When a file or folder was last changed, in nanoseconds, and its size."""
+
+MISSING: Stamp = (0, 0)
+
+# What platformdirs answers when nothing is set. Importing it takes a fifth of a short command's time.
+_USUAL_DATA_HOMES = {"linux": ".local/share/ctxtop", "darwin": "Library/Application Support/ctxtop"}
 
 
 def find_project(chosen: str | os.PathLike[str] | None = None, start: Path | None = None) -> Path:
@@ -35,11 +43,17 @@ def main_worktree(folder: Path) -> Path | None:
 def data_home() -> Path:
     if moved := os.environ.get("CTXTOP_HOME"):
         return Path(moved).expanduser().absolute()
-    return _usual_data_home(*map(os.environ.get, ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA")))
-
-
-@functools.cache
-def _usual_data_home(*_variables: str | None) -> Path:
+    if sys.platform in _USUAL_DATA_HOMES and not os.environ.get("XDG_DATA_HOME"):
+        return Path.home() / _USUAL_DATA_HOMES[sys.platform]
     import platformdirs
 
     return platformdirs.user_data_path("ctxtop", appauthor=False)
+
+
+def stamp_of(path: str | os.PathLike[str]) -> Stamp:
+    """`MISSING` for a file or folder that cannot be looked at."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return MISSING
+    return status.st_mtime_ns, status.st_size

@@ -8,7 +8,7 @@ from ctxtop.core.agents.limit_sources import ModelSources
 from ctxtop.core.agents.setup import Setup
 from ctxtop.core.model.catalogue import listed_window
 from ctxtop.core.model.records import Call, Compaction, Retention
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override, override_for
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, Overrides, override_for
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -65,7 +65,7 @@ def retention_at(session: Session, entry: Entry) -> Retention:
     return setup_of(session, entry.call.model).retention(history)
 
 
-def limits_now(session: Session, given: Override = NO_OVERRIDE) -> Limits:
+def limits_now(session: Session, given: Override | Overrides = NO_OVERRIDE) -> Limits:
     """The limits at the last call, or those that the first call will have."""
     if session.ledger.entries:
         return limits_at(session, len(session.ledger.entries), given)
@@ -75,7 +75,7 @@ def limits_now(session: Session, given: Override = NO_OVERRIDE) -> Limits:
     return _limits(session, stated, given, peak=inherited, opening=inherited, observed=None)
 
 
-def limits_at(session: Session, number: int, given: Override = NO_OVERRIDE) -> Limits:
+def limits_at(session: Session, number: int, given: Override | Overrides = NO_OVERRIDE) -> Limits:
     """The limits at a call, from nothing later in the transcript and the agent's settings as they are now."""
     entry = session.ledger.entry(number)
     compactions = [each for each in session.reader.compactions if each.before_call <= number]
@@ -107,7 +107,7 @@ def _stated(call: Call) -> _Stated:
 def _limits(
     session: Session,
     stated: _Stated,
-    given: Override,
+    given: Override | Overrides,
     *,
     peak: int,
     opening: int,

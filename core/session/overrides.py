@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.paths import MISSING, Stamp, data_home, stamp_of
 
 WINDOW_VARIABLE = "CTXTOP_WINDOW"
 
@@ -38,33 +38,50 @@ class Override(Struct, frozen=True, forbid_unknown_fields=True):
 NO_OVERRIDE = Override()
 
 
+class Overrides(Struct, frozen=True):
+    """All that the user has said. The API loads it once for a job, and passes it down."""
+
+    by_pattern: tuple[tuple[str, Override], ...] = ()
+    """Each with the model or the glob that it is for. A later one wins over an earlier one."""
+
+    def for_model(self, model: str) -> Override:
+        merged = NO_OVERRIDE
+        for pattern, override in self.by_pattern:
+            if pattern == model or fnmatch.fnmatchcase(model.lower(), pattern.lower()):
+                merged = override.over(merged)
+        return merged
+
+
+NO_OVERRIDES = Overrides()
+
+
 def overrides_file() -> Path:
     return data_home() / "models.toml"
 
 
-def override_for(model: str, given: Override = NO_OVERRIDE) -> Override:
-    """`given` wins over the environment, that over the file, and a later table over an earlier one."""
+def load_overrides(given: Override | None = None) -> Overrides:
+    """The user's file, the environment and `given`, each of which wins over the one before."""
     path = overrides_file()
-    try:
-        stamp = path.stat().st_mtime_ns
-    except OSError:
-        stamp = 0
-    return _merged(model, given, os.environ.get(WINDOW_VARIABLE, ""), path, stamp)
+    by_pattern = list(_tables_in(path, stamp_of(path)).items())
+    if window := os.environ.get(WINDOW_VARIABLE):
+        by_pattern.append(("*", Override(window=parse_size(window, WINDOW_VARIABLE))))
+    if given and given != NO_OVERRIDE:
+        by_pattern.append(("*", given))
+    return Overrides(tuple(by_pattern))
 
 
-@functools.lru_cache(256)
-def _merged(model: str, given: Override, window: str, path: Path, stamp: int) -> Override:
-    merged = NO_OVERRIDE
+def override_for(model: str, given: Override | Overrides) -> Override:
+    return (given if isinstance(given, Overrides) else load_overrides(given)).for_model(model)
+
+
+@functools.lru_cache(1)  # The app asks on every key press.
+def _tables_in(path: Path, stamp: Stamp) -> dict[str, Override]:
+    if stamp == MISSING:
+        return {}
     try:
-        tables = msgspec.toml.decode(path.read_text("utf-8-sig"), type=dict[str, Override]) if stamp else {}
+        return msgspec.toml.decode(path.read_text("utf-8-sig"), type=dict[str, Override])
     except ValueError as error:
         raise CtxtopError(f"{path}: {error}") from None
-    for pattern, override in tables.items():
-        if pattern == model or fnmatch.fnmatchcase(model.lower(), pattern.lower()):
-            merged = override.over(merged)
-    if window:
-        merged = Override(window=parse_size(window, WINDOW_VARIABLE)).over(merged)
-    return given.over(merged)
 
 
 def parse_size(text: str, source: str) -> int:

@@ -9,7 +9,7 @@ from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.model.catalogue import ListedModel, Steps, listed_model
 from ctxtop.core.model.records import Call, Charge, Usage, parse_time
 from ctxtop.core.model.tokens.families import claude_version
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override, override_for
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, Overrides, override_for
 
 if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
@@ -67,7 +67,7 @@ class _Schedule(NamedTuple):
 class PriceList:
     """Remembers its look-ups, so make one for each job. An unknown model has no price."""
 
-    def __init__(self, given: Override = NO_OVERRIDE) -> None:
+    def __init__(self, given: Override | Overrides = NO_OVERRIDE) -> None:
         self._given = given
         self._schedules: dict[tuple[str, str, str, str], _Schedule] = {}
 
