@@ -1,7 +1,6 @@
 """Data goes to stdout and diagnostics to stderr. Everything printed here is made safe for a terminal."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -16,6 +15,12 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     print(visible(text), file=sys.stderr)
+
+
+def terminal_width() -> int:
+    import shutil  # With the compression modules that it imports, it takes 2 ms. A pipe has no need of it.
+
+    return shutil.get_terminal_size().columns
 
 
 def abandon(stream: TextIO) -> None:
@@ -39,7 +44,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     cells = [[heading.lstrip(">") for heading in headings]]
     cells += [[visible(cell).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    room = terminal_width() if sys.stdout.isatty() else sys.maxsize
     for row in cells:
         line = "  ".join(
             " " * (width - cell_len(cell)) + cell

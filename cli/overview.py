@@ -1,11 +1,11 @@
 """`ctxtop --help`: every command, grouped by job."""
 
 import argparse
-import shutil
 import textwrap
 from importlib.metadata import version
 
 from ctxtop.cli.commands import JOBS, summary_of
+from ctxtop.cli.output import terminal_width
 
 _PURPOSE = "See what fills a coding agent's context window, why a search missed, and when to compact."
 _HINT = "With no command, `ctxtop [SESSION]` opens the app. `ctxtop COMMAND --help` says more."
@@ -29,5 +29,5 @@ def _job_help(job: str) -> str:
 
 
 def _wrapped(text: str, lead: str = "") -> str:
-    width = max(shutil.get_terminal_size().columns, 40)
+    width = max(terminal_width(), 40)
     return textwrap.fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead))

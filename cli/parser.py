@@ -1,6 +1,7 @@
 """Builds argument parsers from the command modules."""
 
 import argparse
+import functools
 
 from ctxtop.cli.commands import DEFAULT_COMMAND, command_names, configured
 
@@ -11,7 +12,8 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    return configured(
-        argparse.ArgumentParser(prog=f"ctxtop {name}", formatter_class=argparse.RawDescriptionHelpFormatter),
-        name,
-    )
+    # argparse makes a formatter for each argument, and without a width that imports the slow `shutil`.
+    while_configuring = functools.partial(argparse.HelpFormatter, width=80)
+    parser = configured(argparse.ArgumentParser(f"ctxtop {name}", formatter_class=while_configuring), name)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    return parser

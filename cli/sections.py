@@ -1,12 +1,11 @@
 """Printing the sections that core composes."""
 
 import os
-import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
 
-from ctxtop.cli.output import print_table, say
+from ctxtop.cli.output import print_table, say, terminal_width
 from ctxtop.core.base.text import visible
 from ctxtop.core.views.layout import Section
 
@@ -29,7 +28,7 @@ def print_sections(sections: Iterable[Section]) -> None:
 
 def _print_sentences(sentences: tuple[str, ...]) -> None:
     # A pipe gets each sentence whole, so that grep finds it and a command in it can be copied.
-    width = min(shutil.get_terminal_size().columns, _WIDEST_TEXT) if sys.stdout.isatty() else sys.maxsize
+    width = min(terminal_width(), _WIDEST_TEXT) if sys.stdout.isatty() else sys.maxsize
     for sentence in sentences:
         mark = "- " if len(sentences) > 1 and sentence[:1] not in "✓✗" else ""
         say(

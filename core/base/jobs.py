@@ -1,14 +1,12 @@
 """Progress reports and cancelling, for work that takes a while."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import Cancelled
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(NamedTuple):
     doing: str
     done: int
     total: int | None

@@ -1,5 +1,6 @@
 """Text and figures as both front ends show them."""
 
+import os
 import time
 
 _BIDI = (0x061C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A))
@@ -39,6 +40,11 @@ def one_line(text: str, width: int = 120) -> str:
     """The start of a text as a safe label."""
     line = visible(" ".join(text[: width * 8].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def folder_name(cwd: str) -> str:
+    """The last part of a path from any system. Safe to show."""
+    return one_line(os.path.basename(cwd.replace("\\", "/").rstrip("/")))
 
 
 def short_count(number: float) -> str:
