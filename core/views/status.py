@@ -7,12 +7,12 @@ from typing import Any
 from ctxtop.core.agents.agent import Quota, StatusInput
 from ctxtop.core.analysis.advice.decision import Verdict, decide
 from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.integrations.status.figures import StatusFigures
 from ctxtop.core.model.records import Category, folder_name
 from ctxtop.core.views import verdict as words
-from ctxtop.core.views.document import Document
 
 DEFAULT_FORMAT = "fill,largest,calls_left,verdict,cache,compactions"
 
