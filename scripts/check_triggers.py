@@ -12,6 +12,7 @@ from ctxtop.core.api.session import open_session
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.limits import limits_at
+from ctxtop.core.session.overrides import load_overrides
 
 NEAR_TOKENS = 150_000
 OVERRUN, MISS = 0.10, 0.05
@@ -35,7 +36,11 @@ def misses(session):
         earlier = [
             e for e in session.ledger.entries[: compaction.before_call - 1] if e.call.purpose == "work"
         ]
-        forecast = forecast_at(session, earlier[-1].number) if compaction.automatic and earlier else None
+        forecast = (
+            forecast_at(session, earlier[-1].number, load_overrides())
+            if compaction.automatic and earlier
+            else None
+        )
         if not forecast or not (trigger := forecast.limits.compacts_at_tokens):
             continue
         last = earlier[-1]

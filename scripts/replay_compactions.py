@@ -17,6 +17,7 @@ from ctxtop.core.analysis.advice.pace import calls_left
 from ctxtop.core.analysis.advice.size_after import size_after
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Category, Compaction, Location
+from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session, load_session
 
 PRETENDED_HEADROOMS = (5000, 15_000, 40_000, 100_000)
@@ -57,11 +58,13 @@ def main(paths: list[str]) -> None:
                 size_errors[agent].append(expected / real - 1)
             if not is_automatic(session, compaction, last):
                 continue
-            forecast = forecast_at(session, last)
+            forecast = forecast_at(session, last, load_overrides())
             trigger = forecast.limits.compacts_at_tokens or 0
             fired = compaction.tokens_before or entries[last - 1].prompt_tokens
             fired += forecast.doubtful_tokens  # Dropped thinking, where the agent counts it.
-            lefts = [(last - number, forecast_at(session, number).calls_left) for number in calls]
+            lefts = [
+                (last - number, forecast_at(session, number, load_overrides()).calls_left) for number in calls
+            ]
             own = [(truth, left.low, left.high) if left else (truth, -1, -1) for truth, left in lefts]
             ranges += own
             trigger_errors.append(trigger / fired - 1)

@@ -7,9 +7,9 @@ from ctxtop.cli.output import print_json
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
 from ctxtop.core.api.advice import advice_page, compaction_page
+from ctxtop.core.base.document import Document
 from ctxtop.core.views.advice import AdviceReport
 from ctxtop.core.views.compaction import PastCompaction
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.page import Page
 
 _ROWS = 5

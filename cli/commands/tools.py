@@ -13,8 +13,8 @@ from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
 from ctxtop.core.api.tools import is_tool_list, server_tools, tools_across, tools_page
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.page import Page
 from ctxtop.core.views.tools import ServerTools, SessionTools, SurveyTools
 

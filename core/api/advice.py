@@ -3,11 +3,11 @@
 import time
 
 from ctxtop.core.analysis.advice import losses
-from ctxtop.core.analysis.advice.advice import gather_advice
+from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.api.brief import brief
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import advice as views
 from ctxtop.core.views.compaction import PastCompaction, compaction_report, compaction_sections
@@ -30,7 +30,7 @@ def advice_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[views.AdviceReport]:
     """`advise`, with its sentences and tables of at most `rows` rows. The first section is the verdict."""
-    advice = gather_advice(session, call, given, now=time.time(), cancelled=cancelled)
+    advice = Advice(session, call, load_overrides(given), time.time(), cancelled)
     paste = send_first = ""
     if advice.decision.verdict is not Verdict.CARRY_ON:
         written = brief(session, call)
@@ -43,5 +43,7 @@ def advice_page(
 
 def compaction_page(session: Session, place: int) -> Page[PastCompaction]:
     """What the session's first, second or later compaction dropped and kept."""
-    aftermath = losses.aftermath_of(session, losses.compaction_numbered(session, place))
+    aftermath = losses.aftermath_of(
+        session, losses.compaction_numbered(session, place), len(session.ledger.entries)
+    )
     return Page(compaction_report(aftermath), compaction_sections(aftermath))

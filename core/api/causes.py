@@ -14,6 +14,7 @@ from ctxtop.core.session.breakdown import (
     prompt_label,
     subgroups,
 )
+from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import report_tables
 from ctxtop.core.views.layout import Section
@@ -47,7 +48,7 @@ def report_sections(session: Session, call: int | None = None, *, every_call: bo
 
 def priced_turns(session: Session, earlier: Turns | None = None) -> Turns:
     """The person's prompts with their growth and cost. Given an earlier result, it adds only what is new."""
-    turns = earlier if earlier and earlier.is_of(session) else Turns(session, PriceList())
+    turns = earlier if earlier and earlier.is_of(session) else Turns(session, PriceList(load_overrides()))
     turns.catch_up()
     return turns
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec import convert
 
 from ctxtop.core.analysis.compare.comparison import compare_runs
+from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 from ctxtop.core.views.compare import comparison_sections
 from ctxtop.core.views.compare_document import CompareReport
 from ctxtop.core.views.page import Page
@@ -51,7 +52,7 @@ def compare_page(
         os.fspath(b),
         find_project(os.fspath(project) if project else None),
         results_file=Path(results) if results else None,
-        given=given,
+        prices=PriceList(load_overrides(given)),
         progress=progress,
         cancelled=cancelled,
     )

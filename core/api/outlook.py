@@ -3,14 +3,18 @@
 from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.analysis.advice.forecast import forecast_at
 from ctxtop.core.analysis.advice.situation import situation_at
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.outlook import Outlook
 
 __all__ = ["Outlook", "Verdict", "outlook"]
 
 
-def outlook(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> Outlook:
+def outlook(session: Session, call: int | None = None) -> Outlook:
     """The verdict and the room left, at a cost that does not grow with the session."""
-    forecast = forecast_at(session, call, given)
-    return Outlook(forecast, situation_at(session, call, given, forecast=forecast), is_live=call is None)
+    overrides = load_overrides()
+    forecast = forecast_at(session, call, overrides)
+    return Outlook(
+        forecast, situation_at(session, call, forecast, PriceList(overrides)), is_live=call is None
+    )

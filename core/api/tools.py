@@ -10,14 +10,15 @@ from msgspec import convert
 from ctxtop.core.agents.discovery import find_session, list_sessions, nothing_found
 from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.analysis.compare.pairing import transcripts_in
+from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.tools.mcp_tool_costs import ask_server, measure, read_saved
 from ctxtop.core.analysis.tools.rent import tool_rent
 from ctxtop.core.analysis.tools.survey import survey_tools
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.session.limits import setup_of
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import tools as views
 from ctxtop.core.views.page import Page
@@ -38,7 +39,8 @@ def tools_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[views.SessionTools]:
     """`tools`, with its sentences and tables."""
-    rent = tool_rent(session, call, given, cancelled)
+    Job(cancelled=cancelled).check()
+    rent = tool_rent(session, call, PriceList(load_overrides(given)))
     return Page(
         convert(rent, views.SessionTools, from_attributes=True), views.rent_sections(rent, setup_of(session))
     )
@@ -64,7 +66,7 @@ def tools_across(
             locations += [listing.location for listing in transcripts_in(Path(name).absolute())[0]]
         else:
             locations.append(find_session(name, root))
-    survey = survey_tools(list(dict.fromkeys(locations)), given, progress)
+    survey = survey_tools(list(dict.fromkeys(locations)), PriceList(load_overrides(given)), progress)
     return Page(convert(survey, views.SurveyTools, from_attributes=True), views.survey_sections(survey))
 
 
@@ -76,7 +78,7 @@ def server_tools(
         listed = read_saved(server) if isinstance(server, Path) else ask_server(shlex.split(server))
     except ValueError as error:
         raise CtxtopError(f"{server}: {error}.") from None
-    offer = measure(listed, model, session, given)
+    offer = measure(listed, model, session, PriceList(load_overrides(given)))
     return Page(convert(offer, views.ServerTools, from_attributes=True), views.offer_sections(offer))
 
 

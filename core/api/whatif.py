@@ -13,7 +13,7 @@ from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.base.text import plural
 from ctxtop.core.model.records import Location
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override, parse_size
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides, parse_size
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.page import Page
 from ctxtop.core.views.whatif import WhatIf, whatif_report, whatif_sections
@@ -75,7 +75,7 @@ def whatif_page(
         triggers=TRIGGERS if compact_at is None else (parse_size(str(compact_at), "--compact-at"),),
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),
     )
-    ranking = rank_changes(list(dict.fromkeys(found)), choices, given, progress, cancelled)
+    ranking = rank_changes(list(dict.fromkeys(found)), choices, load_overrides(given), progress, cancelled)
     if scope:
         ranking.skipped[:0] = (problem.message for problem in unreadable_stores())
     report = whatif_report(ranking)

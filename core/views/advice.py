@@ -6,20 +6,12 @@ from typing import Literal
 from msgspec import Struct
 
 from ctxtop.core.analysis.advice.advice import Advice
-from ctxtop.core.analysis.advice.decision import (
-    CostCurves,
-    Moment,
-    ReturnCostsRow,
-    Situation,
-    Verdict,
-    cost_curves,
-    decide,
-    return_costs,
-    rewrite_cost,
-)
+from ctxtop.core.analysis.advice.decision import Moment, Situation, Verdict, decide, rewrite_cost
 from ctxtop.core.analysis.advice.forecast import Forecast
+from ctxtop.core.analysis.advice.projections import CostCurves, ReturnCostsRow, cost_curves, return_costs
 from ctxtop.core.analysis.advice.rereading import Rereading
 from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views import verdict as words
 from ctxtop.core.views.cache import CacheMissRow, cache_advice, miss_row, misses_section
@@ -31,7 +23,6 @@ from ctxtop.core.views.compaction import (
     compaction_sections,
     lost_rows,
 )
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section
 from ctxtop.core.views.waste import WasteRow, rereading_section, waste_rows, waste_section
 

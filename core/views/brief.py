@@ -1,6 +1,6 @@
 """What `brief` reports."""
 
-from ctxtop.core.views.document import Document
+from ctxtop.core.base.document import Document
 
 
 class Brief(Document):

@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from ctxtop.core.analysis.advice.losses import Aftermath, SizedBlock, Unmentioned
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.records import Category
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
 _LABEL_WIDTH = 60

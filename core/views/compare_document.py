@@ -10,7 +10,7 @@ from ctxtop.core.analysis.compare.figures import (
     ToolCallCounts,
     UnpairedRun,
 )
-from ctxtop.core.views.document import Document
+from ctxtop.core.base.document import Document
 
 
 class RunFigures(Struct):

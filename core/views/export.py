@@ -10,12 +10,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxtop.core.analysis.export_items import ExportItem
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import plural, safe_json, visible
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.document import Document
 
 _SUFFIXES = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".txt": "text", ".csv": "csv"}
 

@@ -2,7 +2,7 @@
 
 from typing import Generic, NamedTuple, TypeVar
 
-from ctxtop.core.views.document import Document
+from ctxtop.core.base.document import Document
 from ctxtop.core.views.layout import Section
 
 Shown = TypeVar("Shown", bound=Document, covariant=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.model.tokens.counting import Basis
@@ -18,7 +19,6 @@ from ctxtop.core.session.breakdown import (
 )
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.labels import relative
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ctxtop.core.base.text import ago, one_line, short_count
-from ctxtop.core.model.records import Listing, folder_name
-from ctxtop.core.views.document import Document
+from ctxtop.core.base.document import Document
+from ctxtop.core.base.text import ago, folder_name, one_line, short_count
+from ctxtop.core.model.records import Listing
 from ctxtop.core.views.layout import Section, table
 
 

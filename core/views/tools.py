@@ -5,9 +5,9 @@ from ctxtop.core.analysis.prices.money import money, total
 from ctxtop.core.analysis.tools.mcp_tool_costs import Offer, OfferedTool
 from ctxtop.core.analysis.tools.rent import Rent, ToolRent
 from ctxtop.core.analysis.tools.survey import ToolSurvey, ToolUsage
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.model.tokens.counting import Basis
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import share_of_bill
 

@@ -9,9 +9,9 @@ from ctxtop.core.analysis.live.activity import State
 from ctxtop.core.analysis.live.following import Move, MoveKind
 from ctxtop.core.analysis.live.monitor import Tracked
 from ctxtop.core.analysis.prices.money import money as money
-from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.records import Category, folder_name
-from ctxtop.core.views.document import Document
+from ctxtop.core.base.document import Document
+from ctxtop.core.base.text import folder_name, one_line, plural, short_count
+from ctxtop.core.model.records import Category
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.verdict import cache_countdown, verdict_label

@@ -5,8 +5,8 @@ from msgspec import Struct
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.analysis.whatif.changes import ChangeRanking, SettingChange
 from ctxtop.core.analysis.whatif.trial import ChangeKind, ReplayedSession
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
 _LEADING = 3

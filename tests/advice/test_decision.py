@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
-from ctxtop.core.analysis.advice.decision import Situation, Verdict, cost_curves, decide, return_costs
+from ctxtop.core.analysis.advice.decision import Situation, Verdict, decide
+from ctxtop.core.analysis.advice.projections import cost_curves, return_costs
 from ctxtop.core.views.verdict import cache_countdown, figures, reason, short_reason
 
 # Prices are in input tokens: 0.1 to read, 2 to write for an hour, 5 for output.
@@ -69,7 +70,7 @@ def test_the_costs_by_hand():
     ],
 )
 def test_each_rule(changes, verdict, cause):
-    decision = decide(replace(LARGE, **changes))
+    decision = decide(LARGE._replace(**changes))
     assert (decision.verdict, decision.cause) == (verdict, cause)
 
 
@@ -90,7 +91,7 @@ def test_the_verdict_agrees_with_the_figures_shown_beside_it(situation, now):
 
 @given(SITUATIONS, st.integers(0, 500_000))
 def test_away_from_the_trigger_a_larger_prompt_never_lowers_the_verdict(situation, more):
-    smaller = replace(situation, headroom_tokens=None)
+    smaller = situation._replace(headroom_tokens=None)
     if decide(smaller).verdict is not Verdict.CARRY_ON:
         assert decide(smaller.with_tokens(smaller.tokens + more)).verdict is decide(smaller).verdict
 

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from ctxtop.core.analysis.advice.forecast import forecast_at
 from ctxtop.core.analysis.advice.pace import calls_left
-from ctxtop.core.analysis.advice.situation import situation_at
 from ctxtop.core.analysis.advice.size_after import size_after
+from ctxtop.core.api.outlook import outlook
+from ctxtop.core.session.overrides import NO_OVERRIDES
 from tests.advice.sessions import grow, grow_to, read
 from tests.builders import Claude, prose
 
@@ -30,8 +31,8 @@ def test_forecasts_use_nothing_from_later_calls(tmp_path):
     claude.compact(prose(900), 5000)
     late = grow(claude, 3).load(tmp_path / "late")
     for number in range(1, 13):
-        assert forecast_at(early, number) == forecast_at(late, number)
-        assert situation_at(early, number) == situation_at(late, number)
+        assert forecast_at(early, number, NO_OVERRIDES) == forecast_at(late, number, NO_OVERRIDES)
+        assert outlook(early, number).situation == outlook(late, number).situation
 
 
 @pytest.mark.parametrize("words", [300, 2000, 9000])
@@ -39,9 +40,9 @@ def test_even_growth_gets_a_narrow_range_that_holds(tmp_path, words):
     claude = grow_to(Claude(), 167_000, words)
     session, last = claude.load(tmp_path), len(claude.prompts)
     for number in range(10, last - 3):
-        left = forecast_at(session, number).calls_left
+        left = forecast_at(session, number, NO_OVERRIDES).calls_left
         assert left.low <= last - number <= left.high
-    left = forecast_at(session, last // 2 + 2).calls_left
+    left = forecast_at(session, last // 2 + 2, NO_OVERRIDES).calls_left
     assert left.high <= 2 * left.low + 2
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.analysis.compare.comparison import compare_runs
 from ctxtop.core.analysis.compare.statistics import estimate_median, sign_test
+from ctxtop.core.api.compare import compare_page as compare
 from ctxtop.core.base import workers
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.views.charts import Axis
@@ -153,16 +153,16 @@ def test_passes(compared, tmp_path):
 
 def test_workers_give_the_same_result_with_progress_and_can_be_cancelled(compared, tmp_path, monkeypatch):
     compared(*({f"t{place}": run(place + more) for place in range(2, 12)} for more in (0, 1)))
-    arguments = (str(tmp_path / "a"), str(tmp_path / "b"), tmp_path)
-    alone, seen = compare_runs(*arguments), []
+    arguments = (tmp_path / "a", tmp_path / "b")
+    alone, seen = compare(*arguments), []
     monkeypatch.setattr(workers, "_WORTH_WORKERS", -1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     with ThreadPoolExecutor(1) as thread:  # As the app calls it.
-        assert thread.submit(compare_runs, *arguments, progress=seen.append).result() == alone
+        assert thread.submit(compare, *arguments, progress=seen.append).result() == alone
     assert [each.done for each in seen if each.total] == list(range(1, 11))
     seen.clear()
     with pytest.raises(Cancelled):
-        compare_runs(*arguments, progress=seen.append, cancelled=lambda: any(each.total for each in seen))
+        compare(*arguments, progress=seen.append, cancelled=lambda: any(each.total for each in seen))
 
 
 def test_the_interval_matches_the_published_ranks():

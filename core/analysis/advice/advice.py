@@ -1,59 +1,49 @@
 """All the facts behind `advise` and the Advice tab."""
 
-from dataclasses import dataclass
-
-from ctxtop.core.analysis.advice.decision import Decision, decide
-from ctxtop.core.analysis.advice.forecast import Forecast, forecast_at
-from ctxtop.core.analysis.advice.losses import Aftermath, SizedBlock, aftermath_of, at_risk
-from ctxtop.core.analysis.advice.rereading import Rereading, find_rereading
+from ctxtop.core.analysis.advice.decision import decide
+from ctxtop.core.analysis.advice.forecast import forecast_at
+from ctxtop.core.analysis.advice.losses import aftermath_of, at_risk
+from ctxtop.core.analysis.advice.rereading import find_rereading
 from ctxtop.core.analysis.advice.situation import situation_at
-from ctxtop.core.analysis.advice.waste import Waste, find_waste
-from ctxtop.core.analysis.costs.cache import CacheMiss, find_misses
+from ctxtop.core.analysis.advice.waste import find_waste
+from ctxtop.core.analysis.costs.cache import find_misses
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.session.overrides import Override
+from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
 
 
-@dataclass(frozen=True, slots=True)
 class Advice:
-    session: Session
-    call: int
-    now: float | None
-    """The Unix time that the advice is for. None for a past call."""
-    forecast: Forecast
-    decision: Decision
-    cost_usd: float | None
-    """Of the session's own calls so far. Sub-agents are sessions of their own."""
-    at_risk: tuple[SizedBlock, ...]
-    waste: tuple[Waste, ...]
-    is_priced: bool
-    cache_misses: tuple[CacheMiss, ...]
-    rereading: Rereading | None
-    last_compaction: Aftermath | None
+    """The advice as of a call, or else at the Unix time `now`. It reads the whole ledger and some text."""
 
+    def __init__(
+        self,
+        session: Session,
+        number: int | None,
+        overrides: Overrides,
+        now: float,
+        cancelled: IsCancelled | None,
+    ) -> None:
+        prices, job = PriceList(overrides), Job(cancelled=cancelled)
+        self.session = session
+        self.call = call = number or len(session.ledger.entries)
+        self.now = None if number else now
+        self.forecast = forecast_at(session, number, overrides)
+        self.decision = decide(situation_at(session, number, self.forecast, prices), self.now)
+        self.cost_usd = prices.session_cost(session, number)
+        """Of the session's own calls so far. Sub-agents are sessions of their own."""
+        self.at_risk = [] if self.forecast.just_compacted else at_risk(session, call)
+        self.cache_misses = find_misses(session, call, prices)
 
-def gather_advice(
-    session: Session, number: int | None, given: Override, *, now: float, cancelled: IsCancelled | None = None
-) -> Advice:
-    """The advice as of a call, or else at the time `now`. It reads the whole ledger and some text."""
-    forecast, prices = forecast_at(session, number, given), PriceList(given)
-    situation = situation_at(session, number, given, forecast=forecast, prices=prices)
-    call, clock = situation.calls, None if number else now
-    carrying = Carrying(session.ledger, call, prices, cancelled)
-    compactions = [each for each in session.reader.compactions if not number or each.before_call <= number]
-    return Advice(
-        session=session,
-        call=call,
-        now=clock,
-        forecast=forecast,
-        decision=decide(situation, clock),
-        cost_usd=prices.session_cost(session, number),
-        at_risk=() if forecast.just_compacted else at_risk(session, call),
-        waste=find_waste(session, carrying, cancelled),
-        is_priced=carrying.priced,
-        cache_misses=find_misses(session, call, prices),
-        rereading=find_rereading(session, carrying),
-        last_compaction=aftermath_of(session, compactions[-1], call, cancelled) if compactions else None,
-    )
+        job.check()
+        carrying = Carrying(session.ledger, call, prices)
+        self.is_priced = carrying.priced
+        self.waste = find_waste(session, carrying, job)
+        self.rereading = find_rereading(session, carrying)
+
+        job.check()
+        compactions = [
+            each for each in session.reader.compactions if not number or each.before_call <= number
+        ]
+        self.last_compaction = aftermath_of(session, compactions[-1], call) if compactions else None

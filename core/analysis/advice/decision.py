@@ -1,16 +1,13 @@
 """Whether to compact, decided from a few numbers.
 
 `advise`, `whatif`, `status`, `top` and the app's header all call `decide`, so they cannot disagree. `status`
-runs after every message, so this has to be quick to import. docs/advice.md has the evidence for
+runs after every message, so this imports only the standard library. docs/advice.md has the evidence for
 each constant.
 """
 
 import math
 from enum import StrEnum
-from typing import Literal
-
-from msgspec import Struct
-from msgspec.structs import replace
+from typing import Literal, NamedTuple
 
 # What the agent reads again in the 20 calls after a compaction, and the calls that it takes to do so.
 USUAL_REREAD_TOKENS = 9400
@@ -50,8 +47,8 @@ class Verdict(StrEnum):
         return list(Verdict).index(self)
 
 
-class Situation(Struct, frozen=True):
-    """All that the verdict depends on."""
+class Situation(NamedTuple):
+    """All that the verdict depends on. It is flat, so that it can be kept as JSON."""
 
     tokens: int
     """The size of the prompt."""
@@ -89,18 +86,15 @@ class Situation(Struct, frozen=True):
     cache_expires_at: float | None = None
     """A Unix time. None if there is no cache, or its lifetime is unknown."""
 
-    def _replace(self, *, cache_expires_at: float) -> "Situation":
-        return replace(self, cache_expires_at=cache_expires_at)
-
     def with_tokens(self, tokens: int) -> "Situation":
         """The same, had the prompt been another size."""
         room = self.headroom_tokens
-        return replace(
-            self, tokens=tokens, headroom_tokens=None if room is None else max(0, room + self.tokens - tokens)
+        return self._replace(
+            tokens=tokens, headroom_tokens=None if room is None else max(0, room + self.tokens - tokens)
         )
 
 
-class Decision(Struct, frozen=True):
+class Decision(NamedTuple):
     verdict: Verdict
     cause: DecisionCause
     situation: Situation
@@ -119,7 +113,7 @@ class Decision(Struct, frozen=True):
 def decide(situation: Situation, now: float | None = None) -> Decision:
     """The verdict at the Unix time `now`. Without one, the cache is taken to be warm."""
     if situation.moment == "working" and now and now >= (situation.stopped_at or math.inf):
-        situation = replace(situation, moment="stopped")
+        situation = situation._replace(moment="stopped")
     expires, room = situation.cache_expires_at, situation.headroom_tokens
     is_cold = now is not None and expires is not None and now >= expires
     saving, cost = saving_per_call(situation), compaction_cost(situation, is_cold=is_cold)
@@ -210,42 +204,3 @@ def compaction_cost(situation: Situation, *, is_cold: bool) -> float:
         situation, situation.after_tokens, cached_tokens=0 if is_cold else situation.kept_tokens
     )
     return summary_cost(situation, is_cold=is_cold) + restart - (rewrite_cost(situation) if is_cold else 0)
-
-
-class ReturnCostsRow(Struct):
-    """What taking up the work after the cache has lapsed costs, in the advice's unit."""
-
-    carry_on: float
-    compact: float
-    """While the cache is still warm, if it is."""
-    fresh_session: float
-    """Started from a brief, with the files read again."""
-
-
-def return_costs(situation: Situation, *, is_cold: bool) -> ReturnCostsRow:
-    """The three ways to come back to a lapsed cache, for someone who is leaving or has been away."""
-    return ReturnCostsRow(
-        carry_on=rewrite_cost(situation),
-        compact=summary_cost(situation, is_cold=is_cold) + restart_cost(situation, situation.after_tokens),
-        fresh_session=restart_cost(situation, situation.fresh_tokens),
-    )
-
-
-class CostCurves(Struct):
-    """What carrying the prompt will have cost after 0, 1, 2... more calls."""
-
-    carry_on: list[float]
-    compact: list[float]
-
-
-def cost_curves(decision: Decision, calls: int) -> CostCurves:
-    """The cost of carrying the prompt from now through each of the next calls: as it is, and compacted.
-
-    Both start with what is paid at once. New text and output cost the same either way, and are left out.
-    """
-    situation = decision.situation
-    at_once = rewrite_cost(situation) if decision.is_cold else 0.0
-    a_call = carrying_price(situation) * situation.tokens
-    carry_on = [at_once + a_call * call for call in range(calls + 1)]
-    compact = [cost + decision.cost - decision.saving_per_call * call for call, cost in enumerate(carry_on)]
-    return CostCurves(carry_on, compact)

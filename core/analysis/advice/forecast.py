@@ -6,7 +6,7 @@ from ctxtop.core.analysis.advice import pace
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.session.limits import Limits, limits_at, setup_of
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
+from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
 
 
@@ -28,12 +28,15 @@ class Forecast(Struct, frozen=True):
         return self.limits.compacts_at_tokens != self.limits.window_tokens
 
 
-def forecast_at(session: Session, number: int | None = None, given: Override = NO_OVERRIDE) -> Forecast:
+def forecast_at(session: Session, number: int | None, overrides: Overrides) -> Forecast:
     """From what was known at a call, or else as things stand."""
     if not session.ledger.entries:
         raise NothingFound("The session has made no call yet, so there is nothing to advise on.")
     entry = session.ledger.entry(number or len(session.ledger.entries))
-    limits, just_compacted = limits_at(session, entry.number, given), not number and session.just_compacted
+    limits, just_compacted = (
+        limits_at(session, entry.number, overrides),
+        not number and session.just_compacted,
+    )
     prompt, reply, doubtful = entry.prompt_tokens, entry.call.usage.output, 0
     if just_compacted:
         prompt, reply = sum(session.composition_now().values()), 0
@@ -52,10 +55,6 @@ def forecast_at(session: Session, number: int | None = None, given: Override = N
         doubtful_tokens=doubtful,
         just_compacted=just_compacted,
     )
-
-
-def forecast_now(session: Session, given: Override = NO_OVERRIDE) -> Forecast:
-    return forecast_at(session, None, given)
 
 
 def recent_growths(session: Session, number: int) -> list[int]:

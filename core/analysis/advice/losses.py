@@ -9,7 +9,6 @@ from ctxtop.core.analysis.brief.facts import facts_at
 from ctxtop.core.analysis.brief.omissions import failure_line, omitted_from
 from ctxtop.core.analysis.brief.rules import TYPED
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category, Compaction
 from ctxtop.core.session.limits import retention_at
@@ -41,15 +40,15 @@ class Aftermath:
     tokens_after: int | None
     """None until a call has been made."""
     summary: Literal["readable", "opaque", "missing"]
-    dropped: tuple[SizedBlock, ...]
-    survived: tuple[SizedBlock, ...]
+    dropped: list[SizedBlock]
+    survived: list[SizedBlock]
     """Leaving out the system prompt and the tool definitions, which always do."""
     unmentioned: tuple[Unmentioned, ...] | None
     """None when the summary cannot be read."""
-    read_again: tuple[SizedBlock, ...]
+    read_again: list[SizedBlock]
 
 
-def at_risk(session: Session, number: int) -> tuple[SizedBlock, ...]:
+def at_risk(session: Session, number: int) -> list[SizedBlock]:
     """The results that a compaction at this call would drop and that no file holds. Largest first."""
     ledger, reader = session.ledger, session.reader
     window = session.window_now() if number == len(ledger.entries) else ledger.window(number)
@@ -71,10 +70,7 @@ def at_risk(session: Session, number: int) -> tuple[SizedBlock, ...]:
     return _largest_first(found)
 
 
-def aftermath_of(
-    session: Session, compaction: Compaction, as_of: int | None = None, cancelled: IsCancelled | None = None
-) -> Aftermath:
-    Job(cancelled=cancelled).check()
+def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Aftermath:
     ledger, first = session.ledger, compaction.before_call
     before = _window_before(session, first)
     seen = first <= len(ledger.entries)
@@ -102,7 +98,7 @@ def aftermath_of(
         (_unmentioned(session, summary, first - 1, after) if first > 1 else ())
         if summary and readable
         else None,
-        read_again(session, first, as_of or len(ledger.entries)),
+        read_again(session, first, as_of),
     )
 
 
@@ -113,20 +109,20 @@ def compaction_numbered(session: Session, place: int) -> Compaction:
     return compactions[place - 1]
 
 
-def read_again(session: Session, first: int, last: int) -> tuple[SizedBlock, ...]:
+def read_again(session: Session, first: int, last: int) -> list[SizedBlock]:
     """Files that the compaction before call `first` dropped, and that were read again by call `last`."""
     ledger = session.ledger
     if first > last:
-        return ()
+        return []
     later = (c.before_call - 1 for c in session.reader.compactions if c.before_call > first)
     kept = ledger.window(first)
     gone = {path for block in _window_before(session, first) if block not in kept for path in _read(block)}
-    return tuple(
+    return [
         SizedBlock(block, tokens, f"at call {entry.number}")
         for entry in ledger.entries[first : min([last, *later])]
         for block, tokens in entry.entered.items()
         if not gone.isdisjoint(_read(block))
-    )
+    ]
 
 
 def _read(block: Block) -> list[str]:
@@ -157,5 +153,5 @@ def _unmentioned(
     return tuple(replace(each, text=one_line(each.text, 200)) for each in found if each.block not in kept)
 
 
-def _largest_first(items: list[SizedBlock]) -> tuple[SizedBlock, ...]:
-    return tuple(sorted(items, key=lambda item: item.tokens, reverse=True))
+def _largest_first(items: list[SizedBlock]) -> list[SizedBlock]:
+    return sorted(items, key=lambda item: item.tokens, reverse=True)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-
-from msgspec import Struct
+from typing import NamedTuple
 
 REMEMBERED_CALLS = 60
 
@@ -19,7 +18,7 @@ _LEAST_GROWTH = 20
 _CALLS_TO_JUDGE_STEADINESS = 8
 
 
-class CallsLeft(Struct, frozen=True):
+class CallsLeft(NamedTuple):
     """Further calls before the agent compacts. The range is meant to hold four times in five."""
 
     low: int

@@ -4,11 +4,9 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from ctxtop.core.analysis.advice import pace
 from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS, Situation, decide
-from ctxtop.core.analysis.advice.forecast import Forecast, forecast_at
+from ctxtop.core.analysis.advice.forecast import Forecast
 from ctxtop.core.analysis.advice.moment import moment_at
 from ctxtop.core.analysis.advice.size_after import last_work_entry, size_after, summary_tokens
 from ctxtop.core.analysis.costs.cache import last_write, missed_tokens
@@ -17,7 +15,6 @@ from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import TOOL_RESULTS, Category, parse_time
 from ctxtop.core.session.limits import retention_at
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -31,21 +28,12 @@ _HANDOVER_TOKENS = 1000
 _LONGEST_SILENT_WORK_SECONDS = 3600
 
 
-def situation_at(
-    session: Session,
-    number: int | None = None,
-    given: Override = NO_OVERRIDE,
-    *,
-    forecast: Forecast | None = None,
-    prices: PriceList | None = None,
-) -> Situation:
-    """After a call, from nothing later than it; or else as things stand.
+def situation_at(session: Session, number: int | None, forecast: Forecast, prices: PriceList) -> Situation:
+    """After a call, from nothing later than it; or else as things stand. `forecast` is for the same moment.
 
-    It looks only at recent calls, so its cost does not grow with the session. A caller that already has
-    the `forecast` for that call, or `prices`, can pass them.
+    It looks only at recent calls, so its cost does not grow with the session.
     """
     entries = session.ledger.entries
-    forecast = forecast or forecast_at(session, number, given)
     last = session.ledger.entry(number or len(entries))
     entry = last_work_entry(session, last.number)
     recent = entries[max(0, last.number - _RECENT_CALLS) : last.number]
@@ -66,9 +54,9 @@ def situation_at(
         moment=moment_at(session, number),
         stopped_at=written.timestamp() + _LONGEST_SILENT_WORK_SECONDS if written else None,
     )
-    situation = _with_prices(situation, recent, prices or PriceList(given))
+    situation = _with_prices(situation, recent, prices)
     if any(decide(situation, now).verdict.urgency for now in (None, math.inf)):
-        situation = replace(situation, is_subagent=_is_subagent(session))
+        situation = situation._replace(is_subagent=_is_subagent(session))
     return situation
 
 
@@ -84,8 +72,7 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
     if (rates := prices.rates(call)) and rates.input:  # A free model is judged in tokens.
         smaller = prices.rates(call, situation.after_tokens) or rates
         is_hourly = written is not None and written.call.usage.cache_write_1h > 0
-        situation = replace(
-            situation,
+        situation = situation._replace(
             in_dollars=True,
             input_price=rates.input,
             output_price=rates.output,
@@ -95,14 +82,13 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
         )
     if not written and not any(entry.call.usage.cache_read for entry in recent):
         has_no_cache = call.usage.reported and len(recent) >= _CALLS_TO_SHOW_A_CACHE
-        return replace(situation, read_price=situation.input_price) if has_no_cache else situation
+        return situation._replace(read_price=situation.input_price) if has_no_cache else situation
     # The misses that compactions cause are part of the cost of compacting, not of carrying on.
     misses = sum(
         entry.growth >= 0 and missed_tokens(before, entry) > 0 for before, entry in itertools.pairwise(recent)
     )
     lifetime, time = cache_lifetime_seconds((written or recent[-1]).call), call.time
-    return replace(
-        situation,
+    return situation._replace(
         miss_share=misses / (len(recent) + _ASSUMED_HITS),
         cache_expires_at=time.timestamp() + lifetime if time and lifetime else None,
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctxtop.core.analysis.costs.carrying import Carrying
-from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.records import TOOL_RESULTS, Block, ToolKind, ToolUse
 from ctxtop.core.model.shell import parse_command
 from ctxtop.core.session.session import Session
@@ -59,16 +59,14 @@ class Waste:
         return self.repeated_tokens + self.excess_tokens
 
 
-def find_waste(
-    session: Session, carrying: Carrying, cancelled: IsCancelled | None = None
-) -> tuple[Waste, ...]:
+def find_waste(session: Session, carrying: Carrying, job: Job) -> tuple[Waste, ...]:
     """Worst first. Each result is in one group, so the figures add up."""
     results = {
         block: block.tool
         for block in carrying.blocks
         if block.tool and block.category is TOOL_RESULTS and not block.tool.writes
     }
-    repeats = _repeated_shares(session, carrying, results, Job(cancelled=cancelled))
+    repeats = _repeated_shares(session, carrying, results, job)
     runs = Counter(tool.program for tool in results.values())
     groups: dict[tuple[GroupKind, str], Waste] = {}
     for block, tool in results.items():

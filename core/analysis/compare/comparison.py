@@ -24,7 +24,6 @@ from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.workers import in_parallel
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 
 METRICS = ("cost", "input", "output", "calls")
 _LEAST_FOR_QUARTILES = 8
@@ -70,8 +69,8 @@ def compare_runs(
     a: str,
     b: str,
     project: Path,
+    prices: PriceList,
     results_file: Path | None = None,
-    given: Override = NO_OVERRIDE,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> Comparison:
@@ -85,7 +84,7 @@ def compare_runs(
 
     attempts, unpaired = defaultdict[str, list[MeasuredPair]](list), list(pairing.unpaired)
     used, offered = (Counter[str](), Counter[str]()), (set[str](), set[str]())
-    job = functools.partial(measure_pair, prices=PriceList(given))
+    job = functools.partial(measure_pair, prices=prices)
     for measured in in_parallel(job, pairing.pairs, "Comparing runs", progress, cancelled):
         if isinstance(measured, list):
             unpaired += measured

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctxtop.core.analysis.prices.prices import PriceList, Rates
-from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.session.ledger import Ledger
 from ctxtop.core.session.reconciler import Entry
@@ -41,9 +40,7 @@ class Carried:
 class Carrying:
     """Tools' definitions, calls and results, and instructions of known origin, up to a call."""
 
-    def __init__(
-        self, ledger: Ledger, number: int, prices: PriceList, cancelled: IsCancelled | None = None
-    ) -> None:
+    def __init__(self, ledger: Ledger, number: int, prices: PriceList) -> None:
         entries = ledger.entries[:number]
         self.rates = rates = [prices.rates(entry.call) for entry in entries]
         self.number = number
@@ -56,7 +53,6 @@ class Carrying:
         """Call N's are at N - 1."""
         self._in_prefix = [0.0, *itertools.accumulate(each.prefix for each in self.token_prices)]
         self._in_history = [0.0, *itertools.accumulate(each.history for each in self.token_prices)]
-        Job(cancelled=cancelled).check()
         self.blocks = dict(sorted(self._carry(ledger).items(), key=lambda item: item[1].entered))
         """In order of arrival."""
 

@@ -19,7 +19,6 @@ from ctxtop.core.base.saved_text import saved_text
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.model.tokens.families import family_of
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
 
 MOST_BYTES = 16 << 20
@@ -149,9 +148,7 @@ def ask_server(
     raise CtxtopError(f"{command[0]} did not list its tools: {one_line(cause, 200)}.{last_words}")
 
 
-def measure(
-    listed: Listed, model: str = "", session: Session | None = None, given: Override = NO_OVERRIDE
-) -> Offer:
+def measure(listed: Listed, model: str, session: Session | None, prices: PriceList) -> Offer:
     """For `model`, else for the session's, else by o200k."""
     model = model or (session.model if session else "")
     counter = model or "gpt"
@@ -173,7 +170,7 @@ def measure(
     )
     if not session or not (calls := len(session.ledger.entries)):
         return offer
-    carrying = Carrying(session.ledger, calls, PriceList(given))
+    carrying = Carrying(session.ledger, calls, prices)
     return replace(
         offer,
         model_calls=calls,

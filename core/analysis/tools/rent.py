@@ -11,11 +11,9 @@ from ctxtop.core.analysis.costs.carrying import Carried, Carrying
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import NothingFound
-from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.model.records import Block, Category, ToolUse
 from ctxtop.core.model.tokens.counting import Basis, Count, count_tokens, estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import Session
 
 BUILT_IN = "Built in"
@@ -78,22 +76,14 @@ def result_lifetime(carrying: Carrying) -> float:
     return sum(each.token_calls for each in results) / tokens if tokens else max(1, carrying.number / 2)
 
 
-def tool_rent(
-    session: Session,
-    number: int | None = None,
-    given: Override = NO_OVERRIDE,
-    cancelled: IsCancelled | None = None,
-    *,
-    prices: PriceList | None = None,
-    quick: bool = False,
-) -> ToolRent:
+def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick: bool = False) -> ToolRent:
     """Up to a call, by default the last. `quick` takes the ledger's sizes and runs no tokenizer."""
-    ledger, prices = session.ledger, prices or PriceList(given)
+    ledger = session.ledger
     if not ledger.entries:
         raise NothingFound("The session has made no call yet, so no tool has cost anything.")
     last = ledger.entry(number or len(ledger.entries))
     entries, model = ledger.entries[: last.number], last.call.model
-    carrying = Carrying(ledger, last.number, prices, cancelled)
+    carrying = Carrying(ledger, last.number, prices)
     deferred = dict(session.reader.deferred_tools)
 
     asked = (

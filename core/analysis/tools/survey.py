@@ -13,7 +13,6 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.workers import in_parallel
 from ctxtop.core.model.records import Location
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
 from ctxtop.core.session.session import load_session
 
 
@@ -46,12 +45,12 @@ class ToolSurvey:
 
 def survey_tools(
     locations: Sequence[Location],
-    given: Override = NO_OVERRIDE,
+    prices: PriceList,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> ToolSurvey:
     tools, servers, skipped = dict[str, ToolUsage](), dict[str, ToolUsage](), list[str]()
-    job = functools.partial(_rent_of, prices=PriceList(given))
+    job = functools.partial(_rent_of, prices=prices)
     for found in in_parallel(job, locations, "Reading sessions", progress, cancelled):
         if isinstance(found, str):
             skipped.append(found)
@@ -67,7 +66,7 @@ def survey_tools(
 
 def _rent_of(location: Location, prices: PriceList) -> ToolRent | str:
     try:
-        return tool_rent(load_session(location), prices=prices, quick=True)
+        return tool_rent(load_session(location), None, prices, quick=True)
     except (CtxtopError, OSError) as error:
         return str(error) if str(location.path) in str(error) else f"{location}: {error}"
 

@@ -19,7 +19,7 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.workers import in_parallel
 from ctxtop.core.model.records import Location
-from ctxtop.core.session.overrides import Override
+from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session, load_session
 
 # Each compaction loses detail, so we offer the largest trigger that saves nearly as much as the best.
@@ -57,12 +57,12 @@ class ChangeRanking(NamedTuple):
 def rank_changes(
     sessions: Sequence[Location | Session],
     choices: Choices,
-    given: Override,
+    overrides: Overrides,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> ChangeRanking:
     """Replay the sessions, on every core where that is quicker."""
-    job = functools.partial(_trial, choices=choices, given=given, prices=PriceList(given))
+    job = functools.partial(_trial, choices=choices, overrides=overrides, prices=PriceList(overrides))
     unread = [each for each in sessions if isinstance(each, Location)]
     replayed, skipped, tallies = list[ReplayedSession](), list[str](), dict[str, _Tally]()
     for trial in itertools.chain(
@@ -85,12 +85,12 @@ def rank_changes(
 
 
 def _trial(
-    source: Location | Session, choices: Choices, given: Override, prices: PriceList
+    source: Location | Session, choices: Choices, overrides: Overrides, prices: PriceList
 ) -> SessionTrial | str | None:
     """A session's trial, or why it could not be read. None if it has made no call."""
     try:
         session = load_session(source) if isinstance(source, Location) else source
-        return try_changes(session, choices, given, prices) if session.ledger.entries else None
+        return try_changes(session, choices, overrides, prices) if session.ledger.entries else None
     except (CtxtopError, OSError) as error:
         location = source if isinstance(source, Location) else source.location
         return str(error) if str(location.path) in str(error) else f"{location}: {error}"

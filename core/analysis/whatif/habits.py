@@ -1,7 +1,5 @@
 """The ways of choosing when to compact that `whatif` tries."""
 
-from msgspec.structs import replace
-
 from ctxtop.core.analysis.advice.decision import (
     LEAST_FREED_SHARE,
     LEAST_FREED_TOKENS,
@@ -9,10 +7,10 @@ from ctxtop.core.analysis.advice.decision import (
     Verdict,
     decide,
     is_near_trigger,
-    return_costs,
 )
 from ctxtop.core.analysis.advice.moment import break_after
 from ctxtop.core.analysis.advice.pace import USUAL_GROWTH
+from ctxtop.core.analysis.advice.projections import return_costs
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.whatif.replay import Replay, Replayed
 from ctxtop.core.session.limits import limits_at
@@ -32,7 +30,7 @@ def following_the_verdict(replay: Replay) -> Replayed:
             return None
         situation = replay.situation(before.number, tokens)
         if situation.moment == "working":  # The person interrupted, which makes a break too.
-            situation = replace(situation, moment=break_after(replay.session, before.number))
+            situation = situation._replace(moment=break_after(replay.session, before.number))
         return situation if decide(situation).verdict is Verdict.COMPACT_NOW else None
 
     return replay.run(habit)
@@ -75,7 +73,7 @@ def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:
     """Whether there is much to free or little room, which spares working out the situation at most breaks."""
     if tokens - entry.prefix_tokens >= LEAST_FREED_TOKENS:
         return True
-    if (trigger := limits_at(replay.session, entry.number, replay.given).compacts_at_tokens) is None:
+    if (trigger := limits_at(replay.session, entry.number, replay.overrides).compacts_at_tokens) is None:
         return False
     # Both figures err towards being near: the least room that there can be, and the fastest growth.
     room = trigger - tokens - entry.call.usage.output - entry.dropped_thinking

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from ctxtop.core.analysis.advice import decision
 from ctxtop.core.analysis.advice.decision import Situation
+from ctxtop.core.analysis.advice.forecast import forecast_at
 from ctxtop.core.analysis.advice.situation import situation_at
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.session.overrides import Override
+from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -42,18 +43,19 @@ class Replayed(NamedTuple):
 class Replay:
     """One session, ready to be replayed under several habits."""
 
-    def __init__(self, session: Session, given: Override, prices: PriceList) -> None:
+    def __init__(self, session: Session, overrides: Overrides, prices: PriceList) -> None:
         self.session = session
         self.prices = prices
         self.carrying = Carrying(session.ledger, len(session.ledger.entries), prices)
-        self.given = given
+        self.overrides = overrides
         self._situations: dict[int, Situation] = {}
         self._compacted = {compaction.before_call for compaction in session.reader.compactions}
 
     def situation(self, number: int, tokens: int) -> Situation:
         """The situation after a call, had its prompt been `tokens`."""
         if number not in self._situations:
-            self._situations[number] = situation_at(self.session, number, self.given, prices=self.prices)
+            forecast = forecast_at(self.session, number, self.overrides)
+            self._situations[number] = situation_at(self.session, number, forecast, self.prices)
         return self._situations[number].with_tokens(tokens)
 
     def run(self, habit: Habit, *, before_leaving: bool = False) -> Replayed:

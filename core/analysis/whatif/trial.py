@@ -11,7 +11,7 @@ from ctxtop.core.analysis.whatif import habits, trimming
 from ctxtop.core.analysis.whatif.replay import Replay, Saving
 from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, standing_costs, subjects_used
 from ctxtop.core.session.limits import limits_at, setup_of
-from ctxtop.core.session.overrides import Override
+from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
 
 ChangeKind = Literal[
@@ -76,9 +76,9 @@ class SessionTrial(NamedTuple):
     used: set[Subject]
 
 
-def try_changes(session: Session, choices: Choices, given: Override, prices: PriceList) -> SessionTrial:
+def try_changes(session: Session, choices: Choices, overrides: Overrides, prices: PriceList) -> SessionTrial:
     """Replay a session that has made a call, under each change by itself."""
-    replay, entries = Replay(session, given, prices), session.ledger.entries
+    replay, entries = Replay(session, overrides, prices), session.ledger.entries
     followed, paused = habits.following_the_verdict(replay), habits.compacting_before_pauses(replay)
     effects = [
         Effect("follow_verdict", followed.saving, len(followed.compact_before_calls)),
@@ -109,7 +109,7 @@ def try_changes(session: Session, choices: Choices, given: Override, prices: Pri
 def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Effect]:
     session, peak = replay.session, replay.session.ledger.peak
     for trigger in (trigger for trigger in triggers if trigger < peak):
-        limits = limits_at(session, len(session.ledger.entries), replay.given)
+        limits = limits_at(session, len(session.ledger.entries), replay.overrides)
         if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
             within_turn = setup_of(session).compacts_within_turn
             saving, schedule = habits.compacting_at(replay, trigger, within_turn=within_turn)

@@ -8,13 +8,14 @@ from ctxtop.core.agents.agent import StatusInput
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.stated_windows import is_same_model, record_window
 from ctxtop.core.analysis.advice.decision import Situation
-from ctxtop.core.analysis.advice.forecast import forecast_now
+from ctxtop.core.analysis.advice.forecast import forecast_at
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.analysis.advice.situation import situation_at
+from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.limits import Limits, limits_now, setup_of
-from ctxtop.core.session.overrides import Override
+from ctxtop.core.session.overrides import Override, load_overrides
 from ctxtop.core.session.session import Session
 
 
@@ -66,7 +67,8 @@ def status_figures(session: Session, told: StatusInput, given: Override) -> Stat
     figures.compacts_within_turn = setup_of(session).compacts_within_turn
     figures.is_estimate = not entries or session.just_compacted or not entries[-1].call.usage.reported
     if entries:
-        forecast = forecast_now(session, given)
+        overrides = load_overrides(given)
+        forecast = forecast_at(session, None, overrides)
         figures.calls_left = forecast.calls_left
-        figures.situation = situation_at(session, given=given, forecast=forecast)
+        figures.situation = situation_at(session, None, forecast, PriceList(overrides))
     return figures
