@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.integrations.run.capture import CommandRun
 from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index import replies
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.sources import StoredSource
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.search.engine import FileState, Match
-from ctxtop.core.views.document import Document
 
 if TYPE_CHECKING:
     from ctxtop.core.search.transcripts.search import Located

@@ -12,7 +12,7 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import plural
-from ctxtop.core.search.engine import Examiner, Hit, Purge, Reply, Source, Trace
+from ctxtop.core.search.engine import Hit, Purge, Reply, Source
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, Scope, open_corpus
 from ctxtop.core.search.index.hits import (
@@ -30,7 +30,8 @@ from ctxtop.core.search.store.refresh import Stale, bring_up_to_date, survey_fil
 from ctxtop.core.search.store.selection import select, select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
+    from ctxtop.core.search.engine import Examiner, Trace
     from ctxtop.core.search.findings import Question
 
 ROUTE = "search"
@@ -100,7 +101,7 @@ class Index:
                     _log(search, answers[-1])
             return answers
 
-    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
+    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> "Trace":
         return self._follow(query, [term.word for term in Query(query).terms], limit, None)
 
     def frequencies(self, words: Sequence[str]) -> dict[str, int]:
@@ -113,7 +114,7 @@ class Index:
                 if each.anywhere
             }
 
-    def explain(self, question: "Question", words: Sequence[str]) -> Examiner:
+    def explain(self, question: "Question", words: Sequence[str]) -> "Examiner":
         from ctxtop.core.search.index.examiner import OwnExaminer
 
         trace = self._follow(question.query, words, question.limit, question.file)
@@ -126,12 +127,13 @@ class Index:
         plan = purge.plan_for(chosen, self.stores)
         return Purge(plan.sources, plan, lambda progress: purge.carry_out(plan, progress=progress))
 
-    def _follow(self, query: str, words: Sequence[str], limit: int | None, file: Path | None) -> Trace:
+    def _follow(self, query: str, words: Sequence[str], limit: int | None, file: Path | None) -> "Trace":
+        from ctxtop.core.search.index.tracing import trace_words
+
         parsed, options = Query(query), SearchOptions(DEFAULT_LIMIT if limit is None else limit)
         with open_corpus(self._choose(())) as corpus:
             search = WordSearch(corpus, parsed, options)
-            terms = tuple(search.follow(word, file) for word in words)
-            return Trace(_reply(parsed.text, search, []), terms, options.limit)
+            return trace_words(search, _reply(parsed.text, search, []), words, file)
 
     @contextmanager
     def _current(self, names: Sequence[str], refresh: bool, job: Job) -> Iterator[tuple[Corpus, list[Stale]]]:

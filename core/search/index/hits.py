@@ -1,21 +1,19 @@
-"""One search: chooses the hits, cuts their slices, and can say what became of a word."""
+"""One search: chooses the hits and cuts their slices."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ctxtop.core.base.decoding import fold, tokens
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
-from ctxtop.core.search.engine import Hit, LineCount, Match, Place, TermTrace
+from ctxtop.core.search.engine import Hit, LineCount, Match
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, IndexedChunk
 from ctxtop.core.search.index.lines import LinePattern, Tallies, lines_for
 from ctxtop.core.search.index.ranking import Choice, PassageRanking
 from ctxtop.core.search.matcher import Query, Term
-from ctxtop.core.search.slices import Cut, Room, cut_line, cut_passage, match_kind, position_in, shown
+from ctxtop.core.search.slices import Cut, Room, cut_line, cut_passage, match_kind, shown
 from ctxtop.core.search.store import addresses, catalog
 
 DEFAULT_LIMIT = 3
@@ -194,7 +192,7 @@ class WordSearch(IndexSearch):
         if query.is_question and (wider := query.with_pieces_of(absent)) is not query:
             query, holders = wider, corpus.holders(wider.keywords)
         self._query, self.keywords = query, query.keywords
-        self._ranking = ranking = PassageRanking(
+        self.ranking = ranking = PassageRanking(
             corpus, query, holders, options.limit, count_all=in_file_order
         )
         self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
@@ -216,7 +214,7 @@ class WordSearch(IndexSearch):
         """Takes the hits anew. `room_for` is given the number of those before."""
         self._start_again()
         taken: list[Choice] = []
-        for choice in self._ranking.best_first(taken):
+        for choice in self.ranking.best_first(taken):
             room, passage = room_for(len(taken)), choice.passage
             if passage.verbatim or (passage.together and not self._query.is_question):
                 room = room._replace(fill=False)  # The line itself is what was wanted.
@@ -250,66 +248,6 @@ class WordSearch(IndexSearch):
         match = "partial" if missing else match_kind(scored, choice.passage)
         return _Spot(
             choice.chunk, text, cut_passage(text, scored.folded, choice.passage, room), match, missing
-        )
-
-    def follow(self, word: str, file: Path | None = None) -> TermTrace:
-        """What became of a word, which need not be in the query. With `file`, only in its text."""
-        wanted = Term(word)
-        term = next((each for each in self.keywords if each.key == wanted.key), wanted)
-        holders = self._ranking.holders.get(term) or self.corpus.holders([term])[term]
-        ids = holders.anywhere or holders.named
-        if file:
-            ids = self.corpus.chunks_of(file) & holders.anywhere
-        showing = [
-            hit
-            for hit in self.hits
-            if hit.chunk in ids and (term.found_in(fold(hit.text)) or not holders.anywhere)
-        ]
-        return TermTrace(
-            term=word,
-            tokens=tuple(tokens(term.stem or term.needle)) if term in self.keywords else (),
-            index_hits=self.corpus.index_hits(term, holders) if holders.whole else 0,
-            index_chunks=len(holders.whole),
-            stored_chunks=len(ids),
-            place=self._place(term, ids, showing) if ids else None,
-            in_reply=bool(showing),
-        )
-
-    def _place(self, term: Term, ids: set[int], showing: list[Hit]) -> Place:
-        """The occurrence that came nearest to being shown."""
-        weights, choices = self._ranking.candidates, self._ranking.choices
-        order = dict.fromkeys(
-            [
-                *(chunk.id for chunk in self.chunks),
-                *(
-                    each.chunk.id
-                    for each in sorted(choices, key=lambda each: (each.chunk.superseded, -each.score))
-                ),
-                *sorted(weights, key=lambda chunk: (-weights[chunk], chunk)),
-            ]
-        )
-        nearest = [*(hit.chunk for hit in showing), *order, min(ids)]
-        (chunk,) = self.corpus.chunks([next(each for each in nearest if each is not None and each in ids)])
-        entry, text, folded = (
-            self.corpus.source(chunk.source),
-            self.corpus.text(chunk),
-            self.corpus.folded(chunk.id),
-        )
-        cuts = [(hit.start or 0, hit.end or 0) for hit in self.hits if hit.chunk == chunk.id]
-        places = [position_in(text, folded, each) for each in term.occurrences(folded)] or [0]
-        offsets = {at: chunk.start + entry.encoding.size(text[:at]) for at in places}
-        at = next((at for at in places if any(start <= offsets[at] < end for start, end in cuts)), places[0])
-        return Place(
-            source=entry.name,
-            chunk=chunk.id,
-            chunk_size=chunk.end - chunk.start,
-            byte_in_chunk=offsets[at] - chunk.start,
-            byte=offsets[at],
-            line=chunk.line + text.count("\n", 0, at),
-            rank=list(order).index(chunk.id) + 1 if chunk.id in order else None,
-            returned=bool(cuts),
-            superseded=bool(chunk.superseded),
-            cut=tuple((max(start - chunk.start, 0), end - chunk.start) for start, end in cuts),
         )
 
 

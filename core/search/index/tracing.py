@@ -1,0 +1,69 @@
+"""What a search of the index did with each word, for `why` and `probe`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctxtop.core.base.decoding import fold, tokens
+from ctxtop.core.search.engine import Hit, Place, Reply, TermTrace, Trace
+from ctxtop.core.search.index.hits import WordSearch
+from ctxtop.core.search.matcher import Term
+from ctxtop.core.search.slices import position_in
+
+
+def trace_words(search: WordSearch, reply: Reply, words: Sequence[str], file: Path | None) -> Trace:
+    """The words need not be in the query. With `file`, they are followed only in its text."""
+    return Trace(reply, tuple(_follow(search, word, file) for word in words), search.options.limit)
+
+
+def _follow(search: WordSearch, word: str, file: Path | None) -> TermTrace:
+    corpus, wanted = search.corpus, Term(word)
+    term = next((each for each in search.keywords if each.key == wanted.key), wanted)
+    holders = search.ranking.holders.get(term) or corpus.holders([term])[term]
+    ids = corpus.chunks_of(file) & holders.anywhere if file else holders.anywhere or holders.named
+    showing = [
+        hit
+        for hit in search.hits
+        if hit.chunk in ids and (term.found_in(fold(hit.text)) or not holders.anywhere)
+    ]
+    return TermTrace(
+        term=word,
+        tokens=tuple(tokens(term.stem or term.needle)) if term in search.keywords else (),
+        index_hits=corpus.index_hits(term, holders) if holders.whole else 0,
+        index_chunks=len(holders.whole),
+        stored_chunks=len(ids),
+        place=_place(search, term, ids, showing) if ids else None,
+        in_reply=bool(showing),
+    )
+
+
+def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) -> Place:
+    """The occurrence that came nearest to being shown."""
+    corpus, ranked = search.corpus, _ranked_chunks(search)
+    nearest = [*(hit.chunk for hit in showing), *ranked, min(ids)]
+    (chunk,) = corpus.chunks([next(each for each in nearest if each in ids)])
+    entry, text, folded = corpus.source(chunk.source), corpus.text(chunk), corpus.folded(chunk.id)
+    cuts = [(hit.start or 0, hit.end or 0) for hit in search.hits if hit.chunk == chunk.id]
+    places = [position_in(text, folded, each) for each in term.occurrences(folded)] or [0]
+    offsets = {at: chunk.start + entry.encoding.size(text[:at]) for at in places}
+    at = next((at for at in places if any(start <= offsets[at] < end for start, end in cuts)), places[0])
+    return Place(
+        source=entry.name,
+        chunk=chunk.id,
+        chunk_size=chunk.end - chunk.start,
+        byte_in_chunk=offsets[at] - chunk.start,
+        byte=offsets[at],
+        line=chunk.line + text.count("\n", 0, at),
+        rank=ranked.index(chunk.id) + 1 if chunk.id in ranked else None,
+        returned=bool(cuts),
+        superseded=bool(chunk.superseded),
+        cut=tuple((max(start - chunk.start, 0), end - chunk.start) for start, end in cuts),
+    )
+
+
+def _ranked_chunks(search: WordSearch) -> list[int]:
+    """Those of the hits, then the others that were read, then those that were only weighed."""
+    weights = search.ranking.candidates
+    choices = sorted(search.ranking.choices, key=lambda each: (each.chunk.superseded, -each.score))
+    shown, read = [chunk.id for chunk in search.chunks], [each.chunk.id for each in choices]
+    weighed = sorted(weights, key=lambda chunk: (-weights[chunk], chunk))
+    return list(dict.fromkeys(shown + read + weighed))
