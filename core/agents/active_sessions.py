@@ -10,12 +10,12 @@ from typing import NamedTuple
 from ctxtop.core.agents.agent import Agent, OpenSession
 from ctxtop.core.agents.discovery import StoreProblem, glance, locations_of, one_of_each
 from ctxtop.core.agents.registry import agents
-from ctxtop.core.agents.session_files import MISSING, Stamp, folders_holding, stamp_of
+from ctxtop.core.agents.session_files import MISSING, Stamp, entries_of, folders_holding, stamp_of
 from ctxtop.core.model.records import Listing, Location
 
 # Each poll checks the newest files and folders. The rest take turns.
-_NEWEST = 200
-_OLD_CHECKS_PER_SECOND = 1000
+_NEWEST = 30
+_OLD_CHECKS_PER_SECOND = 200
 _USUAL_DEPTH = 3
 
 
@@ -178,10 +178,7 @@ class _AgentWatch:
         found = [*changed, *(name for name, stamp in self._folders.stamps.items() if stamp[0] >= since * 1e9)]
         found = list(dict.fromkeys(found))
         for folder in found:
-            try:
-                entries = list(os.scandir(folder)) if folder.count(os.sep) < deepest else []
-            except (OSError, ValueError):
-                continue
+            entries = entries_of(folder) if folder.count(os.sep) < deepest else []
             recent = (
                 each.path for each in entries if os.path.isdir(each) and stamp_of(each.path)[0] >= since * 1e9
             )

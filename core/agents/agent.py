@@ -1,10 +1,8 @@
 """All that ctxtop knows of one agent, apart from how to read its sessions.
 
-Listing sessions imports every agent, and the hook runs on each tool call. So an agent's `agent.py`
-imports only the standard library at first, and the rest of its package when a method needs it.
+Listing sessions imports every agent. So an agent's `agent.py` only says how its files are recognised and
+where they lie, and imports its schema, reader and limits when a method needs them.
 """
-
-from __future__ import annotations
 
 import importlib
 import os
@@ -13,15 +11,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from msgspec import Struct
+
+from ctxtop.core.agents.session_files import recorded_folders
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
+
 if TYPE_CHECKING:
     from ctxtop.core.agents.integration import Integration
     from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 
-class OpenSession(NamedTuple):
+class OpenSession(Struct, frozen=True):
     """A session that a running process of the agent has open."""
 
     pid: int
@@ -35,7 +37,7 @@ class OpenSession(NamedTuple):
     """False for a run that a script started."""
 
 
-class SideFile(NamedTuple):
+class SideFile(Struct, frozen=True):
     """A file that holds some of a session's text and is not among the agent's `locations`."""
 
     path: str
@@ -98,6 +100,9 @@ class Agent(ABC):
     session_variable: ClassVar[str] = ""
     """The environment variable that gives the session's id to the commands that the agent runs."""
 
+    records_folders: ClassVar[bool] = False
+    """Its records give each folder that the session works in as a `cwd` field."""
+
     # How texts of the agent's own begin, by which a log of requests is known to be its.
 
     prompt_openings: ClassVar[tuple[str, ...]] = ()
@@ -113,7 +118,7 @@ class Agent(ABC):
         """Whether one of a file's first JSON lines shows that this agent wrote it."""
         return False
 
-    def recognises_document(self, document: JsonDocument) -> bool:
+    def recognises_document(self, document: "JsonDocument") -> bool:
         """Whether a file that is one JSON document is this agent's."""
         return False
 
@@ -122,7 +127,7 @@ class Agent(ABC):
         return False
 
     @abstractmethod
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         """A reader that has read nothing yet."""
 
     # Finding sessions.
@@ -157,12 +162,10 @@ class Agent(ABC):
 
     def folders_visited(self, location: Location, under: str) -> set[str]:
         """The folders that start with `under` and that a session has worked in, by a search of all of it."""
-        return set()
+        return recorded_folders(location.path, under) if self.records_folders else set()
 
     def glance(self, location: Location) -> Listing:
         """Describe a session without reading all of it."""
-        from ctxtop.core.model.records import Listing
-
         return Listing(location.path.stem, self.name, location, location.path.stat().st_mtime)
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
@@ -177,8 +180,6 @@ class Agent(ABC):
 
     def setup(self, origin: Origin) -> Setup:
         """How the agent is set up for one model in one project, by its settings as they are now."""
-        from ctxtop.core.agents.setup import Setup
-
         return Setup(origin)
 
     def denied_reads(self, project: Path) -> list[DeniedRead]:
@@ -189,7 +190,7 @@ class Agent(ABC):
         """The JSON that the agent gives a status-line command, in neutral form. None for another's."""
         return None
 
-    def integration(self) -> Integration | None:
+    def integration(self) -> "Integration | None":
         """Hook and install support: `INTEGRATION` in the package's `install.py`. None without that file."""
         name = f"{type(self).__module__.rpartition('.')[0]}.install"
         try:
@@ -213,3 +214,15 @@ def folders_in(variable: str, *usual: str) -> list[Path]:
     names = [value] if is_one else value.replace(os.pathsep, ",").split(",")
     folders = (Path(os.path.expanduser(name.strip())).absolute() for name in names if name.strip())
     return list(dict.fromkeys(folders)) or [Path.home() / name for name in usual]
+
+
+def side_files_in(
+    folders: list[Path], pattern: str, *, has_session: bool = False, is_output: bool = False
+) -> Iterator[SideFile]:
+    """The files that match a pattern. With `has_session`, each one's folder is named by its session's id."""
+    import glob
+
+    for folder in folders:
+        for path in glob.iglob(os.path.join(glob.escape(str(folder)), pattern)):
+            session = os.path.basename(os.path.dirname(path)).removeprefix("session-") if has_session else ""
+            yield SideFile(path, session, is_output)

@@ -5,9 +5,11 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.listing_cache import ListingCache
 from ctxtop.core.agents.newest_cache import NewestSearch
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_for, agents
@@ -16,19 +18,25 @@ from ctxtop.core.model.records import Listing, Location
 
 # The newest sessions are searched whole for a visit to the project, as far as that goes unnoticed.
 _LISTING_SEARCH_BYTES, _NEWEST_SEARCH_BYTES = 256 << 20, 16 << 20
+_SESSIONS_WORTH_CACHING = 200
 
 
-class StoreProblem(NamedTuple):
+class StoreProblem(Struct, frozen=True):
     """Sessions of an agent that cannot be listed, and why."""
 
     agent: str
     message: str
 
 
-class _File(NamedTuple):
-    modified: float
+class _File(Struct, gc=False):
     agent: Agent
     location: Location
+    status: os.stat_result
+
+    @property
+    def modified(self) -> float:
+        """A database's own time lags behind its log, so its sessions count as just written."""
+        return math.inf if self.location.thread else self.status.st_mtime
 
 
 def list_sessions(
@@ -44,14 +52,13 @@ def list_sessions(
     """
     owner = Project(project, _LISTING_SEARCH_BYTES) if project else None
     found = []
-    for modified, agent, location in _files(project, problems):
-        listing = glance(agent, location, problems) if modified >= since else None
-        if listing is None or listing.modified < since or (listing.is_subagent and not subagents):
+    for agent, listing in _listings(_files(project, problems), since, problems):
+        if listing.modified < since or (listing.is_subagent and not subagents):
             continue
         if owner is None or owner.owns(agent, listing):
             found.append(listing)
             if subagents:
-                own = (glance(agent, each) for each in agent.subagent_locations(location, since))
+                own = (glance(agent, each) for each in agent.subagent_locations(listing.location, since))
                 found.extend(filter(None, own))
     return one_of_each(found)
 
@@ -61,7 +68,8 @@ def recent_locations(project: Path | None, since: float) -> list[Location]:
     if project:
         return [listing.location for listing in list_sessions(project, since, subagents=True)]
     found = []
-    for modified, agent, location in _files(None, None):
+    for file in _files(None, None):
+        agent, location, modified = file.agent, file.location, file.modified
         if location.thread:
             modified = listing.modified if (listing := glance(agent, location)) else -math.inf
         if modified >= since:
@@ -170,16 +178,30 @@ def _files(project: Path | None, problems: list[StoreProblem] | None) -> list[_F
 
 
 def _dated(locations: Iterable[tuple[Agent, Location]]) -> list[_File]:
-    """Newest first. A database's own time lags behind its log, so its sessions count as just written."""
+    """Newest first."""
     files = []
     for agent, location in locations:
         try:
-            files.append(
-                _File(math.inf if location.thread else os.stat(location.path).st_mtime, agent, location)
-            )
+            files.append(_File(agent, location, os.stat(location.path)))
         except OSError:
             continue
     return sorted(files, key=lambda file: file.modified, reverse=True)
+
+
+def _listings(
+    files: list[_File], since: float, problems: list[StoreProblem] | None
+) -> Iterator[tuple[Agent, Listing]]:
+    """Of those files that can be read and were written to after a Unix time."""
+    cache = ListingCache() if len(files) >= _SESSIONS_WORTH_CACHING and not since else None
+    for file in files:
+        if cache and (listing := cache.recall(file.agent.name, file.location, file.status)):
+            yield file.agent, listing
+        elif file.modified >= since and (listing := glance(file.agent, file.location, problems)):
+            if cache:
+                cache.note(listing, file.status)
+            yield file.agent, listing
+    if cache:
+        cache.save()
 
 
 def _named(prefix: str, project: Path) -> list[Listing]:
@@ -199,18 +221,18 @@ def _newest(project: Path) -> Location:
     shortlist = search.shortlist()
     files = _files(project, problems) if shortlist is None else _dated(shortlist)
     owner, best = Project(project, _NEWEST_SEARCH_BYTES), None
-    for modified, agent, location in files:
-        if best and best.modified >= modified:
+    for file in files:
+        if best and best.modified >= file.modified:
             break
-        listing = None if search.rules_out(location) else glance(agent, location, problems)
-        if listing and not listing.is_subagent and owner.owns(agent, listing):
+        listing = None if search.rules_out(file.location) else glance(file.agent, file.location, problems)
+        if listing and not listing.is_subagent and owner.owns(file.agent, listing):
             best = listing if best is None or listing.modified > best.modified else best
     if best and not best.prompt_tokens:
         name = best.location.path.name
-        twins = (glance(*file[1:]) for file in files if file.location.path.name == name)
+        twins = (glance(file.agent, file.location) for file in files if file.location.path.name == name)
         best = one_of_each([best, *(twin for twin in twins if twin and twin.id == best.id)])[0]
     if shortlist is None:
-        search.remember([file[1:] for file in files], best.location if best else None)
+        search.remember([(file.agent, file.location) for file in files], best.location if best else None)
     if best is None:
         raise nothing_found(project, problems)
     return best.location

@@ -6,12 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from ctxtop.core.agents.agent import Agent
-from ctxtop.core.agents.containers import first_records, is_database, is_json_lines
-from ctxtop.core.agents.reading.lines import first_lines
-from ctxtop.core.agents.unread_formats import describe_unread
+from ctxtop.core.agents.reading.ends import SNIFFED_LINES, first_lines, is_database, is_json_lines
+from ctxtop.core.agents.reading.lines import ANY_OBJECT, decode_lines
 from ctxtop.core.base.errors import CtxtopError
 
 Agents = Callable[[], Iterator[Agent]]
+
+# Files that people take for transcripts, which a refusal names. Each is known
+# by a record's `type` (None for any) and the names that it has.
+_UNREAD_FORMATS = (
+    ("what `codex exec --json` prints, not the session's file", "thread.started", ""),
+    ("an agent's `stream-json` output, not the session's file", "system", "subtype session_id tools"),
+    ("a Factory Droid session", "session_start", "id title"),
+    ("an OpenTelemetry export", None, "resourceSpans"),
+    ("an OpenTelemetry export", "span", "traceId attributes"),
+    ("a VS Code Copilot Chat session", None, "requests responderUsername"),
+    ("an Amp thread", None, "v id created messages"),
+    ("a task from Cline before version 4, Roo or Kilo", "say", "ts say"),
+    ("the state of Cursor or VS Code", None, "ItemTable"),
+    ("Goose's database of sessions", None, "sessions messages schema_version"),
+    ("Copilot CLI's index of sessions, not their events.jsonl", None, "assistant_usage_events"),
+)
 
 
 def recognise(path: Path, agents: Agents) -> Agent:
@@ -36,7 +51,7 @@ def recognise(path: Path, agents: Agents) -> Agent:
 
 
 def _by_lines(path: Path, agents: Agents) -> Agent | None:
-    for record in first_records(path):
+    for record in decode_lines(first_lines(path, SNIFFED_LINES), ANY_OBJECT):
         _refuse_unread(path, record, agents)
         if agent := next((agent for agent in agents() if agent.recognises(record)), None):
             return agent
@@ -69,8 +84,12 @@ def _by_tables(path: Path, agents: Agents) -> Agent:
 
 
 def _refuse_unread(path: Path, record: dict[str, Any], agents: Agents) -> None:
-    if description := describe_unread(record):
-        raise _refusal(path, description, agents)
+    """Raise if one of a file's first records, a document's fields or a database's tables shows what it is."""
+    if record.keys() == {"role", "message"}:
+        raise _refusal(path, "a Cursor transcript", agents)
+    for description, kind, names in _UNREAD_FORMATS:
+        if kind in (None, record.get("type")) and record.keys() >= set(names.split()):
+            raise _refusal(path, description, agents)
 
 
 def _refusal(path: Path, what: str, agents: Agents) -> CtxtopError:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Listing
+from ctxtop.core.model.records import Listing, Location
 
 Stamp = tuple[int, int]
 """Changes whenever a file or folder does."""
@@ -75,3 +75,16 @@ def move_to(listing: Listing, cwd: str) -> None:
     is_below = bool(listing.cwd) and cwd.startswith((f"{listing.cwd}/", f"{listing.cwd}\\"))
     other, listing.cwd = (cwd, listing.cwd) if is_below else (listing.cwd, cwd)
     listing.other_cwds = (*listing.other_cwds, other) if other else listing.other_cwds
+
+
+def written_since(paths: Iterable[Path], since: float) -> list[Location]:
+    """Those of the files that were written at or after a time."""
+    return [Location(path) for path in paths if stamp_of(str(path))[0] >= since * 1e9]
+
+
+def entries_of(folder: str) -> list[os.DirEntry[str]]:
+    """What a folder holds. Nothing if it cannot be read."""
+    try:
+        return list(os.scandir(folder))
+    except (OSError, ValueError):
+        return []

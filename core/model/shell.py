@@ -3,28 +3,26 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
+
+from msgspec import Struct
 
 # Past this a command is a script or carries a file's text, and its start says what it is.
 _MOST_CHARACTERS = 20_000
 _MOST_NESTING = 3
 
-_HEREDOC = re.compile(
-    r"(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t\r]*$|\Z)", re.S | re.M
-)
+# Every command imports this module and few parse a line, so `re` compiles these when they are first used.
+_HEREDOC = r"(?sm)(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t\r]*$|\Z)"
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
-_TOKEN = re.compile(
-    rf"""(?P<comment>\#[^\n]*)|\\\n
+_TOKEN = rf"""(?xs)(?P<comment>\#[^\n]*)|\\\n
     |(?P<redirect>(?:\d|&)?(?:>>|>&|>\||<<<|>|<))
     |(?P<operator>&&|\|\||\|&?|[;&\n()])
-    |(?P<word>(?:{_QUOTED}|\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\\.|[^\s;&|()<>'"\\])+)""",
-    re.X | re.S,
-)
-_QUOTE_OR_ESCAPE = re.compile(rf"{_QUOTED}|\\[ ()\[\];&|'\"]", re.S)
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
-_SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
-_NOT_ONE_FILE = re.compile(r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^-$|^/dev/")
+    |(?P<word>(?:{_QUOTED}|\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\\.|[^\s;&|()<>'"\\])+)"""
+_QUOTE_OR_ESCAPE = rf"(?s){_QUOTED}|\\[ ()\[\];&|'\"]"
+_ASSIGNMENT = r"[A-Za-z_]\w*\+?="
+_SUBCOMMAND = r"[a-z][\w:-]*"
+_NOT_ONE_FILE = r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^-$|^/dev/"
 
 
 def _words(text: str) -> frozenset[str]:
@@ -62,8 +60,8 @@ _WRAPPERS = {
     "ctxtop run": ("--find", "--project", "--source", "--keep"),
 }
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "pwsh", "powershell", "cmd"})
-_SCRIPT_FLAG = re.compile(r"-[a-z]*c|-command|/c", re.I)
-_INTERPRETERS = re.compile(r"(python|node|ruby|perl|tsx)[\d.]*")
+_SCRIPT_FLAG = r"(?i)-[a-z]*c|-command|/c"
+_INTERPRETERS = r"(python|node|ruby|perl|tsx)[\d.]*"
 _HAS_SUBCOMMANDS = _words(
     "apt apt-get aws az bazel brew bun cargo composer conda ctxtop dart deno docker dotnet flutter gcloud "
     "gh git glab go golangci-lint gradle gradlew helm hg jj just kubectl make mise mix mvn mvnw npm pip "
@@ -71,20 +69,7 @@ _HAS_SUBCOMMANDS = _words(
 )
 _TWO_LEVELS = frozenset({"gh", "glab", "aws", "gcloud", "az"})
 _GROUPING_SUBCOMMANDS = frozenset({"run", "compose", "mod", "tool"})
-_VALUE_OPTIONS = (
-    "-C",
-    "-c",
-    "-R",
-    "-f",
-    "-n",
-    "-w",
-    "-F",
-    "--filter",
-    "--prefix",
-    "--cwd",
-    "--dir",
-    "--repo",
-)
+_VALUE_OPTIONS = _words("-C -c -R -f -n -w -F --filter --prefix --cwd --dir --repo")
 
 # Programs that print files, each with its options that take a value.
 _POWERSHELL_READER = ("-totalcount", "-head", "-first", "-tail", "-last", "-encoding")
@@ -100,8 +85,8 @@ _PRINTERS = {
     "gc": _POWERSHELL_READER,
 }
 _SLICERS = frozenset({"head", "tail", "sed", "awk", "select-object", "select"})
-_LINE_RANGES = re.compile(r"(?:[\d$]+(?:,[+\d$]+)?p;? *)+|/.*/,.*p")
-_LINE_NUMBER_TEST = re.compile(r"\(?NR *[<>=]")
+_LINE_RANGES = r"(?:[\d$]+(?:,[+\d$]+)?p;? *)+|/.*/,.*p"
+_LINE_NUMBER_TEST = r"\(?NR *[<>=]"
 
 
 class FileRead(NamedTuple):
@@ -110,7 +95,7 @@ class FileRead(NamedTuple):
     """Which part was asked for, when not all of it. Equal parts are the same lines."""
 
 
-class ShellCommand(NamedTuple):
+class ShellCommand(Struct, frozen=True):
     name: str = ""
     """The program that matters, with its subcommand: `git diff`, `pytest`, `npm run build`."""
     names: tuple[str, ...] = ()
@@ -122,7 +107,7 @@ class ShellCommand(NamedTuple):
     """All of its output is in the files that it reads."""
 
 
-class _Stage(NamedTuple):
+class _Stage(Struct):
     """One program of a pipeline."""
 
     program: str
@@ -138,7 +123,7 @@ def parse_command(line: str) -> ShellCommand:
     reads: list[FileRead] = []
     writes: list[str] = []
     folder, fallback, only_reads = "", "", True
-    for pipeline in _pipelines(line[:_MOST_CHARACTERS]):
+    for pipeline in _pipelines(line[:_MOST_CHARACTERS], _WRAPPERS):
         first = pipeline[0]
         writes += [join_path(folder, path) for stage in pipeline for path in _written(stage)]
         if first.program in ("cd", "pushd", "set-location") and first.arguments:
@@ -161,6 +146,12 @@ def parse_command(line: str) -> ShellCommand:
     )
 
 
+def programs(line: str) -> Iterator[list[str]]:
+    """The name and arguments of each program that a line runs. Here `ctxtop run` is no wrapper."""
+    for pipeline in _pipelines(line[:_MOST_CHARACTERS], _WRAPPERS.keys() - {"ctxtop run"}):
+        yield from ([stage.program, *stage.arguments] for stage in pipeline)
+
+
 def join_path(folder: str, path: str) -> str:
     """`path` as seen from `folder`, on whichever system wrote them. Separators become `/`."""
     path = path.replace("\\", "/")
@@ -177,20 +168,20 @@ def join_path(folder: str, path: str) -> str:
     return "/".join(parts)
 
 
-def _pipelines(line: str, nesting: int = 0) -> Iterator[list[_Stage]]:
+def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterator[list[_Stage]]:
     pipeline: list[_Stage] = []
     words: list[str] = []
     inputs: list[str] = []
     outputs: list[str] = []
     redirect = ""
     if "<<" in line:
-        line = _HEREDOC.sub(r"\3\n", line)
-    for token in _TOKEN.finditer(f"{line}\n"):
+        line = re.sub(_HEREDOC, r"\3\n", line)
+    for token in re.finditer(_TOKEN, f"{line}\n"):
         kind, text = token.lastgroup, token[0]
         if kind == "redirect":
             redirect = text
         elif kind == "word":
-            text = _QUOTE_OR_ESCAPE.sub(_unquote, text)
+            text = re.sub(_QUOTE_OR_ESCAPE, _unquote, text)
             if not redirect:
                 words.append(text)
             elif redirect == "<":
@@ -199,10 +190,10 @@ def _pipelines(line: str, nesting: int = 0) -> Iterator[list[_Stage]]:
                 outputs.append(text)
             redirect = ""
         elif kind == "operator":
-            if words := _unwrapped(words):
+            if words := _unwrapped(words, wrappers):
                 stage = _Stage(_program(words[0]), words[1:], inputs, outputs)
                 if nesting < _MOST_NESTING and (script := _inline_script(stage)):
-                    yield from _pipelines(script, nesting + 1)
+                    yield from _pipelines(script, wrappers, nesting + 1)
                 else:
                     pipeline.append(stage)
             words, inputs, outputs, redirect = [], [], [], ""
@@ -222,12 +213,12 @@ def _program(word: str) -> str:
     return word.replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
 
 
-def _unwrapped(words: list[str]) -> list[str]:
+def _unwrapped(words: list[str], wrappers: Container[str]) -> list[str]:
     """The words from the real program on."""
     start = 0
     while start < len(words):
         word = words[start]
-        if word in _KEYWORDS or _ASSIGNMENT.match(word):
+        if word in _KEYWORDS or re.match(_ASSIGNMENT, word):
             start += 1
             continue
         if word.startswith("$") and words[start + 1 : start + 2] == ["="]:  # PowerShell's assignment.
@@ -235,8 +226,8 @@ def _unwrapped(words: list[str]) -> list[str]:
             continue
         program = _program(word)
         pair = " ".join([program, *words[start + 1 : start + 2]])
-        wrapper = pair if pair in _WRAPPERS else program
-        if wrapper not in _WRAPPERS:
+        wrapper = pair if pair in wrappers else program
+        if wrapper not in wrappers:
             break
         inner = start + 1 + wrapper.count(" ")
         while inner < len(words) and (words[inner].startswith("-") or words[inner][:1].isdigit()):
@@ -251,12 +242,12 @@ def _inline_script(stage: _Stage) -> str:
     """What `bash -c` and its like are asked to run."""
     if stage.program in _SHELLS:
         for place, argument in enumerate(stage.arguments):
-            if _SCRIPT_FLAG.fullmatch(argument):
+            if re.fullmatch(_SCRIPT_FLAG, argument):
                 return " ".join(stage.arguments[place + 1 :])
     return ""
 
 
-def _operands(arguments: list[str], value_options: tuple[str, ...]) -> list[str]:
+def _operands(arguments: list[str], value_options: Container[str]) -> list[str]:
     operands, is_value = [], False
     for argument in arguments:
         if not is_value and not argument.startswith(("-", "+")):
@@ -267,7 +258,7 @@ def _operands(arguments: list[str], value_options: tuple[str, ...]) -> list[str]
 
 def _name(stage: _Stage) -> str:
     program, arguments = stage.program, stage.arguments
-    if found := _INTERPRETERS.fullmatch(program):
+    if found := re.fullmatch(_INTERPRETERS, program):
         if "-m" in arguments[:-1]:
             module, *rest = arguments[arguments.index("-m") + 1 :]
             return _name(_Stage(module, rest, [], []))
@@ -277,7 +268,7 @@ def _name(stage: _Stage) -> str:
         return program
     words = [program]
     for operand in _operands(arguments, _VALUE_OPTIONS)[:2]:
-        if not _SUBCOMMAND.fullmatch(operand):
+        if not re.fullmatch(_SUBCOMMAND, operand):
             break
         words.append(operand)
         if program not in _TWO_LEVELS and operand not in _GROUPING_SUBCOMMANDS:
@@ -298,7 +289,9 @@ def _printed(pipeline: list[_Stage]) -> list[FileRead]:
     else:
         paths = _operands(first.arguments, ())[1:]
     part = " ".join(filter(None, parts))
-    return [FileRead(path, part) for path in paths + first.inputs if path and not _NOT_ONE_FILE.search(path)]
+    return [
+        FileRead(path, part) for path in paths + first.inputs if path and not re.search(_NOT_ONE_FILE, path)
+    ]
 
 
 def _part(stage: _Stage) -> str | None:
@@ -307,8 +300,8 @@ def _part(stage: _Stage) -> str | None:
     if program in ("sed", "awk"):
         script = next(iter(_operands(arguments, ())), "")
         if program == "awk":
-            return script if _LINE_NUMBER_TEST.match(script) else None
-        return script.replace("p", "") if _LINE_RANGES.fullmatch(script) and not _edits(stage) else None
+            return script if re.match(_LINE_NUMBER_TEST, script) else None
+        return script.replace("p", "") if re.fullmatch(_LINE_RANGES, script) and not _edits(stage) else None
     if program in ("head", "tail"):
         count = next((a.lstrip("-nc") for a in arguments if re.fullmatch(r"-?[nc]?\+?\d+", a)), "10")
         if any(argument.startswith("-c") for argument in arguments):
@@ -335,4 +328,4 @@ def _written(stage: _Stage) -> list[str]:
     elif _edits(stage):
         operands = [operand for operand in _operands(stage.arguments, ("-e",)) if operand]
         paths = paths + (operands if "-e" in stage.arguments else operands[1:])
-    return [path for path in paths if path and not _NOT_ONE_FILE.search(path)]
+    return [path for path in paths if path and not re.search(_NOT_ONE_FILE, path)]

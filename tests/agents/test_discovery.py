@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from ctxtop.core.agents import active_sessions, discovery, newest_cache
 from ctxtop.core.agents.active_sessions import ActiveSessions
-from ctxtop.core.agents.claude_code.files import slug
+from ctxtop.core.agents.claude_code.settings import slug
 from ctxtop.core.agents.discovery import find_session, list_sessions, unreadable_stores
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.errors import NothingFound
+from ctxtop.core.base.paths import data_home
 
 
 def record(kind, cwd, **more):
@@ -59,6 +60,26 @@ def test_a_session_belongs_to_every_folder_that_it_worked_in(tmp_path, home):
 def test_a_subfolder_does_not_rename_the_project(project, home):
     session(home, "s", project, project / "src")
     assert list_sessions(project)[0].project_name == "shop"
+
+
+def test_many_sessions_are_listed_again_from_a_cache_that_holds_no_text(project, home, monkeypatch):
+    monkeypatch.setattr(discovery, "_SESSIONS_WORTH_CACHING", 1)
+    grown, named = session(home, "grown", project), session(home, "named", project, project / "src", age=5)
+    with named.open("a") as file:
+        file.write(json.dumps({"type": "custom-title", "customTitle": 'The "Zanzibar" fix'}) + "\n")
+    escaped = session(home, "escaped")
+    escaped.write_text(record("user", project, message={"content": "Café"}) + "\n")
+    first = list_sessions()
+    (cache,) = (data_home() / "listings").iterdir()
+    assert b"Hello" not in cache.read_bytes() and b"Zanzibar" not in cache.read_bytes()
+
+    opened, glance = [], discovery.glance
+    monkeypatch.setattr(discovery, "glance", lambda *given: opened.append(given[1].path) or glance(*given))
+    assert (list_sessions(), opened) == (first, [escaped])
+    append(grown, project, 7000)
+    assert {each.id: each.prompt_tokens for each in list_sessions()}["grown"] == 7000
+    cache.write_bytes(b"damaged")
+    assert {each.title for each in list_sessions()} == {"Hello", 'The "Zanzibar" fix', "Café"}
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("worktrees", ["s"]), ("modules", [])])
@@ -131,7 +152,8 @@ def test_side_files_are_sub_agents_and_saved_outputs(project, home):
     for name, folder in (("agent-1", "/s/subagents/flow"), ("agent-2", ""), ("out", "/s/tool-results")):
         session(home, name, project, folder=f"filed{folder}")
     session(home, "agent-acompact-3", project, folder="filed/s/subagents")
-    found = {(os.path.basename(path), *rest) for path, *rest in agent_named("claude-code").side_files()}
+    files = agent_named("claude-code").side_files()
+    found = {(os.path.basename(file.path), file.session, file.is_output) for file in files}
     assert found == {("agent-1.jsonl", "s", False), ("agent-2.jsonl", "", False), ("out.jsonl", "s", True)}
 
 

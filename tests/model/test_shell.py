@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.model.shell import join_path, parse_command
+from ctxtop.core.model.shell import join_path, parse_command, programs
 
 
 @pytest.mark.parametrize(
@@ -93,3 +93,9 @@ def test_paths_of_any_system_are_joined():
 def test_any_text_is_taken(pieces):
     command = parse_command("".join(pieces))
     assert not command.only_reads or command.reads
+
+
+def test_programs_look_past_wrappers_but_not_past_ctxtop_run():
+    line = "cd a && sudo ctxtop run --find 'x y' -- make 2>err | wc -l; cat <<END\nctxtop search no\nEND"
+    run = ["ctxtop", "run", "--find", "x y", "--", "make"]
+    assert list(programs(line)) == [["cd", "a"], run, ["wc", "-l"], ["cat"]]

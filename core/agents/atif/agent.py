@@ -1,42 +1,39 @@
 """Trajectories in ATIF, the format that Harbor writes for any agent that it runs."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 
 class Atif(Agent):
     name = "atif"
     title = "ATIF trajectory"
 
-    def recognises_document(self, document: JsonDocument) -> bool:
+    def recognises_document(self, document: "JsonDocument") -> bool:
         if "schema_version" in document:
             return "steps" in document and document.text("schema_version").startswith("ATIF")
         return "agent" in document and any("step_id" in step for step in document.first_records("steps", 1))
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.atif.reader import AtifReader
 
         return AtifReader(location)
+
+    def setup(self, origin: Origin) -> Setup:
+        """That of the agent which was run, if it is known."""
+        return agent_named(origin.client).setup(origin) if origin.client else Setup(origin)
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.atif import files
 
         return files.glance(location, self.name)
-
-    def setup(self, origin: Origin) -> Setup:
-        """That of the agent which was run, if it is known."""
-        from ctxtop.core.agents.registry import agent_named
-
-        return agent_named(origin.client).setup(origin) if origin.client else super().setup(origin)
 
 
 AGENT = Atif()

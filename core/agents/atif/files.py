@@ -6,7 +6,7 @@ from pathlib import Path
 from ctxtop.core.agents.atif.schema import RECORD, AtifRecord
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, JsonDocument, Records, read_document
-from ctxtop.core.agents.reading.lines import decode_line
+from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.model.records import Listing, Location
 
 STEPS, EMBEDDED = "steps", "subagent_trajectories"
@@ -32,7 +32,7 @@ class TrajectoryFollower(DocumentFollower):
 
 
 def header_of(document: JsonDocument) -> AtifRecord:
-    return next(iter(decode_line(document.header(STEPS, EMBEDDED), RECORD)), AtifRecord())
+    return next(decode_lines([document.header(STEPS, EMBEDDED)], RECORD), AtifRecord())
 
 
 def file_beside(path: Path, reference: str | None) -> Path | None:
@@ -54,7 +54,7 @@ def glance(location: Location, agent: str) -> Listing:
     document = read_document(path)
     if location.thread:
         document = _embedded(document, location.thread) or document
-    header, steps = header_of(document), document.records(STEPS)
+    header, steps = header_of(document), document.items(STEPS)
     listing = Listing(
         location.thread or header.session_id or path.stem,
         agent,
@@ -66,9 +66,9 @@ def glance(location: Location, agent: str) -> Listing:
         is_subagent=bool(location.thread)
         or (path.stem.startswith("trajectory.") and path.with_name("trajectory.json").is_file()),
     )
-    first = (step for _, raw in steps[:_HEAD_STEPS] for step in decode_line(bytes(raw), RECORD))
+    first = decode_lines(steps[:_HEAD_STEPS], RECORD)
     listing.title = next((text_of(step.message)[:200] for step in first if step.source == "user"), "")
-    last = (step for _, raw in reversed(steps) for step in decode_line(bytes(raw), RECORD))
+    last = decode_lines(reversed(steps), RECORD)
     listing.prompt_tokens = next(
         (step.metrics.neutral().prompt for step in last if step.metrics and not step.sidechain), 0
     )
@@ -76,7 +76,7 @@ def glance(location: Location, agent: str) -> Listing:
 
 
 def _children(document: JsonDocument) -> list[JsonDocument]:
-    return [JsonDocument(bytes(raw)) for _, raw in document.records(EMBEDDED)]
+    return [JsonDocument(bytes(raw)) for raw in document.items(EMBEDDED)]
 
 
 def _embedded(document: JsonDocument, trajectory_id: str) -> JsonDocument | None:

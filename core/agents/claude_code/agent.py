@@ -1,17 +1,18 @@
 """Claude Code."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, Quota, SideFile, StatusInput
+from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folders, slug
+from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.settings import at, listed
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 _QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
 
@@ -23,6 +24,7 @@ class ClaudeCode(Agent):
     compact_takes_instruction = True
     longest_pasted_command = 800
     clear_command = "/clear"
+    records_folders = True
     session_variable = "CLAUDE_CODE_SESSION_ID"
     prompt_openings = ("You are Claude Code", "You are a Claude agent")
     summary_openings = ("This session is being continued from a previous conversation",)
@@ -35,20 +37,17 @@ class ClaudeCode(Agent):
     def recognises(self, record: dict[str, Any]) -> bool:
         return "type" in record and ("parentUuid" in record or "leafUuid" in record or "sessionId" in record)
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.claude_code.reader import ClaudeCodeReader
 
         return ClaudeCodeReader(location)
 
     def folders(self) -> list[Path]:
-        from ctxtop.core.agents.claude_code.settings import config_folders
-
         return [folder / "projects" for folder in config_folders()]
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.claude_code import files
-
-        return files.locations()
+        paths = files_under(self.folders(), range(1, 2), (".jsonl",))
+        return (Location(path) for path in paths if not path.name.startswith("agent-"))
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.claude_code import files
@@ -56,9 +55,7 @@ class ClaudeCode(Agent):
         return files.glance(location, self.name)
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
-        from ctxtop.core.agents.claude_code import files
-
-        return location.path.parent.name == files.slug(project)
+        return location.path.parent.name == slug(project)
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
         from ctxtop.core.agents.claude_code import files
@@ -68,17 +65,12 @@ class ClaudeCode(Agent):
     def side_files(self) -> Iterator[SideFile]:
         from ctxtop.core.agents.claude_code import files
 
-        return files.side_files()
+        return files.side_files(self.folders())
 
     def open_sessions(self) -> list[OpenSession] | None:
-        from ctxtop.core.agents.claude_code import files
+        from ctxtop.core.agents.claude_code.open_sessions import open_sessions
 
-        return files.open_sessions()
-
-    def folders_visited(self, location: Location, under: str) -> set[str]:
-        from ctxtop.core.agents.session_files import recorded_folders
-
-        return recorded_folders(location.path, under)
+        return open_sessions()
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.claude_code.limits import ClaudeCodeSetup
@@ -86,9 +78,6 @@ class ClaudeCode(Agent):
         return ClaudeCodeSetup(origin)
 
     def denied_reads(self, project: Path) -> list[DeniedRead]:
-        from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings
-        from ctxtop.core.agents.settings import listed
-
         return [
             DeniedRead(rule, rule.removeprefix("Read(").removesuffix(")").removeprefix("./"), file)
             for file, settings in ClaudeCodeSettings(project).files.items()
@@ -97,8 +86,6 @@ class ClaudeCode(Agent):
         ]
 
     def status_input(self, given: dict[str, Any]) -> StatusInput | None:
-        from ctxtop.core.agents.settings import at
-
         def text(*keys: str) -> str:
             return value if isinstance(value := at(given, *keys), str) else ""
 

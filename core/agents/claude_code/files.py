@@ -1,39 +1,30 @@
 """Where Claude Code keeps sessions and their sub-agents, and what the ends of a file say."""
 
-import contextlib
-import functools
-import heapq
-import itertools
 import os
 import re
-import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from ctxtop.core.agents.agent import OpenSession, SideFile
+from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.agents.claude_code import schema
-from ctxtop.core.agents.claude_code.settings import config_folders
+from ctxtop.core.agents.claude_code.schema import RECORD
 from ctxtop.core.agents.reading.content import tag_name
-from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
-from ctxtop.core.agents.session_files import files_under, move_to, stamp_of
-from ctxtop.core.agents.settings import at, settings_in
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.agents.reading.ends import first_lines, last_lines
+from ctxtop.core.agents.reading.lines import decode_lines
+from ctxtop.core.agents.session_files import entries_of, move_to, stamp_of
+from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
-DECODER = msgspec.json.Decoder(schema.ClaudeRecord, strict=False)
 _HEAD_LINES = 40
 # A record's own fields come before or after its content, which can be long.
-_FIELD_BYTES = 1024
+FIELD_BYTES = 1024
 _TAIL_REPLIES = 20
 _PROBE_BYTES = 12 << 10
 _PROGRESS = b'"type":"progress"'
 _COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 _PARENT_TOOL = re.compile(rb'"parentToolUseID":"[^"]+"')
-_PROJECTS_COMPARED, _SESSIONS_COMPARED, _LINES_COMPARED = 10, 20, 2000
 
 
 class _AgentMeta(msgspec.Struct, rename="camel"):
@@ -41,38 +32,12 @@ class _AgentMeta(msgspec.Struct, rename="camel"):
     tool_use_id: str = ""
 
 
-class _Process(msgspec.Struct, rename="camel"):
-    """What a running Claude Code keeps in `sessions/PID.json`."""
-
-    pid: int = 0
-    proc_start: str = ""
-    session_id: str = ""
-    cwd: str = ""
-    status: str = ""
-    kind: str = "interactive"
-    entrypoint: str = ""
-
-
-def folders() -> list[Path]:
-    return [folder / "projects" for folder in config_folders()]
-
-
-def locations() -> Iterator[Location]:
-    paths = files_under(folders(), range(1, 2), (".jsonl",))
-    return (Location(path) for path in paths if not path.name.startswith("agent-"))
-
-
-def slug(project: str | Path) -> str:
-    """The name of the folder that holds a project's sessions."""
-    return re.sub("[^A-Za-z0-9-]", "-", str(project))
-
-
 def head_records(path: Path) -> Iterator[schema.ClaudeRecord]:
     """The user records among the file's first lines."""
     for line in first_lines(path, _HEAD_LINES):
-        start = line[:_FIELD_BYTES]
-        if _PROGRESS not in start and (b'"user"' in start or b'"user"' in line[-_FIELD_BYTES:]):
-            yield from decode_line(line, DECODER)
+        start = line[:FIELD_BYTES]
+        if _PROGRESS not in start and (b'"user"' in start or b'"user"' in line[-FIELD_BYTES:]):
+            yield from decode_lines([line], RECORD)
 
 
 def glance(location: Location, agent: str) -> Listing:
@@ -89,7 +54,7 @@ def glance(location: Location, agent: str) -> Listing:
         listing.is_subagent, listing.parent_id = True, owner
         listing.title = _meta_of(path).description or listing.title
     name, last_cwd, replies = "", "", 0
-    for record in _tail_records(path):
+    for record in tail_records(path):
         name = name or record.custom_title or record.ai_title or ""
         if bool(record.is_sidechain) != bool(sidechain):
             continue
@@ -105,14 +70,14 @@ def glance(location: Location, agent: str) -> Listing:
     return listing
 
 
-def _tail_records(path: Path) -> Iterator[schema.ClaudeRecord]:
+def tail_records(path: Path) -> Iterator[schema.ClaudeRecord]:
     """From the last: the newest record that names a folder, and those with usage or a title."""
     has_folder = False
     for line in _last_lines_but_progress(path):
         is_first_folder = not has_folder and b'"cwd"' in line
-        if is_first_folder or b'"usage"' in line or (len(line) < _FIELD_BYTES and b'-title"' in line):
+        if is_first_folder or b'"usage"' in line or (len(line) < FIELD_BYTES and b'-title"' in line):
             has_folder = has_folder or is_first_folder
-            yield from decode_line(line, DECODER)
+            yield from decode_lines([line], RECORD)
 
 
 def _last_lines_but_progress(path: Path) -> Iterator[bytes]:
@@ -122,11 +87,11 @@ def _last_lines_but_progress(path: Path) -> Iterator[bytes]:
         passed = progress = 0
         for line in last_lines(path, end):
             passed += len(line) + 1
-            if line.find(_PROGRESS, 0, _FIELD_BYTES) < 0:
+            if line.find(_PROGRESS, 0, FIELD_BYTES) < 0:
                 yield line
                 continue
             progress += len(line)
-            if progress > _PROBE_BYTES and (mark := _PARENT_TOOL.search(line, len(line) - _FIELD_BYTES)):
+            if progress > _PROBE_BYTES and (mark := _PARENT_TOOL.search(line, len(line) - FIELD_BYTES)):
                 size = path.stat().st_size if end is None else end
                 end = _first_line_end(path, mark[0], before=size - passed)
                 break
@@ -172,7 +137,7 @@ def subagent_locations(path: Path, since: float) -> list[Location]:
 
 
 def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
-    entries = [] if path.name.startswith("agent-") else _entries(str(path.parent))
+    entries = [] if path.name.startswith("agent-") else entries_of(str(path.parent))
     beside = sorted(entry.path for entry in entries if _is_subagent(entry.path))
     for file in map(Path, (*_subagents_in(os.path.splitext(path)[0]), *beside)):
         first = next(head_records(file), schema.ClaudeRecord())
@@ -183,13 +148,13 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
             )
 
 
-def side_files() -> Iterator[SideFile]:
-    for project in (project for folder in folders() for project in _entries(str(folder))):
-        for entry in _entries(project.path):
+def side_files(folders: list[Path]) -> Iterator[SideFile]:
+    for project in (project for folder in folders for project in entries_of(str(folder))):
+        for entry in entries_of(project.path):
             if _is_subagent(entry.path):
                 yield SideFile(entry.path, session="", is_output=False)
             elif entry.is_dir(follow_symlinks=False):
-                outputs = _entries(os.path.join(entry.path, "tool-results"))
+                outputs = entries_of(os.path.join(entry.path, "tool-results"))
                 yield from (
                     SideFile(each.path, entry.name, is_output=True)
                     for each in outputs
@@ -211,13 +176,6 @@ def _is_subagent(path: str) -> bool:
     return name.startswith("agent-") and name.endswith(".jsonl") and not is_own_call
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
-
-
 def _meta_of(subagent: Path) -> _AgentMeta:
     return settings_in(subagent.with_suffix(".meta.json"), _AgentMeta, strict=True)
 
@@ -231,103 +189,4 @@ def parent_session(subagent: Path, session_id: str) -> Path | None:
             if path != subagent and os.path.isfile(path) and os.access(path, os.R_OK)
         ),
         None,
-    )
-
-
-def open_sessions() -> list[OpenSession] | None:
-    """The sessions of the running processes. None if no release that lists them has run here."""
-    registers = [folder / "sessions" for folder in config_folders() if os.path.isdir(folder / "sessions")]
-    found = []
-    with contextlib.suppress(CtxtopError):
-        for file in files_under(registers, range(1), (".json",)):
-            process = settings_in(file, _Process, strict=True)
-            if process.session_id and _is_running(process):
-                path = file.parent.with_name("projects") / slug(process.cwd) / f"{process.session_id}.jsonl"
-                found.append(
-                    OpenSession(
-                        pid=process.pid,
-                        id=process.session_id,
-                        cwd=process.cwd,
-                        path=path if os.path.isfile(path) else None,
-                        is_busy=process.status == "busy" if process.status else None,
-                        # `claude -p` has the kind "interactive" too.
-                        is_interactive=process.kind == "interactive" and process.entrypoint != "sdk-cli",
-                    )
-                )
-    return found if registers else None
-
-
-def _is_running(process: _Process) -> bool:
-    """A process that was killed leaves its file behind, and its number may have gone to another."""
-    if sys.platform == "win32":  # There, signal 0 is Ctrl+C.
-        return True
-    try:
-        if sys.platform == "linux" and process.proc_start.isdecimal():
-            fields = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()
-            return fields[19].decode() == process.proc_start
-        if process.pid > 0:
-            os.kill(process.pid, 0)  # Sends nothing, and fails if there is no such process.
-        return process.pid > 0
-    except PermissionError:
-        return True
-    except (OSError, OverflowError):
-        return False
-
-
-class SessionEnd(msgspec.Struct):
-    """What the end of a transcript shows of its window."""
-
-    file_name: str
-    model: str
-    version: str
-    largest_tokens: int
-    """The last prompt, or the size before a late compaction if that is larger."""
-    compacted_at_tokens: int
-    """0 unless that compaction was automatic."""
-
-
-def ends_of_recent_sessions(transcript: Path) -> list[SessionEnd]:
-    """Of the newest sessions in the transcript's config folder, newest first.
-
-    Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.
-    """
-    projects = transcript.parent.parent
-    return _recent_ends(str(projects), int(time.monotonic() // 10)) if projects.name == "projects" else []
-
-
-@functools.lru_cache(4)
-def _recent_ends(projects: str, _period: int) -> list[SessionEnd]:
-    """Kept on disk too, for ten minutes or until a session starts, since `status` asks on every run."""
-    stamps = sorted(((stamp_of(entry.path), entry.path) for entry in _entries(projects)), reverse=True)
-    newest = stamps[:_PROJECTS_COMPARED]
-    file, state = cache_file("plans", projects), ascii((newest, time.time() // 600))
-    with contextlib.suppress(ValueError):
-        kept_state, kept = msgspec.json.decode(read_cache(file), type=tuple[str, list[SessionEnd]])
-        if kept_state == state:
-            return kept
-    paths = [each.path for _, folder in newest for each in _entries(folder) if each.name.endswith(".jsonl")]
-    chosen = heapq.nlargest(_SESSIONS_COMPARED, paths, key=stamp_of)
-    ends = [end for path in chosen if (end := _end_of(Path(path)))]
-    write_cache(file, msgspec.json.encode((state, ends)))
-    return ends
-
-
-def _end_of(path: Path) -> SessionEnd | None:
-    try:
-        replies = (each for each in _tail_records(path) if each.type == "assistant" and not each.is_sidechain)
-        reply = next(replies, None)
-        lines = itertools.islice(last_lines(path), _LINES_COMPARED)
-        boundary = next((line for line in lines if b'"compact_boundary"' in line[:_FIELD_BYTES]), b"")
-    except (OSError, CtxtopError):
-        return None
-    if not reply or not reply.message or not reply.message.usage or not path.name.isprintable():
-        return None
-    figures = next((each.compact_metadata for each in decode_line(boundary, DECODER)), None)
-    before = size if isinstance(size := at(figures, "preTokens"), int) else 0
-    return SessionEnd(
-        file_name=path.name,
-        model=reply.message.model or "",
-        version=reply.version or "",
-        largest_tokens=max(before, reply.message.usage.prompt_usage().prompt),
-        compacted_at_tokens=before if at(figures, "trigger") == "auto" else 0,
     )

@@ -71,10 +71,10 @@ class ClaudeCodeSetup(Setup):
         return () if is_only_small else (_LARGE, _SMALL)
 
     def window_in_other_sessions(self) -> int:
-        from ctxtop.core.agents.claude_code import files
+        from ctxtop.core.agents.claude_code.recent_sessions import ends_of_recent_sessions
 
         path = self.origin.location.path
-        for end in files.ends_of_recent_sessions(path):
+        for end in ends_of_recent_sessions(path):
             if (
                 end.file_name == path.name
                 or end.model != self.origin.model

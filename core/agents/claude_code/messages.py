@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.claude_code import attachments
 from ctxtop.core.agents.claude_code.schema import ClaudePart, ClaudeRecord
-from ctxtop.core.agents.reading.content import server_of, tag_name, text_of, todo_of
+from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.tool_uses import todo_of, tool_named
 from ctxtop.core.model.records import (
     ASSISTANT,
     TOOL_CALLS,
@@ -181,8 +182,8 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
             case "tool_reference":
                 # The provider puts the definition here. Only recent versions record its text, later.
                 name = str(piece["tool_name"])
-                block = Block(Category.TOOL_DEFINITIONS, "", tool=ToolUse(name, server_of(name)), opaque=True)
-                self.deferred_tools[name] = ToolUse(name, server_of(name))
+                block = Block(Category.TOOL_DEFINITIONS, "", tool=tool_named(name), opaque=True)
+                self.deferred_tools[name] = tool_named(name)
                 self._unread_definitions[name] = block
                 return block
             case "document":
@@ -199,7 +200,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         kind = attachment.get("type")
         if kind == "deferred_tools_delta":
             for name in map(str, attachment.get("addedNames", ())):
-                self.deferred_tools[name] = ToolUse(name, server_of(name))
+                self.deferred_tools[name] = tool_named(name)
         typed = kind == "queued_command" and attachment.get("commandMode") == "prompt"
         category, name = (
             (Category.USER, "") if typed else (Category.INSTRUCTIONS, attachments.name_of(attachment))

@@ -12,19 +12,9 @@ from msgspec import Struct
 from ctxtop.core.agents.claude_code import files, schema
 from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudeRecord
-from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 from ctxtop.core.agents.reading.lines import LineFollower
-from ctxtop.core.model.records import (
-    USER,
-    Address,
-    Block,
-    Call,
-    Category,
-    Location,
-    Step,
-    SubAgent,
-    Usage,
-)
+from ctxtop.core.agents.reading.usage import AnthropicUsage
+from ctxtop.core.model.records import USER, Address, Block, Call, Category, Location, Step, SubAgent, Usage
 
 _RECORDS_REMEMBERED = 3000
 _MOST_EARLY = 100
@@ -47,7 +37,7 @@ class _Response(Struct, gc=False):
 class ClaudeCodeReader(ClaudeCodeFactReader):
     agent = "claude-code"
     title = "Claude Code"
-    decoder = files.DECODER
+    decoder = schema.RECORD
     lasting_state = (
         "_session_id", "_is_subagent_file", "_in_main_thread", "_window_model", "_has_request_shapes",
         "_renders_attachments", "_task_statuses",

@@ -4,9 +4,9 @@ import functools
 import re
 from typing import Any
 
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct, field, json
 
-from ctxtop.core.agents.reading.anthropic import AnthropicUsage
+from ctxtop.core.agents.reading.usage import AnthropicUsage
 
 
 class ClaudePart(Struct, gc=False):
@@ -110,11 +110,4 @@ def is_unsent(kind: str) -> bool:
     return kind in UNSENT_TYPES or kind.startswith("file-history-") or kind.endswith("-title")
 
 
-def billed(message: ClaudeMessage) -> AnthropicUsage | None:
-    """The usage of the request that produced a message; None if none is on record."""
-    usage = message.usage
-    return usage if usage and message.model != "<synthetic>" and prompt_tokens(usage) else None
-
-
-def prompt_tokens(usage: AnthropicUsage) -> int:
-    return usage.prompt_usage().prompt
+RECORD = json.Decoder(ClaudeRecord, strict=False)

@@ -1,6 +1,7 @@
 """Where Claude Code keeps its settings, and reading them."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -96,3 +97,8 @@ class ClaudeCodeSettings:
     def is_on(self, name: str) -> bool:
         """Whether an environment variable that acts as a switch is on."""
         return self.variable(name).strip().lower() in ("1", "true", "yes", "on")
+
+
+def slug(project: str | Path) -> str:
+    """The name of the folder that holds a project's sessions."""
+    return re.sub("[^A-Za-z0-9-]", "-", str(project))

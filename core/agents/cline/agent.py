@@ -1,20 +1,17 @@
 """Cline: its CLI, and its VS Code extension from version 4."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.agent import Agent, SideFile, folders_in
-from ctxtop.core.agents.side_files import side_files_in
+from ctxtop.core.agents.agent import Agent, SideFile, folders_in, side_files_in
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 # Each variable names a folder one level further from the sessions.
 _PLACES = {"CLINE_SESSION_DATA_DIR": "", "CLINE_DATA_DIR": "sessions", "CLINE_DIR": "data/sessions"}
@@ -29,12 +26,12 @@ class Cline(Agent):
     summary_openings = ("Context summary:\n",)
     summary_requests = ("Summarize the provided coding session",)
 
-    def recognises_document(self, document: JsonDocument) -> bool:
+    def recognises_document(self, document: "JsonDocument") -> bool:
         """Any of a session's three files stands for the session."""
         marks = (("messages", "sessionId", "agent"), ("messages", "source_message_count"), ("messages_path",))
         return "version" in document and any(all(name in document for name in names) for names in marks)
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.cline.reader import ClineReader
 
         return ClineReader(location)

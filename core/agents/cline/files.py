@@ -6,16 +6,15 @@ from pathlib import Path
 
 from ctxtop.core.agents.cline.schema import RECORD, ClineManifest
 from ctxtop.core.agents.cline.sending import typed_text
-from ctxtop.core.agents.containers import last_match, written_since
 from ctxtop.core.agents.reading.document import read_document, read_document_start
-from ctxtop.core.agents.reading.lines import decode_line
-from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.reading.ends import last_match
+from ctxtop.core.agents.reading.lines import decode_lines
+from ctxtop.core.agents.session_files import files_under, written_since
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location
 
 _MESSAGES = ".messages.json"
-_START_BYTES = 1 << 15
 # Quotes inside strings are escaped, so this matches only real fields.
 _USAGE = (
     rb'"modelInfo":\s*\{\s*"id":\s*"([^"]*)"[^}]*\},\s*"metrics":\s*\{\s*"inputTokens":\s*([1-9]\d{0,11})'
@@ -56,7 +55,7 @@ def subagent_locations(messages: Path, since: float = 0) -> list[Location]:
 
 def glance(location: Location, agent: str) -> Listing:
     path = messages_file(location.path)
-    manifest, start = manifest_of(path), read_document_start(path, _START_BYTES)
+    manifest, start = manifest_of(path), read_document_start(path)
     listing = Listing(
         start.text("sessionId") or path.name, agent, Location(path), path.stat().st_mtime, manifest.cwd
     )
@@ -65,9 +64,7 @@ def glance(location: Location, agent: str) -> Listing:
     else:
         listing.title = (manifest.metadata.title or typed_text(manifest.prompt))[:200]
     if not listing.title:
-        records = (
-            each for _, raw in start.records("messages")[:1] for each in decode_line(bytes(raw), RECORD)
-        )
+        records = decode_lines(start.items("messages")[:1], RECORD)
         texts = (part.get("text") for record in records for part in record.parts)
         listing.title = next((typed_text(text)[:200] for text in texts if isinstance(text, str)), "")
     if found := last_match(path, _USAGE):

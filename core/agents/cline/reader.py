@@ -13,7 +13,7 @@ from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
 from ctxtop.core.agents.cline.sending import ReadTracker
 from ctxtop.core.agents.reading.document import DocumentFollower, FileState, file_state, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_line
+from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_lines
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.fitting import estimate_for
@@ -205,7 +205,7 @@ class ClineReader(ClineMessageReader):
             return False
         if not document.is_whole:
             return False
-        messages = [bytes(raw) for _, raw in document.records("messages")]
+        messages = [bytes(raw) for raw in document.items("messages")]
         saved = _SavedWindow(count, document.text("source_last_message_key"), messages)
         self._saved_state = state
         if saved == self._last_saved:
@@ -231,7 +231,7 @@ class ClineReader(ClineMessageReader):
             self._address = Address(files.compaction_file(self._path), len(self._saved_messages), len(text))
             self._saved_messages.append(text)
             try:
-                (record,) = decode_line(text, RECORD)
+                (record,) = decode_lines([text], RECORD)
                 original = originals.get(record.id or "")
                 is_same = original and self.load(original.address).get("content") == record.content
                 kept.append(original if original and is_same else self._held_form(record))
@@ -251,9 +251,7 @@ class ClineReader(ClineMessageReader):
         """The summary is gone, but what was kept follows from the mode that the latest compaction shows."""
         assert self._saved and self._address
         held = self._held
-        if any(
-            record.is_summary for text in self._saved.messages[:1] for record in decode_line(text, RECORD)
-        ):
+        if any(record.is_summary for record in decode_lines(self._saved.messages[:1], RECORD)):
             kept = held[self._first_kept_by_summary() :]
         else:
             first = self._first_that_fits(prompt_tokens)

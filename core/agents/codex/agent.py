@@ -1,17 +1,16 @@
 """OpenAI's Codex."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.codex.settings import session_folders
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 
@@ -21,6 +20,7 @@ class Codex(Agent):
     title = "Codex"
     compact_command = "/compact"
     clear_command = "/new"
+    records_folders = True
     session_variable = "CODEX_THREAD_ID"
     prompt_openings = ("You are Codex",)
     summary_openings = ("Another language model started to solve this problem",)
@@ -29,14 +29,12 @@ class Codex(Agent):
     def recognises(self, record: dict[str, Any]) -> bool:
         return record.get("type") in _TYPES and "payload" in record
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.codex.reader import CodexReader
 
         return CodexReader(location)
 
     def folders(self) -> list[Path]:
-        from ctxtop.core.agents.codex.settings import session_folders
-
         return session_folders()
 
     def locations(self) -> Iterator[Location]:
@@ -48,11 +46,6 @@ class Codex(Agent):
         from ctxtop.core.agents.codex import files
 
         return files.glance(location, self.name)
-
-    def folders_visited(self, location: Location, under: str) -> set[str]:
-        from ctxtop.core.agents.session_files import recorded_folders
-
-        return recorded_folders(location.path, under)
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.codex.limits import CodexSetup

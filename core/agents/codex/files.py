@@ -11,8 +11,10 @@ import msgspec
 from ctxtop.core.agents.codex import schema
 from ctxtop.core.agents.codex.settings import SESSION_FOLDERS, session_folders
 from ctxtop.core.agents.reading.content import tag_name, text_of
-from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
+from ctxtop.core.agents.reading.ends import first_lines, lines_with
+from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.settings import at
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
@@ -59,7 +61,7 @@ def find_rollout(rollout_id: str, beside: Path) -> Path | None:
 
 def header(path: Path) -> schema.CodexPayload:
     try:
-        records = [record for line in first_lines(path, 1) for record in decode_line(line, DECODER)]
+        records = list(decode_lines(first_lines(path, 1), DECODER))
     except CtxtopError:  # One unreadable relative must not cost the session that asked.
         records = []
     return (records and records[0].payload) or schema.CodexPayload()
@@ -67,8 +69,7 @@ def header(path: Path) -> schema.CodexPayload:
 
 def spawn_of(meta: schema.CodexPayload) -> dict[str, Any]:
     """How a sub-agent was started; empty for any other thread."""
-    source = meta.source.get("subagent") if isinstance(meta.source, dict) else None
-    spawn = source.get("thread_spawn") if isinstance(source, dict) else None
+    spawn = at(meta.source, "subagent", "thread_spawn")
     return spawn if isinstance(spawn, dict) else {}
 
 
@@ -95,25 +96,21 @@ def injected_name(text: str) -> str:
 def glance(location: Location, agent: str) -> Listing:
     path = location.path
     listing = Listing("", agent, location, path.stat().st_mtime)
-    for line in first_lines(path, _HEAD_LINES):
-        for record in decode_line(line, DECODER):
-            payload = record.payload or schema.CodexPayload()
-            if record.type == "session_meta" and not listing.id:
-                listing.id, listing.cwd = payload.id or "", payload.cwd or ""
-                listing.is_subagent = isinstance(payload.source, dict) and "subagent" in payload.source
-                listing.parent_id = str(spawn_of(payload).get("parent_thread_id") or "")
-            listing.model = listing.model or payload.model or ""
-            if payload.role == "user" and isinstance(payload.content, list):
-                texts = (
-                    text_of(part) for part in payload.content if isinstance(part, dict) and "text" in part
-                )
-                listing.title = next((text[:200] for text in texts if not injected_name(text)), "")
+    for record in decode_lines(first_lines(path, _HEAD_LINES), DECODER):
+        payload = record.payload or schema.CodexPayload()
+        if record.type == "session_meta" and not listing.id:
+            listing.id, listing.cwd = payload.id or "", payload.cwd or ""
+            listing.is_subagent = isinstance(payload.source, dict) and "subagent" in payload.source
+            listing.parent_id = str(spawn_of(payload).get("parent_thread_id") or "")
+        listing.model = listing.model or payload.model or ""
+        if payload.role == "user" and isinstance(payload.content, list):
+            texts = (text_of(part) for part in payload.content if isinstance(part, dict) and "text" in part)
+            listing.title = next((text[:200] for text in texts if not injected_name(text)), "")
         if listing.title:
             break
     listing.id = listing.id or path.stem
-    for line in last_lines(path):
-        for record in decode_line(line, DECODER) if b'"input_tokens"' in line else ():
-            if usage := schema.usage_of(record):
-                listing.prompt_tokens = usage.input_tokens or 0
-                return listing
+    for record in decode_lines(lines_with(b'"input_tokens"', path), DECODER):
+        if usage := schema.usage_of(record):
+            listing.prompt_tokens = usage.input_tokens or 0
+            break
     return listing

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from ctxtop.core.agents.codex import scripts
 from ctxtop.core.agents.codex.files import injected_name
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, CompletedItem
-from ctxtop.core.agents.reading.content import listed_skills, server_of, tag_name, text_of
+from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.tool_uses import tool_named
 from ctxtop.core.model.records import (
     UNKNOWN_TOOL,
     Block,
@@ -272,6 +273,6 @@ class CodexItemReader(JsonlReader[CodexRecord]):
     def _loaded_tools(self, item: CodexPayload, at: Pointer) -> list[Block]:
         blocks = []
         for definition, pointer, name in definitions(item.tools or [], (*at, "tools")):
-            tool = self.deferred_tools[name] = ToolUse(name, server_of(name))
+            tool = self.deferred_tools[name] = tool_named(name)
             blocks.append(self._block(Category.TOOL_DEFINITIONS, definition, pointer, "", tool))
         return blocks

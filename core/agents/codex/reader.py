@@ -6,7 +6,7 @@ from ctxtop.core.agents.codex import files, items, schema
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBase
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.reading.usage import provider_usage
 from ctxtop.core.model.records import (
     Block,
     Call,

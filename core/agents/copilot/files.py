@@ -1,33 +1,26 @@
-"""Finding Copilot CLI's sessions, and what the ends of one say."""
+"""Copilot CLI's sub-agents, and what the ends of a session's file say."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ctxtop.core.agents.copilot.schema import EVENT, CopilotFields
-from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
-from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.reading.ends import first_lines, last_lines, lines_with
+from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.model.records import Listing, Location, parse_time
 
 _HEAD_LINES = 20
 _SIZING_TYPES = ("session.usage_record", "session.shutdown", "assistant.message")
 
 
-def locations(folders: list[Path]) -> Iterator[Location]:
-    """Early versions kept a file for each session, where later ones keep a folder."""
-    paths = files_under(folders, range(2), (".jsonl",))
-    return (Location(path) for path in paths if path.name == "events.jsonl" or path.parent in folders)
-
-
 def subagent_locations(path: Path, since: float) -> list[Location]:
     """Their events are among the session's, which is read backwards only as far as `since`."""
     threads: dict[str, None] = {}
-    for line in last_lines(path):
-        for event in decode_line(line, EVENT) if since or b'"agentId"' in line else ():
-            if (time := parse_time(event.timestamp)) and time.timestamp() < since:
-                return [Location(path, thread) for thread in threads]
-            if event.agent_id:
-                threads[event.agent_id] = None
+    for event in decode_lines(last_lines(path) if since else lines_with(b'"agentId"', path), EVENT):
+        if (time := parse_time(event.timestamp)) and time.timestamp() < since:
+            break
+        if event.agent_id:
+            threads[event.agent_id] = None
     return [Location(path, thread) for thread in threads]
 
 
@@ -60,8 +53,8 @@ def glance(location: Location, agent: str) -> Listing:
 
 def _describe_subagent(listing: Listing) -> None:
     path, thread = listing.location.path, listing.location.thread
-    lines = (line for line in last_lines(path) if thread.encode() in line)
-    events = (event for line in lines for event in decode_line(line, EVENT) if event.agent_id == thread)
+    lines = lines_with(thread.encode(), path)
+    events = (event for event in decode_lines(lines, EVENT) if event.agent_id == thread)
     for index, event in enumerate(events):
         if not index and (time := parse_time(event.timestamp)):
             listing.modified = time.timestamp()
@@ -74,8 +67,7 @@ def _describe_subagent(listing: Listing) -> None:
 def _events(
     lines: Iterable[bytes], thread: str, kinds: tuple[str, ...]
 ) -> Iterator[tuple[str, CopilotFields]]:
-    for line in lines:
-        for event in decode_line(line, EVENT):
-            if event.type in kinds and (event.agent_id or "") == thread:
-                with suppress(ValueError, RecursionError):
-                    yield event.type, event.fields()
+    for event in decode_lines(lines, EVENT):
+        if event.type in kinds and (event.agent_id or "") == thread:
+            with suppress(ValueError, RecursionError):
+                yield event.type, event.fields()

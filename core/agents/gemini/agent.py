@@ -1,19 +1,17 @@
 """Google's Gemini CLI."""
 
-from __future__ import annotations
-
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, SideFile, folders_in
-from ctxtop.core.agents.side_files import side_files_in
+from ctxtop.core.agents.agent import Agent, SideFile, folders_in, side_files_in
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 
 class Gemini(Agent):
@@ -27,11 +25,11 @@ class Gemini(Agent):
             return "projectHash" in record and "messages" not in record
         return record.get("type") == "gemini" and "id" in record and "content" in record
 
-    def recognises_document(self, document: JsonDocument) -> bool:
+    def recognises_document(self, document: "JsonDocument") -> bool:
         is_chat = "sessionId" in document and "messages" in document
         return is_chat and ("projectHash" in document or "startTime" in document)
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.gemini.reader import GeminiReader
 
         return GeminiReader(location)
@@ -61,9 +59,10 @@ class Gemini(Agent):
         return files.glance(location, self.name)
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
-        from ctxtop.core.agents.gemini import files
+        """Old versions name the folder by a hash of the project's path, and record the path nowhere."""
+        import hashlib
 
-        return files.is_filed_under(location.path, project)
+        return location.path.parent.parent.name == hashlib.sha256(os.fsencode(project)).hexdigest()
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.gemini.limits import GeminiSetup

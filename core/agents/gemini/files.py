@@ -1,24 +1,21 @@
 """Where Gemini CLI keeps its chats, and what the ends of one say."""
 
-import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from ctxtop.core.agents.containers import last_match, written_since
 from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.agents.reading.lines import decode_line, first_lines
-from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.reading.document import read_document_start
+from ctxtop.core.agents.reading.ends import first_lines, last_match
+from ctxtop.core.agents.reading.lines import ANY_OBJECT, decode_lines
+from ctxtop.core.agents.session_files import files_under, written_since
 from ctxtop.core.model.records import Listing, Location
 
 INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
 
 _HEAD_LINES = 12
-_START_BYTES = 1 << 15
 # Quotes inside strings are escaped, so this matches only real fields, in either form of the file.
 _USAGE = rb'"tokens":\s*\{\s*"input":\s*([1-9]\d{0,11})[^}]*\}(?:,\s*"model":\s*"([^"]*)")?'
 
@@ -55,18 +52,6 @@ def project_of(path: Path) -> str:
         return ""
 
 
-def is_filed_under(path: Path, project: Path) -> bool:
-    """Old versions name the folder by a hash of the project's path, and record the path nowhere."""
-    return path.parent.parent.name == _hashed(project)
-
-
-@functools.lru_cache(16)
-def _hashed(project: Path) -> str:
-    import hashlib
-
-    return hashlib.sha256(os.fsencode(project)).hexdigest()
-
-
 def glance(location: Location, agent: str) -> Listing:
     path = location.path
     listing = Listing(path.stem, agent, location, path.stat().st_mtime, project_of(path))
@@ -84,14 +69,10 @@ def glance(location: Location, agent: str) -> Listing:
 
 
 def _first_records(path: Path) -> Iterator[dict[str, Any]]:
-    lines: Iterable[bytes] = first_lines(path, _HEAD_LINES)
-    if path.suffix == ".json":
-        from ctxtop.core.agents.reading.document import read_document_start
-
-        document = read_document_start(path, _START_BYTES)
-        lines = [document.header("messages"), *(bytes(raw) for _, raw in document.records("messages"))]
-    decoder = msgspec.json.Decoder(dict)
-    return (record for line in lines for record in decode_line(line, decoder))
+    if path.suffix != ".json":
+        return decode_lines(first_lines(path, _HEAD_LINES), ANY_OBJECT)
+    document = read_document_start(path)
+    return decode_lines([document.header("messages"), *document.items("messages")], ANY_OBJECT)
 
 
 def _typed_text(content: Any) -> str:

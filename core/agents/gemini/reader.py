@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ctxtop.core.agents.compacting import with_originals
-from ctxtop.core.agents.containers import is_json_lines
 from ctxtop.core.agents.gemini import files
 from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
 from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
-from ctxtop.core.agents.reading.lines import decode_line
+from ctxtop.core.agents.reading.ends import is_json_lines
+from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.model.records import (
     Block,
     Call,
@@ -319,4 +319,4 @@ class GeminiReader(PartReader[GeminiRecord]):
 
 
 def _message_id(message: Raw) -> str | None:
-    return next((record.id for record in decode_line(bytes(message), GeminiReader.decoder)), None)
+    return next((record.id for record in decode_lines([message], GeminiReader.decoder)), None)

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.usage import inclusive_usage
+from ctxtop.core.agents.reading.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 

@@ -1,20 +1,17 @@
 """OpenCode, versions 1 and 2."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.agent import Agent, SideFile
-from ctxtop.core.agents.side_files import side_files_in
+from ctxtop.core.agents.agent import Agent, SideFile, side_files_in
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 
 class OpenCode(Agent):
@@ -23,7 +20,7 @@ class OpenCode(Agent):
     compact_command = "/compact"
     clear_command = "/new"
 
-    def recognises_document(self, document: JsonDocument) -> bool:
+    def recognises_document(self, document: "JsonDocument") -> bool:
         if "info" not in document or "messages" not in document:
             return False
         messages = document.first_records("messages")
@@ -34,10 +31,10 @@ class OpenCode(Agent):
     def recognises_database(self, tables: set[str]) -> bool:
         return tables >= {"session", "message", "part"} or tables >= {"session_v2", "session_message"}
 
-    def reader(self, location: Location) -> Reader:
-        from ctxtop.core.agents.containers import is_database
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.opencode.database import DatabaseReader
         from ctxtop.core.agents.opencode.export import ExportReader
+        from ctxtop.core.agents.reading.ends import is_database
 
         return DatabaseReader(location) if is_database(location.path) else ExportReader(location)
 

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctxtop.core.agents.containers import is_database
 from ctxtop.core.agents.opencode import tables
 from ctxtop.core.agents.opencode.rows import decode_row, revert_of
 from ctxtop.core.agents.opencode.tables import OpenCodeDatabase, SessionRow
+from ctxtop.core.agents.reading.ends import is_database
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Listing, Location
 

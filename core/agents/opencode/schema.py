@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.reading.usage import provider_usage
 from ctxtop.core.agents.timestamps import Milliseconds
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 

@@ -1,17 +1,17 @@
 """Pi, and OpenClaw which embeds it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.pi.settings import project_session_folders, session_folders
+from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 
 class Pi(Agent):
@@ -30,29 +30,20 @@ class Pi(Agent):
             return isinstance(record.get("message"), dict) and "role" in record["message"]
         return record.get("type") == "session" and "id" in record and "cwd" in record
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.pi.reader import PiReader
 
         return PiReader(location)
 
     def folders(self) -> list[Path]:
-        from ctxtop.core.agents.pi.settings import session_folders
-
         return session_folders()
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.pi import files
-
-        return files.locations()
+        return map(Location, files_under(self.folders(), range(2), (".jsonl",)))
 
     def project_locations(self, project: Path) -> list[Location]:
-        from ctxtop.core.agents.pi.settings import project_session_folders
-
-        if not project_session_folders(project):
-            return []
-        from ctxtop.core.agents.pi import files
-
-        return files.project_locations(project)
+        folders = [folder for folder in project_session_folders(project) if folder not in self.folders()]
+        return [Location(path) for folder in folders for path in folder.glob("*.jsonl")]
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.pi import files

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.pi.schema import PiEntry, PiMessage, PiUsage
+from ctxtop.core.agents.pi.schema import ENTRY, PiEntry, PiMessage, PiUsage
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.setup import Origin
@@ -43,7 +42,7 @@ class _Node(Struct, eq=False):
 class PiReader(JsonlReader[PiEntry]):
     agent = "pi"
     title = "Pi"
-    decoder = msgspec.json.Decoder(PiEntry, strict=False)
+    decoder = ENTRY
     lasting_state = ("_forked_at", "_providers")
     refusal_mark = r"Operation aborted|Tool execution was blocked|Blocked by user|Skipped due to queued"
     cut_mark = r"^\[(?:Showing (?:last|lines) |.{0,40}limit reached|Truncated)"

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.reading.reader import provider_usage
+from ctxtop.core.agents.reading.usage import provider_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 
@@ -79,3 +79,6 @@ class PiEntry(Struct, rename="camel", gc=False):
     provider: str | None = None
     model: str | None = None
     usage: PiUsage | None = None
+
+
+ENTRY = msgspec.json.Decoder(PiEntry, strict=False)

@@ -1,19 +1,17 @@
 """Qwen Code."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, SideFile, folders_in
-from ctxtop.core.agents.side_files import side_files_in
+from ctxtop.core.agents.agent import Agent, SideFile, folders_in, side_files_in
+from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.model.records import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
-    from ctxtop.core.agents.setup import Origin, Setup
-    from ctxtop.core.model.records import Listing, Location
 
 
 class Qwen(Agent):
@@ -21,6 +19,7 @@ class Qwen(Agent):
     title = "Qwen Code"
     compact_command = "/compress"
     clear_command = "/clear"
+    records_folders = True
     prompt_openings = ("You are Qwen Code",)
 
     def recognises(self, record: dict[str, Any]) -> bool:
@@ -29,7 +28,7 @@ class Qwen(Agent):
         has_parts = isinstance(message, dict) and "parts" in message
         return "uuid" in record and "type" in record and (has_parts or "systemPayload" in record)
 
-    def reader(self, location: Location) -> Reader:
+    def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.qwen.reader import QwenReader
 
         return QwenReader(location)
@@ -39,9 +38,8 @@ class Qwen(Agent):
         return [folder / "projects" for folder in folders_in(variable, ".qwen")]
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.qwen import files
-
-        return files.locations(self.folders())
+        chats = files_under(self.folders(), range(1, 2), ("chats",))
+        return map(Location, files_under(chats, range(1), (".jsonl",)))
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
         from ctxtop.core.agents.qwen import files
@@ -51,11 +49,6 @@ class Qwen(Agent):
     def side_files(self) -> Iterator[SideFile]:
         yield from side_files_in(self.folders(), "*/subagents/*/agent-*.jsonl", has_session=True)
         yield from side_files_in([each.parent for each in self.folders()], "tmp/*/*.output", is_output=True)
-
-    def folders_visited(self, location: Location, under: str) -> set[str]:
-        from ctxtop.core.agents.session_files import recorded_folders
-
-        return recorded_folders(location.path, under)
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.qwen import files

@@ -1,14 +1,13 @@
-"""Finding Qwen Code's sessions and their sub-agents, and what the ends of one say."""
+"""Qwen Code's sub-agents, and what the ends of a session's file say."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.containers import written_since
 from ctxtop.core.agents.qwen.schema import RECORD, QwenRecord
-from ctxtop.core.agents.reading.lines import decode_line, first_lines, last_lines
-from ctxtop.core.agents.session_files import files_under, move_to
+from ctxtop.core.agents.reading.ends import first_lines, lines_with
+from ctxtop.core.agents.reading.lines import decode_lines
+from ctxtop.core.agents.session_files import move_to, written_since
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.model.records import Listing, Location, SubAgent
 
@@ -31,10 +30,6 @@ class QwenSubAgentNotes(Struct, rename="camel"):
     @property
     def model_used(self) -> str:
         return self.model or self.persisted_cli_flags.model
-
-
-def locations(folders: list[Path]) -> Iterator[Location]:
-    return map(Location, files_under(files_under(folders, range(1, 2), ("chats",)), range(1), (".jsonl",)))
 
 
 def subagent_locations(path: Path, since: float = 0) -> list[Location]:
@@ -63,7 +58,7 @@ def parents_window(subagent: Path, model: str) -> int:
 def glance(location: Location, agent: str) -> Listing:
     path = location.path
     listing = Listing(path.stem, agent, location, path.stat().st_mtime)
-    for record in _records(first_lines(path, _HEAD_LINES)):
+    for record in decode_lines(first_lines(path, _HEAD_LINES), RECORD):
         listing.id, listing.cwd = record.agent_id or record.session_id or listing.id, record.cwd
         if record.agent_id:
             listing.is_subagent, listing.parent_id = True, record.session_id
@@ -79,9 +74,5 @@ def glance(location: Location, agent: str) -> Listing:
 
 
 def _last_reply(path: Path) -> QwenRecord | None:
-    records = _records(line for line in last_lines(path) if b'"usageMetadata"' in line)
+    records = decode_lines(lines_with(b'"usageMetadata"', path), RECORD)
     return next((record for record in records if record.type == "assistant" and record.usage_metadata), None)
-
-
-def _records(lines: Iterable[bytes]) -> Iterator[QwenRecord]:
-    return (record for line in lines for record in decode_line(line, RECORD))

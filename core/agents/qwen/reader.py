@@ -14,7 +14,7 @@ from ctxtop.core.agents.qwen.schema import (
     QwenTelemetry,
 )
 from ctxtop.core.agents.reading.content import tag_name
-from ctxtop.core.agents.usage import inclusive_usage
+from ctxtop.core.agents.reading.usage import inclusive_usage
 from ctxtop.core.model.records import (
     UNKNOWN_TOOL,
     Block,

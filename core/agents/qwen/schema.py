@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from ctxtop.core.agents.usage import inclusive_usage
+from ctxtop.core.agents.reading.usage import inclusive_usage
 from ctxtop.core.model.records import SignedTokens, Tokens, Usage
 
 

@@ -12,11 +12,12 @@ import msgspec
 from msgspec import Raw
 
 from ctxtop.core.agents.reading.lines import (
+    ANY_OBJECT,
     MAX_FALSE_STARTS,
     LineFollower,
     Replaced,
     decode_leniently,
-    decode_line,
+    decode_lines,
     open_bytes,
 )
 from ctxtop.core.base.errors import CtxtopError
@@ -33,11 +34,11 @@ FileState = tuple[int, int, int]
 # A shell may have caught a line of the program's chatter ahead of the document.
 _OPENING = re.compile(rb'\[\s*\{\s*"|\{\s*"')
 _CHATTER_BYTES = 4096
+_START_BYTES = 1 << 15
 _FIELD = re.compile(r'[\s,{]*"([^"\\]*)"\s*:\s*')
 _RECORD_OPENING = re.compile(r'(?:\n[ \t]*)?\{\s*"[^"]*"')
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _LOST = Raw(b"?")
-_ANY_OBJECT = msgspec.json.Decoder(dict)
 
 
 class JsonDocument:
@@ -85,9 +86,13 @@ class JsonDocument:
             self._records[name] = records
         return self._records[name]
 
+    def items(self, name: str) -> list[Raw]:
+        """`records` without their offsets."""
+        return [raw for _, raw in self.records(name)]
+
     def first_records(self, name: str, most: int = 3) -> list[dict[str, Any]]:
         """The first objects of a list, decoded."""
-        return [each for _, raw in self.records(name)[:most] for each in decode_line(bytes(raw), _ANY_OBJECT)]
+        return list(decode_lines(self.items(name)[:most], ANY_OBJECT))
 
     def header(self, *without: str) -> bytes:
         """The fields as one JSON object, less those named."""
@@ -123,10 +128,10 @@ def read_document(path: Path) -> JsonDocument:
     return _read_whole(path, file_state(path))
 
 
-def read_document_start(path: Path, most: int) -> JsonDocument:
-    """What the first `most` bytes hold."""
+def read_document_start(path: Path) -> JsonDocument:
+    """What the start of a file holds, which is enough to list it."""
     with open_bytes(path) as file:
-        return JsonDocument(_as_utf8(file.read(most)))
+        return JsonDocument(_as_utf8(file.read(_START_BYTES)))
 
 
 def file_state(path: Path) -> FileState:

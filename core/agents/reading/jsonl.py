@@ -2,17 +2,14 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic
 
 import msgspec
 
-from ctxtop.core.agents.reading.lines import LineFollower, Replaced, decode_line, salvage
+from ctxtop.core.agents.reading.lines import LineFollower, Record, Replaced, decode_lines, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
 from ctxtop.core.model.records import Address, CallSetup, Location
-
-Record = TypeVar("Record")
 
 _BATCH_BYTES = 2 << 20
 # What a record of the right type but the wrong shape can raise while it is taken in.
@@ -98,11 +95,6 @@ class JsonlReader(Reader, Generic[Record]):
         except ValueError:
             return msgspec.json.decode(salvage(line)[0][address.piece])
 
-    @classmethod
-    def _records(cls, lines: Iterable[bytes]) -> Iterator[Record]:
-        for line in lines:
-            yield from decode_line(line, cls.decoder)
-
     def _take_lines(self, lines: LineFollower) -> bool:
         path, start, decode, take = lines.path, lines.offset, self.decoder.decode, self._take
         for offset, line in lines.read(_BATCH_BYTES):
@@ -130,7 +122,7 @@ class JsonlReader(Reader, Generic[Record]):
     def _salvaged(self, line: bytes) -> list[Record | None]:
         """A record that does not fit its type stays as None, so that the pieces keep their numbers."""
         pieces, lost = salvage(line)
-        records = [next(self._records([piece]), None) for piece in pieces]
+        records = [next(decode_lines([piece], self.decoder), None) for piece in pieces]
         if damaged := max(lost, records.count(None)):
             self.skipped[DAMAGED] += damaged
         return records

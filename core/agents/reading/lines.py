@@ -1,19 +1,20 @@
 """Reading a JSON Lines file that is still being written, and saving what can be saved of bad lines."""
 
-import io
-import itertools
 import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import msgspec
 
 from ctxtop.core.model.records import Address
 
+Record = TypeVar("Record")
+
+ANY_OBJECT = msgspec.json.Decoder(dict[str, Any])
 MAX_LINE_BYTES = 128 << 20
 MAX_FALSE_STARTS = 200
 # Saving a bad line builds every value in it, which can take 25 times its size in memory.
@@ -21,9 +22,9 @@ MAX_SALVAGED_BYTES = 16 << 20
 _BUFFER_BYTES = 1 << 16
 _NEWLINE = ord("\n")
 _MARK_BYTES = 256
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = "[\ud800-\udfff]"
 
 
 class Replaced(Exception):
@@ -43,9 +44,9 @@ def open_bytes(path: Path, buffering: int = _BUFFER_BYTES) -> IO[bytes]:
 
 def _is_compressed(file: IO[bytes]) -> bool:
     """Goes round the buffer, which would fill itself for the sake of four bytes."""
-    start = os.read(file.fileno(), len(_ZSTANDARD))
+    start = os.read(file.fileno(), len(ZSTANDARD))
     os.lseek(file.fileno(), 0, os.SEEK_SET)
-    return start == _ZSTANDARD
+    return start == ZSTANDARD
 
 
 class LineFollower:
@@ -149,7 +150,7 @@ def salvage(line: bytes) -> tuple[list[bytes], bool]:
             end += 1
         # Past damage, an object that is followed by more of its container is not a record.
         if isinstance(value, dict) and (not false_starts or text[end : end + 1] in ("", "{")):
-            records.append(_SURROGATE.sub("\ufffd", clean).encode())
+            records.append(re.sub(_SURROGATE, "\ufffd", clean).encode())
             position = end
         else:
             false_starts += 1
@@ -163,52 +164,18 @@ def decode_leniently(data: bytes | msgspec.Raw) -> Any:
         return msgspec.json.decode(data)
     except ValueError:
         value = json.loads(bytes(data).decode(errors="replace"), strict=False)
-        return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+        return json.loads(re.sub(_SURROGATE, "\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
-def first_lines(path: Path, most: int) -> Iterator[bytes]:
-    with io.BufferedReader(io.FileIO(path), 1 << 15) as file:
-        if file.peek().startswith(_ZSTANDARD):
-            from ctxtop.core.agents.reading import compressed
-
-            yield from itertools.islice(compressed.first_lines(path), most)
-            return
-        for _ in range(most):
-            if not (line := file.readline(MAX_LINE_BYTES)):
-                return
-            yield line
-
-
-def last_lines(path: Path, end: int | None = None) -> Iterator[bytes]:
-    """The file's lines from last to first, read only as far as they are wanted.
-
-    In a plain file, `end` is a byte offset to take for its end.
-    """
-    with open(path, "rb", buffering=0) as file:
-        if file.read(len(_ZSTANDARD)) == _ZSTANDARD:
-            from ctxtop.core.agents.reading import compressed
-
-            yield from compressed.last_lines(path)
-            return
-        position, step, carried = file.seek(0, os.SEEK_END) if end is None else end, 1 << 14, b""
-        while position and len(carried) < MAX_LINE_BYTES:
-            start = max(0, position - step)
-            file.seek(start)
-            data = file.read(position - start) + carried
-            stop = len(data)
-            while (cut := data.rfind(b"\n", 0, stop)) >= 0:
-                yield data[cut + 1 : stop]
-                stop = cut
-            position, step, carried = start, min(step * 2, 1 << 24), data[:stop]
-        yield carried
-
-
-def decode_line(line: bytes, decoder: "msgspec.json.Decoder[Any]") -> list[Any]:
-    """The records of a line, for callers that have no use for a count of the damage."""
-    try:
-        return [decoder.decode(line)]
-    except msgspec.ValidationError:
-        return []
-    except (ValueError, RecursionError):
-        pieces = salvage(line)[0]
-        return [record for piece in pieces if piece != line for record in decode_line(piece, decoder)]
+def decode_lines(
+    lines: Iterable[bytes | msgspec.Raw], decoder: "msgspec.json.Decoder[Record]"
+) -> Iterator[Record]:
+    """The records that can be read, for callers that have no use for a count of the damage."""
+    for line in lines:
+        try:
+            yield decoder.decode(line)
+        except msgspec.ValidationError:
+            continue
+        except (ValueError, RecursionError):
+            pieces = salvage(damaged := bytes(line))[0]
+            yield from decode_lines((piece for piece in pieces if piece != damaged), decoder)

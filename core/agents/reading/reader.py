@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from ctxtop.core.agents.reading.content import describe_tool_use, image_pixels, server_of, text_of
+from ctxtop.core.agents.reading.content import image_pixels, text_of
+from ctxtop.core.agents.reading.tool_uses import describe_tool_use, tool_named
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import (
@@ -49,19 +50,6 @@ _SUMMARY = "Summary of the earlier conversation"
 
 # How far from a result's ends an agent says why it failed or where it is saved.
 _MARKED_CHARACTERS = 600
-
-
-def provider_usage(
-    fresh: int, output: int, cache_read: int = 0, cache_write: int = 0, hourly: int = 0
-) -> Usage:
-    """Usage from a provider that counts uncached input apart from cached.
-
-    Input is negative where a gateway subtracted the cache from a count that never held it, so that is
-    undone. With no input at all, the ledger sizes the call by its own count.
-    """
-    cached = cache_read + cache_write
-    prompt = max(0, fresh + cached) + cached if fresh < 0 else fresh + cached
-    return Usage(prompt, output if output > 0 else 0, cache_read, cache_write, hourly, 0, prompt > 0)
 
 
 class Reader(ABC):
@@ -262,7 +250,7 @@ class Reader(ABC):
     def _definition(self, value: Any, pointer: Pointer, name: str) -> Block:
         text = text_of(value)
         if text not in self._prefix_blocks:
-            tool = ToolUse(name, server_of(name))
+            tool = tool_named(name)
             self._prefix_blocks[text] = self._block(Category.TOOL_DEFINITIONS, text, pointer, tool=tool)
         return self._prefix_blocks[text]
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ctxtop.core.agents.reading.document import BARE_LIST, JsonDocument
-from ctxtop.core.agents.reading.lines import decode_leniently, decode_line
+from ctxtop.core.agents.reading.lines import decode_leniently, decode_lines
 from ctxtop.core.agents.request_log.provider_edits import ContextEdit
 from ctxtop.core.agents.timestamps import iso_time
 
@@ -80,7 +80,7 @@ class Exchange(Struct, gc=False):
         try:
             return _BODY.decode(data)
         except ValueError:
-            body: RequestBody = decode_line(bytes(data), _BODY)[0]
+            (body, *_) = decode_lines([data], _BODY)
             return body
 
 

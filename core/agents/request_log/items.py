@@ -11,9 +11,10 @@ from typing import Any
 
 from ctxtop.core.agents.codex.files import injected_name
 from ctxtop.core.agents.codex.items import qualified
-from ctxtop.core.agents.reading.content import server_of, tag_name, text_of
+from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.reading.tool_uses import tool_named
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.request_log.exchanges import Exchange
 from ctxtop.core.agents.request_log.provider_edits import ProviderEdits
@@ -223,7 +224,7 @@ class RequestItemReader(JsonlReader[Exchange]):
                 yield from self._definitions(tool["tools"], (*at, index, "tools"), loaded, tool["name"])
                 continue
             name = qualified(space, str((tool.get("function") or tool).get("name") or tool.get("type")))
-            use, text = ToolUse(name, server_of(name)), text_of(as_sent(tool))
+            use, text = tool_named(name), text_of(as_sent(tool))
             key = (Category.TOOL_DEFINITIONS, name, hash(text))
             if key not in self._blocks:
                 self._blocks[key] = self._counted(Category.TOOL_DEFINITIONS, text, (*at, index), "", use)

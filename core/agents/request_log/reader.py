@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from ctxtop.core.agents.containers import is_json_lines
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
+from ctxtop.core.agents.reading.ends import is_json_lines
 from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import decode_leniently, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED

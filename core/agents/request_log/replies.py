@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.reading.anthropic import AnthropicUsage
 from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.reading.usage import AnthropicUsage, inclusive_usage
 from ctxtop.core.agents.request_log.exchanges import LoggedResponse
 from ctxtop.core.agents.request_log.provider_edits import ContextEdit
-from ctxtop.core.agents.usage import inclusive_usage
 from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
 
 Json = dict[str, Any]

@@ -2,7 +2,6 @@
 
 import binascii
 import functools
-import gzip
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +26,8 @@ _PIECE = 50_000
 
 @functools.cache
 def _encoding() -> "tiktoken.Encoding":
+    import gzip
+
     import tiktoken
 
     tokens = gzip.decompress(VOCABULARY.read_bytes()).split()[::2]  # The file is in rank order.

@@ -1,14 +1,41 @@
-"""Usage as Anthropic's API reports it, for every format that stores it unchanged."""
+"""The ways in which providers report usage, each turned into the neutral one."""
 
 from msgspec import Struct
 
-from ctxtop.core.agents.reading.reader import provider_usage
 from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
 
 _PROMPT_ITERATIONS = ("message", "fallback_message")
 _PURPOSES = {"advisor_message": "advisor", "compaction": "summary"}
 _STANDARD = (None, "", "standard")
 _ANYWHERE = (None, "", "global", "not_available")
+
+
+def provider_usage(
+    fresh: int, output: int, cache_read: int = 0, cache_write: int = 0, hourly: int = 0
+) -> Usage:
+    """Usage from a provider that counts uncached input apart from cached.
+
+    Input is negative where a gateway subtracted the cache from a count that never held it, so that is
+    undone. With no input at all, the ledger sizes the call by its own count.
+    """
+    cached = cache_read + cache_write
+    prompt = max(0, fresh + cached) + cached if fresh < 0 else fresh + cached
+    return Usage(prompt, output if output > 0 else 0, cache_read, cache_write, hourly, 0, prompt > 0)
+
+
+def inclusive_usage(
+    prompt: int | None, output: int | None, read: int | None = 0, written: int | None = 0
+) -> Usage:
+    """Usage from a provider whose count of the prompt is meant to include the cache.
+
+    A count too small to hold what was read from the cache or written to it did not include that.
+    """
+    prompt, read, written = max(prompt or 0, 0), read or 0, written or 0
+    if prompt < read:
+        prompt += read + written
+    elif prompt < read + written:
+        prompt += written
+    return Usage(prompt, max(output or 0, 0), read, written, reported=prompt > 0)
 
 
 class CacheCreation(Struct, gc=False):
@@ -20,6 +47,8 @@ class ServerToolUse(Struct, gc=False):
 
 
 class AnthropicUsage(Struct, gc=False):
+    """As Anthropic's API reports it, for every format that stores it unchanged."""
+
     input_tokens: SignedTokens = 0
     cache_creation_input_tokens: Tokens = 0
     cache_read_input_tokens: Tokens = 0

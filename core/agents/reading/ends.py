@@ -1,0 +1,87 @@
+"""Looking at the two ends of a file, to tell what it is and to describe it without reading all of it."""
+
+import codecs
+import io
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, ZSTANDARD
+
+SNIFFED_LINES = 50
+_END_BYTES = 1 << 15
+_SQLITE = b"SQLite format 3\0"
+
+
+def first_lines(path: Path, most: int) -> Iterator[bytes]:
+    with io.BufferedReader(io.FileIO(path), 1 << 15) as file:
+        if file.peek().startswith(ZSTANDARD):
+            from ctxtop.core.agents.reading import compressed
+
+            yield from itertools.islice(compressed.first_lines(path), most)
+            return
+        for _ in range(most):
+            if not (line := file.readline(MAX_LINE_BYTES)):
+                return
+            yield line
+
+
+def lines_with(mark: bytes, path: Path) -> Iterator[bytes]:
+    """The lines that hold `mark`, from last to first."""
+    return (line for line in last_lines(path) if mark in line)
+
+
+def last_lines(path: Path, end: int | None = None) -> Iterator[bytes]:
+    """The file's lines from last to first, read only as far as they are wanted.
+
+    In a plain file, `end` is a byte offset to take for its end.
+    """
+    with open(path, "rb", buffering=0) as file:
+        if file.read(len(ZSTANDARD)) == ZSTANDARD:
+            from ctxtop.core.agents.reading import compressed
+
+            yield from compressed.last_lines(path)
+            return
+        position, step, carried = file.seek(0, os.SEEK_END) if end is None else end, 1 << 14, b""
+        while position and len(carried) < MAX_LINE_BYTES:
+            start = max(0, position - step)
+            file.seek(start)
+            data = file.read(position - start) + carried
+            stop = len(data)
+            while (cut := data.rfind(b"\n", 0, stop)) >= 0:
+                yield data[cut + 1 : stop]
+                stop = cut
+            position, step, carried = start, min(step * 2, 1 << 24), data[:stop]
+        yield carried
+
+
+def last_match(path: Path, pattern: bytes) -> re.Match[bytes] | None:
+    """The last match in a file, which is read from its end and only as far as is needed."""
+    with open(path, "rb") as file:
+        size, span = file.seek(0, os.SEEK_END), _END_BYTES
+        while True:
+            file.seek(max(0, size - span))
+            found = list(re.finditer(pattern, file.read(span)))
+            if found or span >= min(size, MAX_LINE_BYTES):
+                return found[-1] if found else None
+            span *= 4
+
+
+def is_database(path: Path) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(len(_SQLITE)) == _SQLITE
+
+
+def is_json_lines(path: Path) -> bool:
+    """Whether the file has objects on several lines. It may then be huge, and is not read as a whole."""
+    objects = 0
+    for line in first_lines(path, SNIFFED_LINES):
+        start, end = line[:16].removeprefix(codecs.BOM_UTF8).lstrip(b"\0"), line[-16:].rstrip()
+        if not objects and end.endswith((b"{", b"[")):
+            return False
+        objects += start.startswith((b'{"', b'{ "')) and end.endswith(b"}")
+        if objects > 1:
+            return True
+    return False
