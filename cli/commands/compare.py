@@ -7,8 +7,8 @@ from ctxtop.cli import options, overrides
 from ctxtop.cli.output import print_json
 from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
-from ctxtop.core.api.compare import compare_page
-from ctxtop.core.views.compare_document import CompareReport
+from ctxtop.core.api.compare import CompareReport, compare
+from ctxtop.core.views.compare import comparison_sections
 
 _ROWS = 12
 
@@ -31,17 +31,16 @@ def json_types() -> list[type]:
 
 def run(args: argparse.Namespace) -> int:
     with progress_line() as progress:
-        page = compare_page(
+        report = compare(
             args.a,
             args.b,
             project=args.project,
             results=args.results,
             given=overrides.given(args),
-            most_rows=None if args.full else _ROWS,
             progress=progress,
         )
     if args.json:
-        print_json(page.document)
+        print_json(report)
     else:
-        print_sections(page.sections)
+        print_sections(comparison_sections(report, None if args.full else _ROWS))
     return 0

@@ -12,11 +12,10 @@ from ctxtop.cli.output import print_json
 from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.api.tools import is_tool_list, server_tools, tools_across, tools_page
+from ctxtop.core.api import tools as api
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.views.page import Page
-from ctxtop.core.views.tools import ServerTools, SessionTools, SurveyTools
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def json_types() -> list[type]:
-    return [SessionTools, SurveyTools, ServerTools]
+    return [api.SessionTools, api.SurveyTools, api.ServerTools]
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,14 +57,14 @@ def _page(args: argparse.Namespace) -> Page[Document]:
         if len(names) > 1:
             raise CtxtopError("A server is priced over one session. Put its command in quotes.")
         session = open_session(names[0], args.project) if names else None
-        return server_tools(args.list or args.server, session, model=args.model, given=given)
-    if len(names) == 1 and is_tool_list(Path(names[0])):
-        return server_tools(Path(names[0]), model=args.model)
+        return api.server_tools(args.list or args.server, session, model=args.model, given=given)
+    if len(names) == 1 and api.is_tool_list(Path(names[0])):
+        return api.server_tools(Path(names[0]), model=args.model)
     if args.model:
         raise CtxtopError("--model goes with --list or --server. A session names its own.")
     if args.every or args.all or len(names) > 1 or (names and Path(names[0]).is_dir()):
         with progress_line() as progress:
-            return tools_across(
+            return api.tools_across(
                 names,
                 project=args.project,
                 whole_project=args.every,
@@ -73,4 +72,4 @@ def _page(args: argparse.Namespace) -> Page[Document]:
                 given=given,
                 progress=progress,
             )
-    return tools_page(open_session(names[0] if names else None, args.project), given=given)
+    return api.tools_page(open_session(names[0] if names else None, args.project), given=given)

@@ -9,8 +9,8 @@ from ctxtop.cli import options, overrides
 from ctxtop.cli.output import print_json
 from ctxtop.cli.progress import progress_line
 from ctxtop.cli.sections import print_sections
-from ctxtop.core.api.whatif import DAYS, whatif_page
-from ctxtop.core.views.whatif import WhatIf
+from ctxtop.core.api.whatif import DAYS, whatif
+from ctxtop.core.views.whatif import WhatIf, whatif_sections
 
 _ROWS = 10
 
@@ -40,7 +40,7 @@ def json_types() -> list[type]:
 
 def run(args: argparse.Namespace) -> int:
     with progress_line() as progress:
-        page = whatif_page(
+        report = whatif(
             args.sessions,
             project=args.project,
             all_projects=args.all,
@@ -48,11 +48,11 @@ def run(args: argparse.Namespace) -> int:
             compact_at=args.compact_at,
             output_cap=args.cap,
             given=overrides.given(args),
-            rows=None if args.full else _ROWS,
             progress=progress,
         )
     if args.json:
-        print_json(page.document)
+        print_json(report)
     else:
-        print_sections(page.sections)
+        days = args.days if args.all or not args.sessions else None
+        print_sections(whatif_sections(report, days, None if args.full else _ROWS))
     return 0

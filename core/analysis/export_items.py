@@ -1,7 +1,8 @@
 """The things that can be exported, each with its address and digest."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ctxtop.core.base.masking import LONGEST_SECRET
 from ctxtop.core.model.records import Block, Category
@@ -12,8 +13,7 @@ from ctxtop.core.search.transcripts.addresses import address_of, digest_of, read
 from ctxtop.core.session.session import Session
 
 
-@dataclass(frozen=True, slots=True)
-class ExportItem:
+class ExportItem(Struct, frozen=True):
     title: str
     address: str
     sha256: str

@@ -7,26 +7,36 @@ from pathlib import Path
 
 from msgspec import convert
 
-from ctxtop.core.agents.discovery import find_session, list_sessions, nothing_found
+from ctxtop.core.agents.discovery import list_sessions, nothing_found
 from ctxtop.core.agents.registry import agent_for
-from ctxtop.core.analysis.compare.pairing import transcripts_in
+from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.tools.mcp_tool_costs import ask_server, measure, read_saved
-from ctxtop.core.analysis.tools.rent import tool_rent
-from ctxtop.core.analysis.tools.survey import survey_tools
+from ctxtop.core.analysis.tools.mcp_tool_costs import ServerTools, measure
+from ctxtop.core.analysis.tools.rent import SessionTools, tool_rent
+from ctxtop.core.analysis.tools.survey import SurveyTools, survey_tools
+from ctxtop.core.analysis.tools.tool_list import read_saved
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.session.limits import setup_of
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 from ctxtop.core.session.session import Session
-from ctxtop.core.views import tools as views
 from ctxtop.core.views.page import Page
+from ctxtop.core.views.tools import offer_sections, rent_sections, survey_sections
 
-__all__ = ["is_tool_list", "server_tools", "tools", "tools_across", "tools_page"]
+__all__ = [
+    "ServerTools",
+    "SessionTools",
+    "SurveyTools",
+    "is_tool_list",
+    "server_tools",
+    "tools",
+    "tools_across",
+    "tools_page",
+]
 
 
-def tools(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> views.SessionTools:
+def tools(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> SessionTools:
     """What each tool cost up to a call, by default the last."""
     return tools_page(session, call, given=given).document
 
@@ -37,13 +47,11 @@ def tools_page(
     *,
     given: Override = NO_OVERRIDE,
     cancelled: IsCancelled | None = None,
-) -> Page[views.SessionTools]:
+) -> Page[SessionTools]:
     """`tools`, with its sentences and tables."""
     Job(cancelled=cancelled).check()
     rent = tool_rent(session, call, PriceList(load_overrides(given)))
-    return Page(
-        convert(rent, views.SessionTools, from_attributes=True), views.rent_sections(rent, setup_of(session))
-    )
+    return Page(convert(rent, SessionTools, from_attributes=True), rent_sections(rent, setup_of(session)))
 
 
 def tools_across(
@@ -54,7 +62,7 @@ def tools_across(
     all_projects: bool = False,
     given: Override = NO_OVERRIDE,
     progress: OnProgress | None = None,
-) -> Page[views.SurveyTools]:
+) -> Page[SurveyTools]:
     """What each tool cost over many sessions, which are paths, id prefixes or folders."""
     root, locations = find_project(project), []
     if whole_project or all_projects:
@@ -62,24 +70,26 @@ def tools_across(
         if not (locations := [listing.location for listing in list_sessions(scope)]):
             raise nothing_found(scope)
     for name in sessions:
-        if Path(name).is_dir():
-            locations += [listing.location for listing in transcripts_in(Path(name).absolute())[0]]
-        else:
-            locations.append(find_session(name, root))
-    survey = survey_tools(list(dict.fromkeys(locations)), PriceList(load_overrides(given)), progress)
-    return Page(convert(survey, views.SurveyTools, from_attributes=True), views.survey_sections(survey))
+        locations += sessions_named(name, root)
+    survey = survey_tools(list(dict.fromkeys(locations)), PriceList(load_overrides(given)), Job(progress))
+    return Page(survey, survey_sections(survey))
 
 
 def server_tools(
     server: Path | str, session: Session | None = None, *, model: str = "", given: Override = NO_OVERRIDE
-) -> Page[views.ServerTools]:
+) -> Page[ServerTools]:
     """What a server would cost. A `Path` is its saved `tools/list` reply; a string is a command to start."""
     try:
-        listed = read_saved(server) if isinstance(server, Path) else ask_server(shlex.split(server))
+        if isinstance(server, Path):
+            listed = read_saved(server)
+        else:
+            from ctxtop.core.analysis.tools.ask_server import ask_server
+
+            listed = ask_server(shlex.split(server))
     except ValueError as error:
         raise CtxtopError(f"{server}: {error}.") from None
     offer = measure(listed, model, session, PriceList(load_overrides(given)))
-    return Page(convert(offer, views.ServerTools, from_attributes=True), views.offer_sections(offer))
+    return Page(offer, offer_sections(offer))
 
 
 def is_tool_list(path: Path) -> bool:

@@ -5,10 +5,8 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 
-from ctxtop.core.analysis.compare.comparison import Comparison, relative_changes, values_of
-from ctxtop.core.analysis.compare.figures import (
-    PassCounts,
-)
+from ctxtop.core.analysis.compare.comparison import relative_changes, values_of
+from ctxtop.core.analysis.compare.figures import CompareReport, PassCounts
 from ctxtop.core.analysis.compare.statistics import LEAST_FOR_INTERVAL, MedianEstimate
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
@@ -18,16 +16,16 @@ from ctxtop.core.views.layout import Section, table
 _EDGES = (-0.5, -0.25, -0.1, -0.025, 0.025, 0.1, 0.25, 0.5, 1.0)
 
 
-def comparison_sections(comparison: Comparison, most: int | None = None, width: int = 26) -> list[Section]:
+def comparison_sections(comparison: CompareReport, most: int | None = None, width: int = 26) -> list[Section]:
     """`most` limits the long lists, and `width` is that of the charts."""
     sections = [_changes(comparison, width), _split(comparison, width)]
-    if len(comparison.tasks) >= LEAST_FOR_INTERVAL:
+    if comparison.pairs >= LEAST_FOR_INTERVAL:
         sections.append(_spread(comparison, width))
     if comparison.quartiles:
         sections.append(_quartiles(comparison, width))
     sections.append(_tools(comparison, most))
     if comparison.passes:
-        sections.append(_passes(comparison.passes, len(comparison.tasks), width))
+        sections.append(_passes(comparison.passes, comparison.pairs, width))
     if unpaired := comparison.unpaired:
         rows = ((each.arm, one_line(each.task, 50), one_line(each.why, 80)) for each in unpaired)
         lead = f"{plural(len(unpaired), 'run')} left out of every figure."
@@ -35,7 +33,7 @@ def comparison_sections(comparison: Comparison, most: int | None = None, width: 
     return sections
 
 
-def headline(comparison: Comparison) -> str:
+def _headline(comparison: CompareReport) -> str:
     metric = comparison.headline_metric
     change = comparison.changes[metric]
     found = change.relative
@@ -70,10 +68,10 @@ def _format(metric: str) -> Callable[[float], str]:
     return money if metric == "cost" else (lambda value: f"{value:g}") if metric == "calls" else short_count
 
 
-def _changes(comparison: Comparison, width: int) -> Section:
-    changes, pairs = comparison.changes, len(comparison.tasks)
+def _changes(comparison: CompareReport, width: int) -> Section:
+    changes, pairs = comparison.changes, comparison.pairs
     axis = Axis([change.relative for change in changes.values() if change.relative], width)
-    lines = [headline(comparison)]
+    lines = [_headline(comparison)]
     if comparison.paired_by:
         lines.append(f"{plural(pairs, 'task')}, paired by {comparison.paired_by}. A and B below are medians.")
     if unpriced := pairs - (changes["cost"].pairs if "cost" in changes else 0):
@@ -96,7 +94,7 @@ def _changes(comparison: Comparison, width: int) -> Section:
     )
 
 
-def _split(comparison: Comparison, width: int) -> Section:
+def _split(comparison: CompareReport, width: int) -> Section:
     tokens, dollars = comparison.input_split, comparison.cost_split
     drawn = dollars or tokens
     parts = {"Definitions": "definitions", "Extra calls": "extra_calls", "The rest": "rest", "Total": "total"}
@@ -124,7 +122,7 @@ def _signed(tokens: float) -> str:
     return f"{'+' if tokens >= 0.5 else ''}{short_count(round(tokens))}"
 
 
-def _spread(comparison: Comparison, width: int) -> Section:
+def _spread(comparison: CompareReport, width: int) -> Section:
     metric = comparison.headline_metric
     changes = relative_changes(values_of(comparison.tasks, metric))
     counts = Counter(bisect.bisect_right(_EDGES, change) for change in changes)
@@ -137,7 +135,7 @@ def _spread(comparison: Comparison, width: int) -> Section:
     return table(f"Tasks by change in {metric}", (">Change", ">Tasks", ""), rows)
 
 
-def _quartiles(comparison: Comparison, width: int) -> Section:
+def _quartiles(comparison: CompareReport, width: int) -> Section:
     metric = comparison.headline_metric
     found = [
         each.changes[metric].relative if metric in each.changes else None for each in comparison.quartiles
@@ -160,7 +158,7 @@ def _quartiles(comparison: Comparison, width: int) -> Section:
     )
 
 
-def _tools(comparison: Comparison, most: int | None) -> Section:
+def _tools(comparison: CompareReport, most: int | None) -> Section:
     a, b = comparison.parallel_share
     lines = [f"Of the calls that used tools, {a:.0%} in A and {b:.0%} in B ran several at once."]
     if (idle := comparison.never_used_added_share) is not None:

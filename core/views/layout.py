@@ -1,11 +1,11 @@
 """Findings in words and tables, composed once for both front ends."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Section:
+class Section(Struct, frozen=True):
     """A title, a sentence or a cell that starts with ✓, ✗ or ! is good news, bad news or a warning."""
 
     title: str

@@ -1,15 +1,15 @@
 """The verdict and the room left, for a header or one row of a table."""
 
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.advice.decision import Decision, Situation, Verdict, decide
 from ctxtop.core.analysis.advice.forecast import Forecast
 from ctxtop.core.views import verdict as words
 
 
-@dataclass(frozen=True, slots=True)
-class Outlook:
+class Outlook(Struct, frozen=True):
     """A live one follows the clock, so it can be kept and shown again as the cache runs out."""
 
     forecast: Forecast

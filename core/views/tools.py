@@ -2,45 +2,15 @@
 
 from ctxtop.core.agents.setup import Setup
 from ctxtop.core.analysis.prices.money import money, total
-from ctxtop.core.analysis.tools.mcp_tool_costs import Offer, OfferedTool
+from ctxtop.core.analysis.tools.mcp_tool_costs import ServerTools
 from ctxtop.core.analysis.tools.rent import Rent, ToolRent
-from ctxtop.core.analysis.tools.survey import ToolSurvey, ToolUsage
-from ctxtop.core.base.document import Document
+from ctxtop.core.analysis.tools.survey import SurveyTools, ToolUsage
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import share_of_bill
 
 _HEADINGS = (">Cost", ">Calls", ">Results", ">Carried", ">Definition", "State", ">Must save")
 _WORTH_TURNING_OFF_TOKENS = 500
-
-
-class SessionTools(Document):
-    tools: list[Rent]
-    servers: list[Rent]
-    model_calls: int
-    unrecorded_tokens: int
-    cost_usd: float | None
-
-
-class SurveyTools(Document):
-    sessions: int
-    tools: list[ToolUsage]
-    servers: list[ToolUsage]
-    skipped: list[str]
-
-
-class ServerTools(Document):
-    server: str
-    tokenizer: str
-    basis: Basis
-    tools: list[OfferedTool]
-    definition_tokens: int
-    instruction_tokens: int
-    model_calls: int | None
-    rent_tokens: int | None
-    rent_usd: float | None
-    break_even_tokens: int | None
 
 
 def rent_sections(rent: ToolRent, setup: Setup) -> list[Section]:
@@ -139,7 +109,7 @@ def _per_call(tools: list[Rent]) -> str:
     return f"{largest.basis.mark}{sum(tool.definition_tokens or 0 for tool in tools):,}"
 
 
-def survey_sections(survey: ToolSurvey) -> list[Section]:
+def survey_sections(survey: SurveyTools) -> list[Section]:
     headings = (">Definition", ">Offered in", ">Never called", ">Calls", ">Results", ">Rent", ">Cost")
     lines = [
         f"Over {plural(survey.sessions, 'session')}. A tool counts as offered where the transcript says so."
@@ -169,7 +139,7 @@ def _use_cells(use: ToolUsage) -> tuple[str, ...]:
     )
 
 
-def offer_sections(offer: Offer) -> list[Section]:
+def offer_sections(offer: ServerTools) -> list[Section]:
     mark, names = offer.basis.mark, sum(tool.name_tokens for tool in offer.tools)
     lines = [
         f"{plural(len(offer.tools), 'tool')} would add {mark}{offer.definition_tokens:,} tokens to every call"

@@ -65,10 +65,10 @@ def whatif_report(ranking: ChangeRanking) -> WhatIf:
     )
 
 
-def whatif_sections(report: WhatIf, scope: str = "", most: int | None = None) -> list[Section]:
-    """The three changes worth most, and then a table of all. `scope` says which sessions these are."""
+def whatif_sections(report: WhatIf, days: int | None, most: int | None = None) -> list[Section]:
+    """The three changes worth most, and then a table of all. `days` is for a replay of recent sessions."""
     is_mixed = len({session.agent for session in report.sessions}) > 1
-    sections = [Section("What if", _summary(report, scope))]
+    sections = [Section("What if", _summary(report, days))]
     for place, row in enumerate(_leading(report.changes), 1):
         title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({_share(row)})"
         sentence = f"{row.effect}{_alternatives(row, report.changes)} {_instruction(row)}"
@@ -89,7 +89,8 @@ def whatif_sections(report: WhatIf, scope: str = "", most: int | None = None) ->
     ]
 
 
-def _summary(report: WhatIf, scope: str) -> tuple[str, ...]:
+def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
+    scope = f" from the last {plural(days, 'day')}, sub-agents included" if days else ""
     sessions = report.sessions
     calls = plural(sum(session.calls for session in sessions), "call")
     bill = "" if report.cost_usd is None else f", which cost {money(report.cost_usd)}"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.analysis.tools.mcp_tool_costs import ask_server
-from ctxtop.core.base.errors import Cancelled, CtxtopError
+from ctxtop.core.analysis.tools.ask_server import ask_server
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.tokens import o200k
 from tests.advice.sessions import Cached, grow
 from tests.builders import Claude, compact, definition, prose
@@ -112,9 +112,7 @@ def test_a_server_that_fails_or_is_silent():
     with pytest.raises(CtxtopError, match="no key set"):
         ask_server([sys.executable, "-c", "raise SystemExit('no key set')"])
     with pytest.raises(CtxtopError, match="no answer"):
-        ask_server(silent, patience=0.1)
-    with pytest.raises(Cancelled):
-        ask_server(silent, cancelled=lambda: True)
+        ask_server(silent, patience_seconds=0.1)
 
 
 def test_what_costs_most_comes_first_and_used_tools_are_not_called_unused(ctxtop, tmp_path):

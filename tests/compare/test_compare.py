@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxtop.core.analysis.compare.statistics import estimate_median, sign_test
-from ctxtop.core.api.compare import compare_page as compare
+from ctxtop.core.api.compare import compare
 from ctxtop.core.base import workers
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.views.charts import Axis

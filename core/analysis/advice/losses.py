@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.analysis.brief.facts import facts_at
 from ctxtop.core.analysis.brief.omissions import failure_line, omitted_from
@@ -18,22 +20,19 @@ _WORTH_LISTING_TOKENS = 200
 _PREFIX = (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX)
 
 
-@dataclass(frozen=True, slots=True)
-class SizedBlock:
+class SizedBlock(Struct, frozen=True):
     block: Block
     tokens: int
     why: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Unmentioned:
+class Unmentioned(Struct, frozen=True):
     kind: Literal["instruction", "error", "file"]
     text: str
     block: Block
 
 
-@dataclass(frozen=True, slots=True)
-class Aftermath:
+class Aftermath(Struct, frozen=True):
     before_call: int
     automatic: bool | None
     tokens_before: int

@@ -6,8 +6,9 @@ kept out is counted apart, since the agent may have needed it. A source file or 
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.base.jobs import Job
@@ -33,8 +34,7 @@ _FILTERABLE = (ToolKind.SHELL, ToolKind.MCP, ToolKind.WEB, ToolKind.SEARCH)
 GroupKind = Literal["command", "file", "tool"]
 
 
-@dataclass(slots=True)
-class Waste:
+class Waste(Struct):
     """All the results of one command, file or tool."""
 
     by: GroupKind

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
 from ctxtop.core.analysis.failures.checks import check_failed, check_names, has_committed, output_of
@@ -37,8 +38,7 @@ class OpenFailure(NamedTuple):
     block: Block
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
+class Facts(Struct, frozen=True):
     rules: list[Rule]
     tasks: list[str]
     """The person's requests that say something, oldest first."""

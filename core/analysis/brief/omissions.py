@@ -1,8 +1,9 @@
 """Which facts a summary leaves out. It goes by words, not meaning."""
 
-import dataclasses
 import posixpath
 import re
+
+from msgspec.structs import replace
 
 from ctxtop.core.analysis.brief.facts import Facts, OpenFailure
 from ctxtop.core.search.matcher import key_stems
@@ -26,7 +27,7 @@ def omitted_from(summary: str, facts: Facts) -> Facts:
             re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(path).lower())}(?!\w)", lowered) is not None
         )
 
-    return dataclasses.replace(
+    return replace(
         facts,
         rules=[rule for rule in facts.rules if not tells_of(rule.text)],
         todos=[todo for todo in facts.todos if not tells_of(todo.text)],

@@ -3,18 +3,21 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from statistics import fmean, mean, median
 from typing import Any
 
+from msgspec import Struct, convert
+from msgspec.structs import astuple
+
 from ctxtop.core.analysis.compare.figures import (
+    ComparedTask,
+    CompareReport,
     DifferenceSplit,
     MetricChange,
     PassCounts,
     SizeQuartile,
     ToolCallCounts,
-    UnpairedRun,
 )
 from ctxtop.core.analysis.compare.pairing import pair_runs
 from ctxtop.core.analysis.compare.results import Results, read_results, task_key
@@ -22,60 +25,24 @@ from ctxtop.core.analysis.compare.runs import MeasuredPair, RunTotals, measure_p
 from ctxtop.core.analysis.compare.statistics import estimate_median, sign_test
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.workers import in_parallel
 
 METRICS = ("cost", "input", "output", "calls")
 _LEAST_FOR_QUARTILES = 8
 
 
-@dataclass(frozen=True, slots=True)
-class TaskRuns:
+class TaskRuns(Struct):
     task: str
     a: RunTotals
     b: RunTotals
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    names: tuple[str, str]
-    paired_by: str
-    tasks: tuple[TaskRuns, ...]
-    changes: dict[str, MetricChange]
-    """By metric. `cost` covers the pairs whose models have prices, and is missing if none has."""
-    cost_split: DifferenceSplit | None
-    input_split: DifferenceSplit
-    definition_tokens_per_call: int
-    """What B carries that A does not, less the reverse, at the first call of the median pair."""
-    added_tools: tuple[str, ...]
-    never_used_added_share: float | None
-    parallel_share: tuple[float, float]
-    """Of the calls that used a tool, those that used several at once."""
-    tool_mix: tuple[ToolCallCounts, ...]
-    quartiles: tuple[SizeQuartile, ...]
-    passes: PassCounts | None
-    unpaired: tuple[UnpairedRun, ...]
-
-    @property
-    def pairs(self) -> int:
-        return len(self.tasks)
-
-    @property
-    def headline_metric(self) -> str:
-        return "cost" if "cost" in self.changes else "input"
-
-
 def compare_runs(
-    a: str,
-    b: str,
-    project: Path,
-    prices: PriceList,
-    results_file: Path | None = None,
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled | None = None,
-) -> Comparison:
+    a: str, b: str, project: Path, results_file: Path | None, prices: PriceList, job: Job
+) -> CompareReport:
     """Two sessions, or two folders of runs. Only a few numbers are kept of each run."""
-    pairing = pair_runs(a, b, project, progress, cancelled)
+    pairing = pair_runs(a, b, project, job)
     results = read_results(results_file, pairing.names) if results_file else None
     if results is not None and not any(
         (task_key(p.task), arm) in results for p in pairing.pairs for arm in (0, 1)
@@ -84,16 +51,16 @@ def compare_runs(
 
     attempts, unpaired = defaultdict[str, list[MeasuredPair]](list), list(pairing.unpaired)
     used, offered = (Counter[str](), Counter[str]()), (set[str](), set[str]())
-    job = functools.partial(measure_pair, prices=prices)
-    for measured in in_parallel(job, pairing.pairs, "Comparing runs", progress, cancelled):
+    measure = functools.partial(measure_pair, prices=prices)
+    for measured in in_parallel(measure, pairing.pairs, "Comparing runs", job.progress, job.cancelled):
         if isinstance(measured, list):
             unpaired += measured
             continue
         for arm in (0, 1):
             used[arm].update(measured.used[arm])
             offered[arm].update(measured.offered[arm])
-        # Each run may offer hundreds of tools, mostly the same ones.
-        attempts[measured.pair.task].append(replace(measured, offered=(frozenset(), frozenset())))
+        measured.offered.clear()  # Each run may offer hundreds of tools, mostly the same ones.
+        attempts[measured.pair.task].append(measured)
     tasks = [
         TaskRuns(task, _mean([each.runs[0] for each in tried]), _mean([each.runs[1] for each in tried]))
         for task, tried in attempts.items()
@@ -108,21 +75,22 @@ def compare_runs(
         else None
     )
     mix = [ToolCallCounts(name, used[0][name], used[1][name], name in added) for name in used[0] | used[1]]
-    return Comparison(
+    return CompareReport(
+        pairs=len(tasks),
         names=pairing.names,
         paired_by=pairing.paired_by,
-        tasks=tuple(tasks),
+        tasks=convert(tasks, list[ComparedTask], from_attributes=True),
         changes=_changes(tasks),
         cost_split=_split(tasks, "cost", "own_cost") if values_of(tasks, "cost") else None,
         input_split=_split(tasks, "input", "own_tokens"),
         definition_tokens_per_call=round(median(task.b.own_per_call - task.a.own_per_call for task in tasks)),
-        added_tools=tuple(sorted(added)),
+        added_tools=sorted(added),
         never_used_added_share=_share(tasks, idle),
         parallel_share=(_parallel([task.a for task in tasks]), _parallel([task.b for task in tasks])),
-        tool_mix=tuple(sorted(mix, key=lambda tool: (-tool.calls_a - tool.calls_b, tool.name))),
+        tool_mix=sorted(mix, key=lambda tool: (-tool.calls_a - tool.calls_b, tool.name)),
         quartiles=_quartiles(tasks, idle),
         passes=_passes(attempts, results),
-        unpaired=tuple(unpaired),
+        unpaired=unpaired,
     )
 
 
@@ -135,7 +103,7 @@ def _mean(runs: list[RunTotals]) -> RunTotals:
     return RunTotals(*means)
 
 
-def values_of(tasks: Sequence[TaskRuns], metric: str) -> list[tuple[float, float]]:
+def values_of(tasks: Sequence[TaskRuns | ComparedTask], metric: str) -> list[tuple[float, float]]:
     pairs = ((getattr(task.a, metric), getattr(task.b, metric)) for task in tasks)
     return [pair for pair in pairs if None not in pair]
 
@@ -178,15 +146,15 @@ def _parallel(runs: list[RunTotals]) -> float:
     return sum(run.parallel_calls for run in runs) / max(1, sum(run.tool_using_calls for run in runs))
 
 
-def _quartiles(tasks: list[TaskRuns], idle: set[str] | None) -> tuple[SizeQuartile, ...]:
+def _quartiles(tasks: list[TaskRuns], idle: set[str] | None) -> list[SizeQuartile]:
     def size(task: TaskRuns) -> float:
         return (task.a.input + task.b.input) / 2
 
     if len(tasks) < _LEAST_FOR_QUARTILES:
-        return ()
+        return []
     ordered = sorted(tasks, key=size)
     groups = (ordered[len(tasks) * place // 4 : len(tasks) * (place + 1) // 4] for place in range(4))
-    return tuple(SizeQuartile(len(g), size(g[0]), size(g[-1]), _changes(g), _share(g, idle)) for g in groups)
+    return [SizeQuartile(len(g), size(g[0]), size(g[-1]), _changes(g), _share(g, idle)) for g in groups]
 
 
 def _passes(attempts: dict[str, list[MeasuredPair]], results: Results | None) -> PassCounts | None:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from ctxtop.core.analysis.compare.statistics import MedianEstimate
+from ctxtop.core.base.document import Document
 
 
 class MetricChange(Struct, frozen=True):
@@ -60,3 +61,46 @@ class UnpairedRun(Struct, frozen=True):
     task: str
     path: str
     why: str
+
+
+class RunFigures(Struct):
+    """One run with its sub-agents, or the mean of a task's attempts. `cost` is in dollars."""
+
+    cost: float | None
+    input: int | float
+    output: int | float
+    calls: int | float
+    parallel_calls: int | float
+
+
+class ComparedTask(Struct):
+    task: str
+    a: RunFigures
+    b: RunFigures
+
+
+class CompareReport(Document, kw_only=True):
+    """Whether B cost more than A on the same tasks. `changes` has `cost`, `input`, `output` and `calls`."""
+
+    pairs: int
+    names: tuple[str, str]
+    paired_by: str
+    tasks: list[ComparedTask]
+    changes: dict[str, MetricChange]
+    """`cost` covers the pairs whose models have prices, and is missing if none has."""
+    cost_split: DifferenceSplit | None
+    input_split: DifferenceSplit
+    definition_tokens_per_call: int
+    """What B carries that A does not, less the reverse, at the first call of the median pair."""
+    added_tools: list[str]
+    never_used_added_share: float | None
+    parallel_share: tuple[float, float]
+    """Of the calls that used a tool, those that used several at once."""
+    tool_mix: list[ToolCallCounts]
+    quartiles: list[SizeQuartile]
+    passes: PassCounts | None
+    unpaired: list[UnpairedRun]
+
+    @property
+    def headline_metric(self) -> str:
+        return "cost" if "cost" in self.changes else "input"

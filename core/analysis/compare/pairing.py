@@ -4,26 +4,23 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ctxtop.core.agents.atif.harbor import TRIAL_ID, Trial, trials_in
 from ctxtop.core.agents.discovery import find_session
-from ctxtop.core.agents.registry import agent_for
-from ctxtop.core.analysis.compare.figures import (
-    UnpairedRun,
-)
-from ctxtop.core.base.errors import Cancelled, CtxtopError, NothingFound
-from ctxtop.core.base.jobs import IsCancelled, OnProgress, Progress
+from ctxtop.core.analysis.compare.figures import UnpairedRun
+from ctxtop.core.analysis.many_sessions import LINES_SUFFIXES, transcripts_in
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.records import Listing, Location
 
 _SUFFIX = re.compile(r"\.(json|jsonl|jsonl\.zst)$", re.IGNORECASE)
-_LINES_SUFFIX = re.compile(r"\.jsonl(\.zst)?$", re.IGNORECASE)
 _DEEPEST_TASK = 3
 
 
-@dataclass(frozen=True, slots=True)
-class RunPair:
+class RunPair(Struct, frozen=True):
     task: str
     a: Location
     b: Location
@@ -31,30 +28,27 @@ class RunPair:
     """As the harness that made the runs recorded it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Pairing:
+class Pairing(Struct, frozen=True):
     names: tuple[str, str]
-    pairs: tuple[RunPair, ...]
-    unpaired: tuple[UnpairedRun, ...] = ()
+    pairs: list[RunPair]
+    unpaired: list[UnpairedRun] = []
     paired_by: str = ""
 
 
-def pair_runs(
-    a: str, b: str, project: Path, progress: OnProgress | None = None, cancelled: IsCancelled | None = None
-) -> Pairing:
+def pair_runs(a: str, b: str, project: Path, job: Job) -> Pairing:
     """`a` and `b` are two folders, or two sessions."""
     folders = [Path(name).expanduser().absolute() for name in (a, b)]
     if not any(folder.is_dir() for folder in folders):
         first, second = find_session(a, project), find_session(b, project)
-        return Pairing((first.path.name, second.path.name), (RunPair(first.path.stem, first, second),))
+        return Pairing((first.path.name, second.path.name), [RunPair(first.path.stem, first, second)])
     for name, folder in zip((a, b), folders, strict=True):
         if not folder.is_dir():
             found = "is not a folder" if folder.exists() else "does not exist"
             raise CtxtopError(f"{name} {found}. Compare two folders, or two sessions.")
     names = (os.path.basename(os.path.abspath(folders[0])), os.path.basename(os.path.abspath(folders[1])))
-    if (trials := _paired_trials(names, folders, cancelled)).pairs:
+    if (trials := _paired_trials(names, folders, job)).pairs:
         return trials
-    arms = [_Arm(folder, *transcripts_in(folder, progress, cancelled)) for folder in folders]
+    arms = [_Arm(folder, *transcripts_in(folder, job)) for folder in folders]
     for arm in arms:
         if not arm.runs:
             raise NothingFound(f"{arm.folder} holds no transcripts.")
@@ -70,43 +64,13 @@ def pair_runs(
     return best
 
 
-def transcripts_in(
-    folder: Path,
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled | None = None,
-    suffix: re.Pattern[str] = _SUFFIX,
-) -> tuple[list[Listing], list[tuple[Path, str]]]:
-    """The main sessions under a folder, and each JSON Lines file that is not one, with the reason."""
-    runs, others = list[Listing](), list[tuple[Path, str]]()
-    for parent, subfolders, files in os.walk(folder):
-        stems = set()
-        for name in sorted(filter(suffix.search, files)):
-            if cancelled and cancelled():
-                raise Cancelled
-            path = Path(parent, name)
-            try:
-                listing = agent_for(path).glance(Location(path))
-            except (CtxtopError, OSError) as error:
-                if path.suffix.lower() != ".json":
-                    others.append((path, str(error).removeprefix(f"{path} ").partition(".")[0]))
-                continue
-            stems.add(path.stem)
-            if not listing.is_subagent and listing.location.path == path:  # Not one of its other files.
-                runs.append(listing)
-            if progress:
-                progress(Progress(f"Finding runs in {folder.name}", len(runs), None))
-        # A folder named after a session holds its sub-agents.
-        subfolders[:] = sorted(set(subfolders) - stems - {".git", "node_modules"})
-    return runs, others
-
-
-def _paired_trials(names: tuple[str, str], folders: list[Path], cancelled: IsCancelled | None) -> Pairing:
+def _paired_trials(names: tuple[str, str], folders: list[Path], job: Job) -> Pairing:
     """Harbor's trials, by task. A task's attempts pair in the order in which they started."""
     pairs, unpaired = list[RunPair](), list[UnpairedRun]()
     sides: list[dict[str, list[tuple[Location, bool | None]]]] = [defaultdict(list), defaultdict(list)]
     for letter, folder, side in zip("AB", folders, sides, strict=True):
         for trial in sorted(trials_in(folder), key=lambda trial: trial.started):
-            if location := _transcript_of(trial, cancelled):
+            if location := _transcript_of(trial, job):
                 side[trial.task].append((location, trial.passed))
             else:
                 unpaired.append(
@@ -119,20 +83,19 @@ def _paired_trials(names: tuple[str, str], folders: list[Path], cancelled: IsCan
         why = "the other arm has fewer attempts" if shared else "the other arm has no such task"
         for letter, own in zip("AB", attempts, strict=True):
             unpaired += [UnpairedRun(letter, task, str(location), why) for location, _ in own[shared:]]
-    return Pairing(names, tuple(pairs), tuple(unpaired), "Harbor's task name")
+    return Pairing(names, pairs, unpaired, "Harbor's task name")
 
 
-def _transcript_of(trial: Trial, cancelled: IsCancelled | None) -> Location | None:
+def _transcript_of(trial: Trial, job: Job) -> Location | None:
     """The agent's own where the trial has just one, since that records more than the trajectory."""
-    own = transcripts_in(trial.logs, cancelled=cancelled, suffix=_LINES_SUFFIX)[0]
+    own, _ = transcripts_in(trial.logs, job, LINES_SUFFIXES)
     has_trajectory = trial.trajectory.is_file()
     if len(own) == 1 and (own[0].prompt_tokens or not has_trajectory):
         return own[0].location
     return Location(trial.trajectory) if has_trajectory else None
 
 
-@dataclass(frozen=True, slots=True)
-class _Arm:
+class _Arm(Struct, frozen=True):
     folder: Path
     runs: list[Listing]
     others: list[tuple[Path, str]]
@@ -174,5 +137,5 @@ def _paired(names: tuple[str, str], arms: list[_Arm], way: str, naming: _Naming)
         for path, why in arm.others:
             if (task := arm.parts(path)[0]) not in taken:
                 unpaired.append(UnpairedRun(letter, task, str(path), why))
-    pairs = tuple(RunPair(task, first[task][0], second[task][0]) for task in sorted(shared))
-    return Pairing(names, pairs, tuple(unpaired), way)
+    pairs = [RunPair(task, first[task][0], second[task][0]) for task in sorted(shared)]
+    return Pairing(names, pairs, unpaired, way)

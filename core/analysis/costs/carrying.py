@@ -1,8 +1,8 @@
 """What it cost to carry a token through each call, and so what each block cost while it stayed."""
 
 import itertools
-from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.prices.prices import PriceList, Rates
 from ctxtop.core.model.records import Block, Category
@@ -14,7 +14,7 @@ _CARRIED = frozenset((Category.TOOL_DEFINITIONS, Category.TOOL_CALLS, Category.T
 _UNCACHED_TAIL_TOKENS = 16
 
 
-class TokenPrices(NamedTuple):
+class TokenPrices(Struct, frozen=True, gc=False):
     """What one call paid for a token in each part of its prompt. A cache serves the start first."""
 
     prefix: float = 0.0
@@ -22,8 +22,7 @@ class TokenPrices(NamedTuple):
     new: float = 0.0
 
 
-@dataclass(slots=True)
-class Carried:
+class Carried(Struct, gc=False):
     entered: int
     tokens: int
     """When it entered."""

@@ -3,8 +3,9 @@
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.agent import OpenSession
@@ -31,8 +32,7 @@ def sighted_by(active: ActiveSessions) -> list[Sighted]:
     return found
 
 
-@dataclass(eq=False)
-class Tracked:
+class Tracked(Struct, eq=False):
     found: Sighted
     session: Session | None = None
     activity: SessionActivity | None = None

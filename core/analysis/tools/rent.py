@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -10,13 +9,14 @@ from msgspec import Struct
 from ctxtop.core.analysis.costs.carrying import Carried, Carrying
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.model.records import Block, Category, ToolUse
 from ctxtop.core.model.tokens.counting import Basis, Count, count_tokens, estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.session.session import Session
 
-BUILT_IN = "Built in"
+_BUILT_IN = "Built in"
 
 State = Literal["loaded", "deferred", "loaded on demand", "not recorded"]
 
@@ -45,19 +45,23 @@ class Rent(Struct, frozen=True):
     short_name: str
 
 
-@dataclass(frozen=True, slots=True)
-class ToolRent:
-    model_calls: int
-    tools: tuple[Rent, ...]
+class SessionTools(Document):
+    tools: list[Rent]
     """Dearest first, as `servers` are."""
-    servers: tuple[Rent, ...]
-    definitions: dict[str, Block]
-    """The last of each tool's, by its name."""
+    servers: list[Rent]
+    model_calls: int
     unrecorded_tokens: int
     """The part of the prefix that the transcript does not hold."""
-    unrecorded_usd: float | None
     cost_usd: float | None
     """Of the session."""
+
+
+class ToolRent(SessionTools):
+    """The document, with what only its sentences and tables need."""
+
+    definitions: dict[str, Block]
+    """The last of each tool's, by its name."""
+    unrecorded_usd: float | None
 
 
 def server_name(tool: ToolUse) -> str | None:
@@ -139,8 +143,8 @@ def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick:
     unrecorded = last.composition[Category.UNRECORDED_PREFIX]
     return ToolRent(
         model_calls=last.number,
-        tools=dearest_first(tools),
-        servers=by_server(tools, lifetime),
+        tools=_dearest_first(tools),
+        servers=_by_server(tools, lifetime),
         definitions={name: versions[-1] for name, versions in definitions.items()},
         unrecorded_tokens=unrecorded,
         unrecorded_usd=carrying.prefix_cost(unrecorded) if carrying.priced else None,
@@ -178,21 +182,14 @@ def break_even_tokens(rent_tokens: int, uses: int, lifetime: float) -> int | Non
     return round(rent_tokens / max(uses, 1) / lifetime) if rent_tokens else None
 
 
-def dearest_first(rents: Iterable[Rent]) -> tuple[Rent, ...]:
-    return tuple(
-        sorted(
-            rents,
-            key=lambda each: (
-                -(each.cost_usd or 0),
-                -each.rent_tokens - each.use_tokens,
-                -each.result_tokens,
-                each.name,
-            ),
-        )
-    )
+def _dearest_first(rents: Iterable[Rent]) -> list[Rent]:
+    def order(rent: Rent) -> tuple[float, int, int, str]:
+        return -(rent.cost_usd or 0), -rent.rent_tokens - rent.use_tokens, -rent.result_tokens, rent.name
+
+    return sorted(rents, key=order)
 
 
-def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
+def _by_server(tools: Iterable[Rent], lifetime: float) -> list[Rent]:
     groups = defaultdict(list)
     for tool in tools:
         groups[tool.server].append(tool)
@@ -203,7 +200,7 @@ def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
         rent, calls = sum(tool.rent_tokens for tool in group), sum(tool.calls for tool in group)
         servers.append(
             Rent(
-                name=server or BUILT_IN,
+                name=server or _BUILT_IN,
                 server=server,
                 definition_tokens=sum(tool.definition_tokens or 0 for tool in group) or None,
                 deferred=all(tool.deferred for tool in group),
@@ -216,7 +213,7 @@ def by_server(tools: Iterable[Rent], lifetime: float) -> tuple[Rent, ...]:
                 break_even_tokens=break_even_tokens(rent, calls, lifetime),
                 use_tokens=sum(tool.use_tokens for tool in group),
                 cost_usd=total(tool.cost_usd for tool in group),
-                short_name=server or BUILT_IN,
+                short_name=server or _BUILT_IN,
             )
         )
-    return dearest_first(servers)
+    return _dearest_first(servers)

@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.many_sessions import analyse_each
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.tools.rent import Rent, ToolRent, tool_rent
-from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.jobs import IsCancelled, OnProgress
-from ctxtop.core.base.workers import in_parallel
+from ctxtop.core.analysis.tools.rent import Rent, tool_rent
+from ctxtop.core.base.document import Document
+from ctxtop.core.base.errors import NothingFound
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.records import Location
-from ctxtop.core.session.session import load_session
 
 
 class ToolUsage(Struct):
@@ -34,8 +33,7 @@ class ToolUsage(Struct):
     rent_usd: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ToolSurvey:
+class SurveyTools(Document):
     sessions: int
     tools: list[ToolUsage]
     servers: list[ToolUsage]
@@ -43,15 +41,10 @@ class ToolSurvey:
     """Why each of the others could not be read."""
 
 
-def survey_tools(
-    locations: Sequence[Location],
-    prices: PriceList,
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled | None = None,
-) -> ToolSurvey:
+def survey_tools(locations: Sequence[Location], prices: PriceList, job: Job) -> SurveyTools:
     tools, servers, skipped = dict[str, ToolUsage](), dict[str, ToolUsage](), list[str]()
-    job = functools.partial(_rent_of, prices=prices)
-    for found in in_parallel(job, locations, "Reading sessions", progress, cancelled):
+    rent_of = functools.partial(tool_rent, number=None, prices=prices, quick=True)
+    for found in analyse_each(rent_of, locations, "Reading sessions", job):
         if isinstance(found, str):
             skipped.append(found)
             continue
@@ -61,14 +54,7 @@ def survey_tools(
     if len(skipped) == len(locations):
         raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
     read = len(locations) - len(skipped)
-    return ToolSurvey(read, tools=_dearest_first(tools), servers=_dearest_first(servers), skipped=skipped)
-
-
-def _rent_of(location: Location, prices: PriceList) -> ToolRent | str:
-    try:
-        return tool_rent(load_session(location), None, prices, quick=True)
-    except (CtxtopError, OSError) as error:
-        return str(error) if str(location.path) in str(error) else f"{location}: {error}"
+    return SurveyTools(read, tools=_dearest_first(tools), servers=_dearest_first(servers), skipped=skipped)
 
 
 def _add(usage: ToolUsage, rent: Rent) -> None:

@@ -4,23 +4,23 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.agents.setup import Setting, Setup
+from ctxtop.core.analysis.many_sessions import analyse_each
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.whatif.replay import Saving
 from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, usage_key
 from ctxtop.core.analysis.whatif.trial import ChangeKind, Choices, ReplayedSession, SessionTrial, try_changes
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.jobs import IsCancelled, OnProgress
-from ctxtop.core.base.workers import in_parallel
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.records import Location
 from ctxtop.core.session.overrides import Overrides
-from ctxtop.core.session.session import Session, load_session
+from ctxtop.core.session.session import Session
 
 # Each compaction loses detail, so we offer the largest trigger that saves nearly as much as the best.
 _NEARLY_AS_GOOD = 0.9
@@ -29,8 +29,7 @@ _CALLS_TO_CALL_A_TOOL_UNUSED = 500
 _MOST_NAMES_IN_A_SETTING = 20
 
 
-@dataclass(slots=True)
-class SettingChange:
+class SettingChange(Struct):
     """One change of habit or setting, over all the sessions of one agent."""
 
     kind: ChangeKind
@@ -39,7 +38,7 @@ class SettingChange:
     size: int
     """The trigger, the cap, or the tokens that `subjects` add to a call."""
     setting: Setting | None
-    saving: Saving = field(default_factory=Saving)
+    saving: Saving = Saving()
     times: int = 0
     sessions: int = 0
     subjects: tuple[str, ...] = ()
@@ -55,19 +54,17 @@ class ChangeRanking(NamedTuple):
 
 
 def rank_changes(
-    sessions: Sequence[Location | Session],
-    choices: Choices,
-    overrides: Overrides,
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled | None = None,
+    sessions: Sequence[Location | Session], choices: Choices, overrides: Overrides, job: Job
 ) -> ChangeRanking:
-    """Replay the sessions, on every core where that is quicker."""
-    job = functools.partial(_trial, choices=choices, overrides=overrides, prices=PriceList(overrides))
+    """Replay each session, and add up what each change does to those of one agent."""
+    trial_of = functools.partial(
+        try_changes, choices=choices, overrides=overrides, prices=PriceList(overrides)
+    )
     unread = [each for each in sessions if isinstance(each, Location)]
     replayed, skipped, tallies = list[ReplayedSession](), list[str](), dict[str, _Tally]()
     for trial in itertools.chain(
-        (job(each) for each in sessions if isinstance(each, Session)),
-        in_parallel(job, unread, "Replaying sessions", progress, cancelled),
+        (trial_of(each) for each in sessions if isinstance(each, Session)),
+        analyse_each(trial_of, unread, "Replaying sessions", job),
     ):
         if isinstance(trial, str):
             skipped.append(trial)
@@ -82,18 +79,6 @@ def rank_changes(
         raise NothingFound("No session has made a call, so there is nothing to replay.")
     changes = (change for tally in tallies.values() for change in tally.changes() if change.setting)
     return ChangeRanking(replayed, sorted(changes, key=lambda change: change.saving, reverse=True), skipped)
-
-
-def _trial(
-    source: Location | Session, choices: Choices, overrides: Overrides, prices: PriceList
-) -> SessionTrial | str | None:
-    """A session's trial, or why it could not be read. None if it has made no call."""
-    try:
-        session = load_session(source) if isinstance(source, Location) else source
-        return try_changes(session, choices, overrides, prices) if session.ledger.entries else None
-    except (CtxtopError, OSError) as error:
-        location = source if isinstance(source, Location) else source.location
-        return str(error) if str(location.path) in str(error) else f"{location}: {error}"
 
 
 class _Tally:

@@ -2,8 +2,9 @@
 
 import functools
 import re
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.tools.rent import name_tokens, server_name, tools_used
@@ -19,8 +20,7 @@ _SKILL_FILE = re.compile(r"([\w.-]+)[/\\]+SKILL\.md")
 _name_tokens = functools.lru_cache(4096)(name_tokens)
 
 
-@dataclass(slots=True)
-class StandingCost:
+class StandingCost(Struct):
     usd: float = 0
     token_calls: float = 0
     calls: int = 0

@@ -76,9 +76,13 @@ class SessionTrial(NamedTuple):
     used: set[Subject]
 
 
-def try_changes(session: Session, choices: Choices, overrides: Overrides, prices: PriceList) -> SessionTrial:
-    """Replay a session that has made a call, under each change by itself."""
-    replay, entries = Replay(session, overrides, prices), session.ledger.entries
+def try_changes(
+    session: Session, choices: Choices, overrides: Overrides, prices: PriceList
+) -> SessionTrial | None:
+    """Replay a session under each change by itself. None if it has made no call."""
+    if not (entries := session.ledger.entries):
+        return None
+    replay = Replay(session, overrides, prices)
     followed, paused = habits.following_the_verdict(replay), habits.compacting_before_pauses(replay)
     effects = [
         Effect("follow_verdict", followed.saving, len(followed.compact_before_calls)),
