@@ -1,11 +1,13 @@
 """context-mode's stores in words: what they hold beside what they return, and what a purge does."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from pathlib import Path
 from textwrap import indent
 
+from msgspec import Struct
+
 from ctxtop.core.base.text import byte_size, one_line, plural
-from ctxtop.core.search.context_mode.manage import ProgramIndexed, ProgramPurge, ProgramReceipt, StoreCopy
+from ctxtop.core.search.context_mode.locate import store_name
+from ctxtop.core.search.context_mode.manage import ProgramIndexed, ProgramPurge, ProgramReceipt
 from ctxtop.core.search.context_mode.store import RouteComparison
 from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.store.purge import PurgePlan, Receipt
@@ -18,15 +20,13 @@ _PURGE_LIMITS = (
 )
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Struct, frozen=True):
     reply: Reply
     has_word: bool
     summary: str
 
 
-@dataclass(frozen=True)
-class StorePreview:
+class StorePreview(Struct, frozen=True):
     store: str
     findings: tuple[Preview, ...] = ()
     problem: str = ""
@@ -62,7 +62,7 @@ def indexed_sections(done: ProgramIndexed) -> list[Section]:
         f"{one_line(each.label)}: {plural(each.chunks, 'chunk')}, the largest {byte_size(each.largest_chunk)}"
         for each in done.sources
     )
-    return [Section(f"✓ Read back from {done.store.name}", tuple(held))]
+    return [Section(f"✓ Read back from {store_name(done.database)}", tuple(held))]
 
 
 def purge_sections(record: object) -> list[Section]:
@@ -84,16 +84,16 @@ def _plan_sections(plan: ProgramPurge) -> list[Section]:
     lead = (
         "It cannot delete one source, so this runs its purge of the whole project, session events included."
     )
-    title = f"{plan.store.name} will delete"
+    title = f"{store_name(plan.database)} will delete"
     return [table(title, ("Source", ">Size"), rows, lead, notes=[_PURGE_LIMITS]), *_copies(plan.copies)]
 
 
 def _receipt_sections(receipt: ProgramReceipt) -> list[Section]:
-    title = "✓ Verified: these files are gone" if receipt.verified else "✗ Not verified: these files remain"
+    title = "✗ Not verified: these files remain" if receipt.left else "✓ Verified: these files are gone"
     files = tuple(map(str, receipt.left or receipt.removed))
     return [Section(title, files, notes=(_PURGE_LIMITS,)), *_copies(receipt.copies)]
 
 
-def _copies(copies: Iterable[StoreCopy]) -> list[Section]:
-    lines = tuple(f"{copy.path} ({copy.what})" for copy in copies)
+def _copies(copies: dict[Path, str]) -> list[Section]:
+    lines = tuple(f"{path} ({what})" for path, what in copies.items())
     return [Section("Copies that the purge does not touch", lines)] if lines else []

@@ -8,7 +8,8 @@ from ctxtop.core.base.errors import Cancelled, CtxtopError
 from ctxtop.core.search.context_mode.manage import index_path, plan_purge, purge_project
 from ctxtop.core.search.context_mode.program import PROGRAM_VARIABLE
 from ctxtop.core.search.context_mode.scratch import scratch_store
-from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores
+from ctxtop.core.search.context_mode.snapshot import Snapshot, read_store
+from ctxtop.core.search.context_mode.store import find_stores
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 
@@ -29,7 +30,7 @@ def pretend_program(script, tmp_path, monkeypatch):
 
 def test_indexing_goes_to_the_projects_store_and_is_read_back(program, project, notes):
     done = index_path(notes, project)
-    assert [store.path for store in find_stores(project)] == [done.store.path]
+    assert [store.path for store in find_stores(project)] == [done.database]
     assert [(source.file_path, source.chunks) for source in done.sources] == [(str(notes), 1)]
 
 
@@ -49,36 +50,36 @@ def test_a_damaged_store_is_never_handed_to_the_program(home, project, notes):
 
 
 def test_a_purge_is_verified_and_names_the_copies(program, home, project, notes):
-    store = index_path(notes, project).store
+    database = index_path(notes, project).database
     replace(program, root=home / ".codex/context-mode").index(notes)
     replace(program, project=notes.parent).index(notes)
-    plan = plan_purge(store, project)
-    assert store.path.exists() and [source.file_path for source in plan.sources] == [str(notes)]
+    plan = plan_purge(database, project)
+    assert database.exists() and [source.file_path for source in plan.sources] == [str(notes)]
     receipt = purge_project(plan)
-    assert receipt.verified and store.path in receipt.removed and not store.path.exists()
+    assert not receipt.left and database in receipt.removed and not database.exists()
     still_there = {path for path in home.rglob("*") if path.is_file() and b"walrus" in path.read_bytes()}
     assert len(still_there) == 2
-    assert {copy.path for copy in receipt.copies} == {notes, *still_there}
+    assert set(receipt.copies) == {notes, *still_there}
 
 
 def test_a_purge_that_only_claims_success_is_caught(home, project, tmp_path, monkeypatch):
     answer = """echo '{"id":%d,"result":{"content":[{"text":"Purged"}]}}'"""
     pretend_program(f"read a; {answer % 1}; read b; read c; {answer % 2}", tmp_path, monkeypatch)
-    store = ContextModeStore(make_store(store_path(home, project), {"notes": ["a walrus"]}))
-    receipt = purge_project(plan_purge(store, project))
-    assert (receipt.reply, receipt.verified, receipt.left) == ("Purged", False, (store.path,))
+    database = make_store(store_path(home, project), {"notes": ["a walrus"]})
+    receipt = purge_project(plan_purge(database, project))
+    assert (receipt.removed, receipt.left) == ([], [database])
 
 
 def test_a_copy_of_a_store_cannot_be_purged(project, tmp_path):
     with pytest.raises(CtxtopError, match="it is a copy"):
-        plan_purge(ContextModeStore(make_store(tmp_path / "copy.db", {})), project)
+        plan_purge(make_store(tmp_path / "copy.db", {}), project)
 
 
 def test_a_broken_program_gets_a_message(home, project, notes, tmp_path, monkeypatch):
     pretend_program("echo no node here >&2; exit 3", tmp_path, monkeypatch)
     with pytest.raises(CtxtopError, match="index failed: no node here"):
         index_path(notes, project)
-    plan = plan_purge(ContextModeStore(make_store(store_path(home, project), {})), project)
+    plan = plan_purge(make_store(store_path(home, project), {}), project)
     with pytest.raises(CtxtopError, match="server stopped"):
         purge_project(plan)
 
@@ -147,7 +148,7 @@ def test_reading_beside_the_live_server(program, project):
             server.call("ctx_index", content=f"a {word}", source=word)
             (store,) = find_stores(project)
             assert store.search(word).hits[0].source == word
-            assert store.health().readable
+            read_store(store.path, Snapshot.check_pages)
         server.call("ctx_purge", confirm=True, scope="project")
         with pytest.raises(CtxtopError, match="was deleted"):
             store.search("walrus")

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from ctxtop.core.base import foreign_database
 from ctxtop.core.base.foreign_database import UnreadableStore
+from ctxtop.core.integrations.doctor.context_mode import program_and_stores
 from ctxtop.core.search.context_mode import matches
+from ctxtop.core.search.context_mode.snapshot import read_store
 from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores, is_oversized
 from ctxtop.core.search.context_mode.terms import any_of, within_edits
 from ctxtop.core.search.store.store import Store
@@ -21,6 +23,11 @@ from tests.context_mode.real import access_log
 def store(home, project):
     sources = {"log": [access_log()], "notes": ["order 88421 was paid", "a walrus"]}
     return ContextModeStore(make_store(store_path(home, project), sources))
+
+
+def health(project):
+    """What `doctor` says of the project's stores."""
+    return list(program_and_stores(project))[1:]
 
 
 def contents(folder):
@@ -35,11 +42,12 @@ def test_stores_are_found_under_every_agent(home, project, tmp_path, monkeypatch
         (home, ".config/opencode"),
         (tmp_path, "moved"),
         (tmp_path, "data"),
+        (project, ".github"),
     ]:
         make_store(store_path(base, project, folder), {})
     make_store(store_path(home, tmp_path / "unrelated"), {})
     agents = {store.agent for store in find_stores(project)}
-    assert agents == {"Claude Code", "Codex", "OpenCode", "CONTEXT_MODE_DATA_DIR"}
+    assert agents == {"Claude Code", "Codex", "OpenCode", "VS Code", "CONTEXT_MODE_DATA_DIR"}
 
 
 def test_a_project_entered_through_a_link_has_its_store_under_that_name(home, project, tmp_path, monkeypatch):
@@ -84,13 +92,13 @@ def test_store_may_name_ctxtops_own_index(ctxtop, project, tmp_path):
     assert ctxtop("why", "walrus", *elsewhere).json["stage"] == "found"
 
 
-def test_reading_changes_nothing_and_leaves_nothing(store, ctxtop):
+def test_reading_changes_nothing_and_leaves_nothing(store, ctxtop, project):
     before = contents(store.path.parent)
     with ThreadPoolExecutor(4) as pool:
         assert all(
             pool.map(lambda query: store.trace(query).reply.hits, ["walrus", "HTTP", "walrsu", "order"])
         )
-    assert store.health().readable
+    assert [check.status for check in health(project)] == ["warning"]
     assert ctxtop("why", "nothing here").code == 0
     assert contents(store.path.parent) == before == {store.path.name: store.path.read_bytes()}
 
@@ -119,7 +127,7 @@ def test_an_idle_store_that_is_written_during_the_read_is_read_again(store):
 
 def test_a_store_deleted_while_open(store):
     with pytest.raises(UnreadableStore, match="was deleted"):
-        store.read(lambda snapshot: (store.path.unlink(), snapshot.sources))
+        read_store(store.path, lambda snapshot: (store.path.unlink(), snapshot.sources))
     assert not list(store.path.parent.iterdir())
 
 
@@ -153,14 +161,14 @@ def run_sql(statement):
         (run_sql("DROP TABLE chunks_trigram"), "older schema"),
     ],
 )
-def test_a_bad_database_gets_a_clear_message_and_is_not_changed(store, ctxtop, damage, message):
+def test_a_bad_database_gets_a_clear_message_and_is_not_changed(store, ctxtop, project, damage, message):
     damage(store.path)
     before = contents(store.path.parent)
     for command in ("why", "search"):
         result = ctxtop(command, "walrus", "--store", store.path)
         assert (result.code, message in result.err, result.err.count("\n")) == (2, True, 1), result.err
-    health = store.health()
-    assert not health.readable and message in health.problems[0].what and health.problems[0].remedy
+    (check,) = health(project)
+    assert check.status == "failed" and message in check.detail and check.remedy
     assert contents(store.path.parent) == before
 
 
@@ -171,18 +179,20 @@ def test_a_missing_database_is_not_created(ctxtop, tmp_path):
     assert not (tmp_path / "none.db").exists()
 
 
-def test_the_older_schema_is_read(tmp_path, ctxtop):
+def test_the_older_schema_is_read(tmp_path, ctxtop, home, project):
     path = make_store(tmp_path / "odd name?#%.db", {"notes": ["a walrus"]}, old=True)
     answer = ctxtop("why", "walrus", "--store", path, "--json").json
     assert (answer["stage"], "older schema" in answer["routes"][0]["notes"][0]) == ("found", True)
-    assert "older schema" in ContextModeStore(path).health().problems[0].what
+    make_store(store_path(home, project), {}, old=True)
+    assert "older schema" in health(project)[0].detail
 
 
-def test_health_warns_of_oversized_chunks_and_expiry(store):
+def test_health_warns_of_oversized_chunks_and_expiry(store, project):
     run_sql("UPDATE sources SET indexed_at = datetime('now', '-12 days') WHERE label = 'notes'")(store.path)
-    health = store.health()
-    assert (health.sources, health.chunks) == (2, 3)
-    assert [problem.what.split()[0] for problem in health.problems] == ["Oversized", "1"]
+    assert [check.detail.removeprefix(f"{store.path}: ") for check in health(project)] == [
+        "Oversized chunks in 1 source, up to 70 KB.",
+        "1 source expired, or will within 3 days.",
+    ]
 
 
 def test_any_query_is_plain_text(store):

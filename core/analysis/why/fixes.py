@@ -7,7 +7,6 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.text import plural
 from ctxtop.core.search.context_mode.manage import index_path
-from ctxtop.core.search.context_mode.store import ContextModeStore
 from ctxtop.core.search.findings import Applied, Fix, Question
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
@@ -29,7 +28,7 @@ def apply(
         return Applied(f"{action.title}.", replace(question, query=action.query, word="", route=route))
     if action.kind == "index_context_mode":
         assert action.path and action.store
-        done = index_path(action.path, question.project, ContextModeStore(action.store), cancelled)
+        done = index_path(action.path, question.project, action.store, cancelled)
         chunks = plural(sum(source.chunks for source in done.sources), "chunk")
         return Applied(f"context-mode now holds {action.path} in {chunks}.", question)
 

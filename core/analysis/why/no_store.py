@@ -2,8 +2,9 @@
 
 from ctxtop.core.analysis.why.model import Trail, WhyStep
 from ctxtop.core.analysis.why.trails import file_step
-from ctxtop.core.search.context_mode import locate, unstored
-from ctxtop.core.search.diagnosis.wording import index_here, not_in_file, quoted, short
+from ctxtop.core.search.context_mode import locate
+from ctxtop.core.search.context_mode.elsewhere import in_events, in_other_stores
+from ctxtop.core.search.diagnosis.wording import index_here, not_in_file, on_line, quoted
 from ctxtop.core.search.findings import Finding, InFile, Question, Stage
 from ctxtop.core.search.index import examiner
 
@@ -26,17 +27,17 @@ def _elsewhere(word: str, question: Question, in_file: InFile | None) -> Finding
     if question.engine != "context-mode":
         finding = examiner.elsewhere(word, file.parent if file else question.project, file, None)
     if question.engine != "ctxtop":
-        finding = finding or unstored.elsewhere(word, question, None)
-        name = f"{locate.project_keys(question.project)[0]}.db"
-        for root in () if file or question.file else locate.roots():
-            finding = finding or unstored.in_events(word, question, root / "content" / name)
+        finding = finding or in_other_stores(word, question, None)
+        name = locate.database_name(question.project)
+        for root in () if file else locate.roots():
+            finding = finding or in_events(word, question, root / "content" / name)
     return finding
 
 
 def _nowhere(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
     name, no_index = quoted(word), f"this project has no {question.engine or 'ctxtop or context-mode'} index"
     if in_file:
-        cause = f"{name} is on line {in_file.line:,} of {short(in_file.path)}, but {no_index}."
+        cause = f"{on_line(word, in_file)}, but {no_index}."
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(in_file.path))
     if question.file:
         return not_in_file(word, question.file)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.base.errors import CtxtopError, describe_bug
-from ctxtop.core.integrations.doctor import install_checks, machine, sessions, stores
+from ctxtop.core.integrations.doctor import context_mode, install_checks, machine, sessions, stores
 from ctxtop.core.integrations.doctor.check import Check
 
 _REINSTALL = "Reinstall ctxtop. If that does not help, report it."
@@ -35,7 +35,7 @@ def examine(project: Path) -> Iterator[Check]:
             partial(stores.own_store, project),
             "Do as the message says, then index the sources again.",
         ),
-        ("context-mode stores", partial(stores.context_mode_stores, project), _PERMISSIONS),
+        ("context-mode stores", partial(context_mode.program_and_stores, project), _PERMISSIONS),
     ]
     tried: install_checks.TrialResults = {}
     for agent in agents():

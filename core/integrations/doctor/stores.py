@@ -1,4 +1,4 @@
-"""The health of the project's stores, and a trial of a new one."""
+"""The health of the project's index, and a trial of a new one."""
 
 import os
 import tempfile
@@ -9,8 +9,6 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.integrations.doctor.check import Check
-from ctxtop.core.search.context_mode.program import find_program
-from ctxtop.core.search.context_mode.store import find_stores
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.purge import carry_out, plan_for
@@ -66,16 +64,3 @@ def own_store(project: Path) -> Iterator[Check]:
     else:
         size = byte_size(store.path.stat().st_size)
         yield Check("Index", "ok", f"{plural(len(store.sources()), 'source')}, {size}, intact: {store.path}")
-
-
-def context_mode_stores(project: Path) -> Iterator[Check]:
-    program = find_program()
-    yield Check("context-mode", "ok" if program else "absent", program or "not installed")
-    for store in find_stores(project):
-        health = store.health()
-        for problem in health.problems:
-            detail = f"{store.path}: {problem.what}"
-            yield Check(store.name, "warning" if health.readable else "failed", detail, problem.remedy)
-        if not health.problems:
-            detail = f"{plural(health.sources, 'source')}, {byte_size(health.size)}, intact: {store.path}"
-            yield Check(store.name, "ok", detail)

@@ -1,18 +1,11 @@
 """context-mode's session databases, which its hooks fill with prompts, paths and errors."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ctxtop.core.base.foreign_database import UnreadableStore, read
 from ctxtop.core.search.context_mode.locate import session_databases
-
-
-@dataclass(frozen=True)
-class Event:
-    kind: str
-    text: str
 
 
 def known_sessions(database: Path) -> frozenset[str] | None:
@@ -28,9 +21,10 @@ def recorded_projects(database: Path) -> list[Path]:
     ]
 
 
-def events_holding(database: Path, word: str) -> list[Event]:
+def events_holding(database: Path, word: str) -> list[tuple[str, str]]:
+    """The kind and the text of each."""
     query = "SELECT type, data FROM session_events WHERE instr(lower(data), lower(?)) LIMIT 50"
-    return [Event(str(kind), str(text)) for kind, text in _rows(database, query, word)]
+    return [(str(kind), str(text)) for kind, text in _rows(database, query, word)]
 
 
 def _rows(database: Path, query: str, *values: str) -> list[Any]:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
 from ctxtop.core.base.text import byte_size
 from ctxtop.core.search.context_mode import stored, unstored
+from ctxtop.core.search.context_mode.locate import agent_of
 from ctxtop.core.search.context_mode.matches import WORDS, contains, spans
 from ctxtop.core.search.context_mode.predict import (
     BATCH,
@@ -18,12 +18,11 @@ from ctxtop.core.search.context_mode.predict import (
     Prediction,
     Route,
     SearchRequest,
-    predict,
+    route_named,
 )
-from ctxtop.core.search.context_mode.snapshot import Snapshot, SnapshotSource, text_digest
-from ctxtop.core.search.context_mode.store import ContextModeStore, route_named
-from ctxtop.core.search.context_mode.tracing import WordTrace, reply_of, sight
-from ctxtop.core.search.diagnosis.wording import quoted, short
+from ctxtop.core.search.context_mode.snapshot import Snapshot, read_store, text_digest, unlink_risk
+from ctxtop.core.search.context_mode.tracing import StoredWord, follow
+from ctxtop.core.search.diagnosis.wording import index_there, quoted, short
 from ctxtop.core.search.engine import Evidence, Reply, Trace
 from ctxtop.core.search.findings import FalseHit, Finding, Fix, InFile, Question, Stage
 from ctxtop.core.search.matcher import is_filler
@@ -33,15 +32,33 @@ _SLOW_WORK = 10**11
 
 
 class ContextModeExaminer:
-    def __init__(self, store: ContextModeStore, question: Question, words: list[str]) -> None:
-        self.path = store.path
-        self._store, self._question, self._words = store, question, words
-        self._routes = [route_named(question.route)] if question.route else [MCP, CLI]
-        self.evidence, self._sources = store.read(self._gather)
+    def __init__(self, path: Path, question: Question, words: list[str]) -> None:
+        self.path, self._question, self._words = path, question, words
+        self._stored_words: dict[tuple[Route, str], StoredWord] = {}
+        read_store(path, self._gather)
 
-    @property
-    def project(self) -> Path | None:
-        return self._store.project(self._question.project) if self._question.store else self._question.project
+    def _gather(self, snapshot: Snapshot) -> None:
+        question = self._question
+        self._sources = list(snapshot.sources.values())
+        self.project = snapshot.project(question.project) if question.store else question.project
+        routes = [route_named(question.route)] if question.route else [MCP, CLI]
+        only = _standing_for(question.file, snapshot) if question.file else None
+        self.evidence = [self._evidence_of(route, snapshot, only) for route in routes]
+
+    def _evidence_of(self, route: Route, snapshot: Snapshot, only: frozenset[int] | None) -> Evidence:
+        question, terms = self._question, []
+        source = question.source or _own_label(snapshot, route)
+        request = SearchRequest(question.query, question.limit, source, question.kind)
+        prediction = Prediction(snapshot, route, request)
+        for word in self._words:
+            term, stored_word = follow(prediction, word, only)
+            terms.append(term)
+            if stored_word:
+                self._stored_words[route, word] = stored_word
+        trace = Trace(prediction.reply(self._words), tuple(terms), prediction.limit)
+        false_hits = tuple(dict.fromkeys(_false_hits(prediction, trace.reply)))
+        title = f"{route.title} ({agent})" if (agent := agent_of(self.path)) else route.title
+        return Evidence(title, trace, false_hits, tuple(_notes(snapshot, trace)))
 
     @cached_property
     def files(self) -> dict[str, bool]:
@@ -56,28 +73,30 @@ class ContextModeExaminer:
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
         route, term = route_named(evidence.trace.reply.route), evidence.term(word)
-        assert isinstance(term, WordTrace) and term.chunk
-        finding = stored.explain(evidence, term, route, self._question)
-        if finding.stage is not Stage.FOUND or route is CLI:
-            return finding
-        source = term.chunk.source
-        if source.expires_at < datetime.now(UTC):
-            cause = (
-                f"{quoted(word)} is stored, but {short(source.label)} was indexed over 14 days ago, "
-                "so the next context-mode server to start deletes it."
-            )
-            return Finding(Stage.STALE, "expiring", cause, "Index it again.", self._reindex(source.file))
-        if risk := self._store.unlink_risk():
-            cause = f"{quoted(word)} is stored, but the next server to start deletes the whole store: {risk}."
-            return Finding(
-                Stage.STALE, "store_expiring", cause, "Index it again.", self._reindex(source.file)
-            )
-        return finding
+        fate = self._stored_words[route, term.term]
+        if fate.obstacle:
+            return stored.why_missing(evidence, term, fate, self._question)
+        source = fate.chunk.source
+        if route is not CLI:  # Only a server cleans up.
+            again = "Index it again.", self._reindex(source.file)
+            if source.expires_at < datetime.now(UTC):
+                cause = (
+                    f"{quoted(word)} is stored, but {short(source.label)} was indexed over 14 days ago, "
+                    "so the next context-mode server to start deletes it."
+                )
+                return Finding(Stage.STALE, "expiring", cause, *again)
+            if risk := unlink_risk(self.path):
+                cause = (
+                    f"{quoted(word)} is stored, but the next server to start deletes the whole store: {risk}."
+                )
+                return Finding(Stage.STALE, "store_expiring", cause, *again)
+        return stored.found(evidence, term, fate)
 
     def explain_unstored(self, word: str, in_file: InFile | None) -> Finding:
         answered = any(each.trace.reply.hits and not each.trace.reply.notes for each in self.evidence)
-        case = unstored.Case(self._store, self._question, word, in_file, answered)
-        return self._store.read(lambda snapshot: unstored.explain(case, snapshot))
+        return read_store(
+            self.path, lambda snapshot: unstored.explain(snapshot, self._question, word, in_file, answered)
+        )
 
     def explain_outdated(self, word: str, file: Path) -> Finding:
         if not file.exists():
@@ -94,33 +113,16 @@ class ContextModeExaminer:
         return Finding(Stage.STALE, "file_changed", cause, "Index the file again.", self._reindex(file))
 
     def _reindex(self, file: Path | None) -> Fix | None:
-        return unstored.index_there(file, self._store) if file and file.is_file() else None
+        return index_there(file, self.path) if file and file.is_file() else None
 
-    def _gather(self, snapshot: Snapshot) -> tuple[list[Evidence], list[SnapshotSource]]:
-        question, gathered = self._question, []
-        request = SearchRequest(question.query, question.limit, question.source, question.kind)
-        only = self._wanted_sources(snapshot)
-        for route in self._routes:
-            scoped = replace(request, source=request.source or _own_label(snapshot, route))
-            prediction = predict(snapshot, route, scoped)
-            terms = tuple(sight(snapshot, prediction, scoped, word, only) for word in self._words)
-            reply = reply_of(snapshot, prediction, question.query, self._words)
-            false_hits = tuple(dict.fromkeys(_false_hits(snapshot, prediction, reply)))
-            title = route.title + (f" ({self._store.agent})" if self._store.agent else "")
-            notes = tuple(_notes(snapshot, terms, reply))
-            gathered.append(Evidence(title, Trace(reply, terms, prediction.limit), false_hits, notes))
-        return gathered, list(snapshot.sources.values())
 
-    def _wanted_sources(self, snapshot: Snapshot) -> frozenset[int] | None:
-        """The sources that can stand for the file asked about: itself, a copy, or else any output."""
-        file, sources = self._question.file, snapshot.sources.values()
-        if file is None:
-            return None
-        same = [each for each in sources if each.file and each.file.resolve() == file.resolve()]
-        if not same and file.is_file() and any(each.sha256 for each in sources):
-            digest = text_digest(file)
-            same = [each for each in sources if each.sha256 == digest]
-        return frozenset(each.id for each in same or [each for each in sources if each.file is None])
+def _standing_for(file: Path, snapshot: Snapshot) -> frozenset[int]:
+    """The ids of the sources that can stand for a file: itself, a copy, or else any output."""
+    sources, same = snapshot.sources.values(), snapshot.sources_of(file)
+    if not same and file.is_file() and any(each.sha256 for each in sources):
+        digest = text_digest(file)
+        same = [each for each in sources if each.sha256 == digest]
+    return frozenset(each.id for each in same or [each for each in sources if each.file is None])
 
 
 def _is_as_indexed(path: Path, indexed_at: datetime) -> bool:
@@ -144,12 +146,12 @@ def _own_label(snapshot: Snapshot, route: Route) -> str:
     return labels[-1] if labels else prefixes[0]
 
 
-def _false_hits(snapshot: Snapshot, prediction: Prediction, reply: Reply) -> Iterator[FalseHit]:
-    query = reply.query
+def _false_hits(prediction: Prediction, reply: Reply) -> Iterator[FalseHit]:
+    snapshot, query = prediction.snapshot, reply.query
     excluded = re.findall(r"\bNOT\s+(\w+)", query)
     phrases = re.findall(r'"(\S[^"]* [^"]*\S)"', query)
-    for result, hit in zip(prediction.results, reply.hits, strict=True):
-        name, rowid = short(hit.source), result.chunk.rowid
+    for chunk, hit in zip(prediction.results, reply.hits, strict=True):
+        name, rowid = short(hit.source), chunk.rowid
         if hit.file_state == "gone":
             yield FalseHit(
                 "deleted_file", hit.source, f"{name} has been deleted, and its text is still returned."
@@ -164,7 +166,7 @@ def _false_hits(snapshot: Snapshot, prediction: Prediction, reply: Reply) -> Ite
             yield FalseHit(
                 "no_operators", hit.source, f"NOT is ignored, so a hit in {name} has {quoted(word)}."
             )
-        for phrase in (phrase for phrase in phrases if not contains(snapshot.text(result.chunk), phrase)):
+        for phrase in (phrase for phrase in phrases if not contains(snapshot.text(chunk), phrase)):
             cause = f"quotes are ignored, so a hit in {name} lacks the phrase {quoted(phrase)}."
             yield FalseHit("no_operators", hit.source, cause)
         if prediction.corrections:
@@ -174,7 +176,7 @@ def _false_hits(snapshot: Snapshot, prediction: Prediction, reply: Reply) -> Ite
             if rowid not in snapshot.matching(WORDS, [word]):
                 lacking.append(word)
                 continue
-            text = f"{snapshot.text(result.chunk)}\n{hit.title}"
+            text = f"{snapshot.text(chunk)}\n{hit.title}"
             seen = next((text[start:end] for start, end in spans(text, WORDS, [word])), "")
             if word.isalnum():
                 cause = f"stemming makes {quoted(word)} match {quoted(seen)} in {name}."
@@ -187,14 +189,14 @@ def _false_hits(snapshot: Snapshot, prediction: Prediction, reply: Reply) -> Ite
             yield FalseHit("any_word", hit.source, cause)
 
 
-def _notes(snapshot: Snapshot, terms: tuple[WordTrace, ...], reply: Reply) -> Iterator[str]:
+def _notes(snapshot: Snapshot, trace: Trace) -> Iterator[str]:
     if snapshot.older_schema:
         yield "The store has an older schema, so the release that wrote it may search differently."
-    for term in terms:
+    for term in trace.terms:
         if term.place and term.place.returned and term.index_hits * term.place.chunk_size > _SLOW_WORK:
             yield (
                 f"This search can time out: context-mode marks up to {term.index_hits:,} matches of "
                 f"{quoted(term.term)} in a chunk of {byte_size(term.place.chunk_size)}. Leave that word out."
             )
-    for source in dict.fromkeys(hit.source for hit in reply.hits if hit.file_state == "changed"):
+    for source in dict.fromkeys(hit.source for hit in trace.reply.hits if hit.file_state == "changed"):
         yield f"{short(source)} has changed. If context-mode indexes it again first, its reply may differ."

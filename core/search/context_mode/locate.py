@@ -61,6 +61,10 @@ def project_keys(project: Path) -> list[str]:
     return [hashlib.sha256(os.fsencode(each)).hexdigest()[:16] for each in dict.fromkeys(spellings)]
 
 
+def database_name(project: Path) -> str:
+    return f"{project_keys(project)[0]}.db"
+
+
 def project_spellings(project: Path) -> list[Path]:
     """context-mode does not resolve links, so the path that the shell shows names a store too."""
     shown = Path(os.environ.get("PWD") or project)
@@ -86,4 +90,10 @@ def session_databases(database: Path) -> list[Path]:
 
 def agent_of(database: Path, project: Path | None = None) -> str:
     """Empty for a database outside the known folders, such as a copy."""
-    return roots(project).get(database.parent.parent.resolve(), "")
+    root = database.parent.parent
+    return roots(root.parent.parent).get(root.resolve(), "")  # A root in a project is two folders down.
+
+
+def store_name(database: Path) -> str:
+    agent = agent_of(database)
+    return f"context-mode ({agent})" if agent else "context-mode"

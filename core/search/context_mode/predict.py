@@ -4,22 +4,24 @@ The program reorders the results that survive its cut. That changes neither whic
 so it is not modelled: results are in the order that decided the cut.
 """
 
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice
 
-from ctxtop.core.search.context_mode import terms
+from msgspec import Struct
+
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.search.context_mode import replies, snippets
 from ctxtop.core.search.context_mode.events import known_sessions
 from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, occurrences, spans
 from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredChunk
+from ctxtop.core.search.context_mode.terms import corrections, trigram_terms, word_terms
+from ctxtop.core.search.engine import Hit, Match, Reply
 
 _FUSION_DAMPING = 60
-_REACH = 300
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     """One of the ways to ask the program. They share the matching, and differ in how much they show."""
 
     name: str
@@ -32,11 +34,16 @@ CLI = Route("cli", "context-mode CLI", 3, 500)
 MCP = Route("mcp", "context-mode MCP", 2, 1500)
 INTENT = Route("intent", "context-mode intent preview", 5, 120)
 BATCH = Route("batch", "context-mode batch", 3, 3000)
-ROUTES = {route.name: route for route in (CLI, MCP, INTENT, BATCH)}
+_ROUTES = {route.name: route for route in (CLI, MCP, INTENT, BATCH)}
 
 
-@dataclass(frozen=True)
-class SearchRequest:
+def route_named(name: str | None) -> Route:
+    if name is not None and name not in _ROUTES:
+        raise CtxtopError(f"context-mode has no route called {name}. Choose from {', '.join(_ROUTES)}.")
+    return _ROUTES[name or MCP.name]
+
+
+class SearchRequest(Struct, frozen=True):
     query: str
     limit: int | None = None
     source: str = ""
@@ -44,138 +51,104 @@ class SearchRequest:
     kind: str = ""
     """`code` or `prose`."""
 
-
-@dataclass(frozen=True)
-class PredictedChunk:
-    chunk: StoredChunk
-    table: str
-    """The first table that offered it. Only that table's matches are looked for in its text."""
+    def covers(self, chunk: StoredChunk) -> bool:
+        return self.source.lower() in chunk.source.label.lower() and self.kind in ("", chunk.kind)
 
 
-@dataclass(frozen=True)
-class PredictedHit:
-    chunk: StoredChunk
-    text: str
-    shown: tuple[tuple[int, int], ...]
-    """The ranges of the chunk's characters that `text` is made of."""
-
-
-@dataclass(frozen=True)
 class Prediction:
-    route: Route
-    limit: int
-    terms: dict[str, list[str]]
-    """What each table was asked for in the end."""
-    corrections: dict[str, str]
-    """Words that the program respelled without saying so."""
-    ranking: tuple[PredictedChunk, ...]
-    """The candidates, best first. The first `limit` are returned."""
-    results: tuple[PredictedHit, ...]
+    """One search, step by step as the program makes it. Valid for as long as its snapshot is."""
 
+    def __init__(self, snapshot: Snapshot, route: Route, request: SearchRequest) -> None:
+        self.snapshot, self.route, self.request = snapshot, route, request
+        self._sessions = known_sessions(snapshot.path) if route is MCP else None
+        self.limit = request.limit or route.results
+        if route is not CLI:
+            self.limit = min(self.limit, route.results)
+        self.terms: dict[str, list[str]] = {WORDS: [], TRIGRAMS: []}
+        """What each table was asked for in the end."""
+        self.corrections: dict[str, str] = {}
+        """Words that the program respelled without saying so."""
+        self.ranking: dict[StoredChunk, str] = {}
+        """The candidates, best first, each with the first table that offered it."""
+        self.taken_for_option = route is CLI and request.query.startswith("--")
+        if not self.taken_for_option:
+            self._search()
+        self.results = {chunk: self._snippet(chunk) for chunk in islice(self.ranking, self.limit)}
 
-def predict(snapshot: Snapshot, route: Route, request: SearchRequest) -> Prediction:
-    if route is CLI and request.query.startswith("--"):
-        return Prediction(route, 0, {WORDS: [], TRIGRAMS: []}, {}, (), ())  # Taken for an option.
-    limit = request.limit or route.results
-    limit = limit if route is CLI else min(limit, route.results)
-    sessions = known_sessions(snapshot.path) if route is MCP else None
-    asked, ranking = _rank(snapshot, request, limit, sessions)
-    changed = {}
-    if not ranking:
-        spellings = terms.corrections(snapshot.connection, request.query)
-        if changed := {word: spelling for word, spelling in spellings.items() if word != spelling}:
-            asked, ranking = _rank(
-                snapshot, replace(request, query=" ".join(spellings.values())), limit, sessions
-            )
-    results = tuple(_cut(snapshot, route, each, asked[each.table], request.query) for each in ranking[:limit])
-    return Prediction(route, limit, asked, changed, tuple(ranking), results)
+    def hides(self, chunk: StoredChunk) -> bool:
+        """Whether the chunk was stored by a session that the plugin's server does not know."""
+        return self._sessions is not None and bool(chunk.session) and chunk.session not in self._sessions
 
+    @cached_property
+    def ranks(self) -> dict[int, int]:
+        """Each matching rowid's rank, from 1: the candidates, then the rest as their table scored them."""
+        rowids = [chunk.rowid for chunk in self.ranking]
+        for table, asked in self.terms.items():
+            rowids += self.snapshot.ranked(table, asked)
+        return {rowid: rank for rank, rowid in enumerate(dict.fromkeys(rowids), 1)}
 
-def passes_filters(chunk: StoredChunk, request: SearchRequest) -> bool:
-    return request.source.lower() in chunk.source.label.lower() and request.kind in ("", chunk.kind)
+    def reply(self, words: list[str]) -> Reply:
+        """Each hit names those of the `words` that its chunk lacks."""
+        query, hits = self.request.query, tuple(self._hit(chunk, words) for chunk in self.results)
+        if self.route is CLI:
+            text = replies.write_cli(query, hits, [chunk.kind for chunk in self.results])
+        else:
+            text = replies.write_mcp(query, hits)
+        notes = tuple(
+            f"context-mode searches for “{new}” in place of “{old}”, and does not say so."
+            for old, new in self.corrections.items()
+            if hits
+        )
+        return Reply(query, self.route.name, hits, text, matched_chunks=len(self.ranks), notes=notes)
 
+    def _search(self) -> None:
+        self._rank(self.request.query)
+        if not self.ranking:
+            spellings = corrections(self.snapshot.connection, self.request.query)
+            self.corrections = {word: spelling for word, spelling in spellings.items() if word != spelling}
+            if self.corrections:
+                self._rank(" ".join(spellings.values()))
 
-def in_sessions(chunk: StoredChunk, sessions: frozenset[str] | None) -> bool:
-    return sessions is None or not chunk.session or chunk.session in sessions
+    def _rank(self, query: str) -> None:
+        """Fuses each table's best rows by reciprocal rank."""
+        self.terms = {WORDS: word_terms(query), TRIGRAMS: trigram_terms(query)}
+        scores: dict[tuple[str, str], float] = {}
+        offered: dict[tuple[str, str], tuple[StoredChunk, str]] = {}
+        for table, asked in self.terms.items():
+            rows = filter(self.request.covers, self.snapshot.chunks(self.snapshot.ranked(table, asked)))
+            for place, chunk in enumerate(islice(rows, max(2 * self.limit, 10)), 1):
+                offered.setdefault(chunk.identity, (chunk, table))
+                scores[chunk.identity] = scores.get(chunk.identity, 0) + 1 / (_FUSION_DAMPING + place)
+        fused = (offered[identity] for identity in sorted(scores, key=scores.__getitem__, reverse=True))
+        self.ranking = {chunk: table for chunk, table in fused if not self.hides(chunk)}
 
+    def _snippet(self, chunk: StoredChunk) -> snippets.Snippet:
+        whole, characters = self.snapshot.text(chunk), self.route.characters
+        text = whole.partition("\0")[0]  # The program's SQLite driver stops reading at a NUL.
+        if self.route is CLI:
+            return snippets.first_words(text, characters)
+        if self.route is INTENT:
+            return snippets.first_line(text, characters)
+        return snippets.around(text, self._match_starts(self.ranking[chunk], whole, text), characters)
 
-def _rank(
-    snapshot: Snapshot, request: SearchRequest, limit: int, sessions: frozenset[str] | None
-) -> tuple[dict[str, list[str]], list[PredictedChunk]]:
-    """Each table's best rows, fused by reciprocal rank."""
-    asked = {WORDS: terms.word_terms(request.query), TRIGRAMS: terms.trigram_terms(request.query)}
-    scores: dict[tuple[str, str], float] = {}
-    chunks: dict[tuple[str, str], PredictedChunk] = {}
-    for table, wanted in asked.items():
-        rows = snapshot.chunks(snapshot.ranked(table, wanted))
-        best = islice((row for row in rows if passes_filters(row, request)), max(2 * limit, 10))
-        for place, chunk in enumerate(best, 1):
-            chunks.setdefault(chunk.identity, PredictedChunk(chunk, table))
-            scores[chunk.identity] = scores.get(chunk.identity, 0) + 1 / (_FUSION_DAMPING + place)
-    fused = sorted(chunks.values(), key=lambda each: -scores[each.chunk.identity])
-    return asked, [each for each in fused if in_sessions(each.chunk, sessions)]
+    def _match_starts(self, table: str, whole: str, text: str) -> Iterator[int]:
+        """Where a table matches in a chunk or, if only the title matched, where the query's words stand."""
+        matches = spans(whole, table, self.terms[table])
+        if first := next(matches, None):
+            matches = chain([first], matches)
+        else:
+            matches = occurrences(text, [word for word in self.request.query.split() if len(word) >= 3])
+        for start, _ in matches:
+            yield min(start, len(text))
 
-
-def _cut(
-    snapshot: Snapshot, route: Route, candidate: PredictedChunk, asked: list[str], query: str
-) -> PredictedHit:
-    chunk = candidate.chunk
-    whole = snapshot.text(chunk)
-    text = whole.partition("\0")[0]  # The program's SQLite driver stops reading at a NUL.
-    if route is CLI:
-        return _start(chunk, text, route.characters)
-    if route is INTENT:
-        line = text[: _advance(text, 0, route.characters)].partition("\n")[0]
-        return PredictedHit(chunk, line, ((0, len(line)),))
-    if _advance(text, 0, route.characters) == len(text):
-        return PredictedHit(chunk, text, ((0, len(text)),))
-    starts: Iterator[int] = (min(start, len(text)) for start, _ in spans(whole, candidate.table, asked))
-    first = next(starts, None)
-    starts = _literal_starts(text, query) if first is None else chain([first], starts)
-    shown = tuple(_windows(text, starts, route.characters)) or ((0, _advance(text, 0, route.characters)),)
-    parts = ("…" * (start > 0) + text[start:end] + "…" * (end < len(text)) for start, end in shown)
-    return PredictedHit(chunk, "\n\n".join(parts), shown)
-
-
-def _start(chunk: StoredChunk, text: str, characters: int) -> PredictedHit:
-    """The first characters, counted after each run of whitespace has become one space."""
-    words, room, end = [], characters, 0
-    for found in re.finditer(rf"[^\s\ufeff]{{1,{characters + 1}}}", text):
-        end = min(found.end(), _advance(text, found.start(), max(room, 0)))
-        words.append(text[found.start() : end])
-        room -= terms.js_length(words[-1]) + 1
-        if end < found.end():
-            line = " ".join(words)
-            return PredictedHit(chunk, line[: _advance(line, 0, characters)] + "...", ((0, end),))
-    return PredictedHit(chunk, " ".join(words), ((0, len(text)),))
-
-
-def _literal_starts(text: str, query: str) -> Iterator[int]:
-    """Used when only the title matched."""
-    return (start for start, _ in occurrences(text, [word for word in query.split() if len(word) >= 3]))
-
-
-def _windows(text: str, starts: Iterable[int], budget: int) -> Iterator[tuple[int, int]]:
-    """The text around each match, from the top, with overlaps joined, until the budget is spent."""
-    begin = end = None
-    for start in starts:
-        left = _advance(text, start, -_REACH)
-        if begin is not None and end is not None and left > end:
-            yield begin, end
-            budget -= terms.js_length(text[begin:end])
-            begin = None
-        begin = left if begin is None else begin
-        end = _advance(text, start, _REACH)
-        if end >= (last := _advance(text, begin, budget)):
-            end = last
-            break
-    if begin is not None and end is not None and end > begin:
-        yield begin, end
-
-
-def _advance(text: str, start: int, units: int) -> int:
-    """The index that lies so many UTF-16 units from `start`, or the nearer end of the text."""
-    stretch = text[start : start + units] if units >= 0 else text[max(0, start + units) : start][::-1]
-    if not stretch.isascii():
-        stretch = stretch.encode("utf-16-le")[: 2 * abs(units)].decode("utf-16-le", "ignore")
-    return start + len(stretch) if units >= 0 else start - len(stretch)
+    def _hit(self, chunk: StoredChunk, words: list[str]) -> Hit:
+        missing = tuple(word for word in words if chunk.rowid not in self.snapshot.holding(word))
+        matched = [word for word in words if chunk.rowid in self.snapshot.matching(WORDS, [word])]
+        match: Match
+        if self.corrections or any(word in matched for word in missing):
+            match = "approximate"
+        elif missing:
+            match = "partial"
+        else:
+            match = "words" if matched == words else "part"
+        return self.snapshot.hit(chunk, self.results[chunk].text, match, missing)

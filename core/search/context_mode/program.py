@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ctxtop.core.base.errors import Cancelled, CtxtopError
+from ctxtop.core.base.jobs import IsCancelled
 
 PROGRAM_VARIABLE = "CTXTOP_CONTEXT_MODE"
 REPLY_WAIT_SECONDS = 300.0
@@ -79,7 +80,7 @@ class Program:
             **self.variables,
         }
 
-    def run(self, *words: str, cancelled: Callable[[], bool] = lambda: False) -> str:
+    def run(self, *words: str, cancelled: IsCancelled = lambda: False) -> str:
         """One CLI command's output."""
         with self._start(*words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
             try:
@@ -91,10 +92,8 @@ class Program:
             raise CtxtopError(f"context-mode {words[0]} failed: {reason}")
         return out.decode(errors="replace")
 
-    def index(self, path: Path, *options: str, cancelled: Callable[[], bool] = lambda: False) -> str:
-        return self.run(
-            "index", str(path.absolute()), "--project", str(self.project), *options, cancelled=cancelled
-        )
+    def index(self, path: Path, cancelled: IsCancelled = lambda: False) -> str:
+        return self.run("index", str(path.absolute()), "--project", str(self.project), cancelled=cancelled)
 
     def search(self, query: str, *options: str) -> str:
         return self.run("search", query, "--project", str(self.project), *options)
@@ -165,7 +164,7 @@ class Server:
         )
 
 
-def _wait(process: subprocess.Popen[bytes], cancelled: Callable[[], bool]) -> tuple[bytes, bytes]:
+def _wait(process: subprocess.Popen[bytes], cancelled: IsCancelled) -> tuple[bytes, bytes]:
     while not cancelled():
         try:
             return process.communicate(timeout=0.1)

@@ -11,9 +11,9 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.context_mode import replies
 from ctxtop.core.search.context_mode.matches import contains
-from ctxtop.core.search.context_mode.predict import CLI
+from ctxtop.core.search.context_mode.predict import CLI, route_named
 from ctxtop.core.search.context_mode.program import Program, Server, require_program
-from ctxtop.core.search.context_mode.store import ContextModeStore, route_named
+from ctxtop.core.search.context_mode.store import ContextModeStore
 from ctxtop.core.search.engine import Reply, Searchable, Trace
 from ctxtop.core.search.store.walk import walk
 
@@ -49,12 +49,8 @@ class RunningProgram:
 def scratch_store(path: Path, /) -> Iterator[Searchable]:
     """A folder's files are indexed one by one, so that the program gets the same ones as ctxtop does."""
     require_program()
-    found = walk(path, data_home()) if path.is_dir() else [path]
-    files = {
-        file: file.relative_to(path if path.is_dir() else path.parent)
-        for file in found
-        if isinstance(file, Path)
-    }
+    top, found = (path, walk(path, data_home())) if path.is_dir() else (path.parent, [path])
+    files = {file: file.relative_to(top) for file in found if isinstance(file, Path)}
     with tempfile.TemporaryDirectory(prefix="ctxtop-probe-") as folder:
         program = Program.in_scratch(Path(folder))
         with program.server() as server:

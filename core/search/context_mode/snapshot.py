@@ -3,19 +3,25 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from ctxtop.core.base.foreign_database import UnreadableStore
+from msgspec import Struct
+
+from ctxtop.core.base.foreign_database import UnreadableStore, read
+from ctxtop.core.search.context_mode.events import recorded_projects
+from ctxtop.core.search.context_mode.locate import project_keys
 from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, tokens
 from ctxtop.core.search.context_mode.terms import SHORTEST_TRIGRAM, any_of
-from ctxtop.core.search.engine import FileState
+from ctxtop.core.search.engine import FileState, Hit, Match, Source
 
-LIFETIME = timedelta(days=14)
-CHUNK_CAP = 4096
+T = TypeVar("T")
+
+_LIFETIME = timedelta(days=14)
+_IDLE_LOG = timedelta(hours=1)
 
 # The two tables hold the same text under the same rowids, so one copy is read.
 _ROWS = f"{WORDS}_content"
@@ -39,8 +45,7 @@ def text_digest(file: Path) -> str:
     return digest.hexdigest()
 
 
-@dataclass(frozen=True)
-class SnapshotSource:
+class SnapshotSource(Struct, frozen=True):
     id: int
     label: str
     chunk_count: int
@@ -51,7 +56,7 @@ class SnapshotSource:
 
     @property
     def expires_at(self) -> datetime:
-        return self.indexed_at + LIFETIME
+        return self.indexed_at + _LIFETIME
 
     def file_state(self) -> FileState:
         if self.file is None:
@@ -68,8 +73,7 @@ class SnapshotSource:
         return self.file.stat().st_mtime > self.indexed_at.timestamp()
 
 
-@dataclass(frozen=True)
-class StoredChunk:
+class StoredChunk(Struct, frozen=True):
     rowid: int
     title: str
     source: SnapshotSource
@@ -83,7 +87,7 @@ class StoredChunk:
 
 
 class Snapshot:
-    """Valid inside one `foreign_database.read` call."""
+    """Valid inside one call of `read_store`."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self.connection = path, connection
@@ -93,10 +97,8 @@ class Snapshot:
         }
         self._check_schema()
         self._chunks: dict[int, StoredChunk | None] = {}
-        self._ranked: dict[tuple[str, str], list[int]] = {}
-        self._matching: dict[tuple[str, str], list[int]] = {}
+        self._rowid_lists: dict[tuple[object, ...], list[int]] = {}
         self._file_states: dict[int, FileState] = {}
-        self._holding: dict[str, list[int]] = {}
         self._texts: dict[int, str] = {}
 
     def _check_schema(self) -> None:
@@ -107,6 +109,13 @@ class Snapshot:
         if lacking:
             problem = f"has an older schema, without {' or '.join(lacking)}"
             raise UnreadableStore(self.path, problem, "Index its sources again with a current context-mode.")
+
+    def check_pages(self) -> None:
+        """Raises `UnreadableStore` if one is damaged. It takes about as long as copying the file."""
+        # Named tables only: newer SQLite would check the FTS indexes too, and that needs write access.
+        for table in ("sources", "vocabulary", "chunks_content", "chunks_data", "chunks_trigram_data"):
+            if self.connection.execute(f"PRAGMA quick_check({table})").fetchone()[0] != "ok":
+                raise UnreadableStore(self.path, "is corrupt", "Purge it, and index its sources again.")
 
     @property
     def older_schema(self) -> bool:
@@ -130,6 +139,13 @@ class Snapshot:
             )
             for id, label, count, time, file, sha in rows
         }
+
+    @property
+    def files(self) -> list[Path]:
+        return [source.file for source in self.sources.values() if source.file]
+
+    def sources_of(self, file: Path) -> list[SnapshotSource]:
+        return [each for each in self.sources.values() if each.file and each.file.resolve() == file.resolve()]
 
     def chunk(self, rowid: int) -> StoredChunk | None:
         """None when its source is gone, which hides it from the program too."""
@@ -164,46 +180,79 @@ class Snapshot:
             self._texts[chunk.rowid] = str(self.connection.execute(query, (chunk.rowid,)).fetchone()[0] or "")
         return self._texts[chunk.rowid]
 
-    def chunk_sizes(self) -> Iterator[tuple[int, int, int]]:
-        """Every chunk's rowid, source id and size in bytes."""
-        size = f"length(CAST({self._stored('content')} AS BLOB))"
-        return self.connection.execute(
-            f"SELECT id, {self._stored('source_id')}, coalesce({size}, 0) FROM {_ROWS}"
+    def hit(self, chunk: StoredChunk, text: str, match: Match, missing: tuple[str, ...]) -> Hit:
+        source = chunk.source
+        return Hit(
+            source=source.label,
+            address=source.label,
+            sha256=source.sha256 or None,
+            text=text,
+            match=match,
+            missing=missing,
+            title=chunk.title,
+            chunk=chunk.rowid,
+            indexed_at=source.indexed_at,
+            file_state=self.file_state(source),
         )
+
+    def chunk_sizes(self) -> dict[int, list[int]]:
+        """For each source's id, the sizes of its chunks in bytes."""
+        sizes: dict[int, list[int]] = {id: [] for id in self.sources}
+        size = f"coalesce(length(CAST({self._stored('content')} AS BLOB)), 0)"
+        for id, length in self.connection.execute(f"SELECT {self._stored('source_id')}, {size} FROM {_ROWS}"):
+            sizes.get(id, []).append(length)
+        return sizes
+
+    def sized_sources(self) -> list[Source]:
+        """The sources as every engine lists them."""
+        sizes = self.chunk_sizes()
+        return [
+            Source(
+                label=each.label,
+                size=sum(sizes[id]),
+                chunks=len(sizes[id]),
+                largest_chunk=max(sizes[id], default=0),
+                indexed_at=each.indexed_at,
+                expires_at=each.expires_at,
+                file_path=str(each.file) if each.file else None,
+                sha256=each.sha256 or None,
+            )
+            for id, each in self.sources.items()
+        ]
+
+    def project(self, *guesses: Path) -> Path | None:
+        """The folder that the store is for. It does not record that, but its name is a hash of it."""
+        paths = [*guesses, *recorded_projects(self.path), *self.files]
+        folders = dict.fromkeys(folder for each in paths for folder in (each, *each.parents))
+        return next((folder for folder in folders if self.path.stem in project_keys(folder)), None)
 
     def matching(self, table: str, terms: list[str]) -> list[int]:
         """The rowids that match any term, in the order of indexing."""
-        if not terms:
-            return []
-        key = (table, any_of(terms).lower())
-        if key not in self._matching:
-            query = f"SELECT rowid FROM {table} WHERE {table} MATCH ?"
-            self._matching[key] = [rowid for (rowid,) in self.connection.execute(query, (any_of(terms),))]
-        return self._matching[key]
+        query = f"SELECT rowid FROM {table} WHERE {table} MATCH ?"
+        return self._rowids(query, any_of(terms)) if terms else []
 
     def ranked(self, table: str, terms: list[str]) -> list[int]:
         """The same rowids, best first: BM25, with a title worth five times the text."""
-        key = (table, any_of(terms))
-        if key not in self._ranked:
-            rowids = list({rowid for term in terms for rowid in self.matching(table, [term])})
-            if len(rowids) > 1:  # Scoring a lone giant chunk is slow, and decides nothing.
-                query = f"SELECT rowid FROM {table} WHERE {table} MATCH ? ORDER BY bm25({table}, 5.0, 1.0)"
-                rowids = [rowid for (rowid,) in self.connection.execute(query, key[1:])]
-            self._ranked[key] = rowids
-        return self._ranked[key]
+        rowids = {rowid for term in terms for rowid in self.matching(table, [term])}
+        if len(rowids) < 2:  # Scoring a lone giant chunk is slow, and decides nothing.
+            return list(rowids)
+        query = f"SELECT rowid FROM {table} WHERE {table} MATCH ? ORDER BY bm25({table}, 5.0, 1.0)"
+        return self._rowids(query, any_of(terms))
 
     def holding(self, word: str) -> list[int]:
         """The rowids whose title or text has the word, in any letter case, whatever a search would find."""
         if len(word) >= SHORTEST_TRIGRAM:
             return self.matching(TRIGRAMS, [word])
-        if word not in self._holding:
-            cases = {word, word.lower(), word.upper(), word.title(), word.title().swapcase()}
-            test = " OR ".join([f"instr(CAST({self._stored('content')} AS BLOB), ?)"] * len(cases))
-            rows = self.connection.execute(
-                f"SELECT id FROM {_ROWS} WHERE {test}", [c.encode() for c in cases]
-            )
-            self._holding[word] = [rowid for (rowid,) in rows]
-        return self._holding[word]
+        cases = {word, word.lower(), word.upper(), word.title(), word.title().swapcase()}
+        test = " OR ".join([f"instr(CAST({self._stored('content')} AS BLOB), ?)"] * len(cases))
+        return self._rowids(f"SELECT id FROM {_ROWS} WHERE {test}", *(case.encode() for case in cases))
+
+    def _rowids(self, query: str, *values: str | bytes) -> list[int]:
+        """Each query is run once, since one word is looked up at every step of a search."""
+        key = (query, *values)
+        if key not in self._rowid_lists:
+            self._rowid_lists[key] = [rowid for (rowid,) in self.connection.execute(query, values)]
+        return self._rowid_lists[key]
 
     def frequency(self, word: str) -> int:
         """How often the word table has seen the word. For a phrase this is its rarest stem's count."""
@@ -228,3 +277,20 @@ class Snapshot:
             return 0
         row = self.connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'sources'").fetchone()
         return int(row[0]) - len(self.sources) if row else 0
+
+
+def read_store(path: Path, work: Callable[[Snapshot], T]) -> T:
+    return read(path, lambda connection: work(Snapshot(path, connection)))
+
+
+def unlink_risk(path: Path) -> str:
+    """Why the next server to start in a store's folder will delete the whole file, if it will."""
+    now = datetime.now(UTC).timestamp()
+    try:
+        if now - path.stat().st_mtime > _LIFETIME.total_seconds():
+            return "it has not been written for 14 days"
+        log = os.stat(f"{path}-wal")
+    except FileNotFoundError:
+        return ""
+    idle = log.st_size and now - log.st_mtime > _IDLE_LOG.total_seconds()
+    return "its write-ahead log has been idle for an hour" if idle else ""

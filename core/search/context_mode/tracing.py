@@ -1,29 +1,18 @@
 """Follows each word of a query through one predicted search, and names what stopped it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import accumulate, chain, islice, pairwise
+from itertools import accumulate, chain, pairwise
 
-from ctxtop.core.search.context_mode import replies
-from ctxtop.core.search.context_mode.events import known_sessions
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains, occurrences, spans, tokens
-from ctxtop.core.search.context_mode.predict import (
-    CLI,
-    INTENT,
-    MCP,
-    PredictedHit,
-    Prediction,
-    SearchRequest,
-    in_sessions,
-    passes_filters,
-)
-from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredChunk
+from msgspec import Struct
+
+from ctxtop.core.search.context_mode.matches import WORDS, contains, occurrences, spans, tokens
+from ctxtop.core.search.context_mode.predict import CLI, INTENT, Prediction
+from ctxtop.core.search.context_mode.snapshot import StoredChunk
 from ctxtop.core.search.context_mode.terms import was_dropped
-from ctxtop.core.search.engine import Hit, Match, Place, Reply, TermTrace
+from ctxtop.core.search.engine import Place, TermTrace
 
 # A word in more chunks than this is common, and its exact count changes no conclusion.
-CHUNKS_EXAMINED = 50
+_CHUNKS_EXAMINED = 50
 _COUNTED_CHARACTERS = 1_000_000
 
 
@@ -42,117 +31,76 @@ class Obstacle(Enum):
     SNIPPET_SPENT = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class WordTrace(TermTrace):
-    """A term's trace, with the facts that only context-mode's search has."""
+class StoredWord(Struct, frozen=True):
+    """What became of the chunk that came nearest to showing a word."""
 
-    chunk: StoredChunk | None = None
-    obstacle: Obstacle | None = None
-    occurrences: int = 0
-    """In the chunk of `place`. A lower bound in a giant chunk."""
-    shown_occurrences: int = 0
-    returned_chunks: int = 0
-    same_title_chunks: int = 0
-    """Other chunks with the term that a returned chunk's title hides."""
-
-
-def reply_of(snapshot: Snapshot, prediction: Prediction, query: str, words: list[str]) -> Reply:
-    hits = tuple(_hit(snapshot, prediction, result, words) for result in prediction.results)
-    kinds = [result.chunk.kind for result in prediction.results]
-    text = (
-        replies.write_cli(query, hits, kinds) if prediction.route is CLI else replies.write_mcp(query, hits)
-    )
-    matched = {rowid for table, asked in prediction.terms.items() for rowid in snapshot.ranked(table, asked)}
-    notes = tuple(
-        f"context-mode searches for “{new}” in place of “{old}”, and does not say so."
-        for old, new in prediction.corrections.items()
-        if hits
-    )
-    return Reply(query, prediction.route.name, hits, text, len(matched), notes)
+    chunk: StoredChunk
+    place: Place
+    obstacle: Obstacle | None
+    """None if the reply shows the word."""
+    occurrences: int
+    """In the chunk. A lower bound in a giant one."""
+    shown_occurrences: int
+    returned_chunks: int
+    same_title_chunks: int
+    """Other chunks with the word that a returned chunk's title hides."""
 
 
-def _hit(snapshot: Snapshot, prediction: Prediction, result: PredictedHit, words: list[str]) -> Hit:
-    chunk = result.chunk
-    missing = tuple(word for word in words if chunk.rowid not in snapshot.holding(word))
-    respelled = prediction.corrections or any(chunk.rowid in snapshot.matching(WORDS, [w]) for w in missing)
-    match: Match = "approximate" if respelled else "partial" if missing else "words"
-    if match == "words" and any(chunk.rowid not in snapshot.matching(WORDS, [word]) for word in words):
-        match = "part"
-    return hit_from(snapshot, chunk, result.text, match, missing)
-
-
-def hit_from(
-    snapshot: Snapshot, chunk: StoredChunk, text: str, match: Match, missing: tuple[str, ...]
-) -> Hit:
-    source = chunk.source
-    return Hit(
-        source.label,
-        source.label,
-        source.sha256 or None,
-        text,
-        match,
-        missing,
-        chunk.title,
-        chunk.rowid,
-        indexed_at=source.indexed_at,
-        file_state=snapshot.file_state(source),
-    )
-
-
-def sight(
-    snapshot: Snapshot,
-    prediction: Prediction,
-    request: SearchRequest,
-    word: str,
-    only: frozenset[int] | None = None,
-) -> WordTrace:
-    """With `only`, the word counts only where it comes from those sources."""
+def follow(
+    prediction: Prediction, word: str, only: frozenset[int] | None = None
+) -> tuple[TermTrace, StoredWord | None]:
+    """A word's way through the search. With `only`, it counts only where it comes from those sources."""
+    snapshot = prediction.snapshot
     holders = snapshot.holding(word)
     if only is not None and len(only) < len(snapshot.sources):
         holders = [chunk.rowid for chunk in snapshot.chunks(holders) if chunk.source.id in only]
-    stems = tokens(word)
-    asked = any(contains(word, term) or contains(term, word) for term in prediction.terms[WORDS])
-    index_chunks = len(snapshot.matching(WORDS, [word]))
-    index_hits = snapshot.frequency(word)
-    held = set(holders)
-    returned = [result for result in prediction.results if result.chunk.rowid in held]
-    showing = next((each for each in returned if contains(f"{each.chunk.title}\n{each.text}", word)), None)
-    facts = WordTrace(
-        word, tuple(stems) if asked else (), index_hits, index_chunks, len(holders), None, showing is not None
+    stored = _stored_word(prediction, word, holders)
+    term = TermTrace(
+        term=word,
+        tokens=tuple(tokens(word)) if _terms_for(word, prediction.terms[WORDS]) else (),
+        index_hits=snapshot.frequency(word),
+        index_chunks=len(snapshot.matching(WORDS, [word])),
+        stored_chunks=len(holders) if stored else 0,
+        place=stored.place if stored else None,
+        in_reply=stored is not None and stored.obstacle is None,
     )
-    result = showing or next(iter(returned), None)
-    order = _order(snapshot, prediction)
-    chunk = result.chunk if result else _nearest(snapshot, prediction, request, holders, order)
+    return term, stored
+
+
+def _stored_word(prediction: Prediction, word: str, holders: list[int]) -> StoredWord | None:
+    snapshot, results = prediction.snapshot, prediction.results
+    returned = [chunk for chunk in results if chunk.rowid in holders]
+    showing = [chunk for chunk in returned if contains(f"{chunk.title}\n{results[chunk].text}", word)]
+    chunk = (showing or returned)[0] if returned else _nearest(prediction, holders)
     if chunk is None:
-        return replace(facts, stored_chunks=0)
+        return None
 
     text = snapshot.text(chunk)
-    cut = result.shown if result else ()
+    cut = results[chunk].shown if returned else ()
     shown = [start + at for start, end in cut for at, _ in occurrences(text[start:end], [word])]
     at = shown[0] if shown else next(occurrences(text, [word]), (0, 0))[0]
     byte = _bytes_before(text, {at, len(text), *chain(*cut)})
     place = Place(
-        chunk.source.label,
-        chunk.rowid,
-        byte[len(text)],
-        byte[at],
-        rank=order.get(chunk.rowid),
-        returned=result is not None,
+        source=chunk.source.label,
+        chunk=chunk.rowid,
+        chunk_size=byte[len(text)],
+        byte_in_chunk=byte[at],
+        rank=prediction.ranks.get(chunk.rowid),
+        returned=bool(returned),
         cut=tuple((byte[start], byte[end]) for start, end in cut),
     )
-    titles = {each.chunk.identity for each in returned}
-    twins = sum(each.identity in titles for each in snapshot.chunks(holders[:CHUNKS_EXAMINED]))
-    counted = text[max(0, at - _COUNTED_CHARACTERS) : at + _COUNTED_CHARACTERS]
     if showing:
         obstacle = None
-    elif result:
-        obstacle = _what_cut_it(prediction, chunk, text, at, word)
+    elif returned:
+        obstacle = _what_cut_it(prediction, chunk, at, word)
     else:
-        obstacle = _what_kept_it_out(snapshot, prediction, request, chunk, word, place.rank)
-    return replace(
-        facts,
-        place=place,
+        obstacle = _what_kept_it_out(prediction, chunk, word)
+    titles = {each.identity for each in returned}
+    twins = sum(each.identity in titles for each in snapshot.chunks(holders[:_CHUNKS_EXAMINED]))
+    counted = text[max(0, at - _COUNTED_CHARACTERS) : at + _COUNTED_CHARACTERS]
+    return StoredWord(
         chunk=chunk,
+        place=place,
         obstacle=obstacle,
         occurrences=counted.lower().count(word.lower()),
         shown_occurrences=len(shown),
@@ -170,55 +118,37 @@ def _bytes_before(text: str, places: set[int]) -> dict[int, int]:
     return dict(zip(ordered, accumulate(sizes), strict=True))
 
 
-def _order(snapshot: Snapshot, prediction: Prediction) -> dict[int, int]:
-    """Every matching chunk's rank: the fused candidates, then the rest as their table scored them."""
-    rowids = [candidate.chunk.rowid for candidate in prediction.ranking]
-    for table in (WORDS, TRIGRAMS):
-        rowids += snapshot.ranked(table, prediction.terms[table])
-    return {rowid: rank for rank, rowid in enumerate(dict.fromkeys(rowids), 1)}
+def _terms_for(word: str, asked: list[str]) -> list[str]:
+    """The terms that a word of the query became."""
+    return [term for term in asked if contains(term, word) or contains(word, term)]
 
 
-def _nearest(
-    snapshot: Snapshot,
-    prediction: Prediction,
-    request: SearchRequest,
-    holders: list[int],
-    order: dict[int, int],
-) -> StoredChunk | None:
-    """The chunk with the word that came nearest to being returned."""
-
-    def best_first() -> Iterator[StoredChunk]:
-        return snapshot.chunks(sorted(holders, key=lambda rowid: order.get(rowid, len(order) + 1)))
-
-    sessions = known_sessions(snapshot.path) if prediction.route is MCP else None
-    visible = (each for each in best_first() if passes_filters(each, request) and in_sessions(each, sessions))
-    return next(visible, None) or next(best_first(), None)
+def _nearest(prediction: Prediction, holders: list[int]) -> StoredChunk | None:
+    """Of the chunks with the word, none of which was returned, the one that came nearest."""
+    ranks, chunks = prediction.ranks, prediction.snapshot.chunks
+    best_first = sorted(holders, key=lambda rowid: ranks.get(rowid, len(ranks) + 1))
+    covered = filter(prediction.request.covers, chunks(best_first))
+    return next((each for each in covered if not prediction.hides(each)), next(chunks(best_first), None))
 
 
-def _what_kept_it_out(
-    snapshot: Snapshot,
-    prediction: Prediction,
-    request: SearchRequest,
-    chunk: StoredChunk,
-    word: str,
-    rank: int | None,
-) -> Obstacle:
-    if not prediction.limit:
+def _what_kept_it_out(prediction: Prediction, chunk: StoredChunk, word: str) -> Obstacle:
+    if prediction.taken_for_option:
         return Obstacle.TAKEN_FOR_OPTION
-    if not passes_filters(chunk, request):
+    if not prediction.request.covers(chunk):
         return Obstacle.FILTER
-    if prediction.route is MCP and not in_sessions(chunk, known_sessions(snapshot.path)):
+    if prediction.hides(chunk):
         return Obstacle.SESSION
-    if was_dropped(word, request.query):
+    if was_dropped(word, prediction.request.query):
         return Obstacle.TERM_DROPPED
-    if rank is None:
+    if chunk.rowid not in prediction.ranks:
         return Obstacle.UNMATCHED
-    if any(each.chunk.identity == chunk.identity and each.chunk != chunk for each in prediction.ranking):
+    if any(each.identity == chunk.identity and each != chunk for each in prediction.ranking):
         return Obstacle.SAME_TITLE
     return Obstacle.RANK
 
 
-def _what_cut_it(prediction: Prediction, chunk: StoredChunk, text: str, at: int, word: str) -> Obstacle:
+def _what_cut_it(prediction: Prediction, chunk: StoredChunk, at: int, word: str) -> Obstacle:
+    text = prediction.snapshot.text(chunk)
     # The trigram table skips NULs, so it also matches UTF-16 text, in which the word has no one place.
     if "\0" in (text[:at] if contains(text[at : at + len(word)], word) else text):
         return Obstacle.NUL
@@ -226,8 +156,6 @@ def _what_cut_it(prediction: Prediction, chunk: StoredChunk, text: str, at: int,
         return Obstacle.START_ONLY
     if prediction.route is INTENT:
         return Obstacle.FIRST_LINE_ONLY
-    table = next(each.table for each in prediction.ranking if each.chunk == chunk)
-    asked = [term for term in prediction.terms[table] if contains(term, word) or contains(word, term)]
-    nearby = text[max(0, at - 200) : at + len(word) + 200]
-    located = any(islice(spans(nearby, table, asked), 1))
-    return Obstacle.SNIPPET_SPENT if located else Obstacle.UNLOCATED
+    table, nearby = prediction.ranking[chunk], text[max(0, at - 200) : at + len(word) + 200]
+    is_located = any(spans(nearby, table, _terms_for(word, prediction.terms[table])))
+    return Obstacle.SNIPPET_SPENT if is_located else Obstacle.UNLOCATED

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.search.findings import Finding, Fix, Stage
+from ctxtop.core.search.findings import Finding, Fix, InFile, Stage
 
 NO_FIX = "Nothing to fix."
 
@@ -29,6 +29,10 @@ def command(*words: str | Path) -> str:
     return f"`{shlex.join(map(str, words))}`"
 
 
+def on_line(word: str, in_file: InFile) -> str:
+    return f"{quoted(word)} is on line {in_file.line:,} of {short(in_file.path)}"
+
+
 def not_in_file(word: str, file: Path) -> Finding:
     cause = f"{quoted(word)} is not in {short(file)}."
     return Finding(Stage.ABSENT, "nowhere", cause, "Check the spelling and the file.")
@@ -42,6 +46,10 @@ def index_here(file: Path | None) -> tuple[str, Fix | None]:
         )
     fix = f"Index it in ctxtop, which returns the line itself: {command('ctxtop', 'index', file)}."
     return fix, Fix("index", f"Index {short(file)} in ctxtop", file)
+
+
+def index_there(file: Path, database: Path) -> Fix:
+    return Fix("index_context_mode", f"Index {short(file)} in context-mode", file, store=database)
 
 
 def search_for(query: str, advice: str = "") -> tuple[str, Fix]:
