@@ -10,8 +10,9 @@ from typing import NamedTuple
 from ctxtop.core.agents.agent import Agent, OpenSession
 from ctxtop.core.agents.discovery import StoreProblem, glance, locations_of, one_of_each
 from ctxtop.core.agents.registry import agents
-from ctxtop.core.agents.session_files import MISSING, Stamp, entries_of, folders_holding, stamp_of
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.agents.session_files import entries_of, folders_holding
+from ctxtop.core.base.paths import MISSING, Stamp, stamp_of
+from ctxtop.core.model.listing import Listing, Location
 
 # Each poll checks the newest files and folders. The rest take turns.
 _NEWEST = 30

@@ -15,7 +15,9 @@ from msgspec import Struct
 
 from ctxtop.core.agents.session_files import recorded_folders
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.agents.status_input import Quota as Quota
+from ctxtop.core.agents.status_input import StatusInput as StatusInput
+from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.integration import Integration
@@ -54,30 +56,6 @@ class DeniedRead(NamedTuple):
     """As it is written there."""
     pattern: str
     file: Path
-
-
-class Quota(NamedTuple):
-    """How much of a plan's allowance for some period is used."""
-
-    name: str
-    used_percent: float
-    resets_at: float | None
-
-
-class StatusInput(NamedTuple):
-    """What an agent tells its status-line command. Whatever it leaves out is empty."""
-
-    given: dict[str, Any] | None = None
-    """All of it, for a format that names the agent's own fields."""
-    transcript: str = ""
-    project: str = ""
-    model: str = ""
-    model_title: str = ""
-    window_tokens: int = 0
-    """The model's limit."""
-    cache_expires_at: float | None = None
-    cost_usd: float | None = None
-    quotas: tuple[Quota, ...] = ()
 
 
 class Agent(ABC):

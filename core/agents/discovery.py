@@ -14,7 +14,7 @@ from ctxtop.core.agents.newest_cache import NewestSearch
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_for, agents
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 # The newest sessions are searched whole for a visit to the project, as far as that goes unnoticed.
 _LISTING_SEARCH_BYTES, _NEWEST_SEARCH_BYTES = 256 << 20, 16 << 20

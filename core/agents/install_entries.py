@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ctxtop.core.agents.settings import at, listed
+from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.base.errors import CtxtopError
 
 Settings = dict[str, Any]

@@ -15,7 +15,8 @@ from msgspec import Struct
 from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
 from ctxtop.core.agents.install_entries import Settings
-from ctxtop.core.agents.settings import at, settings_in
+from ctxtop.core.agents.json_values import at
+from ctxtop.core.agents.settings import settings_in
 
 Part = Literal["hook", "mcp", "status"]
 Health = Literal["ok", "absent", "warning", "failed"]

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 _START_BYTES, _END_BYTES = 1 << 17, 1 << 16
 

@@ -13,9 +13,10 @@ from msgspec import Struct
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.registry import agent_named, agents
-from ctxtop.core.agents.session_files import Stamp, folders_holding, stamp_of
+from ctxtop.core.agents.session_files import folders_holding
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
-from ctxtop.core.model.records import Location
+from ctxtop.core.base.paths import Stamp, stamp_of
+from ctxtop.core.model.listing import Location
 
 _FEW_SESSIONS = 1000
 _WATCHED_FILES, _WATCHED_FOLDERS = 1000, 3000

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.base.paths import find_project, main_worktree
-from ctxtop.core.model.records import Listing
+from ctxtop.core.model.listing import Listing
 
 
 class Project:

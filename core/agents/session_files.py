@@ -7,12 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.base.paths import stamp_of as stamp_of
+from ctxtop.core.model.listing import Listing, Location
 
-Stamp = tuple[int, int]
-"""Changes whenever a file or folder does."""
-
-MISSING: Stamp = (0, 0)
 _BLOCK_BYTES = 1 << 20
 
 
@@ -35,14 +32,6 @@ def files_under(roots: Iterable[Path], depths: range, suffixes: tuple[str, ...])
                 folders.append((folder / entry.name, depth + 1))
     if refused:
         raise CtxtopError(refused)
-
-
-def stamp_of(path: str) -> Stamp:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return MISSING
-    return status.st_mtime_ns, status.st_size
 
 
 def folders_holding(files: Iterable[str], roots: Iterable[Path]) -> set[str]:

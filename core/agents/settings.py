@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,11 +9,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import Stamp, stamp_of
 
 Settings = TypeVar("Settings")
 Value = TypeVar("Value")
 
-_read: dict[tuple[Path, type, bool], tuple[tuple[int, int], Any]] = {}
+_read: dict[tuple[Path, type, bool], tuple[Stamp, Any]] = {}
 
 
 def settings_in(path: Path, kind: type[Settings], *, strict: bool = False) -> Settings:
@@ -23,16 +23,21 @@ def settings_in(path: Path, kind: type[Settings], *, strict: bool = False) -> Se
     Unless `strict`, JSON may have comments and trailing commas, and a value of the wrong type is left at
     its default. A missing or broken file gives all the defaults.
     """
-    try:
-        status = os.stat(path)
-        stamp = status.st_mtime_ns, status.st_size
-    except (OSError, ValueError):
-        stamp = 0, 0
-    key = path, kind, strict
+    key, stamp = (path, kind, strict), stamp_of(path)
     if key not in _read or _read[key][0] != stamp:
         _read[key] = stamp, _typed(path, kind, strict) if stamp[1] else kind()
     settings: Settings = _read[key][1]
     return settings
+
+
+def files_read() -> list[Path]:
+    """Every path that `settings_in` has been asked for, present or not."""
+    return list(dict.fromkeys(path for path, _, _ in _read))
+
+
+def settings_on_disk(path: Path) -> dict[str, Any]:
+    """A file's settings, for where a broken one must not pass for empty. Raises as `parse_settings` does."""
+    return parse_settings(read_bytes(path) or b"", path)
 
 
 def parse_settings(data: bytes, path: Path) -> dict[str, Any]:
@@ -61,18 +66,6 @@ def read_bytes(path: Path) -> bytes | None:
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-def at(value: Any, *keys: str) -> Any:
-    """The value under a row of keys. None if any is missing."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def listed(value: Any, *keys: str) -> list[Any]:
-    found = at(value, *keys)
-    return found if isinstance(found, list) else []
 
 
 def _parse_json(text: str) -> Any:

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from ctxtop.core.model.records import Location, Retention
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.retention import Retention
 
 
 class Origin(Struct, frozen=True):

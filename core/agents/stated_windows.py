@@ -14,10 +14,15 @@ def record_window(transcript: str, model: str, window_tokens: int) -> None:
     """Remember the model's limit in the session at that path. Writes only what is news."""
     if not transcript or not model or window_tokens <= 0:
         return
-    for path in (_file_of(transcript), _file_of(_ANY_SESSION)):
+    for path in window_files(transcript):
         windows = _read(path)
         if windows.get(_bare(model)) != window_tokens:
             write_cache(path, json.dumps(windows | {_bare(model): window_tokens}).encode())
+
+
+def window_files(transcript: str) -> list[Path]:
+    """Where the limits of that session are recorded, and those of any session."""
+    return [_file_of(transcript), _file_of(_ANY_SESSION)]
 
 
 def stated_window(transcript: str, model: str) -> int:

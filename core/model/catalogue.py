@@ -4,16 +4,17 @@ Importing that library takes longer than most commands do, so what it says of a 
 """
 
 import functools
-import importlib.util
 import os
 import re
 from datetime import UTC, datetime, time
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
 
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
+from ctxtop.core.base.paths import stamp_of
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -74,9 +75,9 @@ def listed_window(model: str) -> int | None:
 @functools.cache
 def _library_stamp() -> str:
     """Changes when the library or this file is upgraded."""
-    spec = importlib.util.find_spec("genai_prices")
+    spec = PathFinder.find_spec("genai_prices")
     files = (__file__, os.path.join(os.path.dirname(spec.origin), "data.py")) if spec and spec.origin else ()
-    return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in map(os.stat, files))
+    return str([stamp_of(file) for file in files])
 
 
 def _look_up(model: str) -> "ModelInfo | None":

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, resume_session
 from ctxtop.core.session.session import load_session

@@ -5,7 +5,8 @@ import pytest
 
 from ctxtop.core.agents.reading import lines
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Category, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Category
 from ctxtop.core.session.session import load_session
 from tests.agents.following import prompts
 from tests.builders import Claude, Codex, Pi, prose, short_session

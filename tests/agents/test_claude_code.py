@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.model.records import Category, Location, Outcome, OutputCut, Todo
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Category
+from ctxtop.core.model.tools import Outcome, OutputCut, Todo
 from ctxtop.core.session.session import Session, load_session
 from tests.agents.following import assert_pieces_equal_whole, last, prompts
 from tests.builders import Claude, compact, definition, labels, png, prose, short_session

@@ -1,7 +1,9 @@
 import pytest
 
-from ctxtop.core.model.records import Category, Location, Todo
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Category
 from ctxtop.core.model.tokens.counting import Basis
+from ctxtop.core.model.tools import Todo
 from ctxtop.core.session.session import load_session
 from tests.agents.following import last, prompts
 from tests.builders import Codex, compact, labels, prose, short_session

@@ -7,7 +7,7 @@ from ctxtop.core.agents.atif.schema import RECORD, AtifRecord
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, JsonDocument, Records, read_document
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 STEPS, EMBEDDED = "steps", "subagent_trajectories"
 _HEAD_STEPS = 5

@@ -15,20 +15,9 @@ from ctxtop.core.agents.reading.lines import decode_leniently
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import (
-    Address,
-    Block,
-    Category,
-    Charge,
-    Compaction,
-    Location,
-    Pointer,
-    Step,
-    SubAgent,
-    ToolKind,
-    ToolUse,
-    Usage,
-)
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Address, Block, Category, Charge, Compaction, Pointer, Step, Usage
+from ctxtop.core.model.tools import ToolKind, ToolUse
 
 _TERMINAL = ToolUse("terminal", kind=ToolKind.SHELL)
 

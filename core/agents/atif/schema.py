@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.usage import inclusive_usage
-from ctxtop.core.model.records import SignedTokens, Tokens, Usage
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
+from ctxtop.core.model.records import Usage
 
 
 class AtifMoreMetrics(Struct, gc=False):

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, Quota, SideFile, StatusInput
+from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, SideFile, StatusInput
 from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folders, slug
+from ctxtop.core.agents.claude_code.status_line import status_input
+from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.session_files import files_under
-from ctxtop.core.agents.settings import at, listed
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
-
-_QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
 
 
 class ClaudeCode(Agent):
@@ -86,29 +85,7 @@ class ClaudeCode(Agent):
         ]
 
     def status_input(self, given: dict[str, Any]) -> StatusInput | None:
-        def text(*keys: str) -> str:
-            return value if isinstance(value := at(given, *keys), str) else ""
-
-        def number(*keys: str) -> float | None:
-            value = at(given, *keys)
-            return value if type(value) in (int, float) and 0 <= value < 1e12 else None
-
-        quotas = (
-            Quota(name, used, number("rate_limits", key, "resets_at"))
-            for key, name in _QUOTAS.items()
-            if (used := number("rate_limits", key, "used_percentage")) is not None
-        )
-        return StatusInput(
-            given=given,
-            transcript=text("transcript_path"),
-            project=text("workspace", "project_dir") or text("cwd"),
-            model=text("model", "id"),
-            model_title=text("model", "display_name"),
-            window_tokens=int(number("context_window", "context_window_size") or 0),
-            cache_expires_at=number("prompt_cache", "expires_at"),
-            cost_usd=number("cost", "total_cost_usd"),
-            quotas=tuple(quotas),
-        )
+        return status_input(given)
 
 
 AGENT = ClaudeCode()

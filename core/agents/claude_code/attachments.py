@@ -44,7 +44,7 @@ FIRST_RECORDING_VERSION = (2, 1, 100)
 # A compaction attaches up to 5 files of 5,000 tokens and 25,000 of skills, and a mention up to 25,000 a file.
 _MOST_REATTACHED_TOKENS = 50_000
 _MOST_MENTIONED_TOKENS = 25_000
-_MENTION = re.compile(r"(?<!\S)@[\w.~/-]*[./][\w/-]")
+_MENTION = r"(?<!\S)@[\w.~/-]*[./][\w/-]"
 
 
 def reattached() -> Block:
@@ -54,7 +54,7 @@ def reattached() -> Block:
 
 def mentioned_files(text: str) -> list[Block]:
     """What an older version sends with a prompt or a command that has `@path` in it."""
-    count = len(_MENTION.findall(text)) if "@" in text else 0
+    count = len(re.findall(_MENTION, text)) if "@" in text else 0
     return (
         [_presumed("Files mentioned with @ (not recorded)", count * _MOST_MENTIONED_TOKENS)] if count else []
     )

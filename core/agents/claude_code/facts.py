@@ -5,19 +5,18 @@ import re
 from typing import Any
 
 from ctxtop.core.agents.claude_code import attachments, schema
+from ctxtop.core.agents.claude_code.files import as_typed
 from ctxtop.core.agents.claude_code.messages import ClaudeCodeContentReader
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudePart, ClaudeRecord
-from ctxtop.core.model.records import USER, Block, Call, Location, Step, Usage
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import USER, Block, Call, Step, Usage
 
 # A command that the model is to carry out opens with `<command-message>` instead.
 _NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
-_COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 RESUME_HOOK = "SessionStart:resume"
-_EVENT = re.compile(r"<[a-z-]+-(?:event|notification|reminder)>")
+_EVENT = r"<[a-z-]+-(?:event|notification|reminder)>"
 _PEOPLE = ("human", "channel")
-_SHOWN_WINDOW = re.compile(
-    r"Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()", re.DOTALL | re.IGNORECASE
-)
+_SHOWN_WINDOW = r"(?si)Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()"
 
 
 class ClaudeCodeFactReader(ClaudeCodeContentReader):
@@ -87,13 +86,13 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
                 self._turn_starts_at(timestamp)
         elif typed.name.startswith(_NOT_FOR_THE_MODEL):
             self.last_input = timestamp
-            command = _as_typed(_text_in(content))
+            command = as_typed(_text_in(content))
             if " " in command and not command.startswith("/compact"):
                 self._last_command = typed, timestamp, command
             self._resumed |= typed.name.startswith("<command-name>/exit")
             self._turn_ends_at(timestamp)
         else:
-            command = _as_typed(_text_in(content)) if typed.name.startswith("<command-message>") else ""
+            command = as_typed(_text_in(content)) if typed.name.startswith("<command-message>") else ""
             typed.name = command or typed.name
             if record.permission_mode and record.permission_mode != self.setup.mode:
                 self._change_setup(mode=record.permission_mode)
@@ -103,7 +102,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         is_output = (
             text.startswith(("<local-command-stdout>", "## Context Usage")) and not record.context_usage
         )
-        if is_output and (shown := _SHOWN_WINDOW.search(text, 0, 2000)):
+        if is_output and (shown := re.search(_SHOWN_WINDOW, text[:2000])):
             self._window_model = None
             self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
         return super()._user_text(record, text, pointer)
@@ -164,13 +163,9 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
 
 def _is_from_a_program(record: ClaudeRecord, text: str) -> bool:
     """An app that drives Claude Code sends its events as user text, each in a tag such as `<build-event>`."""
-    if _EVENT.match(text) and text.rstrip().endswith(">"):
+    if re.match(_EVENT, text) and text.rstrip().endswith(">"):
         return True
     return isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE
-
-
-def _as_typed(command_markup: str) -> str:
-    return " ".join(_COMMAND_PARTS.findall(command_markup)).strip()
 
 
 def _text_in(content: str | list[ClaudePart]) -> str:

@@ -13,9 +13,10 @@ from ctxtop.core.agents.claude_code.schema import RECORD
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.ends import first_lines, last_lines
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.agents.session_files import entries_of, move_to, stamp_of
+from ctxtop.core.agents.session_files import entries_of, move_to
 from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.model.records import Listing, Location, SubAgent
+from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 _HEAD_LINES = 40
 # A record's own fields come before or after its content, which can be long.
@@ -23,8 +24,8 @@ FIELD_BYTES = 1024
 _TAIL_REPLIES = 20
 _PROBE_BYTES = 12 << 10
 _PROGRESS = b'"type":"progress"'
-_COMMAND_PARTS = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
-_PARENT_TOOL = re.compile(rb'"parentToolUseID":"[^"]+"')
+_COMMAND_PARTS = r"(?s)<command-(?:name|args)>(.*?)</command-"
+_PARENT_TOOL = rb'"parentToolUseID":"[^"]+"'
 
 
 class _AgentMeta(msgspec.Struct, rename="camel"):
@@ -91,7 +92,7 @@ def _last_lines_but_progress(path: Path) -> Iterator[bytes]:
                 yield line
                 continue
             progress += len(line)
-            if progress > _PROBE_BYTES and (mark := _PARENT_TOOL.search(line, len(line) - FIELD_BYTES)):
+            if progress > _PROBE_BYTES and (mark := re.search(_PARENT_TOOL, line[-FIELD_BYTES:])):
                 size = path.stat().st_size if end is None else end
                 end = _first_line_end(path, mark[0], before=size - passed)
                 break
@@ -122,13 +123,17 @@ def prompt_of(record: schema.ClaudeRecord) -> str:
         return ""
     content = record.message.content or ""
     texts = [content] if isinstance(content, str) else [part.text or "" for part in content]
-    typed = (typed_command(text) if tag_name(text) else text for text in texts)
-    return next(filter(None, typed), "")[:200]
+    for text in texts:
+        if text.startswith("<command-message>"):  # A command for the model to carry out.
+            text = as_typed(text)
+        if text and not tag_name(text):
+            return text[:200]
+    return ""
 
 
-def typed_command(text: str) -> str:
-    """A slash command for the model to carry out, as it was typed. Empty for any other text."""
-    return " ".join(_COMMAND_PARTS.findall(text)).strip() if text.startswith("<command-message>") else ""
+def as_typed(command_markup: str) -> str:
+    """A slash command with its arguments."""
+    return " ".join(re.findall(_COMMAND_PARTS, command_markup)).strip()
 
 
 def subagent_locations(path: Path, since: float) -> list[Location]:

@@ -13,8 +13,9 @@ from ctxtop.core.agents.claude_code.permissions import RunningSettings
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
 from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import Caller, Draft, InstalledPart, Integration, ReadRules, SearchRoute
+from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.agents.processes import agent_command_line
-from ctxtop.core.agents.settings import at, listed, settings_in
+from ctxtop.core.agents.settings import settings_in
 
 
 class ClaudeCodeIntegration(Integration):

@@ -13,7 +13,7 @@ from ctxtop.core.agents.claude_code.permissions import RunningSettings
 from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings
 from ctxtop.core.agents.install_entries import RUN_INSTALL
 from ctxtop.core.agents.integration import HookTrial, InstalledPart
-from ctxtop.core.agents.settings import at
+from ctxtop.core.agents.json_values import at
 
 _INSTALL_AGAIN = "Run `ctxtop install` again."
 _TRIAL_RULE = "Never edit the vendor folder."

@@ -8,9 +8,10 @@ import re
 from pathlib import Path
 
 from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folder_of
-from ctxtop.core.agents.settings import at, first_set
+from ctxtop.core.agents.json_values import at
+from ctxtop.core.agents.settings import first_set
 from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 from ctxtop.core.model.tokens.families import claude_version
 
 _SMALL, _TUNED, _LARGE = 200_000, 400_000, 1_000_000

@@ -12,24 +12,14 @@ from ctxtop.core.agents.claude_code.schema import ClaudePart, ClaudeRecord
 from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.tool_uses import todo_of, tool_named
-from ctxtop.core.model.records import (
-    ASSISTANT,
-    TOOL_CALLS,
-    TOOL_RESULTS,
-    UNKNOWN_TOOL,
-    Block,
-    Category,
-    Location,
-    Pointer,
-    Todo,
-    ToolKind,
-    ToolUse,
-)
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import ASSISTANT, TOOL_CALLS, TOOL_RESULTS, Block, Category, Pointer
+from ctxtop.core.model.tools import UNKNOWN_TOOL, Todo, ToolKind, ToolUse
 
 _CONTENT = ("message", "content")
 _SHORTEST_SIGNATURE = 200
 _TASK_TOOLS = ("TaskCreate", "TaskUpdate")
-_TASK_CREATED = re.compile(r"Task #(\w+) created")
+_TASK_CREATED = r"Task #(\w+) created"
 _INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
 
 
@@ -162,7 +152,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         at = _pointer(index, "content")
         if tool.id in self._tasks:
             task = self._tasks.pop(tool.id)
-            if created := _TASK_CREATED.match(text_of(part.content)):
+            if created := re.match(_TASK_CREATED, text_of(part.content)):
                 self._tasks[created[1]] = task
         if not isinstance(part.content, list):
             blocks = [self._block(TOOL_RESULTS, part.content, at, "", tool)]

@@ -12,9 +12,10 @@ from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.claude_code import settings
 from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import Caller, ReadRules
+from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.agents.path_rules import path_rule, working_folders
 from ctxtop.core.agents.processes import CommandLine, agent_command_line
-from ctxtop.core.agents.settings import at, listed, parse_settings, read_bytes, settings_in
+from ctxtop.core.agents.settings import parse_settings, read_bytes, settings_in
 from ctxtop.core.base.errors import CtxtopError
 
 _READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)

@@ -14,7 +14,8 @@ from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactRead
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudeRecord
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.agents.reading.usage import AnthropicUsage
-from ctxtop.core.model.records import USER, Address, Block, Call, Category, Location, Step, SubAgent, Usage
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import USER, Address, Block, Call, Category, Step, Usage
 
 _RECORDS_REMEMBERED = 3000
 _MOST_EARLY = 100

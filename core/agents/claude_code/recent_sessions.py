@@ -11,12 +11,13 @@ import msgspec
 
 from ctxtop.core.agents.claude_code.files import FIELD_BYTES, tail_records
 from ctxtop.core.agents.claude_code.schema import RECORD
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.ends import last_lines
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.agents.session_files import entries_of, stamp_of
-from ctxtop.core.agents.settings import at
+from ctxtop.core.agents.session_files import entries_of
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import stamp_of
 
 _PROJECTS_COMPARED, _SESSIONS_COMPARED, _LINES_COMPARED = 10, 20, 2000
 

@@ -12,7 +12,7 @@ from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import files_under, written_since
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 _MESSAGES = ".messages.json"
 # Quotes inside strings are escaped, so this matches only real fields.

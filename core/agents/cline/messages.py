@@ -7,7 +7,9 @@ from msgspec import Struct
 from ctxtop.core.agents.cline import sending
 from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.model.records import UNKNOWN_TOOL, Block, Category, Location, Pointer, ToolKind, ToolUse
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category, Pointer
+from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 
 class SentResult(Struct, eq=False):

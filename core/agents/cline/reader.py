@@ -17,17 +17,8 @@ from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.fitting import estimate_for
-from ctxtop.core.model.records import (
-    Address,
-    Block,
-    Category,
-    Charge,
-    Location,
-    Step,
-    SubAgent,
-    Usage,
-    parse_time,
-)
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Address, Block, Category, Charge, Step, Usage, parse_time
 from ctxtop.core.model.tokens.families import family_of
 
 _FINAL_TOOLS = ("submit_and_exit", "attempt_completion")

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.usage import inclusive_usage
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
 from ctxtop.core.agents.timestamps import Milliseconds
-from ctxtop.core.model.records import SignedTokens, Tokens, Usage
+from ctxtop.core.model.records import Usage
 
 
 class ClineMetrics(Struct, rename="camel", gc=False):

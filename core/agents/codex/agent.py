@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.codex.settings import session_folders
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader

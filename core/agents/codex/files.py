@@ -10,13 +10,13 @@ import msgspec
 
 from ctxtop.core.agents.codex import schema
 from ctxtop.core.agents.codex.settings import SESSION_FOLDERS, session_folders
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.ends import first_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import files_under
-from ctxtop.core.agents.settings import at
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Listing, Location, SubAgent
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 DECODER = msgspec.json.Decoder(schema.CodexRecord, strict=False)
 _HEAD_LINES = 30

@@ -9,9 +9,10 @@ from ctxtop.core.agents.codex.settings import config_folders, session_folders
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
 from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import Caller, Draft, InstalledPart, Integration, ReadRules, SearchRoute
+from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.agents.path_rules import path_rule, working_folders
 from ctxtop.core.agents.processes import agent_command_line
-from ctxtop.core.agents.settings import at, listed, parse_settings, read_bytes, settings_in
+from ctxtop.core.agents.settings import settings_in, settings_on_disk
 
 _HOOK = ("hook", "--agent", "codex")
 # Codex starts a server with little of its own environment.
@@ -69,7 +70,7 @@ class CodexIntegration(Integration):
         files += [each / ".codex/config.toml" for each in working]
         rules = ReadRules()
         for file in files:
-            permissions = at(parse_settings(read_bytes(file) or b"", file), "permissions")
+            permissions = at(settings_on_disk(file), "permissions")
             paths = listed(permissions, "filesystem", "deny_read")
             for profile in permissions.values() if isinstance(permissions, dict) else ():
                 paths += _denied(at(profile, "filesystem"))

@@ -12,17 +12,10 @@ from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, Completed
 from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.tool_uses import tool_named
-from ctxtop.core.model.records import (
-    UNKNOWN_TOOL,
-    Block,
-    Category,
-    Location,
-    Pointer,
-    Provenance,
-    ToolKind,
-    ToolUse,
-)
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category, Pointer, Provenance
 from ctxtop.core.model.shell import join_path
+from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 BASE_INSTRUCTIONS = "Base instructions"
 # A result has no field for its status. Codex says it in the lines above the output.

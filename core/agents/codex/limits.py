@@ -6,7 +6,7 @@ import re
 from ctxtop.core.agents.codex.settings import config_folder_of, configs_for
 from ctxtop.core.agents.settings import first_set
 from ctxtop.core.agents.setup import Origin, Setting, Setup
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 
 _USUAL_WINDOW = 272_000
 # Shares of the model's limit, in percent: what Codex shows as the window, and where it compacts.

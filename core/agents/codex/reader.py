@@ -7,21 +7,20 @@ from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBa
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.agents.reading.usage import provider_usage
+from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import (
     Block,
     Call,
     Category,
     Charge,
     Compaction,
-    Location,
     Pointer,
     Prefix,
     Step,
-    SubAgent,
-    ToolUse,
     Usage,
     parse_time,
 )
+from ctxtop.core.model.tools import ToolUse
 
 _UNSENT_TYPES = ("world_state", "inter_agent_communication_metadata")
 _SUMMARY_PREAMBLE_BYTES = 600

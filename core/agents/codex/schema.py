@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.model.records import SignedTokens, Tokens
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens
 
 
 class CodexUsage(Struct, gc=False):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.codex.schema import CompletedItem
 from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.model.records import ToolKind, ToolUse
+from ctxtop.core.model.tools import ToolKind, ToolUse
 
 SCRIPT_TOOL = "exec"
 

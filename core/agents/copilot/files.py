@@ -7,7 +7,8 @@ from pathlib import Path
 from ctxtop.core.agents.copilot.schema import EVENT, CopilotFields
 from ctxtop.core.agents.reading.ends import first_lines, last_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.model.records import Listing, Location, parse_time
+from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.records import parse_time
 
 _HEAD_LINES = 20
 _SIZING_TYPES = ("session.usage_record", "session.shutdown", "assistant.message")

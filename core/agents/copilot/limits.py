@@ -5,7 +5,7 @@ import os
 import shlex
 
 from ctxtop.core.agents.setup import Setting, Setup
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 
 _SHARE_VARIABLE = "COPILOT_BACKGROUND_COMPACTION_THRESHOLD"
 _USUAL_SHARE = 0.8

@@ -9,20 +9,9 @@ from ctxtop.core.agents.copilot.schema import EVENT, CopilotEvent, CopilotFields
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import (
-    UNKNOWN_TOOL,
-    Address,
-    Block,
-    Category,
-    Charge,
-    Location,
-    Prefix,
-    Step,
-    SubAgent,
-    ToolKind,
-    ToolUse,
-    Usage,
-)
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Address, Block, Category, Charge, Prefix, Step, Usage
+from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 # Events of these kinds describe the session. None reaches the model, except those that the reader names.
 _UNSENT_KINDS = (

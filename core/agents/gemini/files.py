@@ -11,7 +11,7 @@ from ctxtop.core.agents.reading.document import read_document_start
 from ctxtop.core.agents.reading.ends import first_lines, last_match
 from ctxtop.core.agents.reading.lines import ANY_OBJECT, decode_lines
 from ctxtop.core.agents.session_files import files_under, written_since
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from ctxtop.core.agents.settings import first_set, settings_in
 from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 
 _SETTINGS = "~/.gemini/settings.json"
 _SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}

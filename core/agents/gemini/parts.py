@@ -6,7 +6,8 @@ from typing import Any
 
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import Record
-from ctxtop.core.model.records import Block, Category, Pointer, ToolUse
+from ctxtop.core.model.records import Block, Category, Pointer
+from ctxtop.core.model.tools import ToolUse
 
 Part = tuple[dict[str, Any], Pointer]
 

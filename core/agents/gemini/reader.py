@@ -14,18 +14,9 @@ from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.ends import is_json_lines
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.model.records import (
-    Block,
-    Call,
-    Category,
-    Location,
-    Pointer,
-    Step,
-    SubAgent,
-    ToolKind,
-    ToolUse,
-    Usage,
-)
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Block, Call, Category, Pointer, Step, Usage
+from ctxtop.core.model.tools import ToolKind, ToolUse
 
 _UNSENT_TYPES = ("info", "error", "warning")
 # The model is made to say this after a summary, which is the only mark that compression leaves.

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.usage import inclusive_usage
-from ctxtop.core.model.records import SignedTokens, Tokens, Usage
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
+from ctxtop.core.model.records import Usage
 
 
 class GeminiCounts(Struct, gc=False):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent, SideFile, side_files_in
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument

@@ -11,7 +11,8 @@ from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Address, Location, SubAgent
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Address
 
 _BATCH_BYTES = 2 << 20
 _CHANGING_MESSAGES = 30

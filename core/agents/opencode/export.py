@@ -9,7 +9,8 @@ from ctxtop.core.agents.opencode.messages import OpenCodeReader
 from ctxtop.core.agents.opencode.schema import OpenCodeInfo, OpenCodeMessage, OpenCodeRevert
 from ctxtop.core.agents.reading.document import DocumentFollower
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.model.records import Address, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Address
 
 
 class ExportReader(OpenCodeReader, JsonlReader[dict[str, Any]]):

@@ -11,7 +11,7 @@ from ctxtop.core.agents.opencode.rows import decode_row, revert_of
 from ctxtop.core.agents.opencode.tables import OpenCodeDatabase, SessionRow
 from ctxtop.core.agents.reading.ends import is_database
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 # Opening the database costs about as much as describing this many sessions, which are asked for in order.
 _DESCRIBED_AT_ONCE = 32

@@ -9,9 +9,10 @@ from typing import Any
 
 from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
+from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.agents.opencode.settings import config_files, own_folder
 from ctxtop.core.agents.path_rules import path_rule, working_folders
-from ctxtop.core.agents.settings import at, listed, parse_settings, read_bytes
+from ctxtop.core.agents.settings import parse_settings, read_bytes
 
 
 class OpenCodeIntegration(Integration):

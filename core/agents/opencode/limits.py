@@ -5,7 +5,7 @@ import os
 from ctxtop.core.agents.opencode.settings import ModelLimit, configs, model_limit
 from ctxtop.core.agents.settings import first_set
 from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 
 _CONFIG = "~/.config/opencode/opencode.json"
 _BYTES_PER_TOKEN = 4

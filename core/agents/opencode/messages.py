@@ -23,18 +23,9 @@ from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.reader import Reader
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.agents.timestamps import iso_time
-from ctxtop.core.model.records import (
-    Block,
-    Call,
-    Category,
-    Charge,
-    Location,
-    Pointer,
-    Prefix,
-    Step,
-    ToolUse,
-    Usage,
-)
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Call, Category, Charge, Pointer, Prefix, Step, Usage
+from ctxtop.core.model.tools import ToolUse
 
 _UNSENT_MESSAGES = ("model-switched", "agent-switched")
 _UNSENT_PARTS = ("step-start", "patch", "snapshot", "agent", "retry", "subtask")

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.usage import provider_usage
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, provider_usage
 from ctxtop.core.agents.timestamps import Milliseconds
-from ctxtop.core.model.records import SignedTokens, Tokens, Usage
+from ctxtop.core.model.records import Usage
 
 
 class OpenCodeTimes(Struct, gc=False):

@@ -2,7 +2,7 @@
 
 import re
 
-from ctxtop.core.model.records import ToolKind, ToolUse
+from ctxtop.core.model.tools import ToolKind, ToolUse
 
 KINDS = {
     "patch": ToolKind.EDIT,

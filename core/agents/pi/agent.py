@@ -8,7 +8,7 @@ from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.pi.settings import project_session_folders, session_folders
 from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader

@@ -4,7 +4,7 @@ from ctxtop.core.agents.pi.schema import ENTRY
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.ends import first_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 _HEAD_LINES = 20
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ctxtop.core.agents.pi.settings import config_folder_of, settings_for
 from ctxtop.core.agents.settings import first_set, settings_in
 from ctxtop.core.agents.setup import Origin, Setting, Setup
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 
 # Where Pi's own catalogue differs from the maker's limit, by `provider/model`. The first match holds.
 _BUILT_IN_WINDOWS = (

@@ -10,17 +10,9 @@ from ctxtop.core.agents.pi.schema import ENTRY, PiEntry, PiMessage, PiUsage
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.setup import Origin
-from ctxtop.core.model.records import (
-    Block,
-    Category,
-    Charge,
-    Location,
-    Pointer,
-    Prefix,
-    Provenance,
-    Step,
-    ToolUse,
-)
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category, Charge, Pointer, Prefix, Provenance, Step
+from ctxtop.core.model.tools import ToolUse
 
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
 # OpenClaw records the messages that it delivers or injects as replies of these.

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.reading.usage import provider_usage
-from ctxtop.core.model.records import SignedTokens, Tokens, Usage
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, provider_usage
+from ctxtop.core.model.records import Usage
 
 
 class PiCost(Struct, gc=False):

@@ -9,7 +9,7 @@ from ctxtop.core.agents.reading.ends import first_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import move_to, written_since
 from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.model.records import Listing, Location, SubAgent
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 _HEAD_LINES = 12
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
+from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.path_rules import ignore_file_rules, path_rule, working_folders
 from ctxtop.core.agents.processes import agent_command_line
-from ctxtop.core.agents.settings import listed, parse_settings, read_bytes
+from ctxtop.core.agents.settings import settings_on_disk
 
 _READ_RULE = re.compile(r"(?:Read|ReadFile|ReadFileTool|read_file)(?:\((.*)\))?", re.DOTALL)
 _RULE_LISTS = (("permissions", "deny"), ("permissions", "ask"), ("tools", "exclude"))
@@ -27,7 +28,7 @@ class QwenIntegration(Integration):
         folders = [*(each / ".qwen" for each in working), *map(Path, _SYSTEM_FOLDERS)]
         texts = []
         for file in (self.servers_file(), *(each / "settings.json" for each in folders)):
-            found = parse_settings(read_bytes(file) or b"", file)
+            found = settings_on_disk(file)
             texts += [str(text) for keys in _RULE_LISTS for text in listed(found, *keys)]
         if line := agent_command_line("qwen"):
             texts += [

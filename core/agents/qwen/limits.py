@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 from ctxtop.core.agents.settings import first_set, settings_in
 from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
-from ctxtop.core.model.records import Retention
+from ctxtop.core.model.retention import Retention
 
 _SETTINGS = "~/.qwen/settings.json"
 _UNKNOWN_MODELS_WINDOW = 200_000

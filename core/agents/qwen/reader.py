@@ -15,18 +15,9 @@ from ctxtop.core.agents.qwen.schema import (
 )
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.usage import inclusive_usage
-from ctxtop.core.model.records import (
-    UNKNOWN_TOOL,
-    Block,
-    Category,
-    Location,
-    Pointer,
-    Step,
-    SubAgent,
-    ToolKind,
-    ToolUse,
-    Usage,
-)
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Block, Category, Pointer, Step, Usage
+from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 _COMPRESSED = 1
 _RESTORED_FILE = "Recently accessed file"

@@ -9,7 +9,8 @@ import msgspec
 
 from ctxtop.core.agents.reading.lines import LineFollower, Record, Replaced, decode_lines, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
-from ctxtop.core.model.records import Address, CallSetup, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Address, CallSetup
 
 _BATCH_BYTES = 2 << 20
 # What a record of the right type but the wrong shape can raise while it is taken in.

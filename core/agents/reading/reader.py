@@ -13,6 +13,7 @@ from ctxtop.core.agents.reading.content import image_pixels, text_of
 from ctxtop.core.agents.reading.tool_uses import describe_tool_use, tool_named
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import (
     Activity,
     Address,
@@ -22,22 +23,17 @@ from ctxtop.core.model.records import (
     Category,
     Charge,
     Compaction,
-    Location,
-    Outcome,
-    OutputCut,
     Pointer,
     Prefix,
     Prompt,
     Step,
-    SubAgent,
-    ToolKind,
-    ToolUse,
     Usage,
     parse_time,
 )
 from ctxtop.core.model.tokens import o200k
 from ctxtop.core.model.tokens.estimate import shape_of
 from ctxtop.core.model.tokens.families import GPT, family_of
+from ctxtop.core.model.tools import Outcome, OutputCut, ToolKind, ToolUse
 
 DAMAGED = "damaged"
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.model.records import Todo, ToolKind, ToolUse
 from ctxtop.core.model.shell import join_path
+from ctxtop.core.model.tools import Todo, ToolKind, ToolUse
 
 _COMMAND_KEYS = ("command", "cmd", "commands")
 _SUBJECT_KEYS = (*_COMMAND_KEYS, "pattern", "query", "queries", "url", "skill", "description", "subject")
@@ -34,7 +34,7 @@ _COMMON_KINDS = {
     for name in names.split()
 }
 _SHELL, _READ, _EDIT = ToolKind.SHELL, ToolKind.READ, ToolKind.EDIT
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
+_PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 _SUBJECT_CHARACTERS = 200
 
 
@@ -130,7 +130,7 @@ def _paths(arguments: dict[str, Any]) -> tuple[str, ...]:
         paths = (_first(each, _FILE_KEYS) if isinstance(each, dict) else each for each in named)
         return tuple(path for path in paths if isinstance(path, str))
     patches = (value for value in arguments.values() if isinstance(value, str))
-    return tuple(dict.fromkeys(path for patch in patches for path in _PATCHED_FILE.findall(patch)))
+    return tuple(dict.fromkeys(path for patch in patches for path in re.findall(_PATCHED_FILE, patch)))
 
 
 def _todos(arguments: dict[str, Any]) -> tuple[Todo, ...] | None:

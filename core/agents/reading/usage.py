@@ -1,13 +1,20 @@
 """The ways in which providers report usage, each turned into the neutral one."""
 
-from msgspec import Struct
+from typing import Annotated
 
-from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
+from msgspec import Meta, Struct
+
+from ctxtop.core.model.records import Charge, Usage
 
 _PROMPT_ITERATIONS = ("message", "fallback_message")
 _PURPOSES = {"advisor_message": "advisor", "compaction": "summary"}
 _STANDARD = (None, "", "standard")
 _ANYWHERE = (None, "", "global", "not_available")
+
+Tokens = Annotated[int, Meta(ge=0, le=1 << 40)] | None
+"""A count as a transcript may give it. Anything else makes the record a damaged one."""
+SignedTokens = Annotated[int, Meta(ge=-1 << 40, le=1 << 40)] | None
+"""A count that a gateway may have worked out by subtraction."""
 
 
 def provider_usage(

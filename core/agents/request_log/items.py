@@ -18,9 +18,11 @@ from ctxtop.core.agents.reading.tool_uses import tool_named
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.request_log.exchanges import Exchange
 from ctxtop.core.agents.request_log.provider_edits import ProviderEdits
-from ctxtop.core.model.records import UNKNOWN_TOOL, Block, Category, Location, Pointer, ToolUse
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category, Pointer
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolUse
 
 Json = dict[str, Any]
 

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from ctxtop.core.model.records import Block, Category, ToolUse
+from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.tools import ToolUse
 
 _CLEAR_TOOLS, _CLEAR_THINKING = "clear_tool_uses", "clear_thinking"
 

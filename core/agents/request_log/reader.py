@@ -28,19 +28,8 @@ from ctxtop.core.agents.request_log.threads import Thread, Threads, first_messag
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.fitting import estimate_for, share_out
-from ctxtop.core.model.records import (
-    Address,
-    Block,
-    Call,
-    Category,
-    Compaction,
-    Location,
-    Pointer,
-    Prefix,
-    Step,
-    SubAgent,
-    Usage,
-)
+from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.records import Address, Block, Call, Category, Compaction, Pointer, Prefix, Step, Usage
 from ctxtop.core.model.tokens.families import family_of, forgets_thinking
 
 _BLOB_MARK = "__claude_tap_blob_ref__"

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from ctxtop.core.agents.reading.lines import decode_leniently
-from ctxtop.core.agents.reading.usage import AnthropicUsage, inclusive_usage
+from ctxtop.core.agents.reading.usage import AnthropicUsage, SignedTokens, Tokens, inclusive_usage
 from ctxtop.core.agents.request_log.exchanges import LoggedResponse
 from ctxtop.core.agents.request_log.provider_edits import ContextEdit
-from ctxtop.core.model.records import Charge, SignedTokens, Tokens, Usage
+from ctxtop.core.model.records import Charge, Usage
 
 Json = dict[str, Any]
 

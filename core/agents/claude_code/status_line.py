@@ -1,0 +1,34 @@
+"""The JSON that Claude Code gives a status-line command. No other agent runs one."""
+
+from typing import Any
+
+from ctxtop.core.agents.json_values import at
+from ctxtop.core.agents.status_input import Quota, StatusInput
+
+_QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
+
+
+def status_input(given: dict[str, Any]) -> StatusInput:
+    def text(*keys: str) -> str:
+        return value if isinstance(value := at(given, *keys), str) else ""
+
+    def number(*keys: str) -> float | None:
+        value = at(given, *keys)
+        return value if type(value) in (int, float) and 0 <= value < 1e12 else None
+
+    quotas = (
+        Quota(name, used, number("rate_limits", key, "resets_at"))
+        for key, name in _QUOTAS.items()
+        if (used := number("rate_limits", key, "used_percentage")) is not None
+    )
+    return StatusInput(
+        given=given,
+        transcript=text("transcript_path"),
+        project=text("workspace", "project_dir") or text("cwd"),
+        model=text("model", "id"),
+        model_title=text("model", "display_name"),
+        window_tokens=int(number("context_window", "context_window_size") or 0),
+        cache_expires_at=number("prompt_cache", "expires_at"),
+        cost_usd=number("cost", "total_cost_usd"),
+        quotas=tuple(quotas),
+    )

@@ -1,0 +1,45 @@
+"""Where a session is, and what is known of it before it is read."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from ctxtop.core.base.text import folder_name
+
+
+class Location(Struct, frozen=True):
+    """A session on disk. `thread` picks one out of a file that holds several."""
+
+    path: Path
+    thread: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}#{self.thread}" if self.thread else str(self.path)
+
+
+class Listing(Struct):
+    """What a session list shows, read from the two ends of a file."""
+
+    id: str
+    agent: str
+    location: Location
+    modified: float
+    cwd: str = ""
+    title: str = ""
+    model: str = ""
+    prompt_tokens: int = 0
+    is_subagent: bool = False
+    other_cwds: tuple[str, ...] = ()
+    """Folders that it worked in before `cwd`."""
+    parent_id: str = ""
+
+    @property
+    def project_name(self) -> str:
+        return folder_name(self.cwd)
+
+
+class SubAgent(Struct, frozen=True):
+    location: Location
+    title: str
+    tool_use_id: str = ""
+    """The parent's tool call that started it, where that is known."""
