@@ -10,8 +10,8 @@ from measure import CTXTOP, Cost, heading, medians, race, row, run_once, timed
 from ctxtop.core.analysis.probe.planting import probe
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import scratch_index
-from ctxtop.core.search.store.refresh import survey_files
 from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.survey import survey_files
 
 FILES_A_FOLDER = 100
 

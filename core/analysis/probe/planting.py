@@ -16,8 +16,8 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.engine import Scratch, Searchable
 from ctxtop.core.search.matcher import Query, is_filler
-from ctxtop.core.search.store.catalog import PAGE_BYTES
 from ctxtop.core.search.store.chunker import has_headings, split
+from ctxtop.core.search.store.files import PAGE_BYTES
 
 SEARCH_CALL_BYTES = 400  # About what the calls to index and to search add to the window.
 _EDGES = 2

@@ -4,6 +4,8 @@ import os
 import sys
 import time
 
+from ctxtop.core.base.private_files import append_line, make_private_folder
+
 _KEEP_SECONDS = 90 * 86_400
 
 
@@ -20,13 +22,9 @@ def note_path(kind: str, name: str) -> str:
 def append(path: str, line: str) -> None:
     """Add a line to a note. Starting a new note deletes the old ones of its kind."""
     if not os.path.exists(path):
-        _make_folder(os.path.dirname(path))
+        make_private_folder(os.path.dirname(path))
         _delete_old(os.path.dirname(path))
-    handle = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    try:
-        os.write(handle, f"{line}\n".encode())
-    finally:
-        os.close(handle)
+    append_line(path, line)
 
 
 def record_window_once(transcript: str, model: str, window_tokens: int) -> None:
@@ -45,13 +43,6 @@ def record_window_once(transcript: str, model: str, window_tokens: int) -> None:
     with suppress(OSError):  # A full disk must not stop the rest of the hook.
         record_window(transcript, model, window_tokens)
         append(marker, statement)
-
-
-def _make_folder(folder: str) -> None:
-    """`os.makedirs` would leave the folders above the last open to others."""
-    if not os.path.isdir(folder):
-        _make_folder(os.path.dirname(os.path.abspath(folder)))
-        os.makedirs(folder, 0o700, exist_ok=True)
 
 
 def _delete_old(folder: str) -> None:

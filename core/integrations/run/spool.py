@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from ctxtop.core.integrations.run.process import PAGE_BYTES
-from ctxtop.core.search.store.writer import MAX_SOURCE_BYTES
+from ctxtop.core.search.store.files import MAX_SOURCE_BYTES
 
 PassOn = Callable[[int, bytes], None]
 """Is given STDOUT or STDERR, and the bytes."""

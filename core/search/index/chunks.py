@@ -19,7 +19,8 @@ from ctxtop.core.base.decoding import fold, tokens, vocabulary
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.matcher import MAX_TERMS, Term, stem
 from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.catalog import PAGE_BYTES, SourceRow
+from ctxtop.core.search.store.catalog import SourceRow, sql_list
+from ctxtop.core.search.store.files import PAGE_BYTES
 from ctxtop.core.search.store.passages import CHUNK_SEPARATOR, names_of, unpack
 from ctxtop.core.search.store.store import Store
 
@@ -104,7 +105,7 @@ class Corpus:
         for base, db, own in self._by_store(ids):
             rows = db.execute(
                 "SELECT chunks.id + :base, source + :base, start, stop, line, title, superseded FROM chunks "
-                f"JOIN sources ON sources.id = source WHERE chunks.id IN ({own}) ORDER BY chunks.id",
+                f"JOIN sources ON sources.id = source WHERE chunks.id IN {own} ORDER BY chunks.id",
                 {"base": base},
             )
             found += map(IndexedChunk._make, rows)
@@ -182,7 +183,7 @@ class Corpus:
         asked = [(term, phrase) for term, each in holders.items() for phrase in _phrases(term, each)]
         for base, db, own in self._by_store(ids) if asked else ():
             rows = db.execute(
-                f"SELECT docid, matchinfo(words, 'ly') FROM words WHERE text MATCH ? AND +docid IN ({own})",
+                f"SELECT docid, matchinfo(words, 'ly') FROM words WHERE text MATCH ? AND +docid IN {own}",
                 (" OR ".join(phrase for _, phrase in asked),),
             )
             for chunk, info in rows:
@@ -257,17 +258,17 @@ class Corpus:
         live = f"SELECT id FROM sources WHERE (expires_at IS NULL OR expires_at > {time()})"
         for place, (_, db, sources) in enumerate(self.scopes):
             self.job.check()
-            chosen = live if sources is None else f"{live} AND id IN ({','.join(map(str, sources))})"
+            chosen = live if sources is None else f"{live} AND id IN {sql_list(sources)}"
             ids = chain.from_iterable(db.execute(query.format(live=chosen), values))
             yield from map((place * _STORE).__add__, ids) if place else ids
 
     def _by_store(self, ids: Iterable[int]) -> Iterator[tuple[int, sqlite3.Connection, str]]:
         """For each store: what its numbers start from, its connection, and its own ids as an SQL list."""
-        groups: dict[int, list[str]] = {}
+        groups: dict[int, list[int]] = {}
         for number in ids:
-            groups.setdefault(number // _STORE, []).append(str(number % _STORE))
+            groups.setdefault(number // _STORE, []).append(number % _STORE)
         for place in sorted(groups):
-            yield place * _STORE, self.scopes[place].db, ",".join(groups[place])
+            yield place * _STORE, self.scopes[place].db, sql_list(groups[place])
 
     def _block_of(self, chunk: int) -> int:
         return self._blocks[bisect_right(self._blocks, chunk) - 1]

@@ -26,9 +26,9 @@ from ctxtop.core.search.index.hits import (
 from ctxtop.core.search.index.lines import LinePattern
 from ctxtop.core.search.matcher import Query, Term
 from ctxtop.core.search.store import catalog, retrievals
-from ctxtop.core.search.store.refresh import Stale, bring_up_to_date, survey_files
 from ctxtop.core.search.store.selection import select, select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
+from ctxtop.core.search.store.survey import Stale, survey_files
 
 if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
     from ctxtop.core.search.engine import Examiner, Trace
@@ -146,6 +146,8 @@ class Index:
             if not any(survey.needs_writing for survey in surveys.values()):
                 yield corpus, [each for survey in surveys.values() for each in survey.stale]
                 return
+        from ctxtop.core.search.store.refresh import bring_up_to_date  # Most searches store nothing.
+
         stale = [each for pair in surveys.items() for each in bring_up_to_date(*pair, job.cancelled)]
         with open_corpus(self._choose(names), job) as corpus:
             yield corpus, stale

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,6 @@ import zstandard
 
 from ctxtop.core.base.decoding import Encoding
 from ctxtop.core.search.engine import FileState, Source
-from ctxtop.core.search.store.files import PAGE_BYTES as PAGE_BYTES
 from ctxtop.core.search.store.files import is_compressed, unpacked_pages
 
 SHORT_DIGEST = 12
@@ -80,6 +79,15 @@ def entries(db: sqlite3.Connection, where: str = "1", *values: object) -> list[S
     return [
         *map(SourceRow._make, db.execute(f"SELECT {columns} FROM sources WHERE {where} ORDER BY id", values))
     ]
+
+
+def count(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM sources").fetchone()[0])
+
+
+def sql_list(ids: Iterable[int]) -> str:
+    """`(1,2,3)`, to follow IN. There may be more ids than a statement can have parameters."""
+    return f"({','.join(map(str, ids))})"
 
 
 def named(db: sqlite3.Connection, name: str) -> list[SourceRow]:

@@ -14,7 +14,7 @@ from ctxtop.core.base.decoding import tokens
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.store import catalog, retrievals
 from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.database import reading
+from ctxtop.core.search.store.database import LARGE_CACHE, reading
 from ctxtop.core.search.store.passages import chunk_texts, unpack
 from ctxtop.core.search.store.selection import Selection
 from ctxtop.core.search.store.store import Store
@@ -56,7 +56,7 @@ def find_copies(doomed: Selection, own: Sequence[Store], others: Sequence[Store]
         with suppress(CtxtopError), store.reading() as db:  # A damaged store must not stop another's purge.
             whole = {source: copy for source, copy in _same(db, labels, None) if source not in going}
             copies += whole.values()
-            if db.execute("SELECT count(*) FROM sources").fetchone()[0] > len(going):
+            if catalog.count(db) > len(going):
                 copies += _sharing(db, lines, going, set(whole))
     for store in others:
         with suppress(CtxtopError), reading(store.path, upgrade=False) as db:
@@ -92,7 +92,7 @@ def _sample_lines(doomed: Selection) -> dict[bytes, str]:
     for store, entries in doomed.items():
         labels = {entry.id: entry.label for entry in entries}
         with store.reading() as db, suppress(zstandard.ZstdError):  # A damaged source can still be deleted.
-            query = f"SELECT id, source FROM chunks WHERE source IN ({','.join(map(str, labels))})"
+            query = f"SELECT id, source FROM chunks WHERE source IN {catalog.sql_list(labels)}"
             chunks = dict(_spread(db.execute(query).fetchall(), _SAMPLED_CHUNKS))
             for chunk, text in chunk_texts(db, chunks):
                 for line in map(bytes.strip, text.split(b"\n")):
@@ -111,8 +111,9 @@ def _sharing(
 ) -> Iterator[Copy]:
     """The other sources that hold any of the lines, even behind a line number or a file's name."""
     holders: defaultdict[bytes, set[int]] = defaultdict(set)
+    db.execute(LARGE_CACHE)  # Or else each of thousands of look-ups reads the same pages of the index again.
     candidates = _candidates(db, list(lines))
-    query = f"SELECT id, source FROM chunks WHERE id IN ({','.join(map(str, candidates))})"
+    query = f"SELECT id, source FROM chunks WHERE id IN {catalog.sql_list(candidates)}"
     sources = {chunk: source for chunk, source in db.execute(query) if source not in going}
     for chunk, text in chunk_texts(db, sources):
         for line in candidates[chunk]:

@@ -12,9 +12,11 @@ import zstandard
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.base.private_files import make_private_folder
 from ctxtop.core.search.store.schema import APPLICATION_ID, MIGRATIONS, migrate
 
 LONGEST_WAIT = 600  # Seconds, for another writer.
+LARGE_CACHE = "PRAGMA cache_size = -32000"  # 32 MB.
 _CANNOT_WRITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
@@ -33,23 +35,19 @@ def reading(path: Path, *, upgrade: bool = True) -> Iterator[sqlite3.Connection]
     An older store is upgraded. If it cannot be written to, a copy in memory is upgraded instead.
     Without `upgrade` it is read as it is.
     """
-    with _in_plain_words(path):
-        if path.exists():
-            with closing(_open_to_read(path)) as db:
-                if upgrade and 0 < _version(db, path) < len(MIGRATIONS):
-                    with suppress(Unwritable), writing(path, Job()):
-                        pass
-                if _version(db, path) >= (len(MIGRATIONS) if upgrade else 1):
-                    db.execute("PRAGMA temp_store = MEMORY")
-                    db.execute("BEGIN")
-                    yield db
-                    return
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-            if path.exists():
-                with closing(_open_to_read(path)) as db:
-                    db.backup(copy)
-            copy.execute("PRAGMA temp_store = MEMORY")
-            copy.execute("BEGIN")
+    with _in_plain_words(path), closing(_open_to_read(path) if path.exists() else _in_memory()) as db:
+        version = _version(db, path)
+        if upgrade and 0 < version < len(MIGRATIONS):
+            with suppress(Unwritable), writing(path, Job()):
+                pass
+            version = _version(db, path)
+        if version >= (len(MIGRATIONS) if upgrade else 1):
+            _begin_reading(db)
+            yield db
+            return
+        with closing(_in_memory()) as copy:
+            db.backup(copy)
+            _begin_reading(copy)
             migrate(copy, _version(copy, path), Job())
             yield copy
 
@@ -66,7 +64,7 @@ def writing(path: Path, job: Job, patience: float = LONGEST_WAIT) -> Iterator[sq
         # A purge rewrites the whole file, so zeroing freed pages on the way would only cost time.
         db.execute("PRAGMA secure_delete = OFF")
         db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA cache_size = -32000")
+        db.execute(LARGE_CACHE)
         when_free(db, "BEGIN IMMEDIATE", job, patience)
         migrate(db, _version(db, path), job)
         yield db
@@ -79,13 +77,6 @@ def connected(path: Path) -> Iterator[sqlite3.Connection]:
     """A connection that can write, outside any transaction."""
     with _in_plain_words(path), closing(_connect(path, "mode=rw")) as db:
         yield db
-
-
-def make_private_folder(folder: Path) -> None:
-    """Makes a folder, and those missing above it, for this user alone."""
-    for each in reversed([folder, *folder.parents[:3]]):
-        if not each.is_dir():
-            each.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def _create(path: Path) -> None:
@@ -104,6 +95,15 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
     return sqlite3.connect(
         f"{path.absolute().as_uri()}?{options}", uri=True, isolation_level=None, timeout=30
     )
+
+
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", isolation_level=None)
+
+
+def _begin_reading(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA temp_store = MEMORY")
+    db.execute("BEGIN")
 
 
 def _open_to_read(path: Path) -> sqlite3.Connection:

@@ -17,18 +17,12 @@ from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, files, folders
 from ctxtop.core.search.store.catalog import Terms
+from ctxtop.core.search.store.deletion import tidy
 from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, PAGE_BYTES, TOO_LARGE, size_of
 from ctxtop.core.search.store.ignore import PRIVATE_LIST, is_private
-from ctxtop.core.search.store.purge import tidy
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped, walk
-from ctxtop.core.search.store.writer import (
-    Incoming,
-    Indexed,
-    Refused,
-    Writer,
-    transaction,
-)
+from ctxtop.core.search.store.writer import Incoming, Indexed, Refused, Writer, transaction
 from ctxtop.core.search.store.writer import Text as Text
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -89,8 +83,8 @@ def index_paths(
     with transaction(store, job) as writer:
         writer.total = sum(each.size for each in found.values())
         for path, (_, named) in found.items():
-            alone = label is not None and named and len(found) == 1
-            name = label if alone and label is not None else store.label_of(path, label or "")
+            is_alone = named and len(found) == 1
+            name = label if label is not None and is_alone else store.label_of(path, label or "")
             try:
                 indexed.append(store_file(writer, path, name, terms, trusted=named and not store.agent))
             except Refused as reason:

@@ -10,10 +10,11 @@ from pathlib import Path
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.private_files import make_private_folder
 from ctxtop.core.search.store import catalog, folders, retrievals, sessions
 from ctxtop.core.search.store.catalog import SourceRow, Terms
-from ctxtop.core.search.store.database import make_private_folder, reading, writing
-from ctxtop.core.search.store.purge import remove_files
+from ctxtop.core.search.store.database import reading, writing
+from ctxtop.core.search.store.deletion import remove_files
 from ctxtop.core.search.store.store import FILE_NAME, Store, folder_name
 from ctxtop.core.search.store.writer import Writer, transaction
 
@@ -70,7 +71,7 @@ def _describe(name: str) -> ProjectData:
             size += store.path.stat().st_size
         try:
             with reading(store.path, upgrade=False) as db:
-                count += db.execute("SELECT count(*) FROM sources").fetchone()[0]
+                count += catalog.count(db)
                 project = project or _project_of(db, name)
         except CtxtopError as error:
             problem = str(error)

@@ -1,9 +1,10 @@
-"""Deletes sources so that no byte of them stays in the store's files, and then checks."""
+"""Plans a deletion, carries it out, and checks that no byte of the sources is left."""
 
+import json
 import re
-import shutil
 import sqlite3
-import time
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,15 +17,14 @@ import zstandard
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store import catalog, folders, retrievals
+from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.copies import Copy, find_copies
-from ctxtop.core.search.store.database import DiskFull, connected, reading, structural_problems, when_free
-from ctxtop.core.search.store.passages import chunk_texts, compact_words, unpack
+from ctxtop.core.search.store.database import DiskFull, connected, reading, structural_problems
+from ctxtop.core.search.store.deletion import delete_sources, needs_scrubbing, remove_files, scrub
+from ctxtop.core.search.store.passages import chunk_texts, unpack
 from ctxtop.core.search.store.selection import Selection
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.store.writer import transaction
 
-READER_WAIT = 30
 _MARKERS = 10
 _PLAIN_TABLES = ("sqlite_master", "sources", "folders", "links", "facts")
 
@@ -77,7 +77,7 @@ def carry_out(
     left = 0
     for store in plan.stores:
         with store.reading() as db:
-            left += db.execute("SELECT count(*) FROM sources").fetchone()[0]
+            left += catalog.count(db)
     return Receipt(
         removed=plan.sources,
         copies=plan.copies,
@@ -88,110 +88,49 @@ def carry_out(
     )
 
 
-def _purge_store(store: Store, ids: list[int], job: Job) -> _Proof:
-    with reading(store.path) as db:
-        markers = _sample(db, ids)
-    try:
-        _delete(store, ids, job)
-        job = Job(job.progress)
-        problems = _scrub(store, job)
-    except DiskFull as error:
-        with reading(store.path) as db:
-            left = {entry.id for entry in catalog.entries(db)}
-        if left >= set(ids) and left - set(ids):
-            raise DiskFull(f"{error} Nothing was deleted. `ctxtop purge --all` needs no space.") from error
-        problems = [
-            f"the disk is too full to rewrite {store.path}; run `ctxtop purge` again when there is room"
-        ]
-        if left <= set(ids):
-            remove_files(store)
-            problems = []
-    job.step("Verifying")
-    return _verify(store, markers, problems)
-
-
-def remove_files(store: Store) -> None:
-    """Deletes a whole store. That needs no free space, but does not wait for other writers."""
-    for ending in ("-wal", "", "-shm"):
-        Path(f"{store.path}{ending}").unlink(missing_ok=True)
-    shutil.rmtree(retrievals.log_folder(store.path), ignore_errors=True)
-    with suppress(OSError):
-        store.path.parent.rmdir()
-
-
-def finish_interrupted(store: Store, progress: OnProgress | None = None) -> bool:
+def finish_interrupted(store: Store) -> bool:
     """Scrubs the file if a purge was stopped after it saved its deletion. Says whether one was."""
     with reading(store.path) as db:
-        pending = bool(db.execute("SELECT 1 FROM unscrubbed").fetchone())
+        pending = needs_scrubbing(db)
     try:
-        if pending and (problems := _scrub(store, Job(progress))):
-            raise CtxtopError(f"An earlier purge is not finished: {problems[0]}.")
+        if pending and (problem := scrub(store, Job())):
+            raise CtxtopError(f"An earlier purge is not finished: {problem}.")
     except DiskFull:  # It stays pending, and must not stand in the way of `purge --all`.
         return False
     return pending
 
 
-def tidy(store: Store, job: Job) -> tuple[str, ...]:
-    """Before each write: deletes what has expired, and finishes an interrupted purge. Returns the labels."""
+def _purge_store(store: Store, ids: list[int], job: Job) -> _Proof:
     with reading(store.path) as db:
-        expired = catalog.entries(db, "expires_at <= ?", time.time())
-        pending = db.execute("SELECT 1 FROM unscrubbed").fetchone()
-    if expired:
-        _delete(store, [entry.id for entry in expired], job)
-    if expired or pending:
-        with suppress(DiskFull):  # It stays pending, and the write may still fit.
-            _scrub(store, job)
-    return () if store.agent else tuple(entry.name for entry in expired)
-
-
-def _delete(store: Store, ids: Sequence[int], job: Job) -> None:
-    with transaction(store, job) as writer:
-        doomed = catalog.entries(writer.db, f"id IN ({','.join(map(str, ids))})")
-        writer.delete(ids)
-        job.step("Compacting the index")
-        compact_words(writer.db)
-        folders.leave_out(writer.db, doomed)
-        writer.db.execute("INSERT INTO unscrubbed DEFAULT VALUES")
-
-
-def _scrub(store: Store, job: Job) -> list[str]:
-    """Rewrites the file from its live rows, empties the write-ahead log, and drops deleted sources' logs."""
-    job.step("Scrubbing the file")
+        markers = _sample(db, ids)
     try:
-        with connected(store.path) as db:
-            (upto,) = db.execute("SELECT max(id) FROM unscrubbed").fetchone()
-            when_free(db, "VACUUM", job)
-            if not _empty_log(db, job):
-                return [
-                    "another program is still reading the store; run `ctxtop purge` again when it is done"
-                ]
-            logs = list(retrievals.log_folder(store.path).glob("*"))
-            live = {str(source) for (source,) in db.execute("SELECT id FROM sources")}
-            for log in logs:
-                if log.name not in live:
-                    log.unlink(missing_ok=True)
-            when_free(db, f"DELETE FROM unscrubbed WHERE id <= {upto or 0}", job)
-    except DiskFull:
-        raise
-    except CtxtopError as error:
-        return [f"the file could not be rewritten; run `ctxtop purge` again. {str(error).rstrip('.')}"]
-    return []
+        # The last connection to close copies the log into the file, which is about to be rewritten.
+        with connected(store.path) as held:
+            held.execute("PRAGMA user_version")
+            delete_sources(store, ids, job)
+            job = Job(job.progress)
+            problem = scrub(store, job)
+    except DiskFull as error:
+        problem = _purge_without_space(store, set(ids), error)
+    job.step("Verifying")
+    return _verify(store, markers, [problem] if problem else [])
 
 
-def _empty_log(db: sqlite3.Connection, job: Job) -> bool:
-    deadline = time.monotonic() + READER_WAIT
-    db.execute("PRAGMA busy_timeout = 200")
-    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        if time.monotonic() > deadline:
-            return False
-        job.step("Waiting for readers")
-        time.sleep(0.01)
-    return True
+def _purge_without_space(store: Store, ids: set[int], error: DiskFull) -> str | None:
+    """Removes the store's files if nothing else is in them. Otherwise returns, or raises, the problem."""
+    with reading(store.path) as db:
+        left = {entry.id for entry in catalog.entries(db)}
+    if left > ids:
+        raise DiskFull(f"{error} Nothing was deleted. `ctxtop purge --all` needs no space.") from error
+    if not left <= ids:
+        return f"the disk is too full to rewrite {store.path}; run `ctxtop purge` again when there is room"
+    remove_files(store)
+    return None
 
 
 def _sample(db: sqlite3.Connection, ids: list[int]) -> set[bytes]:
     """Long words from the start, middle and end of what is going, and its digests."""
-    chosen = f"({','.join(map(str, ids))})"
+    chosen = catalog.sql_list(ids)
     chunks = [chunk for (chunk,) in db.execute(f"SELECT id FROM chunks WHERE source IN {chosen} ORDER BY id")]
     middle = len(chunks) // 2
     words: set[bytes] = set()
@@ -236,15 +175,10 @@ def _scan_files(folder: Path, markers: set[bytes]) -> Iterator[tuple[str, int, s
     """Each file's name and size, and the markers that it holds.
 
     Another process does the reading: closing a file here would drop the locks that this
-    process holds on the database.
+    process holds on the database. It gets the markers through a pipe, since any user can list its arguments.
     """
-    import json
-    import subprocess
-    import sys
-
-    script = Path(__file__).with_name("residue.py")
-    words = [marker.decode() for marker in markers]
-    done = subprocess.run([sys.executable, "-P", script, folder, *words], capture_output=True, check=False)
+    command = [sys.executable, "-P", str(Path(__file__).with_name("residue.py")), str(folder)]
+    done = subprocess.run(command, input=b" ".join(markers), capture_output=True, check=False)
     if done.returncode:
         raise CtxtopError(f"The sources were deleted, but the files in {folder} could not be checked.")
     for name, size, found in json.loads(done.stdout):

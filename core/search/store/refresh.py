@@ -1,25 +1,16 @@
-"""Brings changed files, and the new files of indexed folders, up to date before a search."""
+"""Stores what a survey found, as far as that can be done while a search waits."""
 
-import os
-import sqlite3
 import time
-from collections.abc import Collection, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
 
 from ctxtop.core.base.jobs import IsCancelled, Job
-from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, folders
-from ctxtop.core.search.store.catalog import SourceRow, Terms
 from ctxtop.core.search.store.database import Unwritable
-from ctxtop.core.search.store.files import TOO_LARGE, size_of
-from ctxtop.core.search.store.folders import Folder
-from ctxtop.core.search.store.ignore import IGNORE_FILES, PRIVATE_LIST, is_private
+from ctxtop.core.search.store.files import TOO_LARGE
+from ctxtop.core.search.store.ingest import store_file
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.store.walk import walk
-
-if TYPE_CHECKING:  # Most searches find nothing to store, and should not wait for the writer's imports.
-    from ctxtop.core.search.store.writer import Writer
+from ctxtop.core.search.store.survey import Pending, Stale, Survey, terms_in
+from ctxtop.core.search.store.writer import Refused, Writer, transaction
 
 # What one search spends on this. The rest is named in its reply, and the next search goes on with it.
 QUICK_BYTES = 32_000_000
@@ -30,38 +21,6 @@ _PATIENCE_SECONDS = 1
 _TOO_MUCH = "too much to index during a search"
 
 
-class Stale(NamedTuple):
-    """A file whose present text a search cannot see."""
-
-    name: str
-    reason: str
-
-
-class _Pending(NamedTuple):
-    path: Path
-    label: str
-    terms: Terms
-    size: int
-    stored: SourceRow | None = None  # None for a new file.
-
-    def stale(self, why: str) -> Stale:
-        return Stale(self.label, f"{'changed' if self.stored else 'new'}; {why}")
-
-
-class Survey:
-    """What has to be done, found without taking the write lock."""
-
-    def __init__(self) -> None:
-        self.pending: list[_Pending] = []
-        self.stale: list[Stale] = []
-        self.looks: list[tuple[Folder, dict[Path, str | None]]] = []
-        self.unfinished: set[Path] = set()  # Folders that the next search must look into again.
-
-    @property
-    def needs_writing(self) -> bool:
-        return bool(self.pending or self.looks)
-
-
 def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None = None) -> list[Stale]:
     """Stores what a survey found, and returns the files that are still not current.
 
@@ -69,8 +28,6 @@ def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None
     """
     if not survey.needs_writing:
         return survey.stale
-    from ctxtop.core.search.store.writer import transaction
-
     try:
         with transaction(store, Job(None, cancelled), _PATIENCE_SECONDS) as writer:
             stale = list(_store(writer, survey))
@@ -78,7 +35,7 @@ def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None
             for folder, stamps in survey.looks:
                 if (folder.path, folder.prefix) in still_watched:
                     seen = {path: None if path in survey.unfinished else at for path, at in stamps.items()}
-                    folders.watch(writer.db, seen, folder.prefix, _terms_in(folder))
+                    folders.watch(writer.db, seen, folder.prefix, terms_in(folder))
     except (Unwritable, OSError):
         stale = [
             each.stale("the store cannot be written to now")
@@ -88,103 +45,10 @@ def bring_up_to_date(store: Store, survey: Survey, cancelled: IsCancelled | None
     return survey.stale + stale
 
 
-def survey_files(
-    store: Store,
-    db: sqlite3.Connection,
-    *,
-    only: Collection[int] | None = None,
-    cancelled: IsCancelled | None = None,
-) -> Survey:
-    """Finds the new files, and the changed ones: all of them, or those of the sources in `only`.
-
-    `db` is from `store.reading`. In an agent's view, no file is read or named that the agent may not read.
-    """
-    survey, job = Survey(), Job(None, cancelled)
-    scope = "" if only is None else f"AND id IN ({','.join(map(str, only))})"
-    # From the whole table, so that an agent's rules are consulted only for the few files that differ.
-    rows = db.execute(
-        f"""SELECT id, file_path, file_stamp FROM main.sources
-        WHERE +file_path NOT NULL AND NOT superseded {scope}"""
-    )
-    new_rules = []
-    for source in [source for source, path, stamp in rows if catalog.may_differ(path, stamp)]:
-        job.check()
-        for entry in catalog.entries(db, "id = ?", source):
-            assert entry.file_path
-            path = Path(os.fsdecode(entry.file_path))
-            if path.name in IGNORE_FILES:
-                new_rules.append(bytes(path.parent))
-            if not entry.expired:
-                _note_changed(survey, entry, path)
-    for link, target in folders.moved_links(db):  # It could lead anywhere now, so it is not followed.
-        if store.may_read(link) and store.may_read(target):
-            survey.stale.append(
-                Stale(store.label_of(link), f"the link now leads to {store.label_of(target)}")
-            )
-    watched = folders.watched(db)
-    names = {(folder.path, folder.prefix) for folder in watched}
-    rules_changed = tuple(new_rules)
-    for folder in watched:
-        if catalog.may_differ(folder.path, folder.stamp) or folder.path.startswith(rules_changed):
-            job.check()
-            _look_into(survey, store, db, folder, names)
-    return survey
-
-
-def _note_changed(survey: Survey, entry: SourceRow, path: Path) -> None:
-    size = size_of(path)
-    terms = Terms(expires_at=entry.expires_at, audience=entry.audience, disposable=True)
-    pending = _Pending(path, entry.label, terms, 0 if isinstance(size, str) else size, entry)
-    if path.resolve() != path:  # It could lead anywhere, and nobody asked for that file.
-        survey.stale.append(pending.stale("a symbolic link has taken its place"))
-    elif isinstance(size, str):
-        survey.stale.append(pending.stale(size))
-    elif not is_private(path):
-        survey.pending.append(pending)
-    elif catalog.file_state(entry) == "changed":
-        survey.stale.append(pending.stale(f"ignored by {PRIVATE_LIST}"))
-
-
-def _look_into(
-    survey: Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: set[tuple[bytes, str]]
-) -> None:
-    """Notes a folder's new files, and those of its new folders."""
-    root = Path(os.fsdecode(folder.path))
-    if root.resolve() != root or is_private(root):
-        return
-
-    def known(path: bytes) -> bool:
-        stored = db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone()
-        return bool(stored) or (path, folder.prefix) in watched or folders.is_purged(db, path)
-
-    stamps: dict[Path, str | None] = {}
-    for path in walk(root, data_home().resolve(), stamps=stamps, known=known):
-        if not isinstance(path, Path):
-            continue
-        if not store.may_read(path):
-            survey.unfinished.add(path.parent)
-        elif isinstance(size := size_of(path), int):
-            label = store.label_of(path, folder.prefix)
-            survey.pending.append(_Pending(path, label, _terms_in(folder), size))
-        elif size == TOO_LARGE:
-            survey.unfinished.add(path.parent)
-            survey.stale.append(Stale(store.label_of(path, folder.prefix), f"new; {size}"))
-    survey.looks.append((folder, stamps))
-
-
-def _terms_in(folder: Folder) -> Terms:
-    return Terms(expires_at=folder.expires_at, codec=folder.codec, disposable=True)
-
-
-def _store(writer: "Writer", survey: Survey) -> Iterator[Stale]:
+def _store(writer: Writer, survey: Survey) -> Iterator[Stale]:
     """Stores the files that bring the fewest new bytes first, and yields those that it had to leave."""
-    from ctxtop.core.search.store.ingest import store_file
-    from ctxtop.core.search.store.writer import Refused
-
     deadline = time.monotonic() + QUICK_SECONDS
-    for each in sorted(
-        survey.pending, key=lambda each: abs(each.size - (each.stored.size if each.stored else 0))
-    ):
+    for each in sorted(survey.pending, key=lambda each: each.new_bytes):
         if _overtaken(writer, each):
             continue
         writer.room = QUICK_BYTES - writer.written
@@ -203,7 +67,7 @@ def _store(writer: "Writer", survey: Survey) -> Iterator[Stale]:
                 yield each.stale(reason)
 
 
-def _overtaken(writer: "Writer", each: _Pending) -> bool:
+def _overtaken(writer: Writer, each: Pending) -> bool:
     """Whether the file was purged since the survey, or stored for somebody else."""
     if current := writer.current(each.label):
         return current.file_path == bytes(each.path) and current.audience != each.terms.audience

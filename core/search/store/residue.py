@@ -1,4 +1,4 @@
-"""A script for `purge`: reads every byte under a folder, and says which of some words each file holds."""
+"""A script for `purge`: says which of the words on its input each file under a folder holds."""
 
 import json
 import os
@@ -18,11 +18,11 @@ def scan(path: str, words: list[str]) -> tuple[int, list[str]]:
 
 
 if __name__ == "__main__":
-    report = []
+    report, words = [], sys.stdin.read().split()
     for folder, _, names in os.walk(sys.argv[1]):
         for name in names:
             try:
-                report.append((name, *scan(os.path.join(folder, name), sys.argv[2:])))
+                report.append((name, *scan(os.path.join(folder, name), words)))
             except FileNotFoundError:
                 continue  # SQLite removes its side files when the last connection closes.
     print(json.dumps(report))

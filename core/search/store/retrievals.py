@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ctxtop.core.base.private_files import append_line
+
 
 class Retrieval(NamedTuple):
     at: int
@@ -32,11 +34,7 @@ def record(
     line = "\t".join((f"{at or time.time():.0f}", action, str(size), " ".join(words.split()), address))
     with suppress(OSError):  # A full disk must not stop a read.
         log_folder(store).mkdir(mode=0o700, exist_ok=True)
-        handle = os.open(log_folder(store) / str(source), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
-            os.write(handle, f"{line}\n".encode())
-        finally:
-            os.close(handle)
+        append_line(log_folder(store) / str(source), line)
 
 
 def forget(store: Path, sources: Iterable[int]) -> None:

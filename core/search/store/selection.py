@@ -28,11 +28,13 @@ def select(stores: Sequence[Store], names: Sequence[str], *, labels_only: bool =
         with store.reading() as db:
             for name in names:
                 found = _one_source(store, db, name, labels_only)
-                if found := found or ([] if labels_only else _group(store, db, name)):
+                if not found and not labels_only:
+                    found = _group(store, db, name)
+                if found:
                     chosen.setdefault(store, {}).update({entry.id: entry for entry in found})
                     missing.pop(name, None)
-    for name in missing:
-        raise unknown(name)
+    if missing:
+        raise unknown(next(iter(missing)))
     return {store: list(entries.values()) for store, entries in chosen.items()}
 
 
@@ -77,7 +79,8 @@ def locate(stores: Sequence[Store], address: str, *, labels_only: bool = False) 
         if len({entry.sha256 for _, entry in found}) > 1:
             choices = " or ".join(entry.pinned for _, entry in found)
             raise CtxtopError(f"{asked} is ambiguous: several sessions have it. Write {choices}.")
-        for store, entry in found:
+        if found:
+            store, entry = found[0]
             return store, (entry.name if asked == entry.name else entry.pinned) + place
     return None
 
@@ -121,8 +124,8 @@ def _matching(store: Store, db: sqlite3.Connection, pattern: str, path: str) -> 
     In the project's own folder, a file's label counts too, since `--source` may have chosen it.
     """
     here = os.path.join(os.path.realpath(os.curdir), "")
-    at_root = store.agent or not store.project or not here.startswith(os.path.join(store.project, ""))
-    at_root = at_root or here == os.path.join(store.project or "", "")
+    root = os.path.join(store.project, "") if store.project else here
+    at_root = store.agent or here == root or not here.startswith(root)
     whole = glob.escape(here) + path.removeprefix(here) if path.startswith(here) else path
     return [
         entry

@@ -4,12 +4,10 @@ None of this opens the project's store, so its cost does not grow with that.
 """
 
 import os
-import shutil
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -87,8 +85,10 @@ def _allow_open_files(count: int) -> None:
 def agent_stores(
     project: Path, session: str | None, may_read: MayRead, may_recall: MayRecall | None = None
 ) -> list[Store]:
-    """All that an agent's session may see: its view of the project's store, then its own store."""
-    stores = [Store.of(project), *([session_store(project, session)] if session else [])]
+    """All that an agent's session may see: its view of the project's store, then its own if it has one."""
+    stores = [Store.of(project)]
+    if session and (own := session_store(project, session)).path.exists():
+        stores.append(own)
     return [store.for_agent(may_read, session, may_recall) for store in stores]
 
 
@@ -128,17 +128,16 @@ def keep_text(
             return writer.keep_unchanged(same[-1], terms).source
         label = writer.unused_label(new.label)  # First, so that an old address never leads to a new text.
         _make_room(writer, new.size)
-        return writer.add(replace(new, label=label)).source
+        return writer.add(new._replace(label=label)).source
 
 
 def _make_room(writer: "Writer", size: int) -> None:
     """Deletes what has expired, and then the oldest."""
     writer.db.execute("PRAGMA secure_delete = ON")
     room, doomed = SESSION_BYTES - size, []
-    for source, size, expires_at in writer.db.execute(
-        "SELECT id, size, expires_at FROM sources ORDER BY expires_at DESC"
-    ).fetchall():
-        room -= size
+    rows = writer.db.execute("SELECT id, size, expires_at FROM sources ORDER BY expires_at DESC").fetchall()
+    for source, stored_size, expires_at in rows:
+        room -= stored_size
         if room < 0 or expires_at <= time.time():
             doomed.append(source)
     writer.delete(doomed)
@@ -146,13 +145,15 @@ def _make_room(writer: "Writer", size: int) -> None:
 
 def sweep(spare: Store | None = None) -> None:
     """Deletes the stores of sessions that have expired, in every project, and the oldest past the caps."""
+    from shutil import rmtree  # A search lists these stores, and does not wait for this.
+
     found = sorted(((*_usage(folder), folder) for folder in _home().glob("*/*")), reverse=True)
     total = 0
     for count, (written, size, folder) in enumerate(found, 1):
         total += size
         over = written + KEEP_SECONDS < time.time() or total > ALL_SESSIONS_BYTES or count > MOST_SESSIONS
         if over and not (spare and folder == spare.path.parent):
-            shutil.rmtree(folder, ignore_errors=True)
+            rmtree(folder, ignore_errors=True)
             with suppress(OSError):
                 folder.parent.rmdir()
 

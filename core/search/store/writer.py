@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, dropwhile
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
 import zstandard
 
@@ -21,8 +21,7 @@ from ctxtop.core.search.store import catalog, files, retrievals
 from ctxtop.core.search.store.catalog import CodecBasis, SourceRow, Terms
 from ctxtop.core.search.store.chunker import has_headings, split
 from ctxtop.core.search.store.database import LONGEST_WAIT, writing
-from ctxtop.core.search.store.files import MAX_SOURCE_BYTES as MAX_SOURCE_BYTES
-from ctxtop.core.search.store.files import PAGE_BYTES, TOO_LARGE
+from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, PAGE_BYTES, TOO_LARGE
 from ctxtop.core.search.store.passages import Passages, compact_words, has_more_chunks
 from ctxtop.core.search.store.store import Store
 
@@ -42,8 +41,7 @@ class Indexed:
     guessed_encoding: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Incoming:
+class Incoming(NamedTuple):
     label: str
     file: BinaryIO
     size: int
@@ -53,8 +51,7 @@ class Incoming:
     origin: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
+class Text(NamedTuple):
     label: str
     content: str | bytes
     origin: str | None = None  # Where another copy lives, for the purge receipt.
@@ -111,7 +108,7 @@ class Writer:
         """Deletes sources. Their bytes can stay in the file's free space until a purge scrubs it."""
         if not ids:
             return
-        chosen = f"({','.join(map(str, ids))})"
+        chosen = catalog.sql_list(ids)
         self._delete_chunks(f"source IN {chosen}")
         self.db.execute(f"DELETE FROM pages WHERE source IN {chosen}")
         self.db.execute(f"DELETE FROM sources WHERE id IN {chosen}")

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.refresh import bring_up_to_date, survey_files
+from ctxtop.core.search.store.refresh import bring_up_to_date
+from ctxtop.core.search.store.survey import survey_files
 
 
 def holders(store, word):

@@ -2,6 +2,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -120,6 +121,13 @@ def test_a_small_source_leaves_no_byte_in_a_larger_store(ctxtop, store, home):
 def test_a_leftover_is_noticed(ctxtop, store):
     store.path.with_name("backup").write_text(NOTE)
     assert ctxtop("purge", "note.md", "--yes").code == 1
+
+
+def test_the_purged_words_are_on_no_command_line(ctxtop, store, monkeypatch):
+    index_texts(store, [Text("private", "xylophonist\n")])
+    monkeypatch.setattr(subprocess, "run", spy := Mock(wraps=subprocess.run))
+    assert ctxtop("purge", "private", "--yes", "--json").json["markers"] == 2
+    assert spy.called and "xylophonist" not in str(spy.call_args.args)
 
 
 def test_a_word_inside_another_sources_word_is_no_leftover(ctxtop, store):

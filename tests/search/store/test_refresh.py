@@ -12,8 +12,8 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store import refresh as refreshing
 from ctxtop.core.search.store.ingest import Text, index_paths, index_texts
-from ctxtop.core.search.store.refresh import Stale
 from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.survey import Stale
 from ctxtop.core.search.store.writer import DISPOSABLE_VERSIONS, transaction
 from tests.search.store.finding import holders, labels, refresh
 
