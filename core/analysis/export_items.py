@@ -1,15 +1,11 @@
 """The things that can be exported, each with its address and digest."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from ctxtop.core.base.masking import LONGEST_SECRET
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.store.sessions import holder
-from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.transcripts.addresses import address_of, digest_of, read_address
+from ctxtop.core.search.transcripts.addresses import address_of, digest_of
 from ctxtop.core.session.session import Session
 
 
@@ -27,27 +23,6 @@ def block_item(session: Session, block: Block) -> ExportItem:
     text = session.reader.text(block)
     digest = digest_of(text)
     return ExportItem(f"{block.category.label}: {block.label}", address_of(session, digest), digest, text)
-
-
-def hit_item(stores: Sequence[Store], hit: Hit) -> ExportItem:
-    stored = address_item(stores, hit.address, log=False)
-    before, after = stored.surroundings
-    after = "\n" * stored.text.endswith("\n") + after  # A hit's text lacks its last line end.
-    return ExportItem(f"Slice of {hit.source}", hit.address, hit.sha256 or "", hit.text, (before, after))
-
-
-def address_item(stores: Sequence[Store], address: str, *, log: bool = True) -> ExportItem:
-    """A stored source, a slice of one, or a block of a transcript."""
-    store = holder(stores, address)
-    if (source := store.source_at(address)) is None and not store.agent and (found := read_address(address)):
-        parts = (found.block[: found.start], found.data, found.block[found.end :])
-        before, text, after = (part.decode(errors="replace") for part in parts)
-        return ExportItem("From a transcript", address, found.sha256, text, (before, after))
-    text = "".join(store.stream_text(address, log=log))
-    assert source  # Or else reading it would have failed.
-    return ExportItem(
-        source.label, address, source.sha256 or "", text, store.surroundings(address, LONGEST_SECRET)
-    )
 
 
 def call_items(session: Session, number: int, only_new: bool = False) -> Iterator[ExportItem]:

@@ -11,7 +11,7 @@ from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.workers import in_parallel
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.session.session import Session, load_session
 
 Result = TypeVar("Result")

@@ -3,21 +3,12 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from ctxtop.core.analysis import export_items
-from ctxtop.core.analysis.export_items import (
-    ExportItem,
-    block_item,
-    blocks_of,
-    call_items,
-)
-from ctxtop.core.api.visibility import visible_stores
+from ctxtop.core.analysis.export_items import ExportItem, block_item, blocks_of, call_items
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.files import write_atomically
 from ctxtop.core.model.records import Category
-from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.store.selection import locate
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.export import (
     Export,
@@ -64,13 +55,11 @@ def export(
     With no `calls` it takes the last. `new` keeps the blocks that entered at each call, and `categories`
     and `label` narrow them further.
     """
-    stores = visible_stores(project)
-    exact = [located[1] if (located := locate(stores, address)) else address for address in addresses]
-    items = [export_items.address_item(stores, address) for address in exact]
-    if search:
-        items += (
-            export_items.hit_item(stores, hit) for hit in Index(stores).search(search, limit=limit).hits
-        )
+    items: list[ExportItem] = []
+    if addresses or search:
+        from ctxtop.core.api.stored_items import stored_items
+
+        items += stored_items(project, addresses, search, limit)
     if session:
         for number in calls or [entry.number for entry in session.ledger.entries[-1:]]:
             if categories or label:
@@ -84,11 +73,15 @@ def export(
 
 
 def address_item(project: Path, address: str) -> ExportItem:
-    return export_items.address_item(visible_stores(project), address)
+    from ctxtop.core.api import stored_items
+
+    return stored_items.address_item(project, address)
 
 
-def hit_item(project: Path, hit: Hit) -> ExportItem:
-    return export_items.hit_item(visible_stores(project), hit)
+def hit_item(project: Path, hit: Any) -> ExportItem:
+    from ctxtop.core.api import stored_items
+
+    return stored_items.hit_item(project, hit)
 
 
 def render_items(items: Iterable[ExportItem], form: str) -> Export:

@@ -8,7 +8,7 @@ from ctxtop.core.agents.discovery import StoreProblem, list_sessions, nothing_fo
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.model.records import Listing
+from ctxtop.core.model.listing import Listing
 from ctxtop.core.views.sessions import SessionList, session_list
 
 __all__ = [

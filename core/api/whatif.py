@@ -13,7 +13,7 @@ from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.base.text import plural
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides, parse_size
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.page import Page

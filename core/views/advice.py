@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import Moment, Situation, Verdict, decide, rewrite_cost
@@ -15,16 +15,9 @@ from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views import verdict as words
 from ctxtop.core.views.cache import CacheMissRow, cache_advice, miss_row, misses_section
-from ctxtop.core.views.compaction import (
-    LostRow,
-    PastCompaction,
-    blocks_section,
-    compaction_report,
-    compaction_sections,
-    lost_rows,
-)
+from ctxtop.core.views.compaction import LostRow, PastCompaction, blocks_section, compaction_sections
 from ctxtop.core.views.layout import Section
-from ctxtop.core.views.waste import WasteRow, rereading_section, waste_rows, waste_section
+from ctxtop.core.views.waste import WasteRow, rereading_section, waste_row, waste_section
 
 _LONG_PROMPT = 100_000
 _WORTH_SHOWING = 0.02
@@ -125,39 +118,38 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
         cache_expires_at=situation.cache_expires_at,
         cache_advice=" ".join(cache_advice(advice)),
         cache_misses=[miss_row(miss) for miss in advice.cache_misses],
-        waste=waste_rows(advice),
-        at_risk=lost_rows(advice.at_risk),
+        waste=[waste_row(advice, waste) for waste in advice.waste],
+        at_risk=convert(advice.at_risk, list[LostRow], from_attributes=True),
         compactions=advice.rereading.compactions if advice.rereading else 0,
         rereading=advice.rereading,
-        last_compaction=compaction_report(advice.last_compaction) if advice.last_compaction else None,
+        last_compaction=convert(advice.last_compaction, PastCompaction | None, from_attributes=True),
     )
 
 
-def advice_sections(advice: Advice, paste: str, send_first: str, most: int | None = None) -> list[Section]:
+def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> list[Section]:
     """The verdict, and then the details. With a limit on rows, those that matter little are left out."""
-    decision, rereading = advice.decision, advice.rereading
-    lines = (
-        [_reason(advice)]
-        if decision.cause == "little_to_free"
-        else [_reason(advice), words.figures(decision)]
-    )
-    if send_first:
-        lines.append(f"Send the text below, and then type {paste}.")
-    sections = [Section(words.verdict_label(decision.verdict), tuple(lines), paste=send_first or paste)]
-    if rereading and rereading.compactions > 1:
-        sections.append(rereading_section(advice, rereading))
+    lines = [report.reason]
+    if advice.decision.cause != "little_to_free":
+        lines.append(report.figures)
+    if report.send_first:
+        lines.append(f"Send the text below, and then type {report.paste}.")
+    sections = [
+        Section(words.verdict_label(report.verdict), tuple(lines), paste=report.send_first or report.paste)
+    ]
+    if report.rereading and report.compactions > 1:
+        sections.append(rereading_section(advice, report.rereading))
     if cache := cache_advice(advice):
         sections.append(Section("Cache", cache))
     sections.append(Section("Window", _working(advice)))
     left_out = []
-    if misses := advice.cache_misses:
-        if most is None or _matters(advice, sum(miss.cost_usd or 0 for miss in misses)):
-            sections.append(misses_section(advice, most))
+    if misses := report.cache_misses:
+        if most is None or _matters(advice, misses):
+            sections.append(misses_section(misses, report.cost_usd, most))
         else:
             left_out.append("cache misses")
-    if waste := advice.waste:
-        if most is None or _matters(advice, sum(each.repeated_usd + each.excess_usd for each in waste)):
-            sections.append(waste_section(advice, most))
+    if waste := report.waste:
+        if most is None or _matters(advice, waste):
+            sections.append(waste_section(advice, waste, most))
         else:
             left_out.append("waste")
     if advice.at_risk and most is None:
@@ -166,15 +158,13 @@ def advice_sections(advice: Advice, paste: str, send_first: str, most: int | Non
         left_out.append(f"the {plural(len(advice.at_risk), 'result')} that only the transcript holds")
     if advice.last_compaction:
         sections += compaction_sections(advice.last_compaction, most)
-    return (
-        [*sections, Section("More", (f"--full also lists {' and '.join(left_out)}.",))]
-        if left_out
-        else sections
-    )
+    if left_out:
+        sections.append(Section("More", (f"--full also lists {' and '.join(left_out)}.",)))
+    return sections
 
 
-def _matters(advice: Advice, dollars: float) -> bool:
-    return not advice.cost_usd or dollars >= advice.cost_usd * _WORTH_SHOWING
+def _matters(advice: Advice, rows: list[CacheMissRow] | list[WasteRow]) -> bool:
+    return not advice.cost_usd or sum(row.cost_usd or 0 for row in rows) >= advice.cost_usd * _WORTH_SHOWING
 
 
 def _reason(advice: Advice) -> str:

@@ -98,30 +98,26 @@ def cache_advice(advice: Advice) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def misses_section(advice: Advice, most: int | None) -> Section:
-    misses = advice.cache_misses
+def misses_section(misses: list[CacheMissRow], bill: float | None, most: int | None) -> Section:
     lost = short_count(sum(miss.tokens for miss in misses))
     return table(
         "Cache misses",
         (">Call", ">Tokens", ">Extra", "Cause"),
-        (
-            (str(m.call), short_count(m.tokens), money(m.cost_usd), f"{m.diagnosis.cause}: {_why(m)}")
-            for m in misses
-        ),
+        ((str(m.call), short_count(m.tokens), money(m.cost_usd), f"{m.cause}: {m.why}") for m in misses),
         f"{plural(len(misses), 'call')} paid afresh for {lost} tokens"
-        f"{share_of_bill(total(miss.cost_usd for miss in misses), advice.cost_usd)}.",
+        f"{share_of_bill(total(miss.cost_usd for miss in misses), bill)}.",
         most=most,
         notes=_next_step(misses),
         subjects=(miss.call for miss in misses),
     )
 
 
-def _next_step(misses: tuple[CacheMiss, ...]) -> list[str]:
+def _next_step(misses: list[CacheMissRow]) -> list[str]:
     """What to do about the cause that lost most, of those that the person can do something about."""
     by_cause = defaultdict(list)
     for miss in misses:
-        if miss.diagnosis.cause in _FIXES:
-            by_cause[miss.diagnosis.cause].append(miss)
+        if miss.cause in _FIXES:
+            by_cause[miss.cause].append(miss)
     if not by_cause:
         return []
     cause, group = max(by_cause.items(), key=lambda item: sum(miss.tokens for miss in item[1]))

@@ -39,25 +39,6 @@ class PastCompaction(Document):
     read_again: list[LostRow]
 
 
-def compaction_report(aftermath: Aftermath) -> PastCompaction:
-    gone = aftermath.unmentioned
-    return PastCompaction(
-        before_call=aftermath.before_call,
-        automatic=aftermath.automatic,
-        tokens_before=aftermath.tokens_before,
-        tokens_after=aftermath.tokens_after,
-        summary=aftermath.summary,
-        unmentioned=None if gone is None else [UnmentionedRow(each.kind, each.text) for each in gone],
-        dropped=lost_rows(aftermath.dropped),
-        survived=lost_rows(aftermath.survived),
-        read_again=lost_rows(aftermath.read_again),
-    )
-
-
-def lost_rows(items: Sequence[SizedBlock]) -> list[LostRow]:
-    return [LostRow(each.block.label, each.block.category, each.tokens, each.why) for each in items]
-
-
 def compaction_sections(aftermath: Aftermath, most: int | None = None) -> list[Section]:
     """What the summary lacks comes first. With a limit on rows, the long lists are left out."""
     kind = {True: "Automatic compaction", False: "Manual compaction", None: "Compaction"}[aftermath.automatic]
@@ -85,8 +66,8 @@ def blocks_section(title: str, items: Sequence[SizedBlock], most: int | None, wh
     rows = (
         (
             short_count(each.tokens),
-            one_line(each.block.label, _LABEL_WIDTH),
-            each.why or each.block.category.label.lower(),
+            one_line(each.label, _LABEL_WIDTH),
+            each.why or each.category.label.lower(),
         )
         for each in items
     )

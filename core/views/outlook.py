@@ -18,24 +18,12 @@ class Outlook(Struct, frozen=True):
     """It is of the session as it stands, and not of a past call."""
 
     @property
-    def prompt_tokens(self) -> int:
-        return self.forecast.prompt_tokens
-
-    @property
     def window_tokens(self) -> int | None:
         return self.forecast.limits.window_tokens
 
     @property
     def compacts_at_tokens(self) -> int | None:
         return self.forecast.limits.compacts_at_tokens
-
-    @property
-    def growth_per_call_tokens(self) -> int:
-        return self.situation.growth_tokens
-
-    @property
-    def cache_expires_at(self) -> float | None:
-        return self.situation.cache_expires_at
 
     @property
     def calls_left_words(self) -> str:
@@ -70,7 +58,7 @@ class Outlook(Struct, frozen=True):
     @property
     def cache_words(self) -> str:
         """`2m left` or `cold`. Empty for a past call."""
-        return words.cache_countdown(self.cache_expires_at, time.time()) if self.is_live else ""
+        return words.cache_countdown(self.situation.cache_expires_at, time.time()) if self.is_live else ""
 
     def _now(self) -> float | None:
         return time.time() if self.is_live else None

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import ago, folder_name, one_line, short_count
-from ctxtop.core.model.records import Listing
+from ctxtop.core.model.listing import Listing
 from ctxtop.core.views.layout import Section, table
 
 

@@ -93,12 +93,10 @@ def live_session(
         problem=tracked.problem,
     )
     if session and outlook:
-        row.prompt_tokens, row.composition = outlook.prompt_tokens, session.composition_now()
+        row.prompt_tokens, row.composition = outlook.forecast.prompt_tokens, session.composition_now()
         row.window_tokens, row.compacts_at_tokens = outlook.window_tokens, outlook.compacts_at_tokens
-        row.growth_per_call_tokens, row.cache_expires_at = (
-            outlook.growth_per_call_tokens,
-            outlook.cache_expires_at,
-        )
+        row.growth_per_call_tokens = outlook.situation.growth_tokens
+        row.cache_expires_at = outlook.situation.cache_expires_at
         if not listing.is_subagent:  # Nobody can tell a sub-agent to compact.
             row.verdict, row.reason, row.short_reason = outlook.verdict, outlook.reason, outlook.short_reason
     return row

@@ -1,6 +1,5 @@
 """Avoidable output and re-reading after compactions, in words."""
 
-import posixpath
 from collections.abc import Iterable
 from typing import Literal
 
@@ -11,11 +10,21 @@ from ctxtop.core.analysis.advice.rereading import Rereading
 from ctxtop.core.analysis.advice.waste import SHORT_OUTPUT_TOKENS, GroupKind, Waste
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.views.labels import relative
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import share_of_bill
 
 _LABEL = 40
 _FILES_NAMED = 3
+# By what the results are of, and by whether their waste is mostly repeated lines.
+_FIXES = {
+    ("file", True): "Do not read {} again; after an edit, read only the lines that changed.",
+    ("file", False): "Search {} for what you need; do not read it whole.",
+    ("command", True): "Do not use `{}` for lines that you have already seen.",
+    ("command", False): "Run `{}` through `ctxtop run --`, or narrow its output.",
+    ("tool", True): "Do not use `{}` for lines that you have already seen.",
+    ("tool", False): "Ask {} for less at a time, or leave it to a sub-agent.",
+}
 
 
 class WasteRow(Struct):
@@ -43,34 +52,30 @@ class WasteRow(Struct):
     """A rule to give the agent, or to put in its memory file."""
 
 
-def waste_rows(advice: Advice) -> list[WasteRow]:
-    prompt = advice.session.ledger.entry(advice.call).prompt_tokens
-    return [
-        WasteRow(
-            by=waste.by,
-            label=(label := _shown_path(advice, waste.name) if waste.by == "file" else one_line(waste.name)),
-            runs=waste.runs,
-            total_tokens=waste.total_tokens,
-            window_share=waste.held_tokens / max(1, prompt),
-            repeated_tokens=waste.repeated_tokens,
-            over_cap_tokens=waste.excess_tokens,
-            kind="repeated" if _is_repeated(waste) else "large",
-            tokens=waste.tokens,
-            call=waste.worst_call,
-            calls=round(waste.token_calls / waste.tokens),
-            token_calls=waste.token_calls,
-            cost_usd=waste.repeated_usd + waste.excess_usd if advice.is_priced else None,
-            why="already in the window"
-            if _is_repeated(waste)
-            else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
-            fix=_fix(waste, label),
-        )
-        for waste in advice.waste
-    ]
+def waste_row(advice: Advice, waste: Waste) -> WasteRow:
+    label = _shown_path(advice, waste.name) if waste.by == "file" else one_line(waste.name)
+    is_repeated = waste.repeated_tokens >= waste.excess_tokens
+    return WasteRow(
+        by=waste.by,
+        label=label,
+        runs=waste.runs,
+        total_tokens=waste.total_tokens,
+        window_share=waste.held_tokens / max(1, advice.session.ledger.entry(advice.call).prompt_tokens),
+        repeated_tokens=waste.repeated_tokens,
+        over_cap_tokens=waste.excess_tokens,
+        kind="repeated" if is_repeated else "large",
+        tokens=waste.tokens,
+        call=waste.worst_call,
+        calls=round(waste.token_calls / waste.tokens),
+        token_calls=waste.token_calls,
+        cost_usd=waste.cost_usd if advice.is_priced else None,
+        why="already in the window" if is_repeated else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
+        fix=_FIXES[waste.by, is_repeated].format(label),
+    )
 
 
-def waste_section(advice: Advice, most: int | None) -> Section:
-    rows, lines = waste_rows(advice), []
+def waste_section(advice: Advice, rows: list[WasteRow], most: int | None) -> Section:
+    lines = []
 
     def worth(dollars: Iterable[float]) -> str:
         return share_of_bill(sum(dollars) if advice.is_priced else None, advice.cost_usd)
@@ -140,22 +145,5 @@ def rereading_section(advice: Advice, rereading: Rereading) -> Section:
     return Section("! In a loop of compacting and re-reading", tuple(lines), notes=(step,))
 
 
-def _is_repeated(waste: Waste) -> bool:
-    return waste.repeated_tokens >= waste.excess_tokens
-
-
-def _fix(waste: Waste, label: str) -> str:
-    if waste.by == "file":
-        if _is_repeated(waste):
-            return f"Do not read {label} again; after an edit, read only the lines that changed."
-        return f"Search {label} for what you need; do not read it whole."
-    if _is_repeated(waste):
-        return f"Do not use `{label}` for lines that you have already seen."
-    if waste.by == "command":
-        return f"Run `{label}` through `ctxtop run --`, or narrow its output."
-    return f"Ask {label} for less at a time, or leave it to a sub-agent."
-
-
 def _shown_path(advice: Advice, path: str) -> str:
-    folder = advice.session.reader.cwd.replace("\\", "/")
-    return one_line(path.removeprefix(posixpath.join(folder, "")) if folder else path, 200)
+    return one_line(relative(path, advice.session.reader.cwd), 200)

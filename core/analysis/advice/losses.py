@@ -1,29 +1,31 @@
 """What a compaction would lose, and what one did lose."""
 
 import os
-from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxtop.core.analysis.brief.facts import facts_at
-from ctxtop.core.analysis.brief.omissions import failure_line, omitted_from
-from ctxtop.core.analysis.brief.rules import TYPED
-from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import Block, Category, Compaction
+from ctxtop.core.model.records import PREFIX_CATEGORIES, Block, Category, Compaction
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.session import Session
 
 _WORTH_LISTING_TOKENS = 200
-_PREFIX = (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX)
 
 
 class SizedBlock(Struct, frozen=True):
     block: Block
     tokens: int
     why: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.block.label
+
+    @property
+    def category(self) -> Category:
+        return self.block.category
 
 
 class Unmentioned(Struct, frozen=True):
@@ -42,7 +44,7 @@ class Aftermath(Struct, frozen=True):
     dropped: list[SizedBlock]
     survived: list[SizedBlock]
     """Leaving out the system prompt and the tool definitions, which always do."""
-    unmentioned: tuple[Unmentioned, ...] | None
+    unmentioned: list[Unmentioned] | None
     """None when the summary cannot be read."""
     read_again: list[SizedBlock]
 
@@ -74,38 +76,29 @@ def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Afterm
     before = _window_before(session, first)
     seen = first <= len(ledger.entries)
     after = ledger.window(first) if seen else dict.fromkeys(session.reader.tip.window(), 0)
-    messages = [
-        SizedBlock(block, tokens) for block, tokens in before.items() if block.category not in _PREFIX
-    ]
     # Instructions that the agent sends again are new blocks with the old text.
     resent = {(block.name, block.shape) for block in after if block.category is Category.INSTRUCTIONS}
     dropped, survived = list[SizedBlock](), list[SizedBlock]()
-    for item in messages:
-        stays = item.block in after or (item.block.name, item.block.shape) in resent
-        (survived if stays else dropped).append(item)
+    for block, tokens in before.items():
+        if block.category not in PREFIX_CATEGORIES:
+            stays = block in after or (block.name, block.shape) in resent
+            (survived if stays else dropped).append(SizedBlock(block, tokens))
 
-    summary = compaction.summary
-    readable = summary is not None and not summary.opaque
+    summary, unmentioned = compaction.summary, None
+    if summary and not summary.opaque:
+        lacking = _unmentioned(session, summary, first - 1) if first > 1 else []
+        unmentioned = [each for each in lacking if each.block not in after]
     return Aftermath(
-        first,
-        compaction.automatic,
-        compaction.tokens_before or sum(before.values()),
-        sum(after.values()) if seen else None,
-        "readable" if readable else "opaque" if summary else "missing",
-        _largest_first(dropped),
-        _largest_first(survived),
-        (_unmentioned(session, summary, first - 1, after) if first > 1 else ())
-        if summary and readable
-        else None,
-        read_again(session, first, as_of),
+        before_call=first,
+        automatic=compaction.automatic,
+        tokens_before=compaction.tokens_before or sum(before.values()),
+        tokens_after=sum(after.values()) if seen else None,
+        summary="missing" if not summary else "opaque" if summary.opaque else "readable",
+        dropped=_largest_first(dropped),
+        survived=_largest_first(survived),
+        unmentioned=unmentioned,
+        read_again=read_again(session, first, as_of),
     )
-
-
-def compaction_numbered(session: Session, place: int) -> Compaction:
-    compactions = session.reader.compactions
-    if not 1 <= place <= len(compactions):
-        raise CtxtopError(f"There is no compaction {place}: the session has {len(compactions)}.")
-    return compactions[place - 1]
 
 
 def read_again(session: Session, first: int, last: int) -> list[SizedBlock]:
@@ -138,18 +131,20 @@ def _window_before(session: Session, first: int) -> dict[Block, int]:
     return {}
 
 
-def _unmentioned(
-    session: Session, summary: Block, call: int, after: Iterable[Block]
-) -> tuple[Unmentioned, ...]:
-    """The rules, edited files and open errors, as of `call`, that neither summary nor window holds."""
+def _unmentioned(session: Session, summary: Block, call: int) -> list[Unmentioned]:
+    """The rules, edited files and open errors, as of `call`, that the summary does not speak of."""
+    # These compile patterns for 15 ms, and most sessions have never been compacted.
+    from ctxtop.core.analysis.brief.facts import facts_at
+    from ctxtop.core.analysis.brief.omissions import failure_line, omitted_from
+    from ctxtop.core.analysis.brief.rules import TYPED
+
     facts = omitted_from(session.reader.text(summary), facts_at(session, call))
     found = [
         *(Unmentioned("instruction", rule.text, rule.block) for rule in facts.rules if rule.weight >= TYPED),
         *(Unmentioned("file", file.path, file.block) for file in facts.files if file.edited),
         *(Unmentioned("error", failure_line(failing), failing.block) for failing in facts.failing),
     ]
-    kept = set(after)
-    return tuple(replace(each, text=one_line(each.text, 200)) for each in found if each.block not in kept)
+    return [replace(each, text=one_line(each.text, 200)) for each in found]
 
 
 def _largest_first(items: list[SizedBlock]) -> list[SizedBlock]:

@@ -1,6 +1,7 @@
 """How large the prompt will be after a compaction."""
 
-from ctxtop.core.model.records import TOOL_RESULTS, Category, Retention
+from ctxtop.core.model.records import TOOL_RESULTS, Category
+from ctxtop.core.model.retention import Retention
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session

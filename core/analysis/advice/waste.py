@@ -12,8 +12,9 @@ from msgspec import Struct
 
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.model.records import TOOL_RESULTS, Block, ToolKind, ToolUse
+from ctxtop.core.model.records import TOOL_RESULTS, Block
 from ctxtop.core.model.shell import parse_command
+from ctxtop.core.model.tools import ToolKind, ToolUse
 from ctxtop.core.session.session import Session
 
 # Below this a result is a receipt, such as "file updated".
@@ -58,8 +59,12 @@ class Waste(Struct):
     def tokens(self) -> int:
         return self.repeated_tokens + self.excess_tokens
 
+    @property
+    def cost_usd(self) -> float:
+        return self.repeated_usd + self.excess_usd
 
-def find_waste(session: Session, carrying: Carrying, job: Job) -> tuple[Waste, ...]:
+
+def find_waste(session: Session, carrying: Carrying, job: Job) -> list[Waste]:
     """Worst first. Each result is in one group, so the figures add up."""
     results = {
         block: block.tool
@@ -88,7 +93,7 @@ def find_waste(session: Session, carrying: Carrying, job: Job) -> tuple[Waste, .
         if token_calls > group.worst_token_calls:
             group.worst, group.worst_call, group.worst_token_calls = block, carried.entered, token_calls
     found = (group for group in groups.values() if group.tokens >= _LEAST_TOKENS)
-    return tuple(sorted(found, key=lambda g: (g.repeated_usd + g.excess_usd, g.token_calls), reverse=True))
+    return sorted(found, key=lambda group: (group.cost_usd, group.token_calls), reverse=True)
 
 
 def _group_of(tool: ToolUse, *, is_habit: bool) -> tuple[GroupKind, str]:

@@ -9,7 +9,8 @@ from msgspec import Struct
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
 from ctxtop.core.analysis.failures.checks import check_failed, check_names, has_committed, output_of
 from ctxtop.core.analysis.failures.finding import ReportedFailure, first_failure
-from ctxtop.core.model.records import Block, Todo, ToolKind
+from ctxtop.core.model.records import Block
+from ctxtop.core.model.tools import Todo, ToolKind
 from ctxtop.core.search.matcher import key_stems
 from ctxtop.core.session.session import Session, ToolRun
 

@@ -14,7 +14,7 @@ from ctxtop.core.analysis.compare.figures import UnpairedRun
 from ctxtop.core.analysis.many_sessions import LINES_SUFFIXES, transcripts_in
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 
 _SUFFIX = re.compile(r"\.(json|jsonl|jsonl\.zst)$", re.IGNORECASE)
 _DEEPEST_TASK = 3

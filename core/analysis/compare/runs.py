@@ -10,7 +10,9 @@ from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.tools.rent import name_tokens, server_name
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Block, Call, Category, Location, ToolKind, ToolUse, Usage
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Call, Category, Usage
+from ctxtop.core.model.tools import ToolKind, ToolUse
 from ctxtop.core.session.session import Session, load_session
 
 # Two unrecorded prefixes that differ by less than this are taken to be the same one.

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.model.records import Call, Category, ToolKind
+from ctxtop.core.model.records import Call, Category
+from ctxtop.core.model.tools import ToolKind
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -71,7 +72,7 @@ def idle_seconds(before: Call, call: Call) -> float:
     return (end - start).total_seconds() if start and end else 0
 
 
-def find_misses(session: Session, number: int, prices: PriceList) -> tuple[CacheMiss, ...]:
+def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheMiss]:
     """The misses up to a call, largest first."""
     compacted = {compaction.before_call for compaction in session.reader.compactions}
     commands = {prompt.first_call: prompt.command for prompt in session.reader.prompts if prompt.command}
@@ -109,7 +110,7 @@ def find_misses(session: Session, number: int, prices: PriceList) -> tuple[Cache
                 lifetime_seconds=lifetime,
             )
         )
-    return tuple(sorted(misses, key=lambda miss: miss.tokens, reverse=True))
+    return sorted(misses, key=lambda miss: miss.tokens, reverse=True)
 
 
 def _recorded(before: Entry, entry: Entry) -> Iterator[Diagnosis]:

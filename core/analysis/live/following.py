@@ -12,7 +12,7 @@ from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of, unix_time
 from ctxtop.core.analysis.live.monitor import Sighted, Tracked, sighted_by
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.session.session import Session
 
 # Someone who comes back this soon is working in both sessions.

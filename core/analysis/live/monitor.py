@@ -11,7 +11,7 @@ from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.agent import OpenSession
 from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of
 from ctxtop.core.base.errors import CtxtopError, describe_os_error
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.session.session import Session
 
 

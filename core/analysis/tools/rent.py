@@ -11,9 +11,10 @@ from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import NothingFound
-from ctxtop.core.model.records import Block, Category, ToolUse
+from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis, Count, count_tokens, estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.session.session import Session
 
 _BUILT_IN = "Built in"

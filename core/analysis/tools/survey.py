@@ -12,7 +12,7 @@ from ctxtop.core.analysis.tools.rent import Rent, tool_rent
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 
 
 class ToolUsage(Struct):

@@ -18,7 +18,7 @@ from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, usage_ke
 from ctxtop.core.analysis.whatif.trial import ChangeKind, Choices, ReplayedSession, SessionTrial, try_changes
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.tools.rent import name_tokens, server_name, tools_used
-from ctxtop.core.model.records import Category, ToolKind, ToolUse
+from ctxtop.core.model.records import Category
+from ctxtop.core.model.tools import ToolKind, ToolUse
 from ctxtop.core.session.session import Session
 
 Subject = tuple[Literal["server", "tools", "skills", "memory"], str]

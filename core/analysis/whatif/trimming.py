@@ -4,7 +4,8 @@ import itertools
 
 from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
 from ctxtop.core.analysis.whatif.replay import Replay, Saving
-from ctxtop.core.model.records import TOOL_RESULTS, ToolKind
+from ctxtop.core.model.records import TOOL_RESULTS
+from ctxtop.core.model.tools import ToolKind
 
 _CAPPED = (ToolKind.SHELL, ToolKind.MCP)
 _SHORT_CACHE_SECONDS, _LONG_CACHE_SECONDS = 300, 3600
