@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxtop.core.agents.registry import agent_for
-from ctxtop.core.model.records import Category, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Category
 from tests.agents.following import (
     assert_pieces_equal_whole,
     assert_resumes,

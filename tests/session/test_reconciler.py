@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from ctxtop.core.model.records import Block, Category, Step, Usage
 from ctxtop.core.model.tokens.counting import Basis, estimate_tokens
 from tests.builders import Claude, Codex, labels, prose, short_session
+from tests.session.logs import closed
 
 
 def test_a_lone_result_is_measured_and_parallel_ones_are_estimated(tmp_path):
@@ -69,136 +70,6 @@ def test_an_unknown_tokenizer_is_learnt_from_the_session(tmp_path):
     assert entries[1].composition[Category.UNEXPLAINED] == entries[-1].composition[Category.UNEXPLAINED]
 
 
-def test_stays_and_the_biggest_step(tmp_path):
-    log = short_session(Claude())
-    log.compact("Short.", 5000)
-    log.run("ls", prose(300))
-    session = log.load(tmp_path)
-    ledger = session.ledger
-    big = ledger.biggest_step.biggest_arrival
-    assert (ledger.biggest_step.number, big.label) == (2, "Bash cat access.log")
-    assert ledger.lifetimes()[big][:2] == (2, 4)
-    arrived, gone = ledger.coming(session.reader.tip, session.model)
-    assert ([block.label for block in arrived], gone) == (["Bash ls", "Bash ls"], [])
-
-
-def test_a_long_unbroken_session_is_freed_without_recursion(tmp_path):
-    log = Claude()
-    for _ in range(3000):
-        log.user("a")
-        log.reply("b")
-    ledger = log.load(tmp_path).ledger
-    assert len(ledger.window(1500)) == 3000
-
-
-def closed(log, folder):
-    """The last entry, after one more prompt and reply."""
-    log.user("Again.")
-    log.reply("Fine.")
-    return log.load(folder).ledger.entries[-1]
-
-
-def set_output(log, tokens):
-    """Of the last reply."""
-    last_id = [record for record in log.records if record["type"] == "assistant"][-1]["message"]["id"]
-    for record in log.records:
-        if record.get("message", {}).get("id") == last_id:
-            record["message"]["usage"]["output_tokens"] = tokens
-
-
-def test_output_sizes_a_reply_and_hidden_thinking_gets_the_rest(tmp_path):
-    log = Claude()
-    log.user("Look.")
-    log.run("ls", prose(500), text=prose(100), thinking=900)
-    log.reply("Done.")
-    ledger = log.load(tmp_path).ledger
-    sizes = ledger.entry(2).composition
-    assert sizes[Category.THINKING] == pytest.approx(900, rel=0.05)
-    assert sizes[Category.TOOL_RESULTS] == pytest.approx(12 + log.tokens(prose(500)), rel=0.05)
-
-
-def test_a_reply_of_one_block_is_measured_by_its_output(tmp_path):
-    log = Claude()
-    log.user("Explain.")
-    log.reply(prose(800))
-    log.user(prose(800, 1))
-    log.reply("Fine.")
-    session = log.load(tmp_path)
-    (reply,) = session.ledger.entry(1).call.reply
-    assert session.ledger.window(2)[reply] == pytest.approx(log.tokens(prose(800)), abs=10)
-    assert session.ledger.basis(reply, log.model) is Basis.MEASURED
-
-
-@pytest.mark.parametrize("share", [0.01, 0.5, 3])
-def test_an_output_that_cannot_be_the_replys_size_is_not_used(tmp_path, share):
-    log = Claude()
-    log.user("Explain.")
-    log.reply(prose(900))
-    set_output(log, round(log.tokens(prose(900)) * share))
-    entry = closed(log, tmp_path)
-    assert entry.composition[Category.ASSISTANT] == pytest.approx(log.tokens(prose(900)), rel=0.03)
-    assert (entry.composition[Category.UNEXPLAINED], entry.shortfall) == (0, 0)
-
-
-@pytest.mark.parametrize(("text", "signature", "most"), [("Now the files.", "", 28), ("", "c2ln" * 100, 201)])
-def test_thinking_takes_no_more_than_its_record_allows(tmp_path, text, signature, most):
-    log = Claude()
-    log.user("Look.")
-    log.run("ls", prose(50), thinking=19_000)
-    set_output(log, 1)
-    log.records[1]["message"]["content"][0].update(thinking=text, signature=signature)
-    log.reply("Done.")
-    sizes = log.load(tmp_path).ledger.entry(2).composition
-    assert sizes[Category.THINKING] == most
-    assert sizes[Category.UNEXPLAINED] == pytest.approx(19_000 - most, abs=30)
-
-
-@pytest.mark.parametrize(("lost", "kept"), [(3000, 2000), (5000, 0)])
-def test_thinking_that_is_not_sent_back_in_mid_turn_leaves(tmp_path, lost, kept):
-    log = Codex()
-    log.user("Look.")
-    log.run("ls", prose(6000), thinking=2000)
-    log.run("pwd", prose(20), thinking=3000)
-    log.prompt -= lost
-    log.reply("Done.")
-    *_, before, entry = log.load(tmp_path).ledger.entries
-    assert (entry.composition[Category.THINKING], entry.shortfall) == (pytest.approx(kept, abs=5), 0)
-    assert entry.composition[Category.TOOL_RESULTS] > before.composition[Category.TOOL_RESULTS]
-    assert entry.dropped_thinking == pytest.approx(2000 - kept, abs=5)
-
-
-def test_a_fall_of_another_size_leaves_thinking_alone(tmp_path):
-    log = Claude()
-    log.user("Look.")
-    log.run("ls", prose(6000), thinking=2000)
-    log.run("pwd", prose(20), thinking=3000)
-    log.prompt -= 4000
-    log.reply("Done.")
-    entry = log.load(tmp_path).ledger.entries[-1]
-    assert entry.shortfall == pytest.approx(4000, abs=30)
-    assert entry.composition[Category.THINKING] == pytest.approx(5000, rel=0.03)
-
-
-@pytest.mark.parametrize(
-    ("model", "thinking", "change", "stays"),
-    [
-        ("claude-opus-4-6", 2000, -800, True),
-        ("claude-opus-4-6", 2000, -1200, False),
-        ("claude-opus-4-6", 20, 0, True),
-        ("claude-sonnet-4-5", 20, 0, False),
-        ("claude-sonnet-4-5", 2000, -800, False),
-        ("claude-sonnet-4-5", 2000, 800, False),
-    ],
-)
-def test_at_a_prompt_the_models_habit_decides_doubtful_thinking(tmp_path, model, thinking, change, stays):
-    log = Claude(model=model)
-    log.user("Look.")
-    log.run("ls", prose(3000), thinking=thinking)
-    log.reply("Done.")
-    log.prompt += change
-    assert bool(closed(log, tmp_path).composition[Category.THINKING]) == stays
-
-
 def test_a_block_that_comes_back_is_the_size_that_it_was(tmp_path):
     log = short_session(Claude())
     head, size = log.head, log.prompt
@@ -241,44 +112,6 @@ def test_with_no_results_to_evict_every_block_gives_its_share(tmp_path):
     entry = closed(log, tmp_path)
     assert entry.composition[Category.SYSTEM] == pytest.approx(entry.prompt_tokens / 2, rel=0.05)
     assert sum(entry.composition.values()) == entry.prompt_tokens
-
-
-def test_a_smaller_fresh_window_shrinks_the_unrecorded_prefix(tmp_path):
-    log = short_session(Claude(prefix=20_000))
-    log.compact(prose(3000), 18_000)
-    log.reply("On.")
-    entry = log.load(tmp_path).ledger.entries[-1]
-    assert (entry.composition[Category.UNRECORDED_PREFIX], entry.shortfall) == (
-        pytest.approx(18_000, abs=400),
-        0,
-    )
-
-
-@pytest.mark.parametrize(("change", "prefix"), [({"version": "2.1.71"}, 9000), ({}, 5000)])
-def test_an_unrecorded_prefix_grows_only_when_the_agent_starts_again(tmp_path, change, prefix):
-    log = short_session(Claude())
-    log.user("Again.")
-    log.prompt += 4000
-    log.reply("Fine.", **change)
-    sizes = log.load(tmp_path).ledger.entries[-1].composition
-    assert sizes[Category.UNRECORDED_PREFIX] == pytest.approx(prefix, abs=30)
-
-
-def test_a_file_that_starts_in_mid_session_keeps_a_prefix(tmp_path):
-    log = short_session(Claude(prefix=110_000))
-    log.records[0]["parentUuid"] = "in-another-file"
-    log.compact(prose(500), 45_000)
-    log.reply("On.")
-    first, *_, after = log.load(tmp_path).ledger.entries
-    assert first.composition[Category.UNRECORDED_PREFIX] == 30_000
-    assert first.composition[Category.UNEXPLAINED] == pytest.approx(80_000, abs=5)
-    assert after.composition[Category.UNRECORDED_PREFIX] == after.call.usage.cache_read
-    assert after.composition[Category.UNEXPLAINED] == 0
-
-
-def test_a_large_prefix_is_all_prefix_when_no_history_is_missing(tmp_path):
-    entry = short_session(Claude(prefix=110_000)).load(tmp_path).ledger.entry(1)
-    assert entry.prefix_tokens == pytest.approx(110_000, abs=5)
 
 
 def test_calls_with_no_usage_are_counted_until_usage_corrects_them(tmp_path):
@@ -327,52 +160,6 @@ def test_a_result_is_measured_only_if_its_step_adds_up(tmp_path, words, change, 
     assert session.ledger.basis(session.tool_runs()[0].results[0], log.model) is basis
 
 
-def test_dropped_thinking_is_counted_afresh_after_a_compaction(tmp_path):
-    log = Claude(model="claude-sonnet-4-5")
-    log.user("Look.")
-    log.run("ls", "a", thinking=2000)
-    log.reply("Done.")
-    log.prompt -= 2000
-    assert closed(log, tmp_path).dropped_thinking == pytest.approx(2000, abs=30)
-    log.compact("So far.", 5000)
-    assert closed(log, tmp_path).dropped_thinking == 0
-
-
-def test_the_providers_word_that_the_tools_changed_resizes_an_unrecorded_prefix(tmp_path):
-    log = short_session(Claude())
-    log.prompt += 4000
-    log.reply("Fine.")
-    log.records[-1]["message"]["diagnostics"] = {"cache_miss_reason": {"type": "tools_changed"}}
-    assert log.load(tmp_path).ledger.entries[-1].prefix_tokens == pytest.approx(9000, abs=30)
-
-
-def test_a_restart_leaves_a_recorded_prefix_alone(tmp_path):
-    log = Claude(prefix=0)
-    log.shape(prose(2000, 1), [])
-    short_session(log).prompt += 4000
-    log.reply("Fine.", version="2.1.71")
-    sizes = log.load(tmp_path).ledger.entries[-1].composition
-    assert (sizes[Category.UNRECORDED_PREFIX], sizes[Category.UNEXPLAINED]) == (
-        0,
-        pytest.approx(4000, abs=30),
-    )
-
-
-def test_a_gap_before_a_small_first_call_is_all_prefix(tmp_path):
-    log = short_session(Claude(prefix=20_000))
-    log.records[0]["parentUuid"] = "in-another-file"
-    assert log.load(tmp_path).ledger.entry(1).prefix_tokens == pytest.approx(20_000, abs=5)
-
-
-def test_a_new_tokenizer_leaves_nothing_measured_and_scales_an_unrecorded_prefix(tmp_path):
-    log = short_session(Claude())
-    log.model, log.prompt = "claude-opus-4-8", round(log.prompt * 1.6)
-    log.reply("Fine.")
-    session = log.load(tmp_path)
-    assert session.ledger.basis(session.tool_runs()[0].results[0], log.model) is Basis.ESTIMATED
-    assert session.ledger.entries[-1].prefix_tokens == pytest.approx(8000, rel=0.05)
-
-
 @pytest.mark.parametrize(("words", "extra"), [(100, 60), (1000, 20_000)])
 def test_small_steps_and_wild_ones_teach_nothing_of_a_tokenizer(tmp_path, words, extra):
     log = Claude(model="other-1")
@@ -401,28 +188,8 @@ def test_a_fall_with_nothing_new_still_adds_up(tmp_path):
     assert (sum(entry.composition.values()), entry.shortfall) == (entry.prompt_tokens, 500)
 
 
-def test_a_step_adds_up_whatever_is_left_over_once_thinking_has_gone(tmp_path):
-    for extra in range(0, 300, 20):
-        log = Codex()
-        log.user("Look.")
-        log.reply("Done.", thinking=2000)
-        log.prompt += extra - 2000
-        entry = closed(log, tmp_path)
-        assert sum(entry.composition.values()) == entry.prompt_tokens
-
-
 def test_a_known_tokenizer_is_not_recalibrated(tmp_path):
     assert short_session(Claude()).load(tmp_path).ledger.reconciler.factor == 1
-
-
-def test_a_restart_with_a_cold_cache_still_resizes_the_prefix_but_not_for_noise(tmp_path):
-    for extra, prefix in ((4000, 9000), (15, 5000)):
-        log = short_session(Claude())
-        log.user("Again.")
-        log.prompt += extra
-        log.reply("Fine.", version="2.1.71")
-        log.records[-1]["message"]["usage"] = {"input_tokens": log.prompts[-1]}
-        assert log.load(tmp_path).ledger.entries[-1].prefix_tokens == pytest.approx(prefix, abs=8)
 
 
 def test_each_text_is_resized_for_a_new_tokenizer_by_its_own_kind(tmp_path):
@@ -447,17 +214,6 @@ def test_a_size_from_before_a_change_of_tokenizer_is_not_recalled(tmp_path):
     log.reply("No.")
     log.head, log.prompt = head, round(size * 1.6)
     assert closed(log, tmp_path).composition[Category.UNEXPLAINED] < 50
-
-
-def test_a_prefix_that_was_taken_to_have_left_is_back_in_a_fresh_window(tmp_path):
-    log = Claude()
-    log.user(prose(1000))
-    log.reply("Read.")
-    log.prompt = 900
-    log.reply("Hm.")
-    log.compact("So far.", 5000)
-    assert closed(log, tmp_path).composition[Category.UNEXPLAINED] == 0
-    assert log.load(tmp_path).ledger.entries[-1].prefix_tokens == pytest.approx(5000, abs=30)
 
 
 def test_a_block_listed_twice_enters_once(tmp_path):

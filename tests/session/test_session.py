@@ -1,21 +1,12 @@
 import pytest
 
-from ctxtop.core.api.session import NotKept, open_session
+from ctxtop.core.api.session import open_session
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Category, Location, Todo, ToolKind
-from ctxtop.core.session import session as sessions
-from ctxtop.core.session.resuming import resume_session
-from tests.agents.following import assert_resumes, lines, load
-from tests.builders import Claude, Codex, Pi, prose, short_session
-
-every_agent = pytest.mark.parametrize("agent", [Claude, Codex, Pi])
-
-
-def long_session(log, calls):
-    log.user("Keep the zebra out of the logs.")
-    for number in range(calls):
-        log.run(f"grep zebra {number}.log", f"zebra {prose(30, number)}")
-    return log
+from ctxtop.core.model.records import Category
+from ctxtop.core.model.tools import Todo, ToolKind
+from tests.agents.following import lines, load
+from tests.builders import Claude, Codex, prose, short_session
+from tests.session.logs import every_agent
 
 
 @every_agent
@@ -79,55 +70,6 @@ def test_a_to_do_list_as_of_each_call(tmp_path):
 def test_a_look_alike_is_refused_by_its_record_types(tmp_path):
     with pytest.raises(CtxtopError, match="heartbeat"):
         load(tmp_path / "other.jsonl", lines([{"type": "heartbeat", "sessionId": "1", "parentUuid": None}]))
-
-
-@every_agent
-def test_a_growing_session_resumes(tmp_path, agent):
-    assert assert_resumes(tmp_path / "log.jsonl", long_session(agent(), 40).bytes(), step=3) > 0.9
-
-
-@every_agent
-def test_resuming_keeps_no_text_and_reads_only_the_tail(tmp_path, agent):
-    log = long_session(agent(), 200)
-    location = Location(log.write(tmp_path / "log.jsonl"))
-    _, saved = resume_session(location, None)
-    assert b"zebra" not in saved
-    log.reply("Done.")
-    log.write(location.path)
-    session, _ = resume_session(location, saved)
-    assert (len(session.ledger.entries), session.ledger.entries[-1].prompt_tokens) == (201, log.prompts[-1])
-    assert len(session.reader.calls) < 30
-    assert [run.tool.command for run in session.tool_runs(200)] == ["grep zebra 199.log"]
-    assert Category.TOOL_RESULTS in {block.category for block in session.ledger.entry(190).entered}
-    with pytest.raises(NotKept):
-        _ = session.ledger.entry(30).prompt_tokens
-
-
-def test_figures_that_do_not_fit_the_file_cost_a_whole_read(tmp_path):
-    location = Location(long_session(Claude(), 30).write(tmp_path / "log.jsonl"))
-    _, saved = resume_session(location, None)
-    other = long_session(Claude(prefix=9000, id="another"), 35)
-    other.write(location.path)
-    for stale in (saved, saved[:50], b"\x00"):
-        session, _ = resume_session(location, stale)
-        assert [entry.prompt_tokens for entry in session.ledger.entries] == other.prompts
-
-
-@pytest.mark.parametrize("goes_back", [False, True])
-def test_figures_alone_equal_a_whole_read(tmp_path, monkeypatch, goes_back):
-    monkeypatch.setattr(sessions, "_CALLS_BETWEEN_FREEING", 10)
-    monkeypatch.setattr("ctxtop.core.agents.reading.jsonl._BATCH_BYTES", 5000)
-    monkeypatch.setattr("ctxtop.core.agents.claude_code.reader._RECORDS_REMEMBERED", 10)
-    log = long_session(Claude(), 30)
-    log.compact(prose(100), 5000)
-    long_session(log, 30)
-    if goes_back:
-        log.head, log.prompt = log.records[2]["uuid"], log.prompts[1]
-        log.reply("Back.")
-    path = log.write(tmp_path / "log.jsonl")
-    light, whole = open_session(path, blocks=False).ledger, open_session(path).ledger
-    assert [entry.composition for entry in light.entries] == [entry.composition for entry in whole.entries]
-    assert bool(light.entry(2).entered) == goes_back
 
 
 def test_the_prefix_is_back_after_a_summarising_call_that_went_without_it(tmp_path):
