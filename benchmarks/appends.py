@@ -6,7 +6,7 @@ from inputs import GrowingSession
 from measure import heading, medians, row, timed
 
 from ctxtop.core.api.session import open_session
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.session.resuming import resume_session
 
 

@@ -5,31 +5,19 @@ from collections.abc import Callable
 
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.model.records import Location
-from ctxtop.core.session.ledger import Ledger, Lifetime, NotKept, Span
+from ctxtop.core.model.listing import Location
+from ctxtop.core.session.ledger import Ledger, NotKept
 from ctxtop.core.session.reconciler import Entry
-from ctxtop.core.session.session import Session, ToolRun, load_session
+from ctxtop.core.session.session import Session, load_session
 
-__all__ = [
-    "Entry",
-    "Ledger",
-    "Lifetime",
-    "NotKept",
-    "Session",
-    "Span",
-    "ToolRun",
-    "locate_session",
-    "open_session",
-]
+__all__ = ["Entry", "Ledger", "NotKept", "Session", "locate_session", "open_session"]
 
 
 def locate_session(
     name: str | os.PathLike[str] | None = None, project: str | os.PathLike[str] | None = None
 ) -> Location:
     """Find a session by its path or the start of its id. With no name, the project's newest."""
-    return find_session(
-        os.fspath(name) if name else None, find_project(os.fspath(project) if project else None)
-    )
+    return find_session(os.fspath(name) if name else None, find_project(project or None))
 
 
 def open_session(

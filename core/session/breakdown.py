@@ -12,9 +12,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import TOOL_CALLS, TOOL_RESULTS, Block, Category, Prompt, ToolUse
+from ctxtop.core.model.records import TOOL_CALLS, TOOL_RESULTS, Block, Category, Prompt
 from ctxtop.core.model.tokens.counting import Basis
+from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.session.session import Session
+from ctxtop.core.session.window import composition_of as composition_of
 
 Sizes = dict[Block, int]
 
@@ -95,13 +97,6 @@ def subgroups(group: Group) -> list[Group]:
     else:
         return []
     return parts if len(parts) > 1 else []
-
-
-def composition_of(sizes: Sizes) -> dict[Category, int]:
-    totals = dict.fromkeys(Category, 0)
-    for block, tokens in sizes.items():
-        totals[block.category] += tokens
-    return totals
 
 
 def largest_first(sizes: Sizes) -> list[Block]:

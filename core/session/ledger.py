@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import NO_STEP, Block, Call, Prefix, Step
+from ctxtop.core.model.records import NO_STEP, Block, Call, Step
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.session.reconciler import NO_BLOCKS, Entry, Reconciler
@@ -187,10 +187,6 @@ class Ledger:
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
         """What has arrived since the last call, with estimated tokens, and what has left since."""
         return self.reconciler.coming(tip, model)
-
-    def next_window(self, tip: Step, prefix: Prefix, model: str) -> dict[Block, int]:
-        """The window that a call made now would see, oldest first."""
-        return self.reconciler.next_window(tip, prefix, model)
 
     def basis(self, block: Block, model: str) -> Basis:
         if block in self.reconciler.window.measured:

@@ -7,8 +7,9 @@ from msgspec import Struct
 from ctxtop.core.agents.limit_sources import ModelSources
 from ctxtop.core.agents.setup import Setup
 from ctxtop.core.model.catalogue import listed_window
-from ctxtop.core.model.records import Call, Compaction, Retention
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override, Overrides, override_for
+from ctxtop.core.model.records import Call, Compaction
+from ctxtop.core.model.retention import Retention
+from ctxtop.core.session.overrides import NO_OVERRIDES, Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
@@ -65,27 +66,26 @@ def retention_at(session: Session, entry: Entry) -> Retention:
     return setup_of(session, entry.call.model).retention(history)
 
 
-def limits_now(session: Session, given: Override | Overrides = NO_OVERRIDE) -> Limits:
+def limits_now(session: Session, overrides: Overrides = NO_OVERRIDES) -> Limits:
     """The limits at the last call, or those that the first call will have."""
     if session.ledger.entries:
-        return limits_at(session, len(session.ledger.entries), given)
+        return limits_at(session, len(session.ledger.entries), overrides)
     reader = session.reader
     inherited = reader.calls[-1].usage.prompt if reader.calls else 0
     stated = _Stated(session.model, reader.window_tokens, reader.model_window_tokens)
-    return _limits(session, stated, given, peak=inherited, opening=inherited, observed=None)
+    return _limits(session, stated, overrides, peak=inherited, opening=inherited, observed=None)
 
 
-def limits_at(session: Session, number: int, given: Override | Overrides = NO_OVERRIDE) -> Limits:
+def limits_at(session: Session, number: int, overrides: Overrides = NO_OVERRIDES) -> Limits:
     """The limits at a call, from nothing later in the transcript and the agent's settings as they are now."""
-    entry = session.ledger.entry(number)
-    compactions = [each for each in session.reader.compactions if each.before_call <= number]
-    automatic = [each for each in compactions if each.automatic and each.tokens_before]
+    entry, compactions = session.ledger.entry(number), session.compactions_before(number)
+    automatic = next((each for each in reversed(compactions) if each.automatic and each.tokens_before), None)
     opening = session.ledger.entry(compactions[-1].before_call if compactions else 1)
-    observed = _observed_trigger(session, automatic[-1], entry) if automatic else None
+    observed = _observed_trigger(session, automatic, entry) if automatic else None
     return _limits(
         session,
         _stated(entry.call),
-        given,
+        overrides,
         peak=entry.model_peak,
         opening=opening.prompt_tokens,
         observed=observed,
@@ -107,13 +107,13 @@ def _stated(call: Call) -> _Stated:
 def _limits(
     session: Session,
     stated: _Stated,
-    given: Override | Overrides,
+    overrides: Overrides,
     *,
     peak: int,
     opening: int,
     observed: _ObservedTrigger | None,
 ) -> Limits:
-    user = override_for(stated.model, given)
+    user = overrides.for_model(stated.model)
     sources = session.limit_sources.of(session.reader.origin(stated.model))
     sizes = _Sizes([user.window], [], recorded=True) if user.window else _sizes(stated, sources, peak)
     if not sizes.possible:

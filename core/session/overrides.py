@@ -51,6 +51,10 @@ class Overrides(Struct, frozen=True):
                 merged = override.over(merged)
         return merged
 
+    def with_default(self, override: Override) -> "Overrides":
+        """These, with `override` for whatever they leave open."""
+        return Overrides((("*", override), *self.by_pattern))
+
 
 NO_OVERRIDES = Overrides()
 
@@ -68,10 +72,6 @@ def load_overrides(given: Override | None = None) -> Overrides:
     if given and given != NO_OVERRIDE:
         by_pattern.append(("*", given))
     return Overrides(tuple(by_pattern))
-
-
-def override_for(model: str, given: Override | Overrides) -> Override:
-    return (given if isinstance(given, Overrides) else load_overrides(given)).for_model(model)
 
 
 @functools.lru_cache(1)  # The app asks on every key press.

@@ -59,12 +59,12 @@ class Entry(Struct, eq=False):
     """Blocks that stayed, with their new sizes."""
     shortfall: int = 0
     """Tokens that left with no record of it. Which blocks they came from is inferred."""
+    dropped_thinking: int = 0
+    """The thinking that has left the prompt since the window last started afresh."""
     peak: int = 0
     """The largest prompt so far."""
     model_peak: int = 0
     """The largest prompt so far to this call's model."""
-    dropped_thinking: int = 0
-    """The thinking that has left the prompt since the window last started afresh."""
 
     @property
     def prefix_tokens(self) -> int:
@@ -155,8 +155,6 @@ class Reconciler:
             window.left or NO_BLOCKS,
             window.resized or NO_BLOCKS,
             shortfall,
-            0,
-            0,
             self.dropped_thinking,
         )
 

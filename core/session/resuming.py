@@ -11,7 +11,8 @@ import msgspec
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.model.fitting import Estimate
-from ctxtop.core.model.records import Block, Call, Category, Compaction, Location, Step
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Call, Category, Compaction, Step
 from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.ledger import NotKept

@@ -12,10 +12,12 @@ from ctxtop.core.agents.reading.reader import DAMAGED, Reader
 from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Location, Step, Todo, ToolUse
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Compaction, Step
+from ctxtop.core.model.tools import Todo, ToolUse
 from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.ledger import Ledger, Lifetime, NotKept
-from ctxtop.core.session.lifetimes import block_lifetimes
+from ctxtop.core.session.window import composition_of
 
 # More than nearly any real session has, so that freeing costs the usual ones nothing.
 _CALLS_BETWEEN_FREEING = 4000
@@ -85,18 +87,20 @@ class Session:
         compactions = self.reader.compactions
         return bool(compactions) and compactions[-1].before_call > len(self.ledger.entries)
 
+    def compactions_before(self, number: int) -> list[Compaction]:
+        """Those that came before call `number`, oldest first."""
+        compactions = self.reader.compactions
+        return compactions[: bisect.bisect_right(compactions, number, key=lambda each: each.before_call)]
+
     def window_now(self) -> dict[Block, int]:
         """The last call's window with what has come and gone since. What is new is estimated."""
-        return self.ledger.next_window(self.reader.tip, self.reader.prefix, self.model)
+        return self.ledger.reconciler.next_window(self.reader.tip, self.reader.prefix, self.model)
 
     def composition_now(self) -> dict[Category, int]:
         """The last call's composition, or that of `window_now` if no call has seen the present window."""
         if self.ledger.entries and not self.just_compacted:
             return self.ledger.entries[-1].composition
-        composition = dict.fromkeys(Category, 0)
-        for block, tokens in self.window_now().items():
-            composition[block.category] += tokens
-        return composition
+        return composition_of(self.window_now())
 
     def charges(self) -> Iterator[Charge]:
         """Every request that this session was billed for. Sub-agents have their own."""
@@ -135,8 +139,23 @@ class Session:
         return ()
 
     def block_lifetimes(self) -> dict[Block, Lifetime]:
-        """Every block that has been in the window or is about to be, with its latest stay."""
-        return block_lifetimes(self.ledger, self.reader, self.model)
+        """Every block that has been in the window or is about to be, with its latest stay.
+
+        What came or went after the last call counts for the call still to be made. A block that a
+        compaction took before any call carried it enters and leaves at the same call.
+        """
+        stays, next_call = self.ledger.lifetimes(), len(self.ledger.entries) + 1
+        arriving, leaving = self.ledger.coming(self.reader.tip, self.model)
+        for block in leaving:
+            if block in stays and stays[block].left is None:
+                stays[block] = stays[block]._replace(left=next_call)
+        stays |= {block: Lifetime(next_call, None, tokens) for block, tokens in arriving.items()}
+        for compaction in self.reader.compactions:
+            step, call = compaction.replaced, compaction.before_call
+            while step and not step.seen:
+                stays |= {block: Lifetime(call, call, 0) for block in step.blocks if block not in stays}
+                step = step.parent
+        return stays
 
     def caveats(self) -> list[str]:
         """What could not be read, in words."""

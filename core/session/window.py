@@ -9,6 +9,13 @@ from ctxtop.core.model.records import THINKING, Block, Category
 _FORMER_BLOCKS = 5000
 
 
+def composition_of(sizes: dict[Block, int]) -> dict[Category, int]:
+    totals = dict.fromkeys(Category, 0)
+    for block, tokens in sizes.items():
+        totals[block.category] += tokens
+    return totals
+
+
 class Window:
     """Keeps the totals in step with the blocks, and notes each change since `start_call`."""
 

@@ -9,7 +9,7 @@ from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.model.catalogue import ListedModel, Steps, listed_model
 from ctxtop.core.model.records import Call, Charge, Usage, parse_time
 from ctxtop.core.model.tokens.families import claude_version
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override, Overrides, override_for
+from ctxtop.core.session.overrides import NO_OVERRIDES, Overrides
 
 if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
@@ -67,8 +67,8 @@ class _Schedule(NamedTuple):
 class PriceList:
     """Remembers its look-ups, so make one for each job. An unknown model has no price."""
 
-    def __init__(self, given: Override | Overrides = NO_OVERRIDE) -> None:
-        self._given = given
+    def __init__(self, overrides: Overrides = NO_OVERRIDES) -> None:
+        self._overrides = overrides
         self._schedules: dict[tuple[str, str, str, str], _Schedule] = {}
 
     def rates(self, call: Call, prompt_tokens: int | None = None) -> Rates | None:
@@ -118,7 +118,7 @@ class PriceList:
         return self._schedules[key]
 
     def _look_up(self, model: str, timestamp: str, service: str, region: str) -> _Schedule:
-        user, listed = override_for(model, self._given), listed_model(model)
+        user, listed = self._overrides.for_model(model), listed_model(model)
         period = listed.prices_at(parse_time(timestamp) or datetime.now(UTC)) if listed else None
         prices = dict(period.tokens) if period else {}
         prices |= {
