@@ -32,10 +32,6 @@ def command_module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
 
-def summary_of(name: str) -> str:
-    return (command_module(name).__doc__ or "").split("\n")[0]
-
-
 def configured(parser: "ArgumentParser", name: str) -> "ArgumentParser":
     module = command_module(name)
     parser.description = module.__doc__

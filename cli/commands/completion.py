@@ -8,7 +8,8 @@ import argparse
 
 import shtab
 
-from ctxtop.cli.commands import command_names, configured, summary_of
+from ctxtop.cli.commands import command_names, configured
+from ctxtop.cli.overview import summary_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,8 @@ import argparse
 from pathlib import PurePath
 from typing import Any
 
+import msgspec
+
 from ctxtop.cli.commands import command_module, command_names
 from ctxtop.cli.output import print_json
 from ctxtop.core.base.errors import CtxtopError
@@ -14,8 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import msgspec  # Every command is imported for --help, which should not wait for this.
-
     module = command_module(args.command)
     if not hasattr(module, "json_types"):
         raise CtxtopError(f"`ctxtop {args.command}` prints no JSON.")
