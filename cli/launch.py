@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ctxtop.core.base.errors import CtxtopError
 
 if TYPE_CHECKING:
-    from ctxtop.core.model.records import Location
+    from ctxtop.core.model.listing import Location
 
 
 def add_theme(parser: argparse.ArgumentParser) -> None:

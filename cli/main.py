@@ -54,10 +54,15 @@ def _prepare_streams() -> None:
 
 
 def _dispatch(words: list[str]) -> int:
-    if words == ["hook"]:  # It runs before every read, and a parser would take longer than the hook does.
+    # Agents run these two after every tool call or message, and a parser would be much of their time.
+    if words == ["hook"]:
         from ctxtop.cli.commands import hook
 
         return hook.run()
+    if words == ["status"]:
+        from ctxtop.cli.commands import status
+
+        return status.run_without_arguments()
     if words[:1] in (["-h"], ["--help"], ["--version"]):
         from ctxtop.cli.overview import help_parser
 

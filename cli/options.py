@@ -1,6 +1,11 @@
 """Arguments that several commands share."""
 
-import argparse
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # A bare `ctxtop status` imports this, and builds no parser.
+    import argparse
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -29,5 +34,7 @@ def add_session_flag(parser: argparse.ArgumentParser, purpose: str) -> None:
 
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+        from argparse import ArgumentTypeError
+
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)

@@ -1,8 +1,13 @@
 """The flags that override a model's window and prices for one run."""
 
-import argparse
+from __future__ import annotations
 
-from ctxtop.core.api.overrides import Override, parse_override
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `ctxtop status` imports this, and mostly needs neither.
+    import argparse
+
+    from ctxtop.core.api.overrides import Override
 
 
 def add_window(parser: argparse.ArgumentParser) -> None:
@@ -16,4 +21,6 @@ def add_price(parser: argparse.ArgumentParser) -> None:
 
 
 def given(args: argparse.Namespace) -> Override:
+    from ctxtop.core.api.overrides import parse_override
+
     return parse_override(getattr(args, "window", None), getattr(args, "price", None))

@@ -4,10 +4,15 @@ import argparse
 import functools
 
 from ctxtop.cli.commands import DEFAULT_COMMAND, command_names, configured
+from ctxtop.cli.imports import import_msgspec_quickly
+
+_MOSTLY_WITHOUT_MSGSPEC = ("hook", "status")
 
 
 def parse(words: list[str]) -> argparse.Namespace:
     name, rest = (words[0], words[1:]) if words and words[0] in command_names() else (DEFAULT_COMMAND, words)
+    if name not in _MOSTLY_WITHOUT_MSGSPEC:
+        import_msgspec_quickly()
     return command_parser(name).parse_args(rest)
 
 

@@ -8,22 +8,28 @@ Fields: fill, tokens, window, percent, largest, calls_left, verdict, reason, cac
 quota, model, project, and any path into the agent's input, such as effort.level.
 """
 
-import argparse
 import os
 import select
 import sys
+from typing import TYPE_CHECKING
 
 from ctxtop.cli import options, overrides
+from ctxtop.cli.imports import import_msgspec_quickly
 from ctxtop.cli.output import print_json
-from ctxtop.core.api.status import status
-from ctxtop.core.views.status import DEFAULT_FORMAT, Status
+from ctxtop.core.api.status import status_line
+from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine
+
+if TYPE_CHECKING:
+    import argparse
+
+    from ctxtop.core.api.overrides import Override
 
 _MOST_INPUT_BYTES = 1 << 20
 # Some callers leave standard input open and write nothing to it.
 _WAIT_SECONDS, _WAIT_WITH_SESSION_SECONDS = 0.5, 0.005
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: "argparse.ArgumentParser") -> None:
     options.add_session(parser)
     options.add_project(parser)
     parser.add_argument("--format", metavar="FIELDS", default=DEFAULT_FORMAT, help="default: %(default)s")
@@ -32,22 +38,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def json_types() -> list[type]:
+    from ctxtop.core.views.status import Status
+
     return [Status]
 
 
-def run(args: argparse.Namespace) -> int:
-    document = status(
-        args.session,
-        args.project,
-        format=args.format,
-        given=overrides.given(args),
-        agent_input=_standard_input(is_needed=not (args.session or args.project)),
-    )
+def run(args: "argparse.Namespace") -> int:
+    given = None if args.window is None else overrides.given(args)
+    line = _line(args.session, args.project, args.format, given)
     if args.json:
-        print_json(document)
+        from ctxtop.core.views.status import status_document
+
+        print_json(status_document(line))
     else:
-        print(document.line)  # Its fields are safe, and the person's own template may hold colour codes.
+        print(line.text())  # Its fields are safe, and the person's own template may hold colour codes.
     return 0
+
+
+def run_without_arguments() -> int:
+    print(_line(None, None, DEFAULT_FORMAT, None).text())
+    return 0
+
+
+def _line(session: str | None, project: str | None, format: str, given: "Override | None") -> StatusLine:
+    return status_line(
+        session,
+        project,
+        format=format,
+        given=given,
+        agent_input=_standard_input(is_needed=not (session or project)),
+        before_reading=import_msgspec_quickly,
+    )
 
 
 def _standard_input(*, is_needed: bool) -> bytes:

@@ -1,19 +1,23 @@
-"""The status line."""
+"""The status line. It runs after every message, so what only some runs need is imported when they do."""
+
+from __future__ import annotations
 
 import os
 import time
-from pathlib import Path
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.integrations.status.figures import StatusFigures, read_status_input, status_figures
+from ctxtop.core.integrations.status.figures import StatusFigures, read_status_input
 from ctxtop.core.integrations.status.saved_status import current_figures
-from ctxtop.core.model.records import Location
-from ctxtop.core.session.overrides import NO_OVERRIDE, Override
-from ctxtop.core.session.session import Session
-from ctxtop.core.views.status import DEFAULT_FORMAT, Status, StatusLine, shows_cost
+from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine, shows_cost
 
-__all__ = ["status"]
+if TYPE_CHECKING:
+    from ctxtop.core.session.overrides import Override
+    from ctxtop.core.session.session import Session
+    from ctxtop.core.views.status import Status
+
+__all__ = ["status", "status_line"]
 
 
 def status(
@@ -21,7 +25,7 @@ def status(
     project: str | os.PathLike[str] | None = None,
     *,
     format: str = DEFAULT_FORMAT,
-    given: Override = NO_OVERRIDE,
+    given: Override | None = None,
     agent_input: bytes = b"",
 ) -> Status:
     """Sum a session up in one line: how full it is, with what, and whether to compact.
@@ -30,17 +34,33 @@ def status(
     names, which is the JSON that an agent gives its status-line command; or else the project's newest.
     Between calls ctxtop keeps its place in the transcript, so that only what is new is read.
     """
+    from ctxtop.core.views.status import status_document
+
+    return status_document(status_line(session, project, format=format, given=given, agent_input=agent_input))
+
+
+def status_line(
+    session: Session | str | os.PathLike[str] | None = None,
+    project: str | os.PathLike[str] | None = None,
+    *,
+    format: str = DEFAULT_FORMAT,
+    given: Override | None = None,
+    agent_input: bytes = b"",
+    before_reading: Callable[[], None] | None = None,
+) -> StatusLine:
+    """The line of `status`, without the document. `before_reading` is called if no saved figures serve."""
     told = read_status_input(agent_input)
     with_cost = shows_cost(format) and told.cost_usd is None
-    if isinstance(session, Session):
-        figures = status_figures(session, told, given)
-        figures.cost_usd = PriceList(given).session_cost(session) if with_cost else None
+    if not isinstance(session, str | os.PathLike | None):
+        from ctxtop.core.integrations.status.measuring import figures_of
+
+        figures = figures_of(session, told, given, with_cost)
     elif session or not told.transcript or _is_written(told.transcript):
-        location = _locate(os.fspath(session or told.transcript), project)
-        figures = current_figures(location, told, given, with_cost=with_cost)
+        path, thread = _locate(os.fspath(session or told.transcript), project)
+        figures = current_figures(path, thread, told, given, with_cost, before_reading)
     else:
-        figures = StatusFigures()
-    return StatusLine(figures, told, time.time()).document(format)
+        figures = StatusFigures({})
+    return StatusLine(figures, told, format, time.time())
 
 
 def _is_written(transcript: str) -> bool:
@@ -48,9 +68,11 @@ def _is_written(transcript: str) -> bool:
     return os.path.isfile(transcript) and os.path.getsize(transcript) > 0
 
 
-def _locate(name: str, project: str | os.PathLike[str] | None) -> Location:
+def _locate(name: str, project: str | os.PathLike[str] | None) -> tuple[str, str]:
+    """The session's file, and its thread in a file that holds several."""
     if os.path.isfile(name):
-        return Location(Path(name))
-    from ctxtop.core.agents.discovery import find_session  # An agent's status line names its file.
+        return name, ""
+    from ctxtop.core.agents.discovery import find_session
 
-    return find_session(name, find_project(project))
+    location = find_session(name, find_project(project))
+    return str(location.path), location.thread

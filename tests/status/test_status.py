@@ -5,11 +5,14 @@ import time
 
 import pytest
 
+from ctxtop.core.agents.stated_windows import record_window
+from ctxtop.core.api.session import open_session
 from ctxtop.core.api.status import status
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.integrations.status import saved_status
-from ctxtop.core.model.records import Location
+from ctxtop.core.integrations.status import measuring, saved_status
+from ctxtop.core.model.listing import Location
 from ctxtop.core.session import resuming
+from ctxtop.core.session.overrides import Override
 from ctxtop.core.session.session import load_session
 from tests.advice.sessions import grow, grow_to
 from tests.builders import Claude, Codex, Pi, prose, short_session
@@ -153,15 +156,67 @@ def test_a_session_that_has_not_started(tmp_path):
     assert status(agent_input=given, format="fill,verdict,quota").line == "no calls yet · 5h 3%"
 
 
-def test_a_second_run_imports_nothing_heavy(tmp_path):
-    claude, heavy = grow(Claude(), 2), "{'rich', 'textual', 'genai_prices', 'tiktoken', 'sqlite3'}"
-    code = (
-        f"import sys; from ctxtop.cli.main import main; main(['status']); print({heavy} & set(sys.modules))"
+def modules_of_status(path, *flags):
+    code = "import sys; from ctxtop.cli.main import main; main(); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code, "status", *flags], input=told(path))
+    line, modules = printed.decode().splitlines()
+    assert "/200K" in line
+    return set(modules.split())
+
+
+def test_later_runs_import_nothing_heavy(tmp_path):
+    claude, path = grow(Claude(), 2), tmp_path / "s.jsonl"
+    modules_of_status(claude.write(path))
+    heavy = {"rich", "genai_prices", "tiktoken", "sqlite3", "inspect", "dataclasses", "shutil"}
+    assert modules_of_status(grow(claude, 1).write(path)) & {*heavy, "argparse"} == set()
+    assert modules_of_status(path, "--format", "fill") & {*heavy, "msgspec"} == set()
+
+
+def test_an_unchanged_session_still_follows_the_clock_and_the_agent(tmp_path, monkeypatch, resumes):
+    claude = grow_to(Claude(model="claude-opus-5"), 150_000)
+    path, start = claude.write(tmp_path / "s.jsonl"), claude.clock.timestamp() + 260
+
+    def line(seconds, **more):
+        monkeypatch.setattr(time, "time", lambda: start + seconds)
+        given = told(path, 1_000_000, **more)
+        found = status(agent_input=given, format="cache,verdict,reason")
+        assert found == status(load_session(Location(path)), agent_input=given, format="cache,verdict,reason")
+        return found.line
+
+    assert line(0).startswith("cache 40s left")
+    assert line(30).startswith("cache 10s left")
+    assert line(45).startswith("cache cold")
+    assert line(50, prompt_cache={"expires_at": start + 200}).startswith("cache 2m left")
+    assert len(resumes) == 1
+    line(61)
+    assert len(resumes) == 2
+
+
+def test_an_unchanged_session_still_follows_overrides_and_stated_windows(tmp_path, home):
+    path = grow(Claude(), 2).write(tmp_path / "s.jsonl")
+    assert status(path).window_tokens == 200_000
+    record_window(str(path), "claude-opus-4-6", 1_000_000)
+    assert status(path).window_tokens == 1_000_000
+    listed = status(path, format="cost").line
+    (home / "ctxtop/models.toml").write_text('["*"]\nwindow = 300_000\ninput = 0\noutput = 0\ncache_read = 0')
+    assert status(path, format="window,cost").line.startswith("300K · $")
+    assert listed != status(path, format="cost").line == status(open_session(path), format="cost").line
+    assert status(path, given=Override(window=250_000)).window_tokens == 250_000
+
+
+def test_the_persons_window_wins_over_that_of_a_model_just_chosen(tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXTOP_WINDOW", "300k")
+    path = grow(Claude(model="claude-opus-4-5"), 2).write(tmp_path / "s.jsonl")
+    assert status(agent_input=told(path, 1_000_000, model={"id": "claude-opus-5"})).window_tokens == 300_000
+
+
+@pytest.fixture
+def resumes(monkeypatch):
+    places = []
+    monkeypatch.setattr(
+        measuring, "resume_session", lambda *given: places.append(given) or resuming.resume_session(*given)
     )
-    for _ in range(2):
-        path = grow(claude, 1).write(tmp_path / "s.jsonl")
-        lines = subprocess.check_output([sys.executable, "-c", code], input=told(path)).decode().splitlines()
-    assert ("/200K" in lines[0], lines[1]) == (True, "set()")
+    return places
 
 
 @pytest.fixture
@@ -199,6 +254,7 @@ def test_what_is_kept_holds_no_text_and_may_be_damaged(tmp_path, home):
     (kept,) = (home / "ctxtop/status").iterdir()
     whole = kept.read_bytes()
     assert not any(word in whole for word in (b"checkout", b"access.log", b"refund"))
-    for damage in (b"", b"[1]", whole[:-9], whole.replace(b"entries", b"Entries")):
+    place = b"\n" + whole.partition(b"\n")[2]
+    for damage in (b"", b"[1]", whole[:99], whole[:-9], place[:-9], place.replace(b"entries", b"Entries")):
         kept.write_bytes(damage)
         assert status(path) == first

@@ -1,94 +1,85 @@
-"""What `status` keeps of a session between runs, so that it reads only what is new. It holds no messages."""
+"""What `status` keeps of a session between runs. It holds no messages.
 
+While nothing has changed, the last run's figures are the answer, and no reader or ledger is even imported.
+The file is those figures as a line of JSON, and then the place from which to read on.
+"""
+
+import json
 import os
 import time
-from pathlib import Path
+import zlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
-from msgspec import Struct
-
-from ctxtop.core.agents.agent import StatusInput
-from ctxtop.core.agents.session_files import stamp_of
-from ctxtop.core.analysis.prices.money import total
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.agents.status_input import StatusInput
+from ctxtop.core.analysis.advice.decision import Situation
+from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
-from ctxtop.core.integrations.status.figures import StatusFigures, status_figures
-from ctxtop.core.model.records import Location
-from ctxtop.core.session.ledger import NotKept
-from ctxtop.core.session.overrides import Override, overrides_file
-from ctxtop.core.session.resuming import resume_session
-from ctxtop.core.session.session import Session
+from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.integrations.status.figures import StatusFigures
 
-# A session that cannot be resumed is read whole. If that is slow, the figures stand while it is unchanged.
-_SLOW_SECONDS, _STANDING_SECONDS = 0.5, 60
-# A later record can still amend the newest calls' usage.
-_UNSETTLED_CALLS = 2
+if TYPE_CHECKING:
+    from ctxtop.core.session.overrides import Override
 
-
-class _RunningCost(Struct):
-    calls: int = 0
-    dollars: float | None = 0.0
-    prices: str = ""
-    """Changes when the person's own prices do."""
+# For what is not watched, such as the other sessions that show a plan's window.
+_LONGEST_REUSE_SECONDS = 60
+# A session that cannot be resumed may lie in files that are not watched, so it is read anew unless slow.
+_SLOW_SECONDS = 0.5
 
 
-class _SavedStatus(Struct):
-    place: bytes = b""
-    """For `resume_session`."""
-    cost: _RunningCost = msgspec.field(default_factory=_RunningCost)
-    figures: StatusFigures | None = None
-    figures_for: str = ""
-    figures_at: float = 0.0
+class _SavedFigures(NamedTuple):
+    figures: StatusFigures
+    time: float
+    inputs: str
+    """The transcript's state, the arguments and the environment that gave them."""
+    settings_stamps: dict[str, list[int]]
+
+    def still_hold(self, inputs: str, now: float) -> bool:
+        return (
+            inputs == self.inputs
+            and 0 <= now - self.time < _LONGEST_REUSE_SECONDS
+            and all(stamp_of(file) == tuple(stamp) for file, stamp in self.settings_stamps.items())
+        )
 
 
 def current_figures(
-    location: Location, told: StatusInput, given: Override, *, with_cost: bool
+    path: str,
+    thread: str,
+    told: StatusInput,
+    given: "Override | None",
+    with_cost: bool,
+    before_reading: Callable[[], None] | None,
 ) -> StatusFigures:
-    """A session's figures, read on from where the last run stopped."""
-    location = Location(Path(os.path.realpath(location.path)), location.thread)
-    file, started = cache_file("status", str(location)), time.time()
-    before = read_cache(file)
-    try:
-        saved = msgspec.msgpack.decode(before, type=_SavedStatus)
-    except ValueError:
-        saved = _SavedStatus()
-    stamps = [stamp_of(f"{location.path}{suffix}") for suffix in ("", "-wal")]
-    question = repr((stamps, told.model, told.window_tokens, given, with_cost))
-    if (
-        saved.figures
-        and saved.figures_for == question
-        and 0 <= started - saved.figures_at < _STANDING_SECONDS
-    ):
+    """A session's figures: the last run's if they still hold, and else read on from where it stopped."""
+    path, started = os.path.realpath(path), time.time()
+    file = cache_file("status", f"{path}#{thread}")
+    line, _, place = read_cache(file).partition(b"\n")
+    # A database's newest rows are in the log beside it. This file changes when ctxtop is upgraded.
+    stamps = [stamp_of(each) for each in (path, f"{path}-wal", __file__)]
+    environment = zlib.crc32(ascii(sorted(os.environ.items())).encode())
+    inputs = repr((stamps, environment, told.model, told.window_tokens, given, with_cost))
+    if (saved := _decoded(line)) and saved.still_hold(inputs, started):
         return saved.figures
+
+    if before_reading:
+        before_reading()
+    from ctxtop.core.integrations.status.measuring import read_on
+
+    reading = read_on(path, thread, place, told, given, with_cost)
+    if reading.place or time.time() - started > _SLOW_SECONDS:
+        settings_stamps = {str(each): list(stamp_of(each)) for each in reading.settings_files}
+        saved = _SavedFigures(reading.figures, started, inputs, settings_stamps)
+        write_cache(file, json.dumps(saved).encode() + b"\n" + reading.place)
+    return reading.figures
+
+
+def _decoded(line: bytes) -> _SavedFigures | None:
+    """None for a missing or damaged file. JSON gives each named tuple back as a list."""
     try:
-        figures = _read_on(location, saved, told, given, with_cost)
-    except NotKept:
-        saved = _SavedStatus()
-        figures = _read_on(location, saved, told, given, with_cost)
-    if not saved.place and time.time() - started > _SLOW_SECONDS:
-        saved.figures, saved.figures_for, saved.figures_at = figures, question, started
-    if (after := msgspec.msgpack.encode(saved)) != before:
-        write_cache(file, after)
-    return figures
-
-
-def _read_on(
-    location: Location, saved: _SavedStatus, told: StatusInput, given: Override, with_cost: bool
-) -> StatusFigures:
-    session, saved.place = resume_session(location, saved.place)
-    figures = status_figures(session, told, given)
-    if not session.ledger.resumed_at:
-        saved.cost = _RunningCost()
-    if with_cost:
-        saved.cost, figures.cost_usd = _cost(session, saved.cost, given)
-    return figures
-
-
-def _cost(session: Session, known: _RunningCost, given: Override) -> tuple[_RunningCost, float | None]:
-    """The running total to keep, and the whole bill."""
-    prices, stamp = PriceList(given), repr((given, stamp_of(str(overrides_file()))))
-    known = known if known.prices == stamp else _RunningCost()
-    settled = max(known.calls, len(session.ledger.entries) - _UNSETTLED_CALLS)
-    added = prices.session_cost(session, settled, after=known.calls) if settled > known.calls else 0.0
-    kept = _RunningCost(settled, total((known.dollars, added)), stamp)
-    return kept, total((kept.dollars, prices.session_cost(session, after=settled)))
+        saved = _SavedFigures(*json.loads(line))
+        figures = StatusFigures(*saved.figures)
+        calls_left = CallsLeft(*figures.calls_left) if figures.calls_left else None
+        situation = Situation(*figures.situation) if figures.situation else None
+    except (ValueError, TypeError):
+        return None
+    return saved._replace(figures=figures._replace(calls_left=calls_left, situation=situation))

@@ -1,0 +1,150 @@
+"""One line on a session, and the fields that it is made from."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ctxtop.core.agents.status_input import Quota, StatusInput
+from ctxtop.core.analysis.advice.decision import decide
+from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import folder_name, one_line, plural, short_count
+from ctxtop.core.integrations.status.figures import StatusFigures
+from ctxtop.core.views import verdict as words
+
+DEFAULT_FORMAT = "fill,largest,calls_left,verdict,cache,compactions"
+
+_SEPARATOR = " · "
+_NOT_STARTED = "no calls yet"
+_LOW_QUOTA = 80
+_FIELD = r"\{\s*([\w.-]+)\s*\}"
+_FIELD_LIST = r"[\w.-]+([,\s]+[\w.-]+)*,?"
+
+
+def shows_cost(format: str) -> bool:
+    """Whether a format needs the session's bill, which is not worked out otherwise."""
+    return "cost" in re.split(r"[^\w.]+", format.lower())
+
+
+class StatusLine:
+    """Each field is text, which is empty where there is nothing to say."""
+
+    def __init__(self, figures: StatusFigures, told: StatusInput, format: str, now: float) -> None:
+        self.figures, self._told, self._format, self._now = figures, told, format, now
+        self.tokens = sum(figures.composition.values())
+        situation = figures.situation
+        if situation and told.cache_expires_at is not None:
+            situation = situation._replace(cache_expires_at=told.cache_expires_at)
+        self.decision = decide(situation, now) if situation else None
+        self._fields: dict[str, Callable[[], str]] = {
+            "fill": self._fill,
+            "tokens": self._size,
+            "window": self._window,
+            "percent": self._percent,
+            "largest": self._largest,
+            "calls_left": self._calls_left,
+            "verdict": self._verdict,
+            "reason": lambda: words.reason(self.decision, now) if self.decision else "",
+            "cache": self._cache,
+            "compactions": lambda: plural(figures.compactions, "compaction") if figures.compactions else "",
+            "cost": self._cost,
+            "quota": lambda: ", ".join(map(self._quota, told.quotas)),
+            "model": lambda: one_line(told.model_title or figures.model),
+            "project": lambda: folder_name(told.project or figures.cwd),
+        }
+
+    def text(self) -> str:
+        """The line for a list of fields, `fill,verdict`, or for a template, `{percent} | {verdict}`."""
+        format = self._format
+        if re.fullmatch(_FIELD_LIST, format.strip()):
+            parts = [self.field(name) for name in format.replace(",", " ").split()]
+        elif re.search(_FIELD, format):
+            parts = [self._filled(part) for part in format.split(_SEPARATOR)]
+        else:
+            raise CtxtopError(
+                f"The format {format!r} names no field. The fields are {', '.join(self._fields)}."
+            )
+        return _SEPARATOR.join(filter(None, parts)) or ("" if self.tokens else _NOT_STARTED)
+
+    def _filled(self, template: str) -> str:
+        """A piece of a template, or nothing if all of its fields are empty."""
+        values = {name: self.field(name) for name in re.findall(_FIELD, template)}
+        is_empty = bool(values) and not any(values.values())
+        return "" if is_empty else re.sub(_FIELD, lambda found: values[found[1]], template)
+
+    def field(self, name: str) -> str:
+        if field := self._fields.get(name.lower().replace("-", "_")):
+            return field()
+        value: Any = self._told.given or {}
+        # An agent leaves out what does not apply, so a path that leads nowhere is no mistake.
+        if "." not in name and name not in value:
+            raise CtxtopError(
+                f"There is no field {name}. The fields are {', '.join(self._fields)}, "
+                "and paths into the agent's input such as input.session_name."
+            )
+        for key in name.removeprefix("input.").split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is None or isinstance(value, dict | list):
+            return ""
+        return f"{round(value, 2):.12g}" if isinstance(value, float) else one_line(str(value))
+
+    def _fill(self) -> str:
+        if not self.tokens:
+            return _NOT_STARTED
+        window = self._window()
+        return f"{self._size()}/{window} {self._percent()}" if window else f"{self._size()} tokens"
+
+    def _size(self) -> str:
+        if not self.tokens:
+            return ""
+        return f"~{short_count(self.tokens)}" if self.figures.is_estimate else short_count(self.tokens)
+
+    def _window(self) -> str:
+        if not (window := self.figures.window_tokens):
+            return ""
+        return f"{short_count(window)}?" if self.figures.other_window_tokens else short_count(window)
+
+    def _percent(self) -> str:
+        window = self.figures.window_tokens
+        return f"{self.tokens / window:.0%}" if window else ""
+
+    def _largest(self) -> str:
+        if not self.tokens:
+            return ""
+        category, tokens = max(self.figures.composition.items(), key=lambda item: item[1])
+        return f"{category.replace('_', ' ')} ~{tokens / self.tokens:.0%}"
+
+    def _calls_left(self) -> str:
+        if self.figures.situation is None:
+            return ""
+        window, trigger = self.figures.window_tokens, self.figures.compacts_at_tokens
+        if window and (other := self.figures.other_window_tokens):
+            return f"window is {short_count(window)} or {short_count(other)}"
+        compacts = trigger != window
+        if compacts and trigger and self.tokens > trigger:
+            when = "is due" if self.figures.compacts_within_turn else "waits for your next prompt"
+            return f"past the trigger, auto-compaction {when}"
+        return words.calls_left_words(self.figures.calls_left, compacts=compacts)
+
+    def _verdict(self) -> str:
+        if self.decision is None:
+            return ""
+        label = words.verdict_label(self.decision.verdict)
+        # That the trigger is near has a field of its own.
+        return f"{label}: {words.short_reason(self.decision)}" if self.decision.cause == "saving" else label
+
+    def _cache(self) -> str:
+        expires_at = self.decision.situation.cache_expires_at if self.decision else None
+        countdown = words.cache_countdown(expires_at, self._now)
+        return f"cache {countdown}" if countdown else ""
+
+    def _cost(self) -> str:
+        dollars = self.figures.cost_usd if self._told.cost_usd is None else self._told.cost_usd
+        return "" if dollars is None else money(dollars)
+
+    def _quota(self, quota: Quota) -> str:
+        left = (quota.resets_at or 0) - self._now
+        resets = (
+            f" (resets in {words.duration(left)})" if left > 0 and quota.used_percent >= _LOW_QUOTA else ""
+        )
+        return f"{quota.name} {quota.used_percent:.0f}%{resets}"
