@@ -1,12 +1,10 @@
 """`ctxtop --help`: every command, grouped by job."""
 
 import argparse
-import ast
 import textwrap
 from importlib.metadata import version
-from pathlib import Path
 
-from ctxtop.cli.commands import JOBS
+from ctxtop.cli.commands import JOBS, summary_of
 from ctxtop.cli.output import terminal_width
 
 _PURPOSE = "See what fills a coding agent's context window, why a search missed, and when to compact."
@@ -23,12 +21,6 @@ def help_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"ctxtop {version('ctxtop')}")
     return parser
-
-
-def summary_of(name: str) -> str:
-    """The first line of a command's docstring. Importing every command for it would take 0.1 s."""
-    source = (Path(__file__).with_name("commands") / f"{name}.py").read_text("utf-8")
-    return (ast.get_docstring(ast.parse(source)) or "").split("\n")[0]
 
 
 def _job_help(job: str) -> str:

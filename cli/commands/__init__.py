@@ -32,6 +32,14 @@ def command_module(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
 
+def summary_of(name: str) -> str:
+    """The first line of a command's docstring. Importing every command for it would take 0.1 s."""
+    import ast
+
+    with open(os.path.join(os.path.dirname(__file__), f"{name}.py"), "rb") as source:
+        return (ast.get_docstring(ast.parse(source.read())) or "").split("\n")[0]
+
+
 def configured(parser: "ArgumentParser", name: str) -> "ArgumentParser":
     module = command_module(name)
     parser.description = module.__doc__

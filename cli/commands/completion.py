@@ -8,8 +8,7 @@ import argparse
 
 import shtab
 
-from ctxtop.cli.commands import command_names, configured
-from ctxtop.cli.overview import summary_of
+from ctxtop.cli.commands import command_names, configured, summary_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
