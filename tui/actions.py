@@ -5,6 +5,14 @@ from typing import NamedTuple
 from textual.binding import Binding
 
 
+class Hint(NamedTuple):
+    """An entry of the key bar."""
+
+    action: str
+    key: str
+    words: str
+
+
 class Action(NamedTuple):
     id: str
     """The screen carries it out in its method `action_<id>`."""
@@ -25,10 +33,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("next_call", "right,l", "→", "Next call"),
         Action("back_ten", "shift+left,left_square_bracket", "[", "Back ten calls"),
         Action("on_ten", "shift+right,right_square_bracket", "]", "On ten calls"),
-        Action("previous_prompt", "comma,less_than_sign", ",", "Previous prompt", "prompt"),
+        Action("previous_prompt", "comma,less_than_sign", ",", "Previous prompt"),
         Action("next_prompt", "full_stop,greater_than_sign", ".", "Next prompt"),
         Action("first_call", "g", "g", "First call"),
-        Action("follow", "f,G", "f", "Follow the newest call", "follow"),
+        Action("follow", "f,G", "f", "Follow the newest call"),
         Action("biggest_step", "b", "b", "Jump to the biggest step", "biggest step"),
         Action("next_compaction", "c", "c", "Jump to the next compaction", "compaction"),
         Action("regroup", "r", "r", "Group the window by category, prompt, command or file", "regroup"),
@@ -99,3 +107,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
 ACTIONS = {action.id: action for group in GROUPS.values() for action in group}
 SESSION_ACTIONS = [action for action in ACTIONS.values() if action not in GROUPS["Table"]]
 TABLE_ACTIONS = [*GROUPS["Table"], ACTIONS["help"], ACTIONS["quit"]]
+
+
+def hints_for(*actions: str) -> list[Hint]:
+    return [Hint(name, ACTIONS[name].shown_as, ACTIONS[name].hint) for name in actions]

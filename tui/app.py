@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 from textual import events
@@ -18,16 +18,16 @@ from textual.widgets import Static
 
 from ctxtop.core.base.errors import describe_bug
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.model.records import Location
 from ctxtop.tui.actions import SESSION_ACTIONS, TABLE_ACTIONS
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.keyboard import Keyboard
 
 # The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
 if TYPE_CHECKING:
-    from ctxtop.tui.screens.panes import ShowTable
+    from ctxtop.core.model.records import Location
+    from ctxtop.tui.messages import SessionChosen, ShowTable
     from ctxtop.tui.screens.session import SessionScreen
-    from ctxtop.tui.screens.table import SessionChosen, TableScreen
+    from ctxtop.tui.screens.table import TableScreen
 
 
 _FEWEST_COLUMNS, _FEWEST_ROWS = 30, 6
@@ -89,19 +89,13 @@ class CtxtopApp(App[str]):
     async def on_session_chosen(self, choice: SessionChosen) -> None:
         if self.table and self.screen is self.table:
             project = find_project(start=Path(choice.folder)) if os.path.isdir(choice.folder) else None
-            main = await self._show_session(
-                project or self.table.project, choice.location, not choice.is_live
-            )
+            main = await self._show_session(project or self._project, choice.location, pin=not choice.is_live)
             main.workspace.came_from_table = True
             main.update_keys()
 
-    async def on_table_left(self) -> None:
+    async def on_leave_table(self) -> None:
         if self.main and self.screen is self.table:
             await self._show(self.main)
-
-    async def on_first_session_started(self) -> None:
-        """The table that stood in for a folder with no session gives way to its first."""
-        await self.on_table_left()
 
     async def _show_table(self, is_picker: bool) -> None:
         from ctxtop.tui.screens.table import TableScreen
@@ -123,7 +117,7 @@ class CtxtopApp(App[str]):
         await self._show(self.main)
         return self.main
 
-    async def _show(self, screen: Screen[None]) -> None:
+    async def _show(self, screen: Screen[Any]) -> None:
         await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
 
     # Keys and commands.

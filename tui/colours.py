@@ -1,12 +1,23 @@
-"""The two themes, and the colours that mean the same thing on every screen."""
+"""The two themes, and the colours and bars that mean the same thing on every screen.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+A colour is the name of a theme's variable, so nothing has to be drawn again for another theme.
+"""
 
-from rich.text import Text
+import itertools
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
+
+from textual.content import Content
 from textual.theme import Theme
 
 from ctxtop.core.model.records import Category
+
+ACCENT, DIM, FAINT = "$accent", "$secondary", "$panel"
+GOOD, WARN, BAD = "$success", "$warning", "$error"
+KEY = f"bold {ACCENT}"
+"""A key to press."""
+VERDICT_STYLES = (GOOD, f"bold {WARN}", f"bold {BAD}")
+"""By urgency."""
 
 _CATEGORY_COLOURS = {  # On dark, on light.
     Category.SYSTEM: ("#9ea7b3", "#57606a"),
@@ -22,97 +33,102 @@ _CATEGORY_COLOURS = {  # On dark, on light.
     Category.IMAGES: ("#c6d94f", "#7d8f00"),
     Category.UNEXPLAINED: ("#f47067", "#cf222e"),
 }
+_STATE_MARKS = {"working": ("●", GOOD), "waiting": ("◆", ACCENT), "idle": ("○", DIM)}
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
-
-@dataclass(frozen=True)
-class Colours:
-    dark: bool
-    dim: str
-    faint: str
-    accent: str
-    good: str
-    warn: str
-    bad: str
-
-    def of(self, category: Category) -> str:
-        return _CATEGORY_COLOURS[category][not self.dark]
-
-
-DARK = Colours(True, "#909dab", "#373e47", "#6cb6ff", "#6bc46d", "#daaa3f", "#f47067")
-LIGHT = Colours(False, "#59636e", "#d1d9e0", "#0969da", "#1a7f37", "#9a6700", "#cf222e")
-
-
-def _theme(name: str, colours: Colours, foreground: str, background: str, surface: str, cursor: str) -> Theme:
-    return Theme(
-        name,
-        primary=colours.accent,
-        secondary=colours.dim,
-        accent=colours.accent,
-        success=colours.good,
-        warning=colours.warn,
-        error=colours.bad,
-        foreground=foreground,
-        background=background,
-        surface=surface,
-        panel=colours.faint,
-        dark=colours.dark,
-        variables={"block-cursor-background": cursor, "block-cursor-foreground": foreground},
-    )
-
-
-DARK_THEME = _theme("ctxtop-dark", DARK, "#d1d7e0", "#151b23", "#212830", "#27436b")
-LIGHT_THEME = _theme("ctxtop-light", LIGHT, "#1f2328", "#ffffff", "#f0f3f6", "#c8e1ff")
+DARK_THEME = Theme(
+    "ctxtop-dark",
+    primary="#6cb6ff",
+    secondary="#909dab",
+    success="#6bc46d",
+    warning="#daaa3f",
+    error="#f47067",
+    foreground="#d1d7e0",
+    background="#151b23",
+    surface="#212830",
+    panel="#373e47",
+    variables={
+        "block-cursor-background": "#27436b",
+        "block-cursor-foreground": "#d1d7e0",
+        **{str(category): dark for category, (dark, _) in _CATEGORY_COLOURS.items()},
+    },
+)
+LIGHT_THEME = Theme(
+    "ctxtop-light",
+    primary="#0969da",
+    secondary="#59636e",
+    success="#1a7f37",
+    warning="#9a6700",
+    error="#cf222e",
+    foreground="#1f2328",
+    background="#ffffff",
+    surface="#f0f3f6",
+    panel="#d1d9e0",
+    dark=False,
+    variables={
+        "block-cursor-background": "#c8e1ff",
+        "block-cursor-foreground": "#1f2328",
+        **{str(category): light for category, (_, light) in _CATEGORY_COLOURS.items()},
+    },
+)
 
 
-def verdict_style(urgency: int, colours: Colours) -> str:
-    return (colours.good, f"bold {colours.warn}", f"bold {colours.bad}")[urgency]
+def colour_of(category: Category) -> str:
+    return f"${category}"
 
 
-def state_mark(state: str, words: str, colours: Colours) -> Text:
+def legend_entry(category: Category) -> Content:
+    return Content.assemble(("■ ", colour_of(category)), (f"{category.label} ", DIM))
+
+
+def state_mark(state: str, words: str) -> Content:
     """What an agent is doing, in a shape and a colour of its own."""
-    mark, colour = {"working": ("●", colours.good), "waiting": ("◆", colours.accent)}.get(
-        state, ("○", colours.dim)
-    )
-    return Text.assemble((f"{mark} {words}", colour))
+    mark, colour = _STATE_MARKS[state]
+    return Content.styled(f"{mark} {words}", colour)
 
 
-def bar(share: float, width: int, colour: str) -> Text:
-    """A bar in a field `width` cells wide. Anything above nothing shows."""
-    eighths = max(share > 0, round(min(share, 1) * width * 8))
-    return Text(("█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()).ljust(width), colour)
-
-
-def stacked_bar(composition: Mapping[Category, int], whole: int, width: int, colours: Colours) -> Text:
-    """A `bar` for the sum against `whole`, its cells shared among the categories."""
-    line = bar(sum(composition.values()) / max(1, whole), width, "")
-    cells = dict.fromkeys(composition, 0)
-    for _ in line.plain.rstrip():  # Each cell goes to the category that is then shown least for its size.
+def stacked_bar(composition: Mapping[Category, int], whole: int, width: int) -> Content:
+    """The sum against `whole`, its cells shared among the categories. Anything above nothing shows."""
+    share = min(1, sum(composition.values()) / max(1, whole))
+    eighths = max(share > 0, round(share * width * 8))
+    glyphs = "█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()
+    cells = {category: 0 for category, tokens in composition.items() if tokens}
+    for _ in glyphs:  # Each cell goes to the category that is then shown least for its size.
         cells[max(cells, key=lambda category: composition[category] / (2 * cells[category] + 1))] += 1
-    start = 0
+    line, start = Content(glyphs.ljust(width)), 0
     for category, count in cells.items():
-        line.stylize(colours.of(category), start, start := start + count)
+        line = line.stylize(colour_of(category), start, start + count)
+        start += count
     return line
 
 
-def gauge(
-    composition: Mapping[Category, int], window: int, trigger: int | None, width: int, colours: Colours
-) -> Text:
+def gauge(composition: Mapping[Category, int], window: int, trigger: int | None, width: int) -> Content:
     """The prompt against the window, with `│` where the agent will compact."""
     per_cell = max(window, sum(composition.values()), 1) / width
-    line, total = Text(), 0
+    cells: list[tuple[str, str]] = []
+    total = 0
     for category, tokens in composition.items():
         total += tokens
-        line.append("▇" * (round(total / per_cell) - len(line)), colours.of(category))
+        cells += [("▇", colour_of(category))] * (round(total / per_cell) - len(cells))
     mark = min(width - 1, int(trigger / per_cell)) if trigger else None
-    for cell in range(len(line), width):
-        line.append(*(("│", colours.warn) if cell == mark else ("░", colours.faint)))
-    line.stylize(f"on {colours.faint}")
-    return line
+    cells += [("│", WARN) if place == mark else ("░", FAINT) for place in range(len(cells), width)]
+    return joined_cells(cells).stylize(f"on {FAINT}")
 
 
-def spread(left: Text, right: Text, width: int) -> Text:
+def joined_cells(cells: Iterable[tuple[str, str]]) -> Content:
+    """Glyphs with their styles as one line. Neighbours of one style share a span, which draws faster."""
+    runs = itertools.groupby(cells, key=itemgetter(1))
+    return Content.assemble(*(("".join(glyph for glyph, _ in run), style) for style, run in runs))
+
+
+def in_column(cell: Content, width: int, to_the_right: bool) -> Content:
+    cell = cell.truncate(width, ellipsis=True)
+    spare = width - cell.cell_length
+    return cell.pad_left(spare) if to_the_right else cell.pad_right(spare)
+
+
+def spread(left: Content, right: Content, width: int) -> Content:
     """One line with `right` against its right edge. `left` gives way when there is no room."""
-    line = left.copy()
-    line.truncate(max(0, width - right.cell_len - bool(right)), overflow="ellipsis", pad=True)
-    return Text.assemble(line, " " if right else "", right)
+    gap = " " if right else ""
+    room = max(0, width - right.cell_length - len(gap))
+    return Content.assemble(left.truncate(room, ellipsis=True, pad=True), gap, right)

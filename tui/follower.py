@@ -3,73 +3,52 @@
 import copy
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from ctxtop.core.api.causes import Sizes, Turn, Turns, priced_turns
-from ctxtop.core.api.outlook import Outlook, outlook
+from textual.message import Message
+
+from ctxtop.core.api.causes import Turns, priced_turns
+from ctxtop.core.api.outlook import outlook
 from ctxtop.core.api.session import Session, locate_session
 from ctxtop.core.api.sessions import ActiveSessions, list_sessions
-from ctxtop.core.api.top import Move, SessionActivity, Whereabouts
+from ctxtop.core.api.top import Move, Whereabouts
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.model.records import Location, SubAgent
+from ctxtop.core.model.records import Location
 from ctxtop.tui.jobs import describe_failure
+from ctxtop.tui.workspace import Reading
 
 _POLL_SECONDS = 0.15
 _REDRAW_SECONDS = 0.15
-_LOOK_SECONDS = 0.7
+_LOOK_SECONDS = 1.0
 _MOVING_SECONDS = 2
 
 
-class Grown(NamedTuple):
-    session: Session | None
-    calls: int
-    next_window: Sizes
-    progress: float | None
-    problem: str
-
-
-class Reviewed(NamedTuple):
-    """What needs the prices. The first trails the calls by the time that those take to load."""
-
-    outlook: Outlook | None
-    turns: Sequence[Turn]
-    cost_usd: float | None
-
-
-class Observed(NamedTuple):
-    activity: SessionActivity
-    subagents: list[SubAgent]
-
-
-class OnlyElsewhere:
-    """The project has no session, but the machine has."""
-
-
-News = Grown | Reviewed | Observed | Move | OnlyElsewhere
-
-
 class Follower(threading.Thread):
+    @dataclass
+    class News(Message):
+        follower: "Follower"
+        reading: Reading
+        move: Move | None
+        only_elsewhere: bool
+        """The project has no session, but the machine has."""
+
     def __init__(
         self,
         location: Location | None,
         project: Path,
         whereabouts: Whereabouts,
-        post: Callable[[list[News]], object],
+        post: Callable[[News], object],
     ) -> None:
         """With no location it takes the project's newest session."""
         super().__init__(daemon=True)
-        self._location, self._project, self._post = location, project, post
+        self._location, self._project, self._whereabouts, self._post = location, project, whereabouts, post
         self._session: Session | None = None
-        self._shared: Session | None = None
+        self._reading = Reading()
         self._turns: Turns | None = None
-        self._observed: Observed | None = None
-        self._whereabouts = whereabouts
-        self._subagents: list[SubAgent] = []
         self._subagents_for: object = None
         self._failing_since = 0.0
-        self._problem = ""
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -79,7 +58,7 @@ class Follower(threading.Thread):
         look_at = 0.0
         while not self._stopping.is_set():
             grown = self._try_to_catch_up() if self._session or self._location or not look_at else False
-            if grown or time.monotonic() >= look_at:
+            if (grown or time.monotonic() >= look_at) and not self._stopping.is_set():
                 look_at = time.monotonic() + _LOOK_SECONDS
                 try:
                     self._look_around()
@@ -96,67 +75,67 @@ class Follower(threading.Thread):
         except NothingFound as error:
             self._fail(error)
             if ActiveSessions().poll() or list_sessions(None):
-                self._post([OnlyElsewhere()])
+                self._report(only_elsewhere=True)
             return False
         except Exception as error:
             # A file that has gone may only have moved, which takes a moment to show.
             self._failing_since = self._failing_since or time.monotonic()
-            if not self._shared or time.monotonic() - self._failing_since > _MOVING_SECONDS:
+            if not self._reading.session or time.monotonic() - self._failing_since > _MOVING_SECONDS:
                 self._fail(error)
             return False
         self._failing_since = 0.0
         return grown
 
     def _fail(self, error: Exception) -> None:
-        if (problem := describe_failure(error)) != self._problem:
-            self._problem = problem
-            self._post([self._grown(None)])
+        if (problem := describe_failure(error)) != self._reading.problem:
+            self._reading.problem = problem
+            self._report_growth()
 
     def _catch_up(self) -> bool:
-        changed = self._session is None or bool(self._problem)
-        if self._session is None:
-            self._session = Session(self._location or locate_session(None, self._project))
+        reading = self._reading
+        changed = self._session is None or bool(reading.problem)
+        session = self._session = self._session or Session(
+            self._location or locate_session(None, self._project)
+        )
         reported_at = time.monotonic()
-        while not self._stopping.is_set() and self._session.advance():
+        while not self._stopping.is_set() and session.advance():
             changed = True
-            if time.monotonic() - reported_at > _REDRAW_SECONDS:
-                self._post([self._grown(self._session.reader.progress)])
+            if self._turns is None and time.monotonic() - reported_at > _REDRAW_SECONDS:
+                self._report_growth(session.reader.progress)
                 reported_at = time.monotonic()
-        if changed and not self._stopping.is_set():
-            self._problem, self._subagents_for = "", None
-            if self._turns is None:
-                self._post([self._grown(None)])
-            self._post([self._grown(None), self._review(self._session)])
-        return changed
-
-    def _review(self, session: Session) -> Reviewed:
-        turns = self._turns = priced_turns(session, self._turns)
-        return Reviewed(outlook(session) if session.ledger.entries else None, turns.turns[:], turns.cost_usd)
+        if not changed or self._stopping.is_set():
+            return False
+        reading.problem, self._subagents_for = "", None
+        if self._turns is None:  # The chart does not wait for the prices to load.
+            self._report_growth()
+        self._turns = priced_turns(session, self._turns)
+        reading.turns, reading.cost_usd = self._turns.turns[:], self._turns.cost_usd
+        reading.present_outlook = outlook(session) if session.ledger.entries else None
+        self._report_growth()
+        return True
 
     def _look_around(self) -> None:
-        if self._stopping.is_set():
-            return
-        activity, move, busy = self._whereabouts.poll(self._session)
-        news: list[News] = []
-        if self._session and activity:
-            if busy != self._subagents_for:
-                self._subagents_for, self._subagents = busy, self._session.reader.subagents()
-            if (observed := Observed(activity, self._subagents)) != self._observed:
-                self._observed = observed
-                news.append(observed)
-        if move:
-            news.append(move)
-        if news:
-            self._post(news)
+        reading = self._reading
+        before = reading.activity, reading.subagents
+        reading.activity, move, busy = self._whereabouts.poll(self._session)
+        if self._session and busy != self._subagents_for:
+            self._subagents_for, reading.subagents = busy, self._session.reader.subagents()
+        if move or (reading.activity, reading.subagents) != before:
+            self._report(move)
 
-    def _grown(self, progress: float | None) -> Grown:
-        session, shared = self._session, self._shared
-        # A session swaps its reader and ledger when it starts over, which must not happen under the screen
-        # or a worker. They get a copy, which keeps the pair that it was made with.
-        if session and not (shared and shared.reader is session.reader and shared.ledger is session.ledger):
-            shared = self._shared = copy.copy(session)
-        calls = len(shared.ledger.entries) if shared else 0
-        unseen = session and progress is None and (session.just_compacted or not calls)
-        return Grown(
-            shared, calls, session.window_now() if session and unseen else {}, progress, self._problem
-        )
+    def _report_growth(self, progress: float | None = None) -> None:
+        reading, session, shared = self._reading, self._session, self._reading.session
+        reading.revision += 1
+        reading.progress = progress
+        if session:
+            # A session swaps its reader and ledger when it starts over, which must not happen under the
+            # screen or a worker. They get a copy, which keeps the pair that it was made with.
+            if not (shared and shared.reader is session.reader and shared.ledger is session.ledger):
+                reading.session = copy.copy(session)
+            reading.calls = len(session.ledger.entries)
+            is_unseen = progress is None and (session.just_compacted or not reading.calls)
+            reading.next_window = session.window_now() if is_unseen else {}
+        self._report()
+
+    def _report(self, move: Move | None = None, only_elsewhere: bool = False) -> None:
+        self._post(self.News(self, copy.copy(self._reading), move, only_elsewhere))

@@ -1,20 +1,24 @@
-"""Running core functions off the UI thread."""
+"""Running core's functions off the UI thread."""
 
+import asyncio
+import functools
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from textual.message import Message
 from textual.widget import Widget
-from textual.worker import Worker, WorkerCancelled
 
 from ctxtop.core.base.errors import Cancelled, CtxtopError, describe_bug, describe_os_error
 from ctxtop.core.base.jobs import Progress
 from ctxtop.core.base.text import visible
 
 Result = TypeVar("Result")
+Owner = TypeVar("Owner", bound=Widget)
+Arguments = ParamSpec("Arguments")
+Steps = Callable[Concatenate[Owner, Arguments], Awaitable[None]]
+Starter = Callable[Concatenate[Owner, Arguments], None]
 
 _PROGRESS_SECONDS = 0.1
 
@@ -29,84 +33,75 @@ class JobChanged(Message):
 class BackgroundJob:
     """Handed to the work, to pass on to core's long functions."""
 
-    def __init__(self, owner: Widget, doing: str, writes: bool, stoppable: bool) -> None:
+    def __init__(self, screen: Widget, doing: str, writes: bool, stoppable: bool) -> None:
         self.doing, self.writes, self.stoppable = doing, writes, stoppable
-        self._owner = owner
-        self.worker: Worker[None] | None = None
+        self.is_awaited = True
+        self.is_stopped = False
+        self._screen = screen
         self._reported_at = 0.0
         self._share = "…"
-        self._stopped = False
-
-    @property
-    def running(self) -> bool:
-        return self.worker is not None and not self.worker.is_finished
 
     @property
     def status(self) -> str:
         return self.doing + self._share + (" · S stops" if self.stoppable else "")
 
-    def stop(self) -> None:
-        """Unlike a job that another takes over from, it still says what came of it."""
-        self._stopped = True
-
-    @property
-    def superseded(self) -> bool:
-        return self.worker is not None and self.worker.is_cancelled
-
     def cancelled(self) -> bool:
-        return self._stopped or self.superseded
+        return self.is_stopped or not self.is_awaited
 
     def progress(self, progress: Progress) -> None:
         if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
             self._share = f" {progress.done / progress.total:.0%}" if progress.total else "…"
-            self._owner.post_message(JobChanged(self))
+            self.announce()
+
+    def announce(self) -> None:
+        if self.doing:
+            self._screen.post_message(JobChanged(self))
+
+
+async def run_job(
+    owner: Widget,
+    work: Callable[[BackgroundJob], Result],
+    doing: str = "",
+    *,
+    writes: bool = False,
+    stoppable: bool = False,
+) -> Result:
+    """Does the work in a thread, with `doing` on the key bar. Quitting asks first while a job `writes`."""
+    job = BackgroundJob(owner.screen, doing, writes, stoppable)
+    job.announce()
+    try:
+        return await asyncio.to_thread(work, job)
+    finally:
+        job.is_awaited = False
+        job.announce()
+
+
+def background(group: str = "") -> Callable[[Steps[Owner, Arguments]], Starter[Owner, Arguments]]:
+    """Like Textual's `work`, but a failure is told to the person. A call cancels the last of its `group`."""
+
+    def decorate(steps: Steps[Owner, Arguments]) -> Starter[Owner, Arguments]:
+        @functools.wraps(steps)
+        def start(owner: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+            async def run() -> None:
+                try:
+                    await steps(owner, *args, **kwargs)
+                except Cancelled as error:
+                    owner.notify(describe_failure(error))
+                except Exception as error:
+                    owner.notify(describe_failure(error), severity="error", timeout=10, markup=False)
+
+            owner.run_worker(run, group=group, exclusive=bool(group))  # type: ignore[arg-type]
+
+        return start
+
+    return decorate
 
 
 def describe_failure(error: Exception) -> str:
+    """A sentence that is safe to show."""
+    if isinstance(error, Cancelled):
+        return "Stopped."
     if isinstance(error, OSError):
         return visible(describe_os_error(error))
     return visible(str(error)) if isinstance(error, CtxtopError) else describe_bug(error)
-
-
-def run_job(
-    owner: Widget,
-    group: str,
-    work: Callable[[BackgroundJob], Result],
-    done: Callable[[Result], object],
-    failed: Callable[[str], object] | None = None,
-    *,
-    doing: str = "",
-    writes: bool = False,
-    stoppable: bool = False,
-) -> None:
-    """`done` and `failed` run on the UI thread, unless a newer job of the group has taken over.
-
-    `doing` shows on the key bar meanwhile. Nothing takes over from a job that `writes`.
-    """
-
-    job = BackgroundJob(owner, doing, writes, stoppable)
-
-    def deliver(callback: Callable[..., object], value: object) -> None:
-        owner.call_later(lambda: None if job.superseded else callback(value))
-
-    def complain(message: str) -> None:
-        owner.notify(message, severity="error", markup=False, timeout=10)
-
-    def run() -> None:
-        try:
-            deliver(done, work(job))
-        except Cancelled:
-            deliver(failed or owner.notify, "Stopped.")
-        except Exception as error:
-            deliver(failed or complain, describe_failure(error))
-
-    async def announce_end(worker: Worker[None]) -> None:
-        with suppress(WorkerCancelled):  # Even before its thread had started.
-            await worker.wait()
-        owner.post_message(JobChanged(job))
-
-    job.worker = owner.run_worker(run, group=group, thread=True, exclusive=not writes, exit_on_error=False)
-    if doing:  # Said from here, so that the very next key already finds the job running.
-        owner.screen.post_message(JobChanged(job))
-        owner.run_worker(announce_end(job.worker), exit_on_error=False)

@@ -22,9 +22,7 @@ class Keyboard:
         self._app, self._deliver = app, deliver
         self.waiting: asyncio.Queue[Event] = asyncio.Queue()
 
-    async def run(
-        self,
-    ) -> None:
+    async def run(self) -> None:
         await self._settle()
         while True:
             self._app.call_later(self._deliver, await self.waiting.get())

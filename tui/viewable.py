@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
-from rich.cells import chop_cells
-from rich.console import Console
-from rich.text import Text
-from textual.message import Message
+from rich.syntax import Syntax
+from textual.content import Content
+from textual.highlight import highlight
 
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import byte_size, visible
@@ -16,10 +15,15 @@ from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
-from ctxtop.tui.colours import Colours
+from ctxtop.tui.colours import (
+    DIM,
+    WARN,
+)
 
 _HIGHLIGHTED_CHARACTERS = 16_000
 SHOWN_CHARACTERS = 400_000
+# Plain text keeps the theme's colour. Lexers flag what they do not expect, such as a tool's line numbers.
+_UNWANTED_STYLES = ("$text", "$text-error on $error-muted")
 _LEXERS = {
     Category.TOOL_CALLS: "json",
     Category.TOOL_DEFINITIONS: "json",
@@ -62,14 +66,6 @@ class Viewable:
     """It may be slow, so it runs only once the reader has paused here."""
 
 
-@dataclass
-class ShowInViewer(Message):
-    viewable: Viewable | None
-    full_size: bool = False
-    passive: bool = False
-    """Nobody asked for it, so it gives way to what the other pane is showing."""
-
-
 def plain(title: str, text: str) -> Viewable:
     return Viewable(title, lambda: text)
 
@@ -103,74 +99,58 @@ def _indented(text: str) -> str:
         return text
 
 
-def lay_out(viewable: Viewable, raw: str, width: int, colours: Colours) -> tuple[list[Text | str], int]:
+def lay_out(viewable: Viewable, width: int) -> tuple[list[Content], int]:
     """The rows to draw, and the row of the first word that was searched for."""
-    words = re.compile("|".join(map(re.escape, viewable.find)), re.IGNORECASE) if viewable.find else None
-    target = (
-        re.compile(re.escape(viewable.focus)) if viewable.focus.strip() and viewable.focus in raw else words
-    )
-    first = target.search(raw) if target else None
-    start = (
-        max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)
-        if first and first.end() > SHOWN_CHARACTERS
-        else 0
-    )
+    raw = viewable.load()
+    words = any_of(viewable.find)
+    has_focus = viewable.focus.strip() and viewable.focus in raw
+    first = re.search(re.escape(viewable.focus) if has_focus else words, raw)
+    start = 0
+    if first and first.end() > SHOWN_CHARACTERS:
+        start = max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)
+    before = raw[start : first.start()] if first else ""
+    found_line, found_column = before.count("\n"), len(before.rpartition("\n")[2])
+
     text = visible(raw[start : start + SHOWN_CHARACTERS]).expandtabs(4).removesuffix("\n")
-    lines = text.split("\n")
-    styled = _highlighted(
-        text[
-            : text.rfind("\n", 0, _HIGHLIGHTED_CHARACTERS) + 1
-            if len(text) > _HIGHLIGHTED_CHARACTERS
-            else None
-        ],
-        viewable.lexer,
-        colours,
-    )
+    lines, styled = text.split("\n"), _highlighted_start(text, viewable.lexer)
     number = viewable.first_line
     gutter = 0 if number is None else len(str(number + len(lines))) + 2
-    room, console = max(8, width - gutter), Console()
-    rows: list[Text | str] = [Text(f"… {start:,} characters before this", colours.dim)] if start else []
-    before = raw[start : first.start()] if first else ""
-    found_at, found_line, found_column = 0, before.count("\n"), len(before.rpartition("\n")[2])
-    for index, line in enumerate(lines):
-        hit = words and words.search(line)
-        pieces: Sequence[Text | str]
-        if index < len(styled):
-            whole = styled[index]
-            if words and hit:
-                whole.highlight_regex(words, f"bold reverse {colours.warn}")
-            pieces = list(whole.wrap(console, room)) if whole.cell_len > room else [whole]
-        else:
-            pieces = chop_cells(line, room) or [""]
-            if words and hit:
-                pieces = [_marked(piece, words, colours) for piece in pieces]
+    room = max(8, width - gutter)
+    rows = [Content.styled(f"… {start:,} characters before this", DIM)] if start else []
+    found_at = 0
+    for index, plain_line in enumerate(lines):
+        line = styled[index] if index < len(styled) else Content(plain_line)
+        if viewable.find:
+            line = line.highlight_regex(words, style=f"bold reverse {WARN}")
+        # Breaking at spaces is too slow for all of a long text.
+        pieces = line.wrap(room) if index < len(styled) else line.fold(room)
         if index == found_line:
             found_at = len(rows) + min(found_column // room, len(pieces) - 1)
-        piece: Text | str
-        for place, piece in enumerate(pieces):
-            label = "" if number is None or place else str(number + index)
-            rows.append(Text.assemble((f"{label:>{gutter - 2}}  ", colours.dim), piece) if gutter else piece)
+        if number is not None:
+            labels = [f"{number + index}  ", *[""] * (len(pieces) - 1)]
+            pieces = [
+                Content.assemble((label.rjust(gutter), DIM), piece)
+                for label, piece in zip(labels, pieces, strict=True)
+            ]
+        rows += pieces
     if (rest := len(raw) - start - SHOWN_CHARACTERS) > 0:
-        rows.append(Text(f"… {rest:,} more characters. Export has them all.", colours.dim))
+        rows.append(Content.styled(f"… {rest:,} more characters. Export has them all.", DIM))
     return rows, found_at
 
 
-def _marked(piece: Text | str, words: re.Pattern[str], colours: Colours) -> Text:
-    text = Text(str(piece))
-    text.highlight_regex(words, f"bold reverse {colours.warn}")
-    return text
+def any_of(words: Sequence[str]) -> str:
+    """A pattern for those words in any case."""
+    return "(?i)" + "|".join(map(re.escape, words))
 
 
-def _highlighted(text: str, lexer: str, colours: Colours) -> list[Text]:
+def _highlighted_start(text: str, lexer: str) -> list[Content]:
+    """The first lines, as many as can be highlighted in a moment."""
+    if len(text) > _HIGHLIGHTED_CHARACTERS:
+        text = text[:_HIGHLIGHTED_CHARACTERS].rpartition("\n")[0]
     lexer = lexer or ("diff" if text.startswith(("diff --git", "--- ")) else "")
-    result = Text(text)
+    spans = []
     if lexer and text:
-        from rich.syntax import Syntax
-
-        name = lexer if lexer in (*_LEXERS.values(), "diff") else Syntax.guess_lexer(lexer)
-        spans = Syntax(text, name, theme="ansi_dark" if colours.dark else "ansi_light").highlight(text).spans
-        # Lexers flag what they do not expect, such as the line numbers in a tool's output.
-        for start, end, style in spans:
-            if not getattr(style, "underline", False):
-                result.stylize(style, start, end)
-    return list(result.split("\n")) if text else []
+        language = lexer if lexer in (*_LEXERS.values(), "diff") else Syntax.guess_lexer(lexer)
+        found = highlight(text, language=language).spans
+        spans = [span for span in found if span.style not in _UNWANTED_STYLES]
+    return Content(text, spans).split(allow_blank=True) if text else []

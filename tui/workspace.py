@@ -28,26 +28,39 @@ Marks = dict[Hashable, Session | None]
 """Each `Markable`, with the session that was open when it was marked."""
 
 
+def first_call(turn: Turn) -> int:
+    return turn.prompt.first_call
+
+
 @dataclass
-class SessionState:
+class Reading:
+    """What the follower has found out about a session."""
+
     session: Session | None = None
     """It only grows. When the follower has to start over, this becomes another object."""
     calls: int = 0
     """How many calls the screen knows of. The ledger may be ahead of it."""
     revision: int = 0
     """Raised whenever the file has grown, even without a new call."""
-    selected: int | None = None
-    """None while following the newest call."""
     progress: float | None = 0.0
     """None once the file has been read to its end."""
     problem: str = ""
     next_window: Sizes = field(default_factory=dict)
     """What the next call will see, where no call has seen it: after a compaction, or before the first."""
     present_outlook: Outlook | None = None
+    """None until the prices have loaded, which is slow."""
     turns: Sequence[Turn] = ()
     cost_usd: float | None = None
     activity: SessionActivity | None = None
     subagents: Sequence[SubAgent] = ()
+
+
+@dataclass
+class SessionState(Reading):
+    """The latest reading, and where the person is in it."""
+
+    selected: int | None = None
+    """None while following the newest call."""
     parents: Sequence[Location] = ()
     """The way back from a visit."""
     visiting: str = ""
@@ -70,23 +83,30 @@ class SessionState:
     def shows_next_window(self) -> bool:
         return self.selected is None and bool(self.next_window)
 
-    @property
-    def turn(self) -> Turn | None:
-        """The prompt that the selected call answers."""
-        place = bisect.bisect_right(self.turns, self.number, key=lambda turn: turn.prompt.first_call)
+    def turn_at(self, number: int) -> Turn | None:
+        """The prompt that a call answers."""
+        place = bisect.bisect_right(self.turns, number, key=first_call)
         return self.turns[place - 1] if place else None
+
+    def turn_after(self, number: int) -> Turn | None:
+        """The first prompt after a call that has a call of its own."""
+        place = bisect.bisect_right(self.turns, number, key=first_call)
+        return next((turn for turn in self.turns[place : place + 1] if first_call(turn) <= self.calls), None)
 
     @property
     def outlook(self) -> Outlook | None:
-        """As of the selected call. None until the follower has loaded the prices, which is slow."""
+        """As of the selected call."""
         if not (self.session and self.selected and self.number and self.present_outlook):
             return self.present_outlook
         if not self._past_outlook or self._past_outlook[0] is not self.entry:
             self._past_outlook = self.entry, outlook(self.session, self.number)
         return self._past_outlook[1]
 
-    def reset(self, parents: Sequence[Location], is_pinned: bool) -> None:
-        vars(self).update(vars(SessionState(revision=self.revision, parents=parents, is_pinned=is_pinned)))
+    def take(self, reading: Reading) -> None:
+        vars(self).update(vars(reading))
+
+    def reset(self, parents: Sequence[Location]) -> None:
+        self.take(SessionState(parents=parents, is_pinned=self.is_pinned))
 
     def select(self, number: int) -> None:
         """The newest call is followed. Just after a compaction, what is followed lies beyond it."""

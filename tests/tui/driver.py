@@ -9,7 +9,6 @@ from textual.geometry import Region
 
 from ctxtop.core.model.records import Location
 from ctxtop.tui.app import CtxtopApp
-from ctxtop.tui.colours import DARK
 
 WIDE, NARROW = (160, 45), (60, 20)
 _PATIENCE_SECONDS = 45
@@ -71,7 +70,7 @@ class Driver:
         rows = self.app.focused
         await self.press("home")
         for _ in rows.rows:
-            if text in rows.current.draw(rows.size.width, DARK).plain:
+            if text in rows.current.draw(rows.size.width).plain:
                 return
             await self.press("down")
         raise AssertionError(self.text)
@@ -93,12 +92,7 @@ class Driver:
             )
         )
         await self.pilot.pause()
-        await self.until(
-            lambda: (
-                not (self.main and self.main.viewer.pending)
-                and not any(w.is_running for w in self.app.workers)
-            )
-        )
+        await self.until(lambda: all(w.is_finished or w.group == "footnote" for w in self.app.workers))
 
 
 class RecordingApp(CtxtopApp):

@@ -2,54 +2,46 @@
 
 from pathlib import Path
 
-from textual.widget import Widget
-
 from ctxtop.core.api.compare import compare_page
-from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, run_job
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.screens.table import SessionPicker
-from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues, MessageDialog
-from ctxtop.tui.workspace import Workspace
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog
 
 
-def compare_sessions(owner: PaneScreen) -> None:
-    workspace = owner.workspace
-    if not (session := workspace.watched.session):
-        return owner.notify("Open a session first.")
-
-    def chosen(baseline: Location) -> None:
-        _compare(owner, workspace, str(baseline), str(session.location), None)
-
+@background()
+async def compare_sessions(screen: PaneScreen) -> None:
+    if not (session := screen.watched.session):
+        return screen.notify("Open a session first.")
     title = "Choose a baseline (A) for this session (B)"
-    owner.app.push_screen(SessionPicker(workspace.project, title, session.location, chosen))
+    picker = SessionPicker(screen.workspace.project, title, is_picker=True, without=session.location)
+    if baseline := await screen.app.push_screen_wait(picker):
+        _compare(screen, str(baseline), str(session.location))
 
 
-def compare_folders(owner: PaneScreen) -> None:
-    workspace = owner.workspace
+@background()
+async def compare_folders(screen: PaneScreen) -> None:
+    workspace = screen.workspace
     fields = [
         FormField("A: the baseline's runs", "", workspace.project, required=True),
         FormField("B: the same tasks with something changed", "", workspace.project, required=True),
         FormField("CSV of passes and fails, if any", "", workspace.project),
     ]
-
-    def answered(answer: FormValues | None) -> None:
-        if answer:
-            a, b, results = map(workspace.path_of, answer.values)
-            _compare(owner, workspace, str(a), str(b), results if answer.values[2] else None)
-
-    owner.app.push_screen(FormDialog("Compare", fields), answered)
+    if answer := await screen.app.push_screen_wait(FormDialog("Compare", fields)):
+        a, b, results = map(workspace.path_of, answer.values)
+        _compare(screen, str(a), str(b), results if answer.values[2] else None)
 
 
-def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path | None) -> None:
-    chart_width = 26 if owner.app.size.width > 90 else 12
+@background("compare")
+async def _compare(screen: PaneScreen, a: str, b: str, results: Path | None = None) -> None:
+    chart_width = 26 if screen.size.width > 90 else 12
 
     def work(job: BackgroundJob) -> list[Section]:
         page = compare_page(
             a,
             b,
-            project=workspace.project,
+            project=screen.workspace.project,
             results=results,
             chart_width=chart_width,
             progress=job.progress,
@@ -57,11 +49,5 @@ def _compare(owner: Widget, workspace: Workspace, a: str, b: str, results: Path 
         )
         return page.sections
 
-    run_job(
-        owner,
-        "compare",
-        work,
-        lambda found: owner.app.push_screen(MessageDialog("B against A", found, large=True)),
-        doing="Comparing",
-        stoppable=True,
-    )
+    sections = await run_job(screen, work, "Comparing", stoppable=True)
+    screen.app.push_screen(MessageDialog("B against A", sections, large=True))

@@ -1,61 +1,57 @@
 """Copying what is to be pasted to the agent, wherever the terminal is."""
 
+import asyncio
 import os
 import subprocess
 from contextlib import suppress
 
 from textual.widget import Widget
 
-from ctxtop.core.api.brief import Brief, brief
+from ctxtop.core.api.brief import brief
 from ctxtop.core.api.export import copy_to_clipboard
 from ctxtop.core.base.text import visible
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.jobs import background, run_job
+from ctxtop.tui.messages import ShowInViewer
 from ctxtop.tui.screens.panes import PaneScreen
-from ctxtop.tui.viewable import ShowInViewer, plain
+from ctxtop.tui.viewable import plain
 
 _TMUX_SECONDS = 3
 
 
-def copy_selection(screen: PaneScreen) -> None:
+@background("copy")
+async def copy_selection(screen: PaneScreen) -> None:
     """Copies the selected row's setting, or else the line that compacts the session."""
     session, number = screen.watched.session, screen.watched.selected
-
-    def copy_line(found: Brief) -> None:
-        command, _, instruction = found.line.partition(" ")
-        if instruction or not found.text:
-            text, what = found.line, f"the {command} line"
-        else:  # The agent's command takes no instruction, or there is no command.
-            text, what = found.text, f"the message to send before {found.line or 'a compaction'}"
-        if not text:
-            return screen.notify("This agent has no command that compacts.")
-        screen.post_message(ShowInViewer(plain("Paste this to the agent", text)))
-        _copy_text(screen, text, what)
-
     if screen.pane.front and (setting := screen.pane.front.text_to_paste()):
-        _copy_text(screen, setting, "the setting")
-    elif screen.pane.bar.active == "whatif":
-        screen.notify("Choose a change, then press y.")
-    elif session and screen.watched.calls:
-        run_job(screen, "brief", lambda _: brief(session, number), copy_line, doing="Writing the brief")
-    else:
-        screen.notify("There is nothing to compact yet.")
+        return await _copy_text(screen, setting, "the setting")
+    if screen.pane.bar.active == "whatif":
+        return screen.notify("Choose a change, then press y.")
+    if not session or not screen.watched.calls:
+        return screen.notify("There is nothing to compact yet.")
+    found = await run_job(screen, lambda _: brief(session, number), "Writing the brief")
+    command, _, instruction = found.line.partition(" ")
+    if instruction or not found.text:
+        text, what = found.line, f"the {command} line"
+    else:  # The agent's command takes no instruction, or there is no command.
+        text, what = found.text, f"the message to send before {found.line or 'a compaction'}"
+    if not text:
+        return screen.notify("This agent has no command that compacts.")
+    screen.post_message(ShowInViewer(plain("Paste this to the agent", text)))
+    await _copy_text(screen, text, what)
 
 
-def _copy_text(owner: Widget, text: str, what: str) -> None:
+async def _copy_text(owner: Widget, text: str, what: str) -> None:
     """Offers the text to the system, to the terminal and to tmux, since each may be the one that can paste.
 
     Over SSH only the terminal can, and it does not say whether it has.
     """
     text = visible(text)
     owner.app.copy_to_clipboard(text)
-
-    def work(_: BackgroundJob) -> str:
-        in_tmux = "TMUX" in os.environ and _copy_in_tmux(text)
-        if "SSH_CONNECTION" not in os.environ and copy_to_clipboard(text):
-            return "the clipboard"
-        return "tmux and the terminal's clipboard" if in_tmux else "the terminal's clipboard"
-
-    run_job(owner, "copy", work, lambda where: owner.notify(f"Copied {what} to {where}.", markup=False))
+    in_tmux = "TMUX" in os.environ and await asyncio.to_thread(_copy_in_tmux, text)
+    where = "tmux and the terminal's clipboard" if in_tmux else "the terminal's clipboard"
+    if "SSH_CONNECTION" not in os.environ and await asyncio.to_thread(copy_to_clipboard, text):
+        where = "the clipboard"
+    owner.notify(f"Copied {what} to {where}.", markup=False)
 
 
 def _copy_in_tmux(text: str) -> bool:

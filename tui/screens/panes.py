@@ -1,56 +1,57 @@
-"""The layout of the session screen: its panes, which of them is in front, and the messages between them."""
+"""The session screen but for its actions: its panes, the session that they show, and their messages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
-from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Static
 
-from ctxtop.core.model.records import Location
+from ctxtop.core.api.top import Move, MoveKind, Whereabouts
+from ctxtop.core.model.records import Block, Location
+from ctxtop.core.views.top import move_words
+from ctxtop.tui.actions import Hint, hints_for
+from ctxtop.tui.follower import Follower
 from ctxtop.tui.jobs import BackgroundJob, JobChanged
-from ctxtop.tui.tabs.base import GoTo, StoresChanged, Visit
+from ctxtop.tui.messages import GoTo, LeaveTable, ShowInViewer, ShowTable, StoresChanged, Visit
+from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.pane import Pane, SomeTab
 from ctxtop.tui.tabs.window import WindowTab
-from ctxtop.tui.viewable import ShowInViewer
-from ctxtop.tui.watcher import Watcher
 from ctxtop.tui.widgets.bars import KeyBar
 from ctxtop.tui.widgets.header import Header
 from ctxtop.tui.widgets.viewer import Viewer
-from ctxtop.tui.workspace import Workspace
+from ctxtop.tui.workspace import Marks, SessionState, Workspace
 
 SIDE_BY_SIDE_COLUMNS = 110
 VIEWER_ROWS = 36
 _LOW_ROWS = 24
 _CAVEAT_COLUMNS = 100
 SMALLEST = (40, 12)
-
-
-@dataclass
-class ShowTable(Message):
-    is_picker: bool
-
-
-class FirstSessionStarted(Message):
-    """The folder had no session, and now has one."""
+_STEPPING_HINTS = [Hint("previous_call", "←→", "call"), Hint("previous_prompt", ",.", "prompt")]
+_TYPING_HINTS = [Hint("search", "enter", "results"), Hint("scope", "tab", "scope"), *hints_for("back")]
 
 
 class PaneScreen(Screen[None]):
     AUTO_FOCUS = None
 
-    def __init__(self, workspace: Workspace, panes: Sequence[Pane], location: Location | None) -> None:
+    def __init__(self, project: Path, location: Location | None, pin: bool) -> None:
         super().__init__()
-        self.workspace, self.watched = workspace, workspace.watched
-        self.panes, self.pane = panes, panes[0]
-        self.tab_actions = [action for pane in panes for action in pane.actions]
+        self.workspace = Workspace(project, SessionState(is_pinned=pin))
+        self.watched = self.workspace.watched
+        self.panes = (
+            Pane("Session", ("window", "tools", "advice"), self.workspace),
+            Pane("Project", ("search", "probe", "sources", "whatif"), self.workspace),
+        )
+        self.pane = self.panes[0]
+        self.tab_actions = [action for pane in self.panes for action in pane.actions]
         self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
         self.maximised = False
         self._keeps_viewer_at: tuple[Location, int | None] | None = None
         self.busy: list[BackgroundJob] = []
-        self.watcher = Watcher(self, workspace, location)
+        self._is_half_empty = True
+        self._whereabouts = Whereabouts(project)
+        self._follower = Follower(location, project, self._whereabouts, self.post_message)
 
     def compose(self) -> ComposeResult:
         yield from (self.header, Horizontal(*self.panes), self.viewer, self.keys)
@@ -59,10 +60,10 @@ class PaneScreen(Screen[None]):
     async def on_mount(self) -> None:
         self.fit()
         await self.show_tab(WindowTab)
-        self.watcher.follower.start()
+        self._follower.start()
 
     def on_unmount(self) -> None:
-        self.watcher.follower.stop()
+        self._follower.stop()
 
     def on_resize(self) -> None:
         self.fit()
@@ -87,30 +88,18 @@ class PaneScreen(Screen[None]):
             if pane.front and (pane is self.pane or not self.has_class("narrow")):
                 pane.front.sync()
         self.update_keys()
+        # The other pane is filled once the session has had its turn.
+        watched = self.watched
+        is_judging = watched.calls and watched.progress is None and not watched.present_outlook
+        if self._is_half_empty and watched.revision and not is_judging and not self.has_class("narrow"):
+            self._is_half_empty = False
+            self.call_after_refresh(self._fill_other_pane)
 
-    def open(self, project: Path, location: Location, pin: bool) -> None:
-        if project != self.workspace.project:
-            self.workspace.project = project
-            self.workspace.store_changes += 1
-            self.workspace.marked.clear()  # A label means something else there.
-        self.set_reading(False)
-        self.watcher.look_in(project)
-        self.watcher.open(location, pin=pin)
+    async def _fill_other_pane(self) -> None:
+        from ctxtop.tui.tabs.search import SearchTab
 
-    def offer_table(self) -> None:
-        self.post_message(ShowTable(is_picker=False))
-
-    def come_forward(self) -> None:
-        self.post_message(FirstSessionStarted())
-
-    def tell(self, message: str) -> None:
-        self.notify(message, markup=False)
-
-    def forget_session(self) -> None:
-        self.viewer.show(None)
-        for pane in self.panes:
-            for tab in pane.tabs:
-                tab.forget_session()
+        if not self.panes[1].front:
+            await self.panes[1].bring_forward(SearchTab)
 
     def update_keys(self) -> None:
         session, tab = self.watched.session, self.pane.front
@@ -119,11 +108,13 @@ class PaneScreen(Screen[None]):
         notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
         if session and self.size.width >= _CAVEAT_COLUMNS:  # The Window tab ends with them too.
             notes += session.caveats()
-        self.keys.status = "; ".join(notes)
-        self.keys.typing = bool(tab and self.focused and self.focused not in (tab.list, self.viewer))
-        self.keys.stepping = bool(self.watched.calls) and self.pane is self.panes[0]
-        self.keys.hints = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
-        self.keys.redraw()
+        if tab and self.focused and self.focused not in (tab.list, self.viewer):
+            hints = _TYPING_HINTS
+        else:
+            stepping = _STEPPING_HINTS if self.watched.calls and self.pane is self.panes[0] else []
+            own = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
+            hints = [*stepping, *hints_for(*own, "quit", "help")]
+        self.keys.show(hints, "; ".join(notes))
 
     async def show_tab(self, kind: type[SomeTab]) -> SomeTab:
         self.remove_class("reading")
@@ -151,10 +142,91 @@ class PaneScreen(Screen[None]):
                 self._turn_to(pane)
         self.update_keys()
 
+    # Marks.
+
+    def selection(self) -> Marks:
+        """What the selected row stands for, as far as it has text."""
+        tab = self.pane.front
+        things = tab.markable(tab.list.current) if tab and tab.list.current else ()
+        return {each: self.watched.session for each in things if not isinstance(each, Block) or each.size}
+
+    def set_marks(self, chosen: Marks, marked: bool) -> None:
+        for thing, session in chosen.items():
+            if marked:
+                self.workspace.marked[thing] = session
+            else:
+                self.workspace.marked.pop(thing, None)
+        for tab in self.query(Tab):
+            tab.redraw()
+        self.update_keys()
+
+    # Going from session to session.
+
+    def open(self, project: Path, location: Location, pin: bool) -> None:
+        """Shows a session from the table, and follows the person in its project from now on."""
+        if project != self.workspace.project:
+            self.workspace.project = project
+            self.workspace.store_changes += 1
+            self.workspace.marked.clear()  # A label means something else there.
+        self.set_reading(False)
+        self._whereabouts, self.watched.is_pinned = Whereabouts(project), pin
+        self.follow(location)
+
+    def follow(self, location: Location, parents: Sequence[Location] = ()) -> None:
+        """Shows another session, which is pinned if the last one was."""
+        self._follower.stop()
+        self._forget_session(parents)
+        self._follower = Follower(location, self.workspace.project, self._whereabouts, self.post_message)
+        self._follower.start()
+        self.sync()
+
+    def _forget_session(self, parents: Sequence[Location]) -> None:
+        self.watched.reset(parents)
+        self.viewer.show(None)
+        for tab in self.query(Tab):
+            tab.forget_session()
+
+    def on_follower_news(self, news: Follower.News) -> None:
+        news.stop()
+        if news.follower is not self._follower:
+            return
+        watched, reading = self.watched, news.reading
+        if reading.session and reading.problem not in ("", watched.problem):
+            self.notify(reading.problem, markup=False)
+        # Some agents write the whole file anew at each step. Only another session in its place starts over.
+        if reading.session and watched.session and watched.calls:
+            is_another = reading.session.reader.id != watched.session.reader.id
+            if is_another or reading.calls < watched.calls:
+                self._forget_session(watched.parents)
+        watched.take(reading)
+        if news.move:
+            self._go(news.move)
+        if news.only_elsewhere:
+            self.post_message(ShowTable(is_picker=False))
+        self.sync()
+
+    def _go(self, move: Move) -> None:
+        """Goes where the person went, unless that would take away what they chose to look at."""
+        watched, location = self.watched, move.listing.location
+        if move.kind is MoveKind.FILE_MOVED:
+            selected = watched.selected
+            self.follow(location, watched.parents)
+            watched.selected = selected
+            self.notify(move_words(move), markup=False)
+        elif watched.session is None and not watched.is_pinned:
+            self.follow(location)
+            self.post_message(LeaveTable())  # It stood in for a folder with no session.
+        elif watched.is_pinned or watched.selected or watched.parents or move.kind is MoveKind.ALSO:
+            if location not in watched.parents:
+                watched.other = move.listing
+        else:
+            self.follow(location)
+            self.notify(move_words(move), markup=False)
+
     # Messages from the tabs.
 
     def on_job_changed(self, change: JobChanged) -> None:
-        self.busy = [job for job in dict.fromkeys([*self.busy, change.job]) if job.running]
+        self.busy = [job for job in dict.fromkeys([*self.busy, change.job]) if job.is_awaited]
         self.update_keys()
 
     def on_show_in_viewer(self, view: ShowInViewer) -> None:
@@ -178,7 +250,7 @@ class PaneScreen(Screen[None]):
         if visit.location != here:
             # One past session leads to the next by the same list of hits, so Escape skips them all.
             is_sideways = visit.call and visit.role == watched.visiting
-            self.watcher.open(
+            self.follow(
                 visit.location, watched.parents if is_sideways or not here else [*watched.parents, here]
             )
             watched.visiting = visit.role

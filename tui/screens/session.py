@@ -5,24 +5,21 @@ Only the Window tab is imported at first. Together the others would put the char
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import BindingType
 
 from ctxtop.core.api.causes import Turn
-from ctxtop.core.model.records import Location
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
+from ctxtop.tui.messages import GoTo, ShowInViewer, ShowTable
 from ctxtop.tui.screens.help import HelpScreen
-from ctxtop.tui.screens.panes import PaneScreen, ShowTable
-from ctxtop.tui.tabs.base import GoTo
-from ctxtop.tui.tabs.pane import Pane
+from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.tabs.window import WindowTab
-from ctxtop.tui.viewable import ShowInViewer, viewable_block
+from ctxtop.tui.viewable import viewable_block
 from ctxtop.tui.widgets.dialogs import MessageDialog
-from ctxtop.tui.workspace import Workspace
+from ctxtop.tui.workspace import Marks
 
 if TYPE_CHECKING:
     from ctxtop.tui.tabs.probe import ProbeTab
@@ -35,31 +32,6 @@ _ON_QUITTING = "Indexing stops and leaves the store as it was. A purge or an exp
 
 class SessionScreen(PaneScreen):
     BINDINGS: ClassVar[list[BindingType]] = [action.binding for action in SESSION_ACTIONS]
-
-    def __init__(self, project: Path, location: Location | None, pin: bool) -> None:
-        workspace = Workspace(project)
-        workspace.watched.is_pinned = pin
-        panes = [
-            Pane("Session", ("window", "tools", "advice"), workspace),
-            Pane("Project", ("search", "probe", "sources", "whatif"), workspace),
-        ]
-        super().__init__(workspace, panes, location)
-        self._is_half_empty = True
-
-    def sync(self) -> None:
-        super().sync()
-        # The other pane is filled once the session has had its turn.
-        watched = self.watched
-        is_judging = watched.calls and watched.progress is None and not watched.present_outlook
-        if self._is_half_empty and watched.revision and not is_judging and not self.has_class("narrow"):
-            self._is_half_empty = False
-            self.call_after_refresh(self._fill_other_pane)
-
-    async def _fill_other_pane(self) -> None:
-        from ctxtop.tui.tabs.search import SearchTab
-
-        if not self.panes[1].front:
-            await self.panes[1].bring_forward(SearchTab)
 
     # Calls.
 
@@ -76,13 +48,10 @@ class SessionScreen(PaneScreen):
         self._step(10)
 
     def action_previous_prompt(self) -> None:
-        earlier = [turn for turn in self.watched.turns if turn.prompt.first_call < self.watched.number]
-        self._select_turn(earlier[-1] if earlier else None, "There is no earlier prompt.")
+        self._select_turn(self.watched.turn_at(self.watched.number - 1), "There is no earlier prompt.")
 
     def action_next_prompt(self) -> None:
-        watched = self.watched
-        later = (turn for turn in watched.turns if watched.number < turn.prompt.first_call <= watched.calls)
-        self._select_turn(next(later, None), "There is no later prompt.")
+        self._select_turn(self.watched.turn_after(self.watched.number), "There is no later prompt.")
 
     def action_first_call(self) -> None:
         self._select(1)
@@ -193,14 +162,16 @@ class SessionScreen(PaneScreen):
         copy_selection(self)
 
     def action_mark(self) -> None:
-        from ctxtop.tui.screens.exporting import mark_selection
-
-        mark_selection(self)
+        self._toggle_marks(self.selection())
 
     def action_mark_call(self) -> None:
-        from ctxtop.tui.screens.exporting import mark_call
+        self._toggle_marks({self.watched.entry: self.watched.session} if self.watched.entry else {})
 
-        mark_call(self)
+    def _toggle_marks(self, chosen: Marks) -> None:
+        if chosen:
+            self.set_marks(chosen, not chosen.keys() <= self.workspace.marked.keys())
+        else:
+            self.notify("There is no text here to mark.")
 
     def action_export(self) -> None:
         from ctxtop.tui.screens.exporting import ask_to_export
@@ -224,7 +195,7 @@ class SessionScreen(PaneScreen):
 
     def action_open_newest(self) -> None:
         if other := self.watched.other:
-            self.watcher.open(other.location)
+            self.follow(other.location)
         else:
             self.notify("You have typed in no other session here. Press s for all of them.")
 
@@ -277,7 +248,7 @@ class SessionScreen(PaneScreen):
         if self.pane.front and self.focused is not self.pane.front.list:
             self.set_reading(False)
         elif parents := self.watched.parents:
-            self.watcher.open(parents[-1], parents[:-1])
+            self.follow(parents[-1], parents[:-1])
         elif self.maximised:
             self.action_maximise()
         elif self.workspace.came_from_table:
@@ -285,7 +256,6 @@ class SessionScreen(PaneScreen):
 
     def action_switch_theme(self) -> None:
         self.app.theme = (LIGHT_THEME if self.app.current_theme.dark else DARK_THEME).name
-        self.call_after_refresh(self.viewer.reload)
 
     def action_help(self) -> None:
         self.app.push_screen(HelpScreen())
@@ -293,7 +263,7 @@ class SessionScreen(PaneScreen):
     def action_stop(self) -> None:
         jobs = [job for job in self.busy if job.stoppable]
         for job in jobs:
-            job.stop()
+            job.is_stopped = True
         if not jobs:
             self.notify("This cannot stop halfway." if self.busy else "Nothing is running.")
 

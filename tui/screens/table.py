@@ -1,17 +1,15 @@
 """The table of sessions: the live ones, most urgent first, with the older ones below."""
 
+import asyncio
 import os
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.message import Message
+from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Input
 
@@ -19,13 +17,21 @@ from ctxtop.core.api.session import locate_session
 from ctxtop.core.api.sessions import belongs, list_sessions
 from ctxtop.core.api.top import LiveTable, State
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.text import one_line, short_count
-from ctxtop.core.model.records import Listing, Location, folder_name
+from ctxtop.core.base.text import folder_name, one_line, short_count
+from ctxtop.core.model.records import Listing, Location
 from ctxtop.core.views.labels import relative_to_home
 from ctxtop.core.views.top import LiveSession, Top, advice_words, top_summary
-from ctxtop.tui.actions import TABLE_ACTIONS
-from ctxtop.tui.colours import Colours, spread, verdict_style
-from ctxtop.tui.jobs import BackgroundJob, describe_failure, run_job
+from ctxtop.tui.actions import TABLE_ACTIONS, hints_for
+from ctxtop.tui.colours import (
+    BAD,
+    DIM,
+    KEY,
+    VERDICT_STYLES,
+    legend_entry,
+    spread,
+)
+from ctxtop.tui.jobs import background, describe_failure
+from ctxtop.tui.messages import LeaveTable, SessionChosen
 from ctxtop.tui.screens import table_rows
 from ctxtop.tui.screens.help import HelpScreen
 from ctxtop.tui.widgets.bars import KeyBar
@@ -38,18 +44,6 @@ _LOW_ROWS = 24
 _OLDER = "older"
 
 
-@dataclass
-class SessionChosen(Message):
-    location: Location
-    folder: str
-    """Where the session works, if that is known."""
-    is_live: bool
-
-
-class TableLeft(Message):
-    pass
-
-
 class _Banner(Lines):
     """The title and the columns' names."""
 
@@ -59,13 +53,12 @@ class _Banner(Lines):
         self.top: Top | None = None
         self.bell = False
 
-    def draw(self, width: int, colours: Colours) -> list[Text]:
-        name = Text.assemble((f" {self._title}  ", f"bold {colours.accent}"))
-        name.append(top_summary(self.top) if self.top else "")
-        title = spread(name, Text("bell on" if self.bell else "", colours.dim), width - 1)
+    def draw(self, width: int) -> list[Content]:
+        name = Content.assemble((f" {self._title}  ", KEY), top_summary(self.top) if self.top else "")
+        title = spread(name, Content.styled("bell on" if self.bell else "", DIM), width - 1)
         if not (self.top and self.top.sessions) or width - 3 < table_rows.ONE_LINE_COLUMNS:
             return [title]
-        return [title, Text.assemble(" ", table_rows.heading_line(width - 3, colours))]
+        return [title, Content.assemble(" ", table_rows.heading_line(width - 3))]
 
 
 class _Detail(Lines):
@@ -73,25 +66,24 @@ class _Detail(Lines):
 
     session: LiveSession | None = None
 
-    def draw(self, width: int, colours: Colours) -> list[Text]:
+    def draw(self, width: int) -> list[Content]:
         if not (session := self.session):
             return []
         facts = (session.agent_title, session.model, relative_to_home(session.project), session.title)
-        shares = Text()
+        shares = Content()
         for category, tokens in sorted(session.composition.items(), key=lambda each: -each[1]):
             if tokens * 100 >= session.prompt_tokens > 0:
-                shares.append(" ■ ", colours.of(category)).append(f"{category.label} ", colours.dim)
-                shares.append(short_count(tokens))
-        verdict = (f" {advice_words(session, 25)}  ", verdict_style(session.verdict.urgency, colours))
+                shares += Content.assemble(" ", legend_entry(category), short_count(tokens))
+        verdict = (f" {advice_words(session, 25)}  ", VERDICT_STYLES[session.verdict.urgency])
         lines = [
-            Text.assemble(verdict, session.reason),
+            Content.assemble(verdict, session.reason),
             shares,
-            Text(" " + one_line(" · ".join(filter(None, facts)), 300), colours.dim),
+            Content.styled(" " + one_line(" · ".join(filter(None, facts)), 300), DIM),
         ]
-        return [spread(line, Text(), width - 1) for line in lines]
+        return [line.truncate(width - 1, ellipsis=True) for line in lines]
 
 
-class TableScreen(Screen[None]):
+class TableScreen(Screen[Location | None]):
     AUTO_FOCUS = None
     BINDINGS: ClassVar[list[BindingType]] = [
         *(action.binding for action in TABLE_ACTIONS),
@@ -112,7 +104,7 @@ class TableScreen(Screen[None]):
     ) -> None:
         """A picker opens with the older sessions listed, and typing filters them."""
         super().__init__()
-        self.project, self.is_picker, self._without = project, is_picker, str(without or "")
+        self._project, self.is_picker, self._without = project, is_picker, str(without or "")
         self.list, self._banner, self._detail, self._keys = Rows(), _Banner(title), _Detail(), KeyBar()
         self._banner.bell = bell
         self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
@@ -187,22 +179,12 @@ class TableScreen(Screen[None]):
         everyone = (each for session in (top.sessions if top else ()) for each in session.with_subagents())
         return [table_rows.clock_words(each, now) for each in everyone]
 
-    def _list_older(self) -> None:
-        def work(_: BackgroundJob) -> dict[str, list[Listing]]:
-            here, elsewhere, in_project = list[Listing](), list[Listing](), dict[object, bool]()
-            for listing in list_sessions(None):
-                place = listing.cwd, listing.other_cwds, listing.location.path.parent
-                if place not in in_project:
-                    in_project[place] = belongs(listing, self.project)
-                (here if in_project[place] else elsewhere).append(listing)
-            return {"Older in this project": here, "Older in other projects": elsewhere}
-
-        def done(found: dict[str, list[Listing]]) -> None:
-            self._older = found
-            self._redraw()
-
+    @background("older")
+    async def _list_older(self) -> None:
         self._wants_older = True
-        run_job(self, "older", work, done)
+        self._redraw()
+        self._older = await asyncio.to_thread(_older_sessions, self._project)
+        self._redraw()
 
     # Drawing.
 
@@ -222,8 +204,8 @@ class TableScreen(Screen[None]):
     def _rows(self) -> list[Row]:
         top, typed = self._banner.top, self._filter.value.strip()
         words, rows = typed.casefold().split(), list[Row]()
-        if os.path.isfile(file := self.project / os.path.expanduser(typed)):
-            rows.append(Row(note(one_line(str(file), 200), "none").draw, str(file), Location(file)))
+        if os.path.isfile(file := self._project / os.path.expanduser(typed)):
+            rows.append(Row(Content(one_line(str(file), 200)), str(file), Location(file)))
         if top is None:
             return rows or [note("Looking…")]
         live = [
@@ -233,10 +215,10 @@ class TableScreen(Screen[None]):
             and _matches(words, each.title, each.project, each.agent, each.model, each.id)
         ]
         rows += table_rows.live_rows(live, self.list.size.width - 3, time.time())
-        rows += (note(f"✗ {one_line(problem, 300)}", "bad") for problem in top.unreadable)
+        rows += (note(f"✗ {one_line(problem, 300)}", BAD) for problem in top.unreadable)
         rows += [] if top.sessions else [note("No session is live.")]
         if not self._wants_older:
-            return [*rows, note(), Row(note("▸ Older sessions").draw, _OLDER)]
+            return [*rows, note(), Row(Content.styled("▸ Older sessions", DIM), _OLDER)]
         if self._older is None:
             return [*rows, note(), note("Looking…")]
         shown = {self._without, *(each.path for each in top.sessions)}
@@ -253,14 +235,15 @@ class TableScreen(Screen[None]):
         return rows
 
     def _show_selection(self) -> None:
-        item = self.list.current.item if self.list.current else None
+        item = self.list.item
         self._detail.session = item if isinstance(item, LiveSession) else None
         self._detail.redraw()
         self._filter.display = self.focused is self._filter or bool(self._filter.value)
-        self._keys.hints = ("open",) if self.focused is self._filter else ("open", "filter", "bell")
-        self._keys.hints += ("leave",) if self.is_picker or self._filter.display else ()
-        self._keys.offers_help = self.focused is not self._filter
-        self._keys.redraw()
+        back = ("leave",) if self.is_picker or self._filter.display else ()
+        if self.focused is self._filter:
+            self._keys.show(hints_for("open", *back))
+        else:
+            self._keys.show(hints_for("open", "filter", "bell", *back, "quit", "help"))
 
     # What the person does.
 
@@ -282,14 +265,16 @@ class TableScreen(Screen[None]):
                 location = locate_session(item.path)
             except CtxtopError as error:
                 return self.notify(describe_failure(error), severity="error", markup=False)
-            self.post_message(SessionChosen(location, item.project, item.state is not State.IDLE))
+            self.open(SessionChosen(location, item.project, is_live=item.state is not State.IDLE))
         elif isinstance(item, Listing):
-            self.post_message(SessionChosen(item.location, item.cwd, is_live=False))
+            self.open(SessionChosen(item.location, item.cwd))
         elif isinstance(item, Location):
-            self.post_message(SessionChosen(item, "", is_live=False))
+            self.open(SessionChosen(item))
         else:
             self._list_older()
-            self._redraw()
+
+    def open(self, choice: SessionChosen) -> None:
+        self.post_message(choice)
 
     def action_move(self, by: int) -> None:
         self.list.action_move(by)
@@ -314,7 +299,7 @@ class TableScreen(Screen[None]):
             self.set_focus(self.list)
             self._redraw()
         else:
-            self.post_message(TableLeft())
+            self.post_message(LeaveTable())
 
     def action_help(self) -> None:
         self.app.push_screen(HelpScreen())
@@ -324,23 +309,25 @@ class TableScreen(Screen[None]):
 
 
 class SessionPicker(TableScreen):
-    """The table as a question, whose answer goes to `chosen` and not to the app."""
+    """The table as a question. It is dismissed with the session that was chosen."""
 
-    def __init__(
-        self, project: Path, title: str, without: Location, chosen: Callable[[Location], None]
-    ) -> None:
-        super().__init__(project, title, is_picker=True, without=without)
-        self._chosen = chosen
-
-    def on_session_chosen(self, choice: SessionChosen) -> None:
-        choice.stop()
+    def open(self, choice: SessionChosen) -> None:
         if self.is_active:
-            self.dismiss()
-            self._chosen(choice.location)
+            self.dismiss(choice.location)
 
-    def on_table_left(self, left: TableLeft) -> None:
-        left.stop()
-        self.dismiss()
+    def action_leave(self) -> None:
+        self.dismiss(None)
+
+
+def _older_sessions(project: Path) -> dict[str, list[Listing]]:
+    """Every session on the machine, under a heading for this project or for the others."""
+    here, elsewhere, in_project = list[Listing](), list[Listing](), dict[object, bool]()
+    for listing in list_sessions(None):
+        place = listing.cwd, listing.other_cwds, listing.location.path.parent
+        if place not in in_project:
+            in_project[place] = belongs(listing, project)
+        (here if in_project[place] else elsewhere).append(listing)
+    return {"Older in this project": here, "Older in other projects": elsewhere}
 
 
 def _matches(words: list[str], *facts: str) -> bool:

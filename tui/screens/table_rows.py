@@ -4,15 +4,26 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from rich.text import Text
+from textual.content import Content
 
 from ctxtop.core.api.top import State
-from ctxtop.core.base.text import ago, one_line, plural, short_count
-from ctxtop.core.model.records import Listing, folder_name
+from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
+from ctxtop.core.model.records import Listing
 from ctxtop.core.views.top import LiveSession, advice_words, money, state_words
 from ctxtop.core.views.verdict import cache_countdown
-from ctxtop.tui.colours import Colours, gauge, spread, state_mark, verdict_style
-from ctxtop.tui.widgets.rows import Row
+from ctxtop.tui.colours import (
+    ACCENT,
+    BAD,
+    DIM,
+    KEY,
+    VERDICT_STYLES,
+    WARN,
+    gauge,
+    in_column,
+    spread,
+    state_mark,
+)
+from ctxtop.tui.widgets.rows import Row, note
 
 ONE_LINE_COLUMNS = 92
 _CACHE_ENDS_SOON_SECONDS = 120
@@ -47,11 +58,11 @@ class Columns(NamedTuple):
 
 
 _HEADINGS = ("SESSION", "AGENT", "STATE", "WINDOW", "A CALL", "CACHE", "COST", "ADVICE")
-_RIGHT_ALIGNED = (4, 5, 6)
+_RIGHT_ALIGNED = ("growth", "cache", "cost")
 
 
-def heading_line(width: int, colours: Colours) -> Text:
-    return _in_columns([Text(name, colours.dim) for name in _HEADINGS], Columns.within(width))
+def heading_line(width: int) -> Content:
+    return _in_columns([Content.styled(name, DIM) for name in _HEADINGS], Columns.within(width))
 
 
 def live_rows(sessions: Iterable[LiveSession], width: int, now: float) -> Iterator[Row]:
@@ -63,14 +74,16 @@ def live_rows(sessions: Iterable[LiveSession], width: int, now: float) -> Iterat
             if helper not in finished:
                 yield from _rows_of(helper, True, width, now)
         if finished:
-            yield Row(partial(_draw_finished, finished))
+            cost = sum(each.cost_usd or 0 for each in finished)
+            yield note(
+                f" └ {plural(len(finished), 'finished sub-agent')}" + (f", {money(cost)}" if cost else "")
+            )
 
 
 def clock_words(session: LiveSession, now: float) -> tuple[str, str]:
     """What changes in a session's row with nothing but the time."""
-    return state_words(session.state, session.state_since, now), cache_countdown(
-        session.cache_expires_at, now
-    )
+    state = state_words(session.state, session.state_since, now)
+    return state, cache_countdown(session.cache_expires_at, now)
 
 
 def older_row(listing: Listing) -> Row:
@@ -85,91 +98,81 @@ def _rows_of(session: LiveSession, is_subagent: bool, width: int, now: float) ->
         yield Row(partial(_draw_second, session, now))
 
 
-def _draw_whole(session: LiveSession, is_subagent: bool, now: float, width: int, colours: Colours) -> Text:
+def _draw_whole(session: LiveSession, is_subagent: bool, now: float, width: int) -> Content:
     columns, growth = Columns.within(width), session.growth_per_call_tokens
     cells = [
-        _name(session, is_subagent, colours),
-        Text("sub-agent" if is_subagent else session.agent_title, colours.dim),
-        _state(session, now, colours),
-        _window(session, columns.window, colours),
-        Text(f"+{short_count(growth)}" if growth else "", colours.dim),
-        _cache(session, now, colours),
-        Text("" if session.cost_usd is None else money(session.cost_usd)),
-        _advice(session, columns.advice, colours),
+        _name(session, is_subagent),
+        Content.styled("sub-agent" if is_subagent else session.agent_title, DIM),
+        _state(session, now),
+        _window(session, columns.window),
+        Content.styled(f"+{short_count(growth)}" if growth else "", DIM),
+        _cache(session, now),
+        Content(_cost(session)),
+        _advice(session, columns.advice),
     ]
     return _in_columns(cells, columns)
 
 
-def _draw_first(session: LiveSession, is_subagent: bool, now: float, width: int, colours: Colours) -> Text:
-    cost = "" if session.cost_usd is None else money(session.cost_usd)
-    facts = Text.assemble(_state(session, now, colours), f" {cost:>7}")
-    return spread(_name(session, is_subagent, colours), facts, width)
+def _draw_first(session: LiveSession, is_subagent: bool, now: float, width: int) -> Content:
+    facts = Content.assemble(_state(session, now), f" {_cost(session):>7}")
+    return spread(_name(session, is_subagent), facts, width)
 
 
-def _draw_second(session: LiveSession, now: float, width: int, colours: Colours) -> Text:
-    window = Text.assemble("   ", _window(session, min(34, width - 30), colours), "  ")
-    window.append_text(_advice(session, width - window.cell_len - 9, colours))
-    return spread(window, _cache(session, now, colours), width)
+def _draw_second(session: LiveSession, now: float, width: int) -> Content:
+    window = Content.assemble("   ", _window(session, min(34, width - 30)), "  ")
+    window += _advice(session, width - window.cell_length - 9)
+    return spread(window, _cache(session, now), width)
 
 
-def _draw_finished(finished: list[LiveSession], _: int, colours: Colours) -> Text:
-    cost = sum(each.cost_usd or 0 for each in finished)
-    words = plural(len(finished), "finished sub-agent") + (f", {money(cost)}" if cost else "")
-    return Text(f" └ {words}", colours.dim)
-
-
-def _draw_older(listing: Listing, width: int, colours: Colours) -> Text:
-    name = Text.assemble(
-        (f"{listing.project_name[:20]} ", colours.accent), one_line(listing.title or listing.id)
-    )
-    facts = Text.assemble(
-        (f"{listing.agent:>11} " if width > 70 else "", colours.dim),
+def _draw_older(listing: Listing, width: int) -> Content:
+    name = Content.assemble((f"{listing.project_name[:20]} ", ACCENT), one_line(listing.title or listing.id))
+    facts = Content.assemble(
+        (f"{listing.agent:>11} " if width > 70 else "", DIM),
         f"{short_count(listing.prompt_tokens):>6}",
-        (f" {ago(listing.modified):>10}", colours.dim),
+        (f" {ago(listing.modified):>10}", DIM),
     )
     return spread(name, facts, width)
 
 
-def _name(session: LiveSession, is_subagent: bool, colours: Colours) -> Text:
+def _name(session: LiveSession, is_subagent: bool) -> Content:
     if is_subagent:
-        return Text.assemble((" └ ", colours.dim), session.title or one_line(session.id))
-    project = (f"{folder_name(session.project)[:20]} ", f"bold {colours.accent}")
-    return Text.assemble(project, session.title or ("new session", colours.dim))
+        return Content.assemble((" └ ", DIM), session.title or one_line(session.id))
+    project = (f"{folder_name(session.project)[:20]} ", KEY)
+    return Content.assemble(project, session.title or ("new session", DIM))
 
 
-def _state(session: LiveSession, now: float, colours: Colours) -> Text:
+def _state(session: LiveSession, now: float) -> Content:
     if session.is_loading:
-        return Text()
-    return state_mark(session.state, state_words(session.state, session.state_since, now), colours)
+        return Content()
+    return state_mark(session.state, state_words(session.state, session.state_since, now))
 
 
-def _window(session: LiveSession, width: int, colours: Colours) -> Text:
+def _window(session: LiveSession, width: int) -> Content:
     size, room = f"{short_count(round(session.prompt_tokens, -3) or session.prompt_tokens):>5}", width - 11
     if session.fill is None or not session.window_tokens:
-        return Text(f"{'':{room}} {size}     ")
-    bar = gauge(session.composition, session.window_tokens, session.compacts_at_tokens, room, colours)
-    return Text.assemble(bar, f" {size} ", (f"{session.fill:>4.0%}", colours.dim))
+        return Content(f"{'':{room}} {size}     ")
+    bar = gauge(session.composition, session.window_tokens, session.compacts_at_tokens, room)
+    return Content.assemble(bar, f" {size} ", (f"{session.fill:>4.0%}", DIM))
 
 
-def _cache(session: LiveSession, now: float, colours: Colours) -> Text:
+def _cost(session: LiveSession) -> str:
+    return "" if session.cost_usd is None else money(session.cost_usd)
+
+
+def _cache(session: LiveSession, now: float) -> Content:
     ends_soon = 0 < (session.cache_expires_at or 0) - now < _CACHE_ENDS_SOON_SECONDS
-    return Text(cache_countdown(session.cache_expires_at, now), colours.warn if ends_soon else colours.dim)
+    return Content.styled(cache_countdown(session.cache_expires_at, now), WARN if ends_soon else DIM)
 
 
-def _advice(session: LiveSession, room: int, colours: Colours) -> Text:
-    style = verdict_style(session.urgency, colours) if session.urgency else colours.dim
-    return Text.assemble((advice_words(session, room), colours.bad if session.problem else style))
+def _advice(session: LiveSession, room: int) -> Content:
+    style = VERDICT_STYLES[session.urgency] if session.urgency else DIM
+    return Content.styled(advice_words(session, room), BAD if session.problem else style)
 
 
-def _in_columns(cells: list[Text], columns: Columns) -> Text:
-    line = Text()
-    for place, (cell, width) in enumerate(zip(cells, columns, strict=True)):
-        if width:
-            cell.truncate(width, overflow="ellipsis")
-            padding = " " * (width - cell.cell_len)
-            line.append_text(
-                Text.assemble(padding, cell) if place in _RIGHT_ALIGNED else Text.assemble(cell, padding)
-            )
-            line.append("  " if place == _RIGHT_ALIGNED[-1] else " ")
-    line.right_crop(1)
-    return line
+def _in_columns(cells: list[Content], columns: Columns) -> Content:
+    shown = [
+        in_column(cell, width, name in _RIGHT_ALIGNED)
+        for name, cell, width in zip(Columns._fields, cells, columns, strict=True)
+        if width
+    ]
+    return Content(" ").join(shown[:-1]) + "  " + shown[-1]

@@ -1,9 +1,8 @@
 """The Advice tab: the verdict, what it is worth and what to type, and below that the details."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from rich.text import Text
+from textual.content import Content
 
 from ctxtop.core.api.advice import advice_page
 from ctxtop.core.api.session import Session
@@ -12,13 +11,18 @@ from ctxtop.core.views.advice import AdviceReport
 from ctxtop.core.views.page import Page
 from ctxtop.core.views.top import money
 from ctxtop.core.views.verdict import verdict_label
-from ctxtop.tui.colours import Colours, verdict_style
+from ctxtop.tui.colours import (
+    DIM,
+    GOOD,
+    VERDICT_STYLES,
+    WARN,
+)
 from ctxtop.tui.jobs import BackgroundJob
 from ctxtop.tui.tabs.analysis import AnalysisTab
 from ctxtop.tui.viewable import Viewable, plain
 from ctxtop.tui.widgets.plot import Series, plot_rows
 from ctxtop.tui.widgets.rows import Row, note
-from ctxtop.tui.widgets.sections import draw_paste
+from ctxtop.tui.widgets.sections import paste_line
 
 _CLOCK_SECONDS = 5
 _VERDICT, _PASTE = "verdict", "paste"
@@ -52,20 +56,19 @@ class AdviceTab(AnalysisTab[AdviceReport]):
         return super().viewable_for(row)
 
     def _decision_rows(self, advice: AdviceReport) -> Iterator[Row]:
-        def title(_: int, colours: Colours) -> Text:
-            style = f"bold {verdict_style(advice.verdict.urgency, colours)}"
-            return Text.assemble((verdict_label(advice.verdict), style), ("  enter explains", colours.dim))
-
-        words = [*self.text_rows(advice.reason, tone="none"), *self.text_rows(advice.figures, tone="bold")]
+        style = f"bold {VERDICT_STYLES[advice.verdict.urgency]}"
+        words = [*self.text_rows(advice.reason, style=""), *self.text_rows(advice.figures, style="bold")]
         spare = self.size.height - len(words) - 4
-        yield Row(title, _VERDICT)
+        yield Row(
+            Content.assemble((verdict_label(advice.verdict), style), ("  enter explains", DIM)), _VERDICT
+        )
         yield from words
         if advice.pays_after_calls is not None:
             yield from [note()] if spare > 10 else ()
             yield from plot_rows(
                 [
-                    Series("carry on", advice.curves.carry_on, "warn"),
-                    Series("compact", advice.curves.compact, "good"),
+                    Series("carry on", advice.curves.carry_on, WARN),
+                    Series("compact", advice.curves.compact, GOOD),
                 ],
                 money if advice.unit == "usd" else short_count,
                 advice.pays_after_calls,
@@ -74,5 +77,5 @@ class AdviceTab(AnalysisTab[AdviceReport]):
             )
         if advice.paste:
             yield from [note()] if spare > 10 else ()
-            yield Row(partial(draw_paste, advice.send_first or advice.paste), _PASTE)
+            yield Row(paste_line(advice.send_first or advice.paste), _PASTE)
             yield from self.text_rows(f"Send that, then type {advice.paste}") if advice.send_first else ()

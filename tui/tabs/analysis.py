@@ -1,12 +1,12 @@
 """The base of tabs that work something out from the whole session, which takes a worker."""
 
+import asyncio
+from functools import partial
 from typing import Generic
-
-from textual.timer import Timer
 
 from ctxtop.core.api.session import Session
 from ctxtop.core.views.page import Page, Shown
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.workspace import Workspace
@@ -23,7 +23,6 @@ class AnalysisTab(Tab, Generic[Shown]):
         self._asked: object = None
         self._revision: object = None
         self._working = False
-        self._timer: Timer | None = None
 
     def analyse(self, session: Session, number: int | None, job: BackgroundJob) -> Page[Shown]:
         """Runs in a worker. `number` is None for the session as it is now."""
@@ -37,7 +36,7 @@ class AnalysisTab(Tab, Generic[Shown]):
         return self.watched.revision
 
     def forget_session(self) -> None:
-        self._drop_work()
+        self.workers.cancel_group(self, "analysis")
         self._asked = None
         self.list.reset()
         self._present(None, "Loading…")
@@ -53,34 +52,22 @@ class AnalysisTab(Tab, Generic[Shown]):
             return self._present(None, "Loading…" if loading else "There is no model call to go on yet.")
         if question == self._asked and not grown:
             return
-        self._drop_work()
         self._asked, self._revision, self._working = question, self.revision(), True
         if not self.page:
             self._present(None, "Working it out…")
-
-        def start() -> None:
-            run_job(
-                self,
-                "analysis",
-                lambda job: self.analyse(session, number, job),
-                self._finish,
-                lambda problem: self._finish(None, problem),
-            )
-
-        self._timer = self.set_timer(_DELAY, start)
+        self._work_out(session, number)
 
     def redraw(self) -> None:
         self.list.set_rows(self.rows_of(self.page) if self.page else self.text_rows("", self._message))
 
-    def _drop_work(self) -> None:
+    @background("analysis")
+    async def _work_out(self, session: Session, number: int | None) -> None:
+        await asyncio.sleep(_DELAY)
+        try:
+            self._present(await run_job(self, partial(self.analyse, session, number)))
+        except Exception as error:
+            self._present(None, describe_failure(error))
         self._working = False
-        self.workers.cancel_group(self, "analysis")
-        if self._timer:
-            self._timer.stop()
-
-    def _finish(self, page: Page[Shown] | None, message: str = "") -> None:
-        self._working = False
-        self._present(page, message)
         if self.is_on_screen:
             self.sync()
 

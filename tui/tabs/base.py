@@ -1,44 +1,19 @@
 """What the main screen expects of a tab."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.message import Message
 from textual.widget import Widget
 
-from ctxtop.core.model.records import Block, Location, Prompt
+from ctxtop.core.model.records import Block, Prompt
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.viewable import ShowInViewer, Viewable, plain, viewable_block
+from ctxtop.tui.colours import DIM
+from ctxtop.tui.messages import GoTo, ShowInViewer
+from ctxtop.tui.viewable import Viewable, plain, viewable_block
 from ctxtop.tui.widgets.rows import Row, Rows
-from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows
+from ctxtop.tui.widgets.sections import TableRow, Unfold, paragraphs, section_rows, subject_of
 from ctxtop.tui.workspace import Markable, Workspace
-
-
-@dataclass
-class GoTo(Message):
-    """Select a call, and show a block of it in the Window tab if one is given."""
-
-    number: int
-    block: Block | None = None
-    viewable: Viewable | None = None
-
-
-@dataclass
-class Visit(Message):
-    """Open another session, from which Escape leads back."""
-
-    location: Location
-    role: str
-    call: int = 0
-    viewable: Viewable | None = None
-
-
-@dataclass
-class StoresChanged(Message):
-    purged: Collection[str] = ()
-    """The labels of sources that are gone."""
 
 
 class Tab(Widget):
@@ -64,35 +39,37 @@ class Tab(Widget):
     def sync(self) -> None:
         """Catch up with the workspace. Called when the tab is on show and something may have changed."""
 
+    def redraw(self) -> None:
+        """Build the rows again from what is already known."""
+        raise NotImplementedError
+
     def viewable_for(self, row: Row) -> Viewable | None:
-        session = self.watched.session
-        if session and (block := self._block_of(row)):
-            return viewable_block(session, block)
-        if isinstance(row.item, TableRow) and isinstance(prompt := row.item.subject, Prompt) and session:
-            return viewable_block(session, prompt.block)
-        if isinstance(row.item, Section) and row.item.paste:
-            return plain(f"{row.item.title} · y copies this", row.item.paste)
+        session, subject = self.watched.session, subject_of(row)
+        if session and isinstance(subject, Block | Prompt):
+            return viewable_block(session, subject.block if isinstance(subject, Prompt) else subject)
+        if isinstance(subject, Section) and subject.paste:
+            return plain(f"{subject.title} · y copies this", subject.paste)
         return plain(row.item.section.title, row.item.in_full()) if isinstance(row.item, TableRow) else None
 
     def markable(self, row: Row) -> Sequence[Markable]:
-        return [block] if (block := self._block_of(row)) else []
+        return [subject] if isinstance(subject := subject_of(row), Block) else []
 
     def text_to_paste(self) -> str:
         """The setting or command that the selected row offers, if any."""
-        item = self.list.current.item if self.list.current else None
-        if isinstance(item, Section):
-            return item.paste
-        return item.subject if isinstance(item, TableRow) and isinstance(item.subject, str) else ""
+        subject = subject_of(self.list.current) if self.list.current else None
+        if isinstance(subject, Section):
+            return subject.paste
+        return subject if isinstance(subject, str) else ""
 
     def choose(self, row: Row) -> None:
         """What Enter does."""
-        session, block = self.watched.session, self._block_of(row)
-        if session and block and (stay := session.ledger.lifetimes().get(block)):
-            self.post_message(GoTo(stay.entered, block))
-        elif isinstance(row.item, TableRow) and isinstance(row.item.subject, int):
-            self.post_message(GoTo(row.item.subject))
-        elif isinstance(row.item, TableRow) and isinstance(prompt := row.item.subject, Prompt):
-            self.post_message(GoTo(prompt.first_call))
+        session, subject = self.watched.session, subject_of(row)
+        if session and isinstance(subject, Block) and (lifetime := session.ledger.lifetimes().get(subject)):
+            self.post_message(GoTo(lifetime.entered, subject))
+        elif isinstance(subject, int):
+            self.post_message(GoTo(subject))
+        elif isinstance(subject, Prompt):
+            self.post_message(GoTo(subject.first_call))
         else:
             self.show_current(full_size=True)
 
@@ -101,15 +78,12 @@ class Tab(Widget):
         viewable = self.viewable_for(self.list.current) if self.list.current else None
         return viewable is not None and self.post_message(ShowInViewer(viewable, full_size))
 
-    def text_rows(self, *texts: str, tone: str = "dim") -> list[Row]:
-        return list(paragraphs(texts, self.size.width, tone))
+    def text_rows(self, *texts: str, style: str = DIM) -> list[Row]:
+        return list(paragraphs(texts, self.size.width, style))
 
     def section_rows(self, sections: Iterable[Section]) -> list[Row]:
-        return list(
-            section_rows(
-                sections, self.size.width, self._unfolded, self.workspace.marked, "More columns in the viewer"
-            )
-        )
+        rest = "More columns in the viewer"
+        return list(section_rows(sections, self.size.width, self._unfolded, self.workspace.marked, rest))
 
     def on_rows_moved(self) -> None:
         self.show_current()
@@ -123,12 +97,3 @@ class Tab(Widget):
 
     def on_resize(self) -> None:
         self.redraw()
-
-    def redraw(self) -> None:
-        """Build the rows again from what is already known."""
-        raise NotImplementedError
-
-    @staticmethod
-    def _block_of(row: Row) -> Block | None:
-        subject = row.item.subject if isinstance(row.item, TableRow) else None
-        return subject if isinstance(subject, Block) else None

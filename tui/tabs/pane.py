@@ -20,7 +20,6 @@ class Pane(Widget):
         self.border_title = title
         self.actions = actions
         self.bar = TabBar()
-        self.tabs: list[Tab] = []
         self.front: Tab | None = None
         self._workspace = workspace
 
@@ -31,10 +30,9 @@ class Pane(Widget):
         """Shows the tab of that kind, which is made when it is first wanted."""
         if self.front:
             self.front.display = False
-        tab = next((each for each in self.tabs if isinstance(each, kind)), None)
+        tab = next((each for each in self.children if isinstance(each, kind)), None)
         if tab is None:
             tab = kind(self._workspace)
-            self.tabs.append(tab)
             await self.mount(tab)
         self.front, self.bar.active, tab.display = tab, kind.ACTION, True
         self.bar.redraw()

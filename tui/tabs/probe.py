@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ctxtop.core.api.probe import probe_page
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
 from ctxtop.tui.tabs.base import Tab
-from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField
 from ctxtop.tui.workspace import Workspace
 
 _INTRODUCTION = (
@@ -32,26 +32,25 @@ class ProbeTab(Tab):
     def redraw(self) -> None:
         self.list.set_rows(self.section_rows(self.sections) or self.text_rows(*_INTRODUCTION))
 
-    def action_run_probe(self) -> None:
+    @background()
+    async def action_run_probe(self) -> None:
         project = self.workspace.project
         fields = [
             FormField("File", self.workspace.last_path, project, required=True),
             FormField("Your own words to plant, if any"),
             FormField("Or a file of your own questions and their answers", "", project),
         ]
-        self.app.push_screen(FormDialog("Probe", fields, list(_ENGINES.values())), self._start)
+        if answer := await self.app.push_screen_wait(FormDialog("Probe", fields, list(_ENGINES.values()))):
+            name, words, questions = answer.values
+            self.workspace.last_path = name
+            self._probe(name, words.split(), questions, engine=list(_ENGINES)[answer.choice])
 
-    def _start(self, answer: FormValues | None) -> None:
-        if not answer:
-            return
-        name, words, questions = answer.values
-        self.workspace.last_path = name
-        path, engine = self.workspace.path_of(name), list(_ENGINES)[answer.choice]
-
+    @background("probe")
+    async def _probe(self, name: str, words: list[str], questions: str, engine: str) -> None:
         def work(job: BackgroundJob) -> list[Section]:
             return probe_page(
-                path,
-                words=words.split(),
+                self.workspace.path_of(name),
+                words=words,
                 questions=self.workspace.path_of(questions) if questions else None,
                 engine=engine,
                 map_width=32,
@@ -60,15 +59,10 @@ class ProbeTab(Tab):
             ).sections
 
         self._present([Section("Probing…")])
-        run_job(
-            self,
-            "probe",
-            work,
-            self._present,
-            lambda problem: self._present([Section("✗ Not probed", (problem,))]),
-            doing="Probing",
-            stoppable=True,
-        )
+        try:
+            self._present(await run_job(self, work, "Probing", stoppable=True))
+        except Exception as error:
+            self._present([Section("✗ Not probed", (describe_failure(error),))])
 
     def _present(self, sections: Sequence[Section]) -> None:
         self.sections = sections

@@ -1,40 +1,43 @@
 """The Search tab: one box over the index, transcripts and context-mode's stores, and why a word missed."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.timer import Timer
+from textual.content import Content
 from textual.widgets import Input
 
 from ctxtop.core.api.engines import Source, StorePreview, engines, preview_context_mode
 from ctxtop.core.api.hits import Hits, Located, hits_in_history, hits_in_index, with_hits_in_transcript
 from ctxtop.core.api.search import highlights
-from ctxtop.core.api.why import Applied, CheckedSearch, Question, WhyReport, apply_fix, audit_page, why_page
+from ctxtop.core.api.session import Session
+from ctxtop.core.api.why import CheckedSearch, Question, WhyReport, apply_fix, audit_page, why_page
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.views.layout import Section
 from ctxtop.core.views.overview import session_overview, stored_section
-from ctxtop.core.views.page import Page
-from ctxtop.tui.colours import Colours
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
+from ctxtop.tui.messages import GoTo, StoresChanged, Visit
 from ctxtop.tui.tabs import search_rows
-from ctxtop.tui.tabs.base import GoTo, StoresChanged, Tab, Visit
+from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.viewable import Viewable, plain, viewable_block
 from ctxtop.tui.widgets.base import Lines
-from ctxtop.tui.widgets.dialogs import MessageDialog
-from ctxtop.tui.widgets.rows import Row, choice_row
-from ctxtop.tui.widgets.sections import TableRow
+from ctxtop.tui.widgets.dialogs import confirm_context_mode
+from ctxtop.tui.widgets.rows import Row, choice_line, next_choice
+from ctxtop.tui.widgets.sections import subject_of
 from ctxtop.tui.workspace import Markable, Workspace
 
 _TYPING_PAUSE = 0.15
 _HISTORY_TYPING_PAUSE = 0.5
 _HITS = 15
 _ONLY_IN = "in:"
-_SEARCHES = ("index", "transcript", "previews")
 
 
 class SearchArea(StrEnum):
@@ -61,8 +64,8 @@ class _ScopeLine(Lines):
     choices: Sequence[SearchArea] = tuple(SearchArea)[:3]
     press = "o"
 
-    def draw(self, width: int, colours: Colours) -> list[Text]:
-        return [choice_row(" In", self.choices, self.scope, self.press).draw(width, colours)]
+    def draw(self, width: int) -> list[Content]:
+        return [choice_line(" In", self.choices, self.scope, self.press, width)]
 
 
 class SearchTab(Tab):
@@ -83,7 +86,6 @@ class SearchTab(Tab):
         self._missed = False
         self._asked: object = None
         self._overview_of: object = None
-        self._timer: Timer | None = None
 
     @property
     def _query(self) -> str:
@@ -105,7 +107,7 @@ class SearchTab(Tab):
     def forget_session(self) -> None:
         """Hits in past sessions stay, since opening one of them is a way to look at it."""
         if not self._line.scope.is_history:
-            for group in (*_SEARCHES, "findings"):
+            for group in ("search", "previews", "findings"):
                 self.workers.cancel_group(self, group)
             self._asked = self._explained = None
             self.found, self._findings, self._missed = Hits(), (), False
@@ -116,12 +118,11 @@ class SearchTab(Tab):
         watched, scope = self.watched, self._line.scope
         session = watched.session if watched.progress is None and not scope.is_history else None
         compactions = len(session.reader.compactions) if session else 0
-        if (
-            asked := (self.box.value, scope, session, compactions, self.workspace.store_changes)
-        ) != self._asked:
+        asked = (self.box.value, scope, session, compactions, self.workspace.store_changes)
+        if asked != self._asked:
             self._asked = asked
             self._search()
-        elif not self._query and self._overview_of != (watched.revision, len(watched.turns)):
+        elif not self._query and self._overview_of != (watched.session, watched.revision):
             self.redraw()
 
     def redraw(self) -> None:
@@ -141,7 +142,7 @@ class SearchTab(Tab):
 
     def _overview(self) -> list[Section]:
         watched, stored = self.watched, [self._stored] if self._stored else []
-        self._overview_of = watched.revision, len(watched.turns)
+        self._overview_of = watched.session, watched.revision
         if not (watched.session and watched.calls and watched.progress is None):
             return stored
         room = self.size.height - 13
@@ -153,14 +154,16 @@ class SearchTab(Tab):
     # Typing.
 
     def on_input_changed(self) -> None:
-        if self._timer:
-            self._timer.stop()
-        pause = _HISTORY_TYPING_PAUSE if self._line.scope.is_history else _TYPING_PAUSE
-        self._timer = self.set_timer(pause, self.sync)
+        self._sync_after_pause()
         if self.box.has_focus:
             self._findings, self._explained, self._asked = (), None, None
             self.workers.cancel_group(self, "findings")
             self.list.reset()
+
+    @background("typing")
+    async def _sync_after_pause(self) -> None:
+        await asyncio.sleep(_HISTORY_TYPING_PAUSE if self._line.scope.is_history else _TYPING_PAUSE)
+        self.sync()
 
     def on_input_submitted(self) -> None:
         self._asked = None
@@ -177,8 +180,7 @@ class SearchTab(Tab):
         return action != "scope" or self.box.has_focus
 
     def action_scope(self) -> None:
-        choices = self._line.choices
-        self._search_in(choices[(choices.index(self._line.scope) + 1) % len(choices)])
+        self._search_in(next_choice(self._line.choices, self._line.scope))
 
     def action_find(self, sources: Sequence[str] = ()) -> None:
         """Puts the cursor in the box. With `sources`, only those are searched."""
@@ -194,92 +196,72 @@ class SearchTab(Tab):
 
     # Searching.
 
-    def _search(self) -> None:
-        for group in _SEARCHES:
-            self.workers.cancel_group(self, group)
+    @background("search")
+    async def _search(self) -> None:
+        self.workers.cancel_group(self, "previews")
         self._previews = []
         if not self._query:
             self._present(Hits())
-            self._count_stored()
+            await self._count_stored(self.workspace.project)
         elif self._line.scope.is_history:
-            self._search_history()
+            await self._search_history(self._query)
         else:
-            self._search_here()
+            await self._search_here(self._query, self._sources)
 
-    def _count_stored(self) -> None:
-        project = self.workspace.project
+    async def _count_stored(self, project: Path) -> None:
+        def work() -> list[Source]:
+            return [source for engine in engines(project, "ctxtop") for source in engine.sources()]
 
-        def work(_: BackgroundJob) -> Section:
-            return stored_section(
-                [source for engine in engines(project, "ctxtop") for source in engine.sources()]
-            )
+        try:
+            self._stored = stored_section(await asyncio.to_thread(work))
+        except Exception as error:
+            self._stored = Section("✗ Stored", (describe_failure(error),))
+        self.redraw()
 
-        def done(section: Section) -> None:
-            self._stored = section
-            self.redraw()
-
-        run_job(self, "index", work, done, lambda problem: done(Section("✗ Stored", (problem,))))
-
-    def _search_history(self) -> None:
-        query = self._query
+    async def _search_history(self, query: str) -> None:
         project = self.workspace.project if self._line.scope is SearchArea.PROJECT else None
-        self._present(Hits(notes=["Searching…"]))
-        run_job(
-            self,
-            "transcript",
-            lambda job: hits_in_history(
+
+        def work(job: BackgroundJob) -> Hits:
+            return hits_in_history(
                 query, project, limit=2 * _HITS, progress=job.progress, cancelled=job.cancelled
-            ),
-            lambda found: self._present(found, finished=True),
-            lambda problem: self._present(Hits(notes=[f"✗ {problem}"])),
-            doing="Searching",
-            stoppable=True,
-        )
-
-    def _search_here(self) -> None:
-        query, sources, session, project = (
-            self._query,
-            self._sources,
-            self.watched.session,
-            self.workspace.project,
-        )
-
-        def go_on(stored: Hits, finished: bool = True) -> None:
-            """The index answers at once. A long transcript takes a moment more."""
-            if session is None or sources:
-                return self._present(stored, finished)
-            self._present(Hits(stored.hits, ["Searching the transcript…"]))
-            run_job(
-                self,
-                "transcript",
-                lambda job: with_hits_in_transcript(
-                    stored, query, session, limit=_HITS, cancelled=job.cancelled
-                ),
-                lambda found: self._present(found, finished),
-                lambda problem: self._present(Hits(stored.hits, [*stored.notes, f"✗ {problem}"])),
             )
 
-        def show_previews(previews: list[StorePreview]) -> None:
-            self._previews = previews
-            self._present(self.found, self._missed)
+        self._present(Hits(notes=["Searching…"]))
+        try:
+            self._present(await run_job(self, work, "Searching", stoppable=True), finished=True)
+        except Exception as error:
+            self._present(Hits(notes=[f"✗ {describe_failure(error)}"]))
 
-        run_job(
-            self,
-            "index",
-            lambda job: hits_in_index(
-                query, project, session, sources=sources, limit=_HITS, cancelled=job.cancelled
-            ),
-            go_on,
-            lambda problem: go_on(Hits(notes=[f"✗ {problem}"]), finished=False),
-        )
+    async def _search_here(self, query: str, sources: list[str]) -> None:
+        """The index answers at once. A long transcript takes a moment more."""
+        session, project = self.watched.session, self.workspace.project
         if not sources:
-            run_job(
-                self,
-                "previews",
-                lambda _: preview_context_mode(query, project),
-                show_previews,
-                lambda _: None,
+            self._preview(query, project)
+
+        def in_index(job: BackgroundJob) -> Hits:
+            return hits_in_index(
+                query, project, session, sources=sources, limit=_HITS, cancelled=job.cancelled
             )
+
+        try:
+            found, finished = await run_job(self, in_index), True
+        except Exception as error:
+            found, finished = Hits(notes=[f"✗ {describe_failure(error)}"]), False
+        if session and not sources:
+            self._present(Hits(found.hits, ["Searching the transcript…"]))
+            add_hits = partial(with_hits_in_transcript, found, query, session, limit=_HITS)
+            try:
+                found = await run_job(self, lambda job: add_hits(cancelled=job.cancelled))
+            except Exception as error:
+                found, finished = Hits(found.hits, [*found.notes, f"✗ {describe_failure(error)}"]), False
+        self._present(found, finished)
+
+    @background("previews")
+    async def _preview(self, query: str, project: Path) -> None:
+        """What context-mode would return. A store that cannot be read is reported in the Sources tab."""
+        with suppress(CtxtopError, OSError):
+            self._previews = await asyncio.to_thread(preview_context_mode, query, project)
+            self._present(self.found, self._missed)
 
     def _present(self, found: Hits, finished: bool = False) -> None:
         self.found, self._missed = found, finished and not found.hits
@@ -290,15 +272,14 @@ class SearchTab(Tab):
     # Rows.
 
     def viewable_for(self, row: Row) -> Viewable | None:
-        item, project = row.item, self.workspace.project
-        subject = item.subject if isinstance(item, TableRow) else None
+        item, project = subject_of(row), self.workspace.project
         if isinstance(item, Located):
             is_here = item.occasion and item.occasion.fate != "cut" and not self._line.scope.is_history
             return self._in_block(item) if is_here else search_rows.viewable_hit(project, item, self._query)
-        if isinstance(subject, CheckedSearch):
-            return plain(f"The reply at call {subject.call}", subject.reply)
-        if isinstance(subject, Source):
-            return search_rows.viewable_source(project, subject.label)
+        if isinstance(item, CheckedSearch):
+            return plain(f"The reply at call {item.call}", item.reply)
+        if isinstance(item, Source):
+            return search_rows.viewable_source(project, item.label)
         return item if isinstance(item, Viewable) else super().viewable_for(row)
 
     def _in_block(self, located: Located) -> Viewable | None:
@@ -312,87 +293,64 @@ class SearchTab(Tab):
         return [search_rows.mark_of(row.item)] if isinstance(row.item, Located) else super().markable(row)
 
     def choose(self, row: Row) -> None:
-        item = row.item
+        item = subject_of(row)
         if isinstance(item, Located) and item.occasion and self._line.scope.is_history:
             self.post_message(
                 Visit(item.occasion.location, "past session", item.occasion.call, self.viewable_for(row))
             )
         elif isinstance(item, Located) and item.block and item.stay:
             self.post_message(GoTo(item.stay.entered, item.block, self._in_block(item)))
-        elif isinstance(item, TableRow) and isinstance(item.subject, CheckedSearch):
-            self.box.value = " ".join(item.subject.query.split())
+        elif isinstance(item, CheckedSearch):
+            self.box.value = " ".join(item.query.split())
             self.action_why()
         else:
             super().choose(row)
 
     # Explaining.
 
-    def action_why(self, question: Question | None = None) -> None:
-        if not self._query:
+    def action_why(self) -> None:
+        if self._query:
+            self._explain(Question(query=self._query, project=self.workspace.project), self.watched.session)
+        else:
             self.notify("Type the words that were searched for, press enter, then w.")
-            return self.action_find()
-        asked = question or Question(query=self._query, project=self.workspace.project)
-        # After a fix, what matters is what a search would return now, not what the session once got.
-        session = None if question else self.watched.session
+            self.action_find()
 
-        def done(page: Page[WhyReport]) -> None:
-            self._explained = asked, page.document
-            self._show_findings(page.sections)
+    @background("findings")
+    async def _explain(self, question: Question, session: Session | None) -> None:
+        explain = partial(why_page, question, session, how_to_apply="Press a to do that now.")
+        page = await run_job(self, lambda job: explain(cancelled=job.cancelled), "Explaining")
+        self._explained = question, page.document
+        self._show_findings(page.sections)
 
-        run_job(
-            self,
-            "findings",
-            lambda job: why_page(
-                asked, session, how_to_apply="Press a to do that now.", cancelled=job.cancelled
-            ),
-            done,
-            doing="Explaining",
-        )
-
-    def action_apply_fix(self) -> None:
+    @background()
+    async def action_apply_fix(self) -> None:
         if not self._explained or not (action := self._explained[1].action):
             return self.notify("There is no fix to apply. Press w to explain a search first.")
         question, report = self._explained
-
-        def done(applied: Applied) -> None:
-            self.notify(one_line(applied.message, 200), markup=False)
-            self.post_message(StoresChanged())
-            if self._query == question.query:  # Unless the person has moved on to another search.
-                self.box.value = applied.question.query
-                self.action_why(applied.question)
-
-        def start(confirmed: bool | None = True) -> None:
-            if confirmed:
-                self._explained = None
-                run_job(
-                    self,
-                    "fix",
-                    lambda job: apply_fix(report, question, progress=job.progress, cancelled=job.cancelled),
-                    done,
-                    doing="Fixing",
-                    writes=True,
-                    stoppable=True,
-                )
-
-        if action.needs_confirmation:
-            warning = Section(action.title, ("This runs context-mode, which changes its own store.",))
-            self.app.push_screen(MessageDialog("Apply the fix", [warning], "Run it"), start)
-        else:
-            start()
-
-    def action_audit(self) -> None:
-        session, project = self.watched.session, self.workspace.project
-        if session is None:
-            return self.notify("Open a session first.")
-        run_job(
+        if action.needs_confirmation and not await confirm_context_mode(self, "Apply the fix", action.title):
+            return
+        self._explained = None
+        applied = await run_job(
             self,
-            "findings",
-            lambda job: audit_page(
-                session, project, how_to_explain="Enter explains one.", cancelled=job.cancelled
-            ),
-            lambda page: self._show_findings(page.sections),
-            doing="Checking",
+            lambda job: apply_fix(report, question, progress=job.progress, cancelled=job.cancelled),
+            "Fixing",
+            writes=True,
+            stoppable=True,
         )
+        self.notify(one_line(applied.message, 200), markup=False)
+        self.post_message(StoresChanged())
+        if self._query == question.query:  # Unless the person has moved on to another search.
+            self.box.value = applied.question.query
+            # What matters now is what a search would return, not what the session once got.
+            self._explain(applied.question, None)
+
+    @background("findings")
+    async def action_audit(self) -> None:
+        if not (session := self.watched.session):
+            return self.notify("Open a session first.")
+        audit = partial(audit_page, session, self.workspace.project, how_to_explain="Enter explains one.")
+        page = await run_job(self, lambda job: audit(cancelled=job.cancelled), "Checking")
+        self._show_findings(page.sections)
 
     def _show_findings(self, sections: Sequence[Section]) -> None:
         self._findings = sections

@@ -4,18 +4,24 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from rich.text import Text
+from textual.content import Content
 
 from ctxtop.core.api.engines import StorePreview
 from ctxtop.core.api.hits import Located
 from ctxtop.core.api.search import Hit, cautions, highlights
 from ctxtop.core.api.store import get
-from ctxtop.core.base.text import one_line, short_count
-from ctxtop.core.model.records import folder_name
+from ctxtop.core.base.text import folder_name, one_line, short_count
 from ctxtop.core.views.history import fate_words, speaker, when, whereabouts
 from ctxtop.core.views.labels import fit_label
-from ctxtop.tui.colours import Colours, spread
-from ctxtop.tui.viewable import SHOWN_CHARACTERS, Viewable
+from ctxtop.tui.colours import (
+    ACCENT,
+    BAD,
+    DIM,
+    GOOD,
+    WARN,
+    spread,
+)
+from ctxtop.tui.viewable import SHOWN_CHARACTERS, Viewable, any_of
 from ctxtop.tui.widgets.rows import Row, note
 from ctxtop.tui.workspace import MarkedSource
 
@@ -27,14 +33,23 @@ def hit_rows(
     hits: Sequence[Located], query: str, marked: Container[Hashable], *, in_history: bool
 ) -> Iterator[Row]:
     for located in hits:
-        if in_history:
-            yield Row(partial(_draw_session, located, marked), located.hit.address, located)
-            yield Row(partial(_draw_fate, located))
+        is_marked, occasion = mark_of(located) in marked, located.occasion
+        if in_history and occasion:
+            name = Content.assemble(
+                ("✔ " if is_marked else "", GOOD),
+                (f"{folder_name(occasion.folder)} ", ACCENT),
+                (one_line(occasion.title or occasion.session), "bold"),
+            )
+            yield Row(
+                partial(spread, name, Content.styled(when(occasion), DIM)), located.hit.address, located
+            )
+            fate = fate_words(occasion), GOOD if occasion.fate == "seen" else WARN
+            yield Row(Content.assemble((f"  call {occasion.call} · {speaker(occasion)} · ", DIM), fate))
         else:
-            yield Row(partial(_draw_hit, located, marked), located.hit.address, located)
+            yield Row(partial(_draw_hit, located, is_marked), located.hit.address, located)
         yield Row(partial(_draw_slice, located.hit, query))
         if warnings := cautions(located.hit):
-            yield note("  ! " + one_line("; ".join(warnings)), "warn")
+            yield note("  ! " + one_line("; ".join(warnings)), WARN)
 
 
 def mark_of(located: Located) -> MarkedSource:
@@ -46,16 +61,13 @@ def preview_rows(previews: list[StorePreview], words: list[str]) -> Iterator[Row
         yield note()
         yield note(one_line(preview.store), "bold")
         if preview.problem:
-            yield note(one_line(preview.problem, 300), "bad")
+            yield note(one_line(preview.problem, 300), BAD)
         for finding in preview.findings:
-            mark, tone = ("✓", "good") if finding.has_word else ("✗", "bad")
+            mark, colour = ("✓", GOOD) if finding.has_word else ("✗", BAD)
             title = f"{preview.store}: {finding.summary}"
             viewable = Viewable(title, partial(str, finding.reply.text), find=words)
-            yield Row(
-                note(one_line(f"{mark} {finding.summary}"), tone).draw,
-                (preview.store, finding.reply.route),
-                viewable,
-            )
+            line = Content.styled(one_line(f"{mark} {finding.summary}"), colour)
+            yield Row(line, (preview.store, finding.reply.route), viewable)
 
 
 def matching_line(hit: Hit, words: list[str]) -> str:
@@ -90,44 +102,22 @@ def stored_text(project: Path, address: str) -> str:
     return get(address, project, log=False, typed=False).text(SHOWN_CHARACTERS)
 
 
-def _draw_hit(located: Located, marked: Container[Hashable], width: int, colours: Colours) -> Text:
+def _draw_hit(located: Located, is_marked: bool, width: int) -> Content:
     hit = located.hit
-    tone = colours.good if located.in_window else colours.warn if located.stay else colours.dim
-    sign = "✔" if mark_of(located) in marked else "●" if located.in_window else "○"
-    facts = Text.assemble(
-        (whereabouts(located), tone), (f" {'~' + short_count(located.tokens):>5} tok", colours.dim)
+    colour = GOOD if located.in_window else WARN if located.stay else DIM
+    sign = "✔" if is_marked else "●" if located.in_window else "○"
+    facts = Content.assemble(
+        (whereabouts(located), colour), (f" {'~' + short_count(located.tokens):>5} tok", DIM)
     )
     label = one_line(hit.source if located.in_transcript else hit.address, 300)
-    name = Text.assemble((f"{sign} ", tone), (fit_label(label, width - facts.cell_len - 3), "bold"))
+    name = Content.assemble((f"{sign} ", colour), (fit_label(label, width - facts.cell_length - 3), "bold"))
     return spread(name, facts, width)
 
 
-def _draw_session(located: Located, marked: Container[Hashable], width: int, colours: Colours) -> Text:
-    occasion = located.occasion
-    assert occasion
-    name = Text.assemble(
-        ("✔ " if mark_of(located) in marked else "", colours.good),
-        (f"{folder_name(occasion.folder)} ", colours.accent),
-        (one_line(occasion.title or occasion.session), "bold"),
-    )
-    return spread(name, Text(when(occasion), colours.dim), width)
-
-
-def _draw_fate(located: Located, _: int, colours: Colours) -> Text:
-    occasion = located.occasion
-    assert occasion
-    tone = colours.good if occasion.fate == "seen" else colours.warn
-    return Text.assemble(
-        (f"  call {occasion.call} · {speaker(occasion)} · ", colours.dim), (fate_words(occasion), tone)
-    )
-
-
-def _draw_slice(hit: Hit, query: str, width: int, colours: Colours) -> Text:
+def _draw_slice(hit: Hit, query: str, width: int) -> Content:
     words = highlights(query, hit.text)
     line = one_line(matching_line(hit, words), 2000)
     # The last word to appear is the one that a narrow pane would cut off.
     at = max((line.lower().find(word) for word in words), default=0)
-    text = Text("  " + (line if at < width * 2 // 3 else "…" + line[at - width // 2 :]), colours.dim)
-    if words:
-        text.highlight_words(words, f"bold {colours.warn}", case_sensitive=False)
-    return text
+    text = Content.styled("  " + (line if at < width * 2 // 3 else "…" + line[at - width // 2 :]), DIM)
+    return text.highlight_regex(any_of(words), style=f"bold {WARN}")

@@ -1,5 +1,6 @@
 """The Sources tab: what each of the project's stores holds, by folder. Indexing and purging start here."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from rich.text import Text
+from textual.content import Content
 
 from ctxtop.core.api.engines import Engine, Source, engines, is_oversized
 from ctxtop.core.api.store import sources, sources_stamp
@@ -16,12 +17,20 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import ago, byte_size, one_line, plural
 from ctxtop.core.views.labels import fit_path
 from ctxtop.core.views.sources import custody_text, local_time
-from ctxtop.tui.colours import Colours, spread
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.colours import (
+    ACCENT,
+    BAD,
+    DIM,
+    KEY,
+    WARN,
+    spread,
+)
+from ctxtop.tui.jobs import background, describe_failure
+from ctxtop.tui.messages import ShowInViewer
 from ctxtop.tui.tabs import store_changes
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.search_rows import viewable_source
-from ctxtop.tui.viewable import ShowInViewer, Viewable, plain
+from ctxtop.tui.viewable import Viewable, plain
 from ctxtop.tui.widgets.rows import Row, note
 from ctxtop.tui.workspace import MarkedSource, Workspace
 
@@ -82,29 +91,20 @@ class SourcesTab(Tab):
             self._changes, self._stamps = self.workspace.store_changes, None
             self._look()
 
-    def _look(self) -> None:
-        known, project, self._looking = self._stamps, self.workspace.project, True
-
-        def work(_: BackgroundJob) -> tuple[object, list[_StoreContents] | None]:
-            others = engines(project, "context-mode")
-            stamps = [sources_stamp(project), *map(_stamp, others)]
-            if stamps == known:
-                return stamps, None
-            own = (_read(engine, is_own=True) for engine in engines(project, "ctxtop"))
-            return stamps, [
-                *(store for store in own if store.sources or store.problem),
-                *(_read(engine, is_own=False) for engine in others),
-            ]
-
-        def done(found: tuple[object, list[_StoreContents] | None], problem: str = "") -> None:
-            self._looking, (self._stamps, contents), self._problem = False, found, problem
-            if contents is not None:
-                self._present(contents)
-
-        run_job(self, "sources", work, done, lambda problem: done((None, []), f"✗ {problem}"))
-
-    def _present(self, contents: list[_StoreContents]) -> None:
-        self.contents = contents
+    @background("sources")
+    async def _look(self) -> None:
+        """Reads the stores again if any has changed."""
+        project, self._looking = self.workspace.project, True
+        try:
+            stamps = await asyncio.to_thread(_stamps, project)
+            if stamps == self._stamps:
+                return
+            self.contents, self._problem = await asyncio.to_thread(_read_stores, project), ""
+            self._stamps = stamps
+        except Exception as error:
+            self.contents, self._problem, self._stamps = [], f"✗ {describe_failure(error)}", None
+        finally:
+            self._looking = False
         self.redraw()
         if self.has_focus_within and not self.list.current:
             self.post_message(ShowInViewer(None))
@@ -116,13 +116,9 @@ class SourcesTab(Tab):
             return self.list.set_rows(self.text_rows("", "Looking…"))
         rows = []
         for store in self.contents:
-            whole = _SourceRow(store, store.sources)
-            rows.append(
-                Row(
-                    partial(_draw_group, whole, one_line(store.engine.name), "bold"), store.engine.path, whole
-                )
-            )
-            rows += self.text_rows(store.problem, tone="bad") if store.problem else ()
+            whole, name = _SourceRow(store, store.sources), Content.styled(one_line(store.engine.name), KEY)
+            rows.append(Row(partial(_draw_group, whole, name), store.engine.path, whole))
+            rows += self.text_rows(store.problem, style=BAD) if store.problem else ()
             rows += [*self._folder_rows(store, store.sources, "", 1), note()]
         nothing = self._problem or "Nothing is indexed for this project. Press i to add a file."
         self.list.set_rows(rows or self.text_rows("", nothing))
@@ -140,9 +136,8 @@ class SourcesTab(Tab):
             ticked = store.is_own and all(MarkedSource(each.label) in self.workspace.marked for each in group)
             if len(group) > 1 and name.endswith("/"):
                 item, arrow = _SourceRow(store, group, folder + name), "▾" if key in self._opened else "▸"
-                yield Row(
-                    partial(_draw_group, item, f"{indent}{arrow} {one_line(name)}", ""), key, item, ticked
-                )
+                label = Content.styled(f"{indent}{arrow} {one_line(name)}", ACCENT)
+                yield Row(partial(_draw_group, item, label), key, item, ticked)
                 if key in self._opened:
                     yield from self._folder_rows(store, group, folder + name, depth + 1)
                 continue
@@ -190,7 +185,7 @@ class SourcesTab(Tab):
 
     def chosen_labels(self) -> list[str]:
         """The marked sources, or else those of the selected folder."""
-        item = self.list.current.item if self.list.current else None
+        item = self.list.item
         in_folder = item.sources if item and item.folder and item.store.is_own else ()
         return self.workspace.marked_sources or [source.label for source in in_folder]
 
@@ -202,7 +197,7 @@ class SourcesTab(Tab):
 
     def action_purge(self) -> None:
         """Purges the marked sources, or else what the selected row stands for."""
-        item: _SourceRow | None = self.list.current.item if self.list.current else None
+        item: _SourceRow | None = self.list.item
         project = self.workspace.project
         if marked := self.workspace.marked_sources:
             store_changes.ask_to_purge(self, project, marked)
@@ -211,18 +206,25 @@ class SourcesTab(Tab):
         elif not item.store.is_own:
             store_changes.ask_to_purge_context_mode(self, item.store.engine, project)
         else:
-            store_changes.ask_to_purge(
-                self, project, [] if item.is_store else [s.label for s in item.sources]
-            )
+            labels = [] if item.is_store else [source.label for source in item.sources]
+            store_changes.ask_to_purge(self, project, labels)
 
 
-def _stamp(engine: Engine) -> list[object]:
-    stamps: list[object] = []
-    for file in (engine.path, Path(f"{engine.path}-wal")):
-        with suppress(OSError):
-            if (status := file.stat()).st_size:  # Reading can leave an empty log behind, which is no change.
-                stamps.append((file, status.st_size, status.st_mtime_ns))
+def _stamps(project: Path) -> list[object]:
+    stamps: list[object] = [sources_stamp(project)]
+    for engine in engines(project, "context-mode"):
+        for file in (engine.path, Path(f"{engine.path}-wal")):
+            with suppress(OSError):
+                status = file.stat()
+                if status.st_size:  # Reading can leave an empty log behind, which is no change.
+                    stamps.append((file, status.st_size, status.st_mtime_ns))
     return stamps
+
+
+def _read_stores(project: Path) -> list[_StoreContents]:
+    own = [_read(engine, is_own=True) for engine in engines(project, "ctxtop")]
+    others = [_read(engine, is_own=False) for engine in engines(project, "context-mode")]
+    return [store for store in own if store.sources or store.problem] + others
 
 
 def _read(engine: Engine, is_own: bool) -> _StoreContents:
@@ -233,27 +235,27 @@ def _read(engine: Engine, is_own: bool) -> _StoreContents:
     return _StoreContents(engine, is_own, newest_first)
 
 
-def _draw_group(item: _SourceRow, name: str, style: str, width: int, colours: Colours) -> Text:
+def _draw_group(item: _SourceRow, name: Content, width: int) -> Content:
     size = f"{plural(len(item.sources), 'source')}, {byte_size(sum(source.size for source in item.sources))}"
-    return spread(Text(name, f"{style} {colours.accent}"), Text(size, colours.dim), width)
+    return spread(name, Content.styled(size, DIM), width)
 
 
-def _draw_source(source: Source, is_own: bool, indent: str, name: str, width: int, colours: Colours) -> Text:
-    flags = Text()
+def _draw_source(source: Source, is_own: bool, indent: str, name: str, width: int) -> Content:
+    flags = Content()
     if not is_own and is_oversized(source):
-        flags.append(f"! {byte_size(source.largest_chunk)} chunk  ", colours.bad)
+        flags = flags.append_text(f"! {byte_size(source.largest_chunk)} chunk  ", BAD)
     if source.expires_at:
         days = (source.expires_at - datetime.now(UTC)).total_seconds() / 86_400
         left = "expired" if days <= 0 else f"{days * 24:.0f} h left" if days < 1 else f"{days:.0f} d left"
-        flags.append(f"{left}  ", colours.warn if days < 3 else colours.dim)
+        flags = flags.append_text(f"{left}  ", WARN if days < 3 else DIM)
     # The name matters most, then the warnings, and the age least.
-    for fact, tone in (
+    for fact, colour in (
         (f"{byte_size(source.size):>6}", ""),
-        (f" {ago(source.indexed_at.timestamp()):>10}", colours.dim),
+        (f" {ago(source.indexed_at.timestamp()):>10}", DIM),
     ):
-        if width - flags.cell_len - len(fact) < _ROOM_FOR_A_NAME:
+        if width - flags.cell_length - len(fact) < _ROOM_FOR_A_NAME:
             break
-        flags.append(fact, tone)
-    flags.rstrip()
-    label = fit_path(one_line(name, 400), width - flags.cell_len - len(indent) - 1)
-    return spread(Text(indent + label, colours.dim if source.superseded else ""), flags, width)
+        flags = flags.append_text(fact, colour)
+    flags = flags.rstrip()
+    label = fit_path(one_line(name, 400), width - flags.cell_length - len(indent) - 1)
+    return spread(Content.styled(indent + label, DIM if source.superseded else ""), flags, width)

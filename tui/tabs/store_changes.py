@@ -1,6 +1,8 @@
 """Indexing and purging from the app: ask, do it in a worker, and say what came of it."""
 
+import asyncio
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from textual.widget import Widget
@@ -8,156 +10,112 @@ from textual.widgets import Input
 
 from ctxtop.core.api.engines import (
     Engine,
-    PreparedPurge,
     index_in_context_mode,
     prepare_purge,
     require_context_mode,
 )
-from ctxtop.core.api.store import IndexResult, index, plan_purge, purge
+from ctxtop.core.api.store import index, plan_purge, purge
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views import sources as sections
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, run_job
-from ctxtop.tui.tabs.base import StoresChanged
-from ctxtop.tui.widgets.dialogs import FormDialog, FormField, FormValues, MessageDialog
+from ctxtop.tui.jobs import BackgroundJob, background, run_job
+from ctxtop.tui.messages import StoresChanged
+from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog, confirm, confirm_context_mode
 from ctxtop.tui.workspace import Workspace
 
-_PURGE = "Purge"
-_INDEX_CHOICES = (
-    "A file or folder",
-    "This session's tool results",
-    "A file or folder, into context-mode",
-)
+_INDEX_CHOICES = ("A file or folder", "This session's tool results", "A file or folder, into context-mode")
+_SESSION, _INTO_CONTEXT_MODE = 1, 2
 
 
-def ask_to_index(owner: Widget, workspace: Workspace) -> None:
-    def chosen(answer: FormValues | None) -> None:
-        if answer is None:
-            return
-        if answer.choice == 1:
-            return _index_session(owner, workspace)
-        typed = answer.values[0]
-        workspace.last_path, path = typed, workspace.path_of(typed)
-        if answer.choice == 0:
-            _index(
-                owner,
-                lambda job: index(path, workspace.project, progress=job.progress, cancelled=job.cancelled),
-            )
-        else:
-            _ask_to_index_in_context_mode(owner, path, workspace.project)
-
-    owner.app.push_screen(
-        FormDialog(
-            "Index",
-            [FormField("File or folder. A dot is the whole project", "", workspace.project, required=True)],
-            _INDEX_CHOICES,
-            without_fields={1},
-        ),
-        chosen,
+@background()
+async def ask_to_index(owner: Widget, workspace: Workspace) -> None:
+    project = workspace.project
+    field = FormField("File or folder. A dot is the whole project", "", project, required=True)
+    answer = await owner.app.push_screen_wait(
+        FormDialog("Index", [field], _INDEX_CHOICES, without_fields={_SESSION})
     )
-
-
-def _index_session(owner: Widget, workspace: Workspace) -> None:
-    session, project = workspace.watched.session, workspace.project
-    if session is None:
-        return owner.notify("Open a session first.")
-    _index(
+    if not answer:
+        return
+    if answer.choice == _SESSION:
+        if not workspace.watched.session:
+            return owner.notify("Open a session first.")
+        store = partial(index, project=project, session=workspace.watched.session)
+    else:
+        workspace.last_path = answer.values[0]
+        path = workspace.path_of(answer.values[0])
+        if answer.choice == _INTO_CONTEXT_MODE:
+            return await _index_in_context_mode(owner, path, project)
+        store = partial(index, path, project)
+    report = await run_job(
         owner,
-        lambda job: index(project=project, session=session, progress=job.progress, cancelled=job.cancelled),
+        lambda job: store(progress=job.progress, cancelled=job.cancelled),
+        "Indexing",
+        writes=True,
+        stoppable=True,
     )
+    owner.post_message(StoresChanged())
+    if report.skipped or report.expired:
+        owner.app.push_screen(MessageDialog("Index", sections.index_sections(report)))
+    else:
+        owner.notify(sections.index_summary(report), markup=False)
 
 
-def ask_what_to_purge(owner: Widget, project: Path) -> None:
-    field = FormField("A folder, a pattern such as *.log, or session-ID", required=True)
-    owner.app.push_screen(
-        FormDialog(_PURGE, [field]),
-        lambda answer: ask_to_purge(owner, project, answer.values, typed=True) if answer else None,
-    )
-
-
-def ask_to_purge(owner: Widget, project: Path, names: Sequence[str], typed: bool = False) -> None:
-    """Shows what would go, and asks. With no names, that is everything in ctxtop's store."""
-
-    def prepare(_: BackgroundJob) -> PreparedPurge:
-        plan = plan_purge(names, project, everything=not names, typed=typed)
-        return PreparedPurge(
-            plan.sources,
-            sections.plan_sections(plan),
-            lambda progress: sections.receipt_sections(purge(plan, project, progress=progress)),
-        )
-
-    def ask(plan: PreparedPurge) -> None:
-        question, labels = (
-            f"Delete {plural(len(plan.sources), 'source')}",
-            {each.label for each in plan.sources},
-        )
-        _confirm(owner, _PURGE, plan.sections, question, lambda job: plan.carry_out(job.progress), labels)
-
-    run_job(owner, "plan", prepare, ask, doing="Preparing")
-
-
-def ask_to_purge_context_mode(owner: Widget, engine: Engine, project: Path) -> None:
-    def prepare(_: BackgroundJob) -> PreparedPurge:
-        require_context_mode()
-        return prepare_purge(engine, project)
-
-    def ask(plan: PreparedPurge) -> None:
-        _confirm(
-            owner, _PURGE, plan.sections, "Purge the whole project", lambda job: plan.carry_out(job.progress)
-        )
-
-    run_job(owner, "plan", prepare, ask, doing="Preparing")
-
-
-def _ask_to_index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
+async def _index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
     def work(job: BackgroundJob) -> list[Section]:
         return index_in_context_mode(path, project, cancelled=job.cancelled)
 
-    warning = Section(one_line(str(path), 200), ("This runs context-mode, which changes its own store.",))
-    run_job(
+    await asyncio.to_thread(require_context_mode)
+    if _may_ask(owner) and await confirm_context_mode(owner, "Index", one_line(str(path), 200)):
+        outcome = await run_job(owner, work, "Indexing", writes=True, stoppable=True)
+        owner.post_message(StoresChanged())
+        owner.app.push_screen(MessageDialog("Index", outcome))
+
+
+@background()
+async def ask_what_to_purge(owner: Widget, project: Path) -> None:
+    field = FormField("A folder, a pattern such as *.log, or session-ID", required=True)
+    if answer := await owner.app.push_screen_wait(FormDialog("Purge", [field])):
+        ask_to_purge(owner, project, answer.values, typed=True)
+
+
+@background("plan")
+async def ask_to_purge(owner: Widget, project: Path, names: Sequence[str], typed: bool = False) -> None:
+    """Shows what would go, and asks. With no names, that is everything in ctxtop's store."""
+    plan = await run_job(
+        owner, lambda _: plan_purge(names, project, everything=not names, typed=typed), "Preparing"
+    )
+    _purge_if_confirmed(
         owner,
-        "plan",
-        lambda _: require_context_mode(),
-        lambda _: _confirm(owner, "Index", [warning], "Run it", work),
+        sections.plan_sections(plan),
+        f"Delete {plural(len(plan.sources), 'source')}",
+        lambda job: sections.receipt_sections(purge(plan, project, progress=job.progress)),
+        {source.label for source in plan.sources},
     )
 
 
-def _index(owner: Widget, work: Callable[[BackgroundJob], IndexResult]) -> None:
-    def done(report: IndexResult) -> None:
-        owner.post_message(StoresChanged())
-        if report.skipped or report.expired:
-            owner.app.push_screen(MessageDialog("Index", sections.index_sections(report)))
-        else:
-            owner.notify(sections.index_summary(report), markup=False)
-
-    run_job(owner, "change", work, done, doing="Indexing", writes=True, stoppable=True)
+@background("plan")
+async def ask_to_purge_context_mode(owner: Widget, engine: Engine, project: Path) -> None:
+    await asyncio.to_thread(require_context_mode)
+    plan = await run_job(owner, lambda _: prepare_purge(engine, project), "Preparing")
+    _purge_if_confirmed(
+        owner, plan.sections, "Purge the whole project", lambda job: plan.carry_out(job.progress)
+    )
 
 
-def _confirm(
+@background()
+async def _purge_if_confirmed(
     owner: Widget,
-    title: str,
     plan: list[Section],
     question: str,
     work: Callable[[BackgroundJob], list[Section]],
-    purged: Collection[str] = (),
+    labels: Collection[str] = (),
 ) -> None:
-    def done(outcome: list[Section]) -> None:
-        owner.post_message(StoresChanged(purged))
-        owner.app.push_screen(MessageDialog(title, outcome))
+    if _may_ask(owner) and await confirm(owner, "Purge", plan, question):
+        receipt = await run_job(owner, work, "Purging", writes=True)
+        owner.post_message(StoresChanged(labels))
+        owner.app.push_screen(MessageDialog("Purge", receipt))
 
-    def answered(confirmed: bool | None) -> None:
-        if confirmed:
-            purging = title == _PURGE
-            run_job(
-                owner,
-                "change",
-                work,
-                done,
-                doing="Purging" if purging else "Indexing",
-                writes=True,
-                stoppable=not purging,
-            )
 
-    # The plan took a moment. If the person has begun to type since, a y must not count as a yes.
-    if not isinstance(owner.app.focused, Input):
-        owner.app.push_screen(MessageDialog(title, plan, question), answered)
+def _may_ask(owner: Widget) -> bool:
+    """Getting ready took a moment. If the person has begun to type since, a y must not count as a yes."""
+    return not isinstance(owner.app.focused, Input)

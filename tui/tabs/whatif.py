@@ -1,12 +1,14 @@
 """The Whatif tab: what other habits and settings would have saved."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from ctxtop.core.api.session import Session
 from ctxtop.core.api.whatif import whatif_page
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
 from ctxtop.tui.tabs.base import Tab
-from ctxtop.tui.widgets.rows import Row, choice_row, note
+from ctxtop.tui.widgets.rows import Row, choice_line, next_choice, note
 from ctxtop.tui.workspace import Workspace
 
 _SCOPES = _PROJECT, _SESSION, _EVERYWHERE = ("this project, 30 days", "this session", "all projects")
@@ -27,41 +29,39 @@ class WhatifTab(Tab):
 
     def sync(self) -> None:
         """A replay takes a while, so it is not made again for each new call."""
-        project, scope = self.workspace.project, self._scope
-        session = self.watched.session if scope == _SESSION and self.watched.progress is None else None
-        if (asked := (project, scope, session)) == self._asked:
-            return
-        self._asked = asked
+        is_wanted = self._scope == _SESSION and self.watched.progress is None
+        session = self.watched.session if is_wanted else None
+        if (asked := (self.workspace.project, self._scope, session)) != self._asked:
+            self._asked = asked
+            self._replay(self._scope, session)
+
+    @background("whatif")
+    async def _replay(self, scope: str, session: Session | None) -> None:
         if scope == _SESSION and not session:
             return self._present([Section("No session is open.")])
 
         def work(job: BackgroundJob) -> list[Section]:
             return whatif_page(
                 [session] if session else (),
-                project=project,
+                project=self.workspace.project,
                 all_projects=scope == _EVERYWHERE,
                 progress=job.progress,
                 cancelled=job.cancelled,
             ).sections
 
         self._present([Section("Replaying…")])
-        run_job(
-            self,
-            "whatif",
-            work,
-            self._present,
-            lambda problem: self._present([Section("Nothing was replayed", (problem,))]),
-            doing="Replaying",
-            stoppable=True,
-        )
+        try:
+            self._present(await run_job(self, work, "Replaying", stoppable=True))
+        except Exception as error:
+            self._present([Section("Nothing was replayed", (describe_failure(error),))])
 
     def redraw(self) -> None:
-        scope = choice_row("Replay", _SCOPES, self._scope, "enter", _SCOPE_ROW)
+        scope = Row(partial(choice_line, "Replay", _SCOPES, self._scope, "enter"), _SCOPE_ROW)
         self.list.set_rows([scope, note(), *self.section_rows(self.sections)])
 
     def choose(self, row: Row) -> None:
         if row.key == _SCOPE_ROW:
-            self._scope = _SCOPES[(_SCOPES.index(self._scope) + 1) % len(_SCOPES)]
+            self._scope = next_choice(_SCOPES, self._scope)
             self.sync()
         else:
             super().choose(row)

@@ -1,9 +1,11 @@
 """The Window tab: the chart, and what the selected call's prompt is made of."""
 
+import bisect
 from collections.abc import Hashable
+from operator import attrgetter
 
-from rich.text import Text
 from textual.app import ComposeResult
+from textual.content import Content
 
 from ctxtop.core.api.causes import Group, Grouping, Turn, largest_first, prompt_label
 from ctxtop.core.api.session import Entry, Session
@@ -12,13 +14,21 @@ from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
 from ctxtop.core.views.turns import turn_figures
-from ctxtop.tui.colours import Colours, spread
-from ctxtop.tui.tabs.base import GoTo, Tab, Visit
+from ctxtop.tui.colours import (
+    ACCENT,
+    DIM,
+    GOOD,
+    WARN,
+    colour_of,
+    spread,
+)
+from ctxtop.tui.messages import ShowInViewer, Visit
+from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.window_tree import ENTERED, Bundle, LargestCause, Leaf, WindowTree
-from ctxtop.tui.viewable import MEANINGS, ShowInViewer, Viewable, viewable_block
+from ctxtop.tui.viewable import MEANINGS, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.chart import Chart
-from ctxtop.tui.widgets.rows import Row
+from ctxtop.tui.widgets.rows import Row, next_choice
 from ctxtop.tui.workspace import Workspace
 
 _LISTED_BLOCKS = 200
@@ -31,44 +41,49 @@ class CallLine(Lines):
         super().__init__()
         self._watched, self._marked = workspace.watched, workspace.marked
 
-    def draw(self, width: int, colours: Colours) -> list[Text]:
+    def draw(self, width: int) -> list[Content]:
         watched = self._watched
-        session, entry, turn = watched.session, watched.entry, watched.turn
+        session, entry, turn = watched.session, watched.entry, watched.turn_at(watched.number)
         if not session or not entry:
             return []
         if watched.shows_next_window:
-            call = Text.assemble((" Now  ", "bold"), (f"↓ compacted after call {entry.number}", colours.warn))
+            call = Content.assemble((" Now  ", "bold"), (f"↓ compacted after call {entry.number}", WARN))
         else:
-            call = self._call(session, entry, width - 1, colours)
-        prompt = _prompt(turn, len(watched.turns), width - 1, colours) if turn else Text()
+            call = self._call(session, entry, width - 1)
+        prompt = _prompt(turn, len(watched.turns), width - 1) if turn else Content()
         if self.size.height > 1:
             return [prompt, call]
         return [prompt if turn and watched.selected == turn.prompt.first_call else call]
 
-    def _call(self, session: Session, entry: Entry, width: int, colours: Colours) -> Text:
+    def _call(self, session: Session, entry: Entry, width: int) -> Content:
         sign = "+" if entry.growth >= 0 else ""
-        line = Text.assemble((f" Call {entry.number}", "bold"), f"  {sign}{short_count(entry.growth)}  ")
-        if entry in self._marked:
-            line.append("✔ marked  ", colours.good)
-        if any(each.before_call == entry.number for each in session.reader.compactions):
-            line.append("↓ compacted  ", colours.warn)
-        if entry.call.purpose == "summary":
-            line.append("summarising  ", colours.warn)
-        time = Text(f"{moment.astimezone():%H:%M:%S}" if (moment := entry.call.time) else "", colours.dim)
+        compactions = session.reader.compactions
+        place = bisect.bisect_left(compactions, entry.number, key=attrgetter("before_call"))
+        is_compacted = place < len(compactions) and compactions[place].before_call == entry.number
+        line = Content.assemble(
+            (f" Call {entry.number}", "bold"),
+            f"  {sign}{short_count(entry.growth)}  ",
+            ("✔ marked  " if entry in self._marked else "", GOOD),
+            ("↓ compacted  " if is_compacted else "", WARN),
+            ("summarising  " if entry.call.purpose == "summary" else "", WARN),
+        )
+        time = Content.styled(f"{moment.astimezone():%H:%M:%S}" if (moment := entry.call.time) else "", DIM)
         if arrival := entry.biggest_arrival:
-            room = width - line.cell_len - time.cell_len - 1
-            line.append(fit_label(block_label(session, arrival), room), colours.of(arrival.category))
+            room = width - line.cell_length - time.cell_length - 1
+            line = line.append_text(
+                fit_label(block_label(session, arrival), room), colour_of(arrival.category)
+            )
         return spread(line, time, width)
 
 
-def _prompt(turn: Turn, count: int, width: int, colours: Colours) -> Text:
-    name = Text.assemble(
+def _prompt(turn: Turn, count: int, width: int) -> Content:
+    name = Content.assemble(
         (f" Prompt {turn.number}", "bold"),
-        (f" of {count}  " if width > 70 else "  ", colours.dim),
-        (prompt_label(turn.prompt), colours.of(Category.USER)),
+        (f" of {count}  " if width > 70 else "  ", DIM),
+        (prompt_label(turn.prompt), colour_of(Category.USER)),
     )
     calls = f"{plural(turn.calls, 'call')} · " if width > 70 else ""
-    return spread(name, Text(calls + turn_figures(turn), colours.dim), width)
+    return spread(name, Content.styled(calls + turn_figures(turn), DIM), width)
 
 
 class WindowTab(Tab):
@@ -128,15 +143,17 @@ class WindowTab(Tab):
             self._has_chosen, self._shown = True, self.watched.entry
             self._opened.update(path)
             self.sync(cursor_on=key)
-            self.post_message(ShowInViewer(viewable)) if viewable else self.show_current()
+            if viewable:
+                self.post_message(ShowInViewer(viewable))
+            else:
+                self.show_current()
 
     def action_zoom(self) -> None:
         self.chart.zoomed = not self.chart.zoomed
         self.chart.redraw()
 
     def action_regroup(self) -> None:
-        kinds = list(Grouping)
-        self._group_by(kinds[(kinds.index(self._by) + 1) % len(kinds)])
+        self._group_by(next_choice(list(Grouping), self._by))
         self.sync()
 
     def _group_by(self, by: Grouping) -> None:
@@ -164,18 +181,11 @@ class WindowTab(Tab):
         name = item.label if isinstance(item, Group) else item.name
         return Viewable(f"{fit_label(name, 70)} · {sum(sizes.values()):,} tokens", load)
 
-    def on_chart_picked(self, picked: Chart.Picked) -> None:
-        self.post_message(GoTo(picked.number))
-
     def markable(self, row: Row) -> list[Block]:
         item = row.item.group if isinstance(row.item, LargestCause) else row.item
-        return (
-            list(item.sizes)
-            if isinstance(item, Group | Bundle)
-            else [item.block]
-            if isinstance(item, Leaf)
-            else []
-        )
+        if isinstance(item, Leaf):
+            return [item.block]
+        return list(item.sizes) if isinstance(item, Group | Bundle) else []
 
     def choose(self, row: Row) -> None:
         item = row.item
@@ -211,9 +221,14 @@ class WindowTab(Tab):
             window = session.ledger.window(number) if number else {}
         if not window:
             return None
-        turns = {turn.prompt: turn for turn in watched.turns}
         return WindowTree(
-            session, number, window, self._by, turns=turns, opened=self._opened, marked=self.workspace.marked
+            session,
+            number,
+            window,
+            self._by,
+            turns=watched.turns,
+            opened=self._opened,
+            marked=self.workspace.marked,
         )
 
     def _empty_rows(self) -> list[Row]:
@@ -221,8 +236,8 @@ class WindowTab(Tab):
         if watched.problem:
             offer = "A session that starts here opens by itself. Press d for the demo, or s for all sessions."
             return [
-                *self.text_rows("", watched.problem, tone="none"),
-                *self.text_rows("", offer, tone="accent"),
+                *self.text_rows("", watched.problem, style=""),
+                *self.text_rows("", offer, style=ACCENT),
             ]
         if watched.progress is not None or not watched.session:
             return self.text_rows("", "Loading…")

@@ -1,11 +1,12 @@
 """The rows of the Window tab: a window from group to block, its largest causes, and what just changed."""
 
+import bisect
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from rich.text import Text
+from textual.content import Content
 
 from ctxtop.core.api.causes import (
     Group,
@@ -23,8 +24,18 @@ from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
 from ctxtop.core.views.labels import fit_label, fit_path
 from ctxtop.core.views.report import block_label, group_facts, group_label
 from ctxtop.core.views.turns import turn_figures
-from ctxtop.tui.colours import Colours, spread, stacked_bar
-from ctxtop.tui.widgets.rows import Row, choice_row, note
+from ctxtop.tui.colours import (
+    BAD,
+    DIM,
+    GOOD,
+    WARN,
+    colour_of,
+    legend_entry,
+    spread,
+    stacked_bar,
+)
+from ctxtop.tui.widgets.rows import Row, choice_line, note
+from ctxtop.tui.workspace import first_call
 
 ENTERED, LEFT, SUBAGENTS, SMALLER = "entered", "left", "subagents", "smaller"
 # Framing alone makes steps differ by about this much.
@@ -62,7 +73,7 @@ class WindowTree:
         window: Sizes,
         by: Grouping,
         *,
-        turns: Mapping[Prompt, Turn],
+        turns: Sequence[Turn],
         opened: Container[Hashable],
         marked: Container[Hashable],
     ) -> None:
@@ -102,8 +113,9 @@ class WindowTree:
                 causes.insert(0, note())
             rows += causes
         else:
-            rows = list(_legend([c for c in Category if c in self._categories], width))
-            rows += [choice_row("By", list(Grouping), self._by, "r"), *self._level(self.groups, ())]
+            categories = [category for category, tokens in composition_of(self._window).items() if tokens]
+            choice = Row(partial(choice_line, "By", list(Grouping), self._by, "r"))
+            rows = [*_legend(categories, width), choice, *self._level(self.groups, ())]
         rows += self._subagent_rows(subagents)
         spare = min(height - len(rows), 8)
         if preview and self._by is Grouping.CATEGORY and spare > 1:
@@ -133,7 +145,7 @@ class WindowTree:
             groups = group_window(self._session, self._number, self._window, by)
             group = next((each for each in groups if not isinstance(each.cause, Category)), None)
             if group and not self._is_small(group.tokens, ()):
-                lead = partial(_dim, f"{by.capitalize():<8}")
+                lead = Content.styled(f"{by.capitalize():<8}", DIM)
                 yield Row(partial(self._draw_group, group, by, lead, ""), by, LargestCause(by, group))
 
     def _subagent_rows(self, subagents: Sequence[SubAgent]) -> Iterator[Row]:
@@ -142,7 +154,7 @@ class WindowTree:
         is_open = (SUBAGENTS,) in self._opened
         heading = f"{_arrow(is_open)}{plural(len(subagents), 'sub-agent')}"
         newest = "" if is_open else f"  {one_line(subagents[-1].title)}"
-        yield Row(lambda _, colours: Text.assemble((heading, "bold"), (newest, colours.dim)), (SUBAGENTS,))
+        yield Row(Content.assemble((heading, "bold"), (newest, DIM)), (SUBAGENTS,))
         for agent in subagents if is_open else ():
             yield Row(partial(_draw_subagent, agent), agent, agent)
 
@@ -159,7 +171,7 @@ class WindowTree:
                     yield from self._level(_leaves(sizes), (name,))
         if entry.shortfall > _NOTABLE_SHORTFALL:
             yield note(
-                f"! {short_count(entry.shortfall)} left with no record; which blocks is inferred", "warn"
+                f"! {short_count(entry.shortfall)} left with no record; which blocks is inferred", WARN
             )
 
     # Walking down the tree.
@@ -178,7 +190,7 @@ class WindowTree:
                 sizes.update(item.sizes if isinstance(item, Group) else {item.block: item.tokens})
             kind = "under 1%" if self._is_small(rest[0].tokens, parent) else "more"
             bundle = Bundle(f"{len(rest):,} {kind}", sizes)
-            yield Row(partial(self._draw_bundle, bundle, key, ""), key, bundle)
+            yield Row(partial(self._draw_bundle, bundle, key, DIM), key, bundle)
             if key in self._opened:
                 yield from self._item_rows(rest, parent)
 
@@ -193,18 +205,13 @@ class WindowTree:
         """With `most`, the group is shown open with at most that many rows below it."""
         key = (*parent, group.cause)
         is_open = key in self._opened or most is not None
-
-        def lead(colours: Colours) -> Text:
-            colour = colours.of(group.cause) if isinstance(group.cause, Category) else colours.dim
-            swatch = "■ " if isinstance(group.cause, Category) else ""
-            return Text.assemble("  " * len(parent), (_arrow(is_open), colours.dim), (swatch, colour))
-
+        lead = Content.styled("  " * len(parent) + _arrow(is_open), DIM)
+        if isinstance(group.cause, Category):
+            lead = lead.append_text("■ ", colour_of(group.cause))
         by = Grouping.COMMAND if parent else self._by
-        style = (
-            "bold"
-            if not parent and (by is Grouping.CATEGORY or not isinstance(group.cause, Category))
-            else ""
-        )
+        # Among causes, what has none stands back.
+        is_bold = not parent and (by is Grouping.CATEGORY or not isinstance(group.cause, Category))
+        style = "bold" if is_bold else ""
         yield Row(partial(self._draw_group, group, by, lead, style), key, group)
         if is_open:
             yield from self._level(([] if parent else subgroups(group)) or _leaves(group.sizes), key, most)
@@ -212,9 +219,10 @@ class WindowTree:
     def _is_small(self, tokens: int, parent: Key) -> bool:
         return parent != (ENTERED,) and tokens < _SMALL_SHARE * self._total
 
-    @cached_property
-    def _categories(self) -> set[Category]:
-        return {block.category for block, tokens in self._window.items() if tokens}
+    def _turn_of(self, prompt: Prompt) -> Turn | None:
+        start = bisect.bisect_left(self._turns, prompt.first_call, key=first_call)
+        end = bisect.bisect_right(self._turns, prompt.first_call, key=first_call)
+        return next((turn for turn in self._turns[start:end] if turn.prompt is prompt), None)
 
     @cached_property
     def _reads(self) -> Counter[tuple[str, str]]:
@@ -223,60 +231,51 @@ class WindowTree:
 
     # Drawing one row.
 
-    def _draw_group(
-        self,
-        group: Group,
-        by: Grouping,
-        lead: Callable[[Colours], Text],
-        style: str,
-        width: int,
-        colours: Colours,
-    ) -> Text:
-        name, facts = lead(colours), group_facts(group, by)
-        figures = self._figures(group.sizes, width, colours)
-        if turn := self._turns.get(group.cause) if isinstance(group.cause, Prompt) else None:
-            name.append(f"{turn.number} ", colours.of(Category.USER))
+    def _draw_group(self, group: Group, by: Grouping, lead: Content, style: str, width: int) -> Content:
+        facts, figures = group_facts(group, by), self._figures(group.sizes, width)
+        if isinstance(group.cause, Prompt) and (turn := self._turn_of(group.cause)):
+            lead = lead.append_text(f"{turn.number} ", colour_of(Category.USER))
             facts = turn_figures(turn) if width > 70 and self._by is Grouping.PROMPT else ""
-        room = width - figures.cell_len - name.cell_len - 2
-        fit = fit_path if by is Grouping.FILE else fit_label
+        room = width - figures.cell_length - lead.cell_length - 2
         label = group_label(self._session, group, by)
-        if room - len(facts) < (
-            len(label.rpartition("/")[2]) + 2 if by is Grouping.FILE else min(len(label), 24)
-        ):
+        fit = fit_path if by is Grouping.FILE else fit_label
+        shortest = len(label.rpartition("/")[2]) + 2 if by is Grouping.FILE else min(len(label), 24)
+        if room - len(facts) < shortest:
             facts = ""
-        name.append(fit(label, room - len(facts)), style).append(f" {facts}".rstrip(), colours.dim)
+        name = Content.assemble(lead, (fit(label, room - len(facts)), style), (f" {facts}".rstrip(), DIM))
         return spread(name, figures, width)
 
-    def _draw_bundle(self, bundle: Bundle, key: Key, style: str, width: int, colours: Colours) -> Text:
-        name = Text("  " * (len(key) - 1) + _arrow(key in self._opened), colours.dim)
-        name = Text.assemble(name, (bundle.name, style or colours.dim))
-        return spread(name, self._figures(bundle.sizes, width, colours), width)
+    def _draw_bundle(self, bundle: Bundle, key: Key, style: str, width: int) -> Content:
+        lead = "  " * (len(key) - 1) + _arrow(key in self._opened)
+        return spread(
+            Content.assemble((lead, DIM), (bundle.name, style)), self._figures(bundle.sizes, width), width
+        )
 
-    def _draw_leaf(self, leaf: Leaf, parent: Key, width: int, colours: Colours) -> Text:
+    def _draw_leaf(self, leaf: Leaf, parent: Key, width: int) -> Content:
         block, tool = leaf.block, leaf.block.tool
         is_new = self._entry is not None and block in self._entry.entered
         sign = "−" if parent == (LEFT,) else "+" if is_new else "·"
-        mark = ("✔ ", colours.good) if block in self._marked else (f"{sign} ", colours.of(block.category))
-        name = Text.assemble("  " * len(parent), mark)
+        mark = ("✔ ", GOOD) if block in self._marked else (f"{sign} ", colour_of(block.category))
+        name = Content.assemble("  " * len(parent), mark)
         if block.category is Category.TOOL_CALLS and parent[0] is not Category.TOOL_CALLS:
-            name.append("call: ", colours.dim)
+            name = name.append_text("call: ", DIM)
         reads = self._reads[tool.file, tool.part] if tool and block.category is Category.TOOL_RESULTS else 0
-        figures = self._figures({block: leaf.tokens}, width, colours)
+        figures = self._figures({block: leaf.tokens}, width)
         if block.failed:
-            figures = Text.assemble(("failed", colours.bad), figures)
+            figures = Content.assemble(("failed", BAD), figures)
         elif reads > 1:
-            figures = Text.assemble((f"read {reads}×", colours.warn), figures)
-        room = width - figures.cell_len - name.cell_len - 1
+            figures = Content.assemble((f"read {reads}×", WARN), figures)
+        room = width - figures.cell_length - name.cell_length - 1
         return spread(name.append(fit_label(block_label(self._session, block), room)), figures, width)
 
-    def _figures(self, sizes: Sizes, width: int, colours: Colours) -> Text:
+    def _figures(self, sizes: Sizes, width: int) -> Content:
         total = sum(sizes.values())
         share, mark = total / self._total, basis_of(sizes, self._session, self._model).mark
         percent = "" if share > 1 else f"{share:.0%}" if share >= 0.005 else "<1%"
-        return Text.assemble(
+        return Content.assemble(
             f"{mark + short_count(total):>7}",
-            (f" {percent:>4} ", colours.dim),
-            stacked_bar(composition_of(sizes), self._longest_bar, width // 7, colours),
+            (f" {percent:>4} ", DIM),
+            stacked_bar(composition_of(sizes), self._longest_bar, width // 7),
         )
 
 
@@ -288,10 +287,6 @@ def _arrow(is_open: bool) -> str:
     return "▾ " if is_open else "▸ "
 
 
-def _dim(text: str, colours: Colours) -> Text:
-    return Text.assemble((text, colours.dim))
-
-
 def _legend(categories: Sequence[Category], width: int, indent: int = 0) -> Iterator[Row]:
     """The categories' names in their colours, on as few rows as hold them."""
     lines: list[list[Category]] = []
@@ -299,15 +294,8 @@ def _legend(categories: Sequence[Category], width: int, indent: int = 0) -> Iter
         if not lines or indent + sum(len(each.label) + 3 for each in (*lines[-1], category)) > width - 2:
             lines.append([])
         lines[-1].append(category)
-    return (Row(partial(_draw_legend, line, indent)) for line in lines)
+    return (Row(Content.assemble(" " * indent, *map(legend_entry, line))) for line in lines)
 
 
-def _draw_legend(categories: Sequence[Category], indent: int, _: int, colours: Colours) -> Text:
-    line = Text(" " * indent)
-    for category in categories:
-        line.append("■ ", colours.of(category)).append(f"{category.label} ", colours.dim)
-    return line
-
-
-def _draw_subagent(agent: SubAgent, width: int, colours: Colours) -> Text:
-    return spread(Text(f"  → {one_line(agent.title)}"), Text("enter opens", colours.dim), width)
+def _draw_subagent(agent: SubAgent, width: int) -> Content:
+    return spread(Content(f"  → {one_line(agent.title)}"), Content.styled("enter opens", DIM), width)

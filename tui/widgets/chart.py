@@ -1,19 +1,25 @@
 """The chart: each call's prompt as a column, stacked by category."""
 
 import bisect
-import itertools
 import math
 from dataclasses import dataclass
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
-from rich.text import Text
 from textual import events
-from textual.message import Message
+from textual.content import Content
 
 from ctxtop.core.api.session import Entry, Ledger
 from ctxtop.core.base.text import short_count
 from ctxtop.core.model.records import Category, Prompt
-from ctxtop.tui.colours import Colours
+from ctxtop.tui.colours import (
+    DIM,
+    FAINT,
+    KEY,
+    WARN,
+    colour_of,
+    joined_cells,
+)
+from ctxtop.tui.messages import GoTo
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import SessionState
 
@@ -58,10 +64,6 @@ class _Column:
 
 
 class Chart(Lines):
-    @dataclass
-    class Picked(Message):
-        number: int
-
     def __init__(self, watched: SessionState) -> None:
         super().__init__()
         self.zoomed = False
@@ -74,9 +76,9 @@ class Chart(Lines):
 
     def on_click(self, event: events.Click) -> None:
         if 0 <= event.x - _AXIS < len(self._columns):
-            self.post_message(self.Picked(self._columns[event.x - _AXIS].fullest.number))
+            self.post_message(GoTo(self._columns[event.x - _AXIS].fullest.number))
 
-    def draw(self, width: int, colours: Colours) -> list[Text]:
+    def draw(self, width: int) -> list[Content]:
         session, entry, height = self._watched.session, self._watched.entry, self.size.height - 1
         if not session or not entry or height < 1 or width <= _AXIS + 1:
             return []
@@ -86,26 +88,23 @@ class Chart(Lines):
         trigger = (outlook.compacts_at_tokens or 0) if (outlook := self._watched.outlook) else 0
         top = max(peak, trigger if trigger < 2 * peak else 0)
         page = (entry.number - 1) // room if self.zoomed and calls > room else None
-        if (state := (ledger, calls, room, height, top, page, colours)) != self._drawn_for:
+        if (state := (ledger, calls, room, height, top, page)) != self._drawn_for:
             self._drawn_for = state
             spans = self._spans(ledger, calls, room, page)
-            self._columns = [_Column(*span, _stack(span[2], top, height, colours)) for span in spans]
+            self._columns = [_Column(*span, _stack(span[2], top, height)) for span in spans]
             starts = {min(each.before_call, calls) for each in session.reader.compactions}
             self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
             self._prompted = self._columns_with_prompts(session.reader.prompts)
         trigger_row = min(height - 1, trigger * height // top) if 0 < trigger <= top else None
         lines = []
         for row in reversed(range(height)):
-            label = (
-                short_count(trigger if row == trigger_row else top)
-                if row in (trigger_row, height - 1)
-                else ""
-            )
-            line = Text.assemble(
-                (f"{label:>{_AXIS - 1}} ", colours.warn if row == trigger_row else colours.dim)
-            )
-            lines.append(self._row(line, row, row == trigger_row, room, colours))
-        return [*lines, self._axis(entry.number, room, colours)]
+            if row == trigger_row:
+                label, colour = short_count(trigger), WARN
+            else:
+                label, colour = short_count(top) if row == height - 1 else "", DIM
+            cells = self._row(row, row == trigger_row, room)
+            lines.append(joined_cells([(f"{label:>{_AXIS - 1}} ", colour), *cells]))
+        return [*lines, self._axis(entry.number, room)]
 
     def _spans(self, ledger: Ledger, calls: int, room: int, page: int | None) -> list[tuple[int, int, Entry]]:
         if page is not None or calls <= room:
@@ -137,22 +136,19 @@ class Chart(Lines):
             previous = column.first
         return found
 
-    def _row(self, line: Text, row: int, is_trigger: bool, room: int, colours: Colours) -> Text:
-        number, empty = self._watched.number, ("┄", colours.warn) if is_trigger else (" ", "")
+    def _row(self, row: int, is_trigger: bool, room: int) -> list[Cell]:
+        number, empty = self._watched.number, ("┄", WARN) if is_trigger else (" ", "")
         cells = []
         for x, column in enumerate(self._columns):
             glyph, style = column.cells[row] if row < len(column.cells) else empty
             if x in self._compacted and row >= len(column.cells):
-                glyph, style = "┊", colours.dim
+                glyph, style = "┊", DIM
             if column.first <= number <= column.last and " on " not in style:
-                style += f" on {colours.faint}"
+                style += f" on {FAINT}"
             cells.append((glyph, style))
-        cells += [empty] * (room - len(cells))
-        for style, run in itertools.groupby(cells, itemgetter(1)):
-            line.append("".join(map(itemgetter(0), run)), style)
-        return line
+        return cells + [empty] * (room - len(cells))
 
-    def _axis(self, number: int, room: int, colours: Colours) -> Text:
+    def _axis(self, number: int, room: int) -> Content:
         columns = self._columns
         marks = [" "] * room
         first, last = str(columns[0].first), str(columns[-1].last)
@@ -164,20 +160,21 @@ class Chart(Lines):
         at = self._column_of(number) or 0
         if marks[at].isdigit():
             marks[len(columns) - len(last) : len(columns)] = " " * len(last)
-        line = Text.assemble((f"{first:>{_AXIS - 1}} " + "".join(marks[:at]), colours.dim))
-        line.append("▲", f"bold {colours.accent}").append("".join(marks[at + 1 :]), colours.dim)
-        line.highlight_words(["•"], colours.of(Category.USER))
-        return line
+        marks[at] = "▲"
+        styles = {"▲": KEY, "•": colour_of(Category.USER)}
+        return joined_cells(
+            [(f"{first:>{_AXIS - 1}} ", DIM), *((mark, styles.get(mark, DIM)) for mark in marks)]
+        )
 
 
-def _stack(entry: Entry, top: int, height: int, colours: Colours) -> list[Cell]:
+def _stack(entry: Entry, top: int, height: int) -> list[Cell]:
     """A cell can show two colours, so each takes the two categories that fill most of it."""
     layers: list[dict[str, float]] = [{} for _ in range(height)]
     level = 0.0
     for category, tokens in entry.composition.items():
         end = min(height, level + tokens * height / top)
         for row in range(int(level), math.ceil(end) if tokens else 0):
-            layers[row][colours.of(category)] = min(end, row + 1) - max(level, row)
+            layers[row][colour_of(category)] = min(end, row + 1) - max(level, row)
         level = end
     cells: list[Cell] = []
     for shares in filter(None, layers):

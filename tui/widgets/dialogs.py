@@ -13,11 +13,12 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
 from textual.suggester import Suggester
+from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
 from ctxtop.core.base.text import one_line
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.widgets.rows import Row, Rows, note
+from ctxtop.tui.widgets.rows import Row, Rows
 from ctxtop.tui.widgets.sections import Unfold, section_rows
 
 
@@ -79,7 +80,7 @@ class FormDialog(ModalScreen[FormValues]):
         self._choices = Rows()
         self._choices.can_focus = False
         self._choices.styles.height = len(choices)
-        self._choices.rows = [Row(note(one_line(choice), "none").draw, choice) for choice in choices]
+        self._choices.rows = [Row(Content(one_line(choice)), choice) for choice in choices]
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
@@ -157,9 +158,6 @@ class MessageDialog(ModalScreen[bool]):
                     yield Button(Content(f"y  {self._question}"), "error", id="yes", compact=True)
                 yield Button("n  Cancel" if self._question else "esc  Close", compact=True)
 
-    def on_mount(self) -> None:
-        self.call_after_refresh(self._fill)
-
     def on_resize(self) -> None:
         self.call_after_refresh(self._fill)
 
@@ -178,3 +176,13 @@ class MessageDialog(ModalScreen[bool]):
 
     def on_button_pressed(self, pressed: Button.Pressed) -> None:
         self.dismiss(pressed.button.id == "yes")
+
+
+async def confirm(owner: Widget, title: str, sections: Sequence[Section], question: str) -> bool:
+    """Shows the sections and waits for the answer. It can be awaited only in a worker."""
+    return await owner.app.push_screen_wait(MessageDialog(title, sections, question))
+
+
+async def confirm_context_mode(owner: Widget, title: str, what: str) -> bool:
+    warning = Section(what, ("This runs context-mode, which changes its own store.",))
+    return await confirm(owner, title, [warning], "Run it")

@@ -2,49 +2,57 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
-from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ctxtop.tui.colours import Colours
-from ctxtop.tui.widgets.base import CALL_KEYS, colours_of, strip_of
+from ctxtop.tui.colours import (
+    ACCENT,
+    DIM,
+    GOOD,
+    KEY,
+)
+from ctxtop.tui.widgets.base import CALL_KEYS, strip_of
+
+Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    draw: Callable[[int, Colours], Text]
-    """Given the width. What it returns must already be safe to show."""
+    line: Content | Callable[[int], Content]
+    """A function is given the width, once the row is in view. The line must already be safe to show."""
     key: Hashable | None = None
     """Keeps the cursor on this row when the list changes. The cursor passes over rows with none."""
     item: Any = None
     ticked: bool = False
     """Marked for export."""
 
-
-def note(text: str = "", tone: str = "dim") -> Row:
-    """A row of plain text in one of the theme's tones, or in the style `tone`."""
-    return Row(lambda _, colours: Text(text, getattr(colours, tone, tone)))
+    def draw(self, width: int) -> Content:
+        return self.line if isinstance(self.line, Content) else self.line(width)
 
 
-def choice_row(
-    title: str, choices: Sequence[str], chosen: str, press: str, key: Hashable | None = None
-) -> Row:
-    """A row that shows which of several choices holds, and the key to press for the next."""
+def note(text: str = "", style: str = DIM) -> Row:
+    return Row(Content.styled(text, style))
 
-    def draw(width: int, colours: Colours) -> Text:
-        has_room = len("  ".join([title, *choices, press])) <= width
-        line = Text.assemble((title, colours.dim))
-        for choice in choices if has_room else [chosen]:
-            line.append("  ").append(choice, "bold underline" if choice == chosen else colours.dim)
-        return line.append(f"  {press}", f"bold {colours.accent}")
 
-    return Row(draw, key)
+def choice_line(title: str, choices: Sequence[str], chosen: str, press: str, width: int) -> Content:
+    """Shows which of several choices holds, and the key to press for the next."""
+    has_room = len("  ".join([title, *choices, press])) <= width
+    shown = (
+        Content.styled(choice, "bold underline" if choice == chosen else DIM)
+        for choice in (choices if has_room else [chosen])
+    )
+    return Content("  ").join([Content.styled(title, DIM), *shown, Content.styled(press, KEY)])
+
+
+def next_choice(choices: Sequence[Choice], chosen: Choice) -> Choice:
+    return choices[(choices.index(chosen) + 1) % len(choices)]
 
 
 class Rows(ScrollView, can_focus=True):
@@ -60,9 +68,8 @@ class Rows(ScrollView, can_focus=True):
         *CALL_KEYS,
     ]
 
-    @dataclass
     class Moved(Message):
-        row: Row
+        pass
 
     @dataclass
     class Chosen(Message):
@@ -83,10 +90,18 @@ class Rows(ScrollView, can_focus=True):
         row = self.rows[self.cursor] if self.cursor < len(self.rows) else None
         return row if row and row.key is not None else None
 
+    @property
+    def item(self) -> Any:
+        """What the row under the cursor stands for."""
+        return self.current.item if self.current else None
+
     def set_rows(self, rows: Sequence[Row], cursor_on: Hashable | None = None) -> None:
         """The cursor goes to `cursor_on`, or stays on its row. Until it is moved, it stays at the top."""
         self._is_placed |= cursor_on is not None
-        key = cursor_on if cursor_on is not None else self._is_placed and self.current and self.current.key
+        if cursor_on is None and self._is_placed and self.current:
+            key: Hashable | None = self.current.key
+        else:
+            key = cursor_on
         found = next((index for index, row in enumerate(rows) if row.key == key), None) if key else None
         self.rows = rows
         self.cursor = found if found is not None else self._nearest(self.cursor if self._is_placed else 0, 1)
@@ -107,15 +122,13 @@ class Rows(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         if index >= len(self.rows):
-            return Strip.blank(width, self.rich_style)
+            return strip_of(self, Content(), width)
         row = self.rows[index]
         at_cursor = index == self.cursor and row.key is not None
-        colours = colours_of(self)
-        margin = ("✔", colours.good) if row.ticked else ("▌" if at_cursor else " ", colours.accent)
-        line = Text.assemble(margin, row.draw(width - 2, colours))
-        line.truncate(width, overflow="ellipsis", pad=True)
+        margin = ("✔", GOOD) if row.ticked else ("▌" if at_cursor else " ", ACCENT)
+        line = Content.assemble(margin, row.draw(width - 2)).truncate(width, ellipsis=True, pad=True)
         if at_cursor:
-            line.stylize_before(self.get_component_rich_style("rows--cursor"))
+            line = line.stylize_before(self.get_visual_style("rows--cursor"))
         return strip_of(self, line, width)
 
     def action_move(self, by: int) -> None:
@@ -156,7 +169,7 @@ class Rows(ScrollView, can_focus=True):
         self.cursor, self._is_placed = index, True
         self._reveal()
         self.refresh()
-        self.post_message(self.Moved(self.rows[index]))
+        self.post_message(self.Moved())
 
     def _reveal(self) -> None:
         self.scroll_to_region(

@@ -5,22 +5,28 @@ from functools import partial
 from typing import NamedTuple
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
+from textual.content import Content
 
 from ctxtop.core.base.text import one_line, visible
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.colours import Colours
+from ctxtop.tui.colours import (
+    ACCENT,
+    BAD,
+    DIM,
+    GOOD,
+    KEY,
+    WARN,
+    in_column,
+)
 from ctxtop.tui.widgets.rows import Row, note
 
 _FOLDED_ROWS = 6
 _GAP = 2
 _LONGEST_CELL = 500
 _NARROWEST = 20
-_TONES = {"✓": "good", "✗": "bad", "!": "warn"}
-_WRAPPER = Console()
+_MARK_COLOURS = {"✓": GOOD, "✗": BAD, "!": WARN}
 
 
 class TableRow(NamedTuple):
@@ -44,12 +50,18 @@ class Unfold(NamedTuple):
     title: str
 
 
-def paragraphs(texts: Iterable[str], width: int, tone: str = "dim", bullet: str = "") -> Iterator[Row]:
+def subject_of(row: Row) -> object:
+    """What a table's row is about, or what any other row stands for."""
+    return row.item.subject if isinstance(row.item, TableRow) else row.item
+
+
+def paragraphs(texts: Iterable[str], width: int, style: str = DIM, bullet: str = "") -> Iterator[Row]:
     for text in texts:
-        mark = text[:2] if text[:1] in _TONES else bullet
-        lines = Text(visible(text.removeprefix(mark))).wrap(_WRAPPER, max(20, width - 4 - len(mark)))
-        for place, line in enumerate(lines):
-            yield Row(partial(_draw_line, " " * len(mark) if place else mark, line.plain, tone))
+        mark = text[:2] if text[:1] in _MARK_COLOURS else bullet
+        words = visible(text.removeprefix(mark))
+        for line in Content(words).wrap(max(20, width - 4 - len(mark))):
+            yield Row(Content.assemble((mark, _MARK_COLOURS.get(mark[:1], DIM)), (line.plain, style)))
+            mark = " " * len(mark)
 
 
 def section_rows(
@@ -61,35 +73,45 @@ def section_rows(
 ) -> Iterator[Row]:
     """`rest` says where to find the columns that do not fit."""
     for section in sections:
-        yield Row(partial(_draw_title, section.title), ("title", section.title), section)
-        yield from paragraphs(section.lines, width, "none", "• " if len(section.lines) > 1 else "")
+        title = Content.styled(visible(section.title), f"bold {_MARK_COLOURS.get(section.title[:1], ACCENT)}")
+        yield Row(title, ("title", section.title), section)
+        yield from paragraphs(section.lines, width, "", "• " if len(section.lines) > 1 else "")
         if section.rows:
-            folded = Unfold(section.title) not in unfolded and len(section.rows) > _FOLDED_ROWS + 4
-            shown = section.rows[: _FOLDED_ROWS if folded else None]
-            widths = _fitted([[name.lstrip(">") for name in section.headings], *shown], width - 4)
-            draw = partial(_draw_cells, section.headings, widths)
-            if any(name.lstrip(">") for name in section.headings):
-                yield Row(partial(draw, [name.lstrip(">") for name in section.headings], True))
-            for place, cells in enumerate(shown):
-                row = TableRow(section, place)
-                ticked = isinstance(row.subject, Block) and row.subject in marked
-                yield Row(partial(draw, cells, False), (section.title, place), row, ticked)
-            if folded:
-                more = note(f"▸ {len(section.rows) - len(shown):,} more", "accent")
-                yield Row(more.draw, Unfold(section.title), Unfold(section.title))
-            if left_out := ", ".join(
-                filter(None, (name.lstrip(">") for name in section.headings[len(widths) :]))
-            ):
-                yield from paragraphs([f"{rest}: {left_out}."] if rest else [], width)
+            yield from _table_rows(section, width, Unfold(section.title) in unfolded, marked, rest)
         yield from paragraphs(section.notes, width)
         if section.paste:
-            yield Row(partial(draw_paste, section.paste), ("paste", section.title), section)
+            yield Row(paste_line(section.paste), ("paste", section.title), section)
         yield note()
 
 
-def draw_paste(text: str, _: int, colours: Colours) -> Text:
+def paste_line(text: str) -> Content:
     """The start of a text to paste. The viewer shows all of it."""
-    return Text.assemble(("y", f"bold {colours.accent}"), (" copies  ", colours.dim), one_line(text, 300))
+    return Content.assemble(("y", KEY), (" copies  ", DIM), one_line(text, 300))
+
+
+def _table_rows(
+    section: Section, width: int, is_unfolded: bool, marked: Container[object], rest: str
+) -> Iterator[Row]:
+    is_whole = is_unfolded or len(section.rows) <= _FOLDED_ROWS + 4
+    shown = section.rows if is_whole else section.rows[:_FOLDED_ROWS]
+    names = [heading.lstrip(">") for heading in section.headings]
+    widths = _fitted([names, *shown], width - 4)
+
+    def draw(cells: Sequence[str], style: str, _: int) -> Content:
+        columns = zip(section.headings, widths, cells, strict=False)
+        return Content(" " * _GAP).join(_cell(*column, style) for column in columns)
+
+    if any(names):
+        yield Row(partial(draw, names, DIM))
+    for place, cells in enumerate(shown):
+        row = TableRow(section, place)
+        ticked = isinstance(row.subject, Block) and row.subject in marked
+        yield Row(partial(draw, cells, ""), (section.title, place), row, ticked)
+    if not is_whole:
+        unfold = Unfold(section.title)
+        yield Row(Content.styled(f"▸ {len(section.rows) - len(shown):,} more", ACCENT), unfold, unfold)
+    if rest and (left_out := ", ".join(filter(None, names[len(widths) :]))):
+        yield from paragraphs([f"{rest}: {left_out}."], width)
 
 
 def _fitted(rows: Sequence[Sequence[str]], room: int) -> list[int]:
@@ -102,27 +124,7 @@ def _fitted(rows: Sequence[Sequence[str]], room: int) -> list[int]:
     return widths
 
 
-def _draw_title(title: str, _: int, colours: Colours) -> Text:
-    return Text(visible(title), f"bold {getattr(colours, _TONES.get(title[:1], 'accent'))}")
-
-
-def _draw_line(mark: str, line: str, tone: str, _: int, colours: Colours) -> Text:
-    return Text.assemble(
-        (mark, getattr(colours, _TONES.get(mark[:1], "dim"))), (line, getattr(colours, tone, tone))
-    )
-
-
-def _draw_cells(
-    headings: Sequence[str], widths: list[int], cells: Sequence[str], dim: bool, _: int, colours: Colours
-) -> Text:
-    parts = []
-    for heading, width, cell in zip(headings, widths, cells, strict=False):
-        tone = "dim" if dim else _TONES.get(cell[:1], "")
-        part = Text(
-            fit_label(visible(cell[:_LONGEST_CELL]).replace("\n", " ").replace("\t", " "), width),
-            getattr(colours, tone, ""),
-        )
-        part.truncate(width, overflow="ellipsis")
-        part.align("right" if heading.startswith(">") else "left", width)
-        parts.append(part)
-    return Text(" " * _GAP).join(parts)
+def _cell(heading: str, width: int, text: str, style: str) -> Content:
+    words = visible(text[:_LONGEST_CELL]).replace("\n", " ").replace("\t", " ")
+    cell = Content.styled(fit_label(words, width), style or _MARK_COLOURS.get(text[:1], ""))
+    return in_column(cell, width, heading.startswith(">"))
