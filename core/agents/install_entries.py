@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from ctxtop.core.agents.json_values import Settings as Settings
 from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.base.errors import CtxtopError
-
-Settings = dict[str, Any]
 
 RUN_INSTALL = "Run `ctxtop install`."
 
@@ -79,12 +78,14 @@ def hook_groups(found: Settings, event: str) -> Iterator[tuple[Any, Any]]:
     return ((group, hook) for group in listed(found, "hooks", event) for hook in listed(group, "hooks"))
 
 
+def hooks_running(found: Settings, event: str, *arguments: str) -> list[Any]:
+    """The hooks for an event that run `ctxtop ARGUMENTS`."""
+    return [hook for _, hook in hook_groups(found, event) if runs(hook, *arguments)]
+
+
 def has_hook(found: Settings, *arguments: str) -> bool:
     events = found.get("hooks")
-    hooks = (
-        (hook for event in events for _, hook in hook_groups(found, event)) if type(events) is dict else ()
-    )
-    return any(runs(hook, *arguments) for hook in hooks)
+    return isinstance(events, dict) and any(hooks_running(found, event, *arguments) for event in events)
 
 
 def add_hook(found: Settings, path: Path, event: str, matcher: str, *arguments: str) -> None:
@@ -101,10 +102,8 @@ def add_hook(found: Settings, path: Path, event: str, matcher: str, *arguments: 
 
 def remove_hooks(found: Settings, earlier: Settings, *arguments: str) -> None:
     """Take `ctxtop ARGUMENTS` off every event. `earlier` is the file as it was before the install."""
-    if not has_hook(found, *arguments):
-        return
     for event in list(found["hooks"]):
-        if any(runs(hook, *arguments) for _, hook in hook_groups(found, event)):
+        if hooks_running(found, event, *arguments):
             found["hooks"][event] = list(_without(found["hooks"][event], arguments))
             prune(found["hooks"], event, earlier.get("hooks"))
     prune(found, "hooks", earlier)

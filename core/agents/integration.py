@@ -14,8 +14,7 @@ from msgspec import Struct
 
 from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
-from ctxtop.core.agents.install_entries import Settings
-from ctxtop.core.agents.json_values import at
+from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import settings_in
 
 Part = Literal["hook", "mcp", "status"]
@@ -163,7 +162,7 @@ class Integration(ABC):
             command = entries.words(found[self.servers_key][SERVER])
             yield InstalledPart("MCP server", "ok", command=command, is_server=True)
         else:
-            yield InstalledPart("MCP server", "absent", "not installed", entries.RUN_INSTALL)
+            yield not_installed("MCP server")
 
     def trial_variables(self, folder: Path) -> dict[str, str]:
         """The environment in which a trial in this empty folder sees none of the person's settings."""
@@ -207,3 +206,15 @@ class Integration(ABC):
     def vet_own_call(self, event: HookEvent, folder: Path) -> str:
         """The answer to a call that bears the name of one of ctxtop's tools. It never approves the call."""
         return ""
+
+
+def remove_hooks(draft: Draft, path: Path, *arguments: str) -> None:
+    """Take `ctxtop ARGUMENTS` off every event in a settings file."""
+    found = draft.settings(path)
+    if entries.has_hook(found, *arguments):
+        earlier = draft.earlier(path, lambda old: entries.has_hook(old, *arguments))
+        entries.remove_hooks(found, earlier, *arguments)
+
+
+def not_installed(name: str) -> InstalledPart:
+    return InstalledPart(name, "absent", "not installed", entries.RUN_INSTALL)

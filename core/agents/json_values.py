@@ -2,6 +2,8 @@
 
 from typing import Any
 
+Settings = dict[str, Any]
+
 
 def at(value: Any, *keys: str) -> Any:
     """The value under a row of keys. None if any is missing."""

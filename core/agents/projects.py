@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.setup import local_folder
 from ctxtop.core.base.paths import find_project, main_worktree
 from ctxtop.core.model.listing import Listing
 
@@ -29,7 +30,7 @@ class Project:
     def holds(self, cwd: str) -> bool:
         """Whether a folder is in the project or one of its worktrees, and not in another repository."""
         if cwd not in self._holds:
-            self._holds[cwd] = os.path.isabs(cwd) and "\0" not in cwd and self._contains(cwd)
+            self._holds[cwd] = local_folder(cwd) is not None and self._contains(cwd)
         return self._holds[cwd]
 
     def _contains(self, cwd: str) -> bool:

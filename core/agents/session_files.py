@@ -66,9 +66,9 @@ def move_to(listing: Listing, cwd: str) -> None:
     listing.other_cwds = (*listing.other_cwds, other) if other else listing.other_cwds
 
 
-def written_since(paths: Iterable[Path], since: float) -> list[Location]:
-    """Those of the files that were written at or after a time."""
-    return [Location(path) for path in paths if stamp_of(str(path))[0] >= since * 1e9]
+def written_since(paths: Iterable[str | Path], since: float) -> list[Location]:
+    """Those of the files that were written at or after a Unix time."""
+    return [Location(Path(path)) for path in paths if stamp_of(path)[0] >= since * 1e9]
 
 
 def entries_of(folder: str) -> list[os.DirEntry[str]]:

@@ -11,13 +11,13 @@ import msgspec
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import Stamp, stamp_of
 
-Settings = TypeVar("Settings")
+Kind = TypeVar("Kind")
 Value = TypeVar("Value")
 
 _read: dict[tuple[Path, type, bool], tuple[Stamp, Any]] = {}
 
 
-def settings_in(path: Path, kind: type[Settings], *, strict: bool = False) -> Settings:
+def settings_in(path: Path, kind: type[Kind], *, strict: bool = False) -> Kind:
     """The settings in a JSON or TOML file, as far as the struct or dict type `kind` names them.
 
     Unless `strict`, JSON may have comments and trailing commas, and a value of the wrong type is left at
@@ -26,7 +26,7 @@ def settings_in(path: Path, kind: type[Settings], *, strict: bool = False) -> Se
     key, stamp = (path, kind, strict), stamp_of(path)
     if key not in _read or _read[key][0] != stamp:
         _read[key] = stamp, _typed(path, kind, strict) if stamp[1] else kind()
-    settings: Settings = _read[key][1]
+    settings: Kind = _read[key][1]
     return settings
 
 
@@ -80,7 +80,7 @@ def _parse_json(text: str) -> Any:
             raise error from None  # This one gives the line.
 
 
-def _typed(path: Path, kind: type[Settings], strict: bool) -> Settings:
+def _typed(path: Path, kind: type[Kind], strict: bool) -> Kind:
     try:
         data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         try:

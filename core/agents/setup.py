@@ -1,12 +1,22 @@
 """How an agent is set up for one model in one project: its limits, and settings that change them."""
 
+import functools
 import json
+import os
+import re
+from pathlib import Path
 from typing import ClassVar
 
 from msgspec import Struct
 
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.retention import Retention
+
+CHARACTERS_PER_TOKEN = 4
+"""For settings that agents take in characters or bytes."""
+
+SHELL_PROFILE = "your shell's profile"
+"""Where a setting that is an environment variable goes."""
 
 
 class Origin(Struct, frozen=True):
@@ -20,6 +30,15 @@ class Origin(Struct, frozen=True):
     """The agent's name for the service that runs the model."""
     client: str = ""
     """In a log of requests, the name of the agent that sent them."""
+
+    @property
+    def folder(self) -> Path | None:
+        """`cwd`, if it can be a folder on this machine."""
+        return local_folder(self.cwd)
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return release_of(self.version)
 
 
 class Setting(Struct, frozen=True):
@@ -106,3 +125,14 @@ class Setup:
     def long_cache_setting(self) -> Setting | None:
         """Has the provider keep the prompt cache for longer."""
         return None
+
+
+def local_folder(cwd: str) -> Path | None:
+    """A folder that a transcript names. None if the text can be no full path on this machine."""
+    return Path(cwd) if os.path.isabs(cwd) and "\0" not in cwd else None
+
+
+@functools.lru_cache(64)
+def release_of(version: str) -> tuple[int, ...]:
+    """The numbers of a version such as `2.1.75`, for comparing. Empty if it has none."""
+    return tuple(map(int, re.findall(r"\d{1,9}", version)))

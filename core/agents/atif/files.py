@@ -1,7 +1,7 @@
 """The documents that make up a trajectory, and a description of one."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from ctxtop.core.agents.atif.schema import RECORD, AtifRecord
 from ctxtop.core.agents.reading.content import text_of
@@ -43,9 +43,7 @@ def file_beside(path: Path, reference: str | None) -> Path | None:
     if not reference or "\0" in reference:
         return None
     folder = path.parent.resolve()
-    candidates = (
-        (folder / name).resolve() for name in (reference, reference.replace("\\", "/").rpartition("/")[2])
-    )
+    candidates = ((folder / name).resolve() for name in (reference, PureWindowsPath(reference).name))
     return next((each for each in candidates if each.is_relative_to(folder) and os.path.isfile(each)), None)
 
 
@@ -55,6 +53,8 @@ def glance(location: Location, agent: str) -> Listing:
     if location.thread:
         document = _embedded(document, location.thread) or document
     header, steps = header_of(document), document.items(STEPS)
+    # Harbor names the files of a run's later parts and sub-agents `trajectory.SOMETHING.json`.
+    is_side_file = path.stem.startswith("trajectory.") and path.with_name("trajectory.json").is_file()
     listing = Listing(
         location.thread or header.session_id or path.stem,
         agent,
@@ -62,9 +62,7 @@ def glance(location: Location, agent: str) -> Listing:
         modified=path.stat().st_mtime,
         cwd=header.agent.cwd,
         model=header.agent.model_name or "",
-        # Harbor names the files of a run's later parts and sub-agents `trajectory.SOMETHING.json`.
-        is_subagent=bool(location.thread)
-        or (path.stem.startswith("trajectory.") and path.with_name("trajectory.json").is_file()),
+        is_subagent=bool(location.thread) or is_side_file,
     )
     first = decode_lines(steps[:_HEAD_STEPS], RECORD)
     listing.title = next((text_of(step.message)[:200] for step in first if step.source == "user"), "")

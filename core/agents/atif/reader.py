@@ -12,6 +12,8 @@ from ctxtop.core.agents.compacting import with_originals
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.reading.reader import SUMMARY
+from ctxtop.core.agents.reading.tool_uses import definitions
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
@@ -37,7 +39,6 @@ class AtifReader(JsonlReader[AtifRecord]):
         self._system: list[Block] = []
         self._has_begun = False
         """Something has entered the window, so a system step is no longer part of the prefix."""
-        self._tools: dict[str, ToolUse] = {}
         self._subagents: dict[Location, SubAgent] = {}
         self._last_metrics: AtifMetrics | None = None
         self._adds_writes = False
@@ -70,17 +71,13 @@ class AtifReader(JsonlReader[AtifRecord]):
         return msgspec.structs.replace(super().origin(model), client=client)
 
     def subagents(self) -> list[SubAgent]:
-        embedded = {
-            Location(part.path, trajectory_id): name
-            for part in self._parts.values()
-            for trajectory_id, name in part.embedded.items()
-        }
-        unreferenced = (
-            SubAgent(place, name or "Sub-agent")
-            for place, name in embedded.items()
-            if place not in self._subagents
-        )
-        return [*self._subagents.values(), *unreferenced]
+        """Those that a step refers to, and then the other embedded ones."""
+        found = dict(self._subagents)
+        for part in self._parts.values():
+            for trajectory_id, name in part.embedded.items():
+                place = Location(part.path, trajectory_id)
+                found.setdefault(place, SubAgent(place, name or "Sub-agent"))
+        return list(found.values())
 
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
         if isinstance(arguments, dict) and "keystrokes" in arguments:
@@ -105,7 +102,7 @@ class AtifReader(JsonlReader[AtifRecord]):
         elif step.source == "user":
             self._take_user(step)
         elif step.source != "system":
-            self.skipped[f"{step.source or 'untyped'} step"] += 1
+            self._skip(step.source, "step")
         elif not step.replaces_context:  # The message of that one only describes what happened.
             self._take_system(step)
         self._take_observation(step)
@@ -117,18 +114,12 @@ class AtifReader(JsonlReader[AtifRecord]):
         if header.agent.cwd:
             self._works_in(header.agent.cwd)
         self._change_setup(version=header.agent.version or "")
-        self._definitions = [
-            self._definition(
-                tool, ("agent", "tool_definitions", index), str((tool.get("function") or tool).get("name"))
-            )
-            for index, tool in enumerate(header.agent.tool_definitions or ())
-        ]
+        tools = definitions(header.agent.tool_definitions, ("agent", "tool_definitions"))
+        self._definitions = [self._definition(*tool) for tool in tools]
         self._update_prefix()
 
     def _update_prefix(self) -> None:
-        self._set_prefix(
-            [*self._system, *self._definitions], complete=bool(self._system and self._definitions)
-        )
+        self._set_prefix(self._system + self._definitions, complete=bool(self._system and self._definitions))
 
     def _add(self, blocks: list[Block], step: AtifRecord) -> None:
         if not blocks:
@@ -178,19 +169,12 @@ class AtifReader(JsonlReader[AtifRecord]):
 
     def _take_reply(self, step: AtifRecord) -> None:
         self.model = step.model_name or self._header.agent.model_name or self.model
-        blocks = (
-            [self._thinking(step.reasoning_content, ("reasoning_content",))] if step.reasoning_content else []
-        )
+        thought = step.reasoning_content
+        blocks = [self._thinking(thought, ("reasoning_content",))] if thought else []
         blocks += self._content(Category.ASSISTANT, step.message, ("message",))
         for index, call in enumerate(step.tool_calls or ()):
-            tool = self._tools[call.tool_call_id] = self._tool_use(
-                call.function_name, call.arguments, call.tool_call_id
-            )
-            blocks.append(
-                self._block(
-                    Category.TOOL_CALLS, call.arguments, ("tool_calls", index, "arguments"), tool=tool
-                )
-            )
+            at = ("tool_calls", index, "arguments")
+            blocks.append(self._tool_call(call.function_name, call.arguments, call.tool_call_id, at))
         if not step.is_copied_context and step.llm_call_count != 0:
             if self._continues_reply(step):
                 self._extend_call(step, blocks)
@@ -207,16 +191,14 @@ class AtifReader(JsonlReader[AtifRecord]):
             return self._is_reply_open
         # Two calls can be alike in size, but not also in what they read from the cache and wrote to it.
         usage = step.metrics.neutral()
-        return step.metrics == self._last_metrics and bool(
-            usage.cache_read or usage.cache_write or (usage.reported and self._is_reply_open)
-        )
+        is_telling = usage.cache_read or usage.cache_write or (usage.reported and self._is_reply_open)
+        return bool(is_telling) and step.metrics == self._last_metrics
 
     def _usage(self, metrics: AtifMetrics) -> Usage:
         """One step that plainly leaves writes to the cache out of its prompt shows that the later ones do."""
         usage = metrics.neutral(self._adds_writes)
-        self._adds_writes |= (
-            usage.cache_read <= (metrics.prompt_tokens or 0) < usage.cache_read + usage.cache_write
-        )
+        if usage.cache_read <= (metrics.prompt_tokens or 0) < usage.cache_read + usage.cache_write:
+            self._adds_writes = True
         return usage
 
     def _extend_call(self, step: AtifRecord, blocks: list[Block]) -> None:
@@ -227,38 +209,30 @@ class AtifReader(JsonlReader[AtifRecord]):
 
     def _take_call(self, step: AtifRecord, blocks: list[Block]) -> None:
         if self._compaction and not self._compaction.summary:
-            self._compaction.summary = Block(
-                Category.SUMMARY, "Summary of the earlier conversation", opaque=True
-            )
+            self._compaction.summary = Block(Category.SUMMARY, SUMMARY, opaque=True)
             self._open_step().blocks.append(self._compaction.summary)
         time, metrics = step.timestamp or "", step.metrics
         billed = self._usage(metrics) if metrics else Usage(0, reported=False)
         is_sum = (step.llm_call_count or 1) > 1  # A sum over several calls is the size of no prompt.
         usage = Usage(0, billed.output, reported=False) if is_sum else billed
-        call = self._call(usage, time, self.tip, list(blocks), inherited=False)
+        call = self._call(usage, time, self.tip, list(blocks))
         if metrics and (is_sum or metrics.cost_usd):
             call.billed = (Charge(self.model, time, billed, recorded_usd=metrics.cost_usd),)
         self._last_metrics, self._compaction = metrics, None
 
     def _take_observation(self, step: AtifRecord) -> None:
-        first_call = (
-            self._tools[step.tool_calls[0].tool_call_id]
-            if step.tool_calls and step.source == "agent"
-            else _TERMINAL
-        )
+        first_call = _TERMINAL
+        if step.tool_calls and step.source == "agent":
+            first_call = self._tool_uses[step.tool_calls[0].tool_call_id]
         for index, result in enumerate(step.observation.results if step.observation else ()):
-            tool, at = (
-                self._tools.get(result.source_call_id or "?", first_call),
-                ("observation", "results", index, "content"),
-            )
+            tool = self._tool_uses.get(result.source_call_id or "?", first_call)
+            at = ("observation", "results", index, "content")
             for reference in result.subagent_trajectory_ref or ():
                 self._note_subagent(reference, tool)
             if step.source == "agent":
                 blocks = self._content(Category.TOOL_RESULTS, result.content, at, tool)
                 for block in blocks:
-                    block.failed = any(
-                        (result.extra or {}).get(key) is True for key in ("is_error", "tool_result_is_error")
-                    )
+                    block.failed = result.failed
             else:
                 blocks = self._content(Category.INSTRUCTIONS, result.content, at)
                 if blocks and step.replaces_context:
@@ -276,10 +250,7 @@ class AtifReader(JsonlReader[AtifRecord]):
 
     def _restart(self) -> None:
         """A continuation that follows a marked step is the same compaction."""
-        before = self.calls[-1].usage if self.calls else Usage(0)
-        self._compaction = self._compaction or self._compacted(
-            False, None, before.prompt if before.reported else 0
-        )
+        self._compaction = self._compaction or self._compacted()
         self.tip = Step(None, [])
 
     def _mark_summary(self, block: Block) -> None:

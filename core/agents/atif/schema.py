@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
 from ctxtop.core.model.records import Usage
 
@@ -54,6 +55,10 @@ class AtifResult(Struct, gc=False):
     subagent_trajectory_ref: list[AtifReference] | None = None
     extra: dict[str, Any] | None = None
 
+    @property
+    def failed(self) -> bool:
+        return any(at(self.extra, key) is True for key in ("is_error", "tool_result_is_error"))
+
 
 class AtifObservation(Struct, gc=False):
     results: list[AtifResult] = []
@@ -95,8 +100,7 @@ class AtifRecord(Struct, gc=False):
 
     @property
     def replaces_context(self) -> bool:
-        management = (self.extra or {}).get("context_management")
-        return isinstance(management, dict) and management.get("boundary") == "replace"
+        return bool(at(self.extra, "context_management", "boundary") == "replace")
 
     @property
     def sidechain(self) -> str:

@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.content import listed_skills
 from ctxtop.core.model.records import Block, Category, Pointer, Provenance
 
-_TEXT_AT: dict[str, Pointer] = {
+_TEXT_AT: dict[str, tuple[str, ...]] = {
     "agent_listing_delta": ("addedLines",),
     "compact_file_reference": ("filename",),
     "deferred_tools_delta": ("addedLines",),
@@ -34,7 +35,7 @@ _NAMES = {
     "skill_listing": "Skill list",
 }
 # These are sent with wording, line numbers or a selection that their records lack.
-_REWORDED = frozenset(
+REWORDED = frozenset(
     {"file", "invoked_skills", "plan_mode", "plan_mode_exit", "auto_mode", "task_reminder", "todo_reminder"}
 )
 MOST_WORDING_TOKENS = 2000
@@ -55,9 +56,9 @@ def reattached() -> Block:
 def mentioned_files(text: str) -> list[Block]:
     """What an older version sends with a prompt or a command that has `@path` in it."""
     count = len(re.findall(_MENTION, text)) if "@" in text else 0
-    return (
-        [_presumed("Files mentioned with @ (not recorded)", count * _MOST_MENTIONED_TOKENS)] if count else []
-    )
+    if not count:
+        return []
+    return [_presumed("Files mentioned with @ (not recorded)", count * _MOST_MENTIONED_TOKENS)]
 
 
 def _presumed(name: str, most_tokens: int) -> Block:
@@ -79,10 +80,8 @@ def provenance_of(attachment: dict[str, Any]) -> Provenance | None:
         case "skill_listing":
             return listed_skills(str(attachment.get("content")))
         case "mcp_instructions_delta":
-            # Named as in their tools' names.
-            return Provenance(
-                "server", tuple(re.sub(r"[^\w-]", "_", name) for name in attachment.get("addedNames", ()))
-            )
+            names = attachment.get("addedNames", ())  # They are spelt as in their tools' names.
+            return Provenance("server", tuple(re.sub(r"[^\w-]", "_", name) for name in names))
     return None
 
 
@@ -91,11 +90,4 @@ def payload_of(attachment: dict[str, Any]) -> tuple[Any, Pointer]:
     kind = attachment.get("type", "")
     if kind not in _TEXT_AT or (kind == "hook_success" and attachment.get("hookEvent") != "SessionStart"):
         return None, ()
-    value: Any = attachment
-    for key in _TEXT_AT[kind]:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value, ("attachment", *_TEXT_AT[kind])
-
-
-def is_reworded(attachment: dict[str, Any]) -> bool:
-    return attachment.get("type") in _REWORDED
+    return at(attachment, *_TEXT_AT[kind]), ("attachment", *_TEXT_AT[kind])

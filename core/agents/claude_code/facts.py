@@ -4,12 +4,13 @@ import os
 import re
 from typing import Any
 
-from ctxtop.core.agents.claude_code import attachments, schema
+from ctxtop.core.agents.claude_code import attachments
 from ctxtop.core.agents.claude_code.files import as_typed
 from ctxtop.core.agents.claude_code.messages import ClaudeCodeContentReader
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudePart, ClaudeRecord
+from ctxtop.core.agents.setup import release_of
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.records import USER, Block, Call, Step, Usage
+from ctxtop.core.model.records import USER, Block, Call, Pointer, Step, Usage
 
 # A command that the model is to carry out opens with `<command-message>` instead.
 _NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
@@ -36,7 +37,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
     def _start_call(self, record: ClaudeRecord, message: ClaudeMessage, usage: Usage, saw: Step) -> Call:
         if self._window_model not in (None, message.model):  # The size that was shown is another model's.
             self.window_tokens = 0
-        if message.model != self.model:
+        if message.model != self.model:  # Calls then share one string.
             self.model = message.model or ""
         self._window_model, version, setup = self.model, record.version or "", self.setup
         effort = record.effort if isinstance(record.effort, str) else ""
@@ -67,7 +68,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
 
     def _unrecorded_attachments(self, record: ClaudeRecord, content: str | list[ClaudePart]) -> list[Block]:
-        if schema.version_number(record.version or "") >= attachments.FIRST_RECORDING_VERSION:
+        if release_of(record.version or "") >= attachments.FIRST_RECORDING_VERSION:
             return []
         if record.is_compact_summary:
             return [attachments.reattached()]
@@ -98,11 +99,9 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
                 self._change_setup(mode=record.permission_mode)
             self._prompt(typed, timestamp, inherited=self._is_inherited(record), command=command)
 
-    def _user_text(self, record: ClaudeRecord, text: str, pointer: tuple[str | int, ...]) -> Block:
-        is_output = (
-            text.startswith(("<local-command-stdout>", "## Context Usage")) and not record.context_usage
-        )
-        if is_output and (shown := re.search(_SHOWN_WINDOW, text[:2000])):
+    def _user_text(self, record: ClaudeRecord, text: str, pointer: Pointer) -> Block:
+        is_output = text.startswith(("<local-command-stdout>", "## Context Usage"))
+        if is_output and not record.context_usage and (shown := re.search(_SHOWN_WINDOW, text[:2000])):
             self._window_model = None
             self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
         return super()._user_text(record, text, pointer)
@@ -119,18 +118,14 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
             case "deferred_tools_record":
                 for index, entry in enumerate(attachment.get("entries", ())):
                     if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:
-                        read = self._block(
-                            block.category, entry, ("attachment", "entries", index), "", block.tool
-                        )
+                        read = self._block(block.category, entry, ("attachment", "entries", index))
                         block.shape, block.address, block.pointer = read.shape, read.address, read.pointer
                         block.opaque = False
 
     def _take_shape(self, shape: dict[str, Any]) -> None:
         self._has_request_shapes = self._renders_attachments = True
-        system = [
-            self._system_text(part, ("shape", "system", i))
-            for i, part in enumerate(shape.get("system") or ())
-        ]
+        parts = enumerate(shape.get("system") or ())
+        system = [self._system_text(part, ("shape", "system", index)) for index, part in parts]
         tools = [
             self._definition(tool, ("shape", "tools", index), str(tool.get("name")))
             for index, tool in enumerate(shape.get("tools") or ())

@@ -13,9 +13,8 @@ from ctxtop.core.agents.claude_code.schema import RECORD
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.ends import first_lines, last_lines
 from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.agents.session_files import entries_of, move_to
+from ctxtop.core.agents.session_files import entries_of, move_to, written_since
 from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.base.paths import stamp_of
 from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 _HEAD_LINES = 40
@@ -137,8 +136,7 @@ def as_typed(command_markup: str) -> str:
 
 
 def subagent_locations(path: Path, since: float) -> list[Location]:
-    files = _subagents_in(os.path.splitext(path)[0])
-    return [Location(Path(file)) for file in files if stamp_of(file)[0] >= since * 1e9]
+    return written_since(_subagents_in(os.path.splitext(path)[0]), since)
 
 
 def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
@@ -148,9 +146,8 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
         first = next(head_records(file), schema.ClaudeRecord())
         if file.parent != path.parent or first.session_id == session_id:
             meta = _meta_of(file)
-            yield SubAgent(
-                Location(file), meta.description or prompt_of(first) or file.stem, meta.tool_use_id
-            )
+            title = meta.description or prompt_of(first) or file.stem
+            yield SubAgent(Location(file), title, meta.tool_use_id)
 
 
 def side_files(folders: list[Path]) -> Iterator[SideFile]:
@@ -159,12 +156,8 @@ def side_files(folders: list[Path]) -> Iterator[SideFile]:
             if _is_subagent(entry.path):
                 yield SideFile(entry.path, session="", is_output=False)
             elif entry.is_dir(follow_symlinks=False):
-                outputs = entries_of(os.path.join(entry.path, "tool-results"))
-                yield from (
-                    SideFile(each.path, entry.name, is_output=True)
-                    for each in outputs
-                    if os.path.isfile(each)
-                )
+                outputs = filter(os.path.isfile, entries_of(os.path.join(entry.path, "tool-results")))
+                yield from (SideFile(each.path, entry.name, is_output=True) for each in outputs)
                 yield from (SideFile(path, entry.name, is_output=False) for path in _subagents_in(entry.path))
 
 
@@ -186,12 +179,8 @@ def _meta_of(subagent: Path) -> _AgentMeta:
 
 
 def parent_session(subagent: Path, session_id: str) -> Path | None:
-    candidates = (folder / f"{Path(session_id).name}.jsonl" for folder in subagent.parents[:5])
-    return next(
-        (
-            path
-            for path in candidates
-            if path != subagent and os.path.isfile(path) and os.access(path, os.R_OK)
-        ),
-        None,
-    )
+    for folder in subagent.parents[:5]:
+        path = folder / f"{Path(session_id).name}.jsonl"
+        if path != subagent and os.path.isfile(path) and os.access(path, os.R_OK):
+            return path
+    return None

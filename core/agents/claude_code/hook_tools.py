@@ -14,9 +14,8 @@ from ctxtop.core.agents.claude_code import settings
 from ctxtop.core.agents.claude_code.hook import SEARCH_TOOL, SHELLS
 from ctxtop.core.agents.claude_code.permissions import RunningSettings
 from ctxtop.core.agents.hook_events import SERVER
-from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import SearchRoute
-from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.settings import settings_in
 
 # Claude Code writes its transcript in timed batches, so a sub-agent's first call can come before its file.

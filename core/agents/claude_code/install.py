@@ -11,9 +11,16 @@ from ctxtop.core.agents.claude_code import hook_tools, permissions, settings
 from ctxtop.core.agents.claude_code.hook import ALLOWED_TOOLS, MATCHERS, ClaudeCodeEvent
 from ctxtop.core.agents.claude_code.permissions import RunningSettings
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
-from ctxtop.core.agents.install_entries import Settings
-from ctxtop.core.agents.integration import Caller, Draft, InstalledPart, Integration, ReadRules, SearchRoute
-from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.integration import (
+    Caller,
+    Draft,
+    InstalledPart,
+    Integration,
+    ReadRules,
+    SearchRoute,
+    remove_hooks,
+)
+from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.processes import agent_command_line
 from ctxtop.core.agents.settings import settings_in
 
@@ -62,9 +69,7 @@ class ClaudeCodeIntegration(Integration):
         if set(draft.parts) != {"status"} and entries.has_hook(found, "hook"):
             _remove_allow_rules(found, draft.earlier(path, _has_guarded_rules))
         if "hook" in draft.parts:
-            entries.remove_hooks(
-                found, draft.earlier(path, lambda old: entries.has_hook(old, "hook")), "hook"
-            )
+            remove_hooks(draft, path, "hook")
         if "status" in draft.parts and _has_status_line(found):
             if "statusLine" in (earlier := draft.earlier(path, _has_status_line)):
                 found["statusLine"] = earlier["statusLine"]

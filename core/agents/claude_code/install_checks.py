@@ -12,10 +12,11 @@ from ctxtop.core.agents.claude_code.hook import ALLOWED_TOOLS
 from ctxtop.core.agents.claude_code.permissions import RunningSettings
 from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings
 from ctxtop.core.agents.install_entries import RUN_INSTALL
-from ctxtop.core.agents.integration import HookTrial, InstalledPart
+from ctxtop.core.agents.integration import HookTrial, InstalledPart, not_installed
 from ctxtop.core.agents.json_values import at
 
 _INSTALL_AGAIN = "Run `ctxtop install` again."
+_MAKE_ASYNC = 'If it only watches, give it "async": true.'
 _TRIAL_RULE = "Never edit the vendor folder."
 
 
@@ -26,9 +27,8 @@ def installed_parts(project: Path) -> Iterator[InstalledPart]:
     for switch in ("disableAllHooks", "allowManagedHooksOnly"):
         if has_hook and found.value(switch):
             path = next(path for path, values in found.files.items() if switch in values)
-            yield InstalledPart(
-                "Hooks", "failed", f"{switch} in {path} turns them off", "Remove that setting."
-            )
+            detail = f"{switch} in {path} turns them off"
+            yield InstalledPart("Hooks", "failed", detail, "Remove that setting.")
     yield from _hook(found, "Read hook", ("PostToolUse", "PreToolUse"), _read_trial)
     yield from _hook(found, "Compaction hook", ("PreCompact", "SessionStart"), _compaction_trial)
     if has_hook:
@@ -41,17 +41,9 @@ def installed_parts(project: Path) -> Iterator[InstalledPart]:
 def _hook(
     found: ClaudeCodeSettings, name: str, events: tuple[str, str], trial: Callable[[Path, Path], HookTrial]
 ) -> Iterator[InstalledPart]:
-    first, second = (
-        [
-            (path, hook)
-            for path, values in found.files.items()
-            for _, hook in entries.hook_groups(values, event)
-            if entries.runs(hook, "hook")
-        ]
-        for event in events
-    )
+    first, second = _our_hooks(found, events[0]), _our_hooks(found, events[1])
     if not (first or second):
-        yield InstalledPart(name, "absent", "not installed", RUN_INSTALL)
+        yield not_installed(name)
     elif not (first and second):
         missing = events[1] if first else events[0]
         yield InstalledPart(name, "warning", f"an earlier version's, with no {missing} entry", _INSTALL_AGAIN)
@@ -64,16 +56,19 @@ def _hook(
                 yield InstalledPart(name, "warning", detail, "Check that path.")
 
 
+def _our_hooks(found: ClaudeCodeSettings, event: str) -> list[tuple[Path, Any]]:
+    files = found.files.items()
+    return [(path, hook) for path, values in files for hook in entries.hooks_running(values, event, "hook")]
+
+
 def _other_hooks(running: RunningSettings) -> Iterator[InstalledPart]:
     for tool in ("Read", "Bash"):
         if where := running.other_hook("PostToolUse", tool):
             detail = f"a hook in {where} may rewrite the results of {tool}, so ctxtop leaves them whole"
-            yield InstalledPart(
-                "Other hooks", "warning", detail, 'If it only watches, give it "async": true.'
-            )
+            yield InstalledPart("Other hooks", "warning", detail, _MAKE_ASYNC)
     if where := running.other_hook("PreToolUse", "Read"):
         detail = f"a hook in {where} checks each Read, so a session searches only the files that it indexed"
-        yield InstalledPart("Other hooks", "warning", detail, 'If it only watches, give it "async": true.')
+        yield InstalledPart("Other hooks", "warning", detail, _MAKE_ASYNC)
 
 
 def _read_trial(folder: Path, log: Path) -> HookTrial:
@@ -102,7 +97,7 @@ def _compaction_trial(folder: Path, log: Path) -> HookTrial:
 def _status_line(found: ClaudeCodeSettings) -> InstalledPart:
     line = found.value("statusLine")
     if line is None:
-        return InstalledPart("Status line", "absent", "not installed", RUN_INSTALL)
+        return not_installed("Status line")
     if not entries.runs(line, "status", more=True):
         remedy = "To use ctxtop's, run `ctxtop install --replace-status-line`."
         return InstalledPart("Status line", "absent", "you have your own", remedy)

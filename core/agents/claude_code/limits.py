@@ -3,14 +3,12 @@
 `scripts/check_claude_code.py` checks these rules against an installed release.
 """
 
-import os
 import re
-from pathlib import Path
 
 from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folder_of
 from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.settings import first_set
-from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting, release_of
 from ctxtop.core.model.retention import Retention
 from ctxtop.core.model.tokens.families import claude_version
 
@@ -19,7 +17,6 @@ _LEAST_WINDOW = 100_000
 # The buffer is room for the summary, which is a reply like any other, and a margin.
 _SUMMARY_TOKENS, _EARLY_SUMMARY_TOKENS, _MARGIN_TOKENS = 20_000, 32_000, 13_000
 _LEAST_SHELL_CHARACTERS, _MOST_SHELL_CHARACTERS = 4000, 128_000
-_CHARACTERS_PER_TOKEN = 4
 _LOCAL_SETTINGS = ".claude/settings.local.json"
 
 # The earliest release on which each rule was seen to hold.
@@ -34,19 +31,17 @@ _TUNED_WINDOWS = (2, 1, 301)
 class ClaudeCodeSetup(Setup):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        self._release = _release(origin.version)
+        self._release = origin.release
         self._line, self._generation = claude_version(origin.model) or ("", (0, 0))
-        project = Path(origin.cwd) if os.path.isabs(origin.cwd) and "\0" not in origin.cwd else None
-        self._settings = settings = ClaudeCodeSettings(project, config_folder_of(origin.location.path))
+        self._settings = settings = ClaudeCodeSettings(origin.folder, config_folder_of(origin.location.path))
         self._compacts = self._is_compaction_on()
         self._chosen_window = self._window_setting()
         percent = _number(settings.variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
         self._percent = percent if 0 < percent <= 100 else 0
         is_early = _EARLY_BUFFER_FROM <= self._release < _EARLY_BUFFER_UNTIL
         usual = _EARLY_SUMMARY_TOKENS if is_early else _SUMMARY_TOKENS
-        self._summary_tokens = min(
-            usual, int(_number(settings.variable("CLAUDE_CODE_MAX_OUTPUT_TOKENS"))) or usual
-        )
+        most_output = int(_number(settings.variable("CLAUDE_CODE_MAX_OUTPUT_TOKENS")))
+        self._summary_tokens = min(usual, most_output or usual)
 
     def windows(self) -> tuple[int, ...]:
         settings = self._settings
@@ -60,12 +55,10 @@ class ClaudeCodeSetup(Setup):
         if not self._line:
             return (_LARGE,) if self._release >= _TUNED_WINDOWS else (_SMALL,)
         is_recent_opus = self._line == "opus" and self._generation >= (4, 6)
-        # Every public session of that time that reached the smaller window's trigger went on.
-        return (
-            (_LARGE, _SMALL)
-            if is_recent_opus and _LARGE_BY_PLAN <= self._release < _NAMES_ITS_MODEL
-            else (_SMALL,)
-        )
+        if is_recent_opus and _LARGE_BY_PLAN <= self._release < _NAMES_ITS_MODEL:
+            # Every public session of that time that reached the smaller window's trigger went on.
+            return (_LARGE, _SMALL)
+        return (_SMALL,)
 
     def fallback_windows(self) -> tuple[int, ...]:
         is_only_small = self._line in ("opus", "haiku") and self._generation <= (4, 5)
@@ -76,11 +69,8 @@ class ClaudeCodeSetup(Setup):
 
         path = self.origin.location.path
         for end in ends_of_recent_sessions(path):
-            if (
-                end.file_name == path.name
-                or end.model != self.origin.model
-                or _release(end.version) < _LARGE_BY_PLAN
-            ):
+            is_alike = end.model == self.origin.model and release_of(end.version) >= _LARGE_BY_PLAN
+            if end.file_name == path.name or not is_alike:
                 continue
             if end.largest_tokens > _SMALL:
                 return _LARGE
@@ -109,7 +99,7 @@ class ClaudeCodeSetup(Setup):
         return json_setting(_LOCAL_SETTINGS, {"autoCompactWindow": window}) if is_taken else None
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        characters = tokens * _CHARACTERS_PER_TOKEN
+        characters = tokens * CHARACTERS_PER_TOKEN
         if not _LEAST_SHELL_CHARACTERS <= characters <= _MOST_SHELL_CHARACTERS:
             return None
         caps = {"bashOutputMaxChars": characters, "env": {"MAX_MCP_OUTPUT_TOKENS": str(tokens)}}
@@ -165,12 +155,8 @@ class ClaudeCodeSetup(Setup):
 
     def _waits_until_full(self, window_tokens: int) -> bool:
         """Whether it compacts only once the provider refuses a prompt. `/context` then shows no buffer."""
-        if (
-            self._release < _WAITS_UNTIL_FULL
-            or not self._line
-            or self._chosen_window
-            or self._is_natively_large()
-        ):
+        is_older_claude = self._line and not self._is_natively_large()
+        if self._release < _WAITS_UNTIL_FULL or self._chosen_window or not is_older_claude:
             return False
         return self._generation < (4, 6) or window_tokens == _LARGE
 
@@ -188,10 +174,6 @@ class ClaudeCodeSetup(Setup):
                 if isinstance(value, int | float) and value >= _LEAST_WINDOW:
                     return int(value)
         return 0
-
-
-def _release(version: str | None) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d{1,9}", version or "")))
 
 
 def _number(text: str) -> float:

@@ -60,7 +60,6 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._tool_uses: dict[str, ToolUse] = {}
         self._unread_definitions: dict[str, Block] = {}
         self._tasks: dict[str, Todo] = {}
         """By their number, or by their tool call's id until its result gives that."""
@@ -96,11 +95,8 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         if tool.name == "TaskCreate":
             self._tasks[tool.id] = Todo(text_of(arguments.get("subject")))
         elif tool.name == "TaskUpdate" and (task := self._tasks.get(number := str(arguments.get("taskId")))):
-            text, status = (
-                text_of(arguments.get("subject")) or task.text,
-                arguments.get("status", task.status),
-            )
-            self._tasks[number] = todo_of(text, status)
+            status = arguments.get("status", task.status)
+            self._tasks[number] = todo_of(text_of(arguments.get("subject")) or task.text, status)
             if status == "deleted":
                 del self._tasks[number]
         else:
@@ -172,8 +168,8 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
             case "tool_reference":
                 # The provider puts the definition here. Only recent versions record its text, later.
                 name = str(piece["tool_name"])
-                block = Block(Category.TOOL_DEFINITIONS, "", tool=tool_named(name), opaque=True)
                 self.deferred_tools[name] = tool_named(name)
+                block = Block(Category.TOOL_DEFINITIONS, "", tool=self.deferred_tools[name], opaque=True)
                 self._unread_definitions[name] = block
                 return block
             case "document":
@@ -191,10 +187,9 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         if kind == "deferred_tools_delta":
             for name in map(str, attachment.get("addedNames", ())):
                 self.deferred_tools[name] = tool_named(name)
-        typed = kind == "queued_command" and attachment.get("commandMode") == "prompt"
-        category, name = (
-            (Category.USER, "") if typed else (Category.INSTRUCTIONS, attachments.name_of(attachment))
-        )
+        category, name = Category.INSTRUCTIONS, attachments.name_of(attachment)
+        if kind == "queued_command" and attachment.get("commandMode") == "prompt":
+            category, name = Category.USER, ""
         if record.rendered:
             return [
                 self._block(category, part.get("content"), ("rendered", index, "content"), name)
@@ -204,7 +199,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
             return []
         value, pointer = attachments.payload_of(attachment)
         blocks = [self._block(category, value, pointer, name)] if value else []
-        if attachments.is_reworded(attachment):
+        if kind in attachments.REWORDED:
             blocks = blocks or [Block(category, name)]
             blocks[0].opaque, blocks[0].most_tokens = True, blocks[0].size + attachments.MOST_WORDING_TOKENS
         return blocks

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.claude_code import settings
-from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import Caller, ReadRules
-from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.path_rules import path_rule, working_folders
 from ctxtop.core.agents.processes import CommandLine, agent_command_line
 from ctxtop.core.agents.settings import parse_settings, read_bytes, settings_in

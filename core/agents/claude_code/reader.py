@@ -12,6 +12,7 @@ from msgspec import Struct
 from ctxtop.core.agents.claude_code import files, schema
 from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudeRecord
+from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.reading.lines import LineFollower
 from ctxtop.core.agents.reading.usage import AnthropicUsage
 from ctxtop.core.model.listing import Location, SubAgent
@@ -124,13 +125,12 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             blocks = self._attachment_blocks(record, record.attachment)
             step = _extend(step, blocks)
             if blocks and blocks[0].category is USER:
-                self._prompt(
-                    blocks[0], record.timestamp or "", inherited=self._is_inherited(record), queued=True
-                )
+                inherited = self._is_inherited(record)
+                self._prompt(blocks[0], record.timestamp or "", inherited=inherited, queued=True)
         elif kind == "system":
             step, blocks = self._take_system(record, step)
         elif not schema.is_unsent(kind):
-            self.skipped[kind or "untyped"] += 1
+            self._skip(kind)
         self._step_of[uuid] = step
         if blocks:
             self._blocks_of[uuid] = blocks
@@ -144,14 +144,12 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
                 self.tip = self._clear_results(self.tip, [swap["toolUseId"]])
                 tool = self._tool_uses.get(swap["toolUseId"])
                 at = ("replacements", index, "replacement")
-                self.tip.blocks.append(
-                    self._block(Category.TOOL_RESULTS, swap["replacement"], at, "shortened", tool)
-                )
-        elif record.custom_title or (record.ai_title and not self._has_custom_title):
-            self.name, self._has_custom_title = (
-                record.custom_title or record.ai_title or "",
-                bool(record.custom_title),
-            )
+                shorter = self._block(Category.TOOL_RESULTS, swap["replacement"], at, "shortened", tool)
+                self.tip.blocks.append(shorter)
+        elif record.custom_title:
+            self.name, self._has_custom_title = record.custom_title, True
+        elif record.ai_title and not self._has_custom_title:
+            self.name = record.ai_title
         elif record.type == "cost-state" and not self._inheriting:
             self.recorded_usd = record.total_cost_usd
         elif record.relocated_cwd:
@@ -159,7 +157,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         elif record.type == "fork-context-ref":
             self._inherit(record.parent_session_id or "", record.parent_last_uuid or "")
         elif not schema.is_unsent(record.type):
-            self.skipped[record.type or "untyped"] += 1
+            self._skip(record.type)
 
     def _is_our_thread(self, record: ClaudeRecord, uuid: str) -> bool:
         """Version 1 wrote sub-agents into the session's own file, each as a chain of its own."""
@@ -222,9 +220,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         usage = message.usage.prompt_usage() if message.usage else Usage(0, reported=False)
         if response is None or self._is_another_reply(response, message, usage):
             call = self._start_call(record, message, usage, parent)
-            response = _Response(
-                Step(parent, [], parent.depth + 1), call, self._inputs, message.usage, response is not None
-            )
+            response = _Response(parent.next(), call, self._inputs, message.usage, response is not None)
         else:
             call, response.inputs, response.usage = response.call, self._inputs, message.usage
             call.usage.output = usage.output = max(usage.output, call.usage.output)
@@ -287,13 +283,14 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             metadata = record.compact_metadata or {}
             trigger = metadata.get("trigger")
             self._compacted(
-                self._is_inherited(record), trigger and trigger == "auto", int(metadata.get("preTokens") or 0)
+                inherited=self._is_inherited(record),
+                automatic=trigger and trigger == "auto",
+                tokens_before=int(metadata.get("preTokens") or 0),
             )
             return self._step_after_compaction(metadata), []
         if record.subtype == "microcompact_boundary":
-            return self._clear_results(
-                step, (record.microcompact_metadata or {}).get("compactedToolIds", ())
-            ), []
+            cleared = listed(record.microcompact_metadata, "compactedToolIds")
+            return self._clear_results(step, cleared), []
         if record.subtype == "local_command" and isinstance(record.content, str):
             if record.context_usage:
                 self.window_tokens = int(record.context_usage.get("raw_max_tokens") or self.window_tokens)

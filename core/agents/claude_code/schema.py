@@ -1,7 +1,5 @@
 """The fields of Claude Code's records that bear on the window. msgspec skips the rest unparsed."""
 
-import functools
-import re
 from typing import Any
 
 from msgspec import Raw, Struct, field, json
@@ -99,11 +97,6 @@ UNSENT_TYPES = frozenset(
         "worktree-state",
     }
 )
-
-
-@functools.lru_cache(64)
-def version_number(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:3])
 
 
 def is_unsent(kind: str) -> bool:

@@ -9,10 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.json_values import at
+from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import settings_in
-
-Settings = dict[str, Any]
 
 _MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
 

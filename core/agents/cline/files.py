@@ -56,9 +56,8 @@ def subagent_locations(messages: Path, since: float = 0) -> list[Location]:
 def glance(location: Location, agent: str) -> Listing:
     path = messages_file(location.path)
     manifest, start = manifest_of(path), read_document_start(path)
-    listing = Listing(
-        start.text("sessionId") or path.name, agent, Location(path), path.stat().st_mtime, manifest.cwd
-    )
+    session_id = start.text("sessionId") or path.name
+    listing = Listing(session_id, agent, Location(path), path.stat().st_mtime, manifest.cwd)
     if start.text("agent") in ("subagent", "teammate"):
         listing.is_subagent, listing.parent_id = True, manifest.session_id
     else:

@@ -1,6 +1,6 @@
 """Where Cline compacts, and what it keeps. Its models' windows are beside its keys, and are not read."""
 
-from ctxtop.core.agents.setup import Setting, Setup
+from ctxtop.core.agents.setup import SHELL_PROFILE, Setting, Setup
 from ctxtop.core.model.retention import Retention
 
 RECENT_TOKENS = 20_000
@@ -21,4 +21,4 @@ class ClineSetup(Setup):
         return Retention(summary_tokens=1000, recent_tokens=RECENT_TOKENS * CHARACTERS_PER_TOKEN // 4)
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return Setting(f"export {CUT_VARIABLE}={tokens * 4}", "your shell's profile")
+        return Setting(f"export {CUT_VARIABLE}={tokens * 4}", SHELL_PROFILE)

@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from ctxtop.core.agents.cline import sending
 from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
+from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category, Pointer
-from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
+from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind
 
 
 class SentResult(Struct, eq=False):
@@ -39,7 +40,6 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._tools: dict[str, ToolUse] = {}
         self._outdated: dict[Block, frozenset[str]] = {}
         self._tasks: dict[str, str] = {}
         """The call that handed each task to a sub-agent, by the task's start."""
@@ -75,7 +75,7 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
                 case "thinking" | "redacted_thinking":
                     blocks.append(self._thinking(part.get("thinking"), (*at, "thinking")))
                 case "tool_use":
-                    blocks.append(self._tool_call(part, (*at, "input")))
+                    blocks.append(self._tool_request(part, (*at, "input")))
                 case "tool_result":
                     result = self._tool_result(part, (*at, "content"))
                     images = sending.images_in(part.get("content"))
@@ -84,20 +84,18 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
                         results.append(result)
                 case "file":
                     text = sending.cut(part["content"], sending.FILE_CHARACTERS)
-                    blocks.append(
-                        self._block(Category.USER, text, (*at, "content"), f"Attached {part['path']}")
-                    )
+                    name = f"Attached {part['path']}"
+                    blocks.append(self._block(Category.USER, text, (*at, "content"), name))
                 case "image":
                     blocks.append(self._image(part.get("data")))
                 case kind:
-                    self.skipped[f"{kind or 'untyped'} part"] += 1
+                    self._skip(kind, "part")
         return blocks, results
 
     def _text_blocks(self, message: ClineRecord, text: str, at: Pointer) -> list[Block]:
         # The mode that uses no model adds a list of what was done to each prompt that it keeps.
-        if message.is_summary or (
-            message.metadata.kind == "compaction" and text.startswith("<SYSTEM_NOTICE>")
-        ):
+        is_work_list = message.metadata.kind == "compaction" and text.startswith("<SYSTEM_NOTICE>")
+        if message.is_summary or is_work_list:
             return [self._summary(text, at)]
         if message.role == "assistant":
             category = Category.ASSISTANT
@@ -107,22 +105,18 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
             category = Category.INSTRUCTIONS
         return [self._block(category, text, at)] if text else []
 
-    def _tool_call(self, part: dict[str, Any], at: Pointer) -> Block:
+    def _tool_request(self, part: dict[str, Any], at: Pointer) -> Block:
         name, arguments, call_id = part["name"], part.get("input"), str(part.get("id"))
         described = arguments
-        if (
-            name == "run_commands"
-            and isinstance(arguments, dict)
-            and isinstance(arguments.get("commands"), list)
-        ):
-            described = {"command": "\n".join(map(str, arguments["commands"]))}
-        tool = self._tools[call_id] = self._tool_use(name, described, call_id, name.rpartition("__")[0])
+        if name == "run_commands" and (commands := listed(arguments, "commands")):
+            described = {"command": "\n".join(map(str, commands))}
+        tool = self._tool_uses[call_id] = self._tool_use(name, described, call_id, name.rpartition("__")[0])
         if tool.kind is ToolKind.SUBAGENT and isinstance(arguments, dict):
             self._tasks[str(arguments.get("task")).strip()[:200]] = call_id
         return self._block(Category.TOOL_CALLS, arguments, at, tool=tool)
 
     def _tool_result(self, part: dict[str, Any], at: Pointer) -> SentResult:
-        tool, content = self._tools.get(str(part.get("tool_use_id")), UNKNOWN_TOOL), part.get("content")
+        tool, content = self._tool_uses.get(str(part.get("tool_use_id")), UNKNOWN_TOOL), part.get("content")
         limit = sending.result_limit(tool.name)
         block = self._block(Category.TOOL_RESULTS, sending.sent_result(content, limit), at, tool=tool)
         entries = content if isinstance(content, list) else ()

@@ -11,14 +11,14 @@ from ctxtop.core.agents.cline import files, limits
 from ctxtop.core.agents.cline.messages import ClineMessageReader, SentResult
 from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
 from ctxtop.core.agents.cline.sending import ReadTracker
-from ctxtop.core.agents.reading.document import DocumentFollower, FileState, file_state, read_document
+from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_lines
-from ctxtop.core.agents.reading.reader import DAMAGED
+from ctxtop.core.agents.reading.lines import FileState, Replaced, decode_leniently, decode_lines, file_state
+from ctxtop.core.agents.reading.reader import DAMAGED, SUMMARY
 from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.fitting import estimate_for
 from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import Address, Block, Category, Charge, Step, Usage, parse_time
+from ctxtop.core.model.records import Address, Block, Category, Step, Usage, parse_time
 from ctxtop.core.model.tokens.families import family_of
 
 _FINAL_TOOLS = ("submit_and_exit", "attempt_completion")
@@ -102,7 +102,7 @@ class ClineReader(ClineMessageReader):
         elif record.role in ("user", "tool"):
             self._take_input(record, time)
         else:
-            self.skipped[f"{record.role or 'untyped'} message"] += 1
+            self._skip(record.role, "message")
         self._apply_saved_window()
 
     def _take_header(self, header: ClineRecord) -> None:
@@ -130,10 +130,7 @@ class ClineReader(ClineMessageReader):
         if not self._blank_outdated_reads() and self._shows_lost_compaction(usage):
             self._restore_lost_compaction(usage.prompt)
         call = self._call(usage, time, self.tip, self._billed(message.blocks, usage), self._is_inherited)
-        if record.metrics and record.metrics.cost:
-            call.billed = (
-                Charge(self.model, time, usage, self.setup.provider, recorded_usd=record.metrics.cost),
-            )
+        self._note_cost(call, record.metrics.cost if record.metrics else None)
         self._hold(message)
 
     def _billed(self, reply: list[Block], usage: Usage) -> list[Block]:
@@ -143,9 +140,8 @@ class ClineReader(ClineMessageReader):
             return list(reply)
         family = family_of(self.model)
         least, most = (sum(family.estimate(block.shape) for block in blocks) for blocks in (visible, reply))
-        if usage.output > (least + most) / 2 + family.call_framing * sum(
-            1 for block in visible if block.tool
-        ):
+        framing = family.call_framing * sum(1 for block in visible if block.tool)
+        if usage.output > (least + most) / 2 + framing:
             return list(reply)
         for block in reply:
             block.opaque = block.opaque and not block.size
@@ -211,9 +207,11 @@ class ClineReader(ClineMessageReader):
         if saved is None:
             return False
         # The id is the surer sign, since a damaged message is not counted.
-        if saved.last_key != f"id:{self._last_id}" and (
-            saved.last_key.startswith("id:") or saved.after_messages != self._taken
-        ):
+        if saved.last_key.startswith("id:"):
+            is_reached = saved.last_key == f"id:{self._last_id}"
+        else:
+            is_reached = saved.after_messages == self._taken
+        if not is_reached:
             return False
         self._saved = None
         originals = {message.id: message for message in self._held if message.id}
@@ -252,9 +250,7 @@ class ClineReader(ClineMessageReader):
                 for each in prompts
             ]
             kept += held[first:]
-        summary = Block(
-            Category.SUMMARY, "Summary of the earlier conversation (no longer on disk)", opaque=True
-        )
+        summary = Block(Category.SUMMARY, f"{SUMMARY} (no longer on disk)", opaque=True)
         self._restart_with([_HeldMessage(None, self._address, False, False, [summary], []), *kept])
 
     def _first_kept_by_summary(self) -> int:
@@ -278,9 +274,8 @@ class ClineReader(ClineMessageReader):
             return sum(estimate_for(block, family).tokens for block in blocks)
 
         # The session's own growth corrects the estimates.
-        scale = (last.usage.prompt - first.usage.prompt) / max(
-            1, size(last.saw.window()) - size(first.saw.window())
-        )
+        estimated_growth = size(last.saw.window()) - size(first.saw.window())
+        scale = (last.usage.prompt - first.usage.prompt) / max(1, estimated_growth)
         misses, tokens = {len(self._held): prompt_tokens}, first.usage.prompt
         for index in reversed(range(len(self._held))):
             tokens += round(size(self._held[index].blocks) * scale)
@@ -290,10 +285,9 @@ class ClineReader(ClineMessageReader):
 
     def _restart_with(self, kept: list[_HeldMessage]) -> None:
         blocks = [block for message in kept for block in message.blocks]
-        before = self.calls[-1].usage if self.calls else Usage(0)
         # Only the agent compacts in the middle of a turn.
         automatic = True if self.activity.state == "working" else None
-        compaction = self._compacted(self._is_inherited, automatic, before.prompt if before.reported else 0)
+        compaction = self._compacted(inherited=self._is_inherited, automatic=automatic)
         compaction.summary = next((block for block in blocks if block.category is Category.SUMMARY), None)
         self.tip, self._held, self._reads = Step(None, blocks), kept, ReadTracker[SentResult]()
         for message in kept:

@@ -5,23 +5,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
+from ctxtop.core.agents.reading.usage import InclusiveUsage
 from ctxtop.core.agents.timestamps import Milliseconds
-from ctxtop.core.model.records import Usage
 
 
-class ClineMetrics(Struct, rename="camel", gc=False):
-    input_tokens: SignedTokens = 0
-    """The cache included."""
-    output_tokens: SignedTokens = 0
-    cache_read_tokens: Tokens = 0
-    cache_write_tokens: Tokens = 0
+class ClineMetrics(InclusiveUsage):
     cost: float | None = None
-
-    def neutral(self) -> Usage:
-        return inclusive_usage(
-            self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens
-        )
 
 
 class ClineModel(Struct, gc=False):
@@ -58,9 +47,9 @@ class ClineRecord(Struct, gc=False):
 
     @property
     def parts(self) -> list[dict[str, Any]]:
-        return (
-            [{"type": "text", "text": self.content}] if isinstance(self.content, str) else self.content or []
-        )
+        if isinstance(self.content, str):
+            return [{"type": "text", "text": self.content}]
+        return self.content or []
 
     @property
     def starts_turn(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from ctxtop.core.agents.cline.limits import CUT_VARIABLE
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.content import text_of
 
 Result = TypeVar("Result")
@@ -30,9 +31,9 @@ def result_limit(tool: str) -> int:
     """The most characters that are sent of each string in a result."""
     chosen = os.environ.get(CUT_VARIABLE, "")
     limit = int(chosen) if chosen.isdecimal() else 0
-    return (
-        min(FILE_CHARACTERS, limit or FILE_CHARACTERS) if tool in READ_TOOLS else limit or _RESULT_CHARACTERS
-    )
+    if tool in READ_TOOLS:
+        return min(FILE_CHARACTERS, limit or FILE_CHARACTERS)
+    return limit or _RESULT_CHARACTERS
 
 
 def cut(text: str, limit: int) -> str:
@@ -121,10 +122,8 @@ def _is_image(value: Any) -> bool:
 
 
 def _unless_outdated(entry: Any, outdated: Collection[str]) -> Any:
-    is_outdated = (
-        isinstance(entry, dict) and isinstance(entry.get("query"), str) and entry["query"] in outdated
-    )
-    return entry | {"result": _OUTDATED} if is_outdated else entry
+    query = at(entry, "query")
+    return entry | {"result": _OUTDATED} if isinstance(query, str) and query in outdated else entry
 
 
 def _as_sent(value: Any, limit: int) -> Any:

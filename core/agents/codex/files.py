@@ -54,9 +54,8 @@ def relatives(path: Path, since_day: str = "") -> list[Path]:
 
 
 def find_rollout(rollout_id: str, beside: Path) -> Path | None:
-    return next(
-        (path for path in relatives(beside) if path.name.partition(".jsonl")[0].endswith(rollout_id)), None
-    )
+    names = tuple(rollout_id + suffix for suffix in _SUFFIXES)
+    return next((path for path in relatives(beside) if path.name.endswith(names)), None)
 
 
 def header(path: Path) -> schema.CodexPayload:
@@ -76,10 +75,8 @@ def spawn_of(meta: schema.CodexPayload) -> dict[str, Any]:
 def subagents(path: Path, thread_id: str) -> Iterator[SubAgent]:
     # Names begin with the time, and a sub-agent starts after its parent.
     for other in relatives(path, since_day=path.name[8:18].replace("-", "/")):
-        if (
-            other.name > path.name[:27]
-            and (spawn := spawn_of(header(other))).get("parent_thread_id") == thread_id
-        ):
+        spawn = spawn_of(header(other)) if other.name > path.name[:27] else {}
+        if spawn.get("parent_thread_id") == thread_id:
             title = " ".join(str(spawn[key]) for key in ("agent_nickname", "agent_role") if spawn.get(key))
             yield SubAgent(Location(other), title or "Sub-agent")
 

@@ -7,9 +7,17 @@ from typing import Any
 from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.codex.settings import config_folders, session_folders
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
-from ctxtop.core.agents.install_entries import Settings
-from ctxtop.core.agents.integration import Caller, Draft, InstalledPart, Integration, ReadRules, SearchRoute
-from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.integration import (
+    Caller,
+    Draft,
+    InstalledPart,
+    Integration,
+    ReadRules,
+    SearchRoute,
+    not_installed,
+    remove_hooks,
+)
+from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.path_rules import path_rule, working_folders
 from ctxtop.core.agents.processes import agent_command_line
 from ctxtop.core.agents.settings import settings_in, settings_on_disk
@@ -35,32 +43,29 @@ class CodexIntegration(Integration):
         super().install(draft)
         if "hook" in draft.parts:
             found = draft.settings(_hooks_file())
-            if not _has_hook(found):
+            if not entries.has_hook(found, *_HOOK):
                 draft.note("Codex runs a new hook only once you trust it: open /hooks in Codex.")
             entries.add_hook(found, _hooks_file(), "SessionStart", "compact", *_HOOK)
 
     def uninstall(self, draft: Draft) -> None:
         super().uninstall(draft)
         if "hook" in draft.parts:
-            entries.remove_hooks(
-                draft.settings(_hooks_file()), draft.earlier(_hooks_file(), _has_hook), *_HOOK
-            )
+            remove_hooks(draft, _hooks_file(), *_HOOK)
 
     def installed(self, project: Path) -> Iterator[InstalledPart]:
-        hooks = entries.hook_groups(settings_in(_hooks_file(), Settings), "SessionStart")
-        if hook := next((hook for _, hook in hooks if entries.runs(hook, *_HOOK)), None):
-            yield InstalledPart("hook", "ok", "it runs once trusted in /hooks", command=entries.words(hook))
+        if hooks := entries.hooks_running(settings_in(_hooks_file(), Settings), "SessionStart", *_HOOK):
+            command = entries.words(hooks[0])
+            yield InstalledPart("hook", "ok", "it runs once trusted in /hooks", command=command)
         else:
-            yield InstalledPart("hook", "absent", "not installed", entries.RUN_INSTALL)
+            yield not_installed("hook")
         yield from super().installed(project)
 
     def session_of_request(self, meta: dict[str, Any]) -> str:
         return str(meta.get("threadId") or "")
 
     def transcript_of(self, session: str) -> Path | None:
-        return next(
-            (path for each in session_folders() for path in each.rglob(f"rollout-*-{session}.jsonl")), None
-        )
+        name = f"rollout-*-{session}.jsonl"
+        return next((path for folder in session_folders() for path in folder.rglob(name)), None)
 
     def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
         """What any permission profile denies, whichever is in use."""
@@ -102,10 +107,6 @@ def _denied(table: Any, parent: str = "") -> Iterator[str]:
 
 def _hooks_file() -> Path:
     return config_folders()[0] / "hooks.json"
-
-
-def _has_hook(found: Settings) -> bool:
-    return entries.has_hook(found, *_HOOK)
 
 
 INTEGRATION = CodexIntegration()

@@ -1,7 +1,6 @@
 """Turns the items of Codex's history into blocks. Where they go in the window is `reader`'s job."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from ctxtop.core.agents.codex.files import injected_name
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, CompletedItem
 from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.agents.reading.tool_uses import tool_named
+from ctxtop.core.agents.reading.tool_uses import definitions, qualified, tool_named
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category, Pointer, Provenance
 from ctxtop.core.model.shell import join_path
@@ -36,21 +35,6 @@ _UNSENT_ITEMS = ("ghost_snapshot",)
 
 def is_model_made(item: CodexPayload) -> bool:
     return item.role == "assistant" or item.type == "reasoning" or item.type.endswith("_call")
-
-
-def qualified(namespace: str | None, name: str) -> str:
-    return f"{namespace.rstrip('_')}__{name}" if namespace and namespace.startswith("mcp__") else name
-
-
-def definitions(
-    tools: list[dict[str, Any]], at: Pointer, space: str = ""
-) -> Iterator[tuple[Any, Pointer, str]]:
-    """Each tool with its place and full name, namespaces opened."""
-    for index, tool in enumerate(tools):
-        if tool.get("type") == "namespace":
-            yield from definitions(tool["tools"], (*at, index, "tools"), tool["name"])
-        else:
-            yield tool, (*at, index), qualified(space, str(tool.get("name") or tool.get("type")))
 
 
 def output_limit(record: CodexRecord) -> int | None:
@@ -102,10 +86,10 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._tool_uses: dict[str | None, ToolUse] = {}
+
         self._running: dict[str, ToolUse] = {}
         """Commands that had not ended when they last answered, by the id that polls them."""
-        self._scripts: dict[str | None, tuple[Block, list[scripts.InnerCall]]] = {}
+        self._scripts: dict[str, tuple[Block, list[scripts.InnerCall]]] = {}
         """Scripts that have not answered yet, with the calls in their source."""
         self._completed: list[scripts.InnerCall] = []
         self._output_limit: int | None = None
@@ -133,7 +117,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         if kind == "agent_message":
             return self._agent_message(item, at)
         if kind.endswith("_call"):
-            return self._tool_call(item, at)
+            return self._tool_request(item, at)
         if kind == "tool_search_output":
             return self._loaded_tools(item, at)
         if kind.endswith("_output"):
@@ -141,13 +125,13 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         if kind.startswith("compaction") or kind.endswith("_compaction"):
             return [self._summary(None, at)]
         if kind not in _UNSENT_ITEMS:
-            self.skipped[kind or "untyped"] += 1
+            self._skip(kind)
         return []
 
     def _message_part(
         self, role: str | None, part: dict[str, Any], at: Pointer, kinds: list[str | None]
     ) -> Block:
-        if part.get("type") == "input_image":
+        if _is_image(part):
             return self._image(part.get("image_url"))
         text, kind = text_of(part), (kinds and kinds[0]) or ""
         if role == "assistant":
@@ -166,12 +150,9 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def _agent_message(self, item: CodexPayload, at: Pointer) -> list[Block]:
         """A parent's message is a sub-agent's prompt. Any other is injected text."""
-        is_task = (item.recipient or "").startswith(f"{item.author}/")
-        category, name = (
-            (Category.USER, "")
-            if is_task
-            else (Category.INSTRUCTIONS, f"Message from sub-agent {item.author}")
-        )
+        category, name = Category.INSTRUCTIONS, f"Message from sub-agent {item.author}"
+        if (item.recipient or "").startswith(f"{item.author}/"):
+            category, name = Category.USER, ""
         return [
             self._block(category, part, (*at, "content", index), name)
             if "text" in part
@@ -179,7 +160,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             for index, part in enumerate(item.content or ())
         ]
 
-    def _tool_call(self, item: CodexPayload, at: Pointer) -> list[Block]:
+    def _tool_request(self, item: CodexPayload, at: Pointer) -> list[Block]:
         key = "arguments" if item.arguments is not None else "input" if item.input is not None else "action"
         arguments = getattr(item, key)
         name = qualified(item.namespace, item.name or item.type.removesuffix("_call"))
@@ -188,9 +169,9 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         block = self._block(Category.TOOL_CALLS, arguments or item.type, at, "", tool)
         if name == scripts.SCRIPT_TOOL and isinstance(arguments, str):
             written = list(scripts.calls_in_source(arguments))
-            tool = block.tool = scripts.script_use(tool, [self._described(*call[:2]) for call in written])
-            self._scripts[item.call_id] = block, written
-        self._tool_uses[item.call_id] = tool
+            tool = block.tool = self._script_use(tool, written)
+            self._scripts[item.call_id or ""] = block, written
+        self._tool_uses[item.call_id or ""] = tool
         return [block]
 
     def _described(self, name: str, arguments: Any, call_id: str = "") -> ToolUse:
@@ -209,23 +190,21 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         if call and item.id not in self._tool_uses and call.process_id not in self._running:
             self._completed.append(call)
 
+    def _script_use(self, script: ToolUse, calls: list[scripts.InnerCall]) -> ToolUse:
+        return scripts.script_use(script, [self._described(call.name, call.arguments) for call in calls])
+
     def _tool_output(self, item: CodexPayload, at: Pointer) -> list[Block]:
-        tool, ran = self._tool_uses.pop(item.call_id, UNKNOWN_TOOL), list[scripts.InnerCall]()
-        if script := self._scripts.pop(item.call_id, None):
+        tool = self._tool_uses.pop(item.call_id or "", UNKNOWN_TOOL)
+        ran: list[scripts.InnerCall] = []
+        if script := self._scripts.pop(item.call_id or "", None):
             ran, self._completed = self._completed, []
             if ran:  # What ran is surer than the source, which can have loops and variables.
-                calls = ran + [call for call in script[1] if not scripts.has_event(call.name)]
-                tool = script[0].tool = scripts.script_use(
-                    tool, [self._described(*call[:2]) for call in calls]
-                )
-        output = item.output
-        parts = [((*at, "output"), output)]
-        if isinstance(output, list) and (
-            tool.inner or any(map(_is_image, output)) or self._is_too_long(output)
-        ):
-            parts = [((*at, "output", index), part) for index, part in enumerate(output)]
-
-        blocks, room, has_failed = [], self._output_limit, False
+                request, written = script
+                unreported = [call for call in written if not scripts.has_event(call.name)]
+                tool = request.tool = self._script_use(tool, ran + unreported)
+        parts = self._output_parts(item.output, (*at, "output"), tool)
+        blocks: list[Block] = []
+        room, has_failed = self._output_limit, False
         for pointer, part in parts:
             if _is_image(part):
                 blocks.append(self._image(part.get("image_url"), tool))
@@ -233,9 +212,8 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             text, source, failed = text_of(part), tool, any(call.failed for call in ran)
             header = text[:_HEADER_CHARACTERS].partition("\nOutput:")[0]
             if not blocks:
-                has_failed = bool(
-                    _FAILED_IN_JSON.search(text[-100:]) if text[:1] == "{" else _FAILED.search(header)
-                )
+                mark = _FAILED_IN_JSON.search(text[-100:]) if text[:1] == "{" else _FAILED.search(header)
+                has_failed = mark is not None
             if script and len(parts) > 1:
                 sources = [place for place, call in enumerate(ran) if scripts.printed_by(call, text)]
                 if len(sources) == 1 and tool.inner:
@@ -243,17 +221,22 @@ class CodexItemReader(JsonlReader[CodexRecord]):
                 elif not blocks:  # The script's own status.
                     source, failed = ToolUse(scripts.SCRIPT_TOOL, id=tool.id), False
             block = self._sent_output(text, pointer, source, room)
-            block.failed, room = (
-                has_failed or failed,
-                room and max(0, room - block.size) // _BYTES_PER_TOKEN * _BYTES_PER_TOKEN,
-            )
+            block.failed = has_failed or failed
+            if room:
+                room = max(0, room - block.size) // _BYTES_PER_TOKEN * _BYTES_PER_TOKEN
             if running := _STILL_RUNNING.search(text[:200] if script else header):
                 self._running[running[1]] = source
             blocks.append(block)
         return blocks
 
-    def _is_too_long(self, output: list[Any]) -> bool:
-        return self._output_limit is not None and len(text_of(output).encode()) > self._output_limit
+    def _output_parts(self, output: Any, at: Pointer, tool: ToolUse) -> list[tuple[Pointer, Any]]:
+        """A list of parts is one block, unless they come from several calls, hold an image or were cut."""
+        if not isinstance(output, list):
+            return [(at, output)]
+        is_cut = self._output_limit is not None and len(text_of(output).encode()) > self._output_limit
+        if tool.inner or is_cut or any(map(_is_image, output)):
+            return [((*at, index), part) for index, part in enumerate(output)]
+        return [(at, output)]
 
     def _sent_output(self, text: str, at: Pointer, tool: ToolUse, room: int | None) -> Block:
         """The file holds all of an output that is longer than the history takes."""
@@ -265,7 +248,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def _loaded_tools(self, item: CodexPayload, at: Pointer) -> list[Block]:
         blocks = []
-        for definition, pointer, name in definitions(item.tools or [], (*at, "tools")):
+        for definition, pointer, name in definitions(item.tools, (*at, "tools")):
             tool = self.deferred_tools[name] = tool_named(name)
             blocks.append(self._block(Category.TOOL_DEFINITIONS, definition, pointer, "", tool))
         return blocks

@@ -1,7 +1,6 @@
 """The window that Codex gives its models, and the settings that move its compaction."""
 
 import json
-import re
 
 from ctxtop.core.agents.codex.settings import config_folder_of, configs_for
 from ctxtop.core.agents.settings import first_set
@@ -41,7 +40,7 @@ class CodexSetup(Setup):
         return min(window_tokens - 1, opening_tokens + (self._limit or _usual_trigger(window_tokens)))
 
     def retention(self, history_tokens: int) -> Retention:
-        release = tuple(map(int, re.findall(r"\d{1,9}", self.origin.version)))
+        release = self.origin.release
         is_early = bool(release) and release < _SHORT_SUMMARIES
         return Retention(summary_tokens=8000 if is_early else 3000, user_tokens=20_000)
 

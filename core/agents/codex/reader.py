@@ -2,17 +2,19 @@
 
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from ctxtop.core.agents.codex import files, items, schema
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBase
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
+from ctxtop.core.agents.reading.tool_uses import definitions
 from ctxtop.core.agents.reading.usage import provider_usage
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import (
     Block,
     Call,
     Category,
-    Charge,
     Compaction,
     Pointer,
     Prefix,
@@ -91,7 +93,7 @@ class CodexReader(items.CodexItemReader):
         elif kind == "session_meta":
             self._take_header(record, payload)
         elif kind not in _UNSENT_TYPES:
-            self.skipped[kind or "untyped"] += 1
+            self._skip(kind)
 
     def _take_turn_context(self, turn: CodexPayload) -> None:
         self.model = turn.model or self.model
@@ -114,11 +116,9 @@ class CodexReader(items.CodexItemReader):
                 self._copied_at = record.timestamp or ""
         blocks = []
         if meta.base_instructions:
-            text = meta.base_instructions["text"]
-            blocks.append(
-                self._system_text(text, ("payload", "base_instructions", "text"), items.BASE_INSTRUCTIONS)
-            )
-        for tool, at, name in items.definitions(meta.dynamic_tools or [], ("payload", "dynamic_tools")):
+            at: Pointer = ("payload", "base_instructions", "text")
+            blocks.append(self._system_text(meta.base_instructions["text"], at, items.BASE_INSTRUCTIONS))
+        for tool, at, name in definitions(meta.dynamic_tools, ("payload", "dynamic_tools")):
             if tool.get("deferLoading"):
                 self.deferred_tools[name] = ToolUse(name)
             else:
@@ -140,9 +140,8 @@ class CodexReader(items.CodexItemReader):
 
     def _notice_end_of_copy(self, record: CodexRecord, payload: CodexPayload) -> None:
         # Ids of version 7 sort by time, so the fork's own turns have ids above the fork's.
-        own_turn = (
-            payload.turn_id and payload.turn_id[14:15] == self.id[14:15] == "7" and payload.turn_id > self.id
-        )
+        turn = payload.turn_id or ""
+        own_turn = turn[14:15] == self.id[14:15] == "7" and turn > self.id
         now, before = parse_time(record.timestamp or ""), parse_time(self._copied_at or "")
         paused = now and before and now - before > _COPYING_PAUSE
         self._copied_at = None if own_turn or paused else record.timestamp or ""
@@ -189,12 +188,8 @@ class CodexReader(items.CodexItemReader):
             prompt, output = billed.input_tokens or 0, billed.output_tokens or 0
             read, written = billed.cached_input_tokens or 0, billed.cache_write_input_tokens or 0
             # Input includes what was cached, unless a gateway has taken that out.
-            usage = (
-                Usage(prompt, output, read, written)
-                if prompt >= read
-                else provider_usage(prompt, output, read, written)
-            )
-            self._add_call(usage, record.timestamp or "")
+            convert = Usage if prompt >= read else provider_usage
+            self._add_call(convert(prompt, output, read, written), record.timestamp or "")
         elif record.type == "token_usage_record" and self._response:
             self._add_call(Usage(0, reported=False), record.timestamp or "")
 
@@ -210,16 +205,7 @@ class CodexReader(items.CodexItemReader):
             self._stated_activity = False, self._turn_began
         searches = sum(1 for block in reply if block.tool and block.tool.name == "web_search")
         if self._tier or searches:
-            call.billed = (
-                Charge(
-                    call.model,
-                    call.timestamp,
-                    usage,
-                    self.setup.provider,
-                    tier=self._tier,
-                    web_searches=searches,
-                ),
-            )
+            call.billed = (replace(call.charges[0], tier=self._tier, web_searches=searches),)
         if self._summarising:
             self._mark_summarising(call)
         self._unanswered = None if self._response else call
@@ -234,11 +220,8 @@ class CodexReader(items.CodexItemReader):
         if not is_model_made:
             self._unanswered = None
             if typed := [block for block in blocks if block.category is Category.USER]:
-                self._prompt(
-                    next((b for b in reversed(typed) if b.size), typed[0]),
-                    timestamp,
-                    inherited=self._inheriting,
-                )
+                last_text = next((block for block in reversed(typed) if block.size), typed[0])
+                self._prompt(last_text, timestamp, inherited=self._inheriting)
                 self._is_in_turn = self._turn_is_open
                 self._decide_compaction(automatic=True)
                 self._turn_starts.append(self.tip)
@@ -261,7 +244,7 @@ class CodexReader(items.CodexItemReader):
         """An item's blocks, less those that belong to the prefix, which are put there instead."""
         held = self.prefix.blocks
         if item.type == "additional_tools":
-            listed = [self._definition(*tool) for tool in items.definitions(item.tools, (*at, "tools"))]
+            listed = [self._definition(*tool) for tool in definitions(item.tools, (*at, "tools"))]
             names = {block.tool for block in listed}
             system = [block for block in held if not block.tool]
             tools = [block for block in held if block.tool and block.tool not in names]
@@ -287,9 +270,7 @@ class CodexReader(items.CodexItemReader):
             self._mark_summarising(last)
             self.amendments += last.settled
         # In mid-turn only Codex can have started it. Otherwise what comes next in the turn tells.
-        compaction = self._compacted(
-            self._inheriting, self._is_in_turn or None, last.usage.prompt if last else 0
-        )
+        compaction = self._compacted(inherited=self._inheriting, automatic=self._is_in_turn or None)
         self._undecided = compaction if self._turn_is_open and not self._is_in_turn else None
         compaction.summary = next(block for block in reversed(blocks) if block.category is Category.SUMMARY)
         self.tip, self._response, self._unanswered = Step(None, blocks), None, None
@@ -312,9 +293,8 @@ class CodexReader(items.CodexItemReader):
         """It is asked with no tools, except where they are items of the history."""
         call.purpose = "summary"
         if not call.prefix.complete:
-            call.prefix = Prefix(
-                tuple(block for block in call.prefix.blocks if not block.tool), complete=True
-            )
+            system = tuple(block for block in call.prefix.blocks if not block.tool)
+            call.prefix = Prefix(system, complete=True)
 
     def _replacement(self, history: list[CodexPayload], summary: str, before: list[Block]) -> list[Block]:
         """Kept messages are written out again. They stay the blocks they were, so that they show as kept."""

@@ -39,9 +39,8 @@ def calls_in_source(script: str) -> Iterator[InnerCall]:
         if name == "apply_patch":
             arguments = "\n".join(_unquoted(text) for text in _LITERAL.findall(script) if "*** " in text)
         elif name == "update_plan":
-            steps, statuses = (
-                [value for key, value in fields if key == wanted] for wanted in ("step", "status")
-            )
+            steps = [value for key, value in fields if key == "step"]
+            statuses = [value for key, value in fields if key == "status"]
             arguments = {"plan": [{"step": a, "status": b} for a, b in zip(steps, statuses, strict=False)]}
         yield InnerCall(name, arguments)
 
@@ -50,13 +49,10 @@ def _unquoted(literal: str) -> str:
     if literal[0] not in "\"'`":
         return literal
     try:
-        return (
-            str(json.loads(literal if literal[0] == '"' else f'"{literal[1:-1]}"', strict=False))
-            .encode(errors="replace")
-            .decode()
-        )
+        text: str = json.loads(f'"{literal[1:-1]}"', strict=False)
     except ValueError:
         return literal[1:-1]
+    return text.encode(errors="replace").decode()  # An escape may be half of a surrogate pair.
 
 
 def completed_call(item: CompletedItem) -> InnerCall | None:
@@ -66,13 +62,8 @@ def completed_call(item: CompletedItem) -> InnerCall | None:
         case "CommandExecution":
             folder = re.sub(r"^file://(?:/(?=[A-Za-z]:))?", "", unquote(text_of(item.cwd)))
             start = (item.aggregated_output or "").strip()[:_MATCHED_CHARACTERS]
-            return InnerCall(
-                "exec_command",
-                {"cmd": item.command, "workdir": folder},
-                failed,
-                start,
-                text_of(item.process_id),
-            )
+            arguments = {"cmd": item.command, "workdir": folder}
+            return InnerCall("exec_command", arguments, failed, start, text_of(item.process_id))
         case "McpToolCall":
             content = item.result.get("content") if isinstance(item.result, dict) else None
             start = text_of(content).strip()[:_MATCHED_CHARACTERS]
@@ -99,12 +90,11 @@ def script_use(outer: ToolUse, inner: list[ToolUse]) -> ToolUse:
     if len(inner) <= 1:
         return inner[0] if inner else outer
     kinds, servers = {use.kind for use in inner}, {use.server for use in inner}
+    subjects = (use.subject if use.command else f"{use.short_name} {use.subject}" for use in inner)
     return ToolUse(
         name=outer.via or outer.name,
         server=inner[0].server if len(servers) == 1 else "",
-        subject="; ".join(use.subject if use.command else f"{use.short_name} {use.subject}" for use in inner)[
-            :200
-        ],
+        subject="; ".join(subjects)[:200],
         id=outer.id,
         kind=inner[0].kind if len(kinds) == 1 else ToolKind.OTHER,
         command="\n".join(use.command for use in inner if use.command),

@@ -2,16 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.paths import find_project, main_worktree
-
-if TYPE_CHECKING:
-    from ctxtop.core.agents.setup import Origin
 
 _SYSTEM_FOLDER = Path("/etc/codex")
 SESSION_FOLDERS = ("sessions", "archived_sessions")
@@ -49,36 +46,37 @@ class CodexConfig(Struct):
     projects: dict[str, CodexProject] = {}
 
 
-def configs_for(origin: "Origin", config_folder: Path) -> list[CodexConfig]:
+def configs_for(origin: Origin, config_folder: Path) -> list[CodexConfig]:
     """The layers of settings that a session ran under, strongest first."""
     user = settings_in(config_folder / "config.toml", CodexConfig)
     return [
         settings_in(_SYSTEM_FOLDER / "managed_config.toml", CodexConfig),
-        *(settings_in(folder / ".codex/config.toml", CodexConfig) for folder in _trusted(origin.cwd, user)),
+        *(
+            settings_in(folder / ".codex/config.toml", CodexConfig)
+            for folder in _trusted(origin.folder, user)
+        ),
         _profile(origin, config_folder, user),
         user,
         settings_in(_SYSTEM_FOLDER / "config.toml", CodexConfig),
     ]
 
 
-def _trusted(cwd: str, user: CodexConfig) -> list[Path]:
+def _trusted(cwd: Path | None, user: CodexConfig) -> list[Path]:
     """The folders from `cwd` up to its project's root whose settings Codex reads."""
-    if not user.projects or not os.path.isabs(cwd) or "\0" in cwd:
+    if not user.projects or cwd is None:
         return []
     folder = Path(os.path.realpath(cwd))
     root = find_project(start=folder)
     levels = {os.path.normcase(name): project.trust_level for name, project in user.projects.items()}
 
     def is_trusted(each: Path) -> bool:
-        deciding = (
-            levels.get(os.path.normcase(place)) for place in (each, root, main_worktree(root) or root)
-        )
-        return first_set(deciding, "") == "trusted"
+        deciding = (each, root, main_worktree(root) or root)
+        return first_set((levels.get(os.path.normcase(place)) for place in deciding), "") == "trusted"
 
     return [each for each in (folder, *folder.parents) if each.is_relative_to(root) and is_trusted(each)]
 
 
-def _profile(origin: "Origin", config_folder: Path, user: CodexConfig) -> CodexConfig:
+def _profile(origin: Origin, config_folder: Path, user: CodexConfig) -> CodexConfig:
     """The profile in use, as far as can be told.
 
     A rollout does not name its profile. So it is the only one that chooses the session's model or provider
@@ -89,10 +87,8 @@ def _profile(origin: "Origin", config_folder: Path, user: CodexConfig) -> CodexC
     default = user.profiles.get(user.profile, CodexConfig())
 
     def mismatches(profile: CodexConfig) -> int:
-        model, provider = (
-            profile.model or user.model,
-            profile.model_provider or user.model_provider or "openai",
-        )
+        model = profile.model or user.model
+        provider = profile.model_provider or user.model_provider or "openai"
         return (model != origin.model) + (provider != (origin.provider or provider))
 
     better = [each for each in profiles if not mismatches(each)] if mismatches(default) else []

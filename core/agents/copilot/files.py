@@ -27,9 +27,8 @@ def subagent_locations(path: Path, since: float) -> list[Location]:
 
 def glance(location: Location, agent: str) -> Listing:
     path, thread = location.path, location.thread
-    listing = Listing(
-        thread or path.parent.name, agent, location, path.stat().st_mtime, is_subagent=bool(thread)
-    )
+    listing = Listing(thread or path.parent.name, agent, location, path.stat().st_mtime)
+    listing.is_subagent = bool(thread)
     for kind, fields in _events(first_lines(path, _HEAD_LINES), "", ("session.start", "user.message")):
         if kind == "session.start":
             listing.cwd = fields.context.cwd if fields.context else ""

@@ -4,14 +4,12 @@ import contextlib
 import os
 import shlex
 
-from ctxtop.core.agents.setup import Setting, Setup
+from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, SHELL_PROFILE, Setting, Setup
 from ctxtop.core.model.retention import Retention
 
 _SHARE_VARIABLE = "COPILOT_BACKGROUND_COMPACTION_THRESHOLD"
 _USUAL_SHARE = 0.8
 _BLOCKING_SHARE = 0.95
-_BYTES_PER_TOKEN = 4
-_PROFILE = "your shell's profile"
 
 
 class CopilotSetup(Setup):
@@ -27,10 +25,16 @@ class CopilotSetup(Setup):
 
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
         share = round(compacts_at_tokens / window_tokens, 3)
-        return Setting(f"export {_SHARE_VARIABLE}={share}", _PROFILE) if 0 < share < _BLOCKING_SHARE else None
+        return (
+            Setting(f"export {_SHARE_VARIABLE}={share}", SHELL_PROFILE)
+            if 0 < share < _BLOCKING_SHARE
+            else None
+        )
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return Setting(f"export COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES={tokens * _BYTES_PER_TOKEN}", _PROFILE)
+        return Setting(
+            f"export COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES={tokens * CHARACTERS_PER_TOKEN}", SHELL_PROFILE
+        )
 
     def server_off_setting(self, server: str) -> Setting | None:
         return Setting(f"/mcp disable {shlex.quote(server)}")

@@ -10,7 +10,7 @@ from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import Address, Block, Category, Charge, Prefix, Step, Usage
+from ctxtop.core.model.records import Address, Block, Category, Charge, Pointer, Prefix, Step, Usage
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 # Events of these kinds describe the session. None reaches the model, except those that the reader names.
@@ -39,7 +39,6 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._system_checksum = 0
         self._definitions: Block | None = None
         self._definition_tokens = 0
-        self._tools: dict[str, ToolUse] = {}
         self._subagents: dict[str, SubAgent] = {}
         self._usage: CopilotUsage | None = None
         """Of the reply that comes next."""
@@ -93,14 +92,12 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     def _take(self, event: CopilotEvent) -> None:
         if event.type == "subagent.started":
             fields = event.fields()
-            thread = event.agent_id or fields.tool_call_id or ""
-            title = fields.agent_display_name or "Sub-agent"
-            self._subagents[thread] = SubAgent(
-                Location(self.location.path, thread), title, fields.tool_call_id or ""
-            )
+            call_id, title = fields.tool_call_id or "", fields.agent_display_name or "Sub-agent"
+            thread = event.agent_id or call_id
+            self._subagents[thread] = SubAgent(Location(self.location.path, thread), title, call_id)
         elif (handler := self._handlers.get(event.type)) is None:
             if not event.type.startswith(_UNSENT_KINDS):
-                self.skipped[event.type or "untyped"] += 1
+                self._skip(event.type)
         elif event.agent_id in (None, self.location.thread):
             fields = event.fields()
             thread = event.agent_id or fields.parent_tool_call_id or ""
@@ -145,9 +142,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         if not tokens or tokens == self._definition_tokens:
             return
         is_first, self._definition_tokens = not self._definition_tokens, tokens
-        self._definitions = Block(
-            Category.TOOL_DEFINITIONS, "All tools, as Copilot counts them", usual_tokens=tokens
-        )
+        name = "All tools, as Copilot counts them"
+        self._definitions = Block(Category.TOOL_DEFINITIONS, name, usual_tokens=tokens)
         self._update_prefix()
         if is_first and self.calls:  # Older versions give the count only at a compaction or at the end.
             completed = {old: self._completed(old.blocks) for old in {call.prefix for call in self.calls}}
@@ -155,10 +151,10 @@ class CopilotReader(JsonlReader[CopilotEvent]):
                 call.prefix = completed[call.prefix]
             self.amendments += 1
 
-    def _completed(self, blocks: tuple[Block, ...]) -> Prefix:
-        return Prefix(
-            (*blocks, *filter(None, [self._definitions])), complete=bool(blocks and self._definitions)
-        )
+    def _completed(self, system: tuple[Block, ...]) -> Prefix:
+        if self._definitions is None:
+            return Prefix(system)
+        return Prefix((*system, self._definitions), complete=bool(system))
 
     def _update_prefix(self) -> None:
         prefix = self._completed((self._system,) if self._system else ())
@@ -198,39 +194,32 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             blocks = [self._block(Category.USER, typed if key == "content" else sent, ("data", key))]
             self._prompt(blocks[0], self._time, queued=fields.delivery == "steering")
             if added := _added(typed, sent):
-                blocks.append(
-                    self._block(Category.INSTRUCTIONS, added, ("data", _ADDED), "Added to the prompt")
-                )
+                name = "Added to the prompt"
+                blocks.append(self._block(Category.INSTRUCTIONS, added, ("data", _ADDED), name))
         else:
             blocks = [self._instruction(sent or typed, "transformedContent" if sent else "content")]
         self._add(blocks + self._images(fields.attachments))
 
     def _images(self, media: list[CopilotMedia] | None, tool: ToolUse | None = None) -> list[Block]:
-        return [
-            self._image(each.data, tool)
-            for each in media or ()
-            if (each.mime_type or "").startswith("image/")
-        ]
+        images = (each for each in media or () if (each.mime_type or "").startswith("image/"))
+        return [self._image(image.data, tool) for image in images]
 
     def _take_user_tool(self, fields: CopilotFields) -> None:
         call_id, self.last_input = fields.tool_call_id or "", self._time
-        self._tools[call_id] = self._tool_use(fields.tool_name or "", fields.arguments, call_id)
+        self._tool_uses[call_id] = self._tool_use(fields.tool_name or "", fields.arguments, call_id)
 
     def _take_result(self, fields: CopilotFields) -> None:
-        tool, result = self._tools.pop(fields.tool_call_id or "", UNKNOWN_TOOL), fields.result
+        tool, result = self._tool_uses.pop(fields.tool_call_id or "", UNKNOWN_TOOL), fields.result
+        at: Pointer
         if result and result.content is not None:
-            block = self._block(
-                Category.TOOL_RESULTS, result.content, ("data", "result", "content"), tool=tool
-            )
+            value, at = result.content, ("data", "result", "content")
         elif isinstance(fields.error, dict):
-            block = self._block(
-                Category.TOOL_RESULTS, fields.error["message"], ("data", "error", "message"), tool=tool
-            )
+            value, at = fields.error["message"], ("data", "error", "message")
         else:
-            block = self._block(Category.TOOL_RESULTS, fields.error, ("data", "error"), tool=tool)
-        block.failed = fields.success is False or bool(
-            fields.shell_execution and fields.shell_execution.exit_code
-        )
+            value, at = fields.error, ("data", "error")
+        block = self._block(Category.TOOL_RESULTS, value, at, tool=tool)
+        exit_code = fields.shell_execution and fields.shell_execution.exit_code
+        block.failed = fields.success is False or bool(exit_code)
         self._add([block, *self._images(result.binary_results_for_llm if result else None, tool)])
 
     # Calls.
@@ -243,10 +232,11 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             self._amend(self.calls[-1], usage.neutral())
             return
         if self._usage:  # No reply followed it.
-            self._side_charge(
-                Charge(self._usage.model or self.model, self._time, self._usage.neutral(), purpose="failed")
-            )
+            self._bill_apart(self._usage, "failed")
         self._usage = usage
+
+    def _bill_apart(self, counts: CopilotUsage, purpose: str) -> None:
+        self._side_charge(Charge(counts.model or self.model, self._time, counts.neutral(), purpose=purpose))
 
     def _take_reply(self, fields: CopilotFields) -> None:
         usage, self._usage = self._usage, None
@@ -261,7 +251,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             self._add(self._skill)
             self._skill = []
             counts = usage.neutral() if usage else Usage(0, max(fields.output_tokens or 0, 0), reported=False)
-            self._call(counts, self._time, self.tip, list(blocks), inherited=False)
+            self._call(counts, self._time, self.tip, list(blocks))
         self._add(blocks)
         self._open_reply = fields.api_call_id
 
@@ -272,10 +262,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         if fields.content:
             blocks.append(self._block(Category.ASSISTANT, fields.content, ("data", "content")))
         for index, request in enumerate(fields.tool_requests or ()):
-            call_id, at = request.tool_call_id, ("data", "toolRequests", index, "arguments")
-            tool = self._tool_use(request.name, request.arguments, call_id, request.mcp_server_name or "")
-            self._tools[call_id] = tool
-            blocks.append(self._block(Category.TOOL_CALLS, request.arguments, at, tool=tool))
+            at, server = ("data", "toolRequests", index, "arguments"), request.mcp_server_name or ""
+            blocks.append(self._tool_call(request.name, request.arguments, request.tool_call_id, at, server))
         return blocks
 
     # Compactions. Work goes on while the summary is written, and what it adds is kept.
@@ -299,15 +287,15 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         kept = [block for block in self.tip.window() if block not in old]
         prompts = [prompt.block for prompt in self.prompts if prompt.block in old]
         automatic = fields.trigger != "manual" if fields.trigger else None
-        compaction = self._compacted(False, automatic, tokens_before)
+        compaction = self._compacted(automatic=automatic, tokens_before=tokens_before)
         compaction.summary = self._summary(fields.summary_content, ("data", "summaryContent"))
         self.tip = Step(None, [*prompts, compaction.summary, *kept])
 
     def _take_summary_usage(self, counts: CopilotUsage, covered: Step) -> None:
         if (usage := counts.neutral()).reported and self.calls and self.calls[-1].usage.reported:
-            self._call(usage, self._time, summarising_step(covered), [], inherited=False).purpose = "summary"
+            self._call(usage, self._time, summarising_step(covered), []).purpose = "summary"
         elif usage.reported:  # One measured call among estimates would only show as a leap and a fall.
-            self._side_charge(Charge(counts.model or self.model, self._time, usage, purpose="summary"))
+            self._bill_apart(counts, "summary")
 
     def _take_clearing(self, _fields: CopilotFields) -> None:
         self.tip, self._compacting, self._open_reply = Step(None, []), None, None

@@ -5,8 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
-from ctxtop.core.model.records import Usage
+from ctxtop.core.agents.reading.usage import InclusiveUsage, SignedTokens, Tokens
 
 
 class CopilotEvent(Struct, rename="camel", gc=False):
@@ -21,21 +20,11 @@ class CopilotEvent(Struct, rename="camel", gc=False):
         return _FIELDS.decode(self.data)
 
 
-class CopilotUsage(Struct, rename="camel", gc=False):
+class CopilotUsage(InclusiveUsage):
     model: str | None = None
     api_call_id: str | None = None
-    input_tokens: SignedTokens = 0
-    """The cache included."""
-    output_tokens: SignedTokens = 0
-    cache_read_tokens: Tokens = 0
-    cache_write_tokens: Tokens = 0
     max_prompt_tokens: Tokens = 0
     tool_token_count: Tokens = 0
-
-    def neutral(self) -> Usage:
-        return inclusive_usage(
-            self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens
-        )
 
 
 class CopilotToolRequest(Struct, rename="camel", gc=False):
@@ -112,9 +101,7 @@ class CopilotFields(Struct, rename="camel", gc=False):
     @property
     def counted_tokens(self) -> int:
         """The window by the client's own count."""
-        return (
-            (self.system_tokens or 0) + (self.conversation_tokens or 0) + (self.tool_definitions_tokens or 0)
-        )
+        return sum(filter(None, (self.system_tokens, self.conversation_tokens, self.tool_definitions_tokens)))
 
     @property
     def is_typed(self) -> bool:

@@ -48,10 +48,9 @@ class Gemini(Agent):
         return files.subagent_locations(location.path, since)
 
     def side_files(self) -> Iterator[SideFile]:
-        yield from side_files_in(self.folders(), "*/chats/*/*.json*", has_session=True)
-        yield from side_files_in(
-            self.folders(), "*/tool-outputs/session-*/*", has_session=True, is_output=True
-        )
+        folders = self.folders()
+        yield from side_files_in(folders, "*/chats/*/*.json*", has_session=True)
+        yield from side_files_in(folders, "*/tool-outputs/session-*/*", has_session=True, is_output=True)
 
     def glance(self, location: Location) -> Listing:
         from ctxtop.core.agents.gemini import files

@@ -27,14 +27,11 @@ def locations(folders: list[Path]) -> Iterator[Location]:
 
 def subagent_locations(path: Path, since: float = 0) -> list[Location]:
     """They are in a folder named by the session's id."""
-    session_id = next(
-        (str(record["sessionId"]) for record in _first_records(path) if "sessionId" in record), ""
-    )
-    return (
-        written_since(_chats([path.parent / session_id]), since)
-        if re.fullmatch(r"[\w-]+", session_id)
-        else []
-    )
+    ids = (str(record["sessionId"]) for record in _first_records(path) if "sessionId" in record)
+    session_id = next(ids, "")
+    if not re.fullmatch(r"[\w-]+", session_id):
+        return []
+    return written_since(_chats([path.parent / session_id]), since)
 
 
 def _chats(folders: Iterable[Path]) -> Iterator[Path]:

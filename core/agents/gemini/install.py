@@ -3,16 +3,11 @@
 from pathlib import Path
 
 from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.gemini.limits import SYSTEM_FOLDER
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
 from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.path_rules import ignore_file_rules, working_folders
 from ctxtop.core.agents.settings import settings_on_disk
-
-_SYSTEM_POLICIES = (
-    "/etc/gemini-cli/policies",
-    "/Library/Application Support/GeminiCli/policies",
-    "C:/ProgramData/gemini-cli/policies",
-)
 
 
 class GeminiIntegration(Integration):
@@ -28,7 +23,7 @@ class GeminiIntegration(Integration):
         for file in (self.servers_file(), folder / ".gemini/settings.json"):
             if "read_file" in str(listed(settings_on_disk(file), "tools", "exclude")):
                 rules.unseen = f"{file} excludes read_file"
-        for policies in (self.servers_file().with_name("policies"), *map(Path, _SYSTEM_POLICIES)):
+        for policies in (self.servers_file().with_name("policies"), SYSTEM_FOLDER / "policies"):
             for file in policies.glob("*.toml"):
                 for rule in listed(settings_on_disk(file), "rule"):
                     tools = str(rule.get("toolName", "*"))

@@ -8,12 +8,12 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting
 from ctxtop.core.model.retention import Retention
 
 _SETTINGS = "~/.gemini/settings.json"
-_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}
-_CHARACTERS_PER_TOKEN = 4
+_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": "C:/ProgramData/gemini-cli"}
+SYSTEM_FOLDER = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"))
 
 
 class _GeminiModelSettings(Struct, rename="camel"):
@@ -46,7 +46,7 @@ class GeminiSetup(Setup):
         return json_setting(_SETTINGS, {"model": {"compressionThreshold": share}}) if 0 < share <= 1 else None
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        characters = tokens * _CHARACTERS_PER_TOKEN
+        characters = tokens * CHARACTERS_PER_TOKEN
         return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
 
     def server_off_setting(self, server: str) -> Setting | None:
@@ -60,18 +60,15 @@ class GeminiSetup(Setup):
 
     def _files(self) -> list[Path]:
         """The settings files, strongest first."""
-        usual = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"), "settings.json")
-        system = Path(os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or usual)
+        system = Path(os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or SYSTEM_FOLDER / "settings.json")
         defaults = os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.parent / "system-defaults.json"
-        project = Path(self.origin.cwd)
-        own = [project / ".gemini/settings.json"] if project.is_absolute() and self._trusts(project) else []
+        project = self.origin.folder
+        own = [project / ".gemini/settings.json"] if project and self._trusts(project) else []
         return [system, *own, self._config_folder / "settings.json", Path(defaults)]
 
     def _trusts(self, project: Path) -> bool:
         """By the nearest rule. With none, a session has still run there, so it was trusted for that run."""
-        path = (
-            os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or self._config_folder / "trustedFolders.json"
-        )
-        rules = settings_in(Path(path), dict[str, str])
+        moved = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+        rules = settings_in(Path(moved or self._config_folder / "trustedFolders.json"), dict[str, str])
         levels = (rules.get(str(folder)) for folder in (project, *project.parents))
         return first_set(levels, "") != "DO_NOT_TRUST"

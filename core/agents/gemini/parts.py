@@ -36,7 +36,8 @@ class PartReader(JsonlReader[Record]):
         text = value.get("text", value)
         return [self._block(category, text, at, "", tool)] if text and not value.get("thought") else []
 
-    def _tool_call(self, name: str, arguments: Any, call_id: str, at: Pointer) -> Block:
+    def _function_call(self, name: str, arguments: Any, call_id: str, at: Pointer) -> Block:
+        """A call with no arguments is shown by its name."""
         tool = self._tool_use(name, arguments, call_id)
         if arguments is None:
             return self._block(Category.TOOL_CALLS, name, (*at, "name"), "", tool)

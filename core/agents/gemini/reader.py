@@ -104,7 +104,7 @@ class GeminiReader(PartReader[GeminiRecord]):
             self._has_header = True
             self._take_fields(record, ())
         else:
-            self.skipped[record.type or "untyped"] += 1
+            self._skip(record.type)
 
     def _take_fields(self, fields: GeminiRecord, at: Pointer) -> None:
         self.id, self.name = fields.session_id or self.id, fields.summary or self.name
@@ -133,13 +133,12 @@ class GeminiReader(PartReader[GeminiRecord]):
 
     def _take_message(self, record: GeminiRecord, at: Pointer) -> None:
         if record.type not in ("user", "gemini"):
-            self._messages.setdefault(
-                record.id or "", _ChatMessage(False, self.tip, None)
-            )  # A rewind may name it.
+            # It is not sent, but a rewind may name it.
+            self._messages.setdefault(record.id or "", _ChatMessage(False, self.tip, None))
             if record.type == "error" or record.content == _CANCELLED:
                 self._turn_ends_at(record.timestamp)
             elif record.type not in _UNSENT_TYPES:
-                self.skipped[f"{record.type or 'untyped'} message"] += 1
+                self._skip(record.type, "message")
             return
         self.model, message_id = record.model or self.model, record.id or ""
         message = self._messages.get(message_id)
@@ -176,14 +175,10 @@ class GeminiReader(PartReader[GeminiRecord]):
                 self._amend(call, usage)
             return
         # The agent's own messages name no model. Tool calls with nothing else belong to the reply before.
-        is_remainder = (
-            not record.content
-            and bool(record.tool_calls)
-            and bool(self.calls)
-            and self.calls[-1].usage.reported
-        )
+        only_calls = record.tool_calls and not record.content
+        is_remainder = only_calls and self.calls and self.calls[-1].usage.reported
         if record.tokens or (record.model and not is_remainder):
-            call = self._call(usage, record.timestamp, message.saw, message.reply, inherited=False)
+            call = self._call(usage, record.timestamp, message.saw, message.reply)
             self._calls_by_id[record.id or ""], self._summary_block = call, None
 
     def _typed(self, part: Part) -> list[Block]:
@@ -217,12 +212,14 @@ class GeminiReader(PartReader[GeminiRecord]):
         for part, pointer in parts:
             if call := part.get("functionCall"):
                 pointer = (*pointer, "functionCall")
-                calls.append(self._tool_call(call["name"], call.get("args"), call.get("id") or "", pointer))
+                calls.append(
+                    self._function_call(call["name"], call.get("args"), call.get("id") or "", pointer)
+                )
             else:
                 said += self._plain(Category.ASSISTANT, (part, pointer))
         listed = [(call, (*at, "toolCalls", index)) for index, call in enumerate(record.tool_calls or ())]
         calls = calls or [
-            self._tool_call(call.name, call.args, call.id, p) for call, p in listed if call.name
+            self._function_call(call.name, call.args, call.id, p) for call, p in listed if call.name
         ]
         if record.content is not None:
             self._fill(message, _CONTENT, said)
@@ -300,7 +297,7 @@ class GeminiReader(PartReader[GeminiRecord]):
         remaining = iter(window)
         for slot in slots:
             slot[:] = [next(remaining) for _ in slot]
-        compaction = self._compacted(False, None, self.calls[-1].usage.prompt if self.calls else 0)
+        compaction = self._compacted()
         compaction.summary, self._summary_block, self.tip = self._summary_block, None, Step(None, window)
 
     def _reorder(self, ids: Iterable[str]) -> None:

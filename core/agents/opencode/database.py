@@ -49,9 +49,8 @@ class DatabaseReader(OpenCodeReader):
     def load(self, address: Address) -> Any:
         """An address counts messages here, not bytes."""
         message_id = self._stamps[address.offset].message_id
-        return plain_values(
-            tables.read(address.path, lambda db: db.message(self._session.tables, message_id))
-        )
+        row = tables.read(address.path, lambda db: db.message(self._session.tables, message_id))
+        return plain_values(row)
 
     def advance(self) -> bool:
         path, start = self.location.path, self._taken
@@ -72,10 +71,8 @@ class DatabaseReader(OpenCodeReader):
         may_be_pruned = session.tables is tables.VERSION_1 and len(self.prompts) != self._prompts_checked
         skip = 0 if may_be_pruned else max(0, self._taken - _CHANGING_MESSAGES)
         stamps = db.stamps(session, skip)
-        if (
-            stamps[: self._taken - skip] != self._stamps[skip : self._taken]
-            or session.tables is not self._session.tables
-        ):
+        have_changed = stamps[: self._taken - skip] != self._stamps[skip : self._taken]
+        if have_changed or session.tables is not self._session.tables:
             raise Replaced
         self._stamps[skip:] = stamps
         self._session, self.name, self._prompts_checked = session, session.title, len(self.prompts)
@@ -92,12 +89,10 @@ class DatabaseReader(OpenCodeReader):
     def _take_row(self, row: tables.MessageRow) -> bool:
         """False for a message that is still being written."""
         message, damaged, is_unfinished = decode_row(row)
-        if (
-            message
-            and is_unfinished
-            and not tables.read(self.location.path, partial(self._has_later, role=message.info.role))
-        ):
-            return False
+        if message and is_unfinished:
+            has_later = tables.read(self.location.path, partial(self._has_later, role=message.info.role))
+            if not has_later:
+                return False
         self._address = Address(self.location.path, self._taken, len(row.data))
         self._taken += 1
         try:
@@ -111,10 +106,8 @@ class DatabaseReader(OpenCodeReader):
 
     def _has_later(self, db: OpenCodeDatabase, role: str) -> bool:
         """A reply that a crash left open is over once there is a later one. Prompts may queue behind it."""
-        later = (
-            db.message(self._session.tables, stamp.message_id) for stamp in self._stamps[self._taken + 1 :]
-        )
-        messages = (decode_row(row).message for row in later)
+        later = self._stamps[self._taken + 1 :]
+        messages = (decode_row(db.message(self._session.tables, each.message_id)).message for each in later)
         return any(role != "assistant" or (message and message.info.role == role) for message in messages)
 
 

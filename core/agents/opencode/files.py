@@ -81,9 +81,8 @@ class _Overview:
         """Its model and prompt size."""
         if id not in self._last_calls:
             rows = self._rows[self._places[id] : self._places[id] + _DESCRIBED_AT_ONCE]
-            self._last_calls |= tables.read(
-                self._path, lambda db: {row.id: _last_call(db, row) for row in rows}
-            )
+            found = tables.read(self._path, lambda db: {row.id: _last_call(db, row) for row in rows})
+            self._last_calls.update(found)
         return self._last_calls[id]
 
 
@@ -98,10 +97,7 @@ def _last_call(db: OpenCodeDatabase, session: SessionRow) -> tuple[str, int]:
         rows = itertools.dropwhile(lambda row: row.id != revert.message_id, rows)
         next(rows, None)
     for row in rows:
-        if (
-            (message := decode_row(row).message)
-            and message.info.tokens
-            and (usage := message.info.tokens.neutral()).reported
-        ):
+        message = decode_row(row).message
+        if message and message.info.tokens and (usage := message.info.tokens.neutral()).reported:
             return message.info.model_id, usage.prompt
     return "", 0

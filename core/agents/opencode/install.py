@@ -7,9 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ctxtop.core.agents.install_entries import Settings
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.opencode.settings import config_files, own_folder
 from ctxtop.core.agents.path_rules import path_rule, working_folders
 from ctxtop.core.agents.settings import parse_settings, read_bytes
@@ -31,18 +30,15 @@ class OpenCodeIntegration(Integration):
         """What the settings forbid for any of OpenCode's agents, whichever is at work."""
         texts = {str(file): read_bytes(file) for file in config_files(str(cwd))}
         texts["OPENCODE_CONFIG_CONTENT"] = os.fsencode(os.environ.get("OPENCODE_CONFIG_CONTENT", ""))
-        texts["OPENCODE_PERMISSION"] = os.fsencode(
-            f'{{"permission": {os.environ.get("OPENCODE_PERMISSION") or 0}}}'
-        )
+        permission = os.environ.get("OPENCODE_PERMISSION") or "0"
+        texts["OPENCODE_PERMISSION"] = os.fsencode(f'{{"permission": {permission}}}')
         rules, working = ReadRules(), working_folders(folder, cwd)
         for name, text in texts.items():
             found = parse_settings(text or b"", Path(name))
             agents = found.get("agent") or found.get("agents")
             for each in (found, *(agents.values() if isinstance(agents, dict) else ())):
-                for pattern in _closed_patterns(each):
-                    rules.forbidden += [
-                        path_rule(path, f"closed in {name}", working) for path in _globs(pattern)
-                    ]
+                paths = (path for pattern in _closed_patterns(each) for path in _globs(pattern))
+                rules.forbidden += [path_rule(path, f"closed in {name}", working) for path in paths]
         return rules
 
 

@@ -4,11 +4,10 @@ import os
 
 from ctxtop.core.agents.opencode.settings import ModelLimit, configs, model_limit
 from ctxtop.core.agents.settings import first_set
-from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting
 from ctxtop.core.model.retention import Retention
 
 _CONFIG = "~/.config/opencode/opencode.json"
-_BYTES_PER_TOKEN = 4
 _LONGEST_OUTPUT = 32_000
 _RESERVE = 20_000
 _V2_RESERVE = 16_000
@@ -42,11 +41,8 @@ class OpenCodeSetup(Setup):
         return window_tokens - output
 
     def retention(self, history_tokens: int) -> Retention:
-        usual = (
-            0
-            if self._is_v2
-            else min(15_000, max(2000, self.compacts_at(self._limit.context or 200_000) // 4))
-        )
+        quarter = self.compacts_at(self._limit.context or 200_000) // 4
+        usual = 0 if self._is_v2 else min(15_000, max(2000, quarter))
         recent = first_set((rule.preserve_recent_tokens for rule in self._rules), usual)
         return Retention(summary_tokens=1500, recent_tokens=recent)
 
@@ -59,7 +55,7 @@ class OpenCodeSetup(Setup):
         return json_setting(_CONFIG, {"compaction": {key: room - compacts_at_tokens}})
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return json_setting(_CONFIG, {"tool_output": {"max_bytes": tokens * _BYTES_PER_TOKEN}})
+        return json_setting(_CONFIG, {"tool_output": {"max_bytes": tokens * CHARACTERS_PER_TOKEN}})
 
     def server_off_setting(self, server: str) -> Setting | None:
         return json_setting(_CONFIG, {"mcp": {server: {"enabled": False}}})

@@ -24,7 +24,7 @@ from ctxtop.core.agents.reading.reader import Reader
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.records import Block, Call, Category, Charge, Pointer, Prefix, Step, Usage
+from ctxtop.core.model.records import Block, Call, Category, Pointer, Prefix, Step, Usage
 from ctxtop.core.model.tools import ToolUse
 
 _UNSENT_MESSAGES = ("model-switched", "agent-switched")
@@ -73,9 +73,8 @@ class OpenCodeReader(Reader):
         server = tools.server_of_tool(name, self._servers) if "_" in name else ""
         tool = super()._tool_use(name, arguments, call_id, server)
         if name == tools.SCRIPT_TOOL and isinstance(arguments, dict):
-            return msgspec.structs.replace(
-                tool, inner=tools.scripted_calls(text_of(list(arguments.values())))
-            )
+            script = text_of(list(arguments.values()))
+            return msgspec.structs.replace(tool, inner=tools.scripted_calls(script))
         return tool
 
     def _revert_to(self, revert: OpenCodeRevert | None) -> bool:
@@ -112,7 +111,7 @@ class OpenCodeReader(Reader):
         elif info.role == "idle":
             self._turn_ends_at(iso_time(info.time.created))
         elif info.role not in _UNSENT_MESSAGES:
-            self.skipped[f"{info.role or 'untyped'} message"] += 1
+            self._skip(info.role, "message")
 
     def _take_settings(self, info: OpenCodeInfo) -> None:
         if info.model_id:
@@ -136,7 +135,7 @@ class OpenCodeReader(Reader):
             category = Category.INSTRUCTIONS if part.synthetic else Category.USER
             return [self._block(category, part.text, (*at, "text"))] if part.text and not part.ignored else []
         elif part.type not in _UNSENT_PARTS:
-            self.skipped[f"{part.type or 'untyped'} part"] += 1
+            self._skip(part.type, "part")
         return []
 
     def _file(self, part: OpenCodePart, category: Category, tool: ToolUse | None = None) -> Block:
@@ -167,9 +166,8 @@ class OpenCodeReader(Reader):
                 if counts.reasoning and not any(block.category is Category.THINKING for block in reply):
                     usage.discarded = min(counts.reasoning, usage.output)
                 # With no usage, a reply is a call unless it failed or the person ran the tool.
-                if usage.reported or (
-                    reply and index < len(parts) and not info.error and not is_shell_escape
-                ):
+                is_call = reply and index < len(parts) and not info.error and not is_shell_escape
+                if usage.reported or is_call:
                     self._bill(info, usage, part.cost, self.tip, reply)
                 if resent:
                     self._open_step().blocks += reply + results
@@ -186,7 +184,7 @@ class OpenCodeReader(Reader):
             elif part.type == "text":
                 reply += [self._block(Category.ASSISTANT, part.text, (*at, "text"))] if part.text else []
             elif part.type not in (*_UNSENT_PARTS, "file"):
-                self.skipped[f"{part.type or 'untyped'} part"] += 1
+                self._skip(part.type, "part")
 
     def _result(self, state: OpenCodeToolState, at: Pointer, tool: ToolUse, held: list[Block]) -> list[Block]:
         metadata, category = state.metadata, Category.TOOL_RESULTS
@@ -219,10 +217,8 @@ class OpenCodeReader(Reader):
     def _bill(
         self, info: OpenCodeInfo, usage: Usage, cost: float | None, saw: Step, reply: list[Block]
     ) -> Call:
-        time = iso_time(info.time.created)
-        call = self._call(usage, time, saw, reply, self._is_inherited(info))
-        if cost:
-            call.billed = (Charge(self.model, time, usage, self.setup.provider, recorded_usd=cost),)
+        call = self._call(usage, iso_time(info.time.created), saw, reply, self._is_inherited(info))
+        self._note_cost(call, cost)
         return call
 
     def _is_inherited(self, info: OpenCodeInfo) -> bool:
@@ -252,7 +248,9 @@ class OpenCodeReader(Reader):
         for _, blocks in self._history[:first_kept]:
             blocks.clear()  # Nothing is left there to prune.
         self._history = [(info.id, summary), *self._history[first_kept:]]
-        self._compacted(self._is_inherited(info), request.auto, before).summary = summary[0]
+        inherited = self._is_inherited(info)
+        compaction = self._compacted(inherited=inherited, automatic=request.auto, tokens_before=before)
+        compaction.summary = summary[0]
         self.tip, self._request = Step(None, [block for _, blocks in self._history for block in blocks]), None
 
     def _summarised(self, request: OpenCodePart, is_digest: bool) -> tuple[Step, Prefix]:

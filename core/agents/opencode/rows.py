@@ -9,7 +9,7 @@ from ctxtop.core.agents.opencode import version2
 from ctxtop.core.agents.opencode.schema import OpenCodeInfo, OpenCodeMessage, OpenCodePart, OpenCodeRevert
 from ctxtop.core.agents.opencode.tables import MessageRow, SessionRow
 from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.reading.lines import Record, decode_leniently
 
 
 class DecodedRow(NamedTuple):
@@ -47,10 +47,7 @@ def plain_values(row: MessageRow) -> dict[str, Any]:
 
 
 def revert_of(session: SessionRow) -> OpenCodeRevert | None:
-    revert: OpenCodeRevert | None = (
-        _decoded(session.revert.encode(), OpenCodeRevert) if session.revert else None
-    )
-    return revert
+    return _decoded(session.revert.encode(), OpenCodeRevert) if session.revert else None
 
 
 def _version2_message(row: MessageRow) -> dict[str, Any]:
@@ -60,7 +57,7 @@ def _version2_message(row: MessageRow) -> dict[str, Any]:
     return message
 
 
-def _decoded(data: bytes, kind: type[Any]) -> Any:
+def _decoded(data: bytes, kind: type[Record]) -> Record | None:
     """None for a damaged row."""
     with contextlib.suppress(*MALFORMED):
         return msgspec.json.decode(data, type=kind)

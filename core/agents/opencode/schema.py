@@ -30,16 +30,12 @@ class OpenCodeCounts(Struct, gc=False):
     """Known to be so, as in version 2."""
 
     def neutral(self) -> Usage:
-        fresh, output, read, written = (
-            self.input or 0,
-            self.output or 0,
-            self.cache.read or 0,
-            self.cache.write or 0,
-        )
+        output, cache = self.output or 0, self.cache
+        without_reasoning = (self.input or 0) + (cache.read or 0) + (cache.write or 0) + output
         # Releases of version 1 differ on whether `output` includes reasoning. The total tells.
-        if self.reasoning_apart or (self.total or 0) > fresh + read + written + output:
+        if self.reasoning_apart or (self.total or 0) > without_reasoning:
             output += self.reasoning or 0
-        return provider_usage(fresh, output, read, written)
+        return provider_usage(self.input, output, cache.read, cache.write)
 
 
 class OpenCodeFailure(Struct, gc=False):

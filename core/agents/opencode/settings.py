@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.setup import local_folder
 
 _NAMES = ("opencode.jsonc", "opencode.json")
 
@@ -60,9 +61,8 @@ def model_limit(found: list[OpenCodeConfig], provider: str, model: str) -> Model
     """From the settings, or else from the catalogue."""
     tables = [table for config in found for table in (config.providers, config.provider)]
     catalogue = own_folder("XDG_CACHE_HOME", ".cache") / "models.json"
-    offers = (
-        table.get(provider) for table in (*tables, settings_in(catalogue, dict[str, _OpenCodeProvider]))
-    )
+    tables.append(settings_in(catalogue, dict[str, _OpenCodeProvider]))
+    offers = (table.get(provider) for table in tables)
     limits = (offer.models[model].limit for offer in offers if offer and model in offer.models)
     return next(filter(None, limits), None)
 
@@ -74,11 +74,11 @@ def server_names(cwd: str) -> set[str]:
 
 def config_files(cwd: str) -> list[Path]:
     # The search goes up from the session's folder, as far as the repository's root.
-    upwards = [Path(cwd), *Path(cwd).parents] if os.path.isabs(cwd) and "\0" not in cwd else []
-    root = next(
-        (index for index, folder in enumerate(upwards) if os.path.exists(folder / ".git")), len(upwards)
-    )
-    upwards = upwards[: root + 1]
+    upwards = []
+    for folder in (start, *start.parents) if (start := local_folder(cwd)) else ():
+        upwards.append(folder)
+        if os.path.exists(folder / ".git"):
+            break
     # OpenCode merges the `.opencode` folders from the nearest outwards, and the plain files the other way.
     folders = [
         *map(Path, filter(None, [os.environ.get("OPENCODE_CONFIG_DIR")])),

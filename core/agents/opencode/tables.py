@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from ctxtop.core.agents.reading.lines import file_state
 from ctxtop.core.base import foreign_database
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import stamp_of
 
 T = TypeVar("T")
 
@@ -114,9 +116,8 @@ class OpenCodeDatabase:
         return (MessageRow(id, kind, data, []) for id, kind, data in self._db.execute(query, (session.id,)))
 
     def _sessions_in(self, tables: TableSet, id: str | None) -> list[SessionRow]:
-        columns = {
-            each[0] for each in self._db.execute(f"SELECT * FROM {tables.sessions} LIMIT 0").description
-        }
+        described = self._db.execute(f"SELECT * FROM {tables.sessions} LIMIT 0").description
+        columns = {name for name, *_ in described}
         texts = (f"coalesce(CAST({name} AS TEXT), '')" if name in columns else "''" for name in _TEXT_COLUMNS)
         times = (f"coalesce(CAST({name} AS INTEGER), 0)" for name in ("time_created", "time_updated"))
         query = f"SELECT {', '.join((*texts, *times))} FROM {tables.sessions}"
@@ -144,12 +145,7 @@ def read(path: Path, work: Callable[[OpenCodeDatabase], T]) -> T:
 
 def write_stamp(path: Path) -> tuple[int, ...]:
     """Changes with every write, which goes to the log beside the database first."""
-    status = os.stat(path)
-    try:
-        log = os.stat(f"{os.path.realpath(path)}-wal")
-    except FileNotFoundError:
-        log = status
-    return status.st_ino, status.st_size, status.st_mtime_ns, log.st_size, log.st_mtime_ns
+    return (*file_state(path), *stamp_of(f"{os.path.realpath(path)}-wal"))
 
 
 def sessions(path: Path) -> dict[str, SessionRow]:
@@ -163,6 +159,5 @@ def _sessions(path: Path, _stamp: tuple[int, ...]) -> dict[str, SessionRow]:
 
 
 def _authorize(action: int, table: str | None, *_: str | None) -> int:
-    return (
-        sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _READABLE else sqlite3.SQLITE_OK
-    )
+    is_forbidden = action == sqlite3.SQLITE_READ and table not in _READABLE
+    return sqlite3.SQLITE_DENY if is_forbidden else sqlite3.SQLITE_OK

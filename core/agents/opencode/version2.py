@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ctxtop.core.agents.json_values import at
+
 Json = dict[str, Any]
 
 
@@ -18,10 +20,8 @@ def as_version1(message: Json) -> Json:
         case "synthetic" | "system" | "skill":
             parts.append(_injected(message["text"]))
         case "shell":
-            if not (message.get("metadata") or {}).get("background"):
-                parts.append(
-                    _injected(f"{message['command']}\n{(message.get('output') or {}).get('output', '')}")
-                )
+            if not at(message, "metadata", "background"):
+                parts.append(_injected(f"{message['command']}\n{at(message, 'output', 'output') or ''}"))
         case "location-switched":
             info["path"] = {"cwd": message["location"]["directory"]}
         case "assistant":
@@ -29,7 +29,7 @@ def as_version1(message: Json) -> Json:
             parts = [_tool(each) if each["type"] == "tool" else each for each in message.get("content") or ()]
         case "compaction":
             info |= _reply_info(message) | {"summary": True}
-            recent = message.get("recent") or (message.get("metadata") or {}).get("recent")
+            recent = message.get("recent") or at(message, "metadata", "recent")
             parts.append({"type": "compaction", "auto": message.get("reason") == "auto"})
             parts += [{"type": "text", "text": text} for text in (message.get("summary"), recent) if text]
         case _:
@@ -41,7 +41,7 @@ def is_unfinished(message: Json) -> bool:
     """Whether OpenCode is still writing it."""
     if message["type"] == "assistant":
         return not (message.get("tokens") or message.get("error") or message["time"].get("completed"))
-    return message.get("status") == "running" and not (message.get("metadata") or {}).get("background")
+    return message.get("status") == "running" and not at(message, "metadata", "background")
 
 
 def _injected(text: str) -> Json:
@@ -81,7 +81,7 @@ def _tool(tool: Json) -> Json:
         "status": old["status"],
         "input": old.get("input"),
         "output": "\n".join(texts) if content else old.get("output"),
-        "error": (old.get("error") or {}).get("message"),
+        "error": at(old, "error", "message"),
         "metadata": {"sessionId": metadata.get("sessionID"), "exit": metadata.get("exit")},
         "attachments": [_file(each) for each in content if each["type"] == "file"],
     }

@@ -22,7 +22,7 @@ def glance(location: Location, agent: str) -> Listing:
         reply = entry.message
         if reply is None or reply.role != "assistant" or reply.failed or reply.usage is None:
             continue
-        if prompt_tokens := reply.usage.counts().prompt:
+        if prompt_tokens := reply.usage.neutral().prompt:
             listing.model, listing.prompt_tokens = reply.model or "", prompt_tokens
             break
     return listing

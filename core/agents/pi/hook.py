@@ -23,9 +23,8 @@ class PiEvent(HookEvent):
             saved = details.get("fullOutputPath") or ""
             return ToolOutput(text, tool=tool, command=asked["command"], whole_in=saved)
         if tool.startswith("mcp__"):
-            return ToolOutput(
-                text, tool=tool.rpartition("__")[2], arguments=" ".join(map(str, asked.values()))
-            )
+            arguments = " ".join(map(str, asked.values()))
+            return ToolOutput(text, tool=tool.rpartition("__")[2], arguments=arguments)
         return None
 
 

@@ -10,8 +10,15 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.hook_events import SERVER, HookEvent
-from ctxtop.core.agents.install_entries import Settings
-from ctxtop.core.agents.integration import Caller, Draft, InstalledPart, Integration, SearchRoute
+from ctxtop.core.agents.integration import (
+    Caller,
+    Draft,
+    InstalledPart,
+    Integration,
+    SearchRoute,
+    not_installed,
+)
+from ctxtop.core.agents.json_values import Settings
 from ctxtop.core.agents.pi.settings import config_folders
 from ctxtop.core.agents.settings import read_bytes
 
@@ -47,7 +54,7 @@ class PiIntegration(Integration):
 
     def installed(self, project: Path) -> Iterator[InstalledPart]:
         if not _is_ours():
-            yield InstalledPart("extension", "absent", "not installed", entries.RUN_INSTALL)
+            yield not_installed("extension")
         elif read_bytes(_extension_file()) == _extension().encode():
             yield InstalledPart("extension", "ok", str(_extension_file()))
         else:

@@ -1,13 +1,12 @@
 """The windows that Pi gives its models, and the settings that move its compaction."""
 
-import json
 import re
 
 from msgspec import Struct
 
 from ctxtop.core.agents.pi.settings import config_folder_of, settings_for
 from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import Origin, Setting, Setup
+from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
 from ctxtop.core.model.retention import Retention
 
 # Where Pi's own catalogue differs from the maker's limit, by `provider/model`. The first match holds.
@@ -40,7 +39,7 @@ class PiSetup(Setup):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._folder = config_folder_of(origin.location.path)
-        self._rules = [settings.compaction for settings in settings_for(origin.cwd, self._folder)]
+        self._rules = [settings.compaction for settings in settings_for(origin.folder, self._folder)]
         self._name = f"{origin.provider}/{origin.model}"
         own = [each.model_overrides[self._name] for each in self._rules if self._name in each.model_overrides]
         self._budgets = [*own, *self._rules]
@@ -71,16 +70,16 @@ class PiSetup(Setup):
         if compacts_at_tokens >= window_tokens:
             return None
         budget = {"reserveTokens": window_tokens - compacts_at_tokens}
-        return Setting(json.dumps({"compaction": {"modelOverrides": {self._name: budget}}}), _SETTINGS)
+        return json_setting(_SETTINGS, {"compaction": {"modelOverrides": {self._name: budget}}})
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return Setting(json.dumps({"mcpServers": {server: {"enabled": False}}}), ".pi/mcp.json")
+        return json_setting(".pi/mcp.json", {"mcpServers": {server: {"enabled": False}}})
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
-        return Setting(json.dumps({"skills": [f"!{skill}" for skill in skills]}), _SETTINGS)
+        return json_setting(_SETTINGS, {"skills": [f"!{skill}" for skill in skills]})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return Setting(json.dumps({"defaultTools": [f"-{tool}" for tool in tools]}), _SETTINGS)
+        return json_setting(_SETTINGS, {"defaultTools": [f"-{tool}" for tool in tools]})
 
     def long_cache_setting(self) -> Setting | None:
         return Setting("export PI_CACHE_RETENTION=long", "your shell's start-up file")

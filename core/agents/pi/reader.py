@@ -15,8 +15,8 @@ from ctxtop.core.model.records import Block, Category, Charge, Pointer, Prefix, 
 from ctxtop.core.model.tools import ToolUse
 
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
-# OpenClaw records the messages that it delivers or injects as replies of these.
 _RUNTIME_CONTEXT = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"  # Sent in the person's name.
+# OpenClaw records the messages that it delivers or injects as replies of these models.
 _WRITTEN_BY_THE_PROGRAM = ("delivery-mirror", "gateway-injected")
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
 
@@ -48,7 +48,6 @@ class PiReader(JsonlReader[PiEntry]):
         self._root = self._leaf
         self._nodes: dict[str, _Node] = {}
         self._in_order: list[_Node] = []
-        self._tool_uses: dict[str, ToolUse] = {}
 
     def origin(self, model: str) -> Origin:
         return Origin(self.location, self.cwd, model, provider=self._providers.get(model, ""))
@@ -82,16 +81,19 @@ class PiReader(JsonlReader[PiEntry]):
         elif entry.usage:
             self._bill_apart(entry, entry.usage, entry.kind or "summary")
 
+    def _is_inherited(self, entry: PiEntry) -> bool:
+        return entry.timestamp < self._forked_at
+
     def _bill_apart(self, entry: PiEntry, usage: PiUsage, purpose: str) -> None:
         charge = self._charge(entry, usage, purpose)
-        if (charge.usage.reported or charge.recorded_usd) and entry.timestamp >= self._forked_at:
+        if (charge.usage.reported or charge.recorded_usd) and not self._is_inherited(entry):
             self._side_charge(charge)
 
     def _charge(self, entry: PiEntry, usage: PiUsage, purpose: str) -> Charge:
         return Charge(
             model=entry.model or self.model,
             timestamp=entry.timestamp,
-            usage=usage.counts(),
+            usage=usage.neutral(),
             provider=entry.provider or self.setup.provider,
             recorded_usd=(usage.cost and usage.cost.total) or None,
             purpose=purpose,
@@ -110,7 +112,7 @@ class PiReader(JsonlReader[PiEntry]):
         blocks = self._content(Category.ASSISTANT, message.content, ("message", "content"))
         charge = self._charge(entry, usage, "work")
         if charge.usage.reported or (blocks and message.model not in _WRITTEN_BY_THE_PROGRAM):
-            call = self._call(charge.usage, entry.timestamp, saw, blocks, entry.timestamp < self._forked_at)
+            call = self._call(charge.usage, entry.timestamp, saw, blocks, self._is_inherited(entry))
             if charge.recorded_usd:
                 call.billed = (charge,)
         return blocks
@@ -136,7 +138,7 @@ class PiReader(JsonlReader[PiEntry]):
             case "context_edit":
                 self.gaps += 1
         if entry.type not in (*_UNSENT_TYPES, "model_change", "context_edit"):
-            self.skipped[entry.type or "untyped"] += 1
+            self._skip(entry.type)
         return []
 
     def _message_blocks(self, entry: PiEntry, message: PiMessage, node: _Node) -> list[Block]:
@@ -158,14 +160,13 @@ class PiReader(JsonlReader[PiEntry]):
                 if blocks and blocks[0].name.startswith(_RUNTIME_CONTEXT):
                     return self._content(Category.INSTRUCTIONS, message.content, at, "Runtime context")
                 if blocks:
-                    self._prompt(blocks[0], entry.timestamp, inherited=entry.timestamp < self._forked_at)
+                    self._prompt(blocks[0], entry.timestamp, inherited=self._is_inherited(entry))
                 return blocks
             case "custom" | "hookMessage":
                 return self._content(Category.INSTRUCTIONS, message.content, at, message.custom_type)
             case "bashExecution" if not message.exclude_from_context:
-                return [
-                    self._block(Category.USER, message.output, ("message", "output"), f"! {message.command}")
-                ]
+                name = f"! {message.command}"
+                return [self._block(Category.USER, message.output, ("message", "output"), name)]
             case "system":
                 self._patch_prefix(message, ("message",))
             case role if role != "bashExecution":
@@ -185,14 +186,8 @@ class PiReader(JsonlReader[PiEntry]):
                 case "image":
                     blocks.append(self._image(part.get("data"), tool))
                 case "toolCall":
-                    use = self._tool_uses[part["id"]] = self._tool_use(
-                        part["name"], part.get("arguments"), part["id"]
-                    )
-                    blocks.append(
-                        self._block(
-                            Category.TOOL_CALLS, part.get("arguments"), (*at, index, "arguments"), "", use
-                        )
-                    )
+                    pointer = (*at, index, "arguments")
+                    blocks.append(self._tool_call(part["name"], part.get("arguments"), part["id"], pointer))
                 case _:
                     blocks.append(self._block(category, part, (*at, index), name, tool))
         return blocks
@@ -219,9 +214,8 @@ class PiReader(JsonlReader[PiEntry]):
             held.pop((Category.TOOL_DEFINITIONS, tool if isinstance(tool, str) else tool["name"]), None)
         for index, tool in enumerate(message.tools_added or ()):
             sent = {key: tool.get(key) for key in ("name", "description", "parameters")}
-            held[Category.TOOL_DEFINITIONS, tool["name"]] = self._definition(
-                sent, (*at, "toolsAdded", index), tool["name"]
-            )
+            block = self._definition(sent, (*at, "toolsAdded", index), tool["name"])
+            held[Category.TOOL_DEFINITIONS, tool["name"]] = block
         self._set_prefix(held.values(), complete=True)
 
     def _edit(self, entry: PiEntry, target: _Node, node: _Node) -> list[Block]:
@@ -238,11 +232,8 @@ class PiReader(JsonlReader[PiEntry]):
         at = ("replacement", "content") if wrapped else ("replacement",)
         first = target.blocks[0]
         tool = first.tool if first.category is Category.TOOL_RESULTS else None
-        category = (
-            Category.ASSISTANT
-            if first.category in (Category.THINKING, Category.TOOL_CALLS)
-            else first.category
-        )
+        is_reply = first.category in (Category.THINKING, Category.TOOL_CALLS)
+        category = Category.ASSISTANT if is_reply else first.category
         return self._content(category, content, at, "shortened" if tool else "", tool)
 
     def _compact(self, entry: PiEntry, node: _Node) -> None:
@@ -262,7 +253,9 @@ class PiReader(JsonlReader[PiEntry]):
         if entry.system_message:
             self.prefix = Prefix()
             self._patch_prefix(entry.system_message, ("systemMessage",))
-        compaction = self._compacted(entry.timestamp < self._forked_at, None, entry.tokens_before or 0)
+        compaction = self._compacted(
+            inherited=self._is_inherited(entry), tokens_before=entry.tokens_before or 0
+        )
         compaction.summary = self._summary(entry.summary, ("summary",))
         node.step = Step(None, [compaction.summary, *blocks])
 

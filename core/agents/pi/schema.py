@@ -21,14 +21,8 @@ class PiUsage(Struct, rename="camel", gc=False):
     cache_write_1h: Tokens = msgspec.field(default=0, name="cacheWrite1h")
     cost: PiCost | None = None
 
-    def counts(self) -> Usage:
-        return provider_usage(
-            self.input or 0,
-            self.output or 0,
-            self.cache_read or 0,
-            self.cache_write or 0,
-            self.cache_write_1h or 0,
-        )
+    def neutral(self) -> Usage:
+        return provider_usage(self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h)
 
 
 class PiMessage(Struct, rename="camel", gc=False):

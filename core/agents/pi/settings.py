@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.settings import first_set, settings_in
 
 
 class PiBudgets(Struct, rename="camel"):
@@ -36,15 +36,15 @@ def config_folder_of(transcript: Path) -> Path:
     return filed.parent if filed.name == "sessions" else config_folders()[0]
 
 
-def settings_for(cwd: str, config_folder: Path) -> list[PiSettings]:
+def settings_for(cwd: Path | None, config_folder: Path) -> list[PiSettings]:
     """The settings in force in a folder, strongest first. Pi reads a project's only if it is trusted."""
     user = settings_in(config_folder / "settings.json", PiSettings)
-    if not os.path.isabs(cwd):
+    if cwd is None:
         return [user]
     decisions = settings_in(config_folder / "trust.json", dict[str, bool | None])
     folder = Path(os.path.realpath(cwd))
     nearest = (decisions.get(str(each)) for each in (folder, *folder.parents))
-    is_trusted = next((each for each in nearest if each is not None), user.default_project_trust == "always")
+    is_trusted = first_set(nearest, user.default_project_trust == "always")
     return [settings_in(folder / ".pi/settings.json", PiSettings), user] if is_trusted else [user]
 
 

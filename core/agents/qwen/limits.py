@@ -1,19 +1,17 @@
 """The window that Qwen Code gives a model, and the settings that move its compression."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
 from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting
 from ctxtop.core.model.retention import Retention
 
 _SETTINGS = "~/.qwen/settings.json"
 _UNKNOWN_MODELS_WINDOW = 200_000
 _RESERVE = 33_000
-_CHARACTERS_PER_TOKEN = 4
 
 
 class _QwenGeneration(Struct, rename="camel"):
@@ -36,10 +34,8 @@ class _QwenSettings(Struct):
 class QwenSetup(Setup):
     def __init__(self, origin: Origin, config_folder: Path) -> None:
         super().__init__(origin)
-        folders = [Path(origin.cwd, ".qwen")] if os.path.isabs(origin.cwd) else []
-        self._files = [
-            settings_in(each / "settings.json", _QwenSettings) for each in (*folders, config_folder)
-        ]
+        folders = [origin.folder / ".qwen", config_folder] if origin.folder else [config_folder]
+        self._files = [settings_in(folder / "settings.json", _QwenSettings) for folder in folders]
 
     def windows(self) -> tuple[int, ...]:
         """For a session that states none, as happens with a model that Qwen Code does not know."""
@@ -60,9 +56,8 @@ class QwenSetup(Setup):
         return json_setting(_SETTINGS, {"context": {"autoCompactThreshold": share}})
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return json_setting(
-            _SETTINGS, {"tools": {"truncateToolOutputThreshold": tokens * _CHARACTERS_PER_TOKEN}}
-        )
+        characters = tokens * CHARACTERS_PER_TOKEN
+        return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
 
     def server_off_setting(self, server: str) -> Setting | None:
         return json_setting(_SETTINGS, {"mcp": {"excluded": [server]}})

@@ -5,16 +5,8 @@ from typing import Any
 from ctxtop.core.agents.compacting import summarising_step, with_originals
 from ctxtop.core.agents.gemini.parts import PartReader, parts_of
 from ctxtop.core.agents.qwen import files
-from ctxtop.core.agents.qwen.schema import (
-    PAYLOAD,
-    RECORD,
-    QwenMessage,
-    QwenPayload,
-    QwenRecord,
-    QwenTelemetry,
-)
+from ctxtop.core.agents.qwen.schema import PAYLOAD, RECORD, QwenMessage, QwenPayload, QwenRecord
 from ctxtop.core.agents.reading.content import tag_name
-from ctxtop.core.agents.reading.usage import inclusive_usage
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Block, Category, Pointer, Step, Usage
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
@@ -37,7 +29,6 @@ class QwenReader(PartReader[QwenRecord]):
         super().__init__(location)
         self._steps: dict[str, Step] = {}
         """The window as each record left it."""
-        self._tools: dict[str, ToolUse] = {}
         self._reply_id = ""
         self._replied_at: Step | None = None
         self._is_subagent = False
@@ -71,7 +62,7 @@ class QwenReader(PartReader[QwenRecord]):
         elif record.type in ("user", "tool_result"):
             self._take_input(record)
         elif record.type != "system":
-            self.skipped[record.type or "untyped"] += 1
+            self._skip(record.type)
         self._steps[record.uuid] = self.tip
 
     def _take_first(self, record: QwenRecord) -> None:
@@ -100,23 +91,14 @@ class QwenReader(PartReader[QwenRecord]):
         elif record.subtype == "custom_title":
             self.name = PAYLOAD.decode(record.system_payload).custom_title or ""
         elif record.subtype == "ui_telemetry" and b'"compress-' in bytes(record.system_payload):
-            self._take_summary_usage(
-                record, PAYLOAD.decode(record.system_payload).ui_event or QwenTelemetry()
-            )
+            self._take_summary_usage(record)
 
-    def _take_summary_usage(self, record: QwenRecord, event: QwenTelemetry) -> None:
+    def _take_summary_usage(self, record: QwenRecord) -> None:
         """Telemetry repeats each call's usage, but is all that records the summarising call's."""
-        is_summary = event.name == "qwen-code.api_response" and (event.prompt_id or "").startswith(
-            "compress-"
-        )
-        usage = inclusive_usage(
-            event.input_token_count, event.output_token_count, event.cached_content_token_count
-        )
-        if is_summary and usage.reported and not record.forked_from:
+        event = PAYLOAD.decode(record.system_payload).ui_event
+        if event and event.is_summary and event.neutral().reported and not record.forked_from:
             is_waiting = self.activity.state == "waiting"
-            self._call(
-                usage, record.timestamp, summarising_step(self.tip), [], inherited=False
-            ).purpose = "summary"
+            self._call(event.neutral(), record.timestamp, summarising_step(self.tip), []).purpose = "summary"
             if is_waiting:
                 self._turn_ends_at(record.timestamp)
 
@@ -163,9 +145,8 @@ class QwenReader(PartReader[QwenRecord]):
         window = with_originals(self.tip.window(), copies)
         reason = payload.info.trigger_reason
         automatic = reason != "manual" if reason else None
-        compaction = self._compacted(
-            bool(record.forked_from), automatic, payload.info.original_token_count or 0
-        )
+        inherited, before = bool(record.forked_from), payload.info.original_token_count or 0
+        compaction = self._compacted(inherited=inherited, automatic=automatic, tokens_before=before)
         # Text that nobody typed is the agent's own: first the summary, then the files that it attaches again.
         for block, copy in zip(window, copies, strict=True):
             if block is copy and block.category is Category.USER:
@@ -185,14 +166,12 @@ class QwenReader(PartReader[QwenRecord]):
         for part, pointer in parts_of(message and message.parts, (*at, "parts")):
             text = part.get("text")
             if call := part.get("functionCall"):
-                call_id = call.get("id") or ""
-                blocks.append(
-                    self._tool_call(call["name"], call.get("args"), call_id, (*pointer, "functionCall"))
-                )
-                self._tools[call_id or call["name"]] = blocks[-1].tool or UNKNOWN_TOOL
+                call_id, pointer = call.get("id") or "", (*pointer, "functionCall")
+                blocks.append(self._function_call(call["name"], call.get("args"), call_id, pointer))
+                self._tool_uses[call_id or call["name"]] = blocks[-1].tool or UNKNOWN_TOOL
             elif answer := part.get("functionResponse"):
                 name = str(answer.get("name"))
-                tool = self._tools.pop(answer.get("id") or name, None) or self._tool_use(name, {})
+                tool = self._tool_uses.pop(answer.get("id") or name, None) or self._tool_use(name, {})
                 blocks += self._tool_result(answer, (*pointer, "functionResponse"), tool)
             elif part.get("thought"):
                 blocks.append(self._thinking(text, pointer))

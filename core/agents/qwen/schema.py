@@ -65,6 +65,15 @@ class QwenTelemetry(Struct, gc=False):
     output_token_count: SignedTokens = 0
     cached_content_token_count: Tokens = 0
 
+    @property
+    def is_summary(self) -> bool:
+        return self.name == "qwen-code.api_response" and (self.prompt_id or "").startswith("compress-")
+
+    def neutral(self) -> Usage:
+        return inclusive_usage(
+            self.input_token_count, self.output_token_count, self.cached_content_token_count
+        )
+
 
 class QwenPayload(Struct, rename="camel", gc=False):
     info: QwenCompression = field(default_factory=QwenCompression)

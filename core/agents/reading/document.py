@@ -14,10 +14,12 @@ from msgspec import Raw
 from ctxtop.core.agents.reading.lines import (
     ANY_OBJECT,
     MAX_FALSE_STARTS,
+    FileState,
     LineFollower,
     Replaced,
     decode_leniently,
     decode_lines,
+    file_state,
     open_bytes,
 )
 from ctxtop.core.base.errors import CtxtopError
@@ -29,7 +31,6 @@ BARE_LIST = "[]"
 
 Records = list[tuple[int, Raw]]
 """Each with its offset in the text as UTF-8."""
-FileState = tuple[int, int, int]
 
 # A shell may have caught a line of the program's chatter ahead of the document.
 _OPENING = re.compile(rb'\[\s*\{\s*"|\{\s*"')
@@ -132,12 +133,6 @@ def read_document_start(path: Path) -> JsonDocument:
     """What the start of a file holds, which is enough to list it."""
     with open_bytes(path) as file:
         return JsonDocument(_as_utf8(file.read(_START_BYTES)))
-
-
-def file_state(path: Path) -> FileState:
-    """Changes whenever the file is written."""
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @functools.lru_cache(1)

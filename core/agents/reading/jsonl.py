@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic
 
 import msgspec
 
-from ctxtop.core.agents.reading.lines import LineFollower, Record, Replaced, decode_lines, salvage
+from ctxtop.core.agents.reading.lines import ANY_OBJECT, LineFollower, Record, Replaced, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Address, CallSetup
@@ -90,11 +90,14 @@ class JsonlReader(Reader, Generic[Record]):
             setattr(self, name, value.copy() if isinstance(value, dict) else value)
 
     def load(self, address: Address) -> Any:
+        return self._record_at(address, ANY_OBJECT)
+
+    def _record_at(self, address: Address, decoder: "msgspec.json.Decoder[Any]") -> Any:
         line = self._lines.fetch(address)
         try:
-            return msgspec.json.decode(line)
+            return decoder.decode(line)
         except ValueError:
-            return msgspec.json.decode(salvage(line)[0][address.piece])
+            return decoder.decode(salvage(line)[0][address.piece])
 
     def _take_lines(self, lines: LineFollower) -> bool:
         path, start, decode, take = lines.path, lines.offset, self.decoder.decode, self._take
@@ -112,18 +115,14 @@ class JsonlReader(Reader, Generic[Record]):
         return lines.offset > start
 
     def _take_pieces(self, path: Path, offset: int, line: bytes) -> None:
-        for piece, record in enumerate(self._salvaged(line)):
-            if record is not None:
-                self._address = Address(path, offset, len(line), piece)
-                try:
-                    self._take(record)
-                except MALFORMED:
-                    self.skipped[DAMAGED] += 1
-
-    def _salvaged(self, line: bytes) -> list[Record | None]:
-        """A record that does not fit its type stays as None, so that the pieces keep their numbers."""
-        pieces, lost = salvage(line)
-        records = [next(decode_lines([piece], self.decoder), None) for piece in pieces]
-        if damaged := max(lost, records.count(None)):
-            self.skipped[DAMAGED] += damaged
-        return records
+        """Take what can be saved of a line that did not parse."""
+        pieces, is_any_lost = salvage(line)
+        damaged = 0
+        for number, piece in enumerate(pieces):
+            self._address = Address(path, offset, len(line), number)
+            try:
+                self._take(self.decoder.decode(piece))
+            except MALFORMED:
+                damaged += 1
+        if damaged or is_any_lost:
+            self.skipped[DAMAGED] += damaged or 1

@@ -14,6 +14,8 @@ from ctxtop.core.model.records import Address
 
 Record = TypeVar("Record")
 
+FileState = tuple[int, int, int]
+
 ANY_OBJECT = msgspec.json.Decoder(dict[str, Any])
 MAX_LINE_BYTES = 128 << 20
 MAX_FALSE_STARTS = 200
@@ -29,6 +31,12 @@ _SURROGATE = "[\ud800-\udfff]"
 
 class Replaced(Exception):
     """The file is no longer the one that was being read, so reading must start again."""
+
+
+def file_state(path: Path) -> FileState:
+    """Changes whenever the file is written."""
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def open_bytes(path: Path, buffering: int = _BUFFER_BYTES) -> IO[bytes]:
@@ -57,13 +65,12 @@ class LineFollower:
         self.offset = 0
         self.size = 0
         self.stop = stop
-        self._exhausted_at: tuple[int, int, int] | None = None
+        self._exhausted_at: FileState | None = None
         self._marks = (b"", b"")
 
     def read(self, budget: int) -> Iterator[tuple[int, bytes]]:
         """The offset and bytes of about `budget` bytes of new lines. An overlong line is cut short."""
-        status = os.stat(self.path)
-        state = (status.st_ino, status.st_size, status.st_mtime_ns)
+        state = file_state(self.path)
         if state == self._exhausted_at:
             return
         with open_bytes(self.path) as file:

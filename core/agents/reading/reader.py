@@ -42,7 +42,7 @@ _EXACT_CHARACTERS = 4 << 20
 _NAME_CHARACTERS = 160
 # Stored thinking may be a summary. Of 2,129 real ones, 99% were under 6 times their text: 1.5 tokens a byte.
 _MOST_THINKING_PER_BYTE = 2
-_SUMMARY = "Summary of the earlier conversation"
+SUMMARY = "Summary of the earlier conversation"
 
 # How far from a result's ends an agent says why it failed or where it is saved.
 _MARKED_CHARACTERS = 600
@@ -112,6 +112,8 @@ class Reader(ABC):
         self._stated_activity: tuple[bool, str] | None = None
         self._exact_budget = _EXACT_CHARACTERS
         self._prefix_blocks: dict[str, Block] = {}
+        self._tool_uses: dict[str, ToolUse] = {}
+        """By the id with which a result names its call."""
 
     @abstractmethod
     def advance(self) -> bool:
@@ -217,6 +219,11 @@ class Reader(ABC):
             name, arguments, call_id, folder, server=server, kind=self.tool_kinds.get(name)
         )
 
+    def _tool_call(self, name: str, arguments: Any, call_id: str, at: Pointer, server: str = "") -> Block:
+        """The block for a call's arguments. Its result finds the tool in `_tool_uses`."""
+        tool = self._tool_uses[call_id] = self._tool_use(name, arguments, call_id, server)
+        return self._block(Category.TOOL_CALLS, arguments, at, "", tool)
+
     def _thinking(self, value: Any, pointer: Pointer) -> Block:
         """Stored thinking is empty, summarised or encrypted more often than not."""
         if not value:
@@ -228,8 +235,8 @@ class Reader(ABC):
     def _summary(self, value: Any, pointer: Pointer) -> Block:
         """With no text, the summary is one that only the provider can read."""
         if not value:
-            return Block(Category.SUMMARY, f"{_SUMMARY} (encrypted)", opaque=True)
-        return self._block(Category.SUMMARY, value, pointer, _SUMMARY)
+            return Block(Category.SUMMARY, f"{SUMMARY} (encrypted)", opaque=True)
+        return self._block(Category.SUMMARY, value, pointer, SUMMARY)
 
     def _image(self, data: Any, tool: ToolUse | None = None) -> Block:
         pixels = image_pixels(data) if isinstance(data, str) else None
@@ -261,37 +268,34 @@ class Reader(ABC):
             self.tip = self.tip.next()
         return self.tip
 
-    def _call(self, usage: Usage, timestamp: str, saw: Step, reply: list[Block], inherited: bool) -> Call:
+    def _skip(self, kind: str | None, noun: str = "") -> None:
+        """Count something of an unknown type, such as a `part` or a `message`."""
+        self.skipped[f"{kind or 'untyped'} {noun}".rstrip()] += 1
+
+    def _call(
+        self, usage: Usage, timestamp: str, saw: Step, reply: list[Block], inherited: bool = False
+    ) -> Call:
         step: Step | None = saw
         while step and not step.seen:
             step.seen = True
             step = step.parent
-        call = Call(
-            self.model,
-            timestamp,
-            usage,
-            self.prefix,
-            saw,
-            reply,
-            self.gaps > 0,
-            "work",
-            inherited,
-            self.window_tokens,
-            None,
-            self._after_prompt,
-            self._resumed,
-            self.setup,
-            self.model_window_tokens,
-            self._retried,
-            "",
-            (),
-            self._address.offset if self._address else 0,
-        )
+        call = Call(self.model, timestamp, usage, self.prefix, saw, reply)
+        call.after_gap, call.inherited, call.setup = self.gaps > 0, inherited, self.setup
+        call.window_tokens, call.model_window_tokens = self.window_tokens, self.model_window_tokens
+        call.after_prompt, call.resumed, call.retried = self._after_prompt, self._resumed, self._retried
+        call.offset = self._address.offset if self._address else 0
         self._after_prompt = self._resumed = self._retried = False
         self._stated_activity, self.last_record = None, timestamp
         self.calls.append(call)
         self._own_calls += not inherited
         return call
+
+    def _note_cost(self, call: Call, usd: float | None) -> None:
+        """Keep what the agent itself worked out that a call cost."""
+        if usd:
+            call.billed = (
+                Charge(call.model, call.timestamp, call.usage, self.setup.provider, recorded_usd=usd),
+            )
 
     def _amend(self, call: Call, usage: Usage) -> None:
         """Take a later record's word for a call's usage."""
@@ -336,8 +340,11 @@ class Reader(ABC):
         self.side_charges.append(charge)
 
     def _compacted(
-        self, inherited: bool, automatic: bool | None = None, tokens_before: int = 0
+        self, *, inherited: bool = False, automatic: bool | None = None, tokens_before: int | None = None
     ) -> Compaction:
+        """Call before replacing the tip. By default the size before is that of the last prompt."""
+        if tokens_before is None:
+            tokens_before = self.calls[-1].usage.prompt if self.calls and self.calls[-1].usage.reported else 0
         compaction = Compaction(self._own_calls + 1, automatic, tokens_before, replaced=self.tip)
         if not inherited:
             self.compactions.append(compaction)

@@ -3,11 +3,13 @@
 import contextlib
 import re
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.model.records import Pointer
 from ctxtop.core.model.shell import join_path
 from ctxtop.core.model.tools import Todo, ToolKind, ToolUse
 
@@ -71,12 +73,9 @@ def describe_tool_use(
             return ToolUse(name, server, _brief(command, cwd), call_id, kind, command, folder)
         kind, arguments, cwd = _EDIT, {"input": command}, folder
     if (kind is _READ or kind is _EDIT) and (paths := _paths(arguments)):
-        is_part = kind is _READ and len(arguments) > 1
-        lines = (
-            " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
-            if is_part
-            else ""
-        )
+        lines = ""
+        if kind is _READ and len(arguments) > 1:
+            lines = " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
         return ToolUse(name, server, _brief(" ".join(paths), cwd), call_id, kind, "", cwd, paths, lines)
     todos = _todos(arguments) if kind is ToolKind.TODO else None
     return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind, todos=todos)
@@ -146,3 +145,18 @@ def _todos(arguments: dict[str, Any]) -> tuple[Todo, ...] | None:
 
 def todo_of(text: str, status: Any) -> Todo:
     return Todo(text, status if status in ("in_progress", "completed") else "pending")
+
+
+def qualified(namespace: str | None, name: str) -> str:
+    """A tool's full name, where OpenAI's API gives an MCP server as a namespace."""
+    return f"{namespace.rstrip('_')}__{name}" if namespace and namespace.startswith("mcp__") else name
+
+
+def definitions(tools: Any, at: Pointer, namespace: str = "") -> Iterator[tuple[Any, Pointer, str]]:
+    """Each tool in a request's list of them, with its place and full name. Namespaces are opened."""
+    for index, tool in enumerate(tools or ()):
+        if tool.get("type") == "namespace":
+            yield from definitions(tool["tools"], (*at, index, "tools"), tool["name"])
+        else:
+            name = (tool.get("function") or tool).get("name") or tool.get("type")
+            yield tool, (*at, index), qualified(namespace, str(name))

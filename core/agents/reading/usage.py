@@ -18,21 +18,20 @@ SignedTokens = Annotated[int, Meta(ge=-1 << 40, le=1 << 40)] | None
 
 
 def provider_usage(
-    fresh: int, output: int, cache_read: int = 0, cache_write: int = 0, hourly: int = 0
+    fresh: Tokens, output: Tokens, read: Tokens = 0, written: Tokens = 0, hourly: Tokens = 0
 ) -> Usage:
     """Usage from a provider that counts uncached input apart from cached.
 
     Input is negative where a gateway subtracted the cache from a count that never held it, so that is
     undone. With no input at all, the ledger sizes the call by its own count.
     """
-    cached = cache_read + cache_write
+    fresh, read, written = fresh or 0, read or 0, written or 0
+    cached = read + written
     prompt = max(0, fresh + cached) + cached if fresh < 0 else fresh + cached
-    return Usage(prompt, output if output > 0 else 0, cache_read, cache_write, hourly, 0, prompt > 0)
+    return Usage(prompt, output if output and output > 0 else 0, read, written, hourly or 0, 0, prompt > 0)
 
 
-def inclusive_usage(
-    prompt: int | None, output: int | None, read: int | None = 0, written: int | None = 0
-) -> Usage:
+def inclusive_usage(prompt: Tokens, output: Tokens, read: Tokens = 0, written: Tokens = 0) -> Usage:
     """Usage from a provider whose count of the prompt is meant to include the cache.
 
     A count too small to hold what was read from the cache or written to it did not include that.
@@ -43,6 +42,20 @@ def inclusive_usage(
     elif prompt < read + written:
         prompt += written
     return Usage(prompt, max(output or 0, 0), read, written, reported=prompt > 0)
+
+
+class InclusiveUsage(Struct, rename="camel", gc=False):
+    """As Cline and Copilot CLI both report it."""
+
+    input_tokens: SignedTokens = 0
+    """The cache included."""
+    output_tokens: SignedTokens = 0
+    cache_read_tokens: Tokens = 0
+    cache_write_tokens: Tokens = 0
+
+    def neutral(self) -> Usage:
+        read, written = self.cache_read_tokens, self.cache_write_tokens
+        return inclusive_usage(self.input_tokens, self.output_tokens, read, written)
 
 
 class CacheCreation(Struct, gc=False):
@@ -81,17 +94,11 @@ class AnthropicUsage(Struct, gc=False):
         """What was billed. Empty if that is one request at the standard rates."""
         fast = self.speed == "fast"
         searches = (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
-        is_one = not self.iterations or len(self.iterations) == 1
-        if (
-            is_one
-            and not fast
-            and not searches
-            and self.inference_geo in _ANYWHERE
-            and self.service_tier in _STANDARD
-        ):
-            return ()
         region = "" if self.inference_geo in _ANYWHERE else self.inference_geo or ""
         tier = "" if self.service_tier in _STANDARD else self.service_tier or ""
+        is_one = not self.iterations or len(self.iterations) == 1
+        if is_one and not (fast or searches or region or tier):
+            return ()
         requests = [self] if is_one else self.iterations or []
         charges = tuple(
             Charge(
@@ -109,10 +116,6 @@ class AnthropicUsage(Struct, gc=False):
         return charges
 
     def _counts(self) -> Usage:
-        return provider_usage(
-            self.input_tokens or 0,
-            self.output_tokens or 0,
-            self.cache_read_input_tokens or 0,
-            self.cache_creation_input_tokens or 0,
-            (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0,
-        )
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        hourly = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
+        return provider_usage(self.input_tokens, self.output_tokens, read, written, hourly)

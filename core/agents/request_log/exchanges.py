@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.document import BARE_LIST, JsonDocument
 from ctxtop.core.agents.reading.lines import decode_leniently, decode_lines
 from ctxtop.core.agents.request_log.provider_edits import ContextEdit
@@ -53,14 +54,17 @@ class Exchange(Struct, gc=False):
     blobs: dict[str, StoredBlob] | None = None
 
     @property
-    def is_model_call(self) -> bool:
+    def _endpoint(self) -> str:
         request = self.request or self
-        return not _NOT_A_MODEL_CALL.search(self.path or request.path or request.url or "")
+        return self.path or request.path or request.url or ""
+
+    @property
+    def is_model_call(self) -> bool:
+        return not _NOT_A_MODEL_CALL.search(self._endpoint)
 
     @property
     def asks_for_compaction(self) -> bool:
-        request = self.request or self
-        return "/responses/compact" in (self.path or request.path or request.url or "")
+        return "/responses/compact" in self._endpoint
 
     @property
     def time(self) -> str:
@@ -101,8 +105,7 @@ class RequestBody(Struct, gc=False):
 
     @property
     def edit_rules(self) -> list[ContextEdit]:
-        rules = self.context_management.get("edits") if isinstance(self.context_management, dict) else None
-        return msgspec.convert(rules or [], list[ContextEdit])
+        return msgspec.convert(at(self.context_management, "edits") or [], list[ContextEdit])
 
 
 _BODY = msgspec.json.Decoder(RequestBody, strict=False)

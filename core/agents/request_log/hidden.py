@@ -34,9 +34,8 @@ class HiddenText:
         # No provider publishes what it tells the model about the tools that it runs, so usage must size that.
         if hosted := frozenset(filter(is_hosted, tools)):
             name = "The provider's instructions for the tools that it runs"
-            blocks.append(
-                self._hosted.setdefault(hosted, Block(Category.UNRECORDED_PREFIX, name, opaque=True))
-            )
+            unseen = Block(Category.UNRECORDED_PREFIX, name, opaque=True)
+            blocks.append(self._hosted.setdefault(hosted, unseen))
         return blocks
 
 

@@ -10,11 +10,10 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ctxtop.core.agents.codex.files import injected_name
-from ctxtop.core.agents.codex.items import qualified
 from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import decode_leniently
-from ctxtop.core.agents.reading.tool_uses import tool_named
+from ctxtop.core.agents.reading.tool_uses import definitions, qualified, tool_named
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.request_log.exchanges import Exchange
 from ctxtop.core.agents.request_log.provider_edits import ProviderEdits
@@ -55,7 +54,6 @@ class RequestItemReader(JsonlReader[Exchange]):
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._blocks: dict[Hashable, Block] = {}
-        self._tool_uses: dict[str, ToolUse] = {}
         self._deferred: dict[str, Block] = {}
         self._longest_output = 0
         self._summaries: set[int] = set()
@@ -79,19 +77,17 @@ class RequestItemReader(JsonlReader[Exchange]):
             blocks += self._content(role, item.get("content"), (*at, "content"))
             for index, call in enumerate(item.get("tool_calls") or ()):
                 key = "function" if "function" in call else "custom"
-                blocks.append(
-                    self._tool_call(call[key] | {"id": call.get("id")}, (*at, "tool_calls", index, key))
-                )
+                pointer = (*at, "tool_calls", index, key)
+                blocks.append(self._tool_request(call[key] | {"id": call.get("id")}, pointer))
             return blocks
         if kind == "reasoning":
             key = "content" if item.get("content") else "summary"
-            return [
-                self._reasoning(item.get(key), (*at, key), item.get("encrypted_content") or item.get("id"))
-            ]
+            seal = item.get("encrypted_content") or item.get("id")
+            return [self._reasoning(item.get(key), (*at, key), seal)]
         if kind in ("additional_tools", "tool_search_output"):
             return list(self._definitions(item.get("tools"), (*at, "tools"), kind == "tool_search_output"))
         if kind.endswith("_call"):
-            return [self._tool_call(item, at)]
+            return [self._tool_request(item, at)]
         if kind.endswith("_output"):
             return self._result(item.get("call_id"), item.get("output"), (*at, "output"))
         if kind == "compaction_trigger":
@@ -110,17 +106,14 @@ class RequestItemReader(JsonlReader[Exchange]):
             if kind.endswith("text"):
                 blocks += self._text(role, text_of(part), here)
             elif kind.endswith("tool_use"):
-                blocks.append(self._tool_call(part, here))
+                blocks.append(self._tool_request(part, here))
             elif kind == "tool_result":
-                failed = bool(part.get("is_error"))
-                blocks += self._result(
-                    part.get("tool_use_id"), part.get("content"), (*here, "content"), failed
-                )
+                call_id, failed = part.get("tool_use_id"), bool(part.get("is_error"))
+                blocks += self._result(call_id, part.get("content"), (*here, "content"), failed)
             elif kind.endswith("tool_result"):  # Of a tool that the provider ran. It is encrypted.
                 tool = self._tool_uses.get(part.get("tool_use_id"), UNKNOWN_TOOL)
-                blocks.append(
-                    self._once((kind, tool.id), Block(Category.TOOL_RESULTS, "", tool=tool, opaque=True))
-                )
+                result = Block(Category.TOOL_RESULTS, "", tool=tool, opaque=True)
+                blocks.append(self._once((kind, tool.id), result))
             elif kind.endswith("thinking"):
                 seal = part.get("signature") or part.get("data")
                 blocks.append(self._reasoning(part.get("thinking"), (*here, "thinking"), seal))
@@ -144,10 +137,10 @@ class RequestItemReader(JsonlReader[Exchange]):
             name = "" if role == "assistant" else injected_name(text)
             if role == "summary":
                 block = self._exactly(self._summary(text, at), text)
-            elif role in ("assistant", "opening"):
-                block = self._counted(
-                    Category.ASSISTANT if role == "assistant" else Category.SYSTEM, text, at
-                )
+            elif role == "assistant":
+                block = self._counted(Category.ASSISTANT, text, at)
+            elif role == "opening":
+                block = self._counted(Category.SYSTEM, text, at)
             elif role == "user" and not name:
                 block = self._counted(Category.USER, text, at)
             else:
@@ -168,7 +161,7 @@ class RequestItemReader(JsonlReader[Exchange]):
             block.most_tokens = block.most_tokens or self._longest_output  # Some reply wrote it.
         return self._blocks[key]
 
-    def _tool_call(self, call: Json, at: Pointer) -> Block:
+    def _tool_request(self, call: Json, at: Pointer) -> Block:
         keys = ("arguments", "input", "action", "name")
         field = next((key for key in keys if call.get(key) is not None), "type")
         name = qualified(call.get("namespace"), call.get("name") or call["type"].removesuffix("_call"))
@@ -219,17 +212,13 @@ class RequestItemReader(JsonlReader[Exchange]):
             self.skipped[f"{kind} item"] += 1
         return self._once(key, Block(Category.UNEXPLAINED, f"Unknown item ({kind})", opaque=True))
 
-    def _definitions(self, tools: Any, at: Pointer, loaded: bool = False, space: str = "") -> Iterator[Block]:
+    def _definitions(self, tools: Any, at: Pointer, loaded: bool = False) -> Iterator[Block]:
         """Those in the window. A deferred one waits until something refers to it."""
-        for index, tool in enumerate(tools or ()):
-            if tool.get("type") == "namespace":
-                yield from self._definitions(tool["tools"], (*at, index, "tools"), loaded, tool["name"])
-                continue
-            name = qualified(space, str((tool.get("function") or tool).get("name") or tool.get("type")))
+        for tool, pointer, name in definitions(tools, at):
             use, text = tool_named(name), text_of(as_sent(tool))
             key = (Category.TOOL_DEFINITIONS, name, hash(text))
             if key not in self._blocks:
-                self._blocks[key] = self._counted(Category.TOOL_DEFINITIONS, text, (*at, index), "", use)
+                self._blocks[key] = self._counted(Category.TOOL_DEFINITIONS, text, pointer, "", use)
             if tool.get("defer_loading") and not loaded:
                 self._deferred[name], self.deferred_tools[name] = self._blocks[key], use
             else:

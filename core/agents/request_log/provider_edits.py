@@ -28,9 +28,8 @@ class ProviderEdits:
         """The provider ignores all that comes before its latest summary."""
         if not self.summaries:
             return blocks
-        return blocks[
-            max((index for index, block in enumerate(blocks) if block in self.summaries), default=0) :
-        ]
+        start = max((index for index, block in enumerate(blocks) if block in self.summaries), default=0)
+        return blocks[start:]
 
     def applied(self, blocks: list[Block], rules: list[ContextEdit], edits: list[ContextEdit]) -> list[Block]:
         """A request's blocks after the edits that its response lists, which clear the oldest first."""
@@ -53,9 +52,8 @@ class ProviderEdits:
             if not block.tool or block.tool.id not in (inputs if is_call else results):
                 kept.append(block)
             elif block.category is not Category.IMAGES:
-                kept.append(
-                    self._notes.setdefault(block, Block(block.category, "(cleared)", tool=block.tool))
-                )
+                note = Block(block.category, "(cleared)", tool=block.tool)
+                kept.append(self._notes.setdefault(block, note))
         return kept
 
 

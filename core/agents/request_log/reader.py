@@ -10,18 +10,11 @@ from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.ends import is_json_lines
 from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import decode_leniently, salvage
+from ctxtop.core.agents.reading.lines import decode_leniently
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.request_log import hidden
-from ctxtop.core.agents.request_log.exchanges import (
-    LISTS,
-    Exchange,
-    LoggedResponse,
-    RequestBody,
-    StoredBlob,
-    holds_exchanges,
-)
+from ctxtop.core.agents.request_log.exchanges import LISTS, Exchange, RequestBody, StoredBlob, holds_exchanges
 from ctxtop.core.agents.request_log.items import RequestItemReader, as_sent, asks_for_summary
 from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
 from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message
@@ -29,12 +22,14 @@ from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.fitting import estimate_for, share_out
 from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import Address, Block, Call, Category, Compaction, Pointer, Prefix, Step, Usage
+from ctxtop.core.model.records import Address, Block, Call, Category, Pointer, Prefix, Step, Usage
 from ctxtop.core.model.tokens.families import family_of, forgets_thinking
 
 _BLOB_MARK = "__claude_tap_blob_ref__"
 # Claude Code asks what the person might type next with the whole conversation, which does not keep it.
 _SUGGESTION = "[SUGGESTION MODE"
+
+_SEALED = (Category.THINKING, Category.SUMMARY)
 
 
 class _RequestBlocks(NamedTuple):
@@ -69,11 +64,7 @@ class RequestLogReader(RequestItemReader):
     def origin(self, model: str) -> Origin:
         """The client is known by how its system prompt starts."""
         starts = [block.name.lstrip() for block in self.prefix.blocks if not block.tool]
-        known = (
-            agent.name
-            for agent in agents()
-            if any(start.startswith(agent.prompt_openings) for start in starts)
-        )
+        known = (each.name for each in agents() if any(s.startswith(each.prompt_openings) for s in starts))
         return msgspec.structs.replace(super().origin(model), client=next(known, ""))
 
     def subagents(self) -> list[SubAgent]:
@@ -88,18 +79,14 @@ class RequestLogReader(RequestItemReader):
         """Only what the model read and wrote. The rest of a record can hold credentials."""
         loaded = self._loaded
         if loaded is None or loaded[0] != address:
-            line = self._lines.fetch(address)
-            try:
-                exchange: Exchange = self.decoder.decode(line)
-            except ValueError:
-                exchange = self.decoder.decode(salvage(line)[0][address.piece])
+            exchange: Exchange = self._record_at(address, self.decoder)
             exchange = exchange.record or exchange
-            body, response = exchange.request_body() or RequestBody(), exchange.response
+            body = exchange.request_body() or RequestBody()
             record = {
                 "system": self._value(body.system or body.instructions),
                 "tools": as_sent(self._value(body.tools)),
                 "input": [as_sent(self._item(raw)) for raw in _input_of(body)],
-                "output": as_sent(reply_of(response).items) if isinstance(response, LoggedResponse) else [],
+                "output": as_sent(reply_of(exchange).items),
             }
             loaded = self._loaded = address, record
         return loaded[1]
@@ -119,9 +106,7 @@ class RequestLogReader(RequestItemReader):
             self.tip, self.gaps, self.prompts = shown.tip, shown.gaps, shown.prompts
             if shown.calls:
                 self.model, self.last_record = shown.calls[-1].model, shown.calls[-1].timestamp
-                self.prefix = next(
-                    (c for c in reversed(shown.calls) if c.purpose == "work"), shown.calls[-1]
-                ).prefix
+                self.prefix = (shown.last_work or shown.calls[-1]).prefix
         return advanced
 
     def _take(self, exchange: Exchange) -> None:
@@ -135,12 +120,7 @@ class RequestLogReader(RequestItemReader):
             if body and body.contents:
                 self.skipped["Gemini request"] += 1
             return
-        response = exchange.response
-        reply = (
-            reply_of(response)
-            if isinstance(response, LoggedResponse)
-            else ProviderReply(failed=response is None)
-        )
+        reply = reply_of(exchange)
         if reply.failed and body.generate is not False:
             return
         self.model = body.model or reply.model
@@ -210,11 +190,9 @@ class RequestLogReader(RequestItemReader):
     def _take_call(self, body: RequestBody, request: _RequestBlocks, reply: ProviderReply, time: str) -> None:
         if request.summarising:
             self._summaries.update(hash(text) for item in reply.items for text in _texts(item))
-        said = [
-            b
-            for index, item in enumerate(reply.items)
-            for b in self._blocks_of("item", item, ("output", index))
-        ]
+        said: list[Block] = []
+        for index, item in enumerate(reply.items):
+            said += self._blocks_of("item", item, ("output", index))
         if said and self._edits.summaries.issuperset(said):  # The provider compacted, and stopped there.
             request = request._replace(summarising=True)
         scope = str((body.client_metadata or {}).get("thread_id"))
@@ -283,9 +261,8 @@ class RequestLogReader(RequestItemReader):
         thread.opening = request.opening
         if not request.summarising:
             tools = (block for block in (*request.prefix, *request.opening) if block.tool)
-            thread.has_tools = thread.has_tools or (
-                scope != _SUGGESTION and not all(map(hidden.is_hosted, tools))
-            )
+            if scope != _SUGGESTION and not all(map(hidden.is_hosted, tools)):
+                thread.has_tools = True
             self._threads.note_request(thread, scope, system, blocks)
 
         thread.repeats.clear()
@@ -298,16 +275,8 @@ class RequestLogReader(RequestItemReader):
         shrunk = thread.summarised and 2 * len(dropped) > len(thread.window)
         compacted = bool(thread.calls and dropped and (summaries or shrunk) and not request.summarising)
         if compacted:
-            before = next((call.usage.prompt for call in reversed(thread.calls) if call.purpose == "work"), 0)
-            thread.compactions.append(
-                Compaction(
-                    before_call=len(thread.calls) + 1,
-                    automatic=True if self._edits.summaries.intersection(summaries) else None,
-                    tokens_before=before,
-                    summary=next(iter(summaries), None),
-                    replaced=thread.tip,
-                )
-            )
+            by_provider = not self._edits.summaries.isdisjoint(summaries)
+            thread.note_compaction(next(iter(summaries), None), automatic=by_provider or None)
         if compacted or not thread.dropped.isdisjoint(arrivals):
             thread.restart(window)
         else:
@@ -325,9 +294,9 @@ class RequestLogReader(RequestItemReader):
         for block in blocks:
             if repeat := repeats.get(block, 0):
                 repeats[block] += 1
-                block = self._copies.get((block, repeat)) or self._copies.setdefault(
-                    (block, repeat), msgspec.structs.replace(block)
-                )
+                if (block, repeat) not in self._copies:
+                    self._copies[block, repeat] = msgspec.structs.replace(block)
+                block = self._copies[block, repeat]
             else:
                 repeats[block] = 1
             sized[block] = known.get(block) or self._count(block)
@@ -340,11 +309,7 @@ class RequestLogReader(RequestItemReader):
 
     def _size_thinking(self, said: list[Block], usage: Usage, tokens: int | None) -> None:
         """Its text is sealed, so it is as large as it was when the model wrote it."""
-        sealed = [
-            block
-            for block in said
-            if block.opaque and block.category in (Category.THINKING, Category.SUMMARY)
-        ]
+        sealed = [block for block in said if block.opaque and block.category in _SEALED]
         self._longest_output = max(self._longest_output, usage.output)
         for block in sealed:
             block.most_tokens = usage.output

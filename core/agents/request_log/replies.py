@@ -2,28 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from ctxtop.core.agents.json_values import at
 from ctxtop.core.agents.reading.lines import decode_leniently
 from ctxtop.core.agents.reading.usage import AnthropicUsage, SignedTokens, Tokens, inclusive_usage
-from ctxtop.core.agents.request_log.exchanges import LoggedResponse
+from ctxtop.core.agents.request_log.exchanges import Exchange, LoggedResponse
 from ctxtop.core.agents.request_log.provider_edits import ContextEdit
 from ctxtop.core.model.records import Charge, Usage
 
 Json = dict[str, Any]
 
 
-class ProviderReply(NamedTuple):
+class ProviderReply(Struct):
     id: str = ""
     model: str = ""
-    items: list[Json] = []  # noqa: RUF012
+    items: list[Json] = []
     usage: Usage | None = None
     thinking_tokens: int | None = None
     failed: bool = False
-    edits: list[ContextEdit] = []  # noqa: RUF012
+    edits: list[ContextEdit] = []
     """What the provider took out of the request."""
     anthropic_usage: AnthropicUsage | None = None
     tier: str = ""
@@ -73,7 +74,10 @@ class _OpenAiUsage(Struct):
         )
 
 
-def reply_of(response: LoggedResponse) -> ProviderReply:
+def reply_of(exchange: Exchange) -> ProviderReply:
+    response = exchange.response
+    if not isinstance(response, LoggedResponse):
+        return ProviderReply(failed=response is None)
     status = response.status or response.status_code
     if isinstance(status, int) and status >= 400:
         return ProviderReply(failed=True)
@@ -100,8 +104,7 @@ def reply_of(response: LoggedResponse) -> ProviderReply:
         anthropic = anthropic.iterations[-1]
         usage = anthropic.prompt_usage()
     unfinished = body.get("status") in ("in_progress", "failed", "cancelled", "queued") or not items
-    management = body.get("context_management")
-    edits = management.get("applied_edits") if isinstance(management, dict) else None
+    edits = at(body, "context_management", "applied_edits")
     return ProviderReply(
         id=str(body.get("id") or ""),
         model=str(body.get("model") or ""),

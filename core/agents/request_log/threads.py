@@ -41,6 +41,15 @@ class Thread(Struct, eq=False):
     def rank(self) -> tuple[bool, bool, int]:
         return bool(self.calls) and not self.started_by, self.has_tools, self.spent
 
+    @property
+    def last_work(self) -> Call | None:
+        """The latest call that wrote no summary."""
+        return next((call for call in reversed(self.calls) if call.purpose == "work"), None)
+
+    def note_compaction(self, summary: Block | None, automatic: bool | None) -> None:
+        before = self.last_work.usage.prompt if self.last_work else 0
+        self.compactions.append(Compaction(len(self.calls) + 1, automatic, before, summary, self.tip))
+
     def extend(self, arrivals: dict[Block, int], dropped: tuple[Block, ...] = ()) -> None:
         for block in dropped:
             tokens = self.window.pop(block)
