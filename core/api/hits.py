@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.api.search import search_index, search_sessions
+from ctxtop.core.api.search import search_sessions
+from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.transcripts.search import Located, locate, merged, search_transcript
 from ctxtop.core.session.session import Session
 
@@ -30,7 +32,8 @@ def hits_in_index(
     cancelled: IsCancelled | None = None,
 ) -> Hits:
     """Hits in stored sources, each with its place in the session's window. No retrieval is logged."""
-    reply = search_index(query, project, sources=sources, limit=limit, log=False, cancelled=cancelled)
+    index = Index(visible_stores(project))
+    reply = index.search(query, sources=sources, limit=limit, log=False, cancelled=cancelled)
     return Hits(locate(reply.hits, session), reply.notes)
 
 

@@ -1,4 +1,7 @@
-"""Running a command, and keeping its long output out of the window."""
+"""Running a command, and keeping its long output out of the window.
+
+Most output is short, so what stores and searches it is imported only when it is needed.
+"""
 
 import os
 from collections.abc import Sequence
@@ -11,9 +14,7 @@ from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.run.capture import run_command
 from ctxtop.core.integrations.run.process import STDERR, STDOUT
 from ctxtop.core.integrations.run.spool import PassOn
-from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.store.ingest import parse_keep
 from ctxtop.core.views.run import RunReport, run_record
 from ctxtop.core.views.sources import StoredSource
 
@@ -38,7 +39,11 @@ def run(
         raise CtxtopError("Give a command to run: ctxtop run -- CMD...")
     # Bad arguments are refused before the command has any effect.
     query = None if find is None else Query(find)
-    seconds = None if keep is None else parse_keep(keep)
+    seconds = None
+    if keep is not None:
+        from ctxtop.core.search.store.ingest import parse_keep
+
+        seconds = parse_keep(keep)
     folder = find_project(project)
     store, passed = visible_stores(folder)[0], {STDOUT: bytearray(), STDERR: bytearray()}
     result = run_command(
@@ -50,9 +55,10 @@ def run(
     )
     found = None
     if query and result.source:
-        found = Index([store]).search(
-            query.text, sources=[f"{result.source.label}@{result.source.sha256}"], refresh=False
-        )
+        from ctxtop.core.search.index.engine import Index
+
+        pinned = f"{result.source.label}@{result.source.sha256}"
+        found = Index([store]).search(query.text, sources=[pinned], refresh=False)
     return RunReport(
         exit_code=result.exit_code,
         source=convert(result.source, StoredSource | None, from_attributes=True),

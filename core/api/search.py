@@ -10,15 +10,14 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.engine import Hit, Reply
-from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.index.hits import DEFAULT_LIMIT, Order, SearchOptions
+from ctxtop.core.search.index.options import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.store.store import Store
 
-if TYPE_CHECKING:  # A search that prints text waits for none of these.
+if TYPE_CHECKING:  # Each kind of search imports only what it needs, which is most of its time.
     from ctxtop.core.search.context_mode.engine import ContextMode
     from ctxtop.core.search.history.search import History
+    from ctxtop.core.search.store.store import Store
     from ctxtop.core.session.session import Session
     from ctxtop.core.views.search import SearchReport
 
@@ -29,7 +28,6 @@ __all__ = [
     "cautions",
     "highlights",
     "search",
-    "search_index",
     "search_page",
     "search_sessions",
 ]
@@ -99,6 +97,8 @@ def search_page(
                 "--sessions searches transcripts alone, and takes no --session, --source or --store."
             )
         return _in_sessions(query, None if all_projects else find_project(project), scope, progress)
+    from ctxtop.core.search.index.engine import Index
+
     index = Index(stores_for(project, session))
     if store is not None:
         from ctxtop.core.search.stores import open_engine
@@ -113,11 +113,6 @@ def search_page(
     if session:
         return _with_transcript(reply, session, scope)
     return SearchPage(bool(reply.hits), reply.text, lambda: _report(reply))
-
-
-def search_index(query: str, project: PathName | None = None, **scope: Unpack[IndexScope]) -> Reply:
-    """The index's own reply, for a front end that draws the hits itself."""
-    return Index(visible_stores(project)).search(query, **scope)
 
 
 def search_sessions(
@@ -139,7 +134,7 @@ def search_sessions(
     )
 
 
-def stores_for(project: PathName | None, session: "Session | None") -> list[Store]:
+def stores_for(project: PathName | None, session: "Session | None") -> "list[Store]":
     """The stores that the caller may see. An agent is refused if `session` is not its own."""
     stores = visible_stores(project)
     if session and (agent := stores[0].agent) and agent.session != session.reader.id:

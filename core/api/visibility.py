@@ -1,17 +1,25 @@
-"""The stores that whoever runs a command may use. It is apart so that a search need not import much."""
+"""The stores that whoever runs a command may use.
+
+A person's search needs no agent, and a search of transcripts needs no store, so each is imported on demand.
+"""
 
 import os
+from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.registry import agents
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.search.store.sessions import owner_stores
-from ctxtop.core.search.store.store import Store
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.integration import Caller
+    from ctxtop.core.search.store.store import Store
 
 __all__: list[str] = []
 
+# Every agent's `session_variable`, known here without importing the agents. A test keeps the list whole.
+SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID")
 
-def visible_stores(project: str | os.PathLike[str] | None, store: str | None = None) -> list[Store]:
+
+def visible_stores(project: str | os.PathLike[str] | None, store: str | None = None) -> "list[Store]":
     """The project's store and then its sessions', or those of the project whose store is called `store`.
 
     From an agent's shell, they show only what that agent's session may see.
@@ -21,22 +29,33 @@ def visible_stores(project: str | os.PathLike[str] | None, store: str | None = N
 
         refuse_agent("other projects' stores")
         return list(find_data(store).stores)
-    if not _may_be_agent():
-        return owner_stores(find_project(project))
-    from ctxtop.core.integrations import access
+    if caller := _calling_agent():
+        from ctxtop.core.integrations.access import Access
 
-    return access.visible_stores(find_project(project))
+        # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
+        return Access(find_project(project), caller, lambda path: os.access(path, os.R_OK)).stores()
+    from ctxtop.core.search.store.sessions import owner_stores
+
+    return owner_stores(find_project(project))
 
 
 def refuse_agent(what: str) -> None:
     """Raises `CtxtopError` if an agent's shell started this command."""
-    if _may_be_agent():
-        from ctxtop.core.integrations.access import calling_agent
-
-        if calling_agent():
-            raise CtxtopError(f"An agent cannot reach {what}. Run this in a terminal of your own.")
+    if _calling_agent():
+        raise CtxtopError(f"An agent cannot reach {what}. Run this in a terminal of your own.")
 
 
-def _may_be_agent() -> bool:
-    """A first test, which spares a person's command the import of every agent's permission rules."""
-    return any(agent.session_variable and os.environ.get(agent.session_variable) for agent in agents())
+def _calling_agent() -> "Caller | None":
+    """The agent session from whose shell this command was started. None if a person started it."""
+    if not any(map(os.environ.get, SESSION_VARIABLES)):
+        return None
+    from ctxtop.core.agents.integration import Caller
+    from ctxtop.core.agents.registry import agents
+
+    for agent in agents():
+        if agent.session_variable and (session := os.environ.get(agent.session_variable)):
+            integration = agent.integration()
+            assert integration
+            if transcript := integration.transcript_of(session):
+                return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
+    return None

@@ -15,11 +15,14 @@ from ctxtop.core.agents.registry import agent_named, agents
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.store.ignore import is_private
-from ctxtop.core.search.store.sessions import agent_stores, owner_stores
+from ctxtop.core.search.store.sessions import agent_stores
 from ctxtop.core.search.store.store import Store
 
 _WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"`;|&<>()=,]+)""")
 _MOST_MATCHES = 1000
+_TRAILING_SPACES = re.compile(r"(?<!\\) +$")
+# dulwich would take a set such as `[äö]` byte by byte, so it is made to cover any character.
+_WIDE_SET = re.compile(r"(?<!\\)\[[^]]*[^\0-\x7f][^]]*\]")
 
 
 def integrations() -> dict[str, Integration]:
@@ -35,24 +38,6 @@ def integration_of(agent: str) -> Integration:
             f"ctxtop only reads what {agent} writes. It installs in {', '.join(integrations())}."
         )
     return found
-
-
-def calling_agent() -> Caller | None:
-    """The agent session from whose shell this command was started. None if a person started it."""
-    for agent in agents():
-        session = os.environ.get(agent.session_variable) if agent.session_variable else None
-        if session and (transcript := integration_of(agent.name).transcript_of(session)):
-            return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
-    return None
-
-
-def visible_stores(project: Path) -> list[Store]:
-    """The project's stores as whoever started this command may see them."""
-    caller = calling_agent()
-    if caller is None:
-        return owner_stores(project)
-    # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
-    return Access(project, caller, is_approved=lambda path: os.access(path, os.R_OK)).stores()
 
 
 class Access:
@@ -110,7 +95,7 @@ class Access:
 def _judge(rules: tuple[PathRule, ...]) -> Callable[[str], str | None]:
     """Tells what forbids an absolute path. It remembers, since each search asks about every stored file."""
     checks = [
-        (_folded(str(root)).rstrip("/") + "/", _compiled(rule.pattern), rule.origin)
+        (_folded(str(root)).rstrip("/") + "/", _matcher(_folded(rule.pattern)), rule.origin)
         for rule in rules
         for root in rule.roots
     ]
@@ -120,8 +105,8 @@ def _judge(rules: tuple[PathRule, ...]) -> Callable[[str], str | None]:
         if is_credential_file(path):
             return "a credential file"
         name = _folded(path)
-        for start, pattern, origin in checks:
-            if name.startswith(start) and pattern.search(name[len(start) :]):
+        for start, matches, origin in checks:
+            if name.startswith(start) and matches(name[len(start) :]):
                 return origin
         return None
 
@@ -145,14 +130,26 @@ def named_files(text: str, cwd: Path) -> Iterator[str]:
                 yield from islice(glob.iglob(path), _MOST_MATCHES)
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
-    from pathspec import GitIgnoreSpec  # Slow to import, and most people have no rules.
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Tells whether a gitignore pattern covers a relative path, or a folder above it."""
+    from dulwich.ignore import translate  # Slow to import, and most people have no rules.
+    from dulwich.wildmatch import MalformedPattern
 
+    pattern = _WIDE_SET.sub("?", _TRAILING_SPACES.sub("", pattern))
     try:
-        parsed = GitIgnoreSpec.from_lines([re.sub("^#", r"\\#", _folded(pattern))], backend="simple").patterns
-    except (ValueError, re.error):
-        return re.compile("")  # Nobody knows what it was meant to cover.
-    return next((each.regex for each in parsed if each.regex), re.compile("(?!)"))
+        if pattern.endswith("\\"):
+            raise MalformedPattern(pattern)
+        # As text, so that `?` is one character, as it is for the agents, and not one byte.
+        translated = translate(pattern.encode(errors="surrogatepass"))
+        expression = re.compile(translated.decode(errors="surrogatepass"))
+    except MalformedPattern:
+        return lambda path: True  # Nobody knows what it was meant to cover.
+
+    def matches(path: str) -> bool:
+        folders = (path[: slash.end()] for slash in re.finditer("/", path))
+        return any(map(expression.match, (path, *folders)))
+
+    return matches
 
 
 def _folded(text: str) -> str:

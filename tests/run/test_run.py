@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from ctxtop.core.integrations.run import capture, process
+from ctxtop.core.integrations.run import process
 
 RUN = [sys.executable, "-m", "ctxtop", "run", "--"]
 
@@ -48,7 +48,7 @@ def test_it_ends_although_the_command_left_something_talking(ctxtop, monkeypatch
 
 
 def test_output_is_passed_on_if_storing_it_is_interrupted(ctxtop, monkeypatch):
-    monkeypatch.setattr(capture, "index_stream", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("ctxtop.core.search.store.ingest.index_stream", Mock(side_effect=KeyboardInterrupt))
     assert ctxtop("run", "--", "seq", "3000").out.split() == [str(n) for n in range(1, 3001)]
 
 

@@ -140,3 +140,19 @@ def test_kills_no_space_and_eight_writers():
     script = Path(__file__).parents[2] / "benchmarks" / "faults.py"
     done = subprocess.run([sys.executable, script, "--kills", "2", "--megabytes", "0.3"], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("words", "unneeded"),
+    [
+        (["search", "word"], ["agents.registry", "search.store.writer", "search.index.tracing"]),
+        (["search", "word", "--sessions"], ["search.store", "search.index.engine"]),
+        (["run", "--", sys.executable, "-V"], ["search.store.writer", "search.index.engine", "base.masking"]),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(project, words, unneeded):
+    program = "import sys; from ctxtop.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True, check=True)
+    imported = {name.removeprefix("ctxtop.core.") for name in done.stdout.split()}
+    assert "search.matcher" in imported
+    assert not imported & set(unneeded)

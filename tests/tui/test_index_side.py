@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxtop.core.api import export
-from ctxtop.core.api.search import search_index
+from ctxtop.core.api.search import search_page
 from ctxtop.core.api.store import index
 from ctxtop.core.integrations.demo import shop
 from ctxtop.core.search.store.ingest import Text, index_texts
@@ -63,7 +63,7 @@ async def test_a_dropped_result_is_found_explained_and_made_searchable(project, 
         await app.see("Press a to do that now")
         await app.press("a")
         await app.see("✓ found", "left at call 4")
-    assert "88421" in search_index("checkout_failed", project).hits[0].text
+    assert "88421" in search_page("checkout_failed", project).text
 
 
 async def test_a_hit_in_the_window_and_a_miss(project, path):

@@ -10,7 +10,7 @@ from ctxtop.core.analysis.brief.compose import brief_text, note_text
 from ctxtop.core.integrations.access import integration_of
 from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry
 from ctxtop.core.integrations.hook.tickets import project_of
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.model.tokens.estimate import shape_of
 from ctxtop.core.session.session import Session, load_session
 

@@ -10,9 +10,11 @@ from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.integrations.access import Access
-from ctxtop.core.model.records import Block, Category, Location, ToolUse
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.index.hits import SearchOptions
+from ctxtop.core.search.index.options import SearchOptions
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import TranscriptText
 from ctxtop.core.search.transcripts.recall import OwnTranscript

@@ -15,6 +15,7 @@ from mcp.server.stdio import stdio_server
 from ctxtop.core.agents.hook_events import SERVER
 from ctxtop.core.base.errors import CtxtopError, describe_bug
 from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.integrations.access import integrations
 from ctxtop.core.integrations.mcp.callers import agent_of_client, caller_of_request
 from ctxtop.core.integrations.mcp.definitions import DEFINITIONS, OUTPUT_SCHEMA
 from ctxtop.core.integrations.mcp.tools import SCHEME, ToolReply, Tools
@@ -105,6 +106,7 @@ class _DirectOutput(anyio.AsyncFile[str]):
 
 def serve(tools: Tools) -> None:
     """Answer requests until the agent closes its end."""
+    integrations()  # Imports every agent's rules while the agent starts, and not during its first call.
 
     async def run() -> None:
         server = build(tools)

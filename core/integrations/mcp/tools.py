@@ -18,7 +18,7 @@ from ctxtop.core.integrations.mcp.dropped import DroppedText, masked
 from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.index.hits import DEFAULT_LIMIT, SearchOptions
+from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
 from ctxtop.core.search.store import addresses, catalog
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow
 from ctxtop.core.search.store.ingest import index_paths

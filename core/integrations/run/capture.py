@@ -3,24 +3,19 @@
 import shlex
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
-from ctxtop.core.analysis.failures.summary import summarise
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import one_line
 from ctxtop.core.integrations.run import process
 from ctxtop.core.integrations.run.spool import PassOn, Spool
 from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store.ingest import index_stream
 from ctxtop.core.search.store.store import Store
 
 SHORT_BYTES = 4000
 
 
-@dataclass(frozen=True, slots=True)
-class CommandRun:
+class CommandRun(NamedTuple):
     exit_code: int
     source: Source | None = None
     """None if the output was passed on."""
@@ -53,6 +48,11 @@ def run_command(
             spool.release()
             return CommandRun(code, warning=spool.failure and f"The output was not stored: {spool.failure}")
         try:
+            # Most output is short, and these would add a third to its time.
+            from ctxtop.core.analysis.failures.summary import summarise
+            from ctxtop.core.base.masking import mask_credentials
+            from ctxtop.core.search.store.ingest import index_stream
+
             origin = f"the command {one_line(mask_credentials(shlex.join(command)).text, 300)}"
             file.seek(0)
             (indexed,) = index_stream(store, file, label=label, stem="run", origin=origin, keep=keep).indexed

@@ -5,27 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
-from time import time
 from typing import TYPE_CHECKING
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job
-from ctxtop.core.base.text import plural
 from ctxtop.core.search.engine import Hit, Purge, Reply, Source
 from ctxtop.core.search.index import replies
-from ctxtop.core.search.index.chunks import Corpus, Scope, open_corpus
-from ctxtop.core.search.index.hits import (
-    DEFAULT_LIMIT,
-    IndexSearch,
-    Order,
-    PatternSearch,
-    SearchOptions,
-    WordSearch,
-)
+from ctxtop.core.search.index.chunks import Corpus, open_corpus
+from ctxtop.core.search.index.hits import IndexSearch, PatternSearch, WordSearch
 from ctxtop.core.search.index.lines import LinePattern
+from ctxtop.core.search.index.notes import notes_on, stale_note
+from ctxtop.core.search.index.options import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.matcher import Query, Term
-from ctxtop.core.search.store import catalog, retrievals
+from ctxtop.core.search.store import retrievals
 from ctxtop.core.search.store.selection import select, select_all
 from ctxtop.core.search.store.store import FILE_NAME, Store
 from ctxtop.core.search.store.survey import Stale, survey_files
@@ -93,9 +86,9 @@ class Index:
             for query in parsed:
                 if isinstance(query, Query):
                     search: IndexSearch = WordSearch(corpus, query, options)
+                    others = also(query) if also else ()
                 else:
-                    search = PatternSearch(corpus, query, options)
-                others = also(query) if also and isinstance(query, Query) else ()
+                    search, others = PatternSearch(corpus, query, options), ()
                 answers.append(_reply(query.text, search, stale, others))
                 if log:
                     _log(search, answers[-1])
@@ -191,56 +184,18 @@ def _reply(query: str, search: IndexSearch, stale: list[Stale], others: Sequence
     if others:  # In turn, so that neither side crowds the other out.
         turns = filter(None, chain.from_iterable(zip_longest(hits, others)))
         hits = sorted(turns, key=lambda hit: (hit.superseded, len(hit.missing)))
-    current = [tally for tally in search.tallies.matching.values() if not tally.head[0].chunk.superseded]
+    lines = sum(tally.count for tally in search.tallies.current.values())
     reply = Reply(
         query=query,
         route=ROUTE,
         hits=tuple(hits[:limit]),
         text="",
         matched_chunks=search.matched_chunks + len(others),
-        notes=tuple(_notes(search, stale, others)),
-        stale=(replies.stale_note(stale),) if stale else (),
+        notes=tuple(notes_on(search, stale, others)),
+        stale=(stale_note(stale),) if stale else (),
         more=search.more or len(hits) > limit,
-        matched_lines=sum(tally.count for tally in current) + sum(not hit.missing for hit in others),
+        matched_lines=lines + sum(not hit.missing for hit in others),
         counted_all=search.tallies.complete and not others,
         counts=search.counts(),
     )
-    return replace(reply, text=replies.reply_record(reply))
-
-
-def _notes(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
-    """What the reply cannot vouch for."""
-    corpus = search.corpus
-    absent = [word for word in search.absent if all(word in hit.missing for hit in others)]
-    if not (
-        corpus.size or stale or others or any(catalog.entries(each.db, "NOT size") for each in corpus.scopes)
-    ):
-        yield "Nothing is indexed for this project. Add a file with `ctxtop index PATH`."
-    elif 0 < len(absent) < len(search.keywords):
-        scoped = any(scope.sources is not None for scope in corpus.scopes)
-        yield f"{'Not in these sources' if scoped else 'Stored nowhere'}: {' '.join(absent)}"
-    if stale:
-        yield replies.stale_note(stale)
-    earlier = sum(each.count for each in search.tallies.matching.values() if each.head[0].chunk.superseded)
-    if earlier and search.more and not any(hit.superseded for hit in search.hits):
-        yield f"Earlier versions have {plural(earlier, 'more line')}."
-    if absent or not (search.hits or others):
-        if guessed := [each for scope in corpus.scopes for each in _guessed(scope)]:
-            yield replies.guessed_note(guessed)
-        if expired := [label for scope in corpus.scopes for label in _expired(scope)]:
-            yield replies.expired_note(expired)
-        if withheld := sum(scope.store.withheld() for scope in corpus.scopes if scope.sources is None):
-            yield replies.withheld_note(withheld)
-
-
-def _expired(scope: Scope) -> list[str]:
-    rows = catalog.entries(scope.db, "expires_at <= ? AND NOT superseded", time())
-    return [row.label for row in rows if scope.sources is None or row.id in scope.sources]
-
-
-def _guessed(scope: Scope) -> list[tuple[str, str]]:
-    guessed = scope.store.guessed_encodings()
-    if not guessed or scope.sources is None:
-        return guessed
-    labels = {row.label for source in scope.sources for row in catalog.entries(scope.db, "id = ?", source)}
-    return [(label, encoding) for label, encoding in guessed if label in labels]
+    return replace(reply, text=replies.reply_records([reply]))

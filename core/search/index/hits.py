@@ -1,24 +1,20 @@
 """One search: chooses the hits and cuts their slices."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.search.engine import Hit, LineCount, Match
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, IndexedChunk
 from ctxtop.core.search.index.lines import LinePattern, Tallies, lines_for
+from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
 from ctxtop.core.search.index.ranking import Choice, PassageRanking
 from ctxtop.core.search.matcher import Query, Term
 from ctxtop.core.search.slices import Cut, Room, cut_line, cut_passage, match_kind, shown
 from ctxtop.core.search.store import addresses, catalog
 
-DEFAULT_LIMIT = 3
-MAX_LIMIT = 1000
-MAX_CONTEXT = 200
 # What a reply may take for each hit. A look-up of a word, or of a rare pair, gets little more than its line.
 _BYTES_A_HIT = 416
 _HEADER_AND_FOOTER = 90
@@ -26,24 +22,6 @@ _MOST_CONTEXT_BYTES = 100_000
 _COUNTED_SOURCES = 20
 _LEAST_ROOM, _MOST_ROOM = 130, 900
 _ONE_LINE = Room(usual=0, whole=0, line=360)
-
-Order = Literal["rank", "file"]
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    limit: int = DEFAULT_LIMIT
-    context: int = 0  # Lines to add before and after each slice.
-    order: Order = "rank"
-    regex: bool = False
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.limit <= MAX_LIMIT:
-            raise CtxtopError(f"The limit must be from 1 to {MAX_LIMIT:,}.")
-        if not 0 <= self.context <= MAX_CONTEXT:
-            raise CtxtopError(f"The context must be from 0 to {MAX_CONTEXT} lines.")
-        if self.order not in ("rank", "file"):
-            raise CtxtopError("The order is either rank or file.")
 
 
 class _Spot(NamedTuple):
@@ -77,13 +55,10 @@ class IndexSearch:
 
     def counts(self) -> tuple[LineCount, ...]:
         """For the sources of the hits, then for those with the most lines."""
-        matching = {
-            key: each for key, each in self.tallies.matching.items() if not each.head[0].chunk.superseded
-        }
-        by_size = sorted(matching, key=lambda source: -matching[source].count)
-        sources = dict.fromkeys(
-            [*(chunk.source for chunk in self.chunks if chunk.source in matching), *by_size]
-        )
+        current = self.tallies.current
+        of_hits = [chunk.source for chunk in self.chunks if chunk.source in current]
+        by_size = sorted(current, key=lambda source: -current[source].count)
+        sources = dict.fromkeys(of_hits + by_size)
         return tuple(map(self._count, list(sources)[:_COUNTED_SOURCES]))
 
     def _count(self, source: int) -> LineCount:
@@ -100,7 +75,7 @@ class IndexSearch:
 
     def _take(self, found: _Spot) -> bool:
         """Makes a hit of it, unless it is shown already or the reply is full."""
-        chunk, text, cut = found[:3]
+        chunk, text, cut = found.chunk, found.text, found.cut
         entry = self.corpus.source(chunk.source)
         start, at, reached, end = (
             min(chunk.start + entry.encoding.size(text[:place]), entry.size)
@@ -139,10 +114,8 @@ class IndexSearch:
         lead = min(len(newline), start)
         data = self.corpus.stored_bytes(chunk.source, start - lead, end)
         text = entry.encoding.decode(data[lead:])
-        cut_before, cut_after = (
-            data[:lead] not in (b"", newline),
-            end < entry.size and not text.endswith("\n"),
-        )
+        cut_before = data[:lead] not in (b"", newline)
+        cut_after = end < entry.size and not text.endswith("\n")
         first = line - entry.encoding.decode(data[lead : lead + at - start]).count("\n")
         last = first + text.count("\n", 0, -1)
         lines = f"{first}" if first == last else f"{first}-{last}"

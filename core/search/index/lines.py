@@ -34,6 +34,10 @@ class Tally:
     last: Line | None = None
     chunks: list[int] = field(default_factory=list)
 
+    @property
+    def superseded(self) -> bool:
+        return bool(self.head[0].chunk.superseded)
+
     def add(self, chunk: IndexedChunk, places: list[int], keep: int) -> None:
         if places and self.last and self.last.number == chunk.line + places[0]:
             places = places[1:]  # A long line goes on from one chunk into the next.
@@ -49,14 +53,17 @@ class Tallies:
     """By source, in the order in which they were stored."""
 
     matching: dict[int, Tally] = field(default_factory=dict)
-    verbatim: dict[int, Tally] = field(
-        default_factory=dict
-    )  # Of those, the lines with the query as a phrase.
+    verbatim: dict[int, Tally] = field(default_factory=dict)  # Only the lines with the query as a phrase.
     complete: bool = True  # False if only the two ends of some source were counted.
+
+    @property
+    def current(self) -> dict[int, Tally]:
+        """`matching`, without earlier versions."""
+        return {source: tally for source, tally in self.matching.items() if not tally.superseded}
 
     def in_file_order(self) -> Iterator[Line]:
         """Earlier versions come last."""
-        tallies = sorted(self.matching.values(), key=lambda tally: tally.head[0].chunk.superseded)
+        tallies = sorted(self.matching.values(), key=lambda tally: tally.superseded)
         return (line for tally in tallies for line in tally.head)
 
 

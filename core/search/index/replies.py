@@ -10,13 +10,8 @@ from ctxtop.core.search.engine import Hit, Reply, Source
 _FILE_STATES = {"changed": "file has changed since", "gone": "file is gone"}
 _MATCHES = {"part": "partial word", "approximate": "approximate match", "name": "matches by name"}
 _PARTIAL = "partial match, "
-_NAMED_FILES = 8
 _NAMED_WORDS = 3
 _SHORT_TITLE = 40
-
-
-def reply_record(reply: Reply, *, as_tool: bool = False) -> str:
-    return reply_records([reply], as_tool=as_tool)
 
 
 def reply_records(replies: Sequence[Reply], *, as_tool: bool = False) -> str:
@@ -94,30 +89,6 @@ def _hit_lines(hits: Sequence[Hit], described: set[str]) -> list[str]:
 def _last_headings(title: str) -> str:
     both = " > ".join(title.split(" > ")[-2:])
     return both if len(both) <= _SHORT_TITLE else title.rpartition(" > ")[2]
-
-
-def stale_note(stale: Sequence[tuple[str, str]]) -> str:
-    return f"Not searched as they are now: {_files(stale)}. Read such a file itself, or index it again."
-
-
-def guessed_note(guessed: Sequence[tuple[str, str]]) -> str:
-    return f"Read in a guessed encoding: {_files(guessed)}. `ctxtop index --encoding NAME PATH` settles it."
-
-
-def expired_note(labels: Sequence[str]) -> str:
-    return f"Not searched: {_files([(label, 'expired') for label in labels])}."
-
-
-def withheld_note(count: int) -> str:
-    files = plural(count, "file")
-    return f"Not searched: {files} that an older ctxtop stored. `ctxtop index PATH` shares one with agents."
-
-
-def _files(files: Sequence[tuple[str, str]]) -> str:
-    named = [f"{one_line(name, 200)} ({remark})" for name, remark in files[:_NAMED_FILES]]
-    if len(files) > _NAMED_FILES:
-        named.append(f"and {len(files) - _NAMED_FILES:,} more")
-    return ", ".join(named)
 
 
 def cautions(hit: Hit) -> list[str]:

@@ -83,24 +83,6 @@ class Store:
                 db.execute(_AGENT_SOURCES)
             yield db
 
-    def withheld(self) -> int:
-        """How many files an agent could search, had they not been stored before audiences were recorded."""
-        if self.agent is None:
-            return 0
-        with self.reading() as db:
-            (count,) = db.execute(
-                """SELECT count(*) FROM main.sources
-                WHERE audience = ? AND NOT superseded AND file_path IS NOT NULL AND may_read(file_path)""",
-                (catalog.OWNER_ONLY,),
-            ).fetchone()
-            return int(count)
-
-    def guessed_encodings(self) -> list[tuple[str, str]]:
-        """The label and encoding of each current source whose encoding is a guess."""
-        with self.reading() as db:
-            rows = catalog.entries(db, "codec_basis = 'guessed' AND NOT superseded")
-            return [(entry.label, entry.encoding_name) for entry in rows if not entry.expired]
-
     def sources(self) -> list[Source]:
         with self.reading() as db:
             return [catalog.describe(db, entry) for entry in catalog.entries(db)]

@@ -7,7 +7,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index import lines
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.index.hits import SearchOptions
+from ctxtop.core.search.index.options import SearchOptions
 from ctxtop.core.search.index.replies import reply_records
 from ctxtop.core.search.matcher import holds
 from ctxtop.core.search.store.ingest import Text, index_paths, index_texts

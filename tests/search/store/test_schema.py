@@ -51,7 +51,8 @@ def test_what_the_first_hook_could_have_stored_is_for_its_owner_alone(project):
     store = stored_by(1, project)
     view = store.for_agent(lambda path: True, "00000001")
     assert set(labels(store)) - set(labels(view)) == {"access.log", "notes", "session-00000001/2 Bash env"}
-    assert view.withheld() == 1 and holders(store, "hookresult")
+    assert holders(store, "hookresult")
+    assert "1 file that an older ctxtop stored" in Index([view]).search("88421").text
     (project / "access.log").write_text("shared again\n")
     index_paths(store, [project / "access.log"])
     assert (holders(view, "shared"), holders(view, "hookfile")) == (["access.log"], [])
