@@ -24,7 +24,7 @@ from ctxtop.tui.keyboard import Keyboard
 
 # The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
 if TYPE_CHECKING:
-    from ctxtop.core.model.records import Location
+    from ctxtop.core.model.listing import Location
     from ctxtop.tui.messages import SessionChosen, ShowTable
     from ctxtop.tui.screens.session import SessionScreen
     from ctxtop.tui.screens.table import TableScreen

@@ -15,7 +15,7 @@ from ctxtop.core.api.session import Session, locate_session
 from ctxtop.core.api.sessions import ActiveSessions, list_sessions
 from ctxtop.core.api.top import Move, Whereabouts
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.tui.jobs import describe_failure
 from ctxtop.tui.workspace import Reading
 

@@ -1,11 +1,10 @@
-"""Running core's functions off the UI thread."""
+"""Work behind the screen: a `background` method asks what it must, and awaits core in a thread."""
 
-import asyncio
 import functools
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from textual.message import Message
 from textual.widget import Widget
@@ -14,7 +13,6 @@ from ctxtop.core.base.errors import Cancelled, CtxtopError, describe_bug, descri
 from ctxtop.core.base.jobs import Progress
 from ctxtop.core.base.text import visible
 
-Result = TypeVar("Result")
 Owner = TypeVar("Owner", bound=Widget)
 Arguments = ParamSpec("Arguments")
 Steps = Callable[Concatenate[Owner, Arguments], Awaitable[None]]
@@ -31,15 +29,28 @@ class JobChanged(Message):
 
 
 class BackgroundJob:
-    """Handed to the work, to pass on to core's long functions."""
+    """A `with` block around long work. It is cancelled when the block is left, and shows what it is `doing`.
 
-    def __init__(self, screen: Widget, doing: str, writes: bool, stoppable: bool) -> None:
+    Quitting asks first while a job `writes`. `progress` and `cancelled` are for core's long functions.
+    """
+
+    def __init__(
+        self, owner: Widget, doing: str = "", *, writes: bool = False, stoppable: bool = False
+    ) -> None:
         self.doing, self.writes, self.stoppable = doing, writes, stoppable
         self.is_awaited = True
         self.is_stopped = False
-        self._screen = screen
+        self._screen = owner.screen
         self._reported_at = 0.0
         self._share = "…"
+
+    def __enter__(self) -> Self:
+        self._announce()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.is_awaited = False
+        self._announce()
 
     @property
     def status(self) -> str:
@@ -52,29 +63,11 @@ class BackgroundJob:
         if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
             self._share = f" {progress.done / progress.total:.0%}" if progress.total else "…"
-            self.announce()
+            self._announce()
 
-    def announce(self) -> None:
+    def _announce(self) -> None:
         if self.doing:
             self._screen.post_message(JobChanged(self))
-
-
-async def run_job(
-    owner: Widget,
-    work: Callable[[BackgroundJob], Result],
-    doing: str = "",
-    *,
-    writes: bool = False,
-    stoppable: bool = False,
-) -> Result:
-    """Does the work in a thread, with `doing` on the key bar. Quitting asks first while a job `writes`."""
-    job = BackgroundJob(owner.screen, doing, writes, stoppable)
-    job.announce()
-    try:
-        return await asyncio.to_thread(work, job)
-    finally:
-        job.is_awaited = False
-        job.announce()
 
 
 def background(group: str = "") -> Callable[[Steps[Owner, Arguments]], Starter[Owner, Arguments]]:

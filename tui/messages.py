@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from ctxtop.core.model.records import Block, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block
 from ctxtop.tui.viewable import Viewable
 
 

@@ -11,7 +11,8 @@ from ctxtop.core.api.causes import Sizes, Turn
 from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.api.top import SessionActivity
-from ctxtop.core.model.records import Block, Listing, Location, SubAgent
+from ctxtop.core.model.listing import Listing, Location, SubAgent
+from ctxtop.core.model.records import Block
 
 if TYPE_CHECKING:  # The search engine loads after the session is on screen.
     from ctxtop.core.api.search import Hit

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from ctxtop.core.analysis.compare.comparison import compare_runs
 from ctxtop.core.analysis.compare.figures import CompareReport
@@ -10,10 +9,8 @@ from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
-from ctxtop.core.views.compare import comparison_sections
-from ctxtop.core.views.page import Page
 
-__all__ = ["CompareReport", "compare", "compare_page"]
+__all__ = ["CompareReport", "compare"]
 
 PathName = str | os.PathLike[str]
 
@@ -40,8 +37,3 @@ def compare(
         prices=PriceList(load_overrides(given)),
         job=Job(progress, cancelled),
     )
-
-
-def compare_page(a: str, b: str, *, chart_width: int, **options: Any) -> Page[CompareReport]:
-    report = compare(a, b, **options)
-    return Page(report, comparison_sections(report, None, chart_width))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from ctxtop.core.analysis.export_items import ExportItem, block_item, blocks_of, call_items
 from ctxtop.core.base.errors import CtxtopError, NothingFound
@@ -23,13 +22,11 @@ __all__ = [
     "Export",
     "ExportItem",
     "ExportReport",
-    "address_item",
     "block_item",
     "call_items",
     "copy_to_clipboard",
     "export",
     "form_for",
-    "hit_item",
     "render_items",
     "render_ledger",
     "render_report",
@@ -70,18 +67,6 @@ def export(
     if not items:
         raise NothingFound("Nothing matches, so nothing was exported.")
     return export_report(items, mask=mask)
-
-
-def address_item(project: Path, address: str) -> ExportItem:
-    from ctxtop.core.api import stored_items
-
-    return stored_items.address_item(project, address)
-
-
-def hit_item(project: Path, hit: Any) -> ExportItem:
-    from ctxtop.core.api import stored_items
-
-    return stored_items.hit_item(project, hit)
 
 
 def render_items(items: Iterable[ExportItem], form: str) -> Export:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ctxtop.core.agents.discovery import nothing_found, recent_locations, unreadable_stores
 from ctxtop.core.analysis.many_sessions import sessions_named
@@ -16,10 +15,9 @@ from ctxtop.core.base.text import plural
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides, parse_size
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.page import Page
-from ctxtop.core.views.whatif import WhatIf, whatif_report, whatif_sections
+from ctxtop.core.views.whatif import WhatIf, whatif_report
 
-__all__ = ["DAYS", "whatif", "whatif_page"]
+__all__ = ["DAYS", "whatif"]
 
 DAYS = 30
 
@@ -68,8 +66,3 @@ def _recent(project: Path | None, days: int) -> list[Location]:
     if recent_locations(project, 0):
         raise NothingFound(f"No session is from the last {plural(days, 'day')}. --days looks further back.")
     raise nothing_found(project)
-
-
-def whatif_page(sessions: Sessions, **options: Any) -> Page[WhatIf]:
-    report = whatif(sessions, **options)
-    return Page(report, whatif_sections(report, None if sessions else DAYS))

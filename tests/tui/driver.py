@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from textual import events
 from textual.geometry import Region
 
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.tui.app import CtxtopApp
 
 WIDE, NARROW = (160, 45), (60, 20)

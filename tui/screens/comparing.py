@@ -1,10 +1,11 @@
 """Comparing from the app: this session against another, or two folders of runs."""
 
+from asyncio import to_thread
 from pathlib import Path
 
-from ctxtop.core.api.compare import compare_page
-from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background, run_job
+from ctxtop.core.api.compare import compare
+from ctxtop.core.views.compare import comparison_sections
+from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.screens.table import SessionPicker
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog
@@ -35,19 +36,10 @@ async def compare_folders(screen: PaneScreen) -> None:
 
 @background("compare")
 async def _compare(screen: PaneScreen, a: str, b: str, results: Path | None = None) -> None:
-    chart_width = 26 if screen.size.width > 90 else 12
-
-    def work(job: BackgroundJob) -> list[Section]:
-        page = compare_page(
-            a,
-            b,
-            project=screen.workspace.project,
-            results=results,
-            chart_width=chart_width,
-            progress=job.progress,
-            cancelled=job.cancelled,
+    project = screen.workspace.project
+    with BackgroundJob(screen, "Comparing", stoppable=True) as job:
+        report = await to_thread(
+            compare, a, b, project=project, results=results, progress=job.progress, cancelled=job.cancelled
         )
-        return page.sections
-
-    sections = await run_job(screen, work, "Comparing", stoppable=True)
+    sections = comparison_sections(report, None, 26 if screen.size.width > 90 else 12)
     screen.app.push_screen(MessageDialog("B against A", sections, large=True))

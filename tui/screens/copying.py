@@ -1,8 +1,8 @@
 """Copying what is to be pasted to the agent, wherever the terminal is."""
 
-import asyncio
 import os
 import subprocess
+from asyncio import to_thread
 from contextlib import suppress
 
 from textual.widget import Widget
@@ -10,7 +10,7 @@ from textual.widget import Widget
 from ctxtop.core.api.brief import brief
 from ctxtop.core.api.export import copy_to_clipboard
 from ctxtop.core.base.text import visible
-from ctxtop.tui.jobs import background, run_job
+from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.messages import ShowInViewer
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.viewable import plain
@@ -28,7 +28,8 @@ async def copy_selection(screen: PaneScreen) -> None:
         return screen.notify("Choose a change, then press y.")
     if not session or not screen.watched.calls:
         return screen.notify("There is nothing to compact yet.")
-    found = await run_job(screen, lambda _: brief(session, number), "Writing the brief")
+    with BackgroundJob(screen, "Writing the brief"):
+        found = await to_thread(brief, session, number)
     command, _, instruction = found.line.partition(" ")
     if instruction or not found.text:
         text, what = found.line, f"the {command} line"
@@ -47,9 +48,9 @@ async def _copy_text(owner: Widget, text: str, what: str) -> None:
     """
     text = visible(text)
     owner.app.copy_to_clipboard(text)
-    in_tmux = "TMUX" in os.environ and await asyncio.to_thread(_copy_in_tmux, text)
+    in_tmux = "TMUX" in os.environ and await to_thread(_copy_in_tmux, text)
     where = "tmux and the terminal's clipboard" if in_tmux else "the terminal's clipboard"
-    if "SSH_CONNECTION" not in os.environ and await asyncio.to_thread(copy_to_clipboard, text):
+    if "SSH_CONNECTION" not in os.environ and await to_thread(copy_to_clipboard, text):
         where = "the clipboard"
     owner.notify(f"Copied {what} to {where}.", markup=False)
 

@@ -1,15 +1,17 @@
 """Exporting: choose what and where, and never replace a file unasked."""
 
+from asyncio import to_thread
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ctxtop.core.api import export as exports
-from ctxtop.core.api.export import ExportItem, address_item, block_item, call_items, hit_item
+from ctxtop.core.api.export import ExportItem, block_item, call_items
 from ctxtop.core.api.session import Entry
+from ctxtop.core.api.stored_items import address_item, hit_item
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background, run_job
+from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, confirm
 from ctxtop.tui.workspace import MarkedSource, Marks
@@ -32,20 +34,22 @@ async def ask_to_export(screen: PaneScreen) -> None:
     warning = Section(one_line(str(path), 200), ("This file exists.",))
     if path and path.is_file() and not await confirm(screen, "Export", [warning], "Replace it"):
         return
-
-    def work(_: BackgroundJob) -> tuple[exports.Export, bool]:
-        export = render(exports.form_for(path))
-        if path:
-            exports.save(export, path)
-        return export, bool(path) or exports.copy_to_clipboard(export.text)
-
-    export, delivered = await run_job(screen, work, "Exporting", writes=True)
+    with BackgroundJob(screen, "Exporting", writes=True):
+        export = await to_thread(_export, render, path)
+        delivered = bool(path) or await to_thread(exports.copy_to_clipboard, export.text)
     if answer.choice == 0:
         screen.set_marks(marked, False)
     if not delivered:  # As over SSH. Most terminals accept it themselves.
         screen.app.copy_to_clipboard(export.text)
     where = path or ("the clipboard" if delivered else "the terminal's clipboard")
     screen.notify(one_line(f"Exported {export.summary}, to {where}", 300), markup=False)
+
+
+def _export(render: Render, path: Path | None) -> exports.Export:
+    export = render(exports.form_for(path))
+    if path:
+        exports.save(export, path)
+    return export
 
 
 def _choices(screen: PaneScreen, marked: Marks) -> dict[str, Render]:

@@ -9,7 +9,8 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from ctxtop.core.api.top import Move, MoveKind, Whereabouts
-from ctxtop.core.model.records import Block, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block
 from ctxtop.core.views.top import move_words
 from ctxtop.tui.actions import Hint, hints_for
 from ctxtop.tui.follower import Follower

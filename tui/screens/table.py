@@ -1,9 +1,9 @@
 """The table of sessions: the live ones, most urgent first, with the older ones below."""
 
-import asyncio
 import os
 import threading
 import time
+from asyncio import to_thread
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,7 +18,7 @@ from ctxtop.core.api.sessions import belongs, list_sessions
 from ctxtop.core.api.top import LiveTable, State
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import folder_name, one_line, short_count
-from ctxtop.core.model.records import Listing, Location
+from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.views.labels import relative_to_home
 from ctxtop.core.views.top import LiveSession, Top, advice_words, top_summary
 from ctxtop.tui.actions import TABLE_ACTIONS, hints_for
@@ -183,7 +183,7 @@ class TableScreen(Screen[Location | None]):
     async def _list_older(self) -> None:
         self._wants_older = True
         self._redraw()
-        self._older = await asyncio.to_thread(_older_sessions, self._project)
+        self._older = await to_thread(_older_sessions, self._project)
         self._redraw()
 
     # Drawing.

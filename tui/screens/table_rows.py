@@ -8,7 +8,7 @@ from textual.content import Content
 
 from ctxtop.core.api.top import State
 from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
-from ctxtop.core.model.records import Listing
+from ctxtop.core.model.listing import Listing
 from ctxtop.core.views.top import LiveSession, advice_words, money, state_words
 from ctxtop.core.views.verdict import cache_countdown
 from ctxtop.tui.colours import (

@@ -1,12 +1,11 @@
 """The base of tabs that work something out from the whole session, which takes a worker."""
 
-import asyncio
-from functools import partial
+from asyncio import sleep, to_thread
 from typing import Generic
 
 from ctxtop.core.api.session import Session
 from ctxtop.core.views.page import Page, Shown
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.widgets.rows import Row
 from ctxtop.tui.workspace import Workspace
@@ -62,9 +61,10 @@ class AnalysisTab(Tab, Generic[Shown]):
 
     @background("analysis")
     async def _work_out(self, session: Session, number: int | None) -> None:
-        await asyncio.sleep(_DELAY)
+        await sleep(_DELAY)
         try:
-            self._present(await run_job(self, partial(self.analyse, session, number)))
+            with BackgroundJob(self) as job:
+                self._present(await to_thread(self.analyse, session, number, job))
         except Exception as error:
             self._present(None, describe_failure(error))
         self._working = False

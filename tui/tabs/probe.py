@@ -1,10 +1,11 @@
 """The Probe tab: the planted-word test."""
 
+from asyncio import to_thread
 from collections.abc import Sequence
 
 from ctxtop.core.api.probe import probe_page
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField
 from ctxtop.tui.workspace import Workspace
@@ -47,20 +48,20 @@ class ProbeTab(Tab):
 
     @background("probe")
     async def _probe(self, name: str, words: list[str], questions: str, engine: str) -> None:
-        def work(job: BackgroundJob) -> list[Section]:
-            return probe_page(
-                self.workspace.path_of(name),
-                words=words,
-                questions=self.workspace.path_of(questions) if questions else None,
-                engine=engine,
-                map_width=32,
-                progress=job.progress,
-                cancelled=job.cancelled,
-            ).sections
-
         self._present([Section("Probing…")])
         try:
-            self._present(await run_job(self, work, "Probing", stoppable=True))
+            with BackgroundJob(self, "Probing", stoppable=True) as job:
+                page = await to_thread(
+                    probe_page,
+                    self.workspace.path_of(name),
+                    words=words,
+                    questions=self.workspace.path_of(questions) if questions else None,
+                    engine=engine,
+                    map_width=32,
+                    progress=job.progress,
+                    cancelled=job.cancelled,
+                )
+            self._present(page.sections)
         except Exception as error:
             self._present([Section("✗ Not probed", (describe_failure(error),))])
 

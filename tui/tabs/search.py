@@ -1,11 +1,10 @@
 """The Search tab: one box over the index, transcripts and context-mode's stores, and why a word missed."""
 
-import asyncio
+from asyncio import sleep, to_thread
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,7 +22,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.views.layout import Section
 from ctxtop.core.views.overview import session_overview, stored_section
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
 from ctxtop.tui.messages import GoTo, StoresChanged, Visit
 from ctxtop.tui.tabs import search_rows
 from ctxtop.tui.tabs.base import Tab
@@ -162,7 +161,7 @@ class SearchTab(Tab):
 
     @background("typing")
     async def _sync_after_pause(self) -> None:
-        await asyncio.sleep(_HISTORY_TYPING_PAUSE if self._line.scope.is_history else _TYPING_PAUSE)
+        await sleep(_HISTORY_TYPING_PAUSE if self._line.scope.is_history else _TYPING_PAUSE)
         self.sync()
 
     def on_input_submitted(self) -> None:
@@ -213,54 +212,62 @@ class SearchTab(Tab):
             return [source for engine in engines(project, "ctxtop") for source in engine.sources()]
 
         try:
-            self._stored = stored_section(await asyncio.to_thread(work))
+            self._stored = stored_section(await to_thread(work))
         except Exception as error:
             self._stored = Section("✗ Stored", (describe_failure(error),))
         self.redraw()
 
     async def _search_history(self, query: str) -> None:
         project = self.workspace.project if self._line.scope is SearchArea.PROJECT else None
-
-        def work(job: BackgroundJob) -> Hits:
-            return hits_in_history(
-                query, project, limit=2 * _HITS, progress=job.progress, cancelled=job.cancelled
-            )
-
         self._present(Hits(notes=["Searching…"]))
         try:
-            self._present(await run_job(self, work, "Searching", stoppable=True), finished=True)
+            with BackgroundJob(self, "Searching", stoppable=True) as job:
+                found = await to_thread(
+                    hits_in_history,
+                    query,
+                    project,
+                    limit=2 * _HITS,
+                    progress=job.progress,
+                    cancelled=job.cancelled,
+                )
+            self._present(found, finished=True)
         except Exception as error:
-            self._present(Hits(notes=[f"✗ {describe_failure(error)}"]))
+            self._present(_with_failure(Hits(), error))
 
     async def _search_here(self, query: str, sources: list[str]) -> None:
         """The index answers at once. A long transcript takes a moment more."""
         session, project = self.watched.session, self.workspace.project
         if not sources:
             self._preview(query, project)
-
-        def in_index(job: BackgroundJob) -> Hits:
-            return hits_in_index(
-                query, project, session, sources=sources, limit=_HITS, cancelled=job.cancelled
-            )
-
-        try:
-            found, finished = await run_job(self, in_index), True
-        except Exception as error:
-            found, finished = Hits(notes=[f"✗ {describe_failure(error)}"]), False
-        if session and not sources:
-            self._present(Hits(found.hits, ["Searching the transcript…"]))
-            add_hits = partial(with_hits_in_transcript, found, query, session, limit=_HITS)
+        finished = True
+        with BackgroundJob(self) as job:
             try:
-                found = await run_job(self, lambda job: add_hits(cancelled=job.cancelled))
+                found = await to_thread(
+                    hits_in_index,
+                    query,
+                    project,
+                    session,
+                    sources=sources,
+                    limit=_HITS,
+                    cancelled=job.cancelled,
+                )
             except Exception as error:
-                found, finished = Hits(found.hits, [*found.notes, f"✗ {describe_failure(error)}"]), False
+                found, finished = _with_failure(Hits(), error), False
+            try:
+                if session and not sources:
+                    self._present(Hits(found.hits, ["Searching the transcript…"]))
+                    found = await to_thread(
+                        with_hits_in_transcript, found, query, session, limit=_HITS, cancelled=job.cancelled
+                    )
+            except Exception as error:
+                found, finished = _with_failure(found, error), False
         self._present(found, finished)
 
     @background("previews")
     async def _preview(self, query: str, project: Path) -> None:
         """What context-mode would return. A store that cannot be read is reported in the Sources tab."""
         with suppress(CtxtopError, OSError):
-            self._previews = await asyncio.to_thread(preview_context_mode, query, project)
+            self._previews = await to_thread(preview_context_mode, query, project)
             self._present(self.found, self._missed)
 
     def _present(self, found: Hits, finished: bool = False) -> None:
@@ -317,8 +324,10 @@ class SearchTab(Tab):
 
     @background("findings")
     async def _explain(self, question: Question, session: Session | None) -> None:
-        explain = partial(why_page, question, session, how_to_apply="Press a to do that now.")
-        page = await run_job(self, lambda job: explain(cancelled=job.cancelled), "Explaining")
+        with BackgroundJob(self, "Explaining") as job:
+            page = await to_thread(
+                why_page, question, session, how_to_apply="Press a to do that now.", cancelled=job.cancelled
+            )
         self._explained = question, page.document
         self._show_findings(page.sections)
 
@@ -330,13 +339,10 @@ class SearchTab(Tab):
         if action.needs_confirmation and not await confirm_context_mode(self, "Apply the fix", action.title):
             return
         self._explained = None
-        applied = await run_job(
-            self,
-            lambda job: apply_fix(report, question, progress=job.progress, cancelled=job.cancelled),
-            "Fixing",
-            writes=True,
-            stoppable=True,
-        )
+        with BackgroundJob(self, "Fixing", writes=True, stoppable=True) as job:
+            applied = await to_thread(
+                apply_fix, report, question, progress=job.progress, cancelled=job.cancelled
+            )
         self.notify(one_line(applied.message, 200), markup=False)
         self.post_message(StoresChanged())
         if self._query == question.query:  # Unless the person has moved on to another search.
@@ -348,11 +354,18 @@ class SearchTab(Tab):
     async def action_audit(self) -> None:
         if not (session := self.watched.session):
             return self.notify("Open a session first.")
-        audit = partial(audit_page, session, self.workspace.project, how_to_explain="Enter explains one.")
-        page = await run_job(self, lambda job: audit(cancelled=job.cancelled), "Checking")
+        project, advice = self.workspace.project, "Enter explains one."
+        with BackgroundJob(self, "Checking") as job:
+            page = await to_thread(
+                audit_page, session, project, how_to_explain=advice, cancelled=job.cancelled
+            )
         self._show_findings(page.sections)
 
     def _show_findings(self, sections: Sequence[Section]) -> None:
         self._findings = sections
         self.list.reset()
         self.redraw()
+
+
+def _with_failure(found: Hits, error: Exception) -> Hits:
+    return Hits(found.hits, [*found.notes, f"✗ {describe_failure(error)}"])

@@ -1,6 +1,6 @@
 """The Sources tab: what each of the project's stores holds, by folder. Indexing and purging start here."""
 
-import asyncio
+from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -96,10 +96,10 @@ class SourcesTab(Tab):
         """Reads the stores again if any has changed."""
         project, self._looking = self.workspace.project, True
         try:
-            stamps = await asyncio.to_thread(_stamps, project)
+            stamps = await to_thread(_stamps, project)
             if stamps == self._stamps:
                 return
-            self.contents, self._problem = await asyncio.to_thread(_read_stores, project), ""
+            self.contents, self._problem = await to_thread(_read_stores, project), ""
             self._stamps = stamps
         except Exception as error:
             self.contents, self._problem, self._stamps = [], f"✗ {describe_failure(error)}", None

@@ -1,6 +1,6 @@
 """Indexing and purging from the app: ask, do it in a worker, and say what came of it."""
 
-import asyncio
+from asyncio import to_thread
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,11 @@ from ctxtop.core.api.engines import (
     require_context_mode,
 )
 from ctxtop.core.api.store import index, plan_purge, purge
+from ctxtop.core.base.jobs import OnProgress
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views import sources as sections
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background, run_job
+from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.messages import StoresChanged
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog, confirm, confirm_context_mode
 from ctxtop.tui.workspace import Workspace
@@ -46,13 +47,8 @@ async def ask_to_index(owner: Widget, workspace: Workspace) -> None:
         if answer.choice == _INTO_CONTEXT_MODE:
             return await _index_in_context_mode(owner, path, project)
         store = partial(index, path, project)
-    report = await run_job(
-        owner,
-        lambda job: store(progress=job.progress, cancelled=job.cancelled),
-        "Indexing",
-        writes=True,
-        stoppable=True,
-    )
+    with BackgroundJob(owner, "Indexing", writes=True, stoppable=True) as job:
+        report = await to_thread(store, progress=job.progress, cancelled=job.cancelled)
     owner.post_message(StoresChanged())
     if report.skipped or report.expired:
         owner.app.push_screen(MessageDialog("Index", sections.index_sections(report)))
@@ -61,12 +57,10 @@ async def ask_to_index(owner: Widget, workspace: Workspace) -> None:
 
 
 async def _index_in_context_mode(owner: Widget, path: Path, project: Path) -> None:
-    def work(job: BackgroundJob) -> list[Section]:
-        return index_in_context_mode(path, project, cancelled=job.cancelled)
-
-    await asyncio.to_thread(require_context_mode)
+    await to_thread(require_context_mode)
     if _may_ask(owner) and await confirm_context_mode(owner, "Index", one_line(str(path), 200)):
-        outcome = await run_job(owner, work, "Indexing", writes=True, stoppable=True)
+        with BackgroundJob(owner, "Indexing", writes=True, stoppable=True) as job:
+            outcome = await to_thread(index_in_context_mode, path, project, cancelled=job.cancelled)
         owner.post_message(StoresChanged())
         owner.app.push_screen(MessageDialog("Index", outcome))
 
@@ -81,25 +75,23 @@ async def ask_what_to_purge(owner: Widget, project: Path) -> None:
 @background("plan")
 async def ask_to_purge(owner: Widget, project: Path, names: Sequence[str], typed: bool = False) -> None:
     """Shows what would go, and asks. With no names, that is everything in ctxtop's store."""
-    plan = await run_job(
-        owner, lambda _: plan_purge(names, project, everything=not names, typed=typed), "Preparing"
-    )
+    with BackgroundJob(owner, "Preparing"):
+        plan = await to_thread(plan_purge, names, project, everything=not names, typed=typed)
     _purge_if_confirmed(
         owner,
         sections.plan_sections(plan),
         f"Delete {plural(len(plan.sources), 'source')}",
-        lambda job: sections.receipt_sections(purge(plan, project, progress=job.progress)),
+        lambda progress: sections.receipt_sections(purge(plan, project, progress=progress)),
         {source.label for source in plan.sources},
     )
 
 
 @background("plan")
 async def ask_to_purge_context_mode(owner: Widget, engine: Engine, project: Path) -> None:
-    await asyncio.to_thread(require_context_mode)
-    plan = await run_job(owner, lambda _: prepare_purge(engine, project), "Preparing")
-    _purge_if_confirmed(
-        owner, plan.sections, "Purge the whole project", lambda job: plan.carry_out(job.progress)
-    )
+    with BackgroundJob(owner, "Preparing"):
+        await to_thread(require_context_mode)
+        plan = await to_thread(prepare_purge, engine, project)
+    _purge_if_confirmed(owner, plan.sections, "Purge the whole project", plan.carry_out)
 
 
 @background()
@@ -107,11 +99,12 @@ async def _purge_if_confirmed(
     owner: Widget,
     plan: list[Section],
     question: str,
-    work: Callable[[BackgroundJob], list[Section]],
+    carry_out: Callable[[OnProgress], list[Section]],
     labels: Collection[str] = (),
 ) -> None:
     if _may_ask(owner) and await confirm(owner, "Purge", plan, question):
-        receipt = await run_job(owner, work, "Purging", writes=True)
+        with BackgroundJob(owner, "Purging", writes=True) as job:
+            receipt = await to_thread(carry_out, job.progress)
         owner.post_message(StoresChanged(labels))
         owner.app.push_screen(MessageDialog("Purge", receipt))
 

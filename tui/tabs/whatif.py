@@ -1,12 +1,14 @@
 """The Whatif tab: what other habits and settings would have saved."""
 
+from asyncio import to_thread
 from collections.abc import Sequence
 from functools import partial
 
 from ctxtop.core.api.session import Session
-from ctxtop.core.api.whatif import whatif_page
+from ctxtop.core.api.whatif import DAYS, whatif
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure, run_job
+from ctxtop.core.views.whatif import whatif_sections
+from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.widgets.rows import Row, choice_line, next_choice, note
 from ctxtop.tui.workspace import Workspace
@@ -39,19 +41,18 @@ class WhatifTab(Tab):
     async def _replay(self, scope: str, session: Session | None) -> None:
         if scope == _SESSION and not session:
             return self._present([Section("No session is open.")])
-
-        def work(job: BackgroundJob) -> list[Section]:
-            return whatif_page(
-                [session] if session else (),
-                project=self.workspace.project,
-                all_projects=scope == _EVERYWHERE,
-                progress=job.progress,
-                cancelled=job.cancelled,
-            ).sections
-
         self._present([Section("Replaying…")])
         try:
-            self._present(await run_job(self, work, "Replaying", stoppable=True))
+            with BackgroundJob(self, "Replaying", stoppable=True) as job:
+                report = await to_thread(
+                    whatif,
+                    session or (),
+                    project=self.workspace.project,
+                    all_projects=scope == _EVERYWHERE,
+                    progress=job.progress,
+                    cancelled=job.cancelled,
+                )
+            self._present(whatif_sections(report, None if session else DAYS))
         except Exception as error:
             self._present([Section("Nothing was replayed", (describe_failure(error),))])
 

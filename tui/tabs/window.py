@@ -10,7 +10,8 @@ from textual.content import Content
 from ctxtop.core.api.causes import Group, Grouping, Turn, largest_first, prompt_label
 from ctxtop.core.api.session import Entry, Session
 from ctxtop.core.base.text import plural, short_count
-from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
+from ctxtop.core.model.listing import SubAgent
+from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
 from ctxtop.core.views.turns import turn_figures

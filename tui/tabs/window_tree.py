@@ -20,7 +20,8 @@ from ctxtop.core.api.causes import (
 )
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.model.records import Block, Category, Prompt, SubAgent
+from ctxtop.core.model.listing import SubAgent
+from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.views.labels import fit_label, fit_path
 from ctxtop.core.views.report import block_label, group_facts, group_label
 from ctxtop.core.views.turns import turn_figures

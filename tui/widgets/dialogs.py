@@ -1,8 +1,8 @@
 """Small windows over the main screen: ask for something, confirm it, or show what came of it."""
 
-import asyncio
 import glob
 import os
+from asyncio import to_thread
 from collections.abc import Container, Hashable, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -41,7 +41,7 @@ class _PathSuggester(Suggester):
         self._folder = folder
 
     async def get_suggestion(self, value: str) -> str | None:
-        return await asyncio.to_thread(self._complete, value)
+        return await to_thread(self._complete, value)
 
     def _complete(self, value: str) -> str | None:
         typed = os.path.expanduser(value)

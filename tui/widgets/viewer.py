@@ -1,6 +1,6 @@
 """Shows the text behind whatever is selected."""
 
-import asyncio
+from asyncio import sleep, to_thread
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -58,9 +58,9 @@ class Viewer(ScrollView, can_focus=True):
 
     @background("viewer")
     async def _load(self, viewable: Viewable, width: int) -> None:
-        await asyncio.sleep(_LOAD_DELAY)
+        await sleep(_LOAD_DELAY)
         try:
-            self.rows, found_at = await asyncio.to_thread(lay_out, viewable, width)
+            self.rows, found_at = await to_thread(lay_out, viewable, width)
             if viewable.footnote:
                 self._add_footnote(viewable.footnote)
         except Exception as error:
@@ -72,9 +72,9 @@ class Viewer(ScrollView, can_focus=True):
 
     @background("footnote")
     async def _add_footnote(self, footnote: Callable[[], str]) -> None:
-        await asyncio.sleep(_FOOTNOTE_DELAY)
+        await sleep(_FOOTNOTE_DELAY)
         try:
-            words = await asyncio.to_thread(footnote)
+            words = await to_thread(footnote)
         except Exception as error:
             words = describe_failure(error)
         self.border_subtitle = Content(one_line(words))
