@@ -57,7 +57,15 @@ def analyse_each(
 ) -> Iterator[Result | str]:
     """Each session's result, or why it could not be read. It uses every core where that is quicker."""
     work = functools.partial(_analysed, analyse)
-    return in_parallel(work, locations, doing, job.progress, job.cancelled)
+    return in_parallel(work, _distinct(locations), doing, job.progress, job.cancelled)
+
+
+def _distinct(locations: Sequence[Location]) -> list[Location]:
+    """A session counts once, even if it was named by two paths, as through a link."""
+    found: dict[tuple[str, str], Location] = {}
+    for location in locations:
+        found.setdefault((os.path.realpath(location.path), location.thread), location)
+    return list(found.values())
 
 
 def _analysed(analyse: Callable[[Session], Result], location: Location) -> Result | str:

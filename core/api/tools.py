@@ -71,7 +71,7 @@ def tools_across(
             raise nothing_found(scope)
     for name in sessions:
         locations += sessions_named(name, root)
-    survey = survey_tools(list(dict.fromkeys(locations)), PriceList(load_overrides(given)), Job(progress))
+    survey = survey_tools(locations, PriceList(load_overrides(given)), Job(progress))
     return Page(survey, survey_sections(survey))
 
 

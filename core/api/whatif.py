@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctxtop.core.agents.discovery import nothing_found, recent_locations, unreadable_stores
 from ctxtop.core.analysis.many_sessions import sessions_named
-from ctxtop.core.analysis.whatif.changes import rank_changes
+from ctxtop.core.analysis.whatif.ranking import rank_changes
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS, TRIGGERS, Choices
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
@@ -52,16 +52,14 @@ def whatif(
         triggers=TRIGGERS if compact_at is None else (parse_size(str(compact_at), "--compact-at"),),
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),
     )
-    ranking = rank_changes(
-        list(dict.fromkeys(found)), choices, load_overrides(given), Job(progress, cancelled)
-    )
+    ranking = rank_changes(found, choices, load_overrides(given), Job(progress, cancelled))
     if takes_recent:
         ranking.skipped[:0] = (problem.message for problem in unreadable_stores())
     return whatif_report(ranking)
 
 
 def _recent(project: Path | None, days: int) -> list[Location]:
-    if found := recent_locations(project, time.time() - days * 86_400):
+    if found := recent_locations(project, max(0, int(time.time()) - days * 86_400)):
         return found
     if recent_locations(project, 0):
         raise NothingFound(f"No session is from the last {plural(days, 'day')}. --days looks further back.")

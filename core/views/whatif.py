@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from ctxtop.core.analysis.prices.money import money
-from ctxtop.core.analysis.whatif.changes import ChangeRanking, SettingChange
-from ctxtop.core.analysis.whatif.trial import ChangeKind, ReplayedSession
+from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
+from ctxtop.core.analysis.whatif.ranking import ChangeRanking
+from ctxtop.core.analysis.whatif.trial import ReplayedSession
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
@@ -123,11 +124,11 @@ def _alternatives(row: ChangeRow, changes: list[ChangeRow]) -> str:
 
 def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> ChangeRow:
     title, effect = _describe(change)
-    usd, tokens = change.saving
+    usd, tokens = change.saving_usd, change.saving_tokens
     is_priced = bill is not None and (usd != 0 or not tokens)
     row = ChangeRow(
         kind=change.kind,
-        agent=change.agent,
+        agent=change.agent_title,
         title=title,
         saving_usd=usd if is_priced else None,
         saving_tokens=tokens,

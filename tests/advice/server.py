@@ -1,4 +1,4 @@
-"""A stdio MCP server that lists two tools, one to a page."""
+"""A stdio MCP server that lists two tools, one to a page. With an argument, its list never ends."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ for line in sys.stdin:
     elif message["method"] == "tools/list":
         name = message.get("params", {}).get("cursor") or "find"
         result = {"tools": [{"name": name, "description": "Orders.", "inputSchema": {"type": "object"}}]}
-        result |= {"nextCursor": "refund"} if name == "find" else {}
+        result |= {"nextCursor": "refund"} if name == "find" or sys.argv[1:] else {}
     else:
         continue
     print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)

@@ -107,6 +107,11 @@ def test_a_named_server_is_asked_for_every_page(ctxtop):
     assert (report["server"], sorted(by_name(report))) == ("shop", ["find", "refund"])
 
 
+def test_a_list_that_never_ends_is_not_called_a_silence():
+    with pytest.raises(CtxtopError, match="more than 200 pages"):
+        ask_server([sys.executable, str(Path(__file__).with_name("server.py")), "endless"])
+
+
 def test_a_server_that_fails_or_is_silent():
     silent = [sys.executable, "-c", "import sys; sys.stdin.read()"]
     with pytest.raises(CtxtopError, match="no key set"):

@@ -150,6 +150,18 @@ def test_the_default_is_the_projects_last_30_days_with_subagents(ctxtop, home, p
     assert replayed("--all") == {str(recent), str(child), str(other)}
 
 
+def test_a_session_named_by_two_paths_counts_once(ctxtop, tmp_path):
+    (tmp_path / "runs").mkdir()
+    path = working(2).write(tmp_path / "runs/s.jsonl")
+    names = (path, tmp_path / "runs/../runs")
+    assert len(ctxtop("whatif", *names, "--json").json["sessions"]) == 1
+    assert ctxtop("tools", *names, "--json").json["sessions"] == 1
+
+
+def test_any_number_of_days_can_be_looked_back(ctxtop):
+    assert ctxtop("whatif", "--days", 10**400).code == 1
+
+
 def test_a_model_with_no_price_is_replayed_in_tokens(ctxtop, tmp_path):
     path = working(30, model="homemade-7b").write(tmp_path / "s.jsonl")
     best = ctxtop("whatif", path, "--json").json["changes"][0]

@@ -1,5 +1,6 @@
 """What each tool costs over a session: its definition on every call, and its calls and results."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Literal
@@ -70,6 +71,7 @@ def server_name(tool: ToolUse) -> str | None:
     return tool.server or ("context-mode" if tool.name.startswith("ctx_") else None)
 
 
+@functools.lru_cache(4096)  # Many sessions offer the same hundreds of tools.
 def name_tokens(name: str, model: str) -> int:
     """What a deferred tool costs: one line in a list of names."""
     return max(1, estimate_tokens(f"{name}\n", model))

@@ -43,17 +43,18 @@ class SurveyTools(Document):
 
 def survey_tools(locations: Sequence[Location], prices: PriceList, job: Job) -> SurveyTools:
     tools, servers, skipped = dict[str, ToolUsage](), dict[str, ToolUsage](), list[str]()
+    read = 0
     rent_of = functools.partial(tool_rent, number=None, prices=prices, quick=True)
     for found in analyse_each(rent_of, locations, "Reading sessions", job):
         if isinstance(found, str):
             skipped.append(found)
             continue
+        read += 1
         for uses, rents in ((tools, found.tools), (servers, found.servers)):
             for rent in rents:
                 _add(uses.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent)
-    if len(skipped) == len(locations):
+    if not read:
         raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
-    read = len(locations) - len(skipped)
     return SurveyTools(read, tools=_dearest_first(tools), servers=_dearest_first(servers), skipped=skipped)
 
 

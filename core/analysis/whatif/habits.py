@@ -12,33 +12,33 @@ from ctxtop.core.analysis.advice.moment import break_after
 from ctxtop.core.analysis.advice.pace import USUAL_GROWTH
 from ctxtop.core.analysis.advice.projections import return_costs
 from ctxtop.core.analysis.costs.cache import missed_tokens
-from ctxtop.core.analysis.whatif.replay import Replay, Replayed
-from ctxtop.core.session.limits import limits_at
+from ctxtop.core.analysis.whatif.change import SettingChange
+from ctxtop.core.analysis.whatif.replay import Replay
+from ctxtop.core.session.limits import limits_at, setup_of
 from ctxtop.core.session.reconciler import Entry
 
 # Writing a smaller prompt again costs less than a summary and the re-reading.
 _LEAST_WORTH_A_SUMMARY = 30_000
 
 
-def following_the_verdict(replay: Replay) -> Replayed:
+def following_the_verdict(replay: Replay) -> SettingChange:
     """Compacts at each break where the verdict is to compact now. It uses nothing later than that break."""
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
-        if not (before.call.ends_turn or entry.call.after_prompt) or not _could_be_advised(
-            replay, before, tokens
-        ):
+        is_break = entry.call.after_prompt or before.call.ends_turn
+        if not is_break or not _could_be_advised(replay, before, tokens):
             return None
         situation = replay.situation(before.number, tokens)
         if situation.moment == "working":  # The person interrupted, which makes a break too.
             situation = situation._replace(moment=break_after(replay.session, before.number))
         return situation if decide(situation).verdict is Verdict.COMPACT_NOW else None
 
-    return replay.run(habit)
+    return replay.run("follow_verdict", habit)
 
 
-def compacting_at(replay: Replay, trigger: int, *, within_turn: bool) -> Replayed:
+def compacting_at(replay: Replay, trigger: int) -> SettingChange:
     """Compacts as the agent would with another trigger: once the prompt passes it, in mid-run or not."""
-    threshold = trigger
+    threshold, within_turn = trigger, setup_of(replay.session).compacts_within_turn
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
         nonlocal threshold
@@ -51,10 +51,10 @@ def compacting_at(replay: Replay, trigger: int, *, within_turn: bool) -> Replaye
         )
         return situation if tokens >= threshold else None
 
-    return replay.run(habit)
+    return replay.run("auto_compact_size", habit)
 
 
-def compacting_before_pauses(replay: Replay) -> Replayed:
+def compacting_before_pauses(replay: Replay) -> SettingChange:
     """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
@@ -66,7 +66,7 @@ def compacting_before_pauses(replay: Replay) -> Replayed:
         costs = return_costs(situation, is_cold=False)
         return situation if costs.compact < costs.carry_on else None
 
-    return replay.run(habit, before_leaving=True)
+    return replay.run("compact_before_idle", habit, before_leaving=True)
 
 
 def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:

@@ -6,7 +6,6 @@ less the summary, the cache rewrite and the re-reading.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ctxtop.core.analysis.advice import decision
 from ctxtop.core.analysis.advice.decision import Situation
@@ -15,6 +14,7 @@ from ctxtop.core.analysis.advice.situation import situation_at
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
@@ -24,20 +24,6 @@ _LOWEST_TIER_TOKENS = 128_000
 
 Habit = Callable[[Entry, Entry, int], Situation | None]
 """Takes two calls in a row and the first one's replayed size. Gives the situation if it compacts there."""
-
-
-class Saving(NamedTuple):
-    usd: float = 0.0
-    tokens: int = 0
-    """Prompt tokens, summed over calls."""
-
-    def plus(self, other: "Saving") -> "Saving":
-        return Saving(self.usd + other.usd, self.tokens + other.tokens)
-
-
-class Replayed(NamedTuple):
-    saving: Saving
-    compact_before_calls: list[int]
 
 
 class Replay:
@@ -58,24 +44,24 @@ class Replay:
             self._situations[number] = situation_at(self.session, number, forecast, self.prices)
         return self._situations[number].with_tokens(tokens)
 
-    def run(self, habit: Habit, *, before_leaving: bool = False) -> Replayed:
+    def run(self, kind: ChangeKind, habit: Habit, *, before_leaving: bool = False) -> SettingChange:
         """`before_leaving` has each summary written while the cache is warm, however long the pause after."""
         entries = self.session.ledger.entries
         usd, tokens, schedule = 0.0, 0, []
-        removed = floor = 0
+        removed = 0  # How much smaller the replayed prompt is than the real one.
+        floor = 0  # What the replay's last compaction left.
         for before, entry, price in zip(entries, entries[1:], self.carrying.token_prices[1:], strict=False):
             if entry.number in self._compacted or entry.call.purpose == "summary":
                 removed = 0
                 continue
-            size = before.call.usage.prompt
-            reread = 0
+            size, reread = before.call.usage.prompt, 0
             if situation := habit(before, entry, size - removed):
+                floor, reread = situation.after_tokens, situation.reread_tokens
                 is_cold = missed_tokens(before, entry) > 0
-                spent = _compaction(
+                usd -= _compaction_usd(
                     situation, cold_summary=is_cold and not before_leaving, cold_after=is_cold
                 )
-                usd, tokens = usd - spent.usd, tokens - spent.tokens
-                floor, reread = situation.after_tokens, situation.reread_tokens
+                tokens -= situation.tokens + decision.REREAD_CALLS * (floor + reread)
                 removed = size - floor
                 schedule.append(entry.number)
             if removed:
@@ -84,7 +70,7 @@ class Replay:
                 usd += removed * price.history + self._tier_saving(entry, removed, price.history)
                 tokens += removed
                 removed = max(0, removed - reread)
-        return Replayed(Saving(usd, tokens), schedule)
+        return SettingChange(kind, usd, tokens, times=len(schedule), compact_before_calls=schedule)
 
     def _tier_saving(self, entry: Entry, removed: int, history_price: float) -> float:
         """What the rest of a call saves by falling below the size at which prices rise."""
@@ -98,11 +84,10 @@ class Replay:
         return rest * (1 - lower.input / real.input) + usage.output * (real.output - lower.output)
 
 
-def _compaction(situation: Situation, *, cold_summary: bool, cold_after: bool) -> Saving:
+def _compaction_usd(situation: Situation, *, cold_summary: bool, cold_after: bool) -> float:
     """What one compaction spends. A call that really was cold has paid to write its prompt already."""
     after = situation.after_tokens
     cost = decision.summary_cost(situation, is_cold=cold_summary) + decision.restart_cost(
         situation, after, cached_tokens=after if cold_after else situation.kept_tokens
     )
-    tokens = situation.tokens + decision.REREAD_CALLS * (after + situation.reread_tokens)
-    return Saving(cost if situation.in_dollars else 0.0, tokens)
+    return cost if situation.in_dollars else 0.0

@@ -1,7 +1,7 @@
 """What servers, tools, skills and memory files cost by being in every prompt, and which of them were used."""
 
-import functools
 import re
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
@@ -18,8 +18,6 @@ Subject = tuple[Literal["server", "tools", "skills", "memory"], str]
 _NAMED_SKILL = re.compile(r"(?<!\S)[/$]([\w:-]+)")
 _SKILL_FILE = re.compile(r"([\w.-]+)[/\\]+SKILL\.md")
 
-_name_tokens = functools.lru_cache(4096)(name_tokens)
-
 
 class StandingCost(Struct):
     usd: float = 0
@@ -27,31 +25,32 @@ class StandingCost(Struct):
     calls: int = 0
     """The calls that carried any of it."""
 
+    def add(self, usd: float, token_calls: float, calls: int) -> None:
+        self.usd += usd
+        self.token_calls += token_calls
+        self.calls += calls
+
 
 def standing_costs(session: Session, carrying: Carrying) -> dict[Subject, StandingCost]:
     """The cost of everything that the transcript shows to be on offer, used or not."""
-    costs: dict[Subject, StandingCost] = {}
-
-    def add(subject: Subject, usd: float, token_calls: float, calls: int) -> None:
-        cost = costs.get(subject) or costs.setdefault(subject, StandingCost())
-        cost.usd += usd
-        cost.token_calls += token_calls
-        cost.calls = min(carrying.number, cost.calls + calls)
-
+    costs, calls = defaultdict[Subject, StandingCost](StandingCost), carrying.number
     for block, carried in carrying.blocks.items():
         if origin := block.provenance:
             weights = origin.sizes or (1,) * len(origin.names)
             whole = max(sum(weights), block.size if origin.sizes else 1)
             for name, weight in zip(origin.names, weights, strict=False):
                 share = weight / whole
-                add((origin.kind, name), carried.dollars * share, carried.token_calls * share, carried.calls)
+                costs[origin.kind, name].add(
+                    carried.dollars * share, carried.token_calls * share, carried.calls
+                )
         elif block.tool and block.category is Category.TOOL_DEFINITIONS:
-            add(_subject_of(block.tool), carried.dollars, carried.token_calls, carried.calls)
-    model, calls = session.model, carrying.number
+            costs[_subject_of(block.tool)].add(carried.dollars, carried.token_calls, carried.calls)
     for name, tool in session.reader.deferred_tools.items():
         if tool.server:
-            tokens = _name_tokens(name, model)
-            add(("server", tool.server), carrying.prefix_cost(tokens), tokens * calls, calls)
+            tokens = name_tokens(name, session.model)
+            costs["server", tool.server].add(carrying.prefix_cost(tokens), tokens * calls, calls)
+    for cost in costs.values():
+        cost.calls = min(cost.calls, calls)  # A server's tools are carried by the same calls.
     return costs
 
 

@@ -1,30 +1,19 @@
 """Trying every change on one session."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.whatif import habits, trimming
-from ctxtop.core.analysis.whatif.replay import Replay, Saving
+from ctxtop.core.analysis.whatif.change import SettingChange
+from ctxtop.core.analysis.whatif.replay import Replay
 from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, standing_costs, subjects_used
-from ctxtop.core.session.limits import limits_at, setup_of
+from ctxtop.core.session.limits import limits_at
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
-
-ChangeKind = Literal[
-    "follow_verdict",
-    "auto_compact_size",
-    "compact_before_idle",
-    "output_cap",
-    "long_cache",
-    "drop_server",
-    "drop_tools",
-    "drop_skills",
-    "drop_memory",
-]
 
 TRIGGERS = (100_000, 130_000, 160_000, 200_000, 250_000, 300_000, 400_000)
 OUTPUT_CAP_TOKENS = 2000
@@ -37,19 +26,6 @@ class Choices(NamedTuple):
 
     triggers: tuple[int, ...]
     output_cap: int
-
-
-class Effect(NamedTuple):
-    """What one change does to one session."""
-
-    kind: ChangeKind
-    saving: Saving
-    times: int
-    """The compactions added, the results cut or the cache misses avoided."""
-    size: int = 0
-    """The trigger or the cap."""
-    window_tokens: int = 0
-    """For a trigger, which some agents take as a share of the window."""
 
 
 class ReplayedSession(Struct):
@@ -71,7 +47,7 @@ class SessionTrial(NamedTuple):
     origin: Origin
     ended: str
     """The time of its last call."""
-    effects: list[Effect]
+    changes: list[SettingChange]
     standing: dict[Subject, StandingCost]
     used: set[Subject]
 
@@ -83,12 +59,12 @@ def try_changes(
     if not (entries := session.ledger.entries):
         return None
     replay = Replay(session, overrides, prices)
-    followed, paused = habits.following_the_verdict(replay), habits.compacting_before_pauses(replay)
-    effects = [
-        Effect("follow_verdict", followed.saving, len(followed.compact_before_calls)),
-        Effect("compact_before_idle", paused.saving, len(paused.compact_before_calls)),
-        Effect("output_cap", *trimming.capping_output(replay, choices.output_cap), size=choices.output_cap),
-        Effect("long_cache", *trimming.keeping_the_cache_longer(replay)),
+    followed = habits.following_the_verdict(replay)
+    changes = [
+        followed,
+        habits.compacting_before_pauses(replay),
+        trimming.capping_output(replay, choices.output_cap),
+        trimming.keeping_the_cache_longer(replay),
         *_other_triggers(replay, choices.triggers),
     ]
     cost = prices.session_cost(session)
@@ -100,27 +76,21 @@ def try_changes(
             prompt_tokens=sum(entry.call.usage.prompt for entry in entries),
             cost_usd=cost,
             compact_before_calls=followed.compact_before_calls,
-            saving_usd=None if cost is None else followed.saving.usd,
+            saving_usd=None if cost is None else followed.saving_usd,
         ),
         origin=session.reader.origin(session.model),
         ended=entries[-1].call.timestamp,
-        effects=[effect for effect in effects if effect.times or effect.saving.usd],
+        changes=[change for change in changes if change.times or change.saving_usd],
         standing=standing_costs(session, replay.carrying),
         used=subjects_used(session),
     )
 
 
-def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Effect]:
+def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[SettingChange]:
     session, peak = replay.session, replay.session.ledger.peak
     for trigger in (trigger for trigger in triggers if trigger < peak):
         limits = limits_at(session, len(session.ledger.entries), replay.overrides)
         if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
-            within_turn = setup_of(session).compacts_within_turn
-            saving, schedule = habits.compacting_at(replay, trigger, within_turn=within_turn)
-            yield Effect(
-                "auto_compact_size",
-                saving,
-                len(schedule),
-                size=trigger,
-                window_tokens=limits.window_tokens or peak,
-            )
+            change = habits.compacting_at(replay, trigger)
+            change.size, change.window_tokens = trigger, limits.window_tokens or peak
+            yield change

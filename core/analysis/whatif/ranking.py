@@ -6,16 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.agents.setup import Setting, Setup
 from ctxtop.core.analysis.many_sessions import analyse_each
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.whatif.replay import Saving
+from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
 from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, usage_key
-from ctxtop.core.analysis.whatif.trial import ChangeKind, Choices, ReplayedSession, SessionTrial, try_changes
+from ctxtop.core.analysis.whatif.trial import Choices, ReplayedSession, SessionTrial, try_changes
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
@@ -27,22 +26,6 @@ _NEARLY_AS_GOOD = 0.9
 # A few calls use few tools, so that is no evidence that the agent can do without the others.
 _CALLS_TO_CALL_A_TOOL_UNUSED = 500
 _MOST_NAMES_IN_A_SETTING = 20
-
-
-class SettingChange(Struct):
-    """One change of habit or setting, over all the sessions of one agent."""
-
-    kind: ChangeKind
-    agent: str
-    """Its title."""
-    size: int
-    """The trigger, the cap, or the tokens that `subjects` add to a call."""
-    setting: Setting | None
-    saving: Saving = Saving()
-    times: int = 0
-    sessions: int = 0
-    subjects: tuple[str, ...] = ()
-    """The servers, tools, skills or files to leave out, dearest first."""
 
 
 class ChangeRanking(NamedTuple):
@@ -78,7 +61,7 @@ def rank_changes(
     if not replayed:
         raise NothingFound("No session has made a call, so there is nothing to replay.")
     changes = (change for tally in tallies.values() for change in tally.changes() if change.setting)
-    return ChangeRanking(replayed, sorted(changes, key=lambda change: change.saving, reverse=True), skipped)
+    return ChangeRanking(replayed, sorted(changes, key=SettingChange.worth, reverse=True), skipped)
 
 
 class _Tally:
@@ -96,17 +79,14 @@ class _Tally:
     def add(self, trial: SessionTrial) -> None:
         self._newest = max(self._newest, trial, key=lambda each: each.ended)
         self._used |= trial.used
-        for kind, saving, times, size, window in trial.effects:
-            self._window = max(self._window, window)
-            change = self._totals.setdefault((kind, size), SettingChange(kind, self._agent.title, size, None))
-            change.saving = change.saving.plus(saving)
-            change.times += times
-            change.sessions += 1
+        for change in trial.changes:
+            self._window = max(self._window, change.window_tokens)
+            if total := self._totals.get((change.kind, change.size)):
+                total.add(change)
+            else:
+                self._totals[change.kind, change.size] = change
         for subject, cost in trial.standing.items():
-            total = self._standing[subject]
-            total.usd += cost.usd
-            total.token_calls += cost.token_calls
-            total.calls += cost.calls
+            self._standing[subject].add(cost.usd, cost.token_calls, cost.calls)
             self._offered_in[subject] += 1
 
     @functools.cached_property
@@ -117,12 +97,13 @@ class _Tally:
     def changes(self) -> Iterator[SettingChange]:
         """The changes as a person would make them: one trigger, and unused skills together."""
         for change in self._totals.values():
+            change.agent_title = self._agent.title
             change.setting = self._setting(change.kind, change.size)
             if change.kind != "auto_compact_size":
                 yield change
         if triggers := [c for c in self._totals.values() if c.kind == "auto_compact_size" and c.setting]:
-            best = max(triggers, key=lambda change: change.saving)
-            close = (each for each in triggers if 0 < best.saving.usd * _NEARLY_AS_GOOD <= each.saving.usd)
+            best = max(triggers, key=SettingChange.worth)
+            close = (each for each in triggers if 0 < best.saving_usd * _NEARLY_AS_GOOD <= each.saving_usd)
             yield max(close, key=lambda change: change.size, default=best)
         yield from self._removals()
 
@@ -164,10 +145,11 @@ class _Tally:
         token_calls = sum(cost.token_calls for cost in costs)
         return SettingChange(
             kind=kind,
-            agent=self._agent.title,
+            agent_title=self._agent.title,
             size=round(token_calls / max(1, *(cost.calls for cost in costs))),
             setting=setting,
-            saving=Saving(sum(cost.usd for cost in costs), round(token_calls)),
+            saving_usd=sum(cost.usd for cost in costs),
+            saving_tokens=round(token_calls),
             sessions=max(self._offered_in[subject] for subject in subjects),
             subjects=tuple(name for _, name in subjects),
         )
