@@ -28,7 +28,7 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.workers import in_parallel
 
-METRICS = ("cost", "input", "output", "calls")
+_METRICS = ("cost", "input", "output", "calls")
 _LEAST_FOR_QUARTILES = 8
 
 
@@ -36,6 +36,7 @@ class TaskRuns(Struct):
     task: str
     a: RunTotals
     b: RunTotals
+    used_in_b: set[str]
 
 
 def compare_runs(
@@ -44,9 +45,8 @@ def compare_runs(
     """Two sessions, or two folders of runs. Only a few numbers are kept of each run."""
     pairing = pair_runs(a, b, project, job)
     results = read_results(results_file, pairing.names) if results_file else None
-    if results is not None and not any(
-        (task_key(p.task), arm) in results for p in pairing.pairs for arm in (0, 1)
-    ):
+    paired = {task_key(pair.task) for pair in pairing.pairs}
+    if results is not None and paired.isdisjoint(task for task, _ in results):
         raise CtxtopError(f"{results_file} names none of the paired tasks, such as {pairing.pairs[0].task}.")
 
     attempts, unpaired = defaultdict[str, list[MeasuredPair]](list), list(pairing.unpaired)
@@ -62,18 +62,18 @@ def compare_runs(
         measured.offered.clear()  # Each run may offer hundreds of tools, mostly the same ones.
         attempts[measured.pair.task].append(measured)
     tasks = [
-        TaskRuns(task, _mean([each.runs[0] for each in tried]), _mean([each.runs[1] for each in tried]))
+        TaskRuns(
+            task,
+            a=_mean([each.runs[0] for each in tried]),
+            b=_mean([each.runs[1] for each in tried]),
+            used_in_b={name for each in tried for name in each.used[1]},
+        )
         for task, tried in attempts.items()
     ]
     if not tasks:
         raise NothingFound(f"No pair can be compared: {unpaired[len(pairing.unpaired)].why}")
 
     added = offered[1] - offered[0] - used[0].keys()
-    idle = (
-        {task for task, tried in attempts.items() if all(added.isdisjoint(each.used[1]) for each in tried)}
-        if added
-        else None
-    )
     mix = [ToolCallCounts(name, used[0][name], used[1][name], name in added) for name in used[0] | used[1]]
     return CompareReport(
         pairs=len(tasks),
@@ -85,10 +85,13 @@ def compare_runs(
         input_split=_split(tasks, "input", "own_tokens"),
         definition_tokens_per_call=round(median(task.b.own_per_call - task.a.own_per_call for task in tasks)),
         added_tools=sorted(added),
-        never_used_added_share=_share(tasks, idle),
-        parallel_share=(_parallel([task.a for task in tasks]), _parallel([task.b for task in tasks])),
+        never_used_added_share=_never_used_share(tasks, added),
+        parallel_share=(
+            _parallel_share([task.a for task in tasks]),
+            _parallel_share([task.b for task in tasks]),
+        ),
         tool_mix=sorted(mix, key=lambda tool: (-tool.calls_a - tool.calls_b, tool.name)),
-        quartiles=_quartiles(tasks, idle),
+        quartiles=_quartiles(tasks, added),
         passes=_passes(attempts, results),
         unpaired=unpaired,
     )
@@ -114,19 +117,24 @@ def relative_changes(pairs: list[tuple[float, float]]) -> list[float]:
 
 def _changes(tasks: Sequence[TaskRuns]) -> dict[str, MetricChange]:
     changes = {}
-    for metric in METRICS:
+    for metric in _METRICS:
         if pairs := values_of(tasks, metric):
             a, b = zip(*pairs, strict=True)
             ratios = relative_changes(pairs)
-            absolute = estimate_median([second - first for first, second in pairs])
-            relative = estimate_median(ratios) if ratios else None
             changes[metric] = MetricChange(
-                len(pairs), median(a), median(b), sum(a), sum(b), absolute, relative
+                pairs=len(pairs),
+                median_a=median(a),
+                median_b=median(b),
+                total_a=sum(a),
+                total_b=sum(b),
+                absolute=estimate_median([second - first for first, second in pairs]),
+                relative=estimate_median(ratios) if ratios else None,
             )
     return changes
 
 
 def _split(tasks: Sequence[TaskRuns], metric: str, own: str) -> DifferenceSplit:
+    """`own` names the part of `metric` that went on definitions which the other arm lacks."""
     whole = definitions = extra_calls = 0.0
     for task in tasks:
         for a, b in values_of([task], metric):
@@ -138,15 +146,15 @@ def _split(tasks: Sequence[TaskRuns], metric: str, own: str) -> DifferenceSplit:
     return DifferenceSplit(whole, definitions, extra_calls, whole - definitions - extra_calls)
 
 
-def _share(tasks: Sequence[TaskRuns], idle: set[str] | None) -> float | None:
-    return None if idle is None else fmean(task.task in idle for task in tasks)
+def _never_used_share(tasks: Sequence[TaskRuns], added: set[str]) -> float | None:
+    return fmean(added.isdisjoint(task.used_in_b) for task in tasks) if added else None
 
 
-def _parallel(runs: list[RunTotals]) -> float:
+def _parallel_share(runs: list[RunTotals]) -> float:
     return sum(run.parallel_calls for run in runs) / max(1, sum(run.tool_using_calls for run in runs))
 
 
-def _quartiles(tasks: list[TaskRuns], idle: set[str] | None) -> list[SizeQuartile]:
+def _quartiles(tasks: list[TaskRuns], added: set[str]) -> list[SizeQuartile]:
     def size(task: TaskRuns) -> float:
         return (task.a.input + task.b.input) / 2
 
@@ -154,7 +162,16 @@ def _quartiles(tasks: list[TaskRuns], idle: set[str] | None) -> list[SizeQuartil
         return []
     ordered = sorted(tasks, key=size)
     groups = (ordered[len(tasks) * place // 4 : len(tasks) * (place + 1) // 4] for place in range(4))
-    return [SizeQuartile(len(g), size(g[0]), size(g[-1]), _changes(g), _share(g, idle)) for g in groups]
+    return [
+        SizeQuartile(
+            pairs=len(group),
+            least_input=size(group[0]),
+            most_input=size(group[-1]),
+            changes=_changes(group),
+            never_used_added_share=_never_used_share(group, added),
+        )
+        for group in groups
+    ]
 
 
 def _passes(attempts: dict[str, list[MeasuredPair]], results: Results | None) -> PassCounts | None:

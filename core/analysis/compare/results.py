@@ -2,9 +2,9 @@
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
@@ -39,20 +39,20 @@ def read_results(path: Path, names: tuple[str, str]) -> Results:
     if _word(names[0]) != _word(names[1]):
         arms |= {_word(name): arm for arm, name in enumerate(names)}
 
-    results: Results = {}
     try:
-        for line, task, arm, cell in _cells(text, arms, path):
-            if _word(arm) not in arms:
-                choices = f"A, B, {names[0]} or {names[1]}"
-                raise CtxtopError(f"{path}, line {line}: the arm {one_line(arm, 40)!r} is not {choices}.")
-            passed = _passed(cell, f"{path}, line {line}")
-            if (
-                passed is not None
-                and results.setdefault((task_key(task), arms[_word(arm)]), passed) != passed
-            ):
-                raise CtxtopError(f"{path}, line {line}: {one_line(task, 60)} has both passed and failed.")
+        cells = _cells(text, arms, path)
     except csv.Error as error:
         raise CtxtopError(f"{path} is not a CSV file: {error}.") from None
+    results: Results = {}
+    for line, task, arm, cell in cells:
+        where = f"{path}, line {line}"
+        if _word(arm) not in arms:
+            raise CtxtopError(
+                f"{where}: the arm {one_line(arm, 40)!r} is not A, B, {names[0]} or {names[1]}."
+            )
+        passed, run = _passed(cell, where), (task_key(task), arms[_word(arm)])
+        if passed is not None and results.setdefault(run, passed) != passed:
+            raise CtxtopError(f"{where}: {one_line(task, 60)} has both passed and failed.")
     return results
 
 
@@ -60,30 +60,40 @@ def _word(cell: str) -> str:
     return " ".join(re.sub(r"[_-]", " ", task_key(cell)).split())
 
 
-def _cells(text: str, arms: dict[str, int], path: Path) -> Iterator[tuple[int, str, str, str]]:
+class _Header:
+    """A row, taken as the names of the columns."""
+
+    def __init__(self, row: list[str], arms: dict[str, int]) -> None:
+        self._names = [_word(cell) for cell in row]
+        self._task, self._arm, self._result = self._column(_TASK), self._column(_ARM), self._column(_RESULT)
+        # `a`, `pass_a` and `A passed` all name A's column.
+        bare = (n if n in arms else " ".join(w for w in n.split() if w not in _RESULT) for n in self._names)
+        self._arm_columns = [(name, place) for place, name in enumerate(bare) if name in arms]
+        has_both_arms = {arms[name] for name, _ in self._arm_columns} == {0, 1}
+        self.is_complete = self._task is not None and (has_both_arms or None not in (self._arm, self._result))
+
+    def results_in(self, row: list[str]) -> list[tuple[str, str, str]]:
+        """Each as task, arm and value. A blank row, a total or the header again has none."""
+        assert self._task is not None
+        cells = row + [""] * (len(self._names) - len(row))
+        task = cells[self._task]
+        if _word(task) in ("", self._names[self._task], *_TOTALS) or not any(cells[1:]):
+            return []
+        if self._arm is not None and self._result is not None:
+            return [(task, cells[self._arm], cells[self._result])]
+        return [(task, arm, cells[place]) for arm, place in self._arm_columns]
+
+    def _column(self, names: tuple[str, ...]) -> int | None:
+        return next((self._names.index(name) for name in names if name in self._names), None)
+
+
+def _cells(text: str, arms: dict[str, int], path: Path) -> list[tuple[int, str, str, str]]:
     """Each result's line, task, arm and value. The separator is whichever shows a header."""
     for separator in ",;\t|":
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        for _, row in zip(range(_HEADER_ROWS), rows, strict=False):
-            header = [_word(cell) for cell in row]
-            task, arm, result = (
-                next((header.index(name) for name in names if name in header), None)
-                for names in (_TASK, _ARM, _RESULT)
-            )
-            # `a`, `pass_a` and `A passed` all name A's column.
-            named = [n if n in arms else " ".join(w for w in n.split() if w not in _RESULT) for n in header]
-            wide = [(name, place) for place, name in enumerate(named) if name in arms]
-            if task is None or not ({arms[name] for name, _ in wide} == {0, 1} or None not in (arm, result)):
-                continue
-            for cells in rows:
-                cells += [""] * (len(header) - len(cells))
-                if _word(cells[task]) in ("", header[task], *_TOTALS) or not any(cells[1:]):
-                    continue
-                if arm is not None and result is not None:
-                    yield rows.line_num, cells[task], cells[arm], cells[result]
-                else:
-                    yield from ((rows.line_num, cells[task], name, cells[place]) for name, place in wide)
-            return
+        for candidate in itertools.islice(rows, _HEADER_ROWS):
+            if (header := _Header(candidate, arms)).is_complete:
+                return [(rows.line_num, *result) for row in rows for result in header.results_in(row)]
     raise CtxtopError(f"{path} has no header of the form task,a,b or task,arm,passed.")
 
 

@@ -94,10 +94,10 @@ def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheM
         elif lifetime and idle > lifetime:
             diagnosis = Diagnosis("expiry")
         else:
-            presumed = _presumed(
+            likely = _likely_causes(
                 before, entry, commands.get(entry.number, ""), is_paid_for=written is not None
             )
-            diagnosis = next(itertools.chain(_recorded(before, entry), presumed), Diagnosis("unknown"))
+            diagnosis = next(itertools.chain(_recorded_causes(before, entry), likely), Diagnosis("unknown"))
         rates = prices.rates(call)
         misses.append(
             CacheMiss(
@@ -113,7 +113,7 @@ def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheM
     return sorted(misses, key=lambda miss: miss.tokens, reverse=True)
 
 
-def _recorded(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
+def _recorded_causes(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
     """Changes on record that are enough to break a cache, the one earliest in the prompt first."""
     old, new = before.call, entry.call
     if new.resumed:
@@ -138,8 +138,8 @@ def _recorded(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
         yield Diagnosis("edited history")
 
 
-def _presumed(before: Entry, entry: Entry, command: str, *, is_paid_for: bool) -> Iterator[Diagnosis]:
-    """Likely causes. `command` is the slash command typed just before; `is_paid_for` is of the cache."""
+def _likely_causes(before: Entry, entry: Entry, command: str, *, is_paid_for: bool) -> Iterator[Diagnosis]:
+    """`command` is the slash command typed just before; `is_paid_for` is of the cache."""
     old, new = before.call, entry.call
     cached = new.usage.cache_read
     if new.retried:

@@ -37,7 +37,10 @@ class Carried(Struct, gc=False):
 
 
 class Carrying:
-    """Tools' definitions, calls and results, and instructions of known origin, up to a call."""
+    """What it cost to keep blocks in the window, up to a call.
+
+    It covers tools' definitions, calls and results, and instructions of known origin.
+    """
 
     def __init__(self, ledger: Ledger, number: int, prices: PriceList) -> None:
         entries = ledger.entries[:number]

@@ -106,9 +106,8 @@ class Whereabouts:
         others: list[Sighted],
         now: float,
     ) -> Move | None:
-        for found in active if current else ():
-            if current and (kind := self._successor_kind(current, found)):
-                return Move(kind, found.listing)
+        if current and (move := self._successor(current, active)):
+            return move
         visited = [each.listing for each in others if self._was_visited(each, current is None)]
         if self._processes is None and activity and activity.is_open is False:
             # Clearing a session writes to it, so the newest file is not always the one in use.
@@ -121,14 +120,17 @@ class Whereabouts:
         still_open = activity is not None and activity.is_open is not False
         return Move(MoveKind.ALSO if at_work or (just_left and still_open) else MoveKind.WENT, listing)
 
-    def _successor_kind(self, current: Session, found: Sighted) -> MoveKind | None:
-        listing, id = found.listing, current.reader.id
-        if listing.location == current.location or listing.is_subagent:
-            return None
-        if listing.id == id:
-            return None if current.location.path.exists() else MoveKind.FILE_MOVED
-        had_it_open = found.process and self._processes and self._processes.get(found.process.pid) == id
-        return MoveKind.REPLACED if had_it_open else None
+    def _successor(self, current: Session, active: list[Sighted]) -> Move | None:
+        """Where the session's file has gone, or the session that its process has open now."""
+        for listing, _, process, _ in active:
+            if listing.location == current.location or listing.is_subagent:
+                continue
+            if listing.id == current.reader.id:
+                if not current.location.path.exists():
+                    return Move(MoveKind.FILE_MOVED, listing)
+            elif process and self._processes and self._processes.get(process.pid) == current.reader.id:
+                return Move(MoveKind.REPLACED, listing)
+        return None
 
     def _was_visited(self, found: Sighted, any_sign_will_do: bool) -> bool:
         """Whether the person has opened the session, or typed in it, since the last look."""
