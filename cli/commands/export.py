@@ -13,6 +13,7 @@ from ctxtop.cli.session_input import open_session
 from ctxtop.core.api import export as api
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.model.records import Category
+from ctxtop.core.views.export import Export, ExportReport, form_for, render_ledger, render_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def json_types() -> list[type]:
-    return [api.ExportReport]
+    return [ExportReport]
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,16 +68,14 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _rendered(args: argparse.Namespace) -> api.Export:
-    form = args.format or api.form_for(args.output)
-    chooses_blocks, chooses_stored = (
-        args.call or args.new or args.category or args.label,
-        args.search or args.address,
-    )
+def _rendered(args: argparse.Namespace) -> Export:
+    form = args.format or form_for(args.output)
+    chooses_blocks = args.call or args.new or args.category or args.label
+    chooses_stored = args.search or args.address
     needs_session = args.session or chooses_blocks or not chooses_stored
     session = open_session(args.session, args.project) if needs_session else None
     if session and form == "csv" and not (chooses_blocks or chooses_stored):
-        return api.render_ledger(session, mask=not args.unmasked)
+        return render_ledger(session, mask=not args.unmasked)
     report = api.export(
         session,
         calls=args.call or (),
@@ -89,4 +88,4 @@ def _rendered(args: argparse.Namespace) -> api.Export:
         project=args.project,
         mask=not args.unmasked,
     )
-    return api.render_report(report, form)
+    return render_report(report, form)

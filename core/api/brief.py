@@ -2,11 +2,20 @@
 
 from ctxtop.core.analysis.brief.compose import brief_of
 from ctxtop.core.analysis.brief.facts import facts_at
+from ctxtop.core.base.document import Document
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.brief import Brief
 
 __all__ = ["Brief", "brief"]
+
+
+class Brief(Document):
+    text: str
+    """The instruction, as one paragraph. It is empty if the session has nothing to keep."""
+    line: str
+    """What to paste: the agent's command and, if that takes one, as much instruction as a paste may hold."""
+    tokens: int
+    """An estimate of `text`."""
 
 
 def brief(session: Session, call: int | None = None) -> Brief:

@@ -9,29 +9,9 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.files import write_atomically
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.export import (
-    Export,
-    ExportReport,
-    export_report,
-    form_for,
-    render_ledger,
-    render_report,
-)
+from ctxtop.core.views.export import Export, ExportReport, export_report, render_report
 
-__all__ = [
-    "Export",
-    "ExportItem",
-    "ExportReport",
-    "block_item",
-    "call_items",
-    "copy_to_clipboard",
-    "export",
-    "form_for",
-    "render_items",
-    "render_ledger",
-    "render_report",
-    "save",
-]
+__all__ = ["ExportItem", "block_item", "call_items", "copy_to_clipboard", "export", "render_items", "save"]
 
 
 def export(

@@ -23,6 +23,6 @@ def report(
     """
     if by is None:
         return session_report(session, call)
-    from ctxtop.core.api.causes import grouped_page  # With prices and tables, it adds a tenth to start-up.
+    from ctxtop.core.api.causes import grouped_page  # Plain `--json` waits for no prices or tables.
 
     return grouped_page(session, call, by=by).document

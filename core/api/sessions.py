@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ctxtop.core.agents.active_sessions import ActiveSession, ActiveSessions
+from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.discovery import StoreProblem, list_sessions, nothing_found, short_ids
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
@@ -11,15 +11,7 @@ from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Listing
 from ctxtop.core.views.sessions import SessionList, session_list
 
-__all__ = [
-    "ActiveSession",
-    "ActiveSessions",
-    "belongs",
-    "list_sessions",
-    "nothing_found",
-    "sessions",
-    "short_ids",
-]
+__all__ = ["ActiveSessions", "belongs", "list_sessions", "nothing_found", "sessions"]
 
 
 def sessions(project: str | os.PathLike[str] | None = None, *, all_projects: bool = False) -> SessionList:

@@ -16,6 +16,7 @@ from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.verdict import cache_countdown, verdict_label
 
+_HEADINGS = ("Project", "Agent", "State", ">Prompt", ">Full", ">A call", "Cache", ">Cost", "Advice", "Title")
 _STATE_ORDER = (State.WAITING, State.WORKING, State.IDLE)
 
 
@@ -132,20 +133,8 @@ def top_sections(top: Top, now: float) -> list[Section]:
             one_line(each.title, 60),
         ]
 
-    headings = [
-        "Project",
-        "Agent",
-        "State",
-        ">Prompt",
-        ">Full",
-        ">A call",
-        "Cache",
-        ">Cost",
-        "Advice",
-        "Title",
-    ]
     rows = (row(each, each is not parent) for parent in top.sessions for each in parent.with_subagents())
-    return [table(top_summary(top), headings, rows)]
+    return [table(top_summary(top), _HEADINGS, rows)]
 
 
 def advice_words(session: LiveSession, room: int = 80) -> str:

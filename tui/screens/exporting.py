@@ -10,6 +10,7 @@ from ctxtop.core.api.session import Entry
 from ctxtop.core.api.stored_items import address_item, hit_item
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Block
+from ctxtop.core.views.export import Export, form_for, render_ledger
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.screens.panes import PaneScreen
@@ -18,7 +19,7 @@ from ctxtop.tui.workspace import MarkedSource, Marks
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
 
-Render = Callable[[str], exports.Export]
+Render = Callable[[str], Export]
 
 
 @background()
@@ -45,8 +46,8 @@ async def ask_to_export(screen: PaneScreen) -> None:
     screen.notify(one_line(f"Exported {export.summary}, to {where}", 300), markup=False)
 
 
-def _export(render: Render, path: Path | None) -> exports.Export:
-    export = render(exports.form_for(path))
+def _export(render: Render, path: Path | None) -> Export:
+    export = render(form_for(path))
     if path:
         exports.save(export, path)
     return export
@@ -66,7 +67,7 @@ def _choices(screen: PaneScreen, marked: Marks) -> dict[str, Render]:
             lambda: call_items(session, number, only_new=True)
         )
         choices[f"The whole window of call {number}"] = _of_items(lambda: call_items(session, number))
-        choices["The ledger of every call, as CSV"] = lambda _: exports.render_ledger(session)
+        choices["The ledger of every call, as CSV"] = lambda _: render_ledger(session)
     return choices
 
 

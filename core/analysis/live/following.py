@@ -86,10 +86,7 @@ class Whereabouts:
     def _activity(
         self, current: Session, active: list[Sighted], children: list[Sighted], now: float
     ) -> SessionActivity:
-        working = sum(
-            bool(each.activity and each.activity.state_at(now)[0] is State.WORKING)
-            for each in map(self._read, children)
-        )
+        working = sum(self._read(child).is_working(now) for child in children)
         found = next((each for each in active if each.listing.location == current.location), None)
         return activity_of(
             current,

@@ -46,6 +46,9 @@ class Tracked(Struct, eq=False):
     def is_behind(self) -> bool:
         return self._read_at != self.found.listing.modified
 
+    def is_working(self, now: float) -> bool:
+        return self.activity is not None and self.activity.state_at(now)[0] is State.WORKING
+
     def catch_up(self, deadline: float) -> None:
         """Reads what is new. At the deadline it stops, and `is_behind` stays true."""
         try:
@@ -94,8 +97,8 @@ class Monitor:
         busy, now = Counter[Location](), time.time()
         for tracked in sorted(everyone, key=lambda each: each.found.parent is None):
             tracked.observe(busy[tracked.found.listing.location])
-            if tracked.found.parent and tracked.activity:
-                busy[tracked.found.parent] += tracked.activity.state_at(now)[0] is State.WORKING
+            if tracked.found.parent:
+                busy[tracked.found.parent] += tracked.is_working(now)
         return everyone
 
 
