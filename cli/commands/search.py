@@ -10,6 +10,7 @@ from pathlib import Path
 from ctxtop.cli.options import add_json, add_project, add_session_flag, positive
 from ctxtop.cli.output import print_json, say, warn
 from ctxtop.core.api.search import search_page
+from ctxtop.core.views.search import SearchReport
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +52,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def json_types() -> list[type]:
-    from ctxtop.core.views.search import SearchReport  # A search that prints text does without msgspec.
-
     return [SearchReport]
 
 
@@ -76,7 +75,9 @@ def run(args: argparse.Namespace) -> int:
         regex=args.regex,
     )
     if args.json:
-        print_json(page.report())
+        print_json(page.report)
+    elif page.report.hits or page.predicts:
+        say(page.text)
     else:
-        (say if page.found or page.predicts else warn)(page.text)
-    return 0 if page.found else 1
+        warn(page.text)
+    return 0 if page.report.hits else 1

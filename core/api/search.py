@@ -1,7 +1,7 @@
 """Searching what is stored, and what sessions have said."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 
@@ -13,13 +13,13 @@ from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.matcher import Query
+from ctxtop.core.views.search import SearchReport, located_hit, plain, shaped
 
 if TYPE_CHECKING:  # Each kind of search imports only what it needs, which is most of its time.
     from ctxtop.core.search.context_mode.engine import ContextMode
     from ctxtop.core.search.history.search import History
     from ctxtop.core.search.store.store import Store
     from ctxtop.core.session.session import Session
-    from ctxtop.core.views.search import SearchReport
 
 __all__ = [
     "Hit",
@@ -64,16 +64,15 @@ class SearchScope(IndexScope, total=False):
 
 
 class SearchPage(NamedTuple):
-    found: bool
+    report: SearchReport
     text: str
-    report: Callable[[], "SearchReport"]
     predicts: bool = False
     """The text shows what another program would return, which is worth reading even after a miss."""
 
 
-def search(query: str, project: PathName | None = None, **scope: Unpack[SearchScope]) -> "SearchReport":
+def search(query: str, project: PathName | None = None, **scope: Unpack[SearchScope]) -> SearchReport:
     """The slices that answer a query. Files that have changed are stored again first."""
-    return search_page(query, project, **scope).report()
+    return search_page(query, project, **scope).report
 
 
 def search_page(
@@ -112,7 +111,7 @@ def search_page(
     reply = index.search(query, **scope)
     if session:
         return _with_transcript(reply, session, scope)
-    return SearchPage(bool(reply.hits), reply.text, lambda: _report(reply))
+    return SearchPage(shaped(SearchReport, reply), reply.text)
 
 
 def search_sessions(
@@ -147,16 +146,9 @@ def highlights(query: str, text: str) -> list[str]:
     return Query(query).spellings(text)
 
 
-def _report(reply: Reply, **changes: object) -> "SearchReport":
-    from ctxtop.core.views.search import SearchReport, shaped
-
-    return shaped(SearchReport, reply, **changes)
-
-
 def _with_transcript(reply: Reply, session: "Session", scope: IndexScope) -> SearchPage:
     from ctxtop.core.search.transcripts.search import locate, merged, search_transcript
     from ctxtop.core.views.history import session_record, whereabouts
-    from ctxtop.core.views.search import located_hit
 
     limit, context = scope.get("limit") or DEFAULT_LIMIT, scope.get("context", 0)
     said = []
@@ -166,16 +158,14 @@ def _with_transcript(reply: Reply, session: "Session", scope: IndexScope) -> Sea
     rows = [located_hit(each) | {"whereabouts": whereabouts(each)} for each in hits]
     # Once the transcript has the words, what the index lacks is no news.
     notes = reply.stale if said else reply.notes
-    return SearchPage(
-        bool(hits), session_record(reply.query, hits, notes), lambda: _report(reply, hits=rows, notes=notes)
-    )
+    report = shaped(SearchReport, reply, hits=rows, notes=notes)
+    return SearchPage(report, session_record(reply.query, hits, notes))
 
 
 def _in_sessions(
     query: str, project: Path | None, scope: IndexScope, progress: OnProgress | None
 ) -> SearchPage:
     from ctxtop.core.views.history import history_notes, history_record
-    from ctxtop.core.views.search import located_hit
 
     found = search_sessions(
         query,
@@ -189,13 +179,12 @@ def _in_sessions(
         found.query, "sessions", (), history_record(found), notes=tuple(history_notes(found)), more=found.more
     )
     rows = [*map(located_hit, found.hits)]
-    return SearchPage(bool(rows), reply.text, lambda: _report(reply, hits=rows, sessions=found.sessions))
+    return SearchPage(shaped(SearchReport, reply, hits=rows, sessions=found.sessions), reply.text)
 
 
 def _in_context_mode(engine: "ContextMode", query: str, scope: IndexScope) -> SearchPage:
     """`hits` is what the store holds. `routes` is what the program itself would return."""
     from ctxtop.core.views.context_mode import comparison_text
-    from ctxtop.core.views.search import plain
 
     source, *others = scope.get("sources") or [""]
     if others:
@@ -203,8 +192,5 @@ def _in_context_mode(engine: "ContextMode", query: str, scope: IndexScope) -> Se
     found = engine.compare(query, limit=scope.get("limit"), source=source)
     routes = [plain(each.reply) | {"lacks": each.lacks} for each in found.routes]
     return SearchPage(
-        bool(found.stored.hits),
-        comparison_text(found),
-        lambda: _report(found.stored, routes=routes),
-        predicts=True,
+        shaped(SearchReport, found.stored, routes=routes), comparison_text(found), predicts=True
     )

@@ -11,6 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from ctxtop.core.base.jobs import OnProgress
 
 if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
@@ -25,8 +27,7 @@ Match = Literal["words", "part", "approximate", "partial", "name"]
 FileState = Literal["unchanged", "changed", "gone", "no_file"]
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     label: str
     size: int
     chunks: int
@@ -40,8 +41,7 @@ class Source:
     superseded: bool = False  # Newer content has taken its label.
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(Struct, frozen=True):
     source: str
     address: str
     sha256: str | None  # Of the whole source.
@@ -66,19 +66,18 @@ class Hit:
         return f"{'…' if self.cut_before else ''}{self.text}{'…' if self.cut_after else ''}"
 
 
-@dataclass(frozen=True, slots=True)
-class LineCount:
+class MatchedLines(Struct, frozen=True):
     """The lines of one source that have every keyword."""
 
     source: str
     lines: int
-    phrase_lines: int  # Those that have the query's words in order, side by side.
-    first: str  # The address of the first such line or, if there is none, of the first that matches.
+    phrase_lines: int
+    """Those with the query's words side by side. If there are any, `first` and `last` are theirs."""
+    first: str
     last: str
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     query: str
     route: str
     hits: tuple[Hit, ...]
@@ -89,7 +88,7 @@ class Reply:
     more: bool = False  # A higher limit would give more hits.
     matched_lines: int | None = None
     counted_all: bool = True  # False if `matched_lines` and `counts` are lower bounds.
-    counts: tuple[LineCount, ...] = ()
+    counts: tuple[MatchedLines, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

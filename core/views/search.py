@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from ctxtop.core.base.document import Document
-from ctxtop.core.search.engine import FileState, Match
+from ctxtop.core.search.engine import FileState, Match, MatchedLines
 
 if TYPE_CHECKING:
     from ctxtop.core.search.transcripts.search import Located
@@ -55,17 +55,6 @@ class SearchHit(Struct):
     call: int | UnsetType = UNSET
     fate: Literal["seen", "cut", "subagent", "dropped", "unsent"] | UnsetType = UNSET
     """Whether the model saw the text, and what became of it."""
-
-
-class MatchedLines(Struct):
-    """The lines of one source that have every keyword."""
-
-    source: str
-    lines: int
-    phrase_lines: int
-    """Those with the query's words side by side. If there are any, `first` and `last` are theirs."""
-    first: str
-    last: str
 
 
 class PredictedReply(Struct):

@@ -1,9 +1,10 @@
 """The text that has left a session's window, as far as that session may have it back."""
 
 import shlex
-from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ctxtop.core.agents.hook_events import SERVER
 from ctxtop.core.base.errors import NothingFound

@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter, defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
 
 from ctxtop.core.agents.integration import Caller
 from ctxtop.core.base.decoding import Encoding, clean

@@ -5,7 +5,6 @@ import sqlite3
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import file_digest
 from itertools import chain, compress
@@ -14,6 +13,7 @@ from time import time
 from typing import NamedTuple
 
 import zstandard
+from msgspec import Struct, field
 
 from ctxtop.core.base.decoding import fold, tokens, vocabulary
 from ctxtop.core.base.jobs import Job
@@ -49,8 +49,7 @@ class IndexedChunk(NamedTuple):
     superseded: int
 
 
-@dataclass
-class Holders:
+class Holders(Struct):
     """The chunks that have a term."""
 
     forms: set[bytes] = field(default_factory=set)  # Its other endings that are stored.

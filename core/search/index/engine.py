@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
@@ -30,8 +32,7 @@ if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
 ROUTE = "search"
 
 
-@dataclass(frozen=True)
-class Index:
+class Index(Struct, frozen=True):
     stores: Sequence[Store]  # The project's first.
     name = "ctxtop"
     agent = ""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.search.engine import Hit, LineCount, Match
+from ctxtop.core.search.engine import Hit, Match, MatchedLines
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, IndexedChunk
 from ctxtop.core.search.index.lines import LinePattern, Tallies, lines_for
@@ -53,7 +53,7 @@ class IndexSearch:
         self._ranges: dict[int, list[tuple[int, int]]] = {}
         self._texts: set[tuple[str, str]] = set()
 
-    def counts(self) -> tuple[LineCount, ...]:
+    def counts(self) -> tuple[MatchedLines, ...]:
         """For the sources of the hits, then for those with the most lines."""
         current = self.tallies.current
         of_hits = [chunk.source for chunk in self.chunks if chunk.source in current]
@@ -61,11 +61,11 @@ class IndexSearch:
         sources = dict.fromkeys(of_hits + by_size)
         return tuple(map(self._count, list(sources)[:_COUNTED_SOURCES]))
 
-    def _count(self, source: int) -> LineCount:
+    def _count(self, source: int) -> MatchedLines:
         matching, verbatim = self.tallies.matching[source], self.tallies.verbatim.get(source)
         best = verbatim or matching
         assert best.last
-        return LineCount(
+        return MatchedLines(
             source=self.corpus.source(source).name,
             lines=matching.count,
             phrase_lines=verbatim.count if verbatim else 0,

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.base.errors import CtxtopError
@@ -25,8 +26,7 @@ class Line(NamedTuple):
         return self.chunk.line + self.place
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     """The matching lines of one source."""
 
     count: int = 0
@@ -48,8 +48,7 @@ class Tally:
             self.chunks.append(chunk.id)
 
 
-@dataclass
-class Tallies:
+class Tallies(Struct):
     """By source, in the order in which they were stored."""
 
     matching: dict[int, Tally] = field(default_factory=dict)

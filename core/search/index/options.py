@@ -1,7 +1,8 @@
 """What a search of the index is asked for, beside its query."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ctxtop.core.base.errors import CtxtopError
 
@@ -12,8 +13,7 @@ MAX_CONTEXT = 200
 Order = Literal["rank", "file"]
 
 
-@dataclass(frozen=True)
-class SearchOptions:
+class SearchOptions(Struct, frozen=True):
     limit: int = DEFAULT_LIMIT
     context: int = 0  # Lines to add before and after each slice.
     order: Order = "rank"

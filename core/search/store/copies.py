@@ -5,10 +5,10 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 import zstandard
+from msgspec import Struct
 
 from ctxtop.core.base.decoding import tokens
 from ctxtop.core.base.errors import CtxtopError
@@ -31,8 +31,7 @@ T = TypeVar("T")
 CopyKind = Literal["file", "origin", "retrieved", "same_text", "same_file", "shared_lines"]
 
 
-@dataclass(frozen=True, slots=True)
-class Copy:
+class Copy(Struct, frozen=True):
     source: str  # The label of what is going.
     kind: CopyKind
     where: str = ""  # A path, an origin, or another source's label.

@@ -5,10 +5,11 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct
 
 from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key, is_credential_file
 from ctxtop.core.base.decoding import codec_named, detect
@@ -29,8 +30,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DENIED = "the agent may not read it"
 
 
-@dataclass(frozen=True, slots=True)
-class IndexReport:
+class IndexReport(Struct, frozen=True):
     indexed: tuple[Indexed, ...]
     skipped: tuple[Skipped, ...] = ()
     expired: tuple[str, ...] = ()  # Sources past their deadline, deleted on the way.

@@ -4,8 +4,9 @@ import os
 import shutil
 import sqlite3
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
@@ -19,8 +20,7 @@ from ctxtop.core.search.store.store import FILE_NAME, Store, folder_name
 from ctxtop.core.search.store.writer import Writer, transaction
 
 
-@dataclass(frozen=True, slots=True)
-class ProjectData:
+class ProjectData(Struct, frozen=True):
     """One project's store and the stores of its sessions."""
 
     name: str  # Of their folders.

@@ -7,12 +7,12 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
+from msgspec import Struct
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
@@ -29,8 +29,7 @@ _MARKERS = 10
 _PLAIN_TABLES = ("sqlite_master", "sources", "folders", "links", "facts")
 
 
-@dataclass(frozen=True, slots=True)
-class PurgePlan:
+class PurgePlan(Struct, frozen=True):
     sources: tuple[Source, ...]
     copies: tuple[Copy, ...]  # That will remain.
     selection: Selection

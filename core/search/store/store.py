@@ -8,11 +8,13 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.base.errors import NothingFound
@@ -43,8 +45,7 @@ def folder_name(project: Path) -> str:
     return f"{name}-{sha256(os.fsencode(project)).hexdigest()[:16]}".lstrip("-")
 
 
-@dataclass(frozen=True, slots=True)
-class Store:
+class Store(Struct, frozen=True):
     path: Path
     project: Path | None = None
     session: str | None = None  # The agent session whose own store this is.

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.search.store import catalog
@@ -12,8 +13,7 @@ from ctxtop.core.search.store.ignore import Rules, rules_above
 _TOOL_FOLDERS = frozenset((".git", ".hg", ".svn", ".jj", "node_modules", "__pycache__", ".venv"))
 
 
-@dataclass(frozen=True, slots=True)
-class Skipped:
+class Skipped(Struct, frozen=True):
     path: str
     reason: str
 

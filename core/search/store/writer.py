@@ -7,11 +7,11 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import chain, dropwhile
 from typing import BinaryIO, Literal, NamedTuple
 
 import zstandard
+from msgspec import Struct
 
 from ctxtop.core.base.decoding import Encoding, detect
 from ctxtop.core.base.errors import CtxtopError
@@ -33,8 +33,7 @@ DISPOSABLE_VERSIONS = 3  # How many earlier versions that nobody asked for a lab
 Outcome = Literal["new", "unchanged", "grown", "replaced", "reread"]
 
 
-@dataclass(frozen=True, slots=True)
-class Indexed:
+class Indexed(Struct, frozen=True):
     source: Source
     outcome: Outcome
     earlier: str | None = None  # The address of the content that had this label before.

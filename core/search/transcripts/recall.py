@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job
