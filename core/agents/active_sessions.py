@@ -61,6 +61,9 @@ class _Paths:
         self._old = deque(by_age[_NEWEST:])
         self._checked_at = time.monotonic()
 
+    def written_since(self, since: float) -> list[str]:
+        return [path for path, stamp in self.stamps.items() if stamp[0] >= since * 1e9]
+
     def changed(self) -> list[str]:
         """Those of the newest, and of the old ones whose turn it is, that have changed since last asked."""
         now = time.monotonic()
@@ -85,7 +88,9 @@ class _AgentWatch:
         self._files = _Paths({})
         self._in_file: dict[str, Location] = {}
         self._in_databases: dict[str, list[Location]] = {}
-        self._listings: dict[Location, tuple[Stamp, Listing | None]] = {}
+        self._listings: dict[tuple[Location, Stamp], Listing | None] = {}
+        """What this poll has looked at."""
+        self._earlier_listings = self._listings
         self._database_listings: list[Listing] = []
         self._is_listed = False
 
@@ -97,17 +102,17 @@ class _AgentWatch:
         self._files.newest.update(str(each.path) for each in opened or () if str(each.path) in self._in_file)
         self._files.changed()
         open_by_id = {each.id: each for each in opened or ()}
-        known, self._listings = self._listings, {}
+        self._earlier_listings, self._listings = self._listings, {}
         listings = [each for each in self._database_listings if each.modified >= since]
         for path in self._files.newest:
             stamp, location = self._files.stamps[path], self._in_file[path]
             if stamp[0] >= since * 1e9 or (open_by_id and location.path.stem in open_by_id):
-                listings += self._glance(location, stamp, known)
+                listings += self._glance(location, stamp)
         listings = one_of_each(listings)
         return [
             ActiveSession(
                 listing=listing,
-                subagents=self._subagents(listing, listings, since, known),
+                subagents=self._subagents(listing, listings, since),
                 process=open_by_id.get(listing.id),
                 is_closed=opened is not None and listing.id not in open_by_id,
             )
@@ -115,29 +120,20 @@ class _AgentWatch:
             if not listing.is_subagent
         ]
 
-    def _glance(
-        self, location: Location, stamp: Stamp, known: dict[Location, tuple[Stamp, Listing | None]]
-    ) -> list[Listing]:
+    def _glance(self, location: Location, stamp: Stamp) -> list[Listing]:
         """The session's listing if it can be read, made anew only if its file has changed."""
-        if location not in known or known[location][0] != stamp:
-            known[location] = stamp, glance(self._agent, location)
-        self._listings[location] = known[location]
-        return [listing] if (listing := known[location][1]) else []
+        key, earlier = (location, stamp), self._earlier_listings
+        listing = self._listings[key] = earlier[key] if key in earlier else glance(self._agent, location)
+        return [listing] if listing else []
 
-    def _subagents(
-        self,
-        parent: Listing,
-        listings: list[Listing],
-        since: float,
-        known: dict[Location, tuple[Stamp, Listing | None]],
-    ) -> tuple[Listing, ...]:
+    def _subagents(self, parent: Listing, listings: list[Listing], since: float) -> tuple[Listing, ...]:
         found, parents = [], [parent.id]
         for parent_id in parents:  # A sub-agent may have its own.
             children = [each for each in listings if each.parent_id == parent_id and each.id not in parents]
             parents += [each.id for each in children]
             found += children
         for location in self._agent.subagent_locations(parent.location, since):
-            found += self._glance(location, stamp_of(str(location.path)), known)
+            found += self._glance(location, stamp_of(location.path))
         return tuple(one_of_each(found))
 
     def _list(self, changed_folders: list[str], since: float) -> None:
@@ -151,9 +147,7 @@ class _AgentWatch:
                 self._in_file[str(location.path)] = location
         known = self._files.stamps
         self._files = _Paths({path: known.get(path) or stamp_of(path) for path in self._in_file})
-        self._files.newest.update(
-            path for path, stamp in self._files.stamps.items() if stamp[0] >= since * 1e9
-        )
+        self._files.newest.update(self._files.written_since(since))
         self._database_listings = list(self._recent_in_databases(since))
 
         folders = folders_holding([*self._in_file, *self._in_databases], self._roots)
@@ -176,12 +170,8 @@ class _AgentWatch:
         """Recent folders as deep as sessions lie, since an agent makes the folder before the file."""
         usual = max(str(root).count(os.sep) for root in self._roots) + _USUAL_DEPTH + 1
         deepest = max((path.count(os.sep) for path in self._in_file), default=usual) - 1
-        found = [*changed, *(name for name, stamp in self._folders.stamps.items() if stamp[0] >= since * 1e9)]
-        found = list(dict.fromkeys(found))
+        found = list(dict.fromkeys([*changed, *self._folders.written_since(since)]))
         for folder in found:
-            entries = entries_of(folder) if folder.count(os.sep) < deepest else []
-            recent = (
-                each.path for each in entries if os.path.isdir(each) and stamp_of(each.path)[0] >= since * 1e9
-            )
-            found += set(recent).difference(found)
+            inner = filter(os.path.isdir, entries_of(folder)) if folder.count(os.sep) < deepest else ()
+            found += {each.path for each in inner if stamp_of(each)[0] >= since * 1e9}.difference(found)
         return found

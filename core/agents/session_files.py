@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import stamp_of as stamp_of
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 _BLOCK_BYTES = 1 << 20
 
@@ -77,3 +77,9 @@ def entries_of(folder: str) -> list[os.DirEntry[str]]:
         return list(os.scandir(folder))
     except (OSError, ValueError):
         return []
+
+
+def as_subagents(listings: Iterable[Listing]) -> list[SubAgent]:
+    """In the order in which they were last written to."""
+    ordered = sorted(listings, key=lambda listing: listing.modified)
+    return [SubAgent(listing.location, listing.title or "Sub-agent") for listing in ordered]

@@ -41,5 +41,3 @@ class Listing(Struct):
 class SubAgent(Struct, frozen=True):
     location: Location
     title: str
-    tool_use_id: str = ""
-    """The parent's tool call that started it, where that is known."""

@@ -159,7 +159,6 @@ class Charge(Struct, gc=False):
     model: str
     timestamp: str
     usage: Usage
-    provider: str = ""
     fast: bool = False
     region: str = ""
     """Where the request had to run, such as `us`. Empty for anywhere."""
@@ -232,7 +231,7 @@ class Call(Struct, eq=False, gc=False):
     @property
     def charges(self) -> tuple[Charge, ...]:
         """The requests that this call was billed as."""
-        return self.billed or (Charge(self.model, self.timestamp, self.usage, self.setup.provider),)
+        return self.billed or (Charge(self.model, self.timestamp, self.usage),)
 
     @property
     def ends_turn(self) -> bool:
@@ -264,8 +263,6 @@ class Prompt(Struct, eq=False, gc=False):
     """The number of the first call after it, which may not have been made yet."""
     command: str = ""
     """For a slash command, the command and its arguments as typed. The block has the agent's markup."""
-    queued: bool = False
-    """Typed while the agent was at work, so there was no break."""
     inherited: bool = False
 
     @property

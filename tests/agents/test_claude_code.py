@@ -187,11 +187,7 @@ def test_subagents_in_files_have_their_own_windows(tmp_path):
     helper.write(folder / "agent-acompact-1.jsonl")
     helper.write(tmp_path / "agent-old.jsonl")
     nested, flat = parent.reader.subagents()
-    assert (nested.title, nested.tool_use_id, flat.location.path.name) == (
-        "Search the docs.",
-        "toolu_3",
-        "agent-old.jsonl",
-    )
+    assert (nested.title, flat.location.path.name) == ("Search the docs.", "agent-old.jsonl")
     assert prompts(load_session(nested.location)) == helper.prompts
 
 
@@ -358,11 +354,17 @@ def test_only_what_the_person_typed_for_the_model_is_a_prompt(tmp_path):
     assert log.load(tmp_path).reader.activity.state == "working"
     log.user("[Request interrupted by user]")
     reader = log.load(tmp_path).reader
-    assert [(each.block.name, each.queued) for each in reader.prompts[1:]] == [
-        ("/fix cart", False),
-        ("And docs.", True),
-    ]
+    assert [each.block.name for each in reader.prompts[1:]] == ["/fix cart", "And docs."]
     assert (reader.activity.state, reader.last_input) == ("waiting", log.records[-1]["timestamp"])
+
+
+def test_a_prompt_typed_during_work_makes_no_break(tmp_path):
+    log = short_session(Claude())
+    log.user("Build it.")
+    log.run("make", "ok")
+    log.add("attachment", attachment={"type": "queued_command", "commandMode": "prompt", "prompt": "Docs."})
+    log.reply("Done.")
+    assert [call.after_prompt for call in log.load(tmp_path).reader.calls[-2:]] == [True, False]
 
 
 def test_a_question_waits_for_the_person(tmp_path):

@@ -218,11 +218,7 @@ def test_finding_and_sub_agents(path, ctxtop, project):
     inner.reply("Seen.")
     log.save(path).with_name("agent_1.messages.json").write_text(json.dumps(inner.document("subagent")))
     (child,) = load(path).reader.subagents()
-    assert (child.title, child.tool_use_id, prompts(load(child.location.path))) == (
-        "Look.",
-        "s1",
-        inner.prompts,
-    )
+    assert (child.title, prompts(load(child.location.path))) == ("Look.", inner.prompts)
     (listed,) = ctxtop("sessions", "--json").json["sessions"]
     assert (listed["id"], listed["agent"], listed["prompt_tokens"]) == ("17_a", "cline", log.prompts[-1])
     manifest = path.with_name("17_a.json")

@@ -167,7 +167,7 @@ def test_each_sub_agent_has_its_own_window(path, ctxtop, project):
     log.reply("Seen.")
     session = load(path, lines(log.records))
     (child,) = session.reader.subagents()
-    assert (prompts(session), child.title, child.tool_use_id) == (own, "Look around", "t4")
+    assert (prompts(session), child.title) == (own, "Look around")
     inner = load(path, thread="a1")
     assert (prompts(inner), typed(inner)) == (log.prompts[3:], ["Look."])
     assert session.agent.subagent_locations(session.location, 0) == [child.location]

@@ -166,9 +166,7 @@ def test_discovery_subagents_and_limits(ctxtop, home, project):
     assert sorted((s["id"], s["title"], s["model"], s["prompt_tokens"]) for s in listed) == [
         (id, "Find the bug.", "gemini-3-flash", log.prompts[-1]) for id in ("01d", "5e551011-aaaa")
     ]
-    assert [(each.location.path.name, each.tool_use_id) for each in reader.subagents()] == [
-        ("c41d.jsonl", "m2-0")
-    ]
+    assert [each.location.path.name for each in reader.subagents()] == ["c41d.jsonl"]
 
 
 def test_limits_by_settings_with_comments_in_folders_that_are_trusted(home, project):

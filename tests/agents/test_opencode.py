@@ -200,10 +200,7 @@ def test_discovery_and_subagents(ctxtop, project, path):
     assert (listed["path"], listed["prompt_tokens"]) == (f"{path}#ses_Main", log.prompts[-1])
     assert ctxtop("report", "ses_El", "--json").json["id"] == "ses_Else"
     (child,) = load(path, thread="ses_Main").reader.subagents()
-    assert (child.tool_use_id, ctxtop("report", child.location, "--json").json["id"]) == (
-        "c2010",
-        "ses_Child",
-    )
+    assert ctxtop("report", child.location, "--json").json["id"] == "ses_Child"
     assert "no sessions that start with x" in ctxtop("report", f"{path}#x").err
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 

@@ -176,7 +176,7 @@ def test_finding_and_sub_agents(path, ctxtop, project):
         json.dumps({"description": "Look", "toolUseId": "c2", "model": "some-1"})
     )
     (child,) = session.reader.subagents()
-    assert (child.title, child.tool_use_id, prompts(load(file))) == ("Look", "c2", [9000, 9030])
+    assert (child.title, prompts(load(file))) == ("Look", [9000, 9030])
     assert (load(file).reader.window_tokens, listing_of(load(file)).parent_id) == (131_072, "9e-1")
     (listed,) = ctxtop("sessions", "--json").json["sessions"]
     assert (listed["id"], listed["agent"], listed["prompt_tokens"]) == ("9e-1", "qwen", log.prompts[-1])

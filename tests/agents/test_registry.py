@@ -1,5 +1,7 @@
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -7,8 +9,11 @@ import pytest
 
 from ctxtop.core.agents import registry
 from ctxtop.core.agents.reading import document
+from ctxtop.core.agents.setup import Origin
+from ctxtop.core.model.listing import Location
 from tests.agents.following import lines, load
 from tests.agents.test_gemini import chat
+from tests.builders import Claude, short_session
 
 
 def test_each_package_with_an_agent_is_listed_once():
@@ -58,3 +63,26 @@ def test_a_document_is_parsed_once(tmp_path, monkeypatch):
     monkeypatch.setattr(document, "JsonDocument", lambda data: parsed.append(data) or parse(data))
     assert load(tmp_path / "chat", chat().document(indent=2)).ledger.entries
     assert len(parsed) == 1
+
+
+def modules_loaded_by(*arguments):
+    code = "import sys; from ctxtop.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True)
+    return {name.removeprefix("ctxtop.core.agents.") for name in run.stdout.split()}
+
+
+def test_a_claude_code_session_imports_no_other_reader_and_a_list_imports_none(home):
+    (folder := home / ".claude/projects/shop").mkdir(parents=True)
+    short_session(Claude()).write(path := folder / "s.jsonl")
+    readers = {name for name in modules_loaded_by("report", path, "--json") if name.endswith(".reader")}
+    assert readers == {"reading.reader", "claude_code.reader"}
+    assert not [name for name in modules_loaded_by("sessions", "--all") if name.endswith(".reader")]
+
+
+@pytest.mark.parametrize("agent", registry.agents(), ids=lambda agent: agent.name)
+def test_a_folder_that_cannot_exist_gives_the_usual_limits(agent, home):
+    def limits(cwd):
+        setup = agent.setup(Origin(Location(home / "s.jsonl"), cwd, "claude-opus-4-6"))
+        return setup.windows(), setup.compacts_at(200_000)
+
+    assert limits("/work/a\0b") == limits("")

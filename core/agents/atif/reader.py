@@ -246,7 +246,7 @@ class AtifReader(JsonlReader[AtifRecord]):
             place = Location(path)
         else:
             return
-        self._subagents[place] = SubAgent(place, tool.subject or place.thread or place.path.stem, tool.id)
+        self._subagents[place] = SubAgent(place, tool.subject or place.thread or place.path.stem)
 
     def _restart(self) -> None:
         """A continuation that follows a marked step is the same compaction."""

@@ -27,9 +27,8 @@ _COMMAND_PARTS = r"(?s)<command-(?:name|args)>(.*?)</command-"
 _PARENT_TOOL = rb'"parentToolUseID":"[^"]+"'
 
 
-class _AgentMeta(msgspec.Struct, rename="camel"):
+class _AgentMeta(msgspec.Struct):
     description: str = ""
-    tool_use_id: str = ""
 
 
 def head_records(path: Path) -> Iterator[schema.ClaudeRecord]:
@@ -52,7 +51,7 @@ def glance(location: Location, agent: str) -> Listing:
             break
     if listing.id.startswith("agent-"):
         listing.is_subagent, listing.parent_id = True, owner
-        listing.title = _meta_of(path).description or listing.title
+        listing.title = _description_of(path) or listing.title
     name, last_cwd, replies = "", "", 0
     for record in tail_records(path):
         name = name or record.custom_title or record.ai_title or ""
@@ -145,9 +144,7 @@ def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
     for file in map(Path, (*_subagents_in(os.path.splitext(path)[0]), *beside)):
         first = next(head_records(file), schema.ClaudeRecord())
         if file.parent != path.parent or first.session_id == session_id:
-            meta = _meta_of(file)
-            title = meta.description or prompt_of(first) or file.stem
-            yield SubAgent(Location(file), title, meta.tool_use_id)
+            yield SubAgent(Location(file), _description_of(file) or prompt_of(first) or file.stem)
 
 
 def side_files(folders: list[Path]) -> Iterator[SideFile]:
@@ -174,8 +171,8 @@ def _is_subagent(path: str) -> bool:
     return name.startswith("agent-") and name.endswith(".jsonl") and not is_own_call
 
 
-def _meta_of(subagent: Path) -> _AgentMeta:
-    return settings_in(subagent.with_suffix(".meta.json"), _AgentMeta, strict=True)
+def _description_of(subagent: Path) -> str:
+    return settings_in(subagent.with_suffix(".meta.json"), _AgentMeta, strict=True).description
 
 
 def parent_session(subagent: Path, session_id: str) -> Path | None:

@@ -41,8 +41,6 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._outdated: dict[Block, frozenset[str]] = {}
-        self._tasks: dict[str, str] = {}
-        """The call that handed each task to a sub-agent, by the task's start."""
 
     def text(self, block: Block) -> str:
         if block.category is Category.TOOL_RESULTS and block.tool and block.address:
@@ -111,8 +109,6 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
         if name == "run_commands" and (commands := listed(arguments, "commands")):
             described = {"command": "\n".join(map(str, commands))}
         tool = self._tool_uses[call_id] = self._tool_use(name, described, call_id, name.rpartition("__")[0])
-        if tool.kind is ToolKind.SUBAGENT and isinstance(arguments, dict):
-            self._tasks[str(arguments.get("task")).strip()[:200]] = call_id
         return self._block(Category.TOOL_CALLS, arguments, at, tool=tool)
 
     def _tool_result(self, part: dict[str, Any], at: Pointer) -> SentResult:

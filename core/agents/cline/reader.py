@@ -15,6 +15,7 @@ from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import FileState, Replaced, decode_leniently, decode_lines, file_state
 from ctxtop.core.agents.reading.reader import DAMAGED, SUMMARY
+from ctxtop.core.agents.session_files import as_subagents
 from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.fitting import estimate_for
 from ctxtop.core.model.listing import Location, SubAgent
@@ -82,11 +83,7 @@ class ClineReader(ClineMessageReader):
         return decode_leniently(self._saved_messages[address.offset])
 
     def subagents(self) -> list[SubAgent]:
-        listings = [files.glance(each, self.agent) for each in files.subagent_locations(self._path)]
-        return [
-            SubAgent(each.location, each.title or "Sub-agent", self._tasks.get(each.title, ""))
-            for each in sorted(listings, key=lambda each: each.modified)
-        ]
+        return as_subagents(files.glance(each, self.agent) for each in files.subagent_locations(self._path))
 
     def _take(self, record: ClineRecord) -> None:
         if self._document.is_header(self._address):

@@ -25,11 +25,9 @@ class CopilotSetup(Setup):
 
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
         share = round(compacts_at_tokens / window_tokens, 3)
-        return (
-            Setting(f"export {_SHARE_VARIABLE}={share}", SHELL_PROFILE)
-            if 0 < share < _BLOCKING_SHARE
-            else None
-        )
+        if not 0 < share < _BLOCKING_SHARE:
+            return None
+        return Setting(f"export {_SHARE_VARIABLE}={share}", SHELL_PROFILE)
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
         return Setting(

@@ -92,9 +92,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     def _take(self, event: CopilotEvent) -> None:
         if event.type == "subagent.started":
             fields = event.fields()
-            call_id, title = fields.tool_call_id or "", fields.agent_display_name or "Sub-agent"
-            thread = event.agent_id or call_id
-            self._subagents[thread] = SubAgent(Location(self.location.path, thread), title, call_id)
+            place = Location(self.location.path, event.agent_id or fields.tool_call_id or "")
+            self._subagents[place.thread] = SubAgent(place, fields.agent_display_name or "Sub-agent")
         elif (handler := self._handlers.get(event.type)) is None:
             if not event.type.startswith(_UNSENT_KINDS):
                 self._skip(event.type)

@@ -14,6 +14,7 @@ from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.ends import is_json_lines
 from ctxtop.core.agents.reading.lines import decode_lines
+from ctxtop.core.agents.session_files import as_subagents
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Block, Call, Category, Pointer, Step, Usage
 from ctxtop.core.model.tools import ToolKind, ToolUse
@@ -76,15 +77,13 @@ class GeminiReader(PartReader[GeminiRecord]):
         self._last_prompt: _ChatMessage | None = None
         self._summary_block: Block | None = None
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
-        self._delegations: dict[str, str] = {}
+
         self._has_header = False
 
     def subagents(self) -> list[SubAgent]:
-        listings = (files.glance(each, self.agent) for each in files.subagent_locations(self.location.path))
-        return [
-            SubAgent(each.location, each.title or "Sub-agent", self._delegations.get(each.id, ""))
-            for each in sorted(listings, key=lambda each: each.modified)
-        ]
+        return as_subagents(
+            files.glance(each, self.agent) for each in files.subagent_locations(self.location.path)
+        )
 
     def _take(self, record: GeminiRecord) -> None:
         if record.rewind_to is not None:
@@ -211,10 +210,8 @@ class GeminiReader(PartReader[GeminiRecord]):
         said, calls = [], []
         for part, pointer in parts:
             if call := part.get("functionCall"):
-                pointer = (*pointer, "functionCall")
-                calls.append(
-                    self._function_call(call["name"], call.get("args"), call.get("id") or "", pointer)
-                )
+                call_id, pointer = call.get("id") or "", (*pointer, "functionCall")
+                calls.append(self._function_call(call["name"], call.get("args"), call_id, pointer))
             else:
                 said += self._plain(Category.ASSISTANT, (part, pointer))
         listed = [(call, (*at, "toolCalls", index)) for index, call in enumerate(record.tool_calls or ())]
@@ -229,8 +226,6 @@ class GeminiReader(PartReader[GeminiRecord]):
         if self.calls and self.calls[-1].reply is message.reply:
             message.reply[:] = [*message.slots.get(_CONTENT, ()), *message.slots.get(_CALLS, ())]
         for call, pointer in listed:
-            if call.agent_id:
-                self._delegations[call.agent_id] = call.id
             results = list(parts_of(call.result, (*pointer, "result")))
             if loose := self._answer(message, results, call.id):
                 tool = message.tools.get(call.id)

@@ -26,7 +26,6 @@ class GeminiToolCall(Struct, rename="camel", gc=False):
     name: str = ""
     args: Any = None
     result: Any = None
-    agent_id: str | None = None
     display_name: str | None = None
 
 

@@ -42,7 +42,7 @@ class DatabaseReader(OpenCodeReader):
         path = self.location.path
         children = (row for row in tables.sessions(path).values() if row.parent_id == self.id)
         return [
-            SubAgent(Location(path, row.id), row.title, self._delegations.get(row.id, ""))
+            SubAgent(Location(path, row.id), row.title)
             for row in sorted(children, key=lambda row: row.created)
         ]
 

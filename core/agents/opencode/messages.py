@@ -45,7 +45,6 @@ class OpenCodeReader(Reader):
         self._created: float = 0
         """When the session began. A fork's copied messages are older."""
         self._providers: dict[str, str] = {}
-        self._delegations: dict[str, str] = {}
         self._history: list[tuple[str, list[Block]]] = []
         """The messages in the window."""
         self._request: OpenCodePart | None = None
@@ -188,8 +187,6 @@ class OpenCodeReader(Reader):
 
     def _result(self, state: OpenCodeToolState, at: Pointer, tool: ToolUse, held: list[Block]) -> list[Block]:
         metadata, category = state.metadata, Category.TOOL_RESULTS
-        if metadata and isinstance(metadata.session_id, str):
-            self._delegations[metadata.session_id] = tool.id
         if state.output is not None:
             block = self._block(category, state.output, (*at, "output"), "", tool)
         elif metadata and metadata.interrupted is True and isinstance(metadata.output, str):

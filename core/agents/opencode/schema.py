@@ -75,8 +75,7 @@ class OpenCodeInfo(Struct, gc=False):
     revert: OpenCodeRevert | None = None
 
 
-class OpenCodeMetadata(Struct, rename="camel", gc=False):
-    session_id: Any = None
+class OpenCodeMetadata(Struct, gc=False):
     interrupted: Any = None
     output: Any = None
     exit: Any = None

@@ -75,14 +75,14 @@ def _reply_info(message: Json) -> Json:
 
 def _tool(tool: Json) -> Json:
     old = tool["state"]
-    content, metadata = old.get("content") or [], old.get("metadata") or {}
+    content = old.get("content") or []
     texts = [each["text"] for each in content if each["type"] == "text"]
     state = {
         "status": old["status"],
         "input": old.get("input"),
         "output": "\n".join(texts) if content else old.get("output"),
         "error": at(old, "error", "message"),
-        "metadata": {"sessionId": metadata.get("sessionID"), "exit": metadata.get("exit")},
+        "metadata": {"exit": at(old, "metadata", "exit")},
         "attachments": [_file(each) for each in content if each["type"] == "file"],
     }
     return {"type": "tool", "tool": tool["name"], "callID": tool["id"], "state": state}

@@ -94,7 +94,6 @@ class PiReader(JsonlReader[PiEntry]):
             model=entry.model or self.model,
             timestamp=entry.timestamp,
             usage=usage.neutral(),
-            provider=entry.provider or self.setup.provider,
             recorded_usd=(usage.cost and usage.cost.total) or None,
             purpose=purpose,
         )

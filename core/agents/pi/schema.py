@@ -70,7 +70,6 @@ class PiEntry(Struct, rename="camel", gc=False):
     name: str | None = None
     thinking_level: str | None = None
     kind: str | None = None
-    provider: str | None = None
     model: str | None = None
     usage: PiUsage | None = None
 

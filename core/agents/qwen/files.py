@@ -22,7 +22,6 @@ class QwenSubAgentNotes(Struct, rename="camel"):
     """What the file beside a sub-agent's transcript says of it."""
 
     description: str = ""
-    tool_use_id: str = ""
     created_at: str = ""
     model: str = ""
     persisted_cli_flags: _QwenFlags = field(default_factory=_QwenFlags)
@@ -39,9 +38,7 @@ def subagent_locations(path: Path, since: float = 0) -> list[Location]:
 def subagents(path: Path) -> list[SubAgent]:
     paths = (location.path for location in subagent_locations(path))
     found = sorted(((notes_of(each), each) for each in paths), key=lambda pair: (pair[0].created_at, pair[1]))
-    return [
-        SubAgent(Location(each), notes.description or "Sub-agent", notes.tool_use_id) for notes, each in found
-    ]
+    return [SubAgent(Location(each), notes.description or "Sub-agent") for notes, each in found]
 
 
 def notes_of(subagent: Path) -> QwenSubAgentNotes:

@@ -293,9 +293,7 @@ class Reader(ABC):
     def _note_cost(self, call: Call, usd: float | None) -> None:
         """Keep what the agent itself worked out that a call cost."""
         if usd:
-            call.billed = (
-                Charge(call.model, call.timestamp, call.usage, self.setup.provider, recorded_usd=usd),
-            )
+            call.billed = (Charge(call.model, call.timestamp, call.usage, recorded_usd=usd),)
 
     def _amend(self, call: Call, usage: Usage) -> None:
         """Take a later record's word for a call's usage."""
@@ -311,8 +309,8 @@ class Reader(ABC):
         command: str = "",
         queued: bool = False,
     ) -> None:
-        """Note that the person typed this block."""
-        self.prompts.append(Prompt(block, timestamp, self._own_calls + 1, command, queued, inherited))
+        """Note that the person typed this block. It is `queued` if the agent was at work, with no break."""
+        self.prompts.append(Prompt(block, timestamp, self._own_calls + 1, command, inherited))
         self.last_input = timestamp
         if not queued:
             self._after_prompt = True

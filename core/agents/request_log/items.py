@@ -58,9 +58,10 @@ class RequestItemReader(JsonlReader[Exchange]):
         self._longest_output = 0
         self._summaries: set[int] = set()
         """Hashes of what summarising calls wrote."""
-        self._arguments: dict[int, str] = {}
-        """The tool call that passed each text, by its hash. A sub-agent's first message is one of them."""
-        self._started_by: dict[Block, str] = {}
+        self._arguments: set[int] = set()
+        """Hashes of the texts that tool calls passed."""
+        self._delegated: set[Block] = set()
+        """The messages that are such a text, as a sub-agent's first is."""
         self._edits = ProviderEdits()
         self._slow_budget = _SLOW_CHARACTERS if importlib.util.find_spec("ctok") else 0
 
@@ -151,7 +152,7 @@ class RequestItemReader(JsonlReader[Exchange]):
                 self._works_in(found[1].strip())
         block = self._blocks[role, digest]
         if role == "user" and digest in self._arguments:
-            self._started_by[block] = self._arguments[digest]
+            self._delegated.add(block)
         return [block]
 
     def _reasoning(self, value: Any, at: Pointer, seal: Any) -> Block:
@@ -174,9 +175,8 @@ class RequestItemReader(JsonlReader[Exchange]):
         key = (Category.TOOL_CALLS, call_id, hash(text_of(parsed)))
         if key not in self._blocks:
             self._blocks[key] = self._counted(Category.TOOL_CALLS, arguments, (*at, field), "", tool)
-            for value in parsed.values() if isinstance(parsed, dict) else ():
-                if isinstance(value, str):
-                    self._arguments[hash(value)] = call_id
+            if isinstance(parsed, dict):
+                self._arguments.update(hash(value) for value in parsed.values() if isinstance(value, str))
         return self._blocks[key]
 
     def _result(self, call_id: Any, content: Any, at: Pointer, failed: bool = False) -> list[Block]:

@@ -70,7 +70,7 @@ class RequestLogReader(RequestItemReader):
     def subagents(self) -> list[SubAgent]:
         """Every other conversation in the log."""
         return [
-            SubAgent(Location(self.location.path, thread.name), thread.title, thread.started_by)
+            SubAgent(Location(self.location.path, thread.name), thread.title)
             for thread in self._threads.all
             if thread is not self._shown and thread.calls and not self.location.thread
         ]
@@ -286,7 +286,7 @@ class RequestLogReader(RequestItemReader):
     def _start(self, blocks: list[Block], scope: str) -> Thread:
         first = first_message(blocks)
         title = "Suggested prompts" if scope == _SUGGESTION else first.label if first else "Request"
-        return self._threads.start(title, self._started_by.get(first, "") if first else "")
+        return self._threads.start(title, is_delegated=first in self._delegated)
 
     def _sized(self, thread: Thread, blocks: list[Block]) -> dict[Block, int]:
         """The same text may be in a window twice, and is then two blocks."""

@@ -14,8 +14,8 @@ _TELLING_BYTES = 80
 class Thread(Struct, eq=False):
     name: str
     title: str
-    started_by: str
-    """The tool call whose argument is its first message."""
+    is_delegated: bool
+    """Its first message is the argument of a tool call in another conversation."""
     calls: list[Call] = []
     compactions: list[Compaction] = []
     tip: Step = field(default_factory=lambda: Step(None, []))
@@ -39,7 +39,7 @@ class Thread(Struct, eq=False):
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
-        return bool(self.calls) and not self.started_by, self.has_tools, self.spent
+        return bool(self.calls) and not self.is_delegated, self.has_tools, self.spent
 
     @property
     def last_work(self) -> Call | None:
@@ -115,8 +115,8 @@ class Threads:
         answered = any(block.category in (Category.ASSISTANT, Category.TOOL_CALLS) for block in blocks)
         return self._by_mark.get((scope, "answered", first)) if answered else None
 
-    def start(self, title: str, started_by: str) -> Thread:
-        self.all.append(Thread(str(len(self.all) + 1), title, started_by))
+    def start(self, title: str, is_delegated: bool) -> Thread:
+        self.all.append(Thread(str(len(self.all) + 1), title, is_delegated))
         return self.all[-1]
 
     def note_request(self, thread: Thread, scope: Hashable, system: Hashable, blocks: list[Block]) -> None:
