@@ -12,8 +12,8 @@ from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.context_mode import manage
 from ctxtop.core.search.context_mode.program import require_program as require_context_mode
 from ctxtop.core.search.context_mode.store import find_stores, is_oversized
-from ctxtop.core.search.engine import Engine, Source
-from ctxtop.core.search.stores import project_engines
+from ctxtop.core.search.engine import Source
+from ctxtop.core.search.stores import Engine, project_engines
 from ctxtop.core.views import context_mode as views
 from ctxtop.core.views.context_mode import StorePreview
 from ctxtop.core.views.layout import Section

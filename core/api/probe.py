@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Literal
 
 from ctxtop.core.analysis.probe import planting
+from ctxtop.core.analysis.probe.planting import ProbeReport
 from ctxtop.core.analysis.probe.questions import ask_questions, read_questions
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.search.engine import Scratch
 from ctxtop.core.search.index.engine import scratch_index
+from ctxtop.core.search.traces import Scratch
 from ctxtop.core.views import probe as views
 from ctxtop.core.views.page import Page
-from ctxtop.core.views.probe import ProbeReport, QuestionsReport
-from ctxtop.core.views.search import shaped
+from ctxtop.core.views.probe import QuestionsReport
 
 __all__ = ["ProbeReport", "QuestionsReport", "probe", "probe_page"]
 
@@ -55,8 +55,8 @@ def probe_page(
 
         scratches.insert(0, scratch_store)
     if questions is None:
-        first, *beside = (planting.probe(Path(path), each, words=words, job=job) for each in scratches)
-        report = shaped(ProbeReport, first, beside=beside)
+        report, *others = (planting.probe(Path(path), each, words=words, job=job) for each in scratches)
+        report.beside = tuple(others)
         return Page(report, views.probe_sections(report, map_width))
     if words:
         raise CtxtopError("--word plants a word, and --questions plants nothing. Use one or the other.")

@@ -16,7 +16,7 @@ from ctxtop.core.search.matcher import Query
 from ctxtop.core.views.search import SearchReport, located_hit, plain, shaped
 
 if TYPE_CHECKING:  # Each kind of search imports only what it needs, which is most of its time.
-    from ctxtop.core.search.context_mode.engine import ContextMode
+    from ctxtop.core.search.context_mode.store import ContextModeStore
     from ctxtop.core.search.history.search import History
     from ctxtop.core.search.store.store import Store
     from ctxtop.core.session.session import Session
@@ -182,7 +182,7 @@ def _in_sessions(
     return SearchPage(shaped(SearchReport, reply, hits=rows, sessions=found.sessions), reply.text)
 
 
-def _in_context_mode(engine: "ContextMode", query: str, scope: IndexScope) -> SearchPage:
+def _in_context_mode(engine: "ContextModeStore", query: str, scope: IndexScope) -> SearchPage:
     """`hits` is what the store holds. `routes` is what the program itself would return."""
     from ctxtop.core.views.context_mode import comparison_text
 

@@ -1,26 +1,26 @@
 """Why a search missed, and whether the searches that an agent made got what they asked for."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ctxtop.core.analysis.why.explain import explain
-from ctxtop.core.analysis.why.model import CheckedSearch
+from ctxtop.core.analysis.why.explain import explain, is_untraced
+from ctxtop.core.analysis.why.model import AuditReport, CheckedSearch
 from ctxtop.core.api.search import stores_for
 from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.search.findings import Applied, Fix, Question
+from ctxtop.core.search.findings import Applied, Question
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.stores import open_engine, project_engines
 from ctxtop.core.views import why as views
+from ctxtop.core.views.audit import audit_sections
 from ctxtop.core.views.page import Page
-from ctxtop.core.views.search import shaped
-from ctxtop.core.views.why import AuditReport, WhyReport
+from ctxtop.core.views.why import WhyReport
 
 if TYPE_CHECKING:
+    from ctxtop.core.search.transcripts.fates import Occasion
     from ctxtop.core.session.session import Session
 
 __all__ = [
@@ -75,22 +75,25 @@ def why_page(
 ) -> Page[WhyReport]:
     """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
     own = stores_for(question.project, session)
+    found = explain(question, own, session, cancelled)
     # An agent reaches only its own session.
-    recall = None if own[0].agent else partial(_in_past_sessions, question.project, session, cancelled)
-    found = explain(question, own, session, recall=recall, cancelled=cancelled)
-    report = shaped(
-        WhyReport, found.verdict, query=found.query, word=found.word, routes=found.routes, notes=found.notes
-    )
+    looks_further = is_untraced(found.verdict) and not (own[0].agent or question.file or question.store)
+    if looks_further and (occasion := _in_past_sessions(found.word, question.project, session, cancelled)):
+        found.trails.append(views.past_session_trail(found.word, occasion))
+        found.verdict = found.trails[-1].finding
+    report = views.why_report(found)
     return Page(report, views.why_sections(report, how_to_apply))
 
 
-def _in_past_sessions(project: Path, but: "Session | None", cancelled: IsCancelled | None, word: str) -> str:
+def _in_past_sessions(
+    word: str, project: Path, but: "Session | None", cancelled: IsCancelled | None
+) -> "Occasion | None":
     from ctxtop.core.search.history.search import search_history  # The readers take long to import.
 
     for each in search_history(Query(word), project, 3, cancelled=cancelled).hits:
         if each.occasion and not (but and each.occasion.location == but.location):
-            return views.past_mention(each.occasion)
-    return ""
+            return each.occasion
+    return None
 
 
 def apply_fix(
@@ -103,11 +106,9 @@ def apply_fix(
     """Carries out `report.action`. Ask the person first if it `needs_confirmation`."""
     from ctxtop.core.analysis.why.fixes import apply
 
-    if (action := report.action) is None:
+    if report.action is None:
         raise CtxtopError(f"There is no fix that ctxtop can apply. {report.cause} {report.fix}")
-    path, store = (None if name is None else Path(name) for name in (action.path, action.store))
-    fix = Fix(action.kind, action.title, path=path, query=action.query, session=action.session, store=store)
-    return apply(fix, question, visible_stores(question.project)[0], progress=progress, cancelled=cancelled)
+    return apply(report.action, question, visible_stores(question.project)[0], progress, cancelled)
 
 
 def audit(
@@ -132,5 +133,5 @@ def audit_page(
     engines = project_engines(own) if store is None else [open_engine(Path(store), own[0])]
     if store is not None:
         engines[0].frequencies(["ctxtop"])  # A store that was asked for by name must be readable.
-    report = shaped(AuditReport, audit.audit(session, engines, cancelled))
-    return Page(report, views.audit_sections(report, how_to_explain))
+    report = audit.audit(session, engines, cancelled)
+    return Page(report, audit_sections(report, how_to_explain))

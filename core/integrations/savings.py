@@ -13,9 +13,10 @@ from ctxtop.core.agents.integration import Integration
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.hook.journal import JournalEntry, journal_entries
 from ctxtop.core.integrations.mcp.definitions import DEFINITIONS
-from ctxtop.core.model.records import Block, Category, Outcome, ToolUse
+from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.model.tools import Outcome, ToolUse
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store.sessions import owner_stores
 from ctxtop.core.search.store.store import Store

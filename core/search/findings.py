@@ -1,9 +1,13 @@
 """What an engine is asked about a miss, and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from ctxtop.core.search.traces import Trace
 
 
 class Stage(StrEnum):
@@ -25,8 +29,7 @@ class Stage(StrEnum):
         return list(Stage).index(self)
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     query: str
     project: Path
     word: str = ""
@@ -43,48 +46,50 @@ class Question:
     """`route`, `source` and `kind` repeat what a search of context-mode was given."""
 
 
-@dataclass(frozen=True)
-class Fix:
-    """A fix that `fixes.apply` can carry out."""
+class FixAction(Struct, frozen=True):
+    """A fix that `why --fix` can carry out."""
 
     kind: Literal["index", "index_session", "index_context_mode", "search"]
     title: str
-    path: Path | None = None
-    query: str = ""
-    session: str = ""
-    store: Path | None = None
+    path: str | None
+    query: str
+    session: str
+    store: str | None
+
+    @property
+    def needs_confirmation(self) -> bool:
+        """It changes another program's store."""
+        return self.kind == "index_context_mode"
 
 
-@dataclass(frozen=True)
-class Applied:
+class Applied(Struct, frozen=True):
     message: str
     question: Question
     """Explain this to see whether the fix worked."""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     stage: Stage
     reason: str
     """A stable name for the cause, listed in docs/why.md."""
     cause: str
     fix: str
-    action: Fix | None = None
+    action: FixAction | None = None
     unknown: str = ""
     """What the evidence cannot settle."""
 
 
-@dataclass(frozen=True)
-class FalseHit:
+class FalseHit(Struct, frozen=True):
     """A hit that is not what it seems."""
 
     reason: Literal["any_word", "no_operators", "respelled", "stemmed", "symbols_dropped", "deleted_file"]
     source: str
     cause: str
+    words: tuple[str, ...] = ()
+    """Those of the query that it is false about."""
 
 
-@dataclass(frozen=True)
-class InFile:
+class InFile(Struct, frozen=True):
     """Where a file has a word."""
 
     path: Path
@@ -96,3 +101,34 @@ class InFile:
     @property
     def plain(self) -> bool:
         return self.encoding == "utf-8" and not self.compressed
+
+
+class Evidence(Struct, frozen=True):
+    """What one route did with the query."""
+
+    title: str
+    trace: Trace
+    false_hits: tuple[FalseHit, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Examiner(Protocol):
+    """An engine's evidence about one question, with the causes and fixes that only it knows."""
+
+    path: Path
+    project: Path | None
+    """The folder that the store is for, if that is known."""
+    evidence: list[Evidence]
+
+    @property
+    def files(self) -> Mapping[str, bool]:
+        """The path of each stored file, and whether the store surely has all that the file now has."""
+
+    def file_of(self, label: str) -> Path | None: ...
+
+    def explain_stored(self, evidence: Evidence, word: str) -> Finding: ...
+
+    def explain_unstored(self, word: str, in_file: InFile | None) -> Finding: ...
+
+    def explain_outdated(self, word: str, file: Path) -> Finding:
+        """The reply has the word, and the file that it came from no longer does."""

@@ -1,8 +1,8 @@
 """What `doctor` prints."""
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import plural
 from ctxtop.core.integrations.doctor.check import Check
-from ctxtop.core.views.document import Document
 
 _MARKS = {"ok": "✓", "absent": "·", "warning": "!", "failed": "✗"}
 _NAME_WIDTH = 22

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.integrations.install.change import SettingsChange
-from ctxtop.core.views.document import Document
 
 _STATES = {"changed": "", "new": " (new)", "removed": " (removed)"}
 

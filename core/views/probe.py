@@ -1,22 +1,10 @@
 """The results of a probe, in words and tables."""
 
-from ctxtop.core.analysis.probe.planting import ProbeRoute, ProbeTrial
+from ctxtop.core.analysis.probe.planting import ProbeReport, ProbeRoute, ProbeTrial
 from ctxtop.core.analysis.probe.questions import EngineScore
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import byte_size, one_line
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table, tick
-
-
-class ProbeReport(Document, kw_only=True):
-    path: str
-    engine: str
-    file_bytes: int
-    copy_bytes: int
-    common_word: str | None
-    routes: list[ProbeRoute]
-    passed: bool
-    beside: tuple["ProbeReport", ...] = ()
-    """After context-mode's report, ctxtop's on the same copy."""
 
 
 class QuestionsReport(Document, kw_only=True):

@@ -1,8 +1,8 @@
 """What `savings` prints."""
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.integrations.savings import NO_TOKENS, KeptText, SessionSavings, TokenAmount
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
 

@@ -1,60 +1,26 @@
-"""An explanation, and an audit of a session's searches, in words."""
+"""An explanation as a document and in words."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from ctxtop.core.analysis.why.model import CheckedRun, CheckedSearch, WhyStep
+from ctxtop.core.analysis.why.model import Explanation, SessionTrail, Trail, WhyStep
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import byte_size, one_line, plural
-from ctxtop.core.search.findings import Stage
-from ctxtop.core.views.document import Document
+from ctxtop.core.search.diagnosis.wording import command, listed, quoted, short
+from ctxtop.core.search.findings import Finding, FixAction, Stage
+from ctxtop.core.search.matcher import is_filler
+from ctxtop.core.search.traces import Trace, WordEvidence, WordPlace
 from ctxtop.core.views.history import fate_words, speaker, when
-from ctxtop.core.views.layout import Section, table, tick
-from ctxtop.core.views.search import SearchHit
+from ctxtop.core.views.layout import Section, tick
+from ctxtop.core.views.search import SearchHit, shaped
 
 if TYPE_CHECKING:
     from ctxtop.core.search.transcripts.fates import Occasion
 
-
-class FixAction(Struct):
-    """A fix that `why --fix` can carry out."""
-
-    kind: Literal["index", "index_session", "index_context_mode", "search"]
-    title: str
-    path: str | None
-    query: str
-    session: str
-    store: str | None
-
-    @property
-    def needs_confirmation(self) -> bool:
-        """It changes another program's store."""
-        return self.kind == "index_context_mode"
-
-
-class WordPlace(Struct):
-    """Where a word is stored, and what the search did with that chunk."""
-
-    source: str
-    chunk: int
-    chunk_size: int
-    byte_in_chunk: int
-    byte: int | None
-    line: int | None
-    rank: int | None
-    returned: bool
-    cut: list[tuple[int, int]]
-    """The byte ranges of the chunk that the reply shows."""
-
-
-class WordEvidence(Struct):
-    term: str
-    tokens: list[str]
-    index_hits: int
-    index_chunks: int
-    stored_chunks: int
-    place: WordPlace | None
-    in_reply: bool
+_TERMS_NAMED = 8
 
 
 class MisleadingHit(Struct, frozen=True):
@@ -100,20 +66,11 @@ class WhyReport(Document, kw_only=True):
     notes: list[str]
 
 
-class AuditReport(Document, kw_only=True):
-    searches: list[CheckedSearch]
-    runs: list[CheckedRun]
-    flagged: int
-    runs_that_shrank: int
-    notes: list[str]
-
-
-_OUTCOMES = {
-    "empty": "no results",
-    "refused": "refused",
-    "failed": "the tool failed",
-    "unanswered": "no reply yet",
-}
+def why_report(found: Explanation) -> WhyReport:
+    routes = [_route(trail, found) for trail in found.trails]
+    return WhyReport(
+        query=found.question.query, word=found.word, **asdict(found.verdict), routes=routes, notes=found.notes
+    )
 
 
 def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
@@ -137,47 +94,86 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
     return sections
 
 
-def past_mention(occasion: "Occasion") -> str:
-    """Ends the sentence "It is in ..."."""
+def past_session_trail(word: str, occasion: "Occasion") -> SessionTrail:
     session = f"session {one_line(occasion.session, 40)} of {when(occasion)}, at call {occasion.call}"
-    return f"{session} (from {speaker(occasion)}; {fate_words(occasion)})"
+    where = f"in {session} (from {speaker(occasion)}; {fate_words(occasion)})"
+    cause = f"{quoted(word)} is in nothing that this search covers, but it is {where}."
+    fix = f"Run {command('ctxtop', 'search', word, '--sessions')}."
+    finding = Finding(Stage.WRONG_SCOPE, "past_session", cause, fix)
+    return SessionTrail(finding, "Past sessions", [WhyStep("stored", True, where)], None, "sessions")
 
 
-def audit_sections(audit: AuditReport, how_to_explain: str) -> list[Section]:
-    lines = []
-    if audit.runs:
-        size = byte_size(sum(run.reply_bytes for run in audit.runs if not run.shrank))
-        rest = (
-            "" if audit.runs_that_shrank == len(audit.runs) else f" The others sent all their output, {size}."
-        )
-        lines.append(
-            f"{audit.runs_that_shrank:,} of {plural(len(audit.runs), 'context-mode run')} "
-            f"shrank anything.{rest}"
-        )
-    return [
-        table(
-            f"{plural(len(audit.searches), 'search', 'searches')}, {audit.flagged:,} flagged",
-            (">Call", "Query", "Outcome", "By", "Reply"),
-            map(_row, audit.searches),
-            *lines,
-            notes=[how_to_explain, *audit.notes] if audit.flagged and how_to_explain else audit.notes,
-            subjects=audit.searches,
-        )
-    ]
-
-
-def _row(search: CheckedSearch) -> tuple[str, ...]:
-    mark = "✓" if search.has_word else "✗" if search.flagged else "·"
-    verdict = _OUTCOMES.get(search.outcome) or (
-        f"holds “{search.word}”" if search.has_word else "no sign of the word"
+def _route(trail: Trail, found: Explanation) -> WhyRoute:
+    route = WhyRoute(
+        route="none",
+        title="No store",
+        store=None,
+        **asdict(trail.finding),
+        steps=[],
+        place=None,
+        terms=[],
+        hits=[],
+        false_hits=[],
+        notes=[],
+        call=trail.call,
     )
-    if search.flagged:
-        verdict += f", though “{search.word}” is in {search.held_by}"
-    engine = f"{search.engine} {search.route}"
-    return (
-        str(search.call),
-        one_line(search.query, 60),
-        one_line(f"{mark} {verdict}", 160),
-        engine,
-        one_line(search.reply, 100),
+    if isinstance(trail, SessionTrail):
+        return replace(route, route=trail.route, title=trail.title, steps=trail.steps)
+    if trail.evidence is None:
+        stored = WhyStep("stored", False, f"no store for {found.question.project}")
+        return replace(route, steps=[*_file_step(found), stored])
+    evidence, trace = trail.evidence, trail.evidence.trace
+    term = trace.term(found.word)
+    return replace(
+        route,
+        route=trace.reply.route,
+        title=evidence.title,
+        store=str(trail.store),
+        steps=[*_file_step(found), *_store_steps(trace, term, trail.finding.stage)],
+        place=term.place,
+        terms=trace.terms,
+        hits=[shaped(SearchHit, hit) for hit in trace.reply.hits],
+        false_hits=[MisleadingHit(each.reason, each.source, each.cause) for each in evidence.false_hits],
+        notes=list(evidence.notes),
     )
+
+
+def _file_step(found: Explanation) -> Iterator[WhyStep]:
+    if seen := found.in_file:
+        form = "" if seen.plain else f", as {'compressed text' if seen.compressed else seen.encoding}"
+        yield WhyStep("file", True, f"{seen.path}, line {seen.line:,}, byte {seen.byte:,}{form}")
+    elif file := found.file:
+        state = f"lacks {quoted(found.word)}" if file.exists() else "is gone"
+        yield WhyStep("file", False, f"{file} {state}")
+
+
+def _store_steps(trace: Trace, term: WordEvidence, stage: Stage) -> Iterator[WhyStep]:
+    """The steps that every store has, as far as the one that lost the word."""
+    place = term.place
+    if place is None:
+        yield WhyStep("stored", False, "in no chunk, as it was typed")
+        return
+    chunk = f"a chunk of {byte_size(place.chunk_size)} from {short(place.source)}"
+    others = f", and in {plural(term.stored_chunks - 1, 'other chunk')}" if term.stored_chunks > 1 else ""
+    yield WhyStep("stored", True, f"byte {place.byte_in_chunk:,} of {chunk}{others}")
+    if stage is Stage.WRONG_SCOPE:
+        yield WhyStep("matched", False, "its chunk is outside what this search covers")
+        return
+    matched = place.rank is not None
+    tokenised = f"as {' '.join(term.tokens)}" if term.tokens else "the word index is not asked for it"
+    yield WhyStep("tokenised", bool(term.tokens) or matched, tokenised)
+    if term.tokens or matched:
+        named = [each for each in trace.terms if each is term or not is_filler(each.term)]
+        yield WhyStep("matched", matched, "; ".join(map(_hit_count, named[:_TERMS_NAMED])))
+    if matched:
+        among = f" of {trace.reply.matched_chunks:,}" if trace.reply.matched_chunks else ""
+        yield WhyStep("ranked", place.returned, f"rank {place.rank:,}{among}; the reply takes {trace.limit}")
+    if place.returned:
+        cut = listed(f"{start:,}-{end:,}" for start, end in place.cut)
+        yield WhyStep("slice", term.in_reply, f"shows bytes {cut or 'none'} of the chunk")
+
+
+def _hit_count(term: WordEvidence) -> str:
+    if term.stored_chunks and not term.index_hits:
+        return f"{quoted(term.term)} only inside other text, in {plural(term.stored_chunks, 'chunk')}"
+    return f"{quoted(term.term)} {plural(term.index_hits, 'hit')} in {plural(term.index_chunks, 'chunk')}"

@@ -104,6 +104,21 @@ def test_searches_from_the_shell_and_of_ctxtop(audit, ctxtop, session, project):
 
 
 @pytest.mark.parametrize(
+    "command",
+    [
+        "ctxtop search walrus 2>errors.txt",
+        "bash -lc 'uv run ctxtop search walrus'",
+        "python -m ctxtop run --find walrus -- make test",
+        "npx -y context-mode@1.0.169 search walrus",
+        "cat > notes.md <<EOF\nctxtop search narwhal\nIt's done\nEOF\nctxtop search walrus",
+    ],
+)
+def test_a_shell_line_is_read_as_the_shell_reads_it(audit, session, command):
+    session.tool("Bash", {"command": command}, "")
+    assert [each["query"] for each in audit(session.path)["searches"]] == ["walrus"]
+
+
+@pytest.mark.parametrize(
     "arguments", [{}, {"queries": 5}, {"queries": [None, " "]}, {"queries": {"a": 1}}, []]
 )
 def test_arguments_that_make_no_search(audit, session, arguments):

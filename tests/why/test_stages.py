@@ -177,6 +177,16 @@ def test_not_in_slice_and_its_fixes(ctxtop, why, home, project, log):
     assert LINE in ctxtop("search", "checkout_failed").out
 
 
+def test_a_respelled_word_is_named_in_any_letter_case(why, home, project):
+    make_store(store_path(home, project), {"notes": ["kubernetes restarted"]})
+    assert verdict(why("kuberntes")) == verdict(why("Kuberntes")) == ("absent", "respelled")
+
+
+def test_a_file_whose_name_is_not_utf8_can_be_fixed(ctxtop, project):
+    (project / os.fsdecode(b"caf\xe9.txt")).write_text("a walrus")
+    assert ctxtop("why", "walrus", "--fix").out.startswith("✓ found")
+
+
 def test_a_false_hit_in_ctxtops_index(ctxtop, why, log):
     ctxtop("index", log)
     assert verdict(why("order 99999")) == ("absent", "any_word")

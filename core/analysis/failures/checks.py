@@ -2,8 +2,8 @@
 
 import re
 
-from ctxtop.core.model.records import Outcome, ToolUse
 from ctxtop.core.model.shell import parse_command
+from ctxtop.core.model.tools import Outcome, ToolUse
 from ctxtop.core.session.session import Session, ToolRun
 
 _CHECK = re.compile(

@@ -12,12 +12,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxtop.core.base.decoding import Encoding, clean, detect_encoding, fold
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.search.engine import Scratch, Searchable
 from ctxtop.core.search.matcher import Query, is_filler
 from ctxtop.core.search.store.chunker import has_headings, split
 from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.traces import Scratch, Searchable
 
 SEARCH_CALL_BYTES = 400  # About what the calls to index and to search add to the window.
 _EDGES = 2
@@ -49,17 +50,19 @@ class ProbeRoute(Struct, frozen=True):
     passed: bool
 
 
-class Planting(Struct, frozen=True):
+class ProbeReport(Document, kw_only=True):
     path: str
     engine: str
     file_bytes: int
     copy_bytes: int
     common_word: str | None
-    routes: tuple[ProbeRoute, ...]
+    routes: list[ProbeRoute]
     passed: bool
+    beside: tuple["ProbeReport", ...] = ()
+    """After context-mode's report, ctxtop's on the same copy."""
 
 
-def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) -> Planting:
+def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) -> ProbeReport:
     """`words` are planted along with the invented ones. Every engine gets the same copy of a given file."""
     for word in words:
         Query(word)
@@ -76,11 +79,16 @@ def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) 
         job.step("Indexing the copy")
         with scratch(copy) as engine:
             absent = next(invented)
-            routes = tuple(
-                _try_route(engine, route, plants, common, absent, size, job) for route in engine.routes
+            routes = [_try_route(engine, route, plants, common, absent, size, job) for route in engine.routes]
+            return ProbeReport(
+                path=str(path),
+                engine=engine.name,
+                file_bytes=size,
+                copy_bytes=copy.stat().st_size,
+                common_word=common,
+                routes=routes,
+                passed=all(route.passed for route in routes),
             )
-            passed = all(route.passed for route in routes)
-            return Planting(str(path), engine.name, size, copy.stat().st_size, common, routes, passed)
 
 
 def _try_route(

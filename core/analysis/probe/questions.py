@@ -15,8 +15,8 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.saved_text import saved_text
-from ctxtop.core.search.engine import Scratch, Searchable
 from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.traces import Scratch, Searchable
 
 MOST_BYTES = 4_000_000
 _ASKS = ("question", "questions", "query", "q")

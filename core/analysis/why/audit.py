@@ -2,18 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
-from ctxtop.core.analysis.why.in_session import ToolResult, results_of
-from ctxtop.core.analysis.why.model import CheckedRun, CheckedSearch
+from ctxtop.core.analysis.why.in_session import ToolResult, results_of, run_name
+from ctxtop.core.analysis.why.model import AuditReport, CheckedRun, CheckedSearch
 from ctxtop.core.analysis.why.record import SessionRecord
 from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, was_shrunk
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.search.engine import Engine
 from ctxtop.core.search.matcher import holds, key_words, query_words
+from ctxtop.core.search.stores import Engine
 from ctxtop.core.session.session import Session
 
 # Past this many occurrences a word is simply common.
@@ -21,27 +20,21 @@ _COUNTED = 20
 _WORDS_CHECKED = 16
 
 
-@dataclass(frozen=True)
-class Audit:
-    searches: tuple[CheckedSearch, ...]
-    runs: tuple[CheckedRun, ...]
-    flagged: int
-    runs_that_shrank: int
-    notes: tuple[str, ...]
-
-
-def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | None = None) -> Audit:
+def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | None = None) -> AuditReport:
     record = SessionRecord(session, cancelled)
     results = results_of(record)
-    made = [
-        (n, each) for n, result in enumerate(results) for each in result.searches if each.outcome != "whole"
-    ]
+    made = [(number, each) for number, result in enumerate(results) for each in result.real_searches]
     stored, notes = _stored({word for _, search in made for word in _words(search)}, stores)
     earlier = _EarlierResults(results)
-    searches = tuple(_check(search, number, earlier, stored) for number, search in made)
-    runs = tuple(_run(record, each) for each in results if "execute" in context_mode_tool(each.run.tool))
-    flagged, shrank = sum(search.flagged for search in searches), sum(run.shrank for run in runs)
-    return Audit(searches, runs, flagged, shrank, (*notes, *session.caveats()))
+    searches = [_check(search, number, earlier, stored) for number, search in made]
+    runs = [_run(record, each) for each in results if "execute" in context_mode_tool(each.run.tool)]
+    return AuditReport(
+        searches=searches,
+        runs=runs,
+        flagged=sum(search.flagged for search in searches),
+        runs_that_shrank=sum(run.shrank for run in runs),
+        notes=[*notes, *session.caveats()],
+    )
 
 
 class _EarlierResults:
@@ -59,7 +52,7 @@ class _EarlierResults:
                 break
             places.append(at)
         first = self._results[bisect_right(self._starts, places[0]) - 1] if places else None
-        return len(places), f"the result of {first.name}" if first else ""
+        return len(places), f"the result of {run_name(first.run)}" if first else ""
 
 
 def _words(search: AgentSearch) -> list[str]:
@@ -69,12 +62,11 @@ def _words(search: AgentSearch) -> list[str]:
 
 def _stored(words: set[str], stores: Sequence[Engine]) -> tuple[dict[str, tuple[int, str]], list[str]]:
     """Each stored word's count and store, and the stores that could not be read."""
-    found, notes = {}, []
+    found: dict[str, tuple[int, str]] = {}
+    notes = []
     for store in stores if words else ():
         try:
-            found.update(
-                {word: (count, store.name) for word, count in store.frequencies(sorted(words)).items()}
-            )
+            found |= {word: (count, store.name) for word, count in store.frequencies(sorted(words)).items()}
         except CtxtopError as error:
             notes.append(f"Not read: {error}")
     return found, notes

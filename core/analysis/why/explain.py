@@ -1,23 +1,23 @@
 """Follows a word from its file to the model's window, and stops at the first step that lost it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.analysis.why.model import Explanation, Trail, WhyStep
-from ctxtop.core.analysis.why.trails import trails
+from msgspec.structs import replace
+
+from ctxtop.core.analysis.why.model import Explanation, SessionTrail, StoreTrail, Trail
+from ctxtop.core.analysis.why.no_store import without_a_store
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.diagnosis.files import find_in_file, first_holding, nearby_files
-from ctxtop.core.search.diagnosis.wording import command, quoted
-from ctxtop.core.search.engine import Engine, Examiner
-from ctxtop.core.search.findings import InFile, Question, Stage
+from ctxtop.core.search.diagnosis.wording import quoted, short
+from ctxtop.core.search.findings import Evidence, Examiner, Finding, InFile, Question, Stage
 from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.stores import open_engine, project_engines
+from ctxtop.core.search.stores import Engine, open_engine, project_engines
 
 if TYPE_CHECKING:
     from ctxtop.core.analysis.why.in_session import SessionExaminer
@@ -28,55 +28,34 @@ _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "ste
 
 
 def explain(
-    question: Question,
-    own: Sequence[Store],
-    session: "Session | None",
-    *,
-    recall: Callable[[str], str] | None,
-    cancelled: IsCancelled | None,
+    question: Question, own: Sequence[Store], session: "Session | None", cancelled: IsCancelled | None
 ) -> Explanation:
-    """Reads only. With a session, the search that the agent really made is the one that is explained.
-
-    `recall` says where a past session has a word, or returns nothing.
-    """
+    """Reads only. With a session, the search that the agent really made is the one that is explained."""
     question = _checked(question)
     wanted = [question.word] if question.word else query_words(question.query)
-    witness, asked = None, question
+    transcript, asked = None, question
     if session:
-        from ctxtop.core.analysis.why.in_session import SessionExaminer
+        from ctxtop.core.analysis.why.in_session import SessionExaminer  # The readers take long to import.
 
-        witness = SessionExaminer(session, question.query, cancelled)
-        asked = _as_really_asked(question, witness)
+        transcript = SessionExaminer(session, question.query, cancelled)
+        asked = _as_really_asked(question, transcript)
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
-    examiners, notes = _examiners(asked, own, words, witness.agent if witness else "")
-    word = _rarest(wanted, examiners, witness)
-    file, in_file = _origin(word, asked, examiners, witness)
-    routes = [trail for examiner in examiners for trail in trails(examiner, word, in_file, file)]
-    if not routes:
-        from ctxtop.core.analysis.why.no_store import without_a_store
-
-        routes = [without_a_store(word, asked, in_file, witness is not None)]
-    if witness:
-        routes, verdict = _with_session(word, routes, witness, in_file)
-        notes += _session_notes(witness)
+    examiners, notes = _examiners(asked, own, words, transcript.agent if transcript else "")
+    word = _rarest(wanted, examiners, transcript)
+    file, in_file = _origin(word, asked, examiners, transcript)
+    in_stores = [trail for examiner in examiners for trail in _trails(examiner, word, file, in_file)]
+    in_stores = in_stores or [StoreTrail(without_a_store(word, asked, in_file, session is not None))]
+    if transcript:
+        trails, verdict = _with_session(word, in_stores, transcript, in_file)
+        notes.append(transcript.search_note())
     else:
-        verdict = _verdict(routes)
-    lost = verdict.stage is Stage.ABSENT or (verdict.reason in _NO_TRACE and verdict.stage is not Stage.FOUND)
-    if lost and recall and not (question.file or question.store) and (where := recall(word)):
-        routes.append(verdict := _in_a_past_session(word, where))
-    return Explanation(question.query, word, verdict, tuple(routes), tuple(notes))
+        trails, verdict = [*in_stores], _verdict(word, in_stores)
+    return Explanation(question, word, file, in_file, trails, verdict, notes)
 
 
-def _in_a_past_session(word: str, where: str) -> Trail:
-    return Trail(
-        stage=Stage.WRONG_SCOPE,
-        reason="past_session",
-        cause=f"{quoted(word)} is in nothing that this search covers, but it is in {where}.",
-        fix=f"Run {command('ctxtop', 'search', word, '--sessions')}.",
-        route="sessions",
-        title="Past sessions",
-        steps=(WhyStep("stored", True, f"in {where}"),),
-    )
+def is_untraced(finding: Finding) -> bool:
+    """Whether the word was seen nowhere, so that it is worth looking further."""
+    return finding.stage is Stage.ABSENT or (finding.reason in _NO_TRACE and finding.stage is not Stage.FOUND)
 
 
 def _checked(question: Question) -> Question:
@@ -91,8 +70,8 @@ def _checked(question: Question) -> Question:
     return replace(question, query=query, word=word, file=file, engine=engine)
 
 
-def _as_really_asked(question: Question, witness: "SessionExaminer") -> Question:
-    search = witness.search
+def _as_really_asked(question: Question, transcript: "SessionExaminer") -> Question:
+    search = transcript.search
     if search is None or question.engine not in ("", search.engine):
         return question
     question = replace(
@@ -103,12 +82,12 @@ def _as_really_asked(question: Question, witness: "SessionExaminer") -> Question
     )
     if search.engine == "ctxtop":
         return question
-    route, source, kind = (
-        question.route or search.route,
-        question.source or search.source,
-        question.kind or search.kind,
+    return replace(
+        question,
+        route=question.route or search.route,
+        source=question.source or search.source,
+        kind=question.kind or search.kind,
     )
-    return replace(question, route=route, source=source, kind=kind)
 
 
 def _examiners(
@@ -133,20 +112,26 @@ def _examiners(
     return examiners, [f"Not read: {error}" for error in failures]
 
 
-def _rarest(words: list[str], examiners: list[Examiner], witness: "SessionExaminer | None") -> str:
+def _rarest(words: list[str], examiners: list[Examiner], transcript: "SessionExaminer | None") -> str:
     """The rarest word is the one that was wanted. Among equals, one that a reply lacks needs explaining."""
 
     def rarity(word: str) -> tuple[int, int, int, bool, int]:
-        terms = [evidence.term(word) for examiner in examiners for evidence in examiner.evidence]
+        terms = [evidence.trace.term(word) for examiner in examiners for evidence in examiner.evidence]
         seen = max((max(term.index_hits, term.stored_chunks) for term in terms if term.place), default=0)
         shown = sum(term.in_reply for term in terms)
-        return seen, witness.frequency(word) if witness and not seen else 0, shown, word.isalpha(), -len(word)
+        return (
+            seen,
+            transcript.frequency(word) if transcript and not seen else 0,
+            shown,
+            word.isalpha(),
+            -len(word),
+        )
 
     return words[0] if len(words) == 1 else min(key_words(words), key=rarity)
 
 
 def _origin(
-    word: str, question: Question, examiners: list[Examiner], witness: "SessionExaminer | None"
+    word: str, question: Question, examiners: list[Examiner], transcript: "SessionExaminer | None"
 ) -> tuple[Path | None, InFile | None]:
     """The file that the word should come from, and where that has it."""
     if file := question.file:
@@ -157,58 +142,83 @@ def _origin(
         return file, None
     for examiner in examiners:
         for evidence in examiner.evidence:
-            if place := evidence.term(word).place:
+            if place := evidence.trace.term(word).place:
                 file = examiner.file_of(place.source)
                 return file, first_holding([file], word) if file else None
     # A store can have the whole of a file and still have misread its letters beyond ASCII.
     unsure = (
         path for each in examiners for path, whole in each.files.items() if not (whole and word.isascii())
     )
-    not_nearby = {str(data_home()), str(witness and witness.path)}.union(*(each.files for each in examiners))
+    not_nearby = {str(data_home()), str(transcript and transcript.path)}.union(
+        *(each.files for each in examiners)
+    )
     project = examiners[0].project if examiners else question.project
     nearby = nearby_files(project, not_nearby) if project else ()
     found = first_holding(chain(map(Path, dict.fromkeys(unsure)), nearby), word)
     return found.path if found else None, found
 
 
-def _verdict(routes: list[Trail]) -> Trail:
-    """The worst route that had the word to lose. If none had, the one that knows most about it."""
-    if had_it := [trail for trail in routes if trail.place or trail.route == "session"]:
-        return min(had_it, key=lambda trail: (trail.stage.position, trail.reason == "found"))
-    return max(
-        routes,
-        key=lambda trail: (
-            trail.reason not in _NO_TRACE,
-            trail.reason != "empty_store",
-            trail.stage.position,
-            bool(trail.false_hits),
-        ),
-    )
+def _trails(examiner: Examiner, word: str, file: Path | None, in_file: InFile | None) -> Iterator[StoreTrail]:
+    """One for each route. `file` is where the word was looked for, and `in_file` where it was seen."""
+    unstored = None
+    for evidence in examiner.evidence:
+        if place := evidence.trace.term(word).place:
+            finding = examiner.explain_stored(evidence, word)
+            hits = evidence.trace.reply.hits
+            old = {hit.source for hit in hits if hit.superseded or hit.file_state in ("changed", "gone")}
+            from_old_file = place.source in old and examiner.file_of(place.source) == file
+            if file and from_old_file and not in_file and finding.stage is Stage.FOUND:
+                finding = examiner.explain_outdated(word, file)
+        else:
+            unstored = unstored or examiner.explain_unstored(word, in_file)
+            finding = _with_false_hit(unstored, evidence, word, file)
+        yield StoreTrail(finding, examiner.path, evidence)
+
+
+def _with_false_hit(finding: Finding, evidence: Evidence, word: str, file: Path | None) -> Finding:
+    """When the word is nowhere and the search still answers, that answer is what needs explaining."""
+    about_it = [each for each in evidence.false_hits if word.lower() in map(str.lower, each.words)]
+    if finding.reason != "nowhere" or not about_it:
+        return finding
+    false = min(about_it, key=lambda each: each.reason == "any_word")
+    nowhere = f"in {short(file)}" if file else "stored"
+    cause = f"{quoted(word)} is not {nowhere}, and the reply is a false hit: {false.cause}"
+    fix = "Do not trust this reply: check that a hit holds the word before relying on it."
+    return Finding(finding.stage, false.reason, cause, fix, unknown=finding.unknown)
+
+
+def _verdict(word: str, trails: Sequence[StoreTrail], seen: SessionTrail | None = None) -> Finding:
+    """That of the worst trail that had the word to lose. If none had, the one that knows most about it."""
+    had_it = [each.finding for each in trails if each.evidence and each.evidence.trace.term(word).place]
+    if seen:
+        had_it.append(seen.finding)
+    if had_it:
+        return min(had_it, key=lambda each: (each.stage.position, each.reason == "found"))
+
+    def knowledge(trail: StoreTrail) -> tuple[bool, bool, int, bool]:
+        reason, has_false_hits = trail.finding.reason, bool(trail.evidence and trail.evidence.false_hits)
+        return reason not in _NO_TRACE, reason != "empty_store", trail.finding.stage.position, has_false_hits
+
+    return max(trails, key=knowledge).finding
 
 
 def _with_session(
-    word: str, routes: list[Trail], witness: "SessionExaminer", in_file: InFile | None
-) -> tuple[list[Trail], Trail]:
+    word: str, trails: list[StoreTrail], transcript: "SessionExaminer", in_file: InFile | None
+) -> tuple[list[Trail], Finding]:
     """What really happened outranks any prediction."""
-    predicted = _verdict(routes)
-    if (never := witness.never_stored(word)) and not in_file:
-        routes = [replace(each, **vars(never)) if each.reason in _NO_TRACE else each for each in routes]
-    real = witness.after_search(word)
+    predicted = _verdict(word, trails)
+    if not in_file and (never := transcript.never_stored(word)):
+        trails = [
+            replace(each, finding=never) if each.finding.reason in _NO_TRACE else each for each in trails
+        ]
+    if transcript.search is None:
+        seen = transcript.in_results(word)
+        if seen is None and predicted.reason in _NO_TRACE:
+            seen = transcript.in_messages(word)
+        return [*trails, seen] if seen else [*trails], _verdict(word, trails, seen)
+    real = transcript.after_search(word)
     if real is None and (predicted.stage is Stage.FOUND or predicted.reason in ("no_store", "empty_store")):
-        real = witness.missed(word, predicted.stage is Stage.FOUND)
+        real = transcript.missed(word, predicted.stage is Stage.FOUND)
     if real:
-        return [*routes, real], real
-    if witness.search:
-        routes = [replace(each, call=witness.search.run.call) for each in routes]
-        return routes, _verdict(routes)
-    seen = witness.without_search(word) or (
-        witness.in_messages(word) if predicted.reason in _NO_TRACE else None
-    )
-    routes = [*routes, seen] if seen else routes
-    return routes, _verdict(routes)
-
-
-def _session_notes(witness: "SessionExaminer") -> list[str]:
-    if search := witness.search:
-        return [f"At call {search.run.call} the agent searched {search.engine} for {quoted(search.query)}."]
-    return ["The agent made no search for this in the session, so the stores' replies are predictions."]
+        return [*trails, real], real.finding
+    return [replace(each, call=transcript.search.run.call) for each in trails], _verdict(word, trails)

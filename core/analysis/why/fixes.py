@@ -1,13 +1,15 @@
 """Carries out the fix that an explanation offers."""
 
-from dataclasses import replace
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.text import plural
 from ctxtop.core.search.context_mode.manage import index_path
-from ctxtop.core.search.findings import Applied, Fix, Question
+from ctxtop.core.search.findings import Applied, FixAction, Question
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.indexing import index_results
@@ -15,12 +17,7 @@ from ctxtop.core.session.session import load_session
 
 
 def apply(
-    action: Fix,
-    question: Question,
-    store: Store,
-    *,
-    progress: OnProgress | None = None,
-    cancelled: IsCancelled = lambda: False,
+    action: FixAction, question: Question, store: Store, progress: OnProgress | None, cancelled: IsCancelled
 ) -> Applied:
     """`store` is the project's."""
     if action.kind == "search":
@@ -28,12 +25,12 @@ def apply(
         return Applied(f"{action.title}.", replace(question, query=action.query, word="", route=route))
     if action.kind == "index_context_mode":
         assert action.path and action.store
-        done = index_path(action.path, question.project, action.store, cancelled)
+        done = index_path(Path(action.path), question.project, Path(action.store), cancelled)
         chunks = plural(sum(source.chunks for source in done.sources), "chunk")
         return Applied(f"context-mode now holds {action.path} in {chunks}.", question)
 
     if action.path:
-        report = index_paths(store, [action.path], progress=progress, cancelled=cancelled)
+        report = index_paths(store, [Path(action.path)], progress=progress, cancelled=cancelled)
         for skipped in report.skipped:
             raise CtxtopError(f"{skipped.path} was not indexed: {skipped.reason}.")
         message = f"Indexed {action.path} in ctxtop."

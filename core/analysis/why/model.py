@@ -1,13 +1,12 @@
-"""What `why` and `audit` find. The structs are part of their JSON."""
+"""What `why` and `audit` find."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from ctxtop.core.search.engine import Hit, Place, TermTrace
-from ctxtop.core.search.findings import FalseHit, Finding
+from ctxtop.core.base.document import Document
+from ctxtop.core.search.findings import Evidence, Finding, InFile, Question
 
 # `whole`: a run's output was short enough to come back as it was, so nothing was searched.
 SearchOutcome = Literal["answered", "empty", "refused", "failed", "whole", "unanswered"]
@@ -19,32 +18,42 @@ class WhyStep(Struct, frozen=True):
     evidence: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trail(Finding):
-    """The word's way by one route, up to the step that lost it."""
+class StoreTrail(Struct, frozen=True):
+    """The word's way through one route of one store."""
 
-    route: str
-    title: str
+    finding: Finding
     store: Path | None = None
-    steps: tuple[WhyStep, ...]
-    place: Place | None = None
-    terms: tuple[TermTrace, ...] = ()
-    hits: tuple[Hit, ...] = ()
-    false_hits: tuple[FalseHit, ...] = ()
-    notes: tuple[str, ...] = ()
+    evidence: Evidence | None = None
+    """None if the project has no store."""
     call: int | None = None
-    """In a session, the call that the deciding step belongs to."""
+    """The call at which the agent made this search."""
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """The verdict is that of the worst route among those that had the word to lose."""
+class SessionTrail(Struct, frozen=True):
+    """What a transcript shows of the word's way to the model."""
 
-    query: str
+    finding: Finding
+    title: str
+    steps: list[WhyStep]
+    call: int | None
+    """The call that the deciding step belongs to."""
+    route: Literal["session", "sessions"] = "session"
+
+
+Trail = StoreTrail | SessionTrail
+
+
+class Explanation(Struct):
+    question: Question
     word: str
-    verdict: Trail
-    routes: tuple[Trail, ...]
-    notes: tuple[str, ...] = ()
+    file: Path | None
+    """Where the word was looked for."""
+    in_file: InFile | None
+    """Where it was seen."""
+    trails: list[Trail]
+    verdict: Finding
+    """That of the worst trail among those that had the word to lose."""
+    notes: list[str]
 
 
 class CheckedSearch(Struct, frozen=True):
@@ -71,3 +80,11 @@ class CheckedRun(Struct):
     intent: str
     reply_bytes: int
     shrank: bool
+
+
+class AuditReport(Document, kw_only=True):
+    searches: list[CheckedSearch]
+    runs: list[CheckedRun]
+    flagged: int
+    runs_that_shrank: int
+    notes: list[str]

@@ -1,7 +1,5 @@
 """What can be said when the project has no store at all."""
 
-from ctxtop.core.analysis.why.model import Trail, WhyStep
-from ctxtop.core.analysis.why.trails import file_step
 from ctxtop.core.search.context_mode import locate
 from ctxtop.core.search.context_mode.elsewhere import in_events, in_other_stores
 from ctxtop.core.search.diagnosis.wording import index_here, not_in_file, on_line, quoted
@@ -14,11 +12,8 @@ _UNKNOWN = (
 )
 
 
-def without_a_store(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Trail:
-    finding = _elsewhere(word, question, in_file) or _nowhere(word, question, in_file, has_session)
-    stored = WhyStep("stored", False, f"no store for {question.project}")
-    steps = (*file_step(word, in_file, question.file), stored)
-    return Trail(**vars(finding), route="none", title="No store", steps=steps)
+def without_a_store(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
+    return _elsewhere(word, question, in_file) or _nowhere(word, question, in_file, has_session)
 
 
 def _elsewhere(word: str, question: Question, in_file: InFile | None) -> Finding | None:
@@ -43,8 +38,7 @@ def _nowhere(word: str, question: Question, in_file: InFile | None, has_session:
         return not_in_file(word, question.file)
     if has_session:
         cause = f"{name} is in nothing that the session's tools returned, and {no_index}."
-        return Finding(
-            Stage.ABSENT, "no_store", cause, "Say where it should be, with --file.", None, _UNKNOWN
-        )
+        fix = "Say where it should be, with --file."
+        return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_UNKNOWN)
     cause = f"There is nothing to search: {no_index}."
-    return Finding(Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", None, _UNKNOWN)
+    return Finding(Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", unknown=_UNKNOWN)

@@ -9,6 +9,7 @@ from typing import Any
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.tools import OutputCut
 from ctxtop.core.search.context_mode.matches import contains, occurrences
 from ctxtop.core.search.diagnosis.files import first_holding
 from ctxtop.core.search.matcher import Term, holds
@@ -49,22 +50,16 @@ class SessionRecord:
         blocks = (block for block in self.lifetimes if block.category in kinds and block not in asked)
         return [block for block in blocks if term.found_in(fold(self.text(block)))]
 
-    def how_it_left(self, call: int) -> str:
-        compacted = any(compaction.before_call == call for compaction in self.session.reader.compactions)
-        return "a compaction" if compacted else "a rewind or the clearing of old results"
-
-    def was_cut(self, run: ToolRun) -> bool:
-        return any(map(self.session.reader.cut, run.results))
+    def cuts(self, run: ToolRun) -> list[OutputCut]:
+        """The marks by which the agent says that it shortened the run's results."""
+        return [cut for block in run.results if (cut := self.session.reader.cut(block))]
 
     def uncut_copy(self, run: ToolRun, word: str) -> str:
         """Where the tool's whole output is, if it has the word and the model was sent less."""
         address = run.results[0].address if run.results else None
         if address is None or run.tool.writes:
             return ""
-        sent, cuts = (
-            self.reply(run),
-            [cut for block in run.results if (cut := self.session.reader.cut(block))],
-        )
+        sent, cuts = self.reply(run), self.cuts(run)
         # Without a mark, only a longer copy of the same text shows that it was cut.
         start = "" if cuts else sent.strip()[:40].partition("\n")[0]
         if self._has_more_output(self.session.reader.load(address), len(sent), start, word):

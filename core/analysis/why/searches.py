@@ -1,14 +1,15 @@
 """The searches that an agent really made, of context-mode under all its names and of ctxtop."""
 
 import re
-import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from ctxtop.core.analysis.why.model import SearchOutcome
 from ctxtop.core.analysis.why.record import SessionRecord, decoded
-from ctxtop.core.model.records import ToolUse
+from ctxtop.core.model.shell import programs
+from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.search.context_mode.replies import without_footer
 from ctxtop.core.search.index import replies
 from ctxtop.core.session.session import ToolRun
@@ -44,20 +45,23 @@ _VALUE_OPTION = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class AgentSearch:
+class AgentSearch(Struct, frozen=True):
     run: ToolRun
-    engine: Literal["context-mode", "ctxtop"]
     route: str
+    """`search` for ctxtop's, and else one of context-mode's."""
     query: str
     reply: str
     """This query's part of the reply."""
     shown: str
     """The same, less everything that only repeats the request."""
     outcome: SearchOutcome
-    limit: int | None = None
-    source: str = ""
-    kind: str = ""
+    limit: int | None
+    source: str
+    kind: str
+
+    @property
+    def engine(self) -> Literal["context-mode", "ctxtop"]:
+        return "ctxtop" if self.route == "search" else "context-mode"
 
 
 def context_mode_tool(tool: ToolUse) -> str:
@@ -78,19 +82,23 @@ def was_shrunk(reply: str) -> bool:
 
 
 def searches_in(record: SessionRecord, run: ToolRun) -> list[AgentSearch]:
-    tool = run.tool
-    kind = context_mode_tool(tool)
-    ours = re.search(r"ctxtop.*(search|run)$", f"{tool.server} {tool.name}")
-    if not (kind or ours):
-        named = "ctxtop" in tool.command or "context-mode" in tool.command
-        return list(_in_shell(run, record.reply(run))) if named else []
+    tool, kind = run.tool, context_mode_tool(run.tool)
+    if not (kind or re.search(r"ctxtop.*(search|run)$", f"{tool.server} {tool.name}")):
+        is_named = "ctxtop" in tool.command or "context-mode" in tool.command
+        return list(_in_shell(run, record.reply(run))) if is_named else []
     arguments, reply = decoded(record.text(run.request)), record.reply(run)
     arguments = arguments if isinstance(arguments, dict) else {}
+    if kind in ("execute", "execute_file"):
+        return [_search(run, "intent", each, run_output(reply), {}) for each in _queries(arguments, "intent")]
     if kind:
-        return list(_of_context_mode(run, kind, arguments, reply))
-    queries = _queries(arguments, "queries", "query", "find")
-    parts = replies.split_records(reply, queries)
-    return [_search(run, "ctxtop", "search", *pair, arguments) for pair in zip(queries, parts, strict=True)]
+        route, queries = "mcp" if kind == "search" else "batch", _queries(arguments, "queries", "query")
+        parts = _split(reply, queries)
+        if "Results limited to 1/query" in reply:
+            arguments["limit"] = 1
+    else:
+        route, queries = "search", _queries(arguments, "queries", "query", "find")
+        parts = replies.split_records(reply, queries)
+    return [_search(run, route, query, part, arguments) for query, part in zip(queries, parts, strict=True)]
 
 
 def _queries(arguments: dict[str, Any], *keys: str) -> list[str]:
@@ -98,24 +106,9 @@ def _queries(arguments: dict[str, Any], *keys: str) -> list[str]:
     value: Any = next((arguments[key] for key in keys if arguments.get(key)), [])
     if isinstance(value, str):
         value = items if isinstance(items := decoded(value), list) else [value]
-    return (
-        [each for each in value if isinstance(each, str) and each.strip()] if isinstance(value, list) else []
-    )
-
-
-def _of_context_mode(run: ToolRun, kind: str, arguments: dict[str, Any], reply: str) -> Iterator[AgentSearch]:
-    if kind in ("execute", "execute_file"):
-        output = run_output(reply)
-        for intent in _queries(arguments, "intent"):
-            whole = run.results and not _INDEXED.search(output[:2000])
-            yield _search(run, "context-mode", "intent", intent, output, {}, "whole" if whole else None)
-        return
-    if "Results limited to 1/query" in reply:
-        arguments = {**arguments, "limit": 1}
-    queries = _queries(arguments, "queries", "query")
-    route = "mcp" if kind == "search" else "batch"
-    for query, part in zip(queries, _split(reply, queries), strict=True):
-        yield _search(run, "context-mode", route, query, part, arguments)
+    if not isinstance(value, list):
+        return []
+    return [each for each in value if isinstance(each, str) and each.strip()]
 
 
 def _split(reply: str, queries: list[str]) -> list[str]:
@@ -144,39 +137,16 @@ def _split(reply: str, queries: list[str]) -> list[str]:
 
 
 def _in_shell(run: ToolRun, reply: str) -> Iterator[AgentSearch]:
-    for words in _simple_commands(run.tool.command):
-        names = [word.rpartition("/")[2].partition("@")[0] for word in words]
-        at = next((n for n, name in enumerate(names[:4]) if name in ("ctxtop", "context-mode")), None)
-        if (
-            at is None
-            or names[0] in ("echo", "grep", "rg", "git")
-            or words[at + 1 : at + 2] not in (["search"], ["run"])
-        ):
+    for words in programs(run.tool.command):
+        # It may come after a launcher, as in `python -m ctxtop`, and have a folder or a version.
+        names = [word.rpartition("/")[2].partition("@")[0] for word in words[:4]]
+        at = next((n for n, name in enumerate(names) if name in ("ctxtop", "context-mode")), None)
+        if at is None or names[0] in ("echo", "grep", "rg", "git"):
             continue
-        plain, options = _options(words[at + 2 :])
-        query = " ".join(plain) if words[at + 1] == "search" else options.get("find", "")
-        if query.strip() and names[at] == "ctxtop":
-            yield _search(run, "ctxtop", "search", query, reply, options)
-        elif query.strip():
-            yield _search(run, "context-mode", "cli", query, reply, options)
-
-
-def _simple_commands(line: str) -> Iterator[list[str]]:
-    lexer = shlex.shlex(
-        re.sub(r"\s\d?>&\d|\s\d?>+\s*/dev/null", " ", line), posix=True, punctuation_chars="();<>|&\n"
-    )
-    lexer.whitespace, lexer.whitespace_split = " \t\r", True
-    words: list[str] = []
-    try:
-        for word in lexer:
-            if word.strip("();<>|&\n"):
-                words.append(word)
-            else:
-                yield words
-                words = []
-    except ValueError:
-        return  # An unclosed quote: the shell did not run it either.
-    yield words
+        subcommand, (plain, options) = words[at + 1 : at + 2], _options(words[at + 2 :])
+        query = " ".join(plain) if subcommand == ["search"] else options.get("find", "")
+        if subcommand in (["search"], ["run"]) and query.strip():
+            yield _search(run, "search" if names[at] == "ctxtop" else "cli", query, reply, options)
 
 
 def _options(words: list[str]) -> tuple[list[str], dict[str, Any]]:
@@ -193,22 +163,19 @@ def _options(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     return plain, options
 
 
-def _search(
-    run: ToolRun,
-    engine: Literal["context-mode", "ctxtop"],
-    route: str,
-    query: str,
-    reply: str,
-    options: dict[str, Any],
-    outcome: SearchOutcome | None = None,
-) -> AgentSearch:
-    outcome = outcome or _outcome(run, reply)
-    shown = reply if outcome == "whole" else _hits_only(reply) if outcome == "answered" else ""
-    limit = str(options.get("limit", ""))
-    kind = str(options.get("contentType") or options.get("type") or "")
-    source = str(options.get("source") or "")
-    number = int(limit) if re.fullmatch(r"[1-9]\d{0,2}", limit) else None
-    return AgentSearch(run, engine, route, query, reply.strip(), shown, outcome, number, source, kind)
+def _search(run: ToolRun, route: str, query: str, reply: str, options: dict[str, Any]) -> AgentSearch:
+    outcome, limit = _outcome(run, route, reply), str(options.get("limit", ""))
+    return AgentSearch(
+        run=run,
+        route=route,
+        query=query,
+        reply=reply.strip(),
+        shown=reply if outcome == "whole" else _hits_only(reply) if outcome == "answered" else "",
+        outcome=outcome,
+        limit=int(limit) if re.fullmatch(r"[1-9]\d{0,2}", limit) else None,
+        source=str(options.get("source") or ""),
+        kind=str(options.get("contentType") or options.get("type") or ""),
+    )
 
 
 def _hits_only(reply: str) -> str:
@@ -219,9 +186,11 @@ def _hits_only(reply: str) -> str:
     return _ECHOES.sub("", without_footer(reply))
 
 
-def _outcome(run: ToolRun, reply: str) -> SearchOutcome:
+def _outcome(run: ToolRun, route: str, reply: str) -> SearchOutcome:
     if not run.results:
         return "unanswered"
+    if route == "intent" and not _INDEXED.search(reply[:2000]):
+        return "whole"
     start = reply[:600]
     if re.search(r"^(BLOCKED:|\(output cap reached)", start, re.MULTILINE):
         return "refused"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.integrations.demo.story import Story
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
 
@@ -104,7 +104,7 @@ class Demo:
 
 def _hunt_the_failed_checkout(story: Story) -> None:
     story.begin()
-    story.ask("Fix it, and give every gateway call the same timeout.")
+    story.ask("FixAction it, and give every gateway call the same timeout.")
     story.code(34)
     story.finish()
     story.compact("manual")

@@ -1,6 +1,5 @@
 """Gathers the evidence from one context-mode store."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cached_property
@@ -8,8 +7,8 @@ from pathlib import Path
 
 from ctxtop.core.base.text import byte_size
 from ctxtop.core.search.context_mode import stored, unstored
+from ctxtop.core.search.context_mode.false_hits import false_hits_in
 from ctxtop.core.search.context_mode.locate import agent_of
-from ctxtop.core.search.context_mode.matches import WORDS, contains, spans
 from ctxtop.core.search.context_mode.predict import (
     BATCH,
     CLI,
@@ -23,9 +22,8 @@ from ctxtop.core.search.context_mode.predict import (
 from ctxtop.core.search.context_mode.snapshot import Snapshot, read_store, text_digest, unlink_risk
 from ctxtop.core.search.context_mode.tracing import StoredWord, follow
 from ctxtop.core.search.diagnosis.wording import index_there, quoted, short
-from ctxtop.core.search.engine import Evidence, Reply, Trace
-from ctxtop.core.search.findings import FalseHit, Finding, Fix, InFile, Question, Stage
-from ctxtop.core.search.matcher import is_filler
+from ctxtop.core.search.findings import Evidence, Finding, FixAction, InFile, Question, Stage
+from ctxtop.core.search.traces import Trace
 
 # Matches times chunk bytes. At ten times this, the program has been measured at 45 seconds.
 _SLOW_WORK = 10**11
@@ -55,8 +53,8 @@ class ContextModeExaminer:
             terms.append(term)
             if stored_word:
                 self._stored_words[route, word] = stored_word
-        trace = Trace(prediction.reply(self._words), tuple(terms), prediction.limit)
-        false_hits = tuple(dict.fromkeys(_false_hits(prediction, trace.reply)))
+        trace = Trace(prediction.reply(self._words), terms, prediction.limit)
+        false_hits = tuple(dict.fromkeys(false_hits_in(prediction, trace.reply)))
         title = f"{route.title} ({agent})" if (agent := agent_of(self.path)) else route.title
         return Evidence(title, trace, false_hits, tuple(_notes(snapshot, trace)))
 
@@ -72,7 +70,7 @@ class ContextModeExaminer:
         return next((source.file for source in self._sources if source.label == label), None)
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
-        route, term = route_named(evidence.trace.reply.route), evidence.term(word)
+        route, term = route_named(evidence.trace.reply.route), evidence.trace.term(word)
         fate = self._stored_words[route, term.term]
         if fate.obstacle:
             return stored.why_missing(evidence, term, fate, self._question)
@@ -112,7 +110,7 @@ class ContextModeExaminer:
         )
         return Finding(Stage.STALE, "file_changed", cause, "Index the file again.", self._reindex(file))
 
-    def _reindex(self, file: Path | None) -> Fix | None:
+    def _reindex(self, file: Path | None) -> FixAction | None:
         return index_there(file, self.path) if file and file.is_file() else None
 
 
@@ -144,49 +142,6 @@ def _own_label(snapshot: Snapshot, route: Route) -> str:
         return ""
     labels = [source.label for source in snapshot.sources.values() if source.label.startswith(prefixes)]
     return labels[-1] if labels else prefixes[0]
-
-
-def _false_hits(prediction: Prediction, reply: Reply) -> Iterator[FalseHit]:
-    snapshot, query = prediction.snapshot, reply.query
-    excluded = re.findall(r"\bNOT\s+(\w+)", query)
-    phrases = re.findall(r'"(\S[^"]* [^"]*\S)"', query)
-    for chunk, hit in zip(prediction.results, reply.hits, strict=True):
-        name, rowid = short(hit.source), chunk.rowid
-        if hit.file_state == "gone":
-            yield FalseHit(
-                "deleted_file", hit.source, f"{name} has been deleted, and its text is still returned."
-            )
-        for old, new in prediction.corrections.items():
-            cause = (
-                f"context-mode silently searches for {quoted(new)} in place of {quoted(old)}, "
-                "by fuzzy matching."
-            )
-            yield FalseHit("respelled", hit.source, cause)
-        for word in (word for word in excluded if rowid in snapshot.holding(word)):
-            yield FalseHit(
-                "no_operators", hit.source, f"NOT is ignored, so a hit in {name} has {quoted(word)}."
-            )
-        for phrase in (phrase for phrase in phrases if not contains(snapshot.text(chunk), phrase)):
-            cause = f"quotes are ignored, so a hit in {name} lacks the phrase {quoted(phrase)}."
-            yield FalseHit("no_operators", hit.source, cause)
-        if prediction.corrections:
-            continue
-        lacking = []
-        for word in hit.missing:
-            if rowid not in snapshot.matching(WORDS, [word]):
-                lacking.append(word)
-                continue
-            text = f"{snapshot.text(chunk)}\n{hit.title}"
-            seen = next((text[start:end] for start, end in spans(text, WORDS, [word])), "")
-            if word.isalnum():
-                cause = f"stemming makes {quoted(word)} match {quoted(seen)} in {name}."
-                yield FalseHit("stemmed", hit.source, cause)
-            else:
-                cause = f"symbols are dropped, so {quoted(word)} matches {quoted(seen)} in {name}."
-                yield FalseHit("symbols_dropped", hit.source, cause)
-        if lacking := [word for word in lacking if not is_filler(word)]:
-            cause = f"words are joined with OR, so a hit in {name} lacks {quoted(*lacking)}."
-            yield FalseHit("any_word", hit.source, cause)
 
 
 def _notes(snapshot: Snapshot, trace: Trace) -> Iterator[str]:

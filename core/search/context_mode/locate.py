@@ -88,7 +88,7 @@ def session_databases(database: Path) -> list[Path]:
     return sorted((database.parent.parent / "sessions").glob(f"{glob.escape(database.stem)}*.db"))
 
 
-def agent_of(database: Path, project: Path | None = None) -> str:
+def agent_of(database: Path) -> str:
     """Empty for a database outside the known folders, such as a copy."""
     root = database.parent.parent
     return roots(root.parent.parent).get(root.resolve(), "")  # A root in a project is two folders down.

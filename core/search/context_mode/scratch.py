@@ -4,8 +4,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
@@ -14,8 +15,9 @@ from ctxtop.core.search.context_mode.matches import contains
 from ctxtop.core.search.context_mode.predict import CLI, route_named
 from ctxtop.core.search.context_mode.program import Program, Server, require_program
 from ctxtop.core.search.context_mode.store import ContextModeStore
-from ctxtop.core.search.engine import Reply, Searchable, Trace
+from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.store.walk import walk
+from ctxtop.core.search.traces import Searchable, Trace
 
 
 class RunningProgram:
@@ -37,16 +39,15 @@ class RunningProgram:
         text = self._program.search(query, "--limit", str(limit or way.results))
         return Reply(query, way.name, replies.read_cli(text), text.rstrip())
 
-    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
-        reply = self.search(query, route=route, limit=limit)
+    def trace(self, query: str, *, route: str | None = None) -> Trace:
+        reply, predicted = self.search(query, route=route), self._store.trace(query, route=route)
         shown = "\n".join(f"{hit.title}\n{hit.text}" for hit in reply.hits)
-        evidence = self._store.trace(query, route=route, limit=limit)
-        terms = tuple(replace(term, in_reply=contains(shown, term.term)) for term in evidence.terms)
-        return Trace(reply, terms, evidence.limit)
+        terms = [replace(term, in_reply=contains(shown, term.term)) for term in predicted.terms]
+        return Trace(reply, terms, predicted.limit)
 
 
 @contextmanager
-def scratch_store(path: Path, /) -> Iterator[Searchable]:
+def scratch_store(path: Path) -> Iterator[Searchable]:
     """A folder's files are indexed one by one, so that the program gets the same ones as ctxtop does."""
     require_program()
     top, found = (path, walk(path, data_home())) if path.is_dir() else (path.parent, [path])

@@ -13,10 +13,11 @@ from ctxtop.core.search.context_mode.matches import occurrences
 from ctxtop.core.search.context_mode.predict import CLI, MCP, Prediction, SearchRequest, route_named
 from ctxtop.core.search.context_mode.snapshot import Snapshot, read_store
 from ctxtop.core.search.context_mode.tracing import follow
-from ctxtop.core.search.engine import Examiner, Purge, Reply, Source, Trace
-from ctxtop.core.search.findings import Question
+from ctxtop.core.search.engine import Purge, Reply, Source
+from ctxtop.core.search.findings import Examiner, Question
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.matcher import checked_query, is_filler, key_words, query_words
+from ctxtop.core.search.traces import Trace
 
 _CHUNK_CAP = 4096
 _SLICE_REACH = 200
@@ -61,10 +62,11 @@ class ContextModeStore:
 
     def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply:
         """What the program would reply by that route."""
-        return self.trace(query, route=route, limit=limit).reply
-
-    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> Trace:
         request = SearchRequest(checked_query(query), limit)
+        return read_store(self.path, lambda snapshot: _trace(snapshot, route, request).reply)
+
+    def trace(self, query: str, *, route: str | None = None) -> Trace:
+        request = SearchRequest(checked_query(query))
         return read_store(self.path, lambda snapshot: _trace(snapshot, route, request))
 
     def compare(self, query: str, *, limit: int | None = None, source: str = "") -> RouteComparison:
@@ -95,7 +97,7 @@ class ContextModeStore:
 
 def _trace(snapshot: Snapshot, route: str | None, request: SearchRequest) -> Trace:
     prediction, words = Prediction(snapshot, route_named(route), request), query_words(request.query)
-    terms = tuple(follow(prediction, word)[0] for word in words)
+    terms = [follow(prediction, word)[0] for word in words]
     return Trace(prediction.reply(words), terms, prediction.limit)
 
 

@@ -5,12 +5,12 @@ from ctxtop.core.search.context_mode.predict import CLI, route_named
 from ctxtop.core.search.context_mode.terms import SHORTEST_TRIGRAM, trigram_terms
 from ctxtop.core.search.context_mode.tracing import Obstacle, StoredWord
 from ctxtop.core.search.diagnosis.wording import NO_FIX, index_here, quoted, search_for, short
-from ctxtop.core.search.engine import Evidence, TermTrace
-from ctxtop.core.search.findings import Finding, Question, Stage
+from ctxtop.core.search.findings import Evidence, Finding, Question, Stage
 from ctxtop.core.search.matcher import query_words
+from ctxtop.core.search.traces import WordEvidence
 
 
-def why_missing(evidence: Evidence, term: TermTrace, fate: StoredWord, question: Question) -> Finding:
+def why_missing(evidence: Evidence, term: WordEvidence, fate: StoredWord, question: Question) -> Finding:
     """The sentence and the fix for each obstacle."""
     assert fate.obstacle
     trace, place, chunk = evidence.trace, fate.place, fate.chunk
@@ -92,7 +92,7 @@ def why_missing(evidence: Evidence, term: TermTrace, fate: StoredWord, question:
             return Finding(Stage.NOT_IN_SLICE, "snippet_spent", cause, *alone)
 
 
-def found(evidence: Evidence, term: TermTrace, fate: StoredWord) -> Finding:
+def found(evidence: Evidence, term: WordEvidence, fate: StoredWord) -> Finding:
     """The word is in the reply. Say what a reader could still be misled about."""
     trace, place, source = evidence.trace, fate.place, fate.chunk.source
     holds = f"The reply holds {quoted(term.term)}"

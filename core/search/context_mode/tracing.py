@@ -9,7 +9,7 @@ from ctxtop.core.search.context_mode.matches import WORDS, contains, occurrences
 from ctxtop.core.search.context_mode.predict import CLI, INTENT, Prediction
 from ctxtop.core.search.context_mode.snapshot import StoredChunk
 from ctxtop.core.search.context_mode.terms import was_dropped
-from ctxtop.core.search.engine import Place, TermTrace
+from ctxtop.core.search.traces import WordEvidence, WordPlace
 
 # A word in more chunks than this is common, and its exact count changes no conclusion.
 _CHUNKS_EXAMINED = 50
@@ -35,7 +35,7 @@ class StoredWord(Struct, frozen=True):
     """What became of the chunk that came nearest to showing a word."""
 
     chunk: StoredChunk
-    place: Place
+    place: WordPlace
     obstacle: Obstacle | None
     """None if the reply shows the word."""
     occurrences: int
@@ -48,16 +48,16 @@ class StoredWord(Struct, frozen=True):
 
 def follow(
     prediction: Prediction, word: str, only: frozenset[int] | None = None
-) -> tuple[TermTrace, StoredWord | None]:
+) -> tuple[WordEvidence, StoredWord | None]:
     """A word's way through the search. With `only`, it counts only where it comes from those sources."""
     snapshot = prediction.snapshot
     holders = snapshot.holding(word)
     if only is not None and len(only) < len(snapshot.sources):
         holders = [chunk.rowid for chunk in snapshot.chunks(holders) if chunk.source.id in only]
     stored = _stored_word(prediction, word, holders)
-    term = TermTrace(
+    term = WordEvidence(
         term=word,
-        tokens=tuple(tokens(word)) if _terms_for(word, prediction.terms[WORDS]) else (),
+        tokens=tokens(word) if _terms_for(word, prediction.terms[WORDS]) else [],
         index_hits=snapshot.frequency(word),
         index_chunks=len(snapshot.matching(WORDS, [word])),
         stored_chunks=len(holders) if stored else 0,
@@ -80,14 +80,16 @@ def _stored_word(prediction: Prediction, word: str, holders: list[int]) -> Store
     shown = [start + at for start, end in cut for at, _ in occurrences(text[start:end], [word])]
     at = shown[0] if shown else next(occurrences(text, [word]), (0, 0))[0]
     byte = _bytes_before(text, {at, len(text), *chain(*cut)})
-    place = Place(
+    place = WordPlace(
         source=chunk.source.label,
         chunk=chunk.rowid,
         chunk_size=byte[len(text)],
         byte_in_chunk=byte[at],
+        byte=None,
+        line=None,
         rank=prediction.ranks.get(chunk.rowid),
         returned=bool(returned),
-        cut=tuple((byte[start], byte[end]) for start, end in cut),
+        cut=[(byte[start], byte[end]) for start, end in cut],
     )
     if showing:
         obstacle = None

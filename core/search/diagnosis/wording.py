@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.search.findings import Finding, Fix, InFile, Stage
+from ctxtop.core.search.findings import Finding, FixAction, InFile, Stage
 
 NO_FIX = "Nothing to fix."
 
@@ -38,19 +38,24 @@ def not_in_file(word: str, file: Path) -> Finding:
     return Finding(Stage.ABSENT, "nowhere", cause, "Check the spelling and the file.")
 
 
-def index_here(file: Path | None) -> tuple[str, Fix | None]:
+def index_here(file: Path | None) -> tuple[str, FixAction | None]:
+    """A `Finding`'s fix and action."""
     if file is None or not file.is_file():
         return (
             "Run the command again through `ctxtop run`, which keeps its output and cuts at the word.",
             None,
         )
     fix = f"Index it in ctxtop, which returns the line itself: {command('ctxtop', 'index', file)}."
-    return fix, Fix("index", f"Index {short(file)} in ctxtop", file)
+    title = f"Index {short(file)} in ctxtop"
+    return fix, FixAction("index", title, path=str(file), query="", session="", store=None)
 
 
-def index_there(file: Path, database: Path) -> Fix:
-    return Fix("index_context_mode", f"Index {short(file)} in context-mode", file, store=database)
+def index_there(file: Path, database: Path) -> FixAction:
+    title = f"Index {short(file)} in context-mode"
+    return FixAction("index_context_mode", title, path=str(file), query="", session="", store=str(database))
 
 
-def search_for(query: str, advice: str = "") -> tuple[str, Fix]:
-    return advice or f"Search for {quoted(query)}.", Fix("search", f"Search for {quoted(query)}", query=query)
+def search_for(query: str, advice: str = "") -> tuple[str, FixAction]:
+    """A `Finding`'s fix and action."""
+    title = f"Search for {quoted(query)}"
+    return advice or f"{title}.", FixAction("search", title, path=None, query=query, session="", store=None)

@@ -26,8 +26,8 @@ from ctxtop.core.search.store.store import FILE_NAME, Store
 from ctxtop.core.search.store.survey import Stale, survey_files
 
 if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
-    from ctxtop.core.search.engine import Examiner, Trace
-    from ctxtop.core.search.findings import Question
+    from ctxtop.core.search.findings import Examiner, Question
+    from ctxtop.core.search.traces import Trace
 
 ROUTE = "search"
 
@@ -95,8 +95,8 @@ class Index(Struct, frozen=True):
                     _log(search, answers[-1])
             return answers
 
-    def trace(self, query: str, *, route: str | None = None, limit: int | None = None) -> "Trace":
-        return self._follow(query, [term.word for term in Query(query).terms], limit, None)
+    def trace(self, query: str, *, route: str | None = None) -> "Trace":
+        return self._follow(query, [term.word for term in Query(query).terms], None, None)
 
     def frequencies(self, words: Sequence[str]) -> dict[str, int]:
         terms = {word: Term(word) for word in words if fold(word).strip()}

@@ -19,18 +19,20 @@ from ctxtop.core.search.diagnosis.wording import (
     command,
     index_here,
     not_in_file,
+    on_line,
     quoted,
     search_for,
     short,
 )
-from ctxtop.core.search.engine import Evidence, Reply, TermTrace, Trace
-from ctxtop.core.search.findings import FalseHit, Finding, InFile, Question, Stage
+from ctxtop.core.search.engine import Reply
+from ctxtop.core.search.findings import Evidence, FalseHit, Finding, InFile, Question, Stage
 from ctxtop.core.search.index.chunks import open_corpus
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.store import catalog, folders
 from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped, walk
+from ctxtop.core.search.traces import Trace, WordEvidence
 
 _WALKED_FILES = 20_000
 _NO_TRACE = "A purged or expired source leaves no trace, and neither does output that was never indexed."
@@ -38,15 +40,20 @@ _NO_TRACE = "A purged or expired source leaves no trace, and neither does output
 
 class OwnExaminer:
     def __init__(self, stores: Sequence[Store], question: Question, trace: Trace) -> None:
-        self.path, self.project = stores[0].path, question.project
+        self.path = stores[0].path
+        self.project: Path | None = question.project
         self._stores, self._question = stores, question
         self.evidence = [Evidence("ctxtop search", trace, tuple(dict.fromkeys(_false_hits(trace.reply))))]
 
     def file_of(self, label: str) -> Path | None:
+        entry = self._entry(label)
+        return Path(os.fsdecode(entry.file_path)) if entry and entry.file_path else None
+
+    def _entry(self, label: str) -> SourceRow | None:
         for store in self._stores:
             with store.reading() as db:
-                for entry in catalog.labelled(db, label):
-                    return Path(os.fsdecode(entry.file_path)) if entry.file_path else None
+                if versions := catalog.labelled(db, label):
+                    return versions[-1]
         return None
 
     @cached_property
@@ -62,7 +69,7 @@ class OwnExaminer:
         }
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
-        term, trace = evidence.term(word), evidence.trace
+        term, trace = evidence.trace.term(word), evidence.trace
         assert term.place
         where = f"line {term.place.line or 1:,} of {short(term.place.source)}"
         if term.in_reply:
@@ -83,23 +90,19 @@ class OwnExaminer:
                 cause = f"{stored}, but it says too little to make a hit without the rest of the query."
             return Finding(Stage.NO_MATCH, "stop_word", cause, *alone)
         hits, rank = plural(len(trace.reply.hits), "hit"), term.place.rank
-        if not trace.reply.more and term.place.superseded:
+        entry = self._entry(term.place.source)
+        if entry and entry.superseded and not trace.reply.more:
             cause = f"{stored}, an earlier version, which is left out where a later one says the same."
-        elif term.place.superseded:
+        elif entry and entry.superseded:
             cause = f"{stored}, an earlier version, and those come after the {hits} that the reply takes."
         elif rank <= trace.limit:
             cause = f"{stored}, in the chunk of rank {rank}, but other lines take all {hits} of the reply."
         else:
             cause = f"{stored}, but its chunk has rank {rank:,} and the reply takes only {trace.limit}."
+        if len(query.keywords) > 1 and max(term.stored_chunks, term.index_chunks) <= trace.limit:
+            return Finding(Stage.NOT_RETURNED, "ranked_out", cause, *alone)
         narrow = command("ctxtop", "search", query.text, "--source", term.place.source)
-        fix = (
-            alone
-            if len(query.keywords) > 1 and max(term.stored_chunks, term.index_chunks) <= trace.limit
-            else None
-        )
-        return Finding(
-            Stage.NOT_RETURNED, "ranked_out", cause, *(fix or (f"Raise --limit, or run {narrow}.", None))
-        )
+        return Finding(Stage.NOT_RETURNED, "ranked_out", cause, f"Raise --limit, or run {narrow}.")
 
     def explain_unstored(self, word: str, in_file: InFile | None) -> Finding:
         if in_file:
@@ -107,15 +110,13 @@ class OwnExaminer:
         if file := self._question.file:
             finding = near_miss(word, lambda part: bool(first_holding([file], part)), has_regex=True)
             return finding or not_in_file(word, file)
-        finding = elsewhere(word, self.project, None, self.path)
+        finding = elsewhere(word, self._question.project, None, self.path)
         if finding := finding or near_miss(word, partial(_is_stored, self._stores), has_regex=True):
             return finding
         with open_corpus(dict.fromkeys(self._stores)) as corpus:
             if not corpus.size:
-                fix = "Run `ctxtop index PATH`."
-                return Finding(
-                    Stage.NOT_INDEXED, "empty_store", "The index is empty.", fix, unknown=_NO_TRACE
-                )
+                cause, fix = "The index is empty.", "Run `ctxtop index PATH`."
+                return Finding(Stage.NOT_INDEXED, "empty_store", cause, fix, unknown=_NO_TRACE)
         cause = f"{quoted(word)} is in nothing that ctxtop has indexed, nor in the files that it came from."
         fix = "Say where it should be, with --file or --session."
         return Finding(Stage.ABSENT, "nowhere", cause, fix, unknown=_NO_TRACE)
@@ -131,8 +132,7 @@ class OwnExaminer:
         return Finding(Stage.STALE, "file_changed", cause, fix)
 
     def _left_out(self, word: str, in_file: InFile) -> Finding:
-        file = in_file.path.resolve()
-        where = f"{quoted(word)} is on line {in_file.line:,} of {short(file)}"
+        file, where = in_file.path.resolve(), on_line(word, in_file)
         with self._stores[0].reading() as db:
             versions = catalog.entries(db, "file_path = ? AND NOT superseded", bytes(file))
             purged = folders.is_purged(db, bytes(file))
@@ -153,8 +153,9 @@ class OwnExaminer:
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(file))
 
     def _skip_reason(self, file: Path) -> str:
-        inside = file.is_relative_to(self.project)
-        for each in islice(walk(self.project, data_home()), _WALKED_FILES) if inside else ():
+        if not file.is_relative_to(self._question.project):
+            return ""
+        for each in islice(walk(self._question.project, data_home()), _WALKED_FILES):
             if each == file:
                 break
             if isinstance(each, Skipped) and file.is_relative_to(each.path):
@@ -173,7 +174,7 @@ def elsewhere(word: str, folder: Path, file: Path | None, here: Path | None) -> 
     return None
 
 
-def _found(evidence: Evidence, term: TermTrace, where: str) -> Finding:
+def _found(evidence: Evidence, term: WordEvidence, where: str) -> Finding:
     word, hits = term.term, evidence.trace.reply.hits
     wanted, shown = Term(word), "\n".join(hit.text for hit in hits)
     if wanted.fit(fold(shown)) is Fit.FORM:
@@ -225,4 +226,4 @@ def _false_hits(reply: Reply) -> Iterator[FalseHit]:
             yield FalseHit("deleted_file", hit.source, cause)
         if hit.missing and reply.hits[0].missing:
             cause = f"a hit in {name} is a partial match that lacks {quoted(*hit.missing)}."
-            yield FalseHit("any_word", hit.source, cause)
+            yield FalseHit("any_word", hit.source, cause, hit.missing)

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ctxtop.core.base.decoding import fold, tokens
-from ctxtop.core.search.engine import Hit, Place, Reply, TermTrace, Trace
+from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index.hits import WordSearch
 from ctxtop.core.search.matcher import Term
 from ctxtop.core.search.slices import position_in
+from ctxtop.core.search.traces import Trace, WordEvidence, WordPlace
 
 
 def trace_words(search: WordSearch, reply: Reply, words: Sequence[str], file: Path | None) -> Trace:
     """The words need not be in the query. With `file`, they are followed only in its text."""
-    return Trace(reply, tuple(_follow(search, word, file) for word in words), search.options.limit)
+    return Trace(reply, [_follow(search, word, file) for word in words], search.options.limit)
 
 
-def _follow(search: WordSearch, word: str, file: Path | None) -> TermTrace:
+def _follow(search: WordSearch, word: str, file: Path | None) -> WordEvidence:
     corpus, wanted = search.corpus, Term(word)
     term = next((each for each in search.keywords if each.key == wanted.key), wanted)
     holders = search.ranking.holders.get(term) or corpus.holders([term])[term]
@@ -25,9 +26,9 @@ def _follow(search: WordSearch, word: str, file: Path | None) -> TermTrace:
         for hit in search.hits
         if hit.chunk in ids and (term.found_in(fold(hit.text)) or not holders.anywhere)
     ]
-    return TermTrace(
+    return WordEvidence(
         term=word,
-        tokens=tuple(tokens(term.stem or term.needle)) if term in search.keywords else (),
+        tokens=tokens(term.stem or term.needle) if term in search.keywords else [],
         index_hits=corpus.index_hits(term, holders) if holders.whole else 0,
         index_chunks=len(holders.whole),
         stored_chunks=len(ids),
@@ -36,7 +37,7 @@ def _follow(search: WordSearch, word: str, file: Path | None) -> TermTrace:
     )
 
 
-def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) -> Place:
+def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) -> WordPlace:
     """The occurrence that came nearest to being shown."""
     corpus, ranked = search.corpus, _ranked_chunks(search)
     nearest = [*(hit.chunk for hit in showing), *ranked, min(ids)]
@@ -46,7 +47,7 @@ def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) ->
     places = [position_in(text, folded, each) for each in term.occurrences(folded)] or [0]
     offsets = {at: chunk.start + entry.encoding.size(text[:at]) for at in places}
     at = next((at for at in places if any(start <= offsets[at] < end for start, end in cuts)), places[0])
-    return Place(
+    return WordPlace(
         source=entry.name,
         chunk=chunk.id,
         chunk_size=chunk.end - chunk.start,
@@ -55,8 +56,7 @@ def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) ->
         line=chunk.line + text.count("\n", 0, at),
         rank=ranked.index(chunk.id) + 1 if chunk.id in ranked else None,
         returned=bool(cuts),
-        superseded=bool(chunk.superseded),
-        cut=tuple((max(start - chunk.start, 0), end - chunk.start) for start, end in cuts),
+        cut=[(max(start - chunk.start, 0), end - chunk.start) for start, end in cuts],
     )
 
 
