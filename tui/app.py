@@ -19,8 +19,8 @@ from textual.widgets import Static
 from ctxtop.core.base.errors import describe_bug
 from ctxtop.core.base.paths import find_project
 from ctxtop.tui.actions import SESSION_ACTIONS, TABLE_ACTIONS
-from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.keyboard import Keyboard
+from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 
 # The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
 if TYPE_CHECKING:

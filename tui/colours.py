@@ -1,4 +1,4 @@
-"""The two themes, and the colours and bars that mean the same thing on every screen.
+"""The colours and bars that mean the same thing on every screen.
 
 A colour is the name of a theme's variable, so nothing has to be drawn again for another theme.
 """
@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from operator import itemgetter
 
 from textual.content import Content
-from textual.theme import Theme
 
 from ctxtop.core.model.records import Category
 
@@ -19,58 +18,8 @@ KEY = f"bold {ACCENT}"
 VERDICT_STYLES = (GOOD, f"bold {WARN}", f"bold {BAD}")
 """By urgency."""
 
-_CATEGORY_COLOURS = {  # On dark, on light.
-    Category.SYSTEM: ("#9ea7b3", "#57606a"),
-    Category.TOOL_DEFINITIONS: ("#b083f0", "#8250df"),
-    Category.UNRECORDED_PREFIX: ("#636e7b", "#9aa4af"),
-    Category.INSTRUCTIONS: ("#e275ad", "#bf3989"),
-    Category.SUMMARY: ("#eac55f", "#b08800"),
-    Category.USER: ("#57ab5a", "#1a7f37"),
-    Category.ASSISTANT: ("#39c5cf", "#1b7c83"),
-    Category.THINKING: ("#b4f1b4", "#6fc28a"),
-    Category.TOOL_CALLS: ("#f69d50", "#d9731a"),
-    Category.TOOL_RESULTS: ("#539bf5", "#2f7de1"),
-    Category.IMAGES: ("#c6d94f", "#7d8f00"),
-    Category.UNEXPLAINED: ("#f47067", "#cf222e"),
-}
 _STATE_MARKS = {"working": ("●", GOOD), "waiting": ("◆", ACCENT), "idle": ("○", DIM)}
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-
-DARK_THEME = Theme(
-    "ctxtop-dark",
-    primary="#6cb6ff",
-    secondary="#909dab",
-    success="#6bc46d",
-    warning="#daaa3f",
-    error="#f47067",
-    foreground="#d1d7e0",
-    background="#151b23",
-    surface="#212830",
-    panel="#373e47",
-    variables={
-        "block-cursor-background": "#27436b",
-        "block-cursor-foreground": "#d1d7e0",
-        **{str(category): dark for category, (dark, _) in _CATEGORY_COLOURS.items()},
-    },
-)
-LIGHT_THEME = Theme(
-    "ctxtop-light",
-    primary="#0969da",
-    secondary="#59636e",
-    success="#1a7f37",
-    warning="#9a6700",
-    error="#cf222e",
-    foreground="#1f2328",
-    background="#ffffff",
-    surface="#f0f3f6",
-    panel="#d1d9e0",
-    dark=False,
-    variables={
-        "block-cursor-background": "#c8e1ff",
-        "block-cursor-foreground": "#1f2328",
-        **{str(category): light for category, (_, light) in _CATEGORY_COLOURS.items()},
-    },
-)
 
 
 def colour_of(category: Category) -> str:

@@ -20,6 +20,8 @@ from ctxtop.tui.jobs import describe_failure
 from ctxtop.tui.workspace import Reading
 
 _POLL_SECONDS = 0.15
+# A file that has been quiet for a while is polled less often.
+_QUIET_SECONDS, _QUIET_POLL_SECONDS = 10, 0.5
 _REDRAW_SECONDS = 0.15
 _LOOK_SECONDS = 1.0
 _MOVING_SECONDS = 2
@@ -55,7 +57,7 @@ class Follower(threading.Thread):
         self._stopping.set()
 
     def run(self) -> None:
-        look_at = 0.0
+        look_at = quiet_at = 0.0
         while not self._stopping.is_set():
             grown = self._try_to_catch_up() if self._session or self._location or not look_at else False
             if (grown or time.monotonic() >= look_at) and not self._stopping.is_set():
@@ -66,7 +68,9 @@ class Follower(threading.Thread):
                     pass  # A file can go while it is being listed. The next round will do.
                 except Exception as error:
                     self._fail(error)
-            self._stopping.wait(_POLL_SECONDS)
+            if grown:
+                quiet_at = time.monotonic() + _QUIET_SECONDS
+            self._stopping.wait(_POLL_SECONDS if time.monotonic() < quiet_at else _QUIET_POLL_SECONDS)
 
     def _try_to_catch_up(self) -> bool:
         """Returns whether there was anything new."""

@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
-from rich.syntax import Syntax
 from textual.content import Content
-from textual.highlight import highlight
 
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import byte_size, visible
@@ -150,6 +148,9 @@ def _highlighted_start(text: str, lexer: str) -> list[Content]:
     lexer = lexer or ("diff" if text.startswith(("diff --git", "--- ")) else "")
     spans = []
     if lexer and text:
+        from rich.syntax import Syntax  # The chart does not wait for Pygments.
+        from textual.highlight import highlight
+
         language = lexer if lexer in (*_LEXERS.values(), "diff") else Syntax.guess_lexer(lexer)
         found = highlight(text, language=language).spans
         spans = [span for span in found if span.style not in _UNWANTED_STYLES]

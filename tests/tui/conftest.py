@@ -9,6 +9,7 @@ from tests.builders import Claude, prose, short_session
 @pytest.fixture(autouse=True)
 def eager_follower(monkeypatch):
     monkeypatch.setattr(follower, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(follower, "_QUIET_POLL_SECONDS", 0.02)
     monkeypatch.setattr(follower, "_LOOK_SECONDS", 0.05)
     monkeypatch.setattr(follower, "_MOVING_SECONDS", 0.3)
     monkeypatch.setattr(table, "_POLL_SECONDS", 0.05)

@@ -6,9 +6,11 @@ import sys
 import pytest
 
 from ctxtop.core.base.text import short_count
+from ctxtop.core.model.records import Category
 from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.app import CtxtopApp
 from ctxtop.tui.screens.session import WANTS_DEMO, SessionScreen
+from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.widgets.chart import Chart
 from tests.builders import Claude, prose
 from tests.tui.driver import NARROW, WIDE, Driver, driving
@@ -274,10 +276,16 @@ async def test_two_folders_are_compared(project, log):
         await app.see("A: a B: b", "+0.0%")
 
 
+def test_every_category_has_a_colour_in_both_themes():
+    assert set(Category) <= DARK_THEME.variables.keys() & LIGHT_THEME.variables.keys()
+
+
 def test_the_chart_waits_for_no_other_tab():
     program = "import sys, ctxtop.tui.screens.session; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert [name for name in loaded if name.startswith(("ctxtop.core.search", "genai_prices"))] == []
+    assert [
+        name for name in loaded if name.startswith(("ctxtop.core.search", "genai_prices", "pygments"))
+    ] == []
 
 
 def test_the_first_frame_waits_for_no_tab_and_no_ledger():
@@ -286,7 +294,8 @@ def test_the_first_frame_waits_for_no_tab_and_no_ledger():
     late = (
         "ctxtop.tui.tabs",
         "ctxtop.tui.screens",
-        "ctxtop.core.session.ledger",
+        "ctxtop.core.model",
+        "ctxtop.core.session",
         "ctxtop.core.analysis",
         "sqlite3",
     )

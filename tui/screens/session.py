@@ -12,11 +12,11 @@ from textual.binding import BindingType
 from ctxtop.core.api.causes import Turn
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
-from ctxtop.tui.colours import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.messages import GoTo, ShowInViewer, ShowTable
 from ctxtop.tui.screens.help import HelpScreen
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.tabs.window import WindowTab
+from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.viewable import viewable_block
 from ctxtop.tui.widgets.dialogs import MessageDialog
 from ctxtop.tui.workspace import Marks

@@ -38,9 +38,8 @@ class KeyBar(Lines):
 
     def show(self, hints: Sequence[Hint], status: str = "") -> None:
         """Hints that do not fit are left out from the end, but for the very last."""
-        if (hints, status) != (self._hints, self._status):
-            self._hints, self._status = hints, status
-            self.redraw()
+        self._hints, self._status = hints, status
+        self.redraw()
 
     def draw(self, width: int) -> list[Content]:
         status = Content.styled(self._status, WARN).truncate(width * 2 // 3, ellipsis=True)

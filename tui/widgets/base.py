@@ -27,18 +27,21 @@ class Lines(Widget):
         raise NotImplementedError
 
     def redraw(self) -> None:
-        self._lines = None
-        self.refresh()
-
-    def redraw_if_changed(self) -> None:
-        """Spares the terminal, and the processor, a repaint of the same words."""
-        if self._lines is None or self.draw(self.size.width) != self._lines:
-            self.redraw()
+        """Repaints only if the lines have changed, since painting costs more than drawing."""
+        before = self._lines
+        self._lines = self.draw(self.size.width) if before is not None and self.size.width else None
+        if not (before and self._lines and _joined(before).is_same(_joined(self._lines))):
+            self.refresh()
 
     def on_resize(self) -> None:
-        self.redraw()
+        self._lines = None
+        self.refresh()
 
     def render_line(self, y: int) -> Strip:
         if self._lines is None:
             self._lines = self.draw(self.size.width)
         return strip_of(self, self._lines[y] if y < len(self._lines) else Content(), self.size.width)
+
+
+def _joined(lines: list[Content]) -> Content:
+    return Content("\n").join(lines)

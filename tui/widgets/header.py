@@ -31,7 +31,7 @@ class Header(Lines):
         self._watched = watched
 
     def on_mount(self) -> None:
-        self.set_interval(1, self.redraw_if_changed)  # The state's age and the cache's go by the clock.
+        self.set_interval(1, self.redraw)  # The state's age and the cache's go by the clock.
 
     def draw(self, width: int) -> list[Content]:
         watched, width = self._watched, width - 1

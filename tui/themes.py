@@ -1,0 +1,54 @@
+"""The dark and the light theme. Each has a variable for every category of the window."""
+
+from textual.theme import Theme
+
+_CATEGORY_COLOURS = {  # On dark, on light.
+    "system": ("#9ea7b3", "#57606a"),
+    "tool_definitions": ("#b083f0", "#8250df"),
+    "unrecorded_prefix": ("#636e7b", "#9aa4af"),
+    "instructions": ("#e275ad", "#bf3989"),
+    "summary": ("#eac55f", "#b08800"),
+    "user": ("#57ab5a", "#1a7f37"),
+    "assistant": ("#39c5cf", "#1b7c83"),
+    "thinking": ("#b4f1b4", "#6fc28a"),
+    "tool_calls": ("#f69d50", "#d9731a"),
+    "tool_results": ("#539bf5", "#2f7de1"),
+    "images": ("#c6d94f", "#7d8f00"),
+    "unexplained": ("#f47067", "#cf222e"),
+}
+
+DARK_THEME = Theme(
+    "ctxtop-dark",
+    primary="#6cb6ff",
+    secondary="#909dab",
+    success="#6bc46d",
+    warning="#daaa3f",
+    error="#f47067",
+    foreground="#d1d7e0",
+    background="#151b23",
+    surface="#212830",
+    panel="#373e47",
+    variables={
+        "block-cursor-background": "#27436b",
+        "block-cursor-foreground": "#d1d7e0",
+        **{category: dark for category, (dark, _) in _CATEGORY_COLOURS.items()},
+    },
+)
+LIGHT_THEME = Theme(
+    "ctxtop-light",
+    primary="#0969da",
+    secondary="#59636e",
+    success="#1a7f37",
+    warning="#9a6700",
+    error="#cf222e",
+    foreground="#1f2328",
+    background="#ffffff",
+    surface="#f0f3f6",
+    panel="#d1d9e0",
+    dark=False,
+    variables={
+        "block-cursor-background": "#c8e1ff",
+        "block-cursor-foreground": "#1f2328",
+        **{category: light for category, (_, light) in _CATEGORY_COLOURS.items()},
+    },
+)
