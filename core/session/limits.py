@@ -1,8 +1,7 @@
 """How large the window is at a call, and where the agent compacts. Evidence wins over tables."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ctxtop.core.agents.limit_sources import ModelSources
 from ctxtop.core.agents.setup import Setup
@@ -36,7 +35,7 @@ class Limits(Struct, frozen=True):
         return self.other_window_tokens is not None
 
 
-class _ObservedTrigger(NamedTuple):
+class _ObservedTrigger(Struct):
     """The sizes between which an automatic compaction shows the trigger to lie."""
 
     low: int
@@ -47,7 +46,15 @@ class _ObservedTrigger(NamedTuple):
         return self.low * (1 - _TOLERANCE) <= trigger <= self.high * (1 + _TOLERANCE)
 
 
-class _Sizes(NamedTuple):
+class _Stated(Struct):
+    """What the transcript gives. A size is 0 where it gives none."""
+
+    model: str
+    window_tokens: int
+    model_window_tokens: int
+
+
+class _Sizes(Struct):
     """The windows that the agent may be showing, likeliest first."""
 
     possible: list[int]
@@ -90,14 +97,6 @@ def limits_at(session: Session, number: int, overrides: Overrides = NO_OVERRIDES
         opening=opening.prompt_tokens,
         observed=observed,
     )
-
-
-class _Stated(NamedTuple):
-    """What the transcript gives. A size is 0 where it gives none."""
-
-    model: str
-    window_tokens: int
-    model_window_tokens: int
 
 
 def _stated(call: Call) -> _Stated:
@@ -176,10 +175,8 @@ def _observed_trigger(session: Session, compaction: Compaction, now: Entry) -> _
         high = size + _MOST_UNRECORDED_TOKENS if size == first.prompt_tokens else size
     was_outgrown = now.model_peak > max(peak, high * (1 + _TOLERANCE))
     # A size that is first stated after the compaction is no change.
-    changed = (
-        before and before != after
-        for before, after in zip(_stated(first.call), _stated(now.call), strict=True)
-    )
+    stated = zip(astuple(_stated(first.call)), astuple(_stated(now.call)), strict=True)
+    changed = (before and before != after for before, after in stated)
     return None if was_outgrown or any(changed) else _ObservedTrigger(low, high, likely=size)
 
 
