@@ -4,12 +4,14 @@ The usual reader reads the last few calls again, and the usual ledger goes on fr
 exact while the session only grows. After anything else, such as a compaction, the file is read whole.
 """
 
+import itertools
 from typing import NoReturn, cast
 
 import msgspec
 
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import Replaced
+from ctxtop.core.agents.reading.reader import Reader
 from ctxtop.core.model.fitting import Estimate
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Call, Category, Compaction, Step
@@ -37,11 +39,10 @@ def resume_session(location: Location, saved: bytes | None) -> tuple[Session, by
     compactions. Asking for more raises `NotKept`.
     """
     try:
-        session: Session = ResumedSession(location, msgspec.msgpack.decode(saved or b"", type=SavedSession))
+        session = _restored(location, msgspec.msgpack.decode(saved or b"", type=SavedSession))
+        _take_in_growth(session)
     except (msgspec.DecodeError, NotKept, Replaced):
         session = load_session(location)
-    while session.advance():
-        pass
     return session, save_session(session)
 
 
@@ -49,7 +50,7 @@ def save_session(session: Session) -> bytes:
     """What `resume_session` needs. Empty if the session cannot be resumed as it stands."""
     reader, ledger, reconciler = session.reader, session.ledger, session.ledger.reconciler
     entries = ledger.entries
-    if not entries or not isinstance(reader, JsonlReader) or not _has_only_grown(session, entries[-1].call):
+    if not entries or not isinstance(reader, JsonlReader) or not _has_only_grown(reader, entries[-1].call):
         return b""
     reread = CALLS_WITH_BLOCKS + _LEAD_IN_CALLS
     bookmark = reader.bookmark(entries[-reread].call.offset if len(entries) > reread else 0)
@@ -89,56 +90,37 @@ def _numbers_kept(calls: int, compactions: list[Compaction]) -> list[int]:
     return sorted(number for number in numbers if 1 <= number <= calls)
 
 
-def _has_only_grown(session: Session, since: Call) -> bool:
-    reader = session.reader
-    return not session.just_compacted and reader.prefix is since.prefix and _only_adds(since.saw, reader.tip)
+def _has_only_grown(reader: Reader, since: Call) -> bool:
+    return reader.prefix is since.prefix and _only_adds(since.saw, reader.tip)
 
 
 def _only_adds(start: Step, end: Step) -> bool:
-    changes = changes_between(start, end)
-    return not (changes.undone or changes.leaving or changes.restarted)
+    """Whether `end` follows on from `start` with nothing dropped."""
+    step: Step | None = end
+    while step and step is not start and not step.drops:
+        step = step.parent
+    return step is start
 
 
-class _EntryNotKept:
-    def __getattr__(self, name: str) -> NoReturn:
-        raise NotKept
-
-
-class ResumedSession(Session):
-    """It turns into a whole session as soon as the transcript does anything but grow."""
-
-    def __init__(self, location: Location, saved: SavedSession) -> None:
-        """Raises `NotKept` or `Replaced` if the figures are not this file's."""
-        super().__init__(location, exact=False)
-        reader = self.reader
-        if (saved.version, saved.agent) != (VERSION, self.agent.name) or not isinstance(reader, JsonlReader):
-            raise NotKept
-        reader.return_to(saved.bookmark, saved.calls)
-        reader.compactions = [Compaction(*fields) for fields in saved.compactions]
-        reader.side_charges = saved.side_charges
-        entries = _restored_entries(saved, reader.calls)
-        self.ledger.resume(entries, _restored_reconciler(saved, entries[-1]), len(reader.calls))
-        self.ledger.model_peaks, self.ledger.unreported = saved.peaks, saved.unreported
-        self._amendments = reader.amendments
-        self._reshapings = reader.gaps + len(reader.compactions)
-
-    def _settle(self) -> None:
-        reader, ledger = self.reader, self.ledger
-        if not ledger.resumed_at:
-            return super()._settle()
-        if reader.amendments != self._amendments or reader.gaps + len(reader.compactions) != self._reshapings:
-            raise NotKept
-        before, count = ledger.entries[-1].call, len(ledger.entries)
-        for call in reader.calls[ledger.settled :]:
-            if not _follows(call, before):
-                raise NotKept
-            before = call
-        if not _has_only_grown(self, before):
+def _take_in_growth(session: Session) -> None:
+    """Read what is new. Raises `NotKept` as soon as the transcript does anything but grow."""
+    reader, ledger = session.reader, session.ledger
+    upheavals = _upheavals(reader)
+    while reader.advance():
+        calls, known = [ledger.entries[-1].call, *reader.calls[ledger.settled :]], len(ledger.entries)
+        if (
+            _upheavals(reader) != upheavals
+            or not all(_follows(call, before) for before, call in itertools.pairwise(calls))
+            or not _has_only_grown(reader, calls[-1])
+        ):
             raise NotKept
         ledger.catch_up(reader.calls)
-        if any(map(_needs_whole_read, ledger.entries[count:])):
+        if any(map(_needs_whole_read, ledger.entries[known:])):
             raise NotKept
-        return None
+
+
+def _upheavals(reader: Reader) -> tuple[int, int, int]:
+    return reader.amendments, reader.gaps, len(reader.compactions)
 
 
 def _follows(call: Call, before: Call) -> bool:
@@ -159,21 +141,40 @@ def _needs_whole_read(entry: Entry) -> bool:
     return bool(entry.shortfall) or (is_unexplained and family_of(entry.call.model) is GPT)
 
 
-def _restored_entries(saved: SavedSession, read_again: list[Call]) -> list[Entry]:
-    calls = {call.offset: call for call in read_again if not call.inherited}
-    if (
-        not read_again
-        or read_again[-1].offset != saved.entries[-1].offset
-        or len(calls) < min(saved.calls, CALLS_WITH_BLOCKS)
-    ):
+def _restored(location: Location, saved: SavedSession) -> Session:
+    """The session as it was when saved. Raises `NotKept` or `Replaced` if the figures are not this file's."""
+    session = Session(location, exact=False)
+    reader, ledger = session.reader, session.ledger
+    if (saved.version, saved.agent) != (VERSION, session.agent.name) or not isinstance(reader, JsonlReader):
         raise NotKept
+    reader.return_to(saved.bookmark, saved.calls)
+    reader.compactions = [Compaction(*fields) for fields in saved.compactions]
+    reader.side_charges = saved.side_charges
+    entries = _restored_entries(saved, reader.calls)
+    ledger.resume(entries, _restored_reconciler(saved, entries[-1]), len(reader.calls))
+    ledger.model_peaks, ledger.unreported = saved.peaks, saved.unreported
+    return session
+
+
+class _EntryNotKept:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotKept
+
+
+def _restored_entries(saved: SavedSession, read_again: list[Call]) -> list[Entry]:
+    has_enough = len(read_again) >= min(saved.calls, CALLS_WITH_BLOCKS)
+    if not has_enough or read_again[-1].offset != saved.entries[-1].offset:
+        raise NotKept
+    calls = {call.offset: call for call in read_again}
+    steps = [None, *(call.saw for call in read_again)]
+    blocks = {
+        block_key(block): block
+        for before, call in zip(steps, read_again, strict=False)
+        for block in changes_between(before, call.saw).entering
+    }
     entries = [cast(Entry, _EntryNotKept())] * saved.calls
-    before: Step | None = None
     for each in saved.entries:
-        call = calls.get(each.offset)
-        arrived = changes_between(before, call.saw).entering if call and each.entered else ()
-        entries[each.number - 1] = restored_entry(each, call, {block_key(block): block for block in arrived})
-        before = call.saw if call else None
+        entries[each.number - 1] = restored_entry(each, calls.get(each.offset), blocks)
     return entries
 
 

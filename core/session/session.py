@@ -60,6 +60,8 @@ class Session:
         return True
 
     def _settle(self) -> None:
+        if self.ledger.resumed_at:  # Only `resume_session` knows when saved figures can be gone on from.
+            raise NotKept
         ledger = self.ledger if self.reader.amendments == self._amendments else Ledger()
         ledger.catch_up(self.reader.calls)
         self.ledger, self._amendments = ledger, self.reader.amendments
