@@ -9,12 +9,14 @@ from contextlib import redirect_stdout
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import confirm, print_json, warn
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", nargs="*", metavar="LABEL", help="a source, with its earlier versions")
-    parser.add_argument("--all", action="store_true", help="every source of this project")
+    parser.add_argument("--all", action="store_true", help="every source of this project, and the caches")
+    parser.add_argument("--caches", action="store_true", help="only the caches, which `sources` lists")
     parser.add_argument("--expired", action="store_true", help="the sources that are past their --keep time")
     parser.add_argument("--session", metavar="ID", help="what was stored for the session whose id starts so")
     parser.add_argument("--store", metavar="NAME", help="in another store, as `sources --all` names it")
@@ -24,20 +26,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def json_types() -> list[type]:
-    from ctxtop.core.views.sources import PurgeReceipt
+    from ctxtop.core.views.sources import CacheList, PurgeReceipt
 
-    return [PurgeReceipt]
+    return [PurgeReceipt, CacheList]
 
 
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.progress import progress_line
     from ctxtop.cli.sections import print_sections
-    from ctxtop.core.api.store import finish_purge, plan_purge, purge
-    from ctxtop.core.views.sources import plan_sections, receipt_sections
+    from ctxtop.core.api.store import finish_purge, plan_purge, purge, purge_caches
+    from ctxtop.core.views.sources import plan_sections, receipt_sections, removed_cache_sections
 
+    names_sources = args.labels or args.all or args.expired or args.session
+    if args.caches and not args.all:
+        if names_sources or args.store:
+            raise CtxtopError("--caches goes by itself, as the caches serve every project.")
+        removed = purge_caches()
+        if args.json:
+            print_json(removed)
+        else:
+            print_sections(removed_cache_sections(removed))
+        return 0
     if finish_purge(args.project, store=args.store):
         warn("Finished an earlier purge that had been interrupted.")
-        if not (args.labels or args.all or args.expired or args.session):
+        if not names_sources:
             return 0
     plan = plan_purge(
         args.labels,
@@ -55,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
             return 1
     with progress_line() as progress:
         receipt = purge(plan, progress=progress)
+    if args.all:
+        receipt.caches = purge_caches().caches
     if args.json:
         print_json(receipt)
     else:

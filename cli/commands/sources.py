@@ -28,7 +28,12 @@ def json_types() -> list[type]:
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.sections import print_sections
     from ctxtop.core.api import store as api
-    from ctxtop.core.views.sources import custody_text, source_list_sections, store_list_sections
+    from ctxtop.core.views.sources import (
+        cache_sections,
+        custody_text,
+        source_list_sections,
+        store_list_sections,
+    )
 
     if args.labels and (args.all or args.adopt):
         raise CtxtopError("A label does not go with --all or --adopt.")
@@ -37,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             print_json(stores)
         else:
-            print_sections(store_list_sections(stores))
+            print_sections([*store_list_sections(stores), *cache_sections(stores.caches)])
         return 0
     if args.adopt:
         listed = api.adopt(args.adopt, args.project)
@@ -48,5 +53,5 @@ def run(args: argparse.Namespace) -> int:
     elif args.labels and sum(not record.superseded for record in listed.sources) <= len(args.labels):
         say("\n\n".join(f"{record.label}\n{custody_text(record)}" for record in listed.sources))
     else:
-        print_sections(source_list_sections(listed))
+        print_sections([*source_list_sections(listed), *cache_sections(listed.caches)])
     return 0

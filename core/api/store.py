@@ -12,12 +12,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from ctxtop.core.api.visibility import refuse_agent, visible_stores
+from ctxtop.core.base.cache_files import CACHES, files_in
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import data_home, find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
 from ctxtop.core.views import sources as views
-from ctxtop.core.views.sources import CustodyRecord, IndexResult, PurgeReceipt, SourceList, StoreList
+from ctxtop.core.views.sources import (
+    Cache,
+    CacheList,
+    CustodyRecord,
+    IndexResult,
+    PurgeReceipt,
+    SourceList,
+    StoreList,
+)
 
 if TYPE_CHECKING:
     from ctxtop.core.model.records import Block
@@ -25,6 +34,7 @@ if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
 
 __all__ = [
+    "CacheList",
     "CustodyRecord",
     "IndexResult",
     "PurgeReceipt",
@@ -37,6 +47,7 @@ __all__ = [
     "index",
     "plan_purge",
     "purge",
+    "purge_caches",
     "sources",
     "sources_stamp",
     "stores",
@@ -170,6 +181,7 @@ def sources(
         store=catalog.storable(str(found[0].path)),
         project=catalog.storable(str(found[0].project)) if found[0].project else None,
         sources=records,
+        caches=[] if names else _caches(),
     )
 
 
@@ -190,7 +202,7 @@ def stores() -> StoreList:
 
     refuse_agent("other projects' stores")
     sessions.sweep()
-    return StoreList(stores=[*map(views.project_store, all_projects())])
+    return StoreList(stores=[*map(views.project_store, all_projects())], caches=_caches())
 
 
 def adopt(store: str, project: PathName | None = None, *, progress: OnProgress | None = None) -> SourceList:
@@ -256,3 +268,26 @@ def finish_purge(project: PathName | None = None, *, store: str | None = None) -
 
     sessions.sweep()
     return True in [finish_interrupted(each) for each in visible_stores(project, store)]
+
+
+def purge_caches() -> CacheList:
+    """Deletes every cache, and returns what they were. Each is made again when it is needed."""
+    caches = _caches()
+    for cache in caches:
+        for file, _ in files_in(data_home() / cache.name):
+            file.unlink(missing_ok=True)
+    return CacheList(caches=caches)
+
+
+def _caches() -> list[Cache]:
+    return [
+        Cache(
+            name=name,
+            holds=holds,
+            path=catalog.storable(str(data_home() / name)),
+            files=len(files),
+            size=sum(status.st_size for _, status in files),
+        )
+        for name, holds in CACHES.items()
+        if (files := files_in(data_home() / name))
+    ]

@@ -8,13 +8,27 @@ from pathlib import Path
 
 from ctxtop.core.base.paths import data_home
 
+# The folders whose files are made again when needed, and what each holds. None holds a session's text.
+CACHES = {
+    "history": "filters that spare a search of past sessions from reading every transcript",
+    "listings": "each session's folder, model and size, for listing many",
+    "newest": "each project's newest session",
+    "plans": "the window sizes that past sessions reached",
+    "prices": "the prices and windows of the models that you use",
+    "status": "the figures from which a status line goes on",
+}
+
 _KEPT_SECONDS = 30 * 86_400
 
 
 def cache_file(folder: str, key: str) -> Path:
     """The file for a key, such as a session's path, in one of the data folder's subfolders."""
+    return data_home() / folder / cache_name(key)
+
+
+def cache_name(key: str) -> str:
     data = key.encode(errors="replace")
-    return data_home() / folder / f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
+    return f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"
 
 
 def read_cache(path: Path) -> bytes:
@@ -26,24 +40,38 @@ def read_cache(path: Path) -> bytes:
 
 
 def write_cache(path: Path, data: bytes) -> None:
-    """Replace the file in one step, for its owner's eyes only. A new file clears out month-old ones."""
-    scratch = path.with_suffix(f".{os.getpid()}")
+    """Saves the data if it can. A new file clears out month-old ones."""
     with contextlib.suppress(OSError):
         if not path.exists():
-            for folder in (path.parent.parent, path.parent):
-                folder.mkdir(0o700, parents=True, exist_ok=True)
-            _remove_old_files(path.parent)
-        try:
-            with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(data)
-            os.replace(scratch, path)
-        finally:
-            scratch.unlink(missing_ok=True)
+            prepare_folder(path.parent)
+        replace_file(path, data)
 
 
-def _remove_old_files(folder: Path) -> None:
+def prepare_folder(folder: Path) -> None:
+    """Makes a cache's folder, for its owner's eyes only, and removes the files that are a month old."""
+    for each in (folder.parent, folder):
+        each.mkdir(0o700, parents=True, exist_ok=True)
     oldest = time.time() - _KEPT_SECONDS
-    for path in folder.iterdir():
-        with contextlib.suppress(OSError):
-            if path.stat().st_mtime < oldest:
-                path.unlink()
+    for path, status in files_in(folder):
+        if status.st_mtime < oldest:
+            path.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Writes a private file in one step, but does not wait for the disk."""
+    scratch = path.with_suffix(f".{os.getpid()}")
+    try:
+        with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def files_in(folder: Path) -> list[tuple[Path, os.stat_result]]:
+    """The files of a cache, which may not exist and which other processes may be changing."""
+    files = []
+    for path in folder.glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            files.append((path, path.stat()))
+    return files

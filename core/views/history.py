@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.model.records import folder_name
+from ctxtop.core.base.text import folder_name, one_line, plural
 from ctxtop.core.search.index.replies import cautions
 
 if TYPE_CHECKING:

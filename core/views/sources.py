@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, field
 
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.engine import FileState, Source
 from ctxtop.core.search.index.replies import source_record
 from ctxtop.core.search.store import retrievals
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow, file_state, moment, storable
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.views.document import Document
 from ctxtop.core.views.layout import Section, table
 
 if TYPE_CHECKING:
@@ -84,10 +84,25 @@ class CustodyRecord(StoredSource, kw_only=True):
     retrievals: list[LoggedRetrieval]
 
 
+class Cache(Struct, kw_only=True):
+    """Files that only save time. They serve every project, and hold no text of a session or a source."""
+
+    name: str
+    holds: str
+    path: str
+    files: int
+    size: int
+
+
+class CacheList(Document):
+    caches: list[Cache]
+
+
 class SourceList(Document):
     store: str
     project: str | None
     sources: list[CustodyRecord]
+    caches: list[Cache]
 
 
 class ProjectStore(Struct, kw_only=True):
@@ -105,6 +120,7 @@ class ProjectStore(Struct, kw_only=True):
 
 class StoreList(Document):
     stores: list[ProjectStore]
+    caches: list[Cache]
 
 
 class RemainingCopy(Struct, kw_only=True):
@@ -122,6 +138,8 @@ class PurgeReceipt(Document):
     """Words and digests that only the removed sources had, which were looked for in every byte."""
     bytes_scanned: int
     sources_left: int
+    caches: list[Cache] = field(default_factory=list)
+    """Those that were deleted too."""
 
 
 def index_result(report: "IndexReport") -> IndexResult:
@@ -135,7 +153,7 @@ def custody_record(store: Store, entry: SourceRow, source: Source, *, by_store: 
     place = ["--store", folder] if by_store or not scope else ["--project", scope]
     name = ["--", entry.name] if entry.name.startswith("-") else [entry.name]
     return CustodyRecord(
-        **{field: getattr(source, field) for field in StoredSource.__struct_fields__},
+        **{name: getattr(source, name) for name in StoredSource.__struct_fields__},
         location=storable(str(store.path)),
         scope=scope,
         visible_to="agents" if entry.audience is None else "session" if entry.audience else "owner",
@@ -278,6 +296,22 @@ def store_list_sections(listed: StoreList) -> list[Section]:
     return [table("Stores", ("Name", ">Sources", ">On disk", "Project"), rows, notes=notes)]
 
 
+def cache_sections(caches: Sequence[Cache]) -> list[Section]:
+    note = "They hold no text, and `ctxtop purge --caches` deletes them."
+    return [_cache_table("Caches", caches, [note])] if caches else []
+
+
+def removed_cache_sections(removed: CacheList | PurgeReceipt) -> list[Section]:
+    return [
+        _cache_table("Removed caches", removed.caches) if removed.caches else Section("Nothing to purge.")
+    ]
+
+
+def _cache_table(title: str, caches: Sequence[Cache], notes: Sequence[str] = ()) -> Section:
+    rows = ((cache.name, f"{cache.files:,}", byte_size(cache.size), cache.holds) for cache in caches)
+    return table(title, ("Name", ">Files", ">Size", "Holds"), rows, notes=notes)
+
+
 def custody_text(record: CustodyRecord) -> str:
     encoding = f"{record.encoding} (a guess)" if record.encoding_guessed else record.encoding
     parts = f"{plural(record.lines or 0, 'line')}, {plural(record.chunks, 'chunk')}, {encoding}"
@@ -319,7 +353,7 @@ def plan_sections(plan: "PurgePlan") -> list[Section]:
 
 def receipt_sections(receipt: PurgeReceipt) -> list[Section]:
     if not receipt.removed:
-        return [Section("Nothing to purge.")]
+        return removed_cache_sections(receipt)
     markers = plural(receipt.markers, "sampled word or digest", "sampled words and digests")
     proof = f"The store was rewritten, and its {byte_size(receipt.bytes_scanned)} hold none of {markers}."
     if not receipt.bytes_scanned:
@@ -334,6 +368,7 @@ def receipt_sections(receipt: PurgeReceipt) -> list[Section]:
         if receipt.verified
         else Section("✗ Not verified", problems),
         *_copies("Copies that this purge did not touch", receipt.copies),
+        *(removed_cache_sections(receipt) if receipt.caches else ()),
     ]
 
 

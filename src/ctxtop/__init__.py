@@ -22,7 +22,7 @@ _EXPORTS = {
     "api.session": ("Session", "open_session"),
     "api.sessions": ("sessions",),
     "api.status": ("status",),
-    "api.store": ("adopt", "get", "index", "plan_purge", "purge", "sources", "stores"),
+    "api.store": ("adopt", "get", "index", "plan_purge", "purge", "purge_caches", "sources", "stores"),
     "api.tools": ("tools",),
     "api.top": ("top",),
     "api.whatif": ("whatif",),
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from ctxtop.core.api.store import index as index
     from ctxtop.core.api.store import plan_purge as plan_purge
     from ctxtop.core.api.store import purge as purge
+    from ctxtop.core.api.store import purge_caches as purge_caches
     from ctxtop.core.api.store import sources as sources
     from ctxtop.core.api.store import stores as stores
     from ctxtop.core.api.tools import tools as tools

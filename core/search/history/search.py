@@ -1,14 +1,15 @@
-"""Searches every past session. There is no index: raw bytes rule most out, and the rest are parsed."""
+"""Searches every past session. Cached filters and then raw bytes rule most out, and the rest are parsed."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import count, zip_longest
 from pathlib import Path
 
 from ctxtop.core.agents.discovery import glance
 from ctxtop.core.base.errors import CtxtopError, describe_os_error
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.search.history.filters import Filters
 from ctxtop.core.search.history.sessions import Archive, Transcript, may_match, subagents_inside
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import outputs_of
@@ -45,12 +46,14 @@ def search_history(
 
     With no project, every project's sessions. Partial matches count only where nothing has every keyword.
     """
-    search = _Search(query, Archive(project), limit, context, Job(progress, cancelled))
+    job = Job(progress, cancelled)
+    search = _Search(query, Archive(project), limit, context, job)
     # The quick look finds all but disguised words, and the thorough one makes a miss true.
     for least, thorough in ((len(query.keywords), False), (enough_keywords(query), True)):
         groups = search.newest_sessions(least, thorough)
         if groups:
             break
+    search.filters.build_missing(job)
     turns = [each for turn in zip_longest(*groups) for each in turn if each]
     complete = [each for each in turns if not each.hit.missing]
     hits = sorted(complete or turns, key=lambda each: Flaws.of(each.hit, query))
@@ -71,29 +74,44 @@ def _utterance(each: Located) -> object:
     return each.hit.sha256, each.occasion and each.occasion.time
 
 
+def _was_seen(each: Located) -> bool:
+    return each.occasion is not None and each.occasion.fate in ("seen", "dropped")
+
+
+def _share(limit: int, flawless: list[int]) -> int:
+    """How many of the next session's hits can matter, when it takes turns with sessions that have so many.
+
+    Cutting slices is half the cost of a common word. One hit past the limit shows that there are more.
+    """
+    return next(turns for turns in count(1) if turns + sum(min(turns, each) for each in flawless) > limit)
+
+
 class _Search:
     def __init__(self, query: Query, archive: Archive, limit: int, context: int, job: Job) -> None:
         self._query, self._limit, self._context, self._job = query, limit, context, job
         self.archive = archive
+        self.filters = Filters(Probes(query, thorough=True))
         self.problems: list[str] = []
         self.stopped_early = False
         self._found: dict[Transcript, list[Located]] = {}
+        self._seen: dict[tuple[Transcript, int], bool] = {}
         self._read: set[tuple[Location, int]] = set()
 
     def newest_sessions(self, least: int, thorough: bool) -> list[list[Located]]:
         """The hits of each session with `least` keywords in one block, until enough sessions have one."""
         groups: list[list[Located]] = []
         shown: set[object] = set()
+        flawless: list[int] = []  # How many such hits each group has.
         for transcript, saved in self._candidates(Probes(self._query, thorough=thorough), least):
             if (transcript.location, least) in self._read:
                 continue
             self._read.add((transcript.location, least))
-            self._found[transcript] = self._hits_in(transcript, least, saved)
+            self._found[transcript] = self._hits_in(transcript, least, saved, _share(self._limit, flawless))
             if new := [each for each in self._found[transcript] if _utterance(each) not in shown]:
                 groups.append(new)
                 shown.update(map(_utterance, new))
-            good = sum(Flaws.of(group[0].hit, self._query) == Flaws() for group in groups)
-            if good >= self._limit or len(groups) >= self._limit + _MORE_FOR_BETTER:
+                flawless.append(sum(Flaws.of(each.hit, self._query) == Flaws() for each in new))
+            if sum(map(bool, flawless)) >= self._limit or len(groups) >= self._limit + _MORE_FOR_BETTER:
                 self.stopped_early = len(self._found) < len(self.archive.transcripts)
                 break
         return groups
@@ -105,15 +123,18 @@ class _Search:
         """
         as_typed, later = Probes(self._query, thorough=False, as_typed=True), []
         has_endings = any(term.needle != term.root for term in self._query.keywords)
-        transcripts, outputs = self.archive.transcripts, self.archive.outputs_with(probes, least)
+        transcripts, outputs = (
+            self.archive.transcripts,
+            self.archive.outputs_with(self.filters, probes, least),
+        )
         for done, transcript in enumerate(transcripts):
             self._job.step("Searching sessions", done, len(transcripts))
             own = [file for agent, file in outputs if agent is transcript.agent]
             saved = outputs_of(transcript.location, own) if own else {}
             try:
-                if saved or may_match(transcript, probes, least):
+                if saved or may_match(transcript, self.filters, probes, least):
                     found = [(each, saved) for each in (transcript, *subagents_inside(transcript))]
-                    if has_endings and not saved and not may_match(transcript, as_typed, least):
+                    if has_endings and not saved and not may_match(transcript, self.filters, as_typed, least):
                         later += found
                     else:
                         yield from found
@@ -121,8 +142,10 @@ class _Search:
                 self._note(error)
         yield from later
 
-    def _hits_in(self, transcript: Transcript, least: int, saved: Mapping[str, str]) -> list[Located]:
-        """One more than the limit at most, best first."""
+    def _hits_in(
+        self, transcript: Transcript, least: int, saved: Mapping[str, str], most: int
+    ) -> list[Located]:
+        """Best first."""
         try:
             fates = BlockFates(load_session(transcript.location, lambda _: self._job.check(), exact=False))
             blocks = sorted(
@@ -130,7 +153,7 @@ class _Search:
                 key=lambda block: (_SPEAKERS.index(ROLES[block.category]), -fates.call_of(block)),
             )
             found = mentions(fates.session, blocks, self._query, self._job, least=least, saved=saved)
-            best = best_of(found, self._limit + 1)
+            best = best_of(found, most)
             return [located(fates, each, self._query, self._context) for each in best]
         except (OSError, CtxtopError) as error:
             self._note(error)
@@ -153,7 +176,7 @@ class _Search:
             session=parent or occasion.session,
             subagent=listing.id if listing else occasion.session,
             folder=own_listing.cwd if own_listing else occasion.folder,  # Its own may be a passing worktree.
-            fate="subagent" if occasion.fate in ("seen", "dropped") and not seen else occasion.fate,
+            fate="subagent" if _was_seen(each) and not seen else occasion.fate,
         )
         return replace(each, occasion=occasion)
 
@@ -165,11 +188,12 @@ class _Search:
         return None
 
     def _has_seen(self, transcript: Transcript, least: int) -> bool:
-        if transcript not in self._found:
-            self._found[transcript] = self._hits_in(transcript, least, {})
-        return any(
-            each.occasion and each.occasion.fate in ("seen", "dropped") for each in self._found[transcript]
-        )
+        if any(map(_was_seen, self._found.get(transcript, ()))):
+            return True
+        if (transcript, least) not in self._seen:
+            hits = self._hits_in(transcript, least, {}, self._limit + 1)
+            self._seen[transcript, least] = any(map(_was_seen, hits))
+        return self._seen[transcript, least]
 
     def _note(self, error: OSError | CtxtopError) -> None:
         if not isinstance(error, FileNotFoundError):  # Deleted since it was listed.

@@ -9,7 +9,8 @@ from ctxtop.core.agents.agent import Agent, SideFile
 from ctxtop.core.agents.discovery import StoreProblem, glance, list_sessions, locations_of
 from ctxtop.core.agents.registry import agent_named, agents
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.search.history.filters import Filters
 from ctxtop.core.search.transcripts.probes import Probes
 
 
@@ -56,9 +57,13 @@ class Archive:
         if self._ids is None or parent in self._ids:
             transcripts[location] = _dated(agent, location)._replace(parent=parent)
 
-    def outputs_with(self, probes: Probes, least: int) -> list[tuple[Agent, SideFile]]:
+    def outputs_with(self, filters: Filters, probes: Probes, least: int) -> list[tuple[Agent, SideFile]]:
         """The saved outputs that may hold enough of the keywords."""
-        return [(agent, file) for agent, file in self._outputs if probes.in_output(file.path, least)]
+        return [
+            (agent, file)
+            for agent, file in self._outputs
+            if not filters.rule_out(file.path, least) and probes.in_output(file.path, least)
+        ]
 
 
 def subagents_inside(transcript: Transcript) -> list[Transcript]:
@@ -68,12 +73,13 @@ def subagents_inside(transcript: Transcript) -> list[Transcript]:
     return [transcript._replace(location=each) for each in inner if each.path == location.path]
 
 
-def may_match(transcript: Transcript, probes: Probes, least: int) -> bool:
+def may_match(transcript: Transcript, filters: Filters, probes: Probes, least: int) -> bool:
     """Whether a transcript's raw bytes have enough of the keywords. Raises OSError."""
     records = transcript.agent.raw_records(transcript.location)
     if records is not None:
         return probes.in_pieces(records, least)
-    return probes.in_file(str(transcript.location.path), least)
+    path = str(transcript.location.path)
+    return not filters.rule_out(path, least) and probes.in_file(path, least)
 
 
 def _dated(agent: Agent, location: Location) -> Transcript:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.model.records import Block, Category, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category
 from ctxtop.core.search.transcripts.fates import BlockFates
 from ctxtop.core.session.session import Session, load_session
 

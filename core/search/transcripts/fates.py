@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from ctxtop.core.model.records import Block, Call, Category, Location, Step, parse_time
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Call, Category, Step, parse_time
 from ctxtop.core.session.ledger import Lifetime
 from ctxtop.core.session.session import Session
 

@@ -7,7 +7,8 @@ from ctxtop.core.base.credential_files import holds_private_key, is_credential_f
 from ctxtop.core.base.jobs import IsCancelled, OnProgress, Progress
 from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.records import Block, Category, ToolUse
+from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.search.store.ingest import IndexReport, Text, index_texts
 from ctxtop.core.search.store.sessions import session_label
 from ctxtop.core.search.store.store import Store

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from stringzilla import find, utf8_uncased_search  # type: ignore[import-not-found]
+from stringzilla import find, utf8_uncased_fold, utf8_uncased_search  # type: ignore[import-not-found]
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.search.matcher import Query
@@ -42,7 +42,7 @@ class Probes:
         spellings = (_spellings(term.needle if as_typed else term.root) for term in query.keywords)
         # The longest first, as it is the likeliest to be missing.
         self._keywords = sorted(spellings, key=lambda each: -len(each[0].text))
-        self._buffer = bytearray(_OVERLAP + _PIECE_BYTES + 8)
+        self._buffer = _new_buffer()
 
     def in_record(self, data: Data, least: int) -> bool:
         """Whether at least so many keywords are in one piece of data."""
@@ -65,11 +65,11 @@ class Probes:
     def in_file(self, path: str, least: int) -> bool:
         """In a JSON Lines file, the keywords must be on one line. Raises OSError."""
         if path.endswith(".zst"):
-            return self.in_pieces(_unpacked(path), least)
+            return self.in_pieces(_pieces(path, self._buffer), least)
         # Most files lack the longest keywords, and then the others need no search.
-        if not self._has(self._pieces(path), self._keywords[: len(self._keywords) - least + 1], 1):
+        if not self._has(_pieces(path, self._buffer), self._keywords[: len(self._keywords) - least + 1], 1):
             return False
-        if least > 1 and not self.in_pieces(self._pieces(path), least):
+        if least > 1 and not self.in_pieces(_pieces(path, self._buffer), least):
             return False
         if least == 1 or not path.endswith(".jsonl"):
             return True
@@ -79,22 +79,44 @@ class Probes:
     def in_output(self, path: str, least: int) -> bool:
         """The same for a tool's saved output, which its agent may have cleared away."""
         try:
-            return self.in_pieces(self._pieces(path), least)
+            return self.in_pieces(_pieces(path, self._buffer), least)
         except OSError:
             return False
 
-    def _pieces(self, path: str) -> Iterator[Data]:
-        """Overlapping pieces, in one buffer that is used again and again."""
-        view, kept = memoryview(self._buffer), 0
-        with open(path, "rb", buffering=0) as file:
-            while size := file.readinto(view[kept : kept + _PIECE_BYTES]):
-                end = kept + size
-                if not kept and self._buffer.startswith(_UTF_16):  # A document that PowerShell saved.
-                    yield (bytes(view[:end]) + file.read()).decode("utf_16", "replace").encode()
-                    return
-                yield view[:end]
-                kept = min(end, _OVERLAP)
-                view[:kept] = view[end - kept : end]
+    def count_possible(self, may_hold: Callable[[bytes], bool]) -> int:
+        """How many keywords a file can have, given a test of what is in its `folded_pieces`."""
+        return sum(
+            any(may_hold(utf8_uncased_fold(spelling.text)) for spelling in spellings)
+            for spellings in self._keywords
+        )
+
+
+def folded_pieces(path: str) -> Iterator[bytes]:
+    """All that a thorough look searches in a file, in one letter case. Raises OSError."""
+    for piece in _pieces(path, _new_buffer()):
+        yield utf8_uncased_fold(piece)
+        yield utf8_uncased_fold(_undisguised(piece))
+
+
+def _new_buffer() -> bytearray:
+    return bytearray(_OVERLAP + _PIECE_BYTES + 8)
+
+
+def _pieces(path: str, buffer: bytearray) -> Iterator[Data]:
+    """Overlapping pieces of a file, in one buffer that is used again and again."""
+    if path.endswith(".zst"):
+        yield from _unpacked(path)
+        return
+    view, kept = memoryview(buffer), 0
+    with open(path, "rb", buffering=0) as file:
+        while size := file.readinto(view[kept : kept + _PIECE_BYTES]):
+            end = kept + size
+            if not kept and buffer.startswith(_UTF_16):  # A document that PowerShell saved.
+                yield (bytes(view[:end]) + file.read()).decode("utf_16", "replace").encode()
+                return
+            yield view[:end]
+            kept = min(end, _OVERLAP)
+            view[:kept] = view[end - kept : end]
 
 
 def _undisguised(data: Data) -> bytes:

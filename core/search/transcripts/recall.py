@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job
-from ctxtop.core.model.records import Block, Category, Location, Step
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category, Step
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import TranscriptText, address_of, parse_address, text_at

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.search.history.search import search_history
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.search import search_transcript
@@ -165,3 +165,16 @@ def test_what_a_fork_inherited_was_seen(planted):
     session.ledger.catch_up(session.reader.calls)
     for word in ("droppedword", "replyword"):
         assert [each.occasion.fate for each in search_transcript(session, word, 3)] == ["seen"]
+
+
+@pytest.mark.parametrize("limit", range(1, 12))
+def test_a_lower_limit_gives_the_first_of_the_same_hits(project, folder, limit):
+    for age, turns in enumerate((1, 6, 3)):
+        log = Claude(cwd=project, id=IDS[age])
+        for turn in range(turns):
+            log.user(f"Start ngrok, take {age}.{turn}.")
+            log.reply("Done.")
+        put(log, folder / f"{IDS[age]}.jsonl", age)
+    every, some = find("ngrok", limit=50), find("ngrok", limit=limit)
+    assert [each.hit for each in some.hits] == [each.hit for each in every.hits][:limit]
+    assert (len(every.hits), some.more) == (10, limit < 10)

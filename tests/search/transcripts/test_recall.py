@@ -1,7 +1,7 @@
 import pytest
 
 from ctxtop.core.base.errors import NothingFound
-from ctxtop.core.model.records import Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.recall import OwnTranscript
 from tests.builders import Claude
