@@ -15,8 +15,6 @@ from msgspec import Struct
 
 from ctxtop.core.agents.session_files import recorded_folders
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.agents.status_input import Quota as Quota
-from ctxtop.core.agents.status_input import StatusInput as StatusInput
 from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
@@ -161,12 +159,11 @@ class Agent(ABC):
         return Setup(origin)
 
     def denied_reads(self, project: Path) -> list[DeniedRead]:
-        """The rules that forbid reading files in a project, from the strongest settings file on."""
-        return []
+        """The deny rules that name a path, strongest first. context-mode obeys these and no others.
 
-    def status_input(self, given: dict[str, Any]) -> StatusInput | None:
-        """The JSON that the agent gives a status-line command, in neutral form. None for another's."""
-        return None
+        `Integration.read_rules` has everything that the agent itself may obey.
+        """
+        return []
 
     def integration(self) -> "Integration | None":
         """Hook and install support: `INTEGRATION` in the package's `install.py`. None without that file."""

@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, SideFile, StatusInput
-from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folders, slug
-from ctxtop.core.agents.claude_code.status_line import status_input
+from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, SideFile
+from ctxtop.core.agents.claude_code.settings import (
+    ClaudeCodeSettings,
+    config_folders,
+    path_in_read_rule,
+    slug,
+)
 from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.setup import Origin, Setup
@@ -78,14 +82,11 @@ class ClaudeCode(Agent):
 
     def denied_reads(self, project: Path) -> list[DeniedRead]:
         return [
-            DeniedRead(rule, rule.removeprefix("Read(").removesuffix(")").removeprefix("./"), file)
+            DeniedRead(rule, path, file)
             for file, settings in ClaudeCodeSettings(project).files.items()
-            for rule in listed(settings, "permissions", "deny")
-            if isinstance(rule, str) and rule.startswith("Read(")
+            for rule in map(str, listed(settings, "permissions", "deny"))
+            if (path := path_in_read_rule(rule))
         ]
-
-    def status_input(self, given: dict[str, Any]) -> StatusInput | None:
-        return status_input(given)
 
 
 AGENT = ClaudeCode()

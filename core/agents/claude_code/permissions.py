@@ -17,7 +17,6 @@ from ctxtop.core.agents.processes import CommandLine, agent_command_line
 from ctxtop.core.agents.settings import parse_settings, read_bytes, settings_in
 from ctxtop.core.base.errors import CtxtopError
 
-_READ_RULE = re.compile(r"(?:Read|\*)(?:\((.*)\))?", re.DOTALL)
 # On the command line, commas and spaces separate rules, except inside their brackets.
 _LISTED_RULE = re.compile(r"[^\s,(]+(?:\(.*?\)(?=$|[\s,]))?", re.DOTALL)
 # A hook whose output goes to a file has no way to answer.
@@ -123,9 +122,8 @@ def read_rules(folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
     # A file under an ask rule needs the person's word first, which only Claude Code can ask for.
     for kind in ("deny", "ask"):
         for text, layer in running.rules(kind):
-            if found := _READ_RULE.fullmatch(text):
-                path = re.sub(r"\\([()])", r"\1", found[1] or "//**")
-                forbid("//**" if path == "*" else path, f"under the {kind} rule {text}", layer.anchor)
+            if (path := settings.path_in_read_rule(text)) is not None:
+                forbid("//**" if path in ("", "*") else path, f"under the {kind} rule {text}", layer.anchor)
     for layer in running.layers:
         for path in listed(layer.values, "sandbox", "filesystem", "denyRead"):
             forbid(str(path), f"under the sandbox rule {path}", layer.anchor)

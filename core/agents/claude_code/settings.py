@@ -101,3 +101,9 @@ class ClaudeCodeSettings:
 def slug(project: str | Path) -> str:
     """The name of the folder that holds a project's sessions."""
     return re.sub("[^A-Za-z0-9-]", "-", str(project))
+
+
+def path_in_read_rule(rule: str) -> str | None:
+    """The path that a permission rule on reading names. Empty for all paths, and None for another tool's."""
+    found = re.fullmatch(r"(?:Read|\*)(?:\((.*)\))?", rule, re.DOTALL)
+    return re.sub(r"\\([()])", r"\1", found[1] or "") if found else None

@@ -9,6 +9,8 @@ _QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
 
 
 def status_input(given: dict[str, Any]) -> StatusInput:
+    """A value of the wrong type counts as left out."""
+
     def text(*keys: str) -> str:
         return value if isinstance(value := at(given, *keys), str) else ""
 
