@@ -3,9 +3,8 @@
 from collections.abc import Collection
 
 from ctxtop.core.agents.integration import Part
-from ctxtop.core.integrations.install.change import change_settings
+from ctxtop.core.integrations.install.change import InstallReport, change_settings
 from ctxtop.core.integrations.install.draft import SettingsDraft
-from ctxtop.core.views.install import InstallReport, install_report
 
 __all__ = ["PARTS", "InstallReport", "install", "uninstall"]
 
@@ -24,8 +23,7 @@ def install(
     Each file is backed up first. If one cannot be changed, none is.
     """
     draft = SettingsDraft(only, replace_status_line=replace_status_line)
-    change = change_settings(lambda each: each.install(draft), draft, agents, dry_run=dry_run)
-    return install_report(change, draft.notes, dry_run=dry_run)
+    return change_settings(lambda each: each.install(draft), draft, agents, dry_run=dry_run)
 
 
 def uninstall(
@@ -33,5 +31,4 @@ def uninstall(
 ) -> InstallReport:
     """Remove what `install` added. A file that has not changed otherwise gets its earlier bytes back."""
     draft = SettingsDraft(only)
-    change = change_settings(lambda each: each.uninstall(draft), draft, agents, dry_run=dry_run)
-    return install_report(change, draft.notes, dry_run=dry_run)
+    return change_settings(lambda each: each.uninstall(draft), draft, agents, dry_run=dry_run)

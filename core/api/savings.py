@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.integrations.savings import session_savings
+from ctxtop.core.integrations.savings import SavingsReport, session_savings
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.savings import SavingsReport, savings_report
 
 __all__ = ["SavingsReport", "savings"]
 
@@ -16,5 +15,4 @@ def savings(session: Session, project: str | os.PathLike[str] | None = None) -> 
 
     By default, `project` is the session's own.
     """
-    found = session_savings(session, find_project(project, Path(session.reader.cwd)))
-    return savings_report(found, len(session.ledger.entries))
+    return session_savings(session, find_project(project, Path(session.reader.cwd)))

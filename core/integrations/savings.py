@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from ctxtop.core.agents.hook_events import SERVER
 from ctxtop.core.agents.integration import Integration
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.hook.journal import JournalEntry, journal_entries
 from ctxtop.core.integrations.mcp.definitions import DEFINITIONS
@@ -17,11 +18,12 @@ from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.model.tools import Outcome, ToolUse
-from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store.sessions import owner_stores
-from ctxtop.core.search.store.store import Store
 from ctxtop.core.session.ledger import Span
 from ctxtop.core.session.session import Session
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.engine import Source
+    from ctxtop.core.search.store.store import Store
 
 _SAMPLE_BYTES = 250_000
 _SHORT_DIGEST = re.compile(r"\b[0-9a-f]{8}\b")
@@ -47,17 +49,21 @@ class KeptText(msgspec.Struct):
     amount: TokenAmount
 
 
-class SessionSavings(NamedTuple):
-    """All of it is an estimate: text that was never sent has no measured size."""
+class SavingsReport(Document):
+    """Every figure is an estimate. `net` is `kept_out` less the four costs."""
 
-    kept: list[KeptText]
+    calls: int
+    sources: list[KeptText]
+    kept_out: TokenAmount
     returned: TokenAmount
     """Records, slices, the calls that asked for them, and later reads of the same text."""
     definitions: TokenAmount
     briefs: TokenAmount
-    notes: TokenAmount
-    lookups: list[int]
-    """The prompt sizes of the calls that did nothing but use ctxtop."""
+    compaction_notes: TokenAmount
+    net: TokenAmount
+    lookup_calls: int
+    """Model calls that did nothing but use ctxtop. The agent might have made them anyway."""
+    lookup_prompt_tokens: int
 
 
 class _StandIn(NamedTuple):
@@ -68,7 +74,7 @@ class _StandIn(NamedTuple):
     tokens: int
 
 
-def session_savings(session: Session, project: Path) -> SessionSavings:
+def session_savings(session: Session, project: Path) -> SavingsReport:
     journal = journal_entries(str(session.reader.location.path))
     spans = [span for span in session.ledger.spans() if span.block.tool]
     spans.sort(key=lambda span: span.calls.start)
@@ -87,13 +93,21 @@ def session_savings(session: Session, project: Path) -> SessionSavings:
         # They were sent, but this agent does not record them.
         tokens = estimate_tokens(msgspec.json.encode(DEFINITIONS).decode(), session.model)
         definitions = TokenAmount(tokens, tokens * len(entries))
-    return SessionSavings(
-        kept=kept,
+    briefs = _added_text(session, [entry for entry in journal if entry.kind == "brief"])
+    notes = _added_text(session, [entry for entry in journal if entry.kind == "note"])
+    kept_out, cost = sum((each.amount for each in kept), NO_TOKENS), returned + definitions + briefs + notes
+    lookups = [each for each in entries if each.call.asks and all(map(_own_operations, each.call.asks))]
+    return SavingsReport(
+        calls=len(entries),
+        sources=kept,
+        kept_out=kept_out,
         returned=returned,
         definitions=definitions,
-        briefs=_added_text(session, [entry for entry in journal if entry.kind == "brief"]),
-        notes=_added_text(session, [entry for entry in journal if entry.kind == "note"]),
-        lookups=[e.prompt_tokens for e in entries if e.call.asks and all(map(_own_operations, e.call.asks))],
+        briefs=briefs,
+        compaction_notes=notes,
+        net=TokenAmount(kept_out.tokens - cost.tokens, kept_out.carried - cost.carried),
+        lookup_calls=len(lookups),
+        lookup_prompt_tokens=sum(each.prompt_tokens for each in lookups),
     )
 
 
@@ -113,11 +127,7 @@ def _records(
 ) -> Iterator[tuple[Block, _StandIn]]:
     """The results that show a record in place of one text. Nobody would have read a whole folder."""
     by_call = {entry.call_id: entry for entry in journal if entry.kind == "kept_out"}
-    stored = {
-        (source.sha256 or "")[:8]: (store, source)
-        for store in reversed(owner_stores(project))
-        for source in store.sources()
-    }
+    may_be_records = []
     for block in dict.fromkeys(span.block for span in spans if span.block.category is Category.TOOL_RESULTS):
         assert block.tool
         file = block.tool.file if block.tool.reads else ""
@@ -125,17 +135,34 @@ def _records(
             tokens = round(family_of(session.model).estimate(entry.shape))
             yield block, _StandIn(_label(file, project) or block.label, file, tokens)
         elif _own_operations(block.tool) & set(_STORING) or session.reader.outcome(block) is Outcome.HOOK:
-            digests = set(_SHORT_DIGEST.findall(session.reader.text(block))) & stored.keys()
-            if len(digests) == 1:
-                store, source = stored[digests.pop()]
-                yield block, _StandIn(source.label, source.file_path or "", _one_read(session, store, source))
+            may_be_records.append(block)
+    if may_be_records:
+        yield from _stored_records(session, project, may_be_records)
+
+
+def _stored_records(
+    session: Session, project: Path, results: list[Block]
+) -> Iterator[tuple[Block, _StandIn]]:
+    """Those of the results that give the digest of one stored source."""
+    from ctxtop.core.search.store.sessions import owner_stores  # It takes a tenth of the command's time.
+
+    stored = {
+        (source.sha256 or "")[:8]: (store, source)
+        for store in reversed(owner_stores(project))
+        for source in store.sources()
+    }
+    for block in results:
+        digests = set(_SHORT_DIGEST.findall(session.reader.text(block))) & stored.keys()
+        if len(digests) == 1:
+            store, source = stored[digests.pop()]
+            yield block, _StandIn(source.label, source.file_path or "", _one_read(session, store, source))
 
 
 def _label(file: str, project: Path) -> str:
     return Path(file).relative_to(project).as_posix() if Path(file).is_relative_to(project) else file
 
 
-def _one_read(session: Session, store: Store, source: Source) -> int:
+def _one_read(session: Session, store: "Store", source: "Source") -> int:
     """The tokens that reading a source whole would have put in the window."""
     with suppress(CtxtopError):
         sample = "".join(store.stream_text(f"{source.label}:b0-{_SAMPLE_BYTES}", log=False))

@@ -1,42 +1,8 @@
 """What `savings` prints."""
 
-from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.integrations.savings import NO_TOKENS, KeptText, SessionSavings, TokenAmount
+from ctxtop.core.integrations.savings import SavingsReport
 from ctxtop.core.views.layout import Section, table
-
-
-class SavingsReport(Document):
-    """Every figure is an estimate. `net` is `kept_out` less the four costs."""
-
-    calls: int
-    sources: list[KeptText]
-    kept_out: TokenAmount
-    returned: TokenAmount
-    definitions: TokenAmount
-    briefs: TokenAmount
-    compaction_notes: TokenAmount
-    net: TokenAmount
-    lookup_calls: int
-    """Model calls that did nothing but use ctxtop. The agent might have made them anyway."""
-    lookup_prompt_tokens: int
-
-
-def savings_report(found: SessionSavings, calls: int) -> SavingsReport:
-    kept_out = sum((each.amount for each in found.kept), NO_TOKENS)
-    cost = found.returned + found.definitions + found.briefs + found.notes
-    return SavingsReport(
-        calls=calls,
-        sources=found.kept,
-        kept_out=kept_out,
-        returned=found.returned,
-        definitions=found.definitions,
-        briefs=found.briefs,
-        compaction_notes=found.notes,
-        net=TokenAmount(kept_out.tokens - cost.tokens, kept_out.carried - cost.carried),
-        lookup_calls=len(found.lookups),
-        lookup_prompt_tokens=sum(found.lookups),
-    )
 
 
 def savings_sections(report: SavingsReport) -> list[Section]:

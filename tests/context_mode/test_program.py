@@ -1,8 +1,8 @@
 import socket
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from ctxtop.core.base.errors import Cancelled, CtxtopError
 from ctxtop.core.search.context_mode.manage import index_path, plan_purge, purge_project

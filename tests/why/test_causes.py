@@ -10,10 +10,10 @@ import re
 import sqlite3
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from ctxtop.core.search.context_mode.locate import project_keys
 from ctxtop.core.search.context_mode.replies import read_cli, read_mcp

@@ -177,6 +177,26 @@ def test_not_in_slice_and_its_fixes(ctxtop, why, home, project, log):
     assert LINE in ctxtop("search", "checkout_failed").out
 
 
+@pytest.mark.parametrize(
+    ("rule", "is_denied"),
+    [
+        ("./keys/**", True),
+        ("keys", True),
+        ("*.md", True),
+        ("{project}/keys/a.md", True),
+        ("*.txt", False),
+        ("[", False),
+    ],
+)
+def test_a_deny_rule_that_context_mode_obeys(why, home, project, rule, is_denied):
+    make_store(store_path(home, project), {"notes": ["hello"]})
+    denied = {"permissions": {"deny": [f"Read({rule.format(project=project)})"]}}
+    for name, text in {"keys/a.md": "a walrus", ".claude/settings.json": json.dumps(denied)}.items():
+        (project / name).parent.mkdir()
+        (project / name).write_text(text)
+    assert why("walrus")["reason"] == ("denied" if is_denied else "never_indexed")
+
+
 def test_a_respelled_word_is_named_in_any_letter_case(why, home, project):
     make_store(store_path(home, project), {"notes": ["kubernetes restarted"]})
     assert verdict(why("kuberntes")) == verdict(why("Kuberntes")) == ("absent", "respelled")

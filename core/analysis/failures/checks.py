@@ -6,25 +6,25 @@ from ctxtop.core.model.shell import parse_command
 from ctxtop.core.model.tools import Outcome, ToolUse
 from ctxtop.core.session.session import Session, ToolRun
 
-_CHECK = re.compile(
+# Patterns stay text until they are needed: `status` imports this on every refresh.
+_CHECK = (
     r"(?:\b|_)(?:tests?|spec|build|lint|check|vet|clippy|typecheck|verify|compile|e2e)(?:\b|_)"
     r"|^(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|tsc|mypy|pyright|eslint|make|ninja"
     r"|cmake|gcc|g\+\+|clang|javac|mvnw?|gradlew?|xcodebuild|golangci-lint)\b"
 )
 # A pipe into `tail` hides the exit code, so the totals have to tell.
-_FAILED = re.compile(
-    r"\b[1-9]\d* (?:failed|failing|errors?)\b|^(?:--- )?FAIL(?:ED)?\b"
-    r"|^error(?:\[\w+\])?: |\berror TS\d|: error: ",
-    re.MULTILINE,
+_FAILED = (
+    r"(?m)\b[1-9]\d* (?:failed|failing|errors?)\b|^(?:--- )?FAIL(?:ED)?\b"
+    r"|^error(?:\[\w+\])?: |\berror TS\d|: error: "
 )
-_COMMITS = re.compile(r"(git|jj|hg) (commit|push)|gh pr (create|merge)|glab mr (create|merge)")
+_COMMITS = r"(git|jj|hg) (commit|push)|gh pr (create|merge)|glab mr (create|merge)"
 _LOOKED_AT = 20_000
 
 
 def check_names(tool: ToolUse) -> list[str]:
     """The checks that a command runs, each by program and subcommand, such as `go test`."""
     names = parse_command(tool.command).names if tool.command else ()
-    return [name for name in names if _CHECK.search(name) and not name.startswith("git ")]
+    return [name for name in names if re.search(_CHECK, name) and not name.startswith("git ")]
 
 
 def check_name(tool: ToolUse) -> str:
@@ -35,7 +35,7 @@ def check_name(tool: ToolUse) -> str:
 def has_committed(run: ToolRun) -> bool:
     """Whether a command committed, pushed or merged the work, which settles what came before it."""
     names = parse_command(run.tool.command).names if run.tool.command else ()
-    return any(map(_COMMITS.fullmatch, names)) and bool(run.results) and not run.failed
+    return any(re.fullmatch(_COMMITS, name) for name in names) and bool(run.results) and not run.failed
 
 
 def check_failed(session: Session, run: ToolRun) -> bool | None:
@@ -43,7 +43,7 @@ def check_failed(session: Session, run: ToolRun) -> bool | None:
     outcomes = {session.reader.outcome(result) for result in run.results}
     if not outcomes or outcomes & {Outcome.REFUSED, Outcome.HOOK}:
         return None
-    return Outcome.FAILED in outcomes or bool(_FAILED.search(output_of(session, run)))
+    return Outcome.FAILED in outcomes or bool(re.search(_FAILED, output_of(session, run)))
 
 
 def output_of(session: Session, run: ToolRun) -> str:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ctxtop.core.analysis.failures import roles
 from ctxtop.core.analysis.failures.roles import Role
@@ -21,8 +22,7 @@ class OutputLine(NamedTuple):
     """How many lines that differ only in their numbers it stands for."""
 
 
-@dataclass(slots=True)
-class ReportedFailure:
+class ReportedFailure(Struct):
     title: OutputLine | None = None
     messages: list[OutputLine] = field(default_factory=list)
     values: list[OutputLine] = field(default_factory=list)
@@ -69,18 +69,8 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
                 last_telling = line.number
             elif current and (role is Role.VALUE or _is_under_open_message(current, line)):
                 _add(current.values, line)
-            elif (
-                current
-                and not is_place
-                and not roles.is_library(line.text)
-                and line.number <= last_telling + _CONTEXT_LINES
-            ):
-                # A line that ends with a colon announces the message.
-                is_announced = current.messages[-1:] == [previous] and previous.text.endswith(":")
-                if is_announced:
-                    _add(current.messages, line)
-                elif current.title or line.text[:1].isspace():
-                    _add(current.context, line)
+            elif current and not is_place and line.number <= last_telling + _CONTEXT_LINES:
+                _add_unknown_line(current, line, previous)
             if is_own_place and current and _takes_place(current, role, line, last_telling):
                 _add(current.places, line)
             elif is_own_place or (not current and _is_file_name(line.text)):
@@ -105,6 +95,15 @@ def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: 
     # Below a log's error line comes its exception. A second exception is a failure of its own.
     is_second = len(failure.messages) > 1 or roles.role_of(failure.headline.text) is Role.MESSAGE
     return role is Role.MESSAGE and failure.title is None and is_second and "Caused by" not in line.text
+
+
+def _add_unknown_line(failure: ReportedFailure, line: OutputLine, previous: OutputLine) -> None:
+    if roles.is_library(line.text):
+        return
+    if failure.messages[-1:] == [previous] and previous.text.endswith(":"):  # The colon announces it.
+        _add(failure.messages, line)
+    elif failure.title or line.text[:1].isspace():
+        _add(failure.context, line)
 
 
 def _is_under_open_message(failure: ReportedFailure, line: OutputLine) -> bool:

@@ -32,13 +32,14 @@ HINTS = tuple(
 )
 """Every failure has one of these, in lower case, on one of its lines."""
 
+# Patterns stay text until they are needed, since most commands that import this find no failure.
 _ERROR_WORDS = (
     r"errors?|err!|fail(?:ed|ures?|s)?|fatal|panic(?:ked)?|exception|critical|denied|segmentation fault",
     r"(?:command |module |(?<=: ))not found|no such file|undefined reference|cannot find",
     r"connection (?:refused|timed out)|^(?:e: )?(?:unable to|could not)|^killed$",
 )
 # Not in a name or a path, and not in a count of none.
-_ERROR_WORD = re.compile(
+_ERROR_WORD = (
     rf"(?i:(?<![\w/.-])(?<![ (]0 )(?<!^0 )(?<!\bno )(?:{'|'.join(_ERROR_WORDS)})"
     r"(?![\w/-]|\.[a-z]|\"?[=:] ?(?:0|null|false)\b))"
 )
@@ -75,17 +76,14 @@ _RULES = {
         r"which is)\b[\w ]{0,16}:)|E  |\s*(?:[-+](?![-+])|> )|\s*\|.*[\^-] \w"
     ),
 }
-_ROLES = [(role, re.compile(pattern)) for role, pattern in _RULES.items()]
-_COMPILER_ERROR = re.compile(
-    r"\S.*?(?:[:(]\d+[:,\d]*\)?:?| -) (?:fatal )?error\b|\S+:\d+:\d+: (?!note|warning| )"
-)
-_WARNING = re.compile(r"(?i:.{0,200}?\b(?:warning|note|info|debug)\b(?:\[[\w-]+\])?[:\] ])")
+_COMPILER_ERROR = r"\S.*?(?:[:(]\d+[:,\d]*\)?:?| -) (?:fatal )?error\b|\S+:\d+:\d+: (?!note|warning| )"
+_WARNING = r"(?i:.{0,200}?\b(?:warning|note|info|debug)\b(?:\[[\w-]+\])?[:\] ])"
 
-_PLACE = re.compile(
+_PLACE = (
     r"""(?<![\w.@/\\-])[\w.@/\\<>~-]*\w\.[A-Za-z]\w{0,5}"""
     r"""(?::\d+(?::\d+)?|[(:]\[?\d+,\d+[)\]]|"?,? line \d+|:line \d+)"""
 )
-_LIBRARY = re.compile(
+_LIBRARY = (
     r"node_modules|(?:site|dist)-packages|/lib/python\d|/usr/(?:local/)?(?:include|lib|go|share)\b|/rustc/"
     r"|\.cargo/|\.rustup/|/gems/|/pkg/mod/|/src/(?:runtime|testing)/|\bnode:|<frozen|/include/c\+\+|\bvendor/"
     r"|\bat (?:java|jdk|sun|junit|kotlin|org\.(?:junit|opentest4j|apache|gradle|assertj|hamcrest))\b"
@@ -101,36 +99,36 @@ def role_of(line: str) -> Role:
 
 @functools.lru_cache(4096)
 def _role(line: str) -> Role:
-    for role, pattern in _ROLES:
-        if pattern.match(line):
+    for role, pattern in _RULES.items():
+        if re.match(pattern, line):
             return role
-    if _COMPILER_ERROR.match(line):
+    if re.match(_COMPILER_ERROR, line):
         return Role.DIAGNOSTIC
-    word, warning = _ERROR_WORD.search(line), _WARNING.match(line)
+    word, warning = re.search(_ERROR_WORD, line), re.match(_WARNING, line)
     if word and not (warning and warning.end() <= word.start()):
         return Role.DIAGNOSTIC
     return Role.OTHER
 
 
 def is_compiler_error(line: str) -> bool:
-    return bool(_COMPILER_ERROR.match(line[:_LOOKED_AT]) or re.match(r"error(?:\[\w+\])?: ", line))
+    return bool(re.match(_COMPILER_ERROR, line[:_LOOKED_AT]) or re.match(r"error(?:\[\w+\])?: ", line))
 
 
 def error_position(line: str) -> int:
     """Where the part of a long line that matters starts."""
-    found = _ERROR_WORD.search(line[:_LOOKED_AT])
+    found = re.search(_ERROR_WORD, line[:_LOOKED_AT])
     return found.start() if found else 0
 
 
 def names_a_place(line: str) -> bool:
     """Whether the line names a file and a line of it."""
-    return _PLACE.search(line[:_LOOKED_AT]) is not None
+    return re.search(_PLACE, line[:_LOOKED_AT]) is not None
 
 
 def is_library(line: str) -> bool:
     """Whether the place that a line names is in code that the person did not write."""
-    return _LIBRARY.search(line) is not None
+    return re.search(_LIBRARY, line) is not None
 
 
 def without_places(line: str) -> str:
-    return _PLACE.sub("", line[:_LOOKED_AT])
+    return re.sub(_PLACE, "", line[:_LOOKED_AT])

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import BinaryIO
+
+from msgspec import Struct, field
 
 from ctxtop.core.analysis.failures import roles
 from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, failures_in
@@ -24,8 +25,7 @@ _VARIABLE = re.compile(r"""\w*\d\w*|'[^']*'|"[^"]*"(?![:,}])|`[^`]*`|‘[^’]*�
 _ERROR_CODE = re.compile(r"\b[A-Z]{1,6}\d{3,5}\b|\[[\w-]+\]$|(?<=  )[\w@/-]+$")
 
 
-@dataclass(slots=True)
-class _Group:
+class _Group(Struct):
     first: ReportedFailure
     count: int
     others: list[OutputLine] = field(default_factory=list)
@@ -35,21 +35,10 @@ class _Group:
 def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
     """Numbered lines of UTF-8 output, in its own order, under one line that says what they are."""
     scan = Scan(output)
-    listed: list[OutputLine] = []
-    groups: dict[str, _Group] = {}
-    for failure in failures_in(scan):
-        if failure.has_detail:
-            key = _exactly(failure) if len(groups) < _MOST_GROUPS else _loosely(failure)
-            _fold(
-                groups,
-                key if key in groups or len(groups) < 5 * _MOST_GROUPS else "",
-                _Group(failure, failure.headline.repeats),
-            )
-        elif failure.title and len(listed) < _MOST_GROUPS:
-            listed += [failure.title, *failure.context[:1]]
+    groups, listed = _grouped(failures_in(scan))
     ending = _ending(scan.last, 3 if groups else _LAST_LINES)
     room = most_bytes - 100 - _size(ending)
-    folded = _folded_to_fit(list(groups.values()), room)
+    folded = _folded_to_fit(groups, room)
     chosen = {line.number: _shown(line) for line in ending}
     shown = 0
     for group in folded:
@@ -64,6 +53,20 @@ def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
             room -= _size([line])
             chosen[line.number] = _shown(line)
     return "\n".join([_heading(folded, shown, listed), *(chosen[number] for number in sorted(chosen))])
+
+
+def _grouped(failures: Iterable[ReportedFailure]) -> tuple[list[_Group], list[OutputLine]]:
+    """The distinct failures, and the lines of those that are only named."""
+    groups: dict[str, _Group] = {}
+    listed: list[OutputLine] = []
+    for failure in failures:
+        if failure.has_detail:
+            key = _exactly(failure) if len(groups) < _MOST_GROUPS else _loosely(failure)
+            has_room = key in groups or len(groups) < 5 * _MOST_GROUPS
+            _fold(groups, key if has_room else "", _Group(failure, failure.headline.repeats))
+        elif failure.title and len(listed) < _MOST_GROUPS:
+            listed += [failure.title, *failure.context[:1]]
+    return list(groups.values()), listed
 
 
 def _heading(groups: list[_Group], shown: int, listed: list[OutputLine]) -> str:
@@ -98,9 +101,8 @@ def _extras(groups: list[_Group], listed: list[OutputLine], chosen: dict[int, st
         for turn in range(max(map(len, lists), default=0)):
             yield from (lines[turn] for lines in lists if turn < len(lines))
     # Most runners list the failed tests twice, and only once with their messages.
-    if len(listed) > 2 * sum(group.count for group in groups) or not any(
-        group.first.title for group in groups
-    ):
+    are_named = any(group.first.title for group in groups)
+    if not are_named or len(listed) > 2 * sum(group.count for group in groups):
         yield from listed
 
 

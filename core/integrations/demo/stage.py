@@ -84,8 +84,11 @@ class Demo:
             self._save(worker)
             if step == 0:
                 self._main.ask()
+            if step == _WORKING_CALLS - 1:
+                self._main.finish()
+            elif step >= 0:
+                self._main.code(1)
             if step >= 0:
-                self._main.finish() if step == _WORKING_CALLS - 1 else self._main.code(1)
                 self._save(self._main)
 
     def _story(self, project: str, seed: int, parent_id: str = "") -> Story:
@@ -124,25 +127,30 @@ def _hunt_the_failed_checkout(story: Story) -> None:
 @contextmanager
 def staged_demo(frozen_at: datetime | None = None) -> Iterator[Demo]:
     """The sessions go on growing while the demo is open, unless they are to end at `frozen_at`."""
-    real, closing = dict(os.environ), threading.Event()
-    with tempfile.TemporaryDirectory(prefix="ctxtop-demo-") as folder:
-        home = Path(folder).resolve()
-        os.environ.clear()
-        os.environ.update(
-            {name: value for name, value in real.items() if name.startswith(_TERMINAL_VARIABLES)}
-        )
-        os.environ.update(HOME=str(home), USERPROFILE=str(home), CTXTOP_HOME=str(home / "data"))
+    with (
+        tempfile.TemporaryDirectory(prefix="ctxtop-demo-") as folder,
+        _as_home(Path(folder).resolve()) as home,
+    ):
+        demo, closing = Demo(home, frozen_at or datetime.now(UTC)), threading.Event()
+        if frozen_at:
+            closing.set()
+        agent = threading.Thread(target=demo.carry_on, args=(closing,))
+        agent.start()
         try:
-            demo = Demo(home, frozen_at or datetime.now(UTC))
-            if frozen_at:
-                closing.set()
-            agent = threading.Thread(target=demo.carry_on, args=(closing,))
-            agent.start()
-            try:
-                yield demo
-            finally:
-                closing.set()
-                agent.join()
+            yield demo
         finally:
-            os.environ.clear()
-            os.environ.update(real)
+            closing.set()
+            agent.join()
+
+
+@contextmanager
+def _as_home(home: Path) -> Iterator[Path]:
+    real = dict(os.environ)
+    os.environ.clear()
+    os.environ.update({name: value for name, value in real.items() if name.startswith(_TERMINAL_VARIABLES)})
+    os.environ.update(HOME=str(home), USERPROFILE=str(home), CTXTOP_HOME=str(home / "data"))
+    try:
+        yield home
+    finally:
+        os.environ.clear()
+        os.environ.update(real)

@@ -104,29 +104,18 @@ class Story:
         for _ in range(calls):
             noun = rng.choice(shop.NOUNS)
             file = f"src/{noun}s.py"
-            edit = {
-                "file_path": file,
-                "old_string": "TIMEOUT_SECONDS = 2",
-                "new_string": shop.module(noun, rng.randint(3, 14), rng),
-            }
-            matches = "\n".join(
-                f"{file}:{line}" for line in self.files[file].split("\n") if "gateway." in line
-            )
-            tool: Tool = rng.choice(
-                (
-                    self._read(file),
-                    ("Edit", edit, f"Updated {file}."),
-                    (
-                        "Bash",
-                        {"command": f"pytest -v tests/test_{noun}s.py"},
-                        shop.test_output(noun, rng.randint(15, 90), rng),
-                    ),
-                    ("Grep", {"pattern": "gateway\\.", "path": file}, matches),
-                )
-            )
-            writer.call(
-                shop.sentences(rng.randint(0, 12), rng), tool, thinking=rng.choice((0, 200, 700, 1600))
-            )
+            new = shop.module(noun, rng.randint(3, 14), rng)
+            tests = shop.test_output(noun, rng.randint(15, 90), rng)
+            matches = [f"{file}:{line}" for line in self.files[file].split("\n") if "gateway." in line]
+            edit = {"file_path": file, "old_string": "TIMEOUT_SECONDS = 2", "new_string": new}
+            tools: list[Tool] = [
+                self._read(file),
+                ("Edit", edit, f"Updated {file}."),
+                ("Bash", {"command": f"pytest -v tests/test_{noun}s.py"}, tests),
+                ("Grep", {"pattern": "gateway\\.", "path": file}, "\n".join(matches)),
+            ]
+            tool, said = rng.choice(tools), shop.sentences(rng.randint(0, 12), rng)
+            writer.call(said, tool, thinking=rng.choice((0, 200, 700, 1600)))
 
     def append_to(self, path: Path, ending_at: datetime | None = None) -> None:
         """Writes out what has happened since the last time."""

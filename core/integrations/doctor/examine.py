@@ -12,29 +12,20 @@ from ctxtop.core.integrations.doctor.check import Check
 
 _REINSTALL = "Reinstall ctxtop. If that does not help, report it."
 _PERMISSIONS = "Check the file that is named, and that you may read it."
+_MAKE_ROOM = "Check that the temporary folder (TMPDIR) has room, then reinstall."
+_INDEX_AGAIN = "Do as the message says, then index the sources again."
 
 
 def examine(project: Path) -> Iterator[Check]:
     """Run each check in turn. One that breaks is reported as failed, and the rest still run."""
+    readers = [agent for agent in agents() if agent.folders()]
     groups: list[tuple[str, Callable[[], Iterator[Check]], str]] = [
         ("SQLite", machine.sqlite_features, _REINSTALL),
         ("Tokenizers", machine.tokenizers, _REINSTALL),
-        (
-            "Round trip",
-            stores.round_trip,
-            "Check that the temporary folder (TMPDIR) has room, then reinstall.",
-        ),
-        *(
-            (each.title, partial(sessions.transcripts, each), _PERMISSIONS)
-            for each in agents()
-            if each.folders()
-        ),
+        ("Round trip", stores.round_trip, _MAKE_ROOM),
+        *((agent.title, partial(sessions.transcripts, agent), _PERMISSIONS) for agent in readers),
         ("Data folder", stores.data_folder, _PERMISSIONS),
-        (
-            "Index",
-            partial(stores.own_store, project),
-            "Do as the message says, then index the sources again.",
-        ),
+        ("Index", partial(stores.own_store, project), _INDEX_AGAIN),
         ("context-mode stores", partial(context_mode.program_and_stores, project), _PERMISSIONS),
     ]
     tried: install_checks.TrialResults = {}

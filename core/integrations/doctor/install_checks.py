@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from ctxtop.core.agents.integration import HookTrial, InstalledPart, Integration
@@ -44,7 +43,9 @@ def _try(part: InstalledPart, command: tuple[str, ...], integration: Integration
     """What running the part showed. Raises `CtxtopError` if it does not work."""
     if not shutil.which(command[0]):
         raise CtxtopError("it cannot be run")
-    with _trial_folder() as folder:
+    with tempfile.TemporaryDirectory(prefix="ctxtop-") as name:
+        folder = Path(name).resolve()
+        (folder / ".git").mkdir()
         # A store and settings of the trial's own.
         environment = {
             **os.environ,
@@ -59,13 +60,6 @@ def _try(part: InstalledPart, command: tuple[str, ...], integration: Integration
             tried[command] = tried.get(command) or _try_server(command, folder, environment)
             return tried[command]
     return part.detail
-
-
-@contextmanager
-def _trial_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="ctxtop-") as name:
-        (Path(name) / ".git").mkdir()
-        yield Path(name).resolve()
 
 
 def _try_hook(command: tuple[str, ...], trial: HookTrial, folder: Path, environment: dict[str, str]) -> str:

@@ -2,33 +2,39 @@
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from pathlib import Path
-from typing import NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
 from ctxtop.core.agents.integration import Integration
+from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.access import integration_of, integrations
 from ctxtop.core.integrations.install.draft import SettingsDraft
 from ctxtop.core.integrations.install.edits import FileEdit, apply, locked
 
 
-class SettingsChange(NamedTuple):
+class ChangedFile(Struct):
+    path: str
+    state: Literal["changed", "new", "removed"]
+    lines: list[str]
+    """The values that are added (`+`) or removed (`-`), and no others."""
+
+
+class InstallReport(Document):
+    applied: bool
     agents: list[str]
-    edits: list[FileEdit]
-    backups: list[Path]
-
-
-def present_agents() -> list[str]:
-    """The agents that the person uses. On a machine with none, the default one."""
-    return [name for name, each in integrations().items() if each.is_present()] or [DEFAULT_AGENT]
+    changes: list[ChangedFile]
+    backups: list[str]
+    notes: list[str]
 
 
 def change_settings(
     step: Callable[[Integration], None], draft: SettingsDraft, agents: Collection[str], *, dry_run: bool
-) -> SettingsChange:
+) -> InstallReport:
     """Run `step`, which adds to `draft`, for each of the agents or else those present. Then write."""
-    chosen = {name: integration_of(name) for name in agents or present_agents()}
+    chosen = {name: integration_of(name) for name in agents or _present_agents()}
     with ExitStack() as held:
         for lock in () if dry_run else [lock for each in chosen.values() for lock in each.locks()]:
             held.enter_context(locked(lock))
@@ -39,4 +45,22 @@ def change_settings(
         except CtxtopError as error:
             advice = "Nothing was changed. Mend the file, or pick other agents with --agent."
             raise CtxtopError(f"{str(error).rstrip('.')}. {advice}") from None
-        return SettingsChange(list(chosen), edits, [] if dry_run else apply(edits))
+        backups = [] if dry_run else apply(edits)
+    return InstallReport(
+        applied=bool(edits) and not dry_run,
+        agents=list(chosen),
+        changes=[_described(edit) for edit in edits],
+        backups=[str(backup) for backup in backups],
+        notes=draft.notes,
+    )
+
+
+def _present_agents() -> list[str]:
+    """The agents that the person uses. On a machine with none, the default one."""
+    return [name for name, each in integrations().items() if each.is_present()] or [DEFAULT_AGENT]
+
+
+def _described(edit: FileEdit) -> ChangedFile:
+    if edit.before is None:
+        return ChangedFile(str(edit.path), "new", edit.lines)
+    return ChangedFile(str(edit.path), "removed" if edit.after is None else "changed", edit.lines)

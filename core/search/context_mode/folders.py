@@ -1,8 +1,10 @@
 """Why context-mode left a file out."""
 
+import io
 import os
 from pathlib import Path
 
+from ctxtop.core.agents.registry import agents
 from ctxtop.core.search.context_mode.snapshot import SnapshotSource
 from ctxtop.core.search.diagnosis.wording import quoted, short
 
@@ -39,33 +41,30 @@ def default_filter(file: Path, folder: Path) -> str:
         return f"skips {file.suffix} files" if file.suffix else "skips files with no extension"
     if any((folder / part).is_symlink() for part in (inside, *inside.parents[:-1])):
         return "skips symbolic links"
-    if _matches(_lines(folder / ".gitignore"), inside):
+    if _matches(_bytes_of(folder / ".gitignore"), inside):
         return "skips what .gitignore lists"
     return ""
 
 
 def deny_rule(file: Path, project: Path) -> str:
     """An agent's rule against reading the file, which context-mode obeys, and where it stands."""
-    from ctxtop.core.agents.registry import agents
-
     inside = file.relative_to(project) if file.is_relative_to(project) else file
     for rule, pattern, settings in (each for agent in agents() for each in agent.denied_reads(project)):
-        if any(_matches([pattern.removeprefix("./")], path) for path in (inside, file)):
+        if any(_matches(pattern.encode(errors="replace"), path) for path in (inside, file)):
             return f"{quoted(rule)} in {short(settings)}"
     return ""
 
 
-def _lines(file: Path) -> list[str]:
+def _bytes_of(file: Path) -> bytes:
     try:
-        return file.read_text(errors="replace").splitlines()
+        return file.read_bytes()
     except OSError:
-        return []
+        return b""
 
 
-def _matches(patterns: list[str], path: Path) -> bool:
-    from pathspec import GitIgnoreSpec
+def _matches(lines: bytes, path: Path) -> bool:
+    """Whether the lines of an ignore file cover a path."""
+    from dulwich.ignore import IgnoreFilter, read_ignore_patterns  # Slow to import, and seldom needed.
 
-    try:
-        return GitIgnoreSpec.from_lines(patterns).match_file(path)
-    except ValueError:
-        return False
+    patterns = read_ignore_patterns(io.BytesIO(lines))
+    return bool(IgnoreFilter(patterns).is_ignored(path.as_posix().lstrip("/")))

@@ -11,10 +11,11 @@ import subprocess
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+
+from msgspec import Struct, field
 
 from ctxtop.core.base.errors import Cancelled, CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
@@ -49,8 +50,7 @@ def require_program() -> str:
     )
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(Struct, frozen=True):
     """The program, aimed at one project and at the folder that holds `content/`."""
 
     project: Path
