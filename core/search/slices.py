@@ -20,6 +20,9 @@ _FRAME = re.compile(r"\s+(?:at \S|File \"|from \S+:\d|\d+: \S|/\S+:\d)|\S+:\d+: 
 _TRACE_GOES_ON = re.compile(r"Caused by|Traceback|stack backtrace|E {3}|\S+:\d+: in ")
 _ABOVE_A_DEFINITION = ("@", "#", "//", "/*", "*")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+|]|\d+\.) ")
+# A colour code, or a character that JSON has written as one or two `\u` escapes.
+_ANY_ESCAPE = rf"{ESCAPE}|\\u[dD][89abAB][0-9a-fA-F]{{2}}\\u[0-9a-fA-F]{{4}}|\\u[0-9a-fA-F]{{4}}"
+_PIECE = re.compile(r".{1,500}[^ ]*")  # It ends before a space, so it folds as it would within its line.
 _LEAST_PIECE = 70
 # In lines, however short they are.
 _LONGEST_UNIT = 30
@@ -291,14 +294,30 @@ def _size(text: str) -> int:
 
 def _boundaries(line: str) -> Sequence[int]:
     """Where the line can be cut without splitting an escape. Between these, folded length only grows."""
-    if "\x1b" not in line and "\\" not in line:
-        return range(len(line) + 1)
-    unit = rf"{ESCAPE}|\\u[dD][89abAB][0-9a-fA-F]{{2}}\\u[0-9a-fA-F]{{4}}|\\u[0-9a-fA-F]{{4}}|."
-    return [0, *(found.end() for found in re.finditer(unit, line, re.DOTALL))]
+    cuts: list[int] = []
+    start = 0
+    for escape in re.finditer(_ANY_ESCAPE, line) if "\x1b" in line or "\\u" in line else ():
+        cuts += range(start, escape.start() + 1)
+        start = escape.end()
+    rest = range(start, len(line) + 1)
+    return [*cuts, *rest] if cuts else rest
 
 
 def _unfold(line: str, start: int, end: int) -> tuple[int, int]:
-    """A range of the folded line as a range of the line."""
+    """A range of the folded line as a range of the line.
+
+    Finding it takes many trials, so a long line is first narrowed down to the pieces that hold the range.
+    """
+    pieces = [line] if "\x1b]" in line else _PIECE.findall(line)  # A terminal's link can hold spaces.
+    starts = [0, *accumulate(len(fold(piece)) for piece in pieces[:-1])]
+    low = bisect_right(starts, start) - 1
+    high = max(bisect_left(starts, end), low + 1)
+    first, last = _unfold_by_trial("".join(pieces[low:high]), start - starts[low], end - starts[low])
+    skipped = sum(map(len, pieces[:low]))
+    return skipped + first, skipped + last
+
+
+def _unfold_by_trial(line: str, start: int, end: int) -> tuple[int, int]:
     cuts = _boundaries(line)
     if line.isascii() and isinstance(cuts, range):
         return min(start, len(line)), min(end, len(line))

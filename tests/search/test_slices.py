@@ -78,3 +78,12 @@ def test_what_a_text_lacks():
     assert sliced("a walrus", "zebra") is None
     found = sliced("a walrus", "the walrus and zebra")
     assert (found.match, found.missing) == ("partial", ("zebra",))
+
+
+@pytest.mark.parametrize(
+    "filler", ["Straße ﬁn ", r"caf\u00e9 \ud83d\ude00 ", "\x1b[31mred\x1b[0m ", "\x1b]0;a b\x07"]
+)
+def test_a_word_is_cut_from_far_into_a_line_that_folds_to_another_length(filler):
+    line = f"{filler * 2000} needle {filler * 2000}"
+    found = sliced(line, "needle")
+    assert " needle " in found.text and found.start < line.index("needle") < found.end < len(line)
