@@ -1,11 +1,33 @@
-"""The hook that agents call. Importing this costs next to nothing."""
+"""The hook: one event in, one answer out.
 
-from ctxtop.core.agents.hook_events import DEFAULT_AGENT
-from ctxtop.core.integrations.hook.hook import answer
+It runs after every tool call, and nearly all of them pass. So this module decides from the size of a result
+and the name of its file, and imports the rest only when there is work to do.
+"""
+
+from ctxtop.core.agents import hook_events
+from ctxtop.core.agents.hook_events import DEFAULT_AGENT, read_event
+from ctxtop.core.integrations.hook import notes
+from ctxtop.core.integrations.hook.bulk import is_bulky
 
 __all__ = ["DEFAULT_AGENT", "hook"]
 
 
-def hook(event: bytes, agent: str = DEFAULT_AGENT) -> str:
+def hook(data: bytes, agent: str = DEFAULT_AGENT) -> str:
     """The answer to one of an agent's hook events. Empty if the agent should go on as it would have."""
-    return answer(agent, event)
+    event = read_event(agent, data)
+    if event.window_tokens and event.model and event.transcript:
+        notes.record_window_once(event.transcript, event.model, event.window_tokens)
+    if event.kind == hook_events.TOOL_RESULT:
+        if (output := event.output()) and event.session and is_bulky(output):
+            from ctxtop.core.integrations.hook.keep_out import keep_out
+
+            return keep_out(agent, event, output)
+    elif event.kind == hook_events.OWN_TOOL_CALL:
+        from ctxtop.core.integrations.hook.tickets import announce
+
+        return announce(agent, event)
+    elif event.kind:
+        from ctxtop.core.integrations.hook.compaction import speak
+
+        return speak(agent, event)
+    return ""

@@ -47,8 +47,6 @@ class IndexScope(TypedDict, total=False):
     """Lines to add before and after each slice."""
     order: Order
     regex: bool
-    log: bool
-    """Turn it off for results that nobody has asked for yet, as in search-as-you-type."""
     cancelled: IsCancelled | None
 
 

@@ -40,9 +40,9 @@ class Passage(NamedTuple):
     anchor: Occurrence  # Of its most telling keyword.
     start: int
     end: int  # `start` and `end` take in the keywords close by.
-    together: bool  # It has every keyword itself.
-    exact: bool  # Each as it was typed.
-    verbatim: bool  # And in the query's order, side by side.
+    together: bool = False  # It has every keyword itself.
+    exact: bool = False  # Each as it was typed.
+    verbatim: bool = False  # And in the query's order, side by side.
 
 
 def worth(term: Term, fit: Fit) -> float:
@@ -65,23 +65,7 @@ class ScoredText:
     def passages(self, *, enough: int = 10, start: int = 0, end: int | None = None) -> list[Passage]:
         """Those between two positions, best first. Reading stops after `enough` that cannot be bettered."""
         if not self.found:
-            score = sum(
-                self._weights[term] * worth(term, fit) * _IN_NAMES for term, fit in self.named.items()
-            )
-            first = len(self.folded) - len(self.folded.lstrip())
-            return [
-                Passage(
-                    score,
-                    score,
-                    score,
-                    Occurrence(first, first, Fit.EXACT),
-                    first,
-                    first,
-                    together=False,
-                    exact=False,
-                    verbatim=False,
-                )
-            ]
+            return [self._first_line()]
         every = ((each, term) for term, found in self.found.items() for each in found)
         places = sorted(
             (pair for pair in every if start <= pair[0].start < (end or len(self.folded))), key=itemgetter(0)
@@ -104,6 +88,12 @@ class ScoredText:
             if not enough:
                 break
         return sorted(passages, key=lambda each: (not each.verbatim, not each.together, -each.distinction))
+
+    def _first_line(self) -> Passage:
+        """For a text that has the keywords in its names alone."""
+        score = sum(self._weights[term] * worth(term, fit) * _IN_NAMES for term, fit in self.named.items())
+        at = len(self.folded) - len(self.folded.lstrip())
+        return Passage(score, score, score, Occurrence(at, at, Fit.EXACT), at, at)
 
     def _lines(self, starts: list[int]) -> Iterator[tuple[int, int]]:
         """The ranges of `starts` that share a line. Those of a long line overlap."""

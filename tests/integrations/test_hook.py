@@ -304,5 +304,5 @@ def test_a_passing_call_imports_nothing_but_our_own_few_modules(project):
             env=os.environ,
         )
     loaded = set(done.stdout.split())
-    assert "ctxtop.core.integrations.hook.hook" in loaded
+    assert "ctxtop.core.api.hook" in loaded
     assert not loaded & {"argparse", "json", "re", "typing", "pathlib", "dataclasses", "sqlite3", "msgspec"}

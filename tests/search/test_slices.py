@@ -81,7 +81,7 @@ def test_what_a_text_lacks():
 
 
 @pytest.mark.parametrize(
-    "filler", ["Straße ﬁn ", r"caf\u00e9 \ud83d\ude00 ", "\x1b[31mred\x1b[0m ", "\x1b]0;a b\x07"]
+    "filler", ["Straße ﬁn ", r"caf\u00e9 \ud83d\ude00 ", "\x1b[31mred\x1b[0m ", "\x1b]0;a b\x07title "]
 )
 def test_a_word_is_cut_from_far_into_a_line_that_folds_to_another_length(filler):
     line = f"{filler * 2000} needle {filler * 2000}"

@@ -165,11 +165,9 @@ def _page(data: bytes, encoding: Encoding, start: int, end: int) -> tuple[str, i
 
 
 def _rest(name: str, stop: int, end: int) -> str:
-    return (
-        f"\nCut here, {byte_size(end - stop)} before the end. More: get {name}:b{stop}-{end}"
-        if stop < end
-        else ""
-    )
+    if stop >= end:
+        return ""
+    return f"\nCut here, {byte_size(end - stop)} before the end. More: get {name}:b{stop}-{end}"
 
 
 def _for_agent(reply: Reply, access: Access, limit: int) -> Reply:

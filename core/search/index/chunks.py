@@ -152,21 +152,16 @@ class Corpus:
         found = {term: Holders() for term in terms}
         blocks = self._read_vocabularies(found)
         for term, holders in found.items():
-            phrases = _phrases(term, holders)
-            holders.whole = self._matching("text", phrases)
-            has_forms = holders.forms - {term.needle}
-            holders.exact = self._matching("text", _phrases(term, Holders())) if has_forms else holders.whole
-            holders.named = self._matching("names", phrases) if term.needle.isascii() else set()
-            if not (term.needle.isalnum() and term.needle.isascii()):
-                holders.named = self._named(term, holders.named)
+            self._ask_index(term, holders)
         rarest = min(len(holders.whole) for holders in found.values())
         scanned: dict[int, list[Term]] = {}
         for term, holders in found.items():
             widespread = len(holders.whole) > max(_WIDESPREAD, rarest)
             if widespread or tokens(term.needle) == [term.needle.decode()]:
                 holders.anywhere = set(holders.whole)
-            for block in () if widespread else blocks[term]:
-                scanned.setdefault(block, []).append(term)
+            if not widespread:
+                for block in blocks[term]:
+                    scanned.setdefault(block, []).append(term)
         for block, wanted in sorted(scanned.items(), key=lambda item: item[0]):
             self._scan(block, {term: found[term].anywhere for term in wanted})
         for holders in found.values():
@@ -180,7 +175,9 @@ class Corpus:
         from sqlite_fts4 import decode_matchinfo
 
         asked = [(term, phrase) for term, each in holders.items() for phrase in _phrases(term, each)]
-        for base, db, own in self._by_store(ids) if asked else ():
+        if not asked:
+            return
+        for base, db, own in self._by_store(ids):
             rows = db.execute(
                 f"SELECT docid, matchinfo(words, 'ly') FROM words WHERE text MATCH ? AND +docid IN {own}",
                 (" OR ".join(phrase for _, phrase in asked),),
@@ -206,10 +203,9 @@ class Corpus:
         blocks: dict[Term, list[int]] = {term: [] for term in found}
         runs = {term: vocabulary(term.needle) for term in found}
         endings = {term: re.compile(b" (%s[a-z]*)" % term.root) for term in found if term.stem}
+        has_letters = any(runs.values())
         for block in self._blocks:
-            known = (
-                b" " + zstandard.decompress(self._read(block, "vocabulary")) if any(runs.values()) else b""
-            )
+            known = b" " + zstandard.decompress(self._read(block, "vocabulary")) if has_letters else b""
             for term, holders in found.items():
                 if all(map(known.__contains__, runs[term])):
                     blocks[term].append(block)
@@ -219,7 +215,18 @@ class Corpus:
             holders.forms = {form for form in holders.forms if stem(form) == term.stem}
         return blocks
 
+    def _ask_index(self, term: Term, holders: Holders) -> None:
+        """Notes the chunks that have a term as a whole word, in their text or in their names."""
+        phrases = _phrases(term, holders)
+        holders.whole = self._matching("text", phrases)
+        has_forms = holders.forms - {term.needle}
+        holders.exact = self._matching("text", _phrases(term, Holders())) if has_forms else holders.whole
+        holders.named = self._matching("names", phrases) if term.needle.isascii() else set()
+        if not (term.needle.isalnum() and term.needle.isascii()):
+            holders.named = self._named(term, holders.named)
+
     def _scan(self, block: int, found: dict[Term, set[int]]) -> None:
+        """Adds to each term's chunks those of a block whose text has it."""
         query = "SELECT count FROM blocks WHERE id = ?"
         (count,) = self.scope_of(block).db.execute(query, (block % _STORE,)).fetchone()
         unsettled = [

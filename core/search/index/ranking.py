@@ -22,6 +22,7 @@ _WEIGHED = 300  # Chunks that the index scores,
 _READ = 40  # and how many are read, beyond the limit.
 _K1, _B = 1.2, 0.75  # BM25's usual constants.
 _NAME_COUNTS_AS = 1.5  # Occurrences.
+_NAMED_SHARE = 0.5  # Of a keyword's weight, for a chunk that has it in its names.
 _UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
 _TOGETHER, _VERBATIM = 1.6, 2.0  # Factors for a line with every keyword, and for one with the very phrase.
@@ -116,9 +117,8 @@ class PassageRanking:
             ]
             if left < _WEAKEST * best:  # No chunk that is new by now could weigh enough.
                 groups = [weights.keys() & group for group in groups]
-            for group, share in zip(
-                groups, (1, worth(term, Fit.FORM), 0.5, worth(term, Fit.PART)), strict=True
-            ):
+            shares = (1, worth(term, Fit.FORM), _NAMED_SHARE, worth(term, Fit.PART))
+            for group, share in zip(groups, shares, strict=True):
                 for chunk in group:
                     weights[chunk] = weights.get(chunk, 0) + weight * share
             evidence = set().union(*groups[: -1 if term.slight else None])
@@ -226,12 +226,9 @@ class PassageRanking:
         first, last = self.on_line(tally.head[0]), self.on_line(tally.last)
         line = clean(self._corpus.text(first.chunk).split("\n")[tally.head[0].place])
         repeats = is_record(line) or _shape(first) == _shape(last) == _shape(best)
-        first, last = first._replace(score=best.score), last._replace(score=best.score * _SAME_SHAPE)
-        return (
-            [first, last]
-            if repeats and first.passage.exact >= best.passage.exact and not best.chunk.title
-            else []
-        )
+        if not repeats or best.chunk.title or (best.passage.exact and not first.passage.exact):
+            return []
+        return [first._replace(score=best.score), last._replace(score=best.score * _SAME_SHAPE)]
 
     def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
         """Best first, after a discount for what has been shown of the same source, chunk or shape of line."""

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.search.engine import Hit, Reply, Source
@@ -40,9 +41,8 @@ def split_records(record: str, queries: Sequence[str]) -> list[str]:
         )
     if not all(starts[1:]):
         return [record] * len(queries)
-    return ["\n".join(lines[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=True)][
-        : len(queries)
-    ]
+    bounds = list(pairwise([*starts, len(lines)]))[: len(queries)]
+    return ["\n".join(lines[start:end]) for start, end in bounds]
 
 
 def size_of(hits: Sequence[Hit]) -> int:

@@ -162,11 +162,10 @@ def index_texts(
     *,
     keep: float | None = None,
     audience: str | None = None,
-    progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> IndexReport:
     """Stores texts, one at a time. `audience` is the only agent session that may see them."""
-    job, terms = Job(progress, cancelled), _terms(store, keep, None, audience)
+    job, terms = Job(None, cancelled), _terms(store, keep, None, audience)
     expired = tidy(store, job)
     with transaction(store, job) as writer:
         indexed = [writer.add(text.incoming(terms)) for text in texts]
