@@ -86,11 +86,15 @@ def test_streams_get_their_own_labels(store):
 
 
 def test_cancelling_changes_nothing(store):
-    before, steps = store.sources(), []
+    before, handed_over = store.sources(), []
+
+    def texts():
+        for label in "abc":
+            handed_over.append(label)
+            yield Text(label, "x")
+
     with pytest.raises(Cancelled):
-        index_texts(
-            store, [Text("a", "x"), Text("b", "y")], progress=steps.append, cancelled=lambda: len(steps) > 2
-        )
+        index_texts(store, texts(), cancelled=lambda: "b" in handed_over)
     assert store.sources() == before
 
 
