@@ -21,15 +21,15 @@ _USUAL_DEPTH = 3
 
 
 class ActiveSession(NamedTuple):
-    """A session that is open in a running agent, or was lately written to."""
+    """A session or sub-agent that is open in a running agent, or was lately written to."""
 
     listing: Listing
-    subagents: tuple[Listing, ...]
-    """Those lately written to, newest first."""
-    process: OpenSession | None
+    parent: Location | None = None
+    """For a sub-agent, the session that it is under, however deeply."""
+    process: OpenSession | None = None
     """The running agent that has it open. The same process with another session has moved there."""
-    is_closed: bool
-    """The agent lists its open sessions, and this is not one of them."""
+    is_closed: bool = False
+    """The agent lists its open sessions, and this one or its parent is not among them."""
 
 
 class ActiveSessions:
@@ -40,10 +40,14 @@ class ActiveSessions:
         self._watches = [_AgentWatch(agent) for agent in agents() if agent.folders()]
 
     def poll(self) -> list[ActiveSession]:
-        """The sessions that are open, or were written to within the last `within_seconds`. Newest first."""
+        """The sessions that are open or were written to within `within_seconds`, newest first.
+
+        Each is followed by its sub-agents that were written to in that time.
+        """
         since = time.time() - self._within_seconds
-        found = [session for watch in self._watches for session in watch.poll(since)]
-        return sorted(found, key=lambda session: session.listing.modified, reverse=True)
+        families = [family for watch in self._watches for family in watch.poll(since)]
+        families.sort(key=lambda family: family[0].listing.modified, reverse=True)
+        return [session for family in families for session in family]
 
     @property
     def problems(self) -> list[StoreProblem]:
@@ -94,7 +98,8 @@ class _AgentWatch:
         self._database_listings: list[Listing] = []
         self._is_listed = False
 
-    def poll(self, since: float) -> list[ActiveSession]:
+    def poll(self, since: float) -> Iterator[list[ActiveSession]]:
+        """Each active session together with its sub-agents."""
         changed = self._folders.changed()
         if changed or not self._is_listed:
             self._list(changed, since)
@@ -109,16 +114,13 @@ class _AgentWatch:
             if stamp[0] >= since * 1e9 or (open_by_id and location.path.stem in open_by_id):
                 listings += self._glance(location, stamp)
         listings = one_of_each(listings)
-        return [
-            ActiveSession(
-                listing=listing,
-                subagents=self._subagents(listing, listings, since),
-                process=open_by_id.get(listing.id),
-                is_closed=opened is not None and listing.id not in open_by_id,
-            )
-            for listing in listings
-            if not listing.is_subagent
-        ]
+        for listing in listings:
+            if not listing.is_subagent:
+                is_closed = opened is not None and listing.id not in open_by_id
+                family = [ActiveSession(listing, process=open_by_id.get(listing.id), is_closed=is_closed)]
+                for subagent in self._subagents(listing, listings, since):
+                    family.append(ActiveSession(subagent, parent=listing.location, is_closed=is_closed))
+                yield family
 
     def _glance(self, location: Location, stamp: Stamp) -> list[Listing]:
         """The session's listing if it can be read, made anew only if its file has changed."""
@@ -126,7 +128,7 @@ class _AgentWatch:
         listing = self._listings[key] = earlier[key] if key in earlier else glance(self._agent, location)
         return [listing] if listing else []
 
-    def _subagents(self, parent: Listing, listings: list[Listing], since: float) -> tuple[Listing, ...]:
+    def _subagents(self, parent: Listing, listings: list[Listing], since: float) -> list[Listing]:
         found, parents = [], [parent.id]
         for parent_id in parents:  # A sub-agent may have its own.
             children = [each for each in listings if each.parent_id == parent_id and each.id not in parents]
@@ -134,7 +136,7 @@ class _AgentWatch:
             found += children
         for location in self._agent.subagent_locations(parent.location, since):
             found += self._glance(location, stamp_of(location.path))
-        return tuple(one_of_each(found))
+        return one_of_each(found)
 
     def _list(self, changed_folders: list[str], since: float) -> None:
         """Find the agent's sessions anew."""

@@ -6,7 +6,6 @@ defaults here fit an agent that takes an MCP server and nothing else.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -46,9 +45,8 @@ class PathRule(NamedTuple):
     """Completes "The file is ...": `under the deny rule Read(*.log)`."""
 
 
-@dataclass(slots=True)
-class ReadRules:
-    forbidden: list[PathRule] = field(default_factory=list)
+class ReadRules(Struct):
+    forbidden: list[PathRule] = []
     unseen: str = ""
     """Why there may be rules that are not listed here. Empty if the list is whole."""
 

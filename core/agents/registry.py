@@ -4,9 +4,13 @@ import functools
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.base.errors import CtxtopError
+
+if TYPE_CHECKING:
+    from ctxtop.core.agents.integration import Integration
 
 # Each is a package here with `AGENT` in its `agent.py`. A file goes to the first that recognises it.
 _PACKAGES = (
@@ -41,6 +45,20 @@ def agent_for(path: Path) -> Agent:
     from ctxtop.core.agents.recognition import recognise  # The hook needs the list above and no more.
 
     return recognise(path, agents)
+
+
+@functools.cache
+def integrations() -> "dict[str, Integration]":
+    """Every agent that ctxtop can be installed in, by name."""
+    return {agent.name: found for agent in agents() if (found := agent.integration())}
+
+
+@functools.cache
+def integration_of(agent: str) -> "Integration":
+    """Raises `CtxtopError` if ctxtop cannot be installed in the agent of that name."""
+    if found := agent_named(agent).integration():
+        return found
+    raise CtxtopError(f"ctxtop only reads what {agent} writes. It installs in {', '.join(integrations())}.")
 
 
 @functools.cache

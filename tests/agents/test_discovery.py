@@ -13,6 +13,7 @@ from ctxtop.core.agents.discovery import find_session, list_sessions, unreadable
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.paths import data_home
+from ctxtop.core.model.listing import Location
 
 
 def record(kind, cwd, **more):
@@ -221,7 +222,10 @@ def test_new_resumed_and_deleted_sessions_are_noticed(project, home):
     new.unlink()
     assert active(watch) == {"old": 6000}
     session(home, "agent-1", project, folder="filed/old/subagents")
-    assert [helper.id for helper in watch.poll()[0].subagents] == ["agent-1"]
+    assert [(each.listing.id, each.parent) for each in watch.poll()] == [
+        ("old", None),
+        ("agent-1", Location(old)),
+    ]
 
 
 def test_old_files_take_turns(project, home, monkeypatch):

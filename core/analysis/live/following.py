@@ -7,11 +7,11 @@ from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.agents.active_sessions import ActiveSessions
+from ctxtop.core.agents.active_sessions import ActiveSession, ActiveSessions
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of, unix_time
-from ctxtop.core.analysis.live.monitor import Sighted, Tracked, sighted_by
+from ctxtop.core.analysis.live.monitor import Tracked
 from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.session.session import Session
 
@@ -58,7 +58,7 @@ class Whereabouts:
 
     def poll(self, current: Session | None) -> Observation:
         with self._lock:
-            active, now = sighted_by(self._active), time.time()
+            active, now = self._active.poll(), time.time()
             here = current.location if current else None
             children = [each for each in active if here and each.parent == here]
             others = [
@@ -78,13 +78,13 @@ class Whereabouts:
                 self._last_in_view[current.location] = self._last_inputs[current.location] = now
             return Observation(activity, move, frozenset(each.listing.location for each in children))
 
-    def _may_follow(self, found: Sighted) -> bool:
+    def _may_follow(self, found: ActiveSession) -> bool:
         """A script's runs of the agent are not the person."""
         is_scripted = found.process and not found.process.is_interactive
         return not is_scripted and self._project.owns(agent_named(found.listing.agent), found.listing)
 
     def _activity(
-        self, current: Session, active: list[Sighted], children: list[Sighted], now: float
+        self, current: Session, active: list[ActiveSession], children: list[ActiveSession], now: float
     ) -> SessionActivity:
         working = sum(self._read(child).is_working(now) for child in children)
         found = next((each for each in active if each.listing.location == current.location), None)
@@ -99,8 +99,8 @@ class Whereabouts:
         self,
         current: Session | None,
         activity: SessionActivity | None,
-        active: list[Sighted],
-        others: list[Sighted],
+        active: list[ActiveSession],
+        others: list[ActiveSession],
         now: float,
     ) -> Move | None:
         if current and (move := self._successor(current, active)):
@@ -117,7 +117,7 @@ class Whereabouts:
         still_open = activity is not None and activity.is_open is not False
         return Move(MoveKind.ALSO if at_work or (just_left and still_open) else MoveKind.WENT, listing)
 
-    def _successor(self, current: Session, active: list[Sighted]) -> Move | None:
+    def _successor(self, current: Session, active: list[ActiveSession]) -> Move | None:
         """Where the session's file has gone, or the session that its process has open now."""
         for listing, _, process, _ in active:
             if listing.location == current.location or listing.is_subagent:
@@ -129,7 +129,7 @@ class Whereabouts:
                 return Move(MoveKind.REPLACED, listing)
         return None
 
-    def _was_visited(self, found: Sighted, any_sign_will_do: bool) -> bool:
+    def _was_visited(self, found: ActiveSession, any_sign_will_do: bool) -> bool:
         """Whether the person has opened the session, or typed in it, since the last look."""
         listing, process = found.listing, found.process
         if process and self._processes is not None and self._processes.get(process.pid) != listing.id:
@@ -144,7 +144,7 @@ class Whereabouts:
         self._last_inputs[listing.location] = typed_at
         return True
 
-    def _read(self, found: Sighted) -> Tracked:
+    def _read(self, found: ActiveSession) -> Tracked:
         tracked = self._others.setdefault(found.listing.location, Tracked(found))
         tracked.found = found
         if tracked.is_behind:

@@ -3,37 +3,18 @@
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.agents.active_sessions import ActiveSessions
-from ctxtop.core.agents.agent import OpenSession
+from ctxtop.core.agents.active_sessions import ActiveSession, ActiveSessions
 from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of
 from ctxtop.core.base.errors import CtxtopError, describe_os_error
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 from ctxtop.core.session.session import Session
 
 
-class Sighted(NamedTuple):
-    """An active session or sub-agent."""
-
-    listing: Listing
-    parent: Location | None = None
-    process: OpenSession | None = None
-    is_closed: bool = False
-
-
-def sighted_by(active: ActiveSessions) -> list[Sighted]:
-    found = []
-    for listing, subagents, process, is_closed in active.poll():
-        found.append(Sighted(listing, process=process, is_closed=is_closed))
-        found += [Sighted(each, parent=listing.location, is_closed=is_closed) for each in subagents]
-    return found
-
-
 class Tracked(Struct, eq=False):
-    found: Sighted
+    found: ActiveSession
     session: Session | None = None
     activity: SessionActivity | None = None
     """None until the session has been read to its end."""
@@ -85,7 +66,7 @@ class Monitor:
         """Every active session, after reading for about that long at most. Small files are read first."""
         known, deadline = self._tracked, time.monotonic() + seconds
         self._tracked = {}
-        for found in sighted_by(self._active):
+        for found in self._active.poll():
             location = found.listing.location
             tracked = self._tracked[location] = known.get(location) or Tracked(found)
             tracked.found = found
