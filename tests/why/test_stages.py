@@ -197,6 +197,15 @@ def test_a_deny_rule_that_context_mode_obeys(why, home, project, rule, is_denied
     assert why("walrus")["reason"] == ("denied" if is_denied else "never_indexed")
 
 
+def test_an_earlier_version_is_named_as_one(ctxtop, why, project):
+    (project / "notes.md").write_text("a walrus sleeps")
+    ctxtop("index", "notes.md", "--source", "notes")
+    (project / "later.md").write_text("".join(f"# Part {n}\na walrus swims {n}\n" for n in range(9)))
+    ctxtop("index", "later.md", "--source", "notes")
+    answer = why("walrus", "--word", "sleeps")
+    assert (*verdict(answer), "an earlier version" in answer["cause"]) == ("not_returned", "ranked_out", True)
+
+
 def test_a_respelled_word_is_named_in_any_letter_case(why, home, project):
     make_store(store_path(home, project), {"notes": ["kubernetes restarted"]})
     assert verdict(why("kuberntes")) == verdict(why("Kuberntes")) == ("absent", "respelled")

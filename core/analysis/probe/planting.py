@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +18,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.matcher import Query, is_filler
 from ctxtop.core.search.store.chunker import has_headings, split
-from ctxtop.core.search.store.files import PAGE_BYTES
+from ctxtop.core.search.store.files import PAGE_BYTES, pages
 from ctxtop.core.search.traces import Scratch, Searchable
 
 SEARCH_CALL_BYTES = 400  # About what the calls to index and to search add to the window.
@@ -60,6 +61,12 @@ class ProbeReport(Document, kw_only=True):
     passed: bool
     beside: tuple["ProbeReport", ...] = ()
     """After context-mode's report, ctxtop's on the same copy."""
+
+
+class _Waiting(NamedTuple):
+    byte: float  # In the original.
+    word: str
+    place: str
 
 
 def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) -> ProbeReport:
@@ -139,41 +146,41 @@ def _invented_words(head: bytes) -> Iterator[str]:
 def _write_copy(
     path: Path, copy: Path, encoding: Encoding, invented: Iterator[str], own: Sequence[str], job: Job
 ) -> list[PlantedWord]:
-    size = path.stat().st_size
-    wanted = [(share, next(invented), "middle" if share == 0.5 else f"{share:.0%} in") for share in _SPREAD]
-    wanted += [((number + 0.6) / (len(own) + 0.3), word, "your word") for number, word in enumerate(own)]
-    wanted.sort(reverse=True)
+    """Copies the file page by page, with words at its start, on chunk edges, throughout and at its end."""
     for word in own:
         if encoding.decode(word.encode(encoding.codec, "replace")) != word:
             raise CtxtopError(f"{word} cannot be written in the file's encoding, {encoding.codec}.")
-    places: dict[str, str] = {}
+    size = path.stat().st_size
+    waiting = _spread(size, invented, own)
     plants = []
     with path.open("rb") as file, copy.open("wb") as out:
-        pages = encoding.decode_all(iter(lambda: file.read(PAGE_BYTES), b""))
         done = 0
-        for number, text in enumerate(chain(pages, [""])):
+        for number, text in enumerate(chain(encoding.decode_all(pages(file)), [""])):
             job.step("Planting words", done, size)
-            length, here = encoding.size(text), []
-            while wanted and (wanted[-1][0] * size < done + length or (number and not text)):
-                here.append(wanted.pop())
-            characters = len(text)
-            for share, word, place in reversed(here):
-                text = _insert(text, int((share * size - done) / max(length, 1) * characters), word)
-                places[word] = place
-            planted = [word for _, word, _ in here]
-            if not number:
-                text, edges = _plant_head(text, encoding, has_headings(path.suffix), invented, list(places))
-                places |= edges
-                planted += edges
-            for word in planted:
-                plants.append(
-                    PlantedWord(word, places[word], out.tell() + encoding.size(text[: text.find(word)]))
-                )
+            length, characters, is_last = encoding.size(text), len(text), number > 0 and not text
+            here = [each for each in waiting if is_last or each.byte < done + length]
+            waiting = waiting[len(here) :]
+            for each in reversed(here):  # From the end, so that one word does not move the next one's place.
+                text = _insert(text, int((each.byte - done) / max(length, 1) * characters), each.word)
+            places = [(each.word, each.place) for each in here]
+            if number == 0:
+                planted = [each.word for each in here]
+                text, edges = _plant_head(text, encoding, has_headings(path.suffix), invented, planted)
+                places += edges.items()
+            for word, place in places:
+                plants.append(PlantedWord(word, place, out.tell() + encoding.size(text[: text.find(word)])))
             out.write(encoding.encode(text))
             done += length
         plants.append(PlantedWord(next(invented), "end", out.tell()))
         out.write(encoding.encode(f" {plants[-1].word}"))
     return sorted(plants, key=lambda plant: plant.byte)
+
+
+def _spread(size: int, invented: Iterator[str], own: Sequence[str]) -> list[_Waiting]:
+    """The invented words at even steps through the file and the person's own between them, in order."""
+    shares = [(share, next(invented), "middle" if share == 0.5 else f"{share:.0%} in") for share in _SPREAD]
+    shares += [((number + 0.6) / (len(own) + 0.3), word, "your word") for number, word in enumerate(own)]
+    return [_Waiting(share * size, word, place) for share, word, place in sorted(shares)]
 
 
 def _plant_head(
@@ -191,10 +198,9 @@ def _plant_head(
         at = len(encoding.decode(encoding.encode(text)[: chunks[edge].end]))
         at = len(text[:at].rstrip("\r\n"))
         word = next(invented)
-        places[word] = "chunk edge"
-        if any(other in text[max(at - len(other) + 1, 0) : at + len(other) - 1] for other in planted):
-            del places[word]  # The edge runs through a word that is planted already, which tests it as well.
-        else:
+        # An edge that runs through a word that is planted already is tested by that word.
+        if not any(other in text[max(at - len(other) + 1, 0) : at + len(other) - 1] for other in planted):
+            places[word] = "chunk edge"
             text = f"{text[:at]} {word} {text[at:]}"
     return text, places
 

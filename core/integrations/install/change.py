@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
 from ctxtop.core.agents.integration import Integration
+from ctxtop.core.agents.registry import integration_of, integrations
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.integrations.access import integration_of, integrations
 from ctxtop.core.integrations.install.draft import SettingsDraft
 from ctxtop.core.integrations.install.edits import FileEdit, apply, locked
 

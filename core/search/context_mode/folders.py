@@ -50,7 +50,8 @@ def deny_rule(file: Path, project: Path) -> str:
     """An agent's rule against reading the file, which context-mode obeys, and where it stands."""
     inside = file.relative_to(project) if file.is_relative_to(project) else file
     for rule, pattern, settings in (each for agent in agents() for each in agent.denied_reads(project)):
-        if any(_matches(pattern.encode(errors="replace"), path) for path in (inside, file)):
+        line = pattern.removeprefix("./").encode(errors="replace")
+        if _matches(line, inside) or _matches(line, file):
             return f"{quoted(rule)} in {short(settings)}"
     return ""
 

@@ -125,10 +125,10 @@ def _erased(snapshot: Snapshot, question: Question, word: str, in_file: InFile |
     if emptied := [each for each in sources if each.chunk_count and not sizes[each.id]]:
         cause = f"{was}: the chunks of {short(emptied[0].label)} were deleted, as a session purge does."
         return Finding(Stage.NOT_INDEXED, "purged", cause, fix, action)
-    if not snapshot.removed_sources():
-        return None
     # A source that was replaced is followed by its replacement, which then stands after a gap in the ids.
     later = [each for place, each in enumerate(sources, 1) if each.id > place]
+    if not (later or snapshot.removed_sources()):
+        return None
     if not later:
         cause = f"{was}: nothing replaced its source, so the 14-day expiry deleted it."
         return Finding(Stage.NOT_INDEXED, "expired", cause, fix, action)
