@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctxtop.core.agents.opencode.limits import OpenCodeSetup
+from ctxtop.core.agents.setup import Origin
+from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import catch_up, everything, load, prompts, quick, texts
@@ -219,6 +222,12 @@ def test_limits_come_from_its_settings_and_catalogue(read, home, project):
     (project / ".opencode").mkdir()
     (project / ".opencode/opencode.json").write_text('{"compaction": {"auto": false}}')
     assert setup_of(session).compacts_at(400_000) == 400_000
+
+
+@pytest.mark.parametrize(("version", "kept"), [("1.4.3", 0), ("1.14.19", 15_000), ("", 15_000), ("2", 0)])
+def test_early_releases_keep_no_recent_messages(home, version, kept):
+    setup = OpenCodeSetup(Origin(Location(home / "export.json"), version=version))
+    assert setup.retention(100_000).recent_tokens == kept
 
 
 @pytest.mark.parametrize("failure", [None, {"name": "APIError"}])

@@ -13,6 +13,9 @@ _RESERVE = 20_000
 _V2_RESERVE = 16_000
 _V2_RESERVE_SHARE = 0.15
 
+# Up to 1.4.10 a compaction kept no messages. OpenCode's published types have the kept tail from 1.14.19.
+_KEEPS_RECENT_FROM = (1, 14)
+
 
 class OpenCodeSetup(Setup):
     def __init__(self, origin: Origin) -> None:
@@ -41,6 +44,9 @@ class OpenCodeSetup(Setup):
         return window_tokens - output
 
     def retention(self, history_tokens: int) -> Retention:
+        release = self.origin.release
+        if release[:1] == (1,) and release < _KEEPS_RECENT_FROM:
+            return Retention(summary_tokens=1500)
         quarter = self.compacts_at(self._limit.context or 200_000) // 4
         usual = 0 if self._is_v2 else min(15_000, max(2000, quarter))
         recent = first_set((rule.preserve_recent_tokens for rule in self._rules), usual)
