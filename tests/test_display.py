@@ -1,10 +1,12 @@
+import json
 import unicodedata
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.base.text import byte_size, one_line, short_count, visible
+from ctxtop.core.base.text import byte_size, one_line, safe_json, short_count, visible
 
 
 @given(st.text(st.characters(exclude_categories=())))
@@ -35,3 +37,9 @@ def test_byte_size():
         "1.0 MB",
         "2.0 GB",
     ]
+
+
+def test_json_spells_out_a_name_that_is_not_utf_8():
+    name, spelt = "caf\udce9\u202e", "caf\\udce9\u202e"
+    data = safe_json({name: (name, Path(name), 1.5, None)})
+    assert (json.loads(data), data.isascii()) == ({spelt: [spelt, spelt, 1.5, None]}, True)

@@ -35,9 +35,10 @@ def command_module(name: str) -> ModuleType:
 def summary_of(name: str) -> str:
     """The first line of a command's docstring. Importing every command for it would take 0.1 s."""
     import ast
+    from pathlib import Path
 
-    with open(os.path.join(os.path.dirname(__file__), f"{name}.py"), "rb") as source:
-        return (ast.get_docstring(ast.parse(source.read())) or "").split("\n")[0]
+    source = Path(__file__).with_name(f"{name}.py").read_bytes()
+    return (ast.get_docstring(ast.parse(source)) or "").split("\n")[0]
 
 
 def configured(parser: "ArgumentParser", name: str) -> "ArgumentParser":

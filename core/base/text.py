@@ -27,13 +27,25 @@ def safe_json(value: object) -> bytes:
     """JSON escapes C0 by itself, but would leave DEL, C1 and bidi controls for a terminal to obey."""
     import msgspec
 
-    data = msgspec.json.encode(value, enc_hook=str)
+    try:
+        data = msgspec.json.encode(value, enc_hook=str)
+    except UnicodeEncodeError:
+        data = msgspec.json.encode(_as_unicode(msgspec.to_builtins(value, enc_hook=str)))
     if data.isascii() and b"\x7f" not in data:
         return data
     import re
 
     controls = "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
     return re.sub(controls, lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+
+
+def _as_unicode(value: object) -> object:
+    """A file's name can hold bytes that are not UTF-8, which JSON cannot. They are spelt out."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_as_unicode(key): _as_unicode(item) for key, item in value.items()}
+    return [_as_unicode(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def one_line(text: str, width: int = 120) -> str:
