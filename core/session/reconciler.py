@@ -315,24 +315,14 @@ class Reconciler:
         return gap - change
 
     def _place_surplus(self, call: Call, estimates: list[Estimate], gap: int) -> None:
-        if opaque := [each for each in estimates if each.opaque]:
-            prefix = next((each for each in opaque if each.block is self.unrecorded), None)
-            if prefix is None:
-                gap = self._give_to_opaque_blocks(opaque, gap)
-            elif call.after_gap and gap > _LARGEST_PREFIX:
-                return self._split_missing_history(call, estimates, prefix, gap)
-            else:
-                prefix.tokens, gap = gap, 0
-            if not gap:
-                return None
-        if rest := self._fit(estimates, gap):
-            self._add_unexplained(call, estimates, rest, "Arrived with no record")
-        return None
-
-    def _give_to_opaque_blocks(self, opaque: list[Estimate], gap: int) -> int:
-        """Blocks whose text is not on record take a surplus, the recorded ones before the presumed."""
-        gap = enlarge([each for each in opaque if not each.block.is_presumed], gap)
-        return enlarge([each for each in opaque if each.block.is_presumed], gap)
+        opaque = [each for each in estimates if each.opaque]
+        prefix = next((each for each in opaque if each.block is self.unrecorded), None)
+        if prefix and call.after_gap and gap > _LARGEST_PREFIX:
+            self._split_missing_history(call, estimates, prefix, gap)
+        elif prefix:
+            prefix.tokens = gap
+        elif (rest := enlarge(opaque, gap)) and (unexplained := self._fit(estimates, rest)):
+            self._add_unexplained(call, estimates, unexplained, "Arrived with no record")
 
     def _split_missing_history(
         self, call: Call, estimates: list[Estimate], prefix: Estimate, gap: int

@@ -10,6 +10,7 @@ from ctxtop.core.session.limits import limits_now
 from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, CALLS_WITH_FIGURES, resume_session
 from ctxtop.core.session.saved import SavedSession
 from ctxtop.core.session.session import load_session
+from tests.agents import test_opencode as opencode
 from tests.agents.following import assert_resumes
 from tests.builders import Claude, Codex, Pi, prose
 from tests.session.logs import every_agent, long_session
@@ -233,3 +234,10 @@ def test_a_resumed_session_has_only_its_last_window_until_it_is_advanced(tmp_pat
     reply(log)
     log.write(session.location.path)
     assert session.advance() and sum(session.ledger.window(29).values()) == log.prompts[28]
+
+
+def test_a_database_is_never_saved(tmp_path):
+    with opencode.new_database(tmp_path / "opencode.db") as database:
+        opencode.chat().save(database)
+    session, saved = resume_session(Location(tmp_path / "opencode.db", "ses_Main"), None)
+    assert (len(session.ledger.entries), saved) == (3, b"")
