@@ -2,7 +2,7 @@
 
 from ctxtop.core.api.session import Session
 from ctxtop.core.api.tools import tools_page
-from ctxtop.core.views.document import Document
+from ctxtop.core.base.document import Document
 from ctxtop.core.views.page import Page
 from ctxtop.tui.jobs import BackgroundJob
 from ctxtop.tui.tabs.analysis import AnalysisTab

@@ -1,3 +1,0 @@
-from ctxtop.core.base.document import Document
-
-__all__ = ["Document"]
