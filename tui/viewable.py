@@ -22,6 +22,7 @@ _HIGHLIGHTED_CHARACTERS = 16_000
 SHOWN_CHARACTERS = 400_000
 # Plain text keeps the theme's colour. Lexers flag what they do not expect, such as a tool's line numbers.
 _UNWANTED_STYLES = ("$text", "$text-error on $error-muted")
+_WHITESPACE = {r"\n": "\n", r"\t": "\t"}
 _LEXERS = {
     Category.TOOL_CALLS: "json",
     Category.TOOL_DEFINITIONS: "json",
@@ -80,7 +81,7 @@ def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
 
     def load() -> str:
         text = reader.text(block)
-        return _indented(text) if lexer == "json" else text
+        return _readable_json(text) if lexer == "json" else text
 
     def footnote() -> str:
         count = count_tokens(reader.text(block), model)
@@ -90,11 +91,13 @@ def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
     return Viewable(title, load, lexer, footnote=footnote)
 
 
-def _indented(text: str) -> str:
+def _readable_json(text: str) -> str:
+    """Indented, with the line breaks of its strings shown, since they hold scripts and files."""
     try:
-        return msgspec.json.format(text)
+        indented = msgspec.json.format(text)
     except (ValueError, RecursionError):
         return text
+    return re.sub(r"\\.", lambda escape: _WHITESPACE.get(escape[0], escape[0]), indented)
 
 
 def lay_out(viewable: Viewable, width: int) -> tuple[list[Content], int]:

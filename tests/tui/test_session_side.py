@@ -7,11 +7,13 @@ import pytest
 
 from ctxtop.core.base.text import short_count
 from ctxtop.core.model.records import Category
+from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.app import CtxtopApp
 from ctxtop.tui.screens.session import WANTS_DEMO, SessionScreen
 from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.widgets.chart import Chart
+from ctxtop.tui.widgets.dialogs import MessageDialog
 from tests.builders import Claude, prose
 from tests.tui.driver import NARROW, WIDE, Driver, driving
 
@@ -300,3 +302,42 @@ def test_the_first_frame_waits_for_no_tab_and_no_ledger():
         "sqlite3",
     )
     assert [name for name in loaded if name.startswith(late)] == []
+
+
+async def test_a_block_in_a_folded_category_is_reached_on_a_low_screen(project, home):
+    log = Claude()
+    log.prompt = 30_000
+    log.user(f"Mind the zeppelin. {prose(1500)}")
+    log.run("cat a", prose(9000))
+    log.reply(prose(6000))
+    log.reply("Done.")
+    async with driving(project, log.write(home / "s.jsonl"), size=NARROW) as app:
+        await app.press("slash")
+        await app.type(prose(6000)[:40])
+        await app.press("enter")
+        await app.see("in the window")
+        await app.point_at(prose(6000)[:12])
+        await app.press("enter")
+        await app.see("Call 3")
+        assert app.app.focused.item.block.category is Category.ASSISTANT
+
+
+async def test_a_script_in_a_tool_call_is_shown_line_by_line(project, home):
+    log = Claude()
+    log.run(f"echo one\necho 'a\\nb'\n# {prose(900)}", "one")
+    log.reply("Done.")
+    async with driving(project, log.write(home / "s.jsonl")) as app:
+        lines = [row.plain.strip() for row in app.main.viewer.rows]
+        assert lines[1:3] == ['"command": "echo one', r"echo 'a\\nb'"]
+
+
+async def test_the_arrow_keys_pass_every_line_of_a_long_text(project, path):
+    async with driving(project, path, size=NARROW) as app:
+        lines = [f"Line {number}." for number in range(45)]
+        app.app.push_screen(MessageDialog("Long", [Section("First", tuple(lines)), Section("Second")]))
+        await app.see("Line 0.")
+        seen = app.text
+        while "▌Second" not in app.text:
+            await app.press("down")
+            seen += app.text
+        assert [line for line in lines if line not in seen] == []

@@ -50,7 +50,7 @@ class Columns(NamedTuple):
             state=13,
             window=30 if wide else 22 if medium else 20,
             growth=6,
-            cache=8,
+            cache=9,
             cost=7,
             advice=36 if wide else 13,
         )
@@ -120,7 +120,7 @@ def _draw_first(session: LiveSession, is_subagent: bool, now: float, width: int)
 
 def _draw_second(session: LiveSession, now: float, width: int) -> Content:
     window = Content.assemble("   ", _window(session, min(34, width - 30)), "  ")
-    window += _advice(session, width - window.cell_length - 9)
+    window += _advice(session, width - window.cell_length - 10)
     return spread(window, _cache(session, now), width)
 
 

@@ -43,6 +43,7 @@ ENTERED, LEFT, SUBAGENTS, SMALLER = "entered", "left", "subagents", "smaller"
 _NOTABLE_SHORTFALL = 200
 _TOOL_TRAFFIC = (Category.TOOL_CALLS, Category.TOOL_RESULTS)
 _SMALL_SHARE = 0.01
+_NEVER_FOLDED = 2
 _CAUSE_KINDS = (Grouping.PROMPT, Grouping.COMMAND, Grouping.FILE)
 
 Key = tuple[Hashable, ...]
@@ -93,6 +94,8 @@ class WindowTree:
         path: list[Key] = []
         key: Key = ()
         level = self.groups
+        if self._by is Grouping.CATEGORY and not any(block in each.sizes for each in level[:_NEVER_FOLDED]):
+            path.append((SMALLER,))  # A low screen folds large categories too.
         while group := next((each for each in level if block in each.sizes), None):
             if self._is_small(group.tokens, key):
                 path.append((*key, SMALLER))
@@ -136,7 +139,7 @@ class WindowTree:
             return list(self._level(groups, ()))
         while True:
             legend = list(_legend([c for g in groups[own:] if isinstance(c := g.cause, Category)], width, 2))
-            if own + 1 + len(legend) <= room or own <= 2:
+            if own + 1 + len(legend) <= room or own <= _NEVER_FOLDED:
                 break
             own -= 1
         return [*self._level(groups, (), own + 1), *([] if (SMALLER,) in self._opened else legend)]

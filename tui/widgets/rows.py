@@ -133,7 +133,10 @@ class Rows(ScrollView, can_focus=True):
 
     def action_move(self, by: int) -> None:
         target = self._nearest(self.cursor + by, by)
-        if target == self.cursor:  # Only text lies that way, so scroll it into view.
+        # The cursor passes over text, but not over more than a screen of it, which could then not be read.
+        is_far = abs(by) == 1 and abs(target - self.cursor) >= self.size.height - 1
+        is_in_view = 0 <= target - self.scroll_offset.y < self.size.height
+        if target == self.cursor or (is_far and not is_in_view):
             self.scroll_relative(y=by, animate=False)
         else:
             self._move_to(target)
