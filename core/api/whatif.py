@@ -52,7 +52,9 @@ def whatif(
         triggers=TRIGGERS if compact_at is None else (parse_size(str(compact_at), "--compact-at"),),
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),
     )
-    ranking = rank_changes(found, choices, load_overrides(given), Job(progress, cancelled))
+    ranking = rank_changes(
+        list(dict.fromkeys(found)), choices, load_overrides(given), Job(progress, cancelled)
+    )
     if takes_recent:
         ranking.skipped[:0] = (problem.message for problem in unreadable_stores())
     return whatif_report(ranking)
