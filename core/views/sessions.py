@@ -38,10 +38,10 @@ def session_list(
 ) -> SessionList:
     sessions = [
         ListedSession(
-            id=_as_text(listing.id),
-            short_id=_as_text(short_ids[listing.id]),
+            id=listing.id,
+            short_id=short_ids[listing.id],
             agent=listing.agent,
-            path=_as_text(str(listing.location)),
+            path=str(listing.location),
             prompt_tokens=listing.prompt_tokens,
             model=listing.model,
             project=listing.cwd,
@@ -50,7 +50,7 @@ def session_list(
         )
         for listing in listings
     ]
-    return SessionList(sessions=sessions, unreadable=list(map(_as_text, unreadable)))
+    return SessionList(sessions=sessions, unreadable=unreadable)
 
 
 def session_table(document: SessionList) -> Section:
@@ -66,8 +66,3 @@ def session_table(document: SessionList) -> Section:
         for each in document.sessions
     )
     return table("", ("Session", "Agent", "Active", ">Prompt", "Project", "Title"), rows)
-
-
-def _as_text(name: str) -> str:
-    """A file's name need not be valid Unicode, and JSON must be."""
-    return name.encode(errors="replace").decode()

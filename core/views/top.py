@@ -156,8 +156,9 @@ def move_words(move: Move) -> str:
     listing = move.listing
     if move.kind is MoveKind.FILE_MOVED:
         return f"The session has moved to {listing.project_name or 'another folder'}. Followed it."
-    name = f"“{one_line(listing.title, 50)}”" if listing.title and listing.prompt_tokens else "a new session"
-    return f"Followed you to {name}."
+    if listing.title and listing.prompt_tokens:
+        return f"Followed you to “{one_line(listing.title, 50)}”"
+    return "Followed you to a new session."
 
 
 def state_words(state: State, since: float | None, now: float, *, in_full: bool = False) -> str:

@@ -10,12 +10,13 @@ from ctxtop.core.analysis.advice.rereading import Rereading
 from ctxtop.core.analysis.advice.waste import SHORT_OUTPUT_TOKENS, GroupKind, Waste
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.views.labels import relative
+from ctxtop.core.views.labels import fit_path, relative
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import share_of_bill
 
 _LABEL = 40
 _FILES_NAMED = 3
+_PATH_IN_A_SENTENCE = 60
 # By what the results are of, and by whether their waste is mostly repeated lines.
 _FIXES = {
     ("file", True): "Do not read {} again; after an edit, read only the lines that changed.",
@@ -122,7 +123,7 @@ def rereading_section(advice: Advice, rereading: Rereading) -> Section:
     if not rereading.reads:
         return Section("Compactions", (f"{lines[0]} No file was read again afterwards.",))
     often = ", ".join(
-        f"{_shown_path(advice, path)} ({plural(times, 'time')})"
+        f"{fit_path(_shown_path(advice, path), _PATH_IN_A_SENTENCE)} ({plural(times, 'time')})"
         for path, times in rereading.files[:_FILES_NAMED]
     )
     lines.append(

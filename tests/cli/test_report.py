@@ -206,3 +206,14 @@ def test_a_session_with_no_call_shows_what_its_first_will_see(ctxtop, tmp_path):
     found = ctxtop("report", path, "--by", "prompt", "--json").json
     assert (found["call"], found["prompt_tokens"] > 400) == (None, True)
     assert f"Before its first call: ~{found['prompt_tokens']}" in ctxtop("report", path).out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_file_name_that_is_not_unicode_is_spelt_out_in_json(ctxtop, home):
+    path = short_session(Claude()).write(home / ".claude/projects/p" / os.fsdecode(b"caf\xe9.jsonl"))
+    spelt = str(path.with_name("caf\\udce9.jsonl"))
+    assert ctxtop("report", path, "--json").json["path"] == spelt
+    assert ctxtop("export", path, "--json").json["items"][0]["address"] == spelt
+    assert ctxtop("compare", path, path, "--json").json["tasks"][0]["task"] == "caf\\udce9"
+    for words in (["top"], ["sessions", "--all"], ["whatif", path]):
+        assert ctxtop(*words, "--json").json["sessions"][0]["path"] == spelt
