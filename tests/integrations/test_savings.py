@@ -2,7 +2,8 @@ import pytest
 
 from ctxtop.core.api.savings import savings
 from ctxtop.core.integrations.hook import compaction
-from ctxtop.core.model.records import Location, parse_time
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import parse_time
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.session.session import load_session
 from tests.builders import Claude, definition, prose

@@ -211,8 +211,10 @@ def test_a_respelled_word_is_named_in_any_letter_case(why, home, project):
     assert verdict(why("kuberntes")) == verdict(why("Kuberntes")) == ("absent", "respelled")
 
 
-def test_a_file_whose_name_is_not_utf8_can_be_fixed(ctxtop, project):
+def test_a_file_whose_name_is_not_utf8_can_be_fixed(ctxtop, why, project):
     (project / os.fsdecode(b"caf\xe9.txt")).write_text("a walrus")
+    assert why("walrus")["action"]["path"] == f"{project}/caf\\udce9.txt"
+    assert ctxtop("probe", os.fsdecode(b"caf\xe9.txt"), "--json").json["passed"]
     assert ctxtop("why", "walrus", "--fix").out.startswith("✓ found")
 
 

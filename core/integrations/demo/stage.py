@@ -107,7 +107,7 @@ class Demo:
 
 def _hunt_the_failed_checkout(story: Story) -> None:
     story.begin()
-    story.ask("FixAction it, and give every gateway call the same timeout.")
+    story.ask("Fix it, and give every gateway call the same timeout.")
     story.code(34)
     story.finish()
     story.compact("manual")

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ctxtop.core.agents.install_entries import Settings, words
+from ctxtop.core.agents.install_entries import words
 from ctxtop.core.agents.integration import Part
+from ctxtop.core.agents.json_values import Settings
 from ctxtop.core.agents.settings import parse_settings, read_bytes
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.install.edits import FileEdit, backups_of

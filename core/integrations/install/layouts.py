@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ctxtop.core.agents.install_entries import Settings
+from ctxtop.core.agents.json_values import Settings
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _TOKEN = re.compile(rf"//[^\n]*|/\*.*?\*/|({_STRING}|[{{}}\[\]:,]|[^\s{{}}\[\]:,/]+)", re.DOTALL)
