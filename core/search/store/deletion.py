@@ -21,7 +21,6 @@ _READER_WAIT_SECONDS = 30
 def delete_sources(store: Store, ids: Sequence[int], job: Job) -> None:
     """Saves the deletion, with a mark that the file has yet to be scrubbed."""
     with transaction(store, job) as writer:
-        writer.db.execute("PRAGMA wal_autocheckpoint = 0")  # The scrub that follows empties the log.
         doomed = catalog.entries(writer.db, f"id IN {catalog.sql_list(ids)}")
         writer.delete(ids)
         job.step("Compacting the index")

@@ -19,7 +19,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.copies import Copy, find_copies
-from ctxtop.core.search.store.database import DiskFull, connected, reading, structural_problems
+from ctxtop.core.search.store.database import DiskFull, reading, structural_problems
 from ctxtop.core.search.store.deletion import delete_sources, needs_scrubbing, remove_files, scrub
 from ctxtop.core.search.store.passages import chunk_texts, unpack
 from ctxtop.core.search.store.selection import Selection
@@ -103,12 +103,9 @@ def _purge_store(store: Store, ids: list[int], job: Job) -> _Proof:
     with reading(store.path) as db:
         markers = _sample(db, ids)
     try:
-        # The last connection to close copies the log into the file, which is about to be rewritten.
-        with connected(store.path) as held:
-            held.execute("PRAGMA user_version")
-            delete_sources(store, ids, job)
-            job = Job(job.progress)
-            problem = scrub(store, job)
+        delete_sources(store, ids, job)
+        job = Job(job.progress)
+        problem = scrub(store, job)
     except DiskFull as error:
         problem = _purge_without_space(store, set(ids), error)
     job.step("Verifying")
