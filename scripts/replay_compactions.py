@@ -16,7 +16,8 @@ from ctxtop.core.analysis.advice.forecast import forecast_at, recent_growths
 from ctxtop.core.analysis.advice.pace import calls_left
 from ctxtop.core.analysis.advice.size_after import size_after
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import Category, Compaction, Location
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Category, Compaction
 from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session, load_session
 
