@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ctxtop.core.agents.json_values import Settings as Settings
-from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.base.errors import CtxtopError
 
 RUN_INSTALL = "Run `ctxtop install`."

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import stamp_of as stamp_of
+from ctxtop.core.base.paths import stamp_of
 from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 _BLOCK_BYTES = 1 << 20

@@ -7,17 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxtop.core.base.text import folder_name as folder_name
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.listing import Listing as Listing
-from ctxtop.core.model.listing import Location as Location
-from ctxtop.core.model.listing import SubAgent as SubAgent
-from ctxtop.core.model.retention import Retention as Retention
 from ctxtop.core.model.tokens.estimate import Shape
-from ctxtop.core.model.tools import Outcome as Outcome
-from ctxtop.core.model.tools import Todo as Todo
-from ctxtop.core.model.tools import ToolKind as ToolKind
-from ctxtop.core.model.tools import ToolUse as ToolUse
+from ctxtop.core.model.tools import ToolUse
 
 
 class Category(StrEnum):
