@@ -50,12 +50,10 @@ def _calling_agent() -> "Caller | None":
     if not any(map(os.environ.get, SESSION_VARIABLES)):
         return None
     from ctxtop.core.agents.integration import Caller
-    from ctxtop.core.agents.registry import agents
+    from ctxtop.core.agents.registry import agents, integration_of
 
     for agent in agents():
-        if agent.session_variable and (session := os.environ.get(agent.session_variable)):
-            integration = agent.integration()
-            assert integration
-            if transcript := integration.transcript_of(session):
-                return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
+        session = os.environ.get(agent.session_variable) if agent.session_variable else None
+        if session and (transcript := integration_of(agent.name).transcript_of(session)):
+            return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
     return None

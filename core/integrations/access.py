@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
-from ctxtop.core.agents.integration import Caller, Integration, PathRule
-from ctxtop.core.agents.registry import agent_named, agents
+from ctxtop.core.agents.integration import Caller, PathRule
+from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.store.ignore import is_private
@@ -23,21 +23,6 @@ _MOST_MATCHES = 1000
 _TRAILING_SPACES = re.compile(r"(?<!\\) +$")
 # dulwich would take a set such as `[äö]` byte by byte, so it is made to cover any character.
 _WIDE_SET = re.compile(r"(?<!\\)\[[^]]*[^\0-\x7f][^]]*\]")
-
-
-def integrations() -> dict[str, Integration]:
-    """Every agent that ctxtop can be installed in, by name."""
-    return {agent.name: found for agent in agents() if (found := agent.integration())}
-
-
-@functools.cache
-def integration_of(agent: str) -> Integration:
-    found: Integration | None = agent_named(agent).integration()
-    if found is None:
-        raise CtxtopError(
-            f"ctxtop only reads what {agent} writes. It installs in {', '.join(integrations())}."
-        )
-    return found
 
 
 class Access:

@@ -95,14 +95,9 @@ def located_hit(located: "Located") -> dict[str, Any]:
 
 def plain(record: object) -> Any:
     """A record of the lower layers as dictionaries, lists and strings."""
-    return msgspec.to_builtins(record, enc_hook=_as_text)
+    return msgspec.to_builtins(record, enc_hook=str)
 
 
 def shaped(kind: type[Shape], record: object, **changes: object) -> Shape:
     """The fields that `kind` declares, taken from a record of the lower layers and from `changes`."""
     return msgspec.convert(plain(record) | plain(changes), kind)
-
-
-def _as_text(value: object) -> str:
-    """A path can hold bytes that are not UTF-8, which JSON cannot."""
-    return str(value).encode(errors="backslashreplace").decode()

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from ctxtop.core.agents.hook_events import BEFORE_COMPACTION, HookEvent
+from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.analysis.brief.compose import brief_text, note_text
-from ctxtop.core.integrations.access import integration_of
 from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry
 from ctxtop.core.integrations.hook.tickets import project_of
 from ctxtop.core.model.listing import Location

@@ -11,9 +11,10 @@ from pathlib import Path
 from ctxtop.core.agents.hook_events import HookEvent, ToolOutput
 from ctxtop.core.agents.install_entries import own_command
 from ctxtop.core.agents.integration import SearchRoute
+from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import holds_private_key, is_credential_file
 from ctxtop.core.base.text import one_line
-from ctxtop.core.integrations.access import integration_of, named_files
+from ctxtop.core.integrations.access import named_files
 from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, journal_entries
 from ctxtop.core.integrations.hook.tickets import project_of
 from ctxtop.core.model.shell import parse_command

@@ -13,15 +13,14 @@ import msgspec
 from ctxtop.core.agents.hook_events import HookEvent
 from ctxtop.core.agents.integration import Caller
 from ctxtop.core.agents.processes import is_ancestor
-from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.hook import notes
 
 
 def announce(agent: str, event: HookEvent) -> str:
     """Leave the ticket for a call of one of ctxtop's tools, and return the hook's answer."""
-    integration = agent_named(agent).integration()
-    assert integration
+    integration = integration_of(agent)
     answer = integration.vet_own_call(event, project_of(event))
     if event.call_id:
         with suppress(OSError, ValueError):  # Failing here would lose the answer, which may be a refusal.

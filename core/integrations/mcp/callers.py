@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from ctxtop.core.agents.integration import Caller
-from ctxtop.core.integrations.access import integration_of, integrations
+from ctxtop.core.agents.registry import integration_of, integrations
 from ctxtop.core.integrations.hook.tickets import redeem
 
 

@@ -13,9 +13,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from ctxtop.core.agents.hook_events import SERVER
+from ctxtop.core.agents.registry import integrations
 from ctxtop.core.base.errors import CtxtopError, describe_bug
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.integrations.access import integrations
 from ctxtop.core.integrations.mcp.callers import agent_of_client, caller_of_request
 from ctxtop.core.integrations.mcp.definitions import DEFINITIONS, OUTPUT_SCHEMA
 from ctxtop.core.integrations.mcp.tools import SCHEME, ToolReply, Tools
