@@ -13,10 +13,7 @@ from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
-from ctxtop.tui.colours import (
-    DIM,
-    WARN,
-)
+from ctxtop.tui.colours import DIM, WARN
 
 _HIGHLIGHTED_CHARACTERS = 16_000
 SHOWN_CHARACTERS = 400_000

@@ -12,6 +12,7 @@ from ctxtop.tui.app import CtxtopApp
 
 WIDE, NARROW = (160, 45), (60, 20)
 _PATIENCE_SECONDS = 45
+_LASTING = ("footnote", "watch")  # Groups of workers that are not waited for.
 
 
 class Driver:
@@ -92,7 +93,7 @@ class Driver:
             )
         )
         await self.pilot.pause()
-        await self.until(lambda: all(w.is_finished or w.group == "footnote" for w in self.app.workers))
+        await self.until(lambda: all(w.is_finished or w.group in _LASTING for w in self.app.workers))
 
 
 class RecordingApp(CtxtopApp):

@@ -1,20 +1,18 @@
 """The keys, and how to read the screen."""
 
-from collections.abc import Iterator
 from typing import ClassVar
 
+from rich.table import Table
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
-from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from ctxtop.tui.actions import GROUPS
-from ctxtop.tui.colours import KEY, colour_of
 from ctxtop.tui.viewable import MEANINGS
 
-_KEY_WIDTH = 9
 _LIST_KEYS = {
     "↑ ↓": "Move in a list",
     "enter": "Open or close a row, or read it",
@@ -31,31 +29,23 @@ _MARKS = {
 }
 
 
-class _Entries(Static):
-    def on_resize(self) -> None:
-        keys = {name: {each.shown_as: each.title for each in actions} for name, actions in GROUPS.items()}
-        lines: list[Content] = []
-        for name, entries in {**keys, "Lists": _LIST_KEYS, "Marks": _MARKS}.items():
-            lines += self._entry("", "", Content.styled(name, "bold"))
-            for key, meaning in entries.items():
-                lines += self._entry(key, KEY, Content(meaning))
-            lines.append(Content())
-        lines += self._entry("", "", Content.styled("Colours", "bold"))
-        for category, meaning in MEANINGS.items():
-            words = Content.assemble((f"{category.label}. ", "bold"), meaning)
-            lines += self._entry("██", colour_of(category), words)
-        self.update(Content("\n").join(lines))
-
-    def _entry(self, key: str, style: str, words: Content) -> Iterator[Content]:
-        for line in words.wrap(max(10, self.size.width - _KEY_WIDTH - 2)):
-            yield Content.assemble((key.rjust(_KEY_WIDTH), style), "  ", line)
-            key = ""
-
-
 class HelpScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark", "dismiss", show=False)]
 
     def compose(self) -> ComposeResult:
-        box = VerticalScroll(_Entries(), classes="dialog large")
+        colours = self.app.theme_variables
+        sections = {name: {a.shown_as: a.title for a in actions} for name, actions in GROUPS.items()}
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True, justify="right", style=f"bold {colours['accent']}")
+        for name, entries in {**sections, "Lists": _LIST_KEYS, "Marks": _MARKS}.items():
+            table.add_row("", Text(name, "bold"))
+            for key, meaning in entries.items():
+                table.add_row(Text(key), Text(meaning))
+            table.add_row()
+        table.add_row("", Text("Colours", "bold"))
+        for category, meaning in MEANINGS.items():
+            words = Text.assemble((f"{category.label}. ", "bold"), meaning)
+            table.add_row(Text("██", colours[category]), words)
+        box = VerticalScroll(Static(table), classes="dialog large")
         box.border_title, box.border_subtitle = "Help", "↑↓ scroll · esc close"
         yield box

@@ -1,9 +1,8 @@
 """The table of sessions: the live ones, most urgent first, with the older ones below."""
 
 import os
-import threading
 import time
-from asyncio import to_thread
+from asyncio import Event, sleep, to_thread
 from pathlib import Path
 from typing import ClassVar
 
@@ -22,14 +21,7 @@ from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.views.labels import relative_to_home
 from ctxtop.core.views.top import LiveSession, Top, advice_words, top_summary
 from ctxtop.tui.actions import TABLE_ACTIONS, hints_for
-from ctxtop.tui.colours import (
-    BAD,
-    DIM,
-    KEY,
-    VERDICT_STYLES,
-    legend_entry,
-    spread,
-)
+from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, legend_entry, spread
 from ctxtop.tui.jobs import background, describe_failure
 from ctxtop.tui.messages import LeaveTable, SessionChosen
 from ctxtop.tui.screens import table_rows
@@ -110,26 +102,21 @@ class TableScreen(Screen[Location | None]):
         self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
         self._filter.cursor_blink = False
         self._older: dict[str, list[Listing]] | None = None
-        self._wants_older = self._submitted = self._is_gone = self._is_shown = False
+        self._wants_older = self._submitted = False
         self._drawn: object = None
-        self._due = threading.Event()
+        self._is_shown = Event()
 
     def compose(self) -> ComposeResult:
         yield from (self._banner, self.list, self._filter, self._detail, self._keys)
 
     def on_mount(self) -> None:
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    def on_unmount(self) -> None:
-        self._is_gone = True
-        self._due.set()
+        self._watch()
 
     def on_screen_suspend(self) -> None:
-        self._is_shown = False
+        self._is_shown.clear()
 
     def on_screen_resume(self) -> None:
-        self._is_shown = True
-        self._due.set()
+        self._is_shown.set()
         if self.is_picker:
             self._filter.value, self._wants_older = "", False
             self.action_filter()
@@ -143,19 +130,19 @@ class TableScreen(Screen[Location | None]):
 
     # Keeping up.
 
-    def _watch(self) -> None:
-        """Runs in a thread. Behind another screen it goes on only for the bell."""
-        table = LiveTable()
-        while not self._is_gone:
-            if self._banner.bell or self._is_shown or not self._banner.top:
-                try:
-                    self.call_later(self._take, table.poll(_FIRST_READ_SECONDS))
-                except Exception as error:
-                    self.call_later(self._take, Top(sessions=[], unreadable=[describe_failure(error)]))
-                    table.is_behind = False
-            if not table.is_behind:
-                self._due.wait(_POLL_SECONDS)
-                self._due.clear()
+    @background("watch")
+    async def _watch(self) -> None:
+        """Behind another screen it goes on only for the bell."""
+        table = await to_thread(LiveTable)
+        while True:
+            try:
+                self._take(await to_thread(table.poll, _FIRST_READ_SECONDS))
+                await sleep(0 if table.is_behind else _POLL_SECONDS)
+            except Exception as error:
+                self._take(Top(sessions=[], unreadable=[describe_failure(error)]))
+                await sleep(_POLL_SECONDS)
+            if not self._banner.bell:
+                await self._is_shown.wait()
 
     def _take(self, top: Top) -> None:
         before, self._banner.top = self._banner.top, top

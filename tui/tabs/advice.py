@@ -11,12 +11,7 @@ from ctxtop.core.views.advice import AdviceReport
 from ctxtop.core.views.page import Page
 from ctxtop.core.views.top import money
 from ctxtop.core.views.verdict import verdict_label
-from ctxtop.tui.colours import (
-    DIM,
-    GOOD,
-    VERDICT_STYLES,
-    WARN,
-)
+from ctxtop.tui.colours import DIM, GOOD, VERDICT_STYLES, WARN
 from ctxtop.tui.jobs import BackgroundJob
 from ctxtop.tui.tabs.analysis import AnalysisTab
 from ctxtop.tui.viewable import Viewable, plain

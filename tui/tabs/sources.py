@@ -3,7 +3,6 @@
 from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -14,17 +13,11 @@ from textual.content import Content
 from ctxtop.core.api.engines import Engine, Source, engines, is_oversized
 from ctxtop.core.api.store import sources, sources_stamp
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import stamp_of
 from ctxtop.core.base.text import ago, byte_size, one_line, plural
 from ctxtop.core.views.labels import fit_path
 from ctxtop.core.views.sources import custody_text, local_time
-from ctxtop.tui.colours import (
-    ACCENT,
-    BAD,
-    DIM,
-    KEY,
-    WARN,
-    spread,
-)
+from ctxtop.tui.colours import ACCENT, BAD, DIM, KEY, WARN, spread
 from ctxtop.tui.jobs import background, describe_failure
 from ctxtop.tui.messages import ShowInViewer
 from ctxtop.tui.tabs import store_changes
@@ -211,14 +204,11 @@ class SourcesTab(Tab):
 
 
 def _stamps(project: Path) -> list[object]:
-    stamps: list[object] = [sources_stamp(project)]
-    for engine in engines(project, "context-mode"):
-        for file in (engine.path, Path(f"{engine.path}-wal")):
-            with suppress(OSError):
-                status = file.stat()
-                if status.st_size:  # Reading can leave an empty log behind, which is no change.
-                    stamps.append((file, status.st_size, status.st_mtime_ns))
-    return stamps
+    files = [
+        f"{engine.path}{suffix}" for engine in engines(project, "context-mode") for suffix in ("", "-wal")
+    ]
+    # Reading can leave an empty log behind, which is no change.
+    return [sources_stamp(project), *((time, size) for time, size in map(stamp_of, files) if size > 0)]
 
 
 def _read_stores(project: Path) -> list[_StoreContents]:

@@ -8,12 +8,7 @@ from pathlib import Path
 from textual.widget import Widget
 from textual.widgets import Input
 
-from ctxtop.core.api.engines import (
-    Engine,
-    index_in_context_mode,
-    prepare_purge,
-    require_context_mode,
-)
+from ctxtop.core.api.engines import Engine, index_in_context_mode, prepare_purge, require_context_mode
 from ctxtop.core.api.store import index, plan_purge, purge
 from ctxtop.core.base.jobs import OnProgress
 from ctxtop.core.base.text import one_line, plural

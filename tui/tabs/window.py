@@ -15,17 +15,10 @@ from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
 from ctxtop.core.views.turns import turn_figures
-from ctxtop.tui.colours import (
-    ACCENT,
-    DIM,
-    GOOD,
-    WARN,
-    colour_of,
-    spread,
-)
+from ctxtop.tui.colours import ACCENT, DIM, GOOD, WARN, colour_of, spread
 from ctxtop.tui.messages import ShowInViewer, Visit
 from ctxtop.tui.tabs.base import Tab
-from ctxtop.tui.tabs.window_tree import ENTERED, Bundle, LargestCause, Leaf, WindowTree
+from ctxtop.tui.tabs.window_tree import ENTERED, LargestCause, Leaf, WindowTree
 from ctxtop.tui.viewable import MEANINGS, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.chart import Chart
@@ -166,9 +159,9 @@ class WindowTab(Tab):
         if session and isinstance(item, Leaf):
             return viewable_block(session, *item)
         item = item.group if isinstance(item, LargestCause) else item
-        if not session or not isinstance(item, Group | Bundle):
+        if not session or not isinstance(item, Group):
             return None
-        sizes, cause = item.sizes, item.cause if isinstance(item, Group) else None
+        sizes, cause = item.sizes, item.cause
 
         def load() -> str:
             blocks = largest_first(sizes)[:_LISTED_BLOCKS]
@@ -179,14 +172,13 @@ class WindowTab(Tab):
                 lines[:0] = [cause.command or session.reader.text(cause.block), ""]
             return "\n".join(lines)
 
-        name = item.label if isinstance(item, Group) else item.name
-        return Viewable(f"{fit_label(name, 70)} · {sum(sizes.values()):,} tokens", load)
+        return Viewable(f"{fit_label(item.label, 70)} · {item.tokens:,} tokens", load)
 
     def markable(self, row: Row) -> list[Block]:
         item = row.item.group if isinstance(row.item, LargestCause) else row.item
         if isinstance(item, Leaf):
             return [item.block]
-        return list(item.sizes) if isinstance(item, Group | Bundle) else []
+        return list(item.sizes) if isinstance(item, Group) else []
 
     def choose(self, row: Row) -> None:
         item = row.item

@@ -25,16 +25,7 @@ from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.views.labels import fit_label, fit_path
 from ctxtop.core.views.report import block_label, group_facts, group_label
 from ctxtop.core.views.turns import turn_figures
-from ctxtop.tui.colours import (
-    BAD,
-    DIM,
-    GOOD,
-    WARN,
-    colour_of,
-    legend_entry,
-    spread,
-    stacked_bar,
-)
+from ctxtop.tui.colours import BAD, DIM, GOOD, WARN, colour_of, legend_entry, spread, stacked_bar
 from ctxtop.tui.widgets.rows import Row, choice_line, note
 from ctxtop.tui.workspace import first_call
 
@@ -53,13 +44,6 @@ Key = tuple[Hashable, ...]
 class Leaf(NamedTuple):
     block: Block
     tokens: int
-
-
-class Bundle(NamedTuple):
-    """Blocks under one row that share no cause: the small ones, or those that came or went."""
-
-    name: str
-    sizes: Sizes
 
 
 class LargestCause(NamedTuple):
@@ -169,8 +153,9 @@ class WindowTree:
         yield note()
         for name, sizes in ((ENTERED, entry.entered), (LEFT, entry.left)):
             if sizes:
-                bundle = Bundle(f"{name.capitalize()} since call {entry.number - 1}", sizes)
-                yield Row(partial(self._draw_bundle, bundle, (name,), "bold"), (name,), bundle)
+                yield self._bundle_row(
+                    f"{name.capitalize()} since call {entry.number - 1}", sizes, (name,), "bold"
+                )
                 if (name,) in self._opened:
                     yield from self._level(_leaves(sizes), (name,))
         if entry.shortfall > _NOTABLE_SHORTFALL:
@@ -193,8 +178,7 @@ class WindowTree:
             for item in rest:
                 sizes.update(item.sizes if isinstance(item, Group) else {item.block: item.tokens})
             kind = "under 1%" if self._is_small(rest[0].tokens, parent) else "more"
-            bundle = Bundle(f"{len(rest):,} {kind}", sizes)
-            yield Row(partial(self._draw_bundle, bundle, key, DIM), key, bundle)
+            yield self._bundle_row(f"{len(rest):,} {kind}", sizes, key, DIM)
             if key in self._opened:
                 yield from self._item_rows(rest, parent)
 
@@ -219,6 +203,12 @@ class WindowTree:
         yield Row(partial(self._draw_group, group, by, lead, style), key, group)
         if is_open:
             yield from self._level(([] if parent else subgroups(group)) or _leaves(group.sizes), key, most)
+
+    def _bundle_row(self, name: str, sizes: Sizes, key: Key, style: str) -> Row:
+        """A row for blocks that share no cause: the small ones, or those that came or went."""
+        label = Content.assemble(("  " * (len(key) - 1) + _arrow(key in self._opened), DIM), (name, style))
+        group = Group(name, sum(sizes.values()), sizes)
+        return Row(lambda width: spread(label, self._figures(sizes, width), width), key, group)
 
     def _is_small(self, tokens: int, parent: Key) -> bool:
         return parent != (ENTERED,) and tokens < _SMALL_SHARE * self._total
@@ -248,12 +238,6 @@ class WindowTree:
             facts = ""
         name = Content.assemble(lead, (fit(label, room - len(facts)), style), (f" {facts}".rstrip(), DIM))
         return spread(name, figures, width)
-
-    def _draw_bundle(self, bundle: Bundle, key: Key, style: str, width: int) -> Content:
-        lead = "  " * (len(key) - 1) + _arrow(key in self._opened)
-        return spread(
-            Content.assemble((lead, DIM), (bundle.name, style)), self._figures(bundle.sizes, width), width
-        )
 
     def _draw_leaf(self, leaf: Leaf, parent: Key, width: int) -> Content:
         block, tool = leaf.block, leaf.block.tool

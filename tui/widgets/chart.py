@@ -11,14 +11,7 @@ from textual.content import Content
 from ctxtop.core.api.session import Entry, Ledger
 from ctxtop.core.base.text import short_count
 from ctxtop.core.model.records import Category, Prompt
-from ctxtop.tui.colours import (
-    DIM,
-    FAINT,
-    KEY,
-    WARN,
-    colour_of,
-    joined_cells,
-)
+from ctxtop.tui.colours import DIM, FAINT, KEY, WARN, colour_of, joined_cells
 from ctxtop.tui.messages import GoTo
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import SessionState

@@ -9,16 +9,7 @@ from ctxtop.core.api.outlook import Outlook
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.views.top import money, state_words
-from ctxtop.tui.colours import (
-    BAD,
-    DIM,
-    KEY,
-    VERDICT_STYLES,
-    WARN,
-    gauge,
-    spread,
-    state_mark,
-)
+from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, WARN, gauge, spread, state_mark
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import SessionState
 

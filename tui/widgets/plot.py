@@ -5,10 +5,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from ctxtop.tui.colours import (
-    DIM,
-    joined_cells,
-)
+from ctxtop.tui.colours import DIM, joined_cells
 from ctxtop.tui.widgets.rows import Row, note
 
 _BLANK = 0x2800

@@ -12,12 +12,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ctxtop.tui.colours import (
-    ACCENT,
-    DIM,
-    GOOD,
-    KEY,
-)
+from ctxtop.tui.colours import ACCENT, DIM, GOOD, KEY
 from ctxtop.tui.widgets.base import CALL_KEYS, strip_of
 
 Choice = TypeVar("Choice")

@@ -11,15 +11,7 @@ from ctxtop.core.base.text import one_line, visible
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.colours import (
-    ACCENT,
-    BAD,
-    DIM,
-    GOOD,
-    KEY,
-    WARN,
-    in_column,
-)
+from ctxtop.tui.colours import ACCENT, BAD, DIM, GOOD, KEY, WARN, in_column
 from ctxtop.tui.widgets.rows import Row, note
 
 _FOLDED_ROWS = 6
