@@ -1,11 +1,12 @@
 """The stores that whoever runs a command may use.
 
-A person's search needs no agent, and a search of transcripts needs no store, so each is imported on demand.
+A person's search needs no agent's rules, and a search of transcripts no store, so each is imported on demand.
 """
 
 import os
 from typing import TYPE_CHECKING
 
+from ctxtop.core.agents.registry import agents, integration_of
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 
@@ -14,9 +15,6 @@ if TYPE_CHECKING:
     from ctxtop.core.search.store.store import Store
 
 __all__: list[str] = []
-
-# Every agent's `session_variable`, known here without importing the agents. A test keeps the list whole.
-SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID")
 
 
 def visible_stores(project: str | os.PathLike[str] | None, store: str | None = None) -> "list[Store]":
@@ -47,13 +45,10 @@ def refuse_agent(what: str) -> None:
 
 def _calling_agent() -> "Caller | None":
     """The agent session from whose shell this command was started. None if a person started it."""
-    if not any(map(os.environ.get, SESSION_VARIABLES)):
-        return None
-    from ctxtop.core.agents.integration import Caller
-    from ctxtop.core.agents.registry import agents, integration_of
-
     for agent in agents():
         session = os.environ.get(agent.session_variable) if agent.session_variable else None
         if session and (transcript := integration_of(agent.name).transcript_of(session)):
+            from ctxtop.core.agents.integration import Caller
+
             return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
     return None

@@ -8,8 +8,6 @@ import pytest
 from ctxtop.core.agents.claude_code import permissions
 from ctxtop.core.agents.integration import Caller
 from ctxtop.core.agents.processes import CommandLine
-from ctxtop.core.agents.registry import agents
-from ctxtop.core.api.visibility import SESSION_VARIABLES
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.access import Access
 from tests.builders import Claude
@@ -77,10 +75,6 @@ def test_other_rules_withhold_nothing(sees, permit, rule):
 def test_a_rule_matches_characters_and_a_malformed_one_covers_everything(project, permit, pattern):
     permit(deny=[f"Read({pattern})"])
     assert Access(project, Caller(cwd=str(project)), lambda path: True).ban(project / "café.log")
-
-
-def test_every_agents_shell_is_recognised():
-    assert set(SESSION_VARIABLES) == {agent.session_variable for agent in agents()} - {""}
 
 
 def test_rules_count_from_every_settings_file_and_for_every_client(sees, project, home, permit):
