@@ -74,7 +74,7 @@ class Ledger:
     def catch_up(self, calls: list[Call]) -> None:
         reconciler, entries = self.reconciler, self.entries
         for call in calls[self.settled :]:
-            entry = reconciler.settle(call, 0 if call.inherited else len(entries) + 1)
+            entry = reconciler.settle(call, len(entries) + 1)
             if call.inherited:
                 self._after_inherited = True
                 continue
@@ -123,10 +123,8 @@ class Ledger:
                 window.update(entry.entered)
                 # Copying the window once it has changed by its own size keeps memory and look-ups linear.
                 changes += 1 + len(entry.entered) + len(entry.left) + len(entry.resized)
-                if (
-                    changes > len(window) + _CHANGES_PER_CHECKPOINT
-                    and entry.number > self._checkpoint_numbers[-1]
-                ):
+                # Every walk counts from a checkpoint, so one can fall due only after the last.
+                if changes > len(window) + _CHANGES_PER_CHECKPOINT:
                     self._checkpoints.append(window.copy())
                     self._checkpoint_numbers.append(entry.number)
                     changes = 0

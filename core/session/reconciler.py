@@ -50,7 +50,7 @@ class Entry(Struct, eq=False):
 
     call: Call
     number: int
-    """From 1; 0 for a call that a fork inherited."""
+    """From 1."""
     growth: int
     composition: dict[Category, int]
     entered: dict[Block, int]

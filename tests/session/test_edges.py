@@ -191,3 +191,15 @@ def test_a_block_that_left_before_a_new_tokenizer_is_sized_anew_when_it_comes_ba
     calls.start_afresh()
     calls.model = NEW_CLAUDE
     assert calls.make(result).entered == {result: calls.size(result)}
+
+
+def test_an_unrecorded_prefix_takes_a_first_calls_surplus_before_other_opaque_blocks():
+    calls = Calls(complete=False)
+    assert calls.make(text(Category.IMAGES, 1, opaque=True), change=9000).composition[UNRECORDED] == 9000
+
+
+def test_history_that_goes_missing_in_mid_session_is_no_prefix():
+    calls = Calls(complete=False)
+    calls.make(change=5000)
+    sizes = calls.make(change=90_000, after_gap=True).composition
+    assert (sizes[UNRECORDED], sizes[UNEXPLAINED]) == (5000, 90_000)

@@ -98,6 +98,8 @@ def test_what_inherited_calls_change_is_put_down_to_the_next_own_call(tmp_path):
     changes = [[block.label for block in each] for each in (entry.entered, entry.left, entry.resized)]
     assert changes == [["Done.", "The parent's."], ["Bash cat a"], ["Bash cat b"]]
     assert session.ledger.entry(2).entered and sum(session.ledger.window(4).values()) == log.prompts[-1]
+    session.ledger.keep_only_figures()
+    assert not session.ledger.entry(2).entered
 
 
 def test_any_window_is_found_from_a_few_copies(tmp_path):
@@ -119,6 +121,7 @@ def test_a_ledger_of_figures_has_freed_all_but_its_last_window(tmp_path, monkeyp
     session = long_session(log, 2).load(tmp_path)
     ledger = session.ledger
     ledger.keep_only_figures()
+    assert not ledger.entry(1).entered
     long_session(log, 2).write(session.location.path)
     last = catch_up(session).ledger.window(7)
     ledger.keep_only_figures()
@@ -141,3 +144,12 @@ def test_a_ledger_of_figures_has_freed_all_but_its_last_window(tmp_path, monkeyp
 )
 def test_a_block_is_counted_only_whole_and_by_the_models_own_tokenizer(fields, model, basis):
     assert Ledger().basis(Block(Category.THINKING, "Thinking", **fields), model) is basis
+
+
+def test_what_an_inherited_call_leaves_unexplained_is_named_by_a_call_that_exists(tmp_path):
+    log = short_session(Claude())
+    log.prompt += 3000
+    log.reply("The parent's.")
+    inherit(log, 0)
+    window = long_session(log, 1).load(tmp_path).ledger.window(1)
+    assert "Arrived with no record, by call 1" in [block.label for block in window]

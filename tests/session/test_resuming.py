@@ -34,8 +34,12 @@ def test_resuming_keeps_no_text_and_reads_only_the_tail(tmp_path, agent):
     assert len(session.reader.calls) < 30
     assert [run.tool.command for run in session.tool_runs(200)] == ["grep zebra 199.log"]
     assert Category.TOOL_RESULTS in {block.category for block in session.ledger.entry(190).entered}
+    assert (
+        session.ledger.entries[200 - CALLS_WITH_FIGURES].prompt_tokens
+        == log.prompts[200 - CALLS_WITH_FIGURES]
+    )
     with pytest.raises(NotKept):
-        _ = session.ledger.entry(30).prompt_tokens
+        _ = session.ledger.entries[199 - CALLS_WITH_FIGURES].prompt_tokens
 
 
 def test_figures_that_do_not_fit_the_file_cost_a_whole_read(tmp_path):
