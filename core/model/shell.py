@@ -100,6 +100,8 @@ class ShellCommand(Struct, frozen=True):
     """The program that matters, with its subcommand: `git diff`, `pytest`, `npm run build`."""
     names: tuple[str, ...] = ()
     """The same for the start of every pipeline, in order."""
+    decisive: tuple[str, ...] = ()
+    """Those of `names` that must have succeeded if the line did. A pipe or a `;` hides an exit code."""
     reads: tuple[FileRead, ...] = ()
     """Files whose text is printed. Paths are relative to where the command starts."""
     writes: tuple[str, ...] = ()
@@ -114,17 +116,23 @@ class _Stage(Struct):
     arguments: list[str]
     inputs: list[str]
     outputs: list[str]
+    operator: str = ""
+    """What follows it, such as `&&`."""
 
 
 @functools.lru_cache(4096)
 def parse_command(line: str) -> ShellCommand:
     """Describe a command line, looking past `cd`, variables and wrappers such as `sudo` or `uv run`."""
     names: list[str] = []
+    decisive: list[str] = []
     reads: list[FileRead] = []
     writes: list[str] = []
-    folder, fallback, only_reads = "", "", True
+    folder, fallback, operator, only_reads = "", "", "", True
     for pipeline in _pipelines(line[:_MOST_CHARACTERS], _WRAPPERS):
         first = pipeline[0]
+        if operator != "&&":
+            decisive.clear()
+        operator = pipeline[-1].operator
         writes += [join_path(folder, path) for stage in pipeline for path in _written(stage)]
         if first.program in ("cd", "pushd", "set-location") and first.arguments:
             folder = join_path(folder, first.arguments[-1])
@@ -134,12 +142,15 @@ def parse_command(line: str) -> ShellCommand:
                 continue
             first = pipeline[1]
         names.append(_name(first))
+        if operator != "&" and (first is pipeline[-1] or "pipefail" in line):
+            decisive.append(names[-1])
         printed = _printed(pipeline)
         reads += [FileRead(join_path(folder, read.path), read.part) for read in printed]
         only_reads = only_reads and bool(printed)
     return ShellCommand(
         name=names[0] if names else fallback,
         names=tuple(names),
+        decisive=tuple(decisive),
         reads=tuple(dict.fromkeys(reads)),
         writes=tuple(dict.fromkeys(writes)),
         only_reads=only_reads and bool(reads) and not writes,
@@ -191,7 +202,7 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
             redirect = ""
         elif kind == "operator":
             if words := _unwrapped(words, wrappers):
-                stage = _Stage(_program(words[0]), words[1:], inputs, outputs)
+                stage = _Stage(_program(words[0]), words[1:], inputs, outputs, text)
                 if nesting < _MOST_NESTING and (script := _inline_script(stage)):
                     yield from _pipelines(script, wrappers, nesting + 1)
                 else:

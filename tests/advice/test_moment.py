@@ -32,6 +32,7 @@ def new_turn(claude):
 
 
 PASSED, FAILED = shell("cd api && uv run pytest -q", "3 passed"), shell("pytest", "Exit code 1", failed=True)
+CART_FAILED = shell("pytest -q", "FAILED tests/test_cart.py::test_total\n1 failed", failed=True)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,31 @@ PASSED, FAILED = shell("cd api && uv run pytest -q", "3 passed"), shell("pytest"
         ([shell("go build ./...", "x", failed=True), change, shell("go build ./...")], "waiting"),
         ([PASSED, shell("git add -A && git commit -m 'Fix'"), shell("git status")], "committed"),
         ([shell("git commit -m Fix", "Rejected", failed=True)], "waiting"),
+        ([shell("mvn test | tail -3", "[INFO] BUILD FAILURE")], "failing"),
+        ([shell("bun test 2>&1 | tail", " 30 pass\n 2 fail")], "failing"),
+        ([shell("bundle exec rspec | tail", "12 examples, 2 failures")], "failing"),
+        ([shell("npm test | tail", "# pass 3\n# fail 1")], "failing"),
+        ([shell("make test; echo done", "make: *** [test] Error 2\ndone")], "failing"),
+        ([shell("mise run lint | tail", "\x1b[31m2 issues:\x1b[0m")], "failing"),
+        ([shell("pytest 2>&1 | tail", "bash: pytest: command not found")], "waiting"),
+        ([shell("pytest > log; ls", "log")], "waiting"),
+        ([shell("pytest &", "")], "waiting"),
+        ([shell("pytest | grep FAILED", "Exit code 1", failed=True)], "waiting"),
+        ([shell("pytest", "Command running in background with ID: b1.")], "waiting"),
+        ([shell("pytest --version", "pytest 8.1")], "waiting"),
+        ([FAILED, shell("pytest --collect-only", "3 tests collected")], "failing"),
+        ([shell("bun test | tail", " 30 pass\n 0 fail")], "tests_passed"),
+        ([shell("go test ./... | tail", "ok  \tshop/cart\t0.1s")], "tests_passed"),
+        ([shell("set -o pipefail; ./run-tests | tail", "")], "tests_passed"),
+        ([shell("./run-tests && echo done", "done")], "tests_passed"),
+        ([CART_FAILED, shell("pytest tests/test_tax.py", "3 passed")], "waiting"),
+        ([CART_FAILED, change, shell("pytest tests/test_cart.py", "3 passed")], "tests_passed"),
+        ([shell("git commit -am x | tail", "nothing to commit, working tree clean")], "waiting"),
+        ([shell("git commit -am x || true", "pre-commit script failed")], "waiting"),
+        ([shell("git commit --dry-run", "Changes to be committed:")], "waiting"),
+        ([shell("git push --dry-run", "   1a2b3c4..5d6e7f8  main -> main")], "waiting"),
+        ([shell("git commit -am x | tail", "[main 1a2b3c4] x\n 1 file changed")], "committed"),
+        ([shell("git push 2>&1 | tail", "   1a2b3c4..5d6e7f8  main -> main")], "committed"),
         ([todos("completed", "pending")], "todo_done"),
         ([todos("completed", "in_progress")], "waiting"),
         ([PASSED, new_turn], "waiting"),

@@ -172,3 +172,28 @@ def test_what_a_runtime_sends_in_the_persons_name_is_no_rule(tmp_path):
     pi.reply("Done.")
     session = pi.load(tmp_path)
     assert len(session.reader.prompts) == 1 and "push" not in api.brief(session).text
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "failing", "worked"),
+    [
+        ("pytest -q tests/test_tax.py", "3 passed", True, True),
+        ("pytest -q tests/test_refund.py", "3 passed", False, True),
+        ("pytest --version", "pytest 8.1", True, False),
+        ("pytest -q | wc -l", "12", False, False),
+    ],
+)
+def test_a_later_run_settles_only_what_it_shows(log, tmp_path, command, output, failing, worked):
+    log.run(command, output)
+    text = api.brief(log.load(tmp_path)).text
+    assert ("Still failing" in text, "pytest" in text.partition("that worked")[2]) == (failing, worked)
+
+
+def test_a_command_that_is_still_running_has_not_worked(tmp_path):
+    codex = Codex()
+    codex.user(RULE)
+    codex.run(
+        "go test ./...", "Wall time: 1 seconds\nProcess running with session ID 7\nOutput:\nok  shop/tax"
+    )
+    codex.reply("Waiting.")
+    assert "go test" not in api.brief(codex.load(tmp_path)).text

@@ -50,6 +50,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
     hook_mark = (
         r"(?:<tool_use_error>|Error: )?(?:\w+ToolUse:\S+ hook |Hook \w+ToolUse|\w+ operation blocked by hook)"
     )
+    running_mark = r"Command (?:running in background|was manually backgrounded|.*moved to the background)"
     cut_mark = (
         r"\A<persisted-output>|^\.\.\. \[[\d,]+ \w+ truncated\] \.\.\."
         r"|^\(Results are truncated|^\[(?i:(?:output )?truncated)"

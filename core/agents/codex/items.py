@@ -79,6 +79,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         r"(?s)aborted|[\w ]{0,20}rejected by |\w+ failed for .*(?:Rejected|rejected by|blocked by policy)"
     )
     hook_mark = r"[\w ]{0,20}blocked by \w+ hook"
+    running_mark = r"(?:Process|Script) running with (?:session|cell) ID"
     cut_mark = (
         r"…\d+ (?:tokens|chars) truncated…|^Warning: truncated output|^\[\.\.\. omitted \d+ of \d+ lines"
     )

@@ -59,6 +59,7 @@ class GeminiReader(PartReader[GeminiRecord]):
         "codebase_investigator": ToolKind.SUBAGENT,
         "generalist": ToolKind.SUBAGENT,
     }
+    running_mark = r"Command (?:moved to|is running in) background"
     refusal_mark = r"\[Operation Cancelled\]|Tool execution denied by policy|User denied"
     cut_mark = r"^Output too large\.|<tool_output_masked>|^IMPORTANT: The file content has been truncated"
     saved_mark = r"For full output see: (.+)"

@@ -59,6 +59,8 @@ class Reader(ABC):
     """A pattern for the start of a failed result that says that the tool was not allowed to run."""
     hook_mark: ClassVar[str] = ""
     """The same for a result that a hook wrote in the tool's place."""
+    running_mark: ClassVar[str] = ""
+    """A pattern for the start of a line by which a result says that its command has not ended."""
     cut_mark: ClassVar[str] = (
         r"(?i)^\W*(?:output|content|results?)? ?(?:is |was |are )?truncated|truncated\W*$"
     )
@@ -166,6 +168,10 @@ class Reader(ABC):
         if self.hook_mark and re.match(self.hook_mark, start):
             return Outcome.HOOK
         return Outcome.REFUSED if self.refusal_mark and re.match(self.refusal_mark, start) else Outcome.FAILED
+
+    def is_unfinished(self, result: Block) -> bool:
+        """Whether the agent answered while the command was still running."""
+        return bool(self.running_mark and re.search(f"(?m)^(?:{self.running_mark})", self.text(result)))
 
     def cut(self, result: Block) -> OutputCut | None:
         """Whether the agent shortened a tool's output before sending it, by the marks in its text."""

@@ -7,7 +7,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
-from ctxtop.core.analysis.failures.checks import check_failed, check_names, has_committed, output_of
+from ctxtop.core.analysis.failures.checks import (
+    check_names,
+    check_result,
+    has_committed,
+    leaves_open,
+    output_of,
+)
 from ctxtop.core.analysis.failures.finding import ReportedFailure, first_failure
 from ctxtop.core.model.records import Block
 from ctxtop.core.model.tools import Todo, ToolKind
@@ -103,22 +109,27 @@ def _files(runs: list[ToolRun], last: int, folder: str) -> list[FileInUse]:
 
 
 def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[str], list[OpenFailure]]:
-    """The last run of each check decides whether it works or is still failing."""
-    worked, failing, seen = [], [], set()
+    """The last run of each check decides whether it works or is still failing, as far as that run went."""
+    worked, failing = [], []
+    later_runs: dict[str, list[ToolRun]] = defaultdict(list)
     is_settled = False
     for run in reversed(runs):
-        is_settled = is_settled or has_committed(run)
+        is_settled = is_settled or has_committed(session, run)
         checks = check_names(run.tool)
         name = checks[-1] if checks else run.tool.program
-        if name in seen or _LOOKING.match(name):
+        later = later_runs[name]
+        if _LOOKING.match(name) or (later and is_settled):
+            continue
+        if not all(checks and leaves_open(session, each, run) for each in later):
             continue
         if not checks and not (run.failed and run.call > last - _LAST_MOMENTS):
-            seen.add(name)
-        elif (failed := check_failed(session, run)) is not None:
-            seen.update(checks or [name])
-            if not failed:
+            later.append(run)
+        elif result := check_result(session, run):
+            if result == "passed" and not later:
                 worked.append(run.tool.command)
-            elif not is_settled and run.call > last - _STILL_FAILING_CALLS:
+            elif result == "failed" and not is_settled and run.call > last - _STILL_FAILING_CALLS:
                 failure = first_failure(output_of(session, run))
                 failing.append(OpenFailure(run.tool.command, failure, run.results[0]))
+            for each in checks or [name]:
+                later_runs[each].append(run)
     return worked, failing
