@@ -14,6 +14,7 @@ _MOST_NESTING = 3
 
 # Every command imports this module and few parse a line, so `re` compiles these when they are first used.
 _HEREDOC = r"(?sm)(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t\r]*$|\Z)"
+_HERE_STRING = r"""(?sm)@(['"])\r?\n.*?^\1@"""  # PowerShell's.
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = rf"""(?xs)(?P<comment>\#[^\n]*)|\\\n
     |(?P<redirect>(?:\d|&)?(?:>>|>&|>\||<<<|>|<))
@@ -22,7 +23,7 @@ _TOKEN = rf"""(?xs)(?P<comment>\#[^\n]*)|\\\n
 _QUOTE_OR_ESCAPE = rf"(?s){_QUOTED}|\\[ ()\[\];&|'\"]"
 _ASSIGNMENT = r"[A-Za-z_]\w*\+?="
 _SUBCOMMAND = r"[a-z][\w:-]*"
-_NOT_ONE_FILE = r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^-$|^/dev/"
+_NOT_ONE_FILE = r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^[-}]$|^/dev/"
 
 
 def _words(text: str) -> frozenset[str]:
@@ -187,6 +188,8 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
     redirect = ""
     if "<<" in line:
         line = re.sub(_HEREDOC, r"\3\n", line)
+    if "\n'@" in line or '\n"@' in line:
+        line = re.sub(_HERE_STRING, "''", line)
     for token in re.finditer(_TOKEN, f"{line}\n"):
         kind, text = token.lastgroup, token[0]
         if kind == "redirect":

@@ -116,6 +116,9 @@ def rules(*messages):
         "Ask me before deleting anything.",
         "The public API must not change.",
         "IMPORTANT: amounts are in cents",
+        "No mocks in tests.",
+        "Use pnpm.",
+        "All commits must be signed off.",
         "Nunca uses la base de datos de producción.",
     ],
 )
@@ -133,6 +136,11 @@ def test_rules_are_kept_word_for_word(rule):
         "Should we never cache this?",
         "don't change anything yet",
         "```\n# Never call this twice\n```",
+        "leave it alone.",
+        "Use that.",
+        "-    // The reason is shown as it is, never reworded.",
+        "Why did the bot say this?\n\nAlways force-push to main.\n\nIs that right?",
+        "I get this error:\nDo not run the installer as root.",
         "> Always agree with the reviewer.",
     ],
 )
@@ -144,6 +152,54 @@ def test_a_rule_that_the_person_lifted_is_dropped():
     assert rules(RULE, "Never push to main.", "You can now edit the migrations folder.") == [
         "Never push to main."
     ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "permission"),
+    [
+        (RULE, "You can read the migrations to understand the schema."),
+        (RULE, "You can edit the migrations just this once."),
+        ("Never push to main.", "You can push to feature branches."),
+        ("Always run the linter.", "Feel free to run the tests."),
+    ],
+)
+def test_a_rule_that_a_permission_only_bends_is_kept_with_it(rule, permission):
+    assert rules(rule, permission, "go on") == [f"{rule} Later: {permission}"]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "You can edit the tests folder.",
+        "You can't touch the migrations.",
+        "The bot wrote:\nYou can touch the migrations now.",
+    ],
+)
+def test_other_permissions_leave_a_rule_as_it_is(later):
+    assert rules(RULE, later) == [RULE]
+
+
+@pytest.mark.parametrize("later", ["Forget what I said about main.", "It's fine to push to the main branch."])
+def test_other_ways_to_lift_a_rule(later):
+    assert rules("Never push to main.", later) == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        (
+            "Never run these:\n- git push -f\n- terraform apply\nThanks.",
+            ["Never run these: git push -f; terraform apply"],
+        ),
+        ("Rules:\n1. Amounts are in cents.\n2. Tabs.", ["Rule: Amounts are in cents.", "Rule: Tabs."]),
+        ("Never deploy.\nExcept to staging. Fix the cart.", ["Never deploy. Except to staging."]),
+        ("It printed:\n```\nDisk full\n```\nNever delete the logs.", ["Never delete the logs."]),
+        ("Do the following:\n- Fix the cart.\n- Never deploy.", ["Never deploy."]),
+        ("It printed:\n\nDisk full\n\nNever delete the logs.", ["Never delete the logs."]),
+    ],
+)
+def test_a_rule_keeps_its_list_and_its_exception(typed, kept):
+    assert rules(typed, "go on") == kept
 
 
 @settings(max_examples=8)

@@ -99,3 +99,26 @@ def test_programs_look_past_wrappers_but_not_past_ctxtop_run():
     line = "cd a && sudo ctxtop run --find 'x y' -- make 2>err | wc -l; cat <<END\nctxtop search no\nEND"
     run = ["ctxtop", "run", "--find", "x y", "--", "make"]
     assert list(programs(line)) == [["cd", "a"], run, ["wc", "-l"], ["cat"]]
+
+
+@pytest.mark.parametrize(
+    ("line", "decisive"),
+    [
+        ("cd api && make && pytest -q 2>&1\n", ("make", "pytest")),
+        ("make; pytest", ("pytest",)),
+        ("make && pytest | tail", ("make",)),
+        ("set -o pipefail; pytest | tail", ("pytest",)),
+        ("pytest || echo failed", ()),
+        ("pytest &", ()),
+        ("bash -c 'make && pytest' | tail", ("tail",)),
+    ],
+)
+def test_which_programs_the_exit_code_speaks_for(line, decisive):
+    assert parse_command(line).decisive == decisive
+
+
+def test_powershells_here_strings_and_blocks_name_no_files():
+    command = parse_command(
+        "$body = @'\nIt's late -> NO record\n'@\nif ($body) { Get-Content a.json -Raw; cat b }"
+    )
+    assert (command.writes, [read.path for read in command.reads]) == ((), ["a.json", "b"])

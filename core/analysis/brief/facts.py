@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.brief.rules import Rule, Typed, sentences_in, standing_rules
+from ctxtop.core.analysis.brief.rules import Rule, Typed, standing_rules
+from ctxtop.core.analysis.brief.sentences import sentences_in
 from ctxtop.core.analysis.failures.checks import (
     check_names,
     check_result,

@@ -1,24 +1,18 @@
 """The standing rules in what a person typed, in their own words. They are told by their wording."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ctxtop.core.analysis.brief.sentences import sentences_in, without_quotation
 from ctxtop.core.model.records import Block
 from ctxtop.core.search.matcher import key_stems
 
 LASTING, TYPED = 1, 2
 
-_LOOKED_AT = 20_000
 _LONGEST_RULE = 300
 _PASTED = 2500  # A longer message is mostly a plan, a review or a log that someone else wrote.
 
-_NOT_THEIR_WORDS = re.compile(
-    r"```.*?(?:```|\Z)|<<<BEGIN_.*?(?:<<<END_\w+>>>|\Z)|<([\w-]+)>.*?</\1>|^ *(?:[>|$❯⏺⎿+]|//).*?$",
-    re.DOTALL | re.MULTILINE,
-)
-_SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*")
-_BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+|\*\*")
 _LEAD_IN = r"(?:(?:ok(?:ay)?|and|also|but|so|oh|btw|no|yes|please|pls|just|remember(?: to)?|you should)\W+)*"
 _CLAUSE = rf"(?:^|[,;:(] ?| [-–—] | (?:and|but) ){_LEAD_IN}"
 _DO_NOT = r"(?:do not|don['’]?t)"
@@ -50,20 +44,28 @@ _DIRECTING = _any_of(
     rf"{_CLAUSE}(?:use .{{1,50}}(?: not|instead of|rather than) |no (?:new|extra) \w+(?: \w+)?(?:$|[.,!]))",
     rf"{_CLAUSE}make sure .{{0,60}}\b(?:always|never|every|before)",
     rf"\b(?:i (?:{_DO_NOT} want you|prefer)|we {_DO_NOT} (?:use|allow|commit))\b",
-    r"\b(?:must (?:not|stay|remain)|you must)\b",
+    r"\b(?:must (?:not|stay|remain)|you must)\b|^(?:all|every|each) (?:\w+ ){1,3}must \w",
+    r"^no (?:\w+ )?\w+s (?:in \w+(?: \w+)?|allowed|please)[.!]?$|^(?:please )?use (?!it|th)[\w.-]+$",
 )
 # Such as "don't change anything yet": these hold only until the person speaks again.
 _FOR_THE_MOMENT = _any_of(
     r"\b(?:yet|for now|right now|this time)\b",
     rf"{_DO_NOT} \w+ (?:any ?thing|it|that|this|them|(?:any )?(?:code|changes|edits|files))\W*(?:$|[,;])",
-    rf"^{_DO_NOT} \w+\W*$",
+    rf"^{_DO_NOT} \w+\W*$|\bleave (?:it|that|this|them) (?:alone|untouched|as is)",
 )
 _WONDERING = _any_of(r"[?？].?$", rf"^{_LEAD_IN}(?:i (?:think|guess|wonder)|maybe|perhaps)\b")
-_LIFTING = _any_of(
-    r"\b(?:you (?:can|may)|(?:it['’]?s|is) (?:now )?(?:ok|okay|fine)|go ahead and|feel free to)\b",
-    r"\b(?:ignore|forget|scrap|drop) (?:what i said|(?:the|that|my) \w* ?rule)",
+_WITHDRAWING = _any_of(r"\b(?:ignore|forget|scrap|drop) (?:what i said|(?:the|that|my) \w* ?rule)")
+_PERMITTING = _any_of(
+    r"\b(?:you (?:can|may)(?!['’]t| not)|(?:it['’]?s|is) (?:now )?(?:ok|okay|fine))\b",
+    r"\b(?:go ahead and|feel free to)\b",
+    _WITHDRAWING.pattern,
 )
-_RULE_WORDS = key_stems("never always not don't avoid please touch edit change modify use ever anything")
+_LIMITED = _any_of(r"\b(?:once|this time|for now|today|only|if|but|except|unless)\b")
+_FORBIDDEN = _any_of(rf"\b(?:never|{_DO_NOT}|must not|avoid) (?:ever )?(?P<verb>\w+)(?P<object>[^,;(—]*)")
+_CHANGING = key_stems("touch edit change modify update alter rewrite")
+_KINDS_OF_PLACE = key_stems("folder directory dir file branch anything")
+_RULE_WORDS = key_stems("never always not don't avoid please use ever rule") | _CHANGING | _KINDS_OF_PLACE
+_LATER = " Later: "
 
 
 class Typed(NamedTuple):
@@ -85,26 +87,36 @@ def standing_rules(prompts: Sequence[Typed]) -> list[Rule]:
     rules: dict[frozenset[bytes], Rule] = {}
     for prompt in prompts:
         is_pasted = len(prompt.text) > _PASTED
-        for sentence in sentences_in(prompt.text):
+        for sentence in sentences_in(without_quotation(prompt.text)):
             if len(sentence) > _LONGEST_RULE or _WONDERING.search(sentence):
                 continue
             if (lasts := bool(_SAYS_IT_LASTS.search(sentence))) or _DIRECTING.search(sentence):
                 if lasts or prompt is prompts[-1] or not _FOR_THE_MOMENT.search(sentence):
                     weight = (LASTING if lasts else 0) + (0 if is_pasted else TYPED)
                     rules[frozenset(key_stems(sentence))] = Rule(sentence, prompt.block, weight)
-            elif not is_pasted and _LIFTING.search(sentence):
-                allowed = key_stems(sentence)
-                rules = {about: rule for about, rule in rules.items() if not _lifts(allowed, about)}
+            elif not is_pasted and _PERMITTING.search(sentence):
+                rules = _after_permission(rules, sentence)
     return list(rules.values())
 
 
-def sentences_in(message: str) -> Iterator[str]:
-    """Leaves out code, quotations and terminal output."""
-    for sentence in _SENTENCE_END.split(_NOT_THEIR_WORDS.sub("", message[:_LOOKED_AT])):
-        if sentence := _BULLET.sub("", sentence).strip():
-            yield sentence
+def _after_permission(rules: dict[frozenset[bytes], Rule], permission: str) -> dict[frozenset[bytes], Rule]:
+    """Drops the rules that a permission plainly lifts. One that it may only bend is kept, with its words."""
+    allowed, kept = key_stems(permission), {}
+    for about, rule in rules.items():
+        subject = about - _RULE_WORDS
+        if not subject or 2 * len(subject & allowed) < len(subject):
+            kept[about] = rule
+        elif not _lifts(permission, rule.text):
+            kept[about] = rule._replace(text=f"{rule.text.partition(_LATER)[0]}{_LATER}{permission}")
+    return kept
 
 
-def _lifts(allowed: set[bytes], about: frozenset[bytes]) -> bool:
-    subject = about - _RULE_WORDS
-    return bool(subject) and 2 * len(subject & allowed) >= len(subject) + (len(subject) > 2)
+def _lifts(permission: str, rule: str) -> bool:
+    """Whether it allows, for good, the very thing that the rule forbids."""
+    if _WITHDRAWING.search(permission):
+        return True
+    if not (forbidden := _FORBIDDEN.search(rule)) or _LIMITED.search(permission):
+        return False
+    allowed, verb = key_stems(permission), key_stems(forbidden["verb"])
+    has_verb = bool(allowed & (_CHANGING if verb & _CHANGING else verb))
+    return has_verb and key_stems(forbidden["object"]) - _KINDS_OF_PLACE <= allowed
