@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.private_files import make_private_folder
 
 # The folders whose files are made again when needed, and what each holds. None holds a session's text.
 CACHES = {
@@ -49,8 +50,7 @@ def write_cache(path: Path, data: bytes) -> None:
 
 def prepare_folder(folder: Path) -> None:
     """Makes a cache's folder, for its owner's eyes only, and removes the files that are a month old."""
-    for each in (folder.parent, folder):
-        each.mkdir(0o700, parents=True, exist_ok=True)
+    make_private_folder(folder)
     oldest = time.time() - _KEPT_SECONDS
     for path, status in files_in(folder):
         if status.st_mtime < oldest:

@@ -37,7 +37,7 @@ class _Place(Struct):
     cost: _RunningCost = msgspec.field(default_factory=_RunningCost)
 
 
-class Reading(Struct):
+class Measurement(Struct):
     figures: StatusFigures
     place: bytes
     """What lets the next run read on from here. Empty if it will have to read the session whole."""
@@ -54,7 +54,7 @@ def figures_of(session: Session, told: StatusInput, given: Override | None, with
 
 def read_on(
     path: str, thread: str, place: bytes, told: StatusInput, given: Override | None, with_cost: bool
-) -> Reading:
+) -> Measurement:
     """The figures of a session, read from the `place` that the last run returned."""
     location, overrides = Location(Path(path), thread), load_overrides(given)
     try:
@@ -70,7 +70,7 @@ def read_on(
             figures = figures._replace(cost_usd=_cost(session, saved.cost, PriceList(overrides)))
     except NotKept:
         return read_on(path, thread, b"", told, given, with_cost)
-    return Reading(
+    return Measurement(
         figures,
         place=msgspec.msgpack.encode(saved) if saved.session else b"",
         settings_files=[*settings.files_read(), *window_files(str(location)), overrides_file()],

@@ -65,12 +65,12 @@ def current_figures(
         before_reading()
     from ctxtop.core.integrations.status.measuring import read_on
 
-    reading = read_on(path, thread, place, told, given, with_cost)
-    if reading.place or time.time() - started > _SLOW_SECONDS:
-        settings_stamps = {str(each): list(stamp_of(each)) for each in reading.settings_files}
-        saved = _SavedFigures(reading.figures, started, inputs, settings_stamps)
-        write_cache(file, json.dumps(saved).encode() + b"\n" + reading.place)
-    return reading.figures
+    measurement = read_on(path, thread, place, told, given, with_cost)
+    if measurement.place or time.time() - started > _SLOW_SECONDS:
+        settings_stamps = {str(each): list(stamp_of(each)) for each in measurement.settings_files}
+        saved = _SavedFigures(measurement.figures, started, inputs, settings_stamps)
+        write_cache(file, json.dumps(saved).encode() + b"\n" + measurement.place)
+    return measurement.figures
 
 
 def _decoded(line: bytes) -> _SavedFigures | None:
