@@ -29,8 +29,11 @@ def overrun(session):
 def misses(session):
     """For each automatic compaction, by what share the size that the agent counted missed the trigger.
 
+    None where ctxtop foresaw no trigger, because the window was unknown.
     The first figure is by the size that the transcript records. Where that is just the last prompt, the next
     adds what the agent counts on top of it: the reply, the results that had arrived, and dropped thinking.
+    The third is 0 if the trigger lay between the last prompt and that count, and otherwise the miss of the
+    nearer one. An agent looks only between calls, so large results can carry it well past a true trigger.
     """
     for compaction in session.reader.compactions:
         earlier = [
@@ -41,7 +44,10 @@ def misses(session):
             if compaction.automatic and earlier
             else None
         )
-        if not forecast or not (trigger := forecast.limits.compacts_at_tokens):
+        if not forecast:
+            continue
+        if not (trigger := forecast.limits.compacts_at_tokens):
+            yield None
             continue
         last = earlier[-1]
         recorded = counted = compaction.tokens_before or last.prompt_tokens
@@ -49,11 +55,12 @@ def misses(session):
             results = [block for run in session.tool_runs(last.number, last.number) for block in run.results]
             pending = sum(block.size for block in results if block.category is Category.TOOL_RESULTS) // 4
             counted += last.call.usage.output + forecast.doubtful_tokens + pending
-        yield recorded / trigger - 1, counted / trigger - 1
+        nearest = min(max(trigger, min(last.prompt_tokens, counted)), counted)
+        yield recorded / trigger - 1, counted / trigger - 1, nearest / trigger - 1
 
 
 def main(paths):
-    overruns, compactions = [], []
+    overruns, compactions, unforeseen = [], [], 0
     for path in paths:
         try:
             session = open_session(path)
@@ -64,16 +71,22 @@ def main(paths):
             overruns.append(share)
             if share > OVERRUN:
                 print(f"{path}: ran {share:.0%} past the trigger")
-        for recorded, counted in misses(session):
-            compactions.append((recorded, counted))
+        for miss in misses(session):
+            if miss is None:
+                print(f"{path}: compacted while the window was unknown")
+                unforeseen += 1
+                continue
+            compactions.append(miss)
+            recorded, counted, _ = miss
             if max(abs(recorded), abs(counted)) > MISS:
                 print(f"{path}: compacted at {recorded:+.1%} as recorded, {counted:+.1%} as counted")
     print(
         f"{sum(share > OVERRUN for share in overruns)} of {len(overruns)} sessions ran {OVERRUN:.0%} past it."
     )
-    for place, name in enumerate(("recorded", "counted")):
+    for place, name in enumerate(("as recorded", "as counted", "in their last step")):
         near = sum(abs(each[place]) <= MISS for each in compactions)
-        print(f"{near} of {len(compactions)} automatic compactions were within {MISS:.0%} of it, as {name}.")
+        print(f"{near} of {len(compactions)} automatic compactions were within {MISS:.0%} of it, {name}.")
+    print(f"{unforeseen} more came while the window was unknown.")
 
 
 if __name__ == "__main__":

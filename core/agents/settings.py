@@ -17,6 +17,14 @@ Value = TypeVar("Value")
 _read: dict[tuple[Path, type, bool], tuple[Stamp, Any]] = {}
 
 
+class McpServer(msgspec.Struct):
+    """A server in an agent's settings. Only its name is wanted: its fields can hold credentials."""
+
+
+class McpFile(msgspec.Struct, rename="camel"):
+    mcp_servers: dict[str, McpServer] = {}
+
+
 def settings_in(path: Path, kind: type[Kind], *, strict: bool = False) -> Kind:
     """The settings in a JSON or TOML file, as far as the struct or dict type `kind` names them.
 

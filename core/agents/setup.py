@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
@@ -17,6 +18,13 @@ CHARACTERS_PER_TOKEN = 4
 
 SHELL_PROFILE = "your shell's profile"
 """Where a setting that is an environment variable goes."""
+
+# These give a model the window that its maker lists. Others, such as GitHub Copilot or a local server, set
+# their own. A transcript that names no provider is taken to be of the maker's.
+_PASSING_PROVIDERS = re.compile(
+    r"|anthropic|openai(-native)?|google|gemini|xai|mistral|deepseek|moonshotai|minimax|zai"
+    r"|(amazon-)?bedrock|(google-)?vertex(-anthropic)?|azure.*|openrouter|vercel.*|cline"
+)
 
 
 class Origin(Struct, frozen=True):
@@ -47,11 +55,38 @@ class Setting(Struct, frozen=True):
     text: str
     file: str = ""
     """The settings file as a person would write it. Empty if `text` is typed to the agent."""
+    step: str = ""
+    """What to do with `text`, where adding it to the end of `file`, or typing it, would not do."""
+
+    def instruction(self, agent: str) -> str:
+        """The words that go before `text`, with no capital."""
+        return self.step or (f"add to {self.file}" if self.file else f"type in {agent}")
 
 
-def json_setting(file: str, values: dict[str, object]) -> Setting:
+def json_setting(file: str | Path, values: dict[str, object]) -> Setting:
     """JSON to merge into a settings file."""
-    return Setting(json.dumps(values, ensure_ascii=False), file)
+    name = shown_file(file)
+    return Setting(json.dumps(values, ensure_ascii=False), name, f"merge into {name}")
+
+
+def shown_file(file: str | Path) -> str:
+    """A settings file as a person would write it."""
+    if isinstance(file, Path) and file.is_relative_to(Path.home()):
+        return f"~/{file.relative_to(Path.home()).as_posix()}"
+    return str(file)
+
+
+def configured_name(server: str, names: Iterable[str]) -> str:
+    """Which of the names in an agent's settings is that server's, or an empty string.
+
+    A transcript has the name only as part of its tools' names, where `_` stands for other punctuation.
+    """
+
+    def plain(name: str) -> str:
+        return re.sub("[^A-Za-z0-9]", "_", name).strip("_")
+
+    alike = [name for name in names if plain(name) == plain(server)]
+    return server if server in alike else next(iter(alike), "")
 
 
 class Setup:
@@ -71,6 +106,11 @@ class Setup:
         More than one means that ctxtop cannot tell which, and raises no alarm until something shows it.
         """
         return ()
+
+    def has_makers_limits(self) -> bool:
+        """Whether the service that runs the model gives it the window that its maker lists."""
+        origin = self.origin
+        return bool(_PASSING_PROVIDERS.fullmatch(origin.provider)) and "copilot/" not in origin.model
 
     def fallback_windows(self) -> tuple[int, ...]:
         """Limits to assume only when the session's prompts or compactions rule out all of `windows`."""
@@ -107,7 +147,7 @@ class Setup:
         return None
 
     def server_off_setting(self, server: str) -> Setting | None:
-        """Turns off an MCP server."""
+        """Turns off an MCP server, which is named as in its tools' names."""
         return None
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
@@ -118,8 +158,8 @@ class Setup:
         """Keeps built-in tools' definitions out of the prompt."""
         return None
 
-    def memory_off_setting(self, *paths: str) -> Setting | None:
-        """Keeps memory files out of the prompt."""
+    def memory_off_setting(self, path: str) -> Setting | None:
+        """Keeps a memory file out of the prompt."""
         return None
 
     def long_cache_setting(self) -> Setting | None:

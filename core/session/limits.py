@@ -125,6 +125,9 @@ def _limits(
     window, *others = _fitting(sizes, triggers, peak, observed)
     trigger = triggers[window]
     if observed and not user.window and not observed.agrees_with(trigger):
+        if not sizes.recorded and not sources.setup.has_makers_limits():
+            # The agent had the provider's limit from somewhere else than the table that ctxtop read.
+            return Limits(None, user.compacts_at or observed.likely, recorded=False)
         trigger = observed.likely
     return Limits(
         window_tokens=window,
@@ -147,7 +150,7 @@ def _sizes(stated: _Stated, sources: ModelSources, peak: int) -> _Sizes:
         possible = list(dict.fromkeys(map(setup.shown_window, sources.windows)))
         return _Sizes(possible, [*sources.windows, *setup.fallback_windows()], recorded=False)
     # The catalogue has the maker's usual limit, so a larger prompt only shows that it does not apply.
-    listed = listed_window(stated.model)
+    listed = listed_window(stated.model) if setup.has_makers_limits() else None
     return _Sizes([setup.shown_window(listed)] if listed and listed >= peak else [], [], recorded=False)
 
 
@@ -166,18 +169,26 @@ def _fitting(
 
 def _observed_trigger(session: Session, compaction: Compaction, now: Entry) -> _ObservedTrigger | None:
     """What an automatic compaction shows. None if the model or the window has changed since."""
-    size = compaction.tokens_before
+    size = likely = compaction.tokens_before
     if compaction.before_call == 1:
         first, low, high, peak = session.ledger.entry(1), size, size, 0
     else:
         first = session.ledger.entry(compaction.before_call - 1)
+        if first.call.purpose == "summary" and first.number > 1:  # It was made after the trigger was passed.
+            first = session.ledger.entry(first.number - 1)
         low, peak = min(first.prompt_tokens, size), first.model_peak
-        high = size + _MOST_UNRECORDED_TOKENS if size == first.prompt_tokens else size
+        high = size
+        if size == first.prompt_tokens:
+            high += _MOST_UNRECORDED_TOKENS
+            # The headroom is counted with these too.
+            likely += first.call.usage.output
+            if setup_of(session, first.call.model).counts_dropped_thinking:
+                likely += first.dropped_thinking
     was_outgrown = now.model_peak > max(peak, high * (1 + _TOLERANCE))
     # A size that is first stated after the compaction is no change.
     stated = zip(astuple(_stated(first.call)), astuple(_stated(now.call)), strict=True)
     changed = (before and before != after for before, after in stated)
-    return None if was_outgrown or any(changed) else _ObservedTrigger(low, high, likely=size)
+    return None if was_outgrown or any(changed) else _ObservedTrigger(low, high, likely)
 
 
 def _within(trigger: int, window: int) -> int:

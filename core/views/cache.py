@@ -128,7 +128,7 @@ def _next_step(misses: list[CacheMissRow]) -> list[str]:
 
 def _why(miss: CacheMiss) -> str:
     cause, is_presumed = miss.diagnosis.cause, miss.diagnosis.is_presumed
-    detail = one_line(miss.diagnosis.detail, 50)
+    detail = one_line(miss.diagnosis.detail, 70 if cause == "changed setting" else 50)
     if cause == "expiry":
         why = (
             f"idle for {duration(miss.idle_seconds)}; the cache lasts {duration(miss.lifetime_seconds or 0)}"

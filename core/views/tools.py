@@ -71,10 +71,7 @@ def _unused_servers(rent: ToolRent, setup: Setup) -> tuple[str, str]:
         return f"{line} That is too little to matter.", ""
     if not (setting := setup.server_off_setting(unused[0].name)):
         return f"{line} Turn off {dearest} first.", ""
-    return (
-        f"{line} To turn off {dearest}, {f'add to {setting.file}' if setting.file else 'type'}:",
-        setting.text,
-    )
+    return f"{line} To turn off {dearest}, {setting.instruction('the agent')}:", setting.text
 
 
 def _unrecorded(rent: ToolRent) -> str:

@@ -91,7 +91,9 @@ def waste_section(advice: Advice, rows: list[WasteRow], most: int | None) -> Sec
             " The agent may have needed some of it."
         )
     worst = rows[0]
-    gain = f"{short_count(worst.token_calls)} tokens" if worst.cost_usd is None else money(worst.cost_usd)
+    gain = money(worst.cost_usd)
+    if worst.cost_usd is None:
+        gain = f"{short_count(worst.tokens)} tokens a call"
     return table(
         "Waste",
         ("Command or file", ">Cost", ">Repeated", ">Over cap", ">Runs", ">Tokens", ">Of window"),

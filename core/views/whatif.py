@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from ctxtop.core.agents.setup import Setting
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
 from ctxtop.core.analysis.whatif.ranking import ChangeRanking
@@ -12,6 +13,7 @@ from ctxtop.core.views.layout import Section, table
 
 _LEADING = 3
 _NAMED = 3
+_NEARLY_AS_MUCH = 0.8
 _COMPACTING = {"follow_verdict", "auto_compact_size", "compact_before_idle"}
 _OVERLAP = "Each change was tried by itself. The savings overlap, so do not add them."
 CAVEAT = (
@@ -72,7 +74,8 @@ def whatif_sections(report: WhatIf, days: int | None, most: int | None = None) -
     sections = [Section("What if", _summary(report, days))]
     for place, row in enumerate(_leading(report.changes), 1):
         title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({_share(row)})"
-        sentence = f"{row.effect}{_alternatives(row, report.changes)} {_instruction(row)}"
+        instruction = row.how.removesuffix(f" {row.paste}")
+        sentence = f"{row.effect}{_alternatives(row, report.changes)} {instruction}"
         sections.append(Section(title, (sentence,), paste=row.paste, subjects=(row.paste,)))
     if rows := report.changes + report.no_gain:
         sections.append(
@@ -98,6 +101,8 @@ def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
     lines = [f"Replayed {plural(len(sessions), 'session')}{scope}: {calls}{bill}."]
     if unpriced := sum(session.cost_usd is None for session in sessions):
         lines.append(f"{plural(unpriced, 'session has', 'sessions have')} no price; --price gives one.")
+    if any(row.saving_usd is None for row in report.changes):
+        lines.append("A saving in tokens counts each token once for every call that would have carried it.")
     if report.skipped:
         lines.append(f"{len(report.skipped):,} left out, such as {one_line(report.skipped[0], 300)}")
     if not report.changes:
@@ -114,19 +119,22 @@ def _leading(changes: list[ChangeRow]) -> list[ChangeRow]:
 
 
 def _alternatives(row: ChangeRow, changes: list[ChangeRow]) -> str:
+    """The other ways of compacting that save nearly as much. The table has the rest."""
     others = [
         f"{other.title[0].lower()}{other.title[1:]} ({_saving(other)})"
         for other in changes
         if other is not row and other.agent == row.agent and {row.kind, other.kind} <= _COMPACTING
+        if other.saving_share >= row.saving_share * _NEARLY_AS_MUCH
     ]
-    return f" Much the same tokens are saved if you {' or '.join(others)}." if others else ""
+    return f" Nearly as much is saved if you {' or '.join(others)}." if others else ""
 
 
 def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> ChangeRow:
     title, effect = _describe(change)
     usd, tokens = change.saving_usd, change.saving_tokens
     is_priced = bill is not None and (usd != 0 or not tokens)
-    row = ChangeRow(
+    setting = change.setting or Setting("")
+    return ChangeRow(
         kind=change.kind,
         agent=change.agent_title,
         title=title,
@@ -135,12 +143,10 @@ def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> Chang
         saving_share=usd / bill if is_priced and bill else tokens / max(1, prompt_tokens),
         sessions=change.sessions,
         effect=effect,
-        how="",
-        paste=change.setting.text if change.setting else "",
-        file=change.setting.file if change.setting else "",
+        how=f"{_instruction(change, setting)} {setting.text}",
+        paste=setting.text,
+        file=setting.file,
     )
-    row.how = f"{_instruction(row)} {row.paste}"
-    return row
 
 
 def _describe(change: SettingChange) -> tuple[str, str]:
@@ -183,15 +189,16 @@ def _describe(change: SettingChange) -> tuple[str, str]:
             return f"Leave out {names}", f"It added {size} tokens a call {where}. {doubt}"
 
 
-def _instruction(row: ChangeRow) -> str:
-    if row.kind == "follow_verdict":
+def _instruction(change: SettingChange, setting: Setting) -> str:
+    if change.kind == "follow_verdict":
         return (
             'When `ctxtop status` or the app says "Compact now", '
             "paste the line from `ctxtop advise`, or type:"
         )
-    if row.kind == "compact_before_idle":
+    if change.kind == "compact_before_idle":
         return "`ctxtop status` counts down to the expiry. Before you leave, type:"
-    return f"Add to {row.file}:" if row.file else f"Type in {row.agent}:"
+    words = setting.instruction(change.agent_title)
+    return f"{words[0].upper()}{words[1:]}:"
 
 
 def _title(row: ChangeRow, is_mixed: bool) -> str:

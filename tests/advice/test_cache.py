@@ -98,3 +98,16 @@ def test_marks_and_where_the_cache_stopped_tell_the_rest(tmp_path, record, messa
 def test_a_free_cache_may_miss_for_no_reason_of_ours(tmp_path):
     misses = advise(grow(Codex(20_000), 2).load(tmp_path)).cache_misses
     assert [(miss.cause, miss.presumed) for miss in misses] == [("provider", True)]
+
+
+@pytest.mark.parametrize(("first", "is_named"), [({"permissionMode": "plan"}, True), ({}, False)])
+def test_a_change_of_mode_names_both_modes(tmp_path, first, is_named):
+    claude = Cached(20_000)
+    claude.user("Plan it.", **first)
+    claude.reply("A plan.")
+    claude.user("Do it.", permissionMode="acceptEdits")
+    claude.cold = True
+    claude.reply("Done.")
+    (miss,) = advise(claude.load(tmp_path)).cache_misses
+    assert (miss.cause == "changed setting") == is_named
+    assert (miss.why == "presumably the mode went from plan to acceptEdits") == is_named

@@ -248,3 +248,13 @@ def test_bad_overrides_are_named(tmp_path, home, ctxtop):
     write(home / "ctxtop/models.toml", '["*"]\nwindoww = 5\n')
     result = ctxtop("advise", path)
     assert (result.code, "models.toml" in result.err, "windoww" in result.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-4.6", "gpt-5.5"])
+def test_pi_behind_github_copilot_has_only_the_window_that_it_fetched(sizes, home, model):
+    pi = grow(Pi(model=model), 2)
+    pi.records[-1]["message"]["provider"] = "github-copilot"
+    assert sizes(pi) == (None, None)
+    offer = {"github-copilot": {"models": [{"id": model, "contextWindow": 160_000}]}}
+    write(home / ".pi/agent/models-store.json", offer)
+    assert sizes(pi) == (160_000, 143_616)

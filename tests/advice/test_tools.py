@@ -136,5 +136,5 @@ def test_what_costs_most_comes_first_and_used_tools_are_not_called_unused(ctxtop
 
 def test_an_unused_server_comes_with_the_way_to_turn_it_off(ctxtop, tmp_path):
     out = ctxtop("tools", shopper(0).write(tmp_path / "s.jsonl")).out
-    setting = out.partition("To turn off shop, add to ")[2].splitlines()[1]
+    setting = out.partition("To turn off shop, merge into ")[2].splitlines()[1]
     assert "shop" in json.dumps(json.loads(setting))

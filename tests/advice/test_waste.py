@@ -74,3 +74,12 @@ def test_a_habit_of_printing_files_is_one_row(claude, waste):
 def test_advice_can_be_cancelled(claude, tmp_path):
     with pytest.raises(Cancelled):
         advice_page(grow(claude, 2).load(tmp_path), cancelled=lambda: True)
+
+
+def test_with_no_price_the_next_step_is_worth_what_the_table_shows(ctxtop, tmp_path):
+    claude = Cached(model="homemade-7b")
+    claude.user("Go.")
+    claude.run("make", prose(6000))
+    out = ctxtop("advise", grow(claude, 30, 10).write(tmp_path / "s.jsonl")).out
+    kept_out = out.partition("would have kept out ")[2].partition(". ")[0]
+    assert f"Next, for up to {kept_out} tokens a call:" in out

@@ -1,5 +1,6 @@
 import pytest
 
+from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.session import Session, load_session
@@ -333,3 +334,14 @@ def test_older_versions_attach_files_without_recording_them(tmp_path, version, c
     for record in log.records:
         record["version"] = version
     assert last(log.load(tmp_path))[category] == pytest.approx(13_000, abs=80)
+
+
+@pytest.mark.parametrize("is_sidechain", [False, True])
+def test_the_records_and_not_the_files_name_make_a_subagent(tmp_path, is_sidechain):
+    claude = Claude()
+    claude.user("Go.")
+    claude.reply("Done.")
+    for record in claude.records:
+        record["isSidechain"] = is_sidechain
+    location = Location(claude.write(tmp_path / "agent-notes.jsonl"))
+    assert agent_for(location.path).glance(location).is_subagent == is_sidechain

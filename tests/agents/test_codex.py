@@ -218,6 +218,15 @@ def test_the_calls_inside_a_script(tmp_path):
     assert session.todos() == (Todo("Port", "completed"),)
 
 
+def test_an_apps_tool_has_the_name_that_it_was_offered_under(tmp_path):
+    log = Codex()
+    log.user("Look.")
+    found = {"type": "McpToolCall", "server": "codex_apps", "tool": "github.fetch_pr", "arguments": {}}
+    run_script(log, "text(await tools.mcp__codex_apps__github_fetch_pr({}))", [found], "{}")
+    (run,) = log.load(tmp_path).tool_runs()
+    assert (run.tool.server, run.tool.short_name) == ("codex_apps__github", "fetch_pr")
+
+
 def test_a_poll_is_named_by_its_command(tmp_path):
     log = Codex()
     log.user("Test.")

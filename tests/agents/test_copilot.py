@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import last, lines, load, prompts, quick, texts
-from tests.agents.reports import listing_of, report_of, reported, setup_of, typed
+from tests.agents.reports import limits_of, listing_of, report_of, reported, setup_of, typed
 from tests.builders import prose
 
 RESULTS = Category.TOOL_RESULTS
@@ -219,3 +219,26 @@ def test_resuming_gives_the_figures_of_a_whole_read(path, with_usage):
             log.reply(output=prose(40, step))
     log.add("session.shutdown", toolDefinitionsTokens=2000)
     assert following.assert_resumes(path, lines(log.records + compacted().records[1:]), step=5) > 0.7
+
+
+def test_the_window_is_unknown_until_the_session_states_it(tmp_path):
+    log = chat(with_usage=False)
+    for record in log.records:
+        record["data"] |= {"model": "claude-sonnet-4.6"}
+    assert limits_of(load(tmp_path / "a.jsonl", lines(log.records))) == (None, None)
+    log.add("session.truncation", tokenLimit=128_000)
+    log.reply("More.")
+    assert limits_of(load(tmp_path / "b.jsonl", lines(log.records))) == (128_000, 102_400)
+    log.add("session.model_change", newModel="some-2")
+    log.reply("More.")
+    assert limits_of(load(tmp_path / "c.jsonl", lines(log.records))) == (None, None)
+
+
+def test_a_compaction_in_mid_turn_shows_the_trigger(tmp_path):
+    log = Copilot(with_usage=False)
+    log.user("Find the bug.")
+    log.reply(output=prose(900, 1))
+    log.add("session.compaction_start", systemTokens=4000, conversationTokens=156_000)
+    log.add("session.compaction_complete", success=True, summaryContent="A bug.")
+    log.reply("Going on.")
+    assert limits_of(load(tmp_path / "s.jsonl", lines(log.records))) == (None, 160_000)

@@ -379,3 +379,27 @@ def test_junk_never_breaks_the_ledger(path, script, changes):
     with new_database(path) as db:
         log.save(db)
     following.assert_survives(path)
+
+
+def served_by(provider, log):
+    for message in log.messages:
+        message["info"] |= {"providerID": provider, "modelID": "claude-sonnet-4.6"}
+    return log
+
+
+@pytest.mark.parametrize(
+    ("provider", "limits"),
+    [("anthropic", (1_000_000, 968_000)), ("github-copilot", (None, None)), ("ollama", (None, None))],
+)
+def test_the_makers_window_holds_only_where_the_provider_passes_it_on(read, provider, limits):
+    assert limits_of(read(served_by(provider, chat()))) == limits
+
+
+def test_a_compaction_shows_that_the_catalogue_has_the_wrong_limit_for_a_provider(read, home):
+    offer = {"github-copilot": {"models": {"claude-sonnet-4.6": {"limit": {"context": 1_000_000}}}}}
+    (home / ".cache/opencode").mkdir(parents=True)
+    (home / ".cache/opencode/models.json").write_text(json.dumps(offer))
+    log = chat()
+    log.compact("A bug.")
+    log.reply("Going on.")
+    assert limits_of(read(served_by("github-copilot", log))) == (None, log.prompts[2] + 20)

@@ -6,11 +6,16 @@ from datetime import timedelta
 
 import pytest
 
+from ctxtop.core.agents.setup import Setting
+from ctxtop.core.analysis.whatif.change import SettingChange
+from ctxtop.core.analysis.whatif.ranking import ChangeRanking
+from ctxtop.core.analysis.whatif.trial import ReplayedSession
 from ctxtop.core.api.advice import advise
 from ctxtop.core.api.whatif import whatif
 from ctxtop.core.session.overrides import Override
+from ctxtop.core.views.whatif import whatif_report, whatif_sections
 from tests.advice.sessions import Cached, grow, grow_to
-from tests.builders import Codex, definition, prose
+from tests.builders import Codex, Pi, definition, prose
 
 MILLION = Override(window=1_000_000)
 
@@ -80,10 +85,28 @@ def test_changes_are_ranked_with_the_text_to_paste(ctxtop, tmp_path):
     assert json.loads(sized["paste"]) == {"autoCompactWindow": 200_000}
     assert sized["paste"] in sized["how"]
     out = ctxtop("whatif", path, "--window", "1m").out
-    assert all(
-        words in out
-        for words in ("1. ", "2. Cap", "the same tokens", "do not add", "unchanged", "worse answers")
-    )
+    assert all(words in out for words in ("1. ", "2. Cap", "do not add", "unchanged", "worse answers"))
+
+
+@pytest.mark.parametrize(("saving", "is_named"), [(4.5, True), (0.3, False)])
+def test_another_way_of_compacting_is_named_only_if_it_saves_nearly_as_much(saving, is_named):
+    changes = [
+        SettingChange("auto_compact_size", 5.0, size=130_000, setting=Setting("limit = 130000", "a.toml")),
+        SettingChange("follow_verdict", saving, setting=Setting("/compact")),
+    ]
+    session = ReplayedSession("s.jsonl", "codex", 200, 9_000_000, 20.0, [], saving)
+    sentence = whatif_sections(whatif_report(ChangeRanking([session], changes, [])), None)[1].lines[0]
+    assert ("compact when ctxtop says so" in sentence) == is_named
+
+
+def test_a_trigger_is_set_for_the_window_of_the_model_that_the_setting_names(ctxtop, tmp_path):
+    large, small = grow_to(Pi(model="claude-opus-4-8"), 200_000), Pi(model="gpt-5.5")
+    small.clock += timedelta(days=1)
+    paths = large.write(tmp_path / "a.jsonl"), grow_to(small, 200_000).write(tmp_path / "b.jsonl")
+    report = ctxtop("whatif", *paths, "--compact-at", "100k", "--json").json
+    (paste,) = (c["paste"] for c in report["changes"] + report["no_gain"] if c["kind"] == "auto_compact_size")
+    ((model, budget),) = json.loads(paste)["compaction"]["modelOverrides"].items()
+    assert (model.endswith("/gpt-5.5"), budget) == (True, {"reserveTokens": 172_000})
 
 
 def test_pauses_are_priced_both_ways(tmp_path):
@@ -103,6 +126,7 @@ def test_an_output_cap_for_codex(tmp_path):
     codex.run("make", prose(12_000))
     change = by_kind(whatif(grow(codex, 10, 10).load(tmp_path)))["output_cap"]
     assert change.paste == "tool_output_token_limit = 2000"
+    assert change.how.startswith("Put at the top of ~/.codex/config.toml")
     assert change.saving_tokens == pytest.approx(10 * (codex.tokens(prose(12_000)) - 2000), rel=0.01)
 
 

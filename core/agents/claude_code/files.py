@@ -1,5 +1,6 @@
 """Where Claude Code keeps sessions and their sub-agents, and what the ends of a file say."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -49,7 +50,7 @@ def glance(location: Location, agent: str) -> Listing:
         if title := prompt_of(record):
             listing.title = title
             break
-    if listing.id.startswith("agent-"):
+    if sidechain is not False and listing.id.startswith("agent-"):
         listing.is_subagent, listing.parent_id = True, owner
         listing.title = _description_of(path) or listing.title
     name, last_cwd, replies = "", "", 0
@@ -139,11 +140,11 @@ def subagent_locations(path: Path, since: float) -> list[Location]:
 
 
 def subagents(path: Path, session_id: str) -> Iterator[SubAgent]:
-    entries = [] if path.name.startswith("agent-") else entries_of(str(path.parent))
+    entries = [] if _is_subagent(str(path)) and _is_sidechain(path) else entries_of(str(path.parent))
     beside = sorted(entry.path for entry in entries if _is_subagent(entry.path))
     for file in map(Path, (*_subagents_in(os.path.splitext(path)[0]), *beside)):
         first = next(head_records(file), schema.ClaudeRecord())
-        if file.parent != path.parent or first.session_id == session_id:
+        if file.parent != path.parent or (first.is_sidechain and first.session_id == session_id):
             yield SubAgent(Location(file), _description_of(file) or prompt_of(first) or file.stem)
 
 
@@ -169,6 +170,11 @@ def _is_subagent(path: str) -> bool:
     folder, _, name = path.rpartition(os.sep)
     is_own_call = name.startswith("agent-acompact-") or folder.endswith("model-calls")
     return name.startswith("agent-") and name.endswith(".jsonl") and not is_own_call
+
+
+def _is_sidechain(path: Path) -> bool:
+    """A person may give a copy of a main session any name, so its first record decides."""
+    return all(record.is_sidechain for record in itertools.islice(head_records(path), 1))
 
 
 def _description_of(subagent: Path) -> str:

@@ -18,6 +18,9 @@ _LEAST_WINDOW = 100_000
 _SUMMARY_TOKENS, _EARLY_SUMMARY_TOKENS, _MARGIN_TOKENS = 20_000, 32_000, 13_000
 _LEAST_SHELL_CHARACTERS, _MOST_SHELL_CHARACTERS = 4000, 128_000
 _LOCAL_SETTINGS = ".claude/settings.local.json"
+# `claudeMdExcludes` has no effect on the notes that Claude Code keeps itself, or on an organisation's file.
+_AUTO_MEMORY = r"[/\\]MEMORY\.md$"
+_MANAGED_MEMORY = r"^(/etc/claude-code|/Library/Application Support/ClaudeCode|.:.Program Files.ClaudeCode)"
 
 # The earliest release on which each rule was seen to hold.
 _EARLY_BUFFER_FROM, _EARLY_BUFFER_UNTIL = (2,), (2, 1, 21)
@@ -106,11 +109,10 @@ class ClaudeCodeSetup(Setup):
         return json_setting(_LOCAL_SETTINGS, caps)
 
     def server_off_setting(self, server: str) -> Setting | None:
-        # An underscore may stand for a character that tools' names cannot hold, as in a plugin's servers.
-        # Denying the tools needs no other name, but leaves the server's instructions in the prompt.
-        if "_" in server:
-            return self.tool_off_setting(f"mcp__{server}")
-        return json_setting(_LOCAL_SETTINGS, {"deniedMcpServers": [{"serverName": server}]})
+        # Denying the tools works for any kind of server, but leaves its instructions in the prompt. Denying
+        # the server takes its true name, in which an underscore may be another character, as in a plugin's.
+        whole = {} if "_" in server else {"deniedMcpServers": [{"serverName": server}]}
+        return json_setting(_LOCAL_SETTINGS, {**whole, "permissions": {"deny": [f"mcp__{server}"]}})
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
         if any(":" in skill for skill in skills):  # The setting has no effect on a plugin's skills.
@@ -120,8 +122,12 @@ class ClaudeCodeSetup(Setup):
     def tool_off_setting(self, *tools: str) -> Setting | None:
         return json_setting(_LOCAL_SETTINGS, {"permissions": {"deny": tools}})
 
-    def memory_off_setting(self, *paths: str) -> Setting | None:
-        return json_setting(_LOCAL_SETTINGS, {"claudeMdExcludes": paths})
+    def memory_off_setting(self, path: str) -> Setting | None:
+        if re.search(_MANAGED_MEMORY, path):
+            return None
+        if re.search(_AUTO_MEMORY, path):
+            return json_setting(_LOCAL_SETTINGS, {"autoMemoryEnabled": False})
+        return json_setting(_LOCAL_SETTINGS, {"claudeMdExcludes": [path]})
 
     def long_cache_setting(self) -> Setting | None:
         return json_setting(_LOCAL_SETTINGS, {"promptCacheTtl": "1h"})

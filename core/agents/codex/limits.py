@@ -1,10 +1,18 @@
 """The window that Codex gives its models, and the settings that move its compaction."""
 
 import json
+import re
+from pathlib import Path
 
-from ctxtop.core.agents.codex.settings import config_folder_of, configs_for
-from ctxtop.core.agents.settings import first_set
-from ctxtop.core.agents.setup import Origin, Setting, Setup
+from ctxtop.core.agents.codex.settings import (
+    CodexConfig,
+    config_folder_of,
+    configs_for,
+    plugin_servers,
+    project_files,
+)
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.setup import Origin, Setting, Setup, configured_name, shown_file
 from ctxtop.core.model.retention import Retention
 
 _USUAL_WINDOW = 272_000
@@ -12,7 +20,7 @@ _USUAL_WINDOW = 272_000
 _SHOWN, _TRIGGER = 95, 90
 # Before this release a compaction kept the assistant's messages too.
 _SHORT_SUMMARIES = (0, 120)
-_CONFIG = "~/.codex/config.toml"
+_OFF = "enabled = false"
 
 
 class CodexSetup(Setup):
@@ -20,7 +28,9 @@ class CodexSetup(Setup):
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
-        configs = configs_for(origin, config_folder_of(origin.location.path))
+        self._folder = config_folder_of(origin.location.path)
+        self._file = self._folder / "config.toml"
+        configs = configs_for(origin, self._folder)
         self._window = first_set((each.model_context_window for each in configs), 0)
         self._limit = first_set((each.model_auto_compact_token_limit for each in configs), 0)
         self._scope = first_set((each.model_auto_compact_token_limit_scope for each in configs), "total")
@@ -48,17 +58,48 @@ class CodexSetup(Setup):
         if compacts_at_tokens > _usual_trigger(window_tokens):
             return None
         scope = "" if self._scope == "total" else '\nmodel_auto_compact_token_limit_scope = "total"'
-        return Setting(f"model_auto_compact_token_limit = {compacts_at_tokens}{scope}", _CONFIG)
+        return self._top_level(f"model_auto_compact_token_limit = {compacts_at_tokens}{scope}")
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return Setting(f"tool_output_token_limit = {tokens}", _CONFIG)
+        return self._top_level(f"tool_output_token_limit = {tokens}")
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return Setting(f"[mcp_servers.{json.dumps(server)}]\nenabled = false", _CONFIG)
+        """Codex does not start if a table is there twice, or if one in `mcp_servers` defines no server."""
+        if server.startswith("codex_apps"):  # The settings name an app by an id that no transcript has.
+            return Setting("/apps", step='type this in Codex, open the app and choose "Disable app"')
+        user = settings_in(self._file, CodexConfig)
+        for file in (*project_files(self.origin.folder, user), self._file):
+            if name := configured_name(server, settings_in(file, CodexConfig).mcp_servers):
+                return _off_in_table(f"[mcp_servers.{_key(name)}]", file)
+        for plugin, chosen in user.plugins.items():
+            if name := configured_name(server, plugin_servers(plugin, self._folder)):
+                table = f"[plugins.{_key(plugin)}.mcp_servers.{_key(name)}]"
+                if name in chosen.mcp_servers:
+                    return _off_in_table(table, self._file)
+                return self._at_the_end(f"{table}\n{_OFF}")
+        return None
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
-        tables = (f"[[skills.config]]\nname = {json.dumps(skill)}\nenabled = false" for skill in skills)
-        return Setting("\n".join(tables), _CONFIG)
+        tables = (f"[[skills.config]]\nname = {json.dumps(skill)}\n{_OFF}" for skill in skills)
+        return self._at_the_end("\n".join(tables))
+
+    def _top_level(self, lines: str) -> Setting:
+        """Below a table's heading a key would belong to that table, and have no effect."""
+        file = shown_file(self._file)
+        return Setting(lines, file, f"put at the top of {file}, in place of any earlier value")
+
+    def _at_the_end(self, tables: str) -> Setting:
+        file = shown_file(self._file)
+        return Setting(tables, file, f"add to the end of {file}")
+
+
+def _off_in_table(table: str, path: Path) -> Setting:
+    file = shown_file(path)
+    return Setting(_OFF, file, f"put under {table} in {file}, in place of any earlier value")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
 def _usual_trigger(window_tokens: int) -> int:

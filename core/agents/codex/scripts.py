@@ -67,7 +67,10 @@ def completed_call(item: CompletedItem) -> InnerCall | None:
         case "McpToolCall":
             content = item.result.get("content") if isinstance(item.result, dict) else None
             start = text_of(content).strip()[:_MATCHED_CHARACTERS]
-            return InnerCall(f"mcp__{item.server}__{item.tool}", item.arguments, failed, start)
+            name = f"mcp__{item.server}__{item.tool}"
+            if item.server == "codex_apps":  # Its `github.fetch_pr` is offered as `_fetch_pr` of `github`.
+                name = name.replace(".", "___", 1)
+            return InnerCall(name, item.arguments, failed, start)
         case "FileChange":
             return InnerCall("apply_patch", {"paths": list(item.changes or ())}, failed)
     return None

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.settings import McpFile, McpServer, first_set, settings_in
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.paths import find_project, main_worktree
 
@@ -33,6 +33,10 @@ class CodexProject(Struct):
     trust_level: str = ""
 
 
+class CodexPlugin(Struct):
+    mcp_servers: dict[str, McpServer] = {}
+
+
 class CodexConfig(Struct):
     """The keys of a `config.toml` that bear on the window."""
 
@@ -44,6 +48,8 @@ class CodexConfig(Struct):
     profile: str = ""
     profiles: "dict[str, CodexConfig]" = {}
     projects: dict[str, CodexProject] = {}
+    mcp_servers: dict[str, McpServer] = {}
+    plugins: dict[str, CodexPlugin] = {}
 
 
 def configs_for(origin: Origin, config_folder: Path) -> list[CodexConfig]:
@@ -51,18 +57,22 @@ def configs_for(origin: Origin, config_folder: Path) -> list[CodexConfig]:
     user = settings_in(config_folder / "config.toml", CodexConfig)
     return [
         settings_in(_SYSTEM_FOLDER / "managed_config.toml", CodexConfig),
-        *(
-            settings_in(folder / ".codex/config.toml", CodexConfig)
-            for folder in _trusted(origin.folder, user)
-        ),
+        *(settings_in(file, CodexConfig) for file in project_files(origin.folder, user)),
         _profile(origin, config_folder, user),
         user,
         settings_in(_SYSTEM_FOLDER / "config.toml", CodexConfig),
     ]
 
 
-def _trusted(cwd: Path | None, user: CodexConfig) -> list[Path]:
-    """The folders from `cwd` up to its project's root whose settings Codex reads."""
+def plugin_servers(plugin: str, config_folder: Path) -> list[str]:
+    """The MCP servers that come with an installed plugin, which is named as `PLUGIN@MARKETPLACE`."""
+    name, _, marketplace = plugin.partition("@")
+    files = (config_folder / "plugins/cache" / marketplace / name).glob("*/.mcp.json")
+    return [server for file in files for server in settings_in(file, McpFile).mcp_servers]
+
+
+def project_files(cwd: Path | None, user: CodexConfig) -> list[Path]:
+    """The settings files from `cwd` up to its project's root that Codex reads: those of trusted folders."""
     if not user.projects or cwd is None:
         return []
     folder = Path(os.path.realpath(cwd))
@@ -73,7 +83,8 @@ def _trusted(cwd: Path | None, user: CodexConfig) -> list[Path]:
         deciding = (each, root, main_worktree(root) or root)
         return first_set((levels.get(os.path.normcase(place)) for place in deciding), "") == "trusted"
 
-    return [each for each in (folder, *folder.parents) if each.is_relative_to(root) and is_trusted(each)]
+    within = (each for each in (folder, *folder.parents) if each.is_relative_to(root))
+    return [each / ".codex/config.toml" for each in within if is_trusted(each)]
 
 
 def _profile(origin: Origin, config_folder: Path, user: CodexConfig) -> CodexConfig:

@@ -13,6 +13,9 @@ _BLOCKING_SHARE = 0.95
 
 
 class CopilotSetup(Setup):
+    def has_makers_limits(self) -> bool:
+        return False
+
     def compacts_at(self, window_tokens: int) -> int:
         share = _USUAL_SHARE
         with contextlib.suppress(ValueError):

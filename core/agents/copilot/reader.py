@@ -46,8 +46,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         """The id of the last reply, until something else enters the window."""
         self._skill: list[Block] = []
         """A skill that was invoked, unless a later event gives the exact form in which it is sent."""
-        self._compacting: tuple[Step, int] | None = None
-        """The last step that the summary covers, and the size that set the compaction off."""
+        self._compacting: tuple[Step, int, bool | None] | None = None
+        """The last step that the summary covers, the size that set it off, and whether it is automatic."""
         self._handlers: dict[str, Callable[[CopilotFields], None]] = {
             "session.start": self._take_start,
             "session.resume": self._take_resume,
@@ -69,6 +69,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             "tool.execution_complete": self._take_result,
             "session.compaction_start": self._take_compaction_start,
             "session.compaction_complete": self._take_compaction_end,
+            "session.truncation": self._take_limit,
             "session.context_cleared": self._take_clearing,
         }
 
@@ -117,10 +118,15 @@ class CopilotReader(JsonlReader[CopilotEvent]):
 
     def _take_settings(self, fields: CopilotFields) -> None:
         if model := fields.new_model or fields.selected_model:
+            if fields.new_model and self.calls:  # The limit went with the model and its tier.
+                self.window_tokens = 0
             self.model = model
             self._change_setup(effort=fields.reasoning_effort or "")
         if folder := fields.context.cwd if fields.context else fields.cwd:
             self._works_in(folder)
+
+    def _take_limit(self, fields: CopilotFields) -> None:
+        self.window_tokens = fields.token_limit or self.window_tokens
 
     def _take_stop(self, fields: CopilotFields) -> None:
         self._size_definitions(fields.tool_definitions_tokens)
@@ -268,12 +274,15 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     # Compactions. Work goes on while the summary is written, and what it adds is kept.
 
     def _take_compaction_start(self, fields: CopilotFields) -> None:
-        self.window_tokens = fields.token_limit or self.window_tokens
+        self._take_limit(fields)
         self._size_definitions(fields.tool_definitions_tokens)
-        self._compacting, self.tip = (self.tip, fields.counted_tokens), self.tip.next()
+        # Older versions do not say what set it off. The person's `/compact` waits for the turn to end.
+        automatic = True if self.calls and self.activity.state != "waiting" else None
+        self._compacting, self.tip = (self.tip, fields.counted_tokens, automatic), self.tip.next()
 
     def _take_compaction_end(self, fields: CopilotFields) -> None:
-        covered, tokens_before = self._compacting or (self.tip, 0)
+        self._take_limit(fields)
+        covered, tokens_before, automatic = self._compacting or (self.tip, 0, None)
         self._compacting = self._open_reply = None
         is_waiting = self.activity.state == "waiting"
         if fields.compaction_tokens_used:
@@ -285,7 +294,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         old = set(covered.window())
         kept = [block for block in self.tip.window() if block not in old]
         prompts = [prompt.block for prompt in self.prompts if prompt.block in old]
-        automatic = fields.trigger != "manual" if fields.trigger else None
+        automatic = fields.trigger != "manual" if fields.trigger else automatic
         compaction = self._compacted(automatic=automatic, tokens_before=tokens_before)
         compaction.summary = self._summary(fields.summary_content, ("data", "summaryContent"))
         self.tip = Step(None, [*prompts, compaction.summary, *kept])

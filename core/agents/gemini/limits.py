@@ -7,8 +7,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.settings import McpServer, first_set, settings_in
+from ctxtop.core.agents.setup import (
+    CHARACTERS_PER_TOKEN,
+    Origin,
+    Setting,
+    Setup,
+    configured_name,
+    json_setting,
+)
 from ctxtop.core.model.retention import Retention
 
 _SETTINGS = "~/.gemini/settings.json"
@@ -20,7 +27,8 @@ class _GeminiModelSettings(Struct, rename="camel"):
     compression_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
 
 
-class _GeminiSettings(Struct):
+class _GeminiSettings(Struct, rename="camel"):
+    mcp_servers: dict[str, McpServer] = {}
     model: _GeminiModelSettings = field(default_factory=_GeminiModelSettings)
 
 
@@ -50,10 +58,8 @@ class GeminiSetup(Setup):
         return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"mcp": {"excluded": [server]}})
-
-    def skill_off_setting(self, *skills: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"skills": {"disabled": skills}})
+        names = (name for path in self._files() for name in settings_in(path, _GeminiSettings).mcp_servers)
+        return json_setting(_SETTINGS, {"mcp": {"excluded": [configured_name(server, names) or server]}})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
         return json_setting(_SETTINGS, {"tools": {"exclude": tools}})

@@ -2,9 +2,22 @@
 
 import os
 
-from ctxtop.core.agents.opencode.settings import ModelLimit, configs, model_limit
-from ctxtop.core.agents.settings import first_set
-from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.opencode.settings import (
+    ModelLimit,
+    OpenCodeConfig,
+    config_files,
+    configs,
+    model_limit,
+)
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.agents.setup import (
+    CHARACTERS_PER_TOKEN,
+    Origin,
+    Setting,
+    Setup,
+    configured_name,
+    json_setting,
+)
 from ctxtop.core.model.retention import Retention
 
 _CONFIG = "~/.config/opencode/opencode.json"
@@ -64,7 +77,11 @@ class OpenCodeSetup(Setup):
         return json_setting(_CONFIG, {"tool_output": {"max_bytes": tokens * CHARACTERS_PER_TOKEN}})
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return json_setting(_CONFIG, {"mcp": {server: {"enabled": False}}})
+        """In the strongest file that names the server, which could otherwise turn it on again."""
+        for file in config_files(self.origin.cwd):
+            if name := configured_name(server, settings_in(file, OpenCodeConfig).mcp):
+                return json_setting(file, {"mcp": {name: {"enabled": False}}})
+        return None
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
         return json_setting(_CONFIG, {"tools": dict.fromkeys(tools, False)})

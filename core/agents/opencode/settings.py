@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.settings import McpServer, settings_in
 from ctxtop.core.agents.setup import local_folder
 
 _NAMES = ("opencode.jsonc", "opencode.json")
@@ -40,16 +40,12 @@ class _OpenCodeCompaction(Struct):
         return self.reserved if self.buffer is None else self.buffer
 
 
-class _McpServer(Struct):
-    """Only its name is wanted. Its fields can hold credentials."""
-
-
 class OpenCodeConfig(Struct):
     provider: dict[str, _OpenCodeProvider] = {}
     providers: dict[str, _OpenCodeProvider] = {}
     """Version 2's name for `provider`."""
     compaction: _OpenCodeCompaction = field(default_factory=_OpenCodeCompaction)
-    mcp: dict[str, _McpServer] = {}
+    mcp: dict[str, McpServer] = {}
 
 
 def configs(cwd: str) -> list[OpenCodeConfig]:

@@ -5,20 +5,19 @@ import re
 from msgspec import Struct
 
 from ctxtop.core.agents.pi.settings import config_folder_of, settings_for
-from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.settings import McpFile, first_set, settings_in
+from ctxtop.core.agents.setup import SHELL_PROFILE, Origin, Setting, Setup, configured_name, json_setting
 from ctxtop.core.model.retention import Retention
 
 # Where Pi's own catalogue differs from the maker's limit, by `provider/model`. The first match holds.
 _BUILT_IN_WINDOWS = (
-    (r"github-copilot/gpt-(5\.[3-9]|[6-9]).*", 1_000_000),
     (r"openai-codex/gpt-6\.(1-sol|1-terra|2-sol)", 500_000),
     (r"[^/]*/gpt-(5\.[4-9]|[6-9](\.\d+)?)(-(luna|sol|terra|astra))?", 272_000),
     (r"[^/]*/gemini-(2\.5|[3-9])[\d.]*-(pro|flash).*", 1_048_576),
 )
 _RESERVE_TOKENS, _RECENT_TOKENS = 16_384, 20_000
 _UNDECLARED_WINDOW = 128_000
-_SETTINGS = "~/.pi/agent/settings.json"
+_BUILT_IN_TOOLS = {"read", "bash", "powershell", "edit", "write", "grep", "find", "ls"}
 
 
 class _PiModel(Struct, rename="camel"):
@@ -54,6 +53,8 @@ class PiSetup(Setup):
         offered = fetched.get(self.origin.provider, _PiProvider()).models
         listed = [each.context_window for each in offered if each.id == model]
         built_in = [size for pattern, size in _BUILT_IN_WINDOWS if re.fullmatch(pattern, self._name)]
+        if self.origin.provider == "github-copilot":  # Its limits go by the account, and often change.
+            built_in = []
         return tuple(size for size in (changed, *declared, *listed, *built_in) if size)[:1]
 
     def compacts_at(self, window_tokens: int) -> int:
@@ -70,16 +71,22 @@ class PiSetup(Setup):
         if compacts_at_tokens >= window_tokens:
             return None
         budget = {"reserveTokens": window_tokens - compacts_at_tokens}
-        return json_setting(_SETTINGS, {"compaction": {"modelOverrides": {self._name: budget}}})
+        return json_setting(
+            self._folder / "settings.json", {"compaction": {"modelOverrides": {self._name: budget}}}
+        )
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return json_setting(".pi/mcp.json", {"mcpServers": {server: {"enabled": False}}})
-
-    def skill_off_setting(self, *skills: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"skills": [f"!{skill}" for skill in skills]})
+        """In the file that defines the server. One that an extension brings is in none."""
+        project = [self.origin.folder / ".pi"] if self.origin.folder else []
+        for file in (folder / "mcp.json" for folder in (*project, self._folder)):
+            if name := configured_name(server, settings_in(file, McpFile).mcp_servers):
+                return json_setting(file, {"mcpServers": {name: {"enabled": False}}})
+        return None
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"defaultTools": [f"-{tool}" for tool in tools]})
+        if not _BUILT_IN_TOOLS.issuperset(tools):  # The setting has no effect on an extension's tools.
+            return None
+        return json_setting(self._folder / "settings.json", {"defaultTools": [f"-{tool}" for tool in tools]})
 
     def long_cache_setting(self) -> Setting | None:
-        return Setting("export PI_CACHE_RETENTION=long", "your shell's start-up file")
+        return Setting("export PI_CACHE_RETENTION=long", SHELL_PROFILE)

@@ -5,8 +5,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from ctxtop.core.agents.settings import first_set, settings_in
-from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting
+from ctxtop.core.agents.settings import McpServer, first_set, settings_in
+from ctxtop.core.agents.setup import (
+    CHARACTERS_PER_TOKEN,
+    Origin,
+    Setting,
+    Setup,
+    configured_name,
+    json_setting,
+)
 from ctxtop.core.model.retention import Retention
 
 _SETTINGS = "~/.qwen/settings.json"
@@ -26,7 +33,8 @@ class _QwenContextSettings(Struct, rename="camel"):
     auto_compact_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
 
 
-class _QwenSettings(Struct):
+class _QwenSettings(Struct, rename="camel"):
+    mcp_servers: dict[str, McpServer] = {}
     model: _QwenModelSettings = field(default_factory=_QwenModelSettings)
     context: _QwenContextSettings = field(default_factory=_QwenContextSettings)
 
@@ -60,10 +68,8 @@ class QwenSetup(Setup):
         return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
 
     def server_off_setting(self, server: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"mcp": {"excluded": [server]}})
-
-    def skill_off_setting(self, *skills: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"skills": {"disabled": skills}})
+        names = (name for each in self._files for name in each.mcp_servers)
+        return json_setting(_SETTINGS, {"mcp": {"excluded": [configured_name(server, names) or server]}})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
         return json_setting(_SETTINGS, {"tools": {"disabled": tools}})

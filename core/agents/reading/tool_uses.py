@@ -41,7 +41,9 @@ _SUBJECT_CHARACTERS = 200
 
 
 def server_of(name: str) -> str:
-    return name[5:].rpartition("__")[0] if name.startswith("mcp__") else ""
+    """A tool's own name may start with or hold `__`. Each of Codex's apps counts as a server."""
+    found = re.match(r"mcp__((?:codex_apps__)?.+?)__", name) if name.startswith("mcp__") else None
+    return found[1] if found else ""
 
 
 def tool_named(name: str) -> ToolUse:

@@ -32,13 +32,12 @@ MissCause = Literal[
 _LEAST_TOKENS, _LEAST_SHARE = 2048, 0.3
 # A cache that stops this close to the end of the prefix is taken to have served all of it.
 _WHOLE_PREFIX = 0.9
-_SETTINGS = ("effort", "fast", "provider")
 
 
 class Diagnosis(Struct, frozen=True):
     cause: MissCause
     detail: str = ""
-    """The name of what changed, where there is one."""
+    """What changed, where there is one."""
     is_presumed: bool = False
     """It is inferred from where the cache stopped or from what came just before, and is not on record."""
 
@@ -118,9 +117,12 @@ def _recorded_causes(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
     old, new = before.call, entry.call
     if new.resumed:
         yield Diagnosis("restart")
-    for name in _SETTINGS:
-        if getattr(old.setup, name) != getattr(new.setup, name):
-            yield Diagnosis("changed setting", name)
+    if old.setup.effort != new.setup.effort:
+        yield Diagnosis("changed setting", _switch("reasoning effort", old.setup.effort, new.setup.effort))
+    if old.setup.fast != new.setup.fast:
+        yield Diagnosis("changed setting", f"fast mode was turned {'on' if new.setup.fast else 'off'}")
+    if old.setup.provider != new.setup.provider:
+        yield Diagnosis("changed setting", _switch("provider", old.setup.provider, new.setup.provider))
     changed = [block for block in new.prefix.blocks if block not in old.prefix.blocks]
     changed += [block for block in old.prefix.blocks if block not in new.prefix.blocks]
     tools = [
@@ -147,8 +149,8 @@ def _likely_causes(before: Entry, entry: Entry, command: str, *, is_paid_for: bo
     skills = [tool.subject for tool in old.asks if tool.kind is ToolKind.SKILL] + command.split()[:1]
     if skills:
         yield Diagnosis("skill", skills[0], is_presumed=True)
-    if old.setup.mode != new.setup.mode:
-        yield Diagnosis("changed setting", "mode", is_presumed=True)
+    if old.setup.mode and old.setup.mode != new.setup.mode:  # A mode that is first recorded is no change.
+        yield Diagnosis("changed setting", _switch("mode", old.setup.mode, new.setup.mode), is_presumed=True)
     if entry.left:
         yield Diagnosis("edited history", _what_left(entry), is_presumed=True)
     if not is_paid_for:  # A free cache is promised to nobody: a request may reach a server that lacks it.
@@ -157,6 +159,10 @@ def _likely_causes(before: Entry, entry: Entry, command: str, *, is_paid_for: bo
         yield Diagnosis("changed prefix", is_presumed=True)
     if cached and new.after_prompt:
         yield Diagnosis("edited history", is_presumed=True)
+
+
+def _switch(setting: str, old: str, new: str) -> str:
+    return f"the {setting} went from {old or 'the default'} to {new or 'the default'}"
 
 
 def _what_left(entry: Entry) -> str:

@@ -31,7 +31,7 @@ class SettingChange(Struct):
     size: int = 0
     """The trigger, the cap, or the tokens that `subjects` add to a call."""
     window_tokens: int = 0
-    """For a trigger, which some agents take as a share of the window."""
+    """For a trigger, which some agents take as a share of the window. 0 if that is unknown."""
     compact_before_calls: list[int] = []
     """In a single session."""
     sessions: int = 1

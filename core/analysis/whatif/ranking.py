@@ -70,7 +70,8 @@ class _Tally:
     def __init__(self, first: SessionTrial) -> None:
         self._agent = agent_named(first.session.agent)
         self._newest = first
-        self._window = 0
+        self._newest_with_trigger: dict[int, tuple[SessionTrial, int]] = {}
+        """For each trigger, the last session that it was tried on, and that session's window."""
         self._totals: dict[tuple[ChangeKind, int], SettingChange] = {}
         self._standing: dict[Subject, StandingCost] = defaultdict(StandingCost)
         self._offered_in: dict[Subject, int] = defaultdict(int)
@@ -80,7 +81,10 @@ class _Tally:
         self._newest = max(self._newest, trial, key=lambda each: each.ended)
         self._used |= trial.used
         for change in trial.changes:
-            self._window = max(self._window, change.window_tokens)
+            if change.window_tokens:
+                known = self._newest_with_trigger.get(change.size)
+                if known is None or known[0].ended < trial.ended:
+                    self._newest_with_trigger[change.size] = trial, change.window_tokens
             if total := self._totals.get((change.kind, change.size)):
                 total.add(change)
             else:
@@ -91,8 +95,11 @@ class _Tally:
 
     @functools.cached_property
     def _setup(self) -> Setup:
-        """Settings are written for the model last used, and for no old version: they go into today's."""
-        return self._agent.setup(replace(self._newest.origin, version=""))
+        return self._setup_of(self._newest)
+
+    def _setup_of(self, trial: SessionTrial) -> Setup:
+        """Settings are written for a session's last model, and for no old version: they go into today's."""
+        return self._agent.setup(replace(trial.origin, version=""))
 
     def changes(self) -> Iterator[SettingChange]:
         """The changes as a person would make them: one trigger, and unused skills together."""
@@ -110,7 +117,10 @@ class _Tally:
     def _setting(self, kind: ChangeKind, size: int) -> Setting | None:
         match kind:
             case "auto_compact_size":
-                return self._setup.auto_compact_setting(size, self._window)
+                if size not in self._newest_with_trigger:
+                    return None
+                trial, window = self._newest_with_trigger[size]
+                return self._setup_of(trial).auto_compact_setting(size, window)
             case "output_cap":
                 return self._setup.output_cap_setting(size)
             case "long_cache":

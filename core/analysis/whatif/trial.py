@@ -92,5 +92,5 @@ def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Setti
         limits = limits_at(session, len(session.ledger.entries), replay.overrides)
         if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
             change = habits.compacting_at(replay, trigger)
-            change.size, change.window_tokens = trigger, limits.window_tokens or peak
+            change.size, change.window_tokens = trigger, limits.window_tokens or 0
             yield change
