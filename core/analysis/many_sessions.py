@@ -22,9 +22,9 @@ _SUFFIXES = (".json", *LINES_SUFFIXES)
 
 def sessions_named(name: str | Path, project: Path) -> list[Location]:
     """The session with that path or id prefix, or all the sessions under that folder."""
-    if not Path(name).is_dir():
+    if not (folder := Path(name).expanduser()).is_dir():
         return [find_session(str(name), project)]
-    listings, _ = transcripts_in(Path(name).absolute(), Job())
+    listings, _ = transcripts_in(folder.absolute(), Job())
     return [listing.location for listing in listings]
 
 

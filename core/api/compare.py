@@ -5,7 +5,9 @@ from pathlib import Path
 
 from ctxtop.core.analysis.compare.comparison import compare_runs
 from ctxtop.core.analysis.compare.figures import CompareReport
+from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
@@ -29,10 +31,13 @@ def compare(
 
     `results` is a CSV file that says which runs passed.
     """
+    root = find_project(project)
+    check_files([results], root)
+    check_sessions((each for name in (a, b) for each in sessions_named(os.fspath(name), root)), root)
     return compare_runs(
         os.fspath(a),
         os.fspath(b),
-        find_project(project),
+        root,
         results_file=Path(results) if results else None,
         prices=PriceList(load_overrides(given)),
         job=Job(progress, cancelled),

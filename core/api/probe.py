@@ -8,6 +8,7 @@ from typing import Literal
 from ctxtop.core.analysis.probe import planting
 from ctxtop.core.analysis.probe.planting import ProbeReport
 from ctxtop.core.analysis.probe.questions import ask_questions, read_questions
+from ctxtop.core.api.visibility import check_files
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.search.index.engine import scratch_index
@@ -48,6 +49,7 @@ def probe_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[ProbeReport | QuestionsReport]:
     """`probe`, in words and tables too."""
+    check_files([path, questions])
     job = Job(progress, cancelled)
     scratches: list[Scratch] = [scratch_index]
     if engine == "context-mode":

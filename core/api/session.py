@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.api.visibility import calling_agent, check_sessions
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.ledger import Ledger, NotKept
@@ -16,8 +17,15 @@ __all__ = ["Entry", "Ledger", "NotKept", "Session", "locate_session", "open_sess
 def locate_session(
     name: str | os.PathLike[str] | None = None, project: str | os.PathLike[str] | None = None
 ) -> Location:
-    """Find a session by its path or the start of its id. With no name, the project's newest."""
-    return find_session(os.fspath(name) if name else None, find_project(project or None))
+    """Find a session by its path or the start of its id. With no name, the project's newest.
+
+    From an agent's shell, no name means the agent's own session, and other sessions are refused.
+    """
+    if not name and (caller := calling_agent()):
+        name = caller.transcript
+    location = find_session(os.fspath(name) if name else None, find_project(project or None))
+    check_sessions([location], project or None)
+    return location
 
 
 def open_session(

@@ -3,10 +3,13 @@
 import os
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.discovery import StoreProblem, list_sessions, nothing_found, short_ids
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.api.visibility import calling_agent
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Listing
 from ctxtop.core.views.sessions import SessionList, session_list
@@ -22,6 +25,8 @@ def sessions(project: str | os.PathLike[str] | None = None, *, all_projects: boo
     """
     problems: list[StoreProblem] = []
     listings = list_sessions(None if all_projects else find_project(project), problems=problems)
+    if caller := calling_agent():  # A title is a session's first prompt.
+        listings = [each if each.id == caller.session else replace(each, title="") for each in listings]
     return session_list(listings, short_ids(listings), [problem.message for problem in problems])
 
 

@@ -15,6 +15,7 @@ from ctxtop.core.analysis.tools.mcp_tool_costs import ServerTools, measure
 from ctxtop.core.analysis.tools.rent import SessionTools, tool_rent
 from ctxtop.core.analysis.tools.survey import SurveyTools, survey_tools
 from ctxtop.core.analysis.tools.tool_list import read_saved
+from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
@@ -71,6 +72,7 @@ def tools_across(
             raise nothing_found(scope)
     for name in sessions:
         locations += sessions_named(name, root)
+    check_sessions(locations, root)
     survey = survey_tools(locations, PriceList(load_overrides(given)), Job(progress))
     return Page(survey, survey_sections(survey))
 
@@ -81,6 +83,7 @@ def server_tools(
     """What a server would cost. A `Path` is its saved `tools/list` reply; a string is a command to start."""
     try:
         if isinstance(server, Path):
+            check_files([server])
             listed = read_saved(server)
         else:
             from ctxtop.core.analysis.tools.ask_server import ask_server

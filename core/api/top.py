@@ -9,6 +9,7 @@ from ctxtop.core.analysis.live.following import Move, MoveKind, Whereabouts
 from ctxtop.core.analysis.live.monitor import Monitor, Tracked
 from ctxtop.core.api.causes import Turns, priced_turns
 from ctxtop.core.api.outlook import Outlook, outlook
+from ctxtop.core.api.visibility import refuse_agent
 from ctxtop.core.views.top import LiveSession, Top, live_session, most_urgent_first
 
 __all__ = ["LiveTable", "Move", "MoveKind", "SessionActivity", "State", "Whereabouts", "top"]
@@ -16,6 +17,7 @@ __all__ = ["LiveTable", "Move", "MoveKind", "SessionActivity", "State", "Whereab
 
 def top() -> Top:
     """Every session that is open or was written to in the last half hour, most urgent first."""
+    refuse_agent("other sessions")
     return LiveTable().poll()
 
 

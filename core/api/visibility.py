@@ -1,23 +1,30 @@
-"""The stores that whoever runs a command may use.
+"""What whoever runs a command may reach: a person everything, and an agent's shell only what its session may.
 
-A person's search needs no agent's rules, and a search of transcripts no store, so each is imported on demand.
+Every operation that takes a store, a transcript or a file to read asks here first. A person needs no agent's
+rules, and a search of transcripts no store, so each is imported on demand.
 """
 
 import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxtop.core.agents.registry import agents, integration_of
+from ctxtop.core.agents.registry import agent_named, agents, integration_of
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.integration import Caller
+    from ctxtop.core.integrations.access import Access
+    from ctxtop.core.model.listing import Location
     from ctxtop.core.search.store.store import Store
 
 __all__: list[str] = []
 
+PathName = str | os.PathLike[str]
 
-def visible_stores(project: str | os.PathLike[str] | None, store: str | None = None) -> "list[Store]":
+
+def visible_stores(project: PathName | None, store: str | None = None) -> "list[Store]":
     """The project's store and then its sessions', or those of the project whose store is called `store`.
 
     From an agent's shell, they show only what that agent's session may see.
@@ -27,11 +34,8 @@ def visible_stores(project: str | os.PathLike[str] | None, store: str | None = N
 
         refuse_agent("other projects' stores")
         return list(find_data(store).stores)
-    if caller := _calling_agent():
-        from ctxtop.core.integrations.access import Access
-
-        # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
-        return Access(find_project(project), caller, lambda path: os.access(path, os.R_OK)).stores()
+    if caller := calling_agent():
+        return _access(find_project(project), caller).stores()
     from ctxtop.core.search.store.sessions import owner_stores
 
     return owner_stores(find_project(project))
@@ -39,11 +43,39 @@ def visible_stores(project: str | os.PathLike[str] | None, store: str | None = N
 
 def refuse_agent(what: str) -> None:
     """Raises `CtxtopError` if an agent's shell started this command."""
-    if _calling_agent():
+    if calling_agent():
         raise CtxtopError(f"An agent cannot reach {what}. Run this in a terminal of your own.")
 
 
-def _calling_agent() -> "Caller | None":
+def check_files(paths: Iterable[PathName | None], project: PathName | None = None) -> None:
+    """Raises `CtxtopError` if an agent asks for a file that its rules forbid, or for a folder with one."""
+    if not (caller := calling_agent()):
+        return
+    access = _access(find_project(project), caller)
+    session_folders = [folder.resolve() for agent in agents() for folder in agent.folders()]
+    for path in (Path(each).expanduser() for each in paths if each is not None):
+        for file in (path, *path.rglob("*")):
+            if any(map(file.resolve().is_relative_to, session_folders)):
+                refuse_agent("other sessions")
+            if reason := access.fault or access.ban(file):
+                raise CtxtopError(f"The agent may not read {file}: {reason}.")
+
+
+def check_sessions(locations: "Iterable[Location]", project: PathName | None = None) -> None:
+    """Raises `CtxtopError` if an agent asks for another session than its own and its sub-agents'.
+
+    A transcript outside the agents' folders, such as an evaluation's, is a file like any other.
+    """
+    if caller := calling_agent():
+        own = _location_of(caller)
+        family = {
+            each.path.resolve() for each in (own, *agent_named(caller.agent).subagent_locations(own, 0))
+        }
+        if others := [each.path for each in locations if each.path.resolve() not in family]:
+            check_files(others, project)
+
+
+def calling_agent() -> "Caller | None":
     """The agent session from whose shell this command was started. None if a person started it."""
     for agent in agents():
         session = os.environ.get(agent.session_variable) if agent.session_variable else None
@@ -52,3 +84,18 @@ def _calling_agent() -> "Caller | None":
 
             return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
     return None
+
+
+def _access(project: Path, caller: "Caller") -> "Access":
+    from ctxtop.core.integrations.access import Access
+
+    listing = agent_named(caller.agent).glance(_location_of(caller))
+    worked_in = [Path(folder) for folder in (*listing.other_cwds, listing.cwd) if folder]
+    # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
+    return Access(project, caller, lambda path: os.access(path, os.R_OK), worked_in)
+
+
+def _location_of(caller: "Caller") -> "Location":
+    from ctxtop.core.model.listing import Location
+
+    return Location(Path(caller.transcript))

@@ -8,6 +8,7 @@ from ctxtop.core.agents.discovery import nothing_found, recent_locations, unread
 from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.whatif.ranking import rank_changes
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS, TRIGGERS, Choices
+from ctxtop.core.api.visibility import check_sessions
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
@@ -48,6 +49,7 @@ def whatif(
     takes_recent = all_projects or not named
     if takes_recent:
         found += _recent(None if all_projects else root, days)
+    check_sessions((each for each in found if isinstance(each, Location)), root)
     choices = Choices(
         triggers=TRIGGERS if compact_at is None else (parse_size(str(compact_at), "--compact-at"),),
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from ctxtop.core.analysis.why.explain import explain, is_untraced
 from ctxtop.core.analysis.why.model import AuditReport, CheckedSearch
 from ctxtop.core.api.search import stores_for
-from ctxtop.core.api.visibility import visible_stores
+from ctxtop.core.api.visibility import check_files, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
@@ -74,6 +74,7 @@ def why_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[WhyReport]:
     """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
+    check_files([question.file], question.project)
     own = stores_for(question.project, session)
     found = explain(question, own, session, cancelled)
     # An agent reaches only its own session.

@@ -5,8 +5,8 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, product
 from pathlib import Path
 
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
@@ -14,6 +14,7 @@ from ctxtop.core.agents.integration import Caller, PathRule
 from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.sessions import agent_stores
 from ctxtop.core.search.store.store import Store
@@ -28,8 +29,17 @@ _WIDE_SET = re.compile(r"(?<!\\)\[[^]]*[^\0-\x7f][^]]*\]")
 class Access:
     """One caller's rules as they stand now. Claude Code's settings files count for every caller."""
 
-    def __init__(self, project: Path, caller: Caller, is_approved: Callable[[str], bool]) -> None:
-        """`is_approved` tells whether the agent itself has let the caller at a file."""
+    def __init__(
+        self,
+        project: Path,
+        caller: Caller,
+        is_approved: Callable[[str], bool],
+        worked_in: Sequence[Path] = (),
+    ) -> None:
+        """`is_approved` tells whether the agent itself has let the caller at a file.
+
+        The rules of the folders that the session has `worked_in` hold wherever its shell has gone.
+        """
         self.project = project
         self.caller = caller
         self.unseen = ""
@@ -39,10 +49,12 @@ class Access:
         self._cwd = Path(caller.cwd or project)
         self._is_approved = is_approved
         forbidden: list[PathRule] = []
-        for name in dict.fromkeys((DEFAULT_AGENT, caller.agent or DEFAULT_AGENT)):
+        places = [(project, self._cwd), *((find_project(start=folder), folder) for folder in worked_in)]
+        names = (DEFAULT_AGENT, caller.agent or DEFAULT_AGENT)
+        for name, (root, cwd) in dict.fromkeys(product(names, places)):
             is_caller = name == caller.agent
             try:
-                rules = integration_of(name).read_rules(project, self._cwd, caller if is_caller else None)
+                rules = integration_of(name).read_rules(root, cwd, caller if is_caller else None)
             except (CtxtopError, OSError) as error:
                 if is_caller or not caller.agent:
                     self.unseen = self.fault = str(error).rstrip(".")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.foreign_database import read
 from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores
 from ctxtop.core.search.engine import Purge, Source
@@ -41,7 +42,7 @@ def project_engines(own: Sequence[Store], kind: str = "") -> list[Engine]:
     engines: list[Engine] = []
     if kind != "context-mode" and any(store.path.exists() for store in own):
         engines.append(Index(own))
-    if kind != "ctxtop" and own[0].project:
+    if kind != "ctxtop" and own[0].project and not own[0].agent:
         engines += find_stores(own[0].project)
     return engines
 
@@ -50,5 +51,12 @@ def open_engine(path: Path, own: Store) -> Index | ContextModeStore:
     """For a database of either kind. Its contents tell which, not its name. `own` is the project's store."""
     path = path.expanduser().absolute()
     if read(path, lambda db: db.execute("PRAGMA application_id").fetchone()[0]) != APPLICATION_ID:
+        refuse_context_mode(own)
         return ContextModeStore(path)
     return Index([own if own.path.resolve() == path.resolve() else Store(path, agent=own.agent)])
+
+
+def refuse_context_mode(own: Store) -> None:
+    """Raises `CtxtopError` for an agent. Those stores mix all sessions' text, under no rules for reading."""
+    if own.agent:
+        raise CtxtopError("An agent cannot reach context-mode's stores. Run this in a terminal of your own.")

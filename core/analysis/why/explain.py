@@ -1,6 +1,7 @@
 """Follows a word from its file to the model's window, and stops at the first step that lost it."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +17,9 @@ from ctxtop.core.search.diagnosis.files import find_in_file, first_holding, near
 from ctxtop.core.search.diagnosis.wording import quoted, short
 from ctxtop.core.search.findings import Evidence, Examiner, Finding, InFile, Question, Stage
 from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
+from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.stores import Engine, open_engine, project_engines
+from ctxtop.core.search.stores import Engine, open_engine, project_engines, refuse_context_mode
 
 if TYPE_CHECKING:
     from ctxtop.core.analysis.why.in_session import SessionExaminer
@@ -39,12 +41,14 @@ def explain(
 
         transcript = SessionExaminer(session, question.query, cancelled)
         asked = _as_really_asked(question, transcript)
+    if asked.engine == "context-mode":
+        refuse_context_mode(own[0])
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
     examiners, notes = _examiners(asked, own, words, transcript.agent if transcript else "")
     word = _rarest(wanted, examiners, transcript)
-    file, in_file = _origin(word, asked, examiners, transcript)
+    file, in_file = _origin(word, asked, examiners, transcript, own[0])
     in_stores = [trail for examiner in examiners for trail in _trails(examiner, word, file, in_file)]
-    in_stores = in_stores or [StoreTrail(without_a_store(word, asked, in_file, session is not None))]
+    in_stores = in_stores or [StoreTrail(without_a_store(word, asked, own[0], in_file, session is not None))]
     if transcript:
         trails, verdict = _with_session(word, in_stores, transcript, in_file)
         notes.append(transcript.search_note())
@@ -131,7 +135,7 @@ def _rarest(words: list[str], examiners: list[Examiner], transcript: "SessionExa
 
 
 def _origin(
-    word: str, question: Question, examiners: list[Examiner], transcript: "SessionExaminer | None"
+    word: str, question: Question, examiners: list[Examiner], transcript: "SessionExaminer | None", own: Store
 ) -> tuple[Path | None, InFile | None]:
     """The file that the word should come from, and where that has it."""
     if file := question.file:
@@ -154,8 +158,15 @@ def _origin(
     )
     project = examiners[0].project if examiners else question.project
     nearby = nearby_files(project, not_nearby) if project else ()
-    found = first_holding(chain(map(Path, dict.fromkeys(unsure)), nearby), word)
+    found = first_holding(
+        filter(partial(_may_open, own), chain(map(Path, dict.fromkeys(unsure)), nearby)), word
+    )
     return found.path if found else None, found
+
+
+def _may_open(own: Store, path: Path) -> bool:
+    """To say that a file has a word is to show a part of it."""
+    return not own.agent or (own.may_read(path) and own.may_read(path.resolve()) and not is_private(path))
 
 
 def _trails(examiner: Examiner, word: str, file: Path | None, in_file: InFile | None) -> Iterator[StoreTrail]:

@@ -5,6 +5,7 @@ from ctxtop.core.search.context_mode.elsewhere import in_events, in_other_stores
 from ctxtop.core.search.diagnosis.wording import index_here, not_in_file, on_line, quoted
 from ctxtop.core.search.findings import Finding, InFile, Question, Stage
 from ctxtop.core.search.index import examiner
+from ctxtop.core.search.store.store import Store
 
 _UNKNOWN = (
     "If there was a store here, a purge or context-mode's clean-up of idle stores deleted it, "
@@ -12,16 +13,18 @@ _UNKNOWN = (
 )
 
 
-def without_a_store(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
-    return _elsewhere(word, question, in_file) or _nowhere(word, question, in_file, has_session)
+def without_a_store(
+    word: str, question: Question, own: Store, in_file: InFile | None, has_session: bool
+) -> Finding:
+    return _elsewhere(word, question, own, in_file) or _nowhere(word, question, in_file, has_session)
 
 
-def _elsewhere(word: str, question: Question, in_file: InFile | None) -> Finding | None:
+def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None) -> Finding | None:
     file = in_file.path if in_file else None
     finding = None
     if question.engine != "context-mode":
-        finding = examiner.elsewhere(word, file.parent if file else question.project, file, None)
-    if question.engine != "ctxtop":
+        finding = examiner.elsewhere(word, file.parent if file else question.project, file, own)
+    if question.engine != "ctxtop" and not own.agent:
         finding = finding or in_other_stores(word, question, None)
         name = locate.database_name(question.project)
         for root in () if file else locate.roots():

@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from time import time
 
+from msgspec.structs import replace
+
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
@@ -110,7 +112,7 @@ class OwnExaminer:
         if file := self._question.file:
             finding = near_miss(word, lambda part: bool(first_holding([file], part)), has_regex=True)
             return finding or not_in_file(word, file)
-        finding = elsewhere(word, self._question.project, None, self.path)
+        finding = elsewhere(word, self._question.project, None, self._stores[0])
         if finding := finding or near_miss(word, partial(_is_stored, self._stores), has_regex=True):
             return finding
         with open_corpus(dict.fromkeys(self._stores)) as corpus:
@@ -139,7 +141,7 @@ class OwnExaminer:
             watched = folders.covers(db, file) and not purged
         if versions:
             return _behind(versions[-1], in_file, where)
-        if finding := elsewhere(word, file.parent, file, self.path):
+        if finding := elsewhere(word, file.parent, file, self._stores[0]):
             return finding
         if reason := self._skip_reason(file):
             cause = f"{where}, which indexing a folder leaves out ({reason})."
@@ -163,11 +165,11 @@ class OwnExaminer:
         return ""
 
 
-def elsewhere(word: str, folder: Path, file: Path | None, here: Path | None) -> Finding | None:
+def elsewhere(word: str, folder: Path, file: Path | None, here: Store) -> Finding | None:
     """The word is in the index of this folder or one above it, which is another project's."""
-    for other in (Store.of(each) for each in (folder, *folder.parents)):
+    for other in (replace(Store.of(each), agent=here.agent) for each in (folder, *folder.parents)):
         with suppress(CtxtopError):
-            if other.path != here and other.path.exists() and _is_stored([other], word):
+            if other.path != here.path and other.path.exists() and _is_stored([other], word):
                 cause = f"{quoted(word)} is in the index of another project, {other.project}."
                 fix = f"Run {command('ctxtop', 'search', word, '--project', other.project or '')}."
                 return Finding(Stage.WRONG_SCOPE, "other_project", cause, fix, index_here(file)[1])
