@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ctxtop.core.base.cache_files import cache_name, prepare_folder, replace_file
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.transcripts.probes import Probes, folded_pieces
 
-_VERSION = 1  # Raise it when the hash or `folded_pieces` changes.
+_VERSION = 2  # Raise it when the hash or `folded_pieces` changes.
 _GRAM = 4
 _MULTIPLIER = 0x9E3779B1  # Fibonacci hashing: the top bits of the 32-bit product are the hash.
 _MOST_HASH_BITS = 23
@@ -85,7 +86,7 @@ class Filters:
             pool.shutdown(cancel_futures=True)
 
     def _build(self, path: str) -> None:
-        with suppress(OSError):
+        with suppress(OSError, CtxtopError):  # Each search names what it cannot read.
             status = os.stat(path)  # Before reading, so that a write in between outdates the filter.
             bits = _filter(folded_pieces(path), status.st_size)
             replace_file(Path(self._file_for(path)), _header(path, status) + bits)

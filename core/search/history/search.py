@@ -48,10 +48,8 @@ def search_history(
     """
     job = Job(progress, cancelled)
     search = _Search(query, Archive(project), limit, context, job)
-    # The quick look finds all but disguised words, and the thorough one makes a miss true.
-    for least, thorough in ((len(query.keywords), False), (enough_keywords(query), True)):
-        groups = search.newest_sessions(least, thorough)
-        if groups:
+    for least in dict.fromkeys((len(query.keywords), enough_keywords(query))):
+        if groups := search.newest_sessions(least):
             break
     search.filters.build_missing(job)
     turns = [each for turn in zip_longest(*groups) for each in turn if each]
@@ -90,22 +88,22 @@ class _Search:
     def __init__(self, query: Query, archive: Archive, limit: int, context: int, job: Job) -> None:
         self._query, self._limit, self._context, self._job = query, limit, context, job
         self.archive = archive
-        self.filters = Filters(Probes(query, thorough=True))
+        self.filters = Filters(Probes(query))
         self.problems: list[str] = []
         self.stopped_early = False
         self._found: dict[Transcript, list[Located]] = {}
         self._seen: dict[tuple[Transcript, int], bool] = {}
-        self._read: set[tuple[Location, int]] = set()
 
-    def newest_sessions(self, least: int, thorough: bool) -> list[list[Located]]:
+    def newest_sessions(self, least: int) -> list[list[Located]]:
         """The hits of each session with `least` keywords in one block, until enough sessions have one."""
         groups: list[list[Located]] = []
+        read: set[Location] = set()
         shown: set[object] = set()
         flawless: list[int] = []  # How many such hits each group has.
-        for transcript, saved in self._candidates(Probes(self._query, thorough=thorough), least):
-            if (transcript.location, least) in self._read:
+        for transcript, saved in self._candidates(least):
+            if transcript.location in read:  # A sub-agent can be listed by itself and inside its session.
                 continue
-            self._read.add((transcript.location, least))
+            read.add(transcript.location)
             self._found[transcript] = self._hits_in(transcript, least, saved, _share(self._limit, flawless))
             if new := [each for each in self._found[transcript] if _utterance(each) not in shown]:
                 groups.append(new)
@@ -116,12 +114,12 @@ class _Search:
                 break
         return groups
 
-    def _candidates(self, probes: Probes, least: int) -> Iterator[tuple[Transcript, Mapping[str, str]]]:
+    def _candidates(self, least: int) -> Iterator[tuple[Transcript, Mapping[str, str]]]:
         """The transcripts that may match, each with those of its saved outputs that may.
 
         Those that have the keywords only with other endings come last.
         """
-        as_typed, later = Probes(self._query, thorough=False, as_typed=True), []
+        probes, as_typed, later = Probes(self._query), Probes(self._query, as_typed=True), []
         has_endings = any(term.needle != term.root for term in self._query.keywords)
         transcripts, outputs = (
             self.archive.transcripts,

@@ -1,14 +1,18 @@
 """Tells from a transcript's raw bytes, without parsing them, which of a query's keywords it can hold."""
 
-import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
-from stringzilla import find, utf8_uncased_fold, utf8_uncased_search  # type: ignore[import-not-found]
+from stringzilla import (  # type: ignore[import-not-found]
+    find,
+    utf8_find_denormalized,
+    utf8_norm,
+    utf8_uncased_fold,
+    utf8_uncased_search,
+)
 
-from ctxtop.core.base.decoding import fold
+from ctxtop.core.base.decoding import fold, unescape
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.matcher import Query
 
 Data = bytes | memoryview
@@ -16,32 +20,21 @@ Data = bytes | memoryview
 _PIECE_BYTES = 1 << 18  # Small enough to stay in the processor's cache while each probe goes over it.
 _OVERLAP = 1024
 _LONGEST_PROBE = 40  # Characters. Spelled with escapes, that still fits in the overlap.
-_REACH = 2 * _LONGEST_PROBE  # How far from an escape the rest of a word can lie.
+_REACH = 4 * _LONGEST_PROBE  # How many bytes from an escape the rest of a word can lie.
 # JSON writers may escape these, and a tool's arguments are sometimes JSON inside JSON.
 _ESCAPABLE = r"""[\x00-\x20"\\/<>&'=+`\x7f]"""
-_DISGUISES = (b"\\u", b"\xef\xbc", b"\xef\xbd")  # How escapes and full-width letters start.
+_DISGUISES = (b"\\u", "\ufeff".encode())  # `fold` spells out escapes, and takes out byte order marks.
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
-_COLOUR_CODE = re.compile(rb"\\u001[bB]\[[0-9;?]*[A-Za-z]")
-
-
-class _Spelling(NamedTuple):
-    text: bytes
-    search: Callable[[Data, bytes], int]
 
 
 class Probes:
-    """A keyword that these do not find in some bytes is not in the text that the bytes stand for.
+    """A keyword that these do not find in some bytes is not in the text that the bytes stand for."""
 
-    Only if `thorough` does that hold of a word in full-width letters, split by a colour code, or
-    escaped in a rare way.
-    """
-
-    def __init__(self, query: Query, *, thorough: bool, as_typed: bool = False) -> None:
+    def __init__(self, query: Query, *, as_typed: bool = False) -> None:
         """With `as_typed`, a keyword with another ending does not count."""
-        self._thorough = thorough
-        spellings = (_spellings(term.needle if as_typed else term.root) for term in query.keywords)
+        probes = (_probe(term.needle if as_typed else term.root) for term in query.keywords)
         # The longest first, as it is the likeliest to be missing.
-        self._keywords = sorted(spellings, key=lambda each: -len(each[0].text))
+        self._probes = sorted(probes, key=len, reverse=True)
         self._buffer = _new_buffer()
 
     def in_record(self, data: Data, least: int) -> bool:
@@ -50,24 +43,14 @@ class Probes:
 
     def in_pieces(self, pieces: Iterable[Data], least: int) -> bool:
         """Whether at least so many keywords are in some piece or other."""
-        return self._has(pieces, self._keywords, least)
-
-    def _has(self, pieces: Iterable[Data], wanted: list[list[_Spelling]], least: int) -> bool:
-        spare = len(wanted) - least
-        for piece in pieces:
-            wanted = [spellings for spellings in wanted if not _has_any(piece, spellings)]
-            if self._thorough and wanted and (plain := _undisguised(piece)):
-                wanted = [spellings for spellings in wanted if not _has_any(plain, spellings)]
-            if len(wanted) <= spare:
-                return True
-        return False
+        return _has_enough(pieces, self._probes, least)
 
     def in_file(self, path: str, least: int) -> bool:
-        """In a JSON Lines file, the keywords must be on one line. Raises OSError."""
+        """In a JSON Lines file, the keywords must be on one line. Raises OSError and CtxtopError."""
         if path.endswith(".zst"):
             return self.in_pieces(_pieces(path, self._buffer), least)
         # Most files lack the longest keywords, and then the others need no search.
-        if not self._has(_pieces(path, self._buffer), self._keywords[: len(self._keywords) - least + 1], 1):
+        if not _has_enough(_pieces(path, self._buffer), self._probes[: len(self._probes) - least + 1], 1):
             return False
         if least > 1 and not self.in_pieces(_pieces(path, self._buffer), least):
             return False
@@ -80,22 +63,63 @@ class Probes:
         """The same for a tool's saved output, which its agent may have cleared away."""
         try:
             return self.in_pieces(_pieces(path, self._buffer), least)
-        except OSError:
+        except (OSError, CtxtopError):
             return False
 
     def count_possible(self, may_hold: Callable[[bytes], bool]) -> int:
         """How many keywords a file can have, given a test of what is in its `folded_pieces`."""
-        return sum(
-            any(may_hold(utf8_uncased_fold(spelling.text)) for spelling in spellings)
-            for spellings in self._keywords
-        )
+        return sum(map(may_hold, self._probes))
 
 
 def folded_pieces(path: str) -> Iterator[bytes]:
-    """All that a thorough look searches in a file, in one letter case. Raises OSError."""
+    """All that the probes would search in a file, in one letter case. Raises OSError and CtxtopError."""
     for piece in _pieces(path, _new_buffer()):
-        yield utf8_uncased_fold(piece)
-        yield utf8_uncased_fold(_undisguised(piece))
+        yield from map(utf8_uncased_fold, _readings(piece))
+
+
+def _probe(keyword: bytes) -> bytes:
+    """The longest stretch of a keyword that JSON need not escape. Empty if it has none."""
+    return max(re.split(_ESCAPABLE, keyword.decode(errors="ignore")), key=len)[:_LONGEST_PROBE].encode()
+
+
+def _has_enough(pieces: Iterable[Data], probes: list[bytes], least: int) -> bool:
+    spare = len(probes) - least
+    for piece in pieces:
+        for data in _readings(piece):
+            probes = [probe for probe in probes if not _has(data, probe)]
+            if len(probes) <= spare:
+                return True
+    return False
+
+
+def _has(data: Data, probe: bytes) -> bool:
+    # Beyond ASCII, the search that ignores case is slower than folding first, and it misses some capitals.
+    at: int = utf8_uncased_search(data, probe) if probe.isascii() else find(utf8_uncased_fold(data), probe)
+    return at >= 0 or not probe
+
+
+def _readings(data: Data) -> Iterator[Data]:
+    """The data, and then its other spellings that `fold` would find a word in, such as `...` for `…`."""
+    yield data
+    if utf8_find_denormalized(data, "NFKC") is not None:
+        yield utf8_norm(data, "NFKC")
+    if stretches := _around_disguises(data):
+        near = b"\n".join(data[start:end] for start, end in stretches).decode(errors="ignore")
+        # An escape inside JSON inside JSON has more backslashes, and one may spell a colour code.
+        yield fold(unescape(re.sub(r"\\+u", r"\\u", near)))
+
+
+def _around_disguises(data: Data) -> list[list[int]]:
+    """The start and end of each stretch of the data that is near a disguise."""
+    stretches: list[list[int]] = []
+    for mark in _DISGUISES:
+        at, end = find(data, mark), -2 * _REACH
+        while at >= 0:
+            if at - _REACH > end:
+                stretches.append([max(at - _REACH, 0), 0])
+            stretches[-1][1] = end = at + 2 * _REACH
+            at = find(data, mark, at + _REACH)
+    return stretches
 
 
 def _new_buffer() -> bytearray:
@@ -119,47 +143,8 @@ def _pieces(path: str, buffer: bytearray) -> Iterator[Data]:
             view[:kept] = view[end - kept : end]
 
 
-def _undisguised(data: Data) -> bytes:
-    """The stretches around the data's escapes and full-width letters, folded as the matcher folds text."""
-    stretches: list[list[int]] = []
-    for mark in _DISGUISES:
-        at, end = find(data, mark), -2 * _REACH
-        while at >= 0:
-            if at - _REACH > end:
-                stretches.append([max(at - _REACH, 0), 0])
-            stretches[-1][1] = end = at + 2 * _REACH
-            at = find(data, mark, at + _REACH)
-    if not stretches:
-        return b""
-    near = _COLOUR_CODE.sub(b"", b" ".join(data[start:end] for start, end in stretches))
-    return fold(near.decode(errors="ignore"))
-
-
-def _has_any(data: Data, spellings: list[_Spelling]) -> bool:
-    for text, search in spellings:  # noqa: SIM110 - This runs for every piece of every file.
-        if not text or search(data, text) >= 0:
-            return True
-    return False
-
-
-def _spellings(keyword: bytes) -> list[_Spelling]:
-    """The ways in which a file can spell the longest plain stretch of a keyword. Empty if it has none."""
-    word = max(re.split(_ESCAPABLE, keyword.decode(errors="ignore")), key=len)[:_LONGEST_PROBE]
-    forms = [word]
-    if not word.isascii():
-        forms.append(unicodedata.normalize("NFD", word))
-        # Escapes differ by letter case, so one letter has to stand for the word.
-        letter = next(letter for letter in word if not letter.isascii())
-        forms += [json.dumps(each)[1:-1] for each in (letter, letter.upper())]
-    # Scripts without letter case would take the slow path of the search that ignores it.
-    return [
-        _Spelling(form.encode(), find if form == form.upper() else utf8_uncased_search)
-        for form in dict.fromkeys(forms)
-    ]
-
-
 def _unpacked(path: str) -> Iterator[bytes]:
-    """As much as can be unpacked. The reader reports the damage."""
+    """As much as can be unpacked, and then `CtxtopError` if that was not all."""
     import zstandard
 
     with open(path, "rb") as file:
@@ -169,4 +154,6 @@ def _unpacked(path: str) -> Iterator[bytes]:
                 yield tail + piece
                 tail = piece[-_OVERLAP:]
         except zstandard.ZstdError:
-            return
+            tail = b""
+    if not tail.endswith(b"\n"):  # A file that was cut short just ends, in the middle of a record.
+        raise CtxtopError(f"{path} is compressed, and is cut short or damaged.")

@@ -50,8 +50,7 @@ class OwnTranscript:
         """The best hits, newest first among equals. Each one's `title` says what the block was."""
         path = str(self._location.path)
         if path.endswith(".jsonl") and not (
-            self._location.path.is_file()
-            and Probes(query, thorough=True).in_file(path, enough_keywords(query))
+            self._location.path.is_file() and Probes(query).in_file(path, enough_keywords(query))
         ):
             return []
         with self._lock:

@@ -90,7 +90,7 @@ def mentions(
     least = least or len(query.keywords)
     spare = len(query.keywords) - least
     with ExitStack() as stack:
-        may_match = _record_filter(Probes(query, thorough=True), least, stack)
+        may_match = _record_filter(Probes(query), least, stack)
         for block in blocks:
             job.check()
             if not (saved and block.tool) and not may_match(block.address):
@@ -190,7 +190,7 @@ def search_transcript(
     fates = BlockFates(session)
     window = {block for block, stay in fates.lifetimes.items() if stay.left is None}
     blocks = sorted(fates.blocks, key=lambda block: (block not in window, -fates.call_of(block)))
-    probes, least = Probes(query, thorough=True), enough_keywords(query)
+    probes, least = Probes(query), enough_keywords(query)
     saved = {name: path for name, path in saved_outputs(session).items() if probes.in_output(path, least)}
     found = best_mentions(session, blocks, query, limit, Job(None, cancelled), saved=saved)
     return [located(fates, mention, query, context) for mention in found]
@@ -236,7 +236,7 @@ def _holder(session: Session, blocks: list[Block], text: str) -> Block | None:
         return None
     longest = max(b" ".join(lines).decode().split(), key=len)[:100]
     with ExitStack() as stack:
-        may_match = _record_filter(Probes(Query(longest), thorough=True), 1, stack)
+        may_match = _record_filter(Probes(Query(longest)), 1, stack)
         texts = ((each, fold(session.reader.text(each))) for each in blocks if may_match(each.address))
         return next((block for block, folded in texts if all(line in folded for line in lines)), None)
 

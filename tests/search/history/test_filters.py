@@ -24,7 +24,7 @@ def filter_everything(monkeypatch, home):
 
 
 def filters_for(query):
-    return Filters(Probes(Query(query), thorough=True))
+    return Filters(Probes(Query(query)))
 
 
 def build(path, job=None):
@@ -53,13 +53,13 @@ def transcript(project, home):
 def test_what_a_scan_would_find_is_never_ruled_out(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(probes, "_PIECE_BYTES", 1500)
     chance = random.Random(seed)
-    letters = [*'abcdKsS19_-/" éÉßяЯ支ﬁｎ', "\x1b[31m"]
+    letters = [*'abcdKsS19_-/" éÉßяЯ支ﬁｎ…ำ', "\x1b[31m"]
     text = "".join(chance.choices(letters, k=3000))
     data = json.dumps(text, ensure_ascii=seed % 2 == 0).encode()
     name, content = [
         ("s.json", data),
         ("s.json", data.decode().encode("utf_16")),
-        ("s.jsonl.zst", zstandard.compress(data)),
+        ("s.jsonl.zst", zstandard.compress(data + b"\n")),
         ("s.json", b"".join(data[at : at + 90] + chance.randbytes(2) for at in range(0, len(data), 90))),
         ("s.jsonl", data),
     ][seed % 5]
@@ -69,7 +69,7 @@ def test_what_a_scan_would_find_is_never_ruled_out(tmp_path, monkeypatch, seed):
     starts = (chance.randrange(len(text)) for _ in range(60))
     words = [word for at in starts for word in text[at : at + chance.randint(1, 12)].swapcase().split()]
     words = [word for word in words if "\x1b" not in word]
-    found = [word for word in words if Probes(Query(word), thorough=True).in_file(str(path), 1)]
+    found = [word for word in words if Probes(Query(word)).in_file(str(path), 1)]
     assert len(found) > 10
     assert [word for word in found if is_ruled_out(path, word)] == []
     assert is_ruled_out(path, "zqabsentword")
