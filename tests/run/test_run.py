@@ -23,6 +23,12 @@ def test_short_output_is_passed_on_and_long_output_is_stored(ctxtop):
     assert ctxtop("run", "--", "no-such-program").code == 127
 
 
+def test_only_a_command_that_failed_has_its_unusual_lines_shown(ctxtop):
+    script = "seq 3000; echo 'the cart is empty'; seq 3000; exit "
+    assert "3001: the cart is empty" in ctxtop("run", "--", "sh", "-c", script + "255").out
+    assert "cart" not in ctxtop("run", "--", "sh", "-c", script + "0").out
+
+
 def test_the_hint_works_for_another_project(ctxtop, tmp_path):
     (other := tmp_path / "other one").mkdir()
     hint = ctxtop("run", "--project", other, "--", "seq", "3000").out.splitlines()[-1]

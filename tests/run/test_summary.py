@@ -8,8 +8,8 @@ from ctxtop.core.analysis.failures import scan
 from ctxtop.core.analysis.failures.summary import SUMMARY_BYTES, summarise
 
 
-def summary(text):
-    return summarise(io.BytesIO(text.encode()))
+def summary(text, has_failed=False):
+    return summarise(io.BytesIO(text.encode()), has_failed=has_failed)
 
 
 def repeated(line, times=80):
@@ -75,6 +75,37 @@ no such sku
 """,
         ["no match for", "main.cpp:6"],
     ),
+    "values below their labels": (
+        "ok {} - reports an error",
+        """File "basket.py", line 3, in basket.total
+Failed example:
+    total()
+Expected:
+    forty
+    one
+Got:
+    fifty
+""",
+        ['"basket.py", line 3', "total()", "forty", "one", "fifty"],
+    ),
+    "finding above a pointer": (
+        "ok {} - reports an error",
+        """F401 [*] `os` imported but unused
+ --> basket.py:1:8
+  |
+1 | import os
+help: Remove it
+
+F821 Undefined name `price`
+ --> basket.py:2:3
+""",
+        ["2 errors", "F401", "basket.py:1:8", "F821", "basket.py:2:3"],
+    ),
+    "finding after its line and column": (
+        "step {}",
+        "basket.py:1:1: F401 'os' imported but unused\n",
+        ["1 error", "basket.py:1:1: F401"],
+    ),
     "traceback": (
         "step {}",
         """Traceback (most recent call last):
@@ -96,6 +127,31 @@ def test_a_failure_is_shown_and_what_passed_is_not(passing, failure, wanted, pag
     assert [part for part in wanted if part not in shown] == []
     assert passing.format(3) not in shown and "node_modules" not in shown
     assert shown.endswith("1 failed, 160 passed")
+
+
+@pytest.mark.parametrize("page_bytes", [200, 1 << 18])
+@pytest.mark.parametrize("after", ["", "make: *** Error 255\n"])
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "cart is empty at basket.pl line 1.",
+        "the cart is empty",
+        'divide by zero\n"expr {1/0}"\n(file "basket.tcl" line 2)',
+        "In basket.sh line 2:\n^-- SC2086: Quote it.\nIn basket.sh line 3:\n^-- SC2086: Quote it.",
+    ],
+)
+def test_a_failure_that_no_rule_knows_is_shown_if_the_command_failed(failure, after, page_bytes, monkeypatch):
+    monkeypatch.setattr(scan, "_PAGE_BYTES", page_bytes)
+    progress = "".join(f"Fetching {first}{second}\n" for first in "abcdefgh" for second in "klmnopqrst")
+    output = f"{progress}{failure}\n{repeated('ok {} - reports an error')}{after}"
+    shown = summary(output, has_failed=True).splitlines()
+    wanted = [f"{number}: {line}" for number, line in enumerate(failure.splitlines(), 81)]
+    assert shown[1 : len(wanted) + 1] == wanted
+    assert wanted[0] not in summary(output)
+
+
+def test_a_warning_above_a_pointer_is_no_error():
+    assert summary(repeated("step {}") + "warning: unused\n --> src/a.rs:1:1\n").startswith("Start and end")
 
 
 def test_repeats_are_folded_with_their_count():
@@ -130,10 +186,10 @@ def test_the_one_odd_error_of_a_noisy_log_is_shown():
 LINES = [line for passing, failure, _ in RUNS.values() for line in (passing, *failure.splitlines())]
 
 
-@given(st.lists(st.sampled_from([*LINES, "error: " + "é" * 900, ""]), max_size=300))
-def test_a_summary_fits_and_gives_true_line_numbers(lines):
+@given(st.lists(st.sampled_from([*LINES, "error: " + "é" * 900, ""]), max_size=300), st.booleans())
+def test_a_summary_fits_and_gives_true_line_numbers(lines, has_failed):
     lines = [f"{line} {chr(97 + n % 26) * (n % 7)}".rstrip() for n, line in enumerate(lines)]
-    shown = summary("\n".join(lines))
+    shown = summary("\n".join(lines), has_failed)
     assert len(shown.encode()) <= SUMMARY_BYTES
     for row in shown.splitlines()[1:]:
         number, _, text = row.partition(": ")

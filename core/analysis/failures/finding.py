@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -48,8 +49,7 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
     above: list[OutputLine] = []  # Places since the last failure's own, which may belong to the next.
     last_telling = 0
     previous = OutputLine(0, "")
-    for line in lines:
-        role = roles.role_of(line.text)
+    for line, role in _with_roles(lines):
         if current and _ends(current, role, line, last_telling):
             yield current
             current = None
@@ -67,7 +67,7 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
                 else:
                     _add(current.messages, line)
                 last_telling = line.number
-            elif current and (role is Role.VALUE or _is_under_open_message(current, line)):
+            elif current and (role is Role.VALUE or _is_under_a_label(current, line, previous)):
                 _add(current.values, line)
             elif current and not is_place and line.number <= last_telling + _CONTEXT_LINES:
                 _add_unknown_line(current, line, previous)
@@ -85,6 +85,15 @@ def first_failure(output: str) -> ReportedFailure | None:
     lines = (OutputLine(number, text.rstrip()) for number, text in enumerate(output.split("\n"), 1))
     failures = list(failures_in(lines))
     return next((failure for failure in failures if failure.has_detail), next(iter(failures), None))
+
+
+def _with_roles(lines: Iterable[OutputLine]) -> Iterator[tuple[OutputLine, Role]]:
+    """A linter's finding need have no word for an error. The pointer to its place gives it away."""
+    for line, below in pairwise(chain(lines, [OutputLine(0, "")])):
+        role = roles.role_of(line.text)
+        is_pointed_at = below.number == line.number + 1 and roles.is_pointer(below.text)
+        is_finding = role is Role.OTHER and is_pointed_at and not roles.is_remark(line.text)
+        yield line, Role.DIAGNOSTIC if is_finding else role
 
 
 def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:
@@ -106,13 +115,14 @@ def _add_unknown_line(failure: ReportedFailure, line: OutputLine, previous: Outp
         _add(failure.context, line)
 
 
-def _is_under_open_message(failure: ReportedFailure, line: OutputLine) -> bool:
-    """YAML, as in TAP's output, puts a message of several lines below `error: |`."""
-    opening = failure.messages[-1] if failure.messages else None
-    if opening is None or not re.search(r": [|>]-?$", opening.text):
+def _is_under_a_label(failure: ReportedFailure, line: OutputLine, previous: OutputLine) -> bool:
+    """Whether a line is indented below `Expected:`, or below YAML's `error: |` as in TAP's output."""
+    labels = [each for each in failure.messages[-1:] if re.search(r": [|>]-?$", each.text)]
+    if previous in failure.values:
+        labels += [each for each in failure.values if re.search(r":(?: [|>]-?)?$", each.text)]
+    if not labels or roles.names_a_place(line.text) or roles.is_library(line.text):
         return False
-    is_frame = roles.names_a_place(line.text) or roles.is_library(line.text)
-    return _indent(line.text) > _indent(opening.text) and not is_frame
+    return _indent(line.text) > _indent(max(labels).text)
 
 
 def _indent(text: str) -> int:

@@ -27,10 +27,11 @@ HINTS = tuple(
     for hint in (
         *("err", "fail", "fatal", "panic", "exception", "traceback", "critical", "denied", "fault", "assert"),
         *("refused", "unable to", "timed out", "killed", "could not"),
-        *("not ok", "not found", "no such", "undefined ref", "cannot", "___", "✕", "✗", "✘", "✖", "×", "●"),
+        *("not ok", "not found", "no such", "undefined ref", "cannot"),
+        *("--> ", "___", "✕", "✗", "✘", "✖", "×", "●"),
     )
 )
-"""Every failure has one of these, in lower case, on one of its lines."""
+"""Every failure has one of these in lower case, or a file's line and column, on one of its lines."""
 
 # Patterns stay text until they are needed, since most commands that import this find no failure.
 _ERROR_WORDS = (
@@ -112,6 +113,16 @@ def _role(line: str) -> Role:
 
 def is_compiler_error(line: str) -> bool:
     return bool(re.match(_COMPILER_ERROR, line[:_LOOKED_AT]) or re.match(r"error(?:\[\w+\])?: ", line))
+
+
+def is_pointer(line: str) -> bool:
+    """Whether the line only gives the place of the one above it: ` --> cart.py:1:8`."""
+    return re.match(r"\s*--> \S+:\d", line) is not None
+
+
+def is_remark(line: str) -> bool:
+    """Whether the line calls itself less than an error."""
+    return bool(re.match(_WARNING, line)) or line.startswith("help: ")
 
 
 def error_position(line: str) -> int:

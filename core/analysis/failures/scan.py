@@ -13,9 +13,11 @@ from ctxtop.core.base.decoding import clean
 _PAGE_BYTES = 1 << 18
 _LINES_BEFORE, _LINES_AFTER = 30, 60
 _EDGE_LINES = 30
+_TAIL_LINES = 10_000
 # A log that is full of errors would take longer to sum up than to index. So after this many lines an error
 # that differs from an earlier one only in its numbers is just counted, and later no error gets neighbours.
 _CLOSELY_READ, _MOST_NEIGHBOURS = 5000, 30_000
+_LINE_AND_COLUMN = re.compile(rb"\.[a-z]{1,6}:\d+:\d+: ")  # A linter's finding may have no other hint.
 _WITH_DIGITS = re.compile(rb"\b[a-z]*+\d\w*+")
 
 
@@ -51,6 +53,18 @@ class Scan:
             self.last.extend(_line(place, lines[place - number]) for place in ending)
             number += page.count(b"\n")
 
+    def tail(self) -> list[OutputLine]:
+        """Every line of an output of usual size, and the last ones of a larger."""
+        lines: deque[tuple[int, bytes]] = deque(maxlen=_TAIL_LINES)
+        number = 1
+        for page in self._pages():
+            numbered = enumerate(page.removesuffix(b"\n").split(b"\n"), number)
+            if lines and lines[-1][0] == number:
+                next(numbered)  # The rest of a line that is longer than a page.
+            lines.extend(numbered)
+            number += page.count(b"\n")
+        return [_line(*line) for line in lines]
+
     def _wanted(self, page: bytes, lines: list[bytes], number: int) -> tuple[dict[int, int], int]:
         """The lines to read by number, each with how many it stands for, and the last line covered."""
         wanted = dict.fromkeys(range(number, self._neighbours_until + 1), 1)
@@ -59,7 +73,9 @@ class Scan:
             shape = _WITH_DIGITS.sub(b"", lines[at][:300])
             is_new, given = shape not in self._starts_failure, self._given + len(wanted)
             if is_new or given < _CLOSELY_READ:
-                self._starts_failure[shape] = roles.role_of(_line(0, lines[at]).text) in roles.FAILURE_STARTS
+                text = _line(0, lines[at]).text
+                is_start = roles.role_of(text) in roles.FAILURE_STARTS
+                self._starts_failure[shape] = is_start or roles.is_pointer(text)
             if not self._starts_failure[shape]:
                 continue
             if given < (_MOST_NEIGHBOURS if is_new else _CLOSELY_READ):
@@ -94,6 +110,7 @@ def _hinted_lines(page: bytes) -> Iterator[int]:
             starts.add(page.rfind(b"\n", 0, at) + 1)
             end = page.find(b"\n", at)
             at = page.find(hint, end) if end >= 0 else -1
+    starts.update(page.rfind(b"\n", 0, found.start()) + 1 for found in _LINE_AND_COLUMN.finditer(page))
     line = previous = 0
     for start in sorted(starts):
         line, previous = line + page.count(b"\n", previous, start), start

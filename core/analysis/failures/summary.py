@@ -10,6 +10,7 @@ from ctxtop.core.analysis.failures import roles
 from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, failures_in
 from ctxtop.core.analysis.failures.roles import Role
 from ctxtop.core.analysis.failures.scan import Scan
+from ctxtop.core.analysis.failures.unusual import unusual_lines
 from ctxtop.core.base.text import plural, visible
 
 SUMMARY_BYTES = 3600
@@ -32,8 +33,11 @@ class _Group(Struct):
     """The names of the first few repeats."""
 
 
-def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
-    """Numbered lines of UTF-8 output, in its own order, under one line that says what they are."""
+def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES, *, has_failed: bool = False) -> str:
+    """Numbered lines of UTF-8 output, in its own order, under one line that says what they are.
+
+    If the command `has_failed` and the rules find no failure with a place, the unusual lines are added.
+    """
     scan = Scan(output)
     groups, listed = _grouped(failures_in(scan))
     ending = _ending(scan.last, 3 if groups else _LAST_LINES)
@@ -47,12 +51,15 @@ def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES) -> str:
             chosen |= {line.number: _shown(line) for line in _essentials(group.first)}
             if group.count > 1:
                 chosen[group.first.headline.number] += f"  (×{group.count:,})"
-    starting = [] if groups or listed else _ending(scan.first, len(scan.first))[:_FIRST_LINES]
-    for line in (*starting, *_extras(folded, listed, chosen)):
+    is_explained = any(group.first.places for group in groups)
+    unusual = unusual_lines(scan.tail()) if has_failed and not is_explained else []
+    starting = [] if groups or listed or unusual else _ending(scan.first, len(scan.first))[:_FIRST_LINES]
+    for line in (*starting, *_extras(folded, listed, chosen), *unusual):
         if line.number not in chosen and _size([line]) <= room:
             room -= _size([line])
             chosen[line.number] = _shown(line)
-    return "\n".join([_heading(folded, shown, listed), *(chosen[number] for number in sorted(chosen))])
+    heading = _heading(folded, shown, listed, unusual)
+    return "\n".join([heading, *(chosen[number] for number in sorted(chosen))])
 
 
 def _grouped(failures: Iterable[ReportedFailure]) -> tuple[list[_Group], list[OutputLine]]:
@@ -69,9 +76,9 @@ def _grouped(failures: Iterable[ReportedFailure]) -> tuple[list[_Group], list[Ou
     return list(groups.values()), listed
 
 
-def _heading(groups: list[_Group], shown: int, listed: list[OutputLine]) -> str:
+def _heading(groups: list[_Group], shown: int, listed: list[OutputLine], unusual: list[OutputLine]) -> str:
     if not groups:
-        return "Failures and end:" if listed else "Start and end:"
+        return "Failures and end:" if listed else "Unusual lines and end:" if unusual else "Start and end:"
     total = sum(group.count for group in groups)
     kinds = f", of {plural(len(groups), 'kind')}" if total > len(groups) else ""
     left_out = f" ({len(groups) - shown:,} not shown)" if shown < len(groups) else ""

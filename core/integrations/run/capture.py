@@ -59,4 +59,4 @@ def run_command(
         except (CtxtopError, OSError, KeyboardInterrupt) as error:
             spool.release()
             return CommandRun(code, warning=f"The output was not stored: {str(error) or 'interrupted'}")
-        return CommandRun(code, indexed.source, summarise(file), indexed.earlier)
+        return CommandRun(code, indexed.source, summarise(file, has_failed=code != 0), indexed.earlier)
