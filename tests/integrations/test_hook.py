@@ -151,6 +151,25 @@ def test_ignored_files_are_never_stored(read, shell, log, project):
     assert stored(project) == []
 
 
+@pytest.mark.parametrize("kind", ["deny", "ask"])
+def test_what_would_not_be_served_back_passes(installed, read, shell, log, project, permit, call, kind):
+    """Started in `sec`, Claude Code does not read the root's rules. ctxtop does."""
+    permit(**{kind: ["Read(./sec/**)"]})
+    text, below = log.read_text(), str(project / "sec")
+    assert read(copy(log, "sec/c.log"), cwd=below) is None
+    assert shell("sort c.log", text, cwd=below) is None
+    assert stored(project) == []
+    assert "Nothing is indexed that this session may read" in call("search", query="checkout_failed")
+    assert shell("make", text, cwd=below)
+    assert "order 88421" in call("search", {"cwd": below}, query="checkout_failed")
+
+
+def test_the_shell_hint_names_a_project_that_the_agent_has_left(shell, log, project, tmp_path, monkeypatch):
+    (other := tmp_path / "other" / ".git").mkdir(parents=True)
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project))
+    assert f"search --project {project} WORDS" in shell("make", log.read_text(), cwd=str(other.parent))
+
+
 def test_the_record_names_only_a_tool_that_the_model_has(read, log, ctxtop, launch, tmp_path):
     def record(name, *tool_lists, **fields):
         transcript = requests(tmp_path / f"{name}.jsonl", *tool_lists)

@@ -13,8 +13,9 @@ from ctxtop.core.agents.install_entries import own_command
 from ctxtop.core.agents.integration import SearchRoute
 from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import holds_private_key, is_credential_file
+from ctxtop.core.base.paths import find_project
 from ctxtop.core.base.text import one_line
-from ctxtop.core.integrations.access import named_files
+from ctxtop.core.integrations.access import Access, named_files
 from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, journal_entries
 from ctxtop.core.integrations.hook.tickets import project_of
 from ctxtop.core.model.shell import parse_command
@@ -47,6 +48,11 @@ def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
     route = integration.search_route(event, project)
     if route is None or not integration.may_replace(event, project):
         return ""
+    # A command line can hold credentials. The files that it names are what a rule can be about.
+    origin = output.file or shlex.join([output.tool, *filter(os.path.isfile, files)])
+    # ctxtop reads the rules more widely than the agent does, and could refuse to give this text back.
+    if not Access(project, integration.caller_of_event(event, agent), lambda path: False).may_recall(origin):
+        return ""
     data = _whole_text(output)
     if data is None or holds_private_key(data):
         return ""
@@ -57,13 +63,12 @@ def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
         event.session,
         os.path.basename(output.file) or output.tool,
         data,
-        # A command line can hold credentials. The files that it names are what a rule can be about.
-        origin=output.file or shlex.join([output.tool, *filter(os.path.isfile, files)]),
+        origin=origin,
         cancelled=lambda: time.monotonic() > deadline,
     )
     add_entry(event, entry)
     again = "read it again" if output.file else "if that is safe, repeat the call"
-    advice = f"Search it with {_how_to_search(route)}, or {again} to get it whole."
+    advice = f"Search it with {_how_to_search(route, project, event.cwd)}, or {again} to get it whole."
     return event.replacing("\n".join([source_record(source), _preview(output, data), advice]))
 
 
@@ -79,9 +84,11 @@ def _whole_text(output: ToolOutput) -> bytes | None:
     return data if is_same and len(data) <= MAX_KEPT_BYTES else None
 
 
-def _how_to_search(route: SearchRoute) -> str:
+def _how_to_search(route: SearchRoute, project: Path, cwd: str) -> str:
     program = "ctxtop" if shutil.which("ctxtop") else shlex.join(own_command())
-    return route.tool or f"`{program} search WORDS`"
+    has_left = find_project(start=Path(cwd)) != project
+    where = f" --project {shlex.quote(str(project))}" if has_left else ""
+    return route.tool or f"`{program} search{where} WORDS`"
 
 
 def _is_asked_again(event: HookEvent, new: JournalEntry) -> bool:

@@ -9,9 +9,10 @@ from ctxtop.core.search.index.chunks import Corpus
 from ctxtop.core.search.index.hits import IndexSearch
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.survey import Stale
+from ctxtop.core.search.store.survey import Stale, unwatched_files
 
 _NAMED_FILES = 8
+_NAMED_IN_A_FOLDER = 3
 
 
 def notes_on(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
@@ -19,7 +20,9 @@ def notes_on(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> 
     corpus = search.corpus
     absent = [word for word in search.absent if all(word in hit.missing for hit in others)]
     if not (corpus.size or stale or others or _has_empty_source(corpus)):
-        yield "Nothing is indexed for this project. Add a file with `ctxtop index PATH`."
+        is_agent = any(scope.store.agent for scope in corpus.scopes)
+        where = "that this session may read" if is_agent else "for this project"
+        yield f"Nothing is indexed {where}. Add a file with `ctxtop index PATH`."
     elif 0 < len(absent) < len(search.keywords):
         scoped = any(scope.sources is not None for scope in corpus.scopes)
         yield f"{'Not in these sources' if scoped else 'Stored nowhere'}: {' '.join(absent)}"
@@ -43,10 +46,23 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
         yield f"Read in a guessed encoding: {files}. `ctxtop index --encoding NAME PATH` settles it."
     if expired := [(row.label, "expired") for row in _current_sources(corpus, f"expires_at <= {time()}")]:
         yield f"Not searched: {_listed(expired)}."
+    if unwatched := list(_unwatched_folders(corpus)):
+        advice = "Such a folder is no longer kept up to date. `ctxtop index FILE` adds a file."
+        yield f"Not searched: other files in {_listed(unwatched)}. {advice}"
     if withheld := _withheld(corpus):
         files = plural(withheld, "file")
         advice = "`ctxtop index PATH` shares one with agents."
         yield f"Not searched: {files} that an older ctxtop stored. {advice}"
+
+
+def _unwatched_folders(corpus: Corpus) -> Iterator[tuple[str, str]]:
+    """Each with the names of its first few files that are not stored."""
+    for store, db, sources in corpus.scopes:
+        for folder, files in unwatched_files(store, db, sources, _NAMED_IN_A_FOLDER + 1):
+            names = [one_line(catalog.label_text(file.relative_to(folder).as_posix()), 100) for file in files]
+            if len(names) > _NAMED_IN_A_FOLDER:
+                names[-1] = "…"
+            yield f"{store.label_of(folder)}/", ", ".join(names)
 
 
 def _has_empty_source(corpus: Corpus) -> bool:

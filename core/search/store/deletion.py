@@ -18,14 +18,22 @@ from ctxtop.core.search.store.writer import transaction
 _READER_WAIT_SECONDS = 30
 
 
-def delete_sources(store: Store, ids: Sequence[int], job: Job) -> None:
-    """Saves the deletion, with a mark that the file has yet to be scrubbed."""
+def delete_sources(
+    store: Store, ids: Sequence[int], job: Job, purged_paths: Sequence[bytes] | None = None
+) -> None:
+    """Saves the deletion, with a mark that the file has yet to be scrubbed.
+
+    A purge gives the paths that it was asked for. It leaves no record of the folders among them, nor of any
+    folder once the store is empty.
+    """
     with transaction(store, job) as writer:
         doomed = catalog.entries(writer.db, f"id IN {catalog.sql_list(ids)}")
         writer.delete(ids)
         job.step("Compacting the index")
         compact_words(writer.db)
-        folders.leave_out(writer.db, doomed)
+        folders.leave_out(writer.db, doomed, purged_paths or ())
+        if purged_paths is not None and not catalog.count(writer.db):
+            folders.forget_all(writer.db)
         writer.db.execute("INSERT INTO unscrubbed DEFAULT VALUES")
 
 

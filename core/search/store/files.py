@@ -8,6 +8,8 @@ from typing import BinaryIO, cast
 
 import zstandard
 
+from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key
+from ctxtop.core.base.decoding import detect
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.text import byte_size
 
@@ -28,6 +30,18 @@ def size_of(path: Path) -> int | str:
     if not stat.S_ISREG(status.st_mode):
         return "not a regular file; pipe it to `ctxtop index -`"
     return TOO_LARGE if status.st_size > MAX_SOURCE_BYTES else status.st_size
+
+
+def is_text(path: Path) -> bool:
+    """Whether `index` would take a file for text."""
+    try:
+        if isinstance(size_of(path), str):
+            return False
+        with path.open("rb") as file:
+            head = next(unpacked_pages(file), b"")
+    except OSError:
+        return False
+    return bool(head and detect([head])) and not holds_private_key(head[:KEY_HEAD_BYTES])
 
 
 def is_compressed(file: BinaryIO) -> bool:

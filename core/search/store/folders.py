@@ -1,4 +1,8 @@
-"""The folders whose new files a search takes in, and the deleted files that it must leave out."""
+"""The folders that were indexed, and the deleted files that a search must leave out.
+
+A search takes in the new files of a folder that is watched. Past its deadline a folder is only remembered,
+so that a miss can name it.
+"""
 
 import os
 import sqlite3
@@ -14,6 +18,7 @@ from ctxtop.core.search.store.catalog import SourceRow, Terms
 _INDEXED_PATHS = (
     "SELECT file_path FROM main.sources WHERE file_path NOT NULL UNION ALL SELECT path FROM folders"
 )
+_IN_FOLDER = "(path = ? OR (path > ? AND path < ?))"
 
 
 class Folder(NamedTuple):
@@ -29,6 +34,13 @@ class Folder(NamedTuple):
 def watched(db: sqlite3.Connection) -> list[Folder]:
     rows = db.execute("SELECT * FROM folders WHERE expires_at IS NULL OR expires_at > ?", (time.time(),))
     return [*map(Folder._make, rows)]
+
+
+def unwatched(db: sqlite3.Connection) -> list[Folder]:
+    """The folders that are past their deadline under every prefix."""
+    query = """SELECT * FROM folders
+        WHERE path NOT IN (SELECT path FROM folders WHERE expires_at IS NULL OR expires_at > ?)"""
+    return [*map(Folder._make, db.execute(query, (time.time(),)))]
 
 
 def watch(db: sqlite3.Connection, stamps: Mapping[Path, str | None], prefix: str, terms: Terms) -> None:
@@ -66,8 +78,8 @@ def is_purged(db: sqlite3.Connection, path: bytes) -> bool:
 
 def covers(db: sqlite3.Connection, file: Path) -> bool:
     """Whether a folder above a file is watched."""
-    query = "SELECT 1 FROM folders WHERE path = ?"
-    return any(db.execute(query, (bytes(folder),)).fetchone() for folder in file.parents)
+    query = "SELECT 1 FROM folders WHERE path = ? AND (expires_at IS NULL OR expires_at > ?)"
+    return any(db.execute(query, (bytes(folder), time.time())).fetchone() for folder in file.parents)
 
 
 def readmit(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
@@ -78,22 +90,30 @@ def readmit(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
         )
 
 
-def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow]) -> None:
+def forget_all(db: sqlite3.Connection) -> None:
+    for table in ("folders", "links", "purged_files"):
+        db.execute(f"DELETE FROM {table}")
+
+
+def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow], forget: Iterable[bytes]) -> None:
     """Keeps deleted files from coming back, and stops watching an indexed folder that has none left.
 
-    Only digests of their paths are kept, since a name can tell as much as a text.
+    Only digests of their paths are kept, since a name can tell as much as a text. For the same
+    reason, no trace stays of an unwatched folder that is gone, or is in a folder to `forget`.
     """
     paths = {entry.file_path for entry in deleted if entry.file_path}
-    db.execute("DELETE FROM folders WHERE expires_at <= ?", (time.time(),))
     known = {folder.path for folder in watched(db)}
-    is_empty = not db.execute("SELECT 1 FROM sources").fetchone()
     for top in (path for path in known if (parent := os.path.dirname(path)) == path or parent not in known):
         span = catalog.paths_under(top)
         has_files = db.execute("SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", span).fetchone()
-        if is_empty or (not has_files and any(span[0] < path < span[1] for path in paths)):
-            db.execute("DELETE FROM folders WHERE path = ? OR (path > ? AND path < ?)", (top, *span))
+        if not has_files and any(span[0] < path < span[1] for path in paths):
+            db.execute(f"UPDATE folders SET expires_at = 0 WHERE {_IN_FOLDER}", (top, *span))
+    gone = [folder.path for folder in unwatched(db) if not os.path.isdir(folder.path)]
+    for top in (*gone, *forget):
+        values = (time.time(), top, *catalog.paths_under(top))
+        db.execute(f"DELETE FROM folders WHERE expires_at <= ? AND {_IN_FOLDER}", values)
     db.execute(f"DELETE FROM links WHERE target NOT IN ({_INDEXED_PATHS})")
-    if watched(db):
+    if db.execute("SELECT 1 FROM folders").fetchone():
         mark_purged(db, paths)
     else:
         db.execute("DELETE FROM purged_files")

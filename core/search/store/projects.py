@@ -144,8 +144,11 @@ def _copy_source(source: sqlite3.Connection, writer: Writer, entry: SourceRow) -
 
 def _copy_folders(source: sqlite3.Connection, db: sqlite3.Connection, old: Path | None, new: Path) -> None:
     """Purged files are known by digests of their old paths, which are worked out from the files there now."""
-    for folder in folders.watched(source):
+    current, taken = folders.watched(source), {folder.path for folder in folders.watched(db)}
+    for folder in (*current, *folders.unwatched(source)):
         path = Path(os.fsdecode(_moved(folder.path, old, new) or folder.path))
+        if bytes(path) in taken and folder not in current:
+            continue
         folders.watch(
             db, {path: None}, folder.prefix, Terms(expires_at=folder.expires_at, codec=folder.codec)
         )

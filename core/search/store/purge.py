@@ -1,6 +1,7 @@
 """Plans a deletion, carries it out, and checks that no byte of the sources is left."""
 
 import json
+import os
 import re
 import sqlite3
 import subprocess
@@ -34,6 +35,7 @@ class PurgePlan(Struct, frozen=True):
     copies: tuple[Copy, ...]  # That will remain.
     selection: Selection
     stores: tuple[Store, ...]  # All of the project's.
+    paths: tuple[bytes, ...] = ()  # What the names that were given mean as paths.
 
 
 class Receipt(NamedTuple):
@@ -55,14 +57,20 @@ class _Proof(NamedTuple):
     bytes_scanned: int
 
 
-def plan_for(selection: Selection, stores: Sequence[Store], others: Sequence[Store] = ()) -> PurgePlan:
-    """What would go, and what copies would remain in the project's `stores` and in `others`."""
+def plan_for(
+    selection: Selection, stores: Sequence[Store], others: Sequence[Store] = (), names: Sequence[str] = ()
+) -> PurgePlan:
+    """What would go, and what copies would remain in the project's `stores` and in `others`.
+
+    `names` are those that the selection was made from. A folder among them is forgotten with its files.
+    """
     sources: list[Source] = []
     for store, entries in selection.items():
         with store.reading() as db:
             sources += (catalog.describe(db, entry) for entry in entries)
     copies = find_copies(selection, stores, others) if sources else []
-    return PurgePlan(tuple(sources), tuple(copies), selection, tuple(stores))
+    paths = tuple(os.fsencode(path) for path in map(catalog.real_path, names) if path)
+    return PurgePlan(tuple(sources), tuple(copies), selection, tuple(stores), paths)
 
 
 def carry_out(
@@ -71,7 +79,8 @@ def carry_out(
     """Removes what the plan lists and nothing newer. Cancelling works until the first deletion is saved."""
     proofs = []
     for store, entries in plan.selection.items():
-        proofs.append(_purge_store(store, [entry.id for entry in entries], Job(progress, cancelled)))
+        ids = [entry.id for entry in entries]
+        proofs.append(_purge_store(store, ids, plan.paths, Job(progress, cancelled)))
         cancelled = None
     left = 0
     for store in plan.stores:
@@ -99,11 +108,11 @@ def finish_interrupted(store: Store) -> bool:
     return pending
 
 
-def _purge_store(store: Store, ids: list[int], job: Job) -> _Proof:
+def _purge_store(store: Store, ids: list[int], paths: Sequence[bytes], job: Job) -> _Proof:
     with reading(store.path) as db:
         markers = _sample(db, ids)
     try:
-        delete_sources(store, ids, job)
+        delete_sources(store, ids, job, paths)
         job = Job(job.progress)
         problem = scrub(store, job)
     except DiskFull as error:

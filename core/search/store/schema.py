@@ -63,6 +63,7 @@ def _add_audiences_and_folders(db: sqlite3.Connection, job: Job) -> None:
         with suppress(zstandard.ZstdError):  # `Store.check` reports it, and the rest must still open.
             _index_again(db, writer, entry)
     writer.flush()
+    _remember_likely_folders(db, entries)
 
 
 def _index_again(db: sqlite3.Connection, writer: passages.Passages, entry: catalog.SourceRow) -> None:
@@ -75,6 +76,14 @@ def _index_again(db: sqlite3.Connection, writer: passages.Passages, entry: catal
     )
     entry = entry._replace(codec=encoding.codec, newline=encoding.newline)
     writer.add_whole(entry.id, entry, catalog.stored_bytes(db, entry.id, 0, entry.size))
+
+
+def _remember_likely_folders(db: sqlite3.Connection, entries: list[catalog.SourceRow]) -> None:
+    """They are only a guess, so they are past their deadline: a miss names them, and nothing is taken in."""
+    from ctxtop.core.search.store.likely_folders import likely_folders  # Only an upgrade needs it.
+
+    rows = [(bytes(folder),) for folder in likely_folders(entries)]
+    db.executemany("INSERT INTO folders VALUES (?, '', NULL, 0, NULL)", rows)
 
 
 def _could_be_from_first_hook(entry: catalog.SourceRow) -> bool:

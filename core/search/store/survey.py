@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, folders
 from ctxtop.core.search.store.catalog import SourceRow, Terms
-from ctxtop.core.search.store.files import TOO_LARGE, size_of
+from ctxtop.core.search.store.files import TOO_LARGE, is_text, size_of
 from ctxtop.core.search.store.folders import Folder
 from ctxtop.core.search.store.ignore import IGNORE_FILES, PRIVATE_LIST, is_private
 from ctxtop.core.search.store.store import Store
@@ -117,12 +118,11 @@ def _look_into(
 ) -> None:
     """Notes a folder's new files, and those of its new folders."""
     root = Path(os.fsdecode(folder.path))
-    if root.resolve() != root or is_private(root):
+    if not _may_enter(root):
         return
 
     def known(path: bytes) -> bool:
-        stored = db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone()
-        return bool(stored) or (path, folder.prefix) in watched or folders.is_purged(db, path)
+        return (path, folder.prefix) in watched or _was_stored(db, path)
 
     stamps: dict[Path, str | None] = {}
     for path in walk(root, data_home().resolve(), stamps=stamps, known=known):
@@ -137,6 +137,42 @@ def _look_into(
             survey.unfinished.add(path.parent)
             survey.stale.append(Stale(store.label_of(path, folder.prefix), f"new; {size}"))
     survey.looks.append((folder, stamps))
+
+
+def unwatched_files(
+    store: Store, db: sqlite3.Connection, only: Collection[int] | None, most: int
+) -> Iterator[tuple[Path, list[Path]]]:
+    """The folders that are no longer watched, each with at `most` so many text files that were never stored.
+
+    With `only`, just in the folders of those sources. An agent is given only what it may read.
+    """
+    if not (unwatched := folders.unwatched(db)):
+        return
+    recorded = {path for (path,) in db.execute("SELECT path FROM folders")}
+    chosen = catalog.entries(db, f"id IN {catalog.sql_list(only or ())}")
+
+    def known(path: bytes) -> bool:
+        return path in recorded or _was_stored(db, path)
+
+    for folder in {folder.path: folder for folder in unwatched}.values():
+        root, start = Path(os.fsdecode(folder.path)), catalog.paths_under(folder.path)[0]
+        if only is not None and not any((entry.file_path or b"").startswith(start) for entry in chosen):
+            continue
+        if catalog.may_differ(folder.path, folder.stamp) and _may_enter(root):
+            found = (
+                each for each in walk(root, data_home().resolve(), known=known) if isinstance(each, Path)
+            )
+            if files := list(islice(filter(is_text, filter(store.may_read, found)), most)):
+                yield root, files
+
+
+def _may_enter(folder: Path) -> bool:
+    return folder.resolve() == folder and not is_private(folder)
+
+
+def _was_stored(db: sqlite3.Connection, path: bytes) -> bool:
+    stored = db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone()
+    return bool(stored) or folders.is_purged(db, path)
 
 
 def terms_in(folder: Folder) -> Terms:

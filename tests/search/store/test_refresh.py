@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store import refresh as refreshing
 from ctxtop.core.search.store.ingest import Text, index_paths, index_texts
+from ctxtop.core.search.store.purge import carry_out, plan_for
+from ctxtop.core.search.store.selection import select
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.survey import Stale
 from ctxtop.core.search.store.writer import DISPOSABLE_VERSIONS, transaction
@@ -109,6 +112,59 @@ def test_a_folder_is_forgotten_with_its_last_file(store, logs):
     (logs / "b.log").write_text("later\n")
     refresh(store)
     assert labels(store) == []
+
+
+def miss(store, **options):
+    reply = Index([store]).search("ibis", **options)
+    assert not reply.hits
+    return reply.text
+
+
+@pytest.fixture(params=["purged", "expired", "expired and deleted"])
+def unwatched(request, store, logs):
+    """The folder's only file has gone one way or another, and a new one has come."""
+    if request.param == "purged":
+        index_texts(store, [Text("other", "text")])
+        purge("logs/a.log")
+    else:
+        index_paths(store, [logs], keep=0.001)
+        time.sleep(0.01)
+        if request.param == "expired and deleted":
+            index_texts(store, [Text("other", "text")])
+    (logs / "b.log").write_text("ibis\n")
+
+
+def test_a_miss_names_the_new_files_of_a_folder_that_is_no_longer_watched(unwatched, store, logs):
+    (logs / "deep").mkdir()
+    (logs / "deep" / "c.log").write_text("ibis\n")
+    (logs / ".env").write_text("ibis\n")
+    (logs / "picture").write_bytes(bytes(range(256)))
+    assert "other files in logs/ (b.log, deep/c.log)." in miss(store)
+    assert not Index([store]).search("started").hits and not holders(store, "ibis")
+    index_paths(store, [logs / "b.log"])
+    assert "other files in logs/ (deep/c.log)." in Index([store]).search("heron", sources=["logs"]).text
+    index_paths(store, [logs])
+    assert "other files" not in Index([store]).search("heron").text
+
+
+def test_an_unwatched_folder_is_not_named_to_an_agent_that_may_not_read_it(unwatched, store, project):
+    assert "logs" not in miss(store.for_agent(lambda path: False))
+    assert "b.log" in miss(store.for_agent(lambda path: True))
+    (project / ".ctxtopignore").write_text("logs/\n")
+    assert "b.log" not in miss(store.for_agent(lambda path: True))
+
+
+def test_an_unwatched_folder_is_not_named_in_a_search_of_other_sources(unwatched, store):
+    index_texts(store, [Text("notes", "text")])
+    assert "logs" not in miss(store, sources=["notes"])
+
+
+def test_a_folder_that_is_purged_by_name_leaves_no_trace(store, logs):
+    index_texts(store, [Text("other", "text")])
+    carry_out(plan_for(select([store], ["logs"]), [store], names=["logs"]))
+    (logs / "b.log").write_text("ibis\n")
+    assert "logs" not in miss(store)
+    assert bytes(logs) not in store.path.read_bytes()
 
 
 def test_an_emptied_subfolder_still_brings_its_new_files(store, logs):

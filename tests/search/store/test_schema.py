@@ -1,6 +1,7 @@
 """What a release stored must open, whole, in every later one. Add a store here for each schema version."""
 
 import gzip
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -63,6 +64,28 @@ def test_an_old_store_that_cannot_be_written_to_gets_the_new_search(project):
     before = store.path.read_bytes()
     assert "czech.txt" in without_space("search", "žluťoučký").stdout
     assert store.path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("left_out", "is_named"), [(0, True), (1, True), (2, False)])
+def test_a_miss_names_a_folder_that_the_first_release_was_likely_given(project, left_out, is_named):
+    store, logs = stored_by(1, project), project / "logs"
+    logs.mkdir()
+    for old in [project / "a.txt", project / "b.txt", *(logs / f"{n}.log" for n in range(left_out))]:
+        old.write_text("never stored\n")
+        os.utime(old, (0, 0))
+    with closing(sqlite3.connect(store.path)) as db, db:
+        db.execute("UPDATE sources SET file_path = NULL")
+        db.execute(
+            "UPDATE sources SET label = ?, file_path = ?, indexed_at = 9 WHERE label = 'czech.txt'",
+            ("logs/a.log", bytes(logs / "a.log")),
+        )
+    (logs / "new.log").write_text("ibis\n")
+    reply = Index([store]).search("ibis")
+    assert (reply.hits, "other files in logs/" in reply.text, "new.log" in reply.text) == (
+        (),
+        is_named,
+        is_named,
+    )
 
 
 def test_an_upgrade_that_is_stopped_changes_nothing(project):
