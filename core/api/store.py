@@ -245,7 +245,7 @@ def plan_purge(
         chosen = selection.select_all(found, "expires_at <= ?", time.time())
     else:
         chosen = selection.select_all(found)
-    return plan_for(chosen, found, [] if found[0].agent else other_stores(found[0]))
+    return plan_for(chosen, found, [] if found[0].agent else other_stores(found[0]), names if typed else ())
 
 
 def purge(
