@@ -8,6 +8,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -73,7 +74,9 @@ def moved_links(db: sqlite3.Connection) -> Iterator[tuple[Path, Path]]:
 
 
 def is_purged(db: sqlite3.Connection, path: bytes) -> bool:
-    return bool(db.execute("SELECT 1 FROM purged_files WHERE digest = ?", (_digest(path),)).fetchone())
+    return any(
+        db.execute("SELECT 1 FROM purged_files WHERE digest = ?", row).fetchone() for row in _digests([path])
+    )
 
 
 def covers(db: sqlite3.Connection, file: Path) -> bool:
@@ -85,9 +88,7 @@ def covers(db: sqlite3.Connection, file: Path) -> bool:
 def readmit(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
     """For files that are indexed again after a purge."""
     if db.execute("SELECT 1 FROM purged_files").fetchone():
-        db.executemany(
-            "DELETE FROM purged_files WHERE digest = ?", [(_digest(bytes(path)),) for path in paths]
-        )
+        db.executemany("DELETE FROM purged_files WHERE digest = ?", _digests(map(bytes, paths)))
 
 
 def forget_all(db: sqlite3.Connection) -> None:
@@ -120,8 +121,14 @@ def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow], forget: Iter
 
 
 def mark_purged(db: sqlite3.Connection, paths: Iterable[bytes]) -> None:
-    db.executemany("INSERT OR IGNORE INTO purged_files VALUES (?)", [(_digest(path),) for path in paths])
+    db.executemany("INSERT OR IGNORE INTO purged_files VALUES (?)", _digests(paths))
 
 
-def _digest(path: bytes) -> bytes:
-    return sha256(path).digest()[:16]
+def _digests(paths: Iterable[bytes]) -> Iterator[tuple[bytes]]:
+    """Rows that know each file by its path, and by what stays the same when it is renamed."""
+    for path in paths:
+        names = [path]
+        with suppress(OSError):  # An inode alone would not do, as a new file may be given a deleted one's.
+            status = os.stat(path)
+            names.append(b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns))
+        yield from ((sha256(name).digest()[:16],) for name in names)

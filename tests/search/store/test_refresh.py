@@ -107,6 +107,17 @@ def test_a_purged_file_does_not_come_back_until_it_is_indexed_again(store, logs)
     assert holders(store, "private")
 
 
+def test_a_purged_file_does_not_come_back_by_a_rotation(store, logs):
+    (logs / "b.log").write_text("private\n")
+    refresh(store)
+    purge("logs/b.log")
+    (logs / "b.log").rename(logs / "b.log.1")
+    refresh(store)
+    assert labels(store) == ["logs/a.log"]
+    index_paths(store, [logs])
+    assert holders(store, "private")
+
+
 def test_a_folder_is_forgotten_with_its_last_file(store, logs):
     purge(plan_purge(everything=True))
     (logs / "b.log").write_text("later\n")
