@@ -3,9 +3,10 @@
 import json
 import shutil
 import subprocess
+from functools import partial
 
 from inputs import GrowingSession, many_sessions
-from measure import environment, heading, installed, race
+from measure import CTXTOP, environment, heading, installed, race, run_once
 
 
 def run(folder, sizes):
@@ -40,14 +41,10 @@ def run(folder, sizes):
         if installed(ccusage):  # It passes quickly over records that it does not like.
             listed = subprocess.check_output(ccusage, env=environment(home))
             assert len(json.loads(listed)["sessions"]) == count
-        race(
-            f"`sessions --all`, {count:,} sessions",
-            home,
-            ["sessions", "--all", "--json"],
-            "ccusage",
-            ccusage,
-            0.5,
-        )
+        listing, size = ["sessions", "--all", "--json"], f"{count:,} sessions"
+        forget = partial(run_once, [CTXTOP, "purge", "--caches"], home)
+        race(f"The first `sessions --all`, {size}", home, listing, "ccusage", ccusage, 0.5, before=forget)
+        race(f"A later one, {size}", home, listing, "ccusage", ccusage, 0.5)
         arms = [home / f".claude/projects/project-{number}" for number in (0, 1)]
         shutil.rmtree(arms[1])
         shutil.copytree(*arms)
