@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,3 +58,15 @@ def is_ancestor(pid: int) -> bool:
     import psutil
 
     return any(process.pid == pid for process in psutil.Process().parents())
+
+
+def has_left_home(variable: str) -> bool:
+    """Whether this process runs under another `HOME` than an ancestor from which it inherited a variable."""
+    import psutil
+
+    for process in psutil.Process().parents():
+        with suppress(psutil.Error):
+            theirs = process.environ()
+            if theirs.get(variable) == os.environ[variable] and theirs.get("HOME") != os.environ.get("HOME"):
+                return True
+    return False

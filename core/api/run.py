@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec import convert
 
-from ctxtop.core.api.visibility import visible_stores
+from ctxtop.core.api.visibility import check_command, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.run.capture import run_command
@@ -45,6 +45,7 @@ def run(
 
         seconds = parse_keep(keep)
     folder = find_project(project)
+    check_command(command, folder)
     store, passed = visible_stores(folder)[0], {STDOUT: bytearray(), STDERR: bytearray()}
     result = run_command(
         store,

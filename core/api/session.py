@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from ctxtop.core.agents.discovery import find_session
-from ctxtop.core.api.visibility import calling_agent, check_sessions
+from ctxtop.core.api.visibility import check_sessions, own_transcript
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.ledger import Ledger, NotKept
@@ -21,9 +21,7 @@ def locate_session(
 
     From an agent's shell, no name means the agent's own session, and other sessions are refused.
     """
-    if not name and (caller := calling_agent()):
-        name = caller.transcript
-    location = find_session(os.fspath(name) if name else None, find_project(project or None))
+    location = find_session(os.fspath(name) if name else own_transcript(), find_project(project or None))
     check_sessions([location], project or None)
     return location
 

@@ -73,6 +73,7 @@ def _locate(name: str, project: str | os.PathLike[str] | None) -> tuple[str, str
     if os.path.isfile(name):
         return name, ""
     from ctxtop.core.agents.discovery import find_session
+    from ctxtop.core.api.visibility import own_transcript
 
-    location = find_session(name, find_project(project))
+    location = find_session(name or own_transcript(), find_project(project))
     return str(location.path), location.thread

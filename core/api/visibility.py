@@ -5,12 +5,13 @@ rules, and a search of transcripts no store, so each is imported on demand.
 """
 
 import os
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.registry import agent_named, agents, integration_of
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.paths import find_project
 
 if TYPE_CHECKING:
@@ -52,10 +53,9 @@ def check_files(paths: Iterable[PathName | None], project: PathName | None = Non
     if not (caller := calling_agent()):
         return
     access = _access(find_project(project), caller)
-    session_folders = [folder.resolve() for agent in agents() for folder in agent.folders()]
     for path in (Path(each).expanduser() for each in paths if each is not None):
         for file in (path, *path.rglob("*")):
-            if any(map(file.resolve().is_relative_to, session_folders)):
+            if access.is_of_a_session(os.path.realpath(file)):
                 refuse_agent("other sessions")
             if reason := access.fault or access.ban(file):
                 raise CtxtopError(f"The agent may not read {file}: {reason}.")
@@ -67,35 +67,58 @@ def check_sessions(locations: "Iterable[Location]", project: PathName | None = N
     A transcript outside the agents' folders, such as an evaluation's, is a file like any other.
     """
     if caller := calling_agent():
-        own = _location_of(caller)
-        family = {
-            each.path.resolve() for each in (own, *agent_named(caller.agent).subagent_locations(own, 0))
-        }
+        family = {each.path.resolve() for each in _own_sessions(caller)}
         if others := [each.path for each in locations if each.path.resolve() not in family]:
             check_files(others, project)
+
+
+def check_command(command: Sequence[str], project: PathName | None) -> None:
+    """Raises `CtxtopError` if an agent would run a command that names a file which it may not be shown."""
+    if (caller := calling_agent()) and not _access(find_project(project), caller).may_recall(
+        shlex.join(command)
+    ):
+        raise CtxtopError(
+            "The command names a file that ctxtop may not show to an agent, so it was not run. "
+            "Run it without `ctxtop run`, where the agent's own rules decide."
+        )
 
 
 def calling_agent() -> "Caller | None":
     """The agent session from whose shell this command was started. None if a person started it."""
     for agent in agents():
-        session = os.environ.get(agent.session_variable) if agent.session_variable else None
-        if session and (transcript := integration_of(agent.name).transcript_of(session)):
+        if agent.session_variable and (session := os.environ.get(agent.session_variable)):
             from ctxtop.core.agents.integration import Caller
+            from ctxtop.core.agents.processes import has_left_home
 
-            return Caller(agent=agent.name, session=session, transcript=str(transcript), cwd=os.getcwd())
+            # A session may be unrecorded. But a scratch home, as for tests, holds nothing of the person's.
+            transcript = integration_of(agent.name).transcript_of(session)
+            if transcript or not has_left_home(agent.session_variable):
+                return Caller(
+                    agent=agent.name, session=session, transcript=str(transcript or ""), cwd=os.getcwd()
+                )
     return None
+
+
+def own_transcript() -> str:
+    """The transcript of the agent whose shell started this command. Empty if a person started it."""
+    caller = calling_agent()
+    if caller and not caller.transcript:
+        raise NothingFound("This agent's session is not recorded, and an agent cannot reach other sessions.")
+    return caller.transcript if caller else ""
 
 
 def _access(project: Path, caller: "Caller") -> "Access":
     from ctxtop.core.integrations.access import Access
 
-    listing = agent_named(caller.agent).glance(_location_of(caller))
-    worked_in = [Path(folder) for folder in (*listing.other_cwds, listing.cwd) if folder]
+    listings = map(agent_named(caller.agent).glance, _own_sessions(caller)[:1])
+    worked_in = [Path(folder) for each in listings for folder in (*each.other_cwds, each.cwd) if folder]
     # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
     return Access(project, caller, lambda path: os.access(path, os.R_OK), worked_in)
 
 
-def _location_of(caller: "Caller") -> "Location":
+def _own_sessions(caller: "Caller") -> "list[Location]":
+    """The caller's transcript and then its sub-agents', if it is recorded."""
     from ctxtop.core.model.listing import Location
 
-    return Location(Path(caller.transcript))
+    own = Location(Path(caller.transcript))
+    return [own, *agent_named(caller.agent).subagent_locations(own, 0)] if caller.transcript else []

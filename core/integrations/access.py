@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
 from ctxtop.core.agents.integration import Caller, PathRule
-from ctxtop.core.agents.registry import integration_of
+from ctxtop.core.agents.registry import agents, integration_of
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
@@ -71,7 +71,17 @@ class Access:
         """Whether the stored text of the file at this real path may be shown."""
         if self.fault or (self.unseen and not self._is_approved(path)):
             return False
-        return self.caller.reads_files and not self._forbids(path)
+        return self.caller.reads_files and not self._forbids(path) and not self.is_of_a_session(path)
+
+    def is_of_a_session(self, path: str) -> bool:
+        """Whether a real path is among the agents' transcripts and saved outputs, which are not shared."""
+        return path.startswith(self._session_folders)
+
+    @functools.cached_property
+    def _session_folders(self) -> tuple[str, ...]:
+        """Less any that holds the project, as OpenCode's does its worktrees."""
+        folders = (folder.resolve() for agent in agents() for folder in agent.folders())
+        return tuple(os.path.join(each, "") for each in folders if not self.project.is_relative_to(each))
 
     def may_recall(self, origin: str) -> bool:
         """Whether a result that the caller produced may be shown again. `origin` is its file or command.

@@ -1,6 +1,9 @@
 """No command that an agent runs in its shell shows another session's text or a forbidden file's."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -114,3 +117,43 @@ def test_why_does_not_confirm_a_word_from_the_store_of_a_folder_above(ctxtop, pr
 
 def test_context_modes_stores_are_refused(ctxtop):
     assert "cannot reach context-mode" in ctxtop("why", SECRET, "--engine", "context-mode").err
+
+
+def test_a_session_that_is_not_recorded_is_an_agent_all_the_same(ctxtop, folder):
+    (folder / f"{OWN}.jsonl").unlink()
+    for words in (["search", SECRET, "--sessions"], ["brief", OTHER], ["report"], ["status"]):
+        assert "cannot reach other sessions" in ctxtop(*words).err
+    assert "may not read" in ctxtop("probe", "sec/pay.txt").err
+
+
+def test_a_scratch_home_that_an_agents_shell_sets_up_is_nobodys_session(tmp_path, home, folder):
+    (folder / f"{OWN}.jsonl").unlink()
+    inner = [sys.executable, "-m", "ctxtop", "brief", OTHER]
+    shell = f"import os, subprocess; subprocess.run({inner}, env=os.environ | {{'HOME': {str(home)!r}}})"
+    for shells_home, is_shown in ((home, False), (tmp_path, True)):
+        done = subprocess.run(
+            [sys.executable, "-c", shell], env=os.environ | {"HOME": str(shells_home)}, capture_output=True
+        )
+        assert (SECRET.encode() in done.stdout) == is_shown
+
+
+@pytest.mark.parametrize("name", ["sec/pay.txt", ".env", "link.txt"])
+def test_run_refuses_a_command_that_names_a_forbidden_file(ctxtop, project, name):
+    result = ctxtop("run", "--", sys.executable, "-c", "open('ran', 'w')", name)
+    assert (result.code, "was not run" in result.err, (project / "ran").exists()) == (2, True, False)
+    assert ctxtop("run", "--", sys.executable, "-c", "open('ran', 'w')").code == 0
+
+
+def test_another_sessions_file_cannot_be_indexed(ctxtop, folder):
+    for path in (folder, folder / f"{OTHER}.jsonl"):
+        assert "may not read" in ctxtop("index", path).out
+        assert ctxtop("search", SECRET).code == 1
+
+
+def test_the_status_line_is_of_its_own_session(ctxtop, project, folder):
+    newer = Claude(cwd=project, id=OTHER, model="claude-haiku-4-5")
+    newer.user("Hello.")
+    newer.reply("Hello.")
+    newer.write(folder / f"{OTHER}.jsonl")
+    assert ctxtop("status", "--format", "model").out == ctxtop("status", OWN, "--format", "model").out
+    assert "haiku" not in ctxtop("status", "--format", "model").out
