@@ -36,6 +36,13 @@ _INCIDENTAL = _words(
     ". : [ [[ cd clear echo export for mkdir popd printf pushd pwd set set-location sleep source test "
     "trap true unset write-host write-output "
 )
+# These print next to nothing, so they name a line only if it has no other program.
+_QUIET = _words(
+    "break chmod chown continue cp eval exit kill killall ln mv nvm pkill return rm touch wait"
+) | {
+    "conda activate",
+    "git add",
+}
 # Programs that run another, each with its options that take a value.
 _WRAPPERS = {
     "sudo": ("-u", "-g"),
@@ -52,6 +59,11 @@ _WRAPPERS = {
     "bunx": (),
     "uvx": ("--from", "--with"),
     "rtk": (),
+    "cross-env": (),
+    "xvfb-run": ("-s", "-n", "-e", "-f"),
+    "conda run": ("-n", "--name", "-p"),
+    "npm exec": (),
+    "pnpm dlx": (),
     "uv run": ("--with", "--project", "--directory", "--python", "--extra", "--group"),
     "poetry run": (),
     "pipenv run": (),
@@ -149,7 +161,7 @@ def parse_command(line: str) -> ShellCommand:
         reads += [FileRead(join_path(folder, read.path), read.part) for read in printed]
         only_reads = only_reads and bool(printed)
     return ShellCommand(
-        name=names[0] if names else fallback,
+        name=next((name for name in names if name not in _QUIET), names[0] if names else fallback),
         names=tuple(names),
         decisive=tuple(decisive),
         reads=tuple(dict.fromkeys(reads)),
@@ -239,11 +251,12 @@ def _unwrapped(words: list[str], wrappers: Container[str]) -> list[str]:
             start += 2
             continue
         program = _program(word)
-        pair = " ".join([program, *words[start + 1 : start + 2]])
-        wrapper = pair if pair in wrappers else program
-        if wrapper not in wrappers:
-            break
-        inner = start + 1 + wrapper.count(" ")
+        wrapper, inner = program, start + 1
+        if program not in wrappers:
+            subcommand = next(iter(_operands(words[inner : inner + 6], _VALUE_OPTIONS)), "")
+            if (wrapper := f"{program} {subcommand}") not in wrappers:
+                break
+            inner = words.index(subcommand, inner) + 1
         while inner < len(words) and (words[inner].startswith("-") or words[inner][:1].isdigit()):
             inner += 2 if words[inner] in _WRAPPERS[wrapper] else 1
         if inner >= len(words):
