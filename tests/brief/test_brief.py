@@ -253,3 +253,25 @@ def test_a_command_that_is_still_running_has_not_worked(tmp_path):
     )
     codex.reply("Waiting.")
     assert "go test" not in api.brief(codex.load(tmp_path)).text
+
+
+@pytest.mark.parametrize(
+    ("prompts", "task"),
+    [
+        (["Fix the login bug"], '"Fix the login bug".'),
+        (
+            ["Rewrite the payment module with decimals", "ok, go ahead", "yes, push it"],
+            '"Rewrite the payment module with decimals".',
+        ),
+        (
+            ["Rewrite the payment module with decimals", "run the tests", "Fix the login bug", "go on"],
+            'first "Rewrite the payment module with decimals"; latest "Fix the login bug".',
+        ),
+    ],
+)
+def test_a_short_request_is_the_task_while_it_is_the_latest(tmp_path, prompts, task):
+    log = Claude()
+    for prompt in prompts:
+        log.user(prompt)
+        log.reply("Done.")
+    assert api.brief(log.load(tmp_path)).text.endswith(f"The task: {task}")

@@ -7,6 +7,7 @@ from ctxtop.core.analysis.brief.wording import Paragraph, Topic, failure_words, 
 from ctxtop.core.session.session import Session
 
 BRIEF_TOKENS, NOTE_TOKENS = 600, 300
+_SHORT_REQUEST = 40  # Characters.
 _BRIEF = "Keep all of this in the summary, with the next step, decisions made and any open error's text."
 _NOTE = "From before the compaction, as the user would put it."
 
@@ -20,17 +21,21 @@ def brief_of(facts: Facts, model: str, most_characters: int | None = None) -> st
     brief = Paragraph(_BRIEF, BRIEF_TOKENS, model, most_characters)
     # The first round holds what matters most of each topic, so that no topic crowds out another.
     _add_rules(brief, facts, least_weight=TYPED + LASTING, most=6)
-    brief.add(Topic.TASK, [f"latest {quoted(task, 220)}" for task in facts.tasks[-1:]], order=[2])
+    *earlier, latest = facts.tasks or [""]
+    if latest:
+        brief.add(Topic.TASK, [f"{'latest ' if earlier else ''}{quoted(latest, 220)}"], order=[2])
+    if len(latest) < _SHORT_REQUEST:  # It may mean little without the one before.
+        _add_last_of(earlier, brief)
     brief.add(Topic.FAILING, map(failure_words, facts.failing[:2]))
     _add_rules(brief, facts, least_weight=TYPED, most=4)
     brief.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[:3]))
     brief.add_files(facts.files[:20])
     brief.add(Topic.WORKED, whole_commands(facts.worked[:2]))
     _add_rules(brief, facts, least_weight=TYPED, most=20)
-    brief.add(Topic.TASK, [f"first {quoted(task, 160)}" for task in facts.tasks[:-1][:1]], order=[0])
+    _add_last_of(earlier[:1], brief)
     brief.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[3:10]))
     brief.add_files(facts.files[20:40])
-    brief.add(Topic.TASK, [f"then {quoted(task, 160)}" for task in facts.tasks[1:-1][-1:]], order=[1])
+    _add_last_of(earlier, brief)
     _add_rules(brief, facts, least_weight=LASTING, most=4)
     brief.add(Topic.WORKED, whole_commands(facts.worked[2:5]))
     return str(brief)
@@ -46,6 +51,12 @@ def note_text(session: Session, summary: str | None) -> str:
     note.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[:3]))
     note.add_files([file for file in facts.files if file.edited][:10])
     return str(note)
+
+
+def _add_last_of(tasks: list[str], brief: Paragraph) -> None:
+    """`tasks` start with the session's first."""
+    word, place = ("first", 0) if len(tasks) == 1 else ("then", 1)
+    brief.add(Topic.TASK, [f"{word} {quoted(task, 160)}" for task in tasks[-1:]], order=[place])
 
 
 def _add_rules(paragraph: Paragraph, facts: Facts, *, least_weight: int, most: int) -> None:

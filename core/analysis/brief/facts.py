@@ -24,7 +24,10 @@ from ctxtop.core.session.session import Session, ToolRun
 _RECENT_CALLS = 600
 _LAST_MOMENTS = 3  # A command that is no check counts as failing only if it is among these last calls.
 _STILL_FAILING_CALLS = 80  # A check that has not been run again for this long was given up.
-_TASK_WORDS = 4  # Fewer, as in "yes, push it", say nothing by themselves.
+_TASK_WORDS = 4  # A request of fewer, such as "run the tests", matters only while it is the latest.
+_ASSENT = key_stems(
+    "yes yeah yep no ok okay sure thanks thank great good looks fine go ahead carry continue now"
+)
 # On 48 real compactions, the 20 files first by this order held 91% of those that were read again.
 _FADING_CALLS, _EDIT_WEIGHT = 30, 2
 _SCRATCH = re.compile(r"^/(?:private/)?(?:tmp|var)/|/Temp/|(?:^|/)\.git(?:/|$)")
@@ -64,16 +67,27 @@ def facts_at(session: Session, call: int | None = None) -> Facts:
     prompts = _typed(session, call)
     runs = session.tool_runs(max(1, last - _RECENT_CALLS), last)
     worked, failing = _commands(session, runs, last)
-    requests = (" ".join(sentences_in(prompt.text[:2000])) for prompt in prompts)
     return Facts(
         rules=standing_rules(prompts),
-        tasks=[text for text in requests if len(key_stems(text)) >= _TASK_WORDS or not text.isascii()]
-        or [prompt.text for prompt in prompts[:1]],
+        tasks=_tasks(prompts) or [prompt.text for prompt in prompts[:1]],
         todos=[todo for todo in session.todos(last) if todo.status != "completed"],
         files=_files(runs, last, session.reader.cwd),
         worked=worked,
         failing=failing,
     )
+
+
+def _tasks(prompts: list[Typed]) -> list[str]:
+    """The full requests, and after them the latest short one that is more than "yes, push it"."""
+    full, short = list[str](), list[str]()
+    for prompt in prompts:
+        text = " ".join(sentences_in(prompt.text[:2000]))
+        if len(words := key_stems(text)) >= _TASK_WORDS or not text.isascii():
+            full.append(text)
+            short.clear()
+        elif len(words - _ASSENT) > 1:
+            short.append(text)
+    return full + short[-1:]
 
 
 def _typed(session: Session, call: int | None) -> list[Typed]:
