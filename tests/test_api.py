@@ -72,3 +72,30 @@ def test_what_a_command_prints_fits_its_schema(ctxtop, demo, name):
 
 def test_a_command_without_json_has_no_schema(ctxtop):
     assert not hasattr(command_module("get"), "json_types") and ctxtop("schema", "get").code == 2
+
+
+@pytest.mark.parametrize("name", ["report", "brief", "tools", "savings"])
+def test_a_path_does_for_a_session(demo, name):
+    function = getattr(package, name)
+    assert function(demo.session.path) == function(package.open_session(demo.session.path))
+
+
+def test_one_source_need_not_be_in_a_list(demo):
+    label = package.search("checkout_failed").hits[0].source
+    assert package.search("checkout_failed", sources=label).hits[0].source == label
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: package.install(only=["zz"], dry_run=True),
+        lambda: package.why("x", engine="zz"),
+        lambda: package.probe("access.log", engine="zz"),
+        lambda: package.report(package.open_session(), by="zz"),
+        lambda: package.advise(package.open_session(), given=package.Override(window=-5)),
+        lambda: package.advise("zz.jsonl"),
+    ],
+)
+def test_a_bad_argument_is_named(demo, call):
+    with pytest.raises(package.CtxtopError, match=r"zz|window"):
+        call()

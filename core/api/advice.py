@@ -7,6 +7,7 @@ from msgspec import convert
 from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.analysis.advice.losses import aftermath_of
+from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
@@ -18,9 +19,9 @@ from ctxtop.core.views.page import Page
 __all__ = ["advice_page", "advise", "compaction_page"]
 
 
-def advise(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> AdviceReport:
+def advise(session: SessionOrName, call: int | None = None, *, given: Override = NO_OVERRIDE) -> AdviceReport:
     """The advice as of a call, by default as things stand."""
-    return advice_page(session, call, given=given).document
+    return advice_page(opened(session), call, given=given).document
 
 
 def advice_page(

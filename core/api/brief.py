@@ -2,9 +2,9 @@
 
 from ctxtop.core.analysis.brief.compose import brief_of
 from ctxtop.core.analysis.brief.facts import facts_at
+from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.base.document import Document
 from ctxtop.core.model.tokens.counting import estimate_tokens
-from ctxtop.core.session.session import Session
 
 __all__ = ["Brief", "brief"]
 
@@ -18,8 +18,9 @@ class Brief(Document):
     """An estimate of `text`."""
 
 
-def brief(session: Session, call: int | None = None) -> Brief:
+def brief(session: SessionOrName, call: int | None = None) -> Brief:
     """The person's rules, the task, open to-dos, files and commands, as of a call or as things stand."""
+    session = opened(session)
     facts, agent = facts_at(session, call), session.agent
     text, line = brief_of(facts, session.model), agent.compact_command
     if agent.compact_takes_instruction:

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ctxtop.core.analysis.export_items import ExportItem, block_item, blocks_of, call_items
+from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.files import write_atomically
 from ctxtop.core.model.records import Category
-from ctxtop.core.session.session import Session
 from ctxtop.core.views.export import Export, ExportReport, export_report, render_report
 
 __all__ = ["ExportItem", "block_item", "call_items", "copy_to_clipboard", "export", "render_items", "save"]
 
 
 def export(
-    session: Session | None = None,
+    session: SessionOrName | None = None,
     *,
     calls: Sequence[int] = (),
     new: bool = False,
@@ -38,6 +38,7 @@ def export(
 
         items += stored_items(project, addresses, search, limit)
     if session:
+        session = opened(session)
         for number in calls or [entry.number for entry in session.ledger.entries[-1:]]:
             if categories or label:
                 blocks = blocks_of(session, number, new, map(Category, categories), label)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from ctxtop.core.agents.integration import Part
+from ctxtop.core.base.errors import check_choices
 from ctxtop.core.integrations.install.change import InstallReport, change_settings
 from ctxtop.core.integrations.install.draft import SettingsDraft
 
@@ -22,6 +23,7 @@ def install(
 
     Each file is backed up first. If one cannot be changed, none is.
     """
+    check_choices("part", list(only), PARTS)
     draft = SettingsDraft(only, replace_status_line=replace_status_line)
     return change_settings(lambda each: each.install(draft), draft, agents, dry_run=dry_run)
 
@@ -30,5 +32,6 @@ def uninstall(
     *, only: Collection[Part] = PARTS, agents: Collection[str] = (), dry_run: bool = False
 ) -> InstallReport:
     """Remove what `install` added. A file that has not changed otherwise gets its earlier bytes back."""
+    check_choices("part", list(only), PARTS)
     draft = SettingsDraft(only)
     return change_settings(lambda each: each.uninstall(draft), draft, agents, dry_run=dry_run)

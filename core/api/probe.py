@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from ctxtop.core.analysis.probe import planting
 from ctxtop.core.analysis.probe.planting import ProbeReport
 from ctxtop.core.analysis.probe.questions import ask_questions, read_questions
 from ctxtop.core.api.visibility import check_files
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.traces import Scratch
@@ -49,6 +49,7 @@ def probe_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[ProbeReport | QuestionsReport]:
     """`probe`, in words and tables too."""
+    check_choices("engine", [engine], get_args(EngineName))
     check_files([path, questions])
     job = Job(progress, cancelled)
     scratches: list[Scratch] = [scratch_index]

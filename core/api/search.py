@@ -85,6 +85,8 @@ def search_page(
     **scope: Unpack[IndexScope],
 ) -> SearchPage:
     """`search`, with the text that the command prints."""
+    if isinstance(name := scope.get("sources"), str):
+        scope["sources"] = [name]
     by_line = scope.get("regex") or scope.get("order") == "file"
     if by_line and (session or sessions or all_projects):
         raise CtxtopError("--regex and --order go with the index, not with transcripts.")

@@ -13,6 +13,8 @@ from ctxtop.core.session.session import Session, load_session
 
 __all__ = ["Entry", "Ledger", "NotKept", "Session", "locate_session", "open_session"]
 
+SessionOrName = Session | str | os.PathLike[str]
+
 
 def locate_session(
     name: str | os.PathLike[str] | None = None, project: str | os.PathLike[str] | None = None
@@ -42,3 +44,7 @@ def open_session(
     return load_session(
         name if isinstance(name, Location) else locate_session(name, project), progress, blocks=blocks
     )
+
+
+def opened(session: SessionOrName) -> Session:
+    return session if isinstance(session, Session) else open_session(session)

@@ -15,6 +15,7 @@ from ctxtop.core.analysis.tools.mcp_tool_costs import ServerTools, measure
 from ctxtop.core.analysis.tools.rent import SessionTools, tool_rent
 from ctxtop.core.analysis.tools.survey import SurveyTools, survey_tools
 from ctxtop.core.analysis.tools.tool_list import read_saved
+from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
@@ -37,9 +38,9 @@ __all__ = [
 ]
 
 
-def tools(session: Session, call: int | None = None, *, given: Override = NO_OVERRIDE) -> SessionTools:
+def tools(session: SessionOrName, call: int | None = None, *, given: Override = NO_OVERRIDE) -> SessionTools:
     """What each tool cost up to a call, by default the last."""
-    return tools_page(session, call, given=given).document
+    return tools_page(opened(session), call, given=given).document
 
 
 def tools_page(

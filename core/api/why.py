@@ -8,7 +8,7 @@ from ctxtop.core.analysis.why.explain import explain, is_untraced
 from ctxtop.core.analysis.why.model import AuditReport, CheckedSearch
 from ctxtop.core.api.search import stores_for
 from ctxtop.core.api.visibility import check_files, visible_stores
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.findings import Applied, Question
@@ -54,6 +54,7 @@ def why(
 
     `file` is where it should have come from. With `session`, the search that the agent made is explained.
     """
+    check_choices("engine", [engine], ("", "ctxtop", "context-mode"))
     question = Question(
         query=query,
         project=find_project(project),

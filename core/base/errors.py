@@ -26,3 +26,10 @@ def describe_bug(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     places = "".join(f"\n  {'/'.join(f.filename.split(os.sep)[-3:])}:{f.lineno} in {f.name}" for f in frames)
     return f"Internal error ({type(error).__name__}). Please report it with these lines:{places}"
+
+
+def check_choices(what: str, given: list[str], known: tuple[str, ...]) -> None:
+    """Raises `CtxtopError` for the first value that is not a known one."""
+    for value in given:
+        if value not in known:
+            raise CtxtopError(f"There is no {what} {value!r}. Choose from {', '.join(filter(None, known))}.")

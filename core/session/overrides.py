@@ -70,7 +70,10 @@ def load_overrides(given: Override | None = None) -> Overrides:
     if window := os.environ.get(WINDOW_VARIABLE):
         by_pattern.append(("*", Override(window=parse_size(window, WINDOW_VARIABLE))))
     if given and given != NO_OVERRIDE:
-        by_pattern.append(("*", given))
+        try:  # Making a struct checks no limits.
+            by_pattern.append(("*", msgspec.convert(msgspec.structs.asdict(given), Override)))
+        except msgspec.ValidationError as error:
+            raise CtxtopError(f"The given window or price is not valid: {error}.") from None
     return Overrides(tuple(by_pattern))
 
 
