@@ -9,14 +9,18 @@ from pathlib import Path
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.private_files import make_private_folder
 
-# The folders whose files are made again when needed, and what each holds. None holds a session's text.
+# The folders that `purge --caches` empties, and what each holds. None holds a session's text.
 CACHES = {
+    "evictions": "the labels of kept-out results that have expired or made room, for a miss to name",
     "history": "filters that spare a search of past sessions from reading every transcript",
+    "hook/windows": "which window sizes the hook has passed on",
     "listings": "each session's folder, model and size, for listing many",
+    "masking-rules": "the compiled rules that find credentials",
     "newest": "each project's newest session",
     "plans": "the window sizes that past sessions reached",
     "prices": "the prices and windows of the models that you use",
     "status": "the figures from which a status line goes on",
+    "windows": "the window sizes that agents have stated",
 }
 
 _KEPT_SECONDS = 30 * 86_400

@@ -36,6 +36,8 @@ def fate_words(occasion: "Occasion") -> str:
         return "only a sub-agent saw it"
     if occasion.fate == "cut":
         return "cut before sending, so the model never saw it"
+    if occasion.fate == "kept_out":
+        return "kept out by the hook, which sent a record in its place"
     if occasion.fate == "unsent":
         return "not sent to the model"
     if occasion.subagent:
@@ -93,6 +95,8 @@ def whereabouts(located: "Located") -> str:
     """Where a hit stands to the open session's window."""
     if located.occasion and located.occasion.fate == "cut":
         return "cut before sending"
+    if located.occasion and located.occasion.fate == "kept_out":
+        return "kept out by the hook"
     if located.stay is None:
         return "on disk only"
     return "in the window" if located.in_window else f"left at call {located.stay.left}"

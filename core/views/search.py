@@ -53,7 +53,7 @@ class SearchHit(Struct):
         | UnsetType
     ) = UNSET
     call: int | UnsetType = UNSET
-    fate: Literal["seen", "cut", "subagent", "dropped", "unsent"] | UnsetType = UNSET
+    fate: Literal["seen", "cut", "kept_out", "subagent", "dropped", "unsent"] | UnsetType = UNSET
     """Whether the model saw the text, and what became of it."""
 
 

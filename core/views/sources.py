@@ -193,6 +193,9 @@ def _remaining_copy(copy: "Copy") -> RemainingCopy:
     kind = {
         "file": "the original file",
         "origin": "where it came from",
+        "transcript": "a transcript, with the lines that the model was shown",
+        "saved": "the agent's own copy of a result",
+        "read": "a file that the call read",
         "retrieved": f"retrievals of {copy.source}: {copy.count}",
         "same_text": another,
         "same_file": another,

@@ -64,6 +64,7 @@ def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
         os.path.basename(output.file) or output.tool,
         data,
         origin=origin,
+        saved_at="" if output.file else output.whole_in,
         cancelled=lambda: time.monotonic() > deadline,
     )
     add_entry(event, entry)

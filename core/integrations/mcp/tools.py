@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.integration import Caller
 from ctxtop.core.base.decoding import Encoding, clean
-from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.integrations.access import Access
@@ -20,7 +20,7 @@ from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
-from ctxtop.core.search.store import addresses, catalog
+from ctxtop.core.search.store import addresses, catalog, evictions
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.sessions import holder
@@ -28,6 +28,9 @@ from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.recall import is_recall_address
 
 PAGE_BYTES = 12_000
+# Of a search's hits. Claude Code rejects a reply of over 25,000 tokens, and a token is at least a byte.
+SEARCH_BYTES = 20_000
+_LONGEST_REPLY_BYTES = 24_000
 RESOURCE_BYTES = 16_000_000
 MOST_HITS = 20
 MOST_CONTEXT_LINES = 50
@@ -61,6 +64,8 @@ class Tools:
         given = checked_arguments(name, arguments)
         if name == "index":
             return self._index(caller, given["path"], cancelled)
+        if caller.session and (label := given.get("address") or given.get("source")):
+            _refuse_lost(caller.session, label)
         if name == "get":
             get = _get_dropped if is_recall_address(given["address"]) else _get_stored
             return get(self._access(caller), given["address"])
@@ -121,19 +126,35 @@ class Tools:
             raise CtxtopError(f"limit must be from 1 to {MOST_HITS}.")
         if not 0 <= context <= MOST_CONTEXT_LINES:
             raise CtxtopError(f"context must be from 0 to {MOST_CONTEXT_LINES}.")
-        options, sources = SearchOptions(limit, context), [source] if source else []
+        options, sources = SearchOptions(limit, context, most_bytes=SEARCH_BYTES), [source] if source else []
         dropped = DroppedText(access)
         found = Index(access.stores()).search_many(
             queries,
             options,
             sources=sources,
-            also=None if source else lambda query: dropped.search(query, options, cancelled),
+            also=None if source else lambda query, asked: dropped.search(query, asked, cancelled),
             cancelled=cancelled,
         )
         found = [_for_agent(reply, access, limit) for reply in found]
         hits = (hit for reply in found for hit in reply.hits)
         links = dict.fromkeys(_link(hit.source, hit.sha256) for hit in hits)
-        return ToolReply(replies.reply_records(found, as_tool=True), tuple(links))
+        return ToolReply(_capped(replies.reply_records(found, as_tool=True)), tuple(links))
+
+
+def _capped(reply: str) -> str:
+    """For what no lower limit shortens, such as notes that repeat the words of very long queries."""
+    data = reply.encode(errors="replace")
+    if len(data) <= _LONGEST_REPLY_BYTES:
+        return reply
+    start = data[:SEARCH_BYTES].decode(errors="ignore")
+    return f"{start}\nCut here, so later queries may have no answer. Send fewer or shorter ones."
+
+
+def _refuse_lost(session: str, name: str) -> None:
+    """Says what became of a kept-out result, whose record in the window still gives its label."""
+    label = addresses.name_in(name)
+    if reason := evictions.of_session(session).get(label):
+        raise NothingFound(f"{label} is no longer stored ({reason}). {evictions.ADVICE}")
 
 
 def _get_stored(access: Access, address: str) -> ToolReply:

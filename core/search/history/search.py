@@ -1,6 +1,6 @@
 """Searches every past session. Cached filters and then raw bytes rule most out, and the rest are parsed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, zip_longest
 from pathlib import Path
@@ -12,8 +12,8 @@ from ctxtop.core.model.listing import Location
 from ctxtop.core.search.history.filters import Filters
 from ctxtop.core.search.history.sessions import Archive, Transcript, may_match, subagents_inside
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.transcripts.addresses import outputs_of
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
+from ctxtop.core.search.transcripts.outputs import SavedOutputs
 from ctxtop.core.search.transcripts.probes import Probes
 from ctxtop.core.search.transcripts.search import Flaws, Located, best_of, enough_keywords, located, mentions
 from ctxtop.core.session.session import load_session
@@ -114,7 +114,7 @@ class _Search:
                 break
         return groups
 
-    def _candidates(self, least: int) -> Iterator[tuple[Transcript, Mapping[str, str]]]:
+    def _candidates(self, least: int) -> Iterator[tuple[Transcript, SavedOutputs]]:
         """The transcripts that may match, each with those of its saved outputs that may.
 
         Those that have the keywords only with other endings come last.
@@ -125,10 +125,11 @@ class _Search:
             self.archive.transcripts,
             self.archive.outputs_with(self.filters, probes, least),
         )
+        kept = self.archive.kept_with(self._query, least, self._job)
         for done, transcript in enumerate(transcripts):
             self._job.step("Searching sessions", done, len(transcripts))
             own = [file for agent, file in outputs if agent is transcript.agent]
-            saved = outputs_of(transcript.location, own) if own else {}
+            saved = SavedOutputs.of(transcript.location, own, kept)
             try:
                 if saved or may_match(transcript, self.filters, probes, least):
                     found = [(each, saved) for each in (transcript, *subagents_inside(transcript))]
@@ -140,9 +141,7 @@ class _Search:
                 self._note(error)
         yield from later
 
-    def _hits_in(
-        self, transcript: Transcript, least: int, saved: Mapping[str, str], most: int
-    ) -> list[Located]:
+    def _hits_in(self, transcript: Transcript, least: int, saved: SavedOutputs, most: int) -> list[Located]:
         """Best first."""
         try:
             fates = BlockFates(load_session(transcript.location, lambda _: self._job.check(), exact=False))
@@ -189,7 +188,7 @@ class _Search:
         if any(map(_was_seen, self._found.get(transcript, ()))):
             return True
         if (transcript, least) not in self._seen:
-            hits = self._hits_in(transcript, least, {}, self._limit + 1)
+            hits = self._hits_in(transcript, least, SavedOutputs(), self._limit + 1)
             self._seen[transcript, least] = any(map(_was_seen, hits))
         return self._seen[transcript, least]
 

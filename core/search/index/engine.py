@@ -31,6 +31,8 @@ if TYPE_CHECKING:  # A search does not wait for what only `why` needs.
 
 ROUTE = "search"
 
+Elsewhere = Callable[[Query, SearchOptions], Sequence[Hit]]
+
 
 class Index(Struct, frozen=True):
     stores: Sequence[Store]  # The project's first.
@@ -73,7 +75,7 @@ class Index(Struct, frozen=True):
         sources: Sequence[str] = (),
         refresh: bool = True,
         log: bool = True,
-        also: Callable[[Query], Sequence[Hit]] | None = None,
+        also: Elsewhere | None = None,
         cancelled: IsCancelled | None = None,
     ) -> list[Reply]:
         """Stores the files that have changed, then answers each query from one snapshot.
@@ -83,17 +85,17 @@ class Index(Struct, frozen=True):
         """
         parsed = [LinePattern(query) if options.regex else Query(query) for query in queries]
         with self._current(sources, refresh, Job(None, cancelled)) as (corpus, stale):
-            answers = []
-            for query in parsed:
-                if isinstance(query, Query):
-                    search: IndexSearch = WordSearch(corpus, query, options)
-                    others = also(query) if also else ()
-                else:
-                    search, others = PatternSearch(corpus, query, options), ()
-                answers.append(_reply(query.text, search, stale, others))
-                if log:
-                    _log(search, answers[-1])
-            return answers
+            used = options
+            while True:
+                found = [_answer(corpus, query, used, stale, also) for query in parsed]
+                answers = [reply for _, reply in found]
+                if not (narrower := used.narrowed(sum(len(reply.text.encode()) for reply in answers))):
+                    break
+                used = narrower
+            if log:
+                for search, reply in found:
+                    _log(search, reply)
+            return answers if used is options else [_cut_to_fit(reply, used) for reply in answers]
 
     def trace(self, query: str, *, route: str | None = None) -> "Trace":
         return self._follow(query, [term.word for term in Query(query).terms], None, None)
@@ -166,6 +168,30 @@ def scratch_index(path: Path, /) -> Iterator[Index]:
             reason = report.skipped[0].reason if report.skipped else "it has no files"
             raise CtxtopError(f"{path.name} cannot be indexed: {reason}.")
         yield Index([store])
+
+
+def _answer(
+    corpus: Corpus,
+    query: Query | LinePattern,
+    options: SearchOptions,
+    stale: list[Stale],
+    also: Elsewhere | None,
+) -> tuple[IndexSearch, Reply]:
+    if isinstance(query, Query):
+        search: IndexSearch = WordSearch(corpus, query, options)
+        others = also(query, options) if also else ()
+    else:
+        search, others = PatternSearch(corpus, query, options), ()
+    return search, _reply(query.text, search, stale, others)
+
+
+def _cut_to_fit(reply: Reply, used: SearchOptions) -> Reply:
+    """A higher limit would not help, so the reply does not suggest one."""
+    note = (
+        f"To fit in one reply, this used limit {used.limit} and context {used.context}. "
+        "For more, send fewer queries or narrow them."
+    )
+    return replace(reply, notes=(note, *reply.notes), more=False)
 
 
 def _log(search: IndexSearch, reply: Reply) -> None:

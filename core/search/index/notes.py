@@ -7,7 +7,7 @@ from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index.chunks import Corpus
 from ctxtop.core.search.index.hits import IndexSearch
-from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store import catalog, evictions
 from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.survey import Stale, unwatched_files
 
@@ -46,6 +46,8 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
         yield f"Read in a guessed encoding: {files}. `ctxtop index --encoding NAME PATH` settles it."
     if expired := [(row.label, "expired") for row in _current_sources(corpus, f"expires_at <= {time()}")]:
         yield f"Not searched: {_listed(expired)}."
+    if lost := _lost_results(corpus):
+        yield f"Not searched, as no longer stored: {_listed(lost)}. {evictions.ADVICE}"
     if unwatched := list(_unwatched_folders(corpus)):
         advice = "Such a folder is no longer kept up to date. `ctxtop index FILE` adds a file."
         yield f"Not searched: other files in {_listed(unwatched)}. {advice}"
@@ -53,6 +55,13 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
         files = plural(withheld, "file")
         advice = "`ctxtop index PATH` shares one with agents."
         yield f"Not searched: {files} that an older ctxtop stored. {advice}"
+
+
+def _lost_results(corpus: Corpus) -> list[tuple[str, str]]:
+    """What the hook once kept for the sessions whose stores a search of everything covers."""
+    stores = [scope.store for scope in corpus.scopes if scope.sources is None]
+    sessions = dict.fromkeys(store.agent.session if store.agent else store.session for store in stores)
+    return [loss for session in sessions if session for loss in evictions.of_session(session).items()]
 
 
 def _unwatched_folders(corpus: Corpus) -> Iterator[tuple[str, str]]:

@@ -140,6 +140,11 @@ def set_fact(db: sqlite3.Connection, name: str, value: bytes | int) -> None:
     db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
 
+def saved_copy_fact(source: int) -> str:
+    """The name of the fact that has the path at which an agent saved a source's text for itself."""
+    return f"saved copy of {source}"
+
+
 def label_text(path: str) -> str:
     """A path as it is written in a label."""
     return storable(path).replace("\n", "\\n")

@@ -28,7 +28,9 @@ _UNINDEXED_LINES = 4  # Lines without an indexed word need a scan of the whole s
 _COMMON, _MUCH = 6, 0.2
 
 T = TypeVar("T")
-CopyKind = Literal["file", "origin", "retrieved", "same_text", "same_file", "shared_lines"]
+CopyKind = Literal[
+    "file", "origin", "retrieved", "same_text", "same_file", "shared_lines", "transcript", "saved", "read"
+]
 
 
 class Copy(Struct, frozen=True):
@@ -42,6 +44,7 @@ class Copy(Struct, frozen=True):
 def find_copies(doomed: Selection, own: Sequence[Store], others: Sequence[Store]) -> list[Copy]:
     """The project's `own` stores are searched for the text's lines, and `others` for the whole of it."""
     copies = [copy for store, entries in doomed.items() for copy in _outside(store, entries)]
+    copies += _with_agents(doomed)
     labels = {
         key: entry.label
         for entries in doomed.values()
@@ -67,10 +70,21 @@ def _outside(store: Store, entries: list[SourceRow]) -> Iterator[Copy]:
     for entry in entries:
         if entry.file_path and os.path.exists(entry.file_path):
             yield Copy(entry.label, "file", catalog.storable(os.fsdecode(entry.file_path)))
-        if entry.origin:
+        # A command, or the tool that the hook names, says how the text was made and holds none of it.
+        if entry.origin and not store.session and not entry.origin.startswith("the command "):
             yield Copy(entry.label, "origin", entry.origin)
         if reads := len(retrievals.read(store.path, entry.id)):
             yield Copy(entry.label, "retrieved", count=reads)
+
+
+def _with_agents(doomed: Selection) -> Iterator[Copy]:
+    if any(entry.audience for entries in doomed.values() for entry in entries):
+        from ctxtop.core.search.store.session_copies import SessionCopies  # It imports every agent.
+
+        copies = SessionCopies()
+        for store, entries in doomed.items():
+            for label, kind, path in copies.of(store, entries):
+                yield Copy(label, kind, catalog.storable(path))
 
 
 def _same(

@@ -18,7 +18,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store import catalog, evictions
 from ctxtop.core.search.store.store import FILE_NAME, MayRead, MayRecall, Store, folder_name
 
 if TYPE_CHECKING:  # A search lists these stores, and should not wait for the writer's imports.
@@ -64,11 +64,16 @@ def session_stores(name: str, project: Path | None) -> list[Store]:
     found = sorted(((_usage(folder)[0], folder) for folder in (_home() / name).glob("*")), reverse=True)
     if len(found) > _FEW_SESSIONS:
         _allow_open_files(3 * len(found) + 256)
-    return [
-        Store(folder / FILE_NAME, project, unquote(folder.name.removeprefix(_FOLDER_START)))
-        for _, folder in found
-        if (folder / FILE_NAME).exists()
-    ]
+    return [_store_in(folder, project) for _, folder in found if (folder / FILE_NAME).exists()]
+
+
+def every_session_store() -> list[Store]:
+    """Those of all projects. Open one at a time."""
+    return [_store_in(file.parent, None) for file in _home().glob(f"*/*/{FILE_NAME}")]
+
+
+def _store_in(folder: Path, project: Path | None) -> Store:
+    return Store(folder / FILE_NAME, project, unquote(folder.name.removeprefix(_FOLDER_START)))
 
 
 def _allow_open_files(count: int) -> None:
@@ -104,12 +109,13 @@ def keep_text(
     content: str | bytes,
     *,
     origin: str | None = None,
+    saved_at: str = "",
     cancelled: IsCancelled | None = None,
 ) -> Source:
     """Stores a text for one session, until it expires or newer ones need its room.
 
     Its label is `name` in the session's folder, with a number if that is taken. A text that the session
-    holds already is not stored again.
+    holds already is not stored again. `saved_at` is the agent's own copy, which a purge must name.
     """
     from ctxtop.core.search.store.writer import Text, transaction
 
@@ -126,21 +132,30 @@ def keep_text(
         )
         if same:
             return writer.keep_unchanged(same[-1], terms).source
-        label = writer.unused_label(new.label)  # First, so that an old address never leads to a new text.
-        _make_room(writer, new.size)
-        return writer.add(new._replace(label=label)).source
+        # An old address must never lead to a new text.
+        label = writer.unused_label(new.label, evictions.of_session(session))
+        losses = _make_room(writer, new.size)
+        source = writer.add(new._replace(label=label)).source
+        if saved_at and (entry := writer.current(source.label)):
+            catalog.set_fact(writer.db, catalog.saved_copy_fact(entry.id), os.fsencode(saved_at))
+    evictions.record(session, losses)
+    return source
 
 
-def _make_room(writer: "Writer", size: int) -> None:
-    """Deletes what has expired, and then the oldest."""
+def _make_room(writer: "Writer", size: int) -> list[tuple[str, str]]:
+    """Deletes what has expired, and then the oldest. Returns their labels, each with the reason."""
     writer.db.execute("PRAGMA secure_delete = ON")
     room, doomed = SESSION_BYTES - size, []
-    rows = writer.db.execute("SELECT id, size, expires_at FROM sources ORDER BY expires_at DESC").fetchall()
-    for source, stored_size, expires_at in rows:
-        room -= stored_size
-        if room < 0 or expires_at <= time.time():
-            doomed.append(source)
-    writer.delete(doomed)
+    for entry in sorted(catalog.entries(writer.db), key=lambda entry: entry.expires_at or 0, reverse=True):
+        room -= entry.size
+        if room < 0 or entry.expired:
+            doomed.append(entry)
+    writer.delete([entry.id for entry in doomed])
+    return _losses(doomed)
+
+
+def _losses(entries: list[catalog.SourceRow]) -> list[tuple[str, str]]:
+    return [(entry.label, evictions.EXPIRED if entry.expired else evictions.EVICTED) for entry in entries]
 
 
 def sweep(spare: Store | None = None) -> None:
@@ -153,6 +168,9 @@ def sweep(spare: Store | None = None) -> None:
         total += size
         over = written + KEEP_SECONDS < time.time() or total > ALL_SESSIONS_BYTES or count > MOST_SESSIONS
         if over and not (spare and folder == spare.path.parent):
+            store = _store_in(folder, None)
+            with suppress(CtxtopError), store.reading() as db:  # A damaged store must still go.
+                evictions.record(store.session or "", _losses(catalog.entries(db)[::-1]))
             rmtree(folder, ignore_errors=True)
             with suppress(OSError):
                 folder.parent.rmdir()

@@ -53,7 +53,7 @@ class Incoming(NamedTuple):
 class Text(NamedTuple):
     label: str
     content: str | bytes
-    origin: str | None = None  # Where another copy lives, for the purge receipt.
+    origin: str | None = None  # A transcript, a file, or a tool with the files that its call named.
 
     def incoming(self, terms: Terms) -> Incoming:
         data = self.content.encode(errors="replace") if isinstance(self.content, str) else self.content
@@ -78,10 +78,10 @@ class Writer:
     def current(self, label: str) -> SourceRow | None:
         return next(iter(catalog.entries(self.db, "label = ? AND NOT superseded", label)), None)
 
-    def unused_label(self, stem: str) -> str:
-        """`stem`, or else `stem-2`, `stem-3` and so on."""
+    def unused_label(self, stem: str, former: Iterable[str] = ()) -> str:
+        """`stem`, or else `stem-2`, `stem-3` and so on. The `former` labels are not used again either."""
         rows = self.db.execute("SELECT label FROM sources WHERE label >= ? AND label < ?", (stem, f"{stem}."))
-        taken = {label for (label,) in rows}
+        taken = {label for (label,) in rows}.union(former)
         numbers = [int(tail) for label in taken if (tail := label.removeprefix(f"{stem}-")).isdecimal()]
         return f"{stem}-{max(numbers, default=1) + 1}" if numbers or stem in taken else stem
 
@@ -111,6 +111,8 @@ class Writer:
         self._delete_chunks(f"source IN {chosen}")
         self.db.execute(f"DELETE FROM pages WHERE source IN {chosen}")
         self.db.execute(f"DELETE FROM sources WHERE id IN {chosen}")
+        notes = [(catalog.saved_copy_fact(source),) for source in ids]
+        self.db.executemany("DELETE FROM facts WHERE name = ?", notes)
         self.deleted += ids
 
     def _common_start(self, old: SourceRow, new: Incoming) -> "hashlib._Hash | None":

@@ -1,19 +1,15 @@
 """The address of text in a transcript: `PATH@DIGEST`, or `PATH@DIGEST:b120-360` for some of its bytes."""
 
-import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from hashlib import sha256
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.model.listing import Location
-from ctxtop.core.model.records import Block, Category
 from ctxtop.core.search.transcripts.fates import BlockFates
+from ctxtop.core.search.transcripts.outputs import SavedOutputs, kept_texts, output_files
 from ctxtop.core.session.session import Session, load_session
 
 _DIGEST_LENGTH = 12
@@ -63,9 +59,10 @@ def read_address(address: str) -> TranscriptText | None:
         session = load_session(find_session(place.transcript, Path()), exact=False)
     except CtxtopError:
         return None
-    fates, saved = BlockFates(session), saved_outputs(session)
+    fates = BlockFates(session)
+    saved = SavedOutputs.of(session.location, output_files(session), kept_texts(session.location))
     blocks = dict.fromkeys([*fates.blocks, *fates.lifetimes])
-    uncut = (uncut_text(session, block, saved) for block in blocks)
+    uncut = (saved.whole_result(session, block) for block in blocks)
     if found := text_at(place, map(session.reader.text, blocks)) or text_at(place, uncut):
         return found
     raise NothingFound(f"{place.transcript} no longer holds a block with the digest {place.digest}.")
@@ -77,31 +74,3 @@ def text_at(place: TextAddress, texts: Iterable[str]) -> TranscriptText | None:
             data = text.encode()
             return TranscriptText(data, digest, place.start, min(place.end or len(data), len(data)))
     return None
-
-
-def saved_outputs(session: Session) -> dict[str, str]:
-    """The paths, by name, of the files in which the agent may have saved this session's long results."""
-    try:
-        return outputs_of(session.location, (file for file in session.agent.side_files() if file.is_output))
-    except CtxtopError:
-        return {}
-
-
-def outputs_of(location: Location, outputs: Iterable[SideFile]) -> dict[str, str]:
-    """Some agents put only the start of a session's id in its path, and some outputs name no session."""
-    where = str(location)
-    return {os.path.basename(file.path): file.path for file in outputs if file.session[:8] in where}
-
-
-def uncut_text(session: Session, block: Block, saved: Mapping[str, str]) -> str:
-    """The whole of a result that the agent may have cut. Empty for any other block.
-
-    A result can name any path, so only a file that is among `saved` is opened.
-    """
-    if block.category is not Category.TOOL_RESULTS:
-        return ""
-    cut = session.reader.cut(block) if saved else None
-    if cut and cut.saved_at and (path := saved.get(PureWindowsPath(cut.saved_at).name)):
-        with suppress(OSError):
-            return Path(path).read_bytes().decode(errors="replace")
-    return session.reader.stored_text(block)

@@ -13,8 +13,9 @@ Role = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "ins
 
 # `seen`: the session's model had it. `cut`: the agent shortened the result, and this part was not sent.
 # `subagent`: a sub-agent had it, and its parent did not. `dropped`: a compaction took it out of the window.
-# `unsent`: no call has carried it.
-Fate = Literal["seen", "cut", "subagent", "dropped", "unsent"]
+# `unsent`: no call has carried it. `kept_out`: ctxtop's hook sent a record in place of the result.
+Fate = Literal["seen", "cut", "kept_out", "subagent", "dropped", "unsent"]
+Withheld = Literal["cut", "kept_out"]
 
 ROLES: dict[Category, Role] = {
     Category.USER: "user",
@@ -73,7 +74,7 @@ class BlockFates:
             return self._replies[block][0] + 1
         return self._prompts[block].first_call if block in self._prompts else 1
 
-    def occasion(self, block: Block, *, cut: bool) -> Occasion:
+    def occasion(self, block: Block, withheld: Withheld | None) -> Occasion:
         session, stay = self.session, self.lifetimes.get(block)
         entries, call = session.ledger.entries, self.call_of(block)
         if block in self._prompts:
@@ -93,8 +94,8 @@ class BlockFates:
             call=min(call, len(entries)),
             time=time or parse_time(session.reader.last_record),
             role=ROLES[block.category],
-            fate="cut" if cut else self._fate(block, stay),
-            left_at_call=stay.left if stay and not cut else None,
+            fate=withheld or self._fate(block, stay),
+            left_at_call=stay.left if stay and not withheld else None,
         )
 
     def _fate(self, block: Block, stay: Lifetime | None) -> Fate:

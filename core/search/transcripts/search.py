@@ -1,11 +1,10 @@
 """Searches one session's transcript, and says of each hit whether the model can still see it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
-from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
 
 from ctxtop.core.base.decoding import fold
@@ -15,15 +14,16 @@ from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.slices import Slice, best_slice, shown
-from ctxtop.core.search.transcripts.addresses import address_of, digest_of, saved_outputs, uncut_text
-from ctxtop.core.search.transcripts.fates import BlockFates, Occasion
+from ctxtop.core.search.transcripts.addresses import address_of, digest_of
+from ctxtop.core.search.transcripts.fates import BlockFates, Occasion, Withheld
+from ctxtop.core.search.transcripts.outputs import SavedOutputs, kept_out_digest, output_files
 from ctxtop.core.search.transcripts.probes import Probes
 from ctxtop.core.session.ledger import Lifetime
 from ctxtop.core.session.session import Session
 
 _LONGEST_CONTEXT_LINE = 400
 _MOST_COMPARED = 200
-_NONE: Mapping[str, str] = MappingProxyType({})
+_NONE = SavedOutputs()
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,9 @@ class Mention(NamedTuple):
     text: str
     piece: Slice
     flaws: Flaws
-    cut: bool  # The text is the whole of a result, and the part that was sent does not match.
+    withheld: (
+        Withheld | None
+    )  # Set if the text is the whole of a result, and the part that was sent does not match.
 
 
 def mentions(
@@ -80,12 +82,12 @@ def mentions(
     *,
     least: int | None = None,
     uncut: bool = True,
-    saved: Mapping[str, str] = _NONE,
+    saved: SavedOutputs = _NONE,
 ) -> Iterator[Mention]:
     """The blocks that have all of the keywords, or `least` of them, in the order given.
 
     With `uncut`, what was cut from a result counts too: as far as the transcript has it, or one of the
-    `saved` files, which are paths by name.
+    `saved` outputs.
     """
     least = least or len(query.keywords)
     spare = len(query.keywords) - least
@@ -96,17 +98,18 @@ def mentions(
             if not (saved and block.tool) and not may_match(block.address):
                 continue
             sent = session.reader.text(block)
-            if mention := _mention(block, sent, query, spare, cut=False):
+            if mention := _mention(block, sent, query, spare, None):
                 yield mention
-            elif uncut and (text := uncut_text(session, block, saved)) not in ("", sent):
-                yield from filter(None, [_mention(block, text, query, spare, cut=True)])
+            elif uncut and (text := saved.whole_result(session, block)) not in ("", sent):
+                withheld: Withheld = "kept_out" if kept_out_digest(sent) else "cut"
+                yield from filter(None, [_mention(block, text, query, spare, withheld)])
 
 
-def _mention(block: Block, text: str, query: Query, spare: int, *, cut: bool) -> Mention | None:
+def _mention(block: Block, text: str, query: Query, spare: int, withheld: Withheld | None) -> Mention | None:
     folded = fold(text)
     if len(query.missing(folded)) > spare or not (piece := best_slice(text, query, folded)):
         return None
-    return Mention(block, text, piece, Flaws.of(piece, query), cut)
+    return Mention(block, text, piece, Flaws.of(piece, query), withheld)
 
 
 def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Address | None], bool]:
@@ -147,8 +150,8 @@ def located(fates: BlockFates, mention: Mention, query: Query, context: int = 0)
         cut_before=start > 0 and text[start - 1] != "\n",
         cut_after=end < len(text) and text[end - 1] != "\n",
     )
-    stay = None if mention.cut else fates.lifetimes.get(block)
-    occasion = fates.occasion(block, cut=mention.cut)
+    stay = None if mention.withheld else fates.lifetimes.get(block)
+    occasion = fates.occasion(block, mention.withheld)
     return Located(hit, estimate_tokens(hit.text, session.model), block, stay, occasion)
 
 
@@ -191,7 +194,9 @@ def search_transcript(
     window = {block for block, stay in fates.lifetimes.items() if stay.left is None}
     blocks = sorted(fates.blocks, key=lambda block: (block not in window, -fates.call_of(block)))
     probes, least = Probes(query), enough_keywords(query)
-    saved = {name: path for name, path in saved_outputs(session).items() if probes.in_output(path, least)}
+    # What the hook still keeps is in the index, which is searched beside this.
+    own = SavedOutputs.of(session.location, output_files(session)).files
+    saved = SavedOutputs({name: path for name, path in own.items() if probes.in_output(path, least)})
     found = best_mentions(session, blocks, query, limit, Job(None, cancelled), saved=saved)
     return [located(fates, mention, query, context) for mention in found]
 
@@ -204,7 +209,7 @@ def best_mentions(
     job: Job,
     *,
     uncut: bool = True,
-    saved: Mapping[str, str] = _NONE,
+    saved: SavedOutputs = _NONE,
     skip: Callable[[Block], bool] | None = None,
 ) -> list[Mention]:
     """Up to `limit` distinct texts. Partial matches count only where no block has every keyword."""
@@ -244,7 +249,7 @@ def _holder(session: Session, blocks: list[Block], text: str) -> Block | None:
 def merged(stored: list[Located], said: list[Located], session: Session, limit: int) -> list[Located]:
     """Takes turns between the two, so that neither crowds the other out.
 
-    A result that was indexed from this session is one hit, not two.
+    A result that was indexed from this session, or that the hook kept out of it, is one hit, not two.
     """
     origin, twins = str(session.location), {each.hit.sha256: each for each in said}
     own = []
@@ -252,6 +257,8 @@ def merged(stored: list[Located], said: list[Located], session: Session, limit: 
         twin = twins.get(each.hit.sha256) if each.hit.origin == origin else None
         own.append(replace(each, block=twin.block, stay=twin.stay) if twin and not each.in_window else each)
     indexed = {each.hit.sha256 for each in stored if each.hit.origin == origin}
+    kept_out = {each.hit.sha256 for each in said if each.occasion and each.occasion.fate == "kept_out"}
+    indexed |= kept_out & {each.hit.sha256 for each in stored}
     rest = [each for each in said if each.hit.sha256 not in indexed]
     turns = [each for pair in zip_longest(own, rest) for each in pair if each]
     # A stored chunk that lacks some of the words ranks below a block that has them all.

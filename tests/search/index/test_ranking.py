@@ -282,7 +282,7 @@ def test_what_an_agent_may_not_see_leaves_no_trace_in_its_reply(project):
 
 
 def test_hits_from_elsewhere_share_the_reply(index):
-    def said(query):
+    def said(query, _):
         return [Hit("transcript", f"transcript:{number}", None, query.text) for number in range(3)]
 
     found = index({"a": "walrus", "b": "walrus", "c": "walrus"})
