@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import time
 
 import pytest
@@ -67,6 +68,12 @@ def test_the_receipt_names_a_file_behind_line_numbers(ctxtop, keep, project, fol
     numbered = (f"{number}:{line}" for number, line in enumerate(rows("heron").splitlines(), 1))
     keep("grep -n heron big.log", "\n".join(numbered))
     assert copies(ctxtop) == {str(folder / f"{ID}.jsonl"), str(project / "big.log")}
+
+
+def test_the_receipt_of_a_run_names_the_file_and_not_the_command(ctxtop, project):
+    (project / "big.log").write_text(rows("heron"))
+    ctxtop("run", "--", sys.executable, "-c", "import sys; print(open(sys.argv[1]).read())", "big.log")
+    assert copies(ctxtop, "run") == {str(project / "big.log")}
 
 
 @pytest.mark.parametrize("is_saved", [True, False])

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +10,10 @@ from ctxtop.core.agents.discovery import StoreProblem, glance, list_sessions, lo
 from ctxtop.core.agents.registry import agent_named, agents
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.base.paths import data_home
 from ctxtop.core.model.listing import Location
 from ctxtop.core.search.history.filters import Filters
-from ctxtop.core.search.index.chunks import open_corpus
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.store.sessions import every_session_store
-from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.outputs import KeptText
 from ctxtop.core.search.transcripts.probes import Probes
 
@@ -74,24 +71,20 @@ class Archive:
 
     def kept_with(self, query: Query, least: int, job: Job) -> list[KeptText]:
         """The results that the hook still keeps, and that have enough of the keywords."""
+        if not any((data_home() / "sessions").glob("*/*")):
+            return []  # Without the hook, a search does not wait for the store's imports.
+        from ctxtop.core.search.store.sessions import every_session_store
+        from ctxtop.core.search.transcripts.kept import kept_in
+
         found = []
         for store in every_session_store():
             if self._ids is None or (store.session or "").partition("/")[0] in self._ids:
                 try:
-                    found += _kept_with(store, query, least, job)
+                    found += kept_in(store, query, least, job)
                 except CtxtopError as error:
                     job.check()
                     self.problems.append(StoreProblem("ctxtop", str(error)))
         return found
-
-
-def _kept_with(store: Store, query: Query, least: int, job: Job) -> list[KeptText]:
-    with open_corpus({store: None}, job) as corpus:
-        counts: Counter[int] = Counter()
-        for term in query.keywords:
-            holders = corpus.holders([term])[term]
-            counts.update({chunk.source for chunk in corpus.chunks(holders.anywhere)})
-        return [KeptText(store, corpus.source(source)) for source, count in counts.items() if count >= least]
 
 
 def subagents_inside(transcript: Transcript) -> list[Transcript]:

@@ -16,6 +16,7 @@ from ctxtop.core.search.engine import FileState, Source
 from ctxtop.core.search.store.files import is_compressed, unpacked_pages
 
 SHORT_DIGEST = 12
+COMMAND_ORIGIN = "the command "  # How the origin of what `run` stored starts.
 OWNER_ONLY = ""  # As an audience: no agent's session.
 
 # How a source's encoding is known: from its bytes, by a guess, or from `--encoding`.

@@ -44,7 +44,7 @@ class Copy(Struct, frozen=True):
 def find_copies(doomed: Selection, own: Sequence[Store], others: Sequence[Store]) -> list[Copy]:
     """The project's `own` stores are searched for the text's lines, and `others` for the whole of it."""
     copies = [copy for store, entries in doomed.items() for copy in _outside(store, entries)]
-    copies += _with_agents(doomed)
+    copies += _of_results(doomed)
     labels = {
         key: entry.label
         for entries in doomed.values()
@@ -71,14 +71,14 @@ def _outside(store: Store, entries: list[SourceRow]) -> Iterator[Copy]:
         if entry.file_path and os.path.exists(entry.file_path):
             yield Copy(entry.label, "file", catalog.storable(os.fsdecode(entry.file_path)))
         # A command, or the tool that the hook names, says how the text was made and holds none of it.
-        if entry.origin and not store.session and not entry.origin.startswith("the command "):
+        if entry.origin and not store.session and not entry.origin.startswith(catalog.COMMAND_ORIGIN):
             yield Copy(entry.label, "origin", entry.origin)
         if reads := len(retrievals.read(store.path, entry.id)):
             yield Copy(entry.label, "retrieved", count=reads)
 
 
-def _with_agents(doomed: Selection) -> Iterator[Copy]:
-    if any(entry.audience for entries in doomed.values() for entry in entries):
+def _of_results(doomed: Selection) -> Iterator[Copy]:
+    if any(not entry.file_path for entries in doomed.values() for entry in entries):
         from ctxtop.core.search.store.session_copies import SessionCopies  # It imports every agent.
 
         copies = SessionCopies()

@@ -1,4 +1,4 @@
-"""The files outside ctxtop that hold a text which was stored for an agent's session."""
+"""The files outside ctxtop that hold a text which came from a command or an agent's session."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from ctxtop.core.agents.discovery import locations_of
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.catalog import COMMAND_ORIGIN, SourceRow
 from ctxtop.core.search.store.files import unpacked_pages
 from ctxtop.core.search.store.store import Store
 
@@ -37,18 +37,18 @@ class SessionCopies:
         """Each source's label, with the kind and the path of a file that has its text or its record."""
         by_session = defaultdict(list)
         for entry in entries:
-            if entry.audience and not entry.file_path:
-                by_session[entry.audience.partition("/")[0]].append(entry)
+            if not entry.file_path:
+                by_session[(entry.audience or "").partition("/")[0]].append(entry)
         for session, own in by_session.items():
-            transcripts, saved = self._files_of(session)
+            transcripts, saved = self._files_of(session) if session else ([], [])
             for path in transcripts:
                 digests = {
                     each.decode() for page in _pages(path) for each in re.findall(_RECORD_DIGEST, page)
                 }
                 yield from ((entry.label, "transcript", path) for entry in own if entry.sha256[:8] in digests)
             files: dict[str, Holder] = dict.fromkeys([*saved, *_noted_outputs(store, own)], "saved")
-            if store.session:
-                files |= {path: "read" for entry in own for path in _files_named(entry) if path not in files}
+            named = (path for entry in own for path in _files_named(store, entry))
+            files |= {path: "read" for path in named if path not in files}
             samples = {entry: _sample(store, entry) for entry in own} if files else {}
             for path, kind in files.items():
                 yield from ((entry.label, kind, path) for entry in _held_by(path, samples))
@@ -76,15 +76,16 @@ def _noted_outputs(store: Store, entries: list[SourceRow]) -> list[str]:
     return [os.fsdecode(path) for path in paths if path]
 
 
-def _files_named(entry: SourceRow) -> list[str]:
-    """The hook's origin is the file that was read, or else the tool's name and the files in its call."""
+def _files_named(store: Store, entry: SourceRow) -> list[str]:
+    """The origin is the command that `run` ran, the file that a tool read, or a tool and its call's files."""
     origin = entry.origin or ""
-    if os.path.isabs(origin):
-        return [origin]
-    try:
-        return shlex.split(origin)[1:]
-    except ValueError:
+    if not (store.session or origin.startswith(COMMAND_ORIGIN)):
         return []
+    try:
+        words = [origin] if os.path.isabs(origin) else shlex.split(origin.removeprefix(COMMAND_ORIGIN))[1:]
+    except ValueError:  # A long command was cut inside its quotes.
+        return []
+    return list(filter(os.path.isfile, (os.path.join(store.project or "", word) for word in words)))
 
 
 def _sample(store: Store, entry: SourceRow) -> set[bytes]:

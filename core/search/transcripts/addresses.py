@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.search.transcripts.fates import BlockFates
-from ctxtop.core.search.transcripts.outputs import SavedOutputs, kept_texts, output_files
+from ctxtop.core.search.transcripts.outputs import SavedOutputs, output_files
 from ctxtop.core.session.session import Session, load_session
 
 _DIGEST_LENGTH = 12
@@ -53,6 +53,8 @@ def parse_address(address: str) -> TextAddress | None:
 
 def read_address(address: str) -> TranscriptText | None:
     """None if the address does not lead into a transcript."""
+    from ctxtop.core.search.transcripts.kept import kept_texts  # A search needs only this module's addresses.
+
     if not (place := parse_address(address)):
         return None
     try:

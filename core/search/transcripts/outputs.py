@@ -2,24 +2,23 @@
 
 import os
 import re
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import file_digest
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.search.store.catalog import SourceRow
-from ctxtop.core.search.store.selection import select_all
-from ctxtop.core.search.store.sessions import every_session_store
-from ctxtop.core.search.store.store import Store
 from ctxtop.core.session.session import Session
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.store.catalog import SourceRow
+    from ctxtop.core.search.store.store import Store
 
 # The first line of the hook's record. An agent may put a line number or a header before it.
 _RECORD = r"Stored as session-[^\n]+ \| sha256 ([0-9a-f]{8}) \|"
@@ -29,8 +28,8 @@ _RECORD_CHARACTERS = 1000
 class KeptText(NamedTuple):
     """A result in the store of the session that it was kept out of."""
 
-    store: Store
-    entry: SourceRow
+    store: "Store"
+    entry: "SourceRow"
 
 
 @dataclass
@@ -48,7 +47,7 @@ class SavedOutputs:
         where = str(location)
         return cls(
             {os.path.basename(file.path): file.path for file in files if file.session[:8] in where},
-            [each for each in kept if _is_of(each.store, where)],
+            [each for each in kept if is_store_of(each.store, where)],
         )
 
     def __bool__(self) -> bool:
@@ -91,14 +90,7 @@ def kept_out_digest(sent: str) -> str:
     return record[1] if record else ""
 
 
-def kept_texts(location: Location) -> list[KeptText]:
-    """All that the hook still keeps for a session and its sub-agents."""
-    stores = [store for store in every_session_store() if _is_of(store, str(location))]
-    live = select_all(stores, "expires_at > ?", time.time())
-    return [KeptText(store, entry) for store, entries in live.items() for entry in entries]
-
-
-def _is_of(store: Store, location: str) -> bool:
+def is_store_of(store: "Store", location: str) -> bool:
     return (store.session or "").partition("/")[0][:8] in location
 
 
