@@ -15,7 +15,9 @@ from ctxtop.core.base.text import plural
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", nargs="*", metavar="LABEL", help="a source, with its earlier versions")
-    parser.add_argument("--all", action="store_true", help="every source of this project, and the caches")
+    parser.add_argument(
+        "--all", action="store_true", help="every source of this project, and search's caches"
+    )
     parser.add_argument("--caches", action="store_true", help="only the caches, which `sources` lists")
     parser.add_argument("--expired", action="store_true", help="the sources that are past their --keep time")
     parser.add_argument("--session", metavar="ID", help="what was stored for the session whose id starts so")
@@ -38,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     from ctxtop.core.views.sources import plan_sections, receipt_sections, removed_cache_sections
 
     names_sources = args.labels or args.all or args.expired or args.session
-    if args.caches and not args.all:
+    if args.caches:
         if names_sources or args.store:
             raise CtxtopError("--caches goes by itself, as the caches serve every project.")
         removed = purge_caches()
@@ -68,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     with progress_line() as progress:
         receipt = purge(plan, progress=progress)
     if args.all:
-        receipt.caches = purge_caches().caches
+        receipt.caches = purge_caches(of_search=True).caches
     if args.json:
         print_json(receipt)
     else:

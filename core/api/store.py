@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from ctxtop.core.api.visibility import refuse_agent, visible_stores
-from ctxtop.core.base.cache_files import CACHES, files_in
+from ctxtop.core.base.cache_files import CACHES, SEARCH_CACHES, files_in
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import data_home, find_project
@@ -270,9 +270,9 @@ def finish_purge(project: PathName | None = None, *, store: str | None = None) -
     return True in [finish_interrupted(each) for each in visible_stores(project, store)]
 
 
-def purge_caches() -> CacheList:
-    """Deletes every cache, and returns what they were. Each is made again when it is needed."""
-    caches = _caches()
+def purge_caches(*, of_search: bool = False) -> CacheList:
+    """Deletes every cache, or only those `of_search`, and returns what they were."""
+    caches = [cache for cache in _caches() if cache.name in SEARCH_CACHES or not of_search]
     for cache in caches:
         for file, _ in files_in(data_home() / cache.name):
             file.unlink(missing_ok=True)

@@ -93,8 +93,10 @@ def _in_past_sessions(
     from ctxtop.core.search.history.search import search_history  # The readers take long to import.
 
     for each in search_history(Query(word), project, 3, cancelled=cancelled).hits:
-        if each.occasion and not (but and each.occasion.location == but.location):
-            return each.occasion
+        occasion = each.occasion
+        # What the hook kept out is not in the transcript, so the session's own trail has not seen it.
+        if occasion and (occasion.fate == "kept_out" or not (but and occasion.location == but.location)):
+            return occasion
     return None
 
 

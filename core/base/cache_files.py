@@ -22,6 +22,7 @@ CACHES = {
     "status": "the figures from which a status line goes on",
     "windows": "the window sizes that agents have stated",
 }
+SEARCH_CACHES = ("evictions", "history")
 
 _KEPT_SECONDS = 30 * 86_400
 

@@ -86,7 +86,10 @@ def test_past_sessions_have_it_wherever_its_text_is(ctxtop, keep, folder, is_sav
     assert len(json.loads(ctxtop("search", "heronmiddle", "--session", ID, "--json").out)["hits"]) == 1
     ctxtop("purge", LABEL, "--yes")
     assert [hit["fate"] for hit in past_hits(ctxtop, "heronmiddle")] == ["kept_out"] * is_saved
-    assert ("kept out by the hook" in " ".join(ctxtop("why", "heronmiddle").out.split())) == is_saved
+    for more in ((), ("--session", ID)):
+        assert (
+            "kept out by the hook" in " ".join(ctxtop("why", "heronmiddle", *more).out.split())
+        ) == is_saved
 
 
 def test_a_miss_names_what_made_room(ctxtop, keep, call, monkeypatch):

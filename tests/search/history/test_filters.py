@@ -147,4 +147,5 @@ def test_the_caches_hold_no_text_and_are_listed_and_purged(ctxtop, transcript, p
     assert {file.parent.name for file in files} == caches.keys()
     assert not [file for file in files if b"ngrok" in file.read_bytes().lower() or file.stat().st_mode & 0o77]
     assert "Removed caches" in ctxtop("purge", *purge).out
-    assert not [file for file in files if file.exists()]
+    left = {file.parent.name for file in files if file.exists()}
+    assert left == (caches.keys() - {"history"} if "--all" in purge else set())
