@@ -26,6 +26,8 @@ def launch(
     """Runs the app, and then the demo if the person asks for it. Returns the exit code."""
     if not (sys.stdout.isatty() and sys.stdin and sys.stdin.isatty()):
         raise CtxtopError("The app needs a terminal. `ctxtop report` prints the same figures.")
+    if not sys.stderr.isatty():  # Textual draws on this stream. Errors still go to `sys.stderr`.
+        sys.__stderr__ = sys.__stdout__  # type: ignore[misc]
     gc.disable()  # Imports are most of the wait for the first frame, and make no garbage to collect.
     from ctxtop.tui.app import CtxtopApp
 

@@ -137,7 +137,7 @@ class Follower(threading.Thread):
             if not (shared and shared.reader is session.reader and shared.ledger is session.ledger):
                 reading.session = copy.copy(session)
             reading.calls = len(session.ledger.entries)
-            is_unseen = progress is None and (session.just_compacted or not reading.calls)
+            is_unseen = progress is None and session.is_window_unseen
             reading.next_window = session.window_now() if is_unseen else {}
         self._report()
 

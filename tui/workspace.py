@@ -47,7 +47,7 @@ class Reading:
     """None once the file has been read to its end."""
     problem: str = ""
     next_window: Sizes = field(default_factory=dict)
-    """What the next call will see, where no call has seen it: after a compaction, or before the first."""
+    """What the next call will see, where no call has: after a compaction or rewind, or before the first."""
     present_outlook: Outlook | None = None
     """None until the prices have loaded, which is slow."""
     turns: Sequence[Turn] = ()

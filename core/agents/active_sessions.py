@@ -31,6 +31,11 @@ class ActiveSession(NamedTuple):
     is_closed: bool = False
     """The agent lists its open sessions, and this one or its parent is not among them."""
 
+    @property
+    def is_scripted(self) -> bool:
+        """A script's run of the agent, and not the person. A running process has the last word."""
+        return not self.process.is_interactive if self.process else self.listing.is_scripted
+
 
 class ActiveSessions:
     """Watches every agent's sessions. Call `poll` about once a second, from one thread."""

@@ -19,6 +19,7 @@ from ctxtop.core.model.listing import Listing, Location
 # The newest sessions are searched whole for a visit to the project, as far as that goes unnoticed.
 _LISTING_SEARCH_BYTES, _NEWEST_SEARCH_BYTES = 256 << 20, 16 << 20
 _SESSIONS_WORTH_CACHING = 200
+_SCRIPT_HANDICAP_SECONDS = 24 * 3600
 
 
 class StoreProblem(Struct, frozen=True):
@@ -222,11 +223,13 @@ def _newest(project: Path) -> Location:
     files = _files(project, problems) if shortlist is None else _dated(shortlist)
     owner, best = Project(project, _NEWEST_SEARCH_BYTES), None
     for file in files:
-        if best and best.modified >= file.modified:
+        if best and _recency(best) >= file.modified:
             break
         listing = None if search.rules_out(file.location) else glance(file.agent, file.location, problems)
         if listing and not listing.is_subagent and owner.owns(file.agent, listing):
-            best = listing if best is None or listing.modified > best.modified else best
+            best = listing if best is None or _recency(listing) > _recency(best) else best
+    if best and best.is_scripted:
+        best = max(_open_to_a_person(owner), key=lambda each: each.modified, default=best)
     if best and not best.prompt_tokens:
         name = best.location.path.name
         twins = (glance(file.agent, file.location) for file in files if file.location.path.name == name)
@@ -236,3 +239,16 @@ def _newest(project: Path) -> Location:
     if best is None:
         raise nothing_found(project, problems)
     return best.location
+
+
+def _recency(listing: Listing) -> float:
+    """A script's run, such as a git hook's, does not displace the session that the person is working in."""
+    return listing.modified - (_SCRIPT_HANDICAP_SECONDS if listing.is_scripted else 0)
+
+
+def _open_to_a_person(owner: Project) -> Iterator[Listing]:
+    for agent in agents():
+        for each in agent.open_sessions() or ():
+            listing = glance(agent, Location(each.path)) if each.path and each.is_interactive else None
+            if listing and owner.owns(agent, listing):
+                yield listing

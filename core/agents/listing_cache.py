@@ -9,6 +9,7 @@ import os
 import msgspec
 from msgspec import Struct
 
+from ctxtop.core.agents.reading.ends import NAME_SEARCH_BYTES
 from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
 from ctxtop.core.model.listing import Listing, Location
 
@@ -24,6 +25,7 @@ class _SavedListing(Struct, array_like=True, gc=False):
     prompt_tokens: int
     is_subagent: bool
     parent_id: str
+    is_scripted: bool
     title_at: tuple[int, int] | None
     """The offset and length of the title as JSON writes it. None if it is not in the file word for word."""
 
@@ -65,6 +67,7 @@ class ListingCache:
             is_subagent=saved.is_subagent,
             other_cwds=saved.other_cwds,
             parent_id=saved.parent_id,
+            is_scripted=saved.is_scripted,
         )
 
     def note(self, listing: Listing, status: os.stat_result) -> None:
@@ -82,6 +85,7 @@ class ListingCache:
                 prompt_tokens=listing.prompt_tokens,
                 is_subagent=listing.is_subagent,
                 parent_id=listing.parent_id,
+                is_scripted=listing.is_scripted,
                 title_at=_place_of(listing.title, path, status.st_size),
             )
 
@@ -97,7 +101,8 @@ def _state(status: os.stat_result) -> tuple[int, int, int]:
 
 def _place_of(title: str, path: str, size: int) -> tuple[int, int] | None:
     text = msgspec.json.encode(title)[1:-1]
-    for offset, length in ((0, _START_BYTES), (max(0, size - _END_BYTES), _END_BYTES)):
+    ends = [(max(0, size - length), length) for length in (_END_BYTES, NAME_SEARCH_BYTES)]
+    for offset, length in ((0, _START_BYTES), *ends):
         if (found := _read(path, offset, length).find(text)) >= 0:
             return offset + found, len(text)
     return None

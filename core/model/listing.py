@@ -32,6 +32,8 @@ class Listing(Struct):
     other_cwds: tuple[str, ...] = ()
     """Folders that it worked in before `cwd`."""
     parent_id: str = ""
+    is_scripted: bool = False
+    """A script ran the agent, as with `claude -p` or `codex exec`, and no person has taken it up."""
 
     @property
     def project_name(self) -> str:

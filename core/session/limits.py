@@ -74,29 +74,36 @@ def retention_at(session: Session, entry: Entry) -> Retention:
 
 
 def limits_now(session: Session, overrides: Overrides = NO_OVERRIDES) -> Limits:
-    """The limits at the last call, or those that the first call will have."""
-    if session.ledger.entries:
-        return limits_at(session, len(session.ledger.entries), overrides)
-    reader = session.reader
-    inherited = reader.calls[-1].usage.prompt if reader.calls else 0
-    stated = _Stated(session.model, reader.window_tokens, reader.model_window_tokens)
-    return _limits(session, stated, overrides, peak=inherited, opening=inherited, observed=None)
+    """The limits that the next call will have, with any model or window that was stated since the last."""
+    reader, entries = session.reader, session.ledger.entries
+    stated = _Stated(session.next_model, reader.window_tokens, reader.model_window_tokens)
+    if not entries:
+        inherited = reader.calls[-1].usage.prompt if reader.calls else 0
+        return _limits(session, stated, overrides, peak=inherited, opening=inherited, observed=None)
+    if stated.model == session.model:
+        return _limits_after(session, entries[-1], stated, overrides)
+    peak, opening = session.ledger.model_peaks.get(stated.model, 0), _opening_tokens(session, len(entries))
+    return _limits(session, stated, overrides, peak=peak, opening=opening, observed=None)
 
 
 def limits_at(session: Session, number: int, overrides: Overrides = NO_OVERRIDES) -> Limits:
     """The limits at a call, from nothing later in the transcript and the agent's settings as they are now."""
-    entry, compactions = session.ledger.entry(number), session.compactions_before(number)
+    entry = session.ledger.entry(number)
+    return _limits_after(session, entry, _stated(entry.call), overrides)
+
+
+def _limits_after(session: Session, entry: Entry, stated: _Stated, overrides: Overrides) -> Limits:
+    compactions = session.compactions_before(entry.number)
     automatic = next((each for each in reversed(compactions) if each.automatic and each.tokens_before), None)
-    opening = session.ledger.entry(compactions[-1].before_call if compactions else 1)
-    observed = _observed_trigger(session, automatic, entry) if automatic else None
-    return _limits(
-        session,
-        _stated(entry.call),
-        overrides,
-        peak=entry.model_peak,
-        opening=opening.prompt_tokens,
-        observed=observed,
-    )
+    observed = _observed_trigger(session, automatic, entry, stated) if automatic else None
+    opening = _opening_tokens(session, entry.number)
+    return _limits(session, stated, overrides, peak=entry.model_peak, opening=opening, observed=observed)
+
+
+def _opening_tokens(session: Session, number: int) -> int:
+    """The first prompt of the window that a call is in."""
+    compactions = session.compactions_before(number)
+    return session.ledger.entry(compactions[-1].before_call if compactions else 1).prompt_tokens
 
 
 def _stated(call: Call) -> _Stated:
@@ -167,7 +174,9 @@ def _fitting(
     return [window for window in unpassed if window in sizes.possible] or unpassed[:1] or [max(triggers)]
 
 
-def _observed_trigger(session: Session, compaction: Compaction, now: Entry) -> _ObservedTrigger | None:
+def _observed_trigger(
+    session: Session, compaction: Compaction, now: Entry, stated: _Stated
+) -> _ObservedTrigger | None:
     """What an automatic compaction shows. None if the model or the window has changed since."""
     size = likely = compaction.tokens_before
     if compaction.before_call == 1:
@@ -186,8 +195,8 @@ def _observed_trigger(session: Session, compaction: Compaction, now: Entry) -> _
                 likely += first.dropped_thinking
     was_outgrown = now.model_peak > max(peak, high * (1 + _TOLERANCE))
     # A size that is first stated after the compaction is no change.
-    stated = zip(astuple(_stated(first.call)), astuple(_stated(now.call)), strict=True)
-    changed = (before and before != after for before, after in stated)
+    pairs = zip(astuple(_stated(first.call)), astuple(stated), strict=True)
+    changed = (before and before != after for before, after in pairs)
     return None if was_outgrown or any(changed) else _ObservedTrigger(low, high, likely)
 
 

@@ -119,8 +119,9 @@ def _take_in_growth(session: Session) -> None:
             raise NotKept
 
 
-def _upheavals(reader: Reader) -> tuple[int, int, int]:
-    return reader.amendments, reader.gaps, len(reader.compactions)
+def _upheavals(reader: Reader) -> tuple[int, ...]:
+    """A rewind to before the part that was read again shows as a gap or an unplaced record."""
+    return reader.amendments, reader.gaps, reader.unplaced_records, len(reader.compactions)
 
 
 def _follows(call: Call, before: Call) -> bool:

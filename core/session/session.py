@@ -10,6 +10,7 @@ from ctxtop.core.agents.limit_sources import LimitSources
 from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
 from ctxtop.core.agents.registry import agent_for
+from ctxtop.core.agents.stated_windows import is_same_model
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.listing import Location
@@ -72,6 +73,12 @@ class Session:
         return entries[-1].call.model if entries else self.reader.model
 
     @property
+    def next_model(self) -> str:
+        """The model of the next call: another than `model` if the transcript shows a switch since."""
+        chosen = self.reader.model
+        return chosen if chosen and not is_same_model(chosen, self.model) else self.model
+
+    @property
     def title(self) -> str:
         """The name that the session was given, or else its first prompt. Safe to show."""
         reader = self.reader
@@ -89,6 +96,19 @@ class Session:
         compactions = self.reader.compactions
         return bool(compactions) and compactions[-1].before_call > len(self.ledger.entries)
 
+    @property
+    def just_rewound(self) -> bool:
+        """The conversation has been taken back to before the last call, and there has been no call since."""
+        if not self.ledger.entries or self.just_compacted:
+            return False
+        call = self.ledger.entries[-1].call
+        return call.purpose == "work" and bool(changes_between(call.saw, self.reader.tip).undone)
+
+    @property
+    def is_window_unseen(self) -> bool:
+        """The last call, if there is one, is no guide to what the window holds now."""
+        return not self.ledger.entries or self.just_compacted or self.just_rewound
+
     def compactions_before(self, number: int) -> list[Compaction]:
         """Those that came before call `number`, oldest first."""
         compactions = self.reader.compactions
@@ -100,7 +120,7 @@ class Session:
 
     def composition_now(self) -> dict[Category, int]:
         """The last call's composition, or that of `window_now` if no call has seen the present window."""
-        if self.ledger.entries and not self.just_compacted:
+        if not self.is_window_unseen:
             return self.ledger.entries[-1].composition
         return composition_of(self.window_now())
 

@@ -27,7 +27,7 @@ class LiveSession(Struct, kw_only=True):
     """The folder that it works in."""
     state: State
     prompt_tokens: int
-    """The last call's prompt, or an estimate of the next if the session has been compacted since."""
+    """The last call's prompt, or an estimate of the next if it has been compacted or rewound since."""
     verdict: Verdict
     path: str
     title: str
@@ -77,6 +77,7 @@ def live_session(
     state, since = activity.state_at(now) if activity else (State.IDLE, None)
     if listing.is_subagent and state is State.WAITING:  # It has answered, and waits for nobody.
         state = State.IDLE
+    name = session.reader.name if session and not listing.is_subagent else ""
     row = LiveSession(
         id=listing.id,
         agent=listing.agent,
@@ -85,7 +86,7 @@ def live_session(
         prompt_tokens=listing.prompt_tokens,
         verdict=Verdict.CARRY_ON,
         path=str(listing.location),
-        title=one_line(listing.title),
+        title=one_line(name or listing.title),
         model=listing.model,
         agent_title=session.agent.title if session else listing.agent,
         state_since=since,

@@ -10,11 +10,15 @@ from tests.builders import Claude, prose
 class Live(Claude):
     """A Claude Code session whose records carry the present time."""
 
-    def __init__(self, home, cwd, id, minutes_ago=0, **options):
+    def __init__(self, home, cwd, id, minutes_ago=0, entrypoint="cli", **options):
         super().__init__(cwd=cwd, id=id, **options)
         self.path = home / f".claude/projects/{os.path.basename(cwd)}/{id}.jsonl"
         self.age = timedelta(minutes=minutes_ago)
+        self.entrypoint = entrypoint
         self._home = home
+
+    def add(self, kind, parent="head", **fields):
+        return super().add(kind, parent, entrypoint=self.entrypoint, **fields)
 
     def now(self):
         return (datetime.now(UTC) - self.age).isoformat().replace("+00:00", "Z")

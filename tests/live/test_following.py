@@ -1,9 +1,12 @@
 import os
+import time
 
 import pytest
 
+from ctxtop.core.agents.claude_code.settings import slug
 from ctxtop.core.analysis.live.following import MoveKind, Whereabouts
-from ctxtop.core.api.session import open_session
+from ctxtop.core.api.session import locate_session, open_session
+from tests.builders import Codex
 from tests.live.machine import Live
 
 
@@ -76,6 +79,54 @@ def test_scripts_and_other_projects_are_not_followed(live, watching, home, tmp_p
     live("b").works_on().opened("busy", kind="sdk")
     Live(home, tmp_path / "billing", "c").works_on()
     assert move() is None
+
+
+def test_a_script_that_has_ended_is_not_followed(live, watching):
+    move = watching(live("a").answers().opened())
+    live("b", entrypoint="sdk-cli").answers()
+    assert move() is None
+
+
+def test_a_project_with_only_scripts_follows_them_and_then_the_person(live, watching, project):
+    first = live("a", entrypoint="sdk-cli").answers()
+    assert locate_session(None, project).path == first.path
+    move = watching(first)
+    second = live("b", entrypoint="sdk-cli").answers()
+    assert (move(), move(second)) == ((MoveKind.WENT, "b"), None)
+    live("c").answers()
+    assert move() == (MoveKind.WENT, "c")
+
+
+@pytest.mark.parametrize(
+    ("hours_ago", "is_open", "expected"), [(2, False, "own"), (70, True, "own"), (70, False, "hook")]
+)
+def test_the_newest_session_is_the_persons_while_it_is_in_use(live, project, hours_ago, is_open, expected):
+    own = live("own")
+    own.path = own.path.parent.with_name(slug(project)) / own.path.name
+    own.answers()
+    os.utime(own.path, (time.time() - hours_ago * 3600,) * 2)
+    if is_open:
+        own.opened()
+    live("hook", entrypoint="sdk-cli").answers()
+    assert locate_session(None, project).path.stem == expected
+
+
+@pytest.mark.parametrize(("first", "then"), [("cli", "sdk-cli"), ("sdk-cli", "cli")])
+def test_a_session_that_a_person_began_or_took_up_is_the_persons(live, project, first, then):
+    live("older").answers()
+    log = live("shared", entrypoint=first).answers()
+    log.entrypoint = then
+    log.answers()
+    assert locate_session(None, project).path == log.path
+
+
+def test_codex_exec_is_a_script(live, project, home):
+    own = live("own").answers()
+    run = Codex(cwd=project, meta={"source": "exec"})
+    run.user("Write a commit message")
+    run.reply("Done.")
+    run.write(home / ".codex/sessions/2026/09/01/rollout-a.jsonl")
+    assert locate_session(None, project).path == own.path
 
 
 def test_a_file_that_moves_is_the_same_session(live, watching):

@@ -41,7 +41,8 @@ class CallLine(Lines):
         if not session or not entry:
             return []
         if watched.shows_next_window:
-            call = Content.assemble((" Now  ", "bold"), (f"↓ compacted after call {entry.number}", WARN))
+            change = "↓ compacted" if session.just_compacted else "← rewound"
+            call = Content.assemble((" Now  ", "bold"), (f"{change} after call {entry.number}", WARN))
         else:
             call = self._call(session, entry, width - 1)
         prompt = _prompt(turn, len(watched.turns), width - 1) if turn else Content()

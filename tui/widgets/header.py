@@ -40,9 +40,11 @@ class Header(Lines):
 
     def _describe(self, session: Session, room: int) -> Content:
         watched = self._watched
-        model = (watched.entry.call.model if watched.entry else "").removeprefix("claude-")
+        model = watched.entry.call.model if watched.entry else ""
+        if model and not watched.selected:
+            model = session.next_model
         project = folder_name(session.folders[-1]) if session.folders else ""
-        parts = (project, watched.visiting, session.reader.title, model)
+        parts = (project, watched.visiting, session.reader.title, model.removeprefix("claude-"))
         line = Content(one_line(" · ".join(filter(None, parts))))
         if session.title and room - line.cell_length > 12:
             return line.append_text(f"  {session.title}", DIM)

@@ -18,6 +18,7 @@ RESUME_HOOK = "SessionStart:resume"
 _EVENT = r"<[a-z-]+-(?:event|notification|reminder)>"
 _PEOPLE = ("human", "channel")
 _SHOWN_WINDOW = r"(?si)Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()"
+_SHOWN_MODEL = r"## Context Usage\s+\*\*Model:\*\* ([^\s\[]+)"
 
 
 class ClaudeCodeFactReader(ClaudeCodeContentReader):
@@ -104,6 +105,8 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         if is_output and not record.context_usage and (shown := re.search(_SHOWN_WINDOW, text[:2000])):
             self._window_model = None
             self.window_tokens = round(float(shown[1]) * (1e3 if shown[2] in "kK" else 1e6))
+        if is_output and (named := re.match(_SHOWN_MODEL, text)):
+            self.model = named[1]
         return super()._user_text(record, text, pointer)
 
     def _note_attachment(self, attachment: dict[str, Any]) -> None:

@@ -10,9 +10,10 @@ import msgspec
 
 from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.agents.claude_code import schema
+from ctxtop.core.agents.claude_code.open_sessions import SCRIPT_ENTRYPOINTS
 from ctxtop.core.agents.claude_code.schema import RECORD
 from ctxtop.core.agents.reading.content import tag_name
-from ctxtop.core.agents.reading.ends import first_lines, last_lines
+from ctxtop.core.agents.reading.ends import first_lines, last_lines, late_short_lines
 from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import entries_of, move_to, written_since
 from ctxtop.core.agents.settings import settings_in
@@ -47,35 +48,56 @@ def glance(location: Location, agent: str) -> Listing:
     for record in head_records(path):
         listing.cwd, owner = listing.cwd or record.cwd or "", record.session_id or owner
         sidechain = bool(record.is_sidechain) if sidechain is None else sidechain
+        listing.is_scripted = record.entrypoint in SCRIPT_ENTRYPOINTS
         if title := prompt_of(record):
             listing.title = title
             break
     if sidechain is not False and listing.id.startswith("agent-"):
         listing.is_subagent, listing.parent_id = True, owner
         listing.title = _description_of(path) or listing.title
-    name, last_cwd, replies = "", "", 0
+    last_cwd, replies = "", 0
     for record in tail_records(path):
-        name = name or record.custom_title or record.ai_title or ""
         if bool(record.is_sidechain) != bool(sidechain):
             continue
         last_cwd = last_cwd or record.cwd or ""
+        if record.entrypoint and record.entrypoint not in SCRIPT_ENTRYPOINTS:
+            listing.is_scripted = False
         message = record.message
         if record.type == "assistant" and message and message.model != "<synthetic>":
             listing.model, replies = message.model or "", replies + 1
             listing.prompt_tokens = message.usage.prompt_usage().prompt if message.usage else 0
             if listing.prompt_tokens or replies == _TAIL_REPLIES:
                 break
-    listing.title = name or listing.title
+    if not listing.is_subagent:
+        listing.title = _name_of(path) or listing.title
     move_to(listing, last_cwd)
     return listing
 
 
+def _name_of(path: Path) -> str:
+    """The name that the person gave the session, or else the one that the agent did.
+
+    Claude Code writes them again beside each `last-prompt` record, so the search need not go far past one.
+    """
+    agents_name, last_prompts = "", 0
+    for line in late_short_lines(path):
+        if b'-title"' in line:
+            for record in decode_lines([line], RECORD):
+                if record.custom_title:
+                    return record.custom_title
+                agents_name = agents_name or record.ai_title or ""
+        last_prompts += b'"last-prompt"' in line
+        if last_prompts > 1:
+            break
+    return agents_name
+
+
 def tail_records(path: Path) -> Iterator[schema.ClaudeRecord]:
-    """From the last: the newest record that names a folder, and those with usage or a title."""
+    """From the last: the newest record that names a folder, and those with usage."""
     has_folder = False
     for line in _last_lines_but_progress(path):
         is_first_folder = not has_folder and b'"cwd"' in line
-        if is_first_folder or b'"usage"' in line or (len(line) < FIELD_BYTES and b'-title"' in line):
+        if is_first_folder or b'"usage"' in line:
             has_folder = has_folder or is_first_folder
             yield from decode_lines([line], RECORD)
 

@@ -13,6 +13,9 @@ from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.base.errors import CtxtopError
 
+# Editors that a person types in use the TypeScript SDK, so its `sdk-ts` is not among these.
+SCRIPT_ENTRYPOINTS = ("sdk-cli", "sdk-py")
+
 
 class _Process(msgspec.Struct, rename="camel"):
     """What a running Claude Code keeps in `sessions/PID.json`."""
@@ -24,6 +27,11 @@ class _Process(msgspec.Struct, rename="camel"):
     status: str = ""
     kind: str = "interactive"
     entrypoint: str = ""
+
+    @property
+    def is_interactive(self) -> bool:
+        """`claude -p` has the kind "interactive" too."""
+        return self.kind == "interactive" and self.entrypoint not in SCRIPT_ENTRYPOINTS
 
 
 def open_sessions() -> list[OpenSession] | None:
@@ -42,8 +50,7 @@ def open_sessions() -> list[OpenSession] | None:
                         cwd=process.cwd,
                         path=path if os.path.isfile(path) else None,
                         is_busy=process.status == "busy" if process.status else None,
-                        # `claude -p` has the kind "interactive" too.
-                        is_interactive=process.kind == "interactive" and process.entrypoint != "sdk-cli",
+                        is_interactive=process.is_interactive,
                     )
                 )
     return found if registers else None

@@ -61,6 +61,10 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         self._early: list[tuple[ClaudeRecord, Address | None, int]] = []
         """Records whose parents have not been written yet, each with the number of calls at the time."""
 
+    @property
+    def unplaced_records(self) -> int:
+        return len(self._early)
+
     def subagents(self) -> list[SubAgent]:
         return [*self._inline_subagents, *files.subagents(self.location.path, self._session_id)]
 

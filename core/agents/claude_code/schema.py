@@ -45,6 +45,7 @@ class ClaudeRecord(Struct, rename="camel", gc=False):
     timestamp: str | None = None
     cwd: str | None = None
     version: str | None = None
+    entrypoint: str | None = None
     is_sidechain: bool | None = False
     is_display_only: bool | None = False
     is_meta: bool | None = False
@@ -84,6 +85,7 @@ UNSENT_TYPES = frozenset(
         "bridge-session",
         "call-started",
         "cost-state",
+        "declined-call",
         "last-prompt",
         "mode",
         "permission-mode",

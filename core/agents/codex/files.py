@@ -98,6 +98,7 @@ def glance(location: Location, agent: str) -> Listing:
         if record.type == "session_meta" and not listing.id:
             listing.id, listing.cwd = payload.id or "", payload.cwd or ""
             listing.is_subagent = isinstance(payload.source, dict) and "subagent" in payload.source
+            listing.is_scripted = payload.source == "exec"
             listing.parent_id = str(spawn_of(payload).get("parent_thread_id") or "")
         listing.model = listing.model or payload.model or ""
         if payload.role == "user" and isinstance(payload.content, list):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from ctxtop.core.agents.qwen.schema import RECORD, QwenRecord
-from ctxtop.core.agents.reading.ends import first_lines, lines_with
+from ctxtop.core.agents.qwen.schema import PAYLOAD, RECORD, QwenRecord
+from ctxtop.core.agents.reading.ends import first_lines, late_short_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import move_to, written_since
 from ctxtop.core.agents.settings import settings_in
@@ -63,11 +63,18 @@ def glance(location: Location, agent: str) -> Listing:
             texts = (part.get("text") for part in record.message.parts or () if isinstance(part, dict))
             listing.title = next((text[:200] for text in texts if isinstance(text, str)), "")
             break
+    listing.title = _name_of(path) or listing.title
     if (reply := _last_reply(path)) and reply.usage_metadata:
         listing.model = reply.model or notes_of(path).model_used
         listing.prompt_tokens = reply.usage_metadata.neutral().prompt
         move_to(listing, reply.cwd)
     return listing
+
+
+def _name_of(path: Path) -> str:
+    records = decode_lines((line for line in late_short_lines(path) if b'"custom_title"' in line), RECORD)
+    payloads = (bytes(record.system_payload) for record in records if record.subtype == "custom_title")
+    return next((payload.custom_title or "" for payload in decode_lines(payloads, PAYLOAD)), "")
 
 
 def _last_reply(path: Path) -> QwenRecord | None:

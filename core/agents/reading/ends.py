@@ -11,6 +11,8 @@ from pathlib import Path
 from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, ZSTANDARD
 
 SNIFFED_LINES = 50
+NAME_SEARCH_BYTES = 1 << 20
+_LONGEST_NAME_LINE = 1024
 _END_BYTES = 1 << 15
 _SQLITE = b"SQLite format 3\0"
 
@@ -31,6 +33,17 @@ def first_lines(path: Path, most: int) -> Iterator[bytes]:
 def lines_with(mark: bytes, path: Path) -> Iterator[bytes]:
     """The lines that hold `mark`, from last to first."""
     return (line for line in last_lines(path) if mark in line)
+
+
+def late_short_lines(path: Path) -> Iterator[bytes]:
+    """From last to first, the lines near the end that are short enough to hold just the session's name."""
+    passed = 0
+    for line in last_lines(path):
+        passed += len(line) + 1
+        if passed > NAME_SEARCH_BYTES:
+            return
+        if len(line) < _LONGEST_NAME_LINE:
+            yield line
 
 
 def last_lines(path: Path, end: int | None = None) -> Iterator[bytes]:

@@ -130,6 +130,11 @@ class Reader(ABC):
     def load(self, address: Address) -> Any:
         """The record at an address, as plain JSON values."""
 
+    @property
+    def unplaced_records(self) -> int:
+        """How many records wait for the one that they follow on from."""
+        return 0
+
     def subagents(self) -> list[SubAgent]:
         return []
 

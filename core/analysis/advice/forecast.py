@@ -5,7 +5,7 @@ from msgspec import Struct
 from ctxtop.core.analysis.advice import pace
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.errors import NothingFound
-from ctxtop.core.session.limits import Limits, limits_at, setup_of
+from ctxtop.core.session.limits import Limits, limits_at, limits_now, setup_of
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
 
@@ -21,7 +21,8 @@ class Forecast(Struct, frozen=True):
     doubtful_tokens: int
     """Thinking that has left the prompt and that the agent still counts, perhaps as up to twice as much."""
     just_compacted: bool
-    """No call has been made since, so `prompt_tokens` is an estimate."""
+    is_unseen: bool
+    """No call has been made since a compaction or a rewind, so `prompt_tokens` is an estimate."""
 
     @property
     def compacts(self) -> bool:
@@ -33,12 +34,10 @@ def forecast_at(session: Session, number: int | None, overrides: Overrides) -> F
     if not session.ledger.entries:
         raise NothingFound("The session has made no call yet, so there is nothing to advise on.")
     entry = session.ledger.entry(number or len(session.ledger.entries))
-    limits, just_compacted = (
-        limits_at(session, entry.number, overrides),
-        not number and session.just_compacted,
-    )
+    limits = limits_at(session, number, overrides) if number else limits_now(session, overrides)
+    is_unseen = not number and session.is_window_unseen
     prompt, reply, doubtful = entry.prompt_tokens, entry.call.usage.output, 0
-    if just_compacted:
+    if is_unseen:
         prompt, reply = sum(session.composition_now().values()), 0
     elif setup_of(session, entry.call.model).counts_dropped_thinking:
         doubtful = entry.dropped_thinking
@@ -53,7 +52,8 @@ def forecast_at(session: Session, number: int | None, overrides: Overrides) -> F
         calls_left=left,
         reply_tokens=reply,
         doubtful_tokens=doubtful,
-        just_compacted=just_compacted,
+        just_compacted=not number and session.just_compacted,
+        is_unseen=is_unseen,
     )
 
 

@@ -3,14 +3,14 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from ctxtop.core.agents.agent import OpenSession
+from ctxtop.core.agents.active_sessions import ActiveSession
 from ctxtop.core.model.records import parse_time
 from ctxtop.core.session.session import Session
 
 # Shell tools time out within ten minutes, so an agent that is silent for longer has most likely gone.
 _LONGEST_SILENT_WORK = 11 * 60
 _LONGEST_WAIT = 30 * 60
-# An agent can write before it has listed the session as open, and one in a container never lists it here.
+# An agent can start work before it lists the session as open, and one in a container never lists it here.
 _LISTING_DELAY = 30
 
 
@@ -33,7 +33,7 @@ class SessionActivity(NamedTuple):
     def state_at(self, now: float) -> tuple[State, float | None]:
         """The state and when it began. A file's own time is no guide, since copying it changes that."""
         silence = now - (self.last_record or 0)
-        if self.is_open is False and silence > _LISTING_DELAY:
+        if self.is_open is False and (not self.is_working or silence > _LISTING_DELAY):
             return State.IDLE, self.last_record
         if self.is_working and (self.is_open or self.busy_subagents or silence < _LONGEST_SILENT_WORK):
             return State.WORKING, self.since
@@ -43,13 +43,16 @@ class SessionActivity(NamedTuple):
 
 
 def activity_of(
-    session: Session, process: OpenSession | None = None, *, is_closed: bool = False, busy_subagents: int = 0
+    session: Session, found: ActiveSession | None = None, busy_subagents: int = 0
 ) -> SessionActivity:
     """The process has the last word: a permission prompt, for one, leaves no trace in the transcript."""
     recorded, last_record = session.reader.activity, unix_time(session.reader.last_record)
     is_working, since = recorded.state == "working", recorded.since.timestamp() if recorded.since else None
+    process = found.process if found else None
     if process and process.is_busy is not None and process.is_busy != is_working:
         is_working, since = process.is_busy, last_record
+    # A script that has its answer has ended, even where the agent does not list what is open.
+    is_closed = found is not None and (found.is_closed or (found.is_scripted and not is_working))
     is_open = True if process else False if is_closed else None
     return SessionActivity(is_working, since or last_record, last_record, is_open, busy_subagents)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.agents.active_sessions import ActiveSession, ActiveSessions
+from ctxtop.core.agents.discovery import glance
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of, unix_time
@@ -54,18 +55,17 @@ class Whereabouts:
         self._others: dict[Location, Tracked] = {}
         self._last_inputs: dict[Location, float] = {}
         self._last_in_view: dict[Location, float] = {}
+        self._shown: Location | None = None
+        self._shows_a_script = False
         self._lock = threading.Lock()
 
     def poll(self, current: Session | None) -> Observation:
         with self._lock:
             active, now = self._active.poll(), time.time()
             here = current.location if current else None
+            self._note_who_runs(current, active)
             children = [each for each in active if here and each.parent == here]
-            others = [
-                each
-                for each in active
-                if not each.listing.is_subagent and each.listing.location != here and self._may_follow(each)
-            ]
+            others = [each for each in active if self._may_follow(each, current)]
             wanted = {each.listing.location for each in (*children, *others)}
             self._others = {place: each for place, each in self._others.items() if place in wanted}
             activity = self._activity(current, active, children, now) if current else None
@@ -78,22 +78,32 @@ class Whereabouts:
                 self._last_in_view[current.location] = self._last_inputs[current.location] = now
             return Observation(activity, move, frozenset(each.listing.location for each in children))
 
-    def _may_follow(self, found: ActiveSession) -> bool:
-        """A script's runs of the agent are not the person."""
-        is_scripted = found.process and not found.process.is_interactive
-        return not is_scripted and self._project.owns(agent_named(found.listing.agent), found.listing)
+    def _note_who_runs(self, current: Session | None, active: list[ActiveSession]) -> None:
+        if current is None:
+            return
+        if found := next((each for each in active if each.listing.location == current.location), None):
+            # A script that continues the person's session does not make it a script's.
+            self._shows_a_script = found.is_scripted and found.listing.is_scripted
+        elif current.location != self._shown:
+            listing = glance(current.agent, current.location)
+            self._shows_a_script = listing is not None and listing.is_scripted
+        self._shown = current.location
+
+    def _may_follow(self, found: ActiveSession, current: Session | None) -> bool:
+        """A script's run of the agent never takes the app away from a person's session."""
+        listing = found.listing
+        if listing.is_subagent or (current and listing.location == current.location):
+            return False
+        if not self._project.owns(agent_named(listing.agent), listing):
+            return False
+        return not found.is_scripted or current is None or self._shows_a_script
 
     def _activity(
         self, current: Session, active: list[ActiveSession], children: list[ActiveSession], now: float
     ) -> SessionActivity:
         working = sum(self._read(child).is_working(now) for child in children)
         found = next((each for each in active if each.listing.location == current.location), None)
-        return activity_of(
-            current,
-            found.process if found else None,
-            is_closed=bool(found and found.is_closed),
-            busy_subagents=working,
-        )
+        return activity_of(current, found, working)
 
     def _move(
         self,
@@ -108,7 +118,7 @@ class Whereabouts:
         visited = [each.listing for each in others if self._was_visited(each, current is None)]
         if self._processes is None and activity and activity.is_open is False:
             # Clearing a session writes to it, so the newest file is not always the one in use.
-            visited += [each.listing for each in others if each.process]
+            visited += [each.listing for each in others if each.process and not each.is_scripted]
         if not visited:
             return None
         listing = max(visited, key=lambda each: each.modified)

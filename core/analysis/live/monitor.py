@@ -45,12 +45,7 @@ class Tracked(Struct, eq=False):
 
     def observe(self, busy_subagents: int = 0) -> None:
         if self.session and self.revision:
-            self.activity = activity_of(
-                self.session,
-                self.found.process,
-                is_closed=self.found.is_closed,
-                busy_subagents=busy_subagents,
-            )
+            self.activity = activity_of(self.session, self.found, busy_subagents)
 
 
 class Monitor:

@@ -96,7 +96,7 @@ def _figures(session: Session, told: StatusInput, overrides: Overrides) -> Statu
         window_tokens=limits.window_tokens,
         other_window_tokens=limits.other_window_tokens,
         compacts_at_tokens=limits.compacts_at_tokens,
-        is_estimate=not entries or session.just_compacted or not entries[-1].call.usage.reported,
+        is_estimate=session.is_window_unseen or not entries[-1].call.usage.reported,
         just_compacted=session.just_compacted,
         compacts_within_turn=setup_of(session).compacts_within_turn,
         compactions=len(session.reader.compactions),
