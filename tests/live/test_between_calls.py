@@ -2,6 +2,7 @@
 
 import pytest
 
+from ctxtop.core.api.brief import brief
 from ctxtop.core.api.outlook import outlook
 from ctxtop.core.api.session import open_session
 from ctxtop.core.api.sessions import list_sessions
@@ -26,6 +27,7 @@ def test_a_rewind_takes_the_later_work_out_of_the_window(live):
     assert session.just_rewound and not session.just_compacted
     assert outlook(session).forecast.prompt_tokens == pytest.approx(size, abs=100)
     assert not outlook(session).verdict.urgency
+    assert "reports" not in brief(session).text
     assert status(log.path).prompt_tokens == top().sessions[0].prompt_tokens == pytest.approx(size, abs=100)
     assert not open_session(log.answers().path).just_rewound
 

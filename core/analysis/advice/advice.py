@@ -33,7 +33,7 @@ class Advice:
         self.decision = decide(situation_at(session, number, self.forecast, prices), self.now)
         self.cost_usd = prices.session_cost(session, number)
         """Of the session's own calls so far. Sub-agents are sessions of their own."""
-        self.at_risk = [] if self.forecast.is_unseen else at_risk(session, call)
+        self.at_risk = [] if self.forecast.just_compacted else at_risk(session, call)
         self.cache_misses = find_misses(session, call, prices)
 
         job.check()

@@ -92,7 +92,8 @@ def _tasks(prompts: list[Typed]) -> list[str]:
 
 def _typed(session: Session, call: int | None) -> list[Typed]:
     """The prompts up to a call, less those that the person took back by rewinding."""
-    reader, lifetimes = session.reader, session.ledger.lifetimes()
+    reader = session.reader
+    lifetimes = session.block_lifetimes() if session.just_rewound else session.ledger.lifetimes()
     compacted = {compaction.before_call for compaction in reader.compactions}
     typed = []
     for prompt in reader.prompts:
