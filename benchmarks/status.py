@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from functools import partial
 
 from inputs import GrowingSession, many_sessions
 from measure import CTXTOP, heading, medians, race, row, run_once
@@ -45,8 +46,10 @@ def run(folder, sizes):
     for number, path in enumerate(home.glob(".claude/projects/*/*.jsonl")):
         _add_progress(path, lines=20 + number % 100)
     ccusage = ["ccusage", "claude", "session", "--offline", "--json"]
-    work = f"`sessions --all`, {count:,} sessions that end in sub-agent progress"
-    race(work, home, ["sessions", "--all", "--json"], "ccusage", ccusage, 0.5)
+    listing, size = ["sessions", "--all", "--json"], f"{count:,} sessions that end in sub-agent progress"
+    forget = partial(run_once, [CTXTOP, "purge", "--caches"], home)
+    race(f"The first `sessions --all`, {size}", home, listing, "ccusage", ccusage, 0.5, before=forget)
+    race(f"A later one, {size}", home, listing, "ccusage", ccusage, 0.5)
 
 
 def _line(record):

@@ -59,7 +59,7 @@ def test_a_name_is_found_before_the_last_reply(live, project):
     log = live("a").answers("Add a changelog")
     log.records.append({"type": "custom-title", "customTitle": "second-name", "sessionId": "a"})
     log.records.append({"type": "ai-title", "aiTitle": "Changelog work", "sessionId": "a"})
-    log.run("cat app.log", prose(30_000))
+    log.run("cat app.log", prose(3000))
     log.answers()
     assert list_sessions(project)[0].title == top().sessions[0].title == "second-name"
 

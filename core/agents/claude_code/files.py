@@ -22,6 +22,8 @@ from ctxtop.core.model.listing import Listing, Location, SubAgent
 _HEAD_LINES = 40
 # A record's own fields come before or after its content, which can be long.
 FIELD_BYTES = 1024
+# Claude Code keeps writing the names again. In 84 public sessions the last was at most 37 KB from the end.
+_NAME_REACH = 64_000
 _TAIL_REPLIES = 20
 _PROBE_BYTES = 12 << 10
 _PROGRESS = b'"type":"progress"'
@@ -75,21 +77,11 @@ def glance(location: Location, agent: str) -> Listing:
 
 
 def _name_of(path: Path) -> str:
-    """The name that the person gave the session, or else the one that the agent did.
-
-    Claude Code writes them again beside each `last-prompt` record, so the search need not go far past one.
-    """
-    agents_name, last_prompts = "", 0
-    for line in late_short_lines(path):
-        if b'-title"' in line:
-            for record in decode_lines([line], RECORD):
-                if record.custom_title:
-                    return record.custom_title
-                agents_name = agents_name or record.ai_title or ""
-        last_prompts += b'"last-prompt"' in line
-        if last_prompts > 1:
-            break
-    return agents_name
+    """The name that the person gave the session, or else the one that the agent did."""
+    lines = (line for line in late_short_lines(path, _NAME_REACH) if b'-title"' in line)
+    records = list(decode_lines(lines, RECORD))
+    names = [*(record.custom_title for record in records), *(record.ai_title for record in records)]
+    return next(filter(None, names), "")
 
 
 def tail_records(path: Path) -> Iterator[schema.ClaudeRecord]:

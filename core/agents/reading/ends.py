@@ -35,12 +35,12 @@ def lines_with(mark: bytes, path: Path) -> Iterator[bytes]:
     return (line for line in last_lines(path) if mark in line)
 
 
-def late_short_lines(path: Path) -> Iterator[bytes]:
+def late_short_lines(path: Path, reach: int = NAME_SEARCH_BYTES) -> Iterator[bytes]:
     """From last to first, the lines near the end that are short enough to hold just the session's name."""
     passed = 0
     for line in last_lines(path):
         passed += len(line) + 1
-        if passed > NAME_SEARCH_BYTES:
+        if passed > reach:
             return
         if len(line) < _LONGEST_NAME_LINE:
             yield line

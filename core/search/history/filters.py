@@ -23,6 +23,7 @@ _VERSION = 2  # Raise it when the hash or `folded_pieces` changes.
 _GRAM = 4
 _MULTIPLIER = 0x9E3779B1  # Fibonacci hashing: the top bits of the 32-bit product are the hash.
 _MOST_HASH_BITS = 23
+_GRAMS_AT_ONCE = 1 << 15  # Larger arrays go back to the system each time, which doubles the cost.
 _BITS_PER_GRAM = 4  # At least. Under a quarter of the hashes are then in use.
 
 _SMALLEST_FILE = 32_000  # A smaller one is searched as quickly as its filter is opened.
@@ -73,26 +74,24 @@ class Filters:
             prepare_folder(self._folder)
         except OSError:
             return  # The search has its answer all the same.
-        from concurrent.futures import ThreadPoolExecutor
+        from ctxtop.core.base.workers import in_parallel
 
         deadline = time.monotonic() + _BUILD_SECONDS
-        pool = ThreadPoolExecutor(os.cpu_count())
-        try:
-            for done, _ in enumerate(pool.map(self._build, self._wanted)):
-                job.step("Preparing for later searches", done, len(self._wanted))
-                if time.monotonic() > deadline:
-                    break
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _build(self, path: str) -> None:
-        with suppress(OSError, CtxtopError):  # Each search names what it cannot read.
-            status = os.stat(path)  # Before reading, so that a write in between outdates the filter.
-            bits = _filter(folded_pieces(path), status.st_size)
-            replace_file(Path(self._file_for(path)), _header(path, status) + bits)
+        tasks = [(path, self._file_for(path)) for path in self._wanted]
+        for _ in in_parallel(_build, tasks, "Preparing for later searches", job.progress, job.cancelled):
+            if time.monotonic() > deadline:
+                break
 
     def _file_for(self, path: str) -> str:
         return f"{self._folder}{os.sep}{cache_name(path)}"
+
+
+def _build(task: tuple[str, str]) -> None:
+    """Writes the filter of the first file to the second."""
+    path, filter_file = task
+    with suppress(OSError, CtxtopError):  # Each search names what it cannot read.
+        status = os.stat(path)  # Before reading, so that a write in between outdates the filter.
+        replace_file(Path(filter_file), _header(path, status) + _filter(folded_pieces(path), status.st_size))
 
 
 def _header(path: str, status: os.stat_result) -> bytes:
@@ -105,20 +104,19 @@ def _filter(pieces: Iterator[bytes], file_size: int) -> bytes:
     """A byte with the length of a hash in bits, and then a bit for each hash."""
     import numpy
 
-    most_bits = min(file_size.bit_length() + 1, _MOST_HASH_BITS)
-    found = numpy.zeros(1 << most_bits, bool)
+    hash_bits = min(file_size.bit_length() + 1, _MOST_HASH_BITS)
+    found = numpy.zeros(1 << hash_bits, bool)
     for piece in pieces:
-        if len(piece) >= _GRAM:
-            grams = numpy.ndarray(len(piece) - _GRAM + 1, "<u4", piece, strides=(1,))
-            hashes = grams * numpy.uint32(_MULTIPLIER)
-            hashes >>= 32 - most_bits
+        grams = numpy.ndarray(max(len(piece) - _GRAM + 1, 0), "<u4", piece, strides=(1,))
+        for start in range(0, len(grams), _GRAMS_AT_ONCE):
+            hashes = grams[start : start + _GRAMS_AT_ONCE] * numpy.uint32(_MULTIPLIER)
+            hashes >>= 32 - hash_bits
             found[hashes.astype(numpy.intp)] = True
-    # Text repeats itself, so far shorter hashes are usually enough.
-    used = numpy.flatnonzero(found)
-    hash_bits = min((len(used) * _BITS_PER_GRAM).bit_length(), most_bits)
-    absent = numpy.ones(1 << hash_bits, bool)
-    absent[used >> (most_bits - hash_bits)] = False
-    return bytes([hash_bits]) + numpy.packbits(absent, bitorder="little").tobytes()
+    # Text repeats itself, so shorter hashes are usually enough. Joining neighbours drops a hash's last bit.
+    needed = max(int(numpy.count_nonzero(found)), 1) * _BITS_PER_GRAM
+    while len(found) >= 2 * needed:
+        found, hash_bits = found.view(numpy.uint16) != 0, hash_bits - 1
+    return bytes([hash_bits]) + numpy.packbits(~found, bitorder="little").tobytes()
 
 
 def _may_hold(file: BinaryIO, start: int, hash_bits: int, text: bytes) -> bool:
