@@ -1,9 +1,11 @@
 """Searches every past session. Cached filters and then raw bytes rule most out, and the rest are parsed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import count, zip_longest
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.agents.discovery import glance
 from ctxtop.core.base.errors import CtxtopError, describe_os_error
@@ -23,8 +25,7 @@ _SPEAKERS = ("user", "assistant", "tool_call", "thinking", "tool_result", "summa
 _MORE_FOR_BETTER = 10  # Sessions that are read beyond the limit while some of the hits have flaws.
 
 
-@dataclass(frozen=True, slots=True)
-class History:
+class History(Struct, frozen=True):
     query: str
     hits: tuple[Located, ...]
     sessions: int  # The transcripts in scope, with sub-agents'.

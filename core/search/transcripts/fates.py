@@ -1,8 +1,9 @@
 """When a piece of a transcript was written, by whom, and whether the model ever had it."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
+
+from msgspec import Struct
 
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Call, Category, Step, parse_time
@@ -28,8 +29,7 @@ ROLES: dict[Category, Role] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Occasion:
+class Occasion(Struct, frozen=True):
     """Where and when a hit's text was said."""
 
     session: str  # The full id. For a sub-agent, that of the session that it worked for, if that is known.

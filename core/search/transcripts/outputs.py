@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import file_digest
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct, field
 
 from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.base.errors import CtxtopError
@@ -32,8 +33,7 @@ class KeptText(NamedTuple):
     entry: "SourceRow"
 
 
-@dataclass
-class SavedOutputs:
+class SavedOutputs(Struct, dict=True):
     """A result can name any path or label, so only these are ever opened for one session."""
 
     files: Mapping[str, str] = field(default_factory=dict)  # Paths, by name.

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled, Job
@@ -26,8 +28,7 @@ _MOST_COMPARED = 200
 _NONE = SavedOutputs()
 
 
-@dataclass(frozen=True, slots=True)
-class Located:
+class Located(Struct, frozen=True):
     hit: Hit
     tokens: int
     """What the slice would cost, estimated."""
