@@ -98,7 +98,7 @@ def fuzz(sample, rounds, seed):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, sample.parent.name, sample.name)
         path.parent.mkdir()
-        for sibling in sample.parent.glob(f"{sample.name.partition('.')[0]}.*"):
+        for sibling in filter(Path.is_file, sample.parent.glob(f"{sample.name.partition('.')[0]}.*")):
             shutil.copyfile(sibling, path.with_name(sibling.name))
         for number in range(rounds):
             chance = random.Random(f"{seed}-{number}")
