@@ -65,6 +65,7 @@ CART_FAILED = shell("pytest -q", "FAILED tests/test_cart.py::test_total\n1 faile
         ([shell("set -o pipefail; ./run-tests | tail", "")], "tests_passed"),
         ([shell("./run-tests && echo done", "done")], "tests_passed"),
         ([CART_FAILED, shell("pytest tests/test_tax.py", "3 passed")], "waiting"),
+        ([CART_FAILED, shell(f"pytest -k '{'a.b' * 3000} x'", "3 passed")], "tests_passed"),
         ([CART_FAILED, change, shell("pytest tests/test_cart.py", "3 passed")], "tests_passed"),
         ([shell("git commit -am x | tail", "nothing to commit, working tree clean")], "waiting"),
         ([shell("git commit -am x || true", "pre-commit script failed")], "waiting"),

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Literal
 
-from ctxtop.core.base.decoding import ESCAPE
+from ctxtop.core.base.decoding import clean
 from ctxtop.core.model.shell import parse_command, programs
 from ctxtop.core.model.tools import Outcome, ToolUse
 from ctxtop.core.session.session import Session, ToolRun
@@ -34,6 +34,8 @@ _COMMITS = r"(git|jj|hg) (commit|push)|gh pr (create|merge)|glab mr (create|merg
 _COMMITTED = r"(?m)^\[.+ [0-9a-f]{7,}\] |^ +(?:[0-9a-f]{7,}\.\.|[*+] ).* -> |^https://\S+/\d+$"
 # With one of these, a program only says what it would do.
 _REHEARSING = {"--version", "--help", "--dry-run", "--collect-only", "--list", "--listTests", "version"}
+# A word with `/`, `::` or `.` inside it. Nothing backtracks, since an argument can be a whole script.
+_TARGET = r"[^-\s\w]*+\w(?>\S*?(?:/|::|\.))[^\w\s]*+\w\S*+"
 _LOOKED_AT = 20_000
 
 CheckResult = Literal["passed", "failed", "unclear"]
@@ -69,7 +71,7 @@ def check_result(session: Session, run: ToolRun) -> CheckResult | None:
     outcomes = {session.reader.outcome(result) for result in run.results}
     if not outcomes or outcomes & {Outcome.REFUSED, Outcome.HOOK}:
         return None
-    output, checks = re.sub(ESCAPE, "", output_of(session, run)), check_names(run.tool)
+    output, checks = clean(output_of(session, run)), check_names(run.tool)
     if re.search(_FAILED, output):
         return "failed"
     if Outcome.FAILED in outcomes:
@@ -107,7 +109,7 @@ def _arguments(tool: ToolUse) -> set[str]:
 
 def _targets(tool: ToolUse) -> set[str]:
     """The files, folders and tests that a command names."""
-    return {word for word in _arguments(tool) if re.fullmatch(r"[^-\s]*\w\S*(?:/|::|\.)\S*\w\S*", word)}
+    return {word for word in _arguments(tool) if re.fullmatch(_TARGET, word)}
 
 
 def output_of(session: Session, run: ToolRun) -> str:
