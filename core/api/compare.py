@@ -9,12 +9,10 @@ from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 
 __all__ = ["CompareReport", "compare"]
-
-PathName = str | os.PathLike[str]
 
 
 def compare(

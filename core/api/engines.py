@@ -1,6 +1,5 @@
 """A project's search engines side by side: ctxtop's index, and context-mode's store under each agent."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.search.context_mode import manage
 from ctxtop.core.search.context_mode.program import require_program as require_context_mode
 from ctxtop.core.search.context_mode.store import find_stores, is_oversized
@@ -30,8 +29,6 @@ __all__ = [
     "preview_context_mode",
     "require_context_mode",
 ]
-
-PathName = str | os.PathLike[str]
 
 
 class PreparedPurge(NamedTuple):

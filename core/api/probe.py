@@ -1,6 +1,5 @@
 """Testing an engine on a person's own file: with planted words, or with their own questions."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args
@@ -11,6 +10,7 @@ from ctxtop.core.analysis.probe.questions import ask_questions, read_questions
 from ctxtop.core.api.visibility import check_files
 from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
+from ctxtop.core.base.paths import PathName
 from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.traces import Scratch
 from ctxtop.core.views import probe as views
@@ -19,7 +19,6 @@ from ctxtop.core.views.probe import QuestionsReport
 
 __all__ = ["ProbeReport", "QuestionsReport", "probe", "probe_page"]
 
-PathName = str | os.PathLike[str]
 EngineName = Literal["ctxtop", "context-mode"]
 
 

@@ -1,6 +1,5 @@
 """Searching what is stored, and what sessions have said."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 from ctxtop.core.api.visibility import refuse_agent, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.index.replies import cautions
@@ -34,8 +33,6 @@ __all__ = [
 
 # A person reads these hits, and they cost no tokens.
 SESSIONS_LIMIT = 10
-
-PathName = str | os.PathLike[str]
 
 
 class IndexScope(TypedDict, total=False):

@@ -15,7 +15,7 @@ from ctxtop.core.api.visibility import refuse_agent, visible_stores
 from ctxtop.core.base.cache_files import CACHES, SEARCH_CACHES, files_in
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.base.paths import data_home, find_project
+from ctxtop.core.base.paths import PathName, data_home, find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
 from ctxtop.core.views import sources as views
 from ctxtop.core.views.sources import (
@@ -52,8 +52,6 @@ __all__ = [
     "sources_stamp",
     "stores",
 ]
-
-PathName = str | os.PathLike[str]
 
 
 def index(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.registry import agent_named, agents, integration_of
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import PathName, find_project
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.integration import Caller
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from ctxtop.core.search.store.store import Store
 
 __all__: list[str] = []
-
-PathName = str | os.PathLike[str]
 
 
 def visible_stores(project: PathName | None, store: str | None = None) -> "list[Store]":
@@ -110,15 +108,21 @@ def own_transcript() -> str:
 def _access(project: Path, caller: "Caller") -> "Access":
     from ctxtop.core.integrations.access import Access
 
-    listings = map(agent_named(caller.agent).glance, _own_sessions(caller)[:1])
-    worked_in = [Path(folder) for each in listings for folder in (*each.other_cwds, each.cwd) if folder]
+    worked_in = []
+    if own := _location_of(caller):
+        listing = agent_named(caller.agent).glance(own)
+        worked_in = [Path(folder) for folder in (*listing.other_cwds, listing.cwd) if folder]
     # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
     return Access(project, caller, lambda path: os.access(path, os.R_OK), worked_in)
 
 
 def _own_sessions(caller: "Caller") -> "list[Location]":
-    """The caller's transcript and then its sub-agents', if it is recorded."""
+    """The caller's transcript and its sub-agents', if it is recorded."""
+    own = _location_of(caller)
+    return [own, *agent_named(caller.agent).subagent_locations(own, 0)] if own else []
+
+
+def _location_of(caller: "Caller") -> "Location | None":
     from ctxtop.core.model.listing import Location
 
-    own = Location(Path(caller.transcript))
-    return [own, *agent_named(caller.agent).subagent_locations(own, 0)] if caller.transcript else []
+    return Location(Path(caller.transcript)) if caller.transcript else None

@@ -1,6 +1,5 @@
 """Why a search missed, and whether the searches that an agent made got what they asked for."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -10,7 +9,7 @@ from ctxtop.core.api.search import stores_for
 from ctxtop.core.api.visibility import check_files, visible_stores
 from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
-from ctxtop.core.base.paths import find_project
+from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.search.findings import Applied, Question
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.stores import open_engine, project_engines
@@ -35,8 +34,6 @@ __all__ = [
     "why",
     "why_page",
 ]
-
-PathName = str | os.PathLike[str]
 
 
 def why(

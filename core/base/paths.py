@@ -6,6 +6,8 @@ from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
 
+PathName = str | os.PathLike[str]
+
 Stamp = tuple[int, int]
 """When a file or folder was last changed, in nanoseconds, and its size."""
 
