@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from ctxtop.core.base.document import Document
-from ctxtop.core.search.engine import FileState, Match, MatchedLines
+from ctxtop.core.search.engine import FileState, Hit, Match, MatchedLines
 
 if TYPE_CHECKING:
     from ctxtop.core.search.transcripts.search import Located
@@ -81,6 +81,11 @@ class SearchReport(Document, kw_only=True):
     """With `--sessions`: how many transcripts were in scope."""
     routes: list[PredictedReply] | UnsetType = UNSET
     """Only for a store of context-mode's."""
+
+
+def search_hit(hit: Hit) -> SearchHit:
+    """Returns a hit in the form that `--json` prints."""
+    return shaped(SearchHit, hit)
 
 
 def located_hit(located: "Located") -> dict[str, Any]:
