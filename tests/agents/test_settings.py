@@ -65,3 +65,29 @@ def test_a_variable_may_list_several_folders(tmp_path, home, monkeypatch):
     (tmp_path / "a,b").mkdir()
     monkeypatch.setenv("AGENT_HOME", str(tmp_path / "a,b"))
     assert folders_in("AGENT_HOME") == [tmp_path / "a,b"]
+
+
+@pytest.mark.parametrize(
+    ("start", "local_folders"),
+    [
+        ("repo", ["repo"]),
+        ("repo/a/b", ["repo/a/b", "repo"]),
+        ("worktree", ["worktree", "repo"]),
+        ("worktree/a", ["worktree/a", "repo"]),
+        ("repo/submodule/a", ["repo/submodule/a", "repo/submodule"]),
+        ("plain/a", ["plain/a"]),
+        ("dotfiles/a", ["dotfiles/a"]),
+    ],
+)
+def test_claude_code_finds_local_settings_at_the_repositorys_root(
+    tmp_path, monkeypatch, start, local_folders
+):
+    monkeypatch.setattr("pathlib.Path.home", lambda: tmp_path / "dotfiles")
+    for folder in ("repo/.git", "repo/submodule", "worktree", "dotfiles/.git"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "worktree/.git").write_text(f"gitdir: {tmp_path}/repo/.git/worktrees/worktree\n")
+    (tmp_path / "repo/submodule/.git").write_text("gitdir: ../.git/modules/submodule\n")
+    assert claude.project_settings(tmp_path / start) == [
+        tmp_path / start / ".claude/settings.json",
+        *(tmp_path / folder / ".claude/settings.local.json" for folder in local_folders),
+    ]

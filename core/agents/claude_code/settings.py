@@ -11,7 +11,9 @@ from msgspec import Struct
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.base.paths import find_project, main_worktree
 
+LOCAL_SETTINGS = ".claude/settings.local.json"
 _MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
 
 
@@ -43,8 +45,25 @@ def user_state(config_folder: Path | None = None) -> Path:
 
 
 def project_settings(folder: Path) -> list[Path]:
-    """The shared file, then the local one that wins over it."""
-    return [folder / ".claude/settings.json", folder / ".claude/settings.local.json"]
+    """The project's files for a session that starts in `folder`. A later file wins over an earlier one.
+
+    The shared file counts only in the folder itself. The local one counts there and at `local_settings_root`.
+    """
+    local = dict.fromkeys(place / LOCAL_SETTINGS for place in (folder, local_settings_root(folder)))
+    return [folder / ".claude/settings.json", *local]
+
+
+def local_settings_root(folder: Path) -> Path:
+    """The folder whose local settings are strongest: the repository's root, or a worktree's main checkout.
+
+    It is `folder` itself outside a repository, and where the repository is the home folder.
+    """
+    try:
+        root = find_project(start=folder)
+    except OSError:  # A transcript can name a folder that is closed to us.
+        return folder
+    root = main_worktree(root) or root
+    return folder if root in (folder.resolve(), Path.home().resolve()) else root
 
 
 def managed_settings(config_folder: Path | None = None) -> list[Path]:
