@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
 
@@ -50,6 +51,49 @@ def data_home() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("ctxtop", appauthor=False)
+
+
+class FileStamp(NamedTuple):
+    """What `stat` shows of a file or folder. It differs after a write, and after a swap for another file."""
+
+    modified_ns: int
+    size: int
+    changed_ns: int
+    """When the inode last changed, which shows a copy that kept the time of writing."""
+    inode: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "FileStamp":
+        return cls(status.st_mtime_ns, status.st_size, status.st_ctime_ns, status.st_ino)
+
+    @property
+    def modified(self) -> float:
+        """The Unix time of the last write."""
+        return self.modified_ns / 1e9
+
+    def __str__(self) -> str:
+        """Stores keep stamps in this form, so it must not change."""
+        return f"{self.size} {self.modified_ns} {self.changed_ns} {self.inode}"
+
+
+NO_FILE = FileStamp(0, 0, 0, 0)
+
+
+def file_stamp(path: PathName) -> FileStamp:
+    """The stamp of a file or folder, or `NO_FILE` if it cannot be looked at."""
+    try:
+        return FileStamp.of(os.stat(path))
+    except (OSError, ValueError):
+        return NO_FILE
+
+
+def database_stamp(path: PathName) -> tuple[FileStamp, FileStamp]:
+    """The stamps of a SQLite database and of its write-ahead log, where the newest rows are.
+
+    Merely reading a database can leave an empty log, or set the log's owner again. Neither is a change.
+    """
+    log = file_stamp(f"{os.path.realpath(path)}-wal")
+    return file_stamp(path), log._replace(changed_ns=0) if log.size else NO_FILE
 
 
 def stamp_of(path: str | os.PathLike[str]) -> Stamp:
