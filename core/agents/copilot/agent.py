@@ -22,6 +22,7 @@ class Copilot(Agent):
     compact_takes_instruction = True
     clear_command = "/clear"
     records_folders = True
+    session_variable = "COPILOT_AGENT_SESSION_ID"
     prompt_openings = ("You are the GitHub Copilot CLI",)
     summary_openings = ("Some of the conversation history has been summarized",)
 

@@ -20,6 +20,7 @@ class Qwen(Agent):
     compact_command = "/compress"
     clear_command = "/clear"
     records_folders = True
+    session_variable = "QWEN_CODE_SESSION_ID"
     prompt_openings = ("You are Qwen Code",)
 
     def recognises(self, record: dict[str, Any]) -> bool:
