@@ -69,13 +69,6 @@ def test_unknown_records_are_counted(tmp_path, log):
     assert session.caveats() == ["2 unknown records skipped (hologram)"]
 
 
-def test_overlong_line_is_skipped(tmp_path, log, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 50_000)
-    rows = log.bytes().splitlines(keepends=True)
-    session = load(tmp_path, b"".join([*rows[:-1], b'{"x":"' + b"y" * 120_000 + b'"}\n', rows[-1]]))
-    assert (prompts(session), session.caveats()) == (log.prompts, ["1 damaged record skipped"])
-
-
 def test_a_huge_bad_line_is_not_worth_mending(monkeypatch):
     monkeypatch.setattr(lines, "MAX_SALVAGED_BYTES", 10)
     assert lines.salvage(b"{}{}") == ([b"{}", b"{}"], False)

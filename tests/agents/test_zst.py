@@ -1,7 +1,9 @@
+import gzip
+
 import pytest
 import zstandard
 
-from ctxtop.core.agents.reading import compressed
+from ctxtop.core.agents.reading import opening
 from ctxtop.core.model.records import Category
 from tests.agents.following import everything, load, prompts, texts
 from tests.builders import Codex, prose, short_session
@@ -13,10 +15,11 @@ def folder(home):
     return folder
 
 
-def test_compressed_reads_as_plain_does(tmp_path):
+@pytest.mark.parametrize("compress", [zstandard.compress, gzip.compress])
+def test_compressed_reads_as_plain_does(tmp_path, compress):
     data = short_session(Codex()).bytes()
     plain = everything(load(tmp_path / "rollout", data))
-    frames = zstandard.compress(data[:500]) + zstandard.compress(data[500:])
+    frames = compress(data[:500]) + compress(data[500:])
     session = load(tmp_path / "rollout", frames)
     assert everything(session) == plain
     assert texts(session, 3, Category.TOOL_RESULTS)[0] == prose(2000, 1)
@@ -59,7 +62,26 @@ def test_unreadable_archives_are_refused(ctxtop, tmp_path, monkeypatch):
     path = tmp_path / "r.jsonl.zst"
     path.write_bytes(zstandard.compress(short_session(Codex()).bytes())[:30])
     assert "cut short or damaged" in ctxtop("report", path).err
-    monkeypatch.setattr(compressed, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(opening, "MAX_UNPACKED_BYTES", 1000)
     path.write_bytes(zstandard.compress(bytes(5000)))
     result = ctxtop("report", path)
     assert (result.code, "unpacks to over" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("compress", [bytes, zstandard.compress, gzip.compress])
+@pytest.mark.parametrize("place", [0, 3, 1000])
+def test_a_line_past_the_limit_is_refused(ctxtop, tmp_path, monkeypatch, compress, place):
+    monkeypatch.setattr(opening, "MAX_LINE_BYTES", 1 << 20)
+    rows = short_session(Codex()).bytes().splitlines(keepends=True)
+    rows.insert(place, b'{"x":"' + b"y" * (1 << 20) + b'"}\n')
+    path = tmp_path / "r.jsonl"
+    path.write_bytes(compress(b"".join(rows)))
+    result = ctxtop("report", path)
+    assert (result.code, "has a line of over 1 MB" in result.err) == (2, True)
+
+
+def test_a_large_archive_is_read_from_disk(tmp_path, monkeypatch):
+    data = short_session(Codex()).bytes()
+    plain = everything(load(tmp_path / "rollout", data))
+    monkeypatch.setattr(opening, "_UNPACKED_BYTES_IN_MEMORY", 100)
+    assert everything(load(tmp_path / "rollout", zstandard.compress(data))) == plain

@@ -13,7 +13,8 @@ from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
 from ctxtop.core.agents.cline.sending import ReadTracker
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import FileState, Replaced, decode_leniently, decode_lines, file_state
+from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_lines
+from ctxtop.core.agents.reading.opening import FileState, file_state
 from ctxtop.core.agents.reading.reader import DAMAGED, SUMMARY
 from ctxtop.core.agents.session_files import as_subagents
 from ctxtop.core.agents.timestamps import iso_time

@@ -14,14 +14,12 @@ from msgspec import Raw
 from ctxtop.core.agents.reading.lines import (
     ANY_OBJECT,
     MAX_FALSE_STARTS,
-    FileState,
     LineFollower,
     Replaced,
     decode_leniently,
     decode_lines,
-    file_state,
-    open_bytes,
 )
+from ctxtop.core.agents.reading.opening import FileState, file_state, open_bytes
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Address
 

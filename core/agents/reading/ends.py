@@ -1,14 +1,13 @@
 """Looking at the two ends of a file, to tell what it is and to describe it without reading all of it."""
 
 import codecs
-import io
 import itertools
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctxtop.core.agents.reading.lines import MAX_LINE_BYTES, ZSTANDARD
+from ctxtop.core.agents.reading.opening import MAX_LINE_BYTES, LineTooLong, lines_of, open_bytes
 
 SNIFFED_LINES = 50
 NAME_SEARCH_BYTES = 1 << 20
@@ -18,16 +17,7 @@ _SQLITE = b"SQLite format 3\0"
 
 
 def first_lines(path: Path, most: int) -> Iterator[bytes]:
-    with io.BufferedReader(io.FileIO(path), 1 << 15) as file:
-        if file.peek().startswith(ZSTANDARD):
-            from ctxtop.core.agents.reading import compressed
-
-            yield from itertools.islice(compressed.first_lines(path), most)
-            return
-        for _ in range(most):
-            if not (line := file.readline(MAX_LINE_BYTES)):
-                return
-            yield line
+    return itertools.islice(lines_of(path), most)
 
 
 def lines_with(mark: bytes, path: Path) -> Iterator[bytes]:
@@ -51,14 +41,11 @@ def last_lines(path: Path, end: int | None = None) -> Iterator[bytes]:
 
     In a plain file, `end` is a byte offset to take for its end.
     """
-    with open(path, "rb", buffering=0) as file:
-        if file.read(len(ZSTANDARD)) == ZSTANDARD:
-            from ctxtop.core.agents.reading import compressed
-
-            yield from compressed.last_lines(path)
-            return
+    with open_bytes(path) as file:
         position, step, carried = file.seek(0, os.SEEK_END) if end is None else end, 1 << 14, b""
-        while position and len(carried) < MAX_LINE_BYTES:
+        while position:
+            if len(carried) > MAX_LINE_BYTES:
+                raise LineTooLong(path)
             start = max(0, position - step)
             file.seek(start)
             data = file.read(position - start) + carried
@@ -90,11 +77,16 @@ def is_database(path: Path) -> bool:
 def is_json_lines(path: Path) -> bool:
     """Whether the file has objects on several lines. It may then be huge, and is not read as a whole."""
     objects = 0
-    for line in first_lines(path, SNIFFED_LINES):
-        start, end = line[:16].removeprefix(codecs.BOM_UTF8).lstrip(b"\0"), line[-16:].rstrip()
-        if not objects and end.endswith((b"{", b"[")):
-            return False
-        objects += start.startswith((b'{"', b'{ "')) and end.endswith(b"}")
-        if objects > 1:
-            return True
+    try:
+        for line in first_lines(path, SNIFFED_LINES):
+            start = line[:16].removeprefix(codecs.BOM_UTF8).lstrip(b"\0")
+            end = line[-16:].rstrip()
+            if not objects and end.endswith((b"{", b"[")):
+                return False
+            objects += start.startswith((b'{"', b'{ "')) and end.endswith(b"}")
+            if objects > 1:
+                return True
+    except LineTooLong:
+        if objects or path.suffix != ".json":  # A document on one line has the larger limit of documents.
+            raise
     return False

@@ -10,51 +10,23 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
+from ctxtop.core.agents.reading.opening import FileState, open_bytes, read_line
+from ctxtop.core.agents.reading.opening import file_state as file_state
 from ctxtop.core.model.records import Address
 
 Record = TypeVar("Record")
 
-FileState = tuple[int, int, int]
-
 ANY_OBJECT = msgspec.json.Decoder(dict[str, Any])
-MAX_LINE_BYTES = 128 << 20
 MAX_FALSE_STARTS = 200
 # Saving a bad line builds every value in it, which can take 25 times its size in memory.
 MAX_SALVAGED_BYTES = 16 << 20
-_BUFFER_BYTES = 1 << 16
-_NEWLINE = ord("\n")
 _MARK_BYTES = 256
-ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
 _SURROGATE = "[\ud800-\udfff]"
 
 
 class Replaced(Exception):
     """The file is no longer the one that was being read, so reading must start again."""
-
-
-def file_state(path: Path) -> FileState:
-    """Changes whenever the file is written."""
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def open_bytes(path: Path, buffering: int = _BUFFER_BYTES) -> IO[bytes]:
-    """The file's text, unpacked if it is compressed."""
-    file = open(path, "rb", buffering=buffering)  # noqa: SIM115
-    if not _is_compressed(file):
-        return file
-    from ctxtop.core.agents.reading import compressed
-
-    file.close()
-    return compressed.unpacked(path)
-
-
-def _is_compressed(file: IO[bytes]) -> bool:
-    """Goes round the buffer, which would fill itself for the sake of four bytes."""
-    start = os.read(file.fileno(), len(ZSTANDARD))
-    os.lseek(file.fileno(), 0, os.SEEK_SET)
-    return start == ZSTANDARD
 
 
 class LineFollower:
@@ -69,7 +41,7 @@ class LineFollower:
         self._marks = (b"", b"")
 
     def read(self, budget: int) -> Iterator[tuple[int, bytes]]:
-        """The offset and bytes of about `budget` bytes of new lines. An overlong line is cut short."""
+        """The offset and bytes of about `budget` bytes of new lines."""
         state = file_state(self.path)
         if state == self._exhausted_at:
             return
@@ -81,16 +53,12 @@ class LineFollower:
             offset = self.offset
             end = min(offset + budget, self.stop) if self.stop is not None else offset + budget
             while offset < end:
-                line = file.readline(MAX_LINE_BYTES)
-                length = len(line)
-                if not length or line[-1] != _NEWLINE:
-                    if length == MAX_LINE_BYTES and (rest := _skip_line(file)):
-                        line, length = line[:1], length + rest
-                    elif not _is_whole(line):
-                        self._exhausted_at = state
-                        break
+                line = read_line(file, self.path)
+                if not line.endswith(b"\n") and not _is_whole(line):
+                    self._exhausted_at = state
+                    break
                 yield offset, line
-                offset += length
+                offset += len(line)
             self.offset = offset
             self._marks = self._read_marks(file)
 
@@ -107,7 +75,7 @@ class LineFollower:
 
     def fetch(self, address: Address) -> bytes:
         """The line at an address, which may be in a file that this one continues."""
-        with open_bytes(address.path, buffering=0) as file:
+        with open_bytes(address.path) as file:
             file.seek(address.offset)
             return file.read(address.length)
 
@@ -118,16 +86,6 @@ class LineFollower:
         first = file.read(length)
         file.seek(self.offset - length)
         return first, file.read(length)
-
-
-def _skip_line(file: IO[bytes]) -> int:
-    """The bytes left in this line, or 0 while its end is still unwritten."""
-    skipped = 0
-    while piece := file.readline(_BUFFER_BYTES):
-        skipped += len(piece)
-        if piece.endswith(b"\n"):
-            return skipped
-    return 0
 
 
 def _is_whole(line: bytes) -> bool:

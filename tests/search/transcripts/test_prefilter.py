@@ -9,7 +9,7 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts import probes
-from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.probes import Prefilter
 from tests.builders import prose
 
 LETTERS = 'abEsy1_-=/"\\<éÉßяЯ支…²ำﾒİ\u0301ﬁ'
@@ -24,7 +24,7 @@ LETTERS = 'abEsy1_-=/"\\<éÉßяЯ支…²ำﾒİ\u0301ﬁ'
 def test_no_text_that_matches_is_ruled_out(word, around, case, escaped):
     text, query = f"{around}{case(word)}{around}", Query(word)
     if not query.missing(fold(text)):
-        assert Probes(query).in_record(json.dumps(text, ensure_ascii=escaped).encode(), 1)
+        assert Prefilter(query).in_record(json.dumps(text, ensure_ascii=escaped).encode(), 1)
 
 
 @pytest.mark.parametrize("escapes", [0, 1, 2])
@@ -48,8 +48,8 @@ def test_every_spelling_that_the_matcher_accepts(typed, written, escapes):
     data = json.dumps(f"so {written} it is", ensure_ascii=escapes > 0)
     data = json.dumps(data) if escapes == 2 else data
     assert not Query(typed).missing(fold(written))
-    assert Probes(Query(typed)).in_record(data.encode(), 1)
-    assert not Probes(Query("zqabsent")).in_record(data.encode(), 1)
+    assert Prefilter(Query(typed)).in_record(data.encode(), 1)
+    assert not Prefilter(Query("zqabsent")).in_record(data.encode(), 1)
 
 
 @pytest.mark.parametrize(
@@ -62,24 +62,24 @@ def test_a_damaged_archive_is_no_miss(tmp_path, damage):
         zstandard.ZstdCompressor(write_checksum=True).compress(lines.encode()),
     )
     path.write_bytes(packed)
-    assert not Probes(Query("quokka")).in_file(str(path), 1)
+    assert not Prefilter(Query("quokka")).in_file(str(path), 1)
     path.write_bytes(damage(packed))
     with pytest.raises(CtxtopError, match="cut short or damaged"):
-        Probes(Query("quokka")).in_file(str(path), 1)
+        Prefilter(Query("quokka")).in_file(str(path), 1)
 
 
 def test_a_word_across_two_pieces_of_a_file(tmp_path):
     path = tmp_path / "s.jsonl"
     for shift in range(-6, 4):
         path.write_bytes(b"x" * (probes._PIECE_BYTES + shift) + b"NGROK" + b"y" * 9)
-        assert Probes(Query("ngrok")).in_file(str(path), 1)
-    assert not Probes(Query("tunnel")).in_file(str(path), 1)
+        assert Prefilter(Query("ngrok")).in_file(str(path), 1)
+    assert not Prefilter(Query("tunnel")).in_file(str(path), 1)
 
 
 def test_the_keywords_must_share_a_record(tmp_path):
     path = tmp_path / "s.jsonl"
     path.write_text('"ngrok"\n"tunnel"\n')
-    assert [Probes(Query("ngrok tunnel")).in_file(str(path), n) for n in (1, 2)] == [
+    assert [Prefilter(Query("ngrok tunnel")).in_file(str(path), n) for n in (1, 2)] == [
         True,
         False,
     ]
