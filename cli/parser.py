@@ -4,16 +4,12 @@ import argparse
 import functools
 
 from ctxtop.cli.commands import DEFAULT_COMMAND, command_names, configured
-from ctxtop.cli.imports import import_msgspec_quickly
-
-_MOSTLY_WITHOUT_MSGSPEC = ("hook", "status")
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    name, rest = (words[0], words[1:]) if words and words[0] in command_names() else (DEFAULT_COMMAND, words)
-    if name not in _MOSTLY_WITHOUT_MSGSPEC:
-        import_msgspec_quickly()
-    return command_parser(name).parse_args(rest)
+    if words and words[0] in command_names():
+        return command_parser(words[0]).parse_args(words[1:])
+    return command_parser(DEFAULT_COMMAND).parse_args(words)
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:

@@ -7,9 +7,9 @@ from ctxtop.core.api import session as api
 from ctxtop.core.api.session import Session
 
 
-def open_session(name: str | None, project: str | None, *, blocks: bool = True) -> Session:
+def open_session(name: str | None, project: str | None) -> Session:
     """Reads it whole, and says on stderr what could not be read."""
-    session = api.open_session(name, project, blocks=blocks)
+    session = api.open_session(name, project)
     # The process is about to end. A frozen cycle spares it scanning and then freeing every block.
     kept: list[object] = [session]
     kept.append(kept)

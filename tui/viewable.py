@@ -10,7 +10,7 @@ from textual.content import Content
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import byte_size, visible
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.model.tokens.counting import Basis, count_tokens
+from ctxtop.core.model.tokens.counting import Count, count_tokens
 from ctxtop.core.views.labels import fit_label
 from ctxtop.core.views.report import block_label
 from ctxtop.tui.colours import DIM, WARN
@@ -58,8 +58,9 @@ class Viewable:
     """Lines are numbered from this, if it is given."""
     focus: str = ""
     """The text to open at. By default, the first of the words in `find`."""
-    footnote: Callable[[], str] | None = None
-    """It may be slow, so it runs only once the reader has paused here."""
+    footnote: str = ""
+    count: Callable[[], Count] | None = None
+    """Counts the text. It loads a tokenizer, so it runs only once the person has opened the text."""
 
 
 def plain(title: str, text: str) -> Viewable:
@@ -67,7 +68,8 @@ def plain(title: str, text: str) -> Viewable:
 
 
 def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
-    reader, model = session.reader, session.model
+    reader = session.reader
+    model = session.model
     basis = session.ledger.basis(block, model)
     title = fit_label(block_label(session, block), 70)
     if tokens:
@@ -80,12 +82,11 @@ def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
         text = reader.text(block)
         return _readable_json(text) if lexer == "json" else text
 
-    def footnote() -> str:
-        count = count_tokens(reader.text(block), model)
-        counted = f" · its text alone counts {count.tokens:,}" if count.basis is Basis.COUNTED else ""
-        return f"{byte_size(block.size)} at byte {block.address.offset if block.address else 0:,}{counted}"
+    def count() -> Count:
+        return count_tokens(reader.text(block), model)
 
-    return Viewable(title, load, lexer, footnote=footnote)
+    footnote = f"{byte_size(block.size)} at byte {block.address.offset if block.address else 0:,}"
+    return Viewable(title, load, lexer, footnote=footnote, count=count)
 
 
 def _readable_json(text: str) -> str:

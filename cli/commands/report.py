@@ -26,8 +26,7 @@ def json_types() -> list[type]:
 
 
 def run(args: argparse.Namespace) -> int:
-    needs_blocks = not args.json or bool(args.call or args.by)
-    session = open_session(args.session, args.project, blocks=needs_blocks)
+    session = open_session(args.session, args.project)
     if args.json:
         print_json(report(session, args.call, by=args.by))
         return 0

@@ -14,7 +14,6 @@ import sys
 from typing import TYPE_CHECKING
 
 from ctxtop.cli import options, overrides
-from ctxtop.cli.imports import import_msgspec_quickly
 from ctxtop.cli.output import print_json
 from ctxtop.core.api.status import status_line
 from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine
@@ -26,7 +25,8 @@ if TYPE_CHECKING:
 
 _MOST_INPUT_BYTES = 1 << 20
 # Some callers leave standard input open and write nothing to it.
-_WAIT_SECONDS, _WAIT_WITH_SESSION_SECONDS = 0.5, 0.005
+_WAIT_SECONDS = 0.5
+_WAIT_WITH_SESSION_SECONDS = 0.005
 
 
 def configure(parser: "argparse.ArgumentParser") -> None:
@@ -61,14 +61,8 @@ def run_without_arguments() -> int:
 
 
 def _line(session: str | None, project: str | None, format: str, given: "Override | None") -> StatusLine:
-    return status_line(
-        session,
-        project,
-        format=format,
-        given=given,
-        agent_input=_standard_input(is_needed=not (session or project)),
-        before_reading=import_msgspec_quickly,
-    )
+    agent_input = _standard_input(is_needed=not (session or project))
+    return status_line(session, project, format=format, given=given, agent_input=agent_input)
 
 
 def _standard_input(*, is_needed: bool) -> bytes:

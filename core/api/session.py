@@ -7,11 +7,11 @@ from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.api.visibility import check_sessions, own_transcript
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Location
-from ctxtop.core.session.ledger import Ledger, NotKept
+from ctxtop.core.session.ledger import Ledger
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session, load_session
 
-__all__ = ["Entry", "Ledger", "NotKept", "Session", "locate_session", "open_session"]
+__all__ = ["Entry", "Ledger", "Session", "locate_session", "open_session"]
 
 SessionOrName = Session | str | os.PathLike[str]
 
@@ -33,17 +33,14 @@ def open_session(
     project: str | os.PathLike[str] | None = None,
     *,
     progress: Callable[[float], None] | None = None,
-    blocks: bool = True,
 ) -> Session:
     """Read a session to its present end. `Session.advance` takes in what is written later.
 
     `name` is a path or the start of an id. With none, it is the newest session of the project, which is
     by default the current git repository or folder. `progress` is given the share read so far.
-    Without `blocks`, a very long session keeps only each call's figures and takes far less memory.
     """
-    return load_session(
-        name if isinstance(name, Location) else locate_session(name, project), progress, blocks=blocks
-    )
+    location = name if isinstance(name, Location) else locate_session(name, project)
+    return load_session(location, progress)
 
 
 def opened(session: SessionOrName) -> Session:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import TOOL_CALLS, TOOL_RESULTS, Block, Category, Prompt
-from ctxtop.core.model.tokens.counting import Basis
+from ctxtop.core.model.tokens.counting import Basis, count_tokens
+from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.session.session import Session
 from ctxtop.core.session.window import composition_of as composition_of
@@ -112,6 +113,17 @@ def basis_of(sizes: Sizes, session: Session, model: str) -> Basis:
     return next(
         (basis for basis in (Basis.ESTIMATED, Basis.COUNTED) if tokens[basis] > floor), Basis.MEASURED
     )
+
+
+def text_counts(session: Session, blocks: Iterable[Block], model: str) -> Sizes:
+    """The exact tokens of each block's text alone, read from disk. Empty for a model that is not OpenAI's.
+
+    Claude's tokenizer would take seconds over a whole window.
+    """
+    if family_of(model) is not GPT:
+        return {}
+    whole = (block for block in blocks if block.size and not block.opaque)
+    return {block: count_tokens(session.reader.text(block), model).tokens for block in whole}
 
 
 def answers_earlier_call(block: Block) -> bool:

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import NO_STEP, Block, Call, Step
+from ctxtop.core.model.records import Block, Call, Step
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.model.tokens.families import family_of
-from ctxtop.core.session.reconciler import NO_BLOCKS, Entry, Reconciler
+from ctxtop.core.session.reconciler import Entry, Reconciler
 
 _CHANGES_PER_CHECKPOINT = 200
-_NO_REPLY: list[Block] = []
 
 
 class NotKept(Exception):
@@ -57,7 +56,6 @@ class Ledger:
         """If it started from saved figures, the last call of those."""
         self.model_peaks: dict[str, int] = {}
         self._after_inherited = False
-        self._first_with_blocks = 0
         self._checkpoint_numbers = [0]
         self._checkpoints: list[dict[Block, int]] = [{}]
         """Copies of the window, made on the way to the calls that have been asked for."""
@@ -66,41 +64,46 @@ class Ledger:
         self._lock = threading.Lock()
 
     def resume(self, entries: list[Entry], reconciler: Reconciler, settled: int) -> None:
-        """Start from the last of these entries, whose window the reconciler holds."""
-        self.entries, self.reconciler, self.settled = entries, reconciler, settled
-        self.resumed_at, self.peak = len(entries), entries[-1].peak
-        self._start_at_last_call()
+        """Start from saved entries. The reconciler holds the totals of the last one."""
+        for entry in entries:
+            self._append(entry)
+        self.reconciler = reconciler
+        self.settled = settled
+        self.resumed_at = len(entries)
 
     def catch_up(self, calls: list[Call]) -> None:
-        reconciler, entries = self.reconciler, self.entries
+        """Settle those of the reader's calls that are new."""
         for call in calls[self.settled :]:
-            entry = reconciler.settle(call, len(entries) + 1)
-            if call.inherited:
-                self._after_inherited = True
-                continue
-            if self._after_inherited:
-                self._include_inherited_changes(entry)
-            if not call.usage.reported:
-                self.unreported += 1
-            if entries and entry.growth > (self.biggest_step.growth if self.biggest_step else 0):
-                self.biggest_step = entry
-            prompt, model_peak = call.usage.prompt, self.model_peaks.get(call.model, 0)
-            if prompt > model_peak:
-                self.model_peaks[call.model] = model_peak = prompt
-                self.peak = max(self.peak, prompt)
-            entry.peak, entry.model_peak = self.peak, model_peak
-            entries.append(entry)
+            entry = self.reconciler.settle(call, len(self.entries) + 1)
+            if not call.inherited:
+                if self._after_inherited:
+                    self._include_inherited_changes(entry)
+                self._append(entry)
+            self._after_inherited = call.inherited
         self.settled = len(calls)
+
+    def _append(self, entry: Entry) -> None:
+        call = entry.call
+        if not call.usage.reported:
+            self.unreported += 1
+        if self.entries and entry.growth > (self.biggest_step.growth if self.biggest_step else 0):
+            self.biggest_step = entry
+        if call.usage.prompt > self.model_peaks.get(call.model, 0):
+            self.model_peaks[call.model] = call.usage.prompt
+            self.peak = max(self.peak, call.usage.prompt)
+        entry.peak = self.peak
+        entry.model_peak = self.model_peaks.get(call.model, 0)
+        self.entries.append(entry)
 
     def _include_inherited_changes(self, entry: Entry) -> None:
         """Inherited calls have no entries, so the next call of the session's own carries their changes."""
-        before, now = self.window(len(self.entries)) if self.entries else {}, self.reconciler.window.sizes
+        before = self.window(len(self.entries)) if self.entries else {}
+        now = self.reconciler.window.sizes
         entry.entered = {block: tokens for block, tokens in now.items() if block not in before}
         entry.left = {block: tokens for block, tokens in before.items() if block not in now}
         entry.resized = {
             block: tokens for block, tokens in now.items() if before.get(block, tokens) != tokens
         }
-        self._after_inherited = False
 
     def entry(self, number: int) -> Entry:
         if not 1 <= number <= len(self.entries):
@@ -110,8 +113,6 @@ class Ledger:
     def window(self, number: int) -> dict[Block, int]:
         """Each block in a call's prompt with its tokens, oldest first."""
         self.entry(number)
-        if number < self._first_with_blocks:
-            raise NotKept
         with self._lock:
             index = bisect.bisect_right(self._checkpoint_numbers, number) - 1
             start, window = self._checkpoint_numbers[index], self._checkpoints[index].copy()
@@ -130,27 +131,8 @@ class Ledger:
                     changes = 0
         return window
 
-    def keep_only_figures(self) -> None:
-        """Free the blocks of all calls but the last, whose totals stay."""
-        if self._after_inherited:
-            return
-        for entry in self.entries[max(0, self._first_with_blocks - 1) : -1]:
-            entry.entered = entry.left = entry.resized = NO_BLOCKS
-            entry.call.saw, entry.call.reply = NO_STEP, _NO_REPLY
-        self._start_at_last_call()
-        self.reconciler.window.forget_former_blocks()
-
-    def _start_at_last_call(self) -> None:
-        self._first_with_blocks = len(self.entries)
-        self._checkpoints, self._checkpoint_numbers = (
-            [self.reconciler.window.sizes.copy()],
-            [len(self.entries)],
-        )
-
     def spans(self, through: int | None = None) -> Iterator[Span]:
         """Every block with the calls that carried it, up to call `through`, in the order that spans end."""
-        if self._first_with_blocks:
-            raise NotKept
         held: dict[Block, tuple[int, int, bool]] = {}
         entries = self.entries[:through]
         for entry in entries:
@@ -169,8 +151,6 @@ class Ledger:
 
     def lifetimes(self) -> dict[Block, Lifetime]:
         """Every block that a call has carried, with its latest stay."""
-        if self._first_with_blocks:
-            raise NotKept
         with self._lock:
             stays = self._lifetimes
             for entry in self.entries[self._lifetimes_through :]:

@@ -2,7 +2,6 @@
 
 import bisect
 import gc
-import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -17,11 +16,8 @@ from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Compaction, Step
 from ctxtop.core.model.tools import Todo, ToolUse
 from ctxtop.core.session.changes import changes_between
-from ctxtop.core.session.ledger import Ledger, Lifetime, NotKept
+from ctxtop.core.session.ledger import Ledger, Lifetime
 from ctxtop.core.session.window import composition_of
-
-# More than nearly any real session has, so that freeing costs the usual ones nothing.
-_CALLS_BETWEEN_FREEING = 4000
 
 
 class ToolRun(NamedTuple):
@@ -39,33 +35,45 @@ class ToolRun(NamedTuple):
 
 
 class Session:
-    def __init__(self, location: Location, *, exact: bool = True) -> None:
-        """Recognises the file but reads nothing yet. Unless `exact`, no tokenizer is ever loaded."""
+    def __init__(self, location: Location) -> None:
+        """Recognises the file but reads nothing yet."""
         self.location = location
         self.agent = agent_for(location.path)
-        self.reader = self.agent.reader(location)
-        if not exact:
-            self.reader.estimate_only()
         self.limit_sources = LimitSources(self.agent)
+        self.reader = self.agent.reader(location)
         self.ledger = Ledger()
         self._amendments = 0
+        """How many of the reader's corrections to earlier calls the ledger reflects."""
 
     def advance(self) -> bool:
         """Take in one batch; False when nothing was new. `reader` and `ledger` may be new afterwards."""
         try:
             if not self.reader.advance():
                 return False
-            self._settle()
-        except (Replaced, NotKept):
-            vars(self).update(vars(load_session(self.location)))
+        except Replaced:
+            self._reload()
+            return True
+        if self.ledger.resumed_at:  # Its reader lacks the earlier records, which the new ones may refer to.
+            self._reload()
+        else:
+            self._update_ledger()
         return True
 
-    def _settle(self) -> None:
-        if self.ledger.resumed_at:  # Only `resume_session` knows when saved figures can be gone on from.
-            raise NotKept
+    def _update_ledger(self) -> None:
+        """Settle the new calls, or all of them in a new ledger if an earlier one has been corrected."""
         ledger = self.ledger if self.reader.amendments == self._amendments else Ledger()
         ledger.catch_up(self.reader.calls)
-        self.ledger, self._amendments = ledger, self.reader.amendments
+        self.ledger = ledger
+        self._amendments = self.reader.amendments
+
+    def _reload(self) -> None:
+        """Replace all that was read with a whole read of the file, which may now be another agent's."""
+        fresh = load_session(self.location)
+        self.agent = fresh.agent
+        self.limit_sources = fresh.limit_sources
+        self.reader = fresh.reader
+        self.ledger = fresh.ledger
+        self._amendments = fresh._amendments
 
     @property
     def model(self) -> str:
@@ -201,59 +209,22 @@ def _answers(block: Block, request: ToolUse) -> bool:
 
 
 def load_session(
-    location: Location,
-    progress: Callable[[float], None] | None = None,
-    *,
-    exact: bool = True,
-    blocks: bool = True,
+    location: Location, progress: Callable[[float], None] | None = None, *, exact: bool = False
 ) -> Session:
-    """Read a session to its end.
-
-    Without `blocks`, a large one keeps each call's figures and only the last call's window, in a quarter
-    of the memory. Asking it for more raises `NotKept`.
-    """
-    session = Session(location, exact=exact)
+    """Read a session to its end. `progress` is given the share read so far."""
+    session = Session(location)
     # Loading makes many objects and no cycles, so the collector would only scan them over and over.
-    collecting = gc.isenabled()
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
-        if blocks:
-            while session.advance():
-                if progress:
-                    progress(session.reader.progress)
-        elif not _read_figures(session, progress):
-            return load_session(location, progress, exact=exact)
-    except Replaced:
-        return load_session(location, progress, exact=exact)
+        while session.advance():
+            if progress:
+                progress(session.reader.progress)
     finally:
-        if collecting:
+        if was_collecting:
             gc.enable()
     _refuse_look_alike(session.reader)
     return session
-
-
-def _read_figures(session: Session, progress: Callable[[float], None] | None) -> bool:
-    """Read to the end, freeing blocks on the way. False if the transcript went back to something freed."""
-    reader, freed_calls, marks = session.reader, 0, (0, 0)
-    while reader.advance():
-        calls = reader.calls
-        if freed_calls:
-            # Records that are written twice are known by their ids, which are gone, and by their times.
-            went_back = any(
-                a.timestamp > b.timestamp for a, b in itertools.pairwise(calls[session.ledger.settled - 1 :])
-            )
-            if went_back or marks != (reader.gaps, reader.amendments):
-                return False
-        session._settle()
-        if progress:
-            progress(reader.progress)
-        if len(calls) - freed_calls > _CALLS_BETWEEN_FREEING:
-            freed_calls, marks = len(calls), (reader.gaps, reader.amendments)
-            session.ledger.keep_only_figures()
-            reader.forget_early_records()
-            for compaction in reader.compactions:
-                compaction.replaced = None
-    return True
 
 
 def _refuse_look_alike(reader: Reader) -> None:

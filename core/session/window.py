@@ -1,12 +1,9 @@
 """The blocks in the window while the ledger moves from one call to the next."""
 
-import itertools
 from collections.abc import Iterable
 
 from ctxtop.core.model.fitting import Estimate
 from ctxtop.core.model.records import THINKING, Block, Category
-
-_FORMER_BLOCKS = 5000
 
 
 def composition_of(sizes: dict[Block, int]) -> dict[Category, int]:
@@ -64,14 +61,6 @@ class Window:
                 self.former_sizes[block] = left[block] = tokens
                 if self.resized:
                     self.resized.pop(block, None)
-
-    def forget_former_blocks(self) -> None:
-        """Free all that has left but the latest, which a compaction or a rewind may bring back."""
-        self.measured.intersection_update(self.sizes)
-        for block in list(
-            itertools.islice(self.former_sizes, max(0, len(self.former_sizes) - _FORMER_BLOCKS))
-        ):
-            del self.former_sizes[block]
 
     def resize(self, block: Block, tokens: int) -> None:
         """Change the size of a block that is in the window; 0 takes it out."""

@@ -12,10 +12,12 @@ from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.session.breakdown import (
     Group,
     Grouping,
+    Sizes,
     basis_of,
     composition_of,
     largest_first,
     prompt_label,
+    text_counts,
 )
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
@@ -32,6 +34,8 @@ class ReportedBlock(Struct):
     tokens: int
     basis: Basis
     byte_offset: int | None
+    text_tokens: int | None
+    """Its text alone by the model's own tokenizer, without the provider's framing. For OpenAI's models."""
 
 
 class ReportedCall(Struct, omit_defaults=True, gc=False):
@@ -121,28 +125,23 @@ class GroupedReport(Document):
 
 def session_report(session: Session, only_call: int | None = None) -> Report:
     """Every call, or one call with its blocks."""
-    reader, ledger = session.reader, session.ledger
+    reader = session.reader
+    ledger = session.ledger
     if only_call is None:
-        calls = list(map(_reported_call, ledger.entries))
+        calls = [_reported_call(entry) for entry in ledger.entries]
     else:
-        entry = ledger.entry(only_call)
-        call = _reported_call(entry)
-        call.blocks, call.entered, call.left = (
-            [_reported_block(session, entry, block, sizes[block]) for block in largest_first(sizes)]
-            for sizes in (ledger.window(only_call), entry.entered, entry.left)
-        )
-        calls = [call]
+        calls = [_call_with_blocks(session, ledger.entry(only_call))]
     return Report(
         agent=reader.agent,
         id=reader.id,
         path=str(session.location),
         calls=calls,
         compactions=[
-            ReportedCompaction(each.before_call, each.automatic, each.tokens_before)
-            for each in reader.compactions
+            ReportedCompaction(compaction.before_call, compaction.automatic, compaction.tokens_before)
+            for compaction in reader.compactions
         ],
         inherited_calls=len(reader.calls) - len(ledger.entries),
-        subagents=[ReportedSubAgent(each.title, str(each.location)) for each in reader.subagents()],
+        subagents=[ReportedSubAgent(agent.title, str(agent.location)) for agent in reader.subagents()],
         skipped_records=reader.skipped.total(),
         skipped=dict(reader.skipped),
         history_gaps=reader.gaps,
@@ -238,12 +237,27 @@ def _reported_call(entry: Entry) -> ReportedCall:
     )
 
 
-def _reported_block(session: Session, entry: Entry, block: Block, tokens: int) -> ReportedBlock:
-    return ReportedBlock(
-        category=block.category,
-        label=block.label,
-        tool=block.tool.name if block.tool else None,
-        tokens=tokens,
-        basis=session.ledger.basis(block, entry.call.model),
-        byte_offset=block.address.offset if block.address else None,
-    )
+def _call_with_blocks(session: Session, entry: Entry) -> ReportedCall:
+    model = entry.call.model
+    window = session.ledger.window(entry.number)
+    counts = text_counts(session, window | entry.left, model)
+
+    def listed(sizes: Sizes) -> list[ReportedBlock]:
+        return [
+            ReportedBlock(
+                category=block.category,
+                label=block.label,
+                tool=block.tool.name if block.tool else None,
+                tokens=sizes[block],
+                basis=session.ledger.basis(block, model),
+                byte_offset=block.address.offset if block.address else None,
+                text_tokens=counts.get(block),
+            )
+            for block in largest_first(sizes)
+        ]
+
+    call = _reported_call(entry)
+    call.blocks = listed(window)
+    call.entered = listed(entry.entered)
+    call.left = listed(entry.left)
+    return call

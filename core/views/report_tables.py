@@ -13,6 +13,7 @@ from ctxtop.core.session.breakdown import (
     by_category,
     group_window,
     largest_first,
+    text_counts,
 )
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
@@ -35,7 +36,8 @@ _COLUMNS = {
 
 def summary_sections(session: Session, turns: Turns, every_call: bool) -> list[Section]:
     """The prompts first, then what fills the window now and what caused it."""
-    reader, entries = session.reader, session.ledger.entries
+    reader = session.reader
+    entries = session.ledger.entries
     facts = [plural(len(turns.turns), "prompt"), plural(len(entries), "call")]
     if reader.compactions:
         facts.append(plural(len(reader.compactions), "compaction"))
@@ -51,25 +53,28 @@ def summary_sections(session: Session, turns: Turns, every_call: bool) -> list[S
     sections = [prompts_section(title, turns.turns, None if every_call else _MOST_PROMPTS)]
     if every_call:
         sections.append(_calls_section(session))
-    sections.append(_window_section(session, entries[-1], with_blocks=False))
+    sections.append(_window_section(session, entries[-1]))
     if (causes := _causes_section(session, entries[-1])).rows:
         sections.append(causes)
     if subagents := reader.subagents():
-        rows = ([one_line(each.title, 50), str(each.location)] for each in subagents)
+        rows = ([one_line(agent.title, 50), str(agent.location)] for agent in subagents)
         sections.append(table("Sub-agents", ["Task", "Session"], rows))
     return sections
 
 
 def call_sections(session: Session, entry: Entry) -> list[Section]:
     """One call's blocks, and those that had just left."""
-    sections = [_window_section(session, entry, with_blocks=True)]
+    sections = [_blocks_section(session, entry)]
     inferred = f"{entry.shortfall:,} tokens left with no record; which blocks they came from is inferred."
     if entry.left or entry.shortfall:
         sections.append(
             table(
                 f"Left since the call before: {plural(len(entry.left), 'block')}",
                 [">Tokens", "Block"],
-                ([f"{entry.left[b]:,}", _block_name(session, b)] for b in largest_first(entry.left)),
+                (
+                    [f"{entry.left[block]:,}", _block_name(session, block)]
+                    for block in largest_first(entry.left)
+                ),
                 notes=[inferred] if entry.shortfall else [],
             )
         )
@@ -121,10 +126,12 @@ def _figures(session: Session, entry: Entry | None, group: Group, total: int) ->
 
 
 def _causes_section(session: Session, entry: Entry) -> Section:
-    window, rows = session.ledger.window(entry.number), []
+    window = session.ledger.window(entry.number)
+    rows = []
     for by in (Grouping.COMMAND, Grouping.FILE):
         groups = group_window(session, entry.number, window, by)
-        for group in [each for each in groups if not isinstance(each.cause, Category)][:_CAUSES]:
+        causes = [group for group in groups if not isinstance(group.cause, Category)]
+        for group in causes[:_CAUSES]:
             rows.append(
                 [*_figures(session, entry, group, entry.prompt_tokens), by, _name(session, group, by)]
             )
@@ -132,26 +139,43 @@ def _causes_section(session: Session, entry: Entry) -> Section:
     return table("Largest causes", [">Tokens", ">Share", "Kind", "What"], rows, notes=[more])
 
 
-def _window_section(session: Session, entry: Entry, with_blocks: bool) -> Section:
-    model, rows = entry.call.model, []
-    for group in by_category(session.ledger.window(entry.number)):
-        rows.append(
-            [
-                *_figures(session, entry, group, entry.prompt_tokens),
-                basis_of(group.sizes, session, model),
-                group.label,
-            ]
-        )
-        for block in largest_first(group.sizes) if with_blocks else ():
-            basis, new = session.ledger.basis(block, model), "+" if block in entry.entered else " "
-            rows.append(
-                [f"{basis.mark}{group.sizes[block]:,}", "", basis, f"{new} {_block_name(session, block)}"]
-            )
-    return table(
-        f"Call {entry.number} to {one_line(model)}: {entry.prompt_tokens:,} tokens ({entry.growth:+,})",
-        [">Tokens", ">Share", "Basis", "What (+ is new in this call)" if with_blocks else "What"],
-        rows,
-    )
+def _window_section(session: Session, entry: Entry) -> Section:
+    groups = by_category(session.ledger.window(entry.number))
+    rows = [[*_figures_and_basis(session, entry, group), group.label] for group in groups]
+    return table(_call_title(entry), [">Tokens", ">Share", "Basis", "What"], rows)
+
+
+def _blocks_section(session: Session, entry: Entry) -> Section:
+    """Each category with its blocks, and their exact counts where the model's tokenizer gives them."""
+    model = entry.call.model
+    window = session.ledger.window(entry.number)
+    counts = text_counts(session, window, model)
+    rows = []
+    for group in by_category(window):
+        rows.append([*_figures_and_basis(session, entry, group), "", group.label])
+        for block in largest_first(group.sizes):
+            basis = session.ledger.basis(block, model)
+            counted = f"{counts[block]:,}" if block in counts else ""
+            name = f"{'+' if block in entry.entered else ' '} {_block_name(session, block)}"
+            rows.append([f"{basis.mark}{window[block]:,}", "", basis, counted, name])
+    headings = [">Tokens", ">Share", "Basis", ">Text", "What (+ is new in this call)"]
+    if counts:
+        note = "Text is the exact count of a block's text alone, without the provider's framing."
+        return table(_call_title(entry), headings, rows, notes=[note])
+    text_column = headings.index(">Text")
+    for row in (headings, *rows):
+        del row[text_column]
+    return table(_call_title(entry), headings, rows)
+
+
+def _figures_and_basis(session: Session, entry: Entry, group: Group) -> list[str]:
+    basis = basis_of(group.sizes, session, entry.call.model)
+    return [*_figures(session, entry, group, entry.prompt_tokens), basis]
+
+
+def _call_title(entry: Entry) -> str:
+    model = one_line(entry.call.model)
+    return f"Call {entry.number} to {model}: {entry.prompt_tokens:,} tokens ({entry.growth:+,})"
 
 
 def _calls_section(session: Session) -> Section:
@@ -160,14 +184,17 @@ def _calls_section(session: Session) -> Section:
     def row(entry: Entry) -> list[str]:
         totals = (sum(entry.composition[category] for category in group) for group in _COLUMNS.values())
         arrival = entry.biggest_arrival
-        summarising = "[summarising] " if entry.call.purpose == "summary" else ""
+        name = fit_label(block_label(session, arrival), _LABEL_WIDTH) if arrival else ""
+        if entry.number in compacted:
+            name = f"[compacted] {name}"
+        elif entry.call.purpose == "summary":
+            name = f"[summarising] {name}"
         return [
             str(entry.number),
             f"{entry.prompt_tokens:,}",
             f"{entry.growth:+,}",
             *(f"~{short_count(total)}" if total else "-" for total in totals),
-            ("[compacted] " if entry.number in compacted else summarising)
-            + (fit_label(block_label(session, arrival), _LABEL_WIDTH) if arrival else ""),
+            name,
         ]
 
     headings = [">Call", ">Prompt", ">Change", *(f">{name}" for name in _COLUMNS), "Largest arrival"]

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, resume_session
 from ctxtop.core.session.session import load_session
 from ctxtop.core.views.report import session_report
@@ -93,8 +92,7 @@ def _figures(session):
         (e.number, e.call.usage, e.call.after_prompt, e.call.ends_turn, e.peak, e.growth) for e in recent
     ]
     compactions = [(each.before_call, each.automatic, each.tokens_before) for each in reader.compactions]
-    # A resumed session loads no tokenizer, so a GPT model's step may be split a little differently.
-    composition = None if family_of(session.model) is GPT else session.composition_now()
+    composition = session.composition_now()
     return calls, compactions, composition, reader.activity, reader.id, reader.cwd, session.caveats()
 
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from ctxtop.core.model.records import Category
+from ctxtop.core.model.tokens import o200k
 from tests.builders import Claude, Codex, Pi, prose, short_session
 
 
@@ -44,6 +45,18 @@ def test_one_call_lists_its_blocks(ctxtop, three_agents):
     assert sum(block["tokens"] for block in call["blocks"]) == call["prompt_tokens"]
     assert call["entered"][0]["label"] == "Bash cat access.log"
     assert "+ Bash cat access.log" in ctxtop("report", "aaaa1", "--call", 2).out
+
+
+def test_one_call_counts_each_text_exactly_and_keeps_the_reports_figures(ctxtop, tmp_path):
+    log = Codex()
+    log.user(prose(300))
+    log.reply("Done.")
+    path = log.write(tmp_path / "s.jsonl")
+    (call,) = ctxtop("report", path, "--call", 1, "--json").json["calls"]
+    (typed,) = [block for block in call["blocks"] if block["category"] == "user"]
+    assert typed["text_tokens"] == o200k.count(prose(300))
+    assert call["composition"] == ctxtop("report", path, "--json").json["calls"][0]["composition"]
+    assert f" {typed['text_tokens']:,}  + " in ctxtop("report", path, "--call", 1).out
 
 
 def test_sessions_are_the_projects_newest_first(ctxtop, three_agents):

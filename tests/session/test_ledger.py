@@ -1,10 +1,8 @@
 import pytest
 
-from ctxtop.core.api.session import NotKept, open_session
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.records import NO_STEP, Block, Category
+from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis
-from ctxtop.core.session import session as sessions
 from ctxtop.core.session.ledger import Ledger
 from tests.agents.following import catch_up, everything
 from tests.builders import Claude, prose, short_session
@@ -31,23 +29,6 @@ def test_a_long_unbroken_session_is_freed_without_recursion(tmp_path):
         log.reply("b")
     ledger = log.load(tmp_path).ledger
     assert len(ledger.window(1500)) == 3000
-
-
-@pytest.mark.parametrize("goes_back", [False, True])
-def test_figures_alone_equal_a_whole_read(tmp_path, monkeypatch, goes_back):
-    monkeypatch.setattr(sessions, "_CALLS_BETWEEN_FREEING", 10)
-    monkeypatch.setattr("ctxtop.core.agents.reading.jsonl._BATCH_BYTES", 5000)
-    monkeypatch.setattr("ctxtop.core.agents.claude_code.reader._RECORDS_REMEMBERED", 10)
-    log = long_session(Claude(), 30)
-    log.compact(prose(100), 5000)
-    long_session(log, 30)
-    if goes_back:
-        log.head, log.prompt = log.records[2]["uuid"], log.prompts[1]
-        log.reply("Back.")
-    path = log.write(tmp_path / "log.jsonl")
-    light, whole = open_session(path, blocks=False).ledger, open_session(path).ledger
-    assert [entry.composition for entry in light.entries] == [entry.composition for entry in whole.entries]
-    assert bool(light.entry(2).entered) == goes_back
 
 
 def test_peaks_are_kept_for_the_session_and_for_each_model(tmp_path):
@@ -91,15 +72,12 @@ def test_what_inherited_calls_change_is_put_down_to_the_next_own_call(tmp_path):
     log.reply("The parent's.")
     inherit(log, since)
     session = log.load(tmp_path)
-    session.ledger.keep_only_figures()  # Declined, as the window is no longer that of the last entry.
     log.reply("Ours.")
     log.write(session.location.path)
     entry = catch_up(session).ledger.entries[-1]
     changes = [[block.label for block in each] for each in (entry.entered, entry.left, entry.resized)]
     assert changes == [["Done.", "The parent's."], ["Bash cat a"], ["Bash cat b"]]
     assert session.ledger.entry(2).entered and sum(session.ledger.window(4).values()) == log.prompts[-1]
-    session.ledger.keep_only_figures()
-    assert not session.ledger.entry(2).entered
 
 
 def test_any_window_is_found_from_a_few_copies(tmp_path):
@@ -114,32 +92,13 @@ def test_any_window_is_found_from_a_few_copies(tmp_path):
     assert ledger._checkpoint_numbers == sorted(set(ledger._checkpoint_numbers))
 
 
-def test_a_ledger_of_figures_has_freed_all_but_its_last_window(tmp_path, monkeypatch):
-    monkeypatch.setattr("ctxtop.core.session.window._FORMER_BLOCKS", 1)
-    log = short_session(Claude())
-    log.compact("So far.", 5000)
-    session = long_session(log, 2).load(tmp_path)
-    ledger = session.ledger
-    ledger.keep_only_figures()
-    assert not ledger.entry(1).entered
-    long_session(log, 2).write(session.location.path)
-    last = catch_up(session).ledger.window(7)
-    ledger.keep_only_figures()
-    assert [entry.number for entry in ledger.entries if entry.entered] == [7]
-    assert [entry.number for entry in ledger.entries if entry.call.saw is not NO_STEP] == [7]
-    assert (ledger.window(7), len(ledger.reconciler.window.former_sizes)) == (last, 1)
-    for ask in (lambda: ledger.window(6), ledger.lifetimes, lambda: next(ledger.spans())):
-        with pytest.raises(NotKept):
-            ask()
-
-
 @pytest.mark.parametrize(
     ("fields", "model", "basis"),
     [
-        ({"counted": 9}, "gpt-5.5", Basis.COUNTED),
+        ({"counted": 9, "counted_for": "GPT"}, "gpt-5.5", Basis.COUNTED),
         ({}, "gpt-5.5", Basis.ESTIMATED),
-        ({"counted": 9}, "claude-opus-4-6", Basis.ESTIMATED),
-        ({"counted": 9, "opaque": True}, "gpt-5.5", Basis.ESTIMATED),
+        ({"counted": 9, "counted_for": "GPT"}, "claude-opus-4-6", Basis.ESTIMATED),
+        ({"counted": 9, "counted_for": "GPT", "opaque": True}, "gpt-5.5", Basis.ESTIMATED),
     ],
 )
 def test_a_block_is_counted_only_whole_and_by_the_models_own_tokenizer(fields, model, basis):

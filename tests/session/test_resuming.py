@@ -3,16 +3,14 @@ import json
 import msgspec
 import pytest
 
-from ctxtop.core.api.session import NotKept
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category
 from ctxtop.core.session.limits import limits_now
-from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, CALLS_WITH_FIGURES, resume_session
-from ctxtop.core.session.saved import SavedSession
+from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, SavedSession, resume_session
 from ctxtop.core.session.session import load_session
 from tests.agents import test_opencode as opencode
 from tests.agents.following import assert_resumes
-from tests.builders import Claude, Codex, Pi, prose
+from tests.builders import Claude, Pi, prose
 from tests.session.logs import every_agent, long_session
 
 
@@ -34,12 +32,7 @@ def test_resuming_keeps_no_text_and_reads_only_the_tail(tmp_path, agent):
     assert len(session.reader.calls) < 30
     assert [run.tool.command for run in session.tool_runs(200)] == ["grep zebra 199.log"]
     assert Category.TOOL_RESULTS in {block.category for block in session.ledger.entry(190).entered}
-    assert (
-        session.ledger.entries[200 - CALLS_WITH_FIGURES].prompt_tokens
-        == log.prompts[200 - CALLS_WITH_FIGURES]
-    )
-    with pytest.raises(NotKept):
-        _ = session.ledger.entries[199 - CALLS_WITH_FIGURES].prompt_tokens
+    assert [entry.prompt_tokens for entry in session.ledger.entries] == log.prompts
 
 
 def test_figures_that_do_not_fit_the_file_cost_a_whole_read(tmp_path):
@@ -56,7 +49,7 @@ def figures(session):
     ledger = session.ledger
     calls = [
         (e.composition, e.shortfall, e.dropped_thinking, e.peak, e.model_peak, e.call.usage)
-        for e in ledger.entries[-CALLS_WITH_BLOCKS:]
+        for e in ledger.entries
     ]
     results = [
         {b.label: tokens for b, tokens in e.entered.items() if b.category is Category.TOOL_RESULTS}
@@ -158,11 +151,11 @@ def test_calls_with_no_usage_are_gone_on_from_until_usage_corrects_them(tmp_path
     assert not go_on(log, tmp_path, reply)[0].ledger.resumed_at
 
 
-@pytest.mark.parametrize(("agent", "resumes"), [(Claude, True), (Codex, False)])
-def test_a_surplus_costs_a_whole_read_only_where_a_tokenizer_may_explain_it(tmp_path, agent, resumes):
+@every_agent
+def test_a_surplus_costs_no_whole_read(tmp_path, agent):
     log = long_session(agent(), 30)
     log.prompt += 3000
-    assert bool(go_on(log, tmp_path, reply)[0].ledger.resumed_at) == resumes
+    assert go_on(log, tmp_path, reply)[0].ledger.resumed_at
 
 
 def test_what_the_reconciler_has_learnt_is_kept(tmp_path):
@@ -194,27 +187,29 @@ def test_the_trigger_that_an_old_compaction_showed_is_kept(tmp_path):
     log.compact("So far.", 5000)
     for _ in range(4):
         long_session(log, 5).compact("So far.", 5000, trigger="manual")
-    session, _ = go_on(long_session(log, CALLS_WITH_FIGURES + 5), tmp_path, reply)
+    session, _ = go_on(long_session(log, 40), tmp_path, reply)
     assert session.ledger.resumed_at and limits_now(session).compacts_at_tokens == trigger
 
 
-def test_recent_requests_that_are_no_calls_are_kept(tmp_path):
+def test_requests_that_are_no_calls_are_kept(tmp_path):
     log = Pi()
-    for calls in (1, CALLS_WITH_FIGURES):
+    for calls in (1, 30):
         long_session(log, calls).add("usage", kind="cache_warm", usage={"input": 1, "cacheRead": 5000})
     session, _ = go_on(long_session(log, 40), tmp_path, reply)
-    assert [charge.after_call for charge in session.reader.side_charges] == [1 + CALLS_WITH_FIGURES]
+    assert [charge.after_call for charge in session.reader.side_charges] == [1, 31]
 
 
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda saved: setattr(saved, "version", 0),
-        lambda saved: setattr(saved.entries[-1], "offset", 1),
-        lambda saved: setattr(saved.bookmark, "start", saved.entries[-2].offset),
+        lambda saved: setattr(saved, "agent", "pi"),
+        lambda saved: saved.entries.clear(),
+        lambda saved: saved.entries[0].composition.pop(),
+        lambda saved: setattr(saved.entries[-1].call, "offset", 1),
+        lambda saved: setattr(saved.bookmark, "start", saved.entries[-2].call.offset),
     ],
 )
-def test_figures_that_another_release_saved_cost_a_whole_read(tmp_path, spoil):
+def test_figures_that_are_spoilt_cost_a_whole_read(tmp_path, spoil):
     location = Location(long_session(Claude(), 30).write(tmp_path / "log.jsonl"))
     saved = msgspec.msgpack.decode(resume_session(location, None)[1], type=SavedSession)
     spoil(saved)
@@ -229,12 +224,9 @@ def test_a_file_that_is_rewritten_is_never_saved(tmp_path):
     assert (len(session.ledger.entries), saved) == (1, b"")
 
 
-def test_a_resumed_session_has_only_its_last_window_until_it_is_advanced(tmp_path):
+def test_a_resumed_session_is_read_whole_when_it_is_advanced(tmp_path):
     log = long_session(Claude(), 30)
     session, _ = go_on(log, tmp_path, reply)
-    assert sum(session.ledger.window(31).values()) == log.prompts[-1]
-    with pytest.raises(NotKept):
-        session.ledger.window(29)
     reply(log)
     log.write(session.location.path)
     assert session.advance() and sum(session.ledger.window(29).values()) == log.prompts[28]

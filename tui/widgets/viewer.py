@@ -1,7 +1,6 @@
 """Shows the text behind whatever is selected."""
 
 from asyncio import sleep, to_thread
-from collections.abc import Callable
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -11,14 +10,14 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from ctxtop.core.base.text import one_line
+from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.tui.colours import BAD
 from ctxtop.tui.jobs import background, describe_failure
 from ctxtop.tui.viewable import Viewable, lay_out, plain
 from ctxtop.tui.widgets.base import CALL_KEYS, strip_of
 
-# A held key passes many blocks. Only the one that it stops on is read, and later counted.
+# A held key passes many blocks. Only the one that it stops on is read.
 _LOAD_DELAY = 0.04
-_FOOTNOTE_DELAY = 0.5
 
 
 class Viewer(ScrollView, can_focus=True):
@@ -39,7 +38,9 @@ class Viewer(ScrollView, can_focus=True):
     def show(self, viewable: Viewable | None) -> None:
         self.viewable = viewable
         if viewable is None or not self.size.width:  # Or the last text would show when the viewer next opens.
-            self.rows, self.border_title, self.border_subtitle, self._laid_out_for = [], None, None, None
+            self.rows = []
+            self.border_title = self.border_subtitle = None
+            self._laid_out_for = None
             self.refresh()
         self.on_resize()
 
@@ -49,8 +50,11 @@ class Viewer(ScrollView, can_focus=True):
         state = (self.viewable, self.size.width, height)
         if state != self._laid_out_for and self.size.width:
             self._laid_out_for = state
-            self.workers.cancel_group(self, "footnote")
+            self.workers.cancel_group(self, "count")
             self._load(self.viewable or plain("", ""), self.size.width - 2)
+
+    def on_focus(self) -> None:
+        self._add_count()
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
@@ -61,20 +65,26 @@ class Viewer(ScrollView, can_focus=True):
         await sleep(_LOAD_DELAY)
         try:
             self.rows, found_at = await to_thread(lay_out, viewable, width)
-            if viewable.footnote:
-                self._add_footnote(viewable.footnote)
         except Exception as error:
-            self.rows, found_at = Content.styled(describe_failure(error), BAD).wrap(width), 0
-        self.border_title, self.border_subtitle = Content(one_line(viewable.title, 160)), None
+            self.rows = Content.styled(describe_failure(error), BAD).wrap(width)
+            found_at = 0
+        self.border_title = Content(one_line(viewable.title, 160))
+        self.border_subtitle = Content(viewable.footnote) if viewable.footnote else None
         self.virtual_size = Size(0, len(self.rows))
         self.scroll_to(y=max(0, found_at - self.size.height // 2), animate=False, force=True)
         self.refresh()
+        if self.has_focus:
+            self._add_count()
 
-    @background("footnote")
-    async def _add_footnote(self, footnote: Callable[[], str]) -> None:
-        await sleep(_FOOTNOTE_DELAY)
+    @background("count")
+    async def _add_count(self) -> None:
+        viewable = self.viewable
+        if viewable is None or viewable.count is None:
+            return
         try:
-            words = await to_thread(footnote)
+            count = await to_thread(viewable.count)
         except Exception as error:
-            words = describe_failure(error)
-        self.border_subtitle = Content(one_line(words))
+            self.border_subtitle = Content(one_line(describe_failure(error)))
+            return
+        if count.basis is Basis.COUNTED:
+            self.border_subtitle = Content(f"{viewable.footnote} · its text alone counts {count.tokens:,}")

@@ -4,8 +4,8 @@ Each request repeats the conversation so far, so the same content always gives t
 """
 
 import contextlib
-import importlib.util
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -20,7 +20,7 @@ from ctxtop.core.agents.request_log.provider_edits import ProviderEdits
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category, Pointer
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
-from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolUse
 
 Json = dict[str, Any]
@@ -33,8 +33,9 @@ _SUMMARY_REQUESTS = tuple(text for agent in agents() for text in agent.summary_r
 _FOLDER = re.compile(r"(?:<cwd>|orking directory: )([^\n<]{2,300})")
 # A remote MCP tool carries its credentials in its definition. The model sees none of these.
 _UNSENT_FIELDS = ("cache_control", "defer_loading", "authorization", "headers", "server_url")
-# Claude's tokenizer manages about this much in a second.
-_SLOW_CHARACTERS = 400_000
+# What each tokenizer manages in about a second. The rest of a long log is estimated.
+_O200K_CHARACTERS = 4 << 20
+_CTOK_CHARACTERS = 400_000
 
 
 def as_sent(tool: Any) -> Any:
@@ -63,7 +64,8 @@ class RequestItemReader(JsonlReader[Exchange]):
         self._delegated: set[Block] = set()
         """The messages that are such a text, as a sub-agent's first is."""
         self._edits = ProviderEdits()
-        self._slow_budget = _SLOW_CHARACTERS if importlib.util.find_spec("ctok") else 0
+        self._characters_counted = Counter[str]()
+        """By the name of the family of models."""
 
     def _item_blocks(self, item: Json, at: Pointer, opens: bool = False) -> list[Block]:
         """`opens` marks a request's first message, where some APIs put the system prompt."""
@@ -234,11 +236,13 @@ class RequestItemReader(JsonlReader[Exchange]):
         return self._exactly(self._block(category, text, at, name, tool), text)
 
     def _exactly(self, block: Block, text: str) -> Block:
-        """The log holds the very text that was sent, so it is worth Claude's slow tokenizer, for a while."""
+        """The log holds the very text that was sent, so it is worth the model's tokenizer, for a while."""
         family = family_of(self.model)
-        if family.ctok_version and self._slow_budget > len(text):
-            self._slow_budget -= len(text)
+        budget = _O200K_CHARACTERS if family is GPT else _CTOK_CHARACTERS
+        if self._characters_counted[family.name] + len(text) < budget:
+            self._characters_counted[family.name] += len(text)
             count = count_tokens(text, self.model)
             if count.basis is Basis.COUNTED:
-                block.counted, block.counted_for = count.tokens, family.name
+                block.counted = count.tokens
+                block.counted_for = family.name
         return block
