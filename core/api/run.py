@@ -16,6 +16,7 @@ from ctxtop.core.integrations.run.process import STDERR, STDOUT
 from ctxtop.core.integrations.run.spool import PassOn
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.views.run import RunReport, run_record
+from ctxtop.core.views.search import search_hit
 from ctxtop.core.views.sources import StoredSource
 
 __all__ = ["STDOUT", "RunReport", "run"]
@@ -64,7 +65,7 @@ def run(
         exit_code=result.exit_code,
         source=convert(result.source, StoredSource | None, from_attributes=True),
         record=run_record(result, found, None if project is None else folder),
-        hits=found.hits if found else (),
+        hits=tuple(map(search_hit, found.hits)) if found else (),
         stdout=passed[STDOUT].decode(errors="replace"),
         stderr=passed[STDERR].decode(errors="replace"),
         warning=result.warning,

@@ -6,16 +6,14 @@ Every function covers the project's store and what the hook has kept for the pro
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from ctxtop.core.api.visibility import refuse_agent, visible_stores
 from ctxtop.core.base.cache_files import CACHES, SEARCH_CACHES, files_in
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.base.paths import PathName, data_home, find_project
+from ctxtop.core.base.paths import PathName, data_home, database_stamp, find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
 from ctxtop.core.views import sources as views
 from ctxtop.core.views.sources import (
@@ -185,13 +183,7 @@ def sources(
 
 def sources_stamp(project: PathName | None = None) -> object:
     """A cheap value that differs whenever the project's sources may have changed."""
-    stamps = []
-    for store in visible_stores(project):
-        for file in (store.path, Path(f"{store.path}-wal")):
-            with suppress(OSError):
-                if (status := file.stat()).st_size:  # Reading can leave an empty log, which is no change.
-                    stamps.append((file, status.st_size, status.st_mtime_ns))
-    return stamps
+    return [(store.path, database_stamp(store.path)) for store in visible_stores(project)]
 
 
 def stores() -> StoreList:

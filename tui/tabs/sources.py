@@ -13,7 +13,7 @@ from textual.content import Content
 from ctxtop.core.api.engines import Engine, Source, engines, is_oversized
 from ctxtop.core.api.store import sources, sources_stamp
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.base.paths import database_stamp
 from ctxtop.core.base.text import ago, byte_size, one_line, plural
 from ctxtop.core.views.labels import fit_path
 from ctxtop.core.views.sources import custody_text, local_time
@@ -204,11 +204,8 @@ class SourcesTab(Tab):
 
 
 def _stamps(project: Path) -> list[object]:
-    files = [
-        f"{engine.path}{suffix}" for engine in engines(project, "context-mode") for suffix in ("", "-wal")
-    ]
-    # Reading can leave an empty log behind, which is no change.
-    return [sources_stamp(project), *((time, size) for time, size in map(stamp_of, files) if size > 0)]
+    others = engines(project, "context-mode")
+    return [sources_stamp(project), *(database_stamp(engine.path) for engine in others)]
 
 
 def _read_stores(project: Path) -> list[_StoreContents]:

@@ -1,4 +1,4 @@
-"""The stored sources: their names, their bytes, and how their files have fared since."""
+"""The stored sources: their names, their bytes, how their files have fared since, and who may see them."""
 
 import hashlib
 import os
@@ -12,6 +12,8 @@ from typing import Any, Literal, NamedTuple
 import zstandard
 
 from ctxtop.core.base.decoding import Encoding
+from ctxtop.core.base.paths import FileStamp
+from ctxtop.core.base.text import plural
 from ctxtop.core.search.engine import FileState, Source
 from ctxtop.core.search.store.files import is_compressed, unpacked_pages
 
@@ -39,9 +41,11 @@ class SourceRow(NamedTuple):
     file_path: bytes | None
     file_stamp: str | None
     origin: str | None
-    audience: str | None  # The one agent session that may see it. None is for all of them.
+    audience: str | None  # The agent session for which a text was stored. None for the person's, and files.
     disposable: int  # Nobody asked for this version, so it may go when newer ones have replaced it.
     codec_basis: CodecBasis
+    shared: int = 0  # The person gave it to every agent in the project.
+    named_files: bytes | None = None  # The paths that its command named, joined by NULs.
 
     @property
     def name(self) -> str:
@@ -73,6 +77,7 @@ class Terms(NamedTuple):
     codec: str | None = None
     audience: str | None = None
     disposable: bool = False
+    shared: bool = False
 
 
 def entries(db: sqlite3.Connection, where: str = "1", *values: object) -> list[SourceRow]:
@@ -194,17 +199,13 @@ def stamp(status: os.stat_result) -> str | None:
     now = time.time_ns()
     if min(abs(now - status.st_ctime_ns), abs(now - status.st_mtime_ns)) < 20_000_000:
         return None
-    return _stamp(status)
-
-
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return str(FileStamp.of(status))
 
 
 def may_differ(path: bytes, known_stamp: str | None) -> bool:
     """Whether a file or folder may have changed. One that is gone has no text that a search could miss."""
     try:
-        return _stamp(os.stat(path)) != known_stamp
+        return str(FileStamp.of(os.stat(path))) != known_stamp
     except (FileNotFoundError, NotADirectoryError):
         return False
     except OSError:
@@ -231,3 +232,49 @@ def file_state(entry: SourceRow) -> FileState:
         return "gone"
     except OSError:
         return "changed"
+
+
+def share(db: sqlite3.Connection, sources: Iterable[int]) -> None:
+    db.execute(f"UPDATE sources SET shared = 1 WHERE id IN {sql_list(sources)}")
+
+
+def make_private(db: sqlite3.Connection, sources: Iterable[int]) -> None:
+    """Also takes back what sessions were given through their approval prompts."""
+    chosen = sql_list(sources)
+    db.execute(f"UPDATE sources SET shared = 0 WHERE id IN {chosen}")
+    db.execute(f"DELETE FROM approvals WHERE source IN {chosen}")
+
+
+def set_folder_shared(db: sqlite3.Connection, folder: str, shared: bool) -> None:
+    """Decides whether the files that arrive later in an indexed folder, or below it, are shared."""
+    path = os.fsencode(folder)
+    db.execute(
+        "UPDATE folders SET shared = ? WHERE path = ? OR (path > ? AND path < ?)",
+        (shared, path, *paths_under(path)),
+    )
+
+
+def approve(db: sqlite3.Connection, sources: Iterable[int], session: str) -> None:
+    """Gives files to the session that indexed them."""
+    db.executemany("INSERT OR IGNORE INTO approvals VALUES (?, ?)", [(source, session) for source in sources])
+
+
+def pass_on_sharing(db: sqlite3.Connection, old: int, new: int) -> None:
+    """Gives the next version of a file to whoever had the last."""
+    db.execute(
+        "UPDATE sources SET shared = (SELECT shared FROM sources WHERE id = ?) WHERE id = ?", (old, new)
+    )
+    db.execute("UPDATE approvals SET source = ? WHERE source = ?", (new, old))
+
+
+def withheld_notes(db: sqlite3.Connection) -> Iterator[str]:
+    """Tells an agent that there are sources outside its view, `db`, without naming them."""
+    (count,) = db.execute(
+        """SELECT count(*) FROM main.sources WHERE NOT superseded AND id NOT IN (SELECT id FROM sources)
+        AND (expires_at IS NULL OR expires_at > strftime('%s'))"""
+    ).fetchone()
+    if count:
+        yield (
+            f"Not searched: {plural(count, 'private source')}. "
+            "Index a file yourself, or ask the user to run `ctxtop share`."
+        )

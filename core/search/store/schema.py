@@ -1,6 +1,5 @@
 """The store's tables, as the ordered steps that make them. `user_version` counts those that it has had."""
 
-import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
@@ -55,15 +54,17 @@ def _add_audiences_and_folders(db: sqlite3.Connection, job: Job) -> None:
         *passages.TABLES,
     ):
         db.execute(statement)
-    entries, writer = catalog.entries(db), passages.Passages(db)
+    rows = db.execute(
+        """SELECT id, label, superseded, sha256, size, lines, codec, newline, indexed_at, expires_at,
+        file_path, file_stamp, origin, audience, disposable, codec_basis FROM sources ORDER BY id"""
+    )
+    entries = [catalog.SourceRow(*row) for row in rows]
+    writer = passages.Passages(db)
     for done, entry in enumerate(entries):
         job.step("Upgrading the store", done, len(entries))
-        if _could_be_from_first_hook(entry):
-            db.execute("UPDATE sources SET audience = ? WHERE id = ?", (catalog.OWNER_ONLY, entry.id))
         with suppress(zstandard.ZstdError):  # `Store.check` reports it, and the rest must still open.
             _index_again(db, writer, entry)
     writer.flush()
-    _remember_likely_folders(db, entries)
 
 
 def _index_again(db: sqlite3.Connection, writer: passages.Passages, entry: catalog.SourceRow) -> None:
@@ -78,31 +79,32 @@ def _index_again(db: sqlite3.Connection, writer: passages.Passages, entry: catal
     writer.add_whole(entry.id, entry, catalog.stored_bytes(db, entry.id, 0, entry.size))
 
 
-def _remember_likely_folders(db: sqlite3.Connection, entries: list[catalog.SourceRow]) -> None:
-    """They are only a guess, so they are past their deadline: a miss names them, and nothing is taken in."""
-    from ctxtop.core.search.store.likely_folders import likely_folders  # Only an upgrade needs it.
-
-    rows = [(bytes(folder),) for folder in likely_folders(entries)]
-    db.executemany("INSERT INTO folders VALUES (?, '', NULL, 0, NULL)", rows)
-
-
-def _could_be_from_first_hook(entry: catalog.SourceRow) -> bool:
-    """Whether the hook of version 0.1.0 could have stored a source. Schema 1 does not say who did.
-
-    It stored tool results, with the transcript as their origin, and files of 20,000 bytes or more under
-    their own path. It never set a deadline.
-    """
-    if entry.expires_at is not None:
-        return False
-    if entry.file_path is None:
-        return entry.origin is not None and not entry.origin.startswith("the command ")
-    path = catalog.label_text(os.fsdecode(entry.file_path).replace(os.sep, "/"))
-    return entry.size >= 20_000 and (path == entry.label or path.endswith(f"/{entry.label}"))
+def _add_sharing_and_exclusions(db: sqlite3.Connection, job: Job) -> None:
+    """Every source starts out private. One that was stored for a session still goes back to that session."""
+    for statement in (
+        "ALTER TABLE sources ADD shared INTEGER NOT NULL DEFAULT 0",
+        # The paths that a stored command named, joined by NULs.
+        "ALTER TABLE sources ADD named_files BLOB",
+        "UPDATE sources SET audience = NULL WHERE audience = ''",
+        # The files that an agent's session indexed through its own approval prompt.
+        """CREATE TABLE approvals (source INTEGER NOT NULL, session TEXT NOT NULL,
+            PRIMARY KEY (source, session)) WITHOUT ROWID""",
+        # The sources that hold a private key.
+        "CREATE TABLE IF NOT EXISTS private_keys (source INTEGER PRIMARY KEY)",
+        # Each path that was indexed by name, with digests of the ignore rules that this set aside.
+        "CREATE TABLE named_paths (path BLOB PRIMARY KEY, rules TEXT NOT NULL) WITHOUT ROWID",
+        # Digests of purged texts, which a copy must not bring back.
+        """CREATE TABLE purged_texts (bucket INTEGER, size INTEGER, digest BLOB,
+            PRIMARY KEY (bucket, size, digest)) WITHOUT ROWID""",
+        "UPDATE folders SET stamp = NULL",
+    ):
+        db.execute(statement)
 
 
 MIGRATIONS: tuple[Callable[[sqlite3.Connection, Job], None], ...] = (
     _create_sources,
     _add_audiences_and_folders,
+    _add_sharing_and_exclusions,
 )
 
 

@@ -30,7 +30,7 @@ MayRecall = Callable[[str], bool]  # Given the origin of a text that was stored 
 
 _AGENT_SOURCES = """CREATE TEMP VIEW sources AS SELECT * FROM main.sources
     WHERE (audience IS NULL OR (audience = own_session() AND (origin IS NULL OR may_recall(origin))))
-    AND (file_path IS NULL OR may_read(file_path))"""
+    AND (file_path IS NULL OR may_read(file_path)) AND id NOT IN (SELECT source FROM private_keys)"""
 
 
 class AgentView(NamedTuple):
@@ -67,6 +67,8 @@ class Store(Struct, frozen=True):
         if self.project and path.is_relative_to(self.project):
             path = path.relative_to(self.project)
         name = catalog.label_text(path.as_posix())
+        if not name.strip():
+            name = f"./{name}"  # A label cannot be blank.
         return f"{prefix}/{name.lstrip('/')}" if prefix else name
 
     def may_read(self, path: str | bytes | Path) -> bool:

@@ -111,6 +111,7 @@ class Writer:
         self._delete_chunks(f"source IN {chosen}")
         self.db.execute(f"DELETE FROM pages WHERE source IN {chosen}")
         self.db.execute(f"DELETE FROM sources WHERE id IN {chosen}")
+        self.db.execute(f"DELETE FROM approvals WHERE source IN {chosen}")
         notes = [(catalog.saved_copy_fact(source),) for source in ids]
         self.db.executemany("DELETE FROM facts WHERE name = ?", notes)
         self.deleted += ids
@@ -237,16 +238,24 @@ class Writer:
         origin: str | None,
         outcome: Outcome,
     ) -> Indexed:
-        inherited = old.expires_at if old and not old.expired else None
+        (file_path,) = self.db.execute("SELECT file_path FROM sources WHERE id = ?", (source,)).fetchone()
+        is_same_file = old is not None and file_path is not None and old.file_path == file_path
+        # Only a file keeps its deadline. Other text may be the only copy, and nobody asked for it to go.
+        inherited = old.expires_at if old and is_same_file and not old.expired else None
+        if old and is_same_file:
+            catalog.pass_on_sharing(self.db, old.id, source)
+        elif outcome == "grown":  # Nobody has shared the part that is new.
+            catalog.make_private(self.db, [source])
         self.db.execute(
             """UPDATE sources SET file_stamp = ?, origin = coalesce(?, origin), expires_at = ?, audience = ?,
-            disposable = min(disposable, ?) WHERE id = ?""",
+            disposable = min(disposable, ?), shared = max(shared, ?) WHERE id = ?""",
             (
                 stamp,
                 origin and catalog.storable(origin),
                 terms.expires_at or inherited,
                 terms.audience,
                 terms.disposable,
+                terms.shared,
                 source,
             ),
         )
