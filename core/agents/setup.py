@@ -4,14 +4,19 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from msgspec import Struct
 
+from ctxtop.core.agents.json_values import Settings, at
+from ctxtop.core.agents.settings import first_set, settings_in
+from ctxtop.core.base.paths import find_project, main_worktree
 from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block
 from ctxtop.core.model.retention import Retention
+from ctxtop.core.model.tools import ToolKind
 
 CHARACTERS_PER_TOKEN = 4
 """For settings that agents take in characters or bytes."""
@@ -32,6 +37,7 @@ class Origin(Struct, frozen=True):
 
     location: Location
     cwd: str = ""
+    """Empty if it is unknown, or if settings are wanted that hold in every project."""
     model: str = ""
     version: str = ""
     provider: str = ""
@@ -43,6 +49,11 @@ class Origin(Struct, frozen=True):
     def folder(self) -> Path | None:
         """`cwd`, if it can be a folder on this machine."""
         return local_folder(self.cwd)
+
+    @property
+    def project(self) -> str:
+        """The same for all the subfolders and worktrees of one repository."""
+        return str(repository_root(self.folder)) if self.folder else self.cwd
 
     @property
     def release(self) -> tuple[int, ...]:
@@ -67,6 +78,26 @@ def json_setting(file: str | Path, values: dict[str, object]) -> Setting:
     """JSON to merge into a settings file."""
     name = shown_file(file)
     return Setting(json.dumps(values, ensure_ascii=False), name, f"merge into {name}")
+
+
+def json_setting_at(files: Sequence[Path], key: str, value: object) -> Setting:
+    """Sets a key such as `tools.exclude` in the first of `files` that has it, or else in the last.
+
+    `files` are strongest first. In any weaker file the new value would be overridden.
+    """
+    keys = key.split(".")
+    holders = (file for file in files if at(settings_in(file, Settings), *keys) is not None)
+    file = next(holders, files[-1])
+    for inner in reversed(keys[1:]):
+        value = {inner: value}
+    return json_setting(file, {keys[0]: value})
+
+
+def json_cap_at(files: Sequence[Path], key: str, cap: int) -> Setting | None:
+    """`json_setting_at` for a limit. None if the files already set one that is as low."""
+    present = first_set((at(settings_in(file, Settings), *key.split(".")) for file in files), None)
+    is_as_low = isinstance(present, int | float) and 0 < present <= cap
+    return None if is_as_low else json_setting_at(files, key, cap)
 
 
 def shown_file(file: str | Path) -> str:
@@ -143,8 +174,18 @@ class Setup:
         return None
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        """Cuts each shell or MCP result to about that many tokens."""
+        """Shortens commands' results of over that many tokens, as `capped_size` says.
+
+        A setting that also shortens file reads is not offered, as the agent would page through the rest.
+        """
         return None
+
+    def capped_size(self, result: Block, cap_tokens: int) -> int:
+        """How many characters of a tool's result are sent under `output_cap_setting`."""
+        tool = result.tool
+        if tool and (tool.kind in (ToolKind.SHELL, ToolKind.MCP) or tool.inner):
+            return min(result.size, cap_tokens * CHARACTERS_PER_TOKEN)
+        return result.size
 
     def server_off_setting(self, server: str) -> Setting | None:
         """Turns off an MCP server, which is named as in its tools' names."""
@@ -163,13 +204,22 @@ class Setup:
         return None
 
     def long_cache_setting(self) -> Setting | None:
-        """Has the provider keep the prompt cache for longer."""
+        """Has the provider keep the prompt cache for an hour. It does not reach sub-agents."""
         return None
 
 
 def local_folder(cwd: str) -> Path | None:
     """A folder that a transcript names. None if the text can be no full path on this machine."""
     return Path(cwd) if os.path.isabs(cwd) and "\0" not in cwd else None
+
+
+def repository_root(folder: Path) -> Path:
+    """The root of the repository that holds a folder, or of a worktree's main checkout. Else the folder."""
+    try:
+        root = find_project(start=folder)
+    except OSError:  # A transcript can name a folder that is closed to us.
+        return folder
+    return main_worktree(root) or root
 
 
 @functools.lru_cache(64)

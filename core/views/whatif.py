@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ctxtop.core.agents.setup import Setting
+from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Setting
 from ctxtop.core.analysis.prices.money import money
 from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
 from ctxtop.core.analysis.whatif.ranking import ChangeRanking
@@ -131,7 +131,8 @@ def _alternatives(row: ChangeRow, changes: list[ChangeRow]) -> str:
 
 def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> ChangeRow:
     title, effect = _describe(change)
-    usd, tokens = change.saving_usd, change.saving_tokens
+    usd = change.saving_usd
+    tokens = change.saving_tokens
     is_priced = bill is not None and (usd != 0 or not tokens)
     setting = change.setting or Setting("")
     return ChangeRow(
@@ -151,7 +152,8 @@ def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> Chang
 
 def _describe(change: SettingChange) -> tuple[str, str]:
     """A change's title, and what it would have done."""
-    size, compactions = short_count(change.size), plural(change.times, "more compaction")
+    size = short_count(change.size)
+    compactions = plural(change.times, "more compaction")
     where = f"in {plural(change.sessions, 'session')}"
     names = ", ".join(one_line(name, 80) for name in change.subjects[:_NAMED])
     if len(change.subjects) > _NAMED:
@@ -167,10 +169,12 @@ def _describe(change: SettingChange) -> tuple[str, str]:
         case "compact_before_idle":
             return "Compact before long pauses", f"{compactions} {where}, each before the cache lapsed."
         case "output_cap":
-            cut = (
-                f"{plural(change.times, 'result')} cut {where}, code and diffs too; the agent may ask again."
+            results = plural(change.times, "longer result")
+            return (
+                f"Cap command output at {change.size * CHARACTERS_PER_TOKEN:,} characters",
+                f"{results} {where} would have been cut or left as a short preview, code and diffs too."
+                " The agent may ask for the rest.",
             )
-            return f"Cap tool output at {size} tokens", cut
         case "long_cache":
             avoided = plural(change.times, "cache miss", "cache misses")
             return "Keep the cache for an hour", f"{avoided} avoided, net of the dearer writes."

@@ -11,11 +11,15 @@ from ctxtop.core.model.listing import Location
 from tests.advice.test_limits import write
 
 OFF = "enabled = false"
+WINDOW = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
 
 
 @pytest.fixture
 def setup(home, project):
-    return lambda agent: agent_named(agent).setup(Origin(Location(home / "s.jsonl"), str(project)))
+    def setup_of(agent, model=""):
+        return agent_named(agent).setup(Origin(Location(home / "s.jsonl"), str(project), model))
+
+    return setup_of
 
 
 @pytest.mark.parametrize(
@@ -85,3 +89,67 @@ def test_each_kind_of_claude_code_memory_has_its_own_setting(setup):
         "autoMemoryEnabled": False
     }
     assert turn_off("/etc/claude-code/CLAUDE.md") is None
+
+
+def pasted(setting):
+    return setting and json.loads(setting.text)
+
+
+@pytest.mark.parametrize(
+    ("present", "paste"),
+    [
+        ({}, {"autoCompactWindow": 193_000}),
+        ({"env": {WINDOW: "300k"}}, {"env": {WINDOW: "193000"}}),
+        ({"env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "50"}}, {"autoCompactWindow": 340_000}),
+        (
+            {"modelSettings": {"opus": {"autoCompactWindow": 300_000}}},
+            {"modelSettings": {"opus": {"autoCompactWindow": 193_000}}},
+        ),
+        ({"autoCompactEnabled": False}, None),
+    ],
+)
+def test_claude_codes_trigger_is_set_with_whatever_wins(setup, project, present, paste):
+    write(project / ".claude/settings.local.json", present)
+    assert pasted(setup("claude-code", "claude-opus-5-6").auto_compact_setting(160_000, 400_000)) == paste
+
+
+def test_claude_code_is_offered_nothing_that_an_organisation_overrides(setup, home):
+    managed = {"autoCompactWindow": 300_000, "promptCacheTtl": "5m", "permissions": {"deny": ["Edit"]}}
+    write(home / ".claude/remote-settings.json", managed)
+    claude = setup("claude-code", "claude-opus-5-6")
+    assert claude.auto_compact_setting(160_000, 300_000) is None
+    assert claude.long_cache_setting() is None
+    assert pasted(claude.tool_off_setting("Write")) == {"permissions": {"deny": ["Write"]}}
+
+
+def test_claude_codes_cap_is_only_for_the_shell(setup):
+    assert pasted(setup("claude-code").output_cap_setting(2000)) == {"bashOutputMaxChars": 8000}
+    assert setup("claude-code").output_cap_setting(10_000) is None
+
+
+@pytest.mark.parametrize("agent", ["copilot", "cline", "qwen"])
+def test_a_cap_that_also_cuts_file_reads_is_not_offered(setup, agent):
+    assert setup(agent).output_cap_setting(1000) is None
+
+
+@pytest.mark.parametrize(
+    ("agent", "file", "present"),
+    [
+        ("claude-code", ".claude/settings.local.json", '{"bashOutputMaxChars": 12000}'),
+        ("codex", ".codex/config.toml", "tool_output_token_limit = 3000"),
+        ("gemini", ".gemini/settings.json", '{"tools": {"truncateToolOutputThreshold": 12000}}'),
+        ("opencode", "opencode.jsonc", '{"tool_output": {"max_bytes": 12000}}'),
+    ],
+)
+def test_a_cap_goes_in_the_file_that_wins_and_never_raises_one(setup, home, project, agent, file, present):
+    write(home / ".codex/config.toml", f"[projects.'{project}']\ntrust_level = 'trusted'\n")
+    write(project / file, present)
+    assert setup(agent).output_cap_setting(2000).file.replace("\\", "/").endswith(f"{project.name}/{file}")
+    assert setup(agent).output_cap_setting(4000) is None
+
+
+@pytest.mark.parametrize(
+    ("model", "window", "trigger"), [("claude-opus-4-5", 200_000, 180_000), ("gpt-5", 400_000, 244_800)]
+)
+def test_cline_compacts_at_nine_tenths_of_the_limit_on_input(setup, model, window, trigger):
+    assert setup("cline", model).compacts_at(window) == trigger

@@ -85,7 +85,7 @@ def test_changes_are_ranked_with_the_text_to_paste(ctxtop, tmp_path):
     assert json.loads(sized["paste"]) == {"autoCompactWindow": 200_000}
     assert sized["paste"] in sized["how"]
     out = ctxtop("whatif", path, "--window", "1m").out
-    assert all(words in out for words in ("1. ", "2. Cap", "do not add", "unchanged", "worse answers"))
+    assert all(words in out for words in ("1. ", "do not add", "unchanged", "worse answers"))
 
 
 @pytest.mark.parametrize(("saving", "is_named"), [(4.5, True), (0.3, False)])
@@ -127,7 +127,8 @@ def test_an_output_cap_for_codex(tmp_path):
     change = by_kind(whatif(grow(codex, 10, 10).load(tmp_path)))["output_cap"]
     assert change.paste == "tool_output_token_limit = 2000"
     assert change.how.startswith("Put at the top of ~/.codex/config.toml")
-    assert change.saving_tokens == pytest.approx(10 * (codex.tokens(prose(12_000)) - 2000), rel=0.01)
+    cut = prose(12_000)[8000:]  # Codex takes a token to be four bytes.
+    assert change.saving_tokens == pytest.approx(10 * codex.tokens(cut), rel=0.01)
 
 
 def equipped(server, skill):

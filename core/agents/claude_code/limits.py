@@ -3,27 +3,50 @@
 `scripts/check_claude_code.py` checks these rules against an installed release.
 """
 
+import math
+import os
 import re
+from pathlib import Path
 
-from ctxtop.core.agents.claude_code.settings import ClaudeCodeSettings, config_folder_of
-from ctxtop.core.agents.json_values import at
+from ctxtop.core.agents.claude_code.settings import (
+    LOCAL_SETTINGS,
+    ClaudeCodeSettings,
+    config_folder_of,
+    local_settings_root,
+    managed_settings,
+    user_settings,
+)
+from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import first_set
 from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting, release_of
+from ctxtop.core.model.records import Block
 from ctxtop.core.model.retention import Retention
 from ctxtop.core.model.tokens.families import claude_version
+from ctxtop.core.model.tools import ToolKind
 
-_SMALL, _TUNED, _LARGE = 200_000, 400_000, 1_000_000
+_SMALL = 200_000
+_TUNED = 400_000
+_LARGE = 1_000_000
 _LEAST_WINDOW = 100_000
-# The buffer is room for the summary, which is a reply like any other, and a margin.
-_SUMMARY_TOKENS, _EARLY_SUMMARY_TOKENS, _MARGIN_TOKENS = 20_000, 32_000, 13_000
-_LEAST_SHELL_CHARACTERS, _MOST_SHELL_CHARACTERS = 4000, 128_000
-_LOCAL_SETTINGS = ".claude/settings.local.json"
+_WINDOW_VARIABLE = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
+
+# The buffer below the window is room for the summary, which is a reply like any other, and a margin.
+_SUMMARY_TOKENS = 20_000
+_EARLY_SUMMARY_TOKENS = 32_000
+_MARGIN_TOKENS = 13_000
+
+# `bashOutputMaxChars`. Past it, a command that succeeded leaves only a preview and the path of a file.
+_LEAST_SHELL_CHARACTERS = 4000
+_USUAL_SHELL_CHARACTERS = 30_000
+_PREVIEW_CHARACTERS = 2230
+
 # `claudeMdExcludes` has no effect on the notes that Claude Code keeps itself, or on an organisation's file.
 _AUTO_MEMORY = r"[/\\]MEMORY\.md$"
 _MANAGED_MEMORY = r"^(/etc/claude-code|/Library/Application Support/ClaudeCode|.:.Program Files.ClaudeCode)"
 
 # The earliest release on which each rule was seen to hold.
-_EARLY_BUFFER_FROM, _EARLY_BUFFER_UNTIL = (2,), (2, 1, 21)
+_EARLY_BUFFER_FROM = (2,)
+_EARLY_BUFFER_UNTIL = (2, 1, 21)
 _LARGE_BY_PLAN = (2, 1, 75)
 _WAITS_UNTIL_FULL = (2, 1, 260)
 _NAMES_ITS_MODEL = (2, 1, 300)
@@ -36,7 +59,8 @@ class ClaudeCodeSetup(Setup):
         super().__init__(origin)
         self._release = origin.release
         self._line, self._generation = claude_version(origin.model) or ("", (0, 0))
-        self._settings = settings = ClaudeCodeSettings(origin.folder, config_folder_of(origin.location.path))
+        self._config_folder = config_folder_of(origin.location.path)
+        self._settings = settings = ClaudeCodeSettings(origin.folder, self._config_folder)
         self._compacts = self._is_compaction_on()
         self._chosen_window = self._window_setting()
         percent = _number(settings.variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"))
@@ -48,9 +72,9 @@ class ClaudeCodeSetup(Setup):
 
     def windows(self) -> tuple[int, ...]:
         settings = self._settings
-        told = int(_number(settings.variable("CLAUDE_CODE_MAX_CONTEXT_TOKENS")))
-        if told and (not self._line or settings.is_on("DISABLE_COMPACT")):
-            return (told,)
+        chosen = int(_number(settings.variable("CLAUDE_CODE_MAX_CONTEXT_TOKENS")))
+        if chosen and (not self._line or settings.is_on("DISABLE_COMPACT")):
+            return (chosen,)
         if settings.is_on("CLAUDE_CODE_DISABLE_1M_CONTEXT"):
             return (_SMALL,)
         if self._is_natively_large() or self._is_asked_for_large():
@@ -97,40 +121,83 @@ class ClaudeCodeSetup(Setup):
         return Retention(summary_tokens=4000, recent_files=5, file_tokens=5000)
 
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
-        window = compacts_at_tokens + self._summary_tokens + _MARGIN_TOKENS
-        is_taken = _LEAST_WINDOW <= window <= max(window_tokens, *self.windows())
-        return json_setting(_LOCAL_SETTINGS, {"autoCompactWindow": window}) if is_taken else None
+        usable = max(
+            compacts_at_tokens + _MARGIN_TOKENS, math.ceil(compacts_at_tokens * 100 / (self._percent or 100))
+        )
+        window = usable + self._summary_tokens
+        if not self._compacts or not _LEAST_WINDOW <= window <= max(window_tokens, *self.windows()):
+            return None
+        if _number(self._settings.variable(_WINDOW_VARIABLE)):
+            return self._setting({"env": {_WINDOW_VARIABLE: str(window)}})
+        for file, settings in self._settings.files.items():
+            # A model's own window wins over the general one in its file and in weaker ones.
+            if name := self._name_with_own_window(settings):
+                return self._setting({"modelSettings": {name: {"autoCompactWindow": window}}})
+            if file == self._file_to_change():
+                break
+        return self._setting({"autoCompactWindow": window})
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
+        # `MAX_MCP_OUTPUT_TOKENS` is no cap: it replaces a result with an order to read all of it from a file.
         characters = tokens * CHARACTERS_PER_TOKEN
-        if not _LEAST_SHELL_CHARACTERS <= characters <= _MOST_SHELL_CHARACTERS:
+        present = self._settings.value("bashOutputMaxChars")
+        if not isinstance(present, int | float):
+            present = _USUAL_SHELL_CHARACTERS
+        if not _LEAST_SHELL_CHARACTERS <= characters < present:
             return None
-        caps = {"bashOutputMaxChars": characters, "env": {"MAX_MCP_OUTPUT_TOKENS": str(tokens)}}
-        return json_setting(_LOCAL_SETTINGS, caps)
+        return self._setting({"bashOutputMaxChars": characters})
+
+    def capped_size(self, result: Block, cap_tokens: int) -> int:
+        characters = cap_tokens * CHARACTERS_PER_TOKEN
+        if not result.tool or result.tool.kind is not ToolKind.SHELL or result.size <= characters:
+            return result.size
+        return characters if result.failed else _PREVIEW_CHARACTERS
 
     def server_off_setting(self, server: str) -> Setting | None:
         # Denying the tools works for any kind of server, but leaves its instructions in the prompt. Denying
         # the server takes its true name, in which an underscore may be another character, as in a plugin's.
         whole = {} if "_" in server else {"deniedMcpServers": [{"serverName": server}]}
-        return json_setting(_LOCAL_SETTINGS, {**whole, "permissions": {"deny": [f"mcp__{server}"]}})
+        return self._setting({**whole, "permissions": {"deny": [f"mcp__{server}"]}})
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
         if any(":" in skill for skill in skills):  # The setting has no effect on a plugin's skills.
             return None
-        return json_setting(_LOCAL_SETTINGS, {"skillOverrides": dict.fromkeys(skills, "user-invocable-only")})
+        return self._setting({"skillOverrides": dict.fromkeys(skills, "user-invocable-only")})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return json_setting(_LOCAL_SETTINGS, {"permissions": {"deny": tools}})
+        return self._setting({"permissions": {"deny": list(tools)}})
 
     def memory_off_setting(self, path: str) -> Setting | None:
         if re.search(_MANAGED_MEMORY, path):
             return None
-        if re.search(_AUTO_MEMORY, path):
-            return json_setting(_LOCAL_SETTINGS, {"autoMemoryEnabled": False})
-        return json_setting(_LOCAL_SETTINGS, {"claudeMdExcludes": [path]})
+        if not re.search(_AUTO_MEMORY, path):
+            return self._setting({"claudeMdExcludes": [path]})
+        if self._settings.variable("CLAUDE_CODE_DISABLE_AUTO_MEMORY"):  # It wins, even if it is `0`.
+            return self._setting({"env": {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}})
+        return self._setting({"autoMemoryEnabled": False})
 
     def long_cache_setting(self) -> Setting | None:
-        return json_setting(_LOCAL_SETTINGS, {"promptCacheTtl": "1h"})
+        variables = {}
+        if self._settings.is_on("FORCE_PROMPT_CACHING_5M"):
+            variables["FORCE_PROMPT_CACHING_5M"] = "0"
+        if self._settings.variable("CLAUDE_CODE_PROMPT_CACHE_TTL"):
+            variables["CLAUDE_CODE_PROMPT_CACHE_TTL"] = "1h"
+        return self._setting({"promptCacheTtl": "1h", **({"env": variables} if variables else {})})
+
+    def _setting(self, values: Settings) -> Setting | None:
+        """None if the organisation's settings would override it."""
+        managed = managed_settings(self._config_folder)
+        if any(self._settings.file_that_sets(*keys) in managed for keys in _replacing_keys(values)):
+            return None
+        file = self._file_to_change()
+        is_elsewhere = self.origin.cwd and not (self.origin.folder and os.path.isdir(file.parent.parent))
+        return json_setting(LOCAL_SETTINGS if is_elsewhere else file, values)
+
+    def _file_to_change(self) -> Path:
+        """The strongest file that is the person's own, for one project or else for all."""
+        if self.origin.folder:
+            return local_settings_root(self.origin.folder) / LOCAL_SETTINGS
+        return user_settings(self._config_folder)
 
     def _is_compaction_on(self) -> bool:
         settings = self._settings
@@ -168,18 +235,34 @@ class ClaudeCodeSetup(Setup):
 
     def _window_setting(self) -> int:
         """The compaction window that the person chose, or 0."""
-        if size := _number(self._settings.variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW")):
+        if size := _number(self._settings.variable(_WINDOW_VARIABLE)):
             return max(_LEAST_WINDOW, int(size))
         for settings in self._settings.files.values():
-            by_model = at(settings, "modelSettings")
-            names = sorted(by_model, key=len, reverse=True) if isinstance(by_model, dict) else []
-            own = [at(by_model, name, "autoCompactWindow") for name in names if self._is_named(name)]
-            if own[:1] == ["auto"]:
+            own = at(settings, "modelSettings", self._name_with_own_window(settings), "autoCompactWindow")
+            if own == "auto":
                 return 0
-            for value in (*own, settings.get("autoCompactWindow")):
+            for value in (own, settings.get("autoCompactWindow")):
                 if isinstance(value, int | float) and value >= _LEAST_WINDOW:
                     return int(value)
         return 0
+
+    def _name_with_own_window(self, settings: Settings) -> str:
+        """The name under which one file's `modelSettings` gives this model a window. An id beats an alias."""
+        by_model = at(settings, "modelSettings")
+        names = by_model if isinstance(by_model, dict) else {}
+        own = (name for name in names if self._is_named(name) and at(by_model, name, "autoCompactWindow"))
+        return max(own, key=len, default="")
+
+
+def _replacing_keys(values: Settings) -> list[tuple[str, ...]]:
+    """The keys of each value that one file can override in another. Lists are joined instead."""
+    found: list[tuple[str, ...]] = []
+    for key, value in values.items():
+        if isinstance(value, dict):
+            found += [(key, *inner) for inner in _replacing_keys(value)]
+        elif not isinstance(value, list):
+            found.append((key,))
+    return found
 
 
 def _number(text: str) -> float:

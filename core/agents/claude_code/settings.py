@@ -11,7 +11,7 @@ from msgspec import Struct
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import settings_in
-from ctxtop.core.base.paths import find_project, main_worktree
+from ctxtop.core.agents.setup import repository_root
 
 LOCAL_SETTINGS = ".claude/settings.local.json"
 _MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
@@ -26,7 +26,7 @@ def config_folder_of(transcript: Path) -> Path:
     """The folder whose settings a session ran under: the one that holds it, or else the current one."""
     folders = config_folders()
     holders = (parent.parent for parent in transcript.parents if parent.name == "projects")
-    return next((each for each in holders if each in folders or _has_own_state(each)), folders[0])
+    return next((folder for folder in holders if folder in folders or _has_own_state(folder)), folders[0])
 
 
 def _has_own_state(folder: Path) -> bool:
@@ -58,12 +58,9 @@ def local_settings_root(folder: Path) -> Path:
 
     It is `folder` itself outside a repository, and where the repository is the home folder.
     """
-    try:
-        root = find_project(start=folder)
-    except OSError:  # A transcript can name a folder that is closed to us.
-        return folder
-    root = main_worktree(root) or root
-    return folder if root in (folder.resolve(), Path.home().resolve()) else root
+    root = repository_root(folder)
+    is_no_other = str(root) in (os.path.realpath(folder), os.path.realpath(Path.home()))
+    return folder if is_no_other else root
 
 
 def managed_settings(config_folder: Path | None = None) -> list[Path]:
@@ -106,6 +103,10 @@ class ClaudeCodeSettings:
     def value(self, *keys: str) -> Any:
         """The value that wins. None if no file sets it."""
         return next(iter(self.values(*keys)), None)
+
+    def file_that_sets(self, *keys: str) -> Path | None:
+        """The file whose value wins."""
+        return next((file for file, settings in self.files.items() if at(settings, *keys) is not None), None)
 
     def variable(self, name: str) -> str:
         """An environment variable as Claude Code sees it: the `env` setting wins over the environment."""

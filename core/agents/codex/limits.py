@@ -7,7 +7,7 @@ from pathlib import Path
 from ctxtop.core.agents.codex.settings import (
     CodexConfig,
     config_folder_of,
-    configs_for,
+    config_layers,
     plugin_servers,
     project_files,
 )
@@ -17,7 +17,8 @@ from ctxtop.core.model.retention import Retention
 
 _USUAL_WINDOW = 272_000
 # Shares of the model's limit, in percent: what Codex shows as the window, and where it compacts.
-_SHOWN, _TRIGGER = 95, 90
+_SHOWN = 95
+_TRIGGER = 90
 # Before this release a compaction kept the assistant's messages too.
 _SHORT_SUMMARIES = (0, 120)
 _OFF = "enabled = false"
@@ -30,10 +31,11 @@ class CodexSetup(Setup):
         super().__init__(origin)
         self._folder = config_folder_of(origin.location.path)
         self._file = self._folder / "config.toml"
-        configs = configs_for(origin, self._folder)
-        self._window = first_set((each.model_context_window for each in configs), 0)
-        self._limit = first_set((each.model_auto_compact_token_limit for each in configs), 0)
-        self._scope = first_set((each.model_auto_compact_token_limit_scope for each in configs), "total")
+        self._layers = config_layers(origin, self._folder)
+        configs = [layer.config for layer in self._layers]
+        self._window = first_set((config.model_context_window for config in configs), 0)
+        self._limit = first_set((config.model_auto_compact_token_limit for config in configs), 0)
+        self._scope = first_set((config.model_auto_compact_token_limit_scope for config in configs), "total")
 
     def windows(self) -> tuple[int, ...]:
         window = self._window or (_USUAL_WINDOW if self.origin.model.startswith(("gpt-5", "gpt-6")) else 0)
@@ -57,11 +59,14 @@ class CodexSetup(Setup):
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
         if compacts_at_tokens > _usual_trigger(window_tokens):
             return None
-        scope = "" if self._scope == "total" else '\nmodel_auto_compact_token_limit_scope = "total"'
-        return self._top_level(f"model_auto_compact_token_limit = {compacts_at_tokens}{scope}")
+        values: dict[str, int | str] = {"model_auto_compact_token_limit": compacts_at_tokens}
+        if self._scope != "total":
+            values["model_auto_compact_token_limit_scope"] = "total"
+        return self._top_level(values)
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return self._top_level(f"tool_output_token_limit = {tokens}")
+        present = first_set((layer.config.tool_output_token_limit for layer in self._layers), 0)
+        return None if 0 < present <= tokens else self._top_level({"tool_output_token_limit": tokens})
 
     def server_off_setting(self, server: str) -> Setting | None:
         """Codex does not start if a table is there twice, or if one in `mcp_servers` defines no server."""
@@ -83,9 +88,13 @@ class CodexSetup(Setup):
         tables = (f"[[skills.config]]\nname = {json.dumps(skill)}\n{_OFF}" for skill in skills)
         return self._at_the_end("\n".join(tables))
 
-    def _top_level(self, lines: str) -> Setting:
-        """Below a table's heading a key would belong to that table, and have no effect."""
-        file = shown_file(self._file)
+    def _top_level(self, values: dict[str, int | str]) -> Setting | None:
+        """For the strongest file that has one of the keys. Below a table's heading they would do nothing."""
+        holders = (layer.file for layer in self._layers if any(getattr(layer.config, key) for key in values))
+        if not (path := next(holders, self._file)):
+            return None
+        file = shown_file(path)
+        lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in values.items())
         return Setting(lines, file, f"put at the top of {file}, in place of any earlier value")
 
     def _at_the_end(self, tables: str) -> Setting:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -45,6 +46,7 @@ class CodexConfig(Struct):
     model_context_window: int | None = None
     model_auto_compact_token_limit: int | None = None
     model_auto_compact_token_limit_scope: str | None = None
+    tool_output_token_limit: int | None = None
     profile: str = ""
     profiles: "dict[str, CodexConfig]" = {}
     projects: dict[str, CodexProject] = {}
@@ -52,16 +54,27 @@ class CodexConfig(Struct):
     plugins: dict[str, CodexPlugin] = {}
 
 
-def configs_for(origin: Origin, config_folder: Path) -> list[CodexConfig]:
-    """The layers of settings that a session ran under, strongest first."""
-    user = settings_in(config_folder / "config.toml", CodexConfig)
+class ConfigLayer(NamedTuple):
+    config: CodexConfig
+    file: Path | None
+    """The person's file that has these keys at its top level. None for the system's, or a profile's table."""
+
+
+def config_layers(origin: Origin, config_folder: Path) -> list[ConfigLayer]:
+    """The settings that a session ran under, strongest first."""
+    user = _layer(config_folder / "config.toml")
     return [
-        settings_in(_SYSTEM_FOLDER / "managed_config.toml", CodexConfig),
-        *(settings_in(file, CodexConfig) for file in project_files(origin.folder, user)),
-        _profile(origin, config_folder, user),
+        ConfigLayer(settings_in(_SYSTEM_FOLDER / "managed_config.toml", CodexConfig), None),
+        *map(_layer, project_files(origin.folder, user.config)),
+        _profile(origin, config_folder, user.config),
         user,
-        settings_in(_SYSTEM_FOLDER / "config.toml", CodexConfig),
+        # The system's defaults yield to the person's main file, so that is where to change them.
+        ConfigLayer(settings_in(_SYSTEM_FOLDER / "config.toml", CodexConfig), user.file),
     ]
+
+
+def _layer(file: Path) -> ConfigLayer:
+    return ConfigLayer(settings_in(file, CodexConfig), file)
 
 
 def plugin_servers(plugin: str, config_folder: Path) -> list[str]:
@@ -79,28 +92,28 @@ def project_files(cwd: Path | None, user: CodexConfig) -> list[Path]:
     root = find_project(start=folder)
     levels = {os.path.normcase(name): project.trust_level for name, project in user.projects.items()}
 
-    def is_trusted(each: Path) -> bool:
-        deciding = (each, root, main_worktree(root) or root)
+    def is_trusted(candidate: Path) -> bool:
+        deciding = (candidate, root, main_worktree(root) or root)
         return first_set((levels.get(os.path.normcase(place)) for place in deciding), "") == "trusted"
 
-    within = (each for each in (folder, *folder.parents) if each.is_relative_to(root))
-    return [each / ".codex/config.toml" for each in within if is_trusted(each)]
+    within = (place for place in (folder, *folder.parents) if place.is_relative_to(root))
+    return [place / ".codex/config.toml" for place in within if is_trusted(place)]
 
 
-def _profile(origin: Origin, config_folder: Path, user: CodexConfig) -> CodexConfig:
+def _profile(origin: Origin, config_folder: Path, user: CodexConfig) -> ConfigLayer:
     """The profile in use, as far as can be told.
 
     A rollout does not name its profile. So it is the only one that chooses the session's model or provider
     where the main file chooses another; or else the one that the main file names, as older releases allow.
     """
     files = sorted(config_folder.glob("*.config.toml"))
-    profiles = [*user.profiles.values(), *(settings_in(file, CodexConfig) for file in files)]
-    default = user.profiles.get(user.profile, CodexConfig())
+    profiles = [*(ConfigLayer(table, None) for table in user.profiles.values()), *map(_layer, files)]
+    default = ConfigLayer(user.profiles.get(user.profile, CodexConfig()), None)
 
-    def mismatches(profile: CodexConfig) -> int:
-        model = profile.model or user.model
-        provider = profile.model_provider or user.model_provider or "openai"
-        return (model != origin.model) + (provider != (origin.provider or provider))
+    def fits(profile: ConfigLayer) -> bool:
+        model = profile.config.model or user.model
+        provider = profile.config.model_provider or user.model_provider or "openai"
+        return model == origin.model and origin.provider in ("", provider)
 
-    better = [each for each in profiles if not mismatches(each)] if mismatches(default) else []
-    return better[0] if len(better) == 1 else default
+    fitting = list(filter(fits, profiles))
+    return fitting[0] if len(fitting) == 1 and not fits(default) else default

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shlex
 
-from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, SHELL_PROFILE, Setting, Setup
+from ctxtop.core.agents.setup import SHELL_PROFILE, Setting, Setup
 from ctxtop.core.model.retention import Retention
 
 _SHARE_VARIABLE = "COPILOT_BACKGROUND_COMPACTION_THRESHOLD"
@@ -31,11 +31,6 @@ class CopilotSetup(Setup):
         if not 0 < share < _BLOCKING_SHARE:
             return None
         return Setting(f"export {_SHARE_VARIABLE}={share}", SHELL_PROFILE)
-
-    def output_cap_setting(self, tokens: int) -> Setting | None:
-        return Setting(
-            f"export COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES={tokens * CHARACTERS_PER_TOKEN}", SHELL_PROFILE
-        )
 
     def server_off_setting(self, server: str) -> Setting | None:
         return Setting(f"/mcp disable {shlex.quote(server)}")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import McpServer, first_set, settings_in
 from ctxtop.core.agents.setup import (
     CHARACTERS_PER_TOKEN,
@@ -14,11 +15,11 @@ from ctxtop.core.agents.setup import (
     Setting,
     Setup,
     configured_name,
-    json_setting,
+    json_cap_at,
+    json_setting_at,
 )
 from ctxtop.core.model.retention import Retention
 
-_SETTINGS = "~/.gemini/settings.json"
 _SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": "C:/ProgramData/gemini-cli"}
 SYSTEM_FOLDER = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"))
 
@@ -51,18 +52,28 @@ class GeminiSetup(Setup):
 
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
         share = round(compacts_at_tokens / window_tokens, 3)
-        return json_setting(_SETTINGS, {"model": {"compressionThreshold": share}}) if 0 < share <= 1 else None
+        return self._setting("model.compressionThreshold", share) if 0 < share <= 1 else None
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        characters = tokens * CHARACTERS_PER_TOKEN
-        return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
+        key = "tools.truncateToolOutputThreshold"
+        files = self._files_to_change(key)
+        return json_cap_at(files, key, tokens * CHARACTERS_PER_TOKEN) if files else None
 
     def server_off_setting(self, server: str) -> Setting | None:
         names = (name for path in self._files() for name in settings_in(path, _GeminiSettings).mcp_servers)
-        return json_setting(_SETTINGS, {"mcp": {"excluded": [configured_name(server, names) or server]}})
+        return self._setting("mcp.excluded", [configured_name(server, names) or server])
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"tools": {"exclude": tools}})
+        return self._setting("tools.exclude", tools)
+
+    def _setting(self, key: str, value: object) -> Setting | None:
+        files = self._files_to_change(key)
+        return json_setting_at(files, key, value) if files else None
+
+    def _files_to_change(self, key: str) -> list[Path]:
+        """The person's own files, unless the system's would override them."""
+        system, *own, _defaults = self._files()
+        return own if at(settings_in(system, Settings), *key.split(".")) is None else []
 
     def _files(self) -> list[Path]:
         """The settings files, strongest first."""

@@ -1,6 +1,7 @@
 """The limits that OpenCode gives a model, from its settings and its copy of the models.dev catalogue."""
 
 import os
+from pathlib import Path
 
 from ctxtop.core.agents.opencode.settings import (
     ModelLimit,
@@ -8,6 +9,7 @@ from ctxtop.core.agents.opencode.settings import (
     config_files,
     configs,
     model_limit,
+    own_folder,
 )
 from ctxtop.core.agents.settings import first_set, settings_in
 from ctxtop.core.agents.setup import (
@@ -16,11 +18,12 @@ from ctxtop.core.agents.setup import (
     Setting,
     Setup,
     configured_name,
+    json_cap_at,
     json_setting,
+    json_setting_at,
 )
 from ctxtop.core.model.retention import Retention
 
-_CONFIG = "~/.config/opencode/opencode.json"
 _LONGEST_OUTPUT = 32_000
 _RESERVE = 20_000
 _V2_RESERVE = 16_000
@@ -42,8 +45,7 @@ class OpenCodeSetup(Setup):
         return (self._limit.context,) if self._limit.context > 0 else ()
 
     def compacts_at(self, window_tokens: int) -> int:
-        is_off = os.environ.get("OPENCODE_DISABLE_AUTOCOMPACT", "").lower() in ("1", "true")
-        if is_off or not first_set((rule.auto for rule in self._rules), True):
+        if not self._compacts():
             return window_tokens
         room = self._input_limit(window_tokens)
         if self._is_v2:
@@ -68,13 +70,13 @@ class OpenCodeSetup(Setup):
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
         """Version 1 heeds a reserve only for a model that states a limit on input."""
         room = self._input_limit(window_tokens) or (window_tokens if self._is_v2 else 0)
-        if not 0 < compacts_at_tokens < room:
+        if not self._compacts() or not 0 < compacts_at_tokens < room:
             return None
         key = "buffer" if self._is_v2 else "reserved"
-        return json_setting(_CONFIG, {"compaction": {key: room - compacts_at_tokens}})
+        return json_setting_at(self._files_to_change(), f"compaction.{key}", room - compacts_at_tokens)
 
     def output_cap_setting(self, tokens: int) -> Setting | None:
-        return json_setting(_CONFIG, {"tool_output": {"max_bytes": tokens * CHARACTERS_PER_TOKEN}})
+        return json_cap_at(self._files_to_change(), "tool_output.max_bytes", tokens * CHARACTERS_PER_TOKEN)
 
     def server_off_setting(self, server: str) -> Setting | None:
         """In the strongest file that names the server, which could otherwise turn it on again."""
@@ -84,7 +86,17 @@ class OpenCodeSetup(Setup):
         return None
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return json_setting(_CONFIG, {"tools": dict.fromkeys(tools, False)})
+        return json_setting_at(self._files_to_change(), "tools", dict.fromkeys(tools, False))
+
+    def _files_to_change(self) -> list[Path]:
+        """Strongest first, down to the person's usual one."""
+        files = config_files(self.origin.cwd)
+        usual = own_folder("XDG_CONFIG_HOME", ".config") / "opencode.json"
+        return files[: files.index(usual) + 1]
+
+    def _compacts(self) -> bool:
+        is_off = os.environ.get("OPENCODE_DISABLE_AUTOCOMPACT", "").lower() in ("1", "true")
+        return not is_off and first_set((rule.auto for rule in self._rules), True)
 
     def _input_limit(self, window_tokens: int) -> int:
         """The model's own limit on input, unless the window is no longer the one that it goes with."""

@@ -36,16 +36,16 @@ def config_folder_of(transcript: Path) -> Path:
     return filed.parent if filed.name == "sessions" else config_folders()[0]
 
 
-def settings_for(cwd: Path | None, config_folder: Path) -> list[PiSettings]:
-    """The settings in force in a folder, strongest first. Pi reads a project's only if it is trusted."""
-    user = settings_in(config_folder / "settings.json", PiSettings)
+def settings_files(cwd: Path | None, config_folder: Path) -> list[Path]:
+    """The files in force in a folder, strongest first. Pi reads a project's only if it is trusted."""
+    user = config_folder / "settings.json"
     if cwd is None:
         return [user]
     decisions = settings_in(config_folder / "trust.json", dict[str, bool | None])
     folder = Path(os.path.realpath(cwd))
-    nearest = (decisions.get(str(each)) for each in (folder, *folder.parents))
-    is_trusted = first_set(nearest, user.default_project_trust == "always")
-    return [settings_in(folder / ".pi/settings.json", PiSettings), user] if is_trusted else [user]
+    nearest = (decisions.get(str(place)) for place in (folder, *folder.parents))
+    is_trusted = first_set(nearest, settings_in(user, PiSettings).default_project_trust == "always")
+    return [folder / ".pi/settings.json", user] if is_trusted else [user]
 
 
 def session_folders() -> list[Path]:

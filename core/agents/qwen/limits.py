@@ -6,17 +6,9 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from ctxtop.core.agents.settings import McpServer, first_set, settings_in
-from ctxtop.core.agents.setup import (
-    CHARACTERS_PER_TOKEN,
-    Origin,
-    Setting,
-    Setup,
-    configured_name,
-    json_setting,
-)
+from ctxtop.core.agents.setup import Origin, Setting, Setup, configured_name, json_setting_at
 from ctxtop.core.model.retention import Retention
 
-_SETTINGS = "~/.qwen/settings.json"
 _UNKNOWN_MODELS_WINDOW = 200_000
 _RESERVE = 33_000
 
@@ -43,15 +35,16 @@ class QwenSetup(Setup):
     def __init__(self, origin: Origin, config_folder: Path) -> None:
         super().__init__(origin)
         folders = [origin.folder / ".qwen", config_folder] if origin.folder else [config_folder]
-        self._files = [settings_in(folder / "settings.json", _QwenSettings) for folder in folders]
+        self._files = [folder / "settings.json" for folder in folders]
+        self._layers = [settings_in(file, _QwenSettings) for file in self._files]
 
     def windows(self) -> tuple[int, ...]:
         """For a session that states none, as happens with a model that Qwen Code does not know."""
-        chosen = (each.model.generation_config.context_window_size for each in self._files)
+        chosen = (layer.model.generation_config.context_window_size for layer in self._layers)
         return (first_set(chosen, _UNKNOWN_MODELS_WINDOW),)
 
     def compacts_at(self, window_tokens: int) -> int:
-        share = first_set((each.context.auto_compact_threshold for each in self._files), 0.85)
+        share = first_set((layer.context.auto_compact_threshold for layer in self._layers), 0.85)
         return min(int(window_tokens * share), _ceiling(window_tokens))
 
     def retention(self, history_tokens: int) -> Retention:
@@ -61,18 +54,14 @@ class QwenSetup(Setup):
         share = round(compacts_at_tokens / window_tokens, 3)
         if not share or compacts_at_tokens > _ceiling(window_tokens):
             return None
-        return json_setting(_SETTINGS, {"context": {"autoCompactThreshold": share}})
-
-    def output_cap_setting(self, tokens: int) -> Setting | None:
-        characters = tokens * CHARACTERS_PER_TOKEN
-        return json_setting(_SETTINGS, {"tools": {"truncateToolOutputThreshold": characters}})
+        return json_setting_at(self._files, "context.autoCompactThreshold", share)
 
     def server_off_setting(self, server: str) -> Setting | None:
-        names = (name for each in self._files for name in each.mcp_servers)
-        return json_setting(_SETTINGS, {"mcp": {"excluded": [configured_name(server, names) or server]}})
+        names = (name for layer in self._layers for name in layer.mcp_servers)
+        return json_setting_at(self._files, "mcp.excluded", [configured_name(server, names) or server])
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
-        return json_setting(_SETTINGS, {"tools": {"disabled": tools}})
+        return json_setting_at(self._files, "tools.disabled", tools)
 
 
 def _ceiling(window_tokens: int) -> int:

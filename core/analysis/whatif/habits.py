@@ -38,7 +38,8 @@ def following_the_verdict(replay: Replay) -> SettingChange:
 
 def compacting_at(replay: Replay, trigger: int) -> SettingChange:
     """Compacts as the agent would with another trigger: once the prompt passes it, in mid-run or not."""
-    threshold, within_turn = trigger, setup_of(replay.session).compacts_within_turn
+    within_turn = setup_of(replay.session).compacts_within_turn
+    threshold = trigger
 
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
         nonlocal threshold
@@ -46,9 +47,8 @@ def compacting_at(replay: Replay, trigger: int) -> SettingChange:
             return None
         situation = replay.situation(before.number, tokens)
         # A prefix that nearly fills the trigger would otherwise be compacted on every call.
-        threshold = max(
-            trigger, round((situation.after_tokens + situation.reread_tokens) / (1 - LEAST_FREED_SHARE))
-        )
+        refilled = situation.after_tokens + situation.reread_tokens
+        threshold = max(trigger, round(refilled / (1 - LEAST_FREED_SHARE)))
         return situation if tokens >= threshold else None
 
     return replay.run("auto_compact_size", habit)
@@ -60,7 +60,8 @@ def compacting_before_pauses(replay: Replay) -> SettingChange:
     def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
         if not entry.call.after_prompt or missed_tokens(before, entry) < _LEAST_WORTH_A_SUMMARY:
             return None
-        situation, time = replay.situation(before.number, tokens), entry.call.time
+        situation = replay.situation(before.number, tokens)
+        time = entry.call.time
         if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:
             return None
         costs = return_costs(situation, is_cold=False)

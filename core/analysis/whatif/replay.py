@@ -47,37 +47,43 @@ class Replay:
     def run(self, kind: ChangeKind, habit: Habit, *, before_leaving: bool = False) -> SettingChange:
         """`before_leaving` has each summary written while the cache is warm, however long the pause after."""
         entries = self.session.ledger.entries
-        usd, tokens, schedule = 0.0, 0, []
+        change = SettingChange(kind)
         removed = 0  # How much smaller the replayed prompt is than the real one.
         floor = 0  # What the replay's last compaction left.
         for before, entry, price in zip(entries, entries[1:], self.carrying.token_prices[1:], strict=False):
             if entry.number in self._compacted or entry.call.purpose == "summary":
                 removed = 0
                 continue
-            size, reread = before.call.usage.prompt, 0
-            if situation := habit(before, entry, size - removed):
-                floor, reread = situation.after_tokens, situation.reread_tokens
+            real_tokens = before.call.usage.prompt
+            reread = 0
+            if situation := habit(before, entry, real_tokens - removed):
+                floor = situation.after_tokens
+                reread = situation.reread_tokens
                 is_cold = missed_tokens(before, entry) > 0
-                usd -= _compaction_usd(
+                change.saving_usd -= _compaction_usd(
                     situation, cold_summary=is_cold and not before_leaving, cold_after=is_cold
                 )
-                tokens -= situation.tokens + decision.REREAD_CALLS * (floor + reread)
-                removed = size - floor
-                schedule.append(entry.number)
+                change.saving_tokens -= situation.tokens + decision.REREAD_CALLS * (floor + reread)
+                change.compact_before_calls.append(entry.number)
+                change.times += 1
+                removed = real_tokens - floor
             if removed:
                 # A rewind or a clearing may have taken out what the replay already had.
                 removed = max(0, min(removed, entry.call.usage.prompt - floor))
-                usd += removed * price.history + self._tier_saving(entry, removed, price.history)
-                tokens += removed
+                change.saving_usd += removed * price.history + self._tier_saving(
+                    entry, removed, price.history
+                )
+                change.saving_tokens += removed
                 removed = max(0, removed - reread)
-        return SettingChange(kind, usd, tokens, times=len(schedule), compact_before_calls=schedule)
+        return change
 
     def _tier_saving(self, entry: Entry, removed: int, history_price: float) -> float:
         """What the rest of a call saves by falling below the size at which prices rise."""
-        call, usage = entry.call, entry.call.usage
+        usage = entry.call.usage
         if usage.prompt < _LOWEST_TIER_TOKENS:
             return 0.0
-        real, lower = self.prices.rates(call), self.prices.rates(call, usage.prompt - removed)
+        real = self.prices.rates(entry.call)
+        lower = self.prices.rates(entry.call, usage.prompt - removed)
         if not real or not lower or lower.input >= real.input:
             return 0.0
         rest = real.prompt_cost(usage) - removed * history_price

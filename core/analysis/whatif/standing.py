@@ -33,7 +33,8 @@ class StandingCost(Struct):
 
 def standing_costs(session: Session, carrying: Carrying) -> dict[Subject, StandingCost]:
     """The cost of everything that the transcript shows to be on offer, used or not."""
-    costs, calls = defaultdict[Subject, StandingCost](StandingCost), carrying.number
+    costs: dict[Subject, StandingCost] = defaultdict(StandingCost)
+    calls = carrying.number
     for block, carried in carrying.blocks.items():
         if origin := block.provenance:
             weights = origin.sizes or (1,) * len(origin.names)

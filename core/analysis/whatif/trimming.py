@@ -6,20 +6,21 @@ from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
 from ctxtop.core.analysis.whatif.change import SettingChange
 from ctxtop.core.analysis.whatif.replay import Replay
 from ctxtop.core.model.records import TOOL_RESULTS
-from ctxtop.core.model.tools import ToolKind
+from ctxtop.core.session.limits import setup_of
 
-_CAPPED = (ToolKind.SHELL, ToolKind.MCP)
-_SHORT_CACHE_SECONDS, _LONG_CACHE_SECONDS = 300, 3600
+_SHORT_CACHE_SECONDS = 300
+_LONG_CACHE_SECONDS = 3600
 
 
 def capping_output(replay: Replay, cap: int) -> SettingChange:
-    """Cuts shell and MCP results to `cap` tokens."""
+    """Shortens each result as the agent would under a cap of `cap` tokens."""
+    setup = setup_of(replay.session)
     change = SettingChange("output_cap", size=cap)
     for block, carried in replay.carrying.blocks.items():
-        if carried.tokens <= cap or block.category is not TOOL_RESULTS:
+        if block.category is not TOOL_RESULTS:
             continue
-        if block.tool and (block.tool.kind in _CAPPED or block.tool.inner):
-            share = 1 - cap / carried.tokens
+        if cut_characters := block.size - setup.capped_size(block, cap):
+            share = cut_characters / block.size
             change.saving_usd += carried.dollars * share
             change.saving_tokens += round(carried.token_calls * share)
             change.times += 1
@@ -28,11 +29,13 @@ def capping_output(replay: Replay, cap: int) -> SettingChange:
 
 def keeping_the_cache_longer(replay: Replay) -> SettingChange:
     """Keeps the cache for an hour, net of its dearer writes."""
-    entries, change = replay.session.ledger.entries, SettingChange("long_cache")
+    entries = replay.session.ledger.entries
+    change = SettingChange("long_cache")
     if any(entry.call.usage.cache_write_1h for entry in entries):
         return change
     for before, entry in itertools.pairwise([entries[0], *entries]):
-        written, rates = entry.call.usage.cache_write, replay.carrying.rates[entry.number - 1]
+        written = entry.call.usage.cache_write
+        rates = replay.carrying.rates[entry.number - 1]
         if not written or not rates:
             continue
         kept = min(written, missed_tokens(before, entry))
