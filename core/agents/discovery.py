@@ -1,5 +1,6 @@
 """Finding sessions: all of them, a project's, or the one that a person named."""
 
+import functools
 import itertools
 import math
 import os
@@ -10,15 +11,17 @@ from msgspec import Struct
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.listing_cache import ListingCache
-from ctxtop.core.agents.newest_cache import NewestSearch
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_for, agents
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
+from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp
 from ctxtop.core.model.listing import Listing, Location
 
 # The newest sessions are searched whole for a visit to the project, as far as that goes unnoticed.
-_LISTING_SEARCH_BYTES, _NEWEST_SEARCH_BYTES = 256 << 20, 16 << 20
-_SESSIONS_WORTH_CACHING = 200
+_LISTING_SEARCH_BYTES = 256 << 20
+_NEWEST_SEARCH_BYTES = 16 << 20
+_LISTINGS_PER_FETCH = 200
+_SHORTEST_ID = 8
 _SCRIPT_HANDICAP_SECONDS = 24 * 3600
 
 
@@ -32,12 +35,12 @@ class StoreProblem(Struct, frozen=True):
 class _File(Struct, gc=False):
     agent: Agent
     location: Location
-    status: os.stat_result
+    stamp: FileStamp
 
     @property
     def modified(self) -> float:
         """A database's own time lags behind its log, so its sessions count as just written."""
-        return math.inf if self.location.thread else self.status.st_mtime
+        return math.inf if self.location.thread else self.stamp.modified
 
 
 def list_sessions(
@@ -45,36 +48,43 @@ def list_sessions(
     since: float = 0.0,
     *,
     subagents: bool = False,
+    titles: bool = True,
     problems: list[StoreProblem] | None = None,
 ) -> list[Listing]:
     """The sessions written to after the Unix time `since`, newest first. With no project, everyone's.
 
-    Stores that cannot be read are added to `problems`.
+    Without `titles`, a listing may lack its title, which saves opening its file. Stores that cannot be read
+    are added to `problems`.
     """
     owner = Project(project, _LISTING_SEARCH_BYTES) if project else None
     found = []
-    for agent, listing in _listings(_files(project, problems), since, problems):
+    subagent_files = []
+    files = [file for file in _files(project, problems) if file.modified >= since]
+    for file, listing in _listings(files, problems, titles=titles):
+        agent = file.agent
         if listing.modified < since or (listing.is_subagent and not subagents):
             continue
         if owner is None or owner.owns(agent, listing):
             found.append(listing)
             if subagents:
-                own = (glance(agent, each) for each in agent.subagent_locations(listing.location, since))
-                found.extend(filter(None, own))
+                children = [(agent, child) for child in agent.subagent_locations(listing.location, since)]
+                subagent_files += _newest_first(children)
+    found += [listing for _, listing in _listings(subagent_files, None, titles=titles)]
     return one_of_each(found)
 
 
 def recent_locations(project: Path | None, since: float) -> list[Location]:
     """The sessions and sub-agents written to after a Unix time. With no project, opens no transcript."""
     if project:
-        return [listing.location for listing in list_sessions(project, since, subagents=True)]
+        return [listing.location for listing in list_sessions(project, since, subagents=True, titles=False)]
     found = []
     for file in _files(None, None):
-        agent, location, modified = file.agent, file.location, file.modified
-        if location.thread:
-            modified = listing.modified if (listing := glance(agent, location)) else -math.inf
+        modified = file.modified
+        if file.location.thread:
+            listing = glance(file.agent, file.location)
+            modified = listing.modified if listing else -math.inf
         if modified >= since:
-            found += [location, *agent.subagent_locations(location, since)]
+            found += [file.location, *file.agent.subagent_locations(file.location, since)]
     return found
 
 
@@ -90,13 +100,13 @@ def find_session(name: str | None, project: Path) -> Location:
     """`name` is a path or an id prefix. Without one, the project's newest session."""
     if not name:
         return _newest(project)
-    for path, thread in ((name, ""), name.rpartition("#")[::2]):
+    before_hash, _, after_hash = name.rpartition("#")
+    for path, thread in ((name, ""), (before_hash, after_hash)):
         if path and os.path.exists(os.path.expanduser(path)):
             return Location(Path(path).expanduser().absolute(), thread)
     if "/" in name or os.sep in name or name.endswith((".json", ".jsonl", ".zst", ".db")):
         raise CtxtopError(f"{name} does not exist.")
-    named = _named(name.lower(), project)
-    matches = one_of_each(listing for listing in named if listing.id.lower().startswith(name.lower()))
+    matches = _named(name.lower(), project)
     ids = sorted({listing.id for listing in matches})
     if len(ids) > 1 and name not in ids:
         raise CtxtopError(
@@ -112,14 +122,20 @@ def find_session(name: str | None, project: Path) -> Location:
 def short_ids(sessions: Iterable[Listing]) -> dict[str, str]:
     """For each id, a start that no other shares. Ids that begin with a time need more than usual."""
     ids = sorted({listing.id for listing in sessions})
-    shared = [0, *(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(ids)), 0]  # noqa: RUF071
-    return {id: id[: max(8, shared[place] + 1, shared[place + 1] + 1)] for place, id in enumerate(ids)}
+    lengths = dict.fromkeys(ids, _SHORTEST_ID)
+    for neighbours in itertools.pairwise(ids):
+        shared = len(os.path.commonprefix(neighbours))  # noqa: RUF071
+        for session_id in neighbours:
+            lengths[session_id] = max(lengths[session_id], shared + 1)
+    return {session_id: session_id[:length] for session_id, length in lengths.items()}
 
 
 def nothing_found(project: Path | None, problems: Iterable[StoreProblem] | None = None) -> NothingFound:
     """The error for finding no session, which says where ctxtop looked and what it could not read."""
     places = "".join(f"\n  {agent.title}: {folder}" for agent in agents() for folder in agent.folders())
-    unread = "".join(f"{each.message}\n" for each in (unreadable_stores() if problems is None else problems))
+    if problems is None:
+        problems = unreadable_stores()
+    unread = "".join(f"{problem.message}\n" for problem in problems)
     wider = "`ctxtop sessions --all` lists other projects' sessions, and " if project else ""
     scope = f" for {project}" if project else ""
     return NothingFound(
@@ -156,7 +172,7 @@ def glance(agent: Agent, location: Location, problems: list[StoreProblem] | None
 
 def one_of_each(listings: Iterable[Listing]) -> list[Listing]:
     """Newest first. Of two files with one id, as a move between folders leaves, the one with calls."""
-    ranked = sorted(listings, key=lambda each: (each.prompt_tokens > 0, bool(each.model), each.modified))
+    ranked = sorted(listings, key=lambda found: (found.prompt_tokens > 0, bool(found.model), found.modified))
     best = {(listing.agent, listing.id): listing for listing in ranked}
     return sorted(best.values(), key=lambda listing: listing.modified, reverse=True)
 
@@ -175,69 +191,69 @@ def _locations(project: Path | None, problems: list[StoreProblem] | None) -> Ite
 
 
 def _files(project: Path | None, problems: list[StoreProblem] | None) -> list[_File]:
-    return _dated(_locations(project, problems))
+    return _newest_first(_locations(project, problems))
 
 
-def _dated(locations: Iterable[tuple[Agent, Location]]) -> list[_File]:
-    """Newest first."""
-    files = []
-    for agent, location in locations:
-        try:
-            files.append(_File(agent, location, os.stat(location.path)))
-        except OSError:
-            continue
-    return sorted(files, key=lambda file: file.modified, reverse=True)
+def _newest_first(locations: Iterable[tuple[Agent, Location]]) -> list[_File]:
+    """The files of those sessions that still exist."""
+    files = (_File(agent, location, file_stamp(location.path)) for agent, location in locations)
+    existing = (file for file in files if file.stamp != NO_FILE)
+    return sorted(existing, key=lambda file: file.modified, reverse=True)
 
 
 def _listings(
-    files: list[_File], since: float, problems: list[StoreProblem] | None
-) -> Iterator[tuple[Agent, Listing]]:
-    """Of those files that can be read and were written to after a Unix time."""
-    cache = ListingCache() if len(files) >= _SESSIONS_WORTH_CACHING and not since else None
-    for file in files:
-        if cache and (listing := cache.recall(file.agent.name, file.location, file.status)):
-            yield file.agent, listing
-        elif file.modified >= since and (listing := glance(file.agent, file.location, problems)):
-            if cache:
-                cache.note(listing, file.status)
-            yield file.agent, listing
-    if cache:
-        cache.save()
+    files: list[_File], problems: list[StoreProblem] | None, *, titles: bool
+) -> Iterator[tuple[_File, Listing]]:
+    """The listing of each file that can be read. A caller that stops early spares the rest of the work."""
+    with ListingCache() as cache:
+        for start in range(0, len(files), _LISTINGS_PER_FETCH):
+            batch = files[start : start + _LISTINGS_PER_FETCH]
+            cached = cache.listings((file.location for file in batch), titles=titles)
+            for file in batch:
+                read = functools.partial(glance, file.agent, problems=problems)
+                if file.location.thread:  # A database lists its sessions as quickly as the cache would.
+                    listing = read(file.location)
+                else:
+                    listing = cached.get(file.location) or cache.read(file.location, read)
+                if listing:
+                    yield file, listing
 
 
 def _named(prefix: str, project: Path) -> list[Listing]:
-    """The sessions whose id may start so. Most agents put it in the path, which saves opening every file."""
+    """The sessions whose id starts so. Most agents put the id in the path, which saves opening every file."""
     everything = list(_locations(project, None))
-    likely = [pair for pair in everything if prefix in f"{pair[1].path.name}{pair[1].thread}".lower()]
-    found = [
-        listing for pair in likely if (listing := glance(*pair)) and listing.id.lower().startswith(prefix)
+    likely = [
+        (agent, location)
+        for agent, location in everything
+        if prefix in f"{location.path.name}{location.thread}".lower()
     ]
-    return found or [listing for pair in everything if (listing := glance(*pair))]
+    for candidates in (likely, everything):
+        listings = _listings(_newest_first(candidates), None, titles=False)
+        if matches := [listing for _, listing in listings if listing.id.lower().startswith(prefix)]:
+            return one_of_each(matches)
+    return []
 
 
 def _newest(project: Path) -> Location:
-    """Opens files newest first, and only until the rest are too old to matter."""
+    """Looks at files newest first, and only until the rest are too old to matter."""
     problems: list[StoreProblem] = []
-    search = NewestSearch(project)
-    shortlist = search.shortlist()
-    files = _files(project, problems) if shortlist is None else _dated(shortlist)
-    owner, best = Project(project, _NEWEST_SEARCH_BYTES), None
-    for file in files:
+    files = _files(project, problems)
+    owner = Project(project, _NEWEST_SEARCH_BYTES)
+    best = None
+    for file, listing in _listings(files, problems, titles=False):
         if best and _recency(best) >= file.modified:
             break
-        listing = None if search.rules_out(file.location) else glance(file.agent, file.location, problems)
-        if listing and not listing.is_subagent and owner.owns(file.agent, listing):
-            best = listing if best is None or _recency(listing) > _recency(best) else best
-    if best and best.is_scripted:
-        best = max(_open_to_a_person(owner), key=lambda each: each.modified, default=best)
-    if best and not best.prompt_tokens:
-        name = best.location.path.name
-        twins = (glance(file.agent, file.location) for file in files if file.location.path.name == name)
-        best = one_of_each([best, *(twin for twin in twins if twin and twin.id == best.id)])[0]
-    if shortlist is None:
-        search.remember([(file.agent, file.location) for file in files], best.location if best else None)
+        is_newer = best is None or _recency(listing) > _recency(best)
+        if is_newer and not listing.is_subagent and owner.owns(file.agent, listing):
+            best = listing
     if best is None:
         raise nothing_found(project, problems)
+    if best.is_scripted:
+        best = max(_open_to_a_person(owner), key=lambda listing: listing.modified, default=best)
+    if not best.prompt_tokens:  # It may be the stub that a move to another folder left behind.
+        namesakes = [file for file in files if file.location.path.name == best.location.path.name]
+        twins = [twin for _, twin in _listings(namesakes, None, titles=False) if twin.id == best.id]
+        best = one_of_each([best, *twins])[0]
     return best.location
 
 
@@ -248,7 +264,7 @@ def _recency(listing: Listing) -> float:
 
 def _open_to_a_person(owner: Project) -> Iterator[Listing]:
     for agent in agents():
-        for each in agent.open_sessions() or ():
-            listing = glance(agent, Location(each.path)) if each.path and each.is_interactive else None
+        for opened in agent.open_sessions() or ():
+            listing = glance(agent, Location(opened.path)) if opened.path and opened.is_interactive else None
             if listing and owner.owns(agent, listing):
                 yield listing

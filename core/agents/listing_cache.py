@@ -1,114 +1,93 @@
-"""Listing many sessions again without searching the ends of the files that have not changed.
+"""Listing sessions again without reading the ends of the files that have not changed.
 
-The cache holds none of a transcript's text. For a title it keeps where in the file that text lies.
+A title is a session's text, which the cache must not hold. It holds where in the file the title lies.
 """
 
-import contextlib
-import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ctxtop.core.agents.reading.ends import NAME_SEARCH_BYTES
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
+from ctxtop.core.agents.session_cache import Derived, SessionCache, derive
 from ctxtop.core.model.listing import Listing, Location
 
-_START_BYTES, _END_BYTES = 1 << 17, 1 << 16
+# A title is the first prompt or a name that was given lately, so it is looked for this near either end.
+_END_BYTES = 1 << 18
+_JSON_WHITESPACE = rb"(?: |\\[nrt])+"
+_ELLIPSIS = "…"
 
 
-class _SavedListing(Struct, array_like=True, gc=False):
-    state: tuple[int, int, int]
-    id: str
-    cwd: str
-    other_cwds: tuple[str, ...]
-    model: str
-    prompt_tokens: int
-    is_subagent: bool
-    parent_id: str
-    is_scripted: bool
-    title_at: tuple[int, int] | None
-    """The offset and length of the title as JSON writes it. None if it is not in the file word for word."""
+class _TitlePlace(Struct, array_like=True, gc=False):
+    """A part of a JSON string in a transcript."""
+
+    offset: int
+    length: int
+    is_cut: bool
+    """The title is that part with an ellipsis after it."""
 
 
-class ListingCache:
-    """Serves one listing of all sessions. `save` keeps only the files that were asked about."""
+class _CachedListing(Struct, array_like=True, gc=False):
+    untitled: Listing
+    title_place: _TitlePlace | None
+    """None if the title is not in the file word for word."""
 
+
+class ListingCache(SessionCache[_CachedListing]):
     def __init__(self) -> None:
-        # Another release may describe the same file differently.
-        self._file = cache_file("listings", str(os.stat(__file__).st_mtime_ns))
-        self._current: dict[str, _SavedListing] = {}
-        try:
-            self._earlier = msgspec.msgpack.decode(read_cache(self._file), type=dict[str, _SavedListing])
-        except ValueError:
-            self._earlier = {}
+        super().__init__("listings", _CachedListing)
 
-    def recall(self, agent: str, location: Location, status: os.stat_result) -> Listing | None:
-        """The listing that was noted for a file, if the file is as it was then."""
-        path = str(location.path)
-        saved = self._earlier.get(path)
-        if saved is None or saved.state != _state(status):
-            return None
-        self._current[path] = saved
-        if saved.title_at is None:
-            return None
-        try:
-            title = msgspec.json.decode(b'"%b"' % _read(path, *saved.title_at))
-        except (OSError, ValueError):
-            return None
-        return Listing(
-            id=saved.id,
-            agent=agent,
-            location=location,
-            modified=status.st_mtime,
-            cwd=saved.cwd,
-            title=title,
-            model=saved.model,
-            prompt_tokens=saved.prompt_tokens,
-            is_subagent=saved.is_subagent,
-            other_cwds=saved.other_cwds,
-            parent_id=saved.parent_id,
-            is_scripted=saved.is_scripted,
-        )
+    def listings(self, locations: Iterable[Location], *, titles: bool) -> dict[Location, Listing]:
+        """The listings that are cached. With `titles`, only those whose title can be fetched."""
+        found = {}
+        for location, cached in self.get_many(locations).items():
+            title = _title_at(location.path, cached.title_place) if titles else ""
+            if title is not None:
+                cached.untitled.title = title
+                found[location] = cached.untitled
+        return found
 
-    def note(self, listing: Listing, status: os.stat_result) -> None:
-        """Remember a listing that comes from a JSON Lines file, which had `status` before it was read."""
-        path = str(listing.location.path)
-        if path in self._current or not path.endswith(".jsonl"):
-            return
-        with contextlib.suppress(OSError):
-            self._current[path] = _SavedListing(
-                state=_state(status),
-                id=listing.id,
-                cwd=listing.cwd,
-                other_cwds=listing.other_cwds,
-                model=listing.model,
-                prompt_tokens=listing.prompt_tokens,
-                is_subagent=listing.is_subagent,
-                parent_id=listing.parent_id,
-                is_scripted=listing.is_scripted,
-                title_at=_place_of(listing.title, path, status.st_size),
-            )
-
-    def save(self) -> None:
-        if self._current != self._earlier:
-            with contextlib.suppress(UnicodeError, OverflowError):  # That only costs the shortcut.
-                write_cache(self._file, msgspec.msgpack.encode(self._current))
+    def read(self, location: Location, peek: Callable[[Location], Listing | None]) -> Listing | None:
+        """A listing from the file itself, which is cached for the next time."""
+        derived = derive(peek, location)
+        listing = derived.result
+        if listing:
+            cached = _CachedListing(replace(listing, title=""), _place_of(listing.title, location.path))
+            self.add(location, Derived(cached, derived.dependencies))
+        return listing
 
 
-def _state(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _place_of(title: str, path: str, size: int) -> tuple[int, int] | None:
-    text = msgspec.json.encode(title)[1:-1]
-    ends = [(max(0, size - length), length) for length in (_END_BYTES, NAME_SEARCH_BYTES)]
-    for offset, length in ((0, _START_BYTES), *ends):
-        if (found := _read(path, offset, length).find(text)) >= 0:
-            return offset + found, len(text)
+def _place_of(title: str, path: Path) -> _TitlePlace | None:
+    """Where a title is in a file. Its words may be apart there by line breaks and runs of spaces."""
+    if not title:
+        return _TitlePlace(0, 0, is_cut=False)
+    if path.suffix not in (".json", ".jsonl"):
+        return None
+    try:
+        words = [msgspec.json.encode(word)[1:-1] for word in title.removesuffix(_ELLIPSIS).split(" ")]
+        pattern = re.compile(_JSON_WHITESPACE.join(map(re.escape, words)))
+        for offset in (0, max(0, path.stat().st_size - _END_BYTES)):
+            if found := pattern.search(_read(path, offset, _END_BYTES)):
+                place = _TitlePlace(offset + found.start(), len(found[0]), title.endswith(_ELLIPSIS))
+                return place if _title_at(path, place) == title else None
+    except (OSError, UnicodeError):
+        pass
     return None
 
 
-def _read(path: str, offset: int, length: int) -> bytes:
+def _title_at(path: Path, place: _TitlePlace | None) -> str | None:
+    if place is None:
+        return None
+    try:
+        text = msgspec.json.decode(b'"%b"' % _read(path, place.offset, place.length), type=str)
+    except (OSError, ValueError):
+        return None
+    return re.sub(r"[ \n\r\t]+", " ", text) + (_ELLIPSIS if place.is_cut else "")
+
+
+def _read(path: Path, offset: int, length: int) -> bytes:
     with open(path, "rb", buffering=0) as file:
         file.seek(offset)
         return file.read(length)

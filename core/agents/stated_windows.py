@@ -1,11 +1,15 @@
-"""What an agent has told the hook or the status line of a model's window, which its transcript lacks."""
+"""What an agent has told the hook or the status line of a model's window, which its transcript lacks.
+
+It cannot be worked out again, so it is kept apart from the cache.
+"""
 
 import json
 import os
 import re
 from pathlib import Path
 
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
+from ctxtop.core.base.dependencies import tracked
+from ctxtop.core.base.notes import note_file, read_note, write_note
 
 _ANY_SESSION = ""
 
@@ -17,7 +21,7 @@ def record_window(transcript: str, model: str, window_tokens: int) -> None:
     for path in window_files(transcript):
         windows = _read(path)
         if windows.get(_bare(model)) != window_tokens:
-            write_cache(path, json.dumps(windows | {_bare(model): window_tokens}).encode())
+            write_note(path, json.dumps(windows | {_bare(model): window_tokens}).encode())
 
 
 def window_files(transcript: str) -> list[Path]:
@@ -25,6 +29,7 @@ def window_files(transcript: str) -> list[Path]:
     return [_file_of(transcript), _file_of(_ANY_SESSION)]
 
 
+@tracked
 def stated_window(transcript: str, model: str) -> int:
     """The limit last recorded for the model in that session, or 0."""
     return _read(_file_of(transcript)).get(_bare(model), 0)
@@ -41,7 +46,7 @@ def is_same_model(stated: str, called: str) -> bool:
 
 
 def _file_of(transcript: str) -> Path:
-    return cache_file("windows", transcript and os.path.realpath(transcript))
+    return note_file("windows", transcript and os.path.realpath(transcript))
 
 
 def _bare(model: str) -> str:
@@ -51,6 +56,6 @@ def _bare(model: str) -> str:
 
 def _read(path: Path) -> dict[str, int]:
     try:
-        return {model: size for model, size in json.loads(read_cache(path)).items() if type(size) is int}
+        return {model: size for model, size in json.loads(read_note(path)).items() if type(size) is int}
     except (ValueError, AttributeError):
         return {}

@@ -4,20 +4,42 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from ctxtop.core.agents.discovery import find_session
 from ctxtop.core.agents.registry import agent_for
+from ctxtop.core.agents.session_cache import Derived, SessionCache, derive
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.workers import in_parallel
+from ctxtop.core.model.catalogue import catalogue_stamp
 from ctxtop.core.model.listing import Listing, Location
-from ctxtop.core.session.session import Session, load_session
+
+if TYPE_CHECKING:
+    from ctxtop.core.session.session import Session
 
 Result = TypeVar("Result")
 
 LINES_SUFFIXES = (".jsonl", ".jsonl.zst")
 _SUFFIXES = (".json", *LINES_SUFFIXES)
+
+
+class Analysis(NamedTuple, Generic[Result]):
+    """Work to do on each of many sessions. Its results are cached, so they must hold no text of a session."""
+
+    name: str
+    """Tells its results from others in the cache."""
+    doing: str
+    """What the progress line says."""
+    analyse: Callable[["Session"], Result]
+    """It goes to worker processes, so it is a module's function or a `functools.partial` of one."""
+    result_type: Any
+    """What `analyse` returns, as a type that msgspec can decode."""
+    options: object = None
+    """The arguments and overrides that `analyse` was given. The files that it reads are noted unasked."""
+
+    def cache(self) -> SessionCache[Result]:
+        return SessionCache(self.name, self.result_type, (self.options, catalogue_stamp()))
 
 
 def sessions_named(name: str | Path, project: Path) -> list[Location]:
@@ -32,7 +54,8 @@ def transcripts_in(
     folder: Path, job: Job, suffixes: tuple[str, ...] = _SUFFIXES
 ) -> tuple[list[Listing], list[tuple[Path, str]]]:
     """The main sessions under a folder, and each JSON Lines file that is not one, with the reason."""
-    runs, others = list[Listing](), list[tuple[Path, str]]()
+    runs: list[Listing] = []
+    others: list[tuple[Path, str]] = []
     for parent, subfolders, files in os.walk(folder):
         stems = set()
         for name in sorted(name for name in files if name.lower().endswith(suffixes)):
@@ -53,23 +76,49 @@ def transcripts_in(
 
 
 def analyse_each(
-    analyse: Callable[[Session], Result], locations: Sequence[Location], doing: str, job: Job
+    analysis: Analysis[Result], locations: Sequence[Location], job: Job
 ) -> Iterator[Result | str]:
-    """Each session's result, or why it could not be read. It uses every core where that is quicker."""
-    work = functools.partial(_analysed, analyse)
-    return in_parallel(work, _distinct(locations), doing, job.progress, job.cancelled)
+    """Each session's result in order, or why it could not be read.
+
+    Only the sessions whose result is not cached are read, on every core where that is quicker.
+    """
+    locations = _distinct(locations)
+    with analysis.cache() as cache:
+        cached = cache.get_many(locations)
+        unread = [location for location in locations if location not in cached]
+        work = functools.partial(_analysed, analysis.analyse)
+        fresh = in_parallel(work, unread, analysis.doing, job.progress, job.cancelled)
+        for location in locations:
+            job.check()
+            if location in cached:
+                yield cached.pop(location)
+                continue
+            derived = next(fresh)
+            if isinstance(derived, str):
+                yield derived
+            else:
+                cache.add(location, derived)
+                yield derived.result
 
 
 def _distinct(locations: Sequence[Location]) -> list[Location]:
     """A session counts once, even if it was named by two paths, as through a link."""
+    real_folder = functools.cache(os.path.realpath)  # Many sessions share a folder.
     found: dict[tuple[str, str], Location] = {}
     for location in locations:
-        found.setdefault((os.path.realpath(location.path), location.thread), location)
+        folder, name = os.path.split(location.path)
+        is_link = os.path.islink(location.path)
+        real_path = os.path.realpath(location.path) if is_link else os.path.join(real_folder(folder), name)
+        found.setdefault((real_path, location.thread), location)
     return list(found.values())
 
 
-def _analysed(analyse: Callable[[Session], Result], location: Location) -> Result | str:
+def _analysed(analyse: Callable[["Session"], Result], location: Location) -> Derived[Result] | str:
+    from ctxtop.core.session.session import (
+        load_session,  # A run that finds everything cached needs no reader.
+    )
+
     try:
-        return analyse(load_session(location))
+        return derive(lambda location: analyse(load_session(location)), location)
     except (CtxtopError, OSError) as error:
         return str(error) if str(location.path) in str(error) else f"{location}: {error}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ctxtop.core.base.paths import find_project
@@ -46,21 +45,20 @@ def status_line(
     format: str = DEFAULT_FORMAT,
     given: Override | None = None,
     agent_input: bytes = b"",
-    before_reading: Callable[[], None] | None = None,
 ) -> StatusLine:
-    """The line of `status`, without the document. `before_reading` is called if no saved figures serve."""
-    told = read_status_input(agent_input)
-    with_cost = shows_cost(format) and told.cost_usd is None
+    """The line of `status`, without the document."""
+    from_agent = read_status_input(agent_input)
+    with_cost = shows_cost(format) and from_agent.cost_usd is None
     if not isinstance(session, str | os.PathLike | None):
         from ctxtop.core.integrations.status.measuring import figures_of
 
-        figures = figures_of(session, told, given, with_cost)
-    elif session or not told.transcript or _is_written(told.transcript):
-        path, thread = _locate(os.fspath(session or told.transcript), project)
-        figures = current_figures(path, thread, told, given, with_cost, before_reading)
+        figures = figures_of(session, from_agent, given, with_cost)
+    elif session or not from_agent.transcript or _is_written(from_agent.transcript):
+        path, thread = _locate(os.fspath(session or from_agent.transcript), project)
+        figures = current_figures(path, thread, from_agent, given, with_cost)
     else:
         figures = StatusFigures({})
-    return StatusLine(figures, told, format, time.time())
+    return StatusLine(figures, from_agent, format, time.time())
 
 
 def _is_written(transcript: str) -> bool:

@@ -66,15 +66,17 @@ def tools_across(
     progress: OnProgress | None = None,
 ) -> Page[SurveyTools]:
     """What each tool cost over many sessions, which are paths, id prefixes or folders."""
-    root, locations = find_project(project), []
+    root = find_project(project)
+    locations = []
     if whole_project or all_projects:
         scope = None if all_projects else root
-        if not (locations := [listing.location for listing in list_sessions(scope)]):
+        locations = [listing.location for listing in list_sessions(scope, titles=False)]
+        if not locations:
             raise nothing_found(scope)
     for name in sessions:
         locations += sessions_named(name, root)
     check_sessions(locations, root)
-    survey = survey_tools(locations, PriceList(load_overrides(given)), Job(progress))
+    survey = survey_tools(locations, load_overrides(given), Job(progress))
     return Page(survey, survey_sections(survey))
 
 

@@ -42,14 +42,15 @@ def whatif(
     `sessions` are open sessions, paths, folders or id prefixes. With none, it replays the project's last
     `days` with sub-agents. `compact_at` and `output_cap` are sizes to try, such as `"150k"`.
     """
-    root, found = find_project(project), list[Session | Location]()
+    root = find_project(project)
+    found: list[Session | Location] = []
     named = [sessions] if isinstance(sessions, Session | str | Path) else sessions
     for name in named:
         found += [name] if isinstance(name, Session) else sessions_named(name, root)
     takes_recent = all_projects or not named
     if takes_recent:
         found += _recent(None if all_projects else root, days)
-    check_sessions((each for each in found if isinstance(each, Location)), root)
+    check_sessions((session for session in found if isinstance(session, Location)), root)
     choices = Choices(
         triggers=TRIGGERS if compact_at is None else (parse_size(str(compact_at), "--compact-at"),),
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),

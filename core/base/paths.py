@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from ctxtop.core.base.dependencies import tracked
 from ctxtop.core.base.errors import CtxtopError
 
 PathName = str | os.PathLike[str]
@@ -79,6 +80,7 @@ class FileStamp(NamedTuple):
 NO_FILE = FileStamp(0, 0, 0, 0)
 
 
+@tracked
 def file_stamp(path: PathName) -> FileStamp:
     """The stamp of a file or folder, or `NO_FILE` if it cannot be looked at."""
     try:

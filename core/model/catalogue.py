@@ -1,6 +1,6 @@
 """What genai-prices lists for a model: its window and its prices.
 
-Importing that library takes longer than most commands do, so what it says of a model is kept on disk.
+Importing that library takes longer than most commands do, so what it says of a model is cached.
 """
 
 import functools
@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
-from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.base.cache import Cache
+from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -56,13 +56,13 @@ class ListedModel(Struct):
 @functools.lru_cache(256)
 def listed_model(model: str) -> ListedModel | None:
     """The catalogue's entry for a model, or None if it has none."""
-    file = cache_file("prices", f"{model} {_library_stamp()}")
-    try:
-        return msgspec.json.Decoder(ListedModel | None).decode(read_cache(file))
-    except ValueError:
-        info = _look_up(model)
+    cache = Cache("prices")
+    state = str(catalogue_stamp())
+    if saved := cache.get(model, state):
+        return msgspec.json.Decoder(ListedModel | None).decode(saved)
+    info = _look_up(model)
     listed = _converted(info) if info else None
-    write_cache(file, msgspec.json.encode(listed))
+    cache.put(model, state, msgspec.json.encode(listed))
     return listed
 
 
@@ -73,11 +73,12 @@ def listed_window(model: str) -> int | None:
 
 
 @functools.cache
-def _library_stamp() -> str:
-    """Changes when the library or this file is upgraded."""
+def catalogue_stamp() -> FileStamp:
+    """The stamp of the library's data, which changes when the library is upgraded."""
     spec = PathFinder.find_spec("genai_prices")
-    files = (__file__, os.path.join(os.path.dirname(spec.origin), "data.py")) if spec and spec.origin else ()
-    return str([stamp_of(file) for file in files])
+    if spec is None or spec.origin is None:
+        return NO_FILE
+    return file_stamp(os.path.join(os.path.dirname(spec.origin), "data.py"))
 
 
 def _look_up(model: str) -> "ModelInfo | None":
@@ -95,7 +96,7 @@ def _look_up(model: str) -> "ModelInfo | None":
 
 def _converted(info: "ModelInfo") -> ListedModel:
     if isinstance(info.prices, list):
-        periods = [_period(each.prices, each.constraint) for each in info.prices]
+        periods = [_period(dated.prices, dated.constraint) for dated in info.prices]
     else:
         periods = [_period(info.prices, None)]
     # The library dates a service's prices from when it began to list them, so today's ratio is used.
@@ -119,7 +120,7 @@ def _period(prices: Any, constraint: Any) -> PricePeriod:
     if hasattr(constraint, "start_date"):
         period.start_date = constraint.start_date.isoformat()
     elif constraint:
-        period.hours = _utc_clock(constraint.start_time), _utc_clock(constraint.end_time)
+        period.hours = (_utc_clock(constraint.start_time), _utc_clock(constraint.end_time))
     return period
 
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import MISSING, Stamp, data_home, stamp_of
+from ctxtop.core.base.paths import NO_FILE, FileStamp, data_home, file_stamp
 
 WINDOW_VARIABLE = "CTXTOP_WINDOW"
 
@@ -66,7 +66,7 @@ def overrides_file() -> Path:
 def load_overrides(given: Override | None = None) -> Overrides:
     """The user's file, the environment and `given`, each of which wins over the one before."""
     path = overrides_file()
-    by_pattern = list(_tables_in(path, stamp_of(path)).items())
+    by_pattern = list(_tables_in(path, file_stamp(path)).items())
     if window := os.environ.get(WINDOW_VARIABLE):
         by_pattern.append(("*", Override(window=parse_size(window, WINDOW_VARIABLE))))
     if given and given != NO_OVERRIDE:
@@ -78,8 +78,8 @@ def load_overrides(given: Override | None = None) -> Overrides:
 
 
 @functools.lru_cache(1)  # The app asks on every key press.
-def _tables_in(path: Path, stamp: Stamp) -> dict[str, Override]:
-    if stamp == MISSING:
+def _tables_in(path: Path, stamp: FileStamp) -> dict[str, Override]:
+    if stamp == NO_FILE:
         return {}
     try:
         return msgspec.toml.decode(path.read_text("utf-8-sig"), type=dict[str, Override])

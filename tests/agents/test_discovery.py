@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core.agents import active_sessions, discovery, newest_cache
+from ctxtop.core.agents import active_sessions, discovery
 from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.claude_code.settings import slug
 from ctxtop.core.agents.discovery import find_session, list_sessions, unreadable_stores
@@ -64,18 +64,19 @@ def test_a_subfolder_does_not_rename_the_project(project, home):
 
 
 def test_many_sessions_are_listed_again_from_a_cache_that_holds_no_text(project, home, monkeypatch):
-    monkeypatch.setattr(discovery, "_SESSIONS_WORTH_CACHING", 1)
     grown, named = session(home, "grown", project), session(home, "named", project, project / "src", age=5)
     with named.open("a") as file:
         file.write(json.dumps({"type": "custom-title", "customTitle": 'The "Zanzibar" fix'}) + "\n")
     escaped = session(home, "escaped")
     escaped.write_text(record("user", project, message={"content": "Café"}) + "\n")
     first = list_sessions()
-    (cache,) = (data_home() / "listings").iterdir()
+    cache = data_home() / "cache.db"
     assert b"Hello" not in cache.read_bytes() and b"Zanzibar" not in cache.read_bytes()
 
     opened, glance = [], discovery.glance
-    monkeypatch.setattr(discovery, "glance", lambda *given: opened.append(given[1].path) or glance(*given))
+    monkeypatch.setattr(
+        discovery, "glance", lambda agent, at, **more: opened.append(at.path) or glance(agent, at, **more)
+    )
     assert (list_sessions(), opened) == (first, [escaped])
     append(grown, project, 7000)
     assert {each.id: each.prompt_tokens for each in list_sessions()}["grown"] == 7000
@@ -189,18 +190,17 @@ def test_a_store_that_cannot_be_read_is_reported(project, home, ctxtop):
     assert (result.code, len(result.json["sessions"]), "opencode.db" in result.err) == (0, 1, True)
 
 
-def test_the_newest_among_many_is_found_again_without_listing_them(tmp_path, project, home, monkeypatch):
-    monkeypatch.setattr(newest_cache, "_FEW_SESSIONS", 2)
+def test_the_newest_among_many_is_found_again_without_opening_them(tmp_path, project, home, monkeypatch):
     older, newer = session(home, "older", project, age=90), session(home, "newer", project, age=60)
     visitor = session(home, "visitor", tmp_path, folder="other", age=30)
     assert find_session(None, project).path == newer
     with monkeypatch.context() as patch:
-        patch.setattr(discovery, "locations_of", None)
+        patch.setattr(discovery, "glance", lambda *_, **__: pytest.fail("A transcript was opened."))
         assert find_session(None, project).path == newer
-        for age, path in ((20, older), (10, visitor)):
-            append(path, project)
-            os.utime(path, (time.time() - age,) * 2)
-            assert find_session(None, project).path == path
+    for age, path in ((20, older), (10, visitor)):
+        append(path, project)
+        os.utime(path, (time.time() - age,) * 2)
+        assert find_session(None, project).path == path
     assert session(home, "fresh", project, folder="new") == find_session(None, project).path
     (home / ".claude/projects/new/fresh.jsonl").unlink()
     assert find_session(None, project).path == visitor

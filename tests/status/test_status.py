@@ -167,9 +167,9 @@ def modules_of_status(path, *flags):
 def test_later_runs_import_nothing_heavy(tmp_path):
     claude, path = grow(Claude(), 2), tmp_path / "s.jsonl"
     modules_of_status(claude.write(path))
-    heavy = {"rich", "genai_prices", "tiktoken", "sqlite3", "inspect", "dataclasses", "shutil"}
+    heavy = {"rich", "genai_prices", "tiktoken", "dataclasses", "shutil"}
     assert modules_of_status(grow(claude, 1).write(path)) & {*heavy, "argparse"} == set()
-    assert modules_of_status(path, "--format", "fill") & {*heavy, "msgspec"} == set()
+    assert modules_of_status(path, "--format", "fill") & {*heavy, "msgspec", "inspect"} == set()
 
 
 def test_an_unchanged_session_still_follows_the_clock_and_the_agent(tmp_path, monkeypatch, resumes):
@@ -251,10 +251,9 @@ def test_a_slow_session_that_cannot_be_resumed_is_read_once_for_each_change(
 def test_what_is_kept_holds_no_text_and_may_be_damaged(tmp_path, home):
     path = short_session(Claude()).write(tmp_path / "s.jsonl")
     first = status(path)
-    (kept,) = (home / "ctxtop/status").iterdir()
+    kept = home / "ctxtop/cache.db"
     whole = kept.read_bytes()
     assert not any(word in whole for word in (b"checkout", b"access.log", b"refund"))
-    place = b"\n" + whole.partition(b"\n")[2]
-    for damage in (b"", b"[1]", whole[:99], whole[:-9], place[:-9], place.replace(b"entries", b"Entries")):
+    for damage in (b"", b"[1]", whole[:99], whole[:-9], whole.replace(b"claude", b"Claude")):
         kept.write_bytes(damage)
         assert status(path) == first

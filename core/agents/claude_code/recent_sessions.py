@@ -1,6 +1,5 @@
 """What the person's newest sessions show of the window that their plan gives."""
 
-import contextlib
 import functools
 import heapq
 import itertools
@@ -9,17 +8,22 @@ from pathlib import Path
 
 import msgspec
 
-from ctxtop.core.agents.claude_code.files import FIELD_BYTES, tail_records
 from ctxtop.core.agents.claude_code.schema import RECORD
 from ctxtop.core.agents.json_values import at
-from ctxtop.core.agents.reading.ends import last_lines
+from ctxtop.core.agents.reading.ends import last_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import entries_of
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
+from ctxtop.core.base.cache import Cache
+from ctxtop.core.base.dependencies import tracked
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.base.paths import file_stamp
 
-_PROJECTS_COMPARED, _SESSIONS_COMPARED, _LINES_COMPARED = 10, 20, 2000
+_PROJECTS_COMPARED = 10
+_SESSIONS_COMPARED = 20
+_LINES_COMPARED = 2000
+_TYPE_FIELD_BYTES = 1024  # A record's type is this near its start.
+_IN_MEMORY_SECONDS = 10
+_CACHED_SECONDS = 600
 
 
 class SessionEnd(msgspec.Struct):
@@ -40,38 +44,44 @@ def ends_of_recent_sessions(transcript: Path) -> list[SessionEnd]:
     Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.
     """
     projects = transcript.parent.parent
-    return _recent_ends(str(projects), int(time.monotonic() // 10)) if projects.name == "projects" else []
+    return _recent_ends(str(projects)) if projects.name == "projects" else []
+
+
+@tracked
+def _recent_ends(projects: str) -> list[SessionEnd]:
+    return _cached_ends(projects, int(time.monotonic() // _IN_MEMORY_SECONDS))
 
 
 @functools.lru_cache(4)
-def _recent_ends(projects: str, _period: int) -> list[SessionEnd]:
-    """Kept on disk too, for ten minutes or until a session starts, since `status` asks on every run."""
-    stamps = sorted(((stamp_of(entry.path), entry.path) for entry in entries_of(projects)), reverse=True)
-    newest = stamps[:_PROJECTS_COMPARED]
-    file, state = cache_file("plans", projects), ascii((newest, time.time() // 600))
-    with contextlib.suppress(ValueError):
-        kept_state, kept = msgspec.json.decode(read_cache(file), type=tuple[str, list[SessionEnd]])
-        if kept_state == state:
-            return kept
-    paths = [each.path for _, folder in newest for each in entries_of(folder) if each.name.endswith(".jsonl")]
-    chosen = heapq.nlargest(_SESSIONS_COMPARED, paths, key=stamp_of)
-    ends = [end for path in chosen if (end := _end_of(Path(path)))]
-    write_cache(file, msgspec.json.encode((state, ends)))
+def _cached_ends(projects: str, _period: int) -> list[SessionEnd]:
+    """`status` asks on every run, so the answer stands until a session starts or some minutes pass."""
+    stamps = {entry.path: file_stamp(entry.path) for entry in entries_of(projects)}
+    folders = heapq.nlargest(_PROJECTS_COMPARED, stamps, key=stamps.__getitem__)
+    state = ascii(([stamps[folder] for folder in folders], time.time() // _CACHED_SECONDS))
+    cache = Cache("plans")
+    if saved := cache.get(projects, state):
+        return msgspec.json.decode(saved, type=list[SessionEnd])
+    paths = [file.path for folder in folders for file in entries_of(folder) if file.name.endswith(".jsonl")]
+    newest = heapq.nlargest(_SESSIONS_COMPARED, paths, key=file_stamp)
+    ends = [end for path in newest if (end := _end_of(Path(path)))]
+    cache.put(projects, state, msgspec.json.encode(ends))
     return ends
 
 
 def _end_of(path: Path) -> SessionEnd | None:
     try:
-        replies = (each for each in tail_records(path) if each.type == "assistant" and not each.is_sidechain)
+        records = decode_lines(lines_with(b'"usage"', path), RECORD)
+        replies = (record for record in records if record.type == "assistant" and not record.is_sidechain)
         reply = next(replies, None)
         lines = itertools.islice(last_lines(path), _LINES_COMPARED)
-        boundary = next((line for line in lines if b'"compact_boundary"' in line[:FIELD_BYTES]), b"")
+        boundary = next((line for line in lines if b'"compact_boundary"' in line[:_TYPE_FIELD_BYTES]), b"")
     except (OSError, CtxtopError):
         return None
     if not reply or not reply.message or not reply.message.usage or not path.name.isprintable():
         return None
-    figures = next((each.compact_metadata for each in decode_lines([boundary], RECORD)), None)
-    before = size if isinstance(size := at(figures, "preTokens"), int) else 0
+    figures = next((record.compact_metadata for record in decode_lines([boundary], RECORD)), None)
+    stated_size = at(figures, "preTokens")
+    before = stated_size if isinstance(stated_size, int) else 0
     return SessionEnd(
         file_name=path.name,
         model=reply.message.model or "",

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.many_sessions import analyse_each
+from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
 from ctxtop.core.analysis.prices.money import total
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.tools.rent import Rent, tool_rent
@@ -13,6 +14,8 @@ from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
+from ctxtop.core.session.overrides import Overrides
+from ctxtop.core.session.session import Session
 
 
 class ToolUsage(Struct):
@@ -41,21 +44,34 @@ class SurveyTools(Document):
     """Why each of the others could not be read."""
 
 
-def survey_tools(locations: Sequence[Location], prices: PriceList, job: Job) -> SurveyTools:
-    tools, servers, skipped = dict[str, ToolUsage](), dict[str, ToolUsage](), list[str]()
+class _SessionRents(NamedTuple):
+    tools: list[Rent]
+    servers: list[Rent]
+
+
+def survey_tools(locations: Sequence[Location], overrides: Overrides, job: Job) -> SurveyTools:
+    rents_of = functools.partial(_rents_of, prices=PriceList(overrides))
+    analysis = Analysis("tools", "Reading sessions", rents_of, _SessionRents, options=overrides)
+    tools: dict[str, ToolUsage] = {}
+    servers: dict[str, ToolUsage] = {}
+    skipped = []
     read = 0
-    rent_of = functools.partial(tool_rent, number=None, prices=prices, quick=True)
-    for found in analyse_each(rent_of, locations, "Reading sessions", job):
+    for found in analyse_each(analysis, locations, job):
         if isinstance(found, str):
             skipped.append(found)
             continue
         read += 1
-        for uses, rents in ((tools, found.tools), (servers, found.servers)):
+        for usages, rents in ((tools, found.tools), (servers, found.servers)):
             for rent in rents:
-                _add(uses.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent)
+                _add(usages.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent)
     if not read:
         raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
     return SurveyTools(read, tools=_dearest_first(tools), servers=_dearest_first(servers), skipped=skipped)
+
+
+def _rents_of(session: Session, prices: PriceList) -> _SessionRents:
+    rent = tool_rent(session, None, prices, quick=True)
+    return _SessionRents(rent.tools, rent.servers)
 
 
 def _add(usage: ToolUsage, rent: Rent) -> None:
@@ -64,7 +80,9 @@ def _add(usage: ToolUsage, rent: Rent) -> None:
     if rent.definition_tokens is None:
         return
     if not usage.sessions_offered:
-        usage.definition_tokens, usage.deferred, usage.rent_usd = rent.definition_tokens, rent.deferred, 0
+        usage.definition_tokens = rent.definition_tokens
+        usage.deferred = rent.deferred
+        usage.rent_usd = 0
     usage.sessions_offered += 1
     usage.sessions_never_called += not rent.calls
     usage.never_called_share = usage.sessions_never_called / usage.sessions_offered

@@ -10,11 +10,17 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.agents.setup import Setting, Setup
-from ctxtop.core.analysis.many_sessions import analyse_each
+from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
 from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
-from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, usage_key
-from ctxtop.core.analysis.whatif.trial import Choices, ReplayedSession, SessionTrial, try_changes
+from ctxtop.core.analysis.whatif.standing import StandingCost, Subject
+from ctxtop.core.analysis.whatif.trial import (
+    Choices,
+    ReplayedSession,
+    SessionTrial,
+    try_changes,
+    usage_digest,
+)
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
@@ -43,12 +49,13 @@ def rank_changes(
     trial_of = functools.partial(
         try_changes, choices=choices, overrides=overrides, prices=PriceList(overrides)
     )
-    unread = [each for each in sessions if isinstance(each, Location)]
-    replayed, skipped, tallies = list[ReplayedSession](), list[str](), dict[str, _Tally]()
-    for trial in itertools.chain(
-        (trial_of(each) for each in sessions if isinstance(each, Session)),
-        analyse_each(trial_of, unread, "Replaying sessions", job),
-    ):
+    analysis = Analysis("whatif", "Replaying sessions", trial_of, SessionTrial | None, (choices, overrides))
+    already_open = [session for session in sessions if isinstance(session, Session)]
+    unread = [session for session in sessions if isinstance(session, Location)]
+    replayed: list[ReplayedSession] = []
+    skipped: list[str] = []
+    tallies: dict[str, _Tally] = {}
+    for trial in itertools.chain(map(trial_of, already_open), analyse_each(analysis, unread, job)):
         if isinstance(trial, str):
             skipped.append(trial)
         elif trial:
@@ -75,10 +82,10 @@ class _Tally:
         self._totals: dict[tuple[ChangeKind, int], SettingChange] = {}
         self._standing: dict[Subject, StandingCost] = defaultdict(StandingCost)
         self._offered_in: dict[Subject, int] = defaultdict(int)
-        self._used: set[Subject] = set()
+        self._used: set[int] = set()
 
     def add(self, trial: SessionTrial) -> None:
-        self._newest = max(self._newest, trial, key=lambda each: each.ended)
+        self._newest = max(self._newest, trial, key=lambda trial: trial.ended)
         self._used |= trial.used
         for change in trial.changes:
             if change.window_tokens:
@@ -103,14 +110,18 @@ class _Tally:
 
     def changes(self) -> Iterator[SettingChange]:
         """The changes as a person would make them: one trigger, and unused skills together."""
+        triggers = []
         for change in self._totals.values():
             change.agent_title = self._agent.title
             change.setting = self._setting(change.kind, change.size)
             if change.kind != "auto_compact_size":
                 yield change
-        if triggers := [c for c in self._totals.values() if c.kind == "auto_compact_size" and c.setting]:
+            elif change.setting:
+                triggers.append(change)
+        if triggers:
             best = max(triggers, key=SettingChange.worth)
-            close = (each for each in triggers if 0 < best.saving_usd * _NEARLY_AS_GOOD <= each.saving_usd)
+            enough = best.saving_usd * _NEARLY_AS_GOOD
+            close = (trigger for trigger in triggers if 0 < enough <= trigger.saving_usd)
             yield max(close, key=lambda change: change.size, default=best)
         yield from self._removals()
 
@@ -129,16 +140,17 @@ class _Tally:
                 return Setting(self._agent.compact_command) if self._agent.compact_command else None
 
     def _removals(self) -> Iterator[SettingChange]:
-        setup, unused = self._setup, defaultdict[str, list[Subject]](list)
-        for subject in sorted(self._standing, key=lambda each: -self._standing[each].token_calls):
-            if usage_key(subject) not in self._used:
+        setup = self._setup
+        unused: dict[str, list[Subject]] = defaultdict(list)
+        for subject in sorted(self._standing, key=lambda subject: -self._standing[subject].token_calls):
+            if usage_digest(subject) not in self._used:
                 unused[subject[0]].append(subject)
         for subject in unused["server"]:
             yield self._removal("drop_server", [subject], setup.server_off_setting(subject[1]))
         for subject in unused["memory"]:
             yield self._removal("drop_memory", [subject], setup.memory_off_setting(subject[1]))
         tools = [
-            each for each in unused["tools"] if self._standing[each].calls >= _CALLS_TO_CALL_A_TOOL_UNUSED
+            tool for tool in unused["tools"] if self._standing[tool].calls >= _CALLS_TO_CALL_A_TOOL_UNUSED
         ]
         yield from self._joint_removal("drop_skills", unused["skills"], setup.skill_off_setting)
         yield from self._joint_removal("drop_tools", tools, setup.tool_off_setting)

@@ -1,5 +1,6 @@
 """Trying every change on one session."""
 
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +11,13 @@ from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.analysis.whatif import habits, trimming
 from ctxtop.core.analysis.whatif.change import SettingChange
 from ctxtop.core.analysis.whatif.replay import Replay
-from ctxtop.core.analysis.whatif.standing import StandingCost, Subject, standing_costs, subjects_used
+from ctxtop.core.analysis.whatif.standing import (
+    StandingCost,
+    Subject,
+    standing_costs,
+    subjects_used,
+    usage_key,
+)
 from ctxtop.core.session.limits import limits_at
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.session import Session
@@ -43,13 +50,16 @@ class ReplayedSession(Struct):
 
 
 class SessionTrial(NamedTuple):
+    """It is cached, so it holds no text of the session."""
+
     session: ReplayedSession
     origin: Origin
     ended: str
     """The time of its last call."""
     changes: list[SettingChange]
     standing: dict[Subject, StandingCost]
-    used: set[Subject]
+    used: set[int]
+    """The `usage_digest` of each server, tool and skill that the session called."""
 
 
 def try_changes(
@@ -82,15 +92,22 @@ def try_changes(
         ended=entries[-1].call.timestamp,
         changes=[change for change in changes if change.times or change.saving_usd],
         standing=standing_costs(session, replay.carrying),
-        used=subjects_used(session),
+        used=set(map(usage_digest, subjects_used(session))),
     )
 
 
+def usage_digest(subject: Subject) -> int:
+    """Stands for a subject in the cache, since any word of a prompt after `/` or `$` may name a skill."""
+    return zlib.crc32(ascii(usage_key(subject)).encode())
+
+
 def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[SettingChange]:
-    session, peak = replay.session, replay.session.ledger.peak
+    session = replay.session
+    peak = session.ledger.peak
     for trigger in (trigger for trigger in triggers if trigger < peak):
         limits = limits_at(session, len(session.ledger.entries), replay.overrides)
         if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
             change = habits.compacting_at(replay, trigger)
-            change.size, change.window_tokens = trigger, limits.window_tokens or 0
+            change.size = trigger
+            change.window_tokens = limits.window_tokens or 0
             yield change

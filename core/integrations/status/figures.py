@@ -36,9 +36,9 @@ def read_status_input(data: bytes) -> StatusInput:
     if not data.strip():
         return StatusInput()
     try:
-        given = json.loads(data)
+        values = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise CtxtopError(f"Standard input is not an agent's status-line JSON: {error}") from None
-    if not isinstance(given, dict):
+    if not isinstance(values, dict):
         raise CtxtopError("Standard input is not an agent's status-line JSON: it is not an object.")
-    return status_input(given)
+    return status_input(values)

@@ -1,21 +1,19 @@
-"""What `status` keeps of a session between runs. It holds no messages.
+"""What `status` caches of a session between runs: its figures, and the place from which to read on.
 
 While nothing has changed, the last run's figures are the answer, and no reader or ledger is even imported.
-The file is those figures as a line of JSON, and then the place from which to read on.
 """
 
 import json
 import os
 import time
 import zlib
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctxtop.core.agents.status_input import StatusInput
 from ctxtop.core.analysis.advice.decision import Situation
 from ctxtop.core.analysis.advice.pace import CallsLeft
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
-from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.base.cache import Cache
+from ctxtop.core.base.paths import database_stamp, file_stamp
 from ctxtop.core.integrations.status.figures import StatusFigures
 
 if TYPE_CHECKING:
@@ -31,55 +29,48 @@ class _SavedFigures(NamedTuple):
     figures: StatusFigures
     time: float
     inputs: str
-    """The transcript's state, the arguments and the environment that gave them."""
-    settings_stamps: dict[str, list[int]]
+    """The transcript's stamp, the arguments and the environment that gave them."""
+    settings_stamps: dict[str, str]
 
     def still_hold(self, inputs: str, now: float) -> bool:
         return (
             inputs == self.inputs
             and 0 <= now - self.time < _LONGEST_REUSE_SECONDS
-            and all(stamp_of(file) == tuple(stamp) for file, stamp in self.settings_stamps.items())
+            and all(str(file_stamp(file)) == stamp for file, stamp in self.settings_stamps.items())
         )
 
 
 def current_figures(
-    path: str,
-    thread: str,
-    told: StatusInput,
-    given: "Override | None",
-    with_cost: bool,
-    before_reading: Callable[[], None] | None,
+    path: str, thread: str, agent_input: StatusInput, override: "Override | None", with_cost: bool
 ) -> StatusFigures:
     """A session's figures: the last run's if they still hold, and else read on from where it stopped."""
-    path, started = os.path.realpath(path), time.time()
-    file = cache_file("status", f"{path}#{thread}")
-    line, _, place = read_cache(file).partition(b"\n")
-    # A database's newest rows are in the log beside it. This file changes when ctxtop is upgraded.
-    stamps = [stamp_of(each) for each in (path, f"{path}-wal", __file__)]
+    started = time.time()
+    path = os.path.realpath(path)
     environment = zlib.crc32(ascii(sorted(os.environ.items())).encode())
-    inputs = repr((stamps, environment, told.model, told.window_tokens, given, with_cost))
-    if (saved := _decoded(line)) and saved.still_hold(inputs, started):
+    arguments = (agent_input.model, agent_input.window_tokens, override, with_cost)
+    inputs = repr((database_stamp(path), environment, arguments))
+
+    # The entry is a line of JSON and then the place, which is of use even when the figures are out of date.
+    cache = Cache("status")
+    key = f"{path}#{thread}"
+    line, _, place = (cache.get(key) or b"").partition(b"\n")
+    if line and (saved := _decoded(line)).still_hold(inputs, started):
         return saved.figures
 
-    if before_reading:
-        before_reading()
     from ctxtop.core.integrations.status.measuring import read_on
 
-    measurement = read_on(path, thread, place, told, given, with_cost)
+    measurement = read_on(path, thread, place, agent_input, override, with_cost)
     if measurement.place or time.time() - started > _SLOW_SECONDS:
-        settings_stamps = {str(each): list(stamp_of(each)) for each in measurement.settings_files}
+        settings_stamps = {str(file): str(file_stamp(file)) for file in measurement.settings_files}
         saved = _SavedFigures(measurement.figures, started, inputs, settings_stamps)
-        write_cache(file, json.dumps(saved).encode() + b"\n" + measurement.place)
+        cache.put(key, "", json.dumps(saved).encode() + b"\n" + measurement.place)
     return measurement.figures
 
 
-def _decoded(line: bytes) -> _SavedFigures | None:
-    """None for a missing or damaged file. JSON gives each named tuple back as a list."""
-    try:
-        saved = _SavedFigures(*json.loads(line))
-        figures = StatusFigures(*saved.figures)
-        calls_left = CallsLeft(*figures.calls_left) if figures.calls_left else None
-        situation = Situation(*figures.situation) if figures.situation else None
-    except (ValueError, TypeError):
-        return None
+def _decoded(line: bytes) -> _SavedFigures:
+    """JSON gives each named tuple back as a list. It is used here since msgspec is slow to import."""
+    saved = _SavedFigures(*json.loads(line))
+    figures = StatusFigures(*saved.figures)
+    calls_left = CallsLeft(*figures.calls_left) if figures.calls_left else None
+    situation = Situation(*figures.situation) if figures.situation else None
     return saved._replace(figures=figures._replace(calls_left=calls_left, situation=situation))

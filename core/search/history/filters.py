@@ -1,25 +1,19 @@
 """A cached Bloom filter for each large transcript, so that a search need not read those that lack its words.
 
 A filter holds no text. It has one bit for each hash of four bytes in a row, so it also rules out parts of
-words. The bit is set where the transcript has no such bytes: a filter that a crash left short or zeroed
-then rules out less, and never too much.
+words.
 """
 
-import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import BinaryIO
 
-from ctxtop.core.base.cache_files import cache_name, prepare_folder, replace_file
+from ctxtop.core.base.cache import Cache, Entry
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.paths import file_stamp
 from ctxtop.core.search.transcripts.probes import Probes, folded_pieces
 
-_VERSION = 2  # Raise it when the hash or `folded_pieces` changes.
 _GRAM = 4
 _MULTIPLIER = 0x9E3779B1  # Fibonacci hashing: the top bits of the 32-bit product are the hash.
 _MOST_HASH_BITS = 23
@@ -37,7 +31,7 @@ class Filters:
 
     def __init__(self, probes: Probes) -> None:
         self._probes = probes
-        self._folder = data_home() / "history"
+        self._cache = Cache("history")
         self._possible: dict[str, int | None] = {}
         self._wanted: dict[str, int] = {}  # Sizes, by path.
 
@@ -50,54 +44,39 @@ class Filters:
 
     def _count_possible(self, path: str) -> int | None:
         """None if the file has no filter of its present content."""
-        try:
-            status = os.stat(path)
-        except OSError:
+        stamp = file_stamp(path)
+        if stamp.size < _SMALLEST_FILE:
             return None
-        if status.st_size < _SMALLEST_FILE:
-            return None
-        with suppress(OSError), open(self._file_for(path), "rb", buffering=0) as file:
-            header = _header(path, status)
-            start = file.read(len(header) + 1)
-            if start[:-1] == header:
-                return self._probes.count_possible(partial(_may_hold, file, len(start), start[-1]))
-            if time.time() - status.st_mtime < _STILL_GROWING_SECONDS:
-                return None  # A new filter would be out of date again at its next call.
-        self._wanted[path] = status.st_size
+        if bloom_filter := self._cache.get(path, str(stamp)):
+            return self._probes.count_possible(partial(_may_hold, bloom_filter))
+        # The filter of a session that is in use would be out of date again at its next call.
+        is_growing = time.time() - stamp.modified < _STILL_GROWING_SECONDS
+        if not (is_growing and path in self._cache):
+            self._wanted[path] = stamp.size
         return None
 
     def build_missing(self, job: Job) -> None:
-        """Writes the filters that this search lacked, on every core, for a limited time."""
+        """Saves the filters that this search lacked. It builds them on every core, for a limited time."""
         if sum(self._wanted.values()) < _WORTH_BUILDING:
             return
-        try:
-            prepare_folder(self._folder)
-        except OSError:
-            return  # The search has its answer all the same.
         from ctxtop.core.base.workers import in_parallel
 
         deadline = time.monotonic() + _BUILD_SECONDS
-        tasks = [(path, self._file_for(path)) for path in self._wanted]
-        for _ in in_parallel(_build, tasks, "Preparing for later searches", job.progress, job.cancelled):
+        doing = "Preparing for later searches"
+        for entry in in_parallel(_build, list(self._wanted), doing, job.progress, job.cancelled):
+            if entry:
+                self._cache.put(*entry)
             if time.monotonic() > deadline:
                 break
 
-    def _file_for(self, path: str) -> str:
-        return f"{self._folder}{os.sep}{cache_name(path)}"
 
-
-def _build(task: tuple[str, str]) -> None:
-    """Writes the filter of the first file to the second."""
-    path, filter_file = task
-    with suppress(OSError, CtxtopError):  # Each search names what it cannot read.
-        status = os.stat(path)  # Before reading, so that a write in between outdates the filter.
-        replace_file(Path(filter_file), _header(path, status) + _filter(folded_pieces(path), status.st_size))
-
-
-def _header(path: str, status: os.stat_result) -> bytes:
-    """What a filter starts with while its file is unchanged. A copy can keep the time of writing."""
-    stamp = f"{_VERSION} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} "
-    return stamp.encode() + os.fsencode(path) + b"\0"
+def _build(path: str) -> Entry | None:
+    """A file's filter, or None if it cannot be read. Each search names such files itself."""
+    stamp = file_stamp(path)  # Before reading, so that a write in between outdates the filter.
+    try:
+        return Entry(path, str(stamp), _filter(folded_pieces(path), stamp.size))
+    except (OSError, CtxtopError):
+        return None
 
 
 def _filter(pieces: Iterator[bytes], file_size: int) -> bytes:
@@ -115,16 +94,17 @@ def _filter(pieces: Iterator[bytes], file_size: int) -> bytes:
     # Text repeats itself, so shorter hashes are usually enough. Joining neighbours drops a hash's last bit.
     needed = max(int(numpy.count_nonzero(found)), 1) * _BITS_PER_GRAM
     while len(found) >= 2 * needed:
-        found, hash_bits = found.view(numpy.uint16) != 0, hash_bits - 1
-    return bytes([hash_bits]) + numpy.packbits(~found, bitorder="little").tobytes()
+        found = found.view(numpy.uint16) != 0
+        hash_bits -= 1
+    return bytes([hash_bits]) + numpy.packbits(found, bitorder="little").tobytes()
 
 
-def _may_hold(file: BinaryIO, start: int, hash_bits: int, text: bytes) -> bool:
-    """Looks up each four bytes of a text in the filter whose bits begin at `start`."""
+def _may_hold(bloom_filter: bytes, text: bytes) -> bool:
+    """Whether the filter has the bit of every four bytes in a row of the text."""
+    hash_bits = bloom_filter[0]
     for at in range(len(text) - _GRAM + 1):
         product = int.from_bytes(text[at : at + _GRAM], "little") * _MULTIPLIER & 0xFFFFFFFF
-        byte, bit = divmod(product << hash_bits >> 32, 8)
-        file.seek(start + byte)
-        if int.from_bytes(file.read(1)) >> bit & 1:
+        byte, bit = divmod(product >> (32 - hash_bits), 8)
+        if not bloom_filter[1 + byte] >> bit & 1:
             return False
     return True

@@ -5,6 +5,7 @@ import random
 import pytest
 import zstandard
 
+from ctxtop.core.base.cache import cache_path
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
@@ -35,10 +36,6 @@ def build(path, job=None):
 
 def is_ruled_out(path, query, least=1):
     return filters_for(query).rule_out(str(path), least)
-
-
-def saved_filters():
-    return list((data_home() / "history").glob("*"))
 
 
 @pytest.fixture
@@ -112,22 +109,20 @@ def test_a_session_gets_a_new_filter_once_it_has_stopped_growing(transcript, age
 @pytest.mark.parametrize("fill", [b"", b"\0"])
 def test_a_filter_that_a_crash_left_short_or_zeroed_hides_nothing(transcript, fill):
     build(transcript)
-    (file,) = saved_filters()
-    whole = file.read_bytes()
-    header = whole.index(b"\0")
-    for kept in (0, header, header + 1, header + 2, len(whole) // 2):
-        file.write_bytes(whole[:kept] + fill * (len(whole) - kept))
+    whole = cache_path().read_bytes()
+    for kept in range(0, len(whole), 512):
+        cache_path().write_bytes(whole[:kept] + fill * (len(whole) - kept))
         assert not is_ruled_out(transcript, "ngroktunnel")
 
 
 def test_a_few_small_transcripts_get_no_filter(transcript, monkeypatch):
     monkeypatch.setattr(filters, "_WORTH_BUILDING", transcript.stat().st_size + 1)
-    assert said("zqabsentword") == saved_filters() == []
+    assert said("zqabsentword") == []
+    assert not is_ruled_out(transcript, "zqabsentword")
 
 
 def test_a_search_answers_where_filters_cannot_be_saved(transcript):
-    data_home().mkdir(parents=True, exist_ok=True)
-    (data_home() / "history").write_text("in the way")
+    cache_path().mkdir(parents=True)
     assert said("ngrok") == [("user", "seen")]
 
 
@@ -140,12 +135,11 @@ def test_building_can_be_cancelled(transcript):
 def test_the_caches_hold_no_text_and_are_listed_and_purged(ctxtop, transcript, purge):
     ctxtop("search", "ngrok", "--sessions")
     ctxtop("status", transcript)
-    caches = {each["name"]: each for each in json.loads(ctxtop("sources", "--json").out)["caches"]}
-    assert caches["history"]["size"] == saved_filters()[0].stat().st_size
-    assert "purge --caches" in ctxtop("sources").out and "history" in ctxtop("sources", "--all").out
-    files = [file for file in data_home().rglob("*") if file.is_file()]
-    assert {file.parent.name for file in files} == caches.keys()
-    assert not [file for file in files if b"ngrok" in file.read_bytes().lower() or file.stat().st_mode & 0o77]
+    (cache,) = ctxtop("sources", "--json").json["caches"]
+    assert (cache["name"], cache["size"]) == ("cache.db", cache_path().stat().st_size)
+    assert "purge --caches" in ctxtop("sources").out and "cache.db" in ctxtop("sources", "--all").out
+    assert [file for file in data_home().rglob("*") if file.is_file()] == [cache_path()]
+    assert b"ngrok" not in cache_path().read_bytes().lower()
+    assert cache_path().stat().st_mode & 0o77 == 0
     assert "Removed caches" in ctxtop("purge", *purge).out
-    left = {file.parent.name for file in files if file.exists()}
-    assert left == (caches.keys() - {"history"} if "--all" in purge else set())
+    assert not cache_path().exists()
