@@ -39,7 +39,8 @@ def tracked(function: Function) -> Function:
         with recording():
             answer = function(*arguments)
         # The first answer is kept, so that a file which grows while it is being read outdates the result.
-        dependencies.setdefault("\0".join((*name, *map(os.fspath, arguments))), _checksum(answer))
+        call = "\0".join([*name, *(os.fspath(argument) for argument in arguments)])
+        dependencies.setdefault(call, _checksum(answer))
         return answer
 
     return cast(Function, noting_the_answer)
