@@ -9,6 +9,7 @@ from ctxtop.core.api.session import Session
 
 def open_session(name: str | None, project: str | None) -> Session:
     """Reads it whole, and says on stderr what could not be read."""
+    gc.disable()  # A short command makes no garbage worth scanning a long session's blocks for.
     session = api.open_session(name, project)
     # The process is about to end. A frozen cycle spares it scanning and then freeing every block.
     kept: list[object] = [session]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from ctxtop.core.model.records import THINKING, TOOL_CALLS, TOOL_RESULTS, Block
+from ctxtop.core.model.records import THINKING, TOOL_CALLS, TOOL_RESULTS, Block, Category
 from ctxtop.core.model.tokens.families import Family
 
 _COUNTED_ERROR = 0.02
@@ -16,6 +16,8 @@ FRAMING_ERROR = 25
 _NEARLY_ALL = 0.9
 # Of 4,762 real replies with no thinking, the output was over 1.5 times our estimate in about 1 in 20.
 _MOST_OUTPUT_RATIO = 1.5
+
+_SYSTEM = Category.SYSTEM
 
 
 class Estimate(Struct, eq=False, gc=False):
@@ -33,13 +35,12 @@ class Estimate(Struct, eq=False, gc=False):
     @property
     def max_shrink(self) -> int:
         """How far it may shrink. However doubtful its count, a block is still there."""
-        most = self.tokens * 7 // 8
-        return self.error if self.error < most else most
+        return min(self.error, self.tokens * 7 // 8)
 
 
 def estimate_for(block: Block, family: Family, factor: float = 1) -> Estimate:
     """A block's size by the best counter at hand. `factor` scales an estimate from the text's shape."""
-    size, edges, bits, extra_bytes = block.shape
+    category = block.category
     if block.counted is not None and block.counted_for == family.name:
         tokens: float = block.counted
         error = tokens * _COUNTED_ERROR
@@ -51,27 +52,28 @@ def estimate_for(block: Block, family: Family, factor: float = 1) -> Estimate:
     elif block.is_presumed:
         return Estimate(block, 0, 0, opaque=True)
     else:
-        a, b, c, d = family.weights
-        tokens = (a * size + b * edges + c * bits + d * extra_bytes) * factor
+        tokens = family.estimate(block.shape) * factor
+        if category is _SYSTEM:
+            tokens *= family.system_factor
+        extra_bytes = block.shape[-1]
         error = tokens * family.error + extra_bytes * _ERROR_PER_EXTRA_BYTE
-    if block.category is TOOL_RESULTS:
+    if category is TOOL_RESULTS:
         tokens += family.result_framing
-    elif block.category is TOOL_CALLS:
+    elif category is TOOL_CALLS:
         tokens += family.call_framing
     return Estimate(block, int(tokens) + 1, int(error) + FRAMING_ERROR, block.opaque)
 
 
 def share_out(amount: int, weights: Sequence[int]) -> list[int]:
-    """Whole shares in proportion to the weights that add up exactly."""
-    if len(weights) == 1:
-        return [amount]
+    """Whole shares in proportion to the weights that add up exactly. With no weight, equal shares."""
     total = sum(weights)
     if not total:
-        weights, total = [1] * len(weights), len(weights)
-    shares, running, given = [], 0, 0
+        return share_out(amount, [1] * len(weights)) if weights else []
+    shares = []
+    weight_so_far = given = 0
     for weight in weights:
-        running += weight
-        due = amount * running // total
+        weight_so_far += weight
+        due = amount * weight_so_far // total
         shares.append(due - given)
         given = due
     return shares
@@ -79,64 +81,78 @@ def share_out(amount: int, weights: Sequence[int]) -> list[int]:
 
 def absorb(estimates: Sequence[Estimate], gap: int) -> int:
     """Spread as much of `gap` over the estimates as their errors allow, and return the rest."""
-    room = [each.error for each in estimates] if gap > 0 else [each.max_shrink for each in estimates]
-    amount, sign = min(abs(gap), sum(room)), 1 if gap > 0 else -1
-    if amount:
-        for each, share in zip(estimates, share_out(amount, room), strict=True):
-            each.tokens += sign * share
+    if gap > 0:
+        sign = 1
+        room = [estimate.error for estimate in estimates]
+    else:
+        sign = -1
+        room = [estimate.max_shrink for estimate in estimates]
+    amount = min(abs(gap), sum(room))
+    for estimate, share in zip(estimates, share_out(amount, room), strict=True):
+        estimate.tokens += sign * share
     return gap - sign * amount
 
 
 def enlarge(estimates: Sequence[Estimate], amount: int) -> int:
     """Give `amount` to opaque blocks, each up to its own bound, and return what none could take."""
-    growing = list(estimates)
+    growing = estimates
     while amount and growing:
-        shares = share_out(amount, [each.tokens for each in growing])
-        for each, share in zip(growing.copy(), shares, strict=True):
-            most = each.block.most_tokens
-            taken = min(share, max(0, most - each.tokens)) if most else share
-            each.tokens += taken
+        shares = share_out(amount, [estimate.tokens for estimate in growing])
+        with_room = []
+        for estimate, share in zip(growing, shares, strict=True):
+            bound = estimate.block.most_tokens
+            taken = min(share, max(0, bound - estimate.tokens)) if bound else share
+            estimate.tokens += taken
             amount -= taken
-            if taken < share:
-                growing.remove(each)
+            if taken == share:
+                with_room.append(estimate)
+        growing = with_room
     return amount
 
 
 def fit_reply(reply: Sequence[Estimate], output_tokens: int) -> None:
     """Size a reply by its call's output tokens, hidden thinking included, unless they cannot be its size."""
     counted = error = thought = 0
-    for each in reply:
-        counted += each.tokens
-        error += each.error
-        if each.block.category is THINKING:
-            thought += each.tokens
-    if output_tokens < counted and _is_partial_output(output_tokens, counted, error):
-        return
-    only_thinking = thought and output_tokens > counted
-    if only_thinking:
-        amount, total = output_tokens - counted + thought, thought
+    for estimate in reply:
+        counted += estimate.tokens
+        error += estimate.error
+        if estimate.block.category is THINKING:
+            thought += estimate.tokens
+    if output_tokens <= counted:
+        if _is_partial_output(output_tokens, counted, error):
+            return
+        _scale_to(reply, output_tokens)
+    elif thought:  # Thinking gets all that the visible text leaves.
+        thinking = [estimate for estimate in reply if estimate.block.category is THINKING]
+        _scale_to(thinking, output_tokens - counted + thought)
     elif _holds_unstored_thinking(output_tokens, counted, len(reply)):
         return
     else:
-        amount, total = output_tokens, counted
-    most, running, given = _NEARLY_ALL * output_tokens, 0, 0
-    for each in reply:
-        tokens, is_thinking = each.tokens, each.block.category is THINKING
-        if is_thinking or not only_thinking:  # `share_out`, written out because this runs for every call.
-            running += tokens
-            each.tokens = tokens = amount * running // total - given
-            given += tokens
+        _scale_to(reply, output_tokens)
+
+    for estimate in reply:
         # What is sent back is not quite what was written, and thinking least of all.
-        if is_thinking:
-            each.error, each.opaque = 4 + tokens // 10, False
+        if estimate.block.category is THINKING:
+            estimate.error = 4 + estimate.tokens // 10
+            estimate.opaque = False
         else:
-            each.error = 4 + tokens // 50
-        each.in_reply, each.measured = True, tokens >= most
+            estimate.error = 4 + estimate.tokens // 50
+        estimate.in_reply = True
+        estimate.measured = estimate.tokens >= _NEARLY_ALL * output_tokens
+
+
+def _scale_to(estimates: Sequence[Estimate], total: int) -> None:
+    if len(estimates) == 1:
+        estimates[0].tokens = total
+        return
+    shares = share_out(total, [estimate.tokens for estimate in estimates])
+    for estimate, share in zip(estimates, shares, strict=True):
+        estimate.tokens = share
 
 
 def _is_partial_output(output_tokens: int, counted: int, error: int) -> bool:
     """Many transcripts record the output as it stood early in the stream: too little for the text."""
-    return output_tokens < max(counted - error, counted / 8)
+    return output_tokens < counted - error or output_tokens < counted / 8
 
 
 def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> bool:
@@ -146,11 +162,12 @@ def _holds_unstored_thinking(output_tokens: int, counted: int, blocks: int) -> b
 
 def mark_measured(estimates: Sequence[Estimate]) -> None:
     """Of the blocks that growth has sized, one that is nearly all of it has been measured."""
-    total, largest = 0, None
-    for each in estimates:
-        if not each.in_reply:
-            total += each.tokens
-            if largest is None or each.tokens > largest.tokens:
-                largest = each
+    total = 0
+    largest = None
+    for estimate in estimates:
+        if not estimate.in_reply:
+            total += estimate.tokens
+            if largest is None or estimate.tokens > largest.tokens:
+                largest = estimate
     if largest and largest.tokens >= _NEARLY_ALL * total:
         largest.measured = True

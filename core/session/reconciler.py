@@ -3,6 +3,8 @@
 A block is sized once, when it enters, from the growth that the provider measured. See docs/counting.md.
 """
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 from ctxtop.core.model.fitting import (
@@ -28,7 +30,7 @@ from ctxtop.core.model.records import (
 )
 from ctxtop.core.model.tokens.families import UNKNOWN, Family, family_of, forgets_thinking
 from ctxtop.core.session.changes import Changes, changes_between
-from ctxtop.core.session.window import Window
+from ctxtop.core.session.window import Window, composition_of
 
 UNRECORDED_PREFIX = Category.UNRECORDED_PREFIX
 NO_BLOCKS: dict[Block, int] = {}
@@ -107,49 +109,35 @@ class Reconciler:
 
     def settle(self, call: Call, number: int) -> Entry:
         """Move the window on to a call, so that it adds up to the call's prompt."""
-        window, previous, usage = self.window, self.previous, call.usage
-        before, self._number = window.total, number
+        window = self.window
+        tokens_before = window.total
+        self._number = number
         window.start_call()
-        changes = changes_between(previous.saw if previous else None, call.saw)
-        entering = changes.entering
-        is_reshaped = previous is None or call.prefix is not previous.prefix or changes.undone
-        if is_reshaped or changes.leaving:
-            entering = self._apply_recorded_changes(changes, call)
-        if not window.sizes.keys().isdisjoint(entering) or len(set(entering)) < len(entering):
-            entering = [block for block in dict.fromkeys(entering) if block not in window.sizes]
-        family = family_of(call.model)
-        reopened = self._retokenize(family) if family is not self.family else []
 
-        factor = self.factor
-        estimates = [estimate_for(block, family, factor) for block in entering]
-        if previous:
-            self._size_reply_by_output(previous, estimates)
-        if is_reshaped:
-            self._recall_sizes(estimates)
-        estimates += reopened
-
+        changes = changes_between(self.previous.saw if self.previous else None, call.saw)
+        estimates = self._estimate_arrivals(changes, call)
         shortfall = 0
-        if not usage.reported and call.own_count is None:
-            self._count_prompt(call, estimates)
-        else:
+        if call.usage.reported or call.own_count is not None:
             if self.unchecked:
                 estimates += self._reopen_unchecked(call)
             shortfall = self._close_gap(call, estimates, changes.restarted)
-        if not usage.reported:
-            for each in estimates:
-                each.measured = False
+        else:
+            self._count_prompt(call, estimates)
+        if not call.usage.reported:
+            for estimate in estimates:
+                estimate.measured = False
         window.admit(estimates)
-        self.previous, call.settled = call, True
+
         if changes.restarted:
             self.dropped_thinking = 0
         elif window.left:
-            self.dropped_thinking += sum(
-                [n for block, n in window.left.items() if block.category is THINKING]
-            )
+            self.dropped_thinking += composition_of(window.left)[THINKING]
+        self.previous = call
+        call.settled = True
         return Entry(
             call,
             number,
-            usage.prompt - before,
+            call.usage.prompt - tokens_before,
             window.totals.copy(),
             window.entered,
             window.left or NO_BLOCKS,
@@ -158,77 +146,110 @@ class Reconciler:
             self.dropped_thinking,
         )
 
+    def _estimate_arrivals(self, changes: Changes, call: Call) -> list[Estimate]:
+        """Take out what the transcript says has left, and size what enters, before the prompt is known."""
+        previous = self.previous
+        entering = changes.entering
+        is_reshaped = previous is None or call.prefix is not previous.prefix or changes.undone
+        if is_reshaped or changes.leaving:
+            entering = self._apply_recorded_changes(changes, call)
+        held = self.window.sizes
+        entering = [block for block in dict.fromkeys(entering) if block not in held]
+        family = family_of(call.model)
+        resized = self._retokenize(family) if family is not self.family else []
+
+        factor = self.factor
+        estimates = [estimate_for(block, family, factor) for block in entering]
+        if previous:
+            self._size_reply_by_output(previous, estimates)
+        if is_reshaped:
+            self._recall_sizes(estimates)
+        return estimates + resized
+
     def coming(self, tip: Step, model: str) -> tuple[dict[Block, int], list[Block]]:
         """What has arrived since the last call, with estimated tokens, and what has left since."""
-        previous, family = self.previous, family_of(model)
+        previous = self.previous
+        family = family_of(model)
         changes = changes_between(previous.saw if previous else None, tip)
         estimates = [estimate_for(block, family, self.factor) for block in changes.entering]
         if previous:
             self._size_reply_by_output(previous, estimates)
         self._recall_sizes(estimates)
         unexplained = [block for step in changes.undone for block in self._unexplained_at.get(step, ())]
-        return {each.block: each.tokens for each in estimates if each.tokens}, changes.leaving + unexplained
+        return _sizes_of(estimates), changes.leaving + unexplained
 
     def next_window(self, tip: Step, prefix: Prefix, model: str) -> dict[Block, int]:
         """The window that a call made now would see, oldest first."""
         arriving, leaving = self.coming(tip, model)
-        sizes, sent = self.window.sizes.copy(), self.previous.prefix if self.previous else _NO_PREFIX
+        sizes = self.window.sizes.copy()
         front: list[Estimate] = []
-        if prefix is not sent:  # It has changed, or a summarising call went without it.
-            old, new = self._blocks_of(sent), self._blocks_of(prefix)
-            leaving += [block for block in old if block not in new]
-            front = [estimate_for(b, family_of(model), self.factor) for b in new if b not in sizes]
+        if prefix is not self._last_prefix:  # It has changed, or a summarising call went without it.
+            leaving += self._dropped_from_prefix(prefix)
+            added = [block for block in self._blocks_of(prefix) if block not in sizes]
+            front = [estimate_for(block, family_of(model), self.factor) for block in added]
             self._recall_sizes(front)
         for block in leaving:
             sizes.pop(block, None)
-        return {each.block: each.tokens for each in front if each.tokens} | sizes | arriving
+        return _sizes_of(front) | sizes | arriving
 
     # What the transcript records.
+
+    @property
+    def _last_prefix(self) -> Prefix:
+        return self.previous.prefix if self.previous else _NO_PREFIX
 
     def _blocks_of(self, prefix: Prefix) -> tuple[Block, ...]:
         return prefix.blocks if prefix.complete else (*prefix.blocks, self.unrecorded)
 
+    def _dropped_from_prefix(self, prefix: Prefix) -> list[Block]:
+        """The blocks of the last call's prefix that this one lacks."""
+        kept = set(self._blocks_of(prefix))
+        return [block for block in self._blocks_of(self._last_prefix) if block not in kept]
+
     def _apply_recorded_changes(self, changes: Changes, call: Call) -> list[Block]:
         """Remove what the transcript says has left, and return what is to enter."""
-        entering, leaving = changes.entering, changes.leaving
+        self.window.remove(changes.leaving)
         for step in changes.undone:
-            leaving += self._unexplained_at.pop(step, ())
-        sent = self.previous.prefix if self.previous else _NO_PREFIX
-        if call.prefix is not sent or changes.restarted:
-            old, new = self._blocks_of(sent), self._blocks_of(call.prefix)
-            leaving += [block for block in old if block not in new]
-            entering = [*new, *entering]
-        self.window.remove(leaving)
-        return entering
+            self.window.remove(self._unexplained_at.pop(step, ()))
+        if call.prefix is self._last_prefix and not changes.restarted:
+            return changes.entering
+        self.window.remove(self._dropped_from_prefix(call.prefix))
+        return [*self._blocks_of(call.prefix), *changes.entering]
 
     def _size_reply_by_output(self, call: Call, estimates: list[Estimate]) -> None:
         """A reply is as large as its call's output."""
         blocks = call.reply
-        if reply := [each for each in estimates if each.block in blocks]:
+        if reply := [estimate for estimate in estimates if estimate.block in blocks]:
             fit_reply(reply, call.usage.output - call.usage.discarded)
 
     def _recall_sizes(self, estimates: list[Estimate]) -> None:
         """A block that comes back is the size that it was."""
-        for each in estimates:
-            if tokens := self.window.former_sizes.get(each.block):
-                each.tokens, each.error, each.opaque = tokens, tokens // 50, False
-            elif each.block is self.unrecorded:
-                each.tokens, each.error, each.opaque = 0, 0, True
+        for estimate in estimates:
+            if tokens := self.window.former_sizes.get(estimate.block):
+                estimate.tokens = tokens
+                estimate.error = tokens // 50
+                estimate.opaque = False
+            elif estimate.block is self.unrecorded:
+                estimate.tokens = estimate.error = 0
+                estimate.opaque = True
 
     def _retokenize(self, family: Family) -> list[Estimate]:
         """Another tokenizer counts the same window differently, so all of it is sized again."""
-        window, old = self.window, self.family
-        self.family, self.calibration = family, (0, 0)
-        shapes = [block.shape for block in window.sizes]
-        overall = (sum(map(family.estimate, shapes)) + 1) / (sum(map(old.estimate, shapes)) + 1)
+        window = self.window
+        old_family = self.family
+        self.family = family
+        self.calibration = (0, 0)
+
+        def ratio_for(blocks: Collection[Block]) -> float:
+            new = sum(family.estimate(block.shape) for block in blocks)
+            old = sum(old_family.estimate(block.shape) for block in blocks)
+            return (new + 1) / (old + 1)
+
+        overall = ratio_for(window.sizes)
         estimates = []
-        for block, tokens in window.sizes.items():
-            ratio = (
-                (family.estimate(block.shape) + 1) / (old.estimate(block.shape) + 1)
-                if block.size
-                else overall
-            )
-            estimates.append(Estimate(block, int(tokens * ratio) + 1, int(tokens * ratio * family.error)))
+        for block, old_tokens in window.sizes.items():
+            tokens = old_tokens * (ratio_for([block]) if block.size else overall)
+            estimates.append(Estimate(block, int(tokens) + 1, int(tokens * family.error)))
         window.remove(list(window.sizes))
         window.measured.clear()
         window.former_sizes.clear()
@@ -238,20 +259,20 @@ class Reconciler:
 
     def _count_prompt(self, call: Call, estimates: list[Estimate]) -> None:
         """With no usage on record, the prompt is what the transcript holds."""
-        call.usage.prompt = self.window.total + sum([each.tokens for each in estimates])
-        self.unchecked += [each.block for each in estimates]
+        call.usage.prompt = self.window.total + sum([estimate.tokens for estimate in estimates])
+        self.unchecked += [estimate.block for estimate in estimates]
         if not call.usage.prompt:
             call.usage.prompt = 1
             self._add_unexplained(call, estimates, 1, "Arrived with no record")
 
     def _reopen_unchecked(self, call: Call) -> list[Estimate]:
         """The first usage after calls with none corrects what was only counted during them."""
-        window, estimates = self.window, []
+        window = self.window
+        estimates = []
         for block in dict.fromkeys(self.unchecked):
             if tokens := window.sizes.get(block):
-                estimates.append(
-                    Estimate(block, tokens, estimate_for(block, self.family).error, block.opaque)
-                )
+                error = estimate_for(block, self.family).error
+                estimates.append(Estimate(block, tokens, error, block.opaque))
             elif block is self.unrecorded and not call.prefix.complete:
                 estimates.append(Estimate(block, 0, 0, opaque=True))
         window.remove(self.unchecked)
@@ -262,15 +283,16 @@ class Reconciler:
 
     def _close_gap(self, call: Call, estimates: list[Estimate], restarted: bool) -> int:
         """Make the window add up to the prompt. Returns the tokens that left with no record."""
-        gap, error, thinking = call.usage.prompt - self.window.total, 0, 0
+        gap = call.usage.prompt - self.window.total
+        error = thinking = 0
         new_turn = has_opaque = False
-        for each in estimates:
-            gap -= each.tokens
-            error += each.error
-            has_opaque |= each.opaque
-            if each.block.category is THINKING:
-                thinking += each.tokens
-            elif each.block.category is USER:
+        for estimate in estimates:
+            gap -= estimate.tokens
+            error += estimate.error
+            has_opaque |= estimate.opaque
+            if estimate.block.category is THINKING:
+                thinking += estimate.tokens
+            elif estimate.block.category is USER:
                 new_turn = True
         if new_turn or gap < -error:
             held = thinking + self.window.totals[THINKING]
@@ -285,7 +307,7 @@ class Reconciler:
         if _has_new_prefix(call) or (restarted and self.prefix_is_guessed):
             gap = self._remeasure_prefix(call, gap, error)
         if has_opaque:
-            self.textless += [each.block for each in estimates if _is_textless(each)]
+            self.textless += [estimate.block for estimate in estimates if _is_textless(estimate)]
         if gap > 0:
             self._place_surplus(call, estimates, gap)
             return 0
@@ -305,9 +327,11 @@ class Reconciler:
 
     def _remeasure_prefix(self, call: Call, gap: int, error: int) -> int:
         """An unrecorded prefix that is known to have changed takes the surplus. Returns the rest."""
-        tokens, most = self.window.sizes.get(self.unrecorded), _LARGEST_PREFIX
+        tokens = self.window.sizes.get(self.unrecorded)
+        most = _LARGEST_PREFIX
         if not _has_new_prefix(call):  # After a compaction the cache holds the prefix, and nothing else.
-            self.prefix_is_guessed, most = False, min(call.usage.cache_read, most)
+            self.prefix_is_guessed = False
+            most = min(call.usage.cache_read, most)
         if not tokens or gap <= error:
             return gap
         change = min(gap, max(0, most - tokens))
@@ -315,29 +339,33 @@ class Reconciler:
         return gap - change
 
     def _place_surplus(self, call: Call, estimates: list[Estimate], gap: int) -> None:
-        opaque = [each for each in estimates if each.opaque]
-        prefix = next((each for each in opaque if each.block is self.unrecorded), None)
-        if prefix and call.after_gap and gap > _LARGEST_PREFIX:
-            self._split_missing_history(call, estimates, prefix, gap)
-        elif prefix:
-            prefix.tokens = gap
-        elif (rest := enlarge(opaque, gap)) and (unexplained := self._fit(estimates, rest)):
+        """It goes to a new unrecorded prefix, or else to opaque blocks and then within the counts' errors."""
+        if opaque := [estimate for estimate in estimates if estimate.opaque]:
+            prefix = next((estimate for estimate in opaque if estimate.block is self.unrecorded), None)
+            if prefix and call.after_gap and gap > _LARGEST_PREFIX:
+                self._split_missing_history(call, estimates, prefix, gap)
+                return
+            if prefix:
+                prefix.tokens = gap
+                return
+            gap = enlarge(opaque, gap)
+        if gap and (unexplained := self._fit(estimates, gap)):
             self._add_unexplained(call, estimates, unexplained, "Arrived with no record")
 
     def _split_missing_history(
         self, call: Call, estimates: list[Estimate], prefix: Estimate, gap: int
     ) -> None:
         """A file that starts in mid-session lacks more than the prefix, which is given its usual size."""
-        prefix.tokens, self.prefix_is_guessed = _USUAL_PREFIX, True
+        prefix.tokens = _USUAL_PREFIX
+        self.prefix_is_guessed = True
         self._add_unexplained(call, estimates, gap - _USUAL_PREFIX, "History that the file does not hold")
 
     def _fit(self, estimates: list[Estimate], gap: int) -> int:
         """Move counts within their errors. If that closes the gap, the step has measured them."""
         if self.family is UNKNOWN:
-            self._calibrate(
-                sum([each.tokens for each in estimates if each.block.category is TOOL_RESULTS]), gap
-            )
-        if abs(gap) > 2 * sum([each.error for each in estimates]):
+            results = [estimate for estimate in estimates if estimate.block.category is TOOL_RESULTS]
+            self._calibrate(sum(estimate.tokens for estimate in results), gap)
+        if abs(gap) > 2 * sum([estimate.error for estimate in estimates]):
             return gap  # Something else came or went, so the growth says nothing of these counts.
         rest = absorb(estimates, gap)
         if not rest:
@@ -358,13 +386,16 @@ class Reconciler:
         self._unexplained_at.setdefault(call.saw, []).append(block)
 
     def _place_shortfall(self, estimates: list[Estimate], gap: int, restarted: bool) -> int:
-        if -gap > sum([each.max_shrink for each in estimates]):
+        """Take a negative gap out of the window. Returns the tokens that left with no record."""
+        if -gap > sum([estimate.max_shrink for estimate in estimates]):
             gap += self._take_back_textless(-gap)
             if restarted:
                 gap += self._shrink_prefix(-gap)
         shortfall = -self._fit(estimates, gap)
         if shortfall and not self._cut_largest_arrival(estimates, shortfall):
-            self._scale_down(estimates, shortfall - self._evict_oldest(shortfall))
+            evicted = self._evict_oldest(shortfall)
+            if evicted < shortfall:
+                self._scale_down(estimates, shortfall - evicted)
         return shortfall if shortfall > FRAMING_ERROR else 0
 
     def _take_back_textless(self, missing: int) -> int:
@@ -376,13 +407,12 @@ class Reconciler:
 
     def _shrink_prefix(self, missing: int) -> int:
         """A first call's remainder holds more than the prefix, as a smaller fresh window shows."""
-        return self.window.shrink(
-            [self.unrecorded], min(missing, self.window.sizes.get(self.unrecorded, 0) // 2)
-        )
+        half = self.window.sizes.get(self.unrecorded, 0) // 2
+        return self.window.shrink([self.unrecorded], min(missing, half))
 
     def _cut_largest_arrival(self, estimates: list[Estimate], missing: int) -> bool:
         """A result may be stored whole and sent cut short. What the person typed is sent whole."""
-        largest = max(estimates, key=lambda each: each.tokens, default=None)
+        largest = max(estimates, key=lambda estimate: estimate.tokens, default=None)
         if largest is None or largest.tokens <= missing or largest.block.category is USER:
             return False
         largest.tokens -= missing
@@ -390,20 +420,24 @@ class Reconciler:
 
     def _evict_oldest(self, missing: int) -> int:
         """Agents clear old results without saying which."""
-        window, taken = self.window, 0
+        taken = 0
         for category in _EVICTION_ORDER:
-            taken += window.shrink((b for b in window.sizes if b.category is category), missing - taken)
+            blocks = (block for block in self.window.sizes if block.category is category)
+            taken += self.window.shrink(blocks, missing - taken)
         return taken
 
     def _scale_down(self, estimates: list[Estimate], missing: int) -> None:
         """With nothing else to go by, every block gives up its share."""
-        if missing:
-            held = list(self.window.sizes.items())
-            cuts = share_out(missing, [tokens for _, tokens in held] + [each.tokens for each in estimates])
-            for (block, tokens), cut in zip(held, cuts, strict=False):
-                self.window.resize(block, tokens - cut)
-            for each, cut in zip(estimates, cuts[len(held) :], strict=True):
-                each.tokens -= cut
+        held = self.window.sizes.copy()
+        cuts = iter(share_out(missing, [*held.values(), *(estimate.tokens for estimate in estimates)]))
+        for block, tokens in held.items():
+            self.window.resize(block, tokens - next(cuts))
+        for estimate in estimates:
+            estimate.tokens -= next(cuts)
+
+
+def _sizes_of(estimates: list[Estimate]) -> dict[Block, int]:
+    return {estimate.block: estimate.tokens for estimate in estimates if estimate.tokens}
 
 
 def _is_textless(estimate: Estimate) -> bool:
@@ -415,4 +449,4 @@ def _has_new_prefix(call: Call) -> bool:
 
 
 def _drop_thinking(estimates: list[Estimate]) -> None:
-    estimates[:] = [each for each in estimates if each.block.category is not THINKING]
+    estimates[:] = [estimate for estimate in estimates if estimate.block.category is not THINKING]

@@ -35,32 +35,31 @@ class Window:
 
     def admit(self, estimates: Iterable[Estimate]) -> None:
         """A block that was taken out for this same call counts as resized."""
-        sizes, totals, left, entered, added = self.sizes, self.totals, self.left, self.entered, 0
-        for each in estimates:
-            if tokens := each.tokens:
-                block = each.block
-                sizes[block] = tokens
-                if left and left.pop(block, 0):
-                    self.resized[block] = tokens
-                else:
-                    entered[block] = tokens
-                totals[block.category] += tokens
-                added += tokens
-                if each.measured:
-                    self.measured.add(block)
-                if block.category is THINKING:
-                    self.thinking.append(block)
-        self.total += added
+        for estimate in estimates:
+            block = estimate.block
+            tokens = estimate.tokens
+            if not tokens:
+                continue
+            self.sizes[block] = tokens
+            self.totals[block.category] += tokens
+            self.total += tokens
+            if block in self.left:
+                del self.left[block]
+                self.resized[block] = tokens
+            else:
+                self.entered[block] = tokens
+            if estimate.measured:
+                self.measured.add(block)
+            if block.category is THINKING:
+                self.thinking.append(block)
 
     def remove(self, blocks: Iterable[Block]) -> None:
-        sizes, totals, left = self.sizes, self.totals, self.left
         for block in blocks:
-            if tokens := sizes.pop(block, 0):
-                totals[block.category] -= tokens
+            if tokens := self.sizes.pop(block, 0):
+                self.totals[block.category] -= tokens
                 self.total -= tokens
-                self.former_sizes[block] = left[block] = tokens
-                if self.resized:
-                    self.resized.pop(block, None)
+                self.former_sizes[block] = self.left[block] = tokens
+                self.resized.pop(block, None)
 
     def resize(self, block: Block, tokens: int) -> None:
         """Change the size of a block that is in the window; 0 takes it out."""
@@ -74,7 +73,8 @@ class Window:
 
     def shrink(self, blocks: Iterable[Block], most: int) -> int:
         """Take up to `most` tokens from these blocks, each whole before the next. Returns how many."""
-        cuts, taken = [], 0
+        cuts = []  # Made afterwards, since `blocks` may be walking the window.
+        taken = 0
         for block in blocks:
             if taken == most:
                 break

@@ -5,6 +5,7 @@ import math
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.model.tokens.estimate import Shape
 
@@ -23,38 +24,73 @@ class Family(Struct, frozen=True, eq=False):
     """And further, until they cost at most this."""
     pixels_per_token: int
     ctok_version: str = ""
+    system_factor: float = 1
+    """Corrects the estimate of a system prompt, whose error would pass for part of an unrecorded prefix."""
 
     def estimate(self, shape: Shape) -> float:
-        a, b, c, d = self.weights
-        return a * shape[0] + b * shape[1] + c * shape[2] + d * shape[3]
+        size, edges, bits, extra_bytes = shape
+        per_byte, per_edge, per_bit, per_extra_byte = self.weights
+        return per_byte * size + per_edge * edges + per_bit * bits + per_extra_byte * extra_bytes
 
     def estimate_image(self, width: int, height: int) -> int:
         scale = min(1, self.image_edge / max(width, height))
         return min(math.ceil(width * height * scale**2 / self.pixels_per_token), self.image_tokens)
 
 
-CLAUDE_3 = Family("Claude to 4.6", (0.0005, 0.1921, 0.0202, 0.2981), 0.18, 40, 12, 1568, 1600, 750, "4.6")
-CLAUDE_47 = Family("Claude from 4.7", (0.0756, 0.1698, 0.0494, 0.1279), 0.18, 40, 12, 2576, 4784, 750, "4.8")
-GPT = Family("GPT", (0.0153, 0.1326, 0.029, 0.121), 0.2, 12, 8, 2048, 2500, 1024)
-UNKNOWN = Family("unknown", GPT.weights, 0.3, 12, 8, 2048, 2500, 1024)
+CLAUDE_3 = Family(
+    name="Claude to 4.6",
+    weights=(0.0005, 0.1921, 0.0202, 0.2981),
+    error=0.18,
+    call_framing=40,
+    result_framing=12,
+    image_edge=1568,
+    image_tokens=1600,
+    pixels_per_token=750,
+    ctok_version="4.6",
+)
+CLAUDE_47 = replace(
+    CLAUDE_3,
+    name="Claude from 4.7",
+    weights=(0.0756, 0.1698, 0.0494, 0.1279),
+    image_edge=2576,
+    image_tokens=4784,
+    ctok_version="4.8",
+)
+GPT = Family(
+    name="GPT",
+    weights=(0.0153, 0.1326, 0.029, 0.121),
+    error=0.2,
+    call_framing=12,
+    result_framing=8,
+    image_edge=2048,
+    image_tokens=2500,
+    pixels_per_token=1024,
+    # The median over 44 real ones. Codex's were 2 to 6% larger than their estimates.
+    system_factor=1.04,
+)
+UNKNOWN = replace(GPT, name="unknown", error=0.3, system_factor=1)
 """The ledger scales this family's estimates by a factor fitted to the session."""
 
 _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)(?:[-_ ](\d)(?!\d)(?:[-_.](\d{1,2})(?!\d))?)?")
 _OPENAI = re.compile(r"(^|[/.:-])(gpt|codex|o\d\b)")
+_FIRST_TO_KEEP_THINKING = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 
 
 def claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
+    """A Claude model's line and version, such as `("opus", (4, 6))`. None for any other model."""
     found = _CLAUDE.search(model.lower())
     if not found:
         return None
-    unnumbered = 3 if found[1] in ("opus", "sonnet", "haiku") else 5  # Claude 3 put its number first.
-    return found[1], (int(found[2] or unnumbered), int(found[3] or 0))
+    line, major, minor = found.groups()
+    unnumbered = 3 if line in ("opus", "sonnet", "haiku") else 5  # Claude 3 put its number first.
+    return line, (int(major or unnumbered), int(minor or 0))
 
 
 @functools.lru_cache(256)
 def family_of(model: str) -> Family:
     if claude := claude_version(model):
-        return CLAUDE_47 if claude[1] >= (4, 7) else CLAUDE_3
+        _, version = claude
+        return CLAUDE_47 if version >= (4, 7) else CLAUDE_3
     return GPT if _OPENAI.search(model.lower()) else UNKNOWN
 
 
@@ -63,5 +99,5 @@ def forgets_thinking(model: str) -> bool:
     """Whether the model's thinking usually leaves the window when the person next writes."""
     if claude := claude_version(model):
         line, version = claude
-        return version < {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}.get(line, (0, 0))
+        return version < _FIRST_TO_KEEP_THINKING.get(line, (0, 0))
     return not re.search(r"gpt-[6-9]", model)
