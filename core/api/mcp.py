@@ -4,13 +4,11 @@ import os
 from pathlib import Path
 
 from ctxtop.core.base.paths import find_project
+from ctxtop.core.integrations.mcp.server import serve
 
 __all__ = ["mcp"]
 
 
 def mcp(project: str | os.PathLike[str] | None = None) -> None:
     """Serve a project's index over standard input and output, until the client closes its end."""
-    from ctxtop.core.integrations.mcp.server import serve  # The SDK takes most of a second to import.
-    from ctxtop.core.integrations.mcp.tools import Tools
-
-    serve(Tools(find_project(project), Path.cwd()))
+    serve(find_project(project), Path.cwd())

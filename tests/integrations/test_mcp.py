@@ -6,15 +6,25 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
 from ctxtop.core.integrations.mcp.callers import agent_of_client
-from ctxtop.core.integrations.mcp.server import build
-from ctxtop.core.integrations.mcp.tools import PAGE_BYTES, Tools
+from ctxtop.core.integrations.mcp.tools import PAGE_BYTES
 from ctxtop.core.model.tokens import o200k
 from tests.builders import compact
 
 
-async def test_the_command_indexes_searches_and_resolves_its_links(log, project):
+def connect(**options):
+    """The SDK's client, talking to the command."""
     start = StdioServerParameters(command=sys.executable, args=["-m", "ctxtop", "mcp"], env=dict(os.environ))
-    async with Client(start) as client:
+    return Client(start, **options)
+
+
+REVISIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
+
+
+@pytest.mark.parametrize("mode", REVISIONS)
+async def test_the_command_indexes_searches_and_resolves_its_links(log, project, mode):
+    async with connect(mode=mode) as client:
+        assert (client.protocol_version, client.server_info.name) == (REVISIONS[mode], "ctxtop")
+        assert (await client.list_resources()).resources == []
         tools = (await client.list_tools()).tools
         assert [tool.name for tool in tools] == ["index", "search", "get"]
         assert all(tool.output_schema for tool in tools)
@@ -36,11 +46,12 @@ async def test_the_command_indexes_searches_and_resolves_its_links(log, project)
         assert (await client.read_resource(uri)).contents[0].text == "rotated\n"
 
 
-async def test_an_agent_gets_its_sessions_text_only_with_a_ticket(project, log, read, hook):
+@pytest.mark.parametrize("mode", REVISIONS)
+async def test_an_agent_gets_its_sessions_text_only_with_a_ticket(project, log, read, hook, mode):
     read(log)
     hook(hook_event_name="PreToolUse", tool_name="mcp__ctxtop__search", tool_use_id="mine")
     name = types.Implementation(name="claude-code", version="1")
-    async with Client(build(Tools(project)), client_info=name) as client:
+    async with connect(mode=mode, client_info=name) as client:
         for ticket, is_found in (("guessed", False), ("mine", True), ("mine", False)):
             meta = {"claudecode/toolUseId": ticket}
             reply = await client.call_tool("search", {"query": "checkout_failed"}, meta=meta)
@@ -50,30 +61,30 @@ async def test_an_agent_gets_its_sessions_text_only_with_a_ticket(project, log, 
             await client.read_resource("ctxtop:///access.log")
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments", "message"),
-    [
-        ("search", {}, "takes query"),
-        ("search", {"query": "a", "session": "two"}, "takes query"),
-        ("search", {"query": 5}, "must be text"),
-        ("search", {"queries": ["a", ["b"]]}, "must be text"),
-        ("search", {"queries": ["a"] * 11}, "at most 10"),
-        ("search", {"query": "a", "limit": "many"}, "whole number"),
-        ("search", {"query": "a", "limit": 999}, "from 1 to 20"),
-        ("search", {"query": "a", "context": -1}, "from 0 to 50"),
-        ("get", {"address": "/etc/hostname"}, "No source"),
-        ("index", {"path": "none.log"}, "no such file"),
-    ],
-)
-async def test_bad_calls_get_a_plain_error(project, tool, arguments, message):
-    async with Client(build(Tools(project))) as client:
-        result = await client.call_tool(tool, arguments)
-        assert result.is_error
-        assert message in result.content[0].text
+BAD_CALLS = [
+    ("search", {}, "takes query"),
+    ("search", {"query": "a", "session": "two"}, "takes query"),
+    ("search", {"query": 5}, "must be text"),
+    ("search", {"queries": ["a", ["b"]]}, "must be text"),
+    ("search", {"queries": ["a"] * 11}, "at most 10"),
+    ("search", {"query": "a", "limit": "many"}, "whole number"),
+    ("search", {"query": "a", "limit": 999}, "from 1 to 20"),
+    ("search", {"query": "a", "context": -1}, "from 0 to 50"),
+    ("get", {"address": "/etc/hostname"}, "No source"),
+    ("index", {"path": "none.log"}, "no such file"),
+]
+
+
+async def test_bad_calls_get_a_plain_error(project):
+    async with connect() as client:
+        for tool, arguments, message in BAD_CALLS:
+            result = await client.call_tool(tool, arguments)
+            assert result.is_error
+            assert message in result.content[0].text
 
 
 async def test_an_unknown_tool_or_link_is_a_protocol_error(project):
-    async with Client(build(Tools(project))) as client:
+    async with connect() as client:
         with pytest.raises(MCPError, match="no tool called purge") as raised:
             await client.call_tool("purge", {})
         assert raised.value.code == types.INVALID_PARAMS

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctxtop.core.agents.integration import HookTrial, InstalledPart, Integration
+from ctxtop.core.agents.json_values import at, listed
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.mcp_client import running_server
 from ctxtop.core.base.text import one_line
 from ctxtop.core.integrations.doctor.check import Check
 from ctxtop.core.integrations.doctor.stores import PLANTED, write_trial_log
@@ -79,21 +81,11 @@ def _try_hook(command: tuple[str, ...], trial: HookTrial, folder: Path, environm
 
 
 def _try_server(command: tuple[str, ...], folder: Path, environment: dict[str, str]) -> str:
-    import anyio  # These take most of a second to import.
-    from mcp import Client, StdioServerParameters
-
-    async def search() -> str:
-        start = StdioServerParameters(command=command[0], args=list(command[1:]), cwd=folder, env=environment)
-        with anyio.fail_after(_SECONDS):
-            async with Client(start) as client:
-                await client.call_tool("index", {"path": write_trial_log(folder).name})
-                reply = await client.call_tool("search", {"query": "88421"})
-        return "".join(getattr(part, "text", "") for part in reply.content)
-
-    try:
-        found = anyio.run(search)
-    except Exception as error:  # The SDK raises groups of many kinds when a server dies.
-        raise CtxtopError(str(error) if isinstance(error, OSError) else "it did not answer") from None
+    log = write_trial_log(folder)
+    with running_server(command, _SECONDS, folder, environment) as client:
+        client.ask("tools/call", {"name": "index", "arguments": {"path": log.name}})
+        reply = client.ask("tools/call", {"name": "search", "arguments": {"query": "88421"}})
+    found = "".join(str(at(part, "text") or "") for part in listed(reply, "content"))
     if PLANTED not in found:
         raise CtxtopError(one_line(found, 200))
     return "indexed a log and found its planted word"

@@ -1,130 +1,124 @@
-"""The MCP server, on standard input and output."""
+"""The MCP server, on standard input and output: what it answers to each request.
+
+A program gets each result as text, as structured content and with links. An agent gets the text alone:
+it would send its model the rest too, and following a link passes no permission rule of a tool.
+
+An agent waits only briefly for the handshake and the list of tools, so the store is imported after those.
+"""
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Any, TypeVar
-
-import anyio
-from mcp import MCPError, types
-from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.hook_events import SERVER
-from ctxtop.core.agents.registry import integrations
 from ctxtop.core.base.errors import CtxtopError, describe_bug
-from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.integrations.mcp.callers import agent_of_client, caller_of_request
 from ctxtop.core.integrations.mcp.definitions import DEFINITIONS, OUTPUT_SCHEMA
-from ctxtop.core.integrations.mcp.tools import SCHEME, ToolReply, Tools
+from ctxtop.core.integrations.mcp.protocol import INVALID_PARAMS, Connection, Json, ProtocolError, Request
 
-T = TypeVar("T")
-_Context = ServerRequestContext[Any]
+if TYPE_CHECKING:
+    from ctxtop.core.integrations.mcp.tools import Tools
 
 
-def build(tools: Tools) -> Server[Any]:
-    """The SDK's low-level server, as its high-level one pads every schema with titles.
+def serve(project: Path, folder: Path) -> None:
+    """Answer requests until the client closes its end. `folder` is where the client runs."""
+    server = _Server(project, folder)
+    handlers = {
+        "tools/list": server.list_tools,
+        "tools/call": server.call_tool,
+        "resources/list": server.list_resources,
+        "resources/templates/list": server.list_templates,
+        "resources/read": server.read_resource,
+    }
+    connection = Connection({"name": SERVER, "version": version("ctxtop")}, handlers, sys.stdout.buffer)
+    # A forked worker closes `sys.stdin`, and would wait for ever if this thread were reading from it.
+    with open(sys.stdin.fileno(), "rb", closefd=False) as requests:
+        connection.serve(requests)
 
-    A program gets each result as text, as structured content and with links. An agent gets the text alone:
-    it would send its model the rest too, and following a link passes no permission rule of a tool.
-    """
 
-    async def list_tools(context: _Context, _: Any) -> types.ListToolsResult:
-        output = None if _agent(context) else OUTPUT_SCHEMA
-        listed = ({"name": name, **each, "outputSchema": output} for name, each in DEFINITIONS.items())
-        return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in listed])
+class _Server:
+    def __init__(self, project: Path, folder: Path) -> None:
+        self._project = project
+        self._folder = folder
+        self._tools: Tools | None = None
+        self._loading = threading.Lock()
 
-    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name not in DEFINITIONS:
-            message = f"There is no tool called {params.name}. There are index, search and get."
-            raise MCPError(types.INVALID_PARAMS, message)
-        agent, arguments = _agent(context), dict(params.arguments or {})
+    def list_tools(self, request: Request) -> Json:
+        output = {} if _agent(request) else {"outputSchema": OUTPUT_SCHEMA}
+        threading.Thread(target=self._loaded_tools).start()  # So that the first call does not wait for it.
+        return {"tools": [{"name": name, **definition, **output} for name, definition in DEFINITIONS.items()]}
 
-        def work(cancelled: IsCancelled) -> ToolReply:
-            caller = caller_of_request(agent, dict(context.meta or {}), arguments, str(tools.folder))
-            return tools.call(params.name, arguments, caller, cancelled)
+    def call_tool(self, request: Request) -> Json:
+        from ctxtop.core.integrations.mcp.callers import caller_of_request
 
+        name = str(request.params.get("name"))
+        if name not in DEFINITIONS:
+            message = f"There is no tool called {name}. There are index, search and get."
+            raise ProtocolError(INVALID_PARAMS, message)
+        arguments = request.params.get("arguments") or {}
+        if not isinstance(arguments, dict):
+            raise ProtocolError(INVALID_PARAMS, "A tool's arguments are a JSON object.")
+        agent = _agent(request)
         try:
-            reply = await _in_thread(work)
+            with _failures_worded():
+                tools = self._loaded_tools()
+                caller = caller_of_request(agent, request.meta, arguments, str(tools.folder))
+                reply = tools.call(name, arguments, caller, request.cancelled)
         except CtxtopError as error:
-            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
-        text = types.TextContent(text=reply.text)
+            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+        text = {"type": "text", "text": reply.text}
         if agent:
-            return types.CallToolResult(content=[text])
-        links = [types.ResourceLink(name=link.name, uri=link.uri) for link in reply.links]
-        return types.CallToolResult(content=[text, *links], structured_content={"text": reply.text})
+            return {"content": [text], "isError": False}
+        links = [{"type": "resource_link", "name": link.name, "uri": link.uri} for link in reply.links]
+        return {"content": [text, *links], "structuredContent": {"text": reply.text}, "isError": False}
 
-    async def list_resources(*_: Any) -> types.ListResourcesResult:
+    def list_resources(self, request: Request) -> Json:
         """Links come with results. A list of every source would only fill the window."""
-        return types.ListResourcesResult(resources=[])
+        return {"resources": []}
 
-    async def list_templates(context: _Context, _: Any) -> types.ListResourceTemplatesResult:
-        template = types.ResourceTemplate(
-            name="source", uri_template=SCHEME + "{address}", mime_type="text/plain"
-        )
-        return types.ListResourceTemplatesResult(resource_templates=[] if _agent(context) else [template])
+    def list_templates(self, request: Request) -> Json:
+        if _agent(request):
+            return {"resourceTemplates": []}
+        from ctxtop.core.integrations.mcp.tools import SCHEME
 
-    async def read_resource(
-        context: _Context, params: types.ReadResourceRequestParams
-    ) -> types.ReadResourceResult:
-        if _agent(context):
-            raise MCPError(types.INVALID_PARAMS, "Use the get tool to fetch stored text.")
+        template = {"name": "source", "uriTemplate": SCHEME + "{address}", "mimeType": "text/plain"}
+        return {"resourceTemplates": [template]}
+
+    def read_resource(self, request: Request) -> Json:
+        if _agent(request):
+            raise ProtocolError(INVALID_PARAMS, "Use the get tool to fetch stored text.")
+        uri = str(request.params.get("uri"))
         try:
-            text = await _in_thread(lambda _: tools.resource(params.uri))
+            with _failures_worded():
+                text = self._loaded_tools().resource(uri)
         except CtxtopError as error:
-            raise MCPError(types.INVALID_PARAMS, str(error)) from None
-        contents = types.TextResourceContents(uri=params.uri, mime_type="text/plain", text=text)
-        return types.ReadResourceResult(contents=[contents])
+            raise ProtocolError(INVALID_PARAMS, str(error)) from None
+        return {"contents": [{"uri": uri, "mimeType": "text/plain", "text": text}]}
 
-    return Server(
-        SERVER,
-        version=version("ctxtop"),
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-        on_list_resources=list_resources,
-        on_list_resource_templates=list_templates,
-        on_read_resource=read_resource,
-    )
+    def _loaded_tools(self) -> "Tools":
+        with self._loading:
+            from ctxtop.core.integrations.mcp.tools import Tools
+
+            self._tools = self._tools or Tools(self._project, self._folder)
+            return self._tools
 
 
-def _agent(context: _Context) -> str:
-    params = context.session.client_params
-    return agent_of_client(params.client_info.name) if params else ""
+def _agent(request: Request) -> str:
+    """The agent that sent a request. Empty for any other program."""
+    from ctxtop.core.integrations.mcp.callers import agent_of_client
+
+    return agent_of_client(request.client)
 
 
-class _DirectOutput(anyio.AsyncFile[str]):
-    """The SDK hands each write and flush to a thread, which takes a third of its time for a request."""
-
-    async def write(self, text: Any) -> int:
-        return self.wrapped.write(text)
-
-    async def flush(self) -> None:
-        self.wrapped.flush()
-
-
-def serve(tools: Tools) -> None:
-    """Answer requests until the agent closes its end."""
-    integrations()  # Imports every agent's rules while the agent starts, and not during its first call.
-
-    async def run() -> None:
-        server = build(tools)
-        async with stdio_server(stdout=_DirectOutput(output)) as (reader, writer):
-            await server.run(reader, writer, server.create_initialization_options())
-
-    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="\n", closefd=False) as output:
-        anyio.run(run)
-
-
-async def _in_thread(work: Callable[[IsCancelled], T]) -> T:
-    """Tells the work to stop if the request is cancelled, and words any failure for the model."""
-    stop = threading.Event()
+@contextmanager
+def _failures_worded() -> Iterator[None]:
+    """Turn any failure into a `CtxtopError` whose message a model may see."""
     try:
-        return await anyio.to_thread.run_sync(work, stop.is_set, abandon_on_cancel=True)
+        yield
     except CtxtopError:
         raise
     except Exception as error:
         raise CtxtopError(str(error) if isinstance(error, OSError) else describe_bug(error)) from None
-    finally:
-        stop.set()
