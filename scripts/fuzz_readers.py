@@ -79,7 +79,7 @@ def with_changed_bytes(data, chance):
 def check(path):
     session = open_session(path)
     session_report(session)
-    session.agent.glance(session.location)
+    session.agent.peek(session.location)
     session.window_now()
     assert session.reader.activity.state
     for entry in session.ledger.entries:

@@ -76,6 +76,9 @@ class Agent(ABC):
     session_variable: ClassVar[str] = ""
     """The environment variable that gives the session's id to the commands that the agent runs."""
 
+    shell_variable: ClassVar[str] = ""
+    """A variable that marks the agent's shell, for an agent that does not say which session it is."""
+
     records_folders: ClassVar[bool] = False
     """Its records give each folder that the session works in as a `cwd` field."""
 
@@ -140,9 +143,11 @@ class Agent(ABC):
         """The folders that start with `under` and that a session has worked in, by a search of all of it."""
         return recorded_folders(location.path, under) if self.records_folders else set()
 
-    def glance(self, location: Location) -> Listing:
-        """Describe a session without reading all of it."""
-        return Listing(location.path.stem, self.name, location, location.path.stat().st_mtime)
+    def peek(self, location: Location) -> Listing:
+        """Describe a session, reading as little of it as will do."""
+        return self.reader(location).peek()
+
+    glance = peek  # The former name, until its callers have moved.
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
         """Whether the path alone says that the session is the project's."""

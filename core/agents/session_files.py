@@ -57,15 +57,6 @@ def recorded_folders(path: Path, under: str) -> set[str]:
         return set()
 
 
-def move_to(listing: Listing, cwd: str) -> None:
-    """Note a folder that the session worked in later. One below `listing.cwd` does not rename its project."""
-    if not cwd or cwd == listing.cwd:
-        return
-    is_below = bool(listing.cwd) and cwd.startswith((f"{listing.cwd}/", f"{listing.cwd}\\"))
-    other, listing.cwd = (cwd, listing.cwd) if is_below else (listing.cwd, cwd)
-    listing.other_cwds = (*listing.other_cwds, other) if other else listing.other_cwds
-
-
 def written_since(paths: Iterable[str | Path], since: float) -> list[Location]:
     """Those of the files that were written at or after a Unix time."""
     return [Location(Path(path)) for path in paths if stamp_of(path)[0] >= since * 1e9]

@@ -34,6 +34,20 @@ class Listing(Struct):
     parent_id: str = ""
     is_scripted: bool = False
     """A script ran the agent, as with `claude -p` or `codex exec`, and no person has taken it up."""
+    needs_estimate: bool = False
+    """The last call has no usage on record. `prompt_tokens` is then that of an earlier call, or 0."""
+
+    def move_to(self, folder: str) -> None:
+        """Note a folder that the session worked in later. One below `cwd` does not rename its project."""
+        if not folder or folder == self.cwd:
+            return
+        if not self.cwd:
+            self.cwd = folder
+        elif folder.startswith((f"{self.cwd}/", f"{self.cwd}\\")):
+            self.other_cwds += (folder,)
+        else:
+            self.other_cwds += (self.cwd,)
+            self.cwd = folder
 
     @property
     def project_name(self) -> str:

@@ -23,7 +23,7 @@ def setup_of(session):
 
 
 def listing_of(session):
-    return agent_for(session.location.path).glance(session.location)
+    return agent_for(session.location.path).peek(session.location)
 
 
 def typed(session):

@@ -344,4 +344,4 @@ def test_the_records_and_not_the_files_name_make_a_subagent(tmp_path, is_sidecha
     for record in claude.records:
         record["isSidechain"] = is_sidechain
     location = Location(claude.write(tmp_path / "agent-notes.jsonl"))
-    assert agent_for(location.path).glance(location).is_subagent == is_sidechain
+    assert agent_for(location.path).peek(location).is_subagent == is_sidechain

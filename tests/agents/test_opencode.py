@@ -272,7 +272,7 @@ def test_an_undo_takes_messages_out_of_the_window_and_a_redo_brings_them_back(pa
         for each in (catch_up(session), load(path)):
             assert prompts(each) == log.prompts
             assert sum(each.window_now().values()) == pytest.approx(log.prompts[2], abs=30)
-        assert ctxtop("sessions", "--all", "--json").json["sessions"][0]["prompt_tokens"] == log.prompts[2]
+        assert ctxtop("sessions", "--all", "--json").json["sessions"][0]["prompt_tokens"] == log.prompts[-1]
         db.execute("UPDATE session SET revert = NULL")
         db.commit()
         assert sum(catch_up(session).window_now().values()) == whole

@@ -71,12 +71,12 @@ def modules_loaded_by(*arguments):
     return {name.removeprefix("ctxtop.core.agents.") for name in run.stdout.split()}
 
 
-def test_a_claude_code_session_imports_no_other_reader_and_a_list_imports_none(home):
+def test_a_claude_code_session_imports_no_other_reader(home):
     (folder := home / ".claude/projects/shop").mkdir(parents=True)
     short_session(Claude()).write(path := folder / "s.jsonl")
-    readers = {name for name in modules_loaded_by("report", path, "--json") if name.endswith(".reader")}
-    assert readers == {"reading.reader", "claude_code.reader"}
-    assert not [name for name in modules_loaded_by("sessions", "--all") if name.endswith(".reader")]
+    for command in (["sessions", "--all"], ["report", path, "--json"]):
+        readers = {name for name in modules_loaded_by(*command) if name.endswith(".reader")}
+        assert readers == {"reading.reader", "claude_code.reader"}
 
 
 @pytest.mark.parametrize("agent", registry.agents(), ids=lambda agent: agent.name)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -29,11 +29,6 @@ class Atif(Agent):
     def setup(self, origin: Origin) -> Setup:
         """That of the agent which was run, if it is known."""
         return agent_named(origin.client).setup(origin) if origin.client else Setup(origin)
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.atif import files
-
-        return files.glance(location, self.name)
 
 
 AGENT = Atif()

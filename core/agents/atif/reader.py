@@ -1,17 +1,18 @@
 """ATIF: a list of steps, each a message or one reply with its tools' results, perhaps over several files."""
 
-from pathlib import Path
+import os
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import msgspec
 
-from ctxtop.core.agents.atif.files import TrajectoryFollower, file_beside
 from ctxtop.core.agents.atif.schema import RECORD, AtifMetrics, AtifRecord, AtifReference
-from ctxtop.core.agents.codex.files import injected_name
+from ctxtop.core.agents.codex.items import injected_name
 from ctxtop.core.agents.compacting import with_originals
 from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.agents.reading.document import DocumentFollower, JsonDocument, Records
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.reading.lines import decode_leniently, decode_lines
 from ctxtop.core.agents.reading.reader import SUMMARY
 from ctxtop.core.agents.reading.tool_uses import definitions
 from ctxtop.core.agents.registry import agents
@@ -21,19 +22,44 @@ from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Address, Block, Category, Charge, Compaction, Pointer, Step, Usage
 from ctxtop.core.model.tools import ToolKind, ToolUse
 
+_STEPS = "steps"
+_EMBEDDED = "subagent_trajectories"
 _TERMINAL = ToolUse("terminal", kind=ToolKind.SHELL)
+
+
+class _TrajectoryFollower(DocumentFollower):
+    """Follows a file's own trajectory, or the embedded one with an id."""
+
+    def __init__(self, path: Path, trajectory_id: str = "") -> None:
+        super().__init__(path, _STEPS)
+        self._trajectory_id = trajectory_id
+        self.is_embedded = False
+        self.embedded: dict[str, str] = {}
+        """The name of each embedded trajectory's agent, by the trajectory's id."""
+
+    def _contents(self, document: JsonDocument) -> tuple[bytes, Records]:
+        if found := self._trajectory_id and _embedded(document, self._trajectory_id):
+            document, self.is_embedded = found, True
+        headers = (_header_of(child) for child in _children(document))
+        self.embedded = {head.trajectory_id: head.agent.name for head in headers if head.trajectory_id}
+        return document.header(_STEPS, _EMBEDDED), document.records(_STEPS)
 
 
 class AtifReader(JsonlReader[AtifRecord]):
     agent = "atif"
     title = "ATIF trajectory"
     decoder = RECORD
+    can_skip_middle = False  # How usage is to be read depends on earlier steps, and later files continue it.
     tool_kinds = {"bash_command": ToolKind.SHELL, "execute_bash": ToolKind.SHELL}  # noqa: RUF012
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._lines = self._part = TrajectoryFollower(location.path, location.thread)
+        self._lines = self._part = _TrajectoryFollower(location.path, location.thread)
         self._parts = {location.path: self._part}
+        # Harbor names the files of a run's later parts and sub-agents `trajectory.SOMETHING.json`.
+        path = location.path
+        is_side_file = path.stem.startswith("trajectory.") and path.with_name("trajectory.json").is_file()
+        self.is_subagent = bool(location.thread) or is_side_file
         self._header = AtifRecord()
         self._definitions: list[Block] = []
         self._system: list[Block] = []
@@ -51,9 +77,9 @@ class AtifReader(JsonlReader[AtifRecord]):
     def advance(self) -> bool:
         if super().advance():
             return True
-        following = file_beside(self._part.path, self._header.continued_trajectory_ref)
+        following = _file_beside(self._part.path, self._header.continued_trajectory_ref)
         if following and following not in map(Path.resolve, self._parts):
-            self._lines = self._part = self._parts[following] = TrajectoryFollower(following)
+            self._lines = self._part = self._parts[following] = _TrajectoryFollower(following)
             self._opens_continuation = True
             return super().advance()
         if self.location.thread and not self._part.is_embedded and not self._has_begun:
@@ -66,8 +92,8 @@ class AtifReader(JsonlReader[AtifRecord]):
     def origin(self, model: str) -> Origin:
         """Harbor's name for an agent is ctxtop's, or that with an ending such as `-cli`."""
         name = self._header.agent.name.lower()
-        known = (each.name for each in agents() if each.folders())
-        client = next((each for each in known if name == each or name.startswith(f"{each}-")), "")
+        known = (agent.name for agent in agents() if agent.folders())
+        client = next((ours for ours in known if name == ours or name.startswith(f"{ours}-")), "")
         return msgspec.structs.replace(super().origin(model), client=client)
 
     def subagents(self) -> list[SubAgent]:
@@ -242,7 +268,7 @@ class AtifReader(JsonlReader[AtifRecord]):
     def _note_subagent(self, reference: AtifReference, tool: ToolUse) -> None:
         if reference.trajectory_id in self._part.embedded:
             place = Location(self._part.path, reference.trajectory_id or "")
-        elif path := file_beside(self._part.path, reference.trajectory_path):
+        elif path := _file_beside(self._part.path, reference.trajectory_path):
             place = Location(path)
         else:
             return
@@ -258,3 +284,33 @@ class AtifReader(JsonlReader[AtifRecord]):
         block.category, block.opaque = Category.SUMMARY, True
         if self._compaction:
             self._compaction.summary = self._compaction.summary or block
+
+
+def _header_of(document: JsonDocument) -> AtifRecord:
+    return next(decode_lines([document.header(_STEPS, _EMBEDDED)], RECORD), AtifRecord())
+
+
+def _file_beside(path: Path, reference: str | None) -> Path | None:
+    """The file that a trajectory refers to, if it is in the trajectory's folder or below.
+
+    A run records paths as they were in its container, so the name alone is tried too.
+    """
+    if not reference or "\0" in reference:
+        return None
+    folder = path.parent.resolve()
+    candidates = ((folder / name).resolve() for name in (reference, PureWindowsPath(reference).name))
+    return next((file for file in candidates if file.is_relative_to(folder) and os.path.isfile(file)), None)
+
+
+def _children(document: JsonDocument) -> list[JsonDocument]:
+    return [JsonDocument(bytes(raw)) for raw in document.items(_EMBEDDED)]
+
+
+def _embedded(document: JsonDocument, trajectory_id: str) -> JsonDocument | None:
+    waiting = _children(document)
+    while waiting:
+        child = waiting.pop(0)
+        if child.text("trajectory_id") == trajectory_id:
+            return child
+        waiting += _children(child)
+    return None

@@ -14,7 +14,7 @@ from ctxtop.core.agents.claude_code.settings import (
 from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -52,23 +52,18 @@ class ClaudeCode(Agent):
         paths = files_under(self.folders(), range(1, 2), (".jsonl",))
         return (Location(path) for path in paths if not path.name.startswith("agent-"))
 
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.claude_code import files
-
-        return files.glance(location, self.name)
-
     def is_filed_under(self, location: Location, project: Path) -> bool:
         return location.path.parent.name == slug(project)
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.claude_code import files
+        from ctxtop.core.agents.claude_code import subagents
 
-        return files.subagent_locations(location.path, since)
+        return subagents.subagent_locations(location.path, since)
 
     def side_files(self) -> Iterator[SideFile]:
-        from ctxtop.core.agents.claude_code import files
+        from ctxtop.core.agents.claude_code import subagents
 
-        return files.side_files(self.folders())
+        return subagents.side_files(self.folders())
 
     def open_sessions(self) -> list[OpenSession] | None:
         from ctxtop.core.agents.claude_code.open_sessions import open_sessions

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from ctxtop.core.agents.claude_code import attachments
-from ctxtop.core.agents.claude_code.files import as_typed
 from ctxtop.core.agents.claude_code.messages import ClaudeCodeContentReader
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudePart, ClaudeRecord
 from ctxtop.core.agents.setup import release_of
@@ -16,6 +15,7 @@ from ctxtop.core.model.records import USER, Block, Call, Pointer, Step, Usage
 _NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
 RESUME_HOOK = "SessionStart:resume"
 _EVENT = r"<[a-z-]+-(?:event|notification|reminder)>"
+_COMMAND_PARTS = r"(?s)<command-(?:name|args)>(.*?)</command-"
 _PEOPLE = ("human", "channel")
 _SHOWN_WINDOW = r"(?si)Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()"
 _SHOWN_MODEL = r"## Context Usage\s+\*\*Model:\*\* ([^\s\[]+)"
@@ -73,7 +73,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
             return []
         if record.is_compact_summary:
             return [attachments.reattached()]
-        return attachments.mentioned_files(_text_in(content))
+        return attachments.mentioned_files(text_in(content))
 
     def _note_prompt(
         self, record: ClaudeRecord, content: str | list[ClaudePart], blocks: list[Block]
@@ -81,20 +81,20 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         """Tell what the person typed for the model from command echoes, interruptions and notices."""
         timestamp = record.timestamp or ""
         typed = next((block for block in blocks if block.category is USER), None)
-        if typed is None or _is_from_a_program(record, _text_in(content)):
+        if typed is None or _is_from_a_program(record, text_in(content)):
             if blocks and blocks[0].name.startswith("Local command"):
                 self._turn_ends_at(timestamp)
             elif blocks and not blocks[0].tool:
                 self._turn_starts_at(timestamp)
         elif typed.name.startswith(_NOT_FOR_THE_MODEL):
             self.last_input = timestamp
-            command = as_typed(_text_in(content))
+            command = _typed_command(text_in(content))
             if " " in command and not command.startswith("/compact"):
                 self._last_command = typed, timestamp, command
             self._resumed |= typed.name.startswith("<command-name>/exit")
             self._turn_ends_at(timestamp)
         else:
-            command = as_typed(_text_in(content)) if typed.name.startswith("<command-message>") else ""
+            command = _typed_command(text_in(content)) if typed.name.startswith("<command-message>") else ""
             typed.name = command or typed.name
             if record.permission_mode and record.permission_mode != self.setup.mode:
                 self._change_setup(mode=record.permission_mode)
@@ -166,5 +166,10 @@ def _is_from_a_program(record: ClaudeRecord, text: str) -> bool:
     return isinstance(record.origin, dict) and record.origin.get("kind") not in _PEOPLE
 
 
-def _text_in(content: str | list[ClaudePart]) -> str:
+def text_in(content: str | list[ClaudePart]) -> str:
     return content if isinstance(content, str) else "\n".join(part.text or "" for part in content)
+
+
+def _typed_command(markup: str) -> str:
+    """A slash command with its arguments."""
+    return " ".join(re.findall(_COMMAND_PARTS, markup)).strip()

@@ -5,12 +5,14 @@ names as its parent. That keeps the results of parallel calls, which are off the
 """
 
 import itertools
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from ctxtop.core.agents.claude_code import files, schema
-from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader
+from ctxtop.core.agents.claude_code import schema, subagents
+from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader, text_in
+from ctxtop.core.agents.claude_code.open_sessions import SCRIPT_ENTRYPOINTS
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudeRecord
 from ctxtop.core.agents.json_values import listed
 from ctxtop.core.agents.reading.lines import LineFollower
@@ -44,11 +46,17 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         "_session_id", "_is_subagent_file", "_in_main_thread", "_window_model", "_has_request_shapes",
         "_renders_attachments", "_task_statuses",
     )  # fmt: skip
+    is_listed_by_last_folder = True
+    listing_marks = (b'-title"',)
+    # The names are written again and again. In 84 public sessions the last was within 37 KB of the end.
+    listing_reach = 64 << 10
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._inputs = 0
         self._has_custom_title = False
+        self._entrypoints: set[str] = set()
+        """The ways in which Claude Code was started for this session."""
         self._session_id = ""
         self._in_main_thread = False
         self._thread_of: dict[str, str] = {}
@@ -66,7 +74,8 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         return len(self._early)
 
     def subagents(self) -> list[SubAgent]:
-        return [*self._inline_subagents, *files.subagents(self.location.path, self._session_id)]
+        paths = subagents.subagent_paths(self.location.path, self._session_id)
+        return [*self._inline_subagents, *map(_subagent_at, paths)]
 
     def forget_early_records(self) -> None:
         tables: list[dict[str, Any]] = [self._step_of, self._blocks_of, self._responses, self._results]
@@ -120,6 +129,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         blocks: list[Block] = []
         if record.cwd != self._folder and record.cwd and not self._inheriting:
             self._works_in(record.cwd)
+        if record.entrypoint and record.entrypoint not in self._entrypoints and not self._inheriting:
+            self._entrypoints.add(record.entrypoint)
+            self.is_scripted = self._entrypoints.issubset(SCRIPT_ENTRYPOINTS)
         if kind == "assistant" and record.message:
             step, blocks = self._take_response(record, record.message, step)
         elif kind == "user" and record.message:
@@ -166,16 +178,26 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
     def _is_our_thread(self, record: ClaudeRecord, uuid: str) -> bool:
         """Version 1 wrote sub-agents into the session's own file, each as a chain of its own."""
         if self._is_subagent_file is None and not self._inheriting:
-            self._is_subagent_file = bool(record.is_sidechain)
-            self._session_id, self.cwd = record.session_id or "", record.cwd or ""
-            self._in_main_thread = not self.location.thread
+            self._take_first(record)
         if not record.is_sidechain or self._is_subagent_file:
             return not self.location.thread
         thread = self._thread_of[uuid] = self._thread_of.get(record.parent_uuid or "", uuid)
         if thread == uuid and not self.location.thread and not self._inheriting:
-            title = files.prompt_of(record) or "Sub-agent"
+            task = text_in(record.message.content or "") if record.message else ""
+            title = task[:200] or "Sub-agent"
             self._inline_subagents.append(SubAgent(Location(self.location.path, thread), title))
         return thread == self.location.thread
+
+    def _take_first(self, record: ClaudeRecord) -> None:
+        """The first chained record says whose file this is."""
+        self._is_subagent_file = bool(record.is_sidechain)
+        self._session_id = record.session_id or ""
+        self.cwd = record.cwd or ""
+        self._in_main_thread = not self.location.thread
+        if record.is_sidechain and self.id.startswith("agent-"):
+            self.is_subagent = True
+            self.parent_id = self._session_id
+            self.name = subagents.description_of(self.location.path)
 
     def _orphan_step(self, record: ClaudeRecord) -> Step:
         """With no parent a conversation starts; with a missing one, file order is the best guide."""
@@ -338,9 +360,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
 
     def _inherit(self, session_id: str, last_uuid: str) -> None:
         """A forked sub-agent starts from its parent's window, which only the parent's file holds."""
-        if self._inheriting:
+        if self._inheriting or self._is_peeking:
             return
-        if parent := files.parent_session(self.location.path, session_id):
+        if parent := subagents.parent_session(self.location.path, session_id):
             self._inheriting = last_uuid
             lines = LineFollower(parent)
             while last_uuid not in self._step_of and self._take_lines(lines):
@@ -348,6 +370,12 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             self._inheriting = ""
         self.gaps += last_uuid not in self._step_of
         self._step_of[""] = self.tip  # The fork's first record may name no parent.
+
+
+def _subagent_at(path: Path) -> SubAgent:
+    reader = ClaudeCodeReader(Location(path))
+    reader.read_start()
+    return SubAgent(reader.location, reader.session_title or path.stem)
 
 
 def _extend(step: Step, blocks: list[Block]) -> Step:

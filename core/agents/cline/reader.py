@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxtop.core.agents.cline import files, limits
+from ctxtop.core.agents.cline import limits, session_folder
 from ctxtop.core.agents.cline.messages import ClineMessageReader, SentResult
 from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
 from ctxtop.core.agents.cline.sending import ReadTracker
@@ -19,7 +19,7 @@ from ctxtop.core.agents.reading.reader import DAMAGED, SUMMARY
 from ctxtop.core.agents.session_files import as_subagents
 from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.model.fitting import estimate_for
-from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 from ctxtop.core.model.records import Address, Block, Category, Step, Usage, parse_time
 from ctxtop.core.model.tokens.families import family_of
 
@@ -52,10 +52,11 @@ class ClineReader(ClineMessageReader):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._path = files.messages_file(location.path)
+        self._path = session_folder.messages_file(location.path)
         self._lines = self._document = DocumentFollower(self._path, "messages")
-        manifest = files.manifest_of(self._path)
+        manifest = session_folder.manifest_of(self._path)
         self.model, self.name = manifest.model, manifest.metadata.title
+        self._manifest_id = manifest.session_id
         if manifest.cwd:
             self._works_in(manifest.cwd)
         fork = manifest.metadata.fork
@@ -75,7 +76,7 @@ class ClineReader(ClineMessageReader):
         """Those of every side file so far, since the next compaction writes over it."""
 
     def advance(self) -> bool:
-        compacted = self._look_for_compaction()
+        compacted = not self._is_peeking and self._look_for_compaction()
         return super().advance() or compacted
 
     def load(self, address: Address) -> Any:
@@ -84,7 +85,12 @@ class ClineReader(ClineMessageReader):
         return decode_leniently(self._saved_messages[address.offset])
 
     def subagents(self) -> list[SubAgent]:
-        return as_subagents(files.glance(each, self.agent) for each in files.subagent_locations(self._path))
+        places = session_folder.subagent_locations(self._path)
+        return as_subagents(ClineReader(place).peek() for place in places)
+
+    def _listing(self) -> Listing:
+        """Any of a session's files can be opened, but it is listed by the one with its messages."""
+        return replace(super()._listing(), location=Location(self._path), modified=self._path.stat().st_mtime)
 
     def _take(self, record: ClineRecord) -> None:
         if self._document.is_header(self._address):
@@ -107,6 +113,8 @@ class ClineReader(ClineMessageReader):
         self.id = header.session_id or self.id
         self._change_setup(version=header.origin.version if header.origin else "")
         if header.agent in ("subagent", "teammate"):
+            self.is_subagent = True
+            self.parent_id = self._manifest_id
             self.name = ""
         if text := header.system_prompt:
             self._set_prefix([self._system_text(text, ("system_prompt",), "System prompt")], complete=False)
@@ -180,7 +188,7 @@ class ClineReader(ClineMessageReader):
     # Compactions.
 
     def _look_for_compaction(self) -> bool:
-        path = files.compaction_file(self._path)
+        path = session_folder.compaction_file(self._path)
         try:
             if (state := file_state(path)) == self._saved_state:
                 return False
@@ -215,7 +223,9 @@ class ClineReader(ClineMessageReader):
         originals = {message.id: message for message in self._held if message.id}
         kept = []
         for text in saved.messages:
-            self._address = Address(files.compaction_file(self._path), len(self._saved_messages), len(text))
+            self._address = Address(
+                session_folder.compaction_file(self._path), len(self._saved_messages), len(text)
+            )
             self._saved_messages.append(text)
             try:
                 (record,) = decode_lines([text], RECORD)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.codex.settings import session_folders
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -38,14 +38,9 @@ class Codex(Agent):
         return session_folders()
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.codex import files
+        from ctxtop.core.agents.codex import rollouts
 
-        return files.locations()
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.codex import files
-
-        return files.glance(location, self.name)
+        return rollouts.locations()
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.codex.limits import CodexSetup

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from ctxtop.core.agents.codex import scripts
-from ctxtop.core.agents.codex.files import injected_name
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, CompletedItem
 from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
@@ -253,3 +252,12 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             tool = self.deferred_tools[name] = tool_named(name)
             blocks.append(self._block(Category.TOOL_DEFINITIONS, definition, pointer, "", tool))
         return blocks
+
+
+def injected_name(text: str) -> str:
+    """What a user-role text is if Codex wrote it, and nothing if the person did."""
+    if text.startswith("# AGENTS.md instructions"):
+        return "AGENTS.md"
+    tag = tag_name(text)
+    # A person may start with `<div>`. A tag of several words is a program's, even where a log cut it short.
+    return tag.capitalize() if " " in tag or (tag and text.rstrip().endswith(">")) else ""

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from ctxtop.core.agents.codex import files, items, schema
+from ctxtop.core.agents.codex import items, rollouts, schema
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBase
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.lines import LineFollower
@@ -33,10 +33,11 @@ _COPYING_PAUSE = timedelta(seconds=1)
 class CodexReader(items.CodexItemReader):
     agent = "codex"
     title = "Codex"
-    decoder = files.DECODER
+    decoder = schema.RECORD
     lasting_state = (
         "_has_header", "_has_usage_records", "_usage_comes_first", "_tier", "_turn_is_open", "_is_in_turn",
     )  # fmt: skip
+    listing_marks = (b'"thread_name"', b'"turn_context"')  # The second names the model.
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -65,7 +66,7 @@ class CodexReader(items.CodexItemReader):
         self._last_response_id: str | None = None
 
     def subagents(self) -> list[SubAgent]:
-        return list(files.subagents(self.location.path, self.id))
+        return list(rollouts.subagents(self.location.path, self.id))
 
     @property
     def _inheriting(self) -> bool:
@@ -109,6 +110,9 @@ class CodexReader(items.CodexItemReader):
                 return
             self._has_header = True
             self.id = meta.id or self.id
+            self.is_subagent = isinstance(meta.source, dict) and "subagent" in meta.source
+            self.parent_id = str(rollouts.spawn_of(meta).get("parent_thread_id") or "")
+            self.is_scripted = meta.source == "exec"
             self._change_setup(version=meta.cli_version or "", provider=meta.model_provider or "")
             if meta.cwd:
                 self._works_in(meta.cwd)
@@ -124,11 +128,11 @@ class CodexReader(items.CodexItemReader):
             else:
                 blocks.append(self._definition(tool, at, name))
         self._set_prefix(blocks, complete=False)
-        if meta.history_base:
+        if meta.history_base and not self._is_peeking:
             self._inherit(meta.history_base)
 
     def _inherit(self, base: HistoryBase) -> None:
-        parent = files.find_rollout(base.thread_id, self.location.path)
+        parent = rollouts.find_rollout(base.thread_id, self.location.path)
         if parent is None or parent in self._ancestors:
             self.gaps += 1
             return

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from ctxtop.core.agents.reading.usage import SignedTokens, Tokens
 
@@ -106,6 +106,9 @@ class CodexRecord(Struct, gc=False):
     timestamp: str | None = None
     payload: CodexPayload | None = None
     metadata: CodexMetadata | None = None
+
+
+RECORD = json.Decoder(CodexRecord, strict=False)
 
 
 def usage_of(record: CodexRecord) -> CodexUsage | None:

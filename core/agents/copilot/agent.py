@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ctxtop.core.agents.agent import Agent, folders_in
 from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -44,14 +44,9 @@ class Copilot(Agent):
         return (Location(path) for path in paths if path.name == "events.jsonl" or path.parent in folders)
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.copilot import files
+        from ctxtop.core.agents.copilot.reader import subagent_locations
 
-        return files.subagent_locations(location.path, since)
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.copilot import files
-
-        return files.glance(location, self.name)
+        return subagent_locations(location.path, since)
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.copilot.limits import CopilotSetup

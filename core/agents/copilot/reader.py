@@ -2,15 +2,28 @@
 
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ctxtop.core.agents.compacting import summarising_step
 from ctxtop.core.agents.copilot.schema import EVENT, CopilotEvent, CopilotFields, CopilotMedia, CopilotUsage
 from ctxtop.core.agents.reading.content import tag_name
+from ctxtop.core.agents.reading.ends import last_lines, lines_with
 from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import Address, Block, Category, Charge, Pointer, Prefix, Step, Usage
+from ctxtop.core.model.listing import Listing, Location, SubAgent
+from ctxtop.core.model.records import (
+    Address,
+    Block,
+    Category,
+    Charge,
+    Pointer,
+    Prefix,
+    Step,
+    Usage,
+    parse_time,
+)
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 # Events of these kinds describe the session. None reaches the model, except those that the reader names.
@@ -27,6 +40,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     title = "Copilot CLI"
     decoder = EVENT
     lasting_state = ("_system_checksum", "_definition_tokens")
+    listing_marks = (b'"session.model_change"',)
     tool_kinds = {"create": ToolKind.EDIT, "rg": ToolKind.SEARCH}  # noqa: RUF012
     refusal_mark = r"Permission denied|The user rejected this tool call"
     cut_mark = r"^Output too large to read at once|^\[Output truncated"
@@ -34,6 +48,9 @@ class CopilotReader(JsonlReader[CopilotEvent]):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
+        if self.id == "events":  # Every session's file has that name, in a folder named by its id.
+            self.id = location.path.parent.name
+        self.is_subagent = bool(location.thread)
         self._time = ""
         self._system: Block | None = None
         self._system_checksum = 0
@@ -90,11 +107,20 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             data[_ADDED] = _added(data.get("content") or "", data.get("transformedContent") or "")
         return record
 
+    def _listing(self) -> Listing:
+        """A sub-agent shares its file, so the time of its last event stands for the file's."""
+        listing = super()._listing()
+        if self.is_subagent and (time := parse_time(self._time)):
+            listing.modified = time.timestamp()
+        return listing
+
     def _take(self, event: CopilotEvent) -> None:
         if event.type == "subagent.started":
             fields = event.fields()
             place = Location(self.location.path, event.agent_id or fields.tool_call_id or "")
             self._subagents[place.thread] = SubAgent(place, fields.agent_display_name or "Sub-agent")
+            if place == self.location:
+                self.name = fields.agent_display_name or ""
         elif (handler := self._handlers.get(event.type)) is None:
             if not event.type.startswith(_UNSENT_KINDS):
                 self._skip(event.type)
@@ -109,6 +135,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
 
     def _take_start(self, fields: CopilotFields) -> None:
         self.id = self.location.thread or fields.session_id or self.id
+        self.parent_id = (fields.session_id or "") if self.is_subagent else ""
         self._change_setup(version=fields.copilot_version or "")
         self._take_settings(fields)
 
@@ -311,3 +338,14 @@ class CopilotReader(JsonlReader[CopilotEvent]):
 
 def _added(typed: str, sent: str) -> str:
     return sent.replace(typed, "", 1).strip() if typed in sent else ""
+
+
+def subagent_locations(path: Path, since: float) -> list[Location]:
+    """The sub-agents with events after a Unix time. The session is read backwards only as far as that."""
+    threads: dict[str, None] = {}
+    for event in decode_lines(last_lines(path) if since else lines_with(b'"agentId"', path), EVENT):
+        if (time := parse_time(event.timestamp)) and time.timestamp() < since:
+            break
+        if event.agent_id:
+            threads[event.agent_id] = None
+    return [Location(path, thread) for thread in threads]

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctxtop.core.agents.agent import Agent, SideFile, folders_in, side_files_in
+from ctxtop.core.agents.gemini import chats
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -19,6 +20,7 @@ class Gemini(Agent):
     title = "Gemini CLI"
     compact_command = "/compress"
     clear_command = "/clear"
+    shell_variable = "GEMINI_CLI"
 
     def recognises(self, record: dict[str, Any]) -> bool:
         if "sessionId" in record:
@@ -38,24 +40,19 @@ class Gemini(Agent):
         return [home / ".gemini/tmp" for home in folders_in("GEMINI_CLI_HOME", "")]
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.gemini import files
-
-        return files.locations(self.folders())
+        return chats.locations(self.folders())
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.gemini import files
+        from ctxtop.core.agents.gemini.reader import GeminiReader
 
-        return files.subagent_locations(location.path, since)
+        reader = GeminiReader(location)
+        reader.read_start()
+        return chats.subagent_locations(location.path, reader.id, since)
 
     def side_files(self) -> Iterator[SideFile]:
         folders = self.folders()
         yield from side_files_in(folders, "*/chats/*/*.json*", has_session=True)
         yield from side_files_in(folders, "*/tool-outputs/session-*/*", has_session=True, is_output=True)
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.gemini import files
-
-        return files.glance(location, self.name)
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
         """Old versions name the folder by a hash of the project's path, and record the path nowhere."""
@@ -67,7 +64,7 @@ class Gemini(Agent):
         from ctxtop.core.agents.gemini.limits import GeminiSetup
 
         folders = self.folders()
-        own = next((each for each in folders if origin.location.path.is_relative_to(each)), folders[0])
+        own = next((root for root in folders if origin.location.path.is_relative_to(root)), folders[0])
         return GeminiSetup(origin, own.parent)
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ctxtop.core.agents.compacting import with_originals
-from ctxtop.core.agents.gemini import files
+from ctxtop.core.agents.gemini import chats
 from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
 from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
@@ -19,6 +19,7 @@ from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Block, Call, Category, Pointer, Step, Usage
 from ctxtop.core.model.tools import ToolKind, ToolUse
 
+_INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
 _UNSENT_TYPES = ("info", "error", "warning")
 # The model is made to say this after a summary, which is the only mark that compression leaves.
 _ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
@@ -49,6 +50,7 @@ class GeminiReader(PartReader[GeminiRecord]):
     title = "Gemini CLI"
     decoder = msgspec.json.Decoder(GeminiRecord, strict=False)
     lasting_state = ("_servers",)
+    listing_marks = (b'"summary"',)
     tool_kinds = {  # noqa: RUF012
         "read_many_files": ToolKind.READ,
         "search_file_content": ToolKind.SEARCH,
@@ -68,7 +70,7 @@ class GeminiReader(PartReader[GeminiRecord]):
         super().__init__(location)
         if not is_json_lines(location.path) and "messages" in read_document(location.path):
             self._lines = DocumentFollower(location.path, "messages", identify=_message_id)
-        if project := files.project_of(location.path):
+        if project := chats.project_of(location.path):
             self._works_in(project)
         self._messages: dict[str, _ChatMessage] = {}
         self._calls_by_id: dict[str, Call] = {}
@@ -78,13 +80,11 @@ class GeminiReader(PartReader[GeminiRecord]):
         self._last_prompt: _ChatMessage | None = None
         self._summary_block: Block | None = None
         """A summary that has arrived since the last call. What it replaces is removed afterwards."""
-
         self._has_header = False
 
     def subagents(self) -> list[SubAgent]:
-        return as_subagents(
-            files.glance(each, self.agent) for each in files.subagent_locations(self.location.path)
-        )
+        places = chats.subagent_locations(self.location.path, self.id)
+        return as_subagents(GeminiReader(place).peek() for place in places)
 
     def _take(self, record: GeminiRecord) -> None:
         if record.rewind_to is not None:
@@ -102,6 +102,9 @@ class GeminiReader(PartReader[GeminiRecord]):
             self._take_fields(record.set, ("$set",))
         elif record.session_id:
             self._has_header = True
+            if record.kind == "subagent":
+                self.is_subagent = True
+                self.parent_id = self.location.path.parent.name
             self._take_fields(record, ())
         else:
             self._skip(record.type)
@@ -184,7 +187,7 @@ class GeminiReader(PartReader[GeminiRecord]):
     def _typed(self, part: Part) -> list[Block]:
         text = part[0].get("text")
         if isinstance(text, str):
-            if name := next((name for tag, name in files.INJECTED.items() if text.startswith(tag)), ""):
+            if name := next((name for tag, name in _INJECTED.items() if text.startswith(tag)), ""):
                 return [self._block(Category.INSTRUCTIONS, text, part[1], name)]
             if "<state_snapshot>" in text and text.rstrip().endswith("</state_snapshot>"):
                 return [self._summary(text, part[1])]

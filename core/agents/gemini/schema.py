@@ -42,6 +42,7 @@ class GeminiRecord(Struct, rename="camel", gc=False):
     model: str | None = None
 
     session_id: str | None = None
+    kind: str | None = None
     summary: str | None = None
     messages: "list[GeminiRecord] | None" = None
 

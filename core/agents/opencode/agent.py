@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent, SideFile, side_files_in
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.document import JsonDocument
@@ -19,6 +19,7 @@ class OpenCode(Agent):
     title = "OpenCode"
     compact_command = "/compact"
     clear_command = "/new"
+    shell_variable = "OPENCODE"
 
     def recognises_document(self, document: "JsonDocument") -> bool:
         if "info" not in document or "messages" not in document:
@@ -44,22 +45,17 @@ class OpenCode(Agent):
         return list(dict.fromkeys([folder, moved.parent]))
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.opencode import files
+        from ctxtop.core.agents.opencode import tables
 
-        return files.locations(self.folders()[0])
+        return tables.locations(self.folders()[0])
 
     def side_files(self) -> Iterator[SideFile]:
         return side_files_in(self.folders()[:1], "tool-output/*", is_output=True)
 
     def raw_records(self, location: Location) -> Iterable[bytes] | None:
-        from ctxtop.core.agents.opencode import files
+        from ctxtop.core.agents.opencode import tables
 
-        return files.raw_records(location)
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.opencode import files
-
-        return files.glance(location, self.name)
+        return tables.raw_records(location)
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.opencode.limits import OpenCodeSetup

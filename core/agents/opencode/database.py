@@ -11,11 +11,13 @@ from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 from ctxtop.core.model.records import Address
 
 _BATCH_BYTES = 2 << 20
 _CHANGING_MESSAGES = 30
+_FIRST_TAIL_MESSAGES = 2
+_TAIL_GROWTH = 4
 
 
 class DatabaseReader(OpenCodeReader):
@@ -24,6 +26,9 @@ class DatabaseReader(OpenCodeReader):
         super().__init__(location)
         self._session = session = _chosen_session(location)
         self.id, self._created = session.id, session.created
+        self.name = session.title
+        self.is_subagent = bool(session.parent_id)
+        self.parent_id = session.parent_id
         self._works_in(session.directory)
         # A session that was carried over from version 1 still names that version.
         is_carried_over = session.tables is tables.VERSION_2 and not session.version.startswith("2")
@@ -63,6 +68,30 @@ class DatabaseReader(OpenCodeReader):
         is_waiting = not all(map(self._take_row, rows))
         self._caught_up = is_waiting or self._taken == len(self._stamps)
         return (self._caught_up and self._revert_to(revert_of(self._session))) or self._taken > start
+
+    def peek(self, tail_messages: int = _FIRST_TAIL_MESSAGES) -> Listing:
+        """Describe the session from its last messages, and from more if those end in no measured call."""
+        if not self.name:  # The first prompt must serve as its title.
+            return super().peek()
+        session = self._session
+
+        def read_tail(db: OpenCodeDatabase) -> list[tables.MessageRow]:
+            self._stamps = db.stamps(session)[-tail_messages:]
+            return [db.message(session.tables, stamp.message_id) for stamp in self._stamps]
+
+        self._start_peeking()
+        rows = tables.read(self.location.path, read_tail)
+        for row in rows:
+            if not self._take_row(row):
+                break
+        if len(rows) < tail_messages or (self.calls and self.calls[-1].usage.reported):
+            return self._listing()
+        return DatabaseReader(self.location).peek(tail_messages * _TAIL_GROWTH)
+
+    def _listing(self) -> Listing:
+        listing = super()._listing()
+        listing.modified = self._session.updated / 1000
+        return listing
 
     def _look(self, db: OpenCodeDatabase) -> None:
         """Note the new messages. Raises `Replaced` if old ones were pruned, undone or moved to new tables."""

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ctxtop.core.agents.reading.lines import file_state
+from ctxtop.core.agents.reading.opening import file_state
 from ctxtop.core.base import foreign_database
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.model.listing import Location
 
 T = TypeVar("T")
 
@@ -24,14 +25,13 @@ class TableSet(NamedTuple):
     sessions: str
     messages: str
     parts: str
-    message_order: tuple[str, ...]
     part_order: str
     kind: str
     """The column that gives a message's type, where its data does not."""
 
 
-VERSION_1 = TableSet("session", "message", "part", ("time_created", "id"), "id", kind="''")
-VERSION_2 = TableSet("session_v2", "session_message", "session_part", ("seq",), "ordinal", kind="type")
+VERSION_1 = TableSet("session", "message", "part", "id", kind="''")
+VERSION_2 = TableSet("session_v2", "session_message", "session_part", "ordinal", kind="type")
 _READABLE = {name for tables in (VERSION_1, VERSION_2) for name in tables[:3]}
 
 
@@ -106,15 +106,6 @@ class OpenCodeDatabase:
         query = f"SELECT {_DATA} FROM {tables.parts} WHERE message_id = ? ORDER BY {tables.part_order}"
         return MessageRow(id, kind, data, [part for (part,) in self._db.execute(query, (id,))])
 
-    def latest_messages(self, session: SessionRow) -> Iterator[MessageRow]:
-        """Newest first, and without their parts."""
-        tables = session.tables
-        order = ", ".join(f"{column} DESC" for column in tables.message_order)
-        query = (
-            f"SELECT id, {tables.kind}, {_DATA} FROM {tables.messages} WHERE session_id = ? ORDER BY {order}"
-        )
-        return (MessageRow(id, kind, data, []) for id, kind, data in self._db.execute(query, (session.id,)))
-
     def _sessions_in(self, tables: TableSet, id: str | None) -> list[SessionRow]:
         described = self._db.execute(f"SELECT * FROM {tables.sessions} LIMIT 0").description
         columns = {name for name, *_ in described}
@@ -161,3 +152,31 @@ def _sessions(path: Path, _stamp: tuple[int, ...]) -> dict[str, SessionRow]:
 def _authorize(action: int, table: str | None, *_: str | None) -> int:
     is_forbidden = action == sqlite3.SQLITE_READ and table not in _READABLE
     return sqlite3.SQLITE_DENY if is_forbidden else sqlite3.SQLITE_OK
+
+
+def locations(folder: Path) -> Iterator[Location]:
+    """The sessions of every database that can be read. Then raises for one that cannot."""
+    paths = sorted(folder.glob("opencode*.db"))  # Each release channel has its own.
+    if (moved := os.environ.get("OPENCODE_DB")) and (folder / moved).is_file():
+        paths.append(folder / moved)
+    problems = []
+    for path in dict.fromkeys(paths):
+        try:
+            yield from (Location(path, id) for id in sessions(path))
+        except (CtxtopError, OSError) as error:
+            problems.append(error)
+    if problems:
+        raise problems[0]
+
+
+def raw_records(location: Location) -> list[bytes] | None:
+    """The JSON of a session's messages and parts. None for an export."""
+    session = sessions(location.path).get(location.thread) if location.thread else None
+    if session is None:
+        return None
+
+    def fetch(db: OpenCodeDatabase) -> list[bytes]:
+        rows = (db.message(session.tables, stamp.message_id) for stamp in db.stamps(session))
+        return [data for row in rows for data in (row.data, *row.parts)]
+
+    return read(location.path, fetch)

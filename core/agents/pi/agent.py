@@ -8,7 +8,7 @@ from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.pi.settings import project_session_folders, session_folders
 from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -44,11 +44,6 @@ class Pi(Agent):
     def project_locations(self, project: Path) -> list[Location]:
         folders = [folder for folder in project_session_folders(project) if folder not in self.folders()]
         return [Location(path) for folder in folders for path in folder.glob("*.jsonl")]
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.pi import files
-
-        return files.glance(location, self.name)
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
         return location.path.parent.name == f"--{'-'.join(project.parts[1:])}--"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ctxtop.core.agents.agent import Agent, SideFile, folders_in, side_files_in
 from ctxtop.core.agents.session_files import files_under
 from ctxtop.core.agents.setup import Origin, Setup
-from ctxtop.core.model.listing import Listing, Location
+from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -43,18 +43,14 @@ class Qwen(Agent):
         return map(Location, files_under(chats, range(1), (".jsonl",)))
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.qwen import files
+        from ctxtop.core.agents.qwen.reader import subagent_locations
 
-        return files.subagent_locations(location.path, since)
+        return subagent_locations(location.path, since)
 
     def side_files(self) -> Iterator[SideFile]:
         yield from side_files_in(self.folders(), "*/subagents/*/agent-*.jsonl", has_session=True)
-        yield from side_files_in([each.parent for each in self.folders()], "tmp/*/*.output", is_output=True)
-
-    def glance(self, location: Location) -> Listing:
-        from ctxtop.core.agents.qwen import files
-
-        return files.glance(location, self.name)
+        homes = [folder.parent for folder in self.folders()]
+        yield from side_files_in(homes, "tmp/*/*.output", is_output=True)
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.qwen.limits import QwenSetup

@@ -1,12 +1,18 @@
 """Qwen Code: a chain of records, each naming its parent, whose messages have Gemini's parts."""
 
+from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from ctxtop.core.agents.compacting import summarising_step, with_originals
 from ctxtop.core.agents.gemini.parts import PartReader, parts_of
-from ctxtop.core.agents.qwen import files
 from ctxtop.core.agents.qwen.schema import PAYLOAD, RECORD, QwenMessage, QwenPayload, QwenRecord
 from ctxtop.core.agents.reading.content import tag_name
+from ctxtop.core.agents.reading.ends import lines_with
+from ctxtop.core.agents.reading.lines import decode_lines
+from ctxtop.core.agents.session_files import written_since
+from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Block, Category, Pointer, Step, Usage
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
@@ -15,11 +21,30 @@ _COMPRESSED = 1
 _RESTORED_FILE = "Recently accessed file"
 
 
+class _QwenFlags(Struct):
+    model: str = ""
+
+
+class _SubAgentNotes(Struct, rename="camel"):
+    """What the file beside a sub-agent's transcript says of it."""
+
+    description: str = ""
+    created_at: str = ""
+    model: str = ""
+    persisted_cli_flags: _QwenFlags = field(default_factory=_QwenFlags)
+
+    @property
+    def model_used(self) -> str:
+        return self.model or self.persisted_cli_flags.model
+
+
 class QwenReader(PartReader[QwenRecord]):
     agent = "qwen"
     title = "Qwen Code"
     decoder = RECORD
     lasting_state = ()
+    is_listed_by_last_folder = True
+    listing_marks = (b'"custom_title"',)
     tool_kinds = {"notebook_edit": ToolKind.EDIT, "ask_user_question": ToolKind.QUESTION}  # noqa: RUF012
     refusal_mark = r"\[Operation Cancelled\]|Qwen Code requires permission"
     cut_mark = r"^Tool output was too large and has been truncated|^Showing lines \d+-\d+ of"
@@ -31,10 +56,12 @@ class QwenReader(PartReader[QwenRecord]):
         """The window as each record left it."""
         self._reply_id = ""
         self._replied_at: Step | None = None
-        self._is_subagent = False
 
     def subagents(self) -> list[SubAgent]:
-        return files.subagents(self.location.path)
+        """In the order in which they were started."""
+        notes = {place: _notes_of(place.path) for place in subagent_locations(self.location.path)}
+        places = sorted(notes, key=lambda place: (notes[place].created_at, place.path))
+        return [SubAgent(place, notes[place].description or "Sub-agent") for place in places]
 
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
         """A deferred tool is called through another, which is given its name."""
@@ -68,8 +95,10 @@ class QwenReader(PartReader[QwenRecord]):
     def _take_first(self, record: QwenRecord) -> None:
         self.id = record.agent_id or record.session_id or self.id
         if record.agent_id:
-            self._is_subagent, self.model = True, files.notes_of(self.location.path).model_used
-            self.window_tokens = files.parents_window(self.location.path, self.model)
+            self.is_subagent = True
+            self.parent_id = record.session_id
+            self.model = _notes_of(self.location.path).model_used
+            self.window_tokens = _parents_window(self.location.path, self.model)
 
     def _parent_of(self, record: QwenRecord) -> Step:
         if record.uuid in self._steps:  # The rest of a message that was written in pieces.
@@ -132,7 +161,7 @@ class QwenReader(PartReader[QwenRecord]):
         if record.uuid == self._reply_id:
             return is_adjacent
         only_calls = all(block.category is Category.TOOL_CALLS for block in blocks)
-        is_call_record = self._is_subagent and only_calls and not record.usage_metadata
+        is_call_record = self.is_subagent and only_calls and not record.usage_metadata
         return is_call_record and bool(self.calls) and (is_adjacent or self.calls[-1].usage.reported)
 
     def _take_compression(self, record: QwenRecord, payload: QwenPayload) -> None:
@@ -180,3 +209,23 @@ class QwenReader(PartReader[QwenRecord]):
             else:
                 blocks += self._plain(category, (part, pointer))
         return blocks
+
+
+def subagent_locations(chat: Path, since: float = 0) -> list[Location]:
+    folder = chat.parent.parent / "subagents" / chat.stem
+    return written_since(folder.glob("agent-*.jsonl"), since)
+
+
+def _notes_of(subagent: Path) -> _SubAgentNotes:
+    return settings_in(subagent.with_suffix(".meta.json"), _SubAgentNotes)
+
+
+def _parents_window(subagent: Path, model: str) -> int:
+    """A sub-agent's records state no window, but its parent's do. 0 if that is for another model."""
+    parent = subagent.parent.parent.parent / "chats" / f"{subagent.parent.name}.jsonl"
+    if not parent.is_file():
+        return 0
+    for record in decode_lines(lines_with(b'"usageMetadata"', parent), RECORD):
+        if record.type == "assistant" and record.usage_metadata:
+            return (record.context_window_size or 0) if record.model == model else 0
+    return 0

@@ -33,7 +33,6 @@ Records = list[tuple[int, Raw]]
 # A shell may have caught a line of the program's chatter ahead of the document.
 _OPENING = re.compile(rb'\[\s*\{\s*"|\{\s*"')
 _CHATTER_BYTES = 4096
-_START_BYTES = 1 << 15
 _FIELD = re.compile(r'[\s,{]*"([^"\\]*)"\s*:\s*')
 _RECORD_OPENING = re.compile(r'(?:\n[ \t]*)?\{\s*"[^"]*"')
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
@@ -127,12 +126,6 @@ def read_document(path: Path) -> JsonDocument:
     return _read_whole(path, file_state(path))
 
 
-def read_document_start(path: Path) -> JsonDocument:
-    """What the start of a file holds, which is enough to list it."""
-    with open_bytes(path) as file:
-        return JsonDocument(_as_utf8(file.read(_START_BYTES)))
-
-
 @functools.lru_cache(1)
 def _read_whole(path: Path, _state: FileState) -> JsonDocument:
     with open_bytes(path) as file:
@@ -211,6 +204,15 @@ class DocumentFollower(LineFollower):
             offset, record = self._waiting.pop()
             self.offset += len(record)
             yield offset, bytes(record)
+
+    def skip_to_tail(self, tail_bytes: int) -> None:
+        while self._waiting and self.size - self.offset > tail_bytes:
+            _, record = self._waiting.pop()
+            self.offset += len(record)
+
+    def skipped_lines_with(self, marks: tuple[bytes, ...], start: int) -> list[tuple[int, bytes]]:
+        """None are needed, since a document says what describes it in its header."""
+        return []
 
     def fetch(self, address: Address) -> bytes:
         return bytes(self._by_offset[address.offset])

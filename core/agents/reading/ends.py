@@ -1,9 +1,8 @@
-"""Looking at the two ends of a file, to tell what it is and to describe it without reading all of it."""
+"""Looking at the two ends of a file, to tell what it is or to find a late record."""
 
 import codecs
 import itertools
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,8 +10,8 @@ from ctxtop.core.agents.reading.opening import MAX_LINE_BYTES, LineTooLong, line
 
 SNIFFED_LINES = 50
 NAME_SEARCH_BYTES = 1 << 20
-_LONGEST_NAME_LINE = 1024
-_END_BYTES = 1 << 15
+_FIRST_STEP_BYTES = 16 << 10
+_LONGEST_STEP_BYTES = 16 << 20
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -25,48 +24,21 @@ def lines_with(mark: bytes, path: Path) -> Iterator[bytes]:
     return (line for line in last_lines(path) if mark in line)
 
 
-def late_short_lines(path: Path, reach: int = NAME_SEARCH_BYTES) -> Iterator[bytes]:
-    """From last to first, the lines near the end that are short enough to hold just the session's name."""
-    passed = 0
-    for line in last_lines(path):
-        passed += len(line) + 1
-        if passed > reach:
-            return
-        if len(line) < _LONGEST_NAME_LINE:
-            yield line
-
-
-def last_lines(path: Path, end: int | None = None) -> Iterator[bytes]:
-    """The file's lines from last to first, read only as far as they are wanted.
-
-    In a plain file, `end` is a byte offset to take for its end.
-    """
+def last_lines(path: Path) -> Iterator[bytes]:
+    """The file's lines from last to first, read only as far as they are wanted."""
     with open_bytes(path) as file:
-        position, step, carried = file.seek(0, os.SEEK_END) if end is None else end, 1 << 14, b""
-        while position:
-            if len(carried) > MAX_LINE_BYTES:
+        end = file.seek(0, os.SEEK_END)
+        step = _FIRST_STEP_BYTES
+        unfinished = b""  # The end of a line whose start has not been read yet.
+        while end:
+            if len(unfinished) > MAX_LINE_BYTES:
                 raise LineTooLong(path)
-            start = max(0, position - step)
-            file.seek(start)
-            data = file.read(position - start) + carried
-            stop = len(data)
-            while (cut := data.rfind(b"\n", 0, stop)) >= 0:
-                yield data[cut + 1 : stop]
-                stop = cut
-            position, step, carried = start, min(step * 2, 1 << 24), data[:stop]
-        yield carried
-
-
-def last_match(path: Path, pattern: bytes) -> re.Match[bytes] | None:
-    """The last match in a file, which is read from its end and only as far as is needed."""
-    with open(path, "rb") as file:
-        size, span = file.seek(0, os.SEEK_END), _END_BYTES
-        while True:
-            file.seek(max(0, size - span))
-            found = list(re.finditer(pattern, file.read(span)))
-            if found or span >= min(size, MAX_LINE_BYTES):
-                return found[-1] if found else None
-            span *= 4
+            start = file.seek(max(0, end - step))
+            unfinished, *lines = (file.read(end - start) + unfinished).split(b"\n")
+            yield from reversed(lines)
+            end = start
+            step = min(step * 2, _LONGEST_STEP_BYTES)
+        yield unfinished
 
 
 def is_database(path: Path) -> bool:

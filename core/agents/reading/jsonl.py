@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
@@ -9,17 +10,21 @@ import msgspec
 
 from ctxtop.core.agents.reading.lines import ANY_OBJECT, LineFollower, Record, Replaced, salvage
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
-from ctxtop.core.model.listing import Location
+from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.model.records import Address, CallSetup
 
 _BATCH_BYTES = 2 << 20
+_START_BATCH_BYTES = 1 << 10
+_MOST_START_BYTES = 16 << 20
+_FIRST_TAIL_BYTES = 16 << 10
+_TAIL_GROWTH = 4
 # What a record of the right type but the wrong shape can raise while it is taken in.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 _SHARED_STATE = (
     "id", "cwd", "folders_used", "model", "window_tokens", "model_window_tokens", "recorded_usd", "gaps",
-    "last_input", "_folder", "_turn_began",
+    "last_input", "_folder", "_turn_began", "is_subagent",
 )  # fmt: skip
 
 
@@ -41,6 +46,12 @@ class JsonlReader(Reader, Generic[Record]):
 
     They are stored on disk, so they must be plain JSON values and hold none of the transcript's text.
     """
+    can_skip_middle: ClassVar[bool] = True
+    """The last records give the last call's size without those before them."""
+    listing_marks: ClassVar[tuple[bytes, ...]] = ()
+    """Bytes that mark the records which a listing needs wherever they stand, such as a new name."""
+    listing_reach: ClassVar[int] = 16 << 20
+    """How many bytes before the tail those marks are looked for."""
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -56,6 +67,44 @@ class JsonlReader(Reader, Generic[Record]):
 
     def advance(self) -> bool:
         return self._take_lines(self._lines)
+
+    def peek(self, tail_bytes: int = _FIRST_TAIL_BYTES) -> Listing:
+        """Describe the session from its start, its marked records and its tail.
+
+        If the tail does not end in a measured call, a new reader tries again with a longer one.
+        """
+        if self.location.thread or not self.can_skip_middle:
+            return super().peek()
+        try:
+            self.read_start()
+            calls_at_start = len(self.calls)
+            has_skipped = self._skip_middle(tail_bytes)
+            while self.advance():
+                pass
+            if not has_skipped or (len(self.calls) > calls_at_start and self.calls[-1].usage.reported):
+                return self._listing()
+        except Replaced:
+            pass
+        return type(self)(self.location).peek(tail_bytes * _TAIL_GROWTH)
+
+    def read_start(self) -> None:
+        """Read as far as the first prompt, for the session's id and title but not for its window."""
+        self._start_peeking()
+        while not self.first_prompt and self._lines.offset < _MOST_START_BYTES:
+            if not self._take_lines(self._lines, _START_BATCH_BYTES):
+                return
+
+    def _skip_middle(self, tail_bytes: int) -> bool:
+        """Go on to the tail, taking only marked records on the way. False if the tail has been reached."""
+        lines = self._lines
+        start = lines.offset
+        lines.skip_to_tail(tail_bytes)
+        if lines.offset == start:
+            return False
+        if self.listing_marks:
+            search_from = max(start, lines.offset - self.listing_reach)
+            self._take_all(lines.path, lines.skipped_lines_with(self.listing_marks, search_from))
+        return True
 
     def bookmark(self, start: int) -> Bookmark | None:
         """The present place, to be reached again by reading from offset `start`."""
@@ -99,9 +148,15 @@ class JsonlReader(Reader, Generic[Record]):
         except ValueError:
             return decoder.decode(salvage(line)[0][address.piece])
 
-    def _take_lines(self, lines: LineFollower) -> bool:
-        path, start, decode, take = lines.path, lines.offset, self.decoder.decode, self._take
-        for offset, line in lines.read(_BATCH_BYTES):
+    def _take_lines(self, lines: LineFollower, budget: int = _BATCH_BYTES) -> bool:
+        """Take a batch of new lines. False if there were none."""
+        start = lines.offset
+        self._take_all(lines.path, lines.read(budget))
+        return lines.offset > start
+
+    def _take_all(self, path: Path, lines: Iterable[tuple[int, bytes]]) -> None:
+        decode = self.decoder.decode
+        for offset, line in lines:
             try:
                 record = decode(line)
             except MALFORMED:
@@ -109,10 +164,9 @@ class JsonlReader(Reader, Generic[Record]):
                 continue
             self._address = Address(path, offset, len(line))
             try:
-                take(record)
+                self._take(record)
             except MALFORMED:
                 self.skipped[DAMAGED] += 1
-        return lines.offset > start
 
     def _take_pieces(self, path: Path, offset: int, line: bytes) -> None:
         """Take what can be saved of a line that did not parse."""

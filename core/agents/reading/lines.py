@@ -73,6 +73,35 @@ class LineFollower:
             self.offset = offset
             self._marks = self._read_marks(file)
 
+    def skip_to_tail(self, tail_bytes: int) -> None:
+        """Pass over the lines that start before the last so many bytes."""
+        with open_bytes(self.path) as file:
+            tail_start = file.seek(0, os.SEEK_END) - tail_bytes
+            if tail_start > self.offset:
+                self.offset = self._next_line_start(file, tail_start)
+                self._marks = self._read_marks(file)
+
+    def skipped_lines_with(self, marks: tuple[bytes, ...], start: int) -> list[tuple[int, bytes]]:
+        """The offset and bytes of each line that holds a mark, between `start` and the present offset."""
+        with open_bytes(self.path) as file:
+            start = self._next_line_start(file, start)
+            data = file.read(max(0, self.offset - start))
+        found = {}
+        for mark in marks:
+            line_end = 0
+            while (position := data.find(mark, line_end)) >= 0:
+                line_start = data.rfind(b"\n", 0, position) + 1
+                line_end = data.find(b"\n", position) + 1 or len(data)
+                found[start + line_start] = data[line_start:line_end]
+        return sorted(found.items())
+
+    def _next_line_start(self, file: IO[bytes], offset: int) -> int:
+        """Move to the first line that starts at or after an offset, and return where that is."""
+        file.seek(max(0, offset - 1))
+        if offset:
+            read_line(file, self.path)
+        return file.tell()
+
     def fetch(self, address: Address) -> bytes:
         """The line at an address, which may be in a file that this one continues."""
         with open_bytes(address.path) as file:

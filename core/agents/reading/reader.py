@@ -13,7 +13,8 @@ from ctxtop.core.agents.reading.content import image_pixels, text_of
 from ctxtop.core.agents.reading.tool_uses import describe_tool_use, tool_named
 from ctxtop.core.agents.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.base.text import one_line
+from ctxtop.core.model.listing import Listing, Location, SubAgent
 from ctxtop.core.model.records import (
     Activity,
     Address,
@@ -67,6 +68,8 @@ class Reader(ABC):
     """A pattern for a line that the agent adds to output that it cut."""
     saved_mark: ClassVar[str] = r"(?i)full output(?: saved to| is in| see)?: ([^\n\]]+)"
     """A pattern whose first group is the file that holds the whole of such output."""
+    is_listed_by_last_folder: ClassVar[bool] = False
+    """A session that moves to another folder is listed under that one."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -76,6 +79,11 @@ class Reader(ABC):
         """The working folders that the transcript names, the present one last. `cwd` is the first."""
         self.name = ""
         """The title that the person or the agent gave the session."""
+        self.is_subagent = False
+        self.parent_id = ""
+        """The id of the session that started this one as its sub-agent."""
+        self.is_scripted = False
+        """A script ran the agent, and no person has taken the session up since."""
         self.setup = CallSetup()
         self.unsent: dict[Call, list[Block]] = {}
         """What a call wrote that is on record but never sent back, such as summaries of its thinking."""
@@ -104,6 +112,8 @@ class Reader(ABC):
         """Places where the transcript refers to history that it does not hold."""
         self.amendments = 0
         """Raised whenever the prompt of a call already in `calls` is corrected."""
+        self._is_peeking = False
+        """Only a `Listing` is wanted, so no other file need be read to complete the window."""
         self._address: Address | None = None
         self._folder = ""
         self._own_calls = 0
@@ -137,6 +147,53 @@ class Reader(ABC):
 
     def subagents(self) -> list[SubAgent]:
         return []
+
+    @property
+    def first_prompt(self) -> Prompt | None:
+        """The first that was typed in this session, and not in one that it was forked from."""
+        return next((prompt for prompt in self.prompts if not prompt.inherited), None)
+
+    @property
+    def session_title(self) -> str:
+        """The name that the session was given, or else its first prompt. Safe to show."""
+        prompt = self.first_prompt
+        return one_line(self.name or (prompt.block.name if prompt else ""))
+
+    def peek(self) -> Listing:
+        """Describe the session. Call it on a new reader, which is of no use afterwards.
+
+        This reads everything. Readers that can pass over the middle of a session override it.
+        """
+        self._start_peeking()
+        while self.advance():
+            pass
+        return self._listing()
+
+    def _start_peeking(self) -> None:
+        self._is_peeking = True
+        self.estimate_only()
+
+    def _listing(self) -> Listing:
+        """The session as far as it has been read."""
+        listing = Listing(
+            self.id,
+            self.agent,
+            self.location,
+            modified=self.location.path.stat().st_mtime,
+            cwd=self.cwd,
+            title=self.session_title,
+            is_subagent=self.is_subagent,
+            parent_id=self.parent_id,
+            is_scripted=self.is_scripted,
+        )
+        if own_calls := [call for call in self.calls if not call.inherited]:
+            measured = [call for call in own_calls if call.usage.reported]
+            listing.model = own_calls[-1].model
+            listing.prompt_tokens = measured[-1].usage.prompt if measured else 0
+            listing.needs_estimate = not own_calls[-1].usage.reported
+        if self.is_listed_by_last_folder:
+            listing.move_to(self._folder)
+        return listing
 
     def text(self, block: Block) -> str:
         if block.address is None or not block.size:

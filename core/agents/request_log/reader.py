@@ -43,6 +43,7 @@ class RequestLogReader(RequestItemReader):
     agent = "raw"
     title = "API request log"
     decoder = msgspec.json.Decoder(Exchange, strict=False)
+    can_skip_middle = False  # Which conversation is the main one shows only in the whole log.
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)

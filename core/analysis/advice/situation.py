@@ -12,7 +12,6 @@ from ctxtop.core.analysis.advice.size_after import last_work_entry, size_after, 
 from ctxtop.core.analysis.costs.cache import last_write, missed_tokens
 from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
 from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import TOOL_RESULTS, Category, parse_time
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.reconciler import Entry
@@ -56,15 +55,8 @@ def situation_at(session: Session, number: int | None, forecast: Forecast, price
     )
     situation = _with_prices(situation, recent, prices)
     if any(decide(situation, now).verdict.urgency for now in (None, math.inf)):
-        situation = situation._replace(is_subagent=_is_subagent(session))
+        situation = situation._replace(is_subagent=session.reader.is_subagent)
     return situation
-
-
-def _is_subagent(session: Session) -> bool:
-    try:
-        return session.agent.glance(session.location).is_subagent
-    except (OSError, CtxtopError):  # Moved or deleted since it was read.
-        return False
 
 
 def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceList) -> Situation:
