@@ -4,7 +4,6 @@ A response, its tool results and whatever is attached to them make one step, whi
 names as its parent. That keeps the results of parallel calls, which are off the parent chain.
 """
 
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from ctxtop.core.agents.reading.usage import AnthropicUsage
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import USER, Address, Block, Call, Category, Step, Usage
 
-_RECORDS_REMEMBERED = 3000
 _MOST_EARLY = 100
 _SHORTEST_UNIQUE_ID = 8  # A gateway may call every reply `relay` or `msg_0`.
 
@@ -76,13 +74,6 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
     def subagents(self) -> list[SubAgent]:
         paths = subagents.subagent_paths(self.location.path, self._session_id)
         return [*self._inline_subagents, *map(_subagent_at, paths)]
-
-    def forget_early_records(self) -> None:
-        tables: list[dict[str, Any]] = [self._step_of, self._blocks_of, self._responses, self._results]
-        tables += self._step_of_tool_use, self._tool_uses
-        for table in tables:
-            for key in list(itertools.islice(table, max(0, len(table) - _RECORDS_REMEMBERED))):
-                del table[key]
 
     def _take(self, record: ClaudeRecord) -> None:
         kind, uuid, steps = record.type, record.uuid, self._step_of

@@ -79,7 +79,7 @@ class DatabaseReader(OpenCodeReader):
             self._stamps = db.stamps(session)[-tail_messages:]
             return [db.message(session.tables, stamp.message_id) for stamp in self._stamps]
 
-        self._start_peeking()
+        self._is_peeking = True
         rows = tables.read(self.location.path, read_tail)
         for row in rows:
             if not self._take_row(row):

@@ -89,7 +89,7 @@ class JsonlReader(Reader, Generic[Record]):
 
     def read_start(self) -> None:
         """Read as far as the first prompt, for the session's id and title but not for its window."""
-        self._start_peeking()
+        self._is_peeking = True
         while not self.first_prompt and self._lines.offset < _MOST_START_BYTES:
             if not self._take_lines(self._lines, _START_BATCH_BYTES):
                 return

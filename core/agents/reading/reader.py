@@ -31,15 +31,11 @@ from ctxtop.core.model.records import (
     Usage,
     parse_time,
 )
-from ctxtop.core.model.tokens import o200k
 from ctxtop.core.model.tokens.estimate import shape_of
-from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.model.tools import Outcome, OutputCut, ToolKind, ToolUse
 
 DAMAGED = "damaged"
 
-# Usage settles each step anyway, so past this much text an estimate serves and loading stays quick.
-_EXACT_CHARACTERS = 4 << 20
 _NAME_CHARACTERS = 160
 # Stored thinking may be a summary. Of 2,129 real ones, 99% were under 6 times their text: 1.5 tokens a byte.
 _MOST_THINKING_PER_BYTE = 2
@@ -122,7 +118,6 @@ class Reader(ABC):
         self._retried = False
         self._turn_began = ""
         self._stated_activity: tuple[bool, str] | None = None
-        self._exact_budget = _EXACT_CHARACTERS
         self._prefix_blocks: dict[str, Block] = {}
         self._tool_uses: dict[str, ToolUse] = {}
         """By the id with which a result names its call."""
@@ -164,14 +159,10 @@ class Reader(ABC):
 
         This reads everything. Readers that can pass over the middle of a session override it.
         """
-        self._start_peeking()
+        self._is_peeking = True
         while self.advance():
             pass
         return self._listing()
-
-    def _start_peeking(self) -> None:
-        self._is_peeking = True
-        self.estimate_only()
 
     def _listing(self) -> Listing:
         """The session as far as it has been read."""
@@ -205,14 +196,6 @@ class Reader(ABC):
         except (LookupError, TypeError, ValueError, OSError):
             raise CtxtopError(f"{block.address.path} has changed since it was read.") from None
         return text_of(value)
-
-    def forget_early_records(self) -> None:
-        """Free what only a reference far back could need. Such a reference then counts in `gaps`."""
-        return
-
-    def estimate_only(self) -> None:
-        """Never load a tokenizer, which takes a third of a second."""
-        self._exact_budget = 0
 
     def origin(self, model: str) -> Origin:
         """What the transcript says of the program that called this model."""
@@ -275,11 +258,7 @@ class Reader(ABC):
     ) -> Block:
         text = value if type(value) is str else text_of(value)
         name = name or ("" if tool else text[:_NAME_CHARACTERS])
-        block = Block(category, name, shape_of(text), self._address, pointer, tool)
-        if family_of(self.model) is GPT and self._exact_budget > len(text):
-            self._exact_budget -= len(text)
-            block.counted = o200k.count(text)
-        return block
+        return Block(category, name, shape_of(text), self._address, pointer, tool)
 
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
         folder = self._folder or self.cwd
