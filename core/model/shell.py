@@ -11,10 +11,11 @@ from msgspec import Struct
 # Past this a command is a script or carries a file's text, and its start says what it is.
 _MOST_CHARACTERS = 20_000
 _MOST_NESTING = 3
+_LONGEST_PATH = 1024
 
 # Every command imports this module and few parse a line, so `re` compiles these when they are first used.
-_HEREDOC = r"(?sm)(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*)\1([^\n]*)\n.*?(?:^[ \t]*\2[ \t\r]*$|\Z)"
-_HERE_STRING = r"""(?sm)@(['"])\r?\n.*?^\1@"""  # PowerShell's.
+_HEREDOC = r"(?sm)(?<!<)<<-? *\\?(['\"]?)([A-Za-z_]\w*+)\1([^\n]*+).*?(?:^[ \t]*\2[ \t\r]*$|\Z)"
+_HERE_STRING = r"""(?sm)@(['"])\r?\n.*?(?:^\1@|\Z)"""  # PowerShell's.
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = rf"""(?xs)(?P<comment>\#[^\n]*)|\\\n
     |(?P<redirect>(?:\d|&)?(?:>>|>&|>\||<<<|>|<))
@@ -23,7 +24,7 @@ _TOKEN = rf"""(?xs)(?P<comment>\#[^\n]*)|\\\n
 _QUOTE_OR_ESCAPE = rf"(?s){_QUOTED}|\\[ ()\[\];&|'\"]"
 _ASSIGNMENT = r"[A-Za-z_]\w*\+?="
 _SUBCOMMAND = r"[a-z][\w:-]*"
-_NOT_ONE_FILE = r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{.*[,}]|^[-}]$|^/dev/"
+_NOT_ONE_FILE = r"[*?`]|\$\(.*\)$|\$[\w{(][^/.]*$|(?<!\$)\{[^{,}]*+[,}]|^[-}]$|^/dev/"
 
 
 def _words(text: str) -> frozenset[str]:
@@ -140,7 +141,11 @@ def parse_command(line: str) -> ShellCommand:
     decisive: list[str] = []
     reads: list[FileRead] = []
     writes: list[str] = []
-    folder, fallback, operator, only_reads = "", "", "", True
+    folder = ""
+    fallback = ""  # The name of a line that runs only incidental programs.
+    operator = ""
+    only_reads = True
+    has_pipefail = "pipefail" in line
     for pipeline in _pipelines(line[:_MOST_CHARACTERS], _WRAPPERS):
         first = pipeline[0]
         if operator != "&&":
@@ -155,7 +160,7 @@ def parse_command(line: str) -> ShellCommand:
                 continue
             first = pipeline[1]
         names.append(_name(first))
-        if operator != "&" and (first is pipeline[-1] or "pipefail" in line):
+        if operator != "&" and (first is pipeline[-1] or has_pipefail):
             decisive.append(names[-1])
         printed = _printed(pipeline)
         reads += [FileRead(join_path(folder, read.path), read.part) for read in printed]
@@ -203,7 +208,8 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
     if "\n'@" in line or '\n"@' in line:
         line = re.sub(_HERE_STRING, "''", line)
     for token in re.finditer(_TOKEN, f"{line}\n"):
-        kind, text = token.lastgroup, token[0]
+        kind = token.lastgroup
+        text = token[0]
         if kind == "redirect":
             redirect = text
         elif kind == "word":
@@ -251,7 +257,8 @@ def _unwrapped(words: list[str], wrappers: Container[str]) -> list[str]:
             start += 2
             continue
         program = _program(word)
-        wrapper, inner = program, start + 1
+        wrapper = program
+        inner = start + 1
         if program not in wrappers:
             subcommand = next(iter(_operands(words[inner : inner + 6], _VALUE_OPTIONS)), "")
             if (wrapper := f"{program} {subcommand}") not in wrappers:
@@ -275,7 +282,8 @@ def _inline_script(stage: _Stage) -> str:
 
 
 def _operands(arguments: list[str], value_options: Container[str]) -> list[str]:
-    operands, is_value = [], False
+    operands = []
+    is_value = False
     for argument in arguments:
         if not is_value and not argument.startswith(("-", "+")):
             operands.append(argument)
@@ -284,11 +292,11 @@ def _operands(arguments: list[str], value_options: Container[str]) -> list[str]:
 
 
 def _name(stage: _Stage) -> str:
-    program, arguments = stage.program, stage.arguments
+    program = stage.program
+    arguments = stage.arguments
+    if re.fullmatch(_INTERPRETERS, program) and "-m" in arguments[:-1]:
+        program, *arguments = arguments[arguments.index("-m") + 1 :]
     if found := re.fullmatch(_INTERPRETERS, program):
-        if "-m" in arguments[:-1]:
-            module, *rest = arguments[arguments.index("-m") + 1 :]
-            return _name(_Stage(module, rest, [], []))
         is_script = arguments and re.fullmatch(r"[^\s-]\S*\.\w+", arguments[0])
         return f"{found[1]} {_program(arguments[0])}" if is_script else found[1]
     if program not in _HAS_SUBCOMMANDS:
@@ -316,14 +324,13 @@ def _printed(pipeline: list[_Stage]) -> list[FileRead]:
     else:
         paths = _operands(first.arguments, ())[1:]
     part = " ".join(filter(None, parts))
-    return [
-        FileRead(path, part) for path in paths + first.inputs if path and not re.search(_NOT_ONE_FILE, path)
-    ]
+    return [FileRead(path, part) for path in paths + first.inputs if _is_one_file(path)]
 
 
 def _part(stage: _Stage) -> str | None:
     """The lines that a program lets through: empty for all of them, None if it does more than pick lines."""
-    program, arguments = stage.program, stage.arguments
+    program = stage.program
+    arguments = stage.arguments
     if program in ("sed", "awk"):
         script = next(iter(_operands(arguments, ())), "")
         if program == "awk":
@@ -342,6 +349,11 @@ def _part(stage: _Stage) -> str | None:
     return "" if program in _PRINTERS else None
 
 
+def _is_one_file(word: str) -> bool:
+    """False for a pattern, a variable, a device, or text too long to be a path."""
+    return 0 < len(word) <= _LONGEST_PATH and not re.search(_NOT_ONE_FILE, word)
+
+
 def _edits(stage: _Stage) -> bool:
     return stage.program == "sed" and any(a.startswith(("-i", "--in-place")) for a in stage.arguments)
 
@@ -355,4 +367,4 @@ def _written(stage: _Stage) -> list[str]:
     elif _edits(stage):
         operands = [operand for operand in _operands(stage.arguments, ("-e",)) if operand]
         paths = paths + (operands if "-e" in stage.arguments else operands[1:])
-    return [path for path in paths if path and not re.search(_NOT_ONE_FILE, path)]
+    return [path for path in paths if _is_one_file(path)]

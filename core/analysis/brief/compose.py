@@ -6,7 +6,8 @@ from ctxtop.core.analysis.brief.rules import LASTING, TYPED
 from ctxtop.core.analysis.brief.wording import Paragraph, Topic, failure_words, quoted, safe, whole_commands
 from ctxtop.core.session.session import Session
 
-BRIEF_TOKENS, NOTE_TOKENS = 600, 300
+BRIEF_TOKENS = 600
+NOTE_TOKENS = 300
 _SHORT_REQUEST = 40  # Characters.
 _BRIEF = "Keep all of this in the summary, with the next step, decisions made and any open error's text."
 _NOTE = "From before the compaction, as the user would put it."
@@ -23,7 +24,8 @@ def brief_of(facts: Facts, model: str, most_characters: int | None = None) -> st
     _add_rules(brief, facts, least_weight=TYPED + LASTING, most=6)
     *earlier, latest = facts.tasks or [""]
     if latest:
-        brief.add(Topic.TASK, [f"{'latest ' if earlier else ''}{quoted(latest, 220)}"], order=[2])
+        lead = "latest " if earlier else ""
+        brief.add(Topic.TASK, [lead + quoted(latest, 220)], order=[2])
     if len(latest) < _SHORT_REQUEST:  # It may mean little without the one before.
         _add_last_of(earlier, brief)
     brief.add(Topic.FAILING, map(failure_words, facts.failing[:2]))
@@ -43,7 +45,8 @@ def brief_of(facts: Facts, model: str, most_characters: int | None = None) -> st
 
 def note_text(session: Session, summary: str | None) -> str:
     """What a summary of the session's last call lacks. With no summary to go by, all that matters most."""
-    facts, note = facts_at(session), Paragraph(_NOTE, NOTE_TOKENS, session.model)
+    facts = facts_at(session)
+    note = Paragraph(_NOTE, NOTE_TOKENS, session.model)
     if summary is not None:
         facts = omitted_from(summary, facts)
     _add_rules(note, facts, least_weight=TYPED, most=10)
@@ -54,9 +57,11 @@ def note_text(session: Session, summary: str | None) -> str:
 
 
 def _add_last_of(tasks: list[str], brief: Paragraph) -> None:
-    """`tasks` start with the session's first."""
-    word, place = ("first", 0) if len(tasks) == 1 else ("then", 1)
-    brief.add(Topic.TASK, [f"{word} {quoted(task, 160)}" for task in tasks[-1:]], order=[place])
+    """Adds the last of `tasks`, which start with the session's first."""
+    if len(tasks) == 1:
+        brief.add(Topic.TASK, [f"first {quoted(tasks[0], 160)}"], order=[0])
+    elif tasks:
+        brief.add(Topic.TASK, [f"then {quoted(tasks[-1], 160)}"], order=[1])
 
 
 def _add_rules(paragraph: Paragraph, facts: Facts, *, least_weight: int, most: int) -> None:

@@ -29,7 +29,8 @@ _ASSENT = key_stems(
     "yes yeah yep no ok okay sure thanks thank great good looks fine go ahead carry continue now"
 )
 # On 48 real compactions, the 20 files first by this order held 91% of those that were read again.
-_FADING_CALLS, _EDIT_WEIGHT = 30, 2
+_FADING_CALLS = 30
+_EDIT_WEIGHT = 2
 _SCRATCH = re.compile(r"^/(?:private/)?(?:tmp|var)/|/Temp/|(?:^|/)\.git(?:/|$)")
 _MOST_SCRATCH_FILES = 3
 # These end with 1 when they find nothing or a difference, and nobody needs them repeated.
@@ -79,7 +80,8 @@ def facts_at(session: Session, call: int | None = None) -> Facts:
 
 def _tasks(prompts: list[Typed]) -> list[str]:
     """The full requests, and after them the latest short one that is more than "yes, push it"."""
-    full, short = list[str](), list[str]()
+    full: list[str] = []
+    short: list[str] = []
     for prompt in prompts:
         text = " ".join(sentences_in(prompt.text[:2000]))
         if len(words := key_stems(text)) >= _TASK_WORDS or not text.isascii():
@@ -97,9 +99,13 @@ def _typed(session: Session, call: int | None) -> list[Typed]:
     compacted = {compaction.before_call for compaction in reader.compactions}
     typed = []
     for prompt in reader.prompts:
-        left = lifetime.left if (lifetime := lifetimes.get(prompt.block)) else None
-        was_rewound = left is not None and left <= (call or left) and compacted.isdisjoint((left, left + 1))
-        if prompt.first_call <= (call or prompt.first_call) and not was_rewound:
+        lifetime = lifetimes.get(prompt.block)
+        left = lifetime.left if lifetime else None
+        if left is not None and (call is None or left <= call):
+            was_compacted_away = left in compacted or left + 1 in compacted
+            if not was_compacted_away:
+                continue
+        if call is None or prompt.first_call <= call:
             typed.append(Typed(prompt.command or reader.text(prompt.block), prompt.block))
     return typed
 
@@ -120,13 +126,15 @@ def _files(runs: list[ToolRun], last: int, folder: str) -> list[FileInUse]:
             if is_edit or path not in files:
                 files[path] = FileInUse(path.removeprefix(inside), is_edit, run.request)
     ranked = [files[path] for path in sorted(scores, key=scores.__getitem__, reverse=True)]
-    surplus = [file for file in ranked if _SCRATCH.search(file.path)][_MOST_SCRATCH_FILES:]
+    scratch = [file for file in ranked if _SCRATCH.search(file.path)]
+    surplus = set(scratch[_MOST_SCRATCH_FILES:])
     return [file for file in ranked if file not in surplus]
 
 
 def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[str], list[OpenFailure]]:
     """The last run of each check decides whether it works or is still failing, as far as that run went."""
-    worked, failing = [], []
+    worked = []
+    failing = []
     later_runs: dict[str, list[ToolRun]] = defaultdict(list)
     is_settled = False
     for run in reversed(runs):
@@ -136,7 +144,7 @@ def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[st
         later = later_runs[name]
         if _LOOKING.match(name) or (later and is_settled):
             continue
-        if not all(checks and leaves_open(session, each, run) for each in later):
+        if any(not checks or not leaves_open(session, rerun, run) for rerun in later):
             continue
         if not checks and not (run.failed and run.call > last - _LAST_MOMENTS):
             later.append(run)
@@ -146,6 +154,6 @@ def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[st
             elif result == "failed" and not is_settled and run.call > last - _STILL_FAILING_CALLS:
                 failure = first_failure(output_of(session, run))
                 failing.append(OpenFailure(run.tool.command, failure, run.results[0]))
-            for each in checks or [name]:
-                later_runs[each].append(run)
+            for check in checks or [name]:
+                later_runs[check].append(run)
     return worked, failing

@@ -10,7 +10,7 @@ from ctxtop.core.search.matcher import key_stems
 
 _ENOUGH_WORDS = 0.6
 # A rule's words must stand together: scattered over a long summary, they say nothing of it.
-_PASSAGE = re.compile(r"[^\n]{1,600}(?:\s|$)")
+_PASSAGE = re.compile(r"[^\n]{1,600}(?:\s|$)|[^\n]{600}")
 
 
 def omitted_from(summary: str, facts: Facts) -> Facts:
@@ -23,9 +23,8 @@ def omitted_from(summary: str, facts: Facts) -> Facts:
         return any(len(words & passage) >= _ENOUGH_WORDS * len(words) for passage in passages)
 
     def names(path: str) -> bool:
-        return (
-            re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(path).lower())}(?!\w)", lowered) is not None
-        )
+        name = re.escape(posixpath.basename(path).lower())
+        return re.search(rf"(?<![\w.-]){name}(?!\w)", lowered) is not None
 
     return replace(
         facts,

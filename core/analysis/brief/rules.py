@@ -8,7 +8,9 @@ from ctxtop.core.analysis.brief.sentences import sentences_in, without_quotation
 from ctxtop.core.model.records import Block
 from ctxtop.core.search.matcher import key_stems
 
-LASTING, TYPED = 1, 2
+# What adds to a rule's weight: words that say it lasts, and being typed by the person and not pasted.
+LASTING = 1
+TYPED = 2
 
 _LONGEST_RULE = 300
 _PASTED = 2500  # A longer message is mostly a plan, a review or a log that someone else wrote.
@@ -90,7 +92,8 @@ def standing_rules(prompts: Sequence[Typed]) -> list[Rule]:
         for sentence in sentences_in(without_quotation(prompt.text)):
             if len(sentence) > _LONGEST_RULE or _WONDERING.search(sentence):
                 continue
-            if (lasts := bool(_SAYS_IT_LASTS.search(sentence))) or _DIRECTING.search(sentence):
+            lasts = bool(_SAYS_IT_LASTS.search(sentence))
+            if lasts or _DIRECTING.search(sentence):
                 if lasts or prompt is prompts[-1] or not _FOR_THE_MOMENT.search(sentence):
                     weight = (LASTING if lasts else 0) + (0 if is_pasted else TYPED)
                     rules[frozenset(key_stems(sentence))] = Rule(sentence, prompt.block, weight)
@@ -101,10 +104,12 @@ def standing_rules(prompts: Sequence[Typed]) -> list[Rule]:
 
 def _after_permission(rules: dict[frozenset[bytes], Rule], permission: str) -> dict[frozenset[bytes], Rule]:
     """Drops the rules that a permission plainly lifts. One that it may only bend is kept, with its words."""
-    allowed, kept = key_stems(permission), {}
+    allowed = key_stems(permission)
+    kept = {}
     for about, rule in rules.items():
         subject = about - _RULE_WORDS
-        if not subject or 2 * len(subject & allowed) < len(subject):
+        is_unrelated = not subject or len(subject & allowed) < len(subject) / 2
+        if is_unrelated:
             kept[about] = rule
         elif not _lifts(permission, rule.text):
             kept[about] = rule._replace(text=f"{rule.text.partition(_LATER)[0]}{_LATER}{permission}")
@@ -117,6 +122,7 @@ def _lifts(permission: str, rule: str) -> bool:
         return True
     if not (forbidden := _FORBIDDEN.search(rule)) or _LIMITED.search(permission):
         return False
-    allowed, verb = key_stems(permission), key_stems(forbidden["verb"])
+    allowed = key_stems(permission)
+    verb = key_stems(forbidden["verb"])
     has_verb = bool(allowed & (_CHANGING if verb & _CHANGING else verb))
     return has_verb and key_stems(forbidden["object"]) - _KINDS_OF_PLACE <= allowed

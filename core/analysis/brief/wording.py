@@ -11,9 +11,12 @@ from ctxtop.core.base.text import one_line
 from ctxtop.core.model.tokens.counting import estimate_tokens
 
 _ESTIMATE_MARGIN = 0.9
-_LONGEST_PATH, _LONGEST_FOLDER, _LONGEST_COMMAND = 200, 50, 120
+_LONGEST_PATH = 200
+_LONGEST_FOLDER = 50
+_LONGEST_COMMAND = 120
+# A match starts only at the first of a run of spaces, or the run would be scanned again from each one.
 _PLUMBING = re.compile(
-    r"^cd \S+ *(?:&&|;|\n) *| *2>&1| *\| *(?:tail|head|grep|tee|rg)\b.*|; *echo .*", re.DOTALL
+    r"^cd \S+ *(?:&&|;|\n) *|(?<! ) *+(?:2>&1|\| *(?:tail|head|grep|tee|rg)\b.*)|; *echo .*", re.DOTALL
 )
 # All that is ever taken from a tool's result: single names, which cannot spell out an instruction.
 _NAMES_IN_RESULTS = (
@@ -41,13 +44,16 @@ class Paragraph:
     def __init__(
         self, opening: str, most_tokens: int, model: str, most_characters: int | None = None
     ) -> None:
-        self._opening, self._room, self._model = opening, most_tokens * _ESTIMATE_MARGIN, model
+        self._opening = opening
+        self._room = most_tokens * _ESTIMATE_MARGIN
+        self._model = model
         self._most_characters = most_characters
         self._items: dict[Topic, dict[str, int]] = {topic: {} for topic in Topic}
 
     def add(self, topic: Topic, items: Iterable[str], order: Iterable[int] | None = None) -> None:
         """`order` gives each item's place within its topic, if that is not the order of adding."""
-        known, places = self._items[topic], iter(order or ())
+        known = self._items[topic]
+        places = iter(order or ())
         for item in items:
             place = next(places, len(known))
             if item and item not in known:
@@ -102,8 +108,9 @@ def whole_commands(commands: list[str]) -> list[str]:
 
 
 def failure_words(failing: OpenFailure) -> str:
-    failure, names = failing.failure, []
-    if failure:
+    """The command, with the names of the test, the error and the place."""
+    names = []
+    if failure := failing.failure:
         lines = (failure.title, *failure.messages, *failure.places)
         text = "\n".join(line.text for line in lines if line)
         found = (re.search(pattern, text, re.ASCII) for pattern in _NAMES_IN_RESULTS)
@@ -112,15 +119,17 @@ def failure_words(failing: OpenFailure) -> str:
 
 
 def _by_folder(paths: list[str]) -> list[str]:
+    """Files of one folder together, as `src/{cart.py, tax.py}`."""
     folders: dict[str, list[str]] = {}
     for path in paths:
         folder, name = posixpath.split(path)
         if len(folder) > _LONGEST_FOLDER:  # The model has seen the whole path, and its end tells it apart.
             folder = "/".join(["…", *folder.split("/")[-3:]])
         folders.setdefault(folder, []).append(name)
-    return [
-        f"{folder}/{{{', '.join(names)}}}"
-        if folder and len(names) > 1
-        else posixpath.join(folder, ", ".join(names))
-        for folder, names in folders.items()
-    ]
+    grouped = []
+    for folder, names in folders.items():
+        listed = ", ".join(names)
+        grouped.append(
+            f"{folder}/{{{listed}}}" if folder and len(names) > 1 else posixpath.join(folder, listed)
+        )
+    return grouped

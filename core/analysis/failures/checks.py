@@ -21,8 +21,8 @@ _FAILED = (
 )
 # Where the exit code is hidden, as by a pipe into `tail`, only the output can tell.
 _PROBABLY_FAILED = (
-    r"(?m)^\W*[1-9]\d* issues?:|\bBUILD FAIL|\btask failed|\b(?:Failures|Errors|Failed): +[1-9]"
-    r"|^\S*\(fail\) |\*\*\* .*Error \d|\b(?:exited with|exit) (?:code|status):? [1-9]"
+    r"(?m)^[^\w\n]*+[1-9]\d* issues?:|\bBUILD FAIL|\btask failed|\b(?:Failures|Errors|Failed): +[1-9]"
+    r"|^\S*\(fail\) |\*\*\* .{0,300}Error \d|\b(?:exited with|exit) (?:code|status):? [1-9]"
     r"|^panic: |^npm (?:ERR!|error)"
 )
 _PASSED = (
@@ -71,12 +71,14 @@ def check_result(session: Session, run: ToolRun) -> CheckResult | None:
     outcomes = {session.reader.outcome(result) for result in run.results}
     if not outcomes or outcomes & {Outcome.REFUSED, Outcome.HOOK}:
         return None
-    output, checks = clean(output_of(session, run)), check_names(run.tool)
+    output = clean(output_of(session, run))
+    checks = check_names(run.tool)
     if re.search(_FAILED, output):
         return "failed"
     if Outcome.FAILED in outcomes:
         # `pytest | grep FAILED` ends with 1 when all is well.
-        ends_in_search = any(words[0] in ("grep", "rg") for words in [*programs(run.tool.command)][-1:])
+        names = [words[0] for words in programs(run.tool.command)]
+        ends_in_search = names[-1:] in (["grep"], ["rg"])
         return "unclear" if checks and ends_in_search else "failed"
     if _REHEARSING & _arguments(run.tool) and not re.search(_PASSED, output):
         return None
@@ -90,7 +92,8 @@ def check_result(session: Session, run: ToolRun) -> CheckResult | None:
 
 def leaves_open(session: Session, later: ToolRun, failed: ToolRun) -> bool:
     """Whether a later run of the same check was of other files or tests than those that had failed."""
-    before, after = _targets(failed.tool), _targets(later.tool)
+    before = _targets(failed.tool)
+    after = _targets(later.tool)
     if not before < after:
         return False
     output = output_of(session, failed)

@@ -117,9 +117,9 @@ def _add_unknown_line(failure: ReportedFailure, line: OutputLine, previous: Outp
 
 def _is_under_a_label(failure: ReportedFailure, line: OutputLine, previous: OutputLine) -> bool:
     """Whether a line is indented below `Expected:`, or below YAML's `error: |` as in TAP's output."""
-    labels = [each for each in failure.messages[-1:] if re.search(r": [|>]-?$", each.text)]
+    labels = [message for message in failure.messages[-1:] if re.search(r": [|>]-?$", message.text)]
     if previous in failure.values:
-        labels += [each for each in failure.values if re.search(r":(?: [|>]-?)?$", each.text)]
+        labels += [value for value in failure.values if re.search(r":(?: [|>]-?)?$", value.text)]
     if not labels or roles.names_a_place(line.text) or roles.is_library(line.text):
         return False
     return _indent(line.text) > _indent(max(labels).text)

@@ -105,7 +105,8 @@ def _role(line: str) -> Role:
             return role
     if re.match(_COMPILER_ERROR, line):
         return Role.DIAGNOSTIC
-    word, warning = re.search(_ERROR_WORD, line), re.match(_WARNING, line)
+    word = re.search(_ERROR_WORD, line)
+    warning = re.match(_WARNING, line)
     if word and not (warning and warning.end() <= word.start()):
         return Role.DIAGNOSTIC
     return Role.OTHER

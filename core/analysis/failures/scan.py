@@ -11,12 +11,14 @@ from ctxtop.core.analysis.failures.finding import OutputLine
 from ctxtop.core.base.decoding import clean
 
 _PAGE_BYTES = 1 << 18
-_LINES_BEFORE, _LINES_AFTER = 30, 60
+_LINES_BEFORE = 30
+_LINES_AFTER = 60
 _EDGE_LINES = 30
 _TAIL_LINES = 10_000
 # A log that is full of errors would take longer to sum up than to index. So after this many lines an error
 # that differs from an earlier one only in its numbers is just counted, and later no error gets neighbours.
-_CLOSELY_READ, _MOST_NEIGHBOURS = 5000, 30_000
+_CLOSELY_READ = 5000
+_MOST_NEIGHBOURS = 30_000
 _LINE_AND_COLUMN = re.compile(rb"\.[a-z]{1,6}:\d+:\d+: ")  # A linter's finding may have no other hint.
 _WITH_DIGITS = re.compile(rb"\b[a-z]*+\d\w*+")
 
@@ -33,7 +35,8 @@ class Scan:
         self.last: deque[OutputLine] = deque(maxlen=_EDGE_LINES)
 
     def __iter__(self) -> Iterator[OutputLine]:
-        number, last_read = 1, 0
+        number = 1  # Of the page's first line.
+        last_read = 0
         for page in self._pages():
             lines = page.removesuffix(b"\n").split(b"\n")
             wanted, read_to = self._wanted(page, lines, number)
@@ -71,7 +74,8 @@ class Scan:
         to_count: dict[int, bytes] = {}
         for at in _hinted_lines(page.lower()):
             shape = _WITH_DIGITS.sub(b"", lines[at][:300])
-            is_new, given = shape not in self._starts_failure, self._given + len(wanted)
+            is_new = shape not in self._starts_failure
+            given = self._given + len(wanted)
             if is_new or given < _CLOSELY_READ:
                 text = _line(0, lines[at]).text
                 is_start = roles.role_of(text) in roles.FAILURE_STARTS
@@ -102,7 +106,7 @@ class Scan:
 
 
 def _hinted_lines(page: bytes) -> Iterator[int]:
-    """Counted from 0."""
+    """The lines of a page that have one of the hints of a failure, counted from 0."""
     starts = set()
     for hint in roles.HINTS:
         at = page.find(hint)
@@ -113,7 +117,8 @@ def _hinted_lines(page: bytes) -> Iterator[int]:
     starts.update(page.rfind(b"\n", 0, found.start()) + 1 for found in _LINE_AND_COLUMN.finditer(page))
     line = previous = 0
     for start in sorted(starts):
-        line, previous = line + page.count(b"\n", previous, start), start
+        line += page.count(b"\n", previous, start)
+        previous = start
         yield line
 
 

@@ -18,11 +18,15 @@ SUMMARY_BYTES = 3600
 
 _WIDTH = 220
 _REPEATS_NAMED = 5
-_FIRST_LINES, _LAST_LINES = 3, 6
+_FIRST_LINES = 3
+_LAST_LINES = 6
+_HEADING_BYTES = 100
 _MOST_GROUPS = 2000  # Past this, failures are folded loosely from the start, so that memory stays small.
 
-_DURATION_OR_ADDRESS = re.compile(r"0x[0-9a-f]+|[\d.]+ ?m?s\b|\d[\d:.,TZ+-]{7,}|\(\d+\)|thread '[^']*'")
-_VARIABLE = re.compile(r"""\w*\d\w*|'[^']*'|"[^"]*"(?![:,}])|`[^`]*`|‘[^’]*’""")
+_DURATION_OR_ADDRESS = re.compile(
+    r"0x[0-9a-f]+|(?<![\d.])[\d.]++ ?m?s\b|\d[\d:.,TZ+-]{7,}|\(\d+\)|thread '[^']*'"
+)
+_VARIABLE = re.compile(r"""\b[^\W\d]*+\d\w*|'[^']*'|"[^"]*"(?![:,}])|`[^`]*`|‘[^‘’]*’""")
 _ERROR_CODE = re.compile(r"\b[A-Z]{1,6}\d{3,5}\b|\[[\w-]+\]$|(?<=  )[\w@/-]+$")
 
 
@@ -41,13 +45,14 @@ def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES, *, has_failed: 
     scan = Scan(output)
     groups, listed = _grouped(failures_in(scan))
     ending = _ending(scan.last, 3 if groups else _LAST_LINES)
-    room = most_bytes - 100 - _size(ending)
+    room = most_bytes - _HEADING_BYTES - _size(ending)
     folded = _folded_to_fit(groups, room)
     chosen = {line.number: _shown(line) for line in ending}
     shown = 0
     for group in folded:
         if (size := _size(_essentials(group.first)) + len(f"  (×{group.count:,})")) <= room:
-            room, shown = room - size, shown + 1
+            room -= size
+            shown += 1
             chosen |= {line.number: _shown(line) for line in _essentials(group.first)}
             if group.count > 1:
                 chosen[group.first.headline.number] += f"  (×{group.count:,})"
@@ -68,7 +73,7 @@ def _grouped(failures: Iterable[ReportedFailure]) -> tuple[list[_Group], list[Ou
     listed: list[OutputLine] = []
     for failure in failures:
         if failure.has_detail:
-            key = _exactly(failure) if len(groups) < _MOST_GROUPS else _loosely(failure)
+            key = _exact_key(failure) if len(groups) < _MOST_GROUPS else _loose_key(failure)
             has_room = key in groups or len(groups) < 5 * _MOST_GROUPS
             _fold(groups, key if has_room else "", _Group(failure, failure.headline.repeats))
         elif failure.title and len(listed) < _MOST_GROUPS:
@@ -78,7 +83,9 @@ def _grouped(failures: Iterable[ReportedFailure]) -> tuple[list[_Group], list[Ou
 
 def _heading(groups: list[_Group], shown: int, listed: list[OutputLine], unusual: list[OutputLine]) -> str:
     if not groups:
-        return "Failures and end:" if listed else "Unusual lines and end:" if unusual else "Start and end:"
+        if listed:
+            return "Failures and end:"
+        return "Unusual lines and end:" if unusual else "Start and end:"
     total = sum(group.count for group in groups)
     kinds = f", of {plural(len(groups), 'kind')}" if total > len(groups) else ""
     left_out = f" ({len(groups) - shown:,} not shown)" if shown < len(groups) else ""
@@ -89,9 +96,17 @@ def _essentials(failure: ReportedFailure) -> list[OutputLine]:
     """Name, message, values and place."""
     messages = [*failure.messages[:2], *failure.messages[-1:]]
     # The name may go on below the title, as far as a colon. With no known message, what follows stands in.
-    named = [line for line in failure.context if line.text.endswith(":") and messages and line < messages[0]]
-    context = (named[:1] if messages else failure.context[:1]) if failure.title else []
-    lines = (failure.title, *messages, *context, *failure.values[:4], *failure.places[:1], failure.headline)
+    context = failure.context if failure.title else []
+    if messages:
+        context = [line for line in context if line.text.endswith(":") and line.number < messages[0].number]
+    lines = (
+        failure.title,
+        *messages,
+        *context[:1],
+        *failure.values[:4],
+        *failure.places[:1],
+        failure.headline,
+    )
     return sorted({line for line in lines if line})
 
 
@@ -115,7 +130,7 @@ def _extras(groups: list[_Group], listed: list[OutputLine], chosen: dict[int, st
 
 def _folded_to_fit(groups: list[_Group], room: int) -> list[_Group]:
     """Folds more and more loosely, until each kind of failure has room."""
-    for key in (_loosely, _by_code):
+    for key in (_loose_key, _code_key):
         if sum(_size(_essentials(group.first)) for group in groups) <= room:
             break
         folded: dict[str, _Group] = {}
@@ -123,7 +138,7 @@ def _folded_to_fit(groups: list[_Group], room: int) -> list[_Group]:
             _fold(folded, key(group.first), group)
         groups = list(folded.values())
     # Where even that is too much, the first and last failures are the likeliest to matter.
-    return [*groups[:3], *groups[:2:-1]]
+    return [*groups[:3], *reversed(groups[3:])]
 
 
 def _fold(groups: dict[str, _Group], key: str, group: _Group) -> None:
@@ -134,17 +149,20 @@ def _fold(groups: dict[str, _Group], key: str, group: _Group) -> None:
             known.others += [failure.title, *group.others]
 
 
-def _exactly(failure: ReportedFailure) -> str:
+def _exact_key(failure: ReportedFailure) -> str:
+    """The same for failures that differ only in places, times and addresses."""
     lines = [*(failure.messages[-2:] or failure.places[:1]), *failure.values[:4]] or [failure.headline]
     own = [line.text for line in lines if line.text.lstrip()[:1] != ">"]
     return _DURATION_OR_ADDRESS.sub("", " ".join(roles.without_places(" ".join(own)).split()))
 
 
-def _loosely(failure: ReportedFailure) -> str:
-    return _VARIABLE.sub("", _exactly(failure))
+def _loose_key(failure: ReportedFailure) -> str:
+    """The same for failures that also differ in numbers and quoted text."""
+    return _VARIABLE.sub("", _exact_key(failure))
 
 
-def _by_code(failure: ReportedFailure) -> str:
+def _code_key(failure: ReportedFailure) -> str:
+    """The same for failures with one error code, or whose headlines start alike."""
     code = _ERROR_CODE.search(failure.headline.text) if failure.title is None else None
     return code[0] if code else _VARIABLE.sub("", roles.without_places(failure.headline.text))[:60]
 
@@ -154,7 +172,8 @@ def _ending(lines: Iterable[OutputLine], most: int) -> list[OutputLine]:
     telling = [(line, role) for line in lines if (role := roles.role_of(line.text)) is not Role.NOISE]
     totals = [line for line, role in telling if role is Role.TOTALS][-3:]
     plain = [line for line, role in telling if role is not Role.PASSING] or [line for line, _ in telling]
-    return sorted({*totals, *plain[-1 if totals else -most :]})
+    last = plain[-1:] if totals else plain[-most:]
+    return sorted({*totals, *last})
 
 
 def _shown(line: OutputLine) -> str:
@@ -162,7 +181,8 @@ def _shown(line: OutputLine) -> str:
     if len(text) > _WIDTH:
         focus = roles.error_position(text)
         start = min(focus - _WIDTH // 3, len(text) - _WIDTH) if focus > _WIDTH // 2 else 0
-        before, after = "…" if start else "", "…" if start + _WIDTH < len(text) else ""
+        before = "…" if start else ""
+        after = "…" if start + _WIDTH < len(text) else ""
         text = f"{before}{text[start : start + _WIDTH]}{after}"
     return f"{line.number}: {visible(text)}"
 

@@ -16,7 +16,7 @@ Subject = tuple[Literal["server", "tools", "skills", "memory"], str]
 
 # Besides having a tool for it, a skill is used by naming it in a prompt or by reading its file.
 _NAMED_SKILL = re.compile(r"(?<!\S)[/$]([\w:-]+)")
-_SKILL_FILE = re.compile(r"([\w.-]+)[/\\]+SKILL\.md")
+_SKILL_FILE = re.compile(r"(?<![\w.-])([\w.-]++)[/\\]++SKILL\.md")
 
 
 class StandingCost(Struct):
