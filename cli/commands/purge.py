@@ -36,7 +36,8 @@ def json_types() -> list[type]:
 def run(args: argparse.Namespace) -> int:
     from ctxtop.cli.progress import progress_line
     from ctxtop.cli.sections import print_sections
-    from ctxtop.core.api.store import finish_purge, plan_purge, purge, purge_caches
+    from ctxtop.core.api.caches import purge_caches
+    from ctxtop.core.api.store import finish_purge, plan_purge, purge
     from ctxtop.core.views.sources import plan_sections, receipt_sections, removed_cache_sections
 
     names_sources = args.labels or args.all or args.expired or args.session

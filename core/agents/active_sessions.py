@@ -4,19 +4,20 @@ import itertools
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ctxtop.core.agents.agent import Agent, OpenSession
 from ctxtop.core.agents.discovery import StoreProblem, glance, locations_of, one_of_each
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.session_files import entries_of, folders_holding
-from ctxtop.core.base.paths import MISSING, Stamp, stamp_of
+from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp
 from ctxtop.core.model.listing import Listing, Location
 
 # Each poll checks the newest files and folders. The rest take turns.
 _NEWEST = 30
 _OLD_CHECKS_PER_SECOND = 200
+# How many folders may lie between an agent's root and a session, while it has none to go by.
 _USUAL_DEPTH = 3
 
 
@@ -60,44 +61,47 @@ class ActiveSessions:
         return [problem for watch in self._watches for problem in watch.problems]
 
 
-class _Paths:
+class _WatchedPaths:
     """Paths with their last known stamps."""
 
-    def __init__(self, stamps: dict[str, Stamp]) -> None:
+    def __init__(self, stamps: dict[str, FileStamp]) -> None:
         self.stamps = stamps
         by_age = sorted(stamps, key=stamps.__getitem__, reverse=True)
-        self.newest = set(by_age[:_NEWEST])
+        self.always_checked = set(by_age[:_NEWEST])
         self._old = deque(by_age[_NEWEST:])
         self._checked_at = time.monotonic()
 
     def written_since(self, since: float) -> list[str]:
-        return [path for path, stamp in self.stamps.items() if stamp[0] >= since * 1e9]
+        return [path for path, stamp in self.stamps.items() if stamp.modified >= since]
 
-    def changed(self) -> list[str]:
-        """Those of the newest, and of the old ones whose turn it is, that have changed since last asked."""
+    def check(self) -> list[str]:
+        """Stamps the newest again, and the old ones whose turn it is. Returns those that have changed."""
         now = time.monotonic()
-        turn = list(itertools.islice(self._old, 1 + int((now - self._checked_at) * _OLD_CHECKS_PER_SECOND)))
+        due = 1 + int((now - self._checked_at) * _OLD_CHECKS_PER_SECOND)
+        turn = list(itertools.islice(self._old, due))
         self._old.rotate(-len(turn))
         self._checked_at = now
         changed = []
-        for path in (*self.newest, *turn):
-            if (stamp := stamp_of(path)) != self.stamps.get(path):
+        for path in (*self.always_checked, *turn):
+            if (stamp := file_stamp(path)) != self.stamps.get(path):
                 self.stamps[path] = stamp
                 changed.append(path)
-        self.newest.update(changed)
+        self.always_checked.update(changed)
         return changed
 
 
 class _AgentWatch:
+    """One agent's sessions. They are listed anew only when one of their folders or databases changes."""
+
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._roots = agent.folders()
         self.problems: list[StoreProblem] = []
-        self._folders = _Paths({})
-        self._files = _Paths({})
+        self._folders = _WatchedPaths({})
+        self._files = _WatchedPaths({})
         self._in_file: dict[str, Location] = {}
         self._in_databases: dict[str, list[Location]] = {}
-        self._listings: dict[tuple[Location, Stamp], Listing | None] = {}
+        self._listings: dict[tuple[Location, FileStamp], Listing | None] = {}
         """What this poll has looked at."""
         self._earlier_listings = self._listings
         self._database_listings: list[Listing] = []
@@ -105,80 +109,111 @@ class _AgentWatch:
 
     def poll(self, since: float) -> Iterator[list[ActiveSession]]:
         """Each active session together with its sub-agents."""
-        changed = self._folders.changed()
-        if changed or not self._is_listed:
-            self._list(changed, since)
-        opened = self._agent.open_sessions()
-        self._files.newest.update(str(each.path) for each in opened or () if str(each.path) in self._in_file)
-        self._files.changed()
-        open_by_id = {each.id: each for each in opened or ()}
-        self._earlier_listings, self._listings = self._listings, {}
-        listings = [each for each in self._database_listings if each.modified >= since]
-        for path in self._files.newest:
-            stamp, location = self._files.stamps[path], self._in_file[path]
-            if stamp[0] >= since * 1e9 or (open_by_id and location.path.stem in open_by_id):
-                listings += self._glance(location, stamp)
-        listings = one_of_each(listings)
+        changed_folders = self._folders.check()
+        if changed_folders or not self._is_listed:
+            self._list_sessions(changed_folders, since)
+        processes = self._agent.open_sessions()
+        listings = self._active_listings(processes or [], since)
+        process_of = {process.id: process for process in processes or ()}
         for listing in listings:
-            if not listing.is_subagent:
-                is_closed = opened is not None and listing.id not in open_by_id
-                family = [ActiveSession(listing, process=open_by_id.get(listing.id), is_closed=is_closed)]
-                for subagent in self._subagents(listing, listings, since):
-                    family.append(ActiveSession(subagent, parent=listing.location, is_closed=is_closed))
-                yield family
+            if listing.is_subagent:
+                continue
+            is_closed = processes is not None and listing.id not in process_of
+            family = [ActiveSession(listing, process=process_of.get(listing.id), is_closed=is_closed)]
+            for subagent in self._subagents(listing, listings, since):
+                family.append(ActiveSession(subagent, parent=listing.location, is_closed=is_closed))
+            yield family
 
-    def _glance(self, location: Location, stamp: Stamp) -> list[Listing]:
+    def _active_listings(self, processes: Sequence[OpenSession], since: float) -> list[Listing]:
+        """The listings of the sessions that are open, or were written to after a Unix time."""
+        open_paths = {str(process.path) for process in processes}
+        open_ids = {process.id for process in processes}
+        self._files.always_checked.update(open_paths & self._in_file.keys())
+        self._files.check()
+        self._earlier_listings = self._listings
+        self._listings = {}
+        listings = [listing for listing in self._database_listings if listing.modified >= since]
+        for path in self._files.always_checked:
+            stamp = self._files.stamps[path]
+            location = self._in_file[path]
+            is_active = stamp.modified >= since or location.path.stem in open_ids
+            if is_active and (listing := self._listing(location, stamp)):
+                listings.append(listing)
+        return one_of_each(listings)
+
+    def _listing(self, location: Location, stamp: FileStamp) -> Listing | None:
         """The session's listing if it can be read, made anew only if its file has changed."""
-        key, earlier = (location, stamp), self._earlier_listings
-        listing = self._listings[key] = earlier[key] if key in earlier else glance(self._agent, location)
-        return [listing] if listing else []
+        key = (location, stamp)
+        if key in self._earlier_listings:
+            self._listings[key] = self._earlier_listings[key]
+        else:
+            self._listings[key] = glance(self._agent, location)
+        return self._listings[key]
 
     def _subagents(self, parent: Listing, listings: list[Listing], since: float) -> list[Listing]:
-        found, parents = [], [parent.id]
-        for parent_id in parents:  # A sub-agent may have its own.
-            children = [each for each in listings if each.parent_id == parent_id and each.id not in parents]
-            parents += [each.id for each in children]
-            found += children
+        """A session's sub-agents and theirs, whether they are listed beside it or kept under it."""
+        found = []
+        seen = {parent.id}
+        queue = deque([parent.id])
+        while queue:
+            parent_id = queue.popleft()
+            for child in listings:
+                if child.parent_id == parent_id and child.id not in seen:
+                    seen.add(child.id)
+                    queue.append(child.id)
+                    found.append(child)
         for location in self._agent.subagent_locations(parent.location, since):
-            found += self._glance(location, stamp_of(location.path))
+            if listing := self._listing(location, file_stamp(location.path)):
+                found.append(listing)
         return one_of_each(found)
 
-    def _list(self, changed_folders: list[str], since: float) -> None:
-        """Find the agent's sessions anew."""
-        started, self._is_listed, self.problems = time.time_ns(), True, []
-        self._in_file, self._in_databases = {}, defaultdict(list)
+    def _list_sessions(self, changed_folders: list[str], since: float) -> None:
+        started_ns = time.time_ns()
+        self._is_listed = True
+        self.problems = []
+        self._in_file = {}
+        self._in_databases = defaultdict(list)
         for location in locations_of(self._agent, self.problems):
             if location.thread:
                 self._in_databases[str(location.path)].append(location)
             else:
                 self._in_file[str(location.path)] = location
         known = self._files.stamps
-        self._files = _Paths({path: known.get(path) or stamp_of(path) for path in self._in_file})
-        self._files.newest.update(self._files.written_since(since))
+        self._files = _WatchedPaths({path: known.get(path) or file_stamp(path) for path in self._in_file})
+        self._files.always_checked.update(self._files.written_since(since))
         self._database_listings = list(self._recent_in_databases(since))
+        self._watch_folders(changed_folders, since, started_ns)
 
+    def _watch_folders(self, changed_folders: list[str], since: float, listed_at_ns: int) -> None:
+        """Stamps every folder and database in which a new session could show."""
         folders = folders_holding([*self._in_file, *self._in_databases], self._roots)
         folders.update(self._new_folders(changed_folders or list(map(str, self._roots)), since))
         folders.update(f"{path}{suffix}" for path in self._in_databases for suffix in ("", "-wal"))
-        stamps = {folder: stamp_of(folder) for folder in folders}
-        # What changed while it was being listed is listed again at the next poll.
-        late = {
-            name: (stamp[0], -1) for name, stamp in stamps.items() if started <= stamp[0] <= time.time_ns()
-        }
-        self._folders = _Paths(stamps | late)
-        self._folders.newest.update(name for name, stamp in stamps.items() if stamp == MISSING)
+        stamps = {folder: file_stamp(folder) for folder in folders}
+        for folder, stamp in stamps.items():
+            if listed_at_ns <= stamp.modified_ns <= time.time_ns():
+                # It changed while it was being listed. No size is -1, so the next poll lists it again.
+                stamps[folder] = stamp._replace(size=-1)
+        self._folders = _WatchedPaths(stamps)
+        self._folders.always_checked.update(folder for folder, stamp in stamps.items() if stamp == NO_FILE)
 
     def _recent_in_databases(self, since: float) -> Iterator[Listing]:
         for locations in self._in_databases.values():
             listings = filter(None, (glance(self._agent, location) for location in locations))
             yield from itertools.takewhile(lambda listing: listing.modified >= since, listings)
 
-    def _new_folders(self, changed: list[str], since: float) -> list[str]:
+    def _new_folders(self, changed: list[str], since: float) -> set[str]:
         """Recent folders as deep as sessions lie, since an agent makes the folder before the file."""
-        usual = max(str(root).count(os.sep) for root in self._roots) + _USUAL_DEPTH + 1
-        deepest = max((path.count(os.sep) for path in self._in_file), default=usual) - 1
-        found = list(dict.fromkeys([*changed, *self._folders.written_since(since)]))
-        for folder in found:
-            inner = filter(os.path.isdir, entries_of(folder)) if folder.count(os.sep) < deepest else ()
-            found += {each.path for each in inner if stamp_of(each)[0] >= since * 1e9}.difference(found)
+        usual_depth = max(str(root).count(os.sep) for root in self._roots) + _USUAL_DEPTH
+        deepest = max((path.count(os.sep) - 1 for path in self._in_file), default=usual_depth)
+        found = {*changed, *self._folders.written_since(since)}
+        queue = deque(found)
+        while queue:
+            folder = queue.popleft()
+            if folder.count(os.sep) >= deepest:
+                continue
+            for entry in entries_of(folder):
+                if entry.path not in found and os.path.isdir(entry) and file_stamp(entry).modified >= since:
+                    found.add(entry.path)
+                    queue.append(entry.path)
         return found

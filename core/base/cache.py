@@ -6,7 +6,6 @@ code. So one comparison finds an entry that is out of date, from another version
 """
 
 import os
-import re
 import sqlite3
 import time
 import zlib
@@ -15,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.paths import FileStamp, data_home
 from ctxtop.core.base.private_files import make_private_folder
 
 _SCHEMA = """
@@ -26,14 +25,10 @@ _SCHEMA = """
     CREATE INDEX IF NOT EXISTS entries_by_age ON entries (written_at);
 """
 _KEPT_SECONDS = 30 * 86_400
-_LONGEST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 0.2
 _KEYS_PER_QUERY = 500
 # Damage to SQLite's own records can show as an absurd size, or as an error message that is not text.
 _FAILURES = (sqlite3.Error, OSError, MemoryError, UnicodeDecodeError)
-
-# Release 0.2.0 kept a folder for each kind of entry, with files named by 16 hexadecimal digits.
-_OLD_FOLDERS = ("history", "listings", "newest", "plans", "prices", "status")
-_OLD_FILE_NAME = r"[0-9a-f]{16}(\.\d+)?"
 
 
 class Entry(NamedTuple):
@@ -49,6 +44,8 @@ class Cache:
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._connection: sqlite3.Connection | None = None
+        self._was_locked = False
+        """Another process kept us waiting too long. That wait is not repeated for every key."""
 
     def __del__(self) -> None:
         self._close()
@@ -80,13 +77,15 @@ class Cache:
         """Saves entries in one transaction, and deletes those of any kind that are a month old."""
         now = int(time.time())
         rows = [(self._stored_key(entry.key), now, _checksum(*entry), entry.value) for entry in entries]
-        if not rows:
+        if not rows or self._was_locked:
             return
         with self._ignoring_failures(), self._connect() as database:
             database.execute("DELETE FROM entries WHERE written_at < ?", (now - _KEPT_SECONDS,))
             database.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
 
     def _select(self, keys: list[bytes]) -> Iterator[tuple[bytes, int, bytes | None]]:
+        if self._was_locked:
+            return
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             batch = keys[start : start + _KEYS_PER_QUERY]
             marks = ",".join("?" * len(batch))
@@ -98,10 +97,7 @@ class Cache:
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
-            path = cache_path()
-            if not path.exists():
-                _create(path)
-            self._connection = sqlite3.connect(path, _LONGEST_WAIT_SECONDS, check_same_thread=False)
+            self._connection = _open(cache_path())
             self._connection.executescript(_SCHEMA)
         return self._connection
 
@@ -112,12 +108,13 @@ class Cache:
 
     @contextmanager
     def _ignoring_failures(self) -> Iterator[None]:
-        """Unless the file was only busy, it is deleted, so that the next use starts a sound one."""
+        """Unless the file was only locked, it is deleted, so that the next use starts a sound one."""
         try:
             yield
         except _FAILURES as error:
             self._close()
-            if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+            self._was_locked = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            if not self._was_locked:
                 with suppress(OSError):
                     delete_cache()
 
@@ -127,30 +124,19 @@ def cache_path() -> Path:
 
 
 def delete_cache() -> None:
-    """Deletes the cache, and whatever is left of release 0.2.0's."""
     path = cache_path()
     path.unlink(missing_ok=True)
     Path(f"{path}-journal").unlink(missing_ok=True)
-    _delete_old_folders()
 
 
-def _create(path: Path) -> None:
-    """Makes an empty file that only its owner can read, which SQLite itself would not."""
-    make_private_folder(path.parent)
-    with suppress(FileExistsError):
-        path.touch(0o600, exist_ok=False)
-    _delete_old_folders()
-
-
-def _delete_old_folders() -> None:
-    """Takes only the files that ctxtop named, since `CTXTOP_HOME` may be a folder with others in it."""
-    for name in _OLD_FOLDERS:
-        folder = data_home() / name
-        with suppress(OSError):
-            for file in folder.iterdir():
-                if re.fullmatch(_OLD_FILE_NAME, file.name):
-                    file.unlink(missing_ok=True)
-            folder.rmdir()
+def _open(path: Path) -> sqlite3.Connection:
+    """SQLite would make a file that others can read, so it is only let open one that we have made."""
+    if not path.exists():
+        make_private_folder(path.parent)
+        path.touch(0o600)
+    return sqlite3.connect(
+        f"{path.as_uri()}?mode=rw", _LONGEST_WAIT_SECONDS, check_same_thread=False, uri=True
+    )
 
 
 def _checksum(key: str, state: str, value: bytes) -> int:
@@ -166,8 +152,8 @@ def _code_version(folder: str) -> int:
     version = 0
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
-            status = entry.stat(follow_symlinks=False)
-            version = hash((version, status.st_mtime_ns, status.st_size))
+            stamp = FileStamp.of(entry.stat(follow_symlinks=False))
+            version = hash((version, stamp.modified_ns, stamp.size))
         elif entry.name != "__pycache__" and entry.is_dir():
             version = hash((version, _code_version(entry.path)))
     return version

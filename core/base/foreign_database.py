@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import FileStamp
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ def read(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
     """
     path = path.resolve()
     for attempt in range(_TRIES):
-        before = _state(path)
+        before = _stamp(path)
         idle = attempt < _TRIES - 1 and not _has_journal(path)
         try:
             result = _run(path, idle, work)
@@ -56,9 +57,9 @@ def _run(path: Path, idle: bool, work: Callable[[sqlite3.Connection], T]) -> T:
         return work(connection)
 
 
-def _state(path: Path) -> os.stat_result:
+def _stamp(path: Path) -> FileStamp:
     try:
-        state = path.stat()
+        stamp = FileStamp.of(path.stat())
     except FileNotFoundError:
         remedy = "context-mode deletes a store on a purge, and after 14 days without a write."
         raise UnreadableStore(path, "does not exist, or was deleted", remedy) from None
@@ -66,17 +67,17 @@ def _state(path: Path) -> os.stat_result:
         raise UnreadableStore(
             path, "is not a database file", "Name a file from context-mode's content folder."
         )
-    return state
+    return stamp
 
 
 def _has_journal(path: Path) -> bool:
     return os.path.exists(f"{path}-wal") or os.path.exists(f"{path}-journal")
 
 
-def _undisturbed(path: Path, before: os.stat_result, idle: bool) -> bool:
-    after = _state(path)
-    unwritten = (after.st_mtime_ns, after.st_size) == (before.st_mtime_ns, before.st_size)
-    return after.st_ino == before.st_ino and (unwritten or not idle)
+def _undisturbed(path: Path, before: FileStamp, idle: bool) -> bool:
+    after = _stamp(path)
+    unwritten = (after.modified_ns, after.size) == (before.modified_ns, before.size)
+    return after.inode == before.inode and (unwritten or not idle)
 
 
 def _explain(path: Path, error: sqlite3.Error) -> UnreadableStore:

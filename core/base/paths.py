@@ -89,6 +89,12 @@ def file_stamp(path: PathName) -> FileStamp:
         return NO_FILE
 
 
+@tracked
+def files_matching(folder: PathName, pattern: str) -> list[Path]:
+    """The sorted matches of a glob pattern. A cached result that used them goes when one is added."""
+    return sorted(Path(folder).glob(pattern))
+
+
 def database_stamp(path: PathName) -> tuple[FileStamp, FileStamp]:
     """The stamps of a SQLite database and of its write-ahead log, where the newest rows are.
 

@@ -1,6 +1,7 @@
 """What `status` caches of a session between runs: its figures, and the place from which to read on.
 
 While nothing has changed, the last run's figures are the answer, and no reader or ledger is even imported.
+So it compares file stamps alone, where `SessionCache` would import an agent's code to ask it again.
 """
 
 import json
