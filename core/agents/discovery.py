@@ -157,7 +157,7 @@ def locations_of(agent: Agent, problems: list[StoreProblem] | None = None) -> li
 def glance(agent: Agent, location: Location, problems: list[StoreProblem] | None = None) -> Listing | None:
     """A session's listing. None if it cannot be read, or was deleted since it was found."""
     try:
-        listing = agent.glance(location)
+        listing = agent.peek(location)
         if not (listing.cwd or listing.title or listing.model or location.thread):
             if not location.path.stat().st_size:
                 return None

@@ -62,7 +62,7 @@ def transcripts_in(
             job.step(f"Finding runs in {folder.name}", len(runs))
             path = Path(parent, name)
             try:
-                listing = agent_for(path).glance(Location(path))
+                listing = agent_for(path).peek(Location(path))
             except (CtxtopError, OSError) as error:
                 if path.suffix.lower() != ".json":
                     others.append((path, str(error).removeprefix(f"{path} ").partition(".")[0]))
