@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.base.paths import file_stamp
 from ctxtop.core.model.listing import Listing, Location, SubAgent
 
 _BLOCK_BYTES = 1 << 20
@@ -59,7 +59,7 @@ def recorded_folders(path: Path, under: str) -> set[str]:
 
 def written_since(paths: Iterable[str | Path], since: float) -> list[Location]:
     """Those of the files that were written at or after a Unix time."""
-    return [Location(Path(path)) for path in paths if stamp_of(path)[0] >= since * 1e9]
+    return [Location(Path(path)) for path in paths if file_stamp(path).modified >= since]
 
 
 def entries_of(folder: str) -> list[os.DirEntry[str]]:

@@ -14,10 +14,10 @@ from ctxtop.core.agents.cline.sending import ReadTracker
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_lines
-from ctxtop.core.agents.reading.opening import FileState, file_state
 from ctxtop.core.agents.reading.reader import DAMAGED, SUMMARY
 from ctxtop.core.agents.session_files import as_subagents
 from ctxtop.core.agents.timestamps import iso_time
+from ctxtop.core.base.paths import FileStamp, file_stamp
 from ctxtop.core.model.fitting import estimate_for
 from ctxtop.core.model.listing import Listing, Location, SubAgent
 from ctxtop.core.model.records import Address, Block, Category, Step, Usage, parse_time
@@ -71,7 +71,7 @@ class ClineReader(ClineMessageReader):
         self._saved: _SavedWindow | None = None
         """One that has yet to be reached."""
         self._last_saved: _SavedWindow | None = None
-        self._saved_state: FileState | None = None
+        self._saved_stamp: FileStamp | None = None
         self._saved_messages: list[bytes] = []
         """Those of every side file so far, since the next compaction writes over it."""
 
@@ -189,9 +189,10 @@ class ClineReader(ClineMessageReader):
 
     def _look_for_compaction(self) -> bool:
         path = session_folder.compaction_file(self._path)
+        stamp = file_stamp(path)
+        if stamp == self._saved_stamp:
+            return False
         try:
-            if (state := file_state(path)) == self._saved_state:
-                return False
             document = read_document(path)
             count = msgspec.json.decode(document.fields["source_message_count"], type=int)
         except (OSError, LookupError, ValueError):
@@ -200,7 +201,7 @@ class ClineReader(ClineMessageReader):
             return False
         messages = [bytes(raw) for raw in document.items("messages")]
         saved = _SavedWindow(count, document.text("source_last_message_key"), messages)
-        self._saved_state = state
+        self._saved_stamp = stamp
         if saved == self._last_saved:
             return False
         if count < self._taken:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctxtop.core.agents.session_files import files_under, written_since
+from ctxtop.core.base.paths import file_stamp
 from ctxtop.core.model.listing import Location
 
 
@@ -24,8 +25,12 @@ def subagent_locations(chat: Path, session_id: str, since: float = 0) -> list[Lo
 def project_of(chat: Path) -> str:
     """The project's folder, which a file beside the folder of chats names."""
     chats_folder = next((parent for parent in chat.parents[:2] if parent.name == "chats"), None)
+    if chats_folder is None:
+        return ""
+    root_file = chats_folder.with_name(".project_root")
+    file_stamp(root_file)  # A cached listing then holds only until this file changes.
     try:
-        return chats_folder.with_name(".project_root").read_text("utf-8").strip() if chats_folder else ""
+        return root_file.read_text("utf-8").strip()
     except (OSError, ValueError):
         return ""
 

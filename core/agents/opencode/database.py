@@ -11,6 +11,7 @@ from ctxtop.core.agents.reading.jsonl import MALFORMED
 from ctxtop.core.agents.reading.lines import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import FileStamp, database_stamp
 from ctxtop.core.model.listing import Listing, Location, SubAgent
 from ctxtop.core.model.records import Address
 
@@ -36,7 +37,7 @@ class DatabaseReader(OpenCodeReader):
         self._stamps: list[MessageStamp] = []
         self._taken = 0
         self._prompts_checked = 0
-        self._write_stamp: tuple[int, ...] = ()
+        self._write_stamp: tuple[FileStamp, ...] = ()
         self._caught_up = True
 
     @property
@@ -60,7 +61,7 @@ class DatabaseReader(OpenCodeReader):
     def advance(self) -> bool:
         path, start = self.location.path, self._taken
         if self._caught_up:
-            if (stamp := tables.write_stamp(path)) == self._write_stamp:
+            if (stamp := database_stamp(path)) == self._write_stamp:
                 return False
             tables.read(path, self._look)
             self._write_stamp = stamp

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ctxtop.core.agents.reading.opening import file_state
 from ctxtop.core.base import foreign_database
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import stamp_of
+from ctxtop.core.base.paths import FileStamp, database_stamp
 from ctxtop.core.model.listing import Location
 
 T = TypeVar("T")
@@ -134,18 +133,13 @@ def read(path: Path, work: Callable[[OpenCodeDatabase], T]) -> T:
         raise CtxtopError(f"{path} {error.problem}.") from None
 
 
-def write_stamp(path: Path) -> tuple[int, ...]:
-    """Changes with every write, which goes to the log beside the database first."""
-    return (*file_state(path), *stamp_of(f"{os.path.realpath(path)}-wal"))
-
-
 def sessions(path: Path) -> dict[str, SessionRow]:
     """By id, the one last written to first."""
-    return _sessions(path, write_stamp(path))
+    return _sessions(path, database_stamp(path))
 
 
 @functools.lru_cache(4)
-def _sessions(path: Path, _stamp: tuple[int, ...]) -> dict[str, SessionRow]:
+def _sessions(path: Path, _stamp: tuple[FileStamp, ...]) -> dict[str, SessionRow]:
     return {row.id: row for row in read(path, OpenCodeDatabase.sessions)}
 
 

@@ -19,8 +19,9 @@ from ctxtop.core.agents.reading.lines import (
     decode_leniently,
     decode_lines,
 )
-from ctxtop.core.agents.reading.opening import FileState, file_state, open_bytes
+from ctxtop.core.agents.reading.opening import open_bytes
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import FileStamp, file_stamp
 from ctxtop.core.model.records import Address
 
 MAX_DOCUMENT_BYTES = 1 << 30
@@ -123,11 +124,11 @@ class JsonDocument:
 
 def read_document(path: Path) -> JsonDocument:
     """The whole of a file. The last one is remembered, so that its reader need not parse it again."""
-    return _read_whole(path, file_state(path))
+    return _read_whole(path, file_stamp(path))
 
 
 @functools.lru_cache(1)
-def _read_whole(path: Path, _state: FileState) -> JsonDocument:
+def _read_whole(path: Path, _stamp: FileStamp) -> JsonDocument:
     with open_bytes(path) as file:
         if not _OPENING.search(_as_utf8(file.read(_CHATTER_BYTES))):
             return JsonDocument(b"")
@@ -193,8 +194,8 @@ class DocumentFollower(LineFollower):
         """Last first."""
         self._header = b""
         self._header_offset = 0
-        self._read_at: FileState | None = None
-        self._broken_at: FileState | None = None
+        self._read_at: FileStamp | None = None
+        self._broken_at: FileStamp | None = None
 
     def read(self, budget: int) -> Iterator[tuple[int, bytes]]:
         if not self._waiting:
@@ -226,13 +227,13 @@ class DocumentFollower(LineFollower):
         return document.header(name), document.records(name)
 
     def _refresh(self) -> None:
-        state = file_state(self.path)
-        if state == self._read_at:
+        stamp = file_stamp(self.path)
+        if stamp == self._read_at:
             return
-        document = _read_whole(self.path, state)
+        document = _read_whole(self.path, stamp)
         _read_whole.cache_clear()
-        if self._read_at and not document.is_whole and state != self._broken_at:
-            self._broken_at = state  # Probably caught in mid-write, so look once more before believing it.
+        if self._read_at and not document.is_whole and stamp != self._broken_at:
+            self._broken_at = stamp  # Probably caught in mid-write, so look once more before believing it.
             return
         header, records = self._contents(document)
         kept = self._unchanged(records)
@@ -252,7 +253,7 @@ class DocumentFollower(LineFollower):
         self._by_offset.update(self._records + arrivals)
         self._waiting = arrivals[::-1]
         self.size = self.offset + sum(len(raw) for _, raw in arrivals)
-        self._header, self._read_at = header, state
+        self._header, self._read_at = header, stamp
 
     def _unchanged(self, records: Records) -> int:
         """How many records are as they were. Raises `Replaced` if the reader cannot carry on from there."""

@@ -9,7 +9,6 @@ from pathlib import Path
 from ctxtop.core.agents.reading.opening import MAX_LINE_BYTES, LineTooLong, lines_of, open_bytes
 
 SNIFFED_LINES = 50
-NAME_SEARCH_BYTES = 1 << 20
 _FIRST_STEP_BYTES = 16 << 10
 _LONGEST_STEP_BYTES = 16 << 20
 _SQLITE = b"SQLite format 3\0"

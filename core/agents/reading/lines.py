@@ -10,8 +10,8 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from ctxtop.core.agents.reading.opening import FileState, open_bytes, read_line
-from ctxtop.core.agents.reading.opening import file_state as file_state
+from ctxtop.core.agents.reading.opening import open_bytes, read_line
+from ctxtop.core.base.paths import FileStamp, file_stamp
 from ctxtop.core.model.records import Address
 
 Record = TypeVar("Record")
@@ -37,13 +37,13 @@ class LineFollower:
         self.offset = 0
         self.size = 0
         self.stop = stop
-        self._exhausted_at: FileState | None = None
+        self._exhausted_at: FileStamp | None = None
         self._marks = (b"", b"")
 
     def read(self, budget: int) -> Iterator[tuple[int, bytes]]:
         """The offset and bytes of about `budget` bytes of new lines."""
-        state = file_state(self.path)
-        if state == self._exhausted_at:
+        stamp = file_stamp(self.path)
+        if stamp == self._exhausted_at:
             return
         with open_bytes(self.path) as file:
             self.size = file.seek(0, os.SEEK_END)
@@ -55,7 +55,7 @@ class LineFollower:
             while offset < end:
                 line = read_line(file, self.path)
                 if not line.endswith(b"\n") and not _is_whole(line):
-                    self._exhausted_at = state
+                    self._exhausted_at = stamp
                     break
                 yield offset, line
                 offset += len(line)

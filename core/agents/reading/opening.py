@@ -14,8 +14,7 @@ from typing import IO, Any
 
 from ctxtop.core.base.compressed import DamagedArchive, is_compressed, unpacked_pages
 from ctxtop.core.base.errors import CtxtopError
-
-FileState = tuple[int, int, int]
+from ctxtop.core.base.paths import FileStamp, file_stamp
 
 # The longest line in 460 public transcripts is 2 MB. A record that holds many images can be tens of MB.
 MAX_LINE_BYTES = 128 << 20
@@ -29,19 +28,13 @@ class LineTooLong(CtxtopError):
         super().__init__(f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB, which is the limit for one.")
 
 
-def file_state(path: Path) -> FileState:
-    """A value that changes whenever the file is written."""
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 def open_bytes(path: Path) -> IO[bytes]:
     """The file's text, in which one can seek."""
     file = io.FileIO(path)
     if not is_compressed(file):
         return io.BufferedReader(file, _BUFFER_BYTES)
     file.close()
-    return io.BufferedReader(_CopyReader(_unpacked_copy(path, file_state(path))), _BUFFER_BYTES)
+    return io.BufferedReader(_CopyReader(_unpacked_copy(path, file_stamp(path))), _BUFFER_BYTES)
 
 
 def read_line(file: IO[bytes], path: Path) -> bytes:
@@ -111,7 +104,7 @@ class _UnpackedCopy:
 
 
 @functools.lru_cache(4)
-def _unpacked_copy(path: Path, _state: FileState) -> _UnpackedCopy:
+def _unpacked_copy(path: Path, _stamp: FileStamp) -> _UnpackedCopy:
     """The formats cannot seek, so the last few files stay unpacked for their blocks to be looked up."""
     return _UnpackedCopy(path)
 
