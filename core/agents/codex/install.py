@@ -19,7 +19,6 @@ from ctxtop.core.agents.integration import (
 )
 from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.path_rules import path_rule, working_folders
-from ctxtop.core.agents.processes import agent_command_line
 from ctxtop.core.agents.settings import settings_in, settings_on_disk
 
 _HOOK = ("hook", "--agent", "codex")
@@ -80,14 +79,6 @@ class CodexIntegration(Integration):
             for profile in permissions.values() if isinstance(permissions, dict) else ():
                 paths += _denied(at(profile, "filesystem"))
             rules.forbidden += [path_rule(str(path), f"denied in {file}", working) for path in paths]
-        if caller:
-            command_line = agent_command_line("codex", caller.pid)
-            if command_line is None:
-                rules.unseen = "Codex's command line cannot be read"
-            elif any(
-                value.strip().startswith("permissions") for value in command_line.values("-c", "--config")
-            ):
-                rules.unseen = "Codex was started with permissions of its own"
         return rules
 
     def search_route(self, event: HookEvent, folder: Path) -> SearchRoute | None:
