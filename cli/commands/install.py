@@ -45,7 +45,7 @@ def carry_out(operation: Callable[..., InstallReport], args: argparse.Namespace,
         if not (args.yes or confirm("Make this change?")):
             warn("Nothing was changed.")
             return 1
-        report = change()
+        report = change(previewed=report)
         show("\n".join([*(f"Backed up to {backup}" for backup in report.backups), done]))
     if args.json:
         print_json(report)

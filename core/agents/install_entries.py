@@ -1,6 +1,7 @@
 """The entries that start ctxtop from an agent's settings: writing them, and recognising them again."""
 
 import os
+import re
 import shlex
 import sys
 import sysconfig
@@ -16,6 +17,9 @@ RUN_INSTALL = "Run `ctxtop install`."
 _HOOK_SECONDS = 60
 # Without -P, a project's own json.py would be imported in place of Python's.
 _AS_MODULE = ["-P", "-m", "ctxtop"]
+# A word of a shell's line that starts no other command, redirects nothing and opens no comment.
+_PLAIN_WORD = r"""(?!\#)(?:'[^']*'|"(?:[^"\\`$]|\\.|\$(?!\())*"|\\.|[^\s'"\\`|&;<>()])++"""
+_ONE_COMMAND = re.compile(rf"\s*{_PLAIN_WORD}(?:[ \t]+{_PLAIN_WORD})*\s*")
 
 
 def own_command(*arguments: str) -> list[str]:
@@ -31,17 +35,19 @@ def shell_entry(*arguments: str) -> Settings:
 
 
 def words(entry: Any) -> tuple[str, ...]:
-    """The command line of a hook, status line or server, in any agent's notation. Empty if it has none."""
+    """The command line of a hook, status line or server, in any agent's notation.
+
+    Empty if it has none, or if it is a shell's line that does more than run one command.
+    """
     entry = at(entry, "transport") or entry
     line, arguments = at(entry, "command"), at(entry, "args")
     if isinstance(line, list):
         return tuple(map(str, line))
     if not isinstance(line, str):
         return ()
-    try:
-        return (line, *map(str, arguments)) if isinstance(arguments, list) else tuple(shlex.split(line))
-    except ValueError:
-        return ()
+    if isinstance(arguments, list):
+        return (line, *map(str, arguments))
+    return tuple(shlex.split(line)) if _ONE_COMMAND.fullmatch(line) else ()
 
 
 def runs(entry: Any, *arguments: str, more: bool = False) -> bool:
@@ -49,7 +55,7 @@ def runs(entry: Any, *arguments: str, more: bool = False) -> bool:
     program, *rest = words(entry) or [""]
     if rest[: len(_AS_MODULE)] == _AS_MODULE:
         rest = rest[len(_AS_MODULE) :]
-    elif PureWindowsPath(program).stem != "ctxtop":  # That class splits at both kinds of slash.
+    elif PureWindowsPath(program).name not in ("ctxtop", "ctxtop.exe"):  # It splits at both kinds of slash.
         return False
     return tuple(rest[: len(arguments)] if more else rest) == arguments
 
@@ -58,6 +64,12 @@ def is_this_installation(entry: Any) -> bool:
     """Whether an entry starts this ctxtop or the one on PATH, and not some other file of that name."""
     line, own = list(words(entry)), own_command()
     return line[:1] == ["ctxtop"] or line[: len(own)] == own or line[:4] == [sys.executable, *_AS_MODULE]
+
+
+def repointed_line(line: str, subcommand: str) -> str:
+    """A shell's line with this installation as its program. The options stay as they were typed."""
+    start = next(word for word in re.finditer(_PLAIN_WORD, line) if shlex.split(word[0]) == [subcommand])
+    return shlex.join(own_command(subcommand)) + line[start.end() :]
 
 
 def repointed(server: Settings, command: list[str]) -> Settings:
@@ -95,6 +107,9 @@ def add_hook(found: Settings, path: Path, event: str, matcher: str, *arguments: 
     entry = shell_entry(*arguments) | {"timeout": _HOOK_SECONDS} | kept | shell_entry(*arguments)
     if len(ours) == 1 and len(ours[0][0]["hooks"]) == 1:
         ours[0][0].update(matcher=matcher, hooks=[entry])
+    elif len(ours) == 1 and ours[0][0].get("matcher") == matcher:  # The person's hooks have joined its group.
+        group, old_entry = ours[0]
+        group["hooks"] = [entry if hook is old_entry else hook for hook in group["hooks"]]
     else:
         groups[:] = [*_without(groups, arguments), {"matcher": matcher, "hooks": [entry]}]
 

@@ -65,9 +65,12 @@ class ClaudeCodeIntegration(Integration):
     def uninstall(self, draft: Draft) -> None:
         path = settings.user_settings()
         found = draft.settings(path)
+        if set(draft.parts) != {"status"}:
+            earlier = draft.earlier(path, _has_guarded_rules)
+            # If the hook was removed by hand, the backup still shows which rules came with it.
+            if entries.has_hook(found, "hook") or (earlier and self.lists_server(self._drafted(draft))):
+                _remove_allow_rules(found, earlier)
         super().uninstall(draft)
-        if set(draft.parts) != {"status"} and entries.has_hook(found, "hook"):
-            _remove_allow_rules(found, draft.earlier(path, _has_guarded_rules))
         if "hook" in draft.parts:
             remove_hooks(draft, path, "hook")
         if "status" in draft.parts and _has_status_line(found):
@@ -75,6 +78,8 @@ class ClaudeCodeIntegration(Integration):
                 found["statusLine"] = earlier["statusLine"]
             else:
                 del found["statusLine"]
+        if "status" in draft.parts and "ctxtop status" in str(at(found, "statusLine", "command")):
+            draft.note(f"Your own status line in {path} runs ctxtop, and it stays.")
 
     def installed(self, project: Path) -> Iterator[InstalledPart]:
         from ctxtop.core.agents.claude_code.install_checks import installed_parts
@@ -159,14 +164,16 @@ def _is_sub_agent(event: HookEvent) -> bool:
 
 
 def _has_status_line(found: Settings) -> bool:
-    return entries.runs(found.get("statusLine"), "status", more=True)
+    """Whether the status line is ctxtop's alone. One that also runs something else is the person's."""
+    line = at(found, "statusLine", "command")
+    return isinstance(line, str) and entries.runs({"command": line}, "status", more=True)
 
 
 def _add_status_line(found: Settings, draft: Draft) -> None:
     if _has_status_line(found):
-        line = entries.words(found["statusLine"])
-        if not entries.is_this_installation(found["statusLine"]):
-            found["statusLine"] |= entries.shell_entry(*line[line.index("status") :])
+        line = found["statusLine"]
+        if not entries.is_this_installation(line):
+            line["command"] = entries.repointed_line(line["command"], "status")
     elif found.get("statusLine") is None or draft.replace_status_line:
         found["statusLine"] = entries.shell_entry("status")
     else:

@@ -1,6 +1,7 @@
 """What Claude Code's settings say of ctxtop, for `doctor`."""
 
 import json
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -101,7 +102,13 @@ def _status_line(found: ClaudeCodeSettings) -> InstalledPart:
     if not entries.runs(line, "status", more=True):
         remedy = "To use ctxtop's, run `ctxtop install --replace-status-line`."
         return InstalledPart("Status line", "absent", "you have your own", remedy)
-    return InstalledPart("Status line", "ok", command=entries.words(line))
+    command = entries.words(line)
+    if any(re.search(r"^\d?[<>]|^[|&]|;$", word) for word in command):
+        detail = f"{shlex.join(command)}: an earlier `install` put its shell operators in quotes"
+        return InstalledPart(
+            "Status line", "failed", detail, "`ctxtop uninstall --only status` puts yours back."
+        )
+    return InstalledPart("Status line", "ok", command=command)
 
 
 def _context_mode_hooks(found: ClaudeCodeSettings) -> InstalledPart:

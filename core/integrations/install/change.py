@@ -19,7 +19,7 @@ class ChangedFile(Struct):
     path: str
     state: Literal["changed", "new", "removed"]
     lines: list[str]
-    """The values that are added (`+`) or removed (`-`), and no others."""
+    """The values that are added (`+`) or removed (`-`), and no others. `~`: an earlier layout returns."""
 
 
 class InstallReport(Document):
@@ -31,12 +31,21 @@ class InstallReport(Document):
 
 
 def change_settings(
-    step: Callable[[Integration], None], draft: SettingsDraft, agents: Collection[str], *, dry_run: bool
+    step: Callable[[Integration], None],
+    draft: SettingsDraft,
+    agents: Collection[str],
+    *,
+    dry_run: bool,
+    previewed: InstallReport | None = None,
 ) -> InstallReport:
-    """Run `step`, which adds to `draft`, for each of the agents or else those present. Then write."""
+    """Run `step`, which adds to `draft`, for each of the agents or else those present. Then write.
+
+    `previewed` is the dry run that the person agreed to. Any other change is refused.
+    """
     chosen = {name: integration_of(name) for name in agents or _present_agents()}
     with ExitStack() as held:
-        for lock in () if dry_run else [lock for each in chosen.values() for lock in each.locks()]:
+        locks = [lock for integration in chosen.values() for lock in integration.locks()]
+        for lock in () if dry_run else locks:
             held.enter_context(locked(lock))
         try:
             for integration in chosen.values():
@@ -45,11 +54,14 @@ def change_settings(
         except CtxtopError as error:
             advice = "Nothing was changed. Mend the file, or pick other agents with --agent."
             raise CtxtopError(f"{str(error).rstrip('.')}. {advice}") from None
+        changes = [_described(edit) for edit in edits]
+        if previewed and changes != previewed.changes:
+            raise CtxtopError("The settings have changed since the preview. Nothing was written; try again.")
         backups = [] if dry_run else apply(edits)
     return InstallReport(
         applied=bool(edits) and not dry_run,
         agents=list(chosen),
-        changes=[_described(edit) for edit in edits],
+        changes=changes,
         backups=[str(backup) for backup in backups],
         notes=draft.notes,
     )
@@ -57,7 +69,8 @@ def change_settings(
 
 def _present_agents() -> list[str]:
     """The agents that the person uses. On a machine with none, the default one."""
-    return [name for name, each in integrations().items() if each.is_present()] or [DEFAULT_AGENT]
+    present = [name for name, integration in integrations().items() if integration.is_present()]
+    return present or [DEFAULT_AGENT]
 
 
 def _described(edit: FileEdit) -> ChangedFile:

@@ -6,15 +6,21 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ctxtop.core.agents.install_entries import words
 from ctxtop.core.agents.integration import Part
 from ctxtop.core.agents.json_values import Settings
 from ctxtop.core.agents.settings import parse_settings, read_bytes
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.integrations.install.edits import FileEdit, backups_of
-from ctxtop.core.integrations.install.layouts import is_plain_json, rewritten, same
+from ctxtop.core.integrations.install.edits import Backup, FileEdit, backups_of
+from ctxtop.core.integrations.install.layouts import ABSENT, Keys, changes, is_plain_json, rewritten, same
+
+
+class _DraftedFile(NamedTuple):
+    path: Path
+    data: bytes | None
+    old: Settings
+    new: Settings
 
 
 class SettingsDraft:
@@ -24,24 +30,24 @@ class SettingsDraft:
         self.parts = parts
         self.replace_status_line = replace_status_line
         self.notes: list[str] = []
-        self._files: dict[Path, tuple[bytes | None, Settings, Settings]] = {}
+        self._files: dict[object, _DraftedFile] = {}
         self._own_files: dict[Path, bytes | None] = {}
 
     def settings(self, path: Path, *, comments: bool = False) -> Settings:
-        if path not in self._files:
+        identity = _identity(path)
+        if identity not in self._files:
             data = read_bytes(path)
             old = parse_settings(data or b"", path)
-            try:
-                text = (data or b"").decode("utf-8-sig")
-            except UnicodeDecodeError:
-                raise CtxtopError(f"{path} is not UTF-8 text.") from None
+            if not json.detect_encoding(data or b"").startswith("utf-8"):
+                raise CtxtopError(f"{path} is not UTF-8 text.")
+            text = (data or b"").decode("utf-8-sig")
             if not (comments or path.suffix == ".toml" or is_plain_json(text)):
                 raise CtxtopError(f"{path} is not valid JSON: it has a comment or a trailing comma.")
-            self._files[path] = data, old, copy.deepcopy(old)
-        return self._files[path][2]
+            self._files[identity] = _DraftedFile(path, data, old, copy.deepcopy(old))
+        return self._files[identity].new
 
     def earlier(self, path: Path, has_ours: Callable[[Settings], bool]) -> Settings:
-        return next((found for _, found in _earlier_versions(path) if not has_ours(found)), {})
+        return next((found for _, _, found in _earlier_versions(path) if not has_ours(found)), {})
 
     def own_file(self, path: Path, text: str | None) -> None:
         self._own_files[path] = None if text is None else text.encode()
@@ -51,11 +57,7 @@ class SettingsDraft:
 
     def edits(self) -> list[FileEdit]:
         """One for each file that would change."""
-        edits = [
-            FileEdit(path, data, _bytes_for(path, data, old, new), list(_differences(old, new)))
-            for path, (data, old, new) in self._files.items()
-            if not same(old, new)
-        ]
+        edits = [_edit(file) for file in self._files.values() if not same(file.old, file.new)]
         for path, data in self._own_files.items():
             if data != (before := read_bytes(path)):
                 line = f"{'-' if data is None else '+'} ctxtop's own file"
@@ -66,48 +68,81 @@ class SettingsDraft:
         return edits
 
 
-def _earlier_versions(path: Path) -> Iterator[tuple[bytes, Settings]]:
-    for _, backup in sorted(backups_of(path).items(), reverse=True):
+def _identity(path: Path) -> object:
+    """What is equal for all names of one file. Two agents may share their settings through a link."""
+    if not path.exists():
+        return os.path.realpath(path)
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _edit(file: _DraftedFile) -> FileEdit:
+    """The file's next bytes, and the lines that show the change. Both come from one list of changes."""
+    wanted = list(changes(file.old, file.new))
+    lines = [
+        line
+        for change in wanted
+        for sign, value in (("-", change.old), ("+", change.new))
+        for line in _shown(sign, change.keys, value)
+    ]
+    after = rewritten(file.data or b"", wanted, file.path)
+    if not _holds(after, file):
+        raise CtxtopError(f"{file.path} has a layout that ctxtop cannot change safely.")
+
+    was_there = False
+    for backup, data, earlier in _earlier_versions(file.path):
+        if not same(earlier, file.new):
+            continue
+        was_there = True
+        # Removing an entry cannot tell `{ }` from `{}`. If nobody has touched the file, the backup can.
+        if rewritten(data, list(changes(earlier, file.old)), file.path) == file.data:
+            return FileEdit(file.path, file.data, data, lines)
+        if backup.is_from_old_release and data != after and _differ_only_in_layout(data, after):
+            return FileEdit(file.path, file.data, data, [*lines, f"~ the layout of {backup.path.name}"])
+    is_empty = _without_blanks(after) in ("", "{}")
+    if is_empty and not (was_there or file.path.is_symlink() or file.path.stat().st_nlink > 1):
+        return FileEdit(file.path, file.data, None, lines)
+    return FileEdit(file.path, file.data, after, lines)
+
+
+def _holds(data: bytes, file: _DraftedFile) -> bool:
+    """Whether the bytes give the drafted settings. A TOML table with no header goes with its last value."""
+    try:
+        written = parse_settings(data, file.path)
+    except CtxtopError:
+        return False
+    return all(change.old is ABSENT and change.new == {} for change in changes(written, file.new))
+
+
+def _earlier_versions(path: Path) -> Iterator[tuple[Backup, bytes, Settings]]:
+    for backup in backups_of(path):
         with suppress(CtxtopError, OSError):
-            data = backup.read_bytes()
-            yield data, parse_settings(data, path)
+            data = backup.path.read_bytes()
+            yield backup, data, parse_settings(data, path)
 
 
-def _bytes_for(path: Path, before: bytes | None, old: Settings, new: Settings) -> bytes | None:
-    """Settings that are back to an earlier state get that state's very bytes, or its absence."""
-    has_comments = path.suffix == ".toml" or not is_plain_json((before or b"").decode("utf-8-sig"))
-    for data, earlier in _earlier_versions(path):
-        # Comments are not among the settings, and one written since the backup must not be lost.
-        if same(earlier, new) and (not has_comments or _comments(data) == _comments(before or b"")):
-            return data
-    if not (new or path.is_symlink() or (has_comments and _comments(before or b""))):
-        return None
-    after = rewritten(before or b"", old, new, path)
-    if not same(parse_settings(after, path), new):
-        raise CtxtopError(f"{path} has a layout that ctxtop cannot change safely.")
-    return after
+def _differ_only_in_layout(one: bytes, other: bytes) -> bool:
+    """Whether two files with equal settings also have the same comments, and keys in the same order."""
+    texts = [data.decode("utf-8-sig").strip() or "{}" for data in (one, other)]
+    if all(map(is_plain_json, texts)):
+        return json.dumps(json.loads(texts[0])) == json.dumps(json.loads(texts[1]))
+    return _without_blanks(one) == _without_blanks(other)
 
 
-def _comments(data: bytes) -> list[bytes]:
-    """The lines that may hold a comment."""
-    lines = (line.strip() for line in data.splitlines())
-    return [line.rstrip(b",") for line in lines if any(mark in line for mark in (b"#", b"//", b"/*"))]
+def _without_blanks(data: bytes) -> str:
+    return "".join(data.decode("utf-8-sig").split())
 
 
-def _differences(old: Settings, new: Settings) -> Iterator[str]:
-    """Only the values that change, since their neighbours may be credentials."""
-    for key in {**old, **new}:
-        if words(old.get(key)) or words(new.get(key)):
-            yield from _changed_values(key, old.get(key), new.get(key))
-        elif not same(old.get(key), new.get(key)):
-            olds, news = old.get(key) or {}, new.get(key) or {}
-            for inner in {**olds, **news}:
-                yield from _changed_values(f"{key}.{inner}", olds.get(inner), news.get(inner))
-
-
-def _changed_values(name: str, old: Any, new: Any) -> Iterator[str]:
-    olds, news = ([] if each is None else each if isinstance(each, list) else [each] for each in (old, new))
-    for sign, these, those in (("-", olds, news), ("+", news, olds)):
-        for each in these:
-            if not any(same(each, other) for other in those):
-                yield f"{sign} {name}: {json.dumps(each, ensure_ascii=False, default=str)}"
+def _shown(sign: str, keys: Keys, value: Any) -> Iterator[str]:
+    """A line for each entry in a value. Neighbouring values are never shown, as they may be credentials."""
+    if value is ABSENT:
+        return
+    if value and isinstance(value, dict) and len(keys) == 1 and "command" not in value:
+        for key, member in value.items():
+            yield from _shown(sign, (*keys, key), member)
+    elif value and isinstance(value, list) and len(keys) <= 2:
+        for position, item in enumerate(value):
+            yield from _shown(sign, (*keys, position), item)
+    else:
+        name = ".".join(key for key in keys if isinstance(key, str))
+        yield f"{sign} {name}: {json.dumps(value, ensure_ascii=False, default=str)}"

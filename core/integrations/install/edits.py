@@ -1,5 +1,6 @@
 """Changing other programs' files: under their locks, backed up, and all or none."""
 
+import glob
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.files import write_atomically
 
 _BACKUP = ".ctxtop-backup-"
+_BACKUP_DIGITS = 3
 # The agents lock with proper-lockfile: a folder, which its holder touches to show that it is alive.
 _STALE_SECONDS = 10
 _WAIT_SECONDS = 15
@@ -26,6 +28,13 @@ class FileEdit(NamedTuple):
     """The change as it is shown."""
     is_own: bool = False
     """The whole file is ctxtop's, so it needs no backup."""
+
+
+class Backup(NamedTuple):
+    number: int
+    path: Path
+    is_from_old_release: bool
+    """Releases up to 0.2.0 laid a file out anew when they changed it. They did not pad the number."""
 
 
 @contextmanager
@@ -56,33 +65,59 @@ def apply(edits: Sequence[FileEdit]) -> list[Path]:
         if read_bytes(edit.path) != edit.before:
             raise CtxtopError(f"{edit.path} was changed just now. Nothing was written; try again.")
     backups = [
-        _back_up(each.path, each.before) for each in edits if each.before is not None and not each.is_own
+        _back_up(edit.path, edit.before) for edit in edits if edit.before is not None and not edit.is_own
     ]
-    for done, edit in enumerate(edits):
-        try:
+    try:
+        for edit in edits:
             _write(edit.path, edit.after)
-        except BaseException:
-            for made in edits[:done]:
-                _write(made.path, made.before)
-            raise
+    except BaseException:
+        for edit in edits:
+            if read_bytes(edit.path) != edit.before:
+                _write(edit.path, edit.before)
+        raise
     return backups
 
 
-def backups_of(path: Path) -> dict[int, Path]:
-    """A file's backups by their numbers. The newest has the highest."""
-    numbered = ((each.name.rpartition("-")[2], each) for each in path.parent.glob(f"{path.name}{_BACKUP}*"))
-    return {int(number): each for number, each in numbered if number.isdecimal()}
+def backups_of(path: Path) -> list[Backup]:
+    """A file's backups, newest first."""
+    backups = []
+    for candidate in path.parent.glob(f"{glob.escape(path.name)}{_BACKUP}*"):
+        digits = candidate.name.rpartition("-")[2]
+        if digits.isdecimal():
+            backups.append(Backup(int(digits), candidate, is_from_old_release=len(digits) < _BACKUP_DIGITS))
+    return sorted(backups, reverse=True)
 
 
 def _back_up(path: Path, data: bytes) -> Path:
-    backup = path.with_name(f"{path.name}{_BACKUP}{max(backups_of(path), default=0) + 1}")
+    number = max((backup.number for backup in backups_of(path)), default=0) + 1
+    backup = path.with_name(f"{path.name}{_BACKUP}{number:0{_BACKUP_DIGITS}}")
     write_atomically(backup, data)
     return backup
 
 
 def _write(path: Path, data: bytes | None) -> None:
+    path = path.resolve()
     if data is None:
-        os.unlink(path.resolve())
-    else:
+        path.unlink()
+    elif not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data, path.stat().st_mode & 0o777 if path.exists() else 0o600)
+        write_atomically(path, data)
+    elif _can_be_replaced(path):
+        write_atomically(path, data, path.stat().st_mode & 0o777)
+    else:
+        with path.open("r+b") as file:
+            file.write(data)
+            file.truncate()
+            os.fsync(file.fileno())
+
+
+def _can_be_replaced(path: Path) -> bool:
+    """False if a new file in its place would lose a hard link, a container's mount of it, or its owner."""
+    file = path.stat()
+    folder = path.parent.stat()
+    is_like_its_folder = (file.st_dev, file.st_uid, file.st_gid) == (
+        folder.st_dev,
+        folder.st_uid,
+        folder.st_gid,
+    )
+    return file.st_nlink == 1 and is_like_its_folder
