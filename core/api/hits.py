@@ -7,17 +7,18 @@ from typing import NamedTuple
 from ctxtop.core.api.search import search_sessions
 from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.search.engine import Hit, merge_hits
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.transcripts.search import Located, locate, merged, search_transcript
+from ctxtop.core.search.transcripts.search import locate, search_transcript
 from ctxtop.core.session.session import Session
 
-__all__ = ["Hits", "Located", "hits_in_history", "hits_in_index", "with_hits_in_transcript"]
+__all__ = ["SearchResults", "hits_in_history", "hits_in_index", "with_hits_in_transcript"]
 
 _NAMED_PROBLEMS = 3
 
 
-class Hits(NamedTuple):
-    hits: Sequence[Located] = ()
+class SearchResults(NamedTuple):
+    hits: Sequence[Hit] = ()
     notes: Sequence[str] = ()
     """What was not searched, or not as it now is."""
 
@@ -30,19 +31,19 @@ def hits_in_index(
     sources: Sequence[str] = (),
     limit: int,
     cancelled: IsCancelled | None = None,
-) -> Hits:
-    """Hits in stored sources, each with its place in the session's window. No retrieval is logged."""
+) -> SearchResults:
+    """Returns hits in stored sources, with their places in the session's window. Logs no retrieval."""
     index = Index(visible_stores(project))
     reply = index.search(query, sources=sources, limit=limit, log=False, cancelled=cancelled)
-    return Hits(locate(reply.hits, session), reply.notes)
+    return SearchResults(locate(reply.hits, session), reply.notes)
 
 
 def with_hits_in_transcript(
-    stored: Hits, query: str, session: Session, *, limit: int, cancelled: IsCancelled | None = None
-) -> Hits:
+    stored: SearchResults, query: str, session: Session, *, limit: int, cancelled: IsCancelled | None = None
+) -> SearchResults:
     """Adds up to `limit` hits in a session's own transcript to those of `hits_in_index`."""
-    said = search_transcript(session, query, limit, cancelled)
-    return Hits(merged(list(stored.hits), said, session, limit + len(stored.hits)), stored.notes)
+    from_transcript = search_transcript(session, query, limit, cancelled)
+    return SearchResults(merge_hits(stored.hits, from_transcript), stored.notes)
 
 
 def hits_in_history(
@@ -52,10 +53,10 @@ def hits_in_history(
     limit: int,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
-) -> Hits:
-    """Hits in every session of a project, or with no project of the machine."""
+) -> SearchResults:
+    """Returns the hits in every session of a project, or with no project of the machine."""
     history = search_sessions(query, project, limit=limit, progress=progress, cancelled=cancelled)
     notes = [f"Not searched: {problem}" for problem in history.problems[:_NAMED_PROBLEMS]]
     if rest := len(history.problems[_NAMED_PROBLEMS:]):
         notes.append(f"And {rest:,} more could not be searched.")
-    return Hits(history.hits, notes)
+    return SearchResults(history.hits, notes)

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 
+from msgspec.structs import replace
+
 from ctxtop.core.api.visibility import refuse_agent, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import PathName, find_project
-from ctxtop.core.search.engine import Hit, Reply
+from ctxtop.core.search.engine import Hit, Reply, merge_hits
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.index.replies import cautions
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.views.search import SearchReport, located_hit, plain, shaped
+from ctxtop.core.views.search import SearchReport, predicted_reply, search_report
 
 if TYPE_CHECKING:  # Each kind of search imports only what it needs, which is most of its time.
     from ctxtop.core.search.context_mode.store import ContextModeStore
@@ -66,7 +68,7 @@ class SearchPage(NamedTuple):
 
 
 def search(query: str, project: PathName | None = None, **scope: Unpack[SearchScope]) -> SearchReport:
-    """The slices that answer a query. Files that have changed are stored again first."""
+    """Returns the slices that answer a query. Files that have changed are stored again first."""
     return search_page(query, project, **scope).report
 
 
@@ -108,7 +110,7 @@ def search_page(
     reply = index.search(query, **scope)
     if session:
         return _with_transcript(reply, session, scope)
-    return SearchPage(shaped(SearchReport, reply), reply.text)
+    return SearchPage(search_report(reply), reply.text)
 
 
 def search_sessions(
@@ -120,7 +122,7 @@ def search_sessions(
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> "History":
-    """The hits in a project's past sessions, or with no project in everyone's, for a front end to draw."""
+    """Returns the hits in a project's past sessions, or with no project in everyone's."""
     from ctxtop.core.search.history.search import search_history
 
     refuse_agent("other sessions")
@@ -131,7 +133,7 @@ def search_sessions(
 
 
 def stores_for(project: PathName | None, session: "Session | None") -> "list[Store]":
-    """The stores that the caller may see. An agent is refused if `session` is not its own."""
+    """Returns the stores that the caller may see. An agent is refused if `session` is not its own."""
     stores = visible_stores(project)
     if session and (agent := stores[0].agent) and agent.session != session.reader.id:
         refuse_agent("other sessions")
@@ -139,23 +141,26 @@ def stores_for(project: PathName | None, session: "Session | None") -> "list[Sto
 
 
 def highlights(query: str, text: str) -> list[str]:
-    """The query's keywords as a text spells them, in lower case."""
+    """Returns the query's keywords as a text spells them, in lower case."""
     return Query(query).spellings(text)
 
 
 def _with_transcript(reply: Reply, session: "Session", scope: IndexScope) -> SearchPage:
-    from ctxtop.core.search.transcripts.search import locate, merged, search_transcript
+    from ctxtop.core.search.transcripts.search import locate, search_transcript
     from ctxtop.core.views.history import session_record, whereabouts
 
-    limit, context = scope.get("limit") or DEFAULT_LIMIT, scope.get("context", 0)
-    said = []
+    limit = scope.get("limit") or DEFAULT_LIMIT
+    from_transcript = []
     if not scope.get("sources"):
-        said = search_transcript(session, Query(reply.query), limit, scope.get("cancelled"), context=context)
-    hits = merged(locate(reply.hits, session), said, session, limit)
-    rows = [located_hit(each) | {"whereabouts": whereabouts(each)} for each in hits]
+        from_transcript = search_transcript(
+            session, reply.query, limit, scope.get("cancelled"), context=scope.get("context", 0)
+        )
+    hits = merge_hits(locate(reply.hits, session), from_transcript)[:limit]
     # Once the transcript has the words, what the index lacks is no news.
-    notes = reply.stale if said else reply.notes
-    report = shaped(SearchReport, reply, hits=rows, notes=notes)
+    notes = reply.stale if from_transcript else reply.notes
+    report = search_report(replace(reply, hits=tuple(hits), notes=notes))
+    for printed, hit in zip(report.hits, hits, strict=True):
+        printed.whereabouts = whereabouts(hit)
     return SearchPage(report, session_record(reply.query, hits, notes))
 
 
@@ -172,11 +177,13 @@ def _in_sessions(
         progress=progress,
         cancelled=scope.get("cancelled"),
     )
+    text = history_record(found)
     reply = Reply(
-        found.query, "sessions", (), history_record(found), notes=tuple(history_notes(found)), more=found.more
+        found.query, "sessions", found.hits, text, notes=tuple(history_notes(found)), more=found.more
     )
-    rows = [*map(located_hit, found.hits)]
-    return SearchPage(shaped(SearchReport, reply, hits=rows, sessions=found.sessions), reply.text)
+    report = search_report(reply)
+    report.sessions = found.sessions
+    return SearchPage(report, text)
 
 
 def _in_context_mode(engine: "ContextModeStore", query: str, scope: IndexScope) -> SearchPage:
@@ -187,7 +194,6 @@ def _in_context_mode(engine: "ContextModeStore", query: str, scope: IndexScope) 
     if others:
         raise CtxtopError("context-mode takes one --source.")
     found = engine.compare(query, limit=scope.get("limit"), source=source)
-    routes = [plain(each.reply) | {"lacks": each.lacks} for each in found.routes]
-    return SearchPage(
-        shaped(SearchReport, found.stored, routes=routes), comparison_text(found), predicts=True
-    )
+    report = search_report(found.stored)
+    report.routes = [predicted_reply(route.reply, route.lacks) for route in found.routes]
+    return SearchPage(report, comparison_text(found), predicts=True)

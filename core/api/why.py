@@ -10,6 +10,7 @@ from ctxtop.core.api.visibility import check_files, visible_stores
 from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import PathName, find_project
+from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.findings import Applied, Question
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.stores import open_engine, project_engines
@@ -19,7 +20,6 @@ from ctxtop.core.views.page import Page
 from ctxtop.core.views.why import WhyReport
 
 if TYPE_CHECKING:
-    from ctxtop.core.search.transcripts.fates import Occasion
     from ctxtop.core.session.session import Session
 
 __all__ = [
@@ -77,23 +77,24 @@ def why_page(
     found = explain(question, own, session, cancelled)
     # An agent reaches only its own session.
     looks_further = is_untraced(found.verdict) and not (own[0].agent or question.file or question.store)
-    if looks_further and (occasion := _in_past_sessions(found.word, question.project, session, cancelled)):
-        found.trails.append(views.past_session_trail(found.word, occasion))
+    if looks_further and (hit := _in_past_sessions(found.word, question.project, session, cancelled)):
+        found.trails.append(views.past_session_trail(found.word, hit))
         found.verdict = found.trails[-1].finding
     report = views.why_report(found)
     return Page(report, views.why_sections(report, how_to_apply))
 
 
 def _in_past_sessions(
-    word: str, project: Path, but: "Session | None", cancelled: IsCancelled | None
-) -> "Occasion | None":
+    word: str, project: Path, examined: "Session | None", cancelled: IsCancelled | None
+) -> Hit | None:
+    """Returns a hit in the project's sessions that the `examined` session's own trail has not covered."""
     from ctxtop.core.search.history.search import search_history  # The readers take long to import.
 
-    for each in search_history(Query(word), project, 3, cancelled=cancelled).hits:
-        occasion = each.occasion
-        # What the hook kept out is not in the transcript, so the session's own trail has not seen it.
-        if occasion and (occasion.fate == "kept_out" or not (but and occasion.location == but.location)):
-            return occasion
+    for hit in search_history(Query(word), project, 3, cancelled=cancelled).hits:
+        is_elsewhere = examined is None or hit.transcript != examined.location
+        # What the hook kept out is not in the transcript, so that trail has not seen it.
+        if is_elsewhere or hit.fate == "kept_out":
+            return hit
     return None
 
 

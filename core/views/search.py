@@ -1,18 +1,12 @@
 """What `search --json` prints."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from ctxtop.core.base.document import Document
-from ctxtop.core.search.engine import FileState, Hit, Match, MatchedLines
-
-if TYPE_CHECKING:
-    from ctxtop.core.search.transcripts.search import Located
-
-Shape = TypeVar("Shape")
+from ctxtop.core.search.engine import Fate, FileState, Hit, Match, MatchedLines, Reply, Role
 
 
 class SearchHit(Struct):
@@ -48,12 +42,9 @@ class SearchHit(Struct):
     subagent: str | UnsetType | None = UNSET
     project: str | UnsetType = UNSET
     time: datetime | UnsetType | None = UNSET
-    role: (
-        Literal["user", "assistant", "thinking", "tool_call", "tool_result", "instructions", "summary"]
-        | UnsetType
-    ) = UNSET
+    role: Role | UnsetType = UNSET
     call: int | UnsetType = UNSET
-    fate: Literal["seen", "cut", "kept_out", "subagent", "dropped", "unsent"] | UnsetType = UNSET
+    fate: Fate | UnsetType = UNSET
     """Whether the model saw the text, and what became of it."""
 
 
@@ -84,25 +75,54 @@ class SearchReport(Document, kw_only=True):
 
 
 def search_hit(hit: Hit) -> SearchHit:
-    """Returns a hit in the form that `--json` prints."""
-    return shaped(SearchHit, hit)
+    """Returns a hit in the form that `--json` prints, which leaves out the keys that do not apply to it."""
+    printed = SearchHit(
+        source=hit.source,
+        address=hit.address,
+        sha256=hit.sha256,
+        text=hit.text,
+        match=hit.match,
+        missing=list(hit.missing),
+        title=hit.title,
+        chunk=hit.chunk,
+        line=hit.line,
+        start=hit.start,
+        end=hit.end,
+        indexed_at=hit.indexed_at,
+        file_state=hit.file_state,
+        origin=hit.origin,
+        superseded=hit.superseded,
+        cut_before=hit.cut_before,
+        cut_after=hit.cut_after,
+    )
+    if hit.tokens is not None:
+        printed.left_at_call = hit.left_at_call
+        printed.tokens = hit.tokens
+    if hit.role and hit.fate:
+        printed.session = hit.session
+        printed.agent = hit.agent
+        printed.subagent = hit.subagent
+        printed.project = hit.project
+        printed.time = hit.time
+        printed.role = hit.role
+        printed.call = hit.call
+        printed.fate = hit.fate
+    return printed
 
 
-def located_hit(located: "Located") -> dict[str, Any]:
-    """The fields of a `SearchHit` that has been looked for in a session."""
-    fields: dict[str, Any] = plain(located.hit)
-    fields |= {"left_at_call": located.stay.left if located.stay else None, "tokens": located.tokens}
-    if occasion := located.occasion:
-        names = ("session", "agent", "subagent", "time", "role", "call", "fate")
-        fields |= {name: getattr(occasion, name) for name in names} | {"project": occasion.folder}
-    return fields
+def search_report(reply: Reply) -> SearchReport:
+    return SearchReport(
+        query=reply.query,
+        hits=[search_hit(hit) for hit in reply.hits],
+        matched_chunks=reply.matched_chunks,
+        matched_lines=reply.matched_lines,
+        counted_all=reply.counted_all,
+        counts=list(reply.counts),
+        more=reply.more,
+        notes=list(reply.notes),
+    )
 
 
-def plain(record: object) -> Any:
-    """A record of the lower layers as dictionaries, lists and strings."""
-    return msgspec.to_builtins(record, enc_hook=str)
-
-
-def shaped(kind: type[Shape], record: object, **changes: object) -> Shape:
-    """The fields that `kind` declares, taken from a record of the lower layers and from `changes`."""
-    return msgspec.convert(plain(record) | plain(changes), kind)
+def predicted_reply(reply: Reply, lacks: Sequence[str]) -> PredictedReply:
+    hits = [search_hit(hit) for hit in reply.hits]
+    return PredictedReply(reply.route, hits, list(lacks), list(reply.notes))

@@ -1,7 +1,6 @@
 """An explanation as a document and in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -10,15 +9,13 @@ from ctxtop.core.analysis.why.model import Explanation, SessionTrail, Trail, Why
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.search.diagnosis.wording import command, listed, quoted, short
+from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.findings import Finding, FixAction, Stage
 from ctxtop.core.search.matcher import is_filler
 from ctxtop.core.search.traces import Trace, WordEvidence, WordPlace
 from ctxtop.core.views.history import fate_words, speaker, when
 from ctxtop.core.views.layout import Section, tick
-from ctxtop.core.views.search import SearchHit, shaped
-
-if TYPE_CHECKING:
-    from ctxtop.core.search.transcripts.fates import Occasion
+from ctxtop.core.views.search import SearchHit, search_hit
 
 _TERMS_NAMED = 8
 
@@ -81,22 +78,23 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
         lines.append(f"Not known: {report.unknown}")
     title = f"{tick(report.stage is Stage.FOUND)} {report.stage}"
     sections = [Section(title, tuple(lines), notes=tuple(report.notes))]
+    # Routes that went the same way share a section.
     alike: dict[object, list[WhyRoute]] = {}
-    for trail in report.routes:
-        alike.setdefault((trail.store, trail.cause, *trail.steps, *trail.false_hits), []).append(trail)
-    for trails in alike.values():
-        trail = trails[0]
-        steps = tuple(f"{tick(step.passed)} {step.name}: {step.evidence}" for step in trail.steps)
-        notes = [trail.cause] if trail.cause != report.cause else []
-        notes += [f"False hit: {false.cause}" for false in trail.false_hits if false.cause not in trail.cause]
-        title = f"{', '.join(each.title for each in trails)}: {trail.stage}"
-        sections.append(Section(title, steps, notes=tuple(dict.fromkeys((*notes, *trail.notes)))))
+    for route in report.routes:
+        alike.setdefault((route.store, route.cause, *route.steps, *route.false_hits), []).append(route)
+    for routes in alike.values():
+        first = routes[0]
+        steps = tuple(f"{tick(step.passed)} {step.name}: {step.evidence}" for step in first.steps)
+        notes = [first.cause] if first.cause != report.cause else []
+        notes += [f"False hit: {hit.cause}" for hit in first.false_hits if hit.cause not in first.cause]
+        title = f"{', '.join(route.title for route in routes)}: {first.stage}"
+        sections.append(Section(title, steps, notes=tuple(dict.fromkeys((*notes, *first.notes)))))
     return sections
 
 
-def past_session_trail(word: str, occasion: "Occasion") -> SessionTrail:
-    session = f"session {one_line(occasion.session, 40)} of {when(occasion)}, at call {occasion.call}"
-    where = f"in {session} (from {speaker(occasion)}; {fate_words(occasion)})"
+def past_session_trail(word: str, hit: Hit) -> SessionTrail:
+    session = f"session {one_line(hit.session, 40)} of {when(hit)}, at call {hit.call}"
+    where = f"in {session} (from {speaker(hit)}; {fate_words(hit)})"
     cause = f"{quoted(word)} is in nothing that this search covers, but it is {where}."
     fix = f"Run {command('ctxtop', 'search', word, '--sessions')}."
     finding = Finding(Stage.WRONG_SCOPE, "past_session", cause, fix)
@@ -122,7 +120,8 @@ def _route(trail: Trail, found: Explanation) -> WhyRoute:
     if trail.evidence is None:
         stored = WhyStep("stored", False, f"no store for {found.question.project}")
         return replace(route, steps=[*_file_step(found), stored])
-    evidence, trace = trail.evidence, trail.evidence.trace
+    evidence = trail.evidence
+    trace = evidence.trace
     term = trace.term(found.word)
     return replace(
         route,
@@ -132,8 +131,8 @@ def _route(trail: Trail, found: Explanation) -> WhyRoute:
         steps=[*_file_step(found), *_store_steps(trace, term, trail.finding.stage)],
         place=term.place,
         terms=trace.terms,
-        hits=[shaped(SearchHit, hit) for hit in trace.reply.hits],
-        false_hits=[MisleadingHit(each.reason, each.source, each.cause) for each in evidence.false_hits],
+        hits=[search_hit(hit) for hit in trace.reply.hits],
+        false_hits=[MisleadingHit(hit.reason, hit.source, hit.cause) for hit in evidence.false_hits],
         notes=list(evidence.notes),
     )
 
@@ -148,7 +147,7 @@ def _file_step(found: Explanation) -> Iterator[WhyStep]:
 
 
 def _store_steps(trace: Trace, term: WordEvidence, stage: Stage) -> Iterator[WhyStep]:
-    """The steps that every store has, as far as the one that lost the word."""
+    """Yields the steps that every store has, as far as the one that lost the word."""
     place = term.place
     if place is None:
         yield WhyStep("stored", False, "in no chunk, as it was typed")
@@ -163,7 +162,7 @@ def _store_steps(trace: Trace, term: WordEvidence, stage: Stage) -> Iterator[Why
     tokenised = f"as {' '.join(term.tokens)}" if term.tokens else "the word index is not asked for it"
     yield WhyStep("tokenised", bool(term.tokens) or matched, tokenised)
     if term.tokens or matched:
-        named = [each for each in trace.terms if each is term or not is_filler(each.term)]
+        named = [other for other in trace.terms if other is term or not is_filler(other.term)]
         yield WhyStep("matched", matched, "; ".join(map(_hit_count, named[:_TERMS_NAMED])))
     if matched:
         among = f" of {trace.reply.matched_chunks:,}" if trace.reply.matched_chunks else ""

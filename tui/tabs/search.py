@@ -14,8 +14,8 @@ from textual.content import Content
 from textual.widgets import Input
 
 from ctxtop.core.api.engines import Source, StorePreview, engines, preview_context_mode
-from ctxtop.core.api.hits import Hits, Located, hits_in_history, hits_in_index, with_hits_in_transcript
-from ctxtop.core.api.search import highlights
+from ctxtop.core.api.hits import SearchResults, hits_in_history, hits_in_index, with_hits_in_transcript
+from ctxtop.core.api.search import Hit, highlights
 from ctxtop.core.api.session import Session
 from ctxtop.core.api.why import CheckedSearch, Question, WhyReport, apply_fix, audit_page, why_page
 from ctxtop.core.base.errors import CtxtopError
@@ -60,7 +60,7 @@ _MISSES = {
 
 class _ScopeLine(Lines):
     scope = SearchArea.HERE
-    choices: Sequence[SearchArea] = tuple(SearchArea)[:3]
+    choices: Sequence[SearchArea] = (SearchArea.HERE, SearchArea.PROJECT, SearchArea.EVERYWHERE)
     press = "o"
 
     def draw(self, width: int) -> list[Content]:
@@ -75,7 +75,7 @@ class SearchTab(Tab):
         super().__init__(workspace)
         self.box = Input(placeholder="/ search; in:FOLDER or in:*.log narrows it", compact=True)
         self.box.cursor_blink = False
-        self.found = Hits()
+        self.found = SearchResults()
         self._line = _ScopeLine()
         self._chosen: Sequence[str] = ()
         self._stored: Section | None = None
@@ -94,7 +94,8 @@ class SearchTab(Tab):
     def _sources(self) -> list[str]:
         """The labels, folders and patterns that the search is held to."""
         typed = [word.removeprefix(_ONLY_IN) for word in self.box.value.split() if word.startswith(_ONLY_IN)]
-        return [*filter(None, typed), *(self._chosen if self._line.scope is SearchArea.CHOSEN else ())]
+        chosen = self._chosen if self._line.scope is SearchArea.CHOSEN else ()
+        return [*filter(None, typed), *chosen]
 
     def compose(self) -> ComposeResult:
         yield from (self.box, self._line, self.list)
@@ -108,13 +109,20 @@ class SearchTab(Tab):
         if not self._line.scope.is_history:
             for group in ("search", "previews", "findings"):
                 self.workers.cancel_group(self, group)
-            self._asked = self._explained = None
-            self.found, self._findings, self._missed = Hits(), (), False
+            self._asked = None
+            self._explained = None
+            self._clear_results()
             self.redraw()
+
+    def _clear_results(self) -> None:
+        self.found = SearchResults()
+        self._findings = ()
+        self._missed = False
 
     def sync(self) -> None:
         """Hits are looked up again when a store changes or something leaves the window, not on every call."""
-        watched, scope = self.watched, self._line.scope
+        watched = self.watched
+        scope = self._line.scope
         session = watched.session if watched.progress is None and not scope.is_history else None
         compactions = len(session.reader.compactions) if session else 0
         asked = (self.box.value, scope, session, compactions, self.workspace.store_changes)
@@ -125,7 +133,9 @@ class SearchTab(Tab):
             self.redraw()
 
     def redraw(self) -> None:
-        rows, scope, typing = self.section_rows(self._findings), self._line.scope, self.box.has_focus
+        rows = self.section_rows(self._findings)
+        scope = self._line.scope
+        typing = self.box.has_focus
         self._line.press = "tab" if typing else "o"
         self._line.redraw()
         if query := self._query:
@@ -140,7 +150,8 @@ class SearchTab(Tab):
         self.list.set_rows(rows or self.section_rows(self._overview()))
 
     def _overview(self) -> list[Section]:
-        watched, stored = self.watched, [self._stored] if self._stored else []
+        watched = self.watched
+        stored = [self._stored] if self._stored else []
         self._overview_of = watched.session, watched.revision
         if not (watched.session and watched.calls and watched.progress is None):
             return stored
@@ -155,7 +166,9 @@ class SearchTab(Tab):
     def on_input_changed(self) -> None:
         self._sync_after_pause()
         if self.box.has_focus:
-            self._findings, self._explained, self._asked = (), None, None
+            self._findings = ()
+            self._explained = None
+            self._asked = None
             self.workers.cancel_group(self, "findings")
             self.list.reset()
 
@@ -184,12 +197,14 @@ class SearchTab(Tab):
     def action_find(self, sources: Sequence[str] = ()) -> None:
         """Puts the cursor in the box. With `sources`, only those are searched."""
         if sources:
-            self._chosen, self._line.choices = sources, tuple(SearchArea)
+            self._chosen = sources
+            self._line.choices = tuple(SearchArea)
             self._search_in(SearchArea.CHOSEN)
         self.box.focus()
 
     def _search_in(self, scope: SearchArea) -> None:
-        self._line.scope, self.found, self._findings, self._missed = scope, Hits(), (), False
+        self._line.scope = scope
+        self._clear_results()
         self.list.reset()
         self.sync()
 
@@ -200,7 +215,7 @@ class SearchTab(Tab):
         self.workers.cancel_group(self, "previews")
         self._previews = []
         if not self._query:
-            self._present(Hits())
+            self._present(SearchResults())
             await self._count_stored(self.workspace.project)
         elif self._line.scope.is_history:
             await self._search_history(self._query)
@@ -219,7 +234,7 @@ class SearchTab(Tab):
 
     async def _search_history(self, query: str) -> None:
         project = self.workspace.project if self._line.scope is SearchArea.PROJECT else None
-        self._present(Hits(notes=["Searching…"]))
+        self._present(SearchResults(notes=["Searching…"]))
         try:
             with BackgroundJob(self, "Searching", stoppable=True) as job:
                 found = await to_thread(
@@ -232,11 +247,12 @@ class SearchTab(Tab):
                 )
             self._present(found, finished=True)
         except Exception as error:
-            self._present(_with_failure(Hits(), error))
+            self._present(_with_failure(SearchResults(), error))
 
     async def _search_here(self, query: str, sources: list[str]) -> None:
         """The index answers at once. A long transcript takes a moment more."""
-        session, project = self.watched.session, self.workspace.project
+        session = self.watched.session
+        project = self.workspace.project
         if not sources:
             self._preview(query, project)
         finished = True
@@ -252,26 +268,29 @@ class SearchTab(Tab):
                     cancelled=job.cancelled,
                 )
             except Exception as error:
-                found, finished = _with_failure(Hits(), error), False
+                found = _with_failure(SearchResults(), error)
+                finished = False
             try:
                 if session and not sources:
-                    self._present(Hits(found.hits, ["Searching the transcript…"]))
+                    self._present(SearchResults(found.hits, ["Searching the transcript…"]))
                     found = await to_thread(
                         with_hits_in_transcript, found, query, session, limit=_HITS, cancelled=job.cancelled
                     )
             except Exception as error:
-                found, finished = _with_failure(found, error), False
+                found = _with_failure(found, error)
+                finished = False
         self._present(found, finished)
 
     @background("previews")
     async def _preview(self, query: str, project: Path) -> None:
-        """What context-mode would return. A store that cannot be read is reported in the Sources tab."""
+        """Shows what context-mode would return. The Sources tab reports a store that cannot be read."""
         with suppress(CtxtopError, OSError):
             self._previews = await to_thread(preview_context_mode, query, project)
             self._present(self.found, self._missed)
 
-    def _present(self, found: Hits, finished: bool = False) -> None:
-        self.found, self._missed = found, finished and not found.hits
+    def _present(self, found: SearchResults, finished: bool = False) -> None:
+        self.found = found
+        self._missed = finished and not found.hits
         self.redraw()
         if self.has_focus_within and self._query:
             self.show_current()
@@ -279,9 +298,10 @@ class SearchTab(Tab):
     # Rows.
 
     def viewable_for(self, row: Row) -> Viewable | None:
-        item, project = subject_of(row), self.workspace.project
-        if isinstance(item, Located):
-            is_here = item.occasion and item.occasion.fate != "cut" and not self._line.scope.is_history
+        item = subject_of(row)
+        project = self.workspace.project
+        if isinstance(item, Hit):
+            is_here = item.transcript and item.fate != "cut" and not self._line.scope.is_history
             return self._in_block(item) if is_here else search_rows.viewable_hit(project, item, self._query)
         if isinstance(item, CheckedSearch):
             return plain(f"The reply at call {item.call}", item.reply)
@@ -289,24 +309,22 @@ class SearchTab(Tab):
             return search_rows.viewable_source(project, item.label)
         return item if isinstance(item, Viewable) else super().viewable_for(row)
 
-    def _in_block(self, located: Located) -> Viewable | None:
-        if not (self.watched.session and located.block):
+    def _in_block(self, hit: Hit) -> Viewable | None:
+        if not (self.watched.session and hit.block):
             return None
-        words = highlights(self._query, located.hit.text)
-        focus = search_rows.matching_line(located.hit, words)
-        return replace(viewable_block(self.watched.session, located.block), find=words, focus=focus)
+        words = highlights(self._query, hit.text)
+        focus = search_rows.matching_line(hit, words)
+        return replace(viewable_block(self.watched.session, hit.block), find=words, focus=focus)
 
     def markable(self, row: Row) -> Sequence[Markable]:
-        return [search_rows.mark_of(row.item)] if isinstance(row.item, Located) else super().markable(row)
+        return [search_rows.mark_of(row.item)] if isinstance(row.item, Hit) else super().markable(row)
 
     def choose(self, row: Row) -> None:
         item = subject_of(row)
-        if isinstance(item, Located) and item.occasion and self._line.scope.is_history:
-            self.post_message(
-                Visit(item.occasion.location, "past session", item.occasion.call, self.viewable_for(row))
-            )
-        elif isinstance(item, Located) and item.block and item.stay:
-            self.post_message(GoTo(item.stay.entered, item.block, self._in_block(item)))
+        if isinstance(item, Hit) and item.transcript and self._line.scope.is_history:
+            self.post_message(Visit(item.transcript, "past session", item.call, self.viewable_for(row)))
+        elif isinstance(item, Hit) and item.block and item.entered_at_call:
+            self.post_message(GoTo(item.entered_at_call, item.block, self._in_block(item)))
         elif isinstance(item, CheckedSearch):
             self.box.value = " ".join(item.query.split())
             self.action_why()
@@ -354,10 +372,10 @@ class SearchTab(Tab):
     async def action_audit(self) -> None:
         if not (session := self.watched.session):
             return self.notify("Open a session first.")
-        project, advice = self.workspace.project, "Enter explains one."
+        project = self.workspace.project
         with BackgroundJob(self, "Checking") as job:
             page = await to_thread(
-                audit_page, session, project, how_to_explain=advice, cancelled=job.cancelled
+                audit_page, session, project, how_to_explain="Enter explains one.", cancelled=job.cancelled
             )
         self._show_findings(page.sections)
 
@@ -367,5 +385,5 @@ class SearchTab(Tab):
         self.redraw()
 
 
-def _with_failure(found: Hits, error: Exception) -> Hits:
-    return Hits(found.hits, [*found.notes, f"✗ {describe_failure(error)}"])
+def _with_failure(found: SearchResults, error: Exception) -> SearchResults:
+    return SearchResults(found.hits, [*found.notes, f"✗ {describe_failure(error)}"])

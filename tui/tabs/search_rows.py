@@ -7,7 +7,6 @@ from pathlib import Path
 from textual.content import Content
 
 from ctxtop.core.api.engines import StorePreview
-from ctxtop.core.api.hits import Located
 from ctxtop.core.api.search import Hit, cautions, highlights
 from ctxtop.core.api.store import get
 from ctxtop.core.base.text import folder_name, one_line, short_count
@@ -23,30 +22,33 @@ _BYTES_AROUND = 3000
 
 
 def hit_rows(
-    hits: Sequence[Located], query: str, marked: Container[Hashable], *, in_history: bool
+    hits: Sequence[Hit], query: str, marked: Container[Hashable], *, in_history: bool
 ) -> Iterator[Row]:
-    for located in hits:
-        is_marked, occasion = mark_of(located) in marked, located.occasion
-        if in_history and occasion:
-            name = Content.assemble(
-                ("✔ " if is_marked else "", GOOD),
-                (f"{folder_name(occasion.folder)} ", ACCENT),
-                (one_line(occasion.title or occasion.session), "bold"),
-            )
-            yield Row(
-                partial(spread, name, Content.styled(when(occasion), DIM)), located.hit.address, located
-            )
-            fate = fate_words(occasion), GOOD if occasion.fate == "seen" else WARN
-            yield Row(Content.assemble((f"  call {occasion.call} · {speaker(occasion)} · ", DIM), fate))
+    for hit in hits:
+        is_marked = mark_of(hit) in marked
+        if in_history:
+            yield from _history_rows(hit, is_marked)
         else:
-            yield Row(partial(_draw_hit, located, is_marked), located.hit.address, located)
-        yield Row(partial(_draw_slice, located.hit, query))
-        if warnings := cautions(located.hit):
+            yield Row(partial(_draw_hit, hit, is_marked), hit.address, hit)
+        yield Row(partial(_draw_slice, hit, query))
+        if warnings := cautions(hit):
             yield note("  ! " + one_line("; ".join(warnings)), WARN)
 
 
-def mark_of(located: Located) -> MarkedSource:
-    return MarkedSource(located.hit.source, located.hit)
+def _history_rows(hit: Hit, is_marked: bool) -> Iterator[Row]:
+    name = Content.assemble(
+        ("✔ " if is_marked else "", GOOD),
+        (f"{folder_name(hit.project)} ", ACCENT),
+        (one_line(hit.session_title or hit.session), "bold"),
+    )
+    yield Row(partial(spread, name, Content.styled(when(hit), DIM)), hit.address, hit)
+    colour = GOOD if hit.fate == "seen" else WARN
+    yield Row(Content.assemble((f"  call {hit.call} · {speaker(hit)} · ", DIM), (fate_words(hit), colour)))
+
+
+def mark_of(hit: Hit) -> MarkedSource:
+    """Returns a mark with only what an export needs, so that it stays the same as the window changes."""
+    return MarkedSource(hit.source, Hit(hit.source, hit.address, hit.sha256, hit.text))
 
 
 def preview_rows(previews: list[StorePreview], words: list[str]) -> Iterator[Row]:
@@ -67,23 +69,23 @@ def matching_line(hit: Hit, words: list[str]) -> str:
     return max(hit.text.split("\n"), key=lambda line: sum(word in line.lower() for word in words))
 
 
-def viewable_hit(project: Path, located: Located, query: str) -> Viewable:
-    """The hit among its neighbours."""
-    hit, first = located.hit, None
-    if hit.line and not hit.address.removeprefix(hit.source).startswith(":b") and not located.occasion:
-        first = max(1, hit.line - _LINES_AROUND)
-        around = f"{first}-{hit.line + _LINES_AROUND}"
-    else:
-        around = f"b{max(0, (hit.start or 0) - _BYTES_AROUND)}-{(hit.end or 0) + _BYTES_AROUND}"
-    if located.occasion:
-        title, address = f"{hit.source} · {fate_words(located.occasion)}", hit.address.rpartition(":")[0]
-    else:
-        title, address = f"{hit.address} · sha256 {(hit.sha256 or '')[:12]}", f"{hit.source}:{around}"
+def viewable_hit(project: Path, hit: Hit, query: str) -> Viewable:
+    """Returns the hit with what surrounds it: its whole block, or the nearby part of its source."""
     words = highlights(query, hit.text)
-    lexer = "" if located.occasion else hit.source
-    return Viewable(
-        title, partial(stored_text, project, address), lexer, words, first, matching_line(hit, words)
-    )
+    focus = matching_line(hit, words)
+    if hit.transcript:
+        whole_block = partial(stored_text, project, hit.address.rpartition(":")[0])
+        return Viewable(f"{hit.source} · {fate_words(hit)}", whole_block, find=words, focus=focus)
+    is_byte_range = hit.address.removeprefix(hit.source).startswith(":b")
+    if hit.line and not is_byte_range:
+        first_line = max(1, hit.line - _LINES_AROUND)
+        around = f"{first_line}-{hit.line + _LINES_AROUND}"
+    else:
+        first_line = None
+        around = f"b{max(0, (hit.start or 0) - _BYTES_AROUND)}-{(hit.end or 0) + _BYTES_AROUND}"
+    title = f"{hit.address} · sha256 {(hit.sha256 or '')[:12]}"
+    nearby = partial(stored_text, project, f"{hit.source}:{around}")
+    return Viewable(title, nearby, hit.source, words, first_line, focus)
 
 
 def viewable_source(project: Path, label: str) -> Viewable:
@@ -95,14 +97,13 @@ def stored_text(project: Path, address: str) -> str:
     return get(address, project, log=False, typed=False).text(SHOWN_CHARACTERS)
 
 
-def _draw_hit(located: Located, is_marked: bool, width: int) -> Content:
-    hit = located.hit
-    colour = GOOD if located.in_window else WARN if located.stay else DIM
-    sign = "✔" if is_marked else "●" if located.in_window else "○"
+def _draw_hit(hit: Hit, is_marked: bool, width: int) -> Content:
+    colour = GOOD if hit.in_window else WARN if hit.entered_at_call else DIM
+    sign = "✔" if is_marked else "●" if hit.in_window else "○"
     facts = Content.assemble(
-        (whereabouts(located), colour), (f" {'~' + short_count(located.tokens):>5} tok", DIM)
+        (whereabouts(hit), colour), (f" {'~' + short_count(hit.tokens or 0):>5} tok", DIM)
     )
-    label = one_line(hit.source if located.in_transcript else hit.address, 300)
+    label = one_line(hit.source if hit.transcript else hit.address, 300)
     name = Content.assemble((f"{sign} ", colour), (fit_label(label, width - facts.cell_length - 3), "bold"))
     return spread(name, facts, width)
 

@@ -6,11 +6,10 @@ from itertools import accumulate
 
 from ctxtop.core.analysis.why.in_session import ToolResult, results_of, run_name
 from ctxtop.core.analysis.why.model import AuditReport, CheckedRun, CheckedSearch
-from ctxtop.core.analysis.why.record import SessionRecord
-from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, was_shrunk
+from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, reply_to, was_shrunk
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.search.matcher import holds, key_words, query_words
 from ctxtop.core.search.stores import Engine
 from ctxtop.core.session.session import Session
@@ -21,13 +20,12 @@ _WORDS_CHECKED = 16
 
 
 def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | None = None) -> AuditReport:
-    record = SessionRecord(session, cancelled)
-    results = results_of(record)
-    made = [(number, each) for number, result in enumerate(results) for each in result.real_searches]
+    results = results_of(session, Job(None, cancelled))
+    made = [(number, search) for number, result in enumerate(results) for search in result.real_searches]
     stored, notes = _stored({word for _, search in made for word in _words(search)}, stores)
     earlier = _EarlierResults(results)
     searches = [_check(search, number, earlier, stored) for number, search in made]
-    runs = [_run(record, each) for each in results if "execute" in context_mode_tool(each.run.tool)]
+    runs = [_run(session, result) for result in results if "execute" in context_mode_tool(result.run.tool)]
     return AuditReport(
         searches=searches,
         runs=runs,
@@ -40,19 +38,23 @@ def audit(session: Session, stores: Sequence[Engine], cancelled: IsCancelled | N
 class _EarlierResults:
     def __init__(self, results: list[ToolResult]) -> None:
         texts = [result.folded + b"\0" for result in results]
-        self._results, self._text = results, b"".join(texts)
+        self._results = results
+        self._text = b"".join(texts)
         self._starts = [0, *accumulate(map(len, texts))]
 
     def find(self, word: str, before: int) -> tuple[int, str]:
-        """How often the results before that one have the word, and the first that does."""
+        """Returns how often the results before number `before` have the word, and names the first."""
+        needle = fold(word)
+        end = self._starts[before]
         places: list[int] = []
-        while len(places) < _COUNTED:
-            at = self._text.find(fold(word), places[-1] + 1 if places else 0, self._starts[before])
-            if at < 0:
-                break
-            places.append(at)
-        first = self._results[bisect_right(self._starts, places[0]) - 1] if places else None
-        return len(places), f"the result of {run_name(first.run)}" if first else ""
+        place = self._text.find(needle, 0, end)
+        while place >= 0 and len(places) < _COUNTED:
+            places.append(place)
+            place = self._text.find(needle, place + 1, end)
+        if not places:
+            return 0, ""
+        first = self._results[bisect_right(self._starts, places[0]) - 1]
+        return len(places), f"the result of {run_name(first.run)}"
 
 
 def _words(search: AgentSearch) -> list[str]:
@@ -61,7 +63,7 @@ def _words(search: AgentSearch) -> list[str]:
 
 
 def _stored(words: set[str], stores: Sequence[Engine]) -> tuple[dict[str, tuple[int, str]], list[str]]:
-    """Each stored word's count and store, and the stores that could not be read."""
+    """Returns each stored word's count and store, and notes on the stores that could not be read."""
     found: dict[str, tuple[int, str]] = {}
     notes = []
     for store in stores if words else ():
@@ -75,19 +77,23 @@ def _stored(words: set[str], stores: Sequence[Engine]) -> tuple[dict[str, tuple[
 def _check(
     search: AgentSearch, number: int, earlier: _EarlierResults, stored: dict[str, tuple[int, str]]
 ) -> CheckedSearch:
-    counts, holders = {}, {}
+    counts = {}
+    known_from = {}
     for word in _words(search):
-        count, holder = earlier.find(word, number)
+        count, known_from[word] = earlier.find(word, number)
         if word in stored:
-            count, holder = max(count, stored[word][0]), f"the {stored[word][1]} store"
-        counts[word], holders[word] = max(count, search.shown.lower().count(word.lower())), holder
-    word = min(
-        counts,
-        key=lambda each: (not counts[each], counts[each], holds(search.shown, each), -len(each)),
-        default="",
-    )
+            stored_count, store = stored[word]
+            count = max(count, stored_count)
+            known_from[word] = f"the {store} store"
+        counts[word] = max(count, search.shown.lower().count(word.lower()))
+
+    def most_wanted_first(word: str) -> tuple[bool, int, bool, int]:
+        """The rarest word that exists. Among equals, one that the reply lacks, and then the longest."""
+        return not counts[word], counts[word], holds(search.shown, word), -len(word)
+
+    word = min(counts, key=most_wanted_first, default="")
     has_word = bool(word) and holds(search.shown, word)
-    held_by = "" if has_word else holders.get(word, "")
+    held_by = "" if has_word else known_from.get(word, "")
     return CheckedSearch(
         call=search.run.call,
         tool=search.run.tool.name,
@@ -103,7 +109,8 @@ def _check(
     )
 
 
-def _run(record: SessionRecord, result: ToolResult) -> CheckedRun:
-    run, reply = result.run, record.reply(result.run)
+def _run(session: Session, result: ToolResult) -> CheckedRun:
+    run = result.run
+    reply = reply_to(session, run)
     intent = "; ".join(search.query for search in result.searches)
     return CheckedRun(run.call, run.tool.name, intent, len(reply.encode(errors="replace")), was_shrunk(reply))

@@ -5,17 +5,25 @@ import re
 from msgspec import Struct
 
 from ctxtop.core.analysis.why.model import SessionTrail, WhyStep
-from ctxtop.core.analysis.why.record import SessionRecord
-from ctxtop.core.analysis.why.searches import AgentSearch, context_mode_tool, run_output, searches_in
+from ctxtop.core.analysis.why.searches import (
+    AgentSearch,
+    context_mode_tool,
+    reply_to,
+    run_output,
+    searches_in,
+)
 from ctxtop.core.base.decoding import fold
-from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.search.diagnosis.wording import NO_FIX, command, quoted, search_for
 from ctxtop.core.search.findings import Finding, FixAction, Stage
 from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
+from ctxtop.core.search.transcripts.fates import BlockFates
+from ctxtop.core.search.transcripts.outputs import CutWord
 from ctxtop.core.session.session import Session, ToolRun
 
+_MESSAGES = (Category.USER, Category.ASSISTANT, Category.INSTRUCTIONS, Category.SUMMARY)
 _MAY_BE_INDEXED_LATER = (
     "The store does not record what it held at the time: the word may have been indexed later."
 )
@@ -32,7 +40,7 @@ class ToolResult(Struct, frozen=True):
 
     @property
     def real_searches(self) -> list[AgentSearch]:
-        """Less those of a run whose output came back whole."""
+        """The searches, less those of a run whose output came back whole."""
         return [search for search in self.searches if search.outcome != "whole"]
 
 
@@ -40,16 +48,17 @@ def run_name(run: ToolRun) -> str:
     return f"{one_line(f'{run.tool.short_name} {run.tool.subject}', 50)} (call {run.call})"
 
 
-def results_of(record: SessionRecord) -> list[ToolResult]:
+def results_of(session: Session, job: Job) -> list[ToolResult]:
     results = []
-    for run in record.runs:
+    for run in session.tool_runs():
+        job.check()
         if re.search(r"\bctxtop (why|audit)\b", run.tool.subject):
             continue  # An explanation repeats the word that it is about.
-        searches = searches_in(record, run)
+        searches = searches_in(session, run)
         if searches:
             text = "\n".join(dict.fromkeys(search.shown for search in searches))
         else:
-            text = record.reply(run)
+            text = reply_to(session, run)
             text = run_output(text) if context_mode_tool(run.tool) else text
         results.append(ToolResult(run, fold(text), searches))
     return results
@@ -57,17 +66,20 @@ def results_of(record: SessionRecord) -> list[ToolResult]:
 
 class SessionExaminer:
     def __init__(self, session: Session, query: str, cancelled: IsCancelled | None = None) -> None:
-        self._record = SessionRecord(session, cancelled)
-        self._results = results_of(self._record)
-        self.path, self.agent = session.location.path, session.agent.title
+        self._session = session
+        self._job = Job(None, cancelled)
+        self._fates = BlockFates(session)
+        self._results = results_of(session, self._job)
+        self.path = session.location.path
+        self.agent = session.agent.title
         self.search = self._search_for(query.lower())
 
     def _search_for(self, query: str) -> AgentSearch | None:
-        """The agent's last search with this query or, failing that, with all of its words."""
-        made = [each for result in self._results for each in result.real_searches]
+        """Returns the agent's last search with this query or, failing that, with all of its words."""
+        made = [search for result in self._results for search in result.real_searches]
         words = {word for word in query_words(query) if not is_filler(word)}
-        same = [each for each in made if each.query.lower().split() == query.split()]
-        wider = [each for each in made if words and words <= set(query_words(each.query.lower()))]
+        same = [search for search in made if search.query.lower().split() == query.split()]
+        wider = [search for search in made if words and words <= set(query_words(search.query.lower()))]
         return next(reversed(same or wider), None)
 
     def search_note(self) -> str:
@@ -80,12 +92,12 @@ class SessionExaminer:
         return sum(result.folded.count(needle) for result in self._results)
 
     def after_search(self, word: str) -> SessionTrail | None:
-        """What became of the real search's reply. None if the search itself did not return the word."""
+        """Returns what became of the real search's reply, or None if that search did not return the word."""
         search = self.search
         assert search
         call = search.run.call
         if holds(search.shown, word):
-            return self._in_window(word, [each.run for each in self._holders(word)] or [search.run])
+            return self._in_window(word, self._runs_with(word) or [search.run])
         if search.outcome == "refused":
             is_throttled = "BLOCKED" in search.reply
             limit = "limit of 8 searches a minute" if is_throttled else "cap on one reply's size"
@@ -99,10 +111,11 @@ class SessionExaminer:
             finding = Finding(Stage.NOT_RETURNED, "search_failed", cause, *again)
             return self._trail(finding, call, WhyStep("matched", False, "the tool reported an error"))
         # The record of a search repeats the query, so only a reply that says it was cut can count.
-        return self._cut(word, [search.run]) if self._record.cuts(search.run) else None
+        was_cut = any(map(self._session.reader.cut, search.run.results))
+        return self._cut(word, [search.run]) if was_cut else None
 
     def missed(self, word: str, stored: bool) -> SessionTrail | None:
-        """The real reply lacks the word, and no store's present state accounts for it."""
+        """Explains a real reply that lacks the word, where no store's present state accounts for that."""
         search = self.search
         assert search
         lacks = f"The reply at call {search.run.call} lacks {quoted(word)}"
@@ -120,8 +133,8 @@ class SessionExaminer:
         return self._trail(finding, search.run.call, step)
 
     def never_stored(self, word: str) -> Finding | None:
-        """What the session adds when a store has no trace of the word."""
-        first = next(iter(self._holders(word)), None)
+        """Explains a word that a tool returned and no store has. Returns None if no tool returned it."""
+        first = next(iter(self._results_with(word)), None)
         if first is None:
             return None
         if context_mode_tool(first.run.tool).startswith("execute") and not first.real_searches:
@@ -135,37 +148,62 @@ class SessionExaminer:
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *self._index(), unknown)
 
     def in_results(self, word: str) -> SessionTrail | None:
-        """The word's way through the session's tool results, whatever asked for them."""
-        if holders := self._holders(word):
-            return self._in_window(word, [each.run for each in holders])
-        return self._cut(word, [each.run for each in self._results if not each.searches])
+        """Follows the word through the session's tool results, whatever asked for them."""
+        if runs := self._runs_with(word):
+            return self._in_window(word, runs)
+        return self._cut(word, [result.run for result in self._results if not result.searches])
 
     def in_messages(self, word: str) -> SessionTrail | None:
-        blocks = self._record.messages_holding(word)
+        """Follows the word through messages, and through results that no call asked for, as in a fork."""
+        asked_for = self._result_blocks(self._session.tool_runs())
+        categories = (*_MESSAGES, Category.TOOL_RESULTS)
+        blocks = [block for block in self._blocks_with(word, categories) if block not in asked_for]
         if not blocks:
             return None
-        block = self._longest_staying(blocks)
+        block = self._last_to_leave(blocks)
         if block.category is Category.TOOL_RESULTS:
             return self._window_trail(word, block, f"the result of {block.label}")
         where = f"a message ({block.category.label.lower()}), and in no tool result"
         return self._window_trail(word, block, where)
 
-    def _holders(self, word: str) -> list[ToolResult]:
+    def _results_with(self, word: str) -> list[ToolResult]:
         term = Term(word)
         return [result for result in self._results if term.found_in(result.folded)]
 
-    def _longest_staying(self, blocks: list[Block]) -> Block:
-        return max(blocks, key=lambda block: self._record.lifetimes[block].left or float("inf"))
+    def _runs_with(self, word: str) -> list[ToolRun]:
+        return [result.run for result in self._results_with(word)]
+
+    def _blocks_with(self, word: str, categories: tuple[Category, ...]) -> list[Block]:
+        term = Term(word)
+        blocks = (block for block in self._fates.lifetimes if block.category in categories)
+        return [block for block in blocks if term.found_in(fold(self._text(block)))]
+
+    def _text(self, block: Block) -> str:
+        self._job.check()
+        return self._session.reader.text(block)
+
+    def _result_blocks(self, runs: list[ToolRun]) -> dict[Block, ToolRun]:
+        """Returns the blocks of the runs' results, with the copies that a compaction kept or shortened."""
+        lifetimes = self._fates.lifetimes
+        blocks = {block: run for run in runs for block in run.results if block in lifetimes}
+        by_id = {run.tool.id: run for run in runs if run.tool.id}
+        for block in lifetimes:
+            if block.category is Category.TOOL_RESULTS and block.tool and block.tool.id in by_id:
+                blocks[block] = by_id[block.tool.id]
+        return blocks
+
+    def _last_to_leave(self, blocks: list[Block]) -> Block:
+        return max(blocks, key=lambda block: self._fates.lifetimes[block].left or float("inf"))
 
     def _in_window(self, word: str, runs: list[ToolRun]) -> SessionTrail:
-        carriers = self._record.carriers(runs)
-        holding = [block for block in carriers if holds(self._record.text(block), word)]
-        block = self._longest_staying(holding or list(carriers))
-        return self._window_trail(word, block, f"the result of {run_name(carriers[block])}")
+        run_of = self._result_blocks(runs)
+        with_word = [block for block in run_of if holds(self._text(block), word)]
+        block = self._last_to_leave(with_word or list(run_of))
+        return self._window_trail(word, block, f"the result of {run_name(run_of[block])}")
 
     def _window_trail(self, word: str, block: Block, where: str) -> SessionTrail:
-        record, name = self._record, quoted(word)
-        entered, left = record.lifetimes[block].entered, record.lifetimes[block].left
+        name = quoted(word)
+        entered, left, _ = self._fates.lifetimes[block]
         sent = WhyStep("sent", True, f"in {where}, from call {entered}")
         if left is None:
             finding = Finding(Stage.FOUND, "found", f"{name} is in the window now, in {where}.", NO_FIX)
@@ -174,12 +212,11 @@ class SessionExaminer:
             cause = f"{name} came back in {where}, but a compaction took it before call {left}."
             step = WhyStep("window", False, f"compacted on arrival, before call {left}")
             return self._trail(Finding(Stage.DROPPED, "dropped", cause, *self._index()), left, step)
-        summaries = (each for each in record.messages_holding(word) if each.category is Category.SUMMARY)
-        if any(record.lifetimes[each].left is None for each in summaries):
+        if any(map(self._fates.in_window, self._blocks_with(word, (Category.SUMMARY,)))):
             cause = f"{name} left the window with {where} at call {left}, but the summary still mentions it."
             finding = Finding(Stage.FOUND, "in_summary", cause, *self._index())
             return self._trail(finding, left, sent, WhyStep("window", True, "only in the summary"))
-        was_compacted = any(each.before_call == left for each in record.session.reader.compactions)
+        was_compacted = self._fates.fate(block) == "dropped"
         how = "a compaction" if was_compacted else "a rewind or the clearing of old results"
         cause = f"{name} reached the model in {where}, but {how} took it out of the window at call {left}."
         fix = self._index() if block.category is Category.TOOL_RESULTS else ("Tell the agent again.", None)
@@ -187,25 +224,29 @@ class SessionExaminer:
         return self._trail(Finding(Stage.DROPPED, "dropped", cause, *fix), left, sent, step)
 
     def _cut(self, word: str, runs: list[ToolRun]) -> SessionTrail | None:
+        """Returns a trail for the last of the runs from whose output the agent cut the word, if any."""
+        cut_word = CutWord(self._session, word, self._job)
         for run in reversed(runs):
-            if copy := self._record.uncut_copy(run, word):
+            self._job.check()
+            if place := cut_word.place_in(run):
                 in_output = f"{quoted(word)} is in the output of {run_name(run)}"
                 cause = f"{in_output}, but the agent cut that before the model saw it."
                 through_ctxtop = command("ctxtop", "run", "--find", word, "--", "COMMAND")
                 fix = f"Ask for less at once, or run the command as {through_ctxtop}."
-                sent = len(self._record.reply(run))
+                sent = len(reply_to(self._session, run))
                 step = WhyStep(
-                    "sent", False, f"the model got {sent:,} characters without it; it is in {copy}"
+                    "sent", False, f"the model got {sent:,} characters without it; it is in {place}"
                 )
                 return self._trail(Finding(Stage.NOT_SENT, "cut_by_agent", cause, fix), run.call, step)
         return None
 
     def _index(self) -> tuple[str, FixAction]:
-        session, title = str(self._record.session.location), "Index this session's tool results"
-        fix = (
-            f"Make the session's tool results searchable: {command('ctxtop', 'index', '--session', session)}."
-        )
-        return fix, FixAction("index_session", title, path=None, query="", session=session, store=None)
+        """Returns the advice to index this session's results, and the action that does it."""
+        session = str(self._session.location)
+        index = command("ctxtop", "index", "--session", session)
+        title = "Index this session's tool results"
+        action = FixAction("index_session", title, path=None, query="", session=session, store=None)
+        return f"Make the session's tool results searchable: {index}.", action
 
     def _trail(self, finding: Finding, call: int, *steps: WhyStep) -> SessionTrail:
         return SessionTrail(finding, f"{self.agent} session", list(steps), call)

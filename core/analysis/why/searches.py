@@ -7,12 +7,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ctxtop.core.analysis.why.model import SearchOutcome
-from ctxtop.core.analysis.why.record import SessionRecord, decoded
 from ctxtop.core.model.shell import programs
 from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.search.context_mode.replies import without_footer
 from ctxtop.core.search.index import replies
-from ctxtop.core.session.session import ToolRun
+from ctxtop.core.search.transcripts.outputs import decoded
+from ctxtop.core.session.session import Session, ToolRun
 
 _TOOL = "(search|batch_execute|execute_file|execute)$"
 _NO_HIT_LINES = (
@@ -65,14 +65,15 @@ class AgentSearch(Struct, frozen=True):
 
 
 def context_mode_tool(tool: ToolUse) -> str:
-    """`search`, `execute` and so on, whichever prefix the agent gave it. Empty for any other tool."""
+    """Returns `search`, `execute` and so on, whatever prefix the agent gave it, or "" for other tools."""
     named = re.search(r"context[-_]mode", f"{tool.server} {tool.name}")
-    found = re.search(rf"(?:^|[_.:/-])(?:ctx_){'?' if named else ''}{_TOOL}", tool.name)
+    prefix = "(?:ctx_)?" if named else "ctx_"
+    found = re.search(rf"(?:^|[_.:/-]){prefix}{_TOOL}", tool.name)
     return found[1] if found else ""
 
 
 def run_output(reply: str) -> str:
-    """A run's reply without the code that it repeats."""
+    """Returns a run's reply without the code that it repeats."""
     return _ECHOED_CODE.sub("", reply, count=1)
 
 
@@ -81,96 +82,119 @@ def was_shrunk(reply: str) -> bool:
     return bool(_INDEXED.search(output[:2000]) or _SHORTENED.search(output))
 
 
-def searches_in(record: SessionRecord, run: ToolRun) -> list[AgentSearch]:
-    tool, kind = run.tool, context_mode_tool(run.tool)
+def reply_to(session: Session, run: ToolRun) -> str:
+    """Returns the text that the model was sent as the run's result."""
+    return "\n".join(map(session.reader.text, run.results))
+
+
+def searches_in(session: Session, run: ToolRun) -> list[AgentSearch]:
+    """Returns one search for each query of a tool call, and none for a call that searched nothing."""
+    tool = run.tool
+    kind = context_mode_tool(tool)
     if not (kind or re.search(r"ctxtop.*(search|run)$", f"{tool.server} {tool.name}")):
         is_named = "ctxtop" in tool.command or "context-mode" in tool.command
-        return list(_in_shell(run, record.reply(run))) if is_named else []
-    arguments, reply = decoded(record.text(run.request)), record.reply(run)
-    arguments = arguments if isinstance(arguments, dict) else {}
+        return list(_in_shell(run, reply_to(session, run))) if is_named else []
+    reply = reply_to(session, run)
+    request = decoded(session.reader.text(run.request))
+    arguments = request if isinstance(request, dict) else {}
     if kind in ("execute", "execute_file"):
-        return [_search(run, "intent", each, run_output(reply), {}) for each in _queries(arguments, "intent")]
+        intents = _queries(arguments, "intent")
+        return [_search(run, "intent", intent, run_output(reply), {}) for intent in intents]
     if kind:
-        route, queries = "mcp" if kind == "search" else "batch", _queries(arguments, "queries", "query")
+        route = "mcp" if kind == "search" else "batch"
+        queries = _queries(arguments, "queries", "query")
         parts = _split(reply, queries)
         if "Results limited to 1/query" in reply:
             arguments["limit"] = 1
     else:
-        route, queries = "search", _queries(arguments, "queries", "query", "find")
+        route = "search"
+        queries = _queries(arguments, "queries", "query", "find")
         parts = replies.split_records(reply, queries)
     return [_search(run, route, query, part, arguments) for query, part in zip(queries, parts, strict=True)]
 
 
 def _queries(arguments: dict[str, Any], *keys: str) -> list[str]:
-    """Models sometimes send a list as a string of JSON."""
+    """Returns the queries under the first of the keys that has any."""
     value: Any = next((arguments[key] for key in keys if arguments.get(key)), [])
     if isinstance(value, str):
-        value = items if isinstance(items := decoded(value), list) else [value]
+        items = decoded(value)  # Models sometimes send a list as a string of JSON.
+        value = items if isinstance(items, list) else [value]
     if not isinstance(value, list):
         return []
-    return [each for each in value if isinstance(each, str) and each.strip()]
+    return [query for query in value if isinstance(query, str) and query.strip()]
 
 
 def _split(reply: str, queries: list[str]) -> list[str]:
-    """Each query's part, which its heading starts. A reply with no headings is about all of them."""
+    """Returns each query's part of a reply of context-mode's. With no headings, each gets all of it."""
     headings: list[re.Match[str] | None] = []
-    at = 0
+    position = 0
     for query in queries:
-        lead = r"\n---\n+|\n\n" if at else r"\A|\n"
-        # A hit's own text can have the same heading, so prefer one that is followed as only a query's is.
-        patterns = (
-            rf"(?:{lead})## {re.escape(query)}\n{after}"
-            for after in (r"(?=\n*(?:--- \[|### |No |\(output))", "")
-        )
-        found = next((each for pattern in patterns if (each := re.compile(pattern).search(reply, at))), None)
-        headings.append(found)
-        at = found.end() if found else at
+        heading = _heading_of(query, reply, position)
+        headings.append(heading)
+        if heading:
+            position = heading.end()
     if not any(headings):
         return [reply] * len(queries)
-    starts = [heading.start() for heading in headings if heading]
-    return [
-        without_footer(reply[heading.end() : next((s for s in starts if s > heading.start()), None)])
-        if heading
-        else ""
-        for heading in headings
-    ]
+    parts = []
+    for number, heading in enumerate(headings):
+        end = next((later.start() for later in headings[number + 1 :] if later), None)
+        parts.append(without_footer(reply[heading.end() : end]) if heading else "")
+    return parts
+
+
+def _heading_of(query: str, reply: str, start: int) -> re.Match[str] | None:
+    before = r"\n---\n+|\n\n" if start else r"\A|\n"
+    heading = rf"(?:{before})## {re.escape(query)}\n"
+    # A hit's own text can have the same heading, so prefer one that is followed as only a query's is.
+    with_results = heading + r"(?=\n*(?:--- \[|### |No |\(output))"
+    return re.compile(with_results).search(reply, start) or re.compile(heading).search(reply, start)
 
 
 def _in_shell(run: ToolRun, reply: str) -> Iterator[AgentSearch]:
     for words in programs(run.tool.command):
         # It may come after a launcher, as in `python -m ctxtop`, and have a folder or a version.
         names = [word.rpartition("/")[2].partition("@")[0] for word in words[:4]]
-        at = next((n for n, name in enumerate(names) if name in ("ctxtop", "context-mode")), None)
-        if at is None or names[0] in ("echo", "grep", "rg", "git"):
+        program = next((name for name in names if name in ("ctxtop", "context-mode")), None)
+        if program is None or names[0] in ("echo", "grep", "rg", "git"):
             continue
-        subcommand, (plain, options) = words[at + 1 : at + 2], _options(words[at + 2 :])
-        query = " ".join(plain) if subcommand == ["search"] else options.get("find", "")
-        if subcommand in (["search"], ["run"]) and query.strip():
-            yield _search(run, "search" if names[at] == "ctxtop" else "cli", query, reply, options)
+        arguments = words[names.index(program) + 1 :]
+        subcommand = arguments[0] if arguments else ""
+        positional, options = _options(arguments[1:])
+        query = " ".join(positional) if subcommand == "search" else options.get("find", "")
+        if subcommand in ("search", "run") and query.strip():
+            yield _search(run, "search" if program == "ctxtop" else "cli", query, reply, options)
 
 
 def _options(words: list[str]) -> tuple[list[str], dict[str, Any]]:
-    plain: list[str] = []
-    options, rest = {}, iter(words)
+    """Returns a command's positional arguments, and the values of its options."""
+    positional: list[str] = []
+    options = {}
+    rest = iter(words)
     for word in rest:
         name, equals, value = word.partition("=")
         if word == "--":
-            plain += rest
+            positional += rest
         elif _VALUE_OPTION.fullmatch(name):
             options[name.lstrip("-")] = value if equals else next(rest, "")
         elif not word.startswith("--"):
-            plain.append(word)
-    return plain, options
+            positional.append(word)
+    return positional, options
 
 
 def _search(run: ToolRun, route: str, query: str, reply: str, options: dict[str, Any]) -> AgentSearch:
-    outcome, limit = _outcome(run, route, reply), str(options.get("limit", ""))
+    outcome = _outcome(run, route, reply)
+    limit = str(options.get("limit", ""))
+    shown = ""
+    if outcome == "whole":
+        shown = reply
+    elif outcome == "answered":
+        shown = _hits_only(reply)
     return AgentSearch(
         run=run,
         route=route,
         query=query,
         reply=reply.strip(),
-        shown=reply if outcome == "whole" else _hits_only(reply) if outcome == "answered" else "",
+        shown=shown,
         outcome=outcome,
         limit=int(limit) if re.fullmatch(r"[1-9]\d{0,2}", limit) else None,
         source=str(options.get("source") or ""),

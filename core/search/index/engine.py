@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job
-from ctxtop.core.search.engine import Hit, Purge, Reply, Source
+from ctxtop.core.search.engine import Hit, Purge, Reply, Source, merge_hits
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, open_corpus
 from ctxtop.core.search.index.hits import IndexSearch, PatternSearch, WordSearch
@@ -207,10 +206,8 @@ def _log(search: IndexSearch, reply: Reply) -> None:
 
 
 def _reply(query: str, search: IndexSearch, stale: list[Stale], others: Sequence[Hit] = ()) -> Reply:
-    hits, limit = search.hits, search.options.limit
-    if others:  # In turn, so that neither side crowds the other out.
-        turns = filter(None, chain.from_iterable(zip_longest(hits, others)))
-        hits = sorted(turns, key=lambda hit: (hit.superseded, len(hit.missing)))
+    hits = merge_hits(search.hits, others)
+    limit = search.options.limit
     lines = sum(tally.count for tally in search.tallies.current.values())
     reply = Reply(
         query=query,

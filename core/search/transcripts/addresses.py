@@ -48,17 +48,18 @@ def address_of(transcript: Session | str, digest: str, span: tuple[int, int] | N
 def parse_address(address: str) -> TextAddress | None:
     if not (parts := _ADDRESS.fullmatch(address)):
         return None
-    return TextAddress(parts[1], parts[2], int(parts[3] or 0), int(parts[4]) if parts[4] else None)
+    transcript, digest, start, end = parts.groups()
+    return TextAddress(transcript, digest, int(start or 0), int(end) if end else None)
 
 
 def read_address(address: str) -> TranscriptText | None:
-    """None if the address does not lead into a transcript."""
+    """Returns the text at an address, or None if the address does not lead into a transcript."""
     from ctxtop.core.search.transcripts.kept import kept_texts  # A search needs only this module's addresses.
 
     if not (place := parse_address(address)):
         return None
     try:
-        session = load_session(find_session(place.transcript, Path()), exact=False)
+        session = load_session(find_session(place.transcript, Path()))
     except CtxtopError:
         return None
     fates = BlockFates(session)

@@ -1,21 +1,24 @@
 """Where the whole of a result is, when the transcript has only its start or the hook's record of it."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import file_digest
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, field
 
 from ctxtop.core.agents.agent import SideFile
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.session.session import Session
+from ctxtop.core.search.matcher import holds
+from ctxtop.core.session.session import Session, ToolRun
 
 if TYPE_CHECKING:
     from ctxtop.core.search.store.catalog import SourceRow
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 # The first line of the hook's record. An agent may put a line number or a header before it.
 _RECORD = r"Stored as session-[^\n]+ \| sha256 ([0-9a-f]{8}) \|"
 _RECORD_CHARACTERS = 1000
+_LONGEST_METADATA = 300  # A shorter string of one line is a record's folder, branch or the like.
+_PASSAGE_REACH = 30  # The characters on either side of a word that tell one use of it from another.
 
 
 class KeptText(NamedTuple):
@@ -43,18 +48,19 @@ class SavedOutputs(Struct, dict=True):
     def of(
         cls, location: Location, files: Iterable[SideFile], kept: Iterable[KeptText] = ()
     ) -> "SavedOutputs":
-        """Some agents put only the start of a session's id in its path, and some outputs name no session."""
+        """Returns those of the files and kept texts that belong to the session at `location`."""
+        # Some agents put only the start of a session's id in its path, and some outputs name no session.
         where = str(location)
         return cls(
             {os.path.basename(file.path): file.path for file in files if file.session[:8] in where},
-            [each for each in kept if is_store_of(each.store, where)],
+            [text for text in kept if is_store_of(text.store, where)],
         )
 
     def __bool__(self) -> bool:
         return bool(self.files or self.kept)
 
     def whole_result(self, session: Session, block: Block) -> str:
-        """The whole of a result that may have been cut or kept out. Empty for any other block."""
+        """Returns the whole of a result that may have been cut or kept out, or "" for any other block."""
         if block.category is not Category.TOOL_RESULTS:
             return ""
         if self:
@@ -84,8 +90,102 @@ class SavedOutputs(Struct, dict=True):
         return found
 
 
+class CutWord:
+    """Looks for one word in the output that a session's agent cut before sending it."""
+
+    def __init__(self, session: Session, word: str, job: Job) -> None:
+        self._session = session
+        self._word = word
+        self._job = job
+
+    def place_in(self, run: ToolRun) -> str:
+        """Returns where a run's whole output is, if it has the word and the model got less. Else ""."""
+        from ctxtop.core.search.diagnosis.files import first_holding  # A search does not wait for this.
+
+        reader = self._session.reader
+        address = run.results[0].address if run.results else None
+        if address is None or run.tool.writes:
+            return ""
+        cuts = [cut for block in run.results if (cut := reader.cut(block))]
+        sent_length = len("\n".join(map(reader.text, run.results)))
+        # Without a mark, only the reader can tell that a result was cut.
+        stored = reader.load(address) if cuts else [reader.stored_text(block) for block in run.results]
+        if self._has_unsent_passage(stored, sent_length):
+            return "the transcript's display copy"
+        if saved := first_holding((cut.saved_at for cut in cuts if cut.saved_at), self._word):
+            return str(saved.path)
+        if cuts and self._has_unsent_passage(self._events_of(run), sent_length):
+            return "a record of the transcript that the model is not sent"
+        return ""
+
+    def _has_unsent_passage(self, record: Any, sent_length: int) -> bool:
+        for text in _strings_in(record):
+            is_output = "\n" in text or len(text) > max(sent_length, _LONGEST_METADATA)
+            found = is_output and re.search(re.escape(self._word), text, re.IGNORECASE)
+            if not found:
+                continue
+            passage = text[max(0, found.start() - _PASSAGE_REACH) : found.end() + _PASSAGE_REACH]
+            # A record can also repeat the request, or the whole conversation.
+            if not any(passage in sent for sent in self._sent_texts):
+                return True
+        return False
+
+    def _events_of(self, run: ToolRun) -> list[Any]:
+        """Returns the JSON objects that name the tool call, from the lines that have the word."""
+        call_id = run.tool.id
+        if not call_id or holds(self._session.reader.text(run.request), self._word):
+            return []
+        records = [decoded(line) for line in self._lines if call_id in line]
+        return [
+            value for value in _values_in(records) if isinstance(value, dict) and call_id in value.values()
+        ]
+
+    @cached_property
+    def _sent_texts(self) -> list[str]:
+        """The window's texts that have the word. For one that is JSON, its strings too."""
+        texts = []
+        for block in self._session.block_lifetimes():
+            self._job.check()
+            text = self._session.reader.text(block)
+            if self._word.lower() in text.lower():
+                texts += [text, *_strings_in(decoded(text))]
+        return texts
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        """The transcript's lines that have the word."""
+        literal = self._word.lower()
+        escaped = json.dumps(self._word)[1:-1].lower()
+        with self._session.location.path.open(encoding="utf-8", errors="replace") as lines:
+            return [line for line in lines if literal in line.lower() or escaped in line.lower()]
+
+
+def decoded(text: str) -> Any:
+    """Returns the value that a text spells in JSON, or else the text."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _strings_in(record: Any) -> Iterator[str]:
+    return (value for value in _values_in(record) if isinstance(value, str))
+
+
+def _values_in(record: Any) -> Iterator[Any]:
+    """Yields a JSON value and all that is nested in it."""
+    pending = [record]
+    while pending:
+        value = pending.pop()
+        yield value
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+
+
 def kept_out_digest(sent: str) -> str:
-    """The start of the whole result's digest, if the hook sent its record in that result's place."""
+    """Returns the start of the whole result's digest, if the hook sent its record in that result's place."""
     record = re.search(_RECORD, sent[:_RECORD_CHARACTERS])
     return record[1] if record else ""
 
@@ -95,7 +195,7 @@ def is_store_of(store: "Store", location: str) -> bool:
 
 
 def output_files(session: Session) -> list[SideFile]:
-    """The files in which the session's agent has saved long results."""
+    """Returns the files in which the session's agent has saved long results."""
     try:
         return [file for file in session.agent.side_files() if file.is_output]
     except CtxtopError:

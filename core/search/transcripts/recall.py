@@ -14,7 +14,7 @@ from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import TranscriptText, address_of, parse_address, text_at
 from ctxtop.core.search.transcripts.fates import BlockFates
 from ctxtop.core.search.transcripts.probes import Probes
-from ctxtop.core.search.transcripts.search import best_mentions, enough_keywords, located
+from ctxtop.core.search.transcripts.search import BlockSearch, enough_keywords
 from ctxtop.core.session.session import Session, load_session
 
 NAME = "transcript"  # What stands for the file in an address.
@@ -47,51 +47,58 @@ class OwnTranscript:
         skip: Skip | None = None,
         cancelled: IsCancelled | None = None,
     ) -> list[Hit]:
-        """The best hits, newest first among equals. Each one's `title` says what the block was."""
-        path = str(self._location.path)
-        if path.endswith(".jsonl") and not (
-            self._location.path.is_file() and Probes(query).in_file(path, enough_keywords(query))
-        ):
+        """Returns the best hits, newest first among equals. A hit's `title` says what its block was."""
+        if not self._may_match(query):
             return []
         with self._lock:
-            fates, blocks = self._left()
-            job = Job(None, cancelled)
-            found = best_mentions(fates.session, blocks, query, limit, job, uncut=False, skip=skip)
-            hits = [located(fates, mention, query, context).hit for mention in found]
-        return [
-            replace(
-                hit,
-                source=address_of(NAME, hit.sha256 or ""),
-                address=address_of(NAME, hit.sha256 or "", (hit.start or 0, hit.end or 0)),
-                title=hit.source,
-                origin=None,
-            )
-            for hit in hits
-        ]
+            fates, blocks = self._dropped_blocks()
+            search = BlockSearch(fates, query, Job(None, cancelled), context, sent_only=True, skip=skip)
+            return [_without_path(hit) for hit in search.best_hits(blocks, limit)]
+
+    def _may_match(self, query: Query) -> bool:
+        path = self._location.path
+        if path.suffix != ".jsonl":
+            return True
+        return path.is_file() and Probes(query).in_file(str(path), enough_keywords(query))
 
     def read(self, address: str, *, skip: Skip | None = None) -> TranscriptText:
-        """The text at an address that `search` gave."""
+        """Returns the text at an address that `search` gave."""
         if (place := parse_address(address)) and place.transcript == NAME:
             with self._lock:
-                fates, blocks = self._left()
+                fates, blocks = self._dropped_blocks()
                 for block in blocks:
                     found = text_at(place, [fates.session.reader.text(block)])
                     if found and not (skip and skip(block)):
                         return found
         raise NothingFound(f"Nothing that has left this session's window has the address {address}.")
 
-    def _left(self) -> tuple[BlockFates, list[Block]]:
-        """The blocks of the live branch that are no longer in the window, newest first."""
-        session = self._session = self._session or load_session(self._location, exact=False)
+    def _dropped_blocks(self) -> tuple[BlockFates, list[Block]]:
+        """Returns the blocks of the live branch that are no longer in the window, newest first."""
+        if self._session is None:
+            self._session = load_session(self._location)
+        session = self._session
         while session.advance():
             pass
-        fates, reader = BlockFates(session), session.reader
+        fates = BlockFates(session)
+        reader = session.reader
         live = _blocks_up_to([reader.tip, *(compaction.replaced for compaction in reader.compactions)])
         left = live.difference(reader.tip.window())
         blocks = [
             block for block in fates.blocks if block in left and block.category is not Category.THINKING
         ]
         return fates, sorted(blocks, key=fates.call_of, reverse=True)
+
+
+def _without_path(hit: Hit) -> Hit:
+    """Returns the hit with addresses that do not name the transcript's file."""
+    digest = hit.sha256 or ""
+    return replace(
+        hit,
+        source=address_of(NAME, digest),
+        address=address_of(NAME, digest, (hit.start or 0, hit.end or 0)),
+        title=hit.source,
+        origin=None,
+    )
 
 
 def _blocks_up_to(steps: list[Step | None]) -> set[Block]:

@@ -82,7 +82,7 @@ def test_a_later_search_reads_no_transcript_that_lacks_the_word(transcript, monk
 def test_a_question_may_lack_one_word_of_three(transcript):
     build(transcript)
     assert [is_ruled_out(transcript, "start ngrok zqabsentword", least) for least in (2, 3)] == [False, True]
-    assert find("start ngroktunnel zqabsentword").hits[0].hit.missing == ("zqabsentword",)
+    assert find("start ngroktunnel zqabsentword").hits[0].missing == ("zqabsentword",)
 
 
 def test_a_change_is_found_even_if_size_and_time_are_kept(transcript):

@@ -32,7 +32,7 @@ def find(text, project=None, limit=3):
 
 
 def said(text, project=None):
-    return [(each.occasion.role, each.occasion.fate) for each in find(text, project).hits]
+    return [(hit.role, hit.fate) for hit in find(text, project).hits]
 
 
 @pytest.fixture
@@ -73,8 +73,8 @@ def planted(project, folder):
 def test_each_place_is_searched_and_says_what_became_of_it(ctxtop, project, planted, word, role, fate):
     assert said(word) == said(word, project) == [(role, fate)]
     (found,) = find(word).hits
-    assert (found.occasion.session, found.occasion.time is not None) == (IDS[0], True)
-    assert word.lower() in ctxtop("get", found.hit.address).out
+    assert (found.session, found.time is not None) == (IDS[0], True)
+    assert word.lower() in ctxtop("get", found.address).out
 
 
 def test_a_result_cannot_lead_the_search_to_another_file(project, folder, planted):
@@ -97,7 +97,7 @@ def test_a_subagents_hit_says_whether_its_session_had_the_words(project, folder,
     put(helper, folder / place, age=-5)
     for scope in (None, project):
         (found,) = find("helperword", scope).hits
-        assert (found.occasion.fate, found.occasion.session) == ("subagent", IDS[0])
+        assert (found.fate, found.session) == ("subagent", IDS[0])
     assert said("startword") == [("tool_result", "seen")] * 2
 
 
@@ -113,14 +113,14 @@ def test_every_agent_newest_first_and_one_hit_of_each_before_a_second(project, h
         log.reply(f"ngrok is up, take {age}.")
         put(log, path, age)
     history = find("ngrok", limit=4)
-    assert [each.occasion.agent for each in history.hits] == ["claude-code", "codex", "pi", "claude-code"]
+    assert [hit.agent for hit in history.hits] == ["claude-code", "codex", "pi", "claude-code"]
     assert history.more and "take 1" in history_record(history)
-    assert {each.occasion.agent for each in find("ngrok", project, 9).hits} == {"claude-code", "codex"}
+    assert {hit.agent for hit in find("ngrok", project, 9).hits} == {"claude-code", "codex"}
 
 
 def test_a_question_may_lack_a_word_but_a_pair_may_not(planted):
     (found,) = find("where is the startword middleword absentword?").hits
-    assert found.hit.missing == ("absentword",)
+    assert found.missing == ("absentword",)
     assert said("startword absentword") == said("sessionId") == []
 
 
@@ -129,7 +129,7 @@ def test_words_that_stand_together_come_before_a_newer_session(project, folder):
         log = Claude(cwd=project, id=IDS[age])
         log.user(text)
         put(log, folder / f"{IDS[age]}.jsonl", age)
-    assert [each.occasion.session for each in find("ngrok tunnel", limit=1).hits] == [IDS[1]]
+    assert [hit.session for hit in find("ngrok tunnel", limit=1).hits] == [IDS[1]]
 
 
 def test_a_transcript_that_cannot_be_read_is_named(folder, planted):
@@ -142,7 +142,7 @@ def test_the_very_word_comes_before_other_endings_in_newer_sessions(project, fol
         log = Claude(cwd=project, id=f"{age:08}-0000-4000-8000-000000000000")
         log.user("Line terminators." if age == 14 else f"It terminated, take {age}.")
         put(log, folder / f"{log.id}.jsonl", age)
-    assert find("terminators", limit=1).hits[0].hit.text == "Line terminators."
+    assert find("terminators", limit=1).hits[0].text == "Line terminators."
 
 
 def test_thinking_that_is_never_sent_back_is_searched(home):
@@ -164,7 +164,7 @@ def test_what_a_fork_inherited_was_seen(planted):
     session.ledger = Ledger()
     session.ledger.catch_up(session.reader.calls)
     for word in ("droppedword", "replyword"):
-        assert [each.occasion.fate for each in search_transcript(session, word, 3)] == ["seen"]
+        assert [hit.fate for hit in search_transcript(session, word, 3)] == ["seen"]
 
 
 @pytest.mark.parametrize("limit", range(1, 12))
@@ -176,5 +176,5 @@ def test_a_lower_limit_gives_the_first_of_the_same_hits(project, folder, limit):
             log.reply("Done.")
         put(log, folder / f"{IDS[age]}.jsonl", age)
     every, some = find("ngrok", limit=50), find("ngrok", limit=limit)
-    assert [each.hit for each in some.hits] == [each.hit for each in every.hits][:limit]
+    assert [hit.address for hit in some.hits] == [hit.address for hit in every.hits][:limit]
     assert (len(every.hits), some.more) == (10, limit < 10)
