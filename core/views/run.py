@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ctxtop.core.base.document import Document
 from ctxtop.core.integrations.run.capture import CommandRun
-from ctxtop.core.search.engine import Hit, Reply
+from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.index import replies
+from ctxtop.core.views.search import SearchHit
 from ctxtop.core.views.sources import StoredSource
 
 
@@ -15,7 +16,7 @@ class RunReport(Document, kw_only=True):
     source: StoredSource | None
     """Null if the output was short, or could not be stored. It is then in `stdout` and `stderr`."""
     record: str
-    hits: tuple[Hit, ...]
+    hits: tuple[SearchHit, ...]
     stdout: str
     stderr: str
     warning: str | None

@@ -1,7 +1,6 @@
 """Follows a word from its file to the model's window, and stops at the first step that lost it."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,10 +31,14 @@ _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "ste
 def explain(
     question: Question, own: Sequence[Store], session: "Session | None", cancelled: IsCancelled | None
 ) -> Explanation:
-    """Reads only. With a session, the search that the agent really made is the one that is explained."""
+    """Returns the word's trails and a verdict, and changes nothing.
+
+    With a session, the search that the agent really made is the one that is explained.
+    """
     question = _checked(question)
     wanted = [question.word] if question.word else query_words(question.query)
-    transcript, asked = None, question
+    transcript = None
+    asked = question
     if session:
         from ctxtop.core.analysis.why.in_session import SessionExaminer  # The readers take long to import.
 
@@ -53,7 +56,8 @@ def explain(
         trails, verdict = _with_session(word, in_stores, transcript, in_file)
         notes.append(transcript.search_note())
     else:
-        trails, verdict = [*in_stores], _verdict(word, in_stores)
+        trails = list(in_stores)
+        verdict = _verdict(word, in_stores)
     return Explanation(question, word, file, in_file, trails, verdict, notes)
 
 
@@ -63,7 +67,8 @@ def is_untraced(finding: Finding) -> bool:
 
 
 def _checked(question: Question) -> Question:
-    query, word = Query(question.query).text, question.word.strip() and checked_query(question.word)
+    query = Query(question.query).text
+    word = checked_query(question.word) if question.word.strip() else ""
     if len(word.split()) > 1:
         raise CtxtopError("Only one word can be followed. Leave it out to follow the query's rarest.")
     file = question.file.expanduser().resolve() if question.file else None
@@ -97,7 +102,7 @@ def _as_really_asked(question: Question, transcript: "SessionExaminer") -> Quest
 def _examiners(
     question: Question, own: Sequence[Store], words: list[str], agent: str
 ) -> tuple[list[Examiner], list[str]]:
-    """One unreadable store does not hide the others."""
+    """Returns an examiner for every store that can be read, and a note for every other."""
     engines: list[Engine]
     if question.store:
         engines = [open_engine(question.store, own[0])]
@@ -105,7 +110,8 @@ def _examiners(
         engines = project_engines(own, question.engine)
         if agent and any(engine.agent == agent for engine in engines):
             engines = [engine for engine in engines if engine.agent in ("", agent)]
-    examiners, failures = [], []
+    examiners = []
+    failures = []
     for engine in engines:
         try:
             examiners.append(engine.explain(question, words))
@@ -117,19 +123,14 @@ def _examiners(
 
 
 def _rarest(words: list[str], examiners: list[Examiner], transcript: "SessionExaminer | None") -> str:
-    """The rarest word is the one that was wanted. Among equals, one that a reply lacks needs explaining."""
+    """Returns the word to follow: the rarest, and among equals one that the replies lack."""
 
     def rarity(word: str) -> tuple[int, int, int, bool, int]:
         terms = [evidence.trace.term(word) for examiner in examiners for evidence in examiner.evidence]
-        seen = max((max(term.index_hits, term.stored_chunks) for term in terms if term.place), default=0)
-        shown = sum(term.in_reply for term in terms)
-        return (
-            seen,
-            transcript.frequency(word) if transcript and not seen else 0,
-            shown,
-            word.isalpha(),
-            -len(word),
-        )
+        in_stores = max((max(term.index_hits, term.stored_chunks) for term in terms if term.place), default=0)
+        in_session = transcript.frequency(word) if transcript and not in_stores else 0
+        in_replies = sum(term.in_reply for term in terms)
+        return in_stores, in_session, in_replies, word.isalpha(), -len(word)
 
     return words[0] if len(words) == 1 else min(key_words(words), key=rarity)
 
@@ -137,7 +138,7 @@ def _rarest(words: list[str], examiners: list[Examiner], transcript: "SessionExa
 def _origin(
     word: str, question: Question, examiners: list[Examiner], transcript: "SessionExaminer | None", own: Store
 ) -> tuple[Path | None, InFile | None]:
-    """The file that the word should come from, and where that has it."""
+    """Returns the file that the word should come from, and where that file has it."""
     if file := question.file:
         if file.exists():
             return file, find_in_file(file, word)
@@ -150,27 +151,26 @@ def _origin(
                 file = examiner.file_of(place.source)
                 return file, first_holding([file], word) if file else None
     # A store can have the whole of a file and still have misread its letters beyond ASCII.
-    unsure = (
-        path for each in examiners for path, whole in each.files.items() if not (whole and word.isascii())
-    )
-    not_nearby = {str(data_home()), str(transcript and transcript.path)}.union(
-        *(each.files for each in examiners)
-    )
+    sources = [(path, is_whole) for examiner in examiners for path, is_whole in examiner.files.items()]
+    unsure = dict.fromkeys(path for path, is_whole in sources if not (is_whole and word.isascii()))
+    candidates: Iterable[Path] = (path for path in map(Path, unsure) if _may_open(own, path))
     project = examiners[0].project if examiners else question.project
-    nearby = nearby_files(project, not_nearby) if project else ()
-    found = first_holding(
-        filter(partial(_may_open, own), chain(map(Path, dict.fromkeys(unsure)), nearby)), word
-    )
+    if project and not own.agent:  # Not all of the rules on what an agent may read are known.
+        left_out = {str(data_home()), *(path for path, _ in sources)}
+        if transcript:
+            left_out.add(str(transcript.path))
+        candidates = chain(candidates, nearby_files(project, left_out))
+    found = first_holding(candidates, word)
     return found.path if found else None, found
 
 
 def _may_open(own: Store, path: Path) -> bool:
-    """To say that a file has a word is to show a part of it."""
+    """Whether the caller may read a file. To say that a file has a word is to show a part of it."""
     return not own.agent or (own.may_read(path) and own.may_read(path.resolve()) and not is_private(path))
 
 
 def _trails(examiner: Examiner, word: str, file: Path | None, in_file: InFile | None) -> Iterator[StoreTrail]:
-    """One for each route. `file` is where the word was looked for, and `in_file` where it was seen."""
+    """Yields a trail for each route. `file` is where the word was looked for, and `in_file` where it was seen."""
     unstored = None
     for evidence in examiner.evidence:
         if place := evidence.trace.term(word).place:
@@ -187,27 +187,28 @@ def _trails(examiner: Examiner, word: str, file: Path | None, in_file: InFile | 
 
 
 def _with_false_hit(finding: Finding, evidence: Evidence, word: str, file: Path | None) -> Finding:
-    """When the word is nowhere and the search still answers, that answer is what needs explaining."""
-    about_it = [each for each in evidence.false_hits if word.lower() in map(str.lower, each.words)]
+    """Returns a finding about the false hit, if the word is nowhere and the search still answers."""
+    about_it = [hit for hit in evidence.false_hits if word.lower() in map(str.lower, hit.words)]
     if finding.reason != "nowhere" or not about_it:
         return finding
-    false = min(about_it, key=lambda each: each.reason == "any_word")
+    false_hit = min(about_it, key=lambda hit: hit.reason == "any_word")
     nowhere = f"in {short(file)}" if file else "stored"
-    cause = f"{quoted(word)} is not {nowhere}, and the reply is a false hit: {false.cause}"
+    cause = f"{quoted(word)} is not {nowhere}, and the reply is a false hit: {false_hit.cause}"
     fix = "Do not trust this reply: check that a hit holds the word before relying on it."
-    return Finding(finding.stage, false.reason, cause, fix, unknown=finding.unknown)
+    return Finding(finding.stage, false_hit.reason, cause, fix, unknown=finding.unknown)
 
 
 def _verdict(word: str, trails: Sequence[StoreTrail], seen: SessionTrail | None = None) -> Finding:
-    """That of the worst trail that had the word to lose. If none had, the one that knows most about it."""
-    had_it = [each.finding for each in trails if each.evidence and each.evidence.trace.term(word).place]
+    """Returns the finding of the worst trail that had the word, or else of the one that knows most."""
+    had_it = [trail.finding for trail in trails if trail.evidence and trail.evidence.trace.term(word).place]
     if seen:
         had_it.append(seen.finding)
     if had_it:
-        return min(had_it, key=lambda each: (each.stage.position, each.reason == "found"))
+        return min(had_it, key=lambda finding: (finding.stage.position, finding.reason == "found"))
 
     def knowledge(trail: StoreTrail) -> tuple[bool, bool, int, bool]:
-        reason, has_false_hits = trail.finding.reason, bool(trail.evidence and trail.evidence.false_hits)
+        reason = trail.finding.reason
+        has_false_hits = bool(trail.evidence and trail.evidence.false_hits)
         return reason not in _NO_TRACE, reason != "empty_store", trail.finding.stage.position, has_false_hits
 
     return max(trails, key=knowledge).finding
@@ -216,11 +217,11 @@ def _verdict(word: str, trails: Sequence[StoreTrail], seen: SessionTrail | None 
 def _with_session(
     word: str, trails: list[StoreTrail], transcript: "SessionExaminer", in_file: InFile | None
 ) -> tuple[list[Trail], Finding]:
-    """What really happened outranks any prediction."""
+    """Returns the trails with the session's own, and the verdict. What happened outranks a prediction."""
     predicted = _verdict(word, trails)
     if not in_file and (never := transcript.never_stored(word)):
         trails = [
-            replace(each, finding=never) if each.finding.reason in _NO_TRACE else each for each in trails
+            replace(trail, finding=never) if trail.finding.reason in _NO_TRACE else trail for trail in trails
         ]
     if transcript.search is None:
         seen = transcript.in_results(word)
@@ -232,4 +233,4 @@ def _with_session(
         real = transcript.missed(word, predicted.stage is Stage.FOUND)
     if real:
         return [*trails, real], real.finding
-    return [replace(each, call=transcript.search.run.call) for each in trails], _verdict(word, trails)
+    return [replace(trail, call=transcript.search.run.call) for trail in trails], _verdict(word, trails)

@@ -16,7 +16,7 @@ from ctxtop.core.search.history.sessions import Archive, Transcript, may_match, 
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.outputs import SavedOutputs
-from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.probes import Prefilter
 from ctxtop.core.search.transcripts.search import PERFECT, BlockSearch, keyword_thresholds, match_rank
 from ctxtop.core.session.session import load_session
 
@@ -90,7 +90,7 @@ class _Search:
         self._context = context
         self._job = job
         self.archive = archive
-        self.filters = Filters(Probes(query))
+        self.filters = Filters(Prefilter(query))
         self.problems: list[str] = []
         self.stopped_early = False
         self._found: dict[Transcript, list[Hit]] = {}
@@ -123,11 +123,11 @@ class _Search:
 
         Those that have the keywords only with other endings come last.
         """
-        probes = Probes(self._query)
-        as_typed = Probes(self._query, as_typed=True)
+        prefilter = Prefilter(self._query)
+        as_typed = Prefilter(self._query, as_typed=True)
         has_endings = any(term.needle != term.root for term in self._query.keywords)
         transcripts = self.archive.transcripts
-        outputs = self.archive.outputs_with(self.filters, probes, least)
+        outputs = self.archive.outputs_with(self.filters, prefilter, least)
         kept = self.archive.kept_with(self._query, least, self._job)
         later = []
         for done, transcript in enumerate(transcripts):
@@ -135,7 +135,7 @@ class _Search:
             files = [file for agent, file in outputs if agent is transcript.agent]
             saved = SavedOutputs.of(transcript.location, files, kept)
             try:
-                if not (saved or may_match(transcript, self.filters, probes, least)):
+                if not (saved or may_match(transcript, self.filters, prefilter, least)):
                     continue
                 threads = [(thread, saved) for thread in (transcript, *subagents_inside(transcript))]
                 if has_endings and not saved and not may_match(transcript, self.filters, as_typed, least):

@@ -15,7 +15,7 @@ from ctxtop.core.model.listing import Location
 from ctxtop.core.search.history.filters import Filters
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.outputs import KeptText
-from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.probes import Prefilter
 
 
 class Transcript(NamedTuple):
@@ -61,12 +61,14 @@ class Archive:
         if self._ids is None or parent in self._ids:
             transcripts[location] = _dated(agent, location)._replace(parent=parent)
 
-    def outputs_with(self, filters: Filters, probes: Probes, least: int) -> list[tuple[Agent, SideFile]]:
+    def outputs_with(
+        self, filters: Filters, prefilter: Prefilter, least: int
+    ) -> list[tuple[Agent, SideFile]]:
         """The saved outputs that may hold enough of the keywords."""
         return [
             (agent, file)
             for agent, file in self._outputs
-            if not filters.rule_out(file.path, least) and probes.in_output(file.path, least)
+            if not filters.rule_out(file.path, least) and prefilter.in_output(file.path, least)
         ]
 
     def kept_with(self, query: Query, least: int, job: Job) -> list[KeptText]:
@@ -94,13 +96,13 @@ def subagents_inside(transcript: Transcript) -> list[Transcript]:
     return [transcript._replace(location=each) for each in inner if each.path == location.path]
 
 
-def may_match(transcript: Transcript, filters: Filters, probes: Probes, least: int) -> bool:
+def may_match(transcript: Transcript, filters: Filters, prefilter: Prefilter, least: int) -> bool:
     """Whether a transcript's raw bytes have enough of the keywords. Raises OSError."""
     records = transcript.agent.raw_records(transcript.location)
     if records is not None:
-        return probes.in_pieces(records, least)
+        return prefilter.in_pieces(records, least)
     path = str(transcript.location.path)
-    return not filters.rule_out(path, least) and probes.in_file(path, least)
+    return not filters.rule_out(path, least) and prefilter.in_file(path, least)
 
 
 def _dated(agent: Agent, location: Location) -> Transcript:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _RECORD = r"Stored as session-[^\n]+ \| sha256 ([0-9a-f]{8}) \|"
 _RECORD_CHARACTERS = 1000
 _LONGEST_METADATA = 300  # A shorter string of one line is a record's folder, branch or the like.
+_OPENING_CHARACTERS = 40
 _PASSAGE_REACH = 30  # The characters on either side of a word that tell one use of it from another.
 
 
@@ -107,28 +108,24 @@ class CutWord:
         if address is None or run.tool.writes:
             return ""
         cuts = [cut for block in run.results if (cut := reader.cut(block))]
-        sent_length = len("\n".join(map(reader.text, run.results)))
-        # Without a mark, only the reader can tell that a result was cut.
-        stored = reader.load(address) if cuts else [reader.stored_text(block) for block in run.results]
-        if self._has_unsent_passage(stored, sent_length):
+        sent = "\n".join(map(reader.text, run.results))
+        # Without a mark, only another copy of the same text shows that it was cut.
+        opening = "" if cuts else sent.strip()[:_OPENING_CHARACTERS].partition("\n")[0]
+        copies = (text for text in _outputs_in(reader.load(address), sent) if opening in text)
+        if any(map(self._has_unsent_passage, copies)):
             return "the transcript's display copy"
         if saved := first_holding((cut.saved_at for cut in cuts if cut.saved_at), self._word):
             return str(saved.path)
-        if cuts and self._has_unsent_passage(self._events_of(run), sent_length):
+        if cuts and any(map(self._has_unsent_passage, _outputs_in(self._events_of(run), sent))):
             return "a record of the transcript that the model is not sent"
         return ""
 
-    def _has_unsent_passage(self, record: Any, sent_length: int) -> bool:
-        for text in _strings_in(record):
-            is_output = "\n" in text or len(text) > max(sent_length, _LONGEST_METADATA)
-            found = is_output and re.search(re.escape(self._word), text, re.IGNORECASE)
-            if not found:
-                continue
-            passage = text[max(0, found.start() - _PASSAGE_REACH) : found.end() + _PASSAGE_REACH]
-            # A record can also repeat the request, or the whole conversation.
-            if not any(passage in sent for sent in self._sent_texts):
-                return True
-        return False
+    def _has_unsent_passage(self, output: str) -> bool:
+        if not (found := re.search(re.escape(self._word), output, re.IGNORECASE)):
+            return False
+        passage = output[max(0, found.start() - _PASSAGE_REACH) : found.end() + _PASSAGE_REACH]
+        # A record can also repeat the request, or the whole conversation.
+        return not any(passage in sent for sent in self._sent_texts)
 
     def _events_of(self, run: ToolRun) -> list[Any]:
         """Returns the JSON objects that name the tool call, from the lines that have the word."""
@@ -166,6 +163,12 @@ def decoded(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
+
+
+def _outputs_in(record: Any, sent: str) -> Iterator[str]:
+    """Yields the strings of a record that can be the output of which `sent` is a part."""
+    shortest = max(len(sent), _LONGEST_METADATA)
+    return (text for text in _strings_in(record) if "\n" in text or len(text) > shortest)
 
 
 def _strings_in(record: Any) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import TranscriptText, address_of, parse_address, text_at
 from ctxtop.core.search.transcripts.fates import BlockFates
-from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.probes import Prefilter
 from ctxtop.core.search.transcripts.search import BlockSearch, enough_keywords
 from ctxtop.core.session.session import Session, load_session
 
@@ -59,7 +59,7 @@ class OwnTranscript:
         path = self._location.path
         if path.suffix != ".jsonl":
             return True
-        return path.is_file() and Probes(query).in_file(str(path), enough_keywords(query))
+        return path.is_file() and Prefilter(query).in_file(str(path), enough_keywords(query))
 
     def read(self, address: str, *, skip: Skip | None = None) -> TranscriptText:
         """Returns the text at an address that `search` gave."""

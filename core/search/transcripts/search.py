@@ -19,7 +19,7 @@ from ctxtop.core.search.slices import Slice, best_slice, shown
 from ctxtop.core.search.transcripts.addresses import address_of, digest_of
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.outputs import SavedOutputs, kept_out_digest, output_files
-from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts.probes import Prefilter
 from ctxtop.core.session.session import Session
 
 _LONGEST_CONTEXT_LINE = 400
@@ -58,11 +58,11 @@ def search_transcript(
     query = Query(query) if isinstance(query, str) else query
     fates = BlockFates(session)
     blocks = sorted(fates.blocks, key=lambda block: (not fates.in_window(block), -fates.call_of(block)))
-    probes = Probes(query)
+    prefilter = Prefilter(query)
     least = enough_keywords(query)
     # What the hook still keeps is in the index, which is searched beside this.
     files = SavedOutputs.of(session.location, output_files(session)).files
-    saved = SavedOutputs({name: path for name, path in files.items() if probes.in_output(path, least)})
+    saved = SavedOutputs({name: path for name, path in files.items() if prefilter.in_output(path, least)})
     return BlockSearch(fates, query, Job(None, cancelled), context, saved).best_hits(blocks, limit)
 
 
@@ -106,7 +106,7 @@ class BlockSearch(Struct, frozen=True):
     def _matches(self, blocks: Iterable[Block], least: int) -> Iterator[tuple[Block, str, Slice, Fate]]:
         """Yields every matching block with the text that matches, its best slice and that text's fate."""
         with ExitStack() as stack:
-            may_match = _record_filter(Probes(self.query), least, stack)
+            may_match = _record_filter(Prefilter(self.query), least, stack)
             for block in blocks:
                 self.job.check()
                 may_be_saved = self.saved and block.tool
@@ -168,7 +168,7 @@ class BlockSearch(Struct, frozen=True):
         )
 
 
-def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Address | None], bool]:
+def _record_filter(prefilter: Prefilter, least: int, stack: ExitStack) -> Callable[[Address | None], bool]:
     """Returns a test of a JSON Lines record's raw bytes, which is far quicker than parsing the record."""
     files: dict[Path, BinaryIO | None] = {}
 
@@ -181,7 +181,7 @@ def _record_filter(probes: Probes, least: int, stack: ExitStack) -> Callable[[Ad
         if (file := files[address.path]) is None:
             return True
         file.seek(address.offset)
-        return probes.in_record(file.read(address.length), least)
+        return prefilter.in_record(file.read(address.length), least)
 
     return may_match
 
@@ -219,7 +219,7 @@ def _first_block_with(session: Session, blocks: list[Block], text: str) -> Block
     words = b" ".join(lines).decode().split()
     longest_word = max(words, key=len)[:100]
     with ExitStack() as stack:
-        may_match = _record_filter(Probes(Query(longest_word)), 1, stack)
+        may_match = _record_filter(Prefilter(Query(longest_word)), 1, stack)
         for block in blocks:
             if may_match(block.address):
                 folded = fold(session.reader.text(block))
