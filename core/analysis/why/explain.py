@@ -12,7 +12,7 @@ from ctxtop.core.analysis.why.no_store import without_a_store
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.diagnosis.files import find_in_file, first_holding, nearby_files
+from ctxtop.core.search.diagnosis.file_search import find_in_file, first_holding, nearby_files
 from ctxtop.core.search.diagnosis.wording import quoted, short
 from ctxtop.core.search.findings import Evidence, Examiner, Finding, InFile, Question, Stage
 from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
@@ -170,7 +170,7 @@ def _may_open(own: Store, path: Path) -> bool:
 
 
 def _trails(examiner: Examiner, word: str, file: Path | None, in_file: InFile | None) -> Iterator[StoreTrail]:
-    """Yields a trail for each route. `file` is where the word was looked for, and `in_file` where it was seen."""
+    """Yields a trail for each route. The word was looked for in `file`, and seen at `in_file`."""
     unstored = None
     for evidence in examiner.evidence:
         if place := evidence.trace.term(word).place:

@@ -14,7 +14,7 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.text import plural
-from ctxtop.core.search.diagnosis.files import first_holding
+from ctxtop.core.search.diagnosis.file_search import first_holding
 from ctxtop.core.search.diagnosis.near_misses import near_miss
 from ctxtop.core.search.diagnosis.wording import (
     NO_FIX,
