@@ -12,7 +12,7 @@ from ctxtop.core.base.cache import Cache, Entry
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import file_stamp
-from ctxtop.core.search.transcripts.probes import Probes, folded_pieces
+from ctxtop.core.search.transcripts.prefilter import Prefilter, folded_pieces
 
 _GRAM = 4
 _MULTIPLIER = 0x9E3779B1  # Fibonacci hashing: the top bits of the 32-bit product are the hash.
@@ -29,8 +29,8 @@ _STILL_GROWING_SECONDS = 3600
 class Filters:
     """Rules files out for one query, and notes those that had to be read for want of a filter."""
 
-    def __init__(self, probes: Probes) -> None:
-        self._probes = probes
+    def __init__(self, prefilter: Prefilter) -> None:
+        self._prefilter = prefilter
         self._cache = Cache("history")
         self._possible: dict[str, int | None] = {}
         self._wanted: dict[str, int] = {}  # Sizes, by path.
@@ -48,7 +48,7 @@ class Filters:
         if stamp.size < _SMALLEST_FILE:
             return None
         if bloom_filter := self._cache.get(path, str(stamp)):
-            return self._probes.count_possible(partial(_may_hold, bloom_filter))
+            return self._prefilter.count_possible(partial(_may_hold, bloom_filter))
         # The filter of a session that is in use would be out of date again at its next call.
         is_growing = time.time() - stamp.modified < _STILL_GROWING_SECONDS
         if not (is_growing and path in self._cache):

@@ -16,7 +16,7 @@ from ctxtop.core.search.history.sessions import Archive, Transcript, may_match, 
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.outputs import SavedOutputs
-from ctxtop.core.search.transcripts.probes import Prefilter
+from ctxtop.core.search.transcripts.prefilter import Prefilter
 from ctxtop.core.search.transcripts.search import PERFECT, BlockSearch, keyword_thresholds, match_rank
 from ctxtop.core.session.session import load_session
 

@@ -15,7 +15,7 @@ from ctxtop.core.model.listing import Location
 from ctxtop.core.search.history.filters import Filters
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.outputs import KeptText
-from ctxtop.core.search.transcripts.probes import Prefilter
+from ctxtop.core.search.transcripts.prefilter import Prefilter
 
 
 class Transcript(NamedTuple):

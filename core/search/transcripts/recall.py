@@ -13,7 +13,7 @@ from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.addresses import TranscriptText, address_of, parse_address, text_at
 from ctxtop.core.search.transcripts.fates import BlockFates
-from ctxtop.core.search.transcripts.probes import Prefilter
+from ctxtop.core.search.transcripts.prefilter import Prefilter
 from ctxtop.core.search.transcripts.search import BlockSearch, enough_keywords
 from ctxtop.core.session.session import Session, load_session
 
@@ -90,7 +90,7 @@ class OwnTranscript:
 
 
 def _without_path(hit: Hit) -> Hit:
-    """Returns the hit with addresses that do not name the transcript's file."""
+    """Returns the hit with nothing in it that names the transcript's file."""
     digest = hit.sha256 or ""
     return replace(
         hit,
@@ -98,6 +98,8 @@ def _without_path(hit: Hit) -> Hit:
         address=address_of(NAME, digest, (hit.start or 0, hit.end or 0)),
         title=hit.source,
         origin=None,
+        block=None,
+        transcript=None,
     )
 
 

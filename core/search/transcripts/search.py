@@ -19,7 +19,7 @@ from ctxtop.core.search.slices import Slice, best_slice, shown
 from ctxtop.core.search.transcripts.addresses import address_of, digest_of
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.outputs import SavedOutputs, kept_out_digest, output_files
-from ctxtop.core.search.transcripts.probes import Prefilter
+from ctxtop.core.search.transcripts.prefilter import Prefilter
 from ctxtop.core.session.session import Session
 
 _LONGEST_CONTEXT_LINE = 400

@@ -12,8 +12,8 @@ from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.history import filters
 from ctxtop.core.search.history.filters import Filters
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.transcripts import probes
-from ctxtop.core.search.transcripts.probes import Probes
+from ctxtop.core.search.transcripts import prefilter
+from ctxtop.core.search.transcripts.prefilter import Prefilter
 from tests.builders import Claude, prose
 from tests.search.history.test_search import IDS, find, put, said
 
@@ -25,7 +25,7 @@ def filter_everything(monkeypatch, home):
 
 
 def filters_for(query):
-    return Filters(Probes(Query(query)))
+    return Filters(Prefilter(Query(query)))
 
 
 def build(path, job=None):
@@ -48,7 +48,7 @@ def transcript(project, home):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_what_a_scan_would_find_is_never_ruled_out(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(probes, "_PIECE_BYTES", 1500)
+    monkeypatch.setattr(prefilter, "_PIECE_BYTES", 1500)
     chance = random.Random(seed)
     letters = [*'abcdKsS19_-/" éÉßяЯ支ﬁｎ…ำ', "\x1b[31m"]
     text = "".join(chance.choices(letters, k=3000))
@@ -66,7 +66,7 @@ def test_what_a_scan_would_find_is_never_ruled_out(tmp_path, monkeypatch, seed):
     starts = (chance.randrange(len(text)) for _ in range(60))
     words = [word for at in starts for word in text[at : at + chance.randint(1, 12)].swapcase().split()]
     words = [word for word in words if "\x1b" not in word]
-    found = [word for word in words if Probes(Query(word)).in_file(str(path), 1)]
+    found = [word for word in words if Prefilter(Query(word)).in_file(str(path), 1)]
     assert len(found) > 10
     assert [word for word in found if is_ruled_out(path, word)] == []
     assert is_ruled_out(path, "zqabsentword")
@@ -75,7 +75,7 @@ def test_what_a_scan_would_find_is_never_ruled_out(tmp_path, monkeypatch, seed):
 def test_a_later_search_reads_no_transcript_that_lacks_the_word(transcript, monkeypatch):
     assert said("zqabsentword") == []
     assert said("tunnel") == said("NGROK") == [("user", "seen")]
-    monkeypatch.delattr(Probes, "in_file")
+    monkeypatch.delattr(Prefilter, "in_file")
     assert said("zqabsentword") == said("ngrok zqabsentword") == []
 
 

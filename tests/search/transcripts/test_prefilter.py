@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.transcripts import probes
-from ctxtop.core.search.transcripts.probes import Prefilter
+from ctxtop.core.search.transcripts import prefilter
+from ctxtop.core.search.transcripts.prefilter import Prefilter
 from tests.builders import prose
 
 LETTERS = 'abEsy1_-=/"\\<éÉßяЯ支…²ำﾒİ\u0301ﬁ'
@@ -71,7 +71,7 @@ def test_a_damaged_archive_is_no_miss(tmp_path, damage):
 def test_a_word_across_two_pieces_of_a_file(tmp_path):
     path = tmp_path / "s.jsonl"
     for shift in range(-6, 4):
-        path.write_bytes(b"x" * (probes._PIECE_BYTES + shift) + b"NGROK" + b"y" * 9)
+        path.write_bytes(b"x" * (prefilter._PIECE_BYTES + shift) + b"NGROK" + b"y" * 9)
         assert Prefilter(Query("ngrok")).in_file(str(path), 1)
     assert not Prefilter(Query("tunnel")).in_file(str(path), 1)
 

@@ -156,6 +156,3 @@ def _unpacked_pieces(file: IO[bytes], path: str) -> Iterator[bytes]:
             overlap = page[-_OVERLAP:]
     except DamagedArchive:
         raise CtxtopError(f"{path} is compressed, and is cut short or damaged.") from None
-
-
-Probes = Prefilter  # The former name, until its callers have moved.
