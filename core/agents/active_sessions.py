@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ctxtop.core.agents.agent import Agent, OpenSession
-from ctxtop.core.agents.discovery import StoreProblem, glance, locations_of, one_of_each
+from ctxtop.core.agents.discovery import StoreProblem, listing_of, locations_of, one_of_each
 from ctxtop.core.agents.registry import agents
 from ctxtop.core.agents.session_files import entries_of, folders_holding
 from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp
@@ -147,7 +147,7 @@ class _AgentWatch:
         if key in self._earlier_listings:
             self._listings[key] = self._earlier_listings[key]
         else:
-            self._listings[key] = glance(self._agent, location)
+            self._listings[key] = listing_of(self._agent, location)
         return self._listings[key]
 
     def _subagents(self, parent: Listing, listings: list[Listing], since: float) -> list[Listing]:
@@ -199,7 +199,7 @@ class _AgentWatch:
 
     def _recent_in_databases(self, since: float) -> Iterator[Listing]:
         for locations in self._in_databases.values():
-            listings = filter(None, (glance(self._agent, location) for location in locations))
+            listings = filter(None, (listing_of(self._agent, location) for location in locations))
             yield from itertools.takewhile(lambda listing: listing.modified >= since, listings)
 
     def _new_folders(self, changed: list[str], since: float) -> set[str]:

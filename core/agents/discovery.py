@@ -81,7 +81,7 @@ def recent_locations(project: Path | None, since: float) -> list[Location]:
     for file in _files(None, None):
         modified = file.modified
         if file.location.thread:
-            listing = glance(file.agent, file.location)
+            listing = listing_of(file.agent, file.location)
             modified = listing.modified if listing else -math.inf
         if modified >= since:
             found += [file.location, *file.agent.subagent_locations(file.location, since)]
@@ -154,7 +154,9 @@ def locations_of(agent: Agent, problems: list[StoreProblem] | None = None) -> li
     return found
 
 
-def glance(agent: Agent, location: Location, problems: list[StoreProblem] | None = None) -> Listing | None:
+def listing_of(
+    agent: Agent, location: Location, problems: list[StoreProblem] | None = None
+) -> Listing | None:
     """A session's listing. None if it cannot be read, or was deleted since it was found."""
     try:
         listing = agent.peek(location)
@@ -210,7 +212,7 @@ def _listings(
             batch = files[start : start + _LISTINGS_PER_FETCH]
             cached = cache.listings((file.location for file in batch), titles=titles)
             for file in batch:
-                read = functools.partial(glance, file.agent, problems=problems)
+                read = functools.partial(listing_of, file.agent, problems=problems)
                 if file.location.thread:  # A database lists its sessions as quickly as the cache would.
                     listing = read(file.location)
                 else:
@@ -265,6 +267,11 @@ def _recency(listing: Listing) -> float:
 def _open_to_a_person(owner: Project) -> Iterator[Listing]:
     for agent in agents():
         for opened in agent.open_sessions() or ():
-            listing = glance(agent, Location(opened.path)) if opened.path and opened.is_interactive else None
+            listing = (
+                listing_of(agent, Location(opened.path)) if opened.path and opened.is_interactive else None
+            )
             if listing and owner.owns(agent, listing):
                 yield listing
+
+
+glance = listing_of  # The former name, until its callers have moved.

@@ -73,9 +73,11 @@ def test_many_sessions_are_listed_again_from_a_cache_that_holds_no_text(project,
     cache = data_home() / "cache.db"
     assert b"Hello" not in cache.read_bytes() and b"Zanzibar" not in cache.read_bytes()
 
-    opened, glance = [], discovery.glance
+    opened, listing_of = [], discovery.listing_of
     monkeypatch.setattr(
-        discovery, "glance", lambda agent, at, **more: opened.append(at.path) or glance(agent, at, **more)
+        discovery,
+        "listing_of",
+        lambda agent, at, **more: opened.append(at.path) or listing_of(agent, at, **more),
     )
     assert (list_sessions(), opened) == (first, [escaped])
     append(grown, project, 7000)
@@ -195,7 +197,7 @@ def test_the_newest_among_many_is_found_again_without_opening_them(tmp_path, pro
     visitor = session(home, "visitor", tmp_path, folder="other", age=30)
     assert find_session(None, project).path == newer
     with monkeypatch.context() as patch:
-        patch.setattr(discovery, "glance", lambda *_, **__: pytest.fail("A transcript was opened."))
+        patch.setattr(discovery, "listing_of", lambda *_, **__: pytest.fail("A transcript was opened."))
         assert find_session(None, project).path == newer
     for age, path in ((20, older), (10, visitor)):
         append(path, project)

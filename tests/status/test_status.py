@@ -229,8 +229,10 @@ def whole_reads(monkeypatch):
 @pytest.mark.parametrize("kind", [Claude, Codex, Pi])
 def test_growth_is_followed_and_priced_without_reading_the_session_again(tmp_path, whole_reads, kind):
     builder, path = grow(kind(), 140, 20), tmp_path / "s.jsonl"
+    builder.write(path)
     for calls in (0, 1, 0, 7):
-        grow(builder, calls).write(path)
+        if calls:
+            grow(builder, calls).write(path)
         fields = "fill,largest,calls_left,verdict,cost"
         assert status(path, format=fields).line == status(load_session(Location(path)), format=fields).line
     assert "$" in status(path, format="cost").line

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.agents.active_sessions import ActiveSession, ActiveSessions
-from ctxtop.core.agents.discovery import glance
+from ctxtop.core.agents.discovery import listing_of
 from ctxtop.core.agents.projects import Project
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.analysis.live.activity import SessionActivity, State, activity_of, unix_time
@@ -85,7 +85,7 @@ class Whereabouts:
             # A script that continues the person's session does not make it a script's.
             self._shows_a_script = found.is_scripted and found.listing.is_scripted
         elif current.location != self._shown:
-            listing = glance(current.agent, current.location)
+            listing = listing_of(current.agent, current.location)
             self._shows_a_script = listing is not None and listing.is_scripted
         self._shown = current.location
 

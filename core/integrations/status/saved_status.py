@@ -14,7 +14,7 @@ from ctxtop.core.agents.status_input import StatusInput
 from ctxtop.core.analysis.advice.decision import Situation
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.cache import Cache
-from ctxtop.core.base.paths import database_stamp, file_stamp
+from ctxtop.core.base.paths import FileStamp, database_stamp, file_stamp
 from ctxtop.core.integrations.status.figures import StatusFigures
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class _SavedFigures(NamedTuple):
     inputs: str
     """The transcript's stamp, the arguments and the environment that gave them."""
     settings_stamps: dict[str, str]
+    transcript_stamp: FileStamp
 
     def still_hold(self, inputs: str, now: float) -> bool:
         return (
@@ -39,6 +40,11 @@ class _SavedFigures(NamedTuple):
             and 0 <= now - self.time < _LONGEST_REUSE_SECONDS
             and all(str(file_stamp(file)) == stamp for file, stamp in self.settings_stamps.items())
         )
+
+    def may_have_only_grown(self, now: FileStamp) -> bool:
+        """False if the transcript was replaced, or written to without growing, so must be read whole."""
+        before = self.transcript_stamp
+        return now == before or (now.inode == before.inode and now.size > before.size)
 
 
 def current_figures(
@@ -49,21 +55,26 @@ def current_figures(
     path = os.path.realpath(path)
     environment = zlib.crc32(ascii(sorted(os.environ.items())).encode())
     arguments = (agent_input.model, agent_input.window_tokens, override, with_cost)
-    inputs = repr((database_stamp(path), environment, arguments))
+    stamp, log_stamp = database_stamp(path)
+    inputs = repr((stamp, log_stamp, environment, arguments))
 
     # The entry is a line of JSON and then the place, which is of use even when the figures are out of date.
     cache = Cache("status")
     key = f"{path}#{thread}"
     line, _, place = (cache.get(key) or b"").partition(b"\n")
-    if line and (saved := _decoded(line)).still_hold(inputs, started):
-        return saved.figures
+    if line:
+        saved = _decoded(line)
+        if saved.still_hold(inputs, started):
+            return saved.figures
+        if not saved.may_have_only_grown(stamp):
+            place = b""
 
     from ctxtop.core.integrations.status.measuring import read_on
 
     measurement = read_on(path, thread, place, agent_input, override, with_cost)
     if measurement.place or time.time() - started > _SLOW_SECONDS:
         settings_stamps = {str(file): str(file_stamp(file)) for file in measurement.settings_files}
-        saved = _SavedFigures(measurement.figures, started, inputs, settings_stamps)
+        saved = _SavedFigures(measurement.figures, started, inputs, settings_stamps, stamp)
         cache.put(key, "", json.dumps(saved).encode() + b"\n" + measurement.place)
     return measurement.figures
 
@@ -74,4 +85,7 @@ def _decoded(line: bytes) -> _SavedFigures:
     figures = StatusFigures(*saved.figures)
     calls_left = CallsLeft(*figures.calls_left) if figures.calls_left else None
     situation = Situation(*figures.situation) if figures.situation else None
-    return saved._replace(figures=figures._replace(calls_left=calls_left, situation=situation))
+    return saved._replace(
+        figures=figures._replace(calls_left=calls_left, situation=situation),
+        transcript_stamp=FileStamp(*saved.transcript_stamp),
+    )
