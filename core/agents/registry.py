@@ -37,7 +37,8 @@ def agent_named(name: str) -> Agent:
     for agent in agents():
         if agent.name == name:
             return agent
-    raise CtxtopError(f"There is no agent {name}. ctxtop knows {', '.join(each.name for each in agents())}.")
+    known = ", ".join(agent.name for agent in agents())
+    raise CtxtopError(f"There is no agent {name}. ctxtop knows {known}.")
 
 
 def agent_for(path: Path) -> Agent:

@@ -47,7 +47,8 @@ def folders_holding(files: Iterable[str], roots: Iterable[Path]) -> set[str]:
 def recorded_folders(path: Path, under: str) -> set[str]:
     """Each `cwd` in a JSON Lines file that starts with `under`, found without parsing the file."""
     start = json.dumps(under, ensure_ascii=False)[:-1].encode(errors="replace")
-    pattern, found = re.compile(rb'"cwd": ?(%b[^"\n]*")' % re.escape(start)), set[bytes]()
+    pattern = re.compile(rb'"cwd": ?(%b[^"\n]*")' % re.escape(start))
+    found = set[bytes]()
     try:
         with open(path, "rb") as file:
             while data := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):

@@ -39,7 +39,8 @@ class _TrajectoryFollower(DocumentFollower):
 
     def _contents(self, document: JsonDocument) -> tuple[bytes, Records]:
         if found := self._trajectory_id and _embedded(document, self._trajectory_id):
-            document, self.is_embedded = found, True
+            document = found
+            self.is_embedded = True
         headers = (_header_of(child) for child in _children(document))
         self.embedded = {head.trajectory_id: head.agent.name for head in headers if head.trajectory_id}
         return document.header(_STEPS, _EMBEDDED), document.records(_STEPS)
@@ -136,7 +137,8 @@ class AtifReader(JsonlReader[AtifRecord]):
     def _take_header(self, header: AtifRecord) -> None:
         if len(self._parts) == 1:
             self.id = self.location.thread or header.session_id or self.id
-        self._header, self.model = header, self.model or header.agent.model_name or ""
+        self._header = header
+        self.model = self.model or header.agent.model_name or ""
         if header.agent.cwd:
             self._works_in(header.agent.cwd)
         self._change_setup(version=header.agent.version or "")
@@ -153,7 +155,8 @@ class AtifReader(JsonlReader[AtifRecord]):
         if step.is_copied_context and self._compaction and self._compaction.replaced:
             blocks = with_originals(self._compaction.replaced.window(), blocks)
         self._open_step().blocks += blocks
-        self._has_begun, self._is_reply_open = True, False
+        self._has_begun = True
+        self._is_reply_open = False
         self.last_record = step.timestamp or self.last_record
 
     def _content(
@@ -237,14 +240,16 @@ class AtifReader(JsonlReader[AtifRecord]):
         if self._compaction and not self._compaction.summary:
             self._compaction.summary = Block(Category.SUMMARY, SUMMARY, opaque=True)
             self._open_step().blocks.append(self._compaction.summary)
-        time, metrics = step.timestamp or "", step.metrics
+        time = step.timestamp or ""
+        metrics = step.metrics
         billed = self._usage(metrics) if metrics else Usage(0, reported=False)
         is_sum = (step.llm_call_count or 1) > 1  # A sum over several calls is the size of no prompt.
         usage = Usage(0, billed.output, reported=False) if is_sum else billed
         call = self._call(usage, time, self.tip, list(blocks))
         if metrics and (is_sum or metrics.cost_usd):
             call.billed = (Charge(self.model, time, billed, recorded_usd=metrics.cost_usd),)
-        self._last_metrics, self._compaction = metrics, None
+        self._last_metrics = metrics
+        self._compaction = None
 
     def _take_observation(self, step: AtifRecord) -> None:
         first_call = _TERMINAL
@@ -281,7 +286,8 @@ class AtifReader(JsonlReader[AtifRecord]):
 
     def _mark_summary(self, block: Block) -> None:
         """The format does not say what else the agent kept, so the summary takes all that usage shows."""
-        block.category, block.opaque = Category.SUMMARY, True
+        block.category = Category.SUMMARY
+        block.opaque = True
         if self._compaction:
             self._compaction.summary = self._compaction.summary or block
 

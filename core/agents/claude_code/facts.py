@@ -16,6 +16,7 @@ _NOT_FOR_THE_MODEL = ("<command-name>", "<bash-", "[Request interrupted")
 RESUME_HOOK = "SessionStart:resume"
 _EVENT = r"<[a-z-]+-(?:event|notification|reminder)>"
 _COMMAND_PARTS = r"(?s)<command-(?:name|args)>(.*?)</command-"
+_UUID_LENGTH = 36
 _PEOPLE = ("human", "channel")
 _SHOWN_WINDOW = r"(?si)Context Usage.*?/ ?(\d{1,4}(?:\.\d+)?)([km]) (?:tokens|\()"
 _SHOWN_MODEL = r"## Context Usage\s+\*\*Model:\*\* ([^\s\[]+)"
@@ -38,9 +39,10 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
     def _start_call(self, record: ClaudeRecord, message: ClaudeMessage, usage: Usage, saw: Step) -> Call:
         if self._window_model not in (None, message.model):  # The size that was shown is another model's.
             self.window_tokens = 0
-        if message.model != self.model:  # Calls then share one string.
-            self.model = message.model or ""
-        self._window_model, version, setup = self.model, record.version or "", self.setup
+        self.model = message.model or ""
+        self._window_model = self.model
+        version = record.version or ""
+        setup = self.setup
         effort = record.effort if isinstance(record.effort, str) else ""
         fast = message.usage is not None and message.usage.speed == "fast"
         if setup.version != version or setup.effort != effort or setup.fast != fast:
@@ -64,7 +66,11 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
             return record.request_session_id != record.session_id
         # Old versions resumed by copying a session into a new file, under its old id.
         path = self.location.path
-        if self._is_subagent_file or record.session_id in (None, self._file_id) or len(self._file_id) != 36:
+        if (
+            self._is_subagent_file
+            or record.session_id in (None, self._file_id)
+            or len(self._file_id) != _UUID_LENGTH
+        ):
             return False
         return os.path.isfile(os.path.join(path.parent, f"{record.session_id}.jsonl"))
 
@@ -122,7 +128,9 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
                 for index, entry in enumerate(attachment.get("entries", ())):
                     if (block := self._unread_definitions.pop(entry["name"], None)) and not self.tip.seen:
                         read = self._block(block.category, entry, ("attachment", "entries", index))
-                        block.shape, block.address, block.pointer = read.shape, read.address, read.pointer
+                        block.shape = read.shape
+                        block.address = read.address
+                        block.pointer = read.pointer
                         block.opaque = False
 
     def _take_shape(self, shape: dict[str, Any]) -> None:

@@ -37,7 +37,7 @@ def named_servers(running: RunningSettings) -> dict[str, Any]:
     }
     if running.command_line.has("--strict-mcp-config"):
         scopes = {"dynamic": scopes["dynamic"]}
-    found = ((scope, at(each, "mcpServers", SERVER)) for scope, files in scopes.items() for each in files)
+    found = ((scope, at(file, "mcpServers", SERVER)) for scope, files in scopes.items() for file in files)
     return {scope: server for scope, server in found if server}
 
 

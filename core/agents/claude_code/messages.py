@@ -1,6 +1,5 @@
 """Turns the content of Claude Code's records into blocks. Where they go in the window is `reader`'s job."""
 
-import functools
 import re
 from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
@@ -21,12 +20,6 @@ _SHORTEST_SIGNATURE = 200
 _TASK_TOOLS = ("TaskCreate", "TaskUpdate")
 _TASK_CREATED = r"Task #(\w+) created"
 _INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
-
-
-@functools.lru_cache(256)
-def _pointer(index: int, key: str) -> Pointer:
-    """Shared among blocks, since nearly all have one of a few."""
-    return (*_CONTENT, index, key)
 
 
 class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
@@ -111,15 +104,15 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         for index, part in enumerate(content):
             kind = part.type
             if kind == "text":
-                blocks.append(self._block(ASSISTANT, part.text, _pointer(index, "text")))
+                blocks.append(self._block(ASSISTANT, part.text, (*_CONTENT, index, "text")))
             elif kind.endswith("tool_use"):
                 tool = self._tool_use(part.name, part.input, part.id)
                 if part.name in _TASK_TOOLS and isinstance(part.input, dict):
                     tool = self._with_tasks(tool, part.input)
                 self._tool_uses[part.id] = tool
-                blocks.append(self._block(TOOL_CALLS, part.input, _pointer(index, "input"), "", tool))
+                blocks.append(self._block(TOOL_CALLS, part.input, (*_CONTENT, index, "input"), "", tool))
             elif kind.endswith("thinking"):
-                block = self._thinking(part.thinking, _pointer(index, "thinking"))
+                block = self._thinking(part.thinking, (*_CONTENT, index, "thinking"))
                 # A signature is the whole thought encrypted, at four or five characters a token.
                 if len(part.signature) > _SHORTEST_SIGNATURE:
                     block.most_tokens = max(block.most_tokens, len(part.signature) // 2)
@@ -139,14 +132,14 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
 
     def _user_blocks(self, record: ClaudeRecord, part: ClaudePart, index: int) -> list[Block]:
         if part.type == "text":
-            return [self._user_text(record, part.text or "", _pointer(index, "text"))]
+            return [self._user_text(record, part.text or "", (*_CONTENT, index, "text"))]
         if part.type == "image":
             return [self._image((part.source or {}).get("data"))]
         return [Block(Category.USER, part.type, opaque=True)]
 
     def _result_blocks(self, part: ClaudePart, index: int) -> list[Block]:
         tool = self._tool_uses.get(part.tool_use_id, UNKNOWN_TOOL)
-        at = _pointer(index, "content")
+        at = (*_CONTENT, index, "content")
         if tool.id in self._tasks:
             task = self._tasks.pop(tool.id)
             if created := re.match(_TASK_CREATED, text_of(part.content)):
@@ -202,5 +195,6 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         blocks = [self._block(category, value, pointer, name)] if value else []
         if kind in attachments.REWORDED:
             blocks = blocks or [Block(category, name)]
-            blocks[0].opaque, blocks[0].most_tokens = True, blocks[0].size + attachments.MOST_WORDING_TOKENS
+            blocks[0].opaque = True
+            blocks[0].most_tokens = blocks[0].size + attachments.MOST_WORDING_TOKENS
         return blocks

@@ -5,7 +5,7 @@ names as its parent. That keeps the results of parallel calls, which are off the
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ from ctxtop.core.agents.reading.usage import AnthropicUsage
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import USER, Address, Block, Call, Category, Step, Usage
 
-_MOST_EARLY = 100
+_MOST_EARLY_RECORDS = 100
 _SHORTEST_UNIQUE_ID = 8  # A gateway may call every reply `relay` or `msg_0`.
 
 
@@ -34,6 +34,14 @@ class _Response(Struct, gc=False):
     """As its latest record gave it."""
     shares_id: bool = False
     """An earlier reply had the same id, as behind some gateways."""
+
+
+class _EarlyRecord(NamedTuple):
+    """A record that was written before its parent."""
+
+    record: ClaudeRecord
+    address: Address | None
+    calls_before: int
 
 
 class ClaudeCodeReader(ClaudeCodeFactReader):
@@ -64,8 +72,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         self._responses: dict[str, _Response] = {}
         self._step_of_tool_use: dict[str, Step] = {}
         self._results: dict[str, list[Block]] = {}
-        self._early: list[tuple[ClaudeRecord, Address | None, int]] = []
-        """Records whose parents have not been written yet, each with the number of calls at the time."""
+        self._early: list[_EarlyRecord] = []
 
     @property
     def unplaced_records(self) -> int:
@@ -76,11 +83,14 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         return [*self._inline_subagents, *map(_subagent_at, paths)]
 
     def _take(self, record: ClaudeRecord) -> None:
-        kind, uuid, steps = record.type, record.uuid, self._step_of
+        kind = record.type
+        uuid = record.uuid
+        steps = self._step_of
         if self._inheriting and self._inheriting in steps:
             return
         if not uuid:
-            return self._take_unchained(record)
+            self._take_unchained(record)
+            return
         if uuid in steps:
             return  # Forks sometimes write their copied records twice.
         if (record.is_sidechain or not self._in_main_thread) and not self._is_our_thread(record, uuid):
@@ -93,23 +103,27 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             return
         if step is None and record.parent_uuid and steps:
             if kind in ("user", "attachment"):
-                self._early.append((record, self._address, len(self.calls)))
-                return self._take_early(give_up=True) if len(self._early) > _MOST_EARLY else None
+                self._early.append(_EarlyRecord(record, self._address, len(self.calls)))
+                if len(self._early) > _MOST_EARLY_RECORDS:
+                    self._take_early(give_up=True)
+                return
             self._take_early(give_up=True)
             step = steps.get(record.parent_uuid)
         self._take_chained(record, uuid, step or self._orphan_step(record))
         if self._early:
-            self._take_early(give_up=len(self.calls) > self._early[0][2] + 1)
+            self._take_early(give_up=len(self.calls) > self._early[0].calls_before + 1)
 
     def _take_early(self, *, give_up: bool) -> None:
         """Take the records that were written before their parents, once those are in or will not come."""
         address = self._address
         while self._early:
-            ready = (place for place, each in enumerate(self._early) if each[0].parent_uuid in self._step_of)
-            place = next(ready, 0 if give_up else None)
-            if place is None:
+            ready = (early for early in self._early if early.record.parent_uuid in self._step_of)
+            early = next(ready, self._early[0] if give_up else None)
+            if early is None:
                 break
-            record, self._address, _ = self._early.pop(place)
+            self._early.remove(early)
+            record = early.record
+            self._address = early.address
             if record.uuid and record.uuid not in self._step_of:
                 step = self._step_of.get(record.parent_uuid or "") or self._orphan_step(record)
                 self._take_chained(record, record.uuid, step)
@@ -154,7 +168,8 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
                 shorter = self._block(Category.TOOL_RESULTS, swap["replacement"], at, "shortened", tool)
                 self.tip.blocks.append(shorter)
         elif record.custom_title:
-            self.name, self._has_custom_title = record.custom_title, True
+            self.name = record.custom_title
+            self._has_custom_title = True
         elif record.ai_title and not self._has_custom_title:
             self.name = record.ai_title
         elif record.type == "cost-state" and not self._inheriting:
@@ -211,7 +226,8 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         response = self._responses.get(response_id)
         if response is None or response.inputs != self._inputs or message.usage != response.usage:
             response = self._responses[response_id] = self._take_usage(record, message, parent, response)
-        call, self.last_record = response.call, timestamp
+        call = response.call
+        self.last_record = timestamp
         if response.step.seen:
             self.amendments += 1
         blocks = self._reply_blocks(message.content or [])
@@ -239,7 +255,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             call = self._start_call(record, message, usage, parent)
             response = _Response(parent.next(), call, self._inputs, message.usage, response is not None)
         else:
-            call, response.inputs, response.usage = response.call, self._inputs, message.usage
+            call = response.call
+            response.inputs = self._inputs
+            response.usage = message.usage
             call.usage.output = usage.output = max(usage.output, call.usage.output)
             if usage.reported:
                 self._amend(call, usage)
@@ -327,21 +345,25 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         preserved = metadata.get("preservedMessages") or {}
         uuids = preserved.get("uuids")
         if uuids is None and (segment := metadata.get("preservedSegment")):
-            uuids, inside = [], False
-            for uuid in reversed(self._step_of):
-                if inside := inside or uuid == segment["tailUuid"]:
-                    uuids.append(uuid)
-                if uuid == segment["headUuid"]:
-                    break
-            else:
-                uuids = [segment["headUuid"]]
-            uuids.reverse()
+            uuids = self._uuids_between(segment["headUuid"], segment["tailUuid"])
         self.gaps += any(uuid not in self._step_of for uuid in uuids or ())
         step = Step(None, [block for uuid in uuids or () for block in self._blocks_of.get(uuid, ())])
         # Later records may name a kept message as their parent, and mean its place in the new window.
         for uuid in preserved.get("allUuids") or uuids or ():
             self._step_of[uuid] = step
         return step
+
+    def _uuids_between(self, head: str, tail: str) -> list[str]:
+        """The records from one to another, in file order. Only the first if the file lacks that."""
+        if head not in self._step_of:
+            return [head]
+        newest_first: list[str] = []
+        for uuid in reversed(self._step_of):
+            if newest_first or uuid == tail:
+                newest_first.append(uuid)
+            if uuid == head:
+                break
+        return newest_first[::-1]
 
     def _clear_results(self, parent: Step, tool_use_ids: list[str]) -> Step:
         step = parent.next() if parent.seen else parent

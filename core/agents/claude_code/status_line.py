@@ -8,14 +8,14 @@ from ctxtop.core.agents.status_input import Quota, StatusInput
 _QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
 
 
-def status_input(given: dict[str, Any]) -> StatusInput:
+def status_input(payload: dict[str, Any]) -> StatusInput:
     """A value of the wrong type counts as left out."""
 
     def text(*keys: str) -> str:
-        return value if isinstance(value := at(given, *keys), str) else ""
+        return value if isinstance(value := at(payload, *keys), str) else ""
 
     def number(*keys: str) -> float | None:
-        value = at(given, *keys)
+        value = at(payload, *keys)
         return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
     quotas = (
@@ -24,7 +24,7 @@ def status_input(given: dict[str, Any]) -> StatusInput:
         if (used := number("rate_limits", key, "used_percentage")) is not None
     )
     return StatusInput(
-        given=given,
+        given=payload,
         transcript=text("transcript_path"),
         project=text("workspace", "project_dir") or text("cwd"),
         model=text("model", "id"),

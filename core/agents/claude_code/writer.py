@@ -25,7 +25,9 @@ class TranscriptWriter:
         self.prompt = 0
         self._random = random.Random(seed)
         self.id = self._fresh_id()
-        self._cwd, self._clock, self._model = cwd, start, model
+        self._cwd = cwd
+        self._clock = start
+        self._model = model
         self._prefix = self._cached = 0
         self._head: str | None = None
 
@@ -37,7 +39,8 @@ class TranscriptWriter:
 
     def take_lines(self, ending_at: datetime | None = None) -> list[bytes]:
         """What has been written since the last time, moved in time so that it ends at `ending_at`."""
-        records, self._records = self._records, []
+        records = self._records
+        self._records = []
         shift = ending_at - self._clock if ending_at else timedelta()
         self._clock += shift
         for record in records:
@@ -84,7 +87,8 @@ class TranscriptWriter:
             "output_tokens": output,
         }
         message = {"id": f"msg_{self._fresh_id()}", "role": "assistant", "model": self._model, "usage": usage}
-        self._cached, self.prompt = self.prompt - 1, self.prompt + output
+        self._cached = self.prompt - 1
+        self.prompt = self.prompt + output
         records = [self._chain("assistant", message={**message, "content": [part]}) for part in parts]
         for use, parent, (_, _, result) in zip(uses, records[len(parts) - len(uses) :], tools, strict=True):
             self._head = parent
@@ -101,7 +105,8 @@ class TranscriptWriter:
             subtype="compact_boundary",
             compactMetadata={"trigger": trigger, "preTokens": self.prompt},
         )
-        self.prompt, self._cached = self._prefix, self._prefix
+        self.prompt = self._prefix
+        self._cached = self._prefix
         self.user(summary, pause=20, isCompactSummary=True)
 
     def _tokens(self, value: object) -> int:
@@ -113,7 +118,8 @@ class TranscriptWriter:
 
     def _chain(self, kind: str, **fields: Any) -> str:
         self._clock += timedelta(seconds=self._random.uniform(1, 6))
-        parent, self._head = self._head, self._fresh_id()
+        parent = self._head
+        self._head = self._fresh_id()
         common = {"cwd": self._cwd, "version": "2.1.358", "timestamp": self._clock}
         if self._parent_id:
             fields |= {"isSidechain": True, "agentId": self.id[:8]}

@@ -63,7 +63,8 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
 
     def _blocks_of(self, message: ClineRecord) -> tuple[list[Block], list[SentResult]]:
         """With the results of reading among them."""
-        blocks, results = [], []
+        blocks = []
+        results = []
         for index, part in enumerate(message.parts):
             at = ("content", index)
             match part.get("type"):
@@ -98,13 +99,16 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
         if message.role == "assistant":
             category = Category.ASSISTANT
         elif message.starts_turn and not text.startswith("[SYSTEM]"):
-            category, text = Category.USER, sending.typed_text(text)
+            category = Category.USER
+            text = sending.typed_text(text)
         else:
             category = Category.INSTRUCTIONS
         return [self._block(category, text, at)] if text else []
 
     def _tool_request(self, part: dict[str, Any], at: Pointer) -> Block:
-        name, arguments, call_id = part["name"], part.get("input"), str(part.get("id"))
+        name = part["name"]
+        arguments = part.get("input")
+        call_id = str(part.get("id"))
         described = arguments
         if name == "run_commands" and (commands := listed(arguments, "commands")):
             described = {"command": "\n".join(map(str, commands))}
@@ -112,18 +116,21 @@ class ClineMessageReader(JsonlReader[ClineRecord]):
         return self._block(Category.TOOL_CALLS, arguments, at, tool=tool)
 
     def _tool_result(self, part: dict[str, Any], at: Pointer) -> SentResult:
-        tool, content = self._tool_uses.get(str(part.get("tool_use_id")), UNKNOWN_TOOL), part.get("content")
+        tool = self._tool_uses.get(str(part.get("tool_use_id")), UNKNOWN_TOOL)
+        content = part.get("content")
         limit = sending.result_limit(tool.name)
         block = self._block(Category.TOOL_RESULTS, sending.sent_result(content, limit), at, tool=tool)
         entries = content if isinstance(content, list) else ()
-        has_failure = any(isinstance(each, dict) and each.get("success") is False for each in entries)
+        has_failure = any(isinstance(entry, dict) and entry.get("success") is False for entry in entries)
         block.failed = bool(part.get("is_error")) or has_failure
         is_read = tool.name in sending.READ_TOOLS and not part.get("is_error")
         return SentResult(block, sending.reads_in(content, limit) if is_read else {})
 
     def _blank(self, result: SentResult, query: str) -> None:
         """Give a result the block that it has once one of its reads is outdated."""
-        old, result.outdated = result.block, result.outdated | {query}
+        old = result.block
+        result.outdated = result.outdated | {query}
         text = sending.sent_result(self._stored(old), sending.result_limit("read_files"), result.outdated)
         result.block = self._block(Category.TOOL_RESULTS, text, old.pointer, "(outdated)", old.tool)
-        result.block.address, self._outdated[result.block] = old.address, result.outdated
+        result.block.address = old.address
+        self._outdated[result.block] = result.outdated

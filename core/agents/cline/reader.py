@@ -55,7 +55,8 @@ class ClineReader(ClineMessageReader):
         self._path = session_folder.messages_file(location.path)
         self._lines = self._document = DocumentFollower(self._path, "messages")
         manifest = session_folder.manifest_of(self._path)
-        self.model, self.name = manifest.model, manifest.metadata.title
+        self.model = manifest.model
+        self.name = manifest.metadata.title
         self._manifest_id = manifest.session_id
         if manifest.cwd:
             self._works_in(manifest.cwd)
@@ -96,7 +97,8 @@ class ClineReader(ClineMessageReader):
         if self._document.is_header(self._address):
             self._take_header(record)
             return
-        self._taken, self._last_id = self._taken + 1, record.id
+        self._taken = self._taken + 1
+        self._last_id = record.id
         self._is_inherited = 0 < (record.ts or 0) < self._forked_at
         time = iso_time(record.ts)
         if record.metadata.display_only:  # An error that was shown to the person.
@@ -254,17 +256,16 @@ class ClineReader(ClineMessageReader):
         else:
             first = self._first_that_fits(prompt_tokens)
             prompts = (message for message in held[:first] if message.starts_turn)
-            kept = [
-                replace(each, blocks=[b for b in each.blocks if b.category is not Category.SUMMARY])
-                for each in prompts
-            ]
+            kept = [_without_summaries(message) for message in prompts]
             kept += held[first:]
         summary = Block(Category.SUMMARY, f"{SUMMARY} (no longer on disk)", opaque=True)
         self._restart_with([_HeldMessage(None, self._address, False, False, [summary], []), *kept])
 
     def _first_kept_by_summary(self) -> int:
         """Cline keeps the latest turn, and at least so much by its own estimate."""
-        held, first, tokens = self._held, len(self._held), 0
+        held = self._held
+        first = len(self._held)
+        tokens = 0
         while first and tokens < limits.RECENT_TOKENS:
             first -= 1
             text = msgspec.json.encode(self.load(held[first].address)).decode()
@@ -277,7 +278,9 @@ class ClineReader(ClineMessageReader):
 
     def _first_that_fits(self, prompt_tokens: int) -> int:
         """With no model to summarise, it keeps as many of the newest messages as there is room for."""
-        family, first, last = family_of(self.model), self.calls[0], self.calls[-1]
+        family = family_of(self.model)
+        first = self.calls[0]
+        last = self.calls[-1]
 
         def size(blocks: list[Block]) -> int:
             return sum(estimate_for(block, family).tokens for block in blocks)
@@ -285,7 +288,8 @@ class ClineReader(ClineMessageReader):
         # The session's own growth corrects the estimates.
         estimated_growth = size(last.saw.window()) - size(first.saw.window())
         scale = (last.usage.prompt - first.usage.prompt) / max(1, estimated_growth)
-        misses, tokens = {len(self._held): prompt_tokens}, first.usage.prompt
+        misses = {len(self._held): prompt_tokens}
+        tokens = first.usage.prompt
         for index in reversed(range(len(self._held))):
             tokens += round(size(self._held[index].blocks) * scale)
             if self._held[index].may_open_window:
@@ -298,6 +302,13 @@ class ClineReader(ClineMessageReader):
         automatic = True if self.activity.state == "working" else None
         compaction = self._compacted(inherited=self._is_inherited, automatic=automatic)
         compaction.summary = next((block for block in blocks if block.category is Category.SUMMARY), None)
-        self.tip, self._held, self._reads = Step(None, blocks), kept, ReadTracker[SentResult]()
+        self.tip = Step(None, blocks)
+        self._held = kept
+        self._reads = ReadTracker[SentResult]()
         for message in kept:
             self._note_reads(message)
+
+
+def _without_summaries(message: _HeldMessage) -> _HeldMessage:
+    blocks = [block for block in message.blocks if block.category is not Category.SUMMARY]
+    return replace(message, blocks=blocks)

@@ -48,8 +48,10 @@ def sent_result(content: Any, limit: int, outdated: Collection[str] = ()) -> str
     """A result's text as it is sent, less its images. `outdated` names reads that later ones overtook."""
     if not isinstance(content, list):
         return cut(text_of(content), limit)
-    entries = [_as_sent(_unless_outdated(each, outdated), limit) for each in content if not _is_image(each)]
-    if all(isinstance(each, dict) and each.get("type") == "text" for each in entries):
+    entries = [
+        _as_sent(_unless_outdated(entry, outdated), limit) for entry in content if not _is_image(entry)
+    ]
+    if all(isinstance(entry, dict) and entry.get("type") == "text" for entry in entries):
         return text_of(entries)
     return msgspec.json.encode(entries).decode()
 
@@ -57,7 +59,7 @@ def sent_result(content: Any, limit: int, outdated: Collection[str] = ()) -> str
 def stored_result(content: Any) -> str:
     """All of a result's text, without JSON's escapes."""
     if isinstance(content, list):
-        return "\n".join(stored_result(each) for each in content if not _is_image(each))
+        return "\n".join(stored_result(entry) for entry in content if not _is_image(entry))
     if isinstance(content, dict) and "result" in content:
         return stored_result([content.get(key) for key in ("query", "result", "error") if content.get(key)])
     return text_of(content)
@@ -68,17 +70,15 @@ def images_in(content: Any) -> list[Any]:
     if _is_image(content):
         return [content.get("data")]
     nested = content.get("result") if isinstance(content, dict) else content
-    return [data for each in nested for data in images_in(each)] if isinstance(nested, list) else []
+    return [data for entry in nested for data in images_in(entry)] if isinstance(nested, list) else []
 
 
 def reads_in(content: Any, limit: int) -> dict[str, int]:
     """What a result of reading holds, as `path` or `path:first-last`, with the bytes that each takes."""
-    entries = (each for each in content if isinstance(each, dict)) if isinstance(content, list) else ()
-    return {
-        each["query"]: len(msgspec.json.encode(_as_sent(each, limit)))
-        for each in entries
-        if isinstance(each.get("query"), str)
-    }
+    if not isinstance(content, list):
+        return {}
+    reads = (entry for entry in content if isinstance(at(entry, "query"), str))
+    return {read["query"]: len(msgspec.json.encode(_as_sent(read, limit))) for read in reads}
 
 
 class ReadTracker(Generic[Result]):
@@ -105,7 +105,9 @@ class ReadTracker(Generic[Result]):
         """The reads that are blanked from this call on."""
         if self._overtaken_bytes < _OUTDATED_BATCH_BYTES:
             return []
-        due, self._overtaken, self._overtaken_bytes = self._overtaken, [], 0
+        due = self._overtaken
+        self._overtaken = []
+        self._overtaken_bytes = 0
         return due
 
     def _overtake(self, query: str, result: Result, size: int) -> None:
@@ -130,7 +132,7 @@ def _as_sent(value: Any, limit: int) -> Any:
     if isinstance(value, str):
         return cut(value, limit)
     if isinstance(value, list):
-        return [_as_sent(each, limit) for each in value if not _is_image(each)]
+        return [_as_sent(item, limit) for item in value if not _is_image(item)]
     if isinstance(value, dict):
-        return {key: _as_sent(each, limit) for key, each in value.items()}
+        return {key: _as_sent(item, limit) for key, item in value.items()}
     return value

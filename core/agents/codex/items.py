@@ -1,5 +1,6 @@
 """Turns the items of Codex's history into blocks. Where they go in the window is `reader`'s job."""
 
+import math
 import re
 from typing import Any, ClassVar
 
@@ -47,9 +48,11 @@ def _is_image(part: Any) -> bool:
 
 def _cut_middle(text: str, most_bytes: int) -> str:
     """A long output as Codex sends it."""
-    data, head = text.encode(), most_bytes // 2
-    tokens = -((most_bytes - len(data)) // _BYTES_PER_TOKEN)
-    start, end = data[:head], data[len(data) - (most_bytes - head) :]
+    data = text.encode()
+    cut_bytes = len(data) - most_bytes
+    tokens = math.ceil(cut_bytes / _BYTES_PER_TOKEN)
+    start = data[: most_bytes // 2]
+    end = data[len(start) + cut_bytes :]
     return f"{start.decode(errors='ignore')}…{tokens} tokens truncated…{end.decode(errors='ignore')}"
 
 
@@ -86,7 +89,6 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-
         self._running: dict[str, ToolUse] = {}
         """Commands that had not ended when they last answered, by the id that polls them."""
         self._scripts: dict[str, tuple[Block, list[scripts.InnerCall]]] = {}
@@ -106,9 +108,9 @@ class CodexItemReader(JsonlReader[CodexRecord]):
     def _item_blocks(self, item: CodexPayload, at: Pointer) -> list[Block]:
         kind = item.type
         if kind == "message":
-            kinds = (item.labels and item.labels.content_item_kinds) or []
+            kinds = dict(enumerate((item.labels and item.labels.content_item_kinds) or ()))
             return [
-                self._message_part(item.role, part, (*at, "content", index), kinds[index : index + 1])
+                self._message_part(item.role, part, (*at, "content", index), kinds.get(index) or "")
                 for index, part in enumerate(item.content or ())
             ]
         if kind == "reasoning":
@@ -128,12 +130,10 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             self._skip(kind)
         return []
 
-    def _message_part(
-        self, role: str | None, part: dict[str, Any], at: Pointer, kinds: list[str | None]
-    ) -> Block:
+    def _message_part(self, role: str | None, part: dict[str, Any], at: Pointer, kind: str) -> Block:
         if _is_image(part):
             return self._image(part.get("image_url"))
-        text, kind = text_of(part), (kinds and kinds[0]) or ""
+        text = text_of(part)
         if role == "assistant":
             return self._block(Category.ASSISTANT, text, at)
         if kind == "model.base_instructions":
@@ -161,7 +161,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         ]
 
     def _tool_request(self, item: CodexPayload, at: Pointer) -> list[Block]:
-        key = "arguments" if item.arguments is not None else "input" if item.input is not None else "action"
+        key = next((key for key in ("arguments", "input") if getattr(item, key) is not None), "action")
         arguments = getattr(item, key)
         name = qualified(item.namespace, item.name or item.type.removesuffix("_call"))
         tool = self._described(name, arguments, item.call_id or "")
@@ -197,19 +197,23 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         tool = self._tool_uses.pop(item.call_id or "", UNKNOWN_TOOL)
         ran: list[scripts.InnerCall] = []
         if script := self._scripts.pop(item.call_id or "", None):
-            ran, self._completed = self._completed, []
+            ran = self._completed
+            self._completed = []
             if ran:  # What ran is surer than the source, which can have loops and variables.
                 request, written = script
                 unreported = [call for call in written if not scripts.has_event(call.name)]
                 tool = request.tool = self._script_use(tool, ran + unreported)
         parts = self._output_parts(item.output, (*at, "output"), tool)
         blocks: list[Block] = []
-        room, has_failed = self._output_limit, False
+        room = self._output_limit
+        has_failed = False
         for pointer, part in parts:
             if _is_image(part):
                 blocks.append(self._image(part.get("image_url"), tool))
                 continue
-            text, source, failed = text_of(part), tool, any(call.failed for call in ran)
+            text = text_of(part)
+            source = tool
+            failed = any(call.failed for call in ran)
             header = text[:_HEADER_CHARACTERS].partition("\nOutput:")[0]
             if not blocks:
                 mark = _FAILED_IN_JSON.search(text[-100:]) if text[:1] == "{" else _FAILED.search(header)

@@ -1,6 +1,7 @@
 """Codex: a linear log of history items, with usage in separate records."""
 
 from datetime import timedelta
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,8 +27,16 @@ from ctxtop.core.model.tools import ToolUse
 
 _UNSENT_TYPES = ("world_state", "inter_agent_communication_metadata")
 _SUMMARY_PREAMBLE_BYTES = 600
+_BILLED_TIERS = {"priority": "priority", "fast": "priority", "flex": "flex"}
 # A fork copies its parent's records in one burst.
 _COPYING_PAUSE = timedelta(seconds=1)
+
+
+class _OpenResponse(NamedTuple):
+    """A response that is being written."""
+
+    saw: Step
+    blocks: list[Block]
 
 
 class CodexReader(items.CodexItemReader):
@@ -54,8 +63,7 @@ class CodexReader(items.CodexItemReader):
         self._copied_at: str | None = None
         """While passing records copied from a parent: the time of the last one."""
         self._turn_starts: list[Step] = []
-        self._response: tuple[Step, list[Block]] | None = None
-        """What the response being written saw, and its blocks so far."""
+        self._response: _OpenResponse | None = None
         self._unanswered: Call | None = None
         """Old versions log a call's usage first and its items afterwards."""
         self._usage_comes_first = False
@@ -73,7 +81,8 @@ class CodexReader(items.CodexItemReader):
         return len(self._ancestors) > 1 or self._copied_at is not None
 
     def _take(self, record: CodexRecord) -> None:
-        kind, payload = record.type, record.payload or CodexPayload()
+        kind = record.type
+        payload = record.payload or CodexPayload()
         if self._copied_at is not None:
             self._notice_end_of_copy(record, payload)
         if kind == "response_item":
@@ -85,7 +94,8 @@ class CodexReader(items.CodexItemReader):
         elif kind == "token_usage_record":
             self._has_usage_records = True
             if payload.response_id is None or payload.response_id != self._last_response_id:
-                self.model, self._last_response_id = payload.model or self.model, payload.response_id
+                self.model = payload.model or self.model
+                self._last_response_id = payload.response_id
                 self._take_usage(record)
         elif kind == "turn_context":
             self._take_turn_context(payload)
@@ -145,7 +155,7 @@ class CodexReader(items.CodexItemReader):
     def _notice_end_of_copy(self, record: CodexRecord, payload: CodexPayload) -> None:
         # Ids of version 7 sort by time, so the fork's own turns have ids above the fork's.
         turn = payload.turn_id or ""
-        own_turn = turn[14:15] == self.id[14:15] == "7" and turn > self.id
+        own_turn = _is_uuid7(turn) and _is_uuid7(self.id) and turn > self.id
         now, before = parse_time(record.timestamp or ""), parse_time(self._copied_at or "")
         paused = now and before and now - before > _COPYING_PAUSE
         self._copied_at = None if own_turn or paused else record.timestamp or ""
@@ -164,7 +174,8 @@ class CodexReader(items.CodexItemReader):
                 self._end_answered_response()
         elif event.type == "task_started":
             self._turn_starts_at(record.timestamp or "")
-            self._turn_is_open, self._is_in_turn = True, False
+            self._turn_is_open = True
+            self._is_in_turn = False
         elif event.type in ("task_complete", "turn_aborted"):
             if event.type == "task_complete" and self._response and event.error is None:
                 self._add_call(Usage(0, reported=False), self.last_record)
@@ -174,18 +185,21 @@ class CodexReader(items.CodexItemReader):
         elif event.item and event.type == "item_completed":
             self._note_completed(event.item)
         elif event.thread_settings:
-            tier = event.thread_settings.service_tier
-            self._tier = "priority" if tier in ("priority", "fast") else "flex" if tier == "flex" else ""
+            self._tier = _BILLED_TIERS.get(event.thread_settings.service_tier or "", "")
             self._change_setup(fast=self._tier == "priority")
         elif event.thread_name:
             self.name = event.thread_name
-        elif event.type == "thread_rolled_back" and event.num_turns > 0 and not self._turn_starts:
-            self.gaps += 1
         elif event.type == "thread_rolled_back" and event.num_turns > 0:
-            kept = max(0, len(self._turn_starts) - event.num_turns)
-            self.tip = self._turn_starts[kept].next()
-            del self._turn_starts[kept:]
-            self._response = None
+            self._roll_back(event.num_turns)
+
+    def _roll_back(self, turns: int) -> None:
+        if not self._turn_starts:
+            self.gaps += 1
+            return
+        kept = max(0, len(self._turn_starts) - turns)
+        self.tip = self._turn_starts[kept].next()
+        del self._turn_starts[kept:]
+        self._response = None
 
     def _take_usage(self, record: CodexRecord) -> None:
         if billed := schema.usage_of(record):
@@ -213,14 +227,16 @@ class CodexReader(items.CodexItemReader):
         if self._summarising:
             self._mark_summarising(call)
         self._unanswered = None if self._response else call
-        self._response, self._summarising = None, False
+        self._response = None
+        self._summarising = False
 
     def _take_item(self, item: CodexPayload, timestamp: str) -> None:
         is_model_made = items.is_model_made(item)
         if is_model_made:
             self._end_answered_response()
         blocks = self._history_blocks(item, ("payload",))
-        self.last_record, self._response_is_answered = timestamp, item.type.endswith("call_output")
+        self.last_record = timestamp
+        self._response_is_answered = item.type.endswith("call_output")
         if not is_model_made:
             self._unanswered = None
             if typed := [block for block in blocks if block.category is Category.USER]:
@@ -229,20 +245,21 @@ class CodexReader(items.CodexItemReader):
                 self._is_in_turn = self._turn_is_open
                 self._decide_compaction(automatic=True)
                 self._turn_starts.append(self.tip)
-                self.tip, self._response = self.tip.next(), None
+                self.tip = self.tip.next()
+                self._response = None
         elif self._unanswered:
             self._unanswered.reply += blocks
             self._usage_comes_first = True
         elif self._response:
-            self._response[1].extend(blocks)
+            self._response.blocks.extend(blocks)
         else:
-            self._response = self.tip, list(blocks)
+            self._response = _OpenResponse(self.tip, list(blocks))
             self.tip = self.tip.next()
         self._open_step().blocks += blocks
-        if item.type == "web_search_call" and self._response and not self._response[0].seen:
+        if item.type == "web_search_call" and self._response and not self._response.saw.seen:
             # The provider searches in mid-response, and bills what it found to this call's prompt.
             found = Block(Category.TOOL_RESULTS, "(kept by the provider)", tool=blocks[0].tool, opaque=True)
-            self._response[0].blocks.append(found)
+            self._response.saw.blocks.append(found)
 
     def _history_blocks(self, item: CodexPayload, at: Pointer) -> list[Block]:
         """An item's blocks, less those that belong to the prefix, which are put there instead."""
@@ -277,11 +294,14 @@ class CodexReader(items.CodexItemReader):
         compaction = self._compacted(inherited=self._inheriting, automatic=self._is_in_turn or None)
         self._undecided = compaction if self._turn_is_open and not self._is_in_turn else None
         compaction.summary = next(block for block in reversed(blocks) if block.category is Category.SUMMARY)
-        self.tip, self._response, self._unanswered = Step(None, blocks), None, None
+        self.tip = Step(None, blocks)
+        self._response = None
+        self._unanswered = None
 
     def _decide_compaction(self, *, automatic: bool) -> None:
         if self._undecided:
-            self._undecided.automatic, self._undecided = automatic, None
+            self._undecided.automatic = automatic
+            self._undecided = None
 
     def _wrote_summary(self, call: Call, compaction: CodexPayload, summary: str) -> bool:
         """Recent versions name the call. Older ones log its usage with no reply, or with the summary."""
@@ -310,3 +330,8 @@ class CodexReader(items.CodexItemReader):
                     block = self._summary(text_of(item.content), block.pointer)
                 blocks.append(old.pop((block.category, block.shape, block.name), block))
         return blocks
+
+
+def _is_uuid7(id: str) -> bool:
+    """A UUID's version is the first digit of its third group."""
+    return id[14:15] == "7"

@@ -92,7 +92,8 @@ def script_use(outer: ToolUse, inner: list[ToolUse]) -> ToolUse:
     inner = [replace(use, id=outer.id, via=outer.via or outer.name) for use in inner]
     if len(inner) <= 1:
         return inner[0] if inner else outer
-    kinds, servers = {use.kind for use in inner}, {use.server for use in inner}
+    kinds = {use.kind for use in inner}
+    servers = {use.server for use in inner}
     subjects = (use.subject if use.command else f"{use.short_name} {use.subject}" for use in inner)
     return ToolUse(
         name=outer.via or outer.name,

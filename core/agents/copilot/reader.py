@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxtop.core.agents.compacting import summarising_step
 from ctxtop.core.agents.copilot.schema import EVENT, CopilotEvent, CopilotFields, CopilotMedia, CopilotUsage
@@ -35,6 +35,13 @@ _ADDED = "addedByClient"
 """A field that `load` derives: what the client wrapped round a prompt."""
 
 
+class _StartedCompaction(NamedTuple):
+    covered: Step
+    """The last step that the summary covers."""
+    tokens_before: int = 0
+    automatic: bool | None = None
+
+
 class CopilotReader(JsonlReader[CopilotEvent]):
     agent = "copilot"
     title = "Copilot CLI"
@@ -63,8 +70,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         """The id of the last reply, until something else enters the window."""
         self._skill: list[Block] = []
         """A skill that was invoked, unless a later event gives the exact form in which it is sent."""
-        self._compacting: tuple[Step, int, bool | None] | None = None
-        """The last step that the summary covers, the size that set it off, and whether it is automatic."""
+        self._compacting: _StartedCompaction | None = None
         self._handlers: dict[str, Callable[[CopilotFields], None]] = {
             "session.start": self._take_start,
             "session.resume": self._take_resume,
@@ -91,7 +97,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         }
 
     def advance(self) -> bool:
-        advanced, thread = super().advance(), self.location.thread
+        advanced = super().advance()
+        thread = self.location.thread
         if not advanced and thread and thread not in self._subagents and not self.calls:
             raise CtxtopError(f"{self.location.path} has no sub-agent {thread}.")
         return advanced
@@ -173,7 +180,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         """The file has no tool definitions, only the client's count of them all."""
         if not tokens or tokens == self._definition_tokens:
             return
-        is_first, self._definition_tokens = not self._definition_tokens, tokens
+        is_first = not self._definition_tokens
+        self._definition_tokens = tokens
         name = "All tools, as Copilot counts them"
         self._definitions = Block(Category.TOOL_DEFINITIONS, name, usual_tokens=tokens)
         self._update_prefix()
@@ -196,7 +204,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
 
     def _add(self, blocks: list[Block]) -> None:
         self._open_step().blocks += blocks
-        self._open_reply, self.last_record = None, self._time
+        self._open_reply = None
+        self.last_record = self._time
 
     def _instruction(self, text: str, key: str) -> Block:
         return self._block(Category.INSTRUCTIONS, text, ("data", key), tag_name(text).capitalize())
@@ -233,15 +242,17 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._add(blocks + self._images(fields.attachments))
 
     def _images(self, media: list[CopilotMedia] | None, tool: ToolUse | None = None) -> list[Block]:
-        images = (each for each in media or () if (each.mime_type or "").startswith("image/"))
+        images = (item for item in media or () if (item.mime_type or "").startswith("image/"))
         return [self._image(image.data, tool) for image in images]
 
     def _take_user_tool(self, fields: CopilotFields) -> None:
-        call_id, self.last_input = fields.tool_call_id or "", self._time
+        call_id = fields.tool_call_id or ""
+        self.last_input = self._time
         self._tool_uses[call_id] = self._tool_use(fields.tool_name or "", fields.arguments, call_id)
 
     def _take_result(self, fields: CopilotFields) -> None:
-        tool, result = self._tool_uses.pop(fields.tool_call_id or "", UNKNOWN_TOOL), fields.result
+        tool = self._tool_uses.pop(fields.tool_call_id or "", UNKNOWN_TOOL)
+        result = fields.result
         at: Pointer
         if result and result.content is not None:
             value, at = result.content, ("data", "result", "content")
@@ -271,9 +282,10 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._side_charge(Charge(counts.model or self.model, self._time, counts.neutral(), purpose=purpose))
 
     def _take_reply(self, fields: CopilotFields) -> None:
-        usage, self._usage = self._usage, None
+        usage = self._usage
+        self._usage = None
         self.model = fields.model or (usage.model if usage else "") or self.model
-        blocks = self._said(fields)
+        blocks = self._reply_blocks(fields)
         is_same = fields.chunk_index or (fields.api_call_id and fields.api_call_id == self._open_reply)
         if is_same and not usage and self.calls:
             call = self.calls[-1]
@@ -287,14 +299,15 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._add(blocks)
         self._open_reply = fields.api_call_id
 
-    def _said(self, fields: CopilotFields) -> list[Block]:
+    def _reply_blocks(self, fields: CopilotFields) -> list[Block]:
         blocks = []
         if fields.reasoning_text or len(fields.reasoning_opaque) > len("null"):
             blocks.append(self._thinking(fields.reasoning_text, ("data", "reasoningText")))
         if fields.content:
             blocks.append(self._block(Category.ASSISTANT, fields.content, ("data", "content")))
         for index, request in enumerate(fields.tool_requests or ()):
-            at, server = ("data", "toolRequests", index, "arguments"), request.mcp_server_name or ""
+            at = ("data", "toolRequests", index, "arguments")
+            server = request.mcp_server_name or ""
             blocks.append(self._tool_call(request.name, request.arguments, request.tool_call_id, at, server))
         return blocks
 
@@ -305,11 +318,12 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._size_definitions(fields.tool_definitions_tokens)
         # Older versions do not say what set it off. The person's `/compact` waits for the turn to end.
         automatic = True if self.calls and self.activity.state != "waiting" else None
-        self._compacting, self.tip = (self.tip, fields.counted_tokens, automatic), self.tip.next()
+        self._compacting = _StartedCompaction(self.tip, fields.counted_tokens, automatic)
+        self.tip = self.tip.next()
 
     def _take_compaction_end(self, fields: CopilotFields) -> None:
         self._take_limit(fields)
-        covered, tokens_before, automatic = self._compacting or (self.tip, 0, None)
+        covered, tokens_before, automatic = self._compacting or _StartedCompaction(self.tip)
         self._compacting = self._open_reply = None
         is_waiting = self.activity.state == "waiting"
         if fields.compaction_tokens_used:
@@ -333,7 +347,9 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             self._bill_apart(counts, "summary")
 
     def _take_clearing(self, _fields: CopilotFields) -> None:
-        self.tip, self._compacting, self._open_reply = Step(None, []), None, None
+        self.tip = Step(None, [])
+        self._compacting = None
+        self._open_reply = None
 
 
 def _added(typed: str, sent: str) -> str:

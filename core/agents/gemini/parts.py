@@ -46,7 +46,8 @@ class PartReader(JsonlReader[Record]):
     def _tool_result(self, answer: dict[str, Any], at: Pointer, tool: ToolUse) -> list[Block]:
         blocks = []
         if response := answer.get("response"):
-            value, pointer = response, (*at, "response")
+            value = response
+            pointer = (*at, "response")
             if isinstance(response, dict) and len(response) == 1:
                 ((key, value),) = response.items()
                 pointer = (*pointer, key)

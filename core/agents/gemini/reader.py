@@ -27,7 +27,8 @@ _CANCELLED = "Request cancelled."
 _SLASH_COMMAND = re.compile(r"/[\w:-]+(?: [^\n]{0,80})?")
 _MCP_NAME = re.compile(r"mcp_([^_]+)_.+|(.+?)__.+")
 _MCP_DISPLAY_NAME = re.compile(r".+ \((.+) MCP Server\)")
-_CONTENT, _CALLS = ("content",), ("calls",)
+_CONTENT = ("content",)
+_CALLS = ("calls",)
 
 
 class _ChatMessage(Struct, eq=False):
@@ -110,7 +111,8 @@ class GeminiReader(PartReader[GeminiRecord]):
             self._skip(record.type)
 
     def _take_fields(self, fields: GeminiRecord, at: Pointer) -> None:
-        self.id, self.name = fields.session_id or self.id, fields.summary or self.name
+        self.id = fields.session_id or self.id
+        self.name = fields.summary or self.name
         if fields.messages is not None:
             self._note_unknown(message.id for message in fields.messages)
             for index, message in enumerate(fields.messages):
@@ -121,7 +123,8 @@ class GeminiReader(PartReader[GeminiRecord]):
 
     def _take_patch(self, patch: GeminiRecord) -> None:
         updates: list[tuple[GeminiRecord, Pointer]] = [(patch, ("$patch",))]
-        updates += [(each, ("$patch", "updates", index)) for index, each in enumerate(patch.updates or ())]
+        for index, update in enumerate(patch.updates or ()):
+            updates.append((update, ("$patch", "updates", index)))
         self._note_unknown([*(update.id for update, _ in updates), *(patch.remove_ids or ())])
         for update, at in updates:
             if message := self._messages.get(update.id or ""):
@@ -143,15 +146,18 @@ class GeminiReader(PartReader[GeminiRecord]):
             elif record.type not in _UNSENT_TYPES:
                 self._skip(record.type, "message")
             return
-        self.model, message_id = record.model or self.model, record.id or ""
+        self.model = record.model or self.model
+        message_id = record.id or ""
         message = self._messages.get(message_id)
         is_new = message is None
         if message is None:
             message = self._messages[message_id] = _ChatMessage(record.type == "gemini", self.tip, None)
             if message.from_model:
-                self._last_reply, self.tip = message, self.tip.next()
+                self._last_reply = message
+                self.tip = self.tip.next()
             else:
-                self._last_prompt, message.follows = message, self._last_reply
+                self._last_prompt = message
+                message.follows = self._last_reply
         if message.from_model:
             self._take_call(message, record)
             if record.thoughts and (call := self._calls_by_id.get(message_id)):
@@ -182,7 +188,8 @@ class GeminiReader(PartReader[GeminiRecord]):
         is_remainder = only_calls and self.calls and self.calls[-1].usage.reported
         if record.tokens or (record.model and not is_remainder):
             call = self._call(usage, record.timestamp, message.saw, message.reply)
-            self._calls_by_id[record.id or ""], self._summary_block = call, None
+            self._calls_by_id[record.id or ""] = call
+            self._summary_block = None
 
     def _typed(self, part: Part) -> list[Block]:
         text = part[0].get("text")
@@ -211,19 +218,23 @@ class GeminiReader(PartReader[GeminiRecord]):
         for listed_call in record.tool_calls or ():
             if found := _MCP_DISPLAY_NAME.fullmatch(listed_call.display_name or ""):
                 self._servers[listed_call.name] = found[1]
-        said, calls = [], []
+        text_blocks = []
+        calls = []
         for part, pointer in parts:
             if call := part.get("functionCall"):
-                call_id, pointer = call.get("id") or "", (*pointer, "functionCall")
+                call_id = call.get("id") or ""
+                pointer = (*pointer, "functionCall")
                 calls.append(self._function_call(call["name"], call.get("args"), call_id, pointer))
             else:
-                said += self._plain(Category.ASSISTANT, (part, pointer))
+                text_blocks += self._plain(Category.ASSISTANT, (part, pointer))
         listed = [(call, (*at, "toolCalls", index)) for index, call in enumerate(record.tool_calls or ())]
         calls = calls or [
-            self._function_call(call.name, call.args, call.id, p) for call, p in listed if call.name
+            self._function_call(call.name, call.args, call.id, pointer)
+            for call, pointer in listed
+            if call.name
         ]
         if record.content is not None:
-            self._fill(message, _CONTENT, said)
+            self._fill(message, _CONTENT, text_blocks)
         if calls:
             self._fill(message, _CALLS, calls)
             message.tools = {block.tool.id: block.tool for block in calls if block.tool}
@@ -233,16 +244,17 @@ class GeminiReader(PartReader[GeminiRecord]):
             results = list(parts_of(call.result, (*pointer, "result")))
             if loose := self._answer(message, results, call.id):
                 tool = message.tools.get(call.id)
-                blocks = [b for part in loose for b in self._plain(Category.TOOL_RESULTS, part, tool)]
+                blocks = [block for part in loose for block in self._plain(Category.TOOL_RESULTS, part, tool)]
                 self._fill(message, ("loose", call.id), blocks)
-        if record.tokens is None and said and said[0].name == _ACKNOWLEDGEMENT:
+        if record.tokens is None and text_blocks and text_blocks[0].name == _ACKNOWLEDGEMENT:
             self._mark_summary(message)
 
     def _answer(self, asker: _ChatMessage, parts: list[Part], call_id: str = "") -> list[Part]:
         """File each result under its call, since it is recorded in two places. Returns the other parts."""
         others: list[Part] = []
         results: dict[str, list[Block]] = {}
-        tool, blocks = None, []
+        tool = None
+        blocks = []
         unnamed = iter(asker.tools)
         for part, at in parts:
             if answer := part.get("functionResponse"):
@@ -276,7 +288,8 @@ class GeminiReader(PartReader[GeminiRecord]):
         if prompt and not self._summary_block and not acknowledgement.saw.seen:
             for block in prompt.slots.get(_CONTENT, [])[-1:]:
                 if block in acknowledgement.saw.blocks:
-                    block.category, self._summary_block = Category.SUMMARY, block
+                    block.category = Category.SUMMARY
+                    self._summary_block = block
                     if self.prompts and self.prompts[-1].block is block:
                         self.prompts.pop()
 
@@ -286,7 +299,8 @@ class GeminiReader(PartReader[GeminiRecord]):
             return
         blocks = [block for message in gone for block in message.blocks]
         if self._last_reply in gone:
-            self._last_reply = next((m for m in reversed(self._messages.values()) if m.from_model), None)
+            replies = (message for message in reversed(self._messages.values()) if message.from_model)
+            self._last_reply = next(replies, None)
         if not self._summary_block or self._summary_block in blocks:
             self.tip = self.tip.next(tuple(blocks))
             return
@@ -297,7 +311,9 @@ class GeminiReader(PartReader[GeminiRecord]):
         for slot in slots:
             slot[:] = [next(remaining) for _ in slot]
         compaction = self._compacted()
-        compaction.summary, self._summary_block, self.tip = self._summary_block, None, Step(None, window)
+        compaction.summary = self._summary_block
+        self._summary_block = None
+        self.tip = Step(None, window)
 
     def _reorder(self, ids: Iterable[str]) -> None:
         for message_id in ids:

@@ -26,7 +26,7 @@ class OpenCode(Agent):
             return False
         messages = document.first_records("messages")
         return not document.records("messages") or any(
-            "parts" in each or {"type", "time"} <= each.keys() for each in messages
+            "parts" in message or {"type", "time"} <= message.keys() for message in messages
         )
 
     def recognises_database(self, tables: set[str]) -> bool:

@@ -26,7 +26,8 @@ class DatabaseReader(OpenCodeReader):
         """With no thread named, the session that was last written to."""
         super().__init__(location)
         self._session = session = _chosen_session(location)
-        self.id, self._created = session.id, session.created
+        self.id = session.id
+        self._created = session.created
         self.name = session.title
         self.is_subagent = bool(session.parent_id)
         self.parent_id = session.parent_id
@@ -59,7 +60,8 @@ class DatabaseReader(OpenCodeReader):
         return plain_values(row)
 
     def advance(self) -> bool:
-        path, start = self.location.path, self._taken
+        path = self.location.path
+        start = self._taken
         if self._caught_up:
             if (stamp := database_stamp(path)) == self._write_stamp:
                 return False
@@ -105,10 +107,13 @@ class DatabaseReader(OpenCodeReader):
         if have_changed or session.tables is not self._session.tables:
             raise Replaced
         self._stamps[skip:] = stamps
-        self._session, self.name, self._prompts_checked = session, session.title, len(self.prompts)
+        self._session = session
+        self.name = session.title
+        self._prompts_checked = len(self.prompts)
 
     def _next_rows(self, db: OpenCodeDatabase) -> list[tables.MessageRow]:
-        rows, size = [], 0
+        rows = []
+        size = 0
         for index in range(self._taken, len(self._stamps)):
             rows.append(row := db.message(self._session.tables, self._stamps[index].message_id))
             size += len(row.data) + sum(map(len, row.parts))
@@ -137,12 +142,13 @@ class DatabaseReader(OpenCodeReader):
     def _has_later(self, db: OpenCodeDatabase, role: str) -> bool:
         """A reply that a crash left open is over once there is a later one. Prompts may queue behind it."""
         later = self._stamps[self._taken + 1 :]
-        messages = (decode_row(db.message(self._session.tables, each.message_id)).message for each in later)
+        messages = (decode_row(db.message(self._session.tables, stamp.message_id)).message for stamp in later)
         return any(role != "assistant" or (message and message.info.role == role) for message in messages)
 
 
 def _chosen_session(location: Location) -> SessionRow:
-    thread, sessions = location.thread, tables.sessions(location.path)
+    thread = location.thread
+    sessions = tables.sessions(location.path)
     if thread in sessions:
         return sessions[thread]
     if thread:

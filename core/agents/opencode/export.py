@@ -35,7 +35,9 @@ class ExportReader(OpenCodeReader, JsonlReader[dict[str, Any]]):
 
     def _take_session(self, fields: dict[str, Any]) -> None:
         info = msgspec.convert(fields, OpenCodeInfo, strict=False)
-        self.id, self.name, self._created = info.id or self.id, info.title or "", info.time.created
+        self.id = info.id or self.id
+        self.name = info.title or ""
+        self._created = info.time.created
         self._revert = info.revert
         is_version2 = "location" in fields
         self._works_in(str(fields["location"]["directory"]) if is_version2 else info.directory)

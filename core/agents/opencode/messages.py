@@ -81,7 +81,8 @@ class OpenCodeReader(Reader):
         old, whole = self._reverted or (None, self.tip)
         if revert == old or (revert and revert.message_id not in self._windows_before):
             return False
-        self.tip, self._reverted = whole, (revert, whole) if revert else None
+        self.tip = whole
+        self._reverted = (revert, whole) if revert else None
         if revert:
             # An undo in the middle of a message keeps its start, and is taken to keep it all.
             windows = [*self._windows_before.values(), whole]
@@ -90,9 +91,11 @@ class OpenCodeReader(Reader):
         return True
 
     def _take_message(self, message: OpenCodeMessage) -> None:
-        info, parts = message.info, message.parts or []
+        info = message.info
+        parts = message.parts or []
         self._revert_to(None)
-        self._windows_before[info.id], self.tip = self.tip, self.tip.next()
+        self._windows_before[info.id] = self.tip
+        self.tip = self.tip.next()
         if isinstance(info.path, OpenCodePlace) and info.path.cwd:
             self._works_in(info.path.cwd)
         if info.role == "user":
@@ -114,7 +117,8 @@ class OpenCodeReader(Reader):
 
     def _take_settings(self, info: OpenCodeInfo) -> None:
         if info.model_id:
-            self.model, self._providers[info.model_id] = info.model_id, info.provider_id
+            self.model = info.model_id
+            self._providers[info.model_id] = info.provider_id
         if info.summary is not True:
             self._change_setup(provider=info.provider_id, effort=info.variant or "", mode=info.agent or "")
 
@@ -171,10 +175,12 @@ class OpenCodeReader(Reader):
                 if resent:
                     self._open_step().blocks += reply + results
                     held += reply + results
-                reply, results = [], []
+                reply = []
+                results = []
             elif part.type == "tool" and part.state:
                 tool = self._tool_use(part.tool, part.state.input, part.call_id)
-                arguments, pointer = part.state.input, (*at, "state", "input")
+                arguments = part.state.input
+                pointer = (*at, "state", "input")
                 if arguments is not None:
                     reply.append(self._block(Category.TOOL_CALLS, arguments, pointer, "", tool))
                 results += self._result(part.state, (*at, "state"), tool, held)
@@ -186,7 +192,8 @@ class OpenCodeReader(Reader):
                 self._skip(part.type, "part")
 
     def _result(self, state: OpenCodeToolState, at: Pointer, tool: ToolUse, held: list[Block]) -> list[Block]:
-        metadata, category = state.metadata, Category.TOOL_RESULTS
+        metadata = state.metadata
+        category = Category.TOOL_RESULTS
         if state.output is not None:
             block = self._block(category, state.output, (*at, "output"), "", tool)
         elif metadata and metadata.interrupted is True and isinstance(metadata.output, str):
@@ -196,7 +203,7 @@ class OpenCodeReader(Reader):
         else:
             block = Block(category, "(interrupted)", tool=tool)
         block.failed = state.status != "completed" or bool(tool.command and metadata and metadata.exit)
-        blocks = [block, *(self._file(each, category, tool) for each in state.attachments or ())]
+        blocks = [block, *(self._file(file, category, tool) for file in state.attachments or ())]
         if state.time.compacted:
             heapq.heappush(self._prunings, (state.time.compacted, next(self._order), blocks, held))
         return blocks
@@ -228,7 +235,8 @@ class OpenCodeReader(Reader):
         if (counts := end.tokens if end else info.tokens) and (usage := counts.neutral()).reported:
             saw, prefix = self._summarised(request, is_digest=usage.prompt < before // 2)
             call = self._bill(info, usage, info.cost, saw, [])
-            call.purpose, call.prefix = "summary", prefix
+            call.purpose = "summary"
+            call.prefix = prefix
         if not request.auto:
             self._turn_ends_at(iso_time(info.time.completed or info.time.created))
         summary = [
@@ -248,7 +256,8 @@ class OpenCodeReader(Reader):
         inherited = self._is_inherited(info)
         compaction = self._compacted(inherited=inherited, automatic=request.auto, tokens_before=before)
         compaction.summary = summary[0]
-        self.tip, self._request = Step(None, [block for _, blocks in self._history for block in blocks]), None
+        self.tip = Step(None, [block for _, blocks in self._history for block in blocks])
+        self._request = None
 
     def _summarised(self, request: OpenCodePart, is_digest: bool) -> tuple[Step, Prefix]:
         """What a summarising call saw.

@@ -27,7 +27,8 @@ def decode_row(row: MessageRow) -> DecodedRow:
             return DecodedRow(message, is_unfinished=version2.is_unfinished(plain))
         except MALFORMED:
             return DecodedRow(None)
-    info, parts = _decoded(row.data, OpenCodeInfo), [_decoded(data, OpenCodePart) for data in row.parts]
+    info = _decoded(row.data, OpenCodeInfo)
+    parts = [_decoded(data, OpenCodePart) for data in row.parts]
     if info is None:
         return DecodedRow(None)
     info.id = row.id

@@ -30,7 +30,8 @@ class OpenCodeCounts(Struct, gc=False):
     """Known to be so, as in version 2."""
 
     def neutral(self) -> Usage:
-        output, cache = self.output or 0, self.cache
+        output = self.output or 0
+        cache = self.cache
         without_reasoning = (self.input or 0) + (cache.read or 0) + (cache.write or 0) + output
         # Releases of version 1 differ on whether `output` includes reasoning. The total tells.
         if self.reasoning_apart or (self.total or 0) > without_reasoning:

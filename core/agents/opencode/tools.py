@@ -19,7 +19,7 @@ _SCRIPTED_CALL = re.compile(r"""\btools\.(\w+)(?:\.(\w+)|\[["']([\w-]+)["']\])\s
 
 def server_of_tool(name: str, servers: set[str]) -> str:
     """A tool is `SERVER_TOOL`. A server's name may have underscores too, which only the settings show."""
-    named = (each for each in servers if name.startswith(f"{re.sub('[^A-Za-z0-9_-]', '_', each)}_"))
+    named = (server for server in servers if name.startswith(f"{re.sub('[^A-Za-z0-9_-]', '_', server)}_"))
     if server := max(named, key=len, default=""):
         return server
     start, underscore, _ = name.partition("_")

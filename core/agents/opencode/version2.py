@@ -15,7 +15,7 @@ def as_version1(message: Json) -> Json:
     match kind:
         case "user":
             parts.append({"type": "text", "text": message.get("text") or ""})
-            parts += [_file(each) for each in message.get("files") or ()]
+            parts += [_file(file) for file in message.get("files") or ()]
             parts += [_injected(skill["text"]) for skill in message.get("skills") or () if skill.get("text")]
         case "synthetic" | "system" | "skill":
             parts.append(_injected(message["text"]))
@@ -26,7 +26,7 @@ def as_version1(message: Json) -> Json:
             info["path"] = {"cwd": message["location"]["directory"]}
         case "assistant":
             info |= _reply_info(message)
-            parts = [_tool(each) if each["type"] == "tool" else each for each in message.get("content") or ()]
+            parts = [_tool(part) if part["type"] == "tool" else part for part in message.get("content") or ()]
         case "compaction":
             info |= _reply_info(message) | {"summary": True}
             recent = message.get("recent") or at(message, "metadata", "recent")
@@ -49,7 +49,8 @@ def _injected(text: str) -> Json:
 
 
 def _file(file: Json) -> Json:
-    mime, data = file.get("mime") or "", file.get("data") or file.get("uri") or ""
+    mime = file.get("mime") or ""
+    data = file.get("data") or file.get("uri") or ""
     # Version 1 puts a text file's content in a part of its own. Here it is only in the attachment.
     return {
         "type": "file",
@@ -60,7 +61,9 @@ def _file(file: Json) -> Json:
 
 
 def _reply_info(message: Json) -> Json:
-    model, tokens, error = message.get("model") or {}, message.get("tokens"), message.get("error")
+    model = message.get("model") or {}
+    tokens = message.get("tokens")
+    error = message.get("error")
     return {
         "role": "assistant",
         "modelID": model.get("id") or "",
@@ -76,13 +79,13 @@ def _reply_info(message: Json) -> Json:
 def _tool(tool: Json) -> Json:
     old = tool["state"]
     content = old.get("content") or []
-    texts = [each["text"] for each in content if each["type"] == "text"]
+    texts = [part["text"] for part in content if part["type"] == "text"]
     state = {
         "status": old["status"],
         "input": old.get("input"),
         "output": "\n".join(texts) if content else old.get("output"),
         "error": at(old, "error", "message"),
         "metadata": {"exit": at(old, "metadata", "exit")},
-        "attachments": [_file(each) for each in content if each["type"] == "file"],
+        "attachments": [_file(part) for part in content if part["type"] == "file"],
     }
     return {"type": "tool", "tool": tool["name"], "callID": tool["id"], "state": state}

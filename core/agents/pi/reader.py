@@ -56,7 +56,8 @@ class PiReader(JsonlReader[PiEntry]):
     def _take(self, entry: PiEntry) -> None:
         self.model = entry.model_id or self.model
         if entry.type == "session":
-            self.id, self.cwd = entry.id or self.id, entry.cwd
+            self.id = entry.id or self.id
+            self.cwd = entry.cwd
             # Version 1 had no tree, so its `branchedFrom` is how the same thread rewound, not a fork.
             self._forked_at = entry.timestamp if entry.parent_session else ""
             self._in_order.append(self._leaf)
@@ -71,7 +72,8 @@ class PiReader(JsonlReader[PiEntry]):
             self._compact(entry, node)
         else:
             node.step.blocks = node.blocks = self._entry_blocks(entry, node)
-        node.prefix, self.tip = self.prefix, node.step
+        node.prefix = self.prefix
+        self.tip = node.step
 
     def _note_entry(self, entry: PiEntry) -> None:
         """Take in what an entry says of the session, apart from the window."""
@@ -170,7 +172,7 @@ class PiReader(JsonlReader[PiEntry]):
             case "system":
                 self._patch_prefix(message, ("message",))
             case role if role != "bashExecution":
-                self.skipped[f"{role} message"] += 1
+                self._skip(role, "message")
         return []
 
     def _content(
@@ -239,17 +241,7 @@ class PiReader(JsonlReader[PiEntry]):
     def _compact(self, entry: PiEntry, node: _Node) -> None:
         index = entry.first_kept_entry_index
         first = self._nodes.get(entry.first_kept_entry_id or "?") if index is None else self._in_order[index]
-        kept: list[_Node] = []
-        for earlier in _path(node):
-            kept.append(earlier)
-            if earlier is first:
-                break
-        else:
-            kept.clear()
-        dropped, inside = {block for each in kept for block in each.step.drops}, {None, *kept}
-        blocks = [
-            b for each in reversed(kept) if each.edits in inside for b in each.blocks if b not in dropped
-        ]
+        blocks = _blocks_kept(node, first)
         if entry.system_message:
             self.prefix = Prefix()
             self._patch_prefix(entry.system_message, ("systemMessage",))
@@ -258,6 +250,24 @@ class PiReader(JsonlReader[PiEntry]):
         )
         compaction.summary = self._summary(entry.summary, ("summary",))
         node.step = Step(None, [compaction.summary, *blocks])
+
+
+def _blocks_kept(compaction: _Node, first_kept: _Node | None) -> list[Block]:
+    """What the entries from `first_kept` up to a compaction hold. Nothing if that one is off its path."""
+    kept = []
+    for node in _path(compaction):
+        kept.append(node)
+        if node is first_kept:
+            break
+    else:
+        return []
+    inside = set(kept)
+    dropped = {block for node in kept for block in node.step.drops}
+    blocks = []
+    for node in reversed(kept):
+        if node.edits is None or node.edits in inside:  # An edit goes with the entry that it changed.
+            blocks += [block for block in node.blocks if block not in dropped]
+    return blocks
 
 
 def _path(node: _Node | None) -> Iterator[_Node]:

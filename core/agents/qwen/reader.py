@@ -153,7 +153,8 @@ class QwenReader(PartReader[QwenRecord]):
             counts = usage or Usage(0, reported=False)
             self._call(counts, record.timestamp, self.tip, list(blocks), inherited=bool(record.forked_from))
         self._add(blocks)
-        self._reply_id, self._replied_at = record.uuid, self.tip
+        self._reply_id = record.uuid
+        self._replied_at = self.tip
 
     def _continues_reply(self, record: QwenRecord, blocks: list[Block]) -> bool:
         """A reply may be written in pieces under one id, and a sub-agent's tool calls each have a record."""
@@ -174,7 +175,8 @@ class QwenReader(PartReader[QwenRecord]):
         window = with_originals(self.tip.window(), copies)
         reason = payload.info.trigger_reason
         automatic = reason != "manual" if reason else None
-        inherited, before = bool(record.forked_from), payload.info.original_token_count or 0
+        inherited = bool(record.forked_from)
+        before = payload.info.original_token_count or 0
         compaction = self._compacted(inherited=inherited, automatic=automatic, tokens_before=before)
         # Text that nobody typed is the agent's own: first the summary, then the files that it attaches again.
         for block, copy in zip(window, copies, strict=True):
@@ -182,7 +184,8 @@ class QwenReader(PartReader[QwenRecord]):
                 if compaction.summary or block.name.startswith(_RESTORED_FILE):
                     block.category = Category.INSTRUCTIONS
                 else:
-                    block.category, compaction.summary = Category.SUMMARY, block
+                    block.category = Category.SUMMARY
+                    compaction.summary = block
         # The agent compresses just before it sends new input, which is recorded already and stays.
         if automatic is not False and self._replied_at:
             answered = set(self._replied_at.window()).union(window)
@@ -195,7 +198,8 @@ class QwenReader(PartReader[QwenRecord]):
         for part, pointer in parts_of(message and message.parts, (*at, "parts")):
             text = part.get("text")
             if call := part.get("functionCall"):
-                call_id, pointer = call.get("id") or "", (*pointer, "functionCall")
+                call_id = call.get("id") or ""
+                pointer = (*pointer, "functionCall")
                 blocks.append(self._function_call(call["name"], call.get("args"), call_id, pointer))
                 self._tool_uses[call_id or call["name"]] = blocks[-1].tool or UNKNOWN_TOOL
             elif answer := part.get("functionResponse"):

@@ -77,7 +77,8 @@ class JsonDocument:
                 items = msgspec.json.decode(self.fields[name], type=list[Raw])
             except (KeyError, ValueError):
                 items = []
-            records, position = [], 0
+            records = []
+            position = 0
             for item in items:
                 position = self._data.find(item, position)
                 records.append((position, item))
@@ -100,10 +101,12 @@ class JsonDocument:
     def _salvage(self, text: str, start: int) -> None:
         if text.startswith("["):
             wrapping = f'{{"{BARE_LIST}":'
-            text, start = wrapping + text, start - len(wrapping)
+            text = wrapping + text
+            start -= len(wrapping)
         position = 0
         while field := _FIELD.match(text, position):
-            name, value_at = field[1], field.end()
+            name = field[1]
+            value_at = field.end()
             if position := _end_of_value(text, value_at):
                 value = text[value_at:position]
                 if not value.startswith("[") or not _RECORD_OPENING.search(value, 0, _CHATTER_BYTES):
@@ -112,7 +115,9 @@ class JsonDocument:
             elif not text.startswith("[", value_at):
                 break
             spans, position = _record_spans(text, value_at + 1)
-            records, offset, counted = [], start, 0
+            records = []
+            offset = start
+            counted = 0
             for first, last in spans:
                 offset += len(text[counted:first].encode())
                 records.append((offset, Raw(text[first:last].encode()) if last else _LOST))
@@ -253,7 +258,8 @@ class DocumentFollower(LineFollower):
         self._by_offset.update(self._records + arrivals)
         self._waiting = arrivals[::-1]
         self.size = self.offset + sum(len(raw) for _, raw in arrivals)
-        self._header, self._read_at = header, stamp
+        self._header = header
+        self._read_at = stamp
 
     def _unchanged(self, records: Records) -> int:
         """How many records are as they were. Raises `Replaced` if the reader cannot carry on from there."""

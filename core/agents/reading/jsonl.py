@@ -131,10 +131,12 @@ class JsonlReader(Reader, Generic[Record]):
         self._restore(bookmark)
         for prompt in self.prompts:
             prompt.first_call += calls - self._own_calls
-        self._own_calls, lines.stop = calls, None
+        self._own_calls = calls
+        lines.stop = None
 
     def _restore(self, bookmark: Bookmark) -> None:
-        self.setup, self.skipped = bookmark.setup, Counter(bookmark.skipped)
+        self.setup = bookmark.setup
+        self.skipped = Counter(bookmark.skipped)
         for name, value in bookmark.state.items():
             setattr(self, name, value.copy() if isinstance(value, dict) else value)
 

@@ -139,7 +139,9 @@ def salvage(line: bytes) -> tuple[list[bytes], bool]:
             value, end = decode(text, position)
             clean = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         except (ValueError, RecursionError):
-            value, end, clean = None, position + 1, ""
+            value = None
+            end = position + 1
+            clean = ""
         while end < len(text) and text[end] in _BETWEEN_RECORDS:
             end += 1
         # Past damage, an object that is followed by more of its container is not a record.

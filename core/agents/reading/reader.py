@@ -276,7 +276,8 @@ class Reader(ABC):
         if not value:
             return Block(Category.THINKING, "Hidden thinking", opaque=True)
         block = self._block(Category.THINKING, value, pointer)
-        block.opaque, block.most_tokens = True, _MOST_THINKING_PER_BYTE * block.size
+        block.opaque = True
+        block.most_tokens = _MOST_THINKING_PER_BYTE * block.size
         return block
 
     def _summary(self, value: Any, pointer: Pointer) -> Block:
@@ -327,12 +328,18 @@ class Reader(ABC):
             step.seen = True
             step = step.parent
         call = Call(self.model, timestamp, usage, self.prefix, saw, reply)
-        call.after_gap, call.inherited, call.setup = self.gaps > 0, inherited, self.setup
-        call.window_tokens, call.model_window_tokens = self.window_tokens, self.model_window_tokens
-        call.after_prompt, call.resumed, call.retried = self._after_prompt, self._resumed, self._retried
+        call.after_gap = self.gaps > 0
+        call.inherited = inherited
+        call.setup = self.setup
+        call.window_tokens = self.window_tokens
+        call.model_window_tokens = self.model_window_tokens
+        call.after_prompt = self._after_prompt
+        call.resumed = self._resumed
+        call.retried = self._retried
         call.offset = self._address.offset if self._address else 0
         self._after_prompt = self._resumed = self._retried = False
-        self._stated_activity, self.last_record = None, timestamp
+        self._stated_activity = None
+        self.last_record = timestamp
         self.calls.append(call)
         self._own_calls += not inherited
         return call
@@ -373,7 +380,8 @@ class Reader(ABC):
         self._stated_activity = True, timestamp
 
     def _works_in(self, folder: str) -> None:
-        self.cwd, self._folder = self.cwd or folder, folder
+        self.cwd = self.cwd or folder
+        self._folder = folder
         self.folders_used.pop(folder, None)
         self.folders_used[folder] = None
 

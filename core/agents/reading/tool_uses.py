@@ -35,14 +35,13 @@ _COMMON_KINDS = {
     }.items()
     for name in names.split()
 }
-_SHELL, _READ, _EDIT = ToolKind.SHELL, ToolKind.READ, ToolKind.EDIT
 _PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 _SUBJECT_CHARACTERS = 200
 
 
 def server_of(name: str) -> str:
     """A tool's own name may start with or hold `__`. Each of Codex's apps counts as a server."""
-    found = re.match(r"mcp__((?:codex_apps__)?.+?)__", name) if name.startswith("mcp__") else None
+    found = re.match(r"mcp__((?:codex_apps__)?.+?)__", name)
     return found[1] if found else ""
 
 
@@ -61,24 +60,26 @@ def describe_tool_use(
     kind: ToolKind | None = None,
 ) -> ToolUse:
     """`server` and `kind` are for an agent whose name for the tool does not tell them."""
-    if not server and name.startswith("mcp__"):
-        server = server_of(name)
+    server = server or server_of(name)
     kind = kind or (ToolKind.MCP if server else _COMMON_KINDS.get(name.lower())) or ToolKind.OTHER
     if not isinstance(arguments, dict):
-        arguments = _as_object(arguments, "command" if kind is _SHELL else "input")
+        arguments = _as_object(arguments, "command" if kind is ToolKind.SHELL else "input")
 
-    if kind is _SHELL and (command := _first(arguments, _COMMAND_KEYS)):
+    if kind is ToolKind.SHELL and (command := _first(arguments, _COMMAND_KEYS)):
         command = command if isinstance(command, str) else _command_line(command)
-        where = len(arguments) > 1 and _first(arguments, _FOLDER_KEYS)
+        where = _first(arguments, _FOLDER_KEYS)
         folder = join_path(cwd, where) if where != cwd and isinstance(where, str) else cwd
         if not command.startswith("apply_patch"):
             return ToolUse(name, server, _brief(command, cwd), call_id, kind, command, folder)
-        kind, arguments, cwd = _EDIT, {"input": command}, folder
-    if (kind is _READ or kind is _EDIT) and (paths := _paths(arguments)):
+        kind = ToolKind.EDIT
+        arguments = {"input": command}
+        cwd = folder
+    if kind in (ToolKind.READ, ToolKind.EDIT) and (paths := _paths(arguments)):
+        subject = _brief(" ".join(paths), cwd)
         lines = ""
-        if kind is _READ and len(arguments) > 1:
+        if kind is ToolKind.READ:
             lines = " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
-        return ToolUse(name, server, _brief(" ".join(paths), cwd), call_id, kind, "", cwd, paths, lines)
+        return ToolUse(name, server, subject, call_id, kind, "", cwd, paths, lines)
     todos = _todos(arguments) if kind is ToolKind.TODO else None
     return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind, todos=todos)
 
@@ -128,7 +129,7 @@ def _paths(arguments: dict[str, Any]) -> tuple[str, ...]:
     if isinstance(named, str):
         return (named,)
     if isinstance(named, list):
-        paths = (_first(each, _FILE_KEYS) if isinstance(each, dict) else each for each in named)
+        paths = (_first(item, _FILE_KEYS) if isinstance(item, dict) else item for item in named)
         return tuple(path for path in paths if isinstance(path, str))
     patches = (value for value in arguments.values() if isinstance(value, str))
     return tuple(dict.fromkeys(path for patch in patches for path in re.findall(_PATCHED_FILE, patch)))

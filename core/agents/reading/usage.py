@@ -25,7 +25,9 @@ def provider_usage(
     Input is negative where a gateway subtracted the cache from a count that never held it, so that is
     undone. With no input at all, the ledger sizes the call by its own count.
     """
-    fresh, read, written = fresh or 0, read or 0, written or 0
+    fresh = fresh or 0
+    read = read or 0
+    written = written or 0
     cached = read + written
     prompt = max(0, fresh + cached) + cached if fresh < 0 else fresh + cached
     return Usage(prompt, output if output and output > 0 else 0, read, written, hourly or 0, 0, prompt > 0)
@@ -36,7 +38,9 @@ def inclusive_usage(prompt: Tokens, output: Tokens, read: Tokens = 0, written: T
 
     A count too small to hold what was read from the cache or written to it did not include that.
     """
-    prompt, read, written = max(prompt or 0, 0), read or 0, written or 0
+    prompt = max(prompt or 0, 0)
+    read = read or 0
+    written = written or 0
     if prompt < read:
         prompt += read + written
     elif prompt < read + written:

@@ -78,7 +78,8 @@ class Exchange(Struct, gc=False):
         start = bytes(memoryview(data)[:1])
         if start == b'"':
             text = decode_leniently(data).lstrip()
-            data, start = Raw(text.encode()), text[:1].encode()
+            data = Raw(text.encode())
+            start = text[:1].encode()
         if start != b"{":
             return None
         try:
@@ -122,7 +123,8 @@ def holds_exchanges(document: JsonDocument) -> bool:
 def is_exchange(record: dict[str, Any]) -> bool:
     record = record["record"] if isinstance(record.get("record"), dict) else record
     request = record["request"] if isinstance(record.get("request"), dict) else record
-    body, place = request.get("body"), record.get("path") or request.get("path") or request.get("url")
+    body = request.get("body")
+    place = record.get("path") or request.get("path") or request.get("url")
     if isinstance(body, dict) and ("messages" in body or "input" in body):
         return "model" in body or "anthropic_version" in body
     return "body" in request and bool(re.search(r"/(v1/messages|responses|chat/completions)\b", str(place)))

@@ -5,7 +5,8 @@ from msgspec import Struct
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tools import ToolUse
 
-_CLEAR_TOOLS, _CLEAR_THINKING = "clear_tool_uses", "clear_thinking"
+_CLEAR_TOOLS = "clear_tool_uses"
+_CLEAR_THINKING = "clear_thinking"
 
 
 class ContextEdit(Struct, gc=False):
@@ -37,7 +38,7 @@ class ProviderEdits:
             if edit.type.startswith(_CLEAR_THINKING):
                 blocks = _without_thinking(blocks, edit.cleared_thinking_turns)
             elif edit.type.startswith(_CLEAR_TOOLS):
-                rule = next((each for each in rules if each.type == edit.type), edit)
+                rule = next((rule for rule in rules if rule.type == edit.type), edit)
                 blocks = self._without_tool_uses(blocks, rule, edit.cleared_tool_uses)
         return blocks
 
@@ -64,10 +65,12 @@ def _clears_input(rule: ContextEdit, tool: ToolUse) -> bool:
 
 def _without_thinking(blocks: list[Block], turns: int) -> list[Block]:
     """A turn is all that the model does between two of the person's messages."""
-    kept, has_thought = [], False
+    kept = []
+    has_thought = False
     for block in blocks:
         if block.category is Category.USER and has_thought:
-            turns, has_thought = turns - 1, False
+            turns = turns - 1
+            has_thought = False
         if block.category is Category.THINKING and turns > 0:
             has_thought = True
         else:

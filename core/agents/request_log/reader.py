@@ -65,7 +65,11 @@ class RequestLogReader(RequestItemReader):
     def origin(self, model: str) -> Origin:
         """The client is known by how its system prompt starts."""
         starts = [block.name.lstrip() for block in self.prefix.blocks if not block.tool]
-        known = (each.name for each in agents() if any(s.startswith(each.prompt_openings) for s in starts))
+        known = (
+            agent.name
+            for agent in agents()
+            if any(start.startswith(agent.prompt_openings) for start in starts)
+        )
         return msgspec.structs.replace(super().origin(model), client=next(known, ""))
 
     def subagents(self) -> list[SubAgent]:
@@ -94,7 +98,8 @@ class RequestLogReader(RequestItemReader):
 
     def advance(self) -> bool:
         advanced = super().advance()
-        threads, name = self._threads.all, self.location.thread
+        threads = self._threads.all
+        name = self.location.thread
         if name:
             shown = next((thread for thread in threads if thread.name == name), None)
             if shown is None and not advanced:
@@ -103,10 +108,15 @@ class RequestLogReader(RequestItemReader):
             shown = max(threads, key=lambda thread: thread.rank, default=None) if advanced else self._shown
         if shown:
             self.amendments += shown is not self._shown
-            self._shown, self.calls, self.compactions = shown, shown.calls, shown.compactions
-            self.tip, self.gaps, self.prompts = shown.tip, shown.gaps, shown.prompts
+            self._shown = shown
+            self.calls = shown.calls
+            self.compactions = shown.compactions
+            self.tip = shown.tip
+            self.gaps = shown.gaps
+            self.prompts = shown.prompts
             if shown.calls:
-                self.model, self.last_record = shown.calls[-1].model, shown.calls[-1].timestamp
+                self.model = shown.calls[-1].model
+                self.last_record = shown.calls[-1].timestamp
                 self.prefix = (shown.last_work or shown.calls[-1]).prefix
         return advanced
 
@@ -147,7 +157,8 @@ class RequestLogReader(RequestItemReader):
             has_system = has_system or (opens and any(b.category is Category.SYSTEM for b in found))
             (opening if opens else blocks).extend(found)
         if warm_up := self._warm_ups.get(body.previous_response_id or "?"):
-            opening, blocks = warm_up.opening + opening, warm_up.blocks + blocks
+            opening = warm_up.opening + opening
+            blocks = warm_up.blocks + blocks
         summarising |= bool(items) and len(items[-1]) < 200 and b'"compaction_trigger"' in bytes(items[-1])
         asking = [block for block in (*prefix, *opening) if not block.tool]
         for block in reversed(blocks):
@@ -218,12 +229,15 @@ class RequestLogReader(RequestItemReader):
         self._size_thinking(said, usage, reply.thinking_tokens)
         written = self._sized(thread, said)
         call = Call(self.model, time, usage, prefix, thread.tip, list(written), thread.gaps > 0)
-        call.purpose, call.own_count = "summary" if request.summarising else "work", own_count
-        call.setup, call.billed = self.setup, reply.charges(self.model, time)
+        call.purpose = "summary" if request.summarising else "work"
+        call.own_count = own_count
+        call.setup = self.setup
+        call.billed = reply.charges(self.model, time)
         self._note_provider_compaction(thread, call)
         call.after_prompt = bool(thread.prompts) and thread.prompts[-1].first_call > len(thread.calls)
         thread.calls.append(call)
-        thread.tip.seen, thread.summarised = True, request.summarising
+        thread.tip.seen = True
+        thread.summarised = request.summarising
         thread.spent += usage.prompt
         thread.extend(written)
         if reply.id:
@@ -247,7 +261,8 @@ class RequestLogReader(RequestItemReader):
 
     def _place(self, body: RequestBody, request: _RequestBlocks, scope: str, seen: list[Block]) -> Thread:
         """Find the request's conversation, and move that conversation's tip to what the model saw."""
-        blocks, previous = request.blocks, body.previous_response_id
+        blocks = request.blocks
+        previous = body.previous_response_id
         if previous in self._responses:
             thread, step = self._responses[previous]
             if step is not thread.tip:
@@ -291,7 +306,9 @@ class RequestLogReader(RequestItemReader):
 
     def _sized(self, thread: Thread, blocks: list[Block]) -> dict[Block, int]:
         """The same text may be in a window twice, and is then two blocks."""
-        sized, repeats, known = {}, thread.repeats, thread.window
+        sized = {}
+        repeats = thread.repeats
+        known = thread.window
         for block in blocks:
             if repeat := repeats.get(block, 0):
                 repeats[block] += 1

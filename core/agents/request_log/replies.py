@@ -91,7 +91,8 @@ def reply_of(exchange: Exchange) -> ProviderReply:
         body = _assembled(event for event in events if isinstance(event, dict)) or body
     if not isinstance(body, dict):
         return ProviderReply(failed=True)
-    items, figures = _items(body), body.get("usage") or {}
+    items = _items(body)
+    figures = body.get("usage") or {}
     counts = msgspec.convert(figures, _OpenAiUsage)
     is_anthropic = (
         "content" in body
@@ -170,7 +171,8 @@ def _assembled(events: Iterator[Json]) -> Json:
                 choice.get("delta") or {} for choice in event["choices"] or () if not choice.get("index")
             ]
     for (index, key), texts in pieces.items():
-        part, text = parts.setdefault(index, {}), "".join(texts)
+        part = parts.setdefault(index, {})
+        text = "".join(texts)
         if key == "partial_json":
             part["input"] = text or {}
         else:

@@ -64,7 +64,7 @@ class Thread(Struct, eq=False):
             if block.category is Category.THINKING:
                 self.fresh_thinking.add(block)
             elif block.category is Category.USER:
-                self.stale_thinking += sum(self.window[each] for each in self.fresh_thinking)
+                self.stale_thinking += sum(self.window[thought] for thought in self.fresh_thinking)
                 self.fresh_thinking.clear()
         self.tip = self.tip.next(dropped)
         self.tip.blocks += arrivals
@@ -82,7 +82,9 @@ class Thread(Struct, eq=False):
                 in_message = False
 
     def restart(self, window: dict[Block, int]) -> None:
-        self.window, self.dropped, self.fresh_thinking = {}, set(), set()
+        self.window = {}
+        self.dropped = set()
+        self.fresh_thinking = set()
         self.counted = self.stale_thinking = 0
         self.extend(window)
         self.tip = Step(None, list(window))
