@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.paths import Stamp, stamp_of
+from ctxtop.core.base.paths import FileStamp, file_stamp
 
 Kind = TypeVar("Kind")
 Value = TypeVar("Value")
 
-_read: dict[tuple[Path, type, bool], tuple[Stamp, Any]] = {}
+# The stamp of each file when it was last read, and its settings.
+_read: dict[tuple[Path, type, bool], tuple[FileStamp, Any]] = {}
 
 
 class McpServer(msgspec.Struct):
@@ -31,9 +32,10 @@ def settings_in(path: Path, kind: type[Kind], *, strict: bool = False) -> Kind:
     Unless `strict`, JSON may have comments and trailing commas, and a value of the wrong type is left at
     its default. A missing or broken file gives all the defaults.
     """
-    key, stamp = (path, kind, strict), stamp_of(path)
+    key = (path, kind, strict)
+    stamp = file_stamp(path)
     if key not in _read or _read[key][0] != stamp:
-        _read[key] = stamp, _typed(path, kind, strict) if stamp[1] else kind()
+        _read[key] = stamp, _typed(path, kind, strict) if stamp.size else kind()
     settings: Kind = _read[key][1]
     return settings
 

@@ -10,11 +10,6 @@ from ctxtop.core.base.errors import CtxtopError
 
 PathName = str | os.PathLike[str]
 
-Stamp = tuple[int, int]
-"""When a file or folder was last changed, in nanoseconds, and its size."""
-
-MISSING: Stamp = (0, 0)
-
 # What platformdirs answers when nothing is set. Importing it takes a fifth of a short command's time.
 _USUAL_DATA_HOMES = {"linux": ".local/share/ctxtop", "darwin": "Library/Application Support/ctxtop"}
 
@@ -102,12 +97,3 @@ def database_stamp(path: PathName) -> tuple[FileStamp, FileStamp]:
     """
     log = file_stamp(f"{os.path.realpath(path)}-wal")
     return file_stamp(path), log._replace(changed_ns=0) if log.size else NO_FILE
-
-
-def stamp_of(path: str | os.PathLike[str]) -> Stamp:
-    """`MISSING` for a file or folder that cannot be looked at."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return MISSING
-    return status.st_mtime_ns, status.st_size

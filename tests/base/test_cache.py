@@ -79,21 +79,24 @@ class Machine:
         path.write_text(text)
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
-    def change_a_setting(self):
-        size = self.random.choice([150_000, 180_000, 400_000])
-        price = self.random.randrange(1, 9)
+    def settings_files(self):
+        """For each file that bears on an answer, a content that differs from the agents' defaults."""
+        size = self.random.randrange(100_000, 130_000)
+        price = self.random.randrange(6, 60)
         claude_settings = json.dumps({"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": str(size)}})
-        files = {
+        return {
             self.home / ".claude/settings.json": claude_settings,
             self.project / ".claude/settings.local.json": claude_settings,
-            self.home / ".claude.json": json.dumps({"autoCompactEnabled": size > 150_000}),
-            self.home / ".codex/config.toml": f"model_auto_compact_token_limit = {size - 50_000}",
-            self.home / ".pi/agent/settings.json": json.dumps({"compaction": {"reserveTokens": size // 3}}),
+            self.home / ".claude.json": json.dumps({"autoCompactEnabled": False}),
+            self.home / ".codex/config.toml": f"model_auto_compact_token_limit = {size}",
+            self.home / ".pi/agent/settings.json": json.dumps({"compaction": {"reserveTokens": size}}),
             data_home() / "models.toml": f'["*"]\ninput = {price}\noutput = {price * 5}',
         }
-        path, text = self.random.choice(list(files.items()))
+
+    def change_a_setting(self):
+        path, text = self.random.choice(list(self.settings_files().items()))
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and self.random.random() < 0.3:
+        if path.exists() and self.random.random() < 0.5:
             path.unlink()
         else:
             path.write_text(text)
@@ -158,6 +161,16 @@ def test_cached_and_uncached_answers_agree_whatever_happens(ctxtop, home, projec
     for event in events:
         event()
         assert answers(ctxtop, machine) == uncached_answers(ctxtop, machine), event.__name__
+
+
+def test_each_settings_file_changes_the_answers_at_once(ctxtop, machine):
+    usual = answers(ctxtop, machine)
+    for path, text in machine.settings_files().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        assert answers(ctxtop, machine) == uncached_answers(ctxtop, machine) != usual, path
+        path.unlink()
+        assert answers(ctxtop, machine) == usual, path
 
 
 @pytest.mark.parametrize("command", ["whatif", "tools"])

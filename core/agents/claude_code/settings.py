@@ -12,6 +12,8 @@ from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import settings_in
 from ctxtop.core.agents.setup import repository_root
+from ctxtop.core.base.dependencies import tracked
+from ctxtop.core.base.paths import PathName, files_matching
 
 LOCAL_SETTINGS = ".claude/settings.local.json"
 _MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
@@ -69,11 +71,17 @@ def managed_settings(config_folder: Path | None = None) -> list[Path]:
     fetched = user_settings(config_folder).with_name("remote-settings.json")
     if not os.path.isdir(folder):
         return [fetched]
-    return [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/*.json")), fetched]
+    return [folder / "managed-settings.json", *files_matching(folder, "managed-settings.d/*.json"), fetched]
 
 
 class _Switches(Struct, rename="camel"):
     auto_compact_enabled: bool = True
+
+
+@tracked
+def _compacts_by_state(state_file: PathName) -> bool:
+    """Claude Code writes that file all the time, so cached results depend on this one value of it."""
+    return settings_in(Path(state_file), _Switches, strict=True).auto_compact_enabled
 
 
 class ClaudeCodeSettings:
@@ -94,7 +102,7 @@ class ClaudeCodeSettings:
     @property
     def compacts_by_state(self) -> bool:
         """The auto-compact switch that `/config` sets, from a file that can run to megabytes."""
-        return settings_in(user_state(self._config_folder), _Switches, strict=True).auto_compact_enabled
+        return _compacts_by_state(user_state(self._config_folder))
 
     def values(self, *keys: str) -> list[Any]:
         """What each file that sets it has under a row of keys, strongest first."""

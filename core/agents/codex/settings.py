@@ -9,7 +9,7 @@ from msgspec import Struct
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.settings import McpFile, McpServer, first_set, settings_in
 from ctxtop.core.agents.setup import Origin
-from ctxtop.core.base.paths import find_project, main_worktree
+from ctxtop.core.base.paths import files_matching, find_project, main_worktree
 
 _SYSTEM_FOLDER = Path("/etc/codex")
 SESSION_FOLDERS = ("sessions", "archived_sessions")
@@ -80,7 +80,7 @@ def _layer(file: Path) -> ConfigLayer:
 def plugin_servers(plugin: str, config_folder: Path) -> list[str]:
     """The MCP servers that come with an installed plugin, which is named as `PLUGIN@MARKETPLACE`."""
     name, _, marketplace = plugin.partition("@")
-    files = (config_folder / "plugins/cache" / marketplace / name).glob("*/.mcp.json")
+    files = files_matching(config_folder / "plugins/cache" / marketplace / name, "*/.mcp.json")
     return [server for file in files for server in settings_in(file, McpFile).mcp_servers]
 
 
@@ -106,7 +106,7 @@ def _profile(origin: Origin, config_folder: Path, user: CodexConfig) -> ConfigLa
     A rollout does not name its profile. So it is the only one that chooses the session's model or provider
     where the main file chooses another; or else the one that the main file names, as older releases allow.
     """
-    files = sorted(config_folder.glob("*.config.toml"))
+    files = files_matching(config_folder, "*.config.toml")
     profiles = [*(ConfigLayer(table, None) for table in user.profiles.values()), *map(_layer, files)]
     default = ConfigLayer(user.profiles.get(user.profile, CodexConfig()), None)
 
