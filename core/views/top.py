@@ -1,6 +1,7 @@
 """What `top` gives: every live session, most urgent first."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,7 +17,6 @@ from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.verdict import cache_countdown, verdict_label
 
-_HEADINGS = ("Project", "Agent", "State", ">Prompt", ">Full", ">A call", "Cache", ">Cost", "Advice", "Title")
 _STATE_ORDER = (State.WAITING, State.WORKING, State.IDLE)
 
 
@@ -60,8 +60,8 @@ class LiveSession(Struct, kw_only=True):
 
     def with_subagents(self) -> "Iterator[LiveSession]":
         yield self
-        for each in self.subagents:
-            yield from each.with_subagents()
+        for subagent in self.subagents:
+            yield from subagent.with_subagents()
 
 
 class Top(Document):
@@ -70,10 +70,29 @@ class Top(Document):
     """A sentence for each store of sessions that could not be read."""
 
 
+class Cells(NamedTuple):
+    """A row's text. These are the table's columns, in the app and in a pipe."""
+
+    session: str
+    agent: str
+    state: str
+    window: str
+    growth: str
+    cache: str
+    cost: str
+    advice: str
+
+
+HEADINGS = Cells("Session", "Agent", "State", "Window", "A call", "Cache", "Cost", "Advice")
+RIGHT_ALIGNED = (HEADINGS.growth, HEADINGS.cache, HEADINGS.cost)
+
+
 def live_session(
     tracked: Tracked, outlook: Outlook | None, cost_usd: float | None, now: float
 ) -> LiveSession:
-    listing, session, activity = tracked.found.listing, tracked.session, tracked.activity
+    listing = tracked.found.listing
+    session = tracked.session
+    activity = tracked.activity
     state, since = activity.state_at(now) if activity else (State.IDLE, None)
     if listing.is_subagent and state is State.WAITING:  # It has answered, and waits for nobody.
         state = State.IDLE
@@ -95,12 +114,16 @@ def live_session(
         problem=tracked.problem,
     )
     if session and outlook:
-        row.prompt_tokens, row.composition = outlook.forecast.prompt_tokens, session.composition_now()
-        row.window_tokens, row.compacts_at_tokens = outlook.window_tokens, outlook.compacts_at_tokens
+        row.prompt_tokens = outlook.forecast.prompt_tokens
+        row.composition = session.composition_now()
+        row.window_tokens = outlook.window_tokens
+        row.compacts_at_tokens = outlook.compacts_at_tokens
         row.growth_per_call_tokens = outlook.situation.growth_tokens
         row.cache_expires_at = outlook.situation.cache_expires_at
         if not listing.is_subagent:  # Nobody can tell a sub-agent to compact.
-            row.verdict, row.reason, row.short_reason = outlook.verdict, outlook.reason, outlook.short_reason
+            row.verdict = outlook.verdict
+            row.reason = outlook.reason
+            row.short_reason = outlook.short_reason
     return row
 
 
@@ -108,34 +131,50 @@ def most_urgent_first(sessions: Iterable[LiveSession]) -> list[LiveSession]:
     """By verdict; then those that wait for the person, those at work and the idle; then the fullest."""
     return sorted(
         sessions,
-        key=lambda each: (-each.urgency, _STATE_ORDER.index(each.state), -(each.fill or 0), each.path),
+        key=lambda row: (-row.urgency, _STATE_ORDER.index(row.state), -(row.fill or 0), row.path),
     )
 
 
 def top_summary(top: Top) -> str:
     """`4 live sessions · $41.20`."""
-    costs = [c for row in top.sessions for each in row.with_subagents() if (c := each.cost_usd) is not None]
+    rows = (row for parent in top.sessions for row in parent.with_subagents())
+    costs = [row.cost_usd for row in rows if row.cost_usd is not None]
     count = plural(len(top.sessions), "live session")
     return f"{count} · {money(sum(costs))}" if costs else count
 
 
 def top_sections(top: Top, now: float) -> list[Section]:
-    def row(each: LiveSession, is_subagent: bool) -> list[str]:
-        return [
-            " └ sub-agent" if is_subagent else folder_name(each.project),
-            each.agent_title,
-            state_words(each.state, each.state_since, now),
-            short_count(each.prompt_tokens),
-            "" if each.fill is None else f"{each.fill:.0%}",
-            f"+{short_count(each.growth_per_call_tokens)}" if each.growth_per_call_tokens else "",
-            cache_countdown(each.cache_expires_at, now),
-            money(each.cost_usd),
-            advice_words(each),
-            one_line(each.title, 60),
-        ]
+    headings = [f">{heading}" if heading in RIGHT_ALIGNED else heading for heading in HEADINGS]
+    rows = (
+        cells_of(session, now, is_subagent=session is not parent)
+        for parent in top.sessions
+        for session in parent.with_subagents()
+    )
+    return [table(top_summary(top), headings, rows)]
 
-    rows = (row(each, each is not parent) for parent in top.sessions for each in parent.with_subagents())
-    return [table(top_summary(top), _HEADINGS, rows)]
+
+def cells_of(session: LiveSession, now: float, *, is_subagent: bool = False) -> Cells:
+    size = short_count(round(session.prompt_tokens, -3) or session.prompt_tokens)
+    fill = "" if session.fill is None else f"{session.fill:.0%}"
+    growth = session.growth_per_call_tokens
+    lead, title = name_words(session, is_subagent)
+    return Cells(
+        session=f"{lead} {one_line(title, 60)}",
+        agent="sub-agent" if is_subagent else session.agent_title,
+        state=state_words(session.state, session.state_since, now),
+        window=f"{size:>5} {fill:>4}",
+        growth=f"+{short_count(growth)}" if growth else "",
+        cache=cache_countdown(session.cache_expires_at, now),
+        cost="" if session.cost_usd is None else money(session.cost_usd),
+        advice=advice_words(session),
+    )
+
+
+def name_words(session: LiveSession, is_subagent: bool) -> tuple[str, str]:
+    """The two parts of a row's name: its project, or the mark of a sub-agent, and then its title."""
+    if is_subagent:
+        return " └", session.title or one_line(session.id)
+    return folder_name(session.project)[:20], session.title or "new session"
 
 
 def advice_words(session: LiveSession, room: int = 80) -> str:

@@ -1,7 +1,13 @@
 """The table of live sessions, and following the person from one session to the next."""
 
+import time
+
 import pytest
 
+from ctxtop.core.api.top import top
+from ctxtop.core.views.top import cells_of
+from ctxtop.tui.screens.table_rows import heading_line, live_rows
+from tests.builders import Pi, short_session
 from tests.live.conftest import live
 from tests.live.machine import Live
 from tests.tui.driver import NARROW, WIDE, driving
@@ -111,3 +117,34 @@ async def test_whatif_replays_the_project_and_copies_a_setting(project, live, mo
         await app.press("y")
         await app.see("Copied the setting")
         assert app.app.clipboard in " ".join(app.text.split())
+
+
+@pytest.mark.parametrize("window", [None, 200_000])
+def test_a_row_is_drawn_at_every_width(live, window):
+    live("a").answers().starts_subagent("Audit the refunds.")
+    (session,) = top().sessions
+    session.window_tokens = window
+    size = cells_of(session, time.time()).window.split()[0]
+    for width in range(-3, 200):
+        lines = [row.draw(width) for row in live_rows([session], width, time.time())]
+        if width >= 30:
+            assert max(line.cell_length for line in lines) <= width
+            assert any(size in line.plain for line in lines)
+
+
+@pytest.mark.parametrize("size", [(40, 12), (30, 24)])
+async def test_a_small_table_shows_a_session_with_no_known_window(project, home, size):
+    pi = Pi(id="pi")
+    pi.model = "homemade-7b"
+    short_session(pi).write(home / ".pi/agent/sessions/e/1_pi.jsonl")
+    (session,) = top().sessions
+    assert session.window_tokens is None
+    async with driving(project, size=size, table=True) as app:
+        await app.see("1 live session", cells_of(session, time.time()).window.strip())
+
+
+def test_a_pipe_gets_the_columns_of_the_app(ctxtop, live):
+    live("a").answers("Find the bug.")
+    _, headings, row = ctxtop("top").out.splitlines()
+    assert headings.upper().split() == heading_line(160).plain.split()
+    assert row.startswith("shop Find the bug.  Claude Code  waiting")

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 from textual.content import Content
 
 from ctxtop.core.api.top import State
-from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
+from ctxtop.core.base.text import ago, one_line, plural, short_count
 from ctxtop.core.model.listing import Listing
-from ctxtop.core.views.top import LiveSession, advice_words, money, state_words
-from ctxtop.core.views.verdict import cache_countdown
+from ctxtop.core.views.top import (
+    HEADINGS,
+    RIGHT_ALIGNED,
+    Cells,
+    LiveSession,
+    advice_words,
+    cells_of,
+    money,
+    name_words,
+)
 from ctxtop.tui.colours import (
     ACCENT,
     BAD,
@@ -29,52 +36,39 @@ ONE_LINE_COLUMNS = 92
 _CACHE_ENDS_SOON_SECONDS = 120
 
 
-class Columns(NamedTuple):
-    """Each column's width. One of 0 is left out."""
-
-    session: int
-    agent: int
-    state: int
-    window: int
-    growth: int
-    cache: int
-    cost: int
-    advice: int
-
-    @classmethod
-    def within(cls, width: int) -> "Columns":
-        wide, medium = width >= 150, width >= 118
-        fixed = cls(
-            session=0,
-            agent=11 if medium else 0,
-            state=13,
-            window=30 if wide else 22 if medium else 20,
-            growth=6,
-            cache=9,
-            cost=7,
-            advice=36 if wide else 13,
-        )
-        return fixed._replace(session=width - sum(each + 1 for each in fixed if each) - 1)
-
-
-_HEADINGS = ("SESSION", "AGENT", "STATE", "WINDOW", "A CALL", "CACHE", "COST", "ADVICE")
-_RIGHT_ALIGNED = ("growth", "cache", "cost")
+def _column_widths(width: int) -> dict[str, int]:
+    """By heading. A column that has no room is left out, and the session's name takes what is spare."""
+    is_wide = width >= 150
+    is_medium = width >= 118
+    widths = {
+        HEADINGS.agent: 11,
+        HEADINGS.state: 13,
+        HEADINGS.window: 30 if is_wide else 22 if is_medium else 20,
+        HEADINGS.growth: 6,
+        HEADINGS.cache: 9,
+        HEADINGS.cost: 7,
+        HEADINGS.advice: 36 if is_wide else 13,
+    }
+    if not is_medium:
+        del widths[HEADINGS.agent]
+    gaps = len(widths) + 1
+    return {HEADINGS.session: max(1, width - sum(widths.values()) - gaps), **widths}
 
 
 def heading_line(width: int) -> Content:
-    return _in_columns([Content.styled(name, DIM) for name in _HEADINGS], Columns.within(width))
+    return _in_columns([Content.styled(heading.upper(), DIM) for heading in HEADINGS], _column_widths(width))
 
 
 def live_rows(sessions: Iterable[LiveSession], width: int, now: float) -> Iterator[Row]:
     for session in sessions:
         yield from _rows_of(session, False, width, now)
         helpers = list(session.with_subagents())[1:]
-        finished = [each for each in helpers if each.state is State.IDLE and not each.is_loading]
+        finished = [helper for helper in helpers if helper.state is State.IDLE and not helper.is_loading]
         for helper in helpers:
             if helper not in finished:
                 yield from _rows_of(helper, True, width, now)
         if finished:
-            cost = sum(each.cost_usd or 0 for each in finished)
+            cost = sum(helper.cost_usd or 0 for helper in finished)
             yield note(
                 f" └ {plural(len(finished), 'finished sub-agent')}" + (f", {money(cost)}" if cost else "")
             )
@@ -82,8 +76,8 @@ def live_rows(sessions: Iterable[LiveSession], width: int, now: float) -> Iterat
 
 def clock_words(session: LiveSession, now: float) -> tuple[str, str]:
     """What changes in a session's row with nothing but the time."""
-    state = state_words(session.state, session.state_since, now)
-    return state, cache_countdown(session.cache_expires_at, now)
+    cells = cells_of(session, now)
+    return cells.state, cells.cache
 
 
 def older_row(listing: Listing) -> Row:
@@ -99,29 +93,32 @@ def _rows_of(session: LiveSession, is_subagent: bool, width: int, now: float) ->
 
 
 def _draw_whole(session: LiveSession, is_subagent: bool, now: float, width: int) -> Content:
-    columns, growth = Columns.within(width), session.growth_per_call_tokens
-    cells = [
+    widths = _column_widths(width)
+    cells = cells_of(session, now, is_subagent=is_subagent)
+    styled = [
         _name(session, is_subagent),
-        Content.styled("sub-agent" if is_subagent else session.agent_title, DIM),
-        _state(session, now),
-        _window(session, columns.window),
-        Content.styled(f"+{short_count(growth)}" if growth else "", DIM),
-        _cache(session, now),
-        Content(_cost(session)),
-        _advice(session, columns.advice),
+        Content.styled(cells.agent, DIM),
+        _state(session, cells),
+        _window(session, cells, widths[HEADINGS.window]),
+        Content.styled(cells.growth, DIM),
+        _cache(session, cells, now),
+        Content(cells.cost),
+        _advice(session, widths[HEADINGS.advice]),
     ]
-    return _in_columns(cells, columns)
+    return _in_columns(styled, widths)
 
 
 def _draw_first(session: LiveSession, is_subagent: bool, now: float, width: int) -> Content:
-    facts = Content.assemble(_state(session, now), f" {_cost(session):>7}")
+    cells = cells_of(session, now)
+    facts = Content.assemble(_state(session, cells), f" {cells.cost:>7}")
     return spread(_name(session, is_subagent), facts, width)
 
 
 def _draw_second(session: LiveSession, now: float, width: int) -> Content:
-    window = Content.assemble("   ", _window(session, min(34, width - 30)), "  ")
+    cells = cells_of(session, now)
+    window = Content.assemble("   ", _window(session, cells, min(34, width - 30)), "  ")
     window += _advice(session, width - window.cell_length - 10)
-    return spread(window, _cache(session, now), width)
+    return spread(window, _cache(session, cells, now), width)
 
 
 def _draw_older(listing: Listing, width: int) -> Content:
@@ -135,33 +132,30 @@ def _draw_older(listing: Listing, width: int) -> Content:
 
 
 def _name(session: LiveSession, is_subagent: bool) -> Content:
-    if is_subagent:
-        return Content.assemble((" └ ", DIM), session.title or one_line(session.id))
-    project = (f"{folder_name(session.project)[:20]} ", KEY)
-    return Content.assemble(project, session.title or ("new session", DIM))
+    lead, title = name_words(session, is_subagent)
+    is_untitled = not (session.title or is_subagent)
+    return Content.assemble((f"{lead} ", DIM if is_subagent else KEY), (title, DIM) if is_untitled else title)
 
 
-def _state(session: LiveSession, now: float) -> Content:
-    if session.is_loading:
-        return Content()
-    return state_mark(session.state, state_words(session.state, session.state_since, now))
+def _state(session: LiveSession, cells: Cells) -> Content:
+    return Content() if session.is_loading else state_mark(session.state, cells.state)
 
 
-def _window(session: LiveSession, width: int) -> Content:
-    size, room = f"{short_count(round(session.prompt_tokens, -3) or session.prompt_tokens):>5}", width - 11
-    if session.fill is None or not session.window_tokens:
-        return Content(f"{'':{room}} {size}     ")
+def _window(session: LiveSession, cells: Cells, width: int) -> Content:
+    """The size and the share of the window, after a gauge if there is room for one."""
+    figures = Content(cells.window).highlight_regex(r"\d+%", style=DIM)
+    room = width - figures.cell_length - 1
+    if room < 1:
+        return figures
+    if not session.window_tokens:
+        return figures.pad_left(room + 1)
     bar = gauge(session.composition, session.window_tokens, session.compacts_at_tokens, room)
-    return Content.assemble(bar, f" {size} ", (f"{session.fill:>4.0%}", DIM))
+    return Content.assemble(bar, " ", figures)
 
 
-def _cost(session: LiveSession) -> str:
-    return "" if session.cost_usd is None else money(session.cost_usd)
-
-
-def _cache(session: LiveSession, now: float) -> Content:
+def _cache(session: LiveSession, cells: Cells, now: float) -> Content:
     ends_soon = 0 < (session.cache_expires_at or 0) - now < _CACHE_ENDS_SOON_SECONDS
-    return Content.styled(cache_countdown(session.cache_expires_at, now), WARN if ends_soon else DIM)
+    return Content.styled(cells.cache, WARN if ends_soon else DIM)
 
 
 def _advice(session: LiveSession, room: int) -> Content:
@@ -169,10 +163,10 @@ def _advice(session: LiveSession, room: int) -> Content:
     return Content.styled(advice_words(session, room), BAD if session.problem else style)
 
 
-def _in_columns(cells: list[Content], columns: Columns) -> Content:
+def _in_columns(cells: list[Content], widths: dict[str, int]) -> Content:
     shown = [
-        in_column(cell, width, name in _RIGHT_ALIGNED)
-        for name, cell, width in zip(Columns._fields, cells, columns, strict=True)
-        if width
+        in_column(cell, widths[heading], heading in RIGHT_ALIGNED)
+        for heading, cell in zip(HEADINGS, cells, strict=True)
+        if heading in widths
     ]
     return Content(" ").join(shown[:-1]) + "  " + shown[-1]
