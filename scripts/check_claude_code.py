@@ -1,11 +1,13 @@
-"""Checks ctxtop's windows, triggers and costs against an installed Claude Code.
+"""Checks ctxtop's windows, triggers, costs and settings against an installed Claude Code.
 
     python scripts/check_claude_code.py [--claude PATH] [--only TEXT]
 
 Each row runs Claude Code in an empty home folder against a model on the loopback interface, which reports
 whatever usage the row asks for. No account or network is used. A limits row passes if `/context` shows
 ctxtop's window, and Claude Code carries on just below ctxtop's trigger and compacts just above it. A cost
-row passes if ctxtop's bill is Claude Code's `total_cost_usd`. The exit status is 1 if any row fails.
+row passes if ctxtop's bill is Claude Code's `total_cost_usd`. A `whatif` row pastes the setting that
+`whatif` offers for a session, and passes if the next session's requests show the effect that was replayed.
+The exit status is 1 if any row fails.
 """
 
 import argparse
@@ -19,17 +21,30 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from typing import NamedTuple
 
 from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.whatif import ranking
+from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS
 from ctxtop.core.api.session import open_session
-from ctxtop.core.session.limits import limits_now
+from ctxtop.core.api.whatif import whatif
+from ctxtop.core.model.records import Category
+from ctxtop.core.session.limits import limits_now, setup_of
 
 OPUS = "claude-opus-5-6"
-USER, STATE, PROJECT = ".claude/settings.json", ".claude.json", "project/.claude/settings.local.json"
+USER = ".claude/settings.json"
+STATE = ".claude.json"
+PROJECT = "project/.claude/settings.local.json"
+SUBFOLDER = "project/web/index.html"
 MARGIN_TOKENS = 1000
 OPENING_TOKENS = 20_000
+# The loopback model has no tokenizer, so the tokens that a setting saves can be compared only roughly.
+CHARACTERS_PER_TOKEN = 3
+LEAST_SHARE_SAVED = 0.75
+SLACK_TOKENS = 10
 
 
 def variables(**values):
@@ -54,6 +69,7 @@ LIMIT_ROWS = [
     (OPUS, {USER: {"autoCompactWindow": 600_000}, PROJECT: {"autoCompactWindow": 250_000}}),
     (OPUS, {USER: {"modelSettings": {"opus": {"autoCompactWindow": 150_000}}}}),
     ("claude-sonnet-4-5", {USER: {"autoCompactWindow": 150_000}}),
+    (OPUS, {SUBFOLDER: "", PROJECT: {"autoCompactWindow": 150_000}}),
 ]
 
 USAGE = {
@@ -93,8 +109,19 @@ COST_ROWS = [
 ]
 
 
+SUBAGENT_TASK = "Count the crates in the cellar."
+NO_OP = ("Bash", {"command": "true"})
+
+
+class Reply(NamedTuple):
+    """One answer of the model. With no usage, the prompt's tokens follow the request's length."""
+
+    tool: tuple[str, dict] | None = NO_OP
+    usage: dict | None = None
+
+
 class LoopbackModel(BaseHTTPRequestHandler):
-    """Answers each working request with a tool call and the next usage, until there is none left."""
+    """Gives the main thread's working requests the next reply, and ends the turn when there is none left."""
 
     serials = itertools.count()
 
@@ -102,57 +129,102 @@ class LoopbackModel(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        body, run = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.server.run
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if "count_tokens" in self.path:
             return self.send_error(404)
-        last = json.dumps(body["messages"][-2:]).lower()
-        if "<summary>" in last and "do not call" in last:
-            run.unsent_at_compaction, run.usages = len(run.usages), []
-        usage = run.usages.pop(0) if run.usages and body.get("tools") else None
+        reply = self.server.installation.reply_to(body)
+        prompt_tokens = round(prompt_size(body) / CHARACTERS_PER_TOKEN)
+        usage = reply.usage or {
+            "input_tokens": 1,
+            "cache_creation_input_tokens": prompt_tokens,
+            "output_tokens": 1,
+        }
         serial = next(self.serials)
-        block = {"type": "tool_use", "id": f"toolu_{serial}", "name": "Bash", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": '{"command": "true"}'}
-        if usage is None:
-            block, delta = (
-                {"type": "text", "text": ""},
-                {"type": "text_delta", "text": "<summary>Done.</summary>"},
-            )
-        billed = usage or {"input_tokens": OPENING_TOKENS, "output_tokens": 1}
+        if reply.tool:
+            name, arguments = reply.tool
+            block = {"type": "tool_use", "id": f"toolu_{serial}", "name": name, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+        else:
+            block = {"type": "text", "text": ""}
+            delta = {"type": "text_delta", "text": "<summary>Done.</summary>"}
+        stop_reason = "tool_use" if reply.tool else "end_turn"
         message = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": body["model"]}
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
         for kind, data in (
-            ("message_start", {"message": {**message, "content": [], "usage": billed}}),
+            ("message_start", {"message": {**message, "content": [], "usage": usage}}),
             ("content_block_start", {"index": 0, "content_block": block}),
             ("content_block_delta", {"index": 0, "delta": delta}),
             ("content_block_stop", {"index": 0}),
-            (
-                "message_delta",
-                {"delta": {"stop_reason": "tool_use" if usage else "end_turn"}, "usage": billed},
-            ),
+            ("message_delta", {"delta": {"stop_reason": stop_reason}, "usage": usage}),
             ("message_stop", {}),
         ):
             self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
 
 
+def prompt_size(request):
+    """A request's prompt in characters."""
+    return len(json.dumps([request.get(part) for part in ("tools", "system", "messages")]))
+
+
+def reporting(*prompts):
+    """Replies that report prompts of those sizes."""
+    return [Reply(usage={"input_tokens": tokens, "output_tokens": 1}) for tokens in prompts]
+
+
+def merged(settings, addition):
+    """JSON as a person merges it into a settings file: objects key by key, and lists joined."""
+    if isinstance(settings, dict) and isinstance(addition, dict):
+        return settings | {key: merged(settings.get(key), value) for key, value in addition.items()}
+    return settings + addition if isinstance(settings, list) else addition
+
+
+class NotOffered(Exception):
+    """`whatif` gave no setting that a row can apply."""
+
+
 class Installation:
-    """Claude Code in a home folder of its own."""
+    """Claude Code in a home folder of its own, started in `project`, or in its subfolder if it has one."""
 
     def __init__(self, program, home, model, files):
-        self.program, self.home, self.model = program, Path(home), model
-        self.usages, self.unsent_at_compaction = [], None
-        for name, settings in {STATE: {}, PROJECT: {}, **files}.items():
+        self.program = program
+        self.home = Path(home).resolve()
+        self.model = model
+        for name, content in {STATE: {}, PROJECT: {}, **files}.items():
             # With CLAUDE_CONFIG_DIR set, the state file is in that folder too.
-            path = self.home / (f".claude/{name}" if name == STATE else name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(settings))
+            self.write(f".claude/{name}" if name == STATE else name, content)
+        self.folder = self.home / "project"
+        if SUBFOLDER in files:
+            subprocess.run(["git", "init", "--quiet", self.folder], check=True)
+            self.folder = (self.home / SUBFOLDER).parent
 
-    def run(self, prompt, *usages):
+    def write(self, name, content):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+
+    def reply_to(self, request):
+        last = json.dumps(request["messages"][-2:]).lower()
+        if "<summary>" in last and "do not call" in last:
+            self.unsent_at_compaction = len(self.replies)
+            self.replies = []
+        elif SUBAGENT_TASK in json.dumps(request["messages"][0]):
+            self.subagent_requests.append(request)
+        elif request.get("tools"):
+            self.requests.append(request)
+            if self.replies:
+                return self.replies.pop(0)
+        return Reply(tool=None)
+
+    def run(self, prompt, *replies):
         """Claude Code's result, and the path of the new transcript."""
-        self.usages, self.unsent_at_compaction = list(usages), None
+        self.replies = list(replies)
+        self.unsent_at_compaction = None
+        self.requests = []
+        self.subagent_requests = []
         with HTTPServer(("127.0.0.1", 0), LoopbackModel) as server:
-            server.run = self
+            server.installation = self
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             environment = {
                 "PATH": os.environ["PATH"],
@@ -165,11 +237,25 @@ class Installation:
             model = ["--model", self.model] if self.model else []
             words = [self.program, *model, "--allowedTools=Bash", "--output-format=json", "-p", prompt]
             output = subprocess.check_output(
-                words, env=environment, cwd=self.home / "project", stdin=subprocess.DEVNULL, timeout=120
+                words, env=environment, cwd=self.folder, stdin=subprocess.DEVNULL, timeout=120
             )
             server.shutdown()
         result = json.loads(output)
         return result, next(self.home.glob(f".claude/projects/*/{result['session_id']}.jsonl"))
+
+    def follow_whatif(self, transcript, kind, **choices):
+        """Pastes what `whatif` offers for a session and its sub-agents, and returns that change."""
+        subagents = transcript.with_suffix("").glob("subagents/*.jsonl")
+        report = whatif([open_session(path) for path in (transcript, *subagents)], **choices)
+        change = next((change for change in report.changes + report.no_gain if change.kind == kind), None)
+        if change is None:
+            raise NotOffered(f"whatif offered no {kind}")
+        file = Path(change.file).expanduser()
+        if not file.is_relative_to(self.home):
+            raise NotOffered(f"whatif named {file}, which is outside the row's home folder")
+        settings = json.loads(file.read_text()) if file.exists() else {}
+        self.write(file, merged(settings, json.loads(change.paste)))
+        return change
 
     def shown_window(self):
         lines = self.run("/context")[1].read_text().splitlines()
@@ -180,9 +266,7 @@ class Installation:
 
     def compacts_after(self, *prompts):
         """Which of the growing prompts Claude Code compacts after. None if it carries on through all."""
-        self.run(
-            "Go.", *({"input_tokens": tokens, "output_tokens": 1} for tokens in (OPENING_TOKENS, *prompts))
-        )
+        self.run("Go.", *reporting(OPENING_TOKENS, *prompts))
         unsent = self.unsent_at_compaction
         return None if unsent is None else (OPENING_TOKENS, *prompts)[-1 - unsent]
 
@@ -205,11 +289,123 @@ def check_limits(program, model, files):
 
 def check_cost(program, model, usage):
     with tempfile.TemporaryDirectory() as home:
-        result, transcript = Installation(program, home, model, {}).run("Go.", USAGE | usage)
+        claude = Installation(program, home, model, {})
+        result, transcript = claude.run("Go.", Reply(usage=USAGE | usage))
         ours, theirs = PriceList().session_cost(open_session(transcript)), result["total_cost_usd"]
-    return math.isclose(
-        ours or 0, theirs, rel_tol=1e-4
-    ), f"ctxtop ${ours or 0:.5f}; Claude Code ${theirs:.5f}"
+    passed = math.isclose(ours or 0, theirs, rel_tol=1e-4)
+    return passed, f"ctxtop ${ours or 0:.5f}; Claude Code ${theirs:.5f}"
+
+
+def check_trigger(claude):
+    trigger = 130_000
+    transcript = claude.run("Go.", *reporting(OPENING_TOKENS, 100_000, 140_000, 170_000, 180_000))[1]
+    change = claude.follow_whatif(transcript, "auto_compact_size", compact_at=trigger)
+    compacted = claude.compacts_after(trigger - MARGIN_TOKENS, trigger + MARGIN_TOKENS)
+    theirs = f"compacts after {compacted:,}" if compacted else "carries on"
+    return compacted == trigger + MARGIN_TOKENS, f"{change.paste} for {trigger:,}; Claude Code {theirs}"
+
+
+def check_cap(claude):
+    """A long result, a long one of a command that fails, and one below the cap."""
+    commands = ("seq 4000", "seq 4000; exit 2", "seq 1500")
+    replies = [Reply(("Bash", {"command": command})) for command in commands]
+    transcript = claude.run("Go.", *replies)[1]
+    session = open_session(transcript)
+    results = [block for entry in session.ledger.entries for block in entry.entered if is_result(block)]
+    replayed = [setup_of(session).capped_size(result, OUTPUT_CAP_TOKENS) for result in results]
+    change = claude.follow_whatif(transcript, "output_cap")
+    claude.run("Go.", *replies)
+    messages = (
+        message for message in claude.requests[-1]["messages"] if isinstance(message["content"], list)
+    )
+    parts = (part for message in messages for part in message["content"])
+    sent = [len(part["content"]) for part in parts if part["type"] == "tool_result"]
+    passed = len(sent) == len(commands) and all(
+        math.isclose(ours, theirs, rel_tol=0.1) for ours, theirs in zip(replayed, sent, strict=True)
+    )
+    return passed, f"{change.paste} leaves {replayed} characters; Claude Code sends {sent}"
+
+
+def is_result(block):
+    return block.category is Category.TOOL_RESULTS
+
+
+def check_cache(kind, claude):
+    delegation = Reply(("Agent", {"description": "Count", "prompt": SUBAGENT_TASK}))
+    change = claude.follow_whatif(claude.run("Go.", delegation)[1], kind)
+    claude.run("Go.", delegation)
+    main, subagent = (
+        '"ttl": "1h"' in json.dumps(requests[0]) for requests in (claude.requests, claude.subagent_requests)
+    )
+    passed = (main, subagent) == (kind == "long_cache", kind == "long_subagent_cache")
+    return passed, f"{change.paste}; an hour for the main thread: {main}, for a sub-agent: {subagent}"
+
+
+def check_removal(kind, mark, claude):
+    """The prompt must lose `mark`, a piece of what is turned off, and about the tokens replayed."""
+    transcript = claude.run("Go.")[1]
+    before = claude.requests[0]
+    change = claude.follow_whatif(transcript, kind)
+    claude.run("Go.")
+    after = claude.requests[0]
+    is_gone = mark in json.dumps(before) and mark not in json.dumps(after)
+    lost = round((prompt_size(before) - prompt_size(after)) / CHARACTERS_PER_TOKEN)
+    passed = is_gone and lost + SLACK_TOKENS >= LEAST_SHARE_SAVED * change.saving_tokens
+    theirs = f"sends {lost:,} fewer" + ("" if is_gone else f", but {mark} did not go")
+    return passed, f"{change.paste[:70]} saves {change.saving_tokens:,} tokens; Claude Code {theirs}"
+
+
+def check_auto_memory(claude):
+    """Claude Code keeps its own notes beside the project's transcripts."""
+    claude.write(claude.run("Go.")[1].parent / "memory/MEMORY.md", NOTES)
+    return check_removal("drop_memory", MARK, claude)
+
+
+def server_named(name):
+    """ctxtop's own MCP server stands in for one that is never called."""
+    return {STATE: {"mcpServers": {name: {"command": sys.executable, "args": ["-m", "ctxtop", "mcp"]}}}}
+
+
+MARK = "quillwort"
+NOTES = f"Water the {MARK} before you build, and write down how much it took.\n" * 40
+SKILL = f"---\nname: garden\ndescription: Use it to look after the {MARK}.\n---\nWater it.\n"
+check_main_cache = partial(check_cache, "long_cache")
+check_subagent_cache = partial(check_cache, "long_subagent_cache")
+
+# The kind of change, its check, and the files that are there before the setting is pasted.
+SETTING_ROWS = [
+    ("auto_compact_size", check_trigger, {}),
+    ("auto_compact_size", check_trigger, {SUBFOLDER: "", PROJECT: {"autoCompactWindow": 300_000}}),
+    ("auto_compact_size", check_trigger, variables(CLAUDE_CODE_AUTO_COMPACT_WINDOW="300000")),
+    ("auto_compact_size", check_trigger, variables(CLAUDE_AUTOCOMPACT_PCT_OVERRIDE="50")),
+    (
+        "auto_compact_size",
+        check_trigger,
+        {PROJECT: {"modelSettings": {"opus": {"autoCompactWindow": 300_000}}}},
+    ),
+    ("output_cap", check_cap, {}),
+    ("output_cap", check_cap, variables(BASH_MAX_OUTPUT_LENGTH="50000")),
+    ("long_cache", check_main_cache, {}),
+    ("long_cache", check_main_cache, variables(CLAUDE_CODE_PROMPT_CACHE_TTL="5m")),
+    ("long_cache", check_main_cache, variables(FORCE_PROMPT_CACHING_5M="1")),
+    ("long_subagent_cache", check_subagent_cache, {}),
+    ("long_subagent_cache", check_subagent_cache, variables(CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL="5m")),
+    ("drop_server", partial(check_removal, "drop_server", "mcp__shop__"), server_named("shop")),
+    ("drop_server", partial(check_removal, "drop_server", "mcp__my_shop__"), server_named("my_shop")),
+    ("drop_skills", partial(check_removal, "drop_skills", MARK), {".claude/skills/garden/SKILL.md": SKILL}),
+    ("drop_tools", partial(check_removal, "drop_tools", '"name": "Agent"'), {}),
+    ("drop_memory", partial(check_removal, "drop_memory", MARK), {"project/CLAUDE.md": NOTES}),
+    ("drop_memory", check_auto_memory, {}),
+    ("drop_memory", check_auto_memory, variables(CLAUDE_CODE_DISABLE_AUTO_MEMORY="0")),
+]
+
+
+def check_setting(program, check, files):
+    with tempfile.TemporaryDirectory() as home:
+        try:
+            return check(Installation(program, home, OPUS, files))
+        except NotOffered as problem:
+            return False, str(problem)
 
 
 def main():
@@ -222,6 +418,10 @@ def main():
     program = os.path.abspath(program)
     rows = [(f"{m or 'default'} {json.dumps(f) if f else ''}", check_limits, m, f) for m, f in LIMIT_ROWS]
     rows += [(f"{model} cost, {name}", check_cost, model, usage) for model, name, usage in COST_ROWS]
+    rows += [
+        (f"whatif {kind} {json.dumps(files)[:80] if files else ''}", check_setting, check, files)
+        for kind, check, files in SETTING_ROWS
+    ]
     rows = [row for row in rows if args.only in row[0]]
     with tempfile.TemporaryDirectory() as data, ThreadPoolExecutor(6) as pool:
         for name in [
@@ -229,6 +429,7 @@ def main():
         ]:
             del os.environ[name]
         os.environ["CTXTOP_HOME"] = data
+        ranking._CALLS_TO_CALL_A_TOOL_UNUSED = 1  # Or a row would need hundreds of calls.
         print(
             subprocess.check_output(
                 [program, "--version"], text=True, env=os.environ | {"HOME": data}

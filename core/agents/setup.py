@@ -207,6 +207,10 @@ class Setup:
         """Has the provider keep the prompt cache for an hour. It does not reach sub-agents."""
         return None
 
+    def long_subagent_cache_setting(self) -> Setting | None:
+        """Has the provider keep sub-agents' prompt caches for an hour."""
+        return None
+
 
 def local_folder(cwd: str) -> Path | None:
     """A folder that a transcript names. None if the text can be no full path on this machine."""

@@ -175,9 +175,10 @@ def _describe(change: SettingChange) -> tuple[str, str]:
                 f"{results} {where} would have been cut or left as a short preview, code and diffs too."
                 " The agent may ask for the rest.",
             )
-        case "long_cache":
+        case "long_cache" | "long_subagent_cache":
             avoided = plural(change.times, "cache miss", "cache misses")
-            return "Keep the cache for an hour", f"{avoided} avoided, net of the dearer writes."
+            cache = "the cache" if change.kind == "long_cache" else "sub-agents' cache"
+            return f"Keep {cache} for an hour", f"{avoided} avoided, net of the dearer writes."
         case "drop_server":
             return (
                 f"Turn off the server {names}",

@@ -12,6 +12,7 @@ from ctxtop.core.analysis.whatif.ranking import ChangeRanking
 from ctxtop.core.analysis.whatif.trial import ReplayedSession
 from ctxtop.core.api.advice import advise
 from ctxtop.core.api.whatif import whatif
+from ctxtop.core.session.limits import setup_of
 from ctxtop.core.session.overrides import Override
 from ctxtop.core.views.whatif import whatif_report, whatif_sections
 from tests.advice.sessions import Cached, grow, grow_to
@@ -118,6 +119,27 @@ def test_pauses_are_priced_both_ways(tmp_path):
     assert changes["compact_before_idle"].saving_usd > 0.1
     written = claude.prompts[-1]
     assert changes["long_cache"].saving_usd * 1e6 == pytest.approx(lost * 5.75 - written * 3.75)
+
+
+def test_a_subagents_misses_count_only_towards_its_own_setting(tmp_path):
+    claude = grow_to(Cached(20_000), 120_000, 20_000)
+    claude.clock += timedelta(minutes=20)
+    claude.cold = True
+    for record in grow(claude, 2, 10).records:
+        record["isSidechain"] = True
+    report = whatif(claude.write(tmp_path / "session/subagents/agent-a1.jsonl"))
+    (change,) = (c for c in report.changes + report.no_gain if c.kind != "auto_compact_size")
+    assert (change.kind, json.loads(change.paste)) == (
+        "long_subagent_cache",
+        {"subagentPromptCacheTtl": "1h"},
+    )
+
+
+def test_what_makes_the_prompt_larger_is_never_turned_off(tmp_path):
+    setup = setup_of(working(1).load(tmp_path))
+    assert setup.tool_off_setting("Workflow") and setup.skill_off_setting("dataviz")
+    assert not any(setup.tool_off_setting(tool) for tool in ("ToolSearch", "Skill", "Bash"))
+    assert setup.skill_off_setting("workflow-authoring") is None
 
 
 def test_an_output_cap_for_codex(tmp_path):

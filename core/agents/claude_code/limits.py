@@ -44,6 +44,11 @@ _PREVIEW_CHARACTERS = 2230
 _AUTO_MEMORY = r"[/\\]MEMORY\.md$"
 _MANAGED_MEMORY = r"^(/etc/claude-code|/Library/Application Support/ClaudeCode|.:.Program Files.ClaudeCode)"
 
+# Turning these off saves nothing, as Claude Code sends more in their place: the deferred tools without
+# `ToolSearch`, its search tools without `Bash`, and all of the workflow skill if that cannot be loaded.
+_TOOLS_TO_KEEP = ("ToolSearch", "DeferredToolPlaceholder", "Bash", "Skill")
+_SKILLS_TO_KEEP = ("workflow-authoring",)
+
 # The earliest release on which each rule was seen to hold.
 _EARLY_BUFFER_FROM = (2,)
 _EARLY_BUFFER_UNTIL = (2, 1, 21)
@@ -160,11 +165,14 @@ class ClaudeCodeSetup(Setup):
         return self._setting({**whole, "permissions": {"deny": [f"mcp__{server}"]}})
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
-        if any(":" in skill for skill in skills):  # The setting has no effect on a plugin's skills.
+        # The setting has no effect on a plugin's skills.
+        if any(":" in skill or skill in _SKILLS_TO_KEEP for skill in skills):
             return None
         return self._setting({"skillOverrides": dict.fromkeys(skills, "user-invocable-only")})
 
     def tool_off_setting(self, *tools: str) -> Setting | None:
+        if any(tool in _TOOLS_TO_KEEP for tool in tools):
+            return None
         return self._setting({"permissions": {"deny": list(tools)}})
 
     def memory_off_setting(self, path: str) -> Setting | None:
@@ -177,12 +185,19 @@ class ClaudeCodeSetup(Setup):
         return self._setting({"autoMemoryEnabled": False})
 
     def long_cache_setting(self) -> Setting | None:
+        return self._hourly_cache("promptCacheTtl", "CLAUDE_CODE_PROMPT_CACHE_TTL")
+
+    def long_subagent_cache_setting(self) -> Setting | None:
+        return self._hourly_cache("subagentPromptCacheTtl", "CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL")
+
+    def _hourly_cache(self, key: str, variable: str) -> Setting | None:
+        """Sets `key`, and overrides the variables that would win over it."""
         variables = {}
         if self._settings.is_on("FORCE_PROMPT_CACHING_5M"):
             variables["FORCE_PROMPT_CACHING_5M"] = "0"
-        if self._settings.variable("CLAUDE_CODE_PROMPT_CACHE_TTL"):
-            variables["CLAUDE_CODE_PROMPT_CACHE_TTL"] = "1h"
-        return self._setting({"promptCacheTtl": "1h", **({"env": variables} if variables else {})})
+        if self._settings.variable(variable):
+            variables[variable] = "1h"
+        return self._setting({key: "1h", **({"env": variables} if variables else {})})
 
     def _setting(self, values: Settings) -> Setting | None:
         """None if the organisation's settings would override it."""

@@ -12,6 +12,7 @@ ChangeKind = Literal[
     "compact_before_idle",
     "output_cap",
     "long_cache",
+    "long_subagent_cache",
     "drop_server",
     "drop_tools",
     "drop_skills",

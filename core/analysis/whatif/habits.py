@@ -61,6 +61,8 @@ def compacting_before_pauses(replay: Replay) -> SettingChange:
         if not entry.call.after_prompt or missed_tokens(before, entry) < _LEAST_WORTH_A_SUMMARY:
             return None
         situation = replay.situation(before.number, tokens)
+        if situation.is_subagent:  # Nobody can tell it to compact.
+            return None
         time = entry.call.time
         if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:
             return None

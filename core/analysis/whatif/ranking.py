@@ -136,6 +136,8 @@ class _Tally:
                 return self._setup.output_cap_setting(size)
             case "long_cache":
                 return self._setup.long_cache_setting()
+            case "long_subagent_cache":
+                return self._setup.long_subagent_cache_setting()
             case _:
                 return Setting(self._agent.compact_command) if self._agent.compact_command else None
 

@@ -28,9 +28,9 @@ def capping_output(replay: Replay, cap: int) -> SettingChange:
 
 
 def keeping_the_cache_longer(replay: Replay) -> SettingChange:
-    """Keeps the cache for an hour, net of its dearer writes."""
+    """Keeps the cache for an hour, net of its dearer writes. Sub-agents have a setting of their own."""
     entries = replay.session.ledger.entries
-    change = SettingChange("long_cache")
+    change = SettingChange("long_subagent_cache" if replay.session.reader.is_subagent else "long_cache")
     if any(entry.call.usage.cache_write_1h for entry in entries):
         return change
     for before, entry in itertools.pairwise([entries[0], *entries]):
