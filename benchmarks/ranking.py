@@ -1,10 +1,11 @@
 """How often a reply holds the answer: ctxtop, context-mode, and plain SQLite FTS5 with porter and bm25.
 
-    python benchmarks/ranking.py DATA [--tuning]
+    python benchmarks/ranking.py DATA [--tuning | --check]
 
 DATA is a folder of public material, which docs/search.md lists. What is missing from it is left out.
 The questions in questions.tsv were written by a model. The ranking was tuned on CISI and on those marked
-`tuning`, and on nothing else.
+`tuning`, and on nothing else. `--check` asks ctxtop alone, about the folder that
+.ci/install-question-material makes, and fails if a score is below its floor.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import csv
 import re
 import sqlite3
 import statistics
+import sys
 import tempfile
 from contextlib import contextmanager
 from functools import partial
@@ -26,6 +28,11 @@ from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.matcher import MAX_TERMS
 
 HITS = 3
+
+# For --check. Each floor is one below the score that the ranking has.
+CHECKED_QUESTIONS = 110
+LEAST_ANSWERED = 79
+LEAST_ANSWERED_FIRST = 68
 
 
 class PlainSqlite:
@@ -105,19 +112,38 @@ def collection(name, documents, queries, judgements):
     print_row(f"{name}, {len(asked)} queries", results)
 
 
-def own_questions(data, kind):
+def questions_on(data, *kinds):
+    """The questions of those sets, by each folder that `data` has."""
     by_folder = {}
     with Path(__file__).with_name("questions.tsv").open(newline="") as file:
         for row in csv.DictReader(file, delimiter="\t"):
-            if row["set"] == kind and (data / row["folder"]).is_dir():
+            if row["set"] in kinds and (data / row["folder"]).is_dir():
                 by_folder.setdefault(row["folder"], []).append(OwnQuestion(row["question"], (row["answer"],)))
-    for folder, questions in by_folder.items():
+    return by_folder
+
+
+def own_questions(data, kind):
+    for folder, questions in questions_on(data, kind).items():
         results = []
         for scratch in engines(1000).values():
             with scratch(data / folder) as engine:
                 result = score(engine, engine.routes[0], questions, Job())
             results.append((result.answered, result.median_reply_bytes))
         print_row(f"{len(questions)} questions on {folder}", results)
+
+
+def meets_floors(data):
+    ranks = []
+    for folder, questions in questions_on(data, "tuning", "held-out").items():
+        with scratch_index(data / folder) as engine:
+            ranks += [asked.rank for asked in score(engine, engine.routes[0], questions, Job()).questions]
+    answered = sum(rank is not None for rank in ranks)
+    first = ranks.count(1)
+    print(
+        f"{len(ranks)} of {CHECKED_QUESTIONS} questions asked: {answered} answered (floor {LEAST_ANSWERED}),"
+        f" {first} by the first hit (floor {LEAST_ANSWERED_FIRST})."
+    )
+    return len(ranks) == CHECKED_QUESTIONS and answered >= LEAST_ANSWERED and first >= LEAST_ANSWERED_FIRST
 
 
 def print_row(name, results):
@@ -130,7 +156,10 @@ def main():
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--tuning", action="store_true", help="the sets that the ranking may be tuned on")
+    parser.add_argument("--check", action="store_true", help="hold ctxtop's scores to their floors")
     args = parser.parse_args()
+    if args.check:
+        sys.exit(0 if meets_floors(args.data) else "FAIL: the ranking is below its floors.")
     names = list(engines(0))
     print(f"| Answered (median reply) | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
     name, files = (
