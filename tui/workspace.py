@@ -3,7 +3,7 @@
 import bisect
 import os
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -104,10 +104,18 @@ class SessionState(Reading):
         return self._past_outlook[1]
 
     def take(self, reading: Reading) -> None:
-        vars(self).update(vars(reading))
+        """Replace what the follower had found out. The person stays where they are."""
+        for found in fields(Reading):
+            setattr(self, found.name, getattr(reading, found.name))
 
     def reset(self, parents: Sequence[Location]) -> None:
-        self.take(SessionState(parents=parents, is_pinned=self.is_pinned))
+        """Forget the session and the person's place in it. A pin stays."""
+        self.take(Reading())
+        self.selected = None
+        self.parents = parents
+        self.visiting = ""
+        self.other = None
+        self._past_outlook = None
 
     def select(self, number: int) -> None:
         """The newest call is followed. Just after a compaction, what is followed lies beyond it."""

@@ -33,8 +33,11 @@ class Category(StrEnum):
 
 PREFIX_CATEGORIES = (Category.SYSTEM, Category.TOOL_DEFINITIONS, Category.UNRECORDED_PREFIX)
 # For code that runs once a block: on Python 3.11, looking a member up on its class is slow.
-USER, ASSISTANT, THINKING = Category.USER, Category.ASSISTANT, Category.THINKING
-TOOL_CALLS, TOOL_RESULTS = Category.TOOL_CALLS, Category.TOOL_RESULTS
+USER = Category.USER
+ASSISTANT = Category.ASSISTANT
+THINKING = Category.THINKING
+TOOL_CALLS = Category.TOOL_CALLS
+TOOL_RESULTS = Category.TOOL_RESULTS
 
 
 class Address(Struct, frozen=True, gc=False):
@@ -71,7 +74,7 @@ class Block(Struct, eq=False, gc=False):
     pointer: Pointer = ()
     tool: ToolUse | None = None
     counted: int | None = None
-    """Tokens by the model's own tokenizer, when the text was worth counting exactly."""
+    """Tokens by the model's own tokenizer. Only a request log's reader counts them."""
     opaque: bool = False
     """The model sees more than the transcript shows, so only usage can size it."""
     pixels: tuple[int, int] | None = None
@@ -239,7 +242,8 @@ class Call(Struct, eq=False, gc=False):
     def asks(self) -> list[ToolUse]:
         """The tools that its reply asks for, less those that the provider ran in mid-reply."""
         ran = [block.tool for block in self.reply if block.category is TOOL_RESULTS]
-        return [b.tool for b in self.reply if b.tool and b.category is TOOL_CALLS and b.tool not in ran]
+        asked = [block.tool for block in self.reply if block.category is TOOL_CALLS]
+        return [tool for tool in asked if tool and tool not in ran]
 
     @property
     def time(self) -> datetime | None:

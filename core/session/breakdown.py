@@ -66,7 +66,8 @@ class Group(NamedTuple):
     @property
     def uses(self) -> list[ToolUse]:
         """The tool calls that its blocks belong to."""
-        return list(dict.fromkeys(b.tool for b in self.sizes if b.tool and b.category in _TOOL_TRAFFIC))
+        tools = (block.tool for block in self.sizes if block.tool and block.category in _TOOL_TRAFFIC)
+        return list(dict.fromkeys(tools))
 
 
 def prompt_label(prompt: Prompt) -> str:
@@ -110,9 +111,9 @@ def basis_of(sizes: Sizes, session: Session, model: str) -> Basis:
     for block, size in sizes.items():
         tokens[session.ledger.basis(block, model)] += size
     floor = _NEGLIGIBLE * tokens.total()
-    return next(
-        (basis for basis in (Basis.ESTIMATED, Basis.COUNTED) if tokens[basis] > floor), Basis.MEASURED
-    )
+    if tokens[Basis.ESTIMATED] > floor:
+        return Basis.ESTIMATED
+    return Basis.COUNTED if tokens[Basis.COUNTED] > floor else Basis.MEASURED
 
 
 def text_counts(session: Session, blocks: Iterable[Block], model: str) -> Sizes:
@@ -138,7 +139,7 @@ def _grouped(window: Sizes, causes_of: Callable[[Block], Sequence[Cause]]) -> li
         causes = causes_of(block)
         if not causes:
             groups[False, block.category][block] = tokens
-        for place, cause in enumerate(causes):
+        for place, cause in enumerate(causes):  # Adding `place` makes the whole shares add up to `tokens`.
             groups[True, cause][block] = (tokens + place) // len(causes)
     found = (Group(cause, sum(sizes.values()), sizes) for (_, cause), sizes in groups.items())
     return sorted(found, key=attrgetter("tokens"), reverse=True)
@@ -169,7 +170,8 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 def _prompts_of(session: Session, number: int, window: Sizes) -> dict[Block, Prompt]:
     """The prompt that the agent was answering when each block came in."""
-    prompts, entries = session.reader.prompts, session.ledger.entries
+    prompts = session.reader.prompts
+    entries = session.ledger.entries
     # What opens a window, such as project memory or the messages that a compaction kept, has no one cause.
     openings = {1, *(compaction.before_call for compaction in session.reader.compactions)}
     owners = {prompt.block: prompt for prompt in prompts if prompt.block in window}

@@ -14,10 +14,6 @@ from ctxtop.core.session.reconciler import Entry, Reconciler
 _CHANGES_PER_CHECKPOINT = 200
 
 
-class NotKept(Exception):
-    """A session that keeps only figures was asked for something that only a whole read gives."""
-
-
 class Lifetime(NamedTuple):
     """A block's time in the window: from call `entered` up to, but not including, call `left`."""
 
@@ -115,7 +111,8 @@ class Ledger:
         self.entry(number)
         with self._lock:
             index = bisect.bisect_right(self._checkpoint_numbers, number) - 1
-            start, window = self._checkpoint_numbers[index], self._checkpoints[index].copy()
+            start = self._checkpoint_numbers[index]
+            window = self._checkpoints[index].copy()
             changes = 0
             for entry in self.entries[start:number]:
                 for block in entry.left:
@@ -133,7 +130,7 @@ class Ledger:
 
     def spans(self, through: int | None = None) -> Iterator[Span]:
         """Every block with the calls that carried it, up to call `through`, in the order that spans end."""
-        held: dict[Block, tuple[int, int, bool]] = {}
+        held: dict[Block, tuple[int, int, bool]] = {}  # Tokens, the span's first call, and `arrives`.
         entries = self.entries[:through]
         for entry in entries:
             now = entry.number

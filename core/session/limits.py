@@ -59,6 +59,7 @@ class _Sizes(Struct):
 
     possible: list[int]
     fallbacks: list[int]
+    """Larger ones, which come into question only once the session has outgrown the others."""
     recorded: bool
 
 
@@ -75,14 +76,16 @@ def retention_at(session: Session, entry: Entry) -> Retention:
 
 def limits_now(session: Session, overrides: Overrides = NO_OVERRIDES) -> Limits:
     """The limits that the next call will have, with any model or window that was stated since the last."""
-    reader, entries = session.reader, session.ledger.entries
+    reader = session.reader
+    entries = session.ledger.entries
     stated = _Stated(session.next_model, reader.window_tokens, reader.model_window_tokens)
     if not entries:
         inherited = reader.calls[-1].usage.prompt if reader.calls else 0
         return _limits(session, stated, overrides, peak=inherited, opening=inherited, observed=None)
     if stated.model == session.model:
         return _limits_after(session, entries[-1], stated, overrides)
-    peak, opening = session.ledger.model_peaks.get(stated.model, 0), _opening_tokens(session, len(entries))
+    peak = session.ledger.model_peaks.get(stated.model, 0)
+    opening = _opening_tokens(session, len(entries))
     return _limits(session, stated, overrides, peak=peak, opening=opening, observed=None)
 
 
@@ -93,9 +96,11 @@ def limits_at(session: Session, number: int, overrides: Overrides = NO_OVERRIDES
 
 
 def _limits_after(session: Session, entry: Entry, stated: _Stated, overrides: Overrides) -> Limits:
-    compactions = session.compactions_before(entry.number)
-    automatic = next((each for each in reversed(compactions) if each.automatic and each.tokens_before), None)
-    observed = _observed_trigger(session, automatic, entry, stated) if automatic else None
+    observed = None
+    for compaction in reversed(session.compactions_before(entry.number)):
+        if compaction.automatic and compaction.tokens_before:
+            observed = _observed_trigger(session, compaction, entry, stated)
+            break
     opening = _opening_tokens(session, entry.number)
     return _limits(session, stated, overrides, peak=entry.model_peak, opening=opening, observed=observed)
 
@@ -171,34 +176,41 @@ def _fitting(
             return [window]
     passed = max(peak, observed.low) if observed else peak
     unpassed = [window for window in triggers if passed <= min(window, triggers[window] * (1 + _TOLERANCE))]
-    return [window for window in unpassed if window in sizes.possible] or unpassed[:1] or [max(triggers)]
+    if possible := [window for window in unpassed if window in sizes.possible]:
+        return possible
+    return [unpassed[0] if unpassed else max(triggers)]
 
 
 def _observed_trigger(
     session: Session, compaction: Compaction, now: Entry, stated: _Stated
 ) -> _ObservedTrigger | None:
     """What an automatic compaction shows. None if the model or the window has changed since."""
-    size = likely = compaction.tokens_before
-    if compaction.before_call == 1:
-        first, low, high, peak = session.ledger.entry(1), size, size, 0
+    size = compaction.tokens_before
+    trigger = _ObservedTrigger(low=size, high=size, likely=size)
+    if compaction.before_call == 1:  # No call came before it, so the first after it gives the model.
+        then = session.ledger.entry(1)
+        peak_then = 0
     else:
-        first = session.ledger.entry(compaction.before_call - 1)
-        if first.call.purpose == "summary" and first.number > 1:  # It was made after the trigger was passed.
-            first = session.ledger.entry(first.number - 1)
-        low, peak = min(first.prompt_tokens, size), first.model_peak
-        high = size
-        if size == first.prompt_tokens:
-            high += _MOST_UNRECORDED_TOKENS
+        then = session.ledger.entry(compaction.before_call - 1)
+        if then.call.purpose == "summary" and then.number > 1:  # It was made after the trigger was passed.
+            then = session.ledger.entry(then.number - 1)
+        peak_then = then.model_peak
+        trigger.low = min(then.prompt_tokens, size)
+        if size == then.prompt_tokens:
+            trigger.high += _MOST_UNRECORDED_TOKENS
             # The headroom is counted with these too.
-            likely += first.call.usage.output
-            if setup_of(session, first.call.model).counts_dropped_thinking:
-                likely += first.dropped_thinking
-    was_outgrown = now.model_peak > max(peak, high * (1 + _TOLERANCE))
-    # A size that is first stated after the compaction is no change.
-    pairs = zip(astuple(_stated(first.call)), astuple(stated), strict=True)
-    changed = (before and before != after for before, after in pairs)
-    return None if was_outgrown or any(changed) else _ObservedTrigger(low, high, likely)
+            trigger.likely += then.call.usage.output
+            if setup_of(session, then.call.model).counts_dropped_thinking:
+                trigger.likely += then.dropped_thinking
+    was_outgrown = now.model_peak > max(peak_then, trigger.high * (1 + _TOLERANCE))
+    return None if was_outgrown or _has_changed(_stated(then.call), stated) else trigger
+
+
+def _has_changed(before: _Stated, after: _Stated) -> bool:
+    """A size that is stated for the first time is no change."""
+    return any(old and old != new for old, new in zip(astuple(before), astuple(after), strict=True))
 
 
 def _within(trigger: int, window: int) -> int:
+    """The trigger, or the window itself if there is no trigger inside it."""
     return trigger if 0 < trigger < window else window

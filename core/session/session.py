@@ -3,6 +3,7 @@
 import bisect
 import gc
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from ctxtop.core.agents.limit_sources import LimitSources
@@ -18,6 +19,8 @@ from ctxtop.core.model.tools import Todo, ToolUse
 from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.ledger import Ledger, Lifetime
 from ctxtop.core.session.window import composition_of
+
+_BEFORE_CALL = attrgetter("before_call")
 
 
 class ToolRun(NamedTuple):
@@ -89,14 +92,14 @@ class Session:
     @property
     def title(self) -> str:
         """The name that the session was given, or else its first prompt. Safe to show."""
-        reader = self.reader
-        first = next((prompt for prompt in reader.prompts if not prompt.inherited), None)
-        return one_line(reader.name or (first.block.name if first else ""))
+        return self.reader.session_title
 
     @property
     def folders(self) -> list[str]:
         """Every folder that the session has worked in, the present one last."""
-        return list(self.reader.folders_used or filter(None, [self.reader.cwd]))
+        if self.reader.folders_used:
+            return list(self.reader.folders_used)
+        return [self.reader.cwd] if self.reader.cwd else []
 
     @property
     def just_compacted(self) -> bool:
@@ -120,7 +123,7 @@ class Session:
     def compactions_before(self, number: int) -> list[Compaction]:
         """Those that came before call `number`, oldest first."""
         compactions = self.reader.compactions
-        return compactions[: bisect.bisect_right(compactions, number, key=lambda each: each.before_call)]
+        return compactions[: bisect.bisect_right(compactions, number, key=_BEFORE_CALL)]
 
     def window_now(self) -> dict[Block, int]:
         """The last call's window with what has come and gone since. What is new is estimated."""
@@ -140,13 +143,13 @@ class Session:
 
     def tool_runs(self, first: int = 1, last: int | None = None) -> list[ToolRun]:
         """The tools that calls `first` to `last` asked for, in order. Reads no text."""
-        entries, runs = self.ledger.entries, list[ToolRun]()
-        for entry in entries[first - 1 : last]:
+        runs = []
+        for entry in self.ledger.entries[first - 1 : last]:
             asked = [block for block in entry.call.reply if block.category is TOOL_CALLS]
             arrived = self._arrivals_after(entry.number) if asked else []
             for request in asked:
                 if tool := request.tool:
-                    results = [b for b in arrived if _answers(b, tool)]
+                    results = [block for block in arrived if _answers(block, tool)]
                     runs.append(ToolRun(tool, entry.number, request, results))
         return runs
 
@@ -155,7 +158,7 @@ class Session:
         entries = self.ledger.entries
         step: Step | None = entries[number].call.saw if number < len(entries) else self.reader.tip
         compactions = self.reader.compactions
-        place = bisect.bisect_right(compactions, number, key=lambda each: each.before_call)
+        place = bisect.bisect_right(compactions, number, key=_BEFORE_CALL)
         if place < len(compactions) and compactions[place].before_call == number + 1:
             step = compactions[place].replaced or step
         return changes_between(entries[number - 1].call.saw, step).entering if step else []
@@ -174,14 +177,16 @@ class Session:
         What came or went after the last call counts for the call still to be made. A block that a
         compaction took before any call carried it enters and leaves at the same call.
         """
-        stays, next_call = self.ledger.lifetimes(), len(self.ledger.entries) + 1
+        stays = self.ledger.lifetimes()
+        next_call = len(self.ledger.entries) + 1
         arriving, leaving = self.ledger.coming(self.reader.tip, self.model)
         for block in leaving:
             if block in stays and stays[block].left is None:
                 stays[block] = stays[block]._replace(left=next_call)
         stays |= {block: Lifetime(next_call, None, tokens) for block, tokens in arriving.items()}
         for compaction in self.reader.compactions:
-            step, call = compaction.replaced, compaction.before_call
+            call = compaction.before_call
+            step = compaction.replaced
             while step and not step.seen:
                 stays |= {block: Lifetime(call, call, 0) for block in step.blocks if block not in stays}
                 step = step.parent
@@ -190,7 +195,9 @@ class Session:
     def caveats(self) -> list[str]:
         """What could not be read, in words."""
         skipped = dict(self.reader.skipped)
-        notes = [f"{plural(count, 'damaged record')} skipped"] if (count := skipped.pop(DAMAGED, 0)) else []
+        notes = []
+        if damaged := skipped.pop(DAMAGED, 0):
+            notes.append(f"{plural(damaged, 'damaged record')} skipped")
         if skipped:
             kinds = one_line(", ".join(skipped), 60)
             notes.append(f"{plural(sum(skipped.values()), 'unknown record')} skipped ({kinds})")
@@ -208,9 +215,7 @@ def _answers(block: Block, request: ToolUse) -> bool:
     return tool.id == request.id if request.id else tool == request
 
 
-def load_session(
-    location: Location, progress: Callable[[float], None] | None = None, *, exact: bool = False
-) -> Session:
+def load_session(location: Location, progress: Callable[[float], None] | None = None) -> Session:
     """Read a session to its end. `progress` is given the share read so far."""
     session = Session(location)
     # Loading makes many objects and no cycles, so the collector would only scan them over and over.

@@ -29,12 +29,12 @@ def shows_cost(format: str) -> bool:
 class StatusLine:
     """Each field is text, which is empty where there is nothing to say."""
 
-    def __init__(self, figures: StatusFigures, told: StatusInput, format: str, now: float) -> None:
-        self.figures, self._told, self._format, self._now = figures, told, format, now
+    def __init__(self, figures: StatusFigures, agent_input: StatusInput, format: str, now: float) -> None:
+        self.figures, self._agent_input, self._format, self._now = figures, agent_input, format, now
         self.tokens = sum(figures.composition.values())
         situation = figures.situation
-        if situation and told.cache_expires_at is not None:
-            situation = situation._replace(cache_expires_at=told.cache_expires_at)
+        if situation and agent_input.cache_expires_at is not None:
+            situation = situation._replace(cache_expires_at=agent_input.cache_expires_at)
         self.decision = decide(situation, now) if situation else None
         self._fields: dict[str, Callable[[], str]] = {
             "fill": self._fill,
@@ -48,9 +48,9 @@ class StatusLine:
             "cache": self._cache,
             "compactions": lambda: plural(figures.compactions, "compaction") if figures.compactions else "",
             "cost": self._cost,
-            "quota": lambda: ", ".join(map(self._quota, told.quotas)),
-            "model": lambda: one_line(told.model_title or figures.model),
-            "project": lambda: folder_name(told.project or figures.cwd),
+            "quota": lambda: ", ".join(map(self._quota, agent_input.quotas)),
+            "model": lambda: one_line(agent_input.model_title or figures.model),
+            "project": lambda: folder_name(agent_input.project or figures.cwd),
         }
 
     def text(self) -> str:
@@ -75,7 +75,7 @@ class StatusLine:
     def field(self, name: str) -> str:
         if field := self._fields.get(name.lower().replace("-", "_")):
             return field()
-        value: Any = self._told.given or {}
+        value: Any = self._agent_input.given or {}
         # An agent leaves out what does not apply, so a path that leads nowhere is no mistake.
         if "." not in name and name not in value:
             raise CtxtopError(
@@ -139,7 +139,7 @@ class StatusLine:
         return f"cache {countdown}" if countdown else ""
 
     def _cost(self) -> str:
-        dollars = self.figures.cost_usd if self._told.cost_usd is None else self._told.cost_usd
+        dollars = self.figures.cost_usd if self._agent_input.cost_usd is None else self._agent_input.cost_usd
         return "" if dollars is None else money(dollars)
 
     def _quota(self, quota: Quota) -> str:

@@ -20,10 +20,10 @@ def test_each_response_is_one_call(tmp_path, usage_records):
     log.add("event_msg", type="token_count", info=estimate)
     session = log.load(tmp_path)
     assert prompts(session) == log.prompts
-    assert last(session)[Category.SYSTEM] == pytest.approx(log.tokens(prose(300, "base")), abs=2)
-    assert last(session)[Category.UNRECORDED_PREFIX] == pytest.approx(5000, abs=3)
+    assert last(session)[Category.SYSTEM] == pytest.approx(log.tokens(prose(300, "base")), rel=0.1)
+    assert last(session)[Category.UNRECORDED_PREFIX] == pytest.approx(5000, rel=0.01)
     assert session.ledger.entries[0].call.window_tokens == 258_400
-    assert session.ledger.basis(session.reader.prefix.blocks[0], log.model) is Basis.COUNTED
+    assert session.ledger.basis(session.reader.prefix.blocks[0], log.model) is Basis.ESTIMATED
 
 
 @pytest.mark.parametrize("order", ["item usage output", "item output usage", "usage item output"])
@@ -69,7 +69,7 @@ def test_recorded_tools_and_instructions_count_once(tmp_path):
     session = short_session(log).load(tmp_path)
     assert labels(session, 3, Category.SYSTEM) == ["Base instructions"]
     assert session.reader.prefix.blocks[1].tool.name == "mcp__docs__find"
-    assert last(session)[Category.TOOL_DEFINITIONS] == pytest.approx(log.tokens(compact(tool)), abs=3)
+    assert last(session)[Category.TOOL_DEFINITIONS] == pytest.approx(log.tokens(compact(tool)), rel=0.05)
     assert last(session)[Category.UNRECORDED_PREFIX] == last(session)[Category.UNEXPLAINED] == 0
 
 

@@ -140,4 +140,4 @@ def test_values_of_the_wrong_kind_never_raise(tmp_path, script, changes):
     log = play(script)
     path = tmp_path / "spoilt.jsonl"
     assert_survives(path, lines([log.records[0], *mutated(log.records[1:], changes)]))
-    assert agent_for(path).glance(Location(path)).location.path == path
+    assert agent_for(path).peek(Location(path)).location.path == path

@@ -30,7 +30,7 @@ def test_growth_beyond_the_counters_error_is_unexplained_until_it_leaves(tmp_pat
     log.user("Again.")
     log.reply("Fine.")
     *_, spike, after = log.load(tmp_path).ledger.entries
-    assert spike.composition[Category.UNEXPLAINED] == pytest.approx(4000, abs=60)
+    assert spike.composition[Category.UNEXPLAINED] == pytest.approx(4000, rel=0.05)
     assert (after.composition[Category.UNEXPLAINED], after.shortfall) == (0, 0)
 
 

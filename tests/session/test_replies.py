@@ -64,9 +64,9 @@ def test_thinking_that_is_not_sent_back_in_mid_turn_leaves(tmp_path, lost, kept)
     log.prompt -= lost
     log.reply("Done.")
     *_, before, entry = log.load(tmp_path).ledger.entries
-    assert (entry.composition[Category.THINKING], entry.shortfall) == (pytest.approx(kept, abs=5), 0)
+    assert (entry.composition[Category.THINKING], entry.shortfall) == (pytest.approx(kept, rel=0.06), 0)
     assert entry.composition[Category.TOOL_RESULTS] > before.composition[Category.TOOL_RESULTS]
-    assert entry.dropped_thinking == pytest.approx(2000 - kept, abs=5)
+    assert entry.dropped_thinking == pytest.approx(2000 - kept, rel=0.06)
 
 
 def test_a_fall_of_another_size_leaves_thinking_alone(tmp_path):

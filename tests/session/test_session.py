@@ -79,7 +79,7 @@ def test_the_prefix_is_back_after_a_summarising_call_that_went_without_it(tmp_pa
     log.add("compacted", message=prose(200), replacement_history=[log.message("user", "Go on.")])
     session = log.load(tmp_path)
     assert session.ledger.entries[-1].call.purpose == "summary"
-    assert session.composition_now()[Category.UNRECORDED_PREFIX] == pytest.approx(5000, abs=5)
+    assert session.composition_now()[Category.UNRECORDED_PREFIX] == pytest.approx(5000, rel=0.01)
 
 
 def test_the_window_now_has_a_changed_prefix_and_kept_messages_at_their_sizes(tmp_path):

@@ -78,13 +78,16 @@ class Chart(Lines):
         ledger, room = session.ledger, width - _AXIS - 1
         calls = min(self._watched.calls, len(ledger.entries))
         peak = ledger.entries[calls - 1].peak
-        trigger = (outlook.compacts_at_tokens or 0) if (outlook := self._watched.outlook) else 0
+        outlook = self._watched.outlook
+        trigger = (outlook.compacts_at_tokens or 0) if outlook else 0
         top = max(peak, trigger if trigger < 2 * peak else 0)
         page = (entry.number - 1) // room if self.zoomed and calls > room else None
         if (state := (ledger, calls, room, height, top, page)) != self._drawn_for:
             self._drawn_for = state
             spans = self._spans(ledger, calls, room, page)
-            self._columns = [_Column(*span, _stack(span[2], top, height)) for span in spans]
+            self._columns = [
+                _Column(first, last, fullest, _stack(fullest, top, height)) for first, last, fullest in spans
+            ]
             starts = {min(each.before_call, calls) for each in session.reader.compactions}
             self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
             self._prompted = self._columns_with_prompts(session.reader.prompts)
@@ -100,11 +103,13 @@ class Chart(Lines):
         return [*lines, self._axis(entry.number, room)]
 
     def _spans(self, ledger: Ledger, calls: int, room: int, page: int | None) -> list[tuple[int, int, Entry]]:
+        """For each column: its first call, its last call, and the fullest call between them."""
         if page is not None or calls <= room:
             start = min(page * room, calls - room) if page is not None else 0
             shown = ledger.entries[start : min(start + room, calls)]
             width = min(room, len(shown) * _WIDEST_CALL)
-            return [(e.number, e.number, e) for e in (shown[x * len(shown) // width] for x in range(width))]
+            stretched = [shown[x * len(shown) // width] for x in range(width)]
+            return [(entry.number, entry.number, entry) for entry in stretched]
         if self._peaks.ledger is not ledger:
             self._peaks = _Peaks(ledger)
         self._peaks.extend(calls)
@@ -149,7 +154,8 @@ class Chart(Lines):
             marks[len(columns) - len(last) : len(columns)] = last
         for glyph, places in (("↓", self._compacted), ("•", self._prompted)):
             for x in places:
-                marks[x] = glyph if marks[x] == " " else marks[x]
+                if marks[x] == " ":
+                    marks[x] = glyph
         at = self._column_of(number) or 0
         if marks[at].isdigit():
             marks[len(columns) - len(last) : len(columns)] = " " * len(last)
@@ -171,12 +177,31 @@ def _stack(entry: Entry, top: int, height: int) -> list[Cell]:
         level = end
     cells: list[Cell] = []
     for shares in filter(None, layers):
-        largest = sorted(shares, key=shares.__getitem__)[-2:]
-        lower, upper = ([colour for colour in shares if colour in largest] * 2)[:2]
-        filled = round(8 * sum(shares.values())) or not cells
-        if filled == 8:
-            edge = round(8 * shares[lower] / (shares[lower] + shares[upper])) if lower != upper else 8
-            cells.append((_RISING[edge], f"{lower} on {upper}") if edge else ("█", f"{upper} on {upper}"))
-        elif filled:
-            cells.append((_RISING[filled], largest[-1]))
+        eighths = round(8 * sum(shares.values()))
+        if not cells:  # Even the smallest prompt is drawn.
+            eighths = max(eighths, 1)
+        if eighths == 8:
+            cells.append(_full_cell(shares))
+        elif eighths:
+            cells.append((_RISING[eighths], _largest_two(shares)[-1]))
     return cells
+
+
+def _full_cell(shares: dict[str, float]) -> Cell:
+    """`shares` has the part of the cell that each colour fills, from the bottom up."""
+    largest = _largest_two(shares)
+    shown = [colour for colour in shares if colour in largest]
+    if len(shown) == 1:
+        return _solid_cell(shown[0])
+    lower, upper = shown
+    edge = round(8 * shares[lower] / (shares[lower] + shares[upper]))
+    return (_RISING[edge], f"{lower} on {upper}") if edge else _solid_cell(upper)
+
+
+def _solid_cell(colour: str) -> Cell:
+    return "█", f"{colour} on {colour}"
+
+
+def _largest_two(shares: dict[str, float]) -> list[str]:
+    """The largest comes last."""
+    return sorted(shares, key=shares.__getitem__)[-2:]

@@ -23,18 +23,27 @@ def plot_rows(
     series: Sequence[Series], unit: Callable[[float], str], crossing: int | None, width: int, height: int
 ) -> Iterator[Row]:
     """Each line is named at its end. `crossing` is marked on the axis."""
-    top, calls = max(each.values[-1] for each in series), len(series[0].values) - 1
+    top = max(curve.values[-1] for curve in series)
+    calls = len(series[0].values) - 1
     margin = len(unit(top)) + 1
-    room = width - margin - max(len(f"{each.name} {unit(each.values[-1])}") for each in series) - 2
+    name_width = max(len(f"{curve.name} {unit(curve.values[-1])}") for curve in series)
+    room = width - margin - name_width - 2
     if top <= 0 or calls < 1 or room < 10:
         return
     cells = [[(0, "")] * room for _ in range(height)]
     names: dict[int, Series] = {}
-    for each in sorted(series, key=lambda each: -each.values[-1]):
-        for x in range(2 * room):
-            y = min(4 * height - 1, int(_value_at(each.values, x / (2 * room - 1)) / top * 4 * height))
-            cells[y // 4][x // 2] = cells[y // 4][x // 2][0] | _DOTS[x % 2][y % 4], each.colour
-        names[min([y // 4, *(row - 1 for row in names)])] = each
+    dots_across = 2 * room
+    dots_up = 4 * height
+    for curve in sorted(series, key=lambda curve: -curve.values[-1]):
+        for x in range(dots_across):
+            value = _value_at(curve.values, x / (dots_across - 1))
+            y = min(dots_up - 1, int(value / top * dots_up))
+            row, dot_row = divmod(y, 4)
+            column, dot_column = divmod(x, 2)
+            bits, _ = cells[row][column]
+            cells[row][column] = bits | _DOTS[dot_column][dot_row], curve.colour
+        # Its name goes where it ends, but below those of the higher curves.
+        names[min(row, min(names) - 1) if names else row] = curve
     for row in reversed(range(height)):
         label = unit(top) if row == height - 1 else ""
         dots = [(chr(_BLANK + bits) if bits else " ", colour) for bits, colour in cells[row]]

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from ctxtop.core.agents.codex.files import injected_name
+from ctxtop.core.agents.codex.items import injected_name
 from ctxtop.core.agents.reading.content import tag_name, text_of
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.lines import decode_leniently

@@ -78,11 +78,14 @@ def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Afterm
     after = ledger.window(first) if seen else dict.fromkeys(session.reader.tip.window(), 0)
     # Instructions that the agent sends again are new blocks with the old text.
     resent = {(block.name, block.shape) for block in after if block.category is Category.INSTRUCTIONS}
-    dropped, survived = list[SizedBlock](), list[SizedBlock]()
+    dropped = []
+    survived = []
     for block, tokens in before.items():
         if block.category not in PREFIX_CATEGORIES:
-            stays = block in after or (block.name, block.shape) in resent
-            (survived if stays else dropped).append(SizedBlock(block, tokens))
+            if block in after or (block.name, block.shape) in resent:
+                survived.append(SizedBlock(block, tokens))
+            else:
+                dropped.append(SizedBlock(block, tokens))
 
     summary, unmentioned = compaction.summary, None
     if summary and not summary.opaque:
@@ -106,12 +109,14 @@ def read_again(session: Session, first: int, last: int) -> list[SizedBlock]:
     ledger = session.ledger
     if first > last:
         return []
-    later = (c.before_call - 1 for c in session.reader.compactions if c.before_call > first)
+    for compaction in session.reader.compactions:  # After the next one, a read is that one's doing.
+        if compaction.before_call > first:
+            last = min(last, compaction.before_call - 1)
     kept = ledger.window(first)
     gone = {path for block in _window_before(session, first) if block not in kept for path in _read(block)}
     return [
         SizedBlock(block, tokens, f"at call {entry.number}")
-        for entry in ledger.entries[first : min([last, *later])]
+        for entry in ledger.entries[first:last]
         for block, tokens in entry.entered.items()
         if not gone.isdisjoint(_read(block))
     ]

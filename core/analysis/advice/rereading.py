@@ -30,7 +30,7 @@ class Rereading(Struct, frozen=True):
 
 def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:
     """The totals over every compaction up to the last call carried. None if there has been none."""
-    starts = [each.before_call for each in session.reader.compactions if each.before_call <= carrying.number]
+    starts = [compaction.before_call for compaction in session.compactions_before(carrying.number)]
     if not starts:
         return None
     rounds = [read_again(session, start, carrying.number) for start in dict.fromkeys(starts)]
@@ -43,7 +43,8 @@ def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:
         )
     )
     dollars = sum(carrying.blocks[item.block].dollars for item in reads if item.block in carrying.blocks)
-    followed, tokens = sum(map(bool, rounds)), sum(item.tokens for item in reads)
+    followed = sum(1 for items in rounds if items)
+    tokens = sum(item.tokens for item in reads)
     least = _HEAVY_LOOP_ROUNDS if tokens >= 2 * USUAL_REREAD_TOKENS * len(starts) else _LOOP_ROUNDS
     return Rereading(
         compactions=len(starts),

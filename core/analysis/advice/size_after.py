@@ -20,7 +20,7 @@ def size_after(session: Session, number: int) -> int:
     Once the session has been compacted, it goes by what that compaction left.
     """
     entry = last_work_entry(session, number)
-    starts = [each.before_call for each in session.reader.compactions if each.before_call <= entry.number]
+    starts = [compaction.before_call for compaction in session.compactions_before(entry.number)]
     opening = session.ledger.entry(max(starts, default=1))
     history = entry.prompt_tokens - entry.prefix_tokens
     if starts:
@@ -28,7 +28,7 @@ def size_after(session: Session, number: int) -> int:
     else:
         kept = retention_at(session, entry)
         rest = (
-            min(each.composition[Category.INSTRUCTIONS] for each in (opening, entry))
+            min(opening.composition[Category.INSTRUCTIONS], entry.composition[Category.INSTRUCTIONS])
             + min(entry.composition[Category.USER], kept.user_tokens)
             + kept.recent_tokens
             + summary_tokens(kept, history)
