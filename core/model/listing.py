@@ -34,8 +34,9 @@ class Listing(Struct):
     parent_id: str = ""
     is_scripted: bool = False
     """A script ran the agent, as with `claude -p` or `codex exec`, and no person has taken it up."""
-    needs_estimate: bool = False
-    """The last call has no usage on record. `prompt_tokens` is then that of an earlier call, or 0."""
+    lacks_usage: bool = False
+    """The last call has no usage on record. Until that call's size is estimated, `prompt_tokens` is that of
+    an earlier call, or 0."""
 
     def move_to(self, folder: str) -> None:
         """Note a folder that the session worked in later. One below `cwd` does not rename its project."""

@@ -18,7 +18,9 @@ class ListedSession(Struct):
     agent: str
     path: str
     prompt_tokens: int
-    """Of the last call, or 0 if the provider's count is not on record."""
+    """Of the last call, as `report` gives it. 0 if there has been no call."""
+    estimated: bool
+    """The provider's count of that call is not on record, so `prompt_tokens` is an estimate."""
     model: str
     project: str
     """The folder that it works in."""
@@ -43,6 +45,7 @@ def session_list(
             agent=listing.agent,
             path=str(listing.location),
             prompt_tokens=listing.prompt_tokens,
+            estimated=listing.lacks_usage,
             model=listing.model,
             project=listing.cwd,
             title=listing.title,
@@ -56,13 +59,13 @@ def session_list(
 def session_table(document: SessionList) -> Section:
     rows = (
         (
-            each.short_id,
-            each.agent,
-            ago(each.modified.timestamp()),
-            short_count(each.prompt_tokens),
-            folder_name(each.project),
-            one_line(each.title, 80),
+            session.short_id,
+            session.agent,
+            ago(session.modified.timestamp()),
+            ("~" if session.estimated else "") + short_count(session.prompt_tokens),
+            folder_name(session.project),
+            one_line(session.title, 80),
         )
-        for each in document.sessions
+        for session in document.sessions
     )
     return table("", ("Session", "Agent", "Active", ">Prompt", "Project", "Title"), rows)

@@ -220,7 +220,8 @@ def test_finding_and_sub_agents(path, ctxtop, project):
     (child,) = load(path).reader.subagents()
     assert (child.title, prompts(load(child.location.path))) == ("Look.", inner.prompts)
     (listed,) = ctxtop("sessions", "--json").json["sessions"]
-    assert (listed["id"], listed["agent"], listed["prompt_tokens"]) == ("17_a", "cline", log.prompts[-1])
+    assert (listed["id"], listed["agent"], listed["estimated"]) == ("17_a", "cline", True)
+    assert listed["prompt_tokens"] == prompts(load(path))[-1] > log.prompts[-1]
     manifest = path.with_name("17_a.json")
     assert prompts(load(manifest)) == prompts(load(path))
     path.unlink()

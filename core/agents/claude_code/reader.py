@@ -54,8 +54,6 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
     )  # fmt: skip
     is_listed_by_last_folder = True
     listing_marks = (b'-title"',)
-    # The names are written again and again. In 84 public sessions the last was within 37 KB of the end.
-    listing_reach = 64 << 10
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)

@@ -18,6 +18,8 @@ _START_BATCH_BYTES = 1 << 10
 _MOST_START_BYTES = 16 << 20
 _FIRST_TAIL_BYTES = 16 << 10
 _TAIL_GROWTH = 4
+# How far before the tail marked records are looked for, which bounds the cost of listing a huge session.
+_MARK_SEARCH_BYTES = 16 << 20
 # What a record of the right type but the wrong shape can raise while it is taken in.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -50,8 +52,6 @@ class JsonlReader(Reader, Generic[Record]):
     """The last records give the last call's size without those before them."""
     listing_marks: ClassVar[tuple[bytes, ...]] = ()
     """Bytes that mark the records which a listing needs wherever they stand, such as a new name."""
-    listing_reach: ClassVar[int] = 16 << 20
-    """How many bytes before the tail those marks are looked for."""
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -102,7 +102,7 @@ class JsonlReader(Reader, Generic[Record]):
         if lines.offset == start:
             return False
         if self.listing_marks:
-            search_from = max(start, lines.offset - self.listing_reach)
+            search_from = max(start, lines.offset - _MARK_SEARCH_BYTES)
             self._take_all(lines.path, lines.skipped_lines_with(self.listing_marks, search_from))
         return True
 

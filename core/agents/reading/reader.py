@@ -181,7 +181,7 @@ class Reader(ABC):
             measured = [call for call in own_calls if call.usage.reported]
             listing.model = own_calls[-1].model
             listing.prompt_tokens = measured[-1].usage.prompt if measured else 0
-            listing.needs_estimate = not own_calls[-1].usage.reported
+            listing.lacks_usage = not own_calls[-1].usage.reported
         if self.is_listed_by_last_folder:
             listing.move_to(self._folder)
         return listing
