@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable
 
-KEY_HEAD_BYTES = 16_384  # How far into a file a private key is looked for.
+KEY_HEAD_BYTES = 16_384
+KEY_REACH = 2000  # The bytes within which a private key shows itself for one.
 
 # A `*` stands for any text. Each has at most one, since compiling globs would slow the hook.
 _FILE_NAMES = (
@@ -28,6 +30,27 @@ _TEMPLATES = (".example", ".sample", ".template", ".dist", ".pub")
 _FOLDERS = frozenset((".ssh", ".aws", ".gnupg", ".kube", ".azure", ".password-store"))
 _TAILS = ([".docker", "config.json"], ["gh", "hosts.yml"])
 
+_BASE64 = rb"(?:[A-Za-z0-9+/]|\\+/|\\u002[bBfF]|%2[BF])"  # Also as JSON and addresses escape it.
+# For each hint that is quick to find, the pattern that must match too. Each needs some of the key itself,
+# so code that only mentions a header does not count.
+_PRIVATE_KEYS = {
+    # PEM and PGP. Quotes, escapes, comment signs or a log's prefix may stand between the lines.
+    b"PRIVATE": (
+        rb"BEGIN[A-Z0-9 +%%]{1,30}PRIVATE(?: |\+|%%20)KEY(?: BLOCK)? ?-{4,}+(?:(?:\s|\\+[rn])*+(?:Proc-Type|[\w+/]{20})"
+        rb"|(?s:(?!----).){0,300}?%s{40})" % _BASE64
+    ),
+    # PEM that is in base64 once more, as in Kubernetes. The header can start at three offsets.
+    b"UFJJVkFURSBLRVkt": rb"UFJJVkFURSBLRVkt%s{40}" % _BASE64,
+    b"SSVZBVEUgS0VZLS0": rb"SSVZBVEUgS0VZLS0%s{40}" % _BASE64,
+    b"UklWQVRFIEtFWS0t": rb"UklWQVRFIEtFWS0t%s{40}" % _BASE64,
+    # RSA in PKCS #8 and OpenSSH's keys, without their headers.
+    b"IBADANBgkqhkiG9w0BAQEFAAS": rb"IBADANBgkqhkiG9w0BAQEFAAS%s{20}" % _BASE64,
+    b"b3BlbnNzaC1rZXktdjE": rb"b3BlbnNzaC1rZXktdjE%s{20}" % _BASE64,
+    b"kty": rb"""d(?<!\wd)[\\"']*: ?[\\"']*[\w-]{42}""",  # The private part of a JSON Web Key.
+    b"Private-Lines: ": rb"Private-Lines: \d+\W+%s{40}" % _BASE64,  # PuTTY.
+    b"AGE-SECRET-KEY-1": rb"AGE-SECRET-KEY-1[0-9A-Z]{58}",
+}
+
 
 def is_credential_file(path: str | os.PathLike[str]) -> bool:
     """Judged by name alone, so that the file is never opened."""
@@ -46,8 +69,18 @@ def is_credential_file(path: str | os.PathLike[str]) -> bool:
     )
 
 
-def holds_private_key(head: bytes) -> bool:
-    """For key files under any name. Code that only mentions the header has no key after it."""
-    return b"PRIVATE KEY" in head and bool(
-        re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\n)*(?:Proc-Type|[\w+/]{20})", head)
-    )
+def holds_private_key(data: bytes) -> bool:
+    """Whether a text of any kind has a private key in it."""
+    data = data.replace(b"\0", b"")  # That makes ASCII of UTF-16 and UTF-32.
+    return any(hint in data and re.search(pattern, data) for hint, pattern in _PRIVATE_KEYS.items())
+
+
+def pages_hold_private_key(pages: Iterable[bytes]) -> bool:
+    """`holds_private_key` for a text that comes in pieces."""
+    tail = b""
+    for page in pages:
+        text = tail + page
+        if holds_private_key(text):
+            return True
+        tail = text[-KEY_REACH:]
+    return False

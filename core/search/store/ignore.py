@@ -3,8 +3,9 @@
 import codecs
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +19,7 @@ IGNORE_FILES = (".gitignore", ".ignore", PRIVATE_LIST)
 class IgnoreFile(NamedTuple):
     name: str
     folder: str  # Its patterns start from here.
-    patterns: "list[Pattern]"
+    patterns: "dict[str, Pattern]"  # In order, each under a digest of its text and of this file's place.
 
 
 class Rules(NamedTuple):
@@ -26,78 +27,97 @@ class Rules(NamedTuple):
 
     files: tuple[IgnoreFile, ...] = ()
     ignore_case: bool = False
+    git_files: tuple[Path, ...] = ()  # The repository's settings and lists, whether or not they exist.
+
+    @property
+    def digests(self) -> set[str]:
+        return {digest for file in self.files for digest in file.patterns}
 
     def inside(self, folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> "Rules":
         """These rules and those of a folder's own files."""
-        own = [(name, folder / name) for name in names]
-        return self._with(folder, own)
+        return self._with_files(folder, {name: folder / name for name in names})
 
-    def _with(self, folder: Path, files: list[tuple[str, Path]]) -> "Rules":
-        start = os.path.join(folder, "")
+    def in_repository(self, top: Path) -> "Rules":
+        """The rules that a repository starts with: git's own lists, and any `.ctxtopignore` above it."""
+        from dulwich.config import ConfigFile, StackedConfig
+        from dulwich.ignore import default_user_ignore_filter_path
+
+        control = _control_folder(top)
+        settings = [control / "config", Path.home() / ".gitconfig"]
+        lists = {".git/info/exclude": control / "info" / "exclude"}
+        ignore_case = False
+        with suppress(OSError, ValueError):  # Git itself reports a configuration that cannot be read.
+            own = [ConfigFile.from_path(control / "config")] if (control / "config").is_file() else []
+            config = StackedConfig([*own, *StackedConfig.default_backends()])
+            settings += [Path(path) for file in config.backends if (path := getattr(file, "path", None))]
+            personal = top / os.path.expanduser(default_user_ignore_filter_path(config))
+            lists = {"git's global ignore file": personal, **lists}
+            ignore_case = bool(config.get_boolean(b"core", b"ignorecase", False))
+        private = tuple(file for file in self.files if file.name == PRIVATE_LIST)
+        return Rules(private, ignore_case, (*settings, *lists.values()))._with_files(top, lists)
+
+    def without(self, digests: Set[str]) -> "Rules":
+        """These rules, less the patterns that have the digests."""
+        files = []
+        for file in self.files:
+            kept = {digest: pattern for digest, pattern in file.patterns.items() if digest not in digests}
+            files.append(file._replace(patterns=kept))
+        return self._replace(files=tuple(files))
+
+    def ignored_by(self, path: str, is_folder: bool) -> str | None:
+        """The name of the file that ignores a path, whose folders are taken to be included."""
+        for file in reversed(self.files):
+            name = os.fsencode(path[len(file.folder) :].replace(os.sep, "/"))
+            for pattern in reversed(file.patterns.values()):
+                if pattern.matches(name, is_folder):
+                    return file.name if pattern.is_exclude else None
+        return None
+
+    def _with_files(self, folder: Path, paths: dict[str, Path]) -> "Rules":
         found = [
-            IgnoreFile(name, start, list(_patterns(path, self.ignore_case)))
-            for name, path in files
+            _read(name, folder, path, self.ignore_case)
+            for name, path in paths.items()
             if os.path.isfile(path)
         ]
         # No other file can bring back what a .ctxtopignore leaves out.
         ordered = sorted((*self.files, *found), key=lambda file: file.name == PRIVATE_LIST)
         return self._replace(files=tuple(ordered))
 
-    def ignored_by(self, path: str, is_folder: bool) -> str | None:
-        """The name of the file that ignores a path, whose folders are taken to be included."""
-        for file in reversed(self.files):
-            name = os.fsencode(path[len(file.folder) :].replace(os.sep, "/"))
-            for pattern in reversed(file.patterns):
-                if pattern.matches(name, is_folder):
-                    return file.name if pattern.is_exclude else None
-        return None
-
 
 def rules_above(folder: Path) -> Rules:
-    """The rules that a folder inherits. Naming an ignored folder sets aside those that ignore it."""
-    line = [folder, *folder.parents]
-    top = next((each for each in line if (each / ".git").exists()), None)
+    """The rules that a folder inherits. Naming an ignored folder sets aside the files that ignore it."""
+    top = next((above for above in (folder, *folder.parents) if is_repository(above)), None)
     rules = Rules()
-    for parent in reversed(line[1:]):
+    for parent in reversed(folder.parents):
         if parent == top:
-            rules = _with_repository(rules, top)
+            rules = rules.in_repository(top)
         rules = rules.inside(parent, IGNORE_FILES if top and parent.is_relative_to(top) else (PRIVATE_LIST,))
     if folder == top:
-        rules = _with_repository(rules, top)
-    kept = [file for file in rules.files if not _covers(file, rules, line)]
+        rules = rules.in_repository(top)
+    kept = [file for file in rules.files if not _ignores_folder(file, folder)]
     return rules._replace(files=tuple(kept))
 
 
-def _covers(file: IgnoreFile, rules: Rules, line: list[Path]) -> bool:
-    below = [str(each) for each in line if str(each).startswith(file.folder) and each.name]
-    return any(rules._replace(files=(file,)).ignored_by(path, True) for path in below)
+def is_repository(folder: Path) -> bool:
+    return os.path.exists(folder / ".git")
+
+
+def _ignores_folder(file: IgnoreFile, folder: Path) -> bool:
+    """Whether one file ignores a folder, or a folder above it."""
+    steps = [str(step) for step in (folder, *folder.parents) if step.name]
+    return any(Rules((file,)).ignored_by(step, True) for step in steps if step.startswith(file.folder))
 
 
 def is_private(path: str | os.PathLike[str]) -> bool:
     """Whether a `.ctxtopignore` in a folder above a file leaves it out, under its own name or a link's."""
     for spelling in {os.path.abspath(path), os.path.realpath(path)}:
-        file, rules = Path(spelling), Rules()
+        file = Path(spelling)
+        rules = Rules()
         for step in [*reversed(file.parents), file][1:]:
             rules = rules.inside(step.parent, (PRIVATE_LIST,))
             if rules.ignored_by(str(step), step != file or file.is_dir()):
                 return True
     return False
-
-
-def _with_repository(rules: Rules, top: Path) -> Rules:
-    """Adds the person's global ignore file, and the repository's `info/exclude`."""
-    from dulwich.config import ConfigFile, StackedConfig
-    from dulwich.ignore import default_user_ignore_filter_path
-
-    control = _control_folder(top)
-    files = [(".git/info/exclude", control / "info" / "exclude")]
-    with suppress(OSError, ValueError):  # Git itself reports a configuration that cannot be read.
-        own = [ConfigFile.from_path(control / "config")] if (control / "config").is_file() else []
-        config = StackedConfig([*own, *StackedConfig.default_backends()])
-        personal = top / os.path.expanduser(default_user_ignore_filter_path(config))
-        files.insert(0, ("git's global ignore file", personal))
-        rules = rules._replace(ignore_case=bool(config.get_boolean(b"core", b"ignorecase", False)))
-    return rules._with(top, files)
 
 
 def _control_folder(top: Path) -> Path:
@@ -109,7 +129,16 @@ def _control_folder(top: Path) -> Path:
     return control
 
 
-def _patterns(path: Path, ignore_case: bool) -> "Iterator[Pattern]":
+def _read(name: str, folder: Path, path: Path, ignore_case: bool) -> IgnoreFile:
+    patterns: dict[str, Pattern] = {}
+    for line, pattern in _patterns(path, ignore_case):
+        digest = sha256(b"\0".join((bytes(folder), name.encode(), line))).hexdigest()[:16]
+        patterns.pop(digest, None)  # A line that is repeated counts in its last place.
+        patterns[digest] = pattern
+    return IgnoreFile(name, os.path.join(folder, ""), patterns)
+
+
+def _patterns(path: Path, ignore_case: bool) -> "Iterator[tuple[bytes, Pattern]]":
     from dulwich.ignore import Pattern, read_ignore_patterns
     from dulwich.wildmatch import MalformedPattern
 
@@ -121,4 +150,4 @@ def _patterns(path: Path, ignore_case: bool) -> "Iterator[Pattern]":
         data = data.decode("utf_16", "replace").encode()
     for line in read_ignore_patterns(io.BytesIO(data.removeprefix(codecs.BOM_UTF8))):
         with suppress(MalformedPattern):  # As in git, it matches nothing.
-            yield Pattern(line, ignore_case)
+            yield line, Pattern(line, ignore_case)

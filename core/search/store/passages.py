@@ -6,12 +6,15 @@ All of it is derived from a source's stored bytes, and can be made again from th
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 
 import zstandard
 
+from ctxtop.core.base.credential_files import KEY_REACH, holds_private_key, pages_hold_private_key
 from ctxtop.core.base.decoding import fold, indexed_form, vocabulary
 from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.chunker import Chunk, has_headings, split
 
@@ -32,7 +35,9 @@ TABLES = (
         id INTEGER PRIMARY KEY, count INTEGER NOT NULL, vocabulary BLOB NOT NULL, data BLOB NOT NULL)""",
     "CREATE TABLE leaving (id INTEGER PRIMARY KEY, text, names)",
     _CREATE_WORDS,
+    "CREATE TABLE private_keys (source INTEGER PRIMARY KEY)",  # The sources that hold one.
 )
+_NOTE_KEY = "INSERT OR IGNORE INTO private_keys VALUES (?)"
 
 
 def unpack(block: bytes) -> list[bytes]:
@@ -41,7 +46,8 @@ def unpack(block: bytes) -> list[bytes]:
 
 def chunk_texts(db: sqlite3.Connection, chunks: Iterable[int]) -> Iterator[tuple[int, bytes]]:
     """The folded text of each of some chunks, in order."""
-    first, texts = 0, list[bytes]()
+    first = 0
+    texts: list[bytes] = []
     for chunk in sorted(chunks):
         if chunk >= first + len(texts):
             query = "SELECT id, data FROM blocks WHERE id <= ? ORDER BY id DESC LIMIT 1"
@@ -69,29 +75,36 @@ class Passages:
 
     def add(self, source: int, label: str, file_path: bytes | None, chunks: Iterable[Chunk]) -> int:
         """Returns the number of the last line, or 0 if there are no chunks."""
-        chunks, lines = iter(chunks), 0
+        chunks = iter(chunks)
+        lines = 0
+        tail = b""
         while True:
             if not self._first:
                 self._open_last_block()
             if not (batch := list(islice(chunks, CHUNKS_PER_BLOCK - len(self._texts)))):
                 return lines
-            numbered = list(enumerate(batch, self._first + len(self._texts)))
-            texts = [fold(chunk.text) for chunk in batch]
-            titles = {chunk.title for chunk in batch}
-            names = {title: fold(names_of(label, file_path, title)) for title in titles}
-            self._db.executemany(
-                "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
-                [(number, source, *chunk[1:]) for number, chunk in numbered],
-            )
-            self._index(
-                "words (docid, text, names)",
-                [(number, text, names[c.title]) for (number, c), text in zip(numbered, texts, strict=True)],
-            )
-            self._texts += texts
-            self._words |= vocabulary(b" ".join((*texts, *names.values())))
+            self._add_to_block(source, label, file_path, batch)
+            text = tail + "".join(chunk.text for chunk in batch).encode(errors="replace")
+            if holds_private_key(text):
+                self._db.execute(_NOTE_KEY, (source,))
+            tail = text[-KEY_REACH:]
             lines = batch[-1].line + batch[-1].text.count("\n", 0, -1)
             if len(self._texts) == CHUNKS_PER_BLOCK:
                 self.flush()
+
+    def _add_to_block(self, source: int, label: str, file_path: bytes | None, chunks: list[Chunk]) -> None:
+        titles = {chunk.title for chunk in chunks}
+        names = {title: fold(names_of(label, file_path, title)) for title in titles}
+        places = []
+        words = []
+        for number, chunk in enumerate(chunks, self._first + len(self._texts)):
+            places.append((number, source, chunk.start, chunk.end, chunk.line, chunk.title))
+            words.append((number, fold(chunk.text), names[chunk.title]))
+        self._db.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", places)
+        self._index("words (docid, text, names)", words)
+        texts = [text for _, text, _ in words]
+        self._texts += texts
+        self._words |= vocabulary(b" ".join((*texts, *names.values())))
 
     def add_whole(self, source: int, entry: SourceRow, pages: Iterable[bytes]) -> None:
         """Indexes bytes that are stored already."""
@@ -103,7 +116,9 @@ class Passages:
     def flush(self) -> None:
         if self._texts:
             self._save_block(self._first, self._texts, self._words)
-        self._first, self._texts, self._words = 0, [], set()
+        self._first = 0
+        self._texts = []
+        self._words = set()
 
     def delete(self, where: str, job: Job) -> int:
         """Deletes the chunks that a condition on `chunks` selects. Their sources must still be there.
@@ -158,7 +173,8 @@ class Passages:
         first, count, words = last or (1, 0, b"")
         self._first = first + count
         if 0 < count < CHUNKS_PER_BLOCK:
-            self._first, self._texts = first, self._block_texts(first)
+            self._first = first
+            self._texts = self._block_texts(first)
             self._words = set(zstandard.decompress(words).split())
 
     def _block_texts(self, first: int) -> list[bytes]:
@@ -190,6 +206,14 @@ class Passages:
                 self._compress(CHUNK_SEPARATOR.join(texts)),
             ),
         )
+
+
+def find_private_keys(db: sqlite3.Connection) -> None:
+    """Notes which sources hold a private key, for a store that was made without that record."""
+    for source, size in db.execute("SELECT id, size FROM sources").fetchall():
+        with suppress(zstandard.ZstdError):  # `Store.check` reports it, and the rest must still open.
+            if pages_hold_private_key(catalog.stored_bytes(db, source, 0, size)):
+                db.execute(_NOTE_KEY, (source,))
 
 
 def has_more_chunks(db: sqlite3.Connection, count: int) -> bool:
