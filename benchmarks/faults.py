@@ -27,8 +27,8 @@ import zstandard
 from app import Terminal
 from measure import CTXTOP
 
+from ctxtop.core.base.compressed import PAGE_BYTES
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.store.files import PAGE_BYTES
 from ctxtop.core.search.store.sessions import session_store
 from ctxtop.core.search.store.store import Store
 

@@ -36,7 +36,8 @@ _BASE64 = rb"(?:[A-Za-z0-9+/]|\\+/|\\u002[bBfF]|%2[BF])"  # Also as JSON and add
 _PRIVATE_KEYS = {
     # PEM and PGP. Quotes, escapes, comment signs or a log's prefix may stand between the lines.
     b"PRIVATE": (
-        rb"BEGIN[A-Z0-9 +%%]{1,30}PRIVATE(?: |\+|%%20)KEY(?: BLOCK)? ?-{4,}+(?:(?:\s|\\+[rn])*+(?:Proc-Type|[\w+/]{20})"
+        rb"BEGIN[A-Z0-9 +%%]{1,30}PRIVATE(?: |\+|%%20)KEY(?: BLOCK)? ?-{4,}+"
+        rb"(?:(?:\s|\\+[rn])*+(?:Proc-Type|[\w+/]{20})"
         rb"|(?s:(?!----).){0,300}?%s{40})" % _BASE64
     ),
     # PEM that is in base64 once more, as in Kubernetes. The header can start at three offsets.

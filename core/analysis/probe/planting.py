@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from ctxtop.core.base.compressed import PAGE_BYTES, pages
 from ctxtop.core.base.decoding import Encoding, clean, detect_encoding, fold
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.matcher import Query, is_filler
 from ctxtop.core.search.store.chunker import has_headings, split
-from ctxtop.core.search.store.files import PAGE_BYTES, pages
 from ctxtop.core.search.traces import Scratch, Searchable
 
 SEARCH_CALL_BYTES = 400  # About what the calls to index and to search add to the window.

@@ -15,7 +15,7 @@ from ctxtop.core.base.masking.places import LONGEST_SECRET, placed_secrets
 from ctxtop.core.base.masking.shapes import shaped_secrets
 from ctxtop.core.base.masking.values import MASK, Span
 
-__all__ = ["LONGEST_SECRET", "MASK", "Masked", "mask_credentials"]
+__all__ = ["LONGEST_SECRET", "MASK", "Masked", "mask_credentials", "secret_spans"]
 
 
 class Masked(NamedTuple):
@@ -33,7 +33,7 @@ def mask_credentials(text: str, before: str = "", after: str = "") -> Masked:
     whole, start = b"".join(parts), len(parts[0])
     end = start + len(parts[1])
     kept, at = [], start
-    for first, last in _secrets(whole):
+    for first, last in secret_spans(whole):
         if first < end and last > start:
             kept.append(whole[at:first])
             at = last
@@ -43,7 +43,7 @@ def mask_credentials(text: str, before: str = "", after: str = "") -> Masked:
     return Masked(masked.decode(errors="surrogatepass"), len(kept))
 
 
-def _secrets(data: bytes) -> Iterator[Span]:
+def secret_spans(data: bytes) -> Iterator[Span]:
     """Every credential's span, in order, with overlapping ones joined."""
     lowered = data.lower()
     spans = [*assigned_secrets(data, lowered), *placed_secrets(data, lowered)]

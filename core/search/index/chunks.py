@@ -15,12 +15,12 @@ from typing import NamedTuple
 import zstandard
 from msgspec import Struct, field
 
+from ctxtop.core.base.compressed import PAGE_BYTES
 from ctxtop.core.base.decoding import fold, tokens, vocabulary
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.matcher import MAX_TERMS, Term, stem
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow, sql_list
-from ctxtop.core.search.store.files import PAGE_BYTES
 from ctxtop.core.search.store.passages import CHUNK_SEPARATOR, names_of, unpack
 from ctxtop.core.search.store.store import Store
 

@@ -51,10 +51,9 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
     if unwatched := list(_unwatched_folders(corpus)):
         advice = "Such a folder is no longer kept up to date. `ctxtop index FILE` adds a file."
         yield f"Not searched: other files in {_listed(unwatched)}. {advice}"
-    if withheld := _withheld(corpus):
-        files = plural(withheld, "file")
-        advice = "`ctxtop index PATH` shares one with agents."
-        yield f"Not searched: {files} that an older ctxtop stored. {advice}"
+    for scope in corpus.scopes:
+        if scope.store.agent and scope.sources is None:
+            yield from catalog.withheld_notes(scope.db)
 
 
 def _lost_results(corpus: Corpus) -> list[tuple[str, str]]:
@@ -83,14 +82,6 @@ def _current_sources(corpus: Corpus, where: str) -> Iterator[SourceRow]:
         for row in catalog.entries(scope.db, f"{where} AND NOT superseded"):
             if scope.sources is None or row.id in scope.sources:
                 yield row
-
-
-def _withheld(corpus: Corpus) -> int:
-    """How many files an agent could search, had they not been stored before audiences were recorded."""
-    query = """SELECT count(*) FROM main.sources
-        WHERE audience = ? AND NOT superseded AND file_path IS NOT NULL AND may_read(file_path)"""
-    scopes = (scope for scope in corpus.scopes if scope.store.agent and scope.sources is None)
-    return sum(scope.db.execute(query, (catalog.OWNER_ONLY,)).fetchone()[0] for scope in scopes)
 
 
 def _listed(files: Sequence[tuple[str, str]]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ctxtop.core.base.cache_files import cache_file, read_cache, write_cache
+from ctxtop.core.base.notes import note_file, read_note, write_note
 
 EXPIRED = "expired"
 EVICTED = "evicted to make room"
@@ -21,16 +21,16 @@ def record(session: str, losses: Iterable[tuple[str, str]]) -> None:
     """Notes labels, each with the reason why it went."""
     if new := list(losses):
         known = [*new, *of_session(session).items()]
-        write_cache(_file(session), msgspec.json.encode(known[:_MOST_NAMES]))
+        write_note(_file(session), msgspec.json.encode(known[:_MOST_NAMES]))
 
 
 def of_session(session: str) -> dict[str, str]:
     """The reason for each label, the latest first."""
     try:
-        return dict(msgspec.json.decode(read_cache(_file(session)), type=list[tuple[str, str]]))
+        return dict(msgspec.json.decode(read_note(_file(session)), type=list[tuple[str, str]]))
     except msgspec.DecodeError:
         return {}
 
 
 def _file(session: str) -> Path:
-    return cache_file("evictions", session)
+    return note_file("evictions", session)

@@ -6,19 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import zstandard
-
+from ctxtop.core.base.compressed import PAGE_BYTES as PAGE_BYTES
+from ctxtop.core.base.compressed import is_compressed as is_compressed
+from ctxtop.core.base.compressed import pages as pages
+from ctxtop.core.base.compressed import unpacked_pages as unpacked_pages
 from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key
 from ctxtop.core.base.decoding import detect
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.text import byte_size
 
-PAGE_BYTES = 1 << 18
 MAX_SOURCE_BYTES = 8 * 10**9
 TOO_LARGE = f"larger than the limit of {byte_size(MAX_SOURCE_BYTES)}"
-
-_GZIP, _ZSTANDARD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
-_ZSTANDARD_STEP = 1024  # A step of input unpacks to at most 32,768 times its size.
 
 
 def size_of(path: Path) -> int | str:
@@ -42,52 +40,6 @@ def is_text(path: Path) -> bool:
     except OSError:
         return False
     return bool(head and detect([head])) and not holds_private_key(head[:KEY_HEAD_BYTES])
-
-
-def is_compressed(file: BinaryIO) -> bool:
-    """By its first bytes, whatever it is called."""
-    file.seek(0)
-    return file.read(4).startswith((_GZIP, _ZSTANDARD))
-
-
-def pages(file: BinaryIO) -> Iterator[bytes]:
-    """The file's bytes from its start."""
-    file.seek(0)
-    return iter(lambda: file.read(PAGE_BYTES), b"")
-
-
-def unpacked_pages(file: BinaryIO) -> Iterator[bytes]:
-    """The bytes that a file stands for. Raises OSError if it is compressed, and damaged or cut short."""
-    if not is_compressed(file):
-        yield from pages(file)
-        return
-    import gzip
-    import zlib
-
-    file.seek(0)
-    is_gzip = file.read(len(_GZIP)) == _GZIP
-    file.seek(0)
-    try:
-        if is_gzip:
-            with gzip.GzipFile(fileobj=file) as reader:
-                yield from iter(lambda: reader.read(PAGE_BYTES), b"")
-        else:
-            yield from _zstandard_frames(file)
-    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
-        raise OSError(0, "its compressed data is damaged or cut short") from error
-
-
-def _zstandard_frames(file: BinaryIO) -> Iterator[bytes]:
-    """Frame by frame, since the library's stream reader ends in silence where a file is cut short."""
-    frame = None
-    while data := file.read(_ZSTANDARD_STEP):
-        while data:
-            frame = frame or zstandard.ZstdDecompressor().decompressobj()
-            if unpacked := frame.decompress(data):
-                yield unpacked
-            data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
-    if frame:
-        raise EOFError
 
 
 @contextmanager

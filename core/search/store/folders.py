@@ -30,6 +30,7 @@ class Folder(NamedTuple):
     stamp: str | None
     expires_at: float | None
     codec: str | None
+    shared: int  # Its new files are shared too.
 
 
 def watched(db: sqlite3.Connection) -> list[Folder]:
@@ -46,12 +47,13 @@ def unwatched(db: sqlite3.Connection) -> list[Folder]:
 
 def watch(db: sqlite3.Connection, stamps: Mapping[Path, str | None], prefix: str, terms: Terms) -> None:
     """Records folders as they were seen. Without a deadline or a codec, each keeps the one that it had."""
+    prefix = catalog.storable(prefix)
     db.executemany(
-        """INSERT INTO folders VALUES (?, ?, ?, ?, ?) ON CONFLICT (path, prefix) DO UPDATE SET
+        """INSERT INTO folders VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (path, prefix) DO UPDATE SET
         stamp = excluded.stamp, codec = coalesce(excluded.codec, codec),
         expires_at = coalesce(excluded.expires_at, CASE WHEN expires_at > ? THEN expires_at END)""",
         [
-            (bytes(path), catalog.storable(prefix), stamp, terms.expires_at, terms.codec, time.time())
+            (bytes(path), prefix, stamp, terms.expires_at, terms.codec, terms.shared, time.time())
             for path, stamp in stamps.items()
         ],
     )

@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
 
+from ctxtop.core.base.compressed import is_compressed, unpacked_pages
 from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key, is_credential_file
 from ctxtop.core.base.decoding import codec_named, detect
 from ctxtop.core.base.errors import CtxtopError
@@ -136,8 +137,8 @@ def store_file(writer: Writer, path: Path, label: str, terms: Terms, *, trusted:
         try:
             file: BinaryIO = stack.enter_context(path.open("rb"))
             stamp = catalog.stamp(os.fstat(file.fileno()))
-            compressed = files.is_compressed(file)
-            pieces = files.unpacked_pages(file)
+            compressed = is_compressed(file)
+            pieces = unpacked_pages(file)
             head = next(pieces, b"")
             if not trusted and holds_private_key(head[:KEY_HEAD_BYTES]):
                 raise Refused("credential file")

@@ -8,7 +8,7 @@ import zstandard
 
 from ctxtop.core.base.decoding import detect
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.search.store import catalog, passages
+from ctxtop.core.search.store import catalog, exclusions, passages
 
 APPLICATION_ID = int.from_bytes(b"ctxt")
 
@@ -83,6 +83,7 @@ def _add_sharing_and_exclusions(db: sqlite3.Connection, job: Job) -> None:
     """Every source starts out private. One that was stored for a session still goes back to that session."""
     for statement in (
         "ALTER TABLE sources ADD shared INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE folders ADD shared INTEGER NOT NULL DEFAULT 0",  # Its new files are shared too.
         # The paths that a stored command named, joined by NULs.
         "ALTER TABLE sources ADD named_files BLOB",
         "UPDATE sources SET audience = NULL WHERE audience = ''",
@@ -96,9 +97,13 @@ def _add_sharing_and_exclusions(db: sqlite3.Connection, job: Job) -> None:
         # Digests of purged texts, which a copy must not bring back.
         """CREATE TABLE purged_texts (bucket INTEGER, size INTEGER, digest BLOB,
             PRIMARY KEY (bucket, size, digest)) WITHOUT ROWID""",
+        # Files that a search leaves out, with the reason. `stamp` shows when that may no longer hold.
+        "CREATE TABLE left_out (path BLOB PRIMARY KEY, reason TEXT NOT NULL, stamp TEXT) WITHOUT ROWID",
         "UPDATE folders SET stamp = NULL",
     ):
         db.execute(statement)
+    exclusions.name_indexed_paths(db)
+    passages.find_private_keys(db)
 
 
 MIGRATIONS: tuple[Callable[[sqlite3.Connection, Job], None], ...] = (

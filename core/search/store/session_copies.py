@@ -14,10 +14,10 @@ import zstandard
 
 from ctxtop.core.agents.discovery import locations_of
 from ctxtop.core.agents.registry import agents
+from ctxtop.core.base.compressed import unpacked_pages
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import COMMAND_ORIGIN, SourceRow
-from ctxtop.core.search.store.files import unpacked_pages
 from ctxtop.core.search.store.store import Store
 
 # `read`: a file that the call named. `saved`: the agent's own copy of a long result.

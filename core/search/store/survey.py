@@ -176,4 +176,6 @@ def _was_stored(db: sqlite3.Connection, path: bytes) -> bool:
 
 
 def terms_in(folder: Folder) -> Terms:
-    return Terms(expires_at=folder.expires_at, codec=folder.codec, disposable=True)
+    return Terms(
+        expires_at=folder.expires_at, codec=folder.codec, disposable=True, shared=bool(folder.shared)
+    )
