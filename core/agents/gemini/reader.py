@@ -26,7 +26,7 @@ _ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
 _CANCELLED = "Request cancelled."
 _SLASH_COMMAND = re.compile(r"/[\w:-]+(?: [^\n]{0,80})?")
 _MCP_NAME = re.compile(r"mcp_([^_]+)_.+|(.+?)__.+")
-_MCP_DISPLAY_NAME = re.compile(r".+ \((.+) MCP Server\)")
+_MCP_DISPLAY_NAME = re.compile(r"(?=.* MCP Server\)$).+ \((.+) MCP Server\)")
 _CONTENT = ("content",)
 _CALLS = ("calls",)
 

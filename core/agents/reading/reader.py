@@ -59,7 +59,7 @@ class Reader(ABC):
     running_mark: ClassVar[str] = ""
     """A pattern for the start of a line by which a result says that its command has not ended."""
     cut_mark: ClassVar[str] = (
-        r"(?i)^\W*(?:output|content|results?)? ?(?:is |was |are )?truncated|truncated\W*$"
+        r"(?i)^[^\w\n]*+(?:output|content|results?)? ?(?:is |was |are )?truncated|truncated[^\w\n]*+$"
     )
     """A pattern for a line that the agent adds to output that it cut."""
     saved_mark: ClassVar[str] = r"(?i)full output(?: saved to| is in| see)?: ([^\n\]]+)"
