@@ -9,10 +9,15 @@ import pytest
 
 from ctxtop.core.agents.claude_code import recent_sessions
 from ctxtop.core.agents.stated_windows import record_window
+from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
 from ctxtop.core.base import cache
 from ctxtop.core.base.cache import Cache, Entry, cache_path
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
+from ctxtop.core.model.listing import Location
 from ctxtop.core.session import session as session_module
+from ctxtop.core.session.limits import limits_now
+from ctxtop.core.session.overrides import load_overrides
 from tests.advice.sessions import Cached, read
 from tests.builders import Codex, Pi, definition, prose
 
@@ -136,12 +141,23 @@ def loads(monkeypatch):
     return paths
 
 
+def limits_of(session):
+    limits = limits_now(session, load_overrides())
+    return limits.window_tokens, limits.compacts_at_tokens
+
+
+def cached_limits(machine):
+    """An analysis that shows every change of a setting, of which `whatif` shows only some."""
+    analysis = Analysis("limits", "Reading", limits_of, tuple[int | None, int | None], load_overrides())
+    return list(analyse_each(analysis, [Location(path) for path in machine.sessions], Job()))
+
+
 def answers(ctxtop, machine):
     commands = [("sessions", "--all"), ("whatif", "--all"), ("tools", "--all")]
     commands += [("status", path) for path in machine.sessions]
     results = {command: ctxtop(*command, "--json") for command in commands}
     assert [result.err for result in results.values() if result.code] == []
-    return {command: result.json for command, result in results.items()}
+    return {command: result.json for command, result in results.items()} | {"limits": cached_limits(machine)}
 
 
 def uncached_answers(ctxtop, machine):
