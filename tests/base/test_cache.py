@@ -189,6 +189,12 @@ def test_each_settings_file_changes_the_answers_at_once(ctxtop, machine):
         assert answers(ctxtop, machine) == usual, path
 
 
+def test_a_window_that_the_agent_states_changes_the_answers_at_once(ctxtop, machine):
+    usual = answers(ctxtop, machine)
+    record_window(str(next(iter(machine.sessions))), Claude.model, 200_000)
+    assert answers(ctxtop, machine) == uncached_answers(ctxtop, machine) != usual
+
+
 @pytest.mark.parametrize("command", ["whatif", "tools"])
 def test_only_the_session_that_changed_is_read_again(ctxtop, machine, loads, command):
     ctxtop(command, "--all")

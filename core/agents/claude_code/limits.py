@@ -19,6 +19,8 @@ from ctxtop.core.agents.claude_code.settings import (
 from ctxtop.core.agents.json_values import Settings, at
 from ctxtop.core.agents.settings import first_set
 from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Origin, Setting, Setup, json_setting, release_of
+from ctxtop.core.base.dependencies import tracked
+from ctxtop.core.base.paths import PathName
 from ctxtop.core.model.records import Block
 from ctxtop.core.model.retention import Retention
 from ctxtop.core.model.tokens.families import claude_version
@@ -97,18 +99,8 @@ class ClaudeCodeSetup(Setup):
         return () if is_only_small else (_LARGE, _SMALL)
 
     def window_in_other_sessions(self) -> int:
-        from ctxtop.core.agents.claude_code.recent_sessions import ends_of_recent_sessions
-
-        path = self.origin.location.path
-        for end in ends_of_recent_sessions(path):
-            is_alike = end.model == self.origin.model and release_of(end.version) >= _LARGE_BY_PLAN
-            if end.file_name == path.name or not is_alike:
-                continue
-            if end.largest_tokens > _SMALL:
-                return _LARGE
-            if not self._chosen_window and end.compacted_at_tokens >= self.compacts_at(_SMALL):
-                return _SMALL
-        return 0
+        small_trigger = 0 if self._chosen_window else self.compacts_at(_SMALL)
+        return _window_by_plan(self.origin.location.path, self.origin.model, small_trigger)
 
     def shown_window(self, model_window: int) -> int:
         if not self._compacts:
@@ -284,3 +276,23 @@ def _number(text: str) -> float:
     """A number as Claude Code takes it from a variable, such as `300,000` or `0.5m`. 0 for anything else."""
     found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)([km]?)", re.sub("[,_]", "", text.strip().lower()))
     return float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]] if found else 0
+
+
+@tracked
+def _window_by_plan(transcript: PathName, model: str, small_trigger: int) -> int:
+    """The window that the person's other sessions show for a model, or 0.
+
+    An automatic compaction at `small_trigger` or later shows the small window, unless that is 0.
+    """
+    from ctxtop.core.agents.claude_code.recent_sessions import ends_of_recent_sessions
+
+    path = Path(transcript)
+    for end in ends_of_recent_sessions(path):
+        is_alike = end.model == model and release_of(end.version) >= _LARGE_BY_PLAN
+        if end.file_name == path.name or not is_alike:
+            continue
+        if end.largest_tokens > _SMALL:
+            return _LARGE
+        if 0 < small_trigger <= end.compacted_at_tokens:
+            return _SMALL
+    return 0

@@ -14,7 +14,6 @@ from ctxtop.core.agents.reading.ends import last_lines, lines_with
 from ctxtop.core.agents.reading.lines import decode_lines
 from ctxtop.core.agents.session_files import entries_of
 from ctxtop.core.base.cache import Cache
-from ctxtop.core.base.dependencies import tracked
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import file_stamp
 
@@ -44,12 +43,9 @@ def ends_of_recent_sessions(transcript: Path) -> list[SessionEnd]:
     Nothing for a transcript that is not where Claude Code keeps them, since it may be anybody's.
     """
     projects = transcript.parent.parent
-    return _recent_ends(str(projects)) if projects.name == "projects" else []
-
-
-@tracked
-def _recent_ends(projects: str) -> list[SessionEnd]:
-    return _cached_ends(projects, int(time.monotonic() // _IN_MEMORY_SECONDS))
+    if projects.name != "projects":
+        return []
+    return _cached_ends(str(projects), int(time.monotonic() // _IN_MEMORY_SECONDS))
 
 
 @functools.lru_cache(4)
