@@ -3,7 +3,7 @@
 import os
 import re
 
-_PATH = re.compile(r"[^\s'\"=]*[/\\][^\s'\"]*")
+_PATH = re.compile(r"(?<![^\s'\"=])[^\s'\"=]*[/\\][^\s'\"]*")
 _FOLDER = re.compile(r"[/\\]*[^/\\]+[/\\]*")
 
 
