@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/ctxtop demo
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --dist worksteal
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
