@@ -14,7 +14,7 @@ from ctxtop.core.model.listing import Location
 
 Result = TypeVar("Result")
 
-# How the names begin of the environment variables that are agents' settings, or say where those are.
+# Prefixes of the environment variables that hold agents' settings, or say where those are.
 SETTING_VARIABLES = (
     *("ANTHROPIC_", "BASH_", "CLAUDE_", "DISABLE_", "ENABLE_", "FORCE_", "MAX_"),
     *("CLINE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "PI_", "QWEN_"),

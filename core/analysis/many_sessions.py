@@ -114,9 +114,8 @@ def _distinct(locations: Sequence[Location]) -> list[Location]:
 
 
 def _analysed(analyse: Callable[["Session"], Result], location: Location) -> Derived[Result] | str:
-    from ctxtop.core.session.session import (
-        load_session,  # A run that finds everything cached needs no reader.
-    )
+    # A run that finds everything cached needs no reader.
+    from ctxtop.core.session.session import load_session
 
     try:
         return derive(lambda location: analyse(load_session(location)), location)

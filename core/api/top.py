@@ -39,13 +39,13 @@ class LiveTable:
     def poll(self, seconds: float = math.inf) -> Top:
         """The table now. Sessions that could not be read in `seconds` are marked as loading."""
         everyone = self._monitor.poll(seconds)
-        self._figures = {each: self._figures_of(each) for each in everyone}
-        self.is_behind = any(each.is_behind for each in everyone)
-        rows, now = {}, time.time()
-        for tracked, (_, seen, turns) in self._figures.items():
-            rows[tracked.found.listing.location] = live_session(
-                tracked, seen, turns.cost_usd if turns else None, now
-            )
+        self._figures = {tracked: self._figures_of(tracked) for tracked in everyone}
+        self.is_behind = any(tracked.is_behind for tracked in everyone)
+        now = time.time()
+        rows = {}
+        for tracked, figures in self._figures.items():
+            cost_usd = figures.turns.cost_usd if figures.turns else None
+            rows[tracked.found.listing.location] = live_session(tracked, figures.outlook, cost_usd, now)
         roots: list[LiveSession] = []
         for tracked in everyone:
             parent = rows.get(tracked.found.parent) if tracked.found.parent else None
@@ -55,7 +55,8 @@ class LiveTable:
         return Top(sessions=most_urgent_first(roots), unreadable=self._monitor.unreadable)
 
     def _figures_of(self, tracked: Tracked) -> _Figures:
-        known, session = self._figures.get(tracked, _Figures(0, None, None)), tracked.session
+        known = self._figures.get(tracked, _Figures(0, None, None))
+        session = tracked.session
         if known.revision == tracked.revision or not session or not session.ledger.entries:
             return known
         return _Figures(tracked.revision, outlook(session), priced_turns(session, known.turns))

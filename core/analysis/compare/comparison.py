@@ -49,8 +49,11 @@ def compare_runs(
     if results is not None and paired.isdisjoint(task for task, _ in results):
         raise CtxtopError(f"{results_file} names none of the paired tasks, such as {pairing.pairs[0].task}.")
 
-    attempts, unpaired = defaultdict[str, list[MeasuredPair]](list), list(pairing.unpaired)
-    used, offered = (Counter[str](), Counter[str]()), (set[str](), set[str]())
+    attempts: dict[str, list[MeasuredPair]] = defaultdict(list)
+    unpaired = list(pairing.unpaired)
+    # The tools of arm A, and of arm B.
+    used = (Counter[str](), Counter[str]())
+    offered = (set[str](), set[str]())
     measure = functools.partial(measure_pair, prices=prices)
     for measured in in_parallel(measure, pairing.pairs, "Comparing runs", job.progress, job.cancelled):
         if isinstance(measured, list):
@@ -64,9 +67,9 @@ def compare_runs(
     tasks = [
         TaskRuns(
             task,
-            a=_mean([each.runs[0] for each in tried]),
-            b=_mean([each.runs[1] for each in tried]),
-            used_in_b={name for each in tried for name in each.used[1]},
+            a=_mean([attempt.runs[0] for attempt in tried]),
+            b=_mean([attempt.runs[1] for attempt in tried]),
+            used_in_b={name for attempt in tried for name in attempt.used[1]},
         )
         for task, tried in attempts.items()
     ]
@@ -107,6 +110,7 @@ def _mean(runs: list[RunTotals]) -> RunTotals:
 
 
 def values_of(tasks: Sequence[TaskRuns | ComparedTask], metric: str) -> list[tuple[float, float]]:
+    """A's and B's value of a metric, for each task where both are known."""
     pairs = ((getattr(task.a, metric), getattr(task.b, metric)) for task in tasks)
     return [pair for pair in pairs if None not in pair]
 
@@ -141,8 +145,8 @@ def _split(tasks: Sequence[TaskRuns], metric: str, own: str) -> DifferenceSplit:
             own_a, own_b = next(iter(values_of([task], own)), (0, 0))  # An agent's own cost has no rates.
             whole += b - a
             definitions += own_b - own_a
-            a_call = fmean(((a - own_a) / task.a.calls, (b - own_b) / task.b.calls))
-            extra_calls += (task.b.calls - task.a.calls) * a_call
+            mean_per_call = fmean(((a - own_a) / task.a.calls, (b - own_b) / task.b.calls))
+            extra_calls += (task.b.calls - task.a.calls) * mean_per_call
     return DifferenceSplit(whole, definitions, extra_calls, whole - definitions - extra_calls)
 
 
@@ -178,14 +182,17 @@ def _passes(attempts: dict[str, list[MeasuredPair]], results: Results | None) ->
     """By the results file or, without one, by what the runs themselves record."""
     shares = []
     for task, tried in attempts.items():
-        outcomes = [each.pair.passed for each in tried]
+        outcomes = [attempt.pair.passed for attempt in tried]
         if results is not None:
             outcomes = [(results.get((task_key(task), 0)), results.get((task_key(task), 1)))]
         if known := [(a, b) for a, b in outcomes if a is not None and b is not None]:
-            shares.append([mean(map(int, arm)) for arm in zip(*known, strict=True)])
+            passed_a = mean(int(a) for a, _ in known)
+            passed_b = mean(int(b) for _, b in known)
+            shares.append((passed_a, passed_b))
     if results is None and not shares:
         return None
-    only_a, only_b = sum(a > b for a, b in shares), sum(b > a for a, b in shares)
+    only_a = sum(a > b for a, b in shares)
+    only_b = sum(b > a for a, b in shares)
     return PassCounts(
         pairs=len(shares),
         passed_a=sum(a for a, _ in shares),

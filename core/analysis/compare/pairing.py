@@ -39,7 +39,8 @@ def pair_runs(a: str, b: str, project: Path, job: Job) -> Pairing:
     """`a` and `b` are two folders, or two sessions."""
     folders = [Path(name).expanduser().absolute() for name in (a, b)]
     if not any(folder.is_dir() for folder in folders):
-        first, second = find_session(a, project), find_session(b, project)
+        first = find_session(a, project)
+        second = find_session(b, project)
         return Pairing((first.path.name, second.path.name), [RunPair(first.path.stem, first, second)])
     for name, folder in zip((a, b), folders, strict=True):
         if not folder.is_dir():
@@ -66,7 +67,8 @@ def pair_runs(a: str, b: str, project: Path, job: Job) -> Pairing:
 
 def _paired_trials(names: tuple[str, str], folders: list[Path], job: Job) -> Pairing:
     """Harbor's trials, by task. A task's attempts pair in the order in which they started."""
-    pairs, unpaired = list[RunPair](), list[UnpairedRun]()
+    pairs: list[RunPair] = []
+    unpaired: list[UnpairedRun] = []
     sides: list[dict[str, list[tuple[Location, bool | None]]]] = [defaultdict(list), defaultdict(list)]
     for letter, folder, side in zip("AB", folders, sides, strict=True):
         for trial in sorted(trials_in(folder), key=lambda trial: trial.started):
@@ -78,7 +80,8 @@ def _paired_trials(names: tuple[str, str], folders: list[Path], job: Job) -> Pai
                 )
     for task in sorted(sides[0].keys() | sides[1].keys()):
         attempts = sides[0][task], sides[1][task]
-        pairs += [RunPair(task, a[0], b[0], (a[1], b[1])) for a, b in zip(*attempts, strict=False)]
+        for (run_a, passed_a), (run_b, passed_b) in zip(*attempts, strict=False):
+            pairs.append(RunPair(task, run_a, run_b, (passed_a, passed_b)))
         shared = min(map(len, attempts))
         why = "the other arm has fewer attempts" if shared else "the other arm has no such task"
         for letter, own in zip("AB", attempts, strict=True):
@@ -101,10 +104,13 @@ class _Arm(Struct, frozen=True):
     others: list[tuple[Path, str]]
 
     def parts(self, path: Path) -> list[str]:
-        return _SUFFIX.sub("", str(path)[len(str(self.folder)) :]).strip(os.sep).split(os.sep)
+        """The names that lead from the arm's folder to a file, less the file's suffix."""
+        within = str(path).removeprefix(str(self.folder))
+        return _SUFFIX.sub("", within).strip(os.sep).split(os.sep)
 
 
 _Naming = Callable[[list[str], Listing], str]
+"""Gives a run's task, from the parts of its path and its listing."""
 
 
 def _by_depth(depth: int) -> _Naming:
@@ -120,6 +126,7 @@ _BY_NAME: tuple[tuple[str, _Naming], ...] = (
 
 
 def _paired(names: tuple[str, str], arms: list[_Arm], way: str, naming: _Naming) -> Pairing:
+    """Pairs the tasks that have exactly one run in each arm. `way` is what the report calls `naming`."""
     sides = []
     for arm in arms:
         tasks = defaultdict(list)

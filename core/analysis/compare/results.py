@@ -50,7 +50,8 @@ def read_results(path: Path, names: tuple[str, str]) -> Results:
             raise CtxtopError(
                 f"{where}: the arm {one_line(arm, 40)!r} is not A, B, {names[0]} or {names[1]}."
             )
-        passed, run = _passed(cell, where), (task_key(task), arms[_word(arm)])
+        passed = _passed(cell, where)
+        run = (task_key(task), arms[_word(arm)])
         if passed is not None and results.setdefault(run, passed) != passed:
             raise CtxtopError(f"{where}: {one_line(task, 60)} has both passed and failed.")
     return results
@@ -65,10 +66,15 @@ class _Header:
 
     def __init__(self, row: list[str], arms: dict[str, int]) -> None:
         self._names = [_word(cell) for cell in row]
-        self._task, self._arm, self._result = self._column(_TASK), self._column(_ARM), self._column(_RESULT)
-        # `a`, `pass_a` and `A passed` all name A's column.
-        bare = (n if n in arms else " ".join(w for w in n.split() if w not in _RESULT) for n in self._names)
-        self._arm_columns = [(name, place) for place, name in enumerate(bare) if name in arms]
+        self._task = self._column(_TASK)
+        self._arm = self._column(_ARM)
+        self._result = self._column(_RESULT)
+        self._arm_columns = []
+        for place, name in enumerate(self._names):
+            # `a`, `pass_a` and `A passed` all name A's column.
+            arm = name if name in arms else " ".join(word for word in name.split() if word not in _RESULT)
+            if arm in arms:
+                self._arm_columns.append((arm, place))
         has_both_arms = {arms[name] for name, _ in self._arm_columns} == {0, 1}
         self.is_complete = self._task is not None and (has_both_arms or None not in (self._arm, self._result))
 
@@ -98,6 +104,7 @@ def _cells(text: str, arms: dict[str, int], path: Path) -> list[tuple[int, str, 
 
 
 def _passed(cell: str, where: str) -> bool | None:
+    # A spreadsheet may write 1 as `1.0`, `1,00` or `1.00E+00`.
     word = re.sub(r"(?<=^[01])([.,]0+)?(e[+-]?0+)?$", "", task_key(cell))
     if word in _UNKNOWN:
         return None

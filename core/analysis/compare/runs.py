@@ -41,8 +41,9 @@ class MeasuredPair(Struct):
 
 def measure_pair(pair: RunPair, prices: PriceList) -> MeasuredPair | list[UnpairedRun]:
     """The figures of both runs, or why neither can be used."""
-    arms, runs = {"A": pair.a, "B": pair.b}, []
-    for letter, partner in ("AB", "BA"):
+    arms = {"A": pair.a, "B": pair.b}
+    runs = []
+    for letter, partner in (("A", "B"), ("B", "A")):
         try:
             runs.append(_Run(arms[letter]))
         except (CtxtopError, OSError) as error:
@@ -53,7 +54,8 @@ def measure_pair(pair: RunPair, prices: PriceList) -> MeasuredPair | list[Unpair
     a, b = runs
     # Where only one transcript records its definitions, there is nothing to hold them against.
     if bool(a.unrecorded_tokens) != bool(b.unrecorded_tokens):
-        a.definitions, b.definitions = set(), set()
+        a.definitions.clear()
+        b.definitions.clear()
     return MeasuredPair(
         pair,
         runs=(a.totals(b, prices), b.totals(a, prices)),
@@ -70,7 +72,8 @@ class _Run:
         entries = main.ledger.entries
         if not entries:
             raise CtxtopError(f"{location.path.name} holds no model call.")
-        self.sessions, self.tools = [main], _tools_used(main)
+        self.sessions = [main]
+        self.tools = _tools_used(main)
         # Looking for sub-agents can mean opening every file in the folder, so it needs a sign of them.
         if any(tool.kind is ToolKind.SUBAGENT for tool in self.tools) or not main.agent.folders():
             for subagent in main.reader.subagents():
@@ -82,12 +85,12 @@ class _Run:
 
     def offered(self) -> set[str]:
         """An MCP tool that was used was offered, even where the transcript records no definitions."""
-        return {name for name, _ in self.definitions} | {
-            tool.name for tool in self.tools if server_name(tool)
-        }
+        defined = {name for name, _ in self.definitions}
+        return defined | {tool.name for tool in self.tools if server_name(tool)}
 
     def totals(self, other: "_Run", prices: PriceList) -> RunTotals:
-        own, hidden = self.definitions - other.definitions, self.unrecorded_tokens - other.unrecorded_tokens
+        own = self.definitions - other.definitions
+        hidden = self.unrecorded_tokens - other.unrecorded_tokens
         if hidden < _PREFIX_NOISE or not other.unrecorded_tokens:
             hidden = 0
         main, *subagents = self.sessions
@@ -113,7 +116,7 @@ class _Run:
 
 def _tools_used(session: Session) -> list[ToolUse]:
     asked = (tool for entry in session.ledger.entries for tool in entry.call.asks)
-    return [each for tool in asked for each in tool.inner or (tool,)]
+    return [used for tool in asked for used in tool.inner or (tool,)]
 
 
 def _key(block: Block) -> _Definition | None:
@@ -138,7 +141,8 @@ def _own_sizes(session: Session, own: set[_Definition], hidden: int) -> list[int
 
 def _cost_of_start(call: Call, tokens: int, prices: PriceList) -> float | None:
     """What a call would have saved without the first tokens of its prompt."""
-    whole, rest = prices.rates(call), prices.rates(call, call.usage.prompt - tokens)
+    whole = prices.rates(call)
+    rest = prices.rates(call, call.usage.prompt - tokens)
     return whole.cost(call.usage) - rest.cost(_without(call.usage, tokens)) if whole and rest else None
 
 

@@ -25,9 +25,12 @@ class MedianEstimate(Struct, frozen=True):
 def estimate_median(values: Sequence[float]) -> MedianEstimate:
     ordered = sorted(values)
     count = len(ordered)
-    trimmed, tail = 0, 0.0
-    while (tail := tail + _chance(trimmed, count)) <= 0.025:
+    # Values are cut from both ends for as long as the chance that the median lies beyond an end is small.
+    trimmed = 0
+    tail = _chance(0, count)
+    while tail <= 0.025:
         trimmed += 1
+        tail += _chance(trimmed, count)
     if not trimmed:
         return MedianEstimate(median(ordered), None, None)
     return MedianEstimate(median(ordered), ordered[trimmed - 1], ordered[count - trimmed])

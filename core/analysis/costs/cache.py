@@ -29,7 +29,8 @@ MissCause = Literal[
 ]
 
 # Caches work in pieces, so a little is always paid again.
-_LEAST_TOKENS, _LEAST_SHARE = 2048, 0.3
+_LEAST_TOKENS = 2048
+_LEAST_SHARE = 0.3
 # A cache that stops this close to the end of the prefix is taken to have served all of it.
 _WHOLE_PREFIX = 0.9
 
@@ -67,8 +68,7 @@ def last_write(entries: Sequence[Entry]) -> Entry | None:
 
 
 def idle_seconds(before: Call, call: Call) -> float:
-    start, end = before.time, call.time
-    return (end - start).total_seconds() if start and end else 0
+    return (call.time - before.time).total_seconds() if before.time and call.time else 0
 
 
 def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheMiss]:
@@ -76,16 +76,19 @@ def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheM
     compacted = {compaction.before_call for compaction in session.reader.compactions}
     commands = {prompt.first_call: prompt.command for prompt in session.reader.prompts if prompt.command}
     entries = session.ledger.entries[:number]
-    caching = {
-        each.call.model for each in entries if each.call.usage.cache_read or each.call.usage.cache_write
-    }
-    misses, written = [], None
+    calls = (entry.call for entry in entries)
+    caching_models = {call.model for call in calls if call.usage.cache_read or call.usage.cache_write}
+    misses = []
+    last_writer = None
     for before, entry in itertools.pairwise(entries):
         call = entry.call
-        written = before.call if before.call.usage.cache_write else written
-        if not (lost := missed_tokens(before, entry)) or caching.isdisjoint((before.call.model, call.model)):
+        if before.call.usage.cache_write:
+            last_writer = before.call
+        lost = missed_tokens(before, entry)
+        if not lost or caching_models.isdisjoint((before.call.model, call.model)):
             continue
-        idle, lifetime = idle_seconds(before.call, call), cache_lifetime_seconds(written or before.call)
+        idle = idle_seconds(before.call, call)
+        lifetime = cache_lifetime_seconds(last_writer or before.call)
         if entry.number in compacted or call.purpose == "summary":
             diagnosis = Diagnosis("compaction")
         elif before.call.model != call.model:
@@ -93,9 +96,8 @@ def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheM
         elif lifetime and idle > lifetime:
             diagnosis = Diagnosis("expiry")
         else:
-            likely = _likely_causes(
-                before, entry, commands.get(entry.number, ""), is_paid_for=written is not None
-            )
+            command = commands.get(entry.number, "")
+            likely = _likely_causes(before, entry, command, is_cache_paid_for=last_writer is not None)
             diagnosis = next(itertools.chain(_recorded_causes(before, entry), likely), Diagnosis("unknown"))
         rates = prices.rates(call)
         misses.append(
@@ -140,8 +142,10 @@ def _recorded_causes(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
         yield Diagnosis("edited history")
 
 
-def _likely_causes(before: Entry, entry: Entry, command: str, *, is_paid_for: bool) -> Iterator[Diagnosis]:
-    """`command` is the slash command typed just before; `is_paid_for` is of the cache."""
+def _likely_causes(
+    before: Entry, entry: Entry, command: str, *, is_cache_paid_for: bool
+) -> Iterator[Diagnosis]:
+    """Causes that are not on record, the likeliest first. `command` is a slash command typed just before."""
     old, new = before.call, entry.call
     cached = new.usage.cache_read
     if new.retried:
@@ -153,7 +157,7 @@ def _likely_causes(before: Entry, entry: Entry, command: str, *, is_paid_for: bo
         yield Diagnosis("changed setting", _switch("mode", old.setup.mode, new.setup.mode), is_presumed=True)
     if entry.left:
         yield Diagnosis("edited history", _what_left(entry), is_presumed=True)
-    if not is_paid_for:  # A free cache is promised to nobody: a request may reach a server that lacks it.
+    if not is_cache_paid_for:  # A free cache is not guaranteed: a request may reach a server that lacks it.
         yield Diagnosis("provider", is_presumed=True)
     if cached < entry.prefix_tokens * _WHOLE_PREFIX and not new.prefix.complete:
         yield Diagnosis("changed prefix", is_presumed=True)

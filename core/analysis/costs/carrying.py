@@ -44,17 +44,18 @@ class Carrying:
 
     def __init__(self, ledger: Ledger, number: int, prices: PriceList) -> None:
         entries = ledger.entries[:number]
-        self.rates = rates = [prices.rates(entry.call) for entry in entries]
+        self.rates = [prices.rates(entry.call) for entry in entries]
         self.number = number
-        self.priced = any(rates)
+        self.priced = any(self.rates)
         """Some call has a price. Those that have none add nothing to a figure in dollars."""
         self.token_prices = [
             _token_prices(entry, rate) if rate else TokenPrices()
-            for entry, rate in zip(entries, rates, strict=True)
+            for entry, rate in zip(entries, self.rates, strict=True)
         ]
         """Call N's are at N - 1."""
-        self._in_prefix = [0.0, *itertools.accumulate(each.prefix for each in self.token_prices)]
-        self._in_history = [0.0, *itertools.accumulate(each.history for each in self.token_prices)]
+        # Running totals: what one token cost over the first N calls is at N.
+        self._in_prefix = [0.0, *itertools.accumulate(paid.prefix for paid in self.token_prices)]
+        self._in_history = [0.0, *itertools.accumulate(paid.history for paid in self.token_prices)]
         self.blocks = dict(sorted(self._carry(ledger).items(), key=lambda item: item[1].entered))
         """In order of arrival."""
 
@@ -65,7 +66,8 @@ class Carrying:
     def _carry(self, ledger: Ledger) -> dict[Block, Carried]:
         blocks: dict[Block, Carried] = {}
         for block, tokens, calls, arrives, leaves in ledger.spans(self.number):
-            if not (block.tool and block.category in _CARRIED) and not block.provenance:
+            is_covered = block.provenance or (block.tool and block.category in _CARRIED)
+            if not is_covered:
                 continue
             if (carried := blocks.get(block)) is None:
                 carried = blocks[block] = Carried(calls.start, tokens)
@@ -75,7 +77,7 @@ class Carrying:
             is_prefix = block.category is Category.TOOL_DEFINITIONS
             running = self._in_prefix if is_prefix else self._in_history
             carried.dollars += tokens * (running[calls.stop - 1] - running[calls.start - 1])
-            if arrives and not is_prefix:
+            if arrives and not is_prefix:  # Its first call paid the price of new tokens.
                 first = self.token_prices[calls.start - 1]
                 carried.dollars += tokens * (first.new - first.history)
         return blocks
@@ -83,16 +85,20 @@ class Carrying:
 
 def _token_prices(entry: Entry, rates: Rates) -> TokenPrices:
     usage = entry.call.usage
-    read, fresh, cached = rates.cache_read, rates.fresh(usage), usage.cache_read
+    read_price = rates.cache_read
+    fresh_price = rates.fresh(usage)
+    cached = usage.cache_read
     old = usage.prompt - sum(entry.entered.values())
     if old > 0 and abs(old - cached) <= _UNCACHED_TAIL_TOKENS:  # The usual hit.
-        return TokenPrices(read, read, fresh)
+        return TokenPrices(prefix=read_price, history=read_price, new=fresh_price)
     prefix = entry.prefix_tokens
     old = max(prefix, old)
 
     def price_between(start: int, end: int) -> float:
+        """The mean price of the tokens between two places in the prompt."""
         if end <= start:
-            return read if cached >= start > 0 else fresh
-        return fresh + (read - fresh) * (min(max(cached, start), end) - start) / (end - start)
+            return read_price if cached >= start > 0 else fresh_price
+        served = min(max(cached, start), end) - start
+        return fresh_price + (read_price - fresh_price) * served / (end - start)
 
     return TokenPrices(price_between(0, prefix), price_between(prefix, old), price_between(old, usage.prompt))

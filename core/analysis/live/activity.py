@@ -46,14 +46,20 @@ def activity_of(
     session: Session, found: ActiveSession | None = None, busy_subagents: int = 0
 ) -> SessionActivity:
     """The process has the last word: a permission prompt, for one, leaves no trace in the transcript."""
-    recorded, last_record = session.reader.activity, unix_time(session.reader.last_record)
-    is_working, since = recorded.state == "working", recorded.since.timestamp() if recorded.since else None
+    recorded = session.reader.activity
+    last_record = unix_time(session.reader.last_record)
+    is_working = recorded.state == "working"
+    since = recorded.since.timestamp() if recorded.since else None
     process = found.process if found else None
     if process and process.is_busy is not None and process.is_busy != is_working:
-        is_working, since = process.is_busy, last_record
-    # A script that has its answer has ended, even where the agent does not list what is open.
-    is_closed = found is not None and (found.is_closed or (found.is_scripted and not is_working))
-    is_open = True if process else False if is_closed else None
+        is_working = process.is_busy
+        since = last_record
+    is_open = None
+    if process:
+        is_open = True
+    elif found and (found.is_closed or (found.is_scripted and not is_working)):
+        # A script that has its answer has ended, even where the agent does not list what is open.
+        is_open = False
     return SessionActivity(is_working, since or last_record, last_record, is_open, busy_subagents)
 
 

@@ -48,7 +48,8 @@ class Whereabouts:
     """Notices what the person does from now on. One thread may take over from another."""
 
     def __init__(self, project: Path) -> None:
-        self._project, self._since = Project(project), time.time()
+        self._project = Project(project)
+        self._since = time.time()
         self._active = ActiveSessions()
         self._processes: dict[int, str] | None = None
         """The id of the session that each process had open at the last look."""
@@ -61,27 +62,27 @@ class Whereabouts:
 
     def poll(self, current: Session | None) -> Observation:
         with self._lock:
-            active, now = self._active.poll(), time.time()
-            here = current.location if current else None
+            active = self._active.poll()
+            now = time.time()
             self._note_who_runs(current, active)
-            children = [each for each in active if here and each.parent == here]
-            others = [each for each in active if self._may_follow(each, current)]
-            wanted = {each.listing.location for each in (*children, *others)}
-            self._others = {place: each for place, each in self._others.items() if place in wanted}
+            children = [found for found in active if current and found.parent == current.location]
+            others = [found for found in active if self._may_follow(found, current)]
+            wanted = {found.listing.location for found in (*children, *others)}
+            self._others = {place: tracked for place, tracked in self._others.items() if place in wanted}
             activity = self._activity(current, active, children, now) if current else None
             move = self._move(current, activity, active, others, now)
             # A process is remembered while its next session has no file yet.
             self._processes = (self._processes or {}) | {
-                each.process.pid: each.listing.id for each in active if each.process
+                found.process.pid: found.listing.id for found in active if found.process
             }
             if current:
                 self._last_in_view[current.location] = self._last_inputs[current.location] = now
-            return Observation(activity, move, frozenset(each.listing.location for each in children))
+            return Observation(activity, move, frozenset(child.listing.location for child in children))
 
     def _note_who_runs(self, current: Session | None, active: list[ActiveSession]) -> None:
         if current is None:
             return
-        if found := next((each for each in active if each.listing.location == current.location), None):
+        if found := _among(active, current):
             # A script that continues the person's session does not make it a script's.
             self._shows_a_script = found.is_scripted and found.listing.is_scripted
         elif current.location != self._shown:
@@ -102,7 +103,7 @@ class Whereabouts:
         self, current: Session, active: list[ActiveSession], children: list[ActiveSession], now: float
     ) -> SessionActivity:
         working = sum(self._read(child).is_working(now) for child in children)
-        found = next((each for each in active if each.listing.location == current.location), None)
+        found = _among(active, current)
         return activity_of(current, found, working)
 
     def _move(
@@ -115,13 +116,13 @@ class Whereabouts:
     ) -> Move | None:
         if current and (move := self._successor(current, active)):
             return move
-        visited = [each.listing for each in others if self._was_visited(each, current is None)]
+        visited = [other.listing for other in others if self._was_visited(other, current is None)]
         if self._processes is None and activity and activity.is_open is False:
             # Clearing a session writes to it, so the newest file is not always the one in use.
-            visited += [each.listing for each in others if each.process and not each.is_scripted]
+            visited += [other.listing for other in others if other.process and not other.is_scripted]
         if not visited:
             return None
-        listing = max(visited, key=lambda each: each.modified)
+        listing = max(visited, key=lambda listing: listing.modified)
         at_work = activity is not None and activity.state_at(now)[0] is State.WORKING
         just_left = now - self._last_in_view.get(listing.location, -inf) < _SOONEST_RETURN_SECONDS
         still_open = activity is not None and activity.is_open is not False
@@ -141,7 +142,8 @@ class Whereabouts:
 
     def _was_visited(self, found: ActiveSession, any_sign_will_do: bool) -> bool:
         """Whether the person has opened the session, or typed in it, since the last look."""
-        listing, process = found.listing, found.process
+        listing = found.listing
+        process = found.process
         if process and self._processes is not None and self._processes.get(process.pid) != listing.id:
             self._last_inputs[listing.location] = time.time()
             return True
@@ -161,3 +163,7 @@ class Whereabouts:
             tracked.catch_up(inf)
         tracked.observe()
         return tracked
+
+
+def _among(active: list[ActiveSession], session: Session) -> ActiveSession | None:
+    return next((found for found in active if found.listing.location == session.location), None)

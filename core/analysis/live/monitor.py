@@ -59,19 +59,23 @@ class Monitor:
 
     def poll(self, seconds: float) -> list[Tracked]:
         """Every active session, after reading for about that long at most. Small files are read first."""
-        known, deadline = self._tracked, time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
+        known = self._tracked
         self._tracked = {}
         for found in self._active.poll():
             location = found.listing.location
             tracked = self._tracked[location] = known.get(location) or Tracked(found)
             tracked.found = found
         everyone = list(self._tracked.values())
-        for tracked in sorted((each for each in everyone if each.is_behind), key=_unread_bytes):
+        behind = [tracked for tracked in everyone if tracked.is_behind]
+        for tracked in sorted(behind, key=_unread_bytes):
             tracked.catch_up(deadline)
             if time.monotonic() > deadline:
                 break
-        busy, now = Counter[Location](), time.time()
-        for tracked in sorted(everyone, key=lambda each: each.found.parent is None):
+        now = time.time()
+        busy = Counter[Location]()
+        # Sub-agents come first, since a session is at work while any of its own is.
+        for tracked in sorted(everyone, key=lambda tracked: tracked.found.parent is None):
             tracked.observe(busy[tracked.found.listing.location])
             if tracked.found.parent:
                 busy[tracked.found.parent] += tracked.is_working(now)

@@ -6,7 +6,8 @@ import re
 from ctxtop.core.model.records import Call
 from ctxtop.core.model.tokens.families import GPT, claude_version, family_of
 
-_MINUTE, _HOUR = 60, 3600
+_MINUTE = 60
+_HOUR = 3600
 _GPT_GENERATION = re.compile(r"gpt-(\d+)(?:\.(\d+))?")
 
 

@@ -76,7 +76,8 @@ class PriceList:
         if not call.usage.reported:  # How much of it a cache served is unknown.
             return None
         if call.billed:
-            own = next((each for each in reversed(call.billed) if each.purpose == "work"), call.billed[-1])
+            work = [charge for charge in call.billed if charge.purpose == "work"]
+            own = (work or call.billed)[-1]
             schedule = self._schedule(call.model, call.timestamp, _service(own), own.region)
         else:
             schedule = self._schedule(call.model, call.timestamp)
@@ -107,33 +108,36 @@ class PriceList:
         has_usage = session.ledger.unreported < len(entries)
         chosen = (entry.call for entry in entries[after:through])
         calls = (self.cost(call) for call in chosen if call.usage.reported or call.billed or not has_usage)
-        first, last = after + 1 if after else 0, math.inf if through is None else through
-        others = (each for each in session.reader.side_charges if first <= each.after_call <= last)
+        first = after + 1 if after else 0
+        last = math.inf if through is None else through
+        others = (charge for charge in session.reader.side_charges if first <= charge.after_call <= last)
         return total(itertools.chain(calls, map(self.charge_cost, others)))
 
     def _schedule(self, model: str, timestamp: str, service: str = "", region: str = "") -> _Schedule:
-        key = model, timestamp[: len("2026-01-01T00")], service, region
+        hour = timestamp[: len("2026-01-01T00")]
+        key = (model, hour, service, region)
         if key not in self._schedules:
             self._schedules[key] = self._look_up(model, timestamp, service, region)
         return self._schedules[key]
 
     def _look_up(self, model: str, timestamp: str, service: str, region: str) -> _Schedule:
-        user, listed = self._overrides.for_model(model), listed_model(model)
+        override = self._overrides.for_model(model)
+        listed = listed_model(model)
         period = listed.prices_at(parse_time(timestamp) or datetime.now(UTC)) if listed else None
         prices = dict(period.tokens) if period else {}
-        prices |= {
-            name: [(-1, price)] for name in Rates._fields if (price := getattr(user, name)) is not None
-        }
+        for name in Rates._fields:
+            if (price := getattr(override, name)) is not None:
+                prices[name] = [(-1, price)]  # One step, for a prompt of any size.
         if "input" not in prices or "output" not in prices:
             return _Schedule([])
         for name, fallback in _FALLBACKS.items():
             prices.setdefault(name, prices[fallback])
         factor = _service_factor(model, listed, service) * (_US_ONLY_FACTOR if region == "us" else 1)
         starts = sorted({start for steps in prices.values() for start, _ in steps}, reverse=True)
-        tiers = [
-            (start, Rates(**{name: _above(start, steps) * factor / 1e6 for name, steps in prices.items()}))
-            for start in starts
-        ]
+        tiers = []
+        for start in starts:
+            per_token = {name: _price_above(start, steps) * factor / 1e6 for name, steps in prices.items()}
+            tiers.append((start, Rates(**per_token)))
         return _Schedule(tiers, period.web_search_usd if period else 0.0)
 
 
@@ -148,9 +152,12 @@ def _service_factor(model: str, listed: ListedModel | None, service: str) -> flo
     if claude := claude_version(model):  # Anthropic's priority tier is a commitment, at the standard rates.
         line, generation = claude
         has_fast_mode = line == "opus" and generation >= (4, 6)
-        return (6 if generation < (4, 8) else 2) if service == "fast" and has_fast_mode else 1
+        if service != "fast" or not has_fast_mode:
+            return 1
+        return 6 if generation < (4, 8) else 2
     return _USUAL_SERVICE_FACTORS.get(service, 1)
 
 
-def _above(start: int, steps: Steps) -> float:
+def _price_above(start: int, steps: Steps) -> float:
+    """The price for a prompt just larger than `start` tokens."""
     return next(price for step, price in reversed(steps) if step <= start)

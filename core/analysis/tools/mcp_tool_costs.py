@@ -43,10 +43,12 @@ def measure(listed: ToolList, model: str, session: Session | None, prices: Price
     """For `model`, else for the session's, else by o200k."""
     model = model or (session.model if session else "")
     counter = model or "gpt"
-    tools, basis = [], Basis.COUNTED
+    tools = []
+    basis = Basis.COUNTED
     for tool in listed.tools:
+        name = str(tool["name"])
+        schema = next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)
         # Agents send the model only these three fields.
-        name, schema = str(tool["name"]), next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)
         sent = {"name": name, "description": tool.get("description") or "", "input_schema": schema}
         tokens, basis = count_tokens(text_of(sent), counter)
         tools.append(

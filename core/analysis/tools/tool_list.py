@@ -21,8 +21,12 @@ class ToolList(msgspec.Struct):
 def read_saved(path: Path) -> ToolList:
     """The JSON-RPC reply, its result, or the bare list; alone, or on lines among other messages."""
     text = saved_text(path, _MOST_BYTES, "a list of tools") or ""
-    values = _json_in(text) or [v for line in text.split("\n") for v in _json_in(line.removeprefix("data:"))]
-    server, instructions, tools, found = path.stem, "", dict[str, dict[str, Any]](), False
+    lines = (line.removeprefix("data:") for line in text.split("\n"))
+    values = _json_in(text) or [value for line in lines for value in _json_in(line)]
+    server = path.stem
+    instructions = ""
+    tools: dict[str, dict[str, Any]] = {}
+    found = False
     for value in values:
         if isinstance(value, dict):
             value = value.get("result", value)
@@ -40,6 +44,7 @@ def read_saved(path: Path) -> ToolList:
 
 
 def _json_in(text: str) -> list[Any]:
+    """The text's one value, or nothing if it is not JSON."""
     try:
         return [msgspec.json.decode(text)]
     except (ValueError, RecursionError):
