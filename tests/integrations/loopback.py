@@ -45,7 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        (self.anthropic if "messages" in body else self.openai)(body, step, text, next(model.numbers))
+        dialect = self.anthropic if "messages" in body else self.openai
+        dialect = self.chat if "chat/completions" in self.path else dialect
+        dialect(body, step, text, next(model.numbers))
 
     def event(self, kind, **data):
         self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
@@ -79,3 +81,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.event("response.output_item.done", output_index=0, item=item)
         done = {"id": f"r_{number}", "status": "completed", "output": [item], "usage": usage}
         self.event("response.completed", response=done)
+
+    def chat(self, body, step, text, number):
+        delta = {"role": "assistant", "content": text}
+        if step:
+            function = {"name": step[0], "arguments": json.dumps(step[1])}
+            call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
+            delta = {"role": "assistant", "tool_calls": [call]}
+        tokens = self.server.prompt_tokens
+        usage = {"prompt_tokens": tokens, "completion_tokens": 20, "total_tokens": tokens + 20}
+        head = {"id": f"c_{number}", "object": "chat.completion.chunk", "created": 1, "model": body["model"]}
+        end = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if step else "stop"}
+        for chunk in ({"choices": [{"index": 0, "delta": delta}]}, {"choices": [end], "usage": usage}):
+            self.wfile.write(f"data: {json.dumps(head | chunk)}\n\n".encode())
+        self.wfile.write(b"data: [DONE]\n\n")

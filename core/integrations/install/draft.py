@@ -89,11 +89,11 @@ def _edit(file: _DraftedFile) -> FileEdit:
     if not _holds(after, file):
         raise CtxtopError(f"{file.path} has a layout that ctxtop cannot change safely.")
 
-    was_there = False
+    was_there = False  # Whether the file is older than ctxtop's entries.
     for backup, data, earlier in _earlier_versions(file.path):
+        was_there = was_there or b"ctxtop" not in data
         if not same(earlier, file.new):
             continue
-        was_there = True
         # Removing an entry cannot tell `{ }` from `{}`. If nobody has touched the file, the backup can.
         if rewritten(data, list(changes(earlier, file.old)), file.path) == file.data:
             return FileEdit(file.path, file.data, data, lines)
