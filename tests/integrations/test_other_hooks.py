@@ -1,4 +1,4 @@
-"""The hook in Codex and Pi, on the events that each sends. `test_real_agents.py` runs the agents themselves."""
+"""The hook in Codex and Pi, on the events that each sends, with neither agent installed."""
 
 import json
 import shutil
