@@ -66,7 +66,7 @@ def test_cline(model, log, ctxtop):
     ctxtop("install", "--yes", "--agent", "cline")
     model.script = [
         *index_and_search("ctxtop__"),
-        ("submit_and_exit", {"summary": "Done.", "verified": True}),
+        ("submit_and_exit", {"summary": "Found the failure.", "verified": True}),
     ]
     run("cline", "Find the failure.", CLINE_SESSION_BACKEND_MODE="local")
     assert_found(model)
