@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ctxtop.core.api.demo import staged_demo
-from ctxtop.tui.widgets import viewer
+from ctxtop.tui.viewable import Viewable
 from tests.tui.driver import NARROW, WIDE, Driver, RecordingApp
 
 NOW = datetime(2026, 9, 1, 12, tzinfo=UTC)
@@ -34,9 +34,14 @@ NARROW_SCREENS = {
 }
 
 
+def without_footnote(*args, footnote="", **options):
+    """A footnote shows a byte offset, which the length of the home's path shifts."""
+    return Viewable(*args, **options)
+
+
 @pytest.fixture
 def demo(monkeypatch):
-    monkeypatch.setattr(viewer, "_FOOTNOTE_DELAY", 600)  # It shows an offset, which the home's path shifts.
+    monkeypatch.setattr("ctxtop.tui.viewable.Viewable", without_footnote)
     monkeypatch.setitem(sys.modules, "ctok", None)  # Only newer Pythons have it, and it changes the counts.
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", NOW.timestamp)
