@@ -23,10 +23,9 @@ _LIST_ITEM = re.compile(r"\s*(?:[-*+|]|\d+\.) ")
 # A colour code, or a character that JSON has written as one or two `\u` escapes.
 _ANY_ESCAPE = rf"{ESCAPE}|\\u[dD][89abAB][0-9a-fA-F]{{2}}\\u[0-9a-fA-F]{{4}}|\\u[0-9a-fA-F]{{4}}"
 _PIECE = re.compile(r".{1,500}[^ ]*")  # It ends before a space, so it folds as it would within its line.
-_LEAST_PIECE = 70
-# In lines, however short they are.
-_LONGEST_UNIT = 30
-_NEIGHBOURS = (2, 8)
+_LEAST_PIECE = 70  # Bytes. Less of a long line is not worth showing.
+_LONGEST_UNIT = 30  # Lines of a function, a paragraph or a list item that is kept whole.
+_NEIGHBOURS = (2, 8)  # The most lines before and after a match.
 _SENTENCE_END = re.compile(r"[.!?] +|[。！？]")
 
 
@@ -61,11 +60,10 @@ class Slice(NamedTuple):
     missing: tuple[str, ...]  # The keywords that the whole text lacks.
     cut_before: bool  # It starts in the middle of a line.
     cut_after: bool
-    score: float  # Higher is better. One for each keyword on the line, and more if they stand together.
 
 
 def best_slice(text: str, query: Query, folded: bytes | None = None) -> Slice | None:
-    """None if the text has none of the keywords. Pass `folded` if `fold(text)` is at hand."""
+    """Returns None if the text has none of the keywords. Pass `folded` if `fold(text)` is at hand."""
     scored = ScoredText(fold(text) if folded is None else folded, query, dict.fromkeys(query.keywords, 1.0))
     if not scored.found:
         return None
@@ -81,27 +79,29 @@ def best_slice(text: str, query: Query, folded: bytes | None = None) -> Slice | 
         missing=missing,
         cut_before=start > 0 and text[start - 1] != "\n",
         cut_after=end < len(text) and text[end - 1] != "\n",
-        score=passage.score + passage.together + passage.verbatim,
     )
 
 
 def match_kind(scored: ScoredText, passage: Passage) -> Match:
-    """How well a text has the keywords that it has."""
+    """Returns how well a text has the keywords that it has."""
     if not scored.found:
         return "name"
-    fits = (max(each.fit for each in found) for found in scored.found.values())
+    fits = (max(occurrence.fit for occurrence in found) for found in scored.found.values())
     worst = min([passage.anchor.fit, *fits])
-    return "words" if worst is Fit.EXACT else "approximate" if worst is Fit.FORM else "part"
+    if worst is Fit.EXACT:
+        return "words"
+    return "approximate" if worst is Fit.FORM else "part"
 
 
 def cut_passage(text: str, folded: bytes, passage: Passage, room: Room) -> Cut:
-    """The slice of `text` for a passage of its folded form."""
+    """Returns the slice of `text` for a passage of its folded form."""
     lines = _Lines(text)
     number, low, high = (
         min(folded.count(b"\n", 0, at), lines.last)
         for at in (passage.anchor.start, passage.start, passage.end)
     )
-    line, line_start = lines.text[number], folded.rfind(b"\n", 0, passage.anchor.start) + 1
+    line = lines.text[number]
+    line_start = folded.rfind(b"\n", 0, passage.anchor.start) + 1
     match = span = _unfold(line, passage.anchor.start - line_start, passage.anchor.end - line_start)
     if lines.size(number, number) > room.line:
         span = _unfold(line, max(passage.start - line_start, 0), passage.end - line_start)
@@ -109,23 +109,24 @@ def cut_passage(text: str, folded: bytes, passage: Passage, room: Room) -> Cut:
 
 
 def cut_line(text: str, number: int, match: tuple[int, int], room: Room) -> Cut:
-    """The slice of `text` for some characters of a line, which is counted from 0."""
+    """Returns the slice of `text` for some characters of a line, which is counted from 0."""
     return _Lines(text).cut(number, match, match, (number, number), room)
 
 
 def position_in(text: str, folded: bytes, occurrence: Occurrence) -> int:
-    """Where in `text` an occurrence in its folded form starts."""
+    """Returns where in `text` an occurrence in its folded form starts."""
     lines = text.split("\n")[: folded.count(b"\n", 0, occurrence.start) + 1]
     column = occurrence.start - folded.rfind(b"\n", 0, occurrence.start) - 1
     return sum(len(line) + 1 for line in lines[:-1]) + _unfold(lines[-1], column, column)[0]
 
 
 def shown(text: str, terms: Sequence[Term]) -> str:
-    r"""A slice for reading. `\u` escapes are spelled out only where they hide a term."""
+    r"""Returns a slice for reading. `\u` escapes are spelled out only where they hide a term."""
     text = clean(text).replace("\r\n", "\n").rstrip("\r\n")
     spelled = unescape(text)
     if spelled != text:
-        literal, folded = fold(text.replace("\\", "/")), fold(text)
+        literal = fold(text.replace("\\", "/"))
+        folded = fold(text)
         if any(term.needle in folded and term.needle.replace(b"\\", b"/") not in literal for term in terms):
             return spelled
     return text
@@ -162,7 +163,9 @@ class _Lines:
         room: Room,
     ) -> Cut:
         """`match` and the `span` around it are columns of the line. `keywords` is a range of lines."""
-        line, offset, head = self.text[number], self.offsets[number], ""
+        line = self.text[number]
+        offset = self.offsets[number]
+        head = ""
         if self.size(number, number) <= room.line:
             first, last, head = self._around(number, keywords, room)
             start, end = self.offsets[first], self.offsets[last + 1]
@@ -175,7 +178,7 @@ class _Lines:
         return Cut(start, min(end, self._length), offset + match[0], offset + match[1], head)
 
     def _into_next_line(self, last: int, spare: int) -> int | None:
-        """Where to stop in the paragraph that follows, if it is one long line and there is room."""
+        """Returns where to stop in the paragraph that follows, if it is one long line and there is room."""
         number = next((at for at in range(last + 1, self.last + 1) if self._indent(at) >= 0), None)
         if number is None or spare < _LEAST_PIECE or is_record(self._plain[number]):
             return None
@@ -184,7 +187,10 @@ class _Lines:
         return self.offsets[number] + end if end < len(line) else None
 
     def _around(self, number: int, keywords: tuple[int, int], room: Room) -> tuple[int, int, str]:
-        """The line, then the unit that it belongs to, then the keywords close by, then its neighbours."""
+        """Returns the first and last line of a slice, and its `Cut.head`.
+
+        The slice grows from the line to its unit, then to the keywords close by, then to its neighbours.
+        """
         span = (number, number)
         trace = self._trace(number)
         record = not trace and is_record(self._plain[number])
@@ -212,7 +218,11 @@ class _Lines:
             first += 1
         while last > number and not self._plain[last].strip():
             last -= 1
-        opening = trace[0] if trace else self._definition(number) if function else None
+        opening = None
+        if trace:
+            opening = trace[0]
+        elif function:
+            opening = self._definition(number)
         head = self._plain[opening].strip() if opening is not None and opening < first else ""
         return first, last, head
 
@@ -233,7 +243,7 @@ class _Lines:
                 return first, last
 
     def _extent(self, number: int, continues: Callable[[int], bool]) -> tuple[int, int]:
-        """The run of lines around one, given which lines continue the one before them."""
+        """Returns the run of lines around one, given which lines continue the one before them."""
         first = last = number
         while first and continues(first):
             first -= 1
@@ -242,7 +252,7 @@ class _Lines:
         return first, last
 
     def _indent(self, number: int) -> int:
-        """-1 for a blank line."""
+        """Returns the width of a line's indentation, or -1 if the line is blank."""
         line = self._plain[number]
         return len(line) - len(line.lstrip()) if line.strip() else -1
 
@@ -265,7 +275,7 @@ class _Lines:
         return (first, last) if any(map(_FRAME.match, self._plain[first : last + 1])) else None
 
     def _definition(self, number: int) -> int | None:
-        """The line that starts the function or the class around this one."""
+        """Returns the line that starts the function or the class around this one."""
         depth = self._indent(number) + 1
         for at in range(number, -1, -1):
             if 0 <= self._indent(at) < depth and not self._plain[at].lstrip().startswith(")"):
@@ -277,7 +287,9 @@ class _Lines:
     def _function(self, number: int) -> tuple[int, int] | None:
         if (head := self._definition(number)) is None:
             return None
-        first, last, depth = head, head, self._indent(head)
+        first = head
+        last = head
+        depth = self._indent(head)
         while first and self._plain[first - 1].lstrip().startswith(_ABOVE_A_DEFINITION):
             first -= 1
         for at in range(head + 1, self.last + 1):
@@ -293,7 +305,7 @@ def _size(text: str) -> int:
 
 
 def _boundaries(line: str) -> Sequence[int]:
-    """Where the line can be cut without splitting an escape. Between these, folded length only grows."""
+    """Returns where a line can be cut without splitting an escape. Folded length only grows along these."""
     cuts: list[int] = []
     start = 0
     for escape in re.finditer(_ANY_ESCAPE, line) if "\x1b" in line or "\\u" in line else ():
@@ -304,7 +316,7 @@ def _boundaries(line: str) -> Sequence[int]:
 
 
 def _unfold(line: str, start: int, end: int) -> tuple[int, int]:
-    """A range of the folded line as a range of the line.
+    """Returns a range of the folded line as a range of the line.
 
     Finding it takes many trials, so a long line is first narrowed down to the pieces that hold the range.
     """
@@ -330,8 +342,9 @@ def _unfold_by_trial(line: str, start: int, end: int) -> tuple[int, int]:
 
 
 def _window(line: str, span: tuple[int, int], room: int) -> tuple[int, int]:
-    """Part of a long line around a span of it, from the start of a sentence if one is close."""
-    cuts, (first, last) = _boundaries(line), span
+    """Returns part of a long line around a span of it, from the start of a sentence if one is close."""
+    cuts = _boundaries(line)
+    (first, last) = span
     spare = max(room - _size(line[first:last]), 48)
     lead = max(spare // 2, spare - _size(line[last : last + spare]))
     start = cuts[bisect_left(cuts, True, key=lambda cut: _size(line[cut:first]) <= lead)]

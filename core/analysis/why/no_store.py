@@ -33,7 +33,8 @@ def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None
 
 
 def _nowhere(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
-    name, no_index = quoted(word), f"this project has no {question.engine or 'ctxtop or context-mode'} index"
+    name = quoted(word)
+    no_index = f"this project has no {question.engine or 'ctxtop or context-mode'} index"
     if in_file:
         cause = f"{on_line(word, in_file)}, but {no_index}."
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(in_file.path))

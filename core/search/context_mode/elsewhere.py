@@ -16,7 +16,9 @@ from ctxtop.core.search.findings import Finding, Question, Stage
 def in_other_stores(word: str, question: Question, here: Path | None) -> Finding | None:
     """The word is in this project's store under another agent, or in a store for one of its folders."""
     beside = sorted(here.parent.glob("*.db")) if here and here.parent.name == "content" else []
-    for path in dict.fromkeys(each.resolve() for each in (*locate.all_databases(question.project), *beside)):
+    for path in dict.fromkeys(
+        database.resolve() for database in (*locate.all_databases(question.project), *beside)
+    ):
         if here and path == here.resolve():
             continue
         with suppress(UnreadableStore):
@@ -31,7 +33,8 @@ def _in_store(word: str, question: Question, here: Path | None, other: Snapshot)
         files = [file for file in files if not file or file.resolve() == question.file.resolve()]
     if not files:
         return None
-    file, keys = files[0], [here.stem] if here else locate.project_keys(question.project)
+    file = files[0]
+    keys = [here.stem] if here else locate.project_keys(question.project)
     action = index_there(file, here) if here and file else None
     if other.path.stem in keys:
         agent = locate.agent_of(other.path) or "another agent"
@@ -39,8 +42,8 @@ def _in_store(word: str, question: Question, here: Path | None, other: Snapshot)
         fix = "Index it again from this agent, or give both agents the same CONTEXT_MODE_DIR."
         return Finding(Stage.WRONG_SCOPE, "other_agent", cause, fix, action)
     folder = other.project()
-    lineage = [each for path in (file, folder) if path for each in (path, *path.parents)]
-    if not any(key in keys for each in lineage for key in locate.project_keys(each)):
+    lineage = [ancestor for path in (file, folder) if path for ancestor in (path, *path.parents)]
+    if not any(key in keys for ancestor in lineage for key in locate.project_keys(ancestor)):
         return None  # Some unrelated project has the same word.
     where = folder or other.path
     cause = f"{quoted(word)} is stored, but under {where}, which context-mode takes for another project."

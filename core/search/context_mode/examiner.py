@@ -31,7 +31,9 @@ _SLOW_WORK = 10**11
 
 class ContextModeExaminer:
     def __init__(self, path: Path, question: Question, words: list[str]) -> None:
-        self.path, self._question, self._words = path, question, words
+        self.path = path
+        self._question = question
+        self._words = words
         self._stored_words: dict[tuple[Route, str], StoredWord] = {}
         read_store(path, self._gather)
 
@@ -44,7 +46,8 @@ class ContextModeExaminer:
         self.evidence = [self._evidence_of(route, snapshot, only) for route in routes]
 
     def _evidence_of(self, route: Route, snapshot: Snapshot, only: frozenset[int] | None) -> Evidence:
-        question, terms = self._question, []
+        question = self._question
+        terms = []
         source = question.source or _own_label(snapshot, route)
         request = SearchRequest(question.query, question.limit, source, question.kind)
         prediction = Prediction(snapshot, route, request)
@@ -70,7 +73,8 @@ class ContextModeExaminer:
         return next((source.file for source in self._sources if source.label == label), None)
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
-        route, term = route_named(evidence.trace.reply.route), evidence.trace.term(word)
+        route = route_named(evidence.trace.reply.route)
+        term = evidence.trace.term(word)
         fate = self._stored_words[route, term.term]
         if fate.obstacle:
             return stored.why_missing(evidence, term, fate, self._question)
@@ -91,7 +95,9 @@ class ContextModeExaminer:
         return stored.found(evidence, term, fate)
 
     def explain_unstored(self, word: str, in_file: InFile | None) -> Finding:
-        answered = any(each.trace.reply.hits and not each.trace.reply.notes for each in self.evidence)
+        answered = any(
+            evidence.trace.reply.hits and not evidence.trace.reply.notes for evidence in self.evidence
+        )
         return read_store(
             self.path, lambda snapshot: unstored.explain(snapshot, self._question, word, in_file, answered)
         )
@@ -116,11 +122,12 @@ class ContextModeExaminer:
 
 def _standing_for(file: Path, snapshot: Snapshot) -> frozenset[int]:
     """The ids of the sources that can stand for a file: itself, a copy, or else any output."""
-    sources, same = snapshot.sources.values(), snapshot.sources_of(file)
-    if not same and file.is_file() and any(each.sha256 for each in sources):
+    sources = snapshot.sources.values()
+    same = snapshot.sources_of(file)
+    if not same and file.is_file() and any(source.sha256 for source in sources):
         digest = text_digest(file)
-        same = [each for each in sources if each.sha256 == digest]
-    return frozenset(each.id for each in same or [each for each in sources if each.file is None])
+        same = [source for source in sources if source.sha256 == digest]
+    return frozenset(source.id for source in same or [source for source in sources if source.file is None])
 
 
 def _is_as_indexed(path: Path, indexed_at: datetime) -> bool:

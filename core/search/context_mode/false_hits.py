@@ -16,7 +16,9 @@ def false_hits_in(prediction: Prediction, reply: Reply) -> Iterator[FalseHit]:
     excluded = re.findall(r"\bNOT\s+(\w+)", reply.query)
     phrases = re.findall(r'"(\S[^"]* [^"]*\S)"', reply.query)
     for chunk, hit in zip(prediction.results, reply.hits, strict=True):
-        source, name, text = hit.source, short(hit.source), snapshot.text(chunk)
+        source = hit.source
+        name = short(hit.source)
+        text = snapshot.text(chunk)
         if hit.file_state == "gone":
             yield FalseHit(
                 "deleted_file", source, f"{name} has been deleted, and its text is still returned."

@@ -12,7 +12,8 @@ EXTENSIONS = frozenset(f".{name}" for name in "md mdx txt json yaml yml ts tsx j
 SKIPPED_FOLDERS = frozenset(
     ("node_modules", ".git", "dist", "build", ".next", "coverage", ".venv", "__pycache__")
 )
-DEEPEST, MOST_FILES = 5, 200
+DEEPEST = 5
+MOST_FILES = 200
 
 
 def indexed_folder(file: Path, sources: list[SnapshotSource]) -> tuple[Path, list[SnapshotSource]] | None:
@@ -23,7 +24,9 @@ def indexed_folder(file: Path, sources: list[SnapshotSource]) -> tuple[Path, lis
             groups.setdefault(source.label.removesuffix(f":{source.file}"), []).append(source)
     for label, members in groups.items():
         common = Path(os.path.commonpath([member.file.parent for member in members if member.file]))
-        named = (each for each in (common, *common.parents) if label in (f"project:{each.name}", str(each)))
+        named = (
+            parent for parent in (common, *common.parents) if label in (f"project:{parent.name}", str(parent))
+        )
         folder = next(named, common)
         if file.is_relative_to(folder):
             return folder, members
@@ -49,7 +52,7 @@ def default_filter(file: Path, folder: Path) -> str:
 def deny_rule(file: Path, project: Path) -> str:
     """An agent's rule against reading the file, which context-mode obeys, and where it stands."""
     inside = file.relative_to(project) if file.is_relative_to(project) else file
-    for rule, pattern, settings in (each for agent in agents() for each in agent.denied_reads(project)):
+    for rule, pattern, settings in (denial for agent in agents() for denial in agent.denied_reads(project)):
         line = pattern.removeprefix("./").encode(errors="replace")
         if _matches(line, inside) or _matches(line, file):
             return f"{quoted(rule)} in {short(settings)}"

@@ -58,7 +58,7 @@ def project_keys(project: Path) -> list[str]:
     """The names that a project's databases can have. The first is the one in use today."""
     spelling = project.as_posix().rstrip("/") or "/"
     spellings = [spelling.lower(), spelling] if sys.platform in ("darwin", "win32") else [spelling]
-    return [hashlib.sha256(os.fsencode(each)).hexdigest()[:16] for each in dict.fromkeys(spellings)]
+    return [hashlib.sha256(os.fsencode(spelled)).hexdigest()[:16] for spelled in dict.fromkeys(spellings)]
 
 
 def database_name(project: Path) -> str:

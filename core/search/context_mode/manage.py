@@ -53,7 +53,9 @@ def index_path(
         read_store(database, Snapshot.sized_sources)
     reply = _program_for(database, project).index(path, cancelled=cancelled)
     stored = read_store(database, Snapshot.sized_sources)
-    sources = [each for each in stored if each.file_path and Path(each.file_path).is_relative_to(path)]
+    sources = [
+        source for source in stored if source.file_path and Path(source.file_path).is_relative_to(path)
+    ]
     if not any(source.chunks for source in sources):
         raise CtxtopError(f"context-mode stored nothing from {path}. It said: {reply.partition(chr(10))[0]}")
     return ProgramIndexed(database, sources)
@@ -80,7 +82,7 @@ def purge_project(plan: ProgramPurge) -> ProgramReceipt:
 def _program_for(database: Path, project: Path) -> Program:
     """The program picks its store by project, so a wrong project would change some other store."""
     owners = [
-        each for each in locate.project_spellings(project) if database.stem in locate.project_keys(each)
+        folder for folder in locate.project_spellings(project) if database.stem in locate.project_keys(folder)
     ]
     owner = owners[0] if owners else read_store(database, lambda snapshot: snapshot.project(project))
     if owner is None or not owner.is_dir() or database.parent.name != "content":
@@ -92,7 +94,7 @@ def _program_for(database: Path, project: Path) -> Program:
 
 def _files(database: Path) -> list[Path]:
     databases = [database, *locate.session_databases(database)]
-    files = [Path(f"{each}{suffix}") for each in databases for suffix in ("", "-wal", "-shm")]
+    files = [Path(f"{path}{suffix}") for path in databases for suffix in ("", "-wal", "-shm")]
     files += sorted((database.parent.parent / "sessions").glob(f"{database.stem}*-events.md"))
     return [file for file in files if file.exists()]
 

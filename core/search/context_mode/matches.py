@@ -12,10 +12,13 @@ from contextlib import closing
 
 from ctxtop.core.search.context_mode.terms import any_of
 
-WORDS, TRIGRAMS = "chunks", "chunks_trigram"
+WORDS = "chunks"
+TRIGRAMS = "chunks_trigram"
 
-_PIECE, _MARGIN = 16_384, 512
-_OPEN, _CLOSE = "\x02", "\x03"
+_PIECE = 16_384
+_MARGIN = 512
+_OPEN = "\x02"
+_CLOSE = "\x03"
 
 
 def tokens(text: str) -> list[str]:
@@ -41,14 +44,15 @@ def occurrences(text: str, words: list[str]) -> Iterator[tuple[int, int]]:
     pattern = re.compile("|".join(map(re.escape, words)), re.IGNORECASE)
     overlap = max(map(len, words), default=0)
     lowered = [word.lower() for word in words]
-    caseless, ascii_only = lowered == [word.upper() for word in words], "".join(words).isascii()
+    caseless = lowered == [word.upper() for word in words]
+    ascii_only = "".join(words).isascii()
     for start in range(0, len(text), _PIECE):
         piece = text[start : start + _PIECE + overlap]
         if not caseless:
             piece = (_only_ascii(piece) if ascii_only else piece).lower()
         if any(word in piece for word in lowered):
             found = pattern.finditer(text, start, start + _PIECE + overlap)
-            yield from (each.span() for each in found if each.start() < start + _PIECE)
+            yield from (match.span() for match in found if match.start() < start + _PIECE)
 
 
 def _only_ascii(text: str) -> str:

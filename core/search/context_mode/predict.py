@@ -59,7 +59,9 @@ class Prediction:
     """One search, step by step as the program makes it. Valid for as long as its snapshot is."""
 
     def __init__(self, snapshot: Snapshot, route: Route, request: SearchRequest) -> None:
-        self.snapshot, self.route, self.request = snapshot, route, request
+        self.snapshot = snapshot
+        self.route = route
+        self.request = request
         self._sessions = known_sessions(snapshot.path) if route is MCP else None
         self.limit = request.limit or route.results
         if route is not CLI:
@@ -89,7 +91,8 @@ class Prediction:
 
     def reply(self, words: list[str]) -> Reply:
         """Each hit names those of the `words` that its chunk lacks."""
-        query, hits = self.request.query, tuple(self._hit(chunk, words) for chunk in self.results)
+        query = self.request.query
+        hits = tuple(self._hit(chunk, words) for chunk in self.results)
         if self.route is CLI:
             text = replies.write_cli(query, hits, [chunk.kind for chunk in self.results])
         else:
@@ -123,7 +126,8 @@ class Prediction:
         self.ranking = {chunk: table for chunk, table in fused if not self.hides(chunk)}
 
     def _snippet(self, chunk: StoredChunk) -> snippets.Snippet:
-        whole, characters = self.snapshot.text(chunk), self.route.characters
+        whole = self.snapshot.text(chunk)
+        characters = self.route.characters
         text = whole.partition("\0")[0]  # The program's SQLite driver stops reading at a NUL.
         if self.route is CLI:
             return snippets.first_words(text, characters)

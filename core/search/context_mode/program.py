@@ -127,8 +127,11 @@ class Server:
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin and process.stdout
-        self._process, self._requests, self._replies = process, process.stdin, process.stdout
-        self._ids, self._turn = itertools.count(1), threading.Lock()
+        self._process = process
+        self._requests = process.stdin
+        self._replies = process.stdout
+        self._ids = itertools.count(1)
+        self._turn = threading.Lock()
         client = {"name": "ctxtop", "version": "1"}
         self._ask("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
         self._send({"method": "notifications/initialized"})

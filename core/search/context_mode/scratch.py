@@ -26,8 +26,11 @@ class RunningProgram:
     name = "context-mode"
 
     def __init__(self, program: Program, server: Server, path: Path) -> None:
-        self._program, self._server, self._store = program, server, ContextModeStore(path)
-        self.path, self.routes = path, self._store.routes
+        self._program = program
+        self._server = server
+        self._store = ContextModeStore(path)
+        self.path = path
+        self.routes = self._store.routes
 
     def search(self, query: str, *, route: str | None = None, limit: int | None = None) -> Reply:
         way = route_named(route)
@@ -40,7 +43,8 @@ class RunningProgram:
         return Reply(query, way.name, replies.read_cli(text), text.rstrip())
 
     def trace(self, query: str, *, route: str | None = None) -> Trace:
-        reply, predicted = self.search(query, route=route), self._store.trace(query, route=route)
+        reply = self.search(query, route=route)
+        predicted = self._store.trace(query, route=route)
         shown = "\n".join(f"{hit.title}\n{hit.text}" for hit in reply.hits)
         terms = [replace(term, in_reply=contains(shown, term.term)) for term in predicted.terms]
         return Trace(reply, terms, predicted.limit)

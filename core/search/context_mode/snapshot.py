@@ -90,7 +90,8 @@ class Snapshot:
     """Valid inside one call of `read_store`."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self.path, self.connection = path, connection
+        self.path = path
+        self.connection = connection
         self._columns = {
             table: [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
             for table in _NEEDED_COLUMNS
@@ -145,7 +146,11 @@ class Snapshot:
         return [source.file for source in self.sources.values() if source.file]
 
     def sources_of(self, file: Path) -> list[SnapshotSource]:
-        return [each for each in self.sources.values() if each.file and each.file.resolve() == file.resolve()]
+        return [
+            source
+            for source in self.sources.values()
+            if source.file and source.file.resolve() == file.resolve()
+        ]
 
     def chunk(self, rowid: int) -> StoredChunk | None:
         """None when its source is gone, which hides it from the program too."""
@@ -208,22 +213,22 @@ class Snapshot:
         sizes = self.chunk_sizes()
         return [
             Source(
-                label=each.label,
+                label=source.label,
                 size=sum(sizes[id]),
                 chunks=len(sizes[id]),
                 largest_chunk=max(sizes[id], default=0),
-                indexed_at=each.indexed_at,
-                expires_at=each.expires_at,
-                file_path=str(each.file) if each.file else None,
-                sha256=each.sha256 or None,
+                indexed_at=source.indexed_at,
+                expires_at=source.expires_at,
+                file_path=str(source.file) if source.file else None,
+                sha256=source.sha256 or None,
             )
-            for id, each in self.sources.items()
+            for id, source in self.sources.items()
         ]
 
     def project(self, *guesses: Path) -> Path | None:
         """The folder that the store is for. It does not record that, but its name is a hash of it."""
         paths = [*guesses, *recorded_projects(self.path), *self.files]
-        folders = dict.fromkeys(folder for each in paths for folder in (each, *each.parents))
+        folders = dict.fromkeys(folder for path in paths for folder in (path, *path.parents))
         return next((folder for folder in folders if self.path.stem in project_keys(folder)), None)
 
     def matching(self, table: str, terms: list[str]) -> list[int]:

@@ -23,7 +23,8 @@ def first_line(text: str, characters: int) -> Snippet:
 
 def first_words(text: str, characters: int) -> Snippet:
     """The first characters, counted after each run of whitespace has become one space."""
-    words, room = [], characters
+    words = []
+    room = characters
     for found in re.finditer(rf"[^\s\ufeff]{{1,{characters + 1}}}", text):
         end = min(found.end(), _advance(text, found.start(), max(room, 0)))
         words.append(text[found.start() : end])

@@ -48,7 +48,9 @@ class ContextModeStore:
     routes = (MCP.name, CLI.name)
 
     def __init__(self, path: Path) -> None:
-        self.path, self.agent, self.name = path, locate.agent_of(path), locate.store_name(path)
+        self.path = path
+        self.agent = locate.agent_of(path)
+        self.name = locate.store_name(path)
 
     def sources(self) -> Sequence[Source]:
         return read_store(self.path, Snapshot.sized_sources)
@@ -96,13 +98,14 @@ class ContextModeStore:
 
 
 def _trace(snapshot: Snapshot, route: str | None, request: SearchRequest) -> Trace:
-    prediction, words = Prediction(snapshot, route_named(route), request), query_words(request.query)
+    prediction = Prediction(snapshot, route_named(route), request)
+    words = query_words(request.query)
     terms = [follow(prediction, word)[0] for word in words]
     return Trace(prediction.reply(words), terms, prediction.limit)
 
 
 def _predicted(trace: Trace) -> Predicted:
-    lacking = (each.term for each in trace.terms if each.place and not each.in_reply)
+    lacking = (term.term for term in trace.terms if term.place and not term.in_reply)
     return Predicted(trace.reply, tuple(word for word in lacking if not is_filler(word)))
 
 

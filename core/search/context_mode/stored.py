@@ -13,8 +13,11 @@ from ctxtop.core.search.traces import WordEvidence
 def why_missing(evidence: Evidence, term: WordEvidence, fate: StoredWord, question: Question) -> Finding:
     """The sentence and the fix for each obstacle."""
     assert fate.obstacle
-    trace, place, chunk = evidence.trace, fate.place, fate.chunk
-    word, name = quoted(term.term), short(chunk.source.label)
+    trace = evidence.trace
+    place = fate.place
+    chunk = fate.chunk
+    word = quoted(term.term)
+    name = short(chunk.source.label)
     characters = route_named(trace.reply.route).characters
     chunks = f"{'one' if chunk.source.chunk_count == 1 else 'a'} chunk of {byte_size(place.chunk_size)}"
     stored = f"{word} is stored in {name}"
@@ -86,7 +89,7 @@ def why_missing(evidence: Evidence, term: WordEvidence, fate: StoredWord, questi
             )
             return Finding(Stage.NOT_IN_SLICE, "not_located", cause, *alone)
         case Obstacle.SNIPPET_SPENT:
-            rivals = [each.term for each in trace.terms if each.in_reply and each.tokens]
+            rivals = [rival.term for rival in trace.terms if rival.in_reply and rival.tokens]
             spent_on = f"earlier matches of {quoted(*rivals) if rivals else 'its stem'}"
             cause = f"{stored_at}, but the reply's {characters:,} characters are spent on {spent_on}."
             return Finding(Stage.NOT_IN_SLICE, "snippet_spent", cause, *alone)
@@ -94,9 +97,11 @@ def why_missing(evidence: Evidence, term: WordEvidence, fate: StoredWord, questi
 
 def found(evidence: Evidence, term: WordEvidence, fate: StoredWord) -> Finding:
     """The word is in the reply. Say what a reader could still be misled about."""
-    trace, place, source = evidence.trace, fate.place, fate.chunk.source
+    trace = evidence.trace
+    place = fate.place
+    source = fate.chunk.source
     holds = f"The reply holds {quoted(term.term)}"
-    if false := next((each for each in evidence.false_hits if each.reason == "no_operators"), None):
+    if false := next((hit for hit in evidence.false_hits if hit.reason == "no_operators"), None):
         cause = f"{holds}, but {false.cause}"
         return Finding(Stage.FOUND, false.reason, cause, "Search for plain words only.")
     if fate.same_title_chunks:

@@ -68,7 +68,8 @@ def follow(
 
 
 def _stored_word(prediction: Prediction, word: str, holders: list[int]) -> StoredWord | None:
-    snapshot, results = prediction.snapshot, prediction.results
+    snapshot = prediction.snapshot
+    results = prediction.results
     returned = [chunk for chunk in results if chunk.rowid in holders]
     showing = [chunk for chunk in returned if contains(f"{chunk.title}\n{results[chunk].text}", word)]
     chunk = (showing or returned)[0] if returned else _nearest(prediction, holders)
@@ -97,8 +98,8 @@ def _stored_word(prediction: Prediction, word: str, holders: list[int]) -> Store
         obstacle = _what_cut_it(prediction, chunk, at, word)
     else:
         obstacle = _what_kept_it_out(prediction, chunk, word)
-    titles = {each.identity for each in returned}
-    twins = sum(each.identity in titles for each in snapshot.chunks(holders[:_CHUNKS_EXAMINED]))
+    titles = {other.identity for other in returned}
+    twins = sum(other.identity in titles for other in snapshot.chunks(holders[:_CHUNKS_EXAMINED]))
     counted = text[max(0, at - _COUNTED_CHARACTERS) : at + _COUNTED_CHARACTERS]
     return StoredWord(
         chunk=chunk,
@@ -127,10 +128,11 @@ def _terms_for(word: str, asked: list[str]) -> list[str]:
 
 def _nearest(prediction: Prediction, holders: list[int]) -> StoredChunk | None:
     """Of the chunks with the word, none of which was returned, the one that came nearest."""
-    ranks, chunks = prediction.ranks, prediction.snapshot.chunks
+    ranks = prediction.ranks
+    chunks = prediction.snapshot.chunks
     best_first = sorted(holders, key=lambda rowid: ranks.get(rowid, len(ranks) + 1))
     covered = filter(prediction.request.covers, chunks(best_first))
-    return next((each for each in covered if not prediction.hides(each)), next(chunks(best_first), None))
+    return next((chunk for chunk in covered if not prediction.hides(chunk)), next(chunks(best_first), None))
 
 
 def _what_kept_it_out(prediction: Prediction, chunk: StoredChunk, word: str) -> Obstacle:
@@ -144,7 +146,7 @@ def _what_kept_it_out(prediction: Prediction, chunk: StoredChunk, word: str) -> 
         return Obstacle.TERM_DROPPED
     if chunk.rowid not in prediction.ranks:
         return Obstacle.UNMATCHED
-    if any(each.identity == chunk.identity and each != chunk for each in prediction.ranking):
+    if any(other.identity == chunk.identity and other != chunk for other in prediction.ranking):
         return Obstacle.SAME_TITLE
     return Obstacle.RANK
 
@@ -158,6 +160,7 @@ def _what_cut_it(prediction: Prediction, chunk: StoredChunk, at: int, word: str)
         return Obstacle.START_ONLY
     if prediction.route is INTENT:
         return Obstacle.FIRST_LINE_ONLY
-    table, nearby = prediction.ranking[chunk], text[max(0, at - 200) : at + len(word) + 200]
+    table = prediction.ranking[chunk]
+    nearby = text[max(0, at - 200) : at + len(word) + 200]
     is_located = any(spans(nearby, table, _terms_for(word, prediction.terms[table])))
     return Obstacle.SNIPPET_SPENT if is_located else Obstacle.UNLOCATED

@@ -52,13 +52,16 @@ def explain(
 
 
 def _behind_its_file(snapshot: Snapshot, question: Question, word: str, in_file: InFile) -> Finding | None:
-    file, where = in_file.path, on_line(word, in_file)
+    file = in_file.path
+    where = on_line(word, in_file)
     source = next(iter(snapshot.sources_of(file)), None)
     if source is None:
         return None
     if not in_file.plain:
         if in_file.compressed:
-            form, fix, action = "packed with gzip or zstd", "Unpack it, and index that.", None
+            form = "packed with gzip or zstd"
+            fix = "Unpack it, and index that."
+            action = None
         else:
             form = "UTF-16" if in_file.encoding.startswith("utf-16") else "not UTF-8"
             fix, action = index_here(file)
@@ -109,7 +112,8 @@ def _cut_at_an_edge(snapshot: Snapshot, word: str) -> Finding | None:
         tail = text[1 - len(word) :]
         at = (tail + snapshot.text(following)[: len(word) - 1]).lower().find(word.lower())
         if at >= 0 and "\n" not in text:
-            name, cut = short(chunk.source.label), len(tail) - at
+            name = short(chunk.source.label)
+            cut = len(tail) - at
             cause = f"{quoted(word)} is cut in two where a long line of {name} crosses a chunk's edge."
             longer_half = max(word[:cut], word[cut:], key=len)
             return Finding(Stage.NO_MATCH, "chunk_edge", cause, *search_for(longer_half))
@@ -121,12 +125,13 @@ def _erased(snapshot: Snapshot, question: Question, word: str, in_file: InFile |
         return None
     was = f"{quoted(word)} was stored once and is gone"
     fix, action = index_here(in_file.path if in_file else None)
-    sources, sizes = snapshot.sources.values(), snapshot.chunk_sizes()
-    if emptied := [each for each in sources if each.chunk_count and not sizes[each.id]]:
+    sources = snapshot.sources.values()
+    sizes = snapshot.chunk_sizes()
+    if emptied := [source for source in sources if source.chunk_count and not sizes[source.id]]:
         cause = f"{was}: the chunks of {short(emptied[0].label)} were deleted, as a session purge does."
         return Finding(Stage.NOT_INDEXED, "purged", cause, fix, action)
     # A source that was replaced is followed by its replacement, which then stands after a gap in the ids.
-    later = [each for place, each in enumerate(sources, 1) if each.id > place]
+    later = [source for place, source in enumerate(sources, 1) if source.id > place]
     if not (later or snapshot.removed_sources()):
         return None
     if not later:
@@ -135,8 +140,10 @@ def _erased(snapshot: Snapshot, question: Question, word: str, in_file: InFile |
     unknown = (
         "The store does not record which source held the word, and the 14-day expiry leaves the same trace."
     )
-    asked = [each for each in snapshot.sources_of(question.file) if each in later] if question.file else []
-    shared = [each for each in later if each.label.startswith(_SHARED_LABELS)]
+    asked = (
+        [source for source in snapshot.sources_of(question.file) if source in later] if question.file else []
+    )
+    shared = [source for source in later if source.label.startswith(_SHARED_LABELS)]
     successor = (asked or shared or later)[-1]
     if successor.file is None:
         label = quoted(successor.label)
@@ -150,7 +157,8 @@ def _erased(snapshot: Snapshot, question: Question, word: str, in_file: InFile |
 
 
 def _left_out(snapshot: Snapshot, question: Question, word: str, in_file: InFile) -> Finding:
-    file, where = in_file.path, on_line(word, in_file)
+    file = in_file.path
+    where = on_line(word, in_file)
     fix, action = index_here(file)
     if snapshot.sources_of(file):
         cause = f"{where}, which is indexed, but context-mode did not keep that text."
@@ -190,7 +198,8 @@ def _mistyped(snapshot: Snapshot, question: Question, word: str, answered: bool)
         return finding
     if not (answered and re.fullmatch(r"[^\W\d]{5,}", word)):
         return None
-    nearest, edits = nearest_word(snapshot.connection, word.lower()), 1 if len(word) < 8 else 2
+    nearest = nearest_word(snapshot.connection, word.lower())
+    edits = 1 if len(word) < 8 else 2
     if not (nearest and within_edits(word.lower(), nearest, edits) and snapshot.holding(nearest)):
         return None
     cause = (
@@ -204,7 +213,8 @@ def _nowhere(snapshot: Snapshot, question: Question, word: str) -> Finding:
     if question.file:
         return not_in_file(word, question.file)
     if not snapshot.sources:
-        cause, fix = "The store is empty.", "Index the source again."
+        cause = "The store is empty."
+        fix = "Index the source again."
         unknown = (
             "Either nothing was ever indexed, or a purge, the clean-up of old stores or the repair of a "
             "damaged one emptied it. None of these leaves a trace."

@@ -8,15 +8,16 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from ctxtop.core.base.compressed import is_compressed, unpacked_pages
 from ctxtop.core.base.decoding import Encoding, codec_named, detect, fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.findings import InFile
 from ctxtop.core.search.matcher import Fit, Occurrence
 from ctxtop.core.search.slices import position_in
-from ctxtop.core.search.store.files import is_compressed, unpacked_pages
 
 # Where a word that is in no store is looked for. Nobody waits for a whole monorepo to be read.
-NEARBY_FILES, NEARBY_BYTES = 2000, 50_000_000
+NEARBY_FILES = 2000
+NEARBY_BYTES = 50_000_000
 _NOT_THE_USERS = frozenset(("node_modules", "__pycache__", "site-packages"))
 _DATABASES = (".db", ".sqlite", ".sqlite3", "-wal", "-shm")
 _OVERLAP = 4096
@@ -62,7 +63,10 @@ def _spellings(word: str) -> dict[bytes, str]:
 
 def _find(pieces: Iterable[str], encoding: Encoding, word: str) -> tuple[int, int] | None:
     """The line and the byte."""
-    needle, line, byte, text = fold(word), 1, 0, ""
+    needle = fold(word)
+    line = 1
+    byte = 0
+    text = ""
     for piece in pieces:
         text += piece
         folded = fold(text)
@@ -72,8 +76,10 @@ def _find(pieces: Iterable[str], encoding: Encoding, word: str) -> tuple[int, in
             at = text.lower().find(word.lower())
         if at >= 0:
             return line + text.count("\n", 0, at), byte + encoding.size(text[:at])
-        done, text = text[:-_OVERLAP], text[-_OVERLAP:]
-        line, byte = line + done.count("\n"), byte + encoding.size(done)
+        done = text[:-_OVERLAP]
+        text = text[-_OVERLAP:]
+        line = line + done.count("\n")
+        byte = byte + encoding.size(done)
     return None
 
 

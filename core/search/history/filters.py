@@ -43,7 +43,7 @@ class Filters:
         return possible is not None and possible < least
 
     def _count_possible(self, path: str) -> int | None:
-        """None if the file has no filter of its present content."""
+        """Returns how many keywords a file may have, or None if it has no filter of its present content."""
         stamp = file_stamp(path)
         if stamp.size < _SMALLEST_FILE:
             return None

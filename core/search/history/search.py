@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxtop.core.agents.discovery import glance
+from ctxtop.core.agents.discovery import listing_of
 from ctxtop.core.base.errors import CtxtopError, describe_os_error
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.model.listing import Location
@@ -163,14 +163,14 @@ class _Search:
     def with_parent_session(self, hit: Hit) -> Hit:
         """Returns a sub-agent's hit with its parent's id and folder, and whether that saw the words too."""
         transcript = next(found for found in self._found if found.location == hit.transcript)
-        listing = glance(transcript.agent, transcript.location)
+        listing = listing_of(transcript.agent, transcript.location)
         if not (transcript.parent or (listing and listing.is_subagent)):
             return hit
         parent_id = transcript.parent or (listing.parent_id if listing else "")
         parent = self._transcript_of(parent_id) if parent_id else None
         keywords = len(self._query.keywords) - len(hit.missing)
         parent_saw_it = parent is not None and self._has_seen(parent, keywords)
-        parent_listing = glance(parent.agent, parent.location) if parent else None
+        parent_listing = listing_of(parent.agent, parent.location) if parent else None
         return replace(
             hit,
             session=parent_id or hit.session,

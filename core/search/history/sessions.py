@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.agents.agent import Agent, SideFile
-from ctxtop.core.agents.discovery import StoreProblem, glance, list_sessions, locations_of
+from ctxtop.core.agents.discovery import StoreProblem, list_sessions, listing_of, locations_of
 from ctxtop.core.agents.registry import agent_named, agents
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
@@ -31,24 +31,31 @@ class Archive:
     def __init__(self, project: Path | None) -> None:
         self.problems: list[StoreProblem] = []
         self._outputs: list[tuple[Agent, SideFile]] = []
-        self._ids: set[str] | None = None
+        self._ids: set[str] | None = None  # The project's sessions. None stands for all.
         if project is None:
-            every = ((agent, each) for agent in agents() for each in locations_of(agent, self.problems))
-            found = [_dated(agent, location) for agent, location in every]
+            found = [
+                _dated(agent, location)
+                for agent in agents()
+                for location in locations_of(agent, self.problems)
+            ]
         else:
             listings = list_sessions(project, subagents=True, problems=self.problems)
             self._ids = {listing.id for listing in listings}
-            found = [Transcript(each.modified, agent_named(each.agent), each.location) for each in listings]
-        by_location = {each.location: each for each in found}
-        for agent in dict.fromkeys(each.agent for each in found):
+            found = [
+                Transcript(listing.modified, agent_named(listing.agent), listing.location)
+                for listing in listings
+            ]
+        by_location = {transcript.location: transcript for transcript in found}
+        for agent in dict.fromkeys(transcript.agent for transcript in found):
             try:
                 for file in agent.side_files():
-                    self._take(agent, file, by_location)
+                    self._add_side_file(agent, file, by_location)
             except CtxtopError as error:
                 self.problems.append(StoreProblem(agent.name, str(error)))
-        self.transcripts = sorted(by_location.values(), key=lambda each: each.modified, reverse=True)
+        self.transcripts = sorted(by_location.values(), key=lambda found: found.modified, reverse=True)
 
-    def _take(self, agent: Agent, file: SideFile, transcripts: dict[Location, Transcript]) -> None:
+    def _add_side_file(self, agent: Agent, file: SideFile, transcripts: dict[Location, Transcript]) -> None:
+        """Notes a saved output or a sub-agent's transcript, if its session is in scope."""
         if file.is_output:
             if self._ids is None or not file.session or file.session in self._ids:
                 self._outputs.append((agent, file))
@@ -56,7 +63,7 @@ class Archive:
         location = Location(Path(file.path))
         parent = file.session
         if self._ids is not None and not parent:
-            listing = glance(agent, location)
+            listing = listing_of(agent, location)
             parent = listing.parent_id if listing else ""
         if self._ids is None or parent in self._ids:
             transcripts[location] = _dated(agent, location)._replace(parent=parent)
@@ -64,7 +71,7 @@ class Archive:
     def outputs_with(
         self, filters: Filters, prefilter: Prefilter, least: int
     ) -> list[tuple[Agent, SideFile]]:
-        """The saved outputs that may hold enough of the keywords."""
+        """Returns the saved outputs that may hold enough of the keywords."""
         return [
             (agent, file)
             for agent, file in self._outputs
@@ -72,7 +79,7 @@ class Archive:
         ]
 
     def kept_with(self, query: Query, least: int, job: Job) -> list[KeptText]:
-        """The results that the hook still keeps, and that have enough of the keywords."""
+        """Returns the results that the hook still keeps, and that have enough of the keywords."""
         if not any((data_home() / "sessions").glob("*/*")):
             return []  # Without the hook, a search does not wait for the store's imports.
         from ctxtop.core.search.store.sessions import every_session_store
@@ -90,10 +97,10 @@ class Archive:
 
 
 def subagents_inside(transcript: Transcript) -> list[Transcript]:
-    """The sub-agents whose records are in their session's own file."""
+    """Returns the sub-agents whose records are in their session's own file."""
     location = transcript.location
     inner = () if location.thread else transcript.agent.subagent_locations(location, 0)
-    return [transcript._replace(location=each) for each in inner if each.path == location.path]
+    return [transcript._replace(location=thread) for thread in inner if thread.path == location.path]
 
 
 def may_match(transcript: Transcript, filters: Filters, prefilter: Prefilter, least: int) -> bool:
@@ -107,7 +114,7 @@ def may_match(transcript: Transcript, filters: Filters, prefilter: Prefilter, le
 
 def _dated(agent: Agent, location: Location) -> Transcript:
     if location.thread:  # A database has one time for all of its sessions.
-        listing = glance(agent, location)
+        listing = listing_of(agent, location)
         return Transcript(listing.modified if listing else 0, agent, location)
     try:
         return Transcript(os.stat(location.path).st_mtime, agent, location)

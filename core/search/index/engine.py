@@ -104,9 +104,9 @@ class Index(Struct, frozen=True):
         with open_corpus(self._choose(())) as corpus:
             holders = {word: corpus.holders([term])[term] for word, term in terms.items()}
             return {
-                word: max(len(each.anywhere), corpus.index_hits(terms[word], each))
-                for word, each in holders.items()
-                if each.anywhere
+                word: max(len(chunks.anywhere), corpus.index_hits(terms[word], chunks))
+                for word, chunks in holders.items()
+                if chunks.anywhere
             }
 
     def explain(self, question: "Question", words: Sequence[str]) -> "Examiner":
@@ -125,25 +125,28 @@ class Index(Struct, frozen=True):
     def _follow(self, query: str, words: Sequence[str], limit: int | None, file: Path | None) -> "Trace":
         from ctxtop.core.search.index.tracing import trace_words
 
-        parsed, options = Query(query), SearchOptions(DEFAULT_LIMIT if limit is None else limit)
+        parsed = Query(query)
+        options = SearchOptions(DEFAULT_LIMIT if limit is None else limit)
         with open_corpus(self._choose(())) as corpus:
             search = WordSearch(corpus, parsed, options)
             return trace_words(search, _reply(parsed.text, search, []), words, file)
 
     @contextmanager
     def _current(self, names: Sequence[str], refresh: bool, job: Job) -> Iterator[tuple[Corpus, list[Stale]]]:
-        """A snapshot that has the files as they are now, and those that it could not be given."""
+        """Yields a snapshot with the files as they are now, and the files that could not be stored again."""
         with open_corpus(self._choose(names), job) as corpus:
             scopes = corpus.scopes if refresh else ()
             surveys = {
                 store: survey_files(store, db, only=ids, cancelled=job.cancelled) for store, db, ids in scopes
             }
             if not any(survey.needs_writing for survey in surveys.values()):
-                yield corpus, [each for survey in surveys.values() for each in survey.stale]
+                yield corpus, [file for survey in surveys.values() for file in survey.stale]
                 return
         from ctxtop.core.search.store.refresh import bring_up_to_date  # Most searches store nothing.
 
-        stale = [each for pair in surveys.items() for each in bring_up_to_date(*pair, job.cancelled)]
+        stale: list[Stale] = []
+        for store, survey in surveys.items():
+            stale += bring_up_to_date(store, survey, job.cancelled)
         with open_corpus(self._choose(names), job) as corpus:
             yield corpus, stale
 
@@ -155,7 +158,7 @@ class Index(Struct, frozen=True):
 
 @contextmanager
 def scratch_index(path: Path, /) -> Iterator[Index]:
-    """The `Scratch` of this engine."""
+    """Yields a temporary index of a file or a folder."""
     import tempfile
 
     from ctxtop.core.search.store.ingest import index_paths
@@ -180,12 +183,13 @@ def _answer(
         search: IndexSearch = WordSearch(corpus, query, options)
         others = also(query, options) if also else ()
     else:
-        search, others = PatternSearch(corpus, query, options), ()
+        search = PatternSearch(corpus, query, options)
+        others = ()
     return search, _reply(query.text, search, stale, others)
 
 
 def _cut_to_fit(reply: Reply, used: SearchOptions) -> Reply:
-    """A higher limit would not help, so the reply does not suggest one."""
+    """Returns the reply with a note that it was cut. It suggests no higher limit, which would not help."""
     note = (
         f"To fit in one reply, this used limit {used.limit} and context {used.context}. "
         "For more, send fewer queries or narrow them."
@@ -194,12 +198,13 @@ def _cut_to_fit(reply: Reply, used: SearchOptions) -> Reply:
 
 
 def _log(search: IndexSearch, reply: Reply) -> None:
-    """A source's log gets only the words that its hit holds, so that a purge of another leaves none."""
+    """Logs each hit with only the words that it holds, so that a purge of another source leaves none."""
     sent = {hit.address for hit in reply.hits}
     for chunk, hit in zip(search.chunks, search.hits, strict=True):
         if hit.address not in sent:
             continue
-        path, source = search.corpus.scope_of(chunk.id).store.path, search.corpus.source(chunk.source)
+        path = search.corpus.scope_of(chunk.id).store.path
+        source = search.corpus.source(chunk.source)
         folded = fold(hit.text)
         words = " ".join(term.needle.decode() for term in search.keywords if term.needle in folded)
         retrievals.record(path, source.id, "search", hit.address, len(hit.text.encode()), words)

@@ -44,7 +44,8 @@ class OwnExaminer:
     def __init__(self, stores: Sequence[Store], question: Question, trace: Trace) -> None:
         self.path = stores[0].path
         self.project: Path | None = question.project
-        self._stores, self._question = stores, question
+        self._stores = stores
+        self._question = question
         self.evidence = [Evidence("ctxtop search", trace, tuple(dict.fromkeys(_false_hits(trace.reply))))]
 
     def file_of(self, label: str) -> Path | None:
@@ -71,27 +72,30 @@ class OwnExaminer:
         }
 
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
-        term, trace = evidence.trace.term(word), evidence.trace
+        term = evidence.trace.term(word)
+        trace = evidence.trace
         assert term.place
         where = f"line {term.place.line or 1:,} of {short(term.place.source)}"
         if term.in_reply:
             return _found(evidence, term, where)
         stored = f"{quoted(word)} is stored on {where}"
         alone = search_for(word, f"Search for {quoted(word)} alone.")
-        query, key = Query(self._question.query), Term(word).key
+        query = Query(self._question.query)
+        key = Term(word).key
         if term.place.returned:
             cause = f"{stored}, but the slice of that chunk is cut around other words of the query."
             return Finding(Stage.NOT_IN_SLICE, "cut_elsewhere", cause, *alone)
-        if all(each.key != key for each in query.terms) and term.place.rank is None:
+        if all(asked.key != key for asked in query.terms) and term.place.rank is None:
             cause = f"{stored}, but the query has no telling word of that chunk, and synonyms do not match."
             return Finding(Stage.NO_MATCH, "other_words", cause, *alone)
         if term.place.rank is None:
-            if all(each.key != key for each in query.keywords):
+            if all(keyword.key != key for keyword in query.keywords):
                 cause = f"{stored}, but it is a filler word, which makes no hit beside other words."
             else:
                 cause = f"{stored}, but it says too little to make a hit without the rest of the query."
             return Finding(Stage.NO_MATCH, "stop_word", cause, *alone)
-        hits, rank = plural(len(trace.reply.hits), "hit"), term.place.rank
+        hits = plural(len(trace.reply.hits), "hit")
+        rank = term.place.rank
         entry = self._entry(term.place.source)
         if entry and entry.superseded and not trace.reply.more:
             cause = f"{stored}, an earlier version, which is left out where a later one says the same."
@@ -112,12 +116,14 @@ class OwnExaminer:
         if file := self._question.file:
             finding = near_miss(word, lambda part: bool(first_holding([file], part)), has_regex=True)
             return finding or not_in_file(word, file)
-        finding = elsewhere(word, self._question.project, None, self._stores[0])
-        if finding := finding or near_miss(word, partial(_is_stored, self._stores), has_regex=True):
+        if finding := elsewhere(word, self._question.project, None, self._stores[0]):
+            return finding
+        if finding := near_miss(word, partial(_is_stored, self._stores), has_regex=True):
             return finding
         with open_corpus(dict.fromkeys(self._stores)) as corpus:
             if not corpus.size:
-                cause, fix = "The index is empty.", "Run `ctxtop index PATH`."
+                cause = "The index is empty."
+                fix = "Run `ctxtop index PATH`."
                 return Finding(Stage.NOT_INDEXED, "empty_store", cause, fix, unknown=_NO_TRACE)
         cause = f"{quoted(word)} is in nothing that ctxtop has indexed, nor in the files that it came from."
         fix = "Say where it should be, with --file or --session."
@@ -134,7 +140,8 @@ class OwnExaminer:
         return Finding(Stage.STALE, "file_changed", cause, fix)
 
     def _left_out(self, word: str, in_file: InFile) -> Finding:
-        file, where = in_file.path.resolve(), on_line(word, in_file)
+        file = in_file.path.resolve()
+        where = on_line(word, in_file)
         with self._stores[0].reading() as db:
             versions = catalog.entries(db, "file_path = ? AND NOT superseded", bytes(file))
             purged = folders.is_purged(db, bytes(file))
@@ -157,17 +164,18 @@ class OwnExaminer:
     def _skip_reason(self, file: Path) -> str:
         if not file.is_relative_to(self._question.project):
             return ""
-        for each in islice(walk(self._question.project, data_home()), _WALKED_FILES):
-            if each == file:
+        for entry in islice(walk(self._question.project, data_home()), _WALKED_FILES):
+            if entry == file:
                 break
-            if isinstance(each, Skipped) and file.is_relative_to(each.path):
-                return each.reason
+            if isinstance(entry, Skipped) and file.is_relative_to(entry.path):
+                return entry.reason
         return ""
 
 
 def elsewhere(word: str, folder: Path, file: Path | None, here: Store) -> Finding | None:
-    """The word is in the index of this folder or one above it, which is another project's."""
-    for other in (replace(Store.of(each), agent=here.agent) for each in (folder, *folder.parents)):
+    """Returns a finding if the word is in another project's index, of this folder or one above it."""
+    for project in (folder, *folder.parents):
+        other = replace(Store.of(project), agent=here.agent)
         with suppress(CtxtopError):
             if other.path != here.path and other.path.exists() and _is_stored([other], word):
                 cause = f"{quoted(word)} is in the index of another project, {other.project}."
@@ -177,8 +185,10 @@ def elsewhere(word: str, folder: Path, file: Path | None, here: Store) -> Findin
 
 
 def _found(evidence: Evidence, term: WordEvidence, where: str) -> Finding:
-    word, hits = term.term, evidence.trace.reply.hits
-    wanted, shown = Term(word), "\n".join(hit.text for hit in hits)
+    word = term.term
+    hits = evidence.trace.reply.hits
+    wanted = Term(word)
+    shown = "\n".join(hit.text for hit in hits)
     if wanted.fit(fold(shown)) is Fit.FORM:
         form = Query(word).spellings(shown)[0]
         cause = f"The reply holds {quoted(form)}, a form of {quoted(word)}, from {where}."
@@ -191,7 +201,7 @@ def _found(evidence: Evidence, term: WordEvidence, where: str) -> Finding:
 
 
 def _behind(entry: SourceRow, in_file: InFile, where: str) -> Finding:
-    """The file is indexed, and what is stored of it lacks the word."""
+    """Returns why the stored text of a file lacks a word that the file has."""
     file = in_file.path
     if entry.expired:
         return Finding(Stage.STALE, "expired", f"{where}, whose --keep time has run out.", *index_here(file))
@@ -220,7 +230,7 @@ def _is_stored(stores: Sequence[Store], word: str) -> bool:
 
 
 def _false_hits(reply: Reply) -> Iterator[FalseHit]:
-    """ctxtop labels each of these in its reply too."""
+    """Yields the hits that could mislead. The reply labels them too."""
     for hit in reply.hits:
         name = short(hit.source)
         if hit.file_state == "gone":

@@ -20,7 +20,8 @@ _BYTES_A_HIT = 416
 _HEADER_AND_FOOTER = 90
 _MOST_CONTEXT_BYTES = 100_000
 _COUNTED_SOURCES = 20
-_LEAST_ROOM, _MOST_ROOM = 130, 900
+_LEAST_ROOM = 130
+_MOST_ROOM = 900
 _ONE_LINE = Room(usual=0, whole=0, line=360)
 
 
@@ -35,10 +36,11 @@ class _Spot(NamedTuple):
 
 
 class IndexSearch:
-    """The part that is the same for words and for a regular expression."""
+    """Turns places into hits. This is the same for words and for a regular expression."""
 
     def __init__(self, corpus: Corpus, options: SearchOptions) -> None:
-        self.corpus, self.options = corpus, options
+        self.corpus = corpus
+        self.options = options
         self.tallies = Tallies()
         self.keywords: list[Term] = []
         self.absent: list[str] = []  # The keywords that are stored nowhere.
@@ -54,7 +56,7 @@ class IndexSearch:
         self._texts: set[tuple[str, str]] = set()
 
     def counts(self) -> tuple[MatchedLines, ...]:
-        """For the sources of the hits, then for those with the most lines."""
+        """Returns the matching lines of the hits' sources, and then of those that have the most."""
         current = self.tallies.current
         of_hits = [chunk.source for chunk in self.chunks if chunk.source in current]
         by_size = sorted(current, key=lambda source: -current[source].count)
@@ -62,7 +64,8 @@ class IndexSearch:
         return tuple(map(self._count, list(sources)[:_COUNTED_SOURCES]))
 
     def _count(self, source: int) -> MatchedLines:
-        matching, verbatim = self.tallies.matching[source], self.tallies.verbatim.get(source)
+        matching = self.tallies.matching[source]
+        verbatim = self.tallies.verbatim.get(source)
         best = verbatim or matching
         assert best.last
         return MatchedLines(
@@ -73,16 +76,18 @@ class IndexSearch:
             last=self._address(source, str(best.last.number)),
         )
 
-    def _take(self, found: _Spot) -> bool:
-        """Makes a hit of it, unless it is shown already or the reply is full."""
-        chunk, text, cut = found.chunk, found.text, found.cut
+    def _take(self, spot: _Spot) -> bool:
+        """Adds a hit and returns True, unless the place is shown already or the reply is full."""
+        chunk = spot.chunk
+        text = spot.text
+        cut = spot.cut
         entry = self.corpus.source(chunk.source)
-        start, at, reached, end = (
+        start, at, match_end, end = (
             min(chunk.start + entry.encoding.size(text[:place]), entry.size)
             for place in (cut.start, cut.match, cut.match_end, cut.end)
         )
         ranges = self._ranges.setdefault(chunk.source, [])
-        if any(low <= at < high and reached <= high for low, high in ranges):
+        if any(low <= at < high and match_end <= high for low, high in ranges):
             return False
         if chunk.superseded and (entry.label, text[cut.start : cut.end]) in self._texts:
             return False  # A later version has said the same.
@@ -94,24 +99,27 @@ class IndexSearch:
         if self.options.context:
             first, last = (chunk.line + text.count("\n", 0, place) for place in (cut.start, cut.end - 1))
             start, end = self._with_context(chunk.source, first, last) or (start, end)
+        # The slice stops short of its neighbours, so that no text is shown twice.
         start = max([start, *(high for _, high in ranges if high <= at)])
-        end = min([end, *(low for low, _ in ranges if low > at and low >= reached)])
+        end = min([end, *(low for low, _ in ranges if low > at and low >= match_end)])
         ranges.append((start, end))
-        self.hits.append(self._hit(found, start, at, end, line))
+        self.hits.append(self._hit(spot, start, at, end, line))
         self.chunks.append(chunk)
         return True
 
     def _with_context(self, source: int, first: int, last: int) -> tuple[int, int] | None:
-        """None where the lines around are far too long to show."""
-        entry, reach = self.corpus.source(source), self.options.context
+        """Returns the byte range of some lines with their context, or None if that is too long to show."""
+        entry = self.corpus.source(source)
+        reach = self.options.context
         address = f"{entry.pinned}:{max(first - reach, 1)}-{last + reach}"
         _, start, end = addresses.resolve(self.corpus.scope_of(source).db, address)
         return (start, end) if end - start <= _MOST_CONTEXT_BYTES else None
 
-    def _hit(self, found: _Spot, start: int, at: int, end: int, line: int) -> Hit:
-        chunk, entry = found.chunk, self.corpus.source(found.chunk.source)
+    def _hit(self, spot: _Spot, start: int, at: int, end: int, line: int) -> Hit:
+        chunk = spot.chunk
+        entry = self.corpus.source(spot.chunk.source)
         newline = entry.encoding.encode("\n")
-        lead = min(len(newline), start)
+        lead = min(len(newline), start)  # Read before the slice, to see whether it starts a line.
         data = self.corpus.stored_bytes(chunk.source, start - lead, end)
         text = entry.encoding.decode(data[lead:])
         cut_before = data[:lead] not in (b"", newline)
@@ -124,9 +132,9 @@ class IndexSearch:
             address=self._address(chunk.source, f"b{start}-{end}" if cut_before or cut_after else lines),
             sha256=entry.sha256,
             text=shown(text, self.keywords),
-            match=found.match,
-            missing=found.missing,
-            title=chunk.title or one_line(found.cut.head, 90),
+            match=spot.match,
+            missing=spot.missing,
+            title=chunk.title or one_line(spot.cut.head, 90),
             chunk=chunk.id,
             line=line,
             start=start,
@@ -144,6 +152,8 @@ class IndexSearch:
 
 
 class PatternSearch(IndexSearch):
+    """The lines that a regular expression matches, in file order."""
+
     def __init__(self, corpus: Corpus, pattern: LinePattern, options: SearchOptions) -> None:
         super().__init__(corpus, options)
         self.tallies = pattern.lines(corpus, keep=lines_for(options.limit))
@@ -151,53 +161,60 @@ class PatternSearch(IndexSearch):
         for chunk, place in self.tallies.in_file_order():
             text = corpus.text(chunk)
             span = pattern.span_in(text.split("\n")[place].removesuffix("\r")) or (0, 0)
-            if not self._take(_Spot(chunk, text, cut_line(text, place, span, _ONE_LINE))) and self.more:
+            self._take(_Spot(chunk, text, cut_line(text, place, span, _ONE_LINE)))
+            if self.more:
                 break
 
 
 class WordSearch(IndexSearch):
+    """The passages that best answer a question or hold some words."""
+
     def __init__(self, corpus: Corpus, query: Query, options: SearchOptions) -> None:
         super().__init__(corpus, options)
         in_file_order = options.order == "file"
         holders = corpus.holders(query.keywords)
-        absent = [term for term, each in holders.items() if not each.stored]
+        absent = [term for term in holders if not holders[term].stored]
         # A question may guess at a name, and its pieces can still lead to the answer.
         if query.is_question and (wider := query.with_pieces_of(absent)) is not query:
-            query, holders = wider, corpus.holders(wider.keywords)
-        self._query, self.keywords = query, query.keywords
-        self.ranking = ranking = PassageRanking(
-            corpus, query, holders, options.limit, count_all=in_file_order
-        )
-        self.tallies, self.matched_chunks = ranking.tallies, len(ranking.candidates)
+            query = wider
+            holders = corpus.holders(query.keywords)
+        self._query = query
+        self.keywords = query.keywords
+        self.ranking = PassageRanking(corpus, query, holders, options.limit, count_all=in_file_order)
+        self.tallies = self.ranking.tallies
+        self.matched_chunks = len(self.ranking.candidates)
         self.absent = [term.word for term in absent]
         by_line = in_file_order and bool(self.tallies.matching)
         if by_line:
             for line in self.tallies.in_file_order():
-                if not self._take(self._found(ranking.on_line(line), _ONE_LINE)) and self.more:
+                self._take(self._spot(self.ranking.on_line(line), _ONE_LINE))
+                if self.more:
                     break
         elif len(query.terms) > 2 or (len(query.terms) == 2 and self.matched_chunks > DEFAULT_LIMIT):
-            self._answer()
+            self._choose_within_budget()
         else:
             self._choose(lambda _: Room())
         if in_file_order and not by_line:
             pairs = sorted(zip(self.chunks, self.hits, strict=True), key=_position)
-            self.chunks, self.hits = [chunk for chunk, _ in pairs], [hit for _, hit in pairs]
+            self.chunks = [chunk for chunk, _ in pairs]
+            self.hits = [hit for _, hit in pairs]
 
     def _choose(self, room_for: Callable[[int], Room]) -> list[Choice]:
-        """Takes the hits anew. `room_for` is given the number of those before."""
+        """Takes the hits anew, and returns their choices. `room_for` is given a hit's place, from 0."""
         self._start_again()
         taken: list[Choice] = []
         for choice in self.ranking.best_first(taken):
-            room, passage = room_for(len(taken)), choice.passage
+            room = room_for(len(taken))
+            passage = choice.passage
             if passage.verbatim or (passage.together and not self._query.is_question):
                 room = room._replace(fill=False)  # The line itself is what was wanted.
-            if self._take(self._found(choice, room)):
+            if self._take(self._spot(choice, room)):
                 taken.append(choice)
             elif self.more:
                 break
         return taken
 
-    def _answer(self) -> None:
+    def _choose_within_budget(self) -> None:
         """Gives each hit a few lines, then shares out the rest of the reply by how sure each one is."""
         words = f"{self._query.text} {' '.join(self.absent)}"
         budget = (
@@ -215,8 +232,9 @@ class WordSearch(IndexSearch):
             used = len(self.hits[0].text.encode())
             sizes[0] = max(min(used + budget - replies.size_of(self.hits), _MOST_ROOM), _LEAST_ROOM)
 
-    def _found(self, choice: Choice, room: Room) -> _Spot:
-        text, scored = self.corpus.text(choice.chunk), choice.text
+    def _spot(self, choice: Choice, room: Room) -> _Spot:
+        text = self.corpus.text(choice.chunk)
+        scored = choice.text
         missing = tuple(term.word for term in self.keywords if term not in scored.held)
         match = "partial" if missing else match_kind(scored, choice.passage)
         return _Spot(
@@ -225,6 +243,7 @@ class WordSearch(IndexSearch):
 
 
 def _room(size: int, place: int) -> Room:
+    """Returns the room of a hit. Only the first may take more, to keep a stack trace whole."""
     trace = 0 if place else Room().trace
     return Room(usual=size, line=max(size, 180), whole=size, trace=max(size, trace), fill=True)
 

@@ -1,43 +1,60 @@
 """Ranks the passages that answer a query.
 
 Every chunk with a keyword is weighed by how rare its keywords are. The most promising are read, and scored
-by BM25 and by their best line. Hits are then taken best first, each making its like a little less welcome.
+by BM25 and by their best line. Hits are then taken best first, and each lowers the score of its like.
 """
 
 import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain
 from typing import NamedTuple
 
 from ctxtop.core.base.decoding import clean
+from ctxtop.core.search.engine import take_turns
 from ctxtop.core.search.index.chunks import Corpus, Holders, IndexedChunk
 from ctxtop.core.search.index.lines import Line, Tallies, lines_for, word_lines
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.scoring import Passage, ScoredText, worth
 from ctxtop.core.search.slices import is_record
 
-_WEIGHED = 300  # Chunks that the index scores,
-_READ = 40  # and how many are read, beyond the limit.
-_K1, _B = 1.2, 0.75  # BM25's usual constants.
-_NAME_COUNTS_AS = 1.5  # Occurrences.
-_NAMED_SHARE = 0.5  # Of a keyword's weight, for a chunk that has it in its names.
-_UNIT, _STRETCH = 0.8, 0.3  # The share of a line's score that comes from its chunk.
+_WEIGHED = 300  # How many chunks the index scores.
+_READ = 40  # How many chunks are read, beyond the limit.
+
+# BM25's usual constants.
+_K1 = 1.2
+_B = 0.75
+
+# A chunk's names are its label, its file's name and its headings.
+_NAME_COUNTS_AS = 1.5  # How many occurrences a keyword in the names counts as.
+_NAMED_SHARE = 0.5  # The share of a keyword's weight that a chunk gets for having it in its names.
+
+# The share of a line's score that comes from its chunk. A section or a short file (a unit) is about one
+# thing, and a stretch of a log or of code is not.
+_UNIT = 0.8
+_STRETCH = 0.3
 _PASSAGE = 1.3  # Brings a line's own score to the scale of BM25.
-_TOGETHER, _VERBATIM = 1.6, 2.0  # Factors for a line with every keyword, and for one with the very phrase.
-_IN_QUESTIONS = 0.3  # The power to which those are raised: a question seldom quotes its answer.
-_AS_TYPED = 2.5  # For bare words with the endings that they were given: `terminators` before `terminal`.
 _BREADTH = 0.3  # A stretch's score grows with this power of its share of the keywords.
-# A chunk that lacks keywords is a hit if those that it has weigh this share of the best chunk's,
+
+_TOGETHER = 1.6  # The factor for a line with every keyword.
+_VERBATIM = 2.0  # The factor for a line with the very phrase.
+_IN_QUESTIONS = 0.3  # The power to which those two are raised: a question seldom quotes its answer.
+_AS_TYPED = 2.5  # For bare words with the endings that they were given: `terminators` before `terminal`.
+
+# A chunk that lacks keywords is a hit only if those that it has weigh this share of the best chunk's.
 _WEAKEST = 0.15
-# and, if it has just one, unless that is in this many times as many chunks as the rarest.
+# A keyword cannot make a hit alone if it is in this many times as many chunks as the rarest.
 _TOO_COMMON = 5
-_SECOND_PASSAGE = 0.45  # The share of its chunk's best that another passage needs.
-_SAME_CHUNK, _SAME_SHAPE = 0.6, 0.4  # Factors for more of what has been shown.
+_SECOND_PASSAGE = 0.45  # The share of its chunk's best score that another passage needs.
+
+_SAME_CHUNK = 0.6  # The factor for another line of a chunk that has been shown.
+_SAME_SHAPE = 0.4  # The factor for a line that differs only in its numbers from one that has been shown.
 
 
 class Choice(NamedTuple):
+    """A passage that may become a hit."""
+
     chunk: IndexedChunk
     text: ScoredText
     passage: Passage
@@ -45,11 +62,14 @@ class Choice(NamedTuple):
 
     @property
     def line(self) -> bytes:
-        folded, at = self.text.folded, self.passage.anchor.start
+        folded = self.text.folded
+        at = self.passage.anchor.start
         return folded[folded.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
 
 
 class PassageRanking:
+    """The scored passages of one query. Making it does the search."""
+
     def __init__(
         self,
         corpus: Corpus,
@@ -59,9 +79,11 @@ class PassageRanking:
         *,
         count_all: bool = False,
     ) -> None:
-        self._corpus, self._query, self._limit = corpus, query, limit
+        self._corpus = corpus
+        self._query = query
+        self._limit = limit
         self.holders = holders
-        self._spread = {term: _spread(term, each) for term, each in self.holders.items()}
+        self._spread = {term: _spread(term, holders[term]) for term in holders}
         self.weights = {
             term: math.log(1 + (corpus.size - spread + 0.5) / (spread + 0.5))
             for term, spread in self._spread.items()
@@ -74,18 +96,20 @@ class PassageRanking:
         self.choices = self._score(self._promising())
 
     def best_first(self, shown: list[Choice]) -> Iterator[Choice]:
-        """Earlier versions come last. The caller adds to `shown` each choice that it takes."""
+        """Yields the choices, with earlier versions last. The caller adds to `shown` those that it takes."""
         current = [choice for choice in self.choices if not choice.chunk.superseded]
         earlier = [choice for choice in self.choices if choice.chunk.superseded]
-        rival = max(earlier, key=lambda choice: choice.score, default=None)
+        best_earlier = max(earlier, key=lambda choice: choice.score, default=None)
         for choice in chain(self._first_and_last(current), self._varied(current, shown)):
             # A full match that is only in an earlier version is worth the last place.
-            if rival and 0 < len(shown) == self._limit - 1 and self._lacks(choice) > self._lacks(rival):
-                yield rival
+            is_last_place = bool(shown) and len(shown) == self._limit - 1
+            if is_last_place and best_earlier and self._lacks(choice) and not self._lacks(best_earlier):
+                yield best_earlier
             yield choice
         yield from self._varied(earlier, shown)
 
     def on_line(self, line: Line) -> Choice:
+        """Returns the choice for a line that is known to match."""
         text = self._read(line.chunk)
         start = sum(map(len, text.folded.split(b"\n")[: line.place])) + line.place
         end = text.folded.find(b"\n", start)
@@ -101,41 +125,46 @@ class PassageRanking:
         return len(stored) * 2 >= len(self.holders) and rarest <= max(3, self._corpus.size // 2)
 
     def _weigh(self) -> dict[int, float]:
-        """The chunks that can be hits, with the weight of the keywords that each has."""
-        stored = sorted((term for term in self.holders if self._spread[term]), key=self._spread.__getitem__)
+        """Returns the chunks that can be hits, with the weight of the keywords that each has."""
+        stored = [term for term in self.holders if self._spread[term]]
+        rarest_first = sorted(stored, key=lambda term: self._spread[term])
         complete = _with_all(list(self.holders.values()))
         weights: dict[int, float] = {}
-        telling: Counter[int] = Counter()  # 2 for a keyword that can make a hit alone, else 1.
-        left, best = sum(self.weights[term] for term in stored), 0.0
-        for term in stored:
-            holders, weight = self.holders[term], self.weights[term]
+        votes: Counter[int] = Counter()  # A hit needs two. A keyword that can make one alone gives both.
+        remaining = sum(self.weights[term] for term in rarest_first)
+        best = 0.0
+        for term in rarest_first:
+            holders = self.holders[term]
+            weight = self.weights[term]
             groups = [
                 holders.exact,
                 holders.whole - holders.exact,
                 holders.named,
                 holders.anywhere - holders.whole,
             ]
-            if left < _WEAKEST * best:  # No chunk that is new by now could weigh enough.
+            if remaining < _WEAKEST * best:  # No chunk that is new by now could weigh enough.
                 groups = [weights.keys() & group for group in groups]
             shares = (1, worth(term, Fit.FORM), _NAMED_SHARE, worth(term, Fit.PART))
             for group, share in zip(groups, shares, strict=True):
                 for chunk in group:
                     weights[chunk] = weights.get(chunk, 0) + weight * share
-            evidence = set().union(*groups[: -1 if term.slight else None])
-            telling.update(evidence)
-            if not complete or self._spread[term] < _TOO_COMMON * self._spread[stored[0]]:
-                telling.update(evidence)
-            left, best = left - weight, max(weights.values())
+            # A slight keyword is often inside another word by chance, so the last group has no vote.
+            voters = set().union(*(groups[:-1] if term.slight else groups))
+            votes.update(voters)
+            if not complete or self._spread[term] < _TOO_COMMON * self._spread[rarest_first[0]]:
+                votes.update(voters)
+            remaining -= weight
+            best = max(weights.values())
         return {
             chunk: weight
             for chunk, weight in weights.items()
-            if chunk in complete or (weight >= _WEAKEST * best and telling[chunk] >= 2)
+            if chunk in complete or (weight >= _WEAKEST * best and votes[chunk] >= 2)
         }
 
     def _promising(self) -> list[IndexedChunk]:
-        """The chunks to read: in turn, the heaviest, the best by the index, and the best of each source."""
+        """Returns the chunks to read: in turn, the heaviest, the best by BM25, and each source's best."""
         weights = dict(self.candidates)
-        firsts = []
+        firsts = []  # Each source's first chunk with a matching line.
         for tallies, factor in ((self.tallies.matching, _TOGETHER), (self.tallies.verbatim, _VERBATIM)):
             for tally in tallies.values():
                 firsts.append(tally.chunks[0])
@@ -154,14 +183,16 @@ class PassageRanking:
         by_weight = [chunks[chunk] for chunk in sorted(chunks, key=heaviest_first)]
         scores = self._index_scores(heaviest)
         by_index = sorted(by_weight, key=lambda chunk: -scores.get(chunk.id, 0))
-        by_source = {chunk.source: chunk for chunk in reversed(by_weight)}.values()
-        orders = (by_weight, by_index, sorted(by_source, key=lambda chunk: heaviest_first(chunk.id)))
-        in_turn = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*orders))))
-        current = islice((chunk for chunk in in_turn if not chunk.superseded), room)
-        return sorted([*current, *islice((chunk for chunk in in_turn if chunk.superseded), self._limit + 3)])
+        best_of_source: dict[int, IndexedChunk] = {}
+        for candidate in by_weight:
+            best_of_source.setdefault(candidate.source, candidate)
+        in_turn = dict.fromkeys(take_turns([by_weight, by_index, best_of_source.values()]))
+        current = [chunk for chunk in in_turn if not chunk.superseded]
+        earlier = [chunk for chunk in in_turn if chunk.superseded]
+        return sorted(current[:room] + earlier[: self._limit + 3])
 
     def _index_scores(self, ids: list[int]) -> dict[int, float]:
-        """BM25 over whole words."""
+        """Returns each chunk's BM25 over whole words, which the index can tell without the text."""
         rows = list(self._corpus.word_counts(self.holders, ids))
         usual_length = sum(row.length for row in rows) / max(len(rows), 1) or 1
         return {
@@ -176,21 +207,23 @@ class PassageRanking:
         return ScoredText(self._corpus.folded(chunk.id), self._query, self.weights, self._corpus.names(chunk))
 
     def _score(self, chunks: list[IndexedChunk]) -> list[Choice]:
+        """Reads the chunks, and returns a choice for each of their better passages."""
         texts = [(chunk, text) for chunk in chunks if (text := self._read(chunk)).found or text.named]
         usual_length = sum(len(text.folded) for _, text in texts) / max(len(texts), 1) or 1
-        choices, named_sources = [], set()
+        choices = []
+        named_sources = set()
         for chunk, text in texts:
             if not text.found:  # Every chunk of a source has its label, and one of them is enough.
                 if chunk.source in named_sources:
                     continue
                 named_sources.add(chunk.source)
             bm25 = self._bm25(text, usual_length)
-            # A section or a short file is about one thing. A stretch of a log or of code is not.
             is_unit = chunk.title or chunk.end - chunk.start == self._corpus.source(chunk.source).size
             share = _UNIT if is_unit else _STRETCH
             breadth = 1 if is_unit else (len(text.held) / len(self.holders)) ** _BREADTH
             best, *others = text.passages(enough=self._limit + 8)
-            worthy = (each for each in others if each.together or each.alone >= _SECOND_PASSAGE * best.alone)
+            least = _SECOND_PASSAGE * best.alone
+            worthy = [other for other in others if other.together or other.alone >= least]
             for passage in (best, *worthy):
                 score = share * bm25 + (1 - share) * _PASSAGE * passage.score
                 score *= breadth
@@ -203,20 +236,24 @@ class PassageRanking:
         return choices
 
     def _bm25(self, text: ScoredText, usual_length: float) -> float:
-        score, length = 0.0, _verbosity(len(text.folded) / usual_length)
+        score = 0.0
+        length = _verbosity(len(text.folded) / usual_length)
         for term in text.held:
-            worths = [worth(term, each.fit) for each in text.found.get(term, ())]
-            count, best = len(worths) / length, max(worths, default=0)
+            worths = [worth(term, occurrence.fit) for occurrence in text.found.get(term, ())]
+            count = len(worths) / length
+            best = max(worths, default=0)
             if term in text.named:
-                count, best = count + _NAME_COUNTS_AS, max(best, worth(term, text.named[term]))
+                count += _NAME_COUNTS_AS
+                best = max(best, worth(term, text.named[term]))
             score += self.weights[term] * best * _saturated(count)
         return score
 
     def _lacks(self, choice: Choice) -> bool:
+        """Whether a choice's chunk lacks any keyword."""
         return len(choice.text.held) < len(self.holders)
 
     def _first_and_last(self, choices: list[Choice]) -> list[Choice]:
-        """Where a log repeats what was asked for, the lines that tell when it began and when it ended."""
+        """Returns the first and the last matching line, if a log repeats what was asked for."""
         best = max(choices, key=lambda choice: choice.score, default=None)
         if best is None or not best.passage.together:
             return []
@@ -231,26 +268,30 @@ class PassageRanking:
         return [first._replace(score=best.score), last._replace(score=best.score * _SAME_SHAPE)]
 
     def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
-        """Best first, after a discount for what has been shown of the same source, chunk or shape of line."""
-        seen: Counter[object] = Counter()
+        """Yields the best first, after a discount for what was shown of the same source, chunk or shape."""
+        shown_of_source: Counter[int] = Counter()
+        shown_chunks: set[int] = set()
+        shown_shapes: set[bytes] = set()
         counted = 0
 
-        def welcome(choice: Choice) -> float:
+        def discounted(choice: Choice) -> float:
             # Another source deserves a place for a full match. It does not for a weaker one.
-            rivals = len(shown) if self._lacks(choice) else seen["source", choice.chunk.source]
-            same_chunk = _SAME_CHUNK if seen["chunk", choice.chunk.id] and not choice.passage.together else 1
-            same_shape = _SAME_SHAPE if seen[_shape(choice)] and self._query.is_question else 1
+            rivals = len(shown) if self._lacks(choice) else shown_of_source[choice.chunk.source]
+            same_chunk = _SAME_CHUNK if choice.chunk.id in shown_chunks and not choice.passage.together else 1
+            same_shape = _SAME_SHAPE if self._query.is_question and _shape(choice) in shown_shapes else 1
             return choice.score * same_chunk * same_shape / (1 + rivals**2 / 20)
 
         heap = [(-choice.score, place) for place, choice in enumerate(choices)]
         heapq.heapify(heap)
         while heap:
             for choice in shown[counted:]:
-                seen.update([("source", choice.chunk.source), ("chunk", choice.chunk.id), _shape(choice)])
+                shown_of_source[choice.chunk.source] += 1
+                shown_chunks.add(choice.chunk.id)
+                shown_shapes.add(_shape(choice))
             counted = len(shown)
             # A discount only grows, so a choice that still leads after its own is the best.
             was, place = heapq.heappop(heap)
-            now = -welcome(choices[place])
+            now = -discounted(choices[place])
             if now > was and heap and (now, place) > heap[0]:
                 heapq.heappush(heap, (now, place))
             else:
@@ -258,25 +299,26 @@ class PassageRanking:
 
 
 def _saturated(count: float) -> float:
-    """What a word's occurrences are worth in BM25: 1 for one, and less for each further one."""
+    """Returns what a word's occurrences are worth in BM25: 1 for one, and less for each further one."""
     return count * (_K1 + 1) / (count + _K1)
 
 
 def _verbosity(relative_length: float) -> float:
+    """Returns BM25's correction for a text's length, which is 1 for the usual length."""
     return 1 - _B + _B * relative_length
 
 
 def _spread(term: Term, holders: Holders) -> float:
-    """The number of chunks that have a term. `auth` is rare even where `authentication` is not."""
+    """Returns the number of chunks that have a term. `auth` is rare even where `authentication` is not."""
     words = holders.whole | holders.named
     share = worth(term, Fit.PART) ** 2 if words else 1
     return len(words) + share * len(holders.anywhere - words)
 
 
 def _with_all(holders: list[Holders]) -> set[int]:
-    return set.intersection(*(each.anywhere | each.named for each in holders))
+    return set.intersection(*(chunks.anywhere | chunks.named for chunks in holders))
 
 
 def _shape(choice: Choice) -> bytes:
-    """A line without its numbers, which is what the repeats in a log have in common."""
+    """Returns a line without its numbers, which is what the repeats in a log have in common."""
     return choice.line[:300].translate(None, b"0123456789")

@@ -32,7 +32,8 @@ def reply_records(replies: Sequence[Reply], *, as_tool: bool = False) -> str:
 
 def split_records(record: str, queries: Sequence[str]) -> list[str]:
     """Each query's part of what `reply_records` once sent to an agent, as its transcript has it."""
-    lines, starts = record.split("\n"), [0]
+    lines = record.split("\n")
+    starts = [0]
     for query in queries[1:]:
         name = f'"{one_line(query)}"'
         later = range(starts[-1] + 1, len(lines))

@@ -12,13 +12,14 @@ from ctxtop.core.search.traces import Trace, WordEvidence, WordPlace
 
 
 def trace_words(search: WordSearch, reply: Reply, words: Sequence[str], file: Path | None) -> Trace:
-    """The words need not be in the query. With `file`, they are followed only in its text."""
+    """Returns what became of some words, which need not be in the query. `file` limits it to one file."""
     return Trace(reply, [_follow(search, word, file) for word in words], search.options.limit)
 
 
 def _follow(search: WordSearch, word: str, file: Path | None) -> WordEvidence:
-    corpus, wanted = search.corpus, Term(word)
-    term = next((each for each in search.keywords if each.key == wanted.key), wanted)
+    corpus = search.corpus
+    wanted = Term(word)
+    term = next((keyword for keyword in search.keywords if keyword.key == wanted.key), wanted)
     holders = search.ranking.holders.get(term) or corpus.holders([term])[term]
     ids = corpus.chunks_of(file) & holders.anywhere if file else holders.anywhere or holders.named
     showing = [
@@ -38,13 +39,16 @@ def _follow(search: WordSearch, word: str, file: Path | None) -> WordEvidence:
 
 
 def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) -> WordPlace:
-    """The occurrence that came nearest to being shown."""
-    corpus, ranked = search.corpus, _ranked_chunks(search)
+    """Returns the occurrence that came nearest to being shown."""
+    corpus = search.corpus
+    ranked = _ranked_chunks(search)
     nearest = [*(hit.chunk for hit in showing), *ranked, min(ids)]
-    (chunk,) = corpus.chunks([next(each for each in nearest if each in ids)])
-    entry, text, folded = corpus.source(chunk.source), corpus.text(chunk), corpus.folded(chunk.id)
+    (chunk,) = corpus.chunks([next(chunk_id for chunk_id in nearest if chunk_id in ids)])
+    entry = corpus.source(chunk.source)
+    text = corpus.text(chunk)
+    folded = corpus.folded(chunk.id)
     cuts = [(hit.start or 0, hit.end or 0) for hit in search.hits if hit.chunk == chunk.id]
-    places = [position_in(text, folded, each) for each in term.occurrences(folded)] or [0]
+    places = [position_in(text, folded, occurrence) for occurrence in term.occurrences(folded)] or [0]
     offsets = {at: chunk.start + entry.encoding.size(text[:at]) for at in places}
     at = next((at for at in places if any(start <= offsets[at] < end for start, end in cuts)), places[0])
     return WordPlace(
@@ -61,9 +65,10 @@ def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) ->
 
 
 def _ranked_chunks(search: WordSearch) -> list[int]:
-    """Those of the hits, then the others that were read, then those that were only weighed."""
+    """Returns the hits' chunks, then the others that were read, then those that were only weighed."""
     weights = search.ranking.candidates
-    choices = sorted(search.ranking.choices, key=lambda each: (each.chunk.superseded, -each.score))
-    shown, read = [chunk.id for chunk in search.chunks], [each.chunk.id for each in choices]
+    choices = sorted(search.ranking.choices, key=lambda choice: (choice.chunk.superseded, -choice.score))
+    shown = [chunk.id for chunk in search.chunks]
+    read = [choice.chunk.id for choice in choices]
     weighed = sorted(weights, key=lambda chunk: (-weights[chunk], chunk))
     return list(dict.fromkeys(shown + read + weighed))

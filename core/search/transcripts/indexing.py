@@ -48,11 +48,13 @@ def index_results(
     calls: dict[ToolUse | None, Block] = {
         block.tool: block for block in stays if block.tool and block.category is Category.TOOL_CALLS
     }
-    origin, skipped = str(session.location), []
+    origin = str(session.location)
+    skipped = []
     folder = label or session_label(session.reader.id)
 
     def texts() -> Iterator[Text]:
-        digests, names = set(), set()
+        digests = set()
+        names = set()
         for done, block in enumerate(chosen):
             if progress:
                 progress(Progress("Indexing results", done, len(chosen)))
