@@ -3,7 +3,8 @@
 A title is a session's text, which the cache must not hold. It holds where in the file the title lies.
 """
 
-import re
+import bisect
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -16,23 +17,22 @@ from ctxtop.core.model.listing import Listing, Location
 
 # A title is the first prompt or a name that was given lately, so it is looked for this near either end.
 _END_BYTES = 1 << 18
-_JSON_WHITESPACE = rb"(?: |\\[nrt])+"
 _ELLIPSIS = "…"
 
 
 class _TitlePlace(Struct, array_like=True, gc=False):
-    """A part of a JSON string in a transcript."""
+    """Where a title's words are in a transcript. Line breaks or markup may stand between them there."""
 
-    offset: int
-    length: int
+    spans: list[tuple[int, int]]
+    """The offset and length of each run of words, as JSON writes it."""
     is_cut: bool
-    """The title is that part with an ellipsis after it."""
+    """The title ends in an ellipsis that the transcript lacks."""
 
 
 class _CachedListing(Struct, array_like=True, gc=False):
     untitled: Listing
     title_place: _TitlePlace | None
-    """None if the title is not in the file word for word."""
+    """None if a word of the title is not in the file."""
 
 
 class ListingCache(SessionCache[_CachedListing]):
@@ -60,34 +60,64 @@ class ListingCache(SessionCache[_CachedListing]):
 
 
 def _place_of(title: str, path: Path) -> _TitlePlace | None:
-    """Where a title is in a file. Its words may be apart there by line breaks and runs of spaces."""
     if not title:
-        return _TitlePlace(0, 0, is_cut=False)
+        return _TitlePlace([], is_cut=False)
     if path.suffix not in (".json", ".jsonl"):
         return None
     try:
-        words = [msgspec.json.encode(word)[1:-1] for word in title.removesuffix(_ELLIPSIS).split(" ")]
-        pattern = re.compile(_JSON_WHITESPACE.join(map(re.escape, words)))
-        for offset in (0, max(0, path.stat().st_size - _END_BYTES)):
-            if found := pattern.search(_read(path, offset, _END_BYTES)):
-                place = _TitlePlace(offset + found.start(), len(found[0]), title.endswith(_ELLIPSIS))
-                return place if _title_at(path, place) == title else None
+        words = msgspec.json.encode(title.removesuffix(_ELLIPSIS))[1:-1].split(b" ")
+        ends = _FileEnds(path)
     except (OSError, UnicodeError):
-        pass
-    return None
+        return None
+    spans = []
+    while words:
+        count = ends.longest_run(words)
+        if not count:
+            return None
+        run = b" ".join(words[:count])
+        spans.append((ends.find(run), len(run)))
+        del words[:count]
+    return _TitlePlace(spans, is_cut=title.endswith(_ELLIPSIS))
+
+
+class _FileEnds:
+    """The first and last bytes of a file."""
+
+    def __init__(self, path: Path) -> None:
+        with open(path, "rb", buffering=0) as file:
+            self._start = file.read(_END_BYTES)
+            self._end_offset = max(0, file.seek(0, os.SEEK_END) - _END_BYTES)
+            file.seek(self._end_offset)
+            self._end = file.read(_END_BYTES) if self._end_offset else b""
+
+    def find(self, text: bytes) -> int:
+        """The text's offset in the file, or -1."""
+        if (place := self._start.find(text)) >= 0:
+            return place
+        place = self._end.find(text)
+        return self._end_offset + place if place >= 0 else -1
+
+    def longest_run(self, words: list[bytes]) -> int:
+        """How many of the first words stand together in the file."""
+
+        def is_missing(count: int) -> bool:
+            return self.find(b" ".join(words[:count])) < 0
+
+        if not is_missing(len(words)):  # The usual case.
+            return len(words)
+        return bisect.bisect_left(range(1, len(words)), True, key=is_missing)
 
 
 def _title_at(path: Path, place: _TitlePlace | None) -> str | None:
     if place is None:
         return None
     try:
-        text = msgspec.json.decode(b'"%b"' % _read(path, place.offset, place.length), type=str)
+        runs = []
+        with open(path, "rb", buffering=0) as file:
+            for offset, length in place.spans:
+                file.seek(offset)
+                runs.append(file.read(length))
+        title = msgspec.json.decode(b'"%b"' % b" ".join(runs), type=str)
     except (OSError, ValueError):
         return None
-    return re.sub(r"[ \n\r\t]+", " ", text) + (_ELLIPSIS if place.is_cut else "")
-
-
-def _read(path: Path, offset: int, length: int) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        file.seek(offset)
-        return file.read(length)
+    return title + _ELLIPSIS if place.is_cut else title

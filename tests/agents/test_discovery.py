@@ -63,6 +63,23 @@ def test_a_subfolder_does_not_rename_the_project(project, home):
     assert list_sessions(project)[0].project_name == "shop"
 
 
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        'Fix\n\nthe   "cart"\tnow',
+        "word " * 40,
+        "<command-name>/review</command-name>\n<command-args>167 and 168</command-args>",
+    ],
+)
+def test_a_title_is_fetched_from_its_pieces_without_reading_the_session(project, home, monkeypatch, prompt):
+    path = session(home, "one", project)
+    path.write_text(path.read_text().replace('"Hello"', json.dumps(prompt)))
+    (first,) = list_sessions()
+    monkeypatch.setattr(discovery, "listing_of", lambda *_, **__: pytest.fail("A transcript was read."))
+    assert first.title
+    assert list_sessions() == [first]
+
+
 def test_many_sessions_are_listed_again_from_a_cache_that_holds_no_text(project, home, monkeypatch):
     grown, named = session(home, "grown", project), session(home, "named", project, project / "src", age=5)
     with named.open("a") as file:
