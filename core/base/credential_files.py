@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 
-KEY_HEAD_BYTES = 16_384
 KEY_REACH = 2000  # The bytes within which a private key shows itself for one.
 
 # A `*` stands for any text. Each has at most one, since compiling globs would slow the hook.

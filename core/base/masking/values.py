@@ -22,7 +22,7 @@ _CODE = re.compile(
     rb"(?:(?:(?:\??\.|::|->)[A-Za-z_$]\w{0,40}+)++(?:[(\[<].*|[^\w]*)|!?[(\[<{](?:[\w.,&*()\[\]<>|:=-]*+;?|[{$].*))$"
 )
 _NAME = re.compile(rb"[-+&*!@:(\[]*+[A-Za-z_$./~-]++\d{0,5}+[A-Za-z_]*+[^\w]*$")
-_MANY_NUMBERS = re.compile(rb"^[\w.]*?(?:\d++[A-Za-z.]++){3}[\w.]*+$")  # No name in code has so many.
+_MANY_NUMBERS = re.compile(rb"^[\w.]*?(?<!\d)(?:\d++[A-Za-z.]++){3}[\w.]*+$")  # No name in code has so many.
 _CLASSES = bytes(
     ord("a" if chr(byte).islower() else "A" if chr(byte).isupper() else "0" if chr(byte).isdigit() else " ")
     for byte in range(128)

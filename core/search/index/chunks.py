@@ -21,6 +21,7 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.matcher import MAX_TERMS, Term, stem
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow, sql_list
+from ctxtop.core.search.store.exclusions import IgnoredPaths
 from ctxtop.core.search.store.passages import CHUNK_SEPARATOR, names_of, unpack
 from ctxtop.core.search.store.store import Store
 
@@ -71,16 +72,16 @@ class WordCounts(NamedTuple):
 
 class Corpus:
     def __init__(self, scopes: Sequence[Scope], job: Job) -> None:
-        self.scopes, self.job = scopes, job
+        self.scopes = scopes
+        self.job = job
+        self._ignored = [sql_list(IgnoredPaths(scope.db).source_ids()) for scope in scopes]
         self._only: set[int] | None = None
         self._hidden: set[int] = set()
         if any(scope.sources is not None for scope in scopes):
             self._only = set(self._ids("SELECT id FROM chunks WHERE source IN ({live})"))
             self.size = len(self._only)
         else:
-            hidden = f"SELECT id FROM sources WHERE expires_at <= {time()}"
-            if any(scope.store.agent for scope in scopes):  # In its view, `sources` is less than the table.
-                hidden = "SELECT id FROM main.sources EXCEPT {live}"
+            hidden = "SELECT id FROM main.sources EXCEPT {live}"
             self._hidden = set(self._ids(f"SELECT id FROM chunks WHERE source IN ({hidden})"))
             counts = (scope.db.execute("SELECT count(*) FROM chunks").fetchone()[0] for scope in scopes)
             self.size = sum(counts) - len(self._hidden)
@@ -260,11 +261,13 @@ class Corpus:
         return set(ids) - self._hidden if self._only is None else self._only.intersection(ids)
 
     def _ids(self, query: str, *values: object) -> Iterator[int]:
-        """Asks every store. `{live}` stands for the sources in scope that have not expired."""
+        """Asks every store. `{live}` stands for the sources in scope that are neither expired nor ignored."""
         live = f"SELECT id FROM sources WHERE (expires_at IS NULL OR expires_at > {time()})"
         for place, (_, db, sources) in enumerate(self.scopes):
             self.job.check()
-            chosen = live if sources is None else f"{live} AND id IN {sql_list(sources)}"
+            chosen = f"{live} AND id NOT IN {self._ignored[place]}"
+            if sources is not None:
+                chosen += f" AND id IN {sql_list(sources)}"
             ids = chain.from_iterable(db.execute(query.format(live=chosen), values))
             yield from map((place * _STORE).__add__, ids) if place else ids
 

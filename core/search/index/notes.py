@@ -7,7 +7,7 @@ from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index.chunks import Corpus
 from ctxtop.core.search.index.hits import IndexSearch
-from ctxtop.core.search.store import catalog, evictions
+from ctxtop.core.search.store import catalog, evictions, exclusions, purged
 from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.survey import Stale, unwatched_files
 
@@ -46,6 +46,11 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
         yield f"Read in a guessed encoding: {files}. `ctxtop index --encoding NAME PATH` settles it."
     if expired := [(row.label, "expired") for row in _current_sources(corpus, f"expires_at <= {time()}")]:
         yield f"Not searched: {_listed(expired)}."
+    if ignored := list(_ignored_files(corpus)):
+        advice = "`ctxtop index PATH` takes one back in, and `ctxtop purge PATH` deletes its stored text."
+        yield f"Not searched: {_listed(ignored)}. {advice}"
+    if copies := _purged_copies(corpus):
+        yield f"Not searched: {plural(copies, 'file')} with text that was purged."
     if lost := _lost_results(corpus):
         yield f"Not searched, as no longer stored: {_listed(lost)}. {evictions.ADVICE}"
     if unwatched := list(_unwatched_folders(corpus)):
@@ -54,6 +59,20 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
     for scope in corpus.scopes:
         if scope.store.agent and scope.sources is None:
             yield from catalog.withheld_notes(scope.db)
+
+
+def _ignored_files(corpus: Corpus) -> Iterator[tuple[str, str]]:
+    """The stored files that have been ignored since, each with the reason. An agent's view has none."""
+    for _, db, sources in corpus.scopes:
+        for path, reason in exclusions.IgnoredPaths(db).stored.items():
+            for row in catalog.entries(db, "file_path = ? AND NOT superseded", path):
+                if sources is None or row.id in sources:
+                    yield row.label, reason
+
+
+def _purged_copies(corpus: Corpus) -> int:
+    scopes = (scope for scope in corpus.scopes if scope.sources is None and not scope.store.agent)
+    return sum(exclusions.count_refused(scope.db, purged.REASON) for scope in scopes)
 
 
 def _lost_results(corpus: Corpus) -> list[tuple[str, str]]:

@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import zstandard
+
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
-from ctxtop.core.search.store import catalog, folders, retrievals
+from ctxtop.core.search.store import catalog, exclusions, folders, purged, retrievals
+from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.database import DiskFull, connected, reading, when_free
 from ctxtop.core.search.store.passages import compact_words
 from ctxtop.core.search.store.store import Store
@@ -23,18 +26,37 @@ def delete_sources(
 ) -> None:
     """Saves the deletion, with a mark that the file has yet to be scrubbed.
 
-    A purge gives the paths that it was asked for. It leaves no record of the folders among them, nor of any
-    folder once the store is empty.
+    A purge gives the paths that it was asked for. The folders among them are watched no longer. It leaves no
+    record of their names, nor of any folder once the store is empty.
     """
     with transaction(store, job) as writer:
-        doomed = catalog.entries(writer.db, f"id IN {catalog.sql_list(ids)}")
+        db = writer.db
+        doomed = catalog.entries(db, f"id IN {catalog.sql_list(ids)}")
+        if purged_paths is not None:
+            _remember_texts(db, doomed)
         writer.delete(ids)
         job.step("Compacting the index")
-        compact_words(writer.db)
-        folders.leave_out(writer.db, doomed, purged_paths or ())
-        if purged_paths is not None and not catalog.count(writer.db):
-            folders.forget_all(writer.db)
-        writer.db.execute("INSERT INTO unscrubbed DEFAULT VALUES")
+        compact_words(db)
+        files = {source.file_path for source in doomed if source.file_path}
+        purged.add_paths(db, files)
+        folders.stop_watching_emptied(db, files)
+        if not store.agent:  # It sees only a part of a folder, and has no say in the rest.
+            purged.add_paths(db, [path for path in purged_paths or () if folders.forget(db, path)])
+        if purged_paths is not None and not catalog.count(db):
+            folders.forget_all(db)
+        folders.forget_unused(db)
+        if not db.execute("SELECT 1 FROM folders").fetchone():
+            purged.forget_all(db)  # Nothing could bring it back.
+        exclusions.forget_outdated(db)
+        exclusions.record_ignored(db)
+        db.execute("INSERT INTO unscrubbed DEFAULT VALUES")
+
+
+def _remember_texts(db: sqlite3.Connection, sources: Sequence[SourceRow]) -> None:
+    for source in sources:
+        if source.file_path:
+            with suppress(zstandard.ZstdError):  # A damaged source can still be deleted.
+                purged.add_text(db, source, next(catalog.stored_bytes(db, source.id, 0, source.size), b""))
 
 
 def needs_scrubbing(db: sqlite3.Connection) -> bool:

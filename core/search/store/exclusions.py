@@ -49,6 +49,11 @@ class IgnoredPaths:
             return self._match_stored()
         return dict(self._db.execute(f"SELECT path, reason FROM left_out WHERE {_IS_IGNORED}"))
 
+    def source_ids(self) -> set[int]:
+        """Every version of the stored files that are ignored."""
+        query = "SELECT id FROM main.sources WHERE file_path = ?"
+        return {source for path in self.stored for (source,) in self._db.execute(query, (path,))}
+
     def has(self, file: bytes) -> bool:
         """Whether agents must not get a stored file. For them, nothing sets a `.ctxtopignore` aside."""
         if file in self.stored:
@@ -109,24 +114,30 @@ def name_paths(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
             db.execute("DELETE FROM facts WHERE name = ?", (_RULES_DIGEST,))
 
 
+def named_paths(db: sqlite3.Connection) -> list[bytes]:
+    return [path for (path,) in db.execute("SELECT path FROM named_paths")]
+
+
 def name_indexed_paths(db: sqlite3.Connection) -> None:
     """Takes every indexed path as named, for a store that does not say which were. So all stay searched."""
     name_paths(db, [_path(path) for (path,) in db.execute(f"{_STORED_FILES} UNION {_FOLDERS}")])
 
 
-def record_ignored(db: sqlite3.Connection) -> None:
+def record_ignored(db: sqlite3.Connection) -> bool:
     """If the ignore files have changed, records which stored files they ignore, so that searches need not.
 
     Every folder then needs another look, since a file of it may have stopped being ignored.
+    Returns whether they had changed.
     """
     ignored = IgnoredPaths(db)
     if not ignored.rules_changed:
-        return
+        return False
     catalog.set_fact(db, _GIT_FILES, b"\0".join(sorted(map(bytes, ignored.git_files()))))
     catalog.set_fact(db, _RULES_DIGEST, _rules_digest(db))
     db.execute(f"DELETE FROM left_out WHERE {_IS_IGNORED}")
     db.executemany("INSERT OR REPLACE INTO left_out VALUES (?, ?, NULL)", ignored.stored.items())
     db.execute("UPDATE folders SET stamp = NULL")
+    return True
 
 
 def record_refusal(db: sqlite3.Connection, path: Path, reason: str, stamp: str | None) -> None:

@@ -10,7 +10,7 @@ from ctxtop.core.base.compressed import PAGE_BYTES as PAGE_BYTES
 from ctxtop.core.base.compressed import is_compressed as is_compressed
 from ctxtop.core.base.compressed import pages as pages
 from ctxtop.core.base.compressed import unpacked_pages as unpacked_pages
-from ctxtop.core.base.credential_files import KEY_HEAD_BYTES, holds_private_key
+from ctxtop.core.base.credential_files import holds_private_key
 from ctxtop.core.base.decoding import detect
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.text import byte_size
@@ -39,7 +39,7 @@ def is_text(path: Path) -> bool:
             head = next(unpacked_pages(file), b"")
     except OSError:
         return False
-    return bool(head and detect([head])) and not holds_private_key(head[:KEY_HEAD_BYTES])
+    return bool(head and detect([head])) and not holds_private_key(head)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The folders that were indexed, and the deleted files that a search must leave out.
+"""The folders that were indexed, and the symbolic links that paths were indexed through.
 
 A search takes in the new files of a folder that is watched. Past its deadline a folder is only remembered,
 so that a miss can name it.
@@ -7,14 +7,12 @@ so that a miss can name it.
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from hashlib import sha256
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.search.store import catalog
-from ctxtop.core.search.store.catalog import SourceRow, Terms
+from ctxtop.core.search.store import catalog, purged
+from ctxtop.core.search.store.catalog import Terms
 
 _INDEXED_PATHS = (
     "SELECT file_path FROM main.sources WHERE file_path NOT NULL UNION ALL SELECT path FROM folders"
@@ -76,9 +74,8 @@ def moved_links(db: sqlite3.Connection) -> Iterator[tuple[Path, Path]]:
 
 
 def is_purged(db: sqlite3.Connection, path: bytes) -> bool:
-    return any(
-        db.execute("SELECT 1 FROM purged_files WHERE digest = ?", row).fetchone() for row in _digests([path])
-    )
+    """Whether a file stays out because it was purged, or a folder above it was."""
+    return purged.covers(db, Path(os.fsdecode(path)))
 
 
 def covers(db: sqlite3.Connection, file: Path) -> bool:
@@ -87,50 +84,30 @@ def covers(db: sqlite3.Connection, file: Path) -> bool:
     return any(db.execute(query, (bytes(folder), time.time())).fetchone() for folder in file.parents)
 
 
-def readmit(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
-    """For files that are indexed again after a purge."""
-    if db.execute("SELECT 1 FROM purged_files").fetchone():
-        db.executemany("DELETE FROM purged_files WHERE digest = ?", _digests(map(bytes, paths)))
-
-
 def forget_all(db: sqlite3.Connection) -> None:
-    for table in ("folders", "links", "purged_files"):
-        db.execute(f"DELETE FROM {table}")
+    db.execute("DELETE FROM folders")
+    db.execute("DELETE FROM links")
 
 
-def leave_out(db: sqlite3.Connection, deleted: Iterable[SourceRow], forget: Iterable[bytes]) -> None:
-    """Keeps deleted files from coming back, and stops watching an indexed folder that has none left.
+def forget(db: sqlite3.Connection, top: bytes) -> bool:
+    """Removes every record of a folder and of those below it. Says whether there was one."""
+    deleted = db.execute(f"DELETE FROM folders WHERE {_IN_FOLDER}", (top, *catalog.paths_under(top)))
+    return deleted.rowcount > 0
 
-    Only digests of their paths are kept, since a name can tell as much as a text. For the same
-    reason, no trace stays of an unwatched folder that is gone, or is in a folder to `forget`.
-    """
-    paths = {entry.file_path for entry in deleted if entry.file_path}
-    known = {folder.path for folder in watched(db)}
-    for top in (path for path in known if (parent := os.path.dirname(path)) == path or parent not in known):
-        span = catalog.paths_under(top)
-        has_files = db.execute("SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", span).fetchone()
-        if not has_files and any(span[0] < path < span[1] for path in paths):
-            db.execute(f"UPDATE folders SET expires_at = 0 WHERE {_IN_FOLDER}", (top, *span))
-    gone = [folder.path for folder in unwatched(db) if not os.path.isdir(folder.path)]
-    for top in (*gone, *forget):
-        values = (time.time(), top, *catalog.paths_under(top))
-        db.execute(f"DELETE FROM folders WHERE expires_at <= ? AND {_IN_FOLDER}", values)
+
+def stop_watching_emptied(db: sqlite3.Connection, deleted_files: Collection[bytes]) -> None:
+    """Stops watching each indexed folder that has just lost its last file."""
+    paths = {folder.path for folder in watched(db)}
+    tops = [path for path in paths if os.path.dirname(path) == path or os.path.dirname(path) not in paths]
+    for top in tops:
+        low, high = catalog.paths_under(top)
+        files = db.execute("SELECT 1 FROM sources WHERE file_path > ? AND file_path < ?", (low, high))
+        if not files.fetchone() and any(low < path < high for path in deleted_files):
+            db.execute(f"UPDATE folders SET expires_at = 0 WHERE {_IN_FOLDER}", (top, low, high))
+
+
+def forget_unused(db: sqlite3.Connection) -> None:
+    """Removes the unwatched folders that are gone, and the links that lead to nothing indexed."""
+    gone = [(folder.path,) for folder in unwatched(db) if not os.path.isdir(folder.path)]
+    db.executemany("DELETE FROM folders WHERE path = ?", gone)
     db.execute(f"DELETE FROM links WHERE target NOT IN ({_INDEXED_PATHS})")
-    if db.execute("SELECT 1 FROM folders").fetchone():
-        mark_purged(db, paths)
-    else:
-        db.execute("DELETE FROM purged_files")
-
-
-def mark_purged(db: sqlite3.Connection, paths: Iterable[bytes]) -> None:
-    db.executemany("INSERT OR IGNORE INTO purged_files VALUES (?)", _digests(paths))
-
-
-def _digests(paths: Iterable[bytes]) -> Iterator[tuple[bytes]]:
-    """Rows that know each file by its path, and by what stays the same when it is renamed."""
-    for path in paths:
-        names = [path]
-        with suppress(OSError):  # An inode alone would not do, as a new file may be given a deleted one's.
-            status = os.stat(path)
-            names.append(b"%d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns))
-        yield from ((sha256(name).digest()[:16],) for name in names)

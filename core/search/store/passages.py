@@ -216,6 +216,10 @@ def find_private_keys(db: sqlite3.Connection) -> None:
                 db.execute(_NOTE_KEY, (source,))
 
 
+def has_private_key(db: sqlite3.Connection, source: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM private_keys WHERE source = ?", (source,)).fetchone())
+
+
 def has_more_chunks(db: sqlite3.Connection, count: int) -> bool:
     return bool(db.execute("SELECT 1 FROM chunks LIMIT 1 OFFSET ?", (count,)).fetchone())
 

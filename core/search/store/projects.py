@@ -12,7 +12,7 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.private_files import make_private_folder
-from ctxtop.core.search.store import catalog, folders, retrievals, sessions
+from ctxtop.core.search.store import catalog, exclusions, folders, purged, retrievals, sessions
 from ctxtop.core.search.store.catalog import SourceRow, Terms
 from ctxtop.core.search.store.database import reading, writing
 from ctxtop.core.search.store.deletion import remove_files
@@ -65,7 +65,10 @@ def find_data(name: str) -> ProjectData:
 
 
 def _describe(name: str) -> ProjectData:
-    project, count, size, problem = None, 0, 0, None
+    project = None
+    count = 0
+    size = 0
+    problem = None
     for store in _stores_named(name):
         with suppress(FileNotFoundError):
             size += store.path.stat().st_size
@@ -94,7 +97,8 @@ def adopt(data: ProjectData, project: Path, job: Job) -> None:
 
     Where both have a label, the adopted content becomes an earlier version. The old store is deleted last.
     """
-    old, new = data.stores[0], Store.of(project)
+    old = data.stores[0]
+    new = Store.of(project)
     if old.path == new.path:
         raise CtxtopError("That is this project's own store already.")
     if data.project and not data.stranded:
@@ -109,6 +113,9 @@ def adopt(data: ProjectData, project: Path, job: Job) -> None:
                 moved = entry._replace(file_path=_moved(entry.file_path, data.project, project))
                 numbers[entry.id] = _copy_source(source, writer, moved)
             _copy_folders(source, writer.db, data.project, project)
+            purged.copy_texts(source, writer.db)
+            named = [_moved(path, data.project, project) for path in exclusions.named_paths(source)]
+            exclusions.name_paths(writer.db, [Path(os.fsdecode(path)) for path in named if path])
         for before, after in numbers.items():
             retrievals.move(old.path, before, new.path, after)
         remove_files(old)
@@ -144,15 +151,15 @@ def _copy_source(source: sqlite3.Connection, writer: Writer, entry: SourceRow) -
 
 def _copy_folders(source: sqlite3.Connection, db: sqlite3.Connection, old: Path | None, new: Path) -> None:
     """Purged files are known by digests of their old paths, which are worked out from the files there now."""
-    current, taken = folders.watched(source), {folder.path for folder in folders.watched(db)}
+    current = folders.watched(source)
+    taken = {folder.path for folder in folders.watched(db)}
     for folder in (*current, *folders.unwatched(source)):
         path = Path(os.fsdecode(_moved(folder.path, old, new) or folder.path))
         if bytes(path) in taken and folder not in current:
             continue
-        folders.watch(
-            db, {path: None}, folder.prefix, Terms(expires_at=folder.expires_at, codec=folder.codec)
-        )
+        terms = Terms(expires_at=folder.expires_at, codec=folder.codec, shared=bool(folder.shared))
+        folders.watch(db, {path: None}, folder.prefix, terms)
         with suppress(OSError):
             names = os.listdir(bytes(path))
-            purged = [name for name in names if folders.is_purged(source, os.path.join(folder.path, name))]
-            folders.mark_purged(db, [os.path.join(bytes(path), name) for name in purged])
+            left_out = [name for name in names if purged.has_path(source, os.path.join(folder.path, name))]
+            purged.add_paths(db, [os.path.join(bytes(path), name) for name in left_out])

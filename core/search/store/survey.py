@@ -2,18 +2,19 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.store import catalog, folders
+from ctxtop.core.search.store import catalog, exclusions, folders, purged
 from ctxtop.core.search.store.catalog import SourceRow, Terms
+from ctxtop.core.search.store.exclusions import IgnoredPaths
 from ctxtop.core.search.store.files import TOO_LARGE, is_text, size_of
 from ctxtop.core.search.store.folders import Folder
-from ctxtop.core.search.store.ignore import IGNORE_FILES, PRIVATE_LIST, is_private
+from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import walk
 
@@ -50,10 +51,11 @@ class Survey:
         self.stale: list[Stale] = []
         self.looks: list[tuple[Folder, dict[Path, str | None]]] = []
         self.unfinished: set[Path] = set()  # Folders that the next search must look into again.
+        self.rules_changed = False  # An ignore file has.
 
     @property
     def needs_writing(self) -> bool:
-        return bool(self.pending or self.looks)
+        return bool(self.pending or self.looks or self.rules_changed)
 
 
 def survey_files(
@@ -67,39 +69,79 @@ def survey_files(
 
     `db` is from `store.reading`. In an agent's view, no file is read or named that the agent may not read.
     """
-    survey, job = Survey(), Job(None, cancelled)
+    survey = Survey()
+    job = Job(None, cancelled)
     scope = "" if only is None else f"AND id IN {catalog.sql_list(only)}"
-    # From the whole table, so that an agent's rules are consulted only for the few files that differ.
-    rows = db.execute(
+    files = db.execute(
         f"""SELECT id, file_path, file_stamp FROM main.sources
         WHERE +file_path NOT NULL AND NOT superseded {scope}"""
-    )
-    new_rules = []
-    for source in [source for source, path, stamp in rows if catalog.may_differ(path, stamp)]:
+    ).fetchall()
+    watched = folders.watched(db)
+    ignored = IgnoredPaths(db)
+    survey.rules_changed = bool(files or watched) and ignored.rules_changed
+    # An agent's rules are consulted only for the few files that differ.
+    changed = [
+        source
+        for source, path, stamp in files
+        if catalog.may_differ(path, stamp) and path not in ignored.stored
+    ]
+    for source in changed:
         job.check()
         for entry in catalog.entries(db, "id = ?", source):
-            assert entry.file_path
-            path = Path(os.fsdecode(entry.file_path))
-            if path.name in IGNORE_FILES:
-                new_rules.append(bytes(path.parent))
             if not entry.expired:
-                _note_changed(survey, entry, path)
+                _note_changed(survey, entry)
     for link, target in folders.moved_links(db):  # It could lead anywhere now, so it is not followed.
         if store.may_read(link) and store.may_read(target):
-            survey.stale.append(
-                Stale(store.label_of(link), f"the link now leads to {store.label_of(target)}")
-            )
-    watched = folders.watched(db)
+            reason = f"the link now leads to {store.label_of(target)}"
+            survey.stale.append(Stale(store.label_of(link), reason))
+    new_files = _NewFiles(store, db, ignored)
     names = {(folder.path, folder.prefix) for folder in watched}
-    rules_changed = tuple(new_rules)
     for folder in watched:
-        if catalog.may_differ(folder.path, folder.stamp) or folder.path.startswith(rules_changed):
+        if survey.rules_changed or new_files.may_be_in(folder):
             job.check()
-            _look_into(survey, store, db, folder, names)
+            _look_into(survey, store, new_files, folder, names)
     return survey
 
 
-def _note_changed(survey: Survey, entry: SourceRow, path: Path) -> None:
+class _NewFiles:
+    """Finds the files of indexed folders that were neither stored nor purged."""
+
+    def __init__(self, store: Store, db: sqlite3.Connection, ignored: IgnoredPaths) -> None:
+        self._store = store
+        self._db = db
+        self._ignored = ignored
+        refused = exclusions.refused_files(db)
+        changed = {path for path, stamp in refused.items() if catalog.may_differ(path, stamp)}
+        self._folders_to_retry = {os.path.dirname(path) for path in changed}
+
+    def may_be_in(self, folder: Folder) -> bool:
+        return folder.path in self._folders_to_retry or catalog.may_differ(folder.path, folder.stamp)
+
+    def under(
+        self, root: Path, is_recorded: Callable[[bytes], bool], stamps: dict[Path, str | None] | None = None
+    ) -> Iterator[Path]:
+        """Subfolders that are recorded have a turn of their own. `stamps` receives those that are entered."""
+        if root.resolve() != root or self._ignored.reason(root, is_folder=True):
+            return
+        if self._store.agent and is_private(root):
+            return
+        found = walk(
+            root,
+            data_home().resolve(),
+            stamps=stamps,
+            known=lambda path: is_recorded(path) or self._was_stored(path),
+            inherited=self._ignored.rules_above(root),
+        )
+        yield from (path for path in found if isinstance(path, Path))
+
+    def _was_stored(self, path: bytes) -> bool:
+        stored = self._db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone()
+        return bool(stored) or purged.has_path(self._db, path)
+
+
+def _note_changed(survey: Survey, entry: SourceRow) -> None:
+    assert entry.file_path
+    path = Path(os.fsdecode(entry.file_path))
     size = size_of(path)
     terms = Terms(expires_at=entry.expires_at, audience=entry.audience, disposable=True)
     pending = Pending(path, entry.label, terms, 0 if isinstance(size, str) else size, entry)
@@ -107,36 +149,27 @@ def _note_changed(survey: Survey, entry: SourceRow, path: Path) -> None:
         survey.stale.append(pending.stale("a symbolic link has taken its place"))
     elif isinstance(size, str):
         survey.stale.append(pending.stale(size))
-    elif not is_private(path):
+    else:
         survey.pending.append(pending)
-    elif catalog.file_state(entry) == "changed":
-        survey.stale.append(pending.stale(f"ignored by {PRIVATE_LIST}"))
 
 
 def _look_into(
-    survey: Survey, store: Store, db: sqlite3.Connection, folder: Folder, watched: set[tuple[bytes, str]]
+    survey: Survey, store: Store, new_files: _NewFiles, folder: Folder, watched: set[tuple[bytes, str]]
 ) -> None:
     """Notes a folder's new files, and those of its new folders."""
     root = Path(os.fsdecode(folder.path))
-    if not _may_enter(root):
-        return
-
-    def known(path: bytes) -> bool:
-        return (path, folder.prefix) in watched or _was_stored(db, path)
-
     stamps: dict[Path, str | None] = {}
-    for path in walk(root, data_home().resolve(), stamps=stamps, known=known):
-        if not isinstance(path, Path):
-            continue
+    for path in new_files.under(root, lambda path: (path, folder.prefix) in watched, stamps):
+        label = store.label_of(path, folder.prefix)
         if not store.may_read(path):
             survey.unfinished.add(path.parent)
         elif isinstance(size := size_of(path), int):
-            label = store.label_of(path, folder.prefix)
             survey.pending.append(Pending(path, label, terms_in(folder), size))
         elif size == TOO_LARGE:
             survey.unfinished.add(path.parent)
-            survey.stale.append(Stale(store.label_of(path, folder.prefix), f"new; {size}"))
-    survey.looks.append((folder, stamps))
+            survey.stale.append(Stale(label, f"new; {size}"))
+    if stamps:
+        survey.looks.append((folder, stamps))
 
 
 def unwatched_files(
@@ -150,29 +183,16 @@ def unwatched_files(
         return
     recorded = {path for (path,) in db.execute("SELECT path FROM folders")}
     chosen = catalog.entries(db, f"id IN {catalog.sql_list(only or ())}")
-
-    def known(path: bytes) -> bool:
-        return path in recorded or _was_stored(db, path)
-
+    new_files = _NewFiles(store, db, IgnoredPaths(db))
     for folder in {folder.path: folder for folder in unwatched}.values():
-        root, start = Path(os.fsdecode(folder.path)), catalog.paths_under(folder.path)[0]
+        start = catalog.paths_under(folder.path)[0]
         if only is not None and not any((entry.file_path or b"").startswith(start) for entry in chosen):
             continue
-        if catalog.may_differ(folder.path, folder.stamp) and _may_enter(root):
-            found = (
-                each for each in walk(root, data_home().resolve(), known=known) if isinstance(each, Path)
-            )
-            if files := list(islice(filter(is_text, filter(store.may_read, found)), most)):
+        if new_files.may_be_in(folder):
+            root = Path(os.fsdecode(folder.path))
+            readable = filter(store.may_read, new_files.under(root, recorded.__contains__))
+            if files := list(islice(filter(is_text, readable), most)):
                 yield root, files
-
-
-def _may_enter(folder: Path) -> bool:
-    return folder.resolve() == folder and not is_private(folder)
-
-
-def _was_stored(db: sqlite3.Connection, path: bytes) -> bool:
-    stored = db.execute("SELECT 1 FROM main.sources WHERE file_path = ?", (path,)).fetchone()
-    return bool(stored) or folders.is_purged(db, path)
 
 
 def terms_in(folder: Folder) -> Terms:

@@ -24,12 +24,14 @@ def walk(
     *,
     stamps: dict[Path, str | None] | None = None,
     known: Callable[[bytes], bool] | None = None,
+    inherited: Rules | None = None,
 ) -> Iterator[Path | Skipped]:
     """The files under a folder. A folder that is left out is listed once, and not entered.
 
     `stamps` receives each folder that is entered. Files and folders that are `known` are passed over.
+    Without `inherited` rules, the folder is taken to have been named just now.
     """
-    pending = [(root, rules_above(root))]
+    pending = [(root, rules_above(root) if inherited is None else inherited)]
     while pending:
         folder, rules = pending.pop()
         try:

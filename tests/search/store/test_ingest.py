@@ -1,10 +1,12 @@
 import gzip
+import io
 import os
 
 import pytest
 import zstandard
 
 from ctxtop.core.base.decoding import Encoding
+from ctxtop.core.search.store.ingest import index_paths, index_stream
 from ctxtop.core.search.store.store import Store
 from tests.search.samples import NEEDLE, access_log
 from tests.search.store.finding import labels
@@ -119,3 +121,19 @@ def test_a_log_that_rotates_by_a_link_is_named_until_it_is_indexed(ctxtop, proje
 def test_zeros_that_a_crash_left_do_not_make_a_log_binary(ctxtop, project, zeros):
     (project / "a.log").write_bytes(b"INFO up\n" * 9 + b"\0" * zeros + b"FATAL ibis\n")
     assert "guess" not in ctxtop("index", "a.log").out and ctxtop("search", "fatal", "ibis").code == 0
+
+
+@pytest.mark.parametrize("earlier", ["file", "pipe"])
+@pytest.mark.parametrize("text", ["да\n", "да\nmore\n", "other\n"], ids=["same", "longer", "other"])
+def test_piped_text_inherits_nothing_from_its_label(project, earlier, text):
+    store = Store.of(project)
+    terms = {"label": "note", "keep": 3600, "encoding": "koi8-r"}
+    (project / "a.log").write_text("да\n")
+    if earlier == "file":
+        index_paths(store, ["a.log"], **terms)
+    else:
+        index_stream(store, io.BytesIO("да\n".encode()), origin="the command make", **terms)
+    (indexed,) = index_stream(store, io.BytesIO(text.encode()), label="note").indexed
+    assert (indexed.source.expires_at, indexed.source.file_path) == (None, None)
+    if earlier == "file" or not text.startswith("да"):  # The same bytes keep their origin and encoding.
+        assert (indexed.source.origin, "".join(store.stream_text("note"))) == (None, text)

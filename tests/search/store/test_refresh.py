@@ -197,7 +197,7 @@ def test_a_new_file_whose_label_is_taken_is_named(store, logs):
 def test_a_file_that_has_become_private_is_left_alone(store, logs, project):
     (project / ".ctxtopignore").write_text("a.log\n")
     append(logs / "a.log", "hunter2\n")
-    assert refresh(store) == [Stale("logs/a.log", "changed; ignored by .ctxtopignore")]
+    assert "logs/a.log (ignored by .ctxtopignore)" in miss(store)
     assert not holders(store, "hunter2")
 
 
