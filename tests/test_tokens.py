@@ -3,11 +3,13 @@ import hashlib
 import inspect
 import sys
 
+import msgspec
 import pytest
 from tiktoken_ext import openai_public
 
 from ctxtop.core.model.tokens import o200k
 from ctxtop.core.model.tokens.counting import Basis, count_tokens, estimate_tokens
+from ctxtop.core.model.tokens.estimate import Shape
 from ctxtop.core.model.tokens.families import CLAUDE_3, CLAUDE_47, GPT, UNKNOWN, family_of, forgets_thinking
 
 SAMPLES = [
@@ -28,7 +30,17 @@ def test_the_shipped_encoding_is_tiktokens(monkeypatch):
     assert (o200k.count("hello world"), o200k.count("<|endoftext|>")) == (2, 7)
 
 
-@pytest.mark.parametrize("text", SAMPLES[:3])
+TERMINAL_OUTPUT = [
+    ("| Uploading..." + "\b" * 14) * 50,
+    '\x1b[36m<div\x1b[39m\n      \x1b[33mclass\x1b[39m=\x1b[32m"flex gap-2"\x1b[39m\n' * 40,
+]
+
+
+def test_a_shape_that_an_earlier_release_stored_is_read():
+    assert msgspec.json.decode(b"[400,500,900,3]", type=Shape) == Shape(400, 500, 900, 3, controls=0)
+
+
+@pytest.mark.parametrize("text", SAMPLES[:3] + TERMINAL_OUTPUT)
 def test_estimate_is_within_its_stated_error_of_o200k(text):
     assert o200k.count(text) == pytest.approx(estimate_tokens(text, "gpt-5.5"), rel=GPT.error)
 

@@ -55,8 +55,7 @@ def estimate_for(block: Block, family: Family, factor: float = 1) -> Estimate:
         tokens = family.estimate(block.shape) * factor
         if category is _SYSTEM:
             tokens *= family.system_factor
-        extra_bytes = block.shape[-1]
-        error = tokens * family.error + extra_bytes * _ERROR_PER_EXTRA_BYTE
+        error = tokens * family.error + block.shape.extra_bytes * _ERROR_PER_EXTRA_BYTE
     if category is TOOL_RESULTS:
         tokens += family.result_framing
     elif category is TOOL_CALLS:

@@ -69,7 +69,7 @@ class Block(Struct, eq=False, gc=False):
     category: Category
     name: str
     """What it is, or how its text starts. Empty where `tool` says it all."""
-    shape: Shape = (0, 0, 0, 0)
+    shape: Shape = Shape()
     address: Address | None = None
     pointer: Pointer = ()
     tool: ToolUse | None = None
@@ -91,7 +91,7 @@ class Block(Struct, eq=False, gc=False):
 
     @property
     def size(self) -> int:
-        return self.shape[0]
+        return self.shape.size
 
     @property
     def label(self) -> str:

@@ -44,7 +44,7 @@ _LARGEST_PREFIX = 60_000
 _THINKING_ERROR = 0.1
 # Steps smaller than this are mostly framing, and say little about a tokenizer.
 _CALIBRATING_TOKENS = 300
-_EVICTION_ORDER = (TOOL_RESULTS, Category.IMAGES, THINKING, UNRECORDED_PREFIX)
+_EVICTION_ORDER = (TOOL_RESULTS, UNRECORDED_PREFIX)
 
 
 class Entry(Struct, eq=False):

@@ -12,6 +12,7 @@ from ctxtop.core.model.fitting import (
     share_out,
 )
 from ctxtop.core.model.records import ASSISTANT, THINKING, TOOL_CALLS, TOOL_RESULTS, Block
+from ctxtop.core.model.tokens.estimate import Shape
 from ctxtop.core.model.tokens.families import CLAUDE_3, GPT
 
 
@@ -32,7 +33,7 @@ def test_no_weights_means_equal_shares():
 
 
 def test_a_count_holds_only_for_its_own_tokenizer_and_framing_is_added():
-    block = Block(TOOL_RESULTS, "", shape=(400, 500, 900, 0), counted=1000)
+    block = Block(TOOL_RESULTS, "", shape=Shape(400, 500, 900), counted=1000)
     assert estimate_for(block, GPT).tokens == 1000 + GPT.result_framing + 1
     assert estimate_for(block, CLAUDE_3).tokens < 200
     assert estimate_for(Block(TOOL_CALLS, "", usual_tokens=300), GPT).tokens == 300 + GPT.call_framing + 1

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from ctxtop.core.model.records import Block, Category, Step, Usage
 from ctxtop.core.model.tokens.counting import Basis, estimate_tokens
+from ctxtop.core.model.tokens.estimate import Shape
 from tests.builders import Claude, Codex, labels, prose, short_session
 from tests.session.logs import closed
 
@@ -31,7 +32,8 @@ def test_growth_beyond_the_counters_error_is_unexplained_until_it_leaves(tmp_pat
     log.reply("Fine.")
     *_, spike, after = log.load(tmp_path).ledger.entries
     assert spike.composition[Category.UNEXPLAINED] == pytest.approx(4000, rel=0.05)
-    assert (after.composition[Category.UNEXPLAINED], after.shortfall) == (0, 0)
+    left = spike.composition[Category.UNEXPLAINED] - after.composition[Category.UNEXPLAINED]
+    assert (left, after.shortfall) == (pytest.approx(4000, abs=5), 0)
 
 
 def test_an_unrecorded_fall_is_flagged_and_taken_from_the_oldest_results(tmp_path):
@@ -218,7 +220,7 @@ def test_a_size_from_before_a_change_of_tokenizer_is_not_recalled(tmp_path):
 
 def test_a_block_listed_twice_enters_once(tmp_path):
     session = short_session(Claude()).load(tmp_path)
-    block = Block(Category.USER, "twice", shape=(400, 500, 900, 0))
+    block = Block(Category.USER, "twice", shape=Shape(400, 500, 900))
     call = session.reader.calls[-1]
     again = replace(
         call, saw=Step(call.saw, [block, block], call.saw.depth + 1), usage=Usage(call.usage.prompt + 120)

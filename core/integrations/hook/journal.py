@@ -8,12 +8,13 @@ import msgspec
 
 from ctxtop.core.agents.hook_events import HookEvent
 from ctxtop.core.integrations.hook import notes
+from ctxtop.core.model.tokens.estimate import Shape
 
 
 class JournalEntry(msgspec.Struct, kw_only=True, omit_defaults=True):
     kind: Literal["kept_out", "brief", "note"]
     time: float
-    shape: tuple[int, int, int, int]
+    shape: Shape
     """What the token estimate needs to know of the text that was kept out or added."""
     call_id: str = ""
     request: str = ""

@@ -1,4 +1,4 @@
-"""The shape of a text: four numbers from which any tokenizer's count can be estimated.
+"""The shape of a text: a few numbers from which any tokenizer's count can be estimated.
 
 Tokens mostly end where one kind of character gives way to another. Each kind has an 8-bit code,
 fitted so that the bits that differ between neighbours track the cost of that edge. Summing them over
@@ -6,8 +6,23 @@ a whole text is then one XOR and one bit count on a big integer, with no vocabul
 `scripts/fit_estimator.py` fits the codes, and docs/counting.md gives the error.
 """
 
-Shape = tuple[int, int, int, int]
-"""Bytes, bits that differ between neighbours, bits set, and bytes beyond one a character."""
+from msgspec import Struct
+
+
+class Shape(Struct, frozen=True, array_like=True, gc=False):
+    """The hook's journal stores these as arrays, so a new field goes last."""
+
+    size: int = 0
+    """In bytes."""
+    edges: int = 0
+    """Bits that differ between neighbours."""
+    bits: int = 0
+    """Bits that are set."""
+    extra_bytes: int = 0
+    """Bytes beyond one a character."""
+    controls: int = 0
+    """Control characters, such as the escapes and backspaces of a program that draws on a terminal."""
+
 
 # A later class takes its bytes from an earlier one.
 CLASSES: tuple[tuple[bytes | range, int], ...] = (
@@ -27,9 +42,13 @@ CLASSES: tuple[tuple[bytes | range, int], ...] = (
 )
 _CODE_OF = {byte: code for members, code in CLASSES for byte in members}
 _CODES = bytes(_CODE_OF[byte] for byte in range(256))
+_CONTROLS = bytes(byte for byte in range(0x20) if byte not in b"\t\r\n")
 
 
 def shape_of(text: str) -> Shape:
     data = text.encode()
+    size = len(data)
     codes = int.from_bytes(data.translate(_CODES), "little")
-    return len(data), (codes ^ (codes >> 8)).bit_count(), codes.bit_count(), len(data) - len(text)
+    edges = (codes ^ (codes >> 8)).bit_count()
+    controls = size - len(data.translate(None, _CONTROLS))
+    return Shape(size, edges, codes.bit_count(), size - len(text), controls)

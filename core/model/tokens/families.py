@@ -26,11 +26,18 @@ class Family(Struct, frozen=True, eq=False):
     ctok_version: str = ""
     system_factor: float = 1
     """Corrects the estimate of a system prompt, whose error would pass for part of an unrecorded prefix."""
+    per_control: float = 0
+    """The tokens that a control character costs beyond what `weights` gives it as punctuation."""
 
     def estimate(self, shape: Shape) -> float:
-        size, edges, bits, extra_bytes = shape
         per_byte, per_edge, per_bit, per_extra_byte = self.weights
-        return per_byte * size + per_edge * edges + per_bit * bits + per_extra_byte * extra_bytes
+        return (
+            per_byte * shape.size
+            + per_edge * shape.edges
+            + per_bit * shape.bits
+            + per_extra_byte * shape.extra_bytes
+            + self.per_control * shape.controls
+        )
 
     def estimate_image(self, width: int, height: int) -> int:
         scale = min(1, self.image_edge / max(width, height))
@@ -67,8 +74,10 @@ GPT = Family(
     pixels_per_token=1024,
     # The median over 44 real ones. Codex's were 2 to 6% larger than their estimates.
     system_factor=1.04,
+    # o200k seldom merges them: a progress spinner's output was 3.5 times its estimate without this.
+    per_control=1,
 )
-UNKNOWN = replace(GPT, name="unknown", error=0.3, system_factor=1)
+UNKNOWN = replace(GPT, name="unknown", error=0.3, system_factor=1, per_control=0)
 """The ledger scales this family's estimates by a factor fitted to the session."""
 
 _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)(?:[-_ ](\d)(?!\d)(?:[-_.](\d{1,2})(?!\d))?)?")
