@@ -22,6 +22,8 @@ ARGUMENTS = {
     "index": ["access.log"],
     "probe": ["access.log"],
     "purge": ["--all", "--yes"],
+    "share": ["--all"],
+    "unshare": ["--all"],
     "install": ["--dry-run"],
     "uninstall": ["--dry-run"],
     "run": ["--", "seq", "3000"],

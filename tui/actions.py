@@ -63,6 +63,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Keep and delete": (
         Action("index", "i", "i", "Index a file, a folder or this session's results", "index"),
+        Action("share", "A", "A", "Share the selection with agents, or make it private again", "share"),
         Action("copy", "y", "y", "Copy the line that compacts, or the selected setting", "copy"),
         Action("mark", "m", "m", "Mark or unmark the selection, to export, search or purge", "mark"),
         Action("mark_call", "M", "M", "Mark or unmark the selected call for export"),

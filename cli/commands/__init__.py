@@ -17,7 +17,7 @@ JOBS = {
     "Watch a session": ("open", "top", "sessions", "report", "status", "demo"),
     "Decide on a compaction": ("advise", "brief", "whatif", "tools", "compare"),
     "Search, and debug a miss": ("search", "why", "get", "index", "run", "audit", "probe"),
-    "See, share and delete what is stored": ("sources", "export", "purge"),
+    "See, share and delete what is stored": ("sources", "share", "unshare", "export", "purge"),
     "Set up an agent": ("install", "uninstall", "doctor", "savings", "hook", "mcp"),
     "Write scripts": ("schema", "completion"),
 }

@@ -1,7 +1,8 @@
 """Store files, folders, piped text or a session's tool results, and index them for search.
 
 Inside folders, ignore files are honoured and credential files are left out. A search brings changed and
-new files up to date. Indexing a label again keeps its earlier content as LABEL@DIGEST.
+new files up to date. Indexing a label again keeps its earlier content as LABEL@DIGEST. What you
+index is private unless you add --share.
 """
 
 import argparse
@@ -17,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_session_flag(parser, "index a session's tool results")
     parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: its path")
     parser.add_argument("--encoding", metavar="NAME", help="such as cp1250 or gbk; default: detected")
+    parser.add_argument("--share", action="store_true", help="let agents search it, whatever their own rules")
+    parser.add_argument("--yes", action="store_true", help=argparse.SUPPRESS)  # `--share` is the consent.
     add_keep(parser)
     add_project(parser)
     add_json(parser)
@@ -49,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
             source=args.source,
             keep=args.keep,
             encoding=args.encoding,
+            share=args.share,
             progress=progress,
         )
     if args.json:
@@ -58,4 +62,6 @@ def run(args: argparse.Namespace) -> int:
             say(line)
     if not result.indexed:
         warn("ctxtop: Nothing was indexed.")
+    elif not (args.share or args.json) and sys.stdout.isatty():
+        say("Agents can search only what you share: add --share, or use `ctxtop share` later.")
     return 0 if result.indexed else 1

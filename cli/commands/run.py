@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--find", metavar="QUERY", help="show these slices; default: the failures and the end"
     )
     parser.add_argument("--source", metavar="LABEL", help="the label to store it under; default: run-N")
+    parser.add_argument("--share", action="store_true", help="let agents search it, whatever their own rules")
     add_keep(parser)
     add_project(parser)
     add_json(parser)
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         find=args.find,
         source=args.source,
         keep=args.keep,
+        share=args.share,
         pass_on=None if args.json else _pass_on,
     )
     if report.warning:

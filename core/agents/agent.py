@@ -147,8 +147,6 @@ class Agent(ABC):
         """Describe a session, reading as little of it as will do."""
         return self.reader(location).peek()
 
-    glance = peek  # The former name, until its callers have moved.
-
     def is_filed_under(self, location: Location, project: Path) -> bool:
         """Whether the path alone says that the session is the project's."""
         return False

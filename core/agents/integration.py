@@ -47,8 +47,8 @@ class PathRule(NamedTuple):
 
 class ReadRules(Struct):
     forbidden: list[PathRule] = []
-    unseen: str = ""
-    """Why there may be rules that are not listed here. Empty if the list is whole."""
+    only_in: tuple[Path, ...] = ()
+    """The folders outside which the agent reads nothing. Empty if it has no such limit."""
 
 
 class SearchRoute(NamedTuple):
@@ -186,8 +186,9 @@ class Integration(ABC):
     def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
         """The agent's rules for a project. `caller` is given if it is this agent that calls.
 
-        A rule that could be read two ways gets the wider reading. Raises `CtxtopError` if a settings
-        file cannot be parsed.
+        These are its plain deny rules and ignore files, which `index` obeys even after the person has
+        approved the call. The list need not be whole. A rule that could be read two ways gets the wider
+        reading. Raises `CtxtopError` if a settings file cannot be parsed.
         """
         return ReadRules()
 

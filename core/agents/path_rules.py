@@ -1,13 +1,20 @@
-"""Turning the path in an agent's permission rule, or in its ignore file, into a `PathRule`."""
+"""The paths in an agent's permission rules and ignore files, and those that a command names."""
 
 import functools
+import glob
 import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from ctxtop.core.agents.integration import PathRule
 from ctxtop.core.agents.settings import read_bytes
+
+_QUOTED = re.compile(r"""'([^']+)'|"([^"]+)\"""")
+_WORD = re.compile(r"""[^\s'"`;|&<>()=,]+""")
+_MOST_MATCHES = 1000
+_MOST_FOLDERS = 3
 
 
 @functools.cache
@@ -51,6 +58,27 @@ def ignore_file_rules(name: str, working: tuple[Path, ...]) -> Iterator[PathRule
         for line in (read_bytes(folder / name) or b"").decode("utf-8-sig", "replace").splitlines():
             if line.strip() and not line.startswith(("#", "!")):
                 yield PathRule((folder,), line, f"listed in {name}")
+
+
+def named_files(text: str, cwd: Path) -> Iterator[str]:
+    """The files that a path, a command line or a tool's arguments may name, with patterns expanded."""
+    if os.path.isabs(text) and os.path.isfile(text):
+        words = [text]
+    else:
+        # Quotes may hold one name with spaces, or a whole command, as after `sh -c`.
+        words = [*_WORD.findall(text), *(single or double for single, double in _QUOTED.findall(text))]
+    folders = [str(cwd)]
+    for word in dict.fromkeys(words):
+        for folder in list(folders):
+            path = os.path.join(folder, os.path.expanduser(word))
+            if "\0" in path:
+                continue
+            if os.path.isdir(path) and len(folders) < _MOST_FOLDERS:
+                folders.append(path)  # The command may change into it.
+            if os.path.lexists(path) or word.startswith(".") or "/" in word:
+                yield path
+            if glob.has_magic(word):
+                yield from islice(glob.iglob(path), _MOST_MATCHES)
 
 
 def _spellings(roots: list[Path]) -> tuple[Path, ...]:

@@ -70,3 +70,14 @@ def has_left_home(variable: str) -> bool:
             if theirs.get(variable) == os.environ[variable] and theirs.get("HOME") != os.environ.get("HOME"):
                 return True
     return False
+
+
+def launcher_id(variable: str) -> str:
+    """Identifies the process that set a variable: the nearest ancestor that started without it."""
+    import psutil
+
+    for process in psutil.Process().parents():
+        with suppress(psutil.Error):
+            if variable not in process.environ():
+                return f"{process.pid}-{process.create_time():.0f}"
+    return "unknown"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec import convert
 
-from ctxtop.core.api.visibility import check_command, visible_stores
+from ctxtop.core.api.visibility import check_command, refuse_agent_sharing, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.run.capture import run_command
@@ -29,12 +29,14 @@ def run(
     find: str | None = None,
     source: str | None = None,
     keep: str | None = None,
+    share: bool = False,
     pass_on: PassOn | None = None,
 ) -> RunReport:
     """Runs a command with no shell. Long output is stored under the label `source`, and summed up.
 
     With `find`, the record has that query's slices in place of the summary. Output that is not stored
-    goes to `pass_on` if it is given, and else into the report.
+    goes to `pass_on` if it is given, and else into the report. With `share`, output of any length is
+    stored, and the project's agents may search it.
     """
     if not command:
         raise CtxtopError("Give a command to run: ctxtop run -- CMD...")
@@ -45,16 +47,26 @@ def run(
         from ctxtop.core.search.store.ingest import parse_keep
 
         seconds = parse_keep(keep)
+    if share:
+        refuse_agent_sharing()
     folder = find_project(project)
     check_command(command, folder)
-    store, passed = visible_stores(folder)[0], {STDOUT: bytearray(), STDERR: bytearray()}
+    store = visible_stores(folder, to_read=False)[0]
+    passed = {STDOUT: bytearray(), STDERR: bytearray()}
     result = run_command(
         store,
         command,
         pass_on or (lambda stream, data: passed[stream].extend(data)),
         label=source,
         keep=seconds,
+        store_short=share,
     )
+    sharing_notes = []
+    if share and result.source:
+        from ctxtop.core.api.share import share_stored
+        from ctxtop.core.views.sharing import sharing_lines
+
+        sharing_notes = sharing_lines(share_stored(store, [result.source]))
     found = None
     if query and result.source:
         from ctxtop.core.search.index.engine import Index
@@ -64,7 +76,7 @@ def run(
     return RunReport(
         exit_code=result.exit_code,
         source=convert(result.source, StoredSource | None, from_attributes=True),
-        record=run_record(result, found, None if project is None else folder),
+        record="\n".join([run_record(result, found, None if project is None else folder), *sharing_notes]),
         hits=tuple(map(search_hit, found.hits)) if found else (),
         stdout=passed[STDOUT].decode(errors="replace"),
         stderr=passed[STDERR].decode(errors="replace"),

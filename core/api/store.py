@@ -9,16 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
-from ctxtop.core.api.visibility import refuse_agent, visible_stores
-from ctxtop.core.base.cache_files import CACHES, SEARCH_CACHES, files_in
+from ctxtop.core.api.caches import list_caches
+from ctxtop.core.api.visibility import refuse_agent, refuse_agent_sharing, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
-from ctxtop.core.base.paths import PathName, data_home, database_stamp, find_project
+from ctxtop.core.base.paths import PathName, database_stamp, find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
 from ctxtop.core.views import sources as views
 from ctxtop.core.views.sources import (
-    Cache,
-    CacheList,
     CustodyRecord,
     IndexResult,
     PurgeReceipt,
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
 
 __all__ = [
-    "CacheList",
     "CustodyRecord",
     "IndexResult",
     "PurgeReceipt",
@@ -45,7 +42,6 @@ __all__ = [
     "index",
     "plan_purge",
     "purge",
-    "purge_caches",
     "sources",
     "sources_stamp",
     "stores",
@@ -62,17 +58,22 @@ def index(
     source: str | None = None,
     keep: str | None = None,
     encoding: str | None = None,
+    share: bool = False,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> IndexResult:
     """Stores and indexes files and folders, or a `stream`, or a `session`'s tool results.
 
     `blocks` picks some of those results. `source` is the label to use, `keep` a time such as "7d" after
-    which it is deleted, and `encoding` settles how the bytes are read.
+    which it is deleted, and `encoding` settles how the bytes are read. What a person indexes is private,
+    unless they `share` it with the project's agents, which overrides those agents' own rules.
     """
-    from ctxtop.core.search.store import ingest
+    from ctxtop.core.api.share import share_stored
+    from ctxtop.core.search.store import ingest, sharing
 
-    store = visible_stores(project)[0]
+    if share:
+        refuse_agent_sharing()
+    store = visible_stores(project, to_read=False)[0]
     seconds = None if keep is None else ingest.parse_keep(keep)
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     if [bool(paths), stream is not None, session is not None].count(True) != 1:
@@ -103,7 +104,13 @@ def index(
             progress=progress,
             cancelled=cancelled,
         )
-    return views.index_result(report)
+    result = views.index_result(report)
+    stored = [item.source for item in report.indexed]
+    if store.agent:
+        sharing.approve_files(store, stored)
+    elif share:
+        result.sharing = share_stored(store, stored, paths)
+    return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,21 +176,19 @@ def sources(
     found, names = visible_stores(project, store), [names] if isinstance(names, str) else names
     chosen = selection.select(found, names, labels_only=not typed) if names else selection.select_all(found)
     records = []
-    for each, entries in chosen.items():
-        with each.reading() as db:
-            described = ((entry, catalog.describe(db, entry)) for entry in entries)
-            records += [views.custody_record(each, *pair, by_store=store is not None) for pair in described]
+    for holder, entries in chosen.items():
+        records += views.custody_records(holder, entries, by_store=store is not None)
     return SourceList(
         store=catalog.storable(str(found[0].path)),
         project=catalog.storable(str(found[0].project)) if found[0].project else None,
         sources=records,
-        caches=[] if names else _caches(),
+        caches=[] if names else list_caches(),
     )
 
 
 def sources_stamp(project: PathName | None = None) -> object:
     """A cheap value that differs whenever the project's sources may have changed."""
-    return [(store.path, database_stamp(store.path)) for store in visible_stores(project)]
+    return [(store.path, database_stamp(store.path)) for store in visible_stores(project, to_read=False)]
 
 
 def stores() -> StoreList:
@@ -192,7 +197,7 @@ def stores() -> StoreList:
 
     refuse_agent("other projects' stores")
     sessions.sweep()
-    return StoreList(stores=[*map(views.project_store, all_projects())], caches=_caches())
+    return StoreList(stores=[*map(views.project_store, all_projects())], caches=list_caches())
 
 
 def adopt(store: str, project: PathName | None = None, *, progress: OnProgress | None = None) -> SourceList:
@@ -258,26 +263,3 @@ def finish_purge(project: PathName | None = None, *, store: str | None = None) -
 
     sessions.sweep()
     return True in [finish_interrupted(each) for each in visible_stores(project, store)]
-
-
-def purge_caches(*, of_search: bool = False) -> CacheList:
-    """Deletes every cache, or only those `of_search`, and returns what they were."""
-    caches = [cache for cache in _caches() if cache.name in SEARCH_CACHES or not of_search]
-    for cache in caches:
-        for file, _ in files_in(data_home() / cache.name):
-            file.unlink(missing_ok=True)
-    return CacheList(caches=caches)
-
-
-def _caches() -> list[Cache]:
-    return [
-        Cache(
-            name=name,
-            holds=holds,
-            path=catalog.storable(str(data_home() / name)),
-            files=len(files),
-            size=sum(status.st_size for _, status in files),
-        )
-        for name, holds in CACHES.items()
-        if (files := files_in(data_home() / name))
-    ]

@@ -23,10 +23,13 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 
 
-def visible_stores(project: PathName | None, store: str | None = None) -> "list[Store]":
+def visible_stores(
+    project: PathName | None, store: str | None = None, *, to_read: bool = True
+) -> "list[Store]":
     """The project's store and then its sessions', or those of the project whose store is called `store`.
 
-    From an agent's shell, they show only what that agent's session may see.
+    From an agent's shell, they show only what that agent's session may see. Turn `to_read` off if they
+    will only be written to, which spares an agent's check for changed files.
     """
     if store is not None:
         from ctxtop.core.search.store.projects import find_data
@@ -34,7 +37,7 @@ def visible_stores(project: PathName | None, store: str | None = None) -> "list[
         refuse_agent("other projects' stores")
         return list(find_data(store).stores)
     if caller := calling_agent():
-        return _access(find_project(project), caller).stores()
+        return _access(find_project(project), caller).stores(refresh=to_read)
     from ctxtop.core.search.store.sessions import owner_stores
 
     return owner_stores(find_project(project))
@@ -46,16 +49,22 @@ def refuse_agent(what: str) -> None:
         raise CtxtopError(f"An agent cannot reach {what}. Run this in a terminal of your own.")
 
 
+def refuse_agent_sharing() -> None:
+    """Raises `CtxtopError` if an agent's shell would change who may see a source."""
+    if calling_agent():
+        raise CtxtopError("Only you can share or unshare a source. Run this in a terminal of your own.")
+
+
 def check_files(paths: Iterable[PathName | None], project: PathName | None = None) -> None:
     """Raises `CtxtopError` if an agent asks for a file that its rules forbid, or for a folder with one."""
     if not (caller := calling_agent()):
         return
     access = _access(find_project(project), caller)
-    for path in (Path(each).expanduser() for each in paths if each is not None):
+    for path in (Path(name).expanduser() for name in paths if name is not None):
         for file in (path, *path.rglob("*")):
             if access.is_of_a_session(os.path.realpath(file)):
                 refuse_agent("other sessions")
-            if reason := access.fault or access.ban(file):
+            if reason := access.refusal(file):
                 raise CtxtopError(f"The agent may not read {file}: {reason}.")
 
 
@@ -65,8 +74,8 @@ def check_sessions(locations: "Iterable[Location]", project: PathName | None = N
     A transcript outside the agents' folders, such as an evaluation's, is a file like any other.
     """
     if caller := calling_agent():
-        family = {each.path.resolve() for each in _own_sessions(caller)}
-        if others := [each.path for each in locations if each.path.resolve() not in family]:
+        family = {own.path.resolve() for own in _own_sessions(caller)}
+        if others := [place.path for place in locations if place.path.resolve() not in family]:
             check_files(others, project)
 
 
@@ -84,13 +93,19 @@ def check_command(command: Sequence[str], project: PathName | None) -> None:
 def calling_agent() -> "Caller | None":
     """The agent session from whose shell this command was started. None if a person started it."""
     for agent in agents():
-        if agent.session_variable and (session := os.environ.get(agent.session_variable)):
+        variable = agent.session_variable or agent.shell_variable
+        if variable and os.environ.get(variable):
             from ctxtop.core.agents.integration import Caller
-            from ctxtop.core.agents.processes import has_left_home
+            from ctxtop.core.agents.processes import has_left_home, launcher_id
 
+            if agent.session_variable:
+                session = os.environ[variable]
+                transcript = integration_of(agent.name).transcript_of(session)
+            else:
+                session = f"{agent.name}-{launcher_id(variable)}"
+                transcript = None
             # A session may be unrecorded. But a scratch home, as for tests, holds nothing of the person's.
-            transcript = integration_of(agent.name).transcript_of(session)
-            if transcript or not has_left_home(agent.session_variable):
+            if transcript or not has_left_home(variable):
                 return Caller(
                     agent=agent.name, session=session, transcript=str(transcript or ""), cwd=os.getcwd()
                 )
@@ -110,10 +125,9 @@ def _access(project: Path, caller: "Caller") -> "Access":
 
     worked_in = []
     if own := _location_of(caller):
-        listing = agent_named(caller.agent).glance(own)
+        listing = agent_named(caller.agent).peek(own)
         worked_in = [Path(folder) for folder in (*listing.other_cwds, listing.cwd) if folder]
-    # The command has passed the agent's own checks on its shell, and runs in the agent's sandbox.
-    return Access(project, caller, lambda path: os.access(path, os.R_OK), worked_in)
+    return Access(project, caller, worked_in)
 
 
 def _own_sessions(caller: "Caller") -> "list[Location]":

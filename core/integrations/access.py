@@ -1,16 +1,23 @@
-"""What an agent may be shown of the text that ctxtop holds: never more than its own rules allow."""
+"""What an agent may be shown: what the person shared, and what its own session indexed or produced.
+
+ctxtop cannot know every rule of every agent, so the rules never open a source to an agent. Those that it
+can read only close more: they stop `index`, and take back a session's own text if they come later.
+"""
 
 import functools
-import glob
+import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, product
+from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ctxtop.core.agents.hook_events import DEFAULT_AGENT
 from ctxtop.core.agents.integration import Caller, PathRule
+from ctxtop.core.agents.path_rules import named_files
 from ctxtop.core.agents.registry import agents, integration_of
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
@@ -18,9 +25,8 @@ from ctxtop.core.base.paths import find_project
 from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.sessions import agent_stores
 from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.survey import survey_files
 
-_WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"`;|&<>()=,]+)""")
-_MOST_MATCHES = 1000
 _TRAILING_SPACES = re.compile(r"(?<!\\) +$")
 # dulwich would take a set such as `[äö]` byte by byte, so it is made to cover any character.
 _WIDE_SET = re.compile(r"(?<!\\)\[[^]]*[^\0-\x7f][^]]*\]")
@@ -29,25 +35,14 @@ _WIDE_SET = re.compile(r"(?<!\\)\[[^]]*[^\0-\x7f][^]]*\]")
 class Access:
     """One caller's rules as they stand now. Claude Code's settings files count for every caller."""
 
-    def __init__(
-        self,
-        project: Path,
-        caller: Caller,
-        is_approved: Callable[[str], bool],
-        worked_in: Sequence[Path] = (),
-    ) -> None:
-        """`is_approved` tells whether the agent itself has let the caller at a file.
-
-        The rules of the folders that the session has `worked_in` hold wherever its shell has gone.
-        """
+    def __init__(self, project: Path, caller: Caller, worked_in: Sequence[Path] = ()) -> None:
+        """The rules of the folders that the session has `worked_in` hold wherever its shell has gone."""
         self.project = project
         self.caller = caller
-        self.unseen = ""
-        """Why the caller may be under rules that ctxtop cannot read. It then gets only approved files."""
         self.fault = ""
         """What is wrong with the caller's settings, if they cannot be parsed."""
         self._cwd = Path(caller.cwd or project)
-        self._is_approved = is_approved
+        self._only_in: list[Path] = []
         forbidden: list[PathRule] = []
         places = [(project, self._cwd), *((find_project(start=folder), folder) for folder in worked_in)]
         names = (DEFAULT_AGENT, caller.agent or DEFAULT_AGENT)
@@ -57,21 +52,30 @@ class Access:
                 rules = integration_of(name).read_rules(root, cwd, caller if is_caller else None)
             except (CtxtopError, OSError) as error:
                 if is_caller or not caller.agent:
-                    self.unseen = self.fault = str(error).rstrip(".")
+                    self.fault = str(error).rstrip(".")
             else:
                 forbidden += rules.forbidden
-                self.unseen = self.unseen or rules.unseen
+                self._only_in += rules.only_in
         self._forbids = _judge(tuple(forbidden))
 
-    def stores(self) -> list[Store]:
-        """The project's store and the caller's own, without what the caller may not see."""
-        return agent_stores(self.project, self.caller.session or None, self.may_read, self.may_recall)
+    def stores(self, *, refresh: bool = True) -> list[Store]:
+        """The project's store and the caller's own, without what the caller may not see.
+
+        An agent is not shown text that has left its file, so to read from them, `refresh` them first.
+        """
+        stores = agent_stores(self.project, self.caller.session or None, self.may_read, self.may_recall)
+        if refresh:
+            _refresh(stores[0])
+        return stores
 
     def may_read(self, path: str) -> bool:
-        """Whether the stored text of the file at this real path may be shown."""
-        if self.fault or (self.unseen and not self._is_approved(path)):
+        """Whether the caller's rules allow the file at this real path."""
+        if self.fault or not self.caller.reads_files:
             return False
-        return self.caller.reads_files and not self._forbids(path) and not self.is_of_a_session(path)
+        return not (self._forbids(path) or self._is_outside(path) or self.is_of_a_session(path))
+
+    def _is_outside(self, path: str) -> bool:
+        return bool(self._only_in) and not any(map(Path(path).is_relative_to, self._only_in))
 
     def is_of_a_session(self, path: str) -> bool:
         """Whether a real path is among the agents' transcripts and saved outputs, which are not shared."""
@@ -81,7 +85,8 @@ class Access:
     def _session_folders(self) -> tuple[str, ...]:
         """Less any that holds the project, as OpenCode's does its worktrees."""
         folders = (folder.resolve() for agent in agents() for folder in agent.folders())
-        return tuple(os.path.join(each, "") for each in folders if not self.project.is_relative_to(each))
+        others = (folder for folder in folders if not self.project.is_relative_to(folder))
+        return tuple(os.path.join(folder, "") for folder in others)
 
     def may_recall(self, origin: str) -> bool:
         """Whether a result that the caller produced may be shown again. `origin` is its file or command.
@@ -96,6 +101,26 @@ class Access:
             if reason := self._forbids(name):
                 return reason
         return "listed in .ctxtopignore" if is_private(path) else None
+
+    def refusal(self, path: str | Path) -> str | None:
+        """Why ctxtop must not open a file for the caller, even though the person has approved the call."""
+        if self._is_outside(os.path.realpath(path)):
+            return "outside the folders that the session may read"
+        return self.fault or self.ban(path)
+
+
+def _refresh(store: Store) -> None:
+    """Stores the changes to the files that an agent was given, and the new files of shared folders."""
+    assert store.agent
+    # In this view the changed files are not hidden, and no rule keeps a shared folder's file out.
+    view = store.agent._replace(may_read=lambda path: True, trusts_since=-math.inf)
+    unchecked = replace(store, agent=view)
+    with unchecked.reading() as db:
+        survey = survey_files(unchecked, db)
+    if survey.needs_writing:
+        from ctxtop.core.search.store.refresh import bring_up_to_date  # Most calls store nothing.
+
+        bring_up_to_date(unchecked, survey)
 
 
 @functools.lru_cache(maxsize=4)
@@ -118,23 +143,6 @@ def _judge(rules: tuple[PathRule, ...]) -> Callable[[str], str | None]:
         return None
 
     return forbids
-
-
-def named_files(text: str, cwd: Path) -> Iterator[str]:
-    """The files that a path, a command line or a tool's arguments may name, with patterns expanded."""
-    words = [next(filter(None, found)) for found in _WORD.findall(text)]
-    folders = [str(cwd)]
-    for word in dict.fromkeys([text] if os.path.isabs(text) and os.path.isfile(text) else words):
-        for folder in list(folders):
-            path = os.path.join(folder, os.path.expanduser(word))
-            if "\0" in path:
-                continue
-            if os.path.isdir(path) and len(folders) < 3:
-                folders.append(path)  # The command may change into it.
-            if os.path.lexists(path) or word.startswith(".") or "/" in word:
-                yield path
-            if glob.has_magic(word):
-                yield from islice(glob.iglob(path), _MOST_MATCHES)
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:

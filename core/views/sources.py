@@ -1,6 +1,7 @@
 """What `index`, `get`, `sources` and `purge` return, and how it is put to a person."""
 
 import shlex
+import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal
@@ -11,10 +12,12 @@ from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.engine import FileState, Source
 from ctxtop.core.search.index.replies import source_record
-from ctxtop.core.search.store import retrievals
+from ctxtop.core.search.store import catalog, retrievals
+from ctxtop.core.search.store.agent_view import Secrets
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow, file_state, moment, storable
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.sharing import SharingChange, sharing_lines
 
 if TYPE_CHECKING:
     from ctxtop.core.search.store.copies import Copy
@@ -59,6 +62,8 @@ class IndexResult(Document):
     skipped: list[SkippedPath]
     expired: list[str]
     """Sources past their deadline, which were deleted on the way."""
+    sharing: SharingChange | None = None
+    """What `--share` did."""
 
 
 class LoggedRetrieval(Struct, kw_only=True):
@@ -74,8 +79,13 @@ class CustodyRecord(StoredSource, kw_only=True):
     scope: str
     """The project."""
     visible_to: Literal["agents", "session", "owner"]
-    """Every agent that may read its file, the one `session`, or no agent."""
+    """Every agent in the project, only the `sessions`, or no agent."""
     session: str | None
+    """The session for which it was stored."""
+    sessions: list[str]
+    """That session, or those that indexed the file."""
+    withheld: str | None
+    """Why no agent may see it, even if it is shared."""
     encoding: str
     encoding_guessed: bool
     file_state: FileState
@@ -146,8 +156,22 @@ def index_result(report: "IndexReport") -> IndexResult:
     return convert(report, IndexResult, from_attributes=True)
 
 
-def custody_record(store: Store, entry: SourceRow, source: Source, *, by_store: bool) -> CustodyRecord:
+def custody_records(store: Store, entries: Iterable[SourceRow], *, by_store: bool) -> list[CustodyRecord]:
     """`by_store` is for a store that is not reached through its project."""
+    with store.reading() as db:
+        secrets = Secrets(db)
+        return [_custody_record(store, db, entry, secrets, by_store) for entry in entries]
+
+
+def _custody_record(
+    store: Store, db: sqlite3.Connection, entry: SourceRow, secrets: Secrets, by_store: bool
+) -> CustodyRecord:
+    source = catalog.describe(db, entry)
+    state = file_state(entry)
+    sessions = [entry.audience] if entry.audience else catalog.approved_sessions(db, entry.id)
+    withheld = secrets.reason(entry.id, entry.file_path, entry.named_files)
+    if entry.superseded or state == "gone":
+        withheld = "it is an earlier version" if entry.superseded else "its file is gone"
     scope = storable(str(store.project or ""))
     folder = store.path.parents[1 if store.session else 0].name
     place = ["--store", folder] if by_store or not scope else ["--project", scope]
@@ -156,11 +180,13 @@ def custody_record(store: Store, entry: SourceRow, source: Source, *, by_store: 
         **{name: getattr(source, name) for name in StoredSource.__struct_fields__},
         location=storable(str(store.path)),
         scope=scope,
-        visible_to="agents" if entry.audience is None else "session" if entry.audience else "owner",
-        session=entry.audience or None,
+        visible_to="owner" if withheld else "agents" if entry.shared else "session" if sessions else "owner",
+        session=entry.audience,
+        sessions=sessions,
+        withheld=withheld,
         encoding=entry.encoding_name,
         encoding_guessed=entry.codec_basis == "guessed",
-        file_state=file_state(entry),
+        file_state=state,
         expired=entry.expired,
         delete_command=shlex.join(["ctxtop", "purge", *place, *name]),
         retrievals=[
@@ -227,7 +253,7 @@ def index_lines(result: IndexResult) -> list[str]:
     lines += [f"Skipped {skipped.path}: {skipped.reason}" for skipped in result.skipped]
     if len(result.indexed) + len(result.skipped) > 1:
         lines.append(index_summary(result))
-    return lines
+    return [*lines, *sharing_lines(result.sharing)] if result.sharing else lines
 
 
 def index_sections(result: IndexResult) -> list[Section]:
@@ -252,11 +278,8 @@ def source_list_sections(listed: SourceList) -> list[Section]:
     notes = [f"Stored in {listed.store}"]
     if any(record.location != listed.store for record in listed.sources):
         notes.append("What the hook kept for a session is stored apart, and goes back to that session alone.")
-    if withheld := sum(record.visible_to == "owner" for record in listed.sources):
-        notes.append(
-            f"Agents cannot see {plural(withheld, 'source')} that an older hook may have stored. "
-            "`ctxtop index PATH` shares a file with them again."
-        )
+    if any(record.visible_to == "owner" and not record.withheld for record in listed.sources):
+        notes.append("`ctxtop share LABEL` lets agents search a source that only you can see.")
     notes.append("`ctxtop sources LABEL` shows one in full; `ctxtop purge LABEL` deletes it.")
     headings = ("Source", ">Size", "SHA-256", "Indexed", "Expires", "File", ">Reads", "Seen by")
     title = f"Sources of {listed.project or 'an unknown project'}"
@@ -324,7 +347,7 @@ def custody_text(record: CustodyRecord) -> str:
         "From": f"{record.file_path} ({record.file_state})" if record.file_path else record.origin,
         "Stored in": record.location,
         "Project": record.scope,
-        "Seen by": f"you, the session {record.session}" if record.session else _AUDIENCES[record.visible_to],
+        "Seen by": _seen_by(record),
         "Indexed": local_time(record.indexed_at),
         "Expires": _deadline(record),
         "Delete": record.delete_command,
@@ -337,6 +360,14 @@ def custody_text(record: CustodyRecord) -> str:
     return "\n".join(
         [*(f"{name:<11} {fact}" for name, fact in facts.items() if fact), *map(str.rstrip, reads)]
     )
+
+
+def _seen_by(record: CustodyRecord) -> str:
+    if record.withheld:
+        return f"you, and no agent, as {record.withheld}"
+    if record.visible_to == "session":
+        return ", ".join(["you", *(f"the session {session}" for session in record.sessions)])
+    return _AUDIENCES[record.visible_to]
 
 
 def _deadline(record: CustodyRecord) -> str:

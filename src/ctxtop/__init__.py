@@ -10,6 +10,7 @@ TYPE_CHECKING = False  # Importing `typing` would take longer than the hook does
 _EXPORTS = {
     "api.advice": ("advise",),
     "api.brief": ("brief",),
+    "api.caches": ("purge_caches",),
     "api.compare": ("compare",),
     "api.doctor": ("doctor",),
     "api.export": ("export",),
@@ -21,8 +22,9 @@ _EXPORTS = {
     "api.search": ("search",),
     "api.session": ("Session", "open_session"),
     "api.sessions": ("sessions",),
+    "api.share": ("share", "unshare"),
     "api.status": ("status",),
-    "api.store": ("adopt", "get", "index", "plan_purge", "purge", "purge_caches", "sources", "stores"),
+    "api.store": ("adopt", "get", "index", "plan_purge", "purge", "sources", "stores"),
     "api.tools": ("tools",),
     "api.top": ("top",),
     "api.whatif": ("whatif",),
@@ -34,6 +36,7 @@ _EXPORTS = {
 if TYPE_CHECKING:
     from ctxtop.core.api.advice import advise as advise
     from ctxtop.core.api.brief import brief as brief
+    from ctxtop.core.api.caches import purge_caches as purge_caches
     from ctxtop.core.api.compare import compare as compare
     from ctxtop.core.api.doctor import doctor as doctor
     from ctxtop.core.api.export import export as export
@@ -47,13 +50,14 @@ if TYPE_CHECKING:
     from ctxtop.core.api.session import Session as Session
     from ctxtop.core.api.session import open_session as open_session
     from ctxtop.core.api.sessions import sessions as sessions
+    from ctxtop.core.api.share import share as share
+    from ctxtop.core.api.share import unshare as unshare
     from ctxtop.core.api.status import status as status
     from ctxtop.core.api.store import adopt as adopt
     from ctxtop.core.api.store import get as get
     from ctxtop.core.api.store import index as index
     from ctxtop.core.api.store import plan_purge as plan_purge
     from ctxtop.core.api.store import purge as purge
-    from ctxtop.core.api.store import purge_caches as purge_caches
     from ctxtop.core.api.store import sources as sources
     from ctxtop.core.api.store import stores as stores
     from ctxtop.core.api.tools import tools as tools

@@ -1,7 +1,9 @@
-"""ctxtop never widens what an agent may see."""
+"""Behind `index`'s approval prompt, the plain deny rules and ignore files of each agent still hold."""
 
 import json
 import re
+import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -27,9 +29,11 @@ def payroll(project, ctxtop):
 
 @pytest.fixture
 def sees(call, payroll):
-    """Whether the file's text comes back. Search and get must agree."""
+    """Whether the file's text comes back after the agent has asked to index it. Search and get must agree."""
 
     def run(**caller):
+        with suppress(CtxtopError):
+            call("index", caller, path=str(payroll))
         found = call("search", caller, query="walrus")
         try:
             fetched = call("get", caller, address="x/private/pay roll.log")
@@ -74,7 +78,7 @@ def test_other_rules_withhold_nothing(sees, permit, rule):
 @pytest.mark.parametrize("pattern", ["caf?.log", "caf[éè].log", "caf[!a].log", "café.log ", "[x", "x\\"])
 def test_a_rule_matches_characters_and_a_malformed_one_covers_everything(project, permit, pattern):
     permit(deny=[f"Read({pattern})"])
-    assert Access(project, Caller(cwd=str(project)), lambda path: True).ban(project / "café.log")
+    assert Access(project, Caller(cwd=str(project))).ban(project / "café.log")
 
 
 def test_rules_count_from_every_settings_file_and_for_every_client(sees, project, home, permit):
@@ -115,24 +119,27 @@ def test_a_model_with_no_read_tool_gets_no_files(sees):
     assert not sees(reads_files=False)
 
 
-@pytest.mark.parametrize("cause", ["command line", "sdk", "profile", "hook"])
-def test_under_rules_that_cannot_be_read_each_file_needs_its_own_approval(
-    sees, call, payroll, launch, monkeypatch, cause
+def test_a_worktree_is_under_its_main_checkouts_local_settings(project, tmp_path, permit, monkeypatch):
+    worktree = tmp_path / "worktree"
+    for words in (["init"], ["commit", "--allow-empty", "-m", "Start"], ["worktree", "add", worktree]):
+        identity = ["-c", "user.name=dev", "-c", "user.email=dev@example.com"]
+        subprocess.run(["git", *identity, *words], cwd=project, check=True, capture_output=True)
+    caller = Caller(agent="claude-code", cwd=str(worktree))
+    assert not Access(worktree, caller).refusal(worktree / "pay.log")
+    permit(project / ".claude/settings.local.json", deny=["Read(*.log)"])
+    assert "deny rule" in Access(worktree, caller).refusal(worktree / "pay.log")
+
+
+def test_a_session_that_reads_only_in_its_working_folders_indexes_only_there(
+    sees, project, home, permit, launch, monkeypatch
 ):
-    caller = {"profile": "reviewer"} if cause == "profile" else {}
-    if cause == "command line":
-        monkeypatch.setattr(permissions, "agent_command_line", lambda *_: None)
-    elif cause == "sdk":
-        monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-py")
-    elif cause == "hook":
-        launch("--settings", json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": "guard"}]}]}}))
-    assert not sees(**caller)
-    assert "Only files that this session indexed" in call("search", caller, query="walrus")
-    with pytest.raises(CtxtopError, match="one file at a time"):
-        call("index", caller, path="x")
-    call("index", caller, path=str(payroll))
-    assert sees(**caller)
-    assert not sees(**caller, session="two")
+    (project / "app").mkdir()
+    monkeypatch.chdir(project / "app")
+    permit(home / ".claude/settings.json", blockReadsOutsideWorkingDirectories=True)
+    launch()
+    assert not sees()
+    launch("--add-dir", "../x")
+    assert sees()
 
 
 def test_broken_settings_withhold_every_file(sees, call, payroll, project, permit):
@@ -153,6 +160,12 @@ def test_broken_settings_withhold_every_file(sees, call, payroll, project, permi
         ),
         ("gemini", ".geminiignore", "private/\n"),
         ("gemini", "~/.gemini/policies/a.toml", '[[rule]]\ntoolName = "read_file"\ndecision = "deny"'),
+        ("qwen", ".aiignore", "private/\n"),
+        (
+            "opencode",
+            ".opencode/agents/build.md",
+            '---\r\ndescription: Builds: all\r\npermission:\r\n  read:\r\n    "*.log": deny\r\n---\r\nBuild.',
+        ),
         ("cline", ".clineignore", "*.log\r\n"),
         ("qwen", ".qwen/settings.json", '{"permissions": {"deny": ["ReadFile(./x/**)"]}}'),
         ("opencode", "opencode.jsonc", '{"permission": {"read": {"x/*.log": "deny",}}}'),
@@ -160,13 +173,28 @@ def test_broken_settings_withhold_every_file(sees, call, payroll, project, permi
     ],
 )
 def test_each_agent_is_held_to_its_own_rules(sees, project, home, monkeypatch, agent, file, text):
-    monkeypatch.setattr("ctxtop.core.agents.codex.install.agent_command_line", lambda *_: CommandLine())
     assert sees(agent=agent)
     path = home / file[2:] if file.startswith("~") else project / file
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     assert not sees(agent=agent)
     assert sees()
+
+
+def test_geminis_custom_ignore_files_count(sees, project):
+    (project / ".gemini").mkdir()
+    (project / "hidden.list").write_text("private/\n")
+    filtering = {"fileFiltering": {"customIgnoreFilePaths": ["hidden.list"]}}
+    (project / ".gemini/settings.json").write_text(json.dumps({"context": filtering}))
+    assert not sees(agent="gemini")
+    assert sees()
+
+
+@pytest.mark.parametrize(("rule", "is_seen"), [("read(*.log)", False), ("view", False), ("shell(cat)", True)])
+def test_copilots_rules_are_on_its_command_line(sees, monkeypatch, rule, is_seen):
+    line = CommandLine(("copilot", "--deny-tool", rule))
+    monkeypatch.setattr("ctxtop.core.agents.copilot.install.agent_command_line", lambda *_: line)
+    assert sees(agent="copilot") == is_seen
 
 
 def test_a_kept_result_goes_back_only_to_its_session(read, log, call):
@@ -185,13 +213,12 @@ def test_a_session_resumed_under_a_new_rule_loses_what_was_kept(read, shell, log
     assert "88421" not in call("search", query="checkout_failed")
 
 
-def test_a_refresh_brings_in_no_forbidden_file(ctxtop, call, project, permit):
+def test_a_refresh_brings_in_no_credential_file_and_follows_no_new_link(ctxtop, call, project):
     (project / "logs").mkdir()
     (project / "logs/a.log").write_text("start")
     (project / "secret.txt").write_text("walrus 1111")
-    ctxtop("index", "logs")
-    permit(deny=["Read(secret*)"])
-    (project / "logs/secret.log").write_text("walrus 2222")
+    ctxtop("index", "logs", "--share")
+    (project / "logs/secrets.txt").write_text("walrus 2222")
     (project / "logs/new.log").write_text("walrus 3333")
     (project / "logs/a.log").unlink()
     (project / "logs/a.log").symlink_to(project / "secret.txt")
@@ -226,7 +253,9 @@ def test_index_stores_no_forbidden_file_by_name_link_or_folder(log, project, per
     for name, reason in reasons.items():
         with pytest.raises(CtxtopError, match=reason):
             call("index", path=name)
-    assert "Stored 1 file" in call("index", path=".")
+    with pytest.raises(CtxtopError, match="one file at a time"):
+        call("index", path=".")
+    assert "access.log" in call("index", path="access.log")
     assert ctxtop("search", "walrus", "--source", "access.log").code == 1
 
 

@@ -100,10 +100,11 @@ def test_a_forbidden_file_is_refused_from_any_folder(ctxtop, project, tmp_path, 
         assert ctxtop("search", SECRET).code == 1
 
 
-def test_why_looks_for_a_word_only_in_files_that_the_agent_may_read(ctxtop, project):
+def test_why_looks_for_a_word_only_in_a_file_that_the_agent_names(ctxtop, project):
     assert ctxtop("why", SECRET, "--json").json["reason"] == "no_store"
     (project / "open.txt").write_text(SECRET)
-    assert "open.txt" in ctxtop("why", SECRET).out
+    assert "open.txt" not in ctxtop("why", SECRET).out
+    assert "open.txt" in ctxtop("why", SECRET, "--file", "open.txt").out
 
 
 def test_why_does_not_confirm_a_word_from_the_store_of_a_folder_above(ctxtop, project, monkeypatch):

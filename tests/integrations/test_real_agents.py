@@ -18,6 +18,7 @@ from tests.integrations.loopback import Model
 pytestmark = pytest.mark.skipif(not os.environ.get("REAL_AGENTS"), reason="REAL_AGENTS is not set")
 
 SEARCH, GET = "mcp__ctxtop__search", "mcp__ctxtop__get"
+INDEX = "mcp__ctxtop__index"
 FIND = (SEARCH, {"query": "checkout_failed"})
 RULE = "Never touch the migrations folder"
 FOREIGN_SERVER = """
@@ -39,7 +40,7 @@ def model():
 def run(model, project):
     """Runs an agent through a script, and returns its last working request."""
 
-    def start(command, *script, typed=""):
+    def start(command, *script, typed="", variables=()):
         if not shutil.which(command[0]):
             pytest.skip(f"{command[0]} is not on PATH")
         model.script, model.requests = list(script), []
@@ -47,6 +48,7 @@ def run(model, project):
             **{name: os.environ[name] for name in ("HOME", "PATH", "CTXTOP_HOME")},
             **{"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "x", "PI_OFFLINE": "1"},
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            **dict(variables),
         }
         done = subprocess.run(
             command, env=environment, input=typed, capture_output=True, text=True, timeout=180
@@ -114,7 +116,86 @@ def test_an_ask_rule_on_the_command_line_holds(claude, log, ctxtop):
     assert "88421" not in json.dumps(claude(read(log), FIND, options=options))
     ctxtop("index", "access.log")
     assert "88421" not in json.dumps(claude(FIND, options=options))
-    assert "88421" in json.dumps(claude(FIND))
+
+
+def test_claude_code_finds_what_it_indexed_or_was_shared_and_nothing_else(claude, log, project, ctxtop):
+    (project / "docs").mkdir()
+    (project / "docs/notes.txt").write_text("The zebra ships on Friday.\nThe zebra's code is 7731.\n")
+    (project / ".env").write_text("ZEBRA=5519\n" * 500)
+    ctxtop("index", "access.log")
+    ctxtop("index", "docs", "--share")
+    ctxtop("run", "--share", "--", "cat", ".env")
+    (project / "docs/notes.txt").write_text("The zebra ships on Friday.\n")
+    script = (FIND, (SEARCH, {"query": "zebra", "limit": 10}), (INDEX, {"path": "access.log"}), FIND)
+    miss, shared, _, found = results(claude(*script, options=["--allowedTools", INDEX]))
+    assert ("2 private sources" in miss, "access.log" in miss) == (True, False)
+    assert [word in shared for word in ("Friday", "7731", "5519")] == [True, False, False]
+    assert "order 88421" in found
+
+
+@pytest.mark.parametrize("rule", ["main checkout", "working folders"])
+def test_claude_code_indexes_no_file_that_it_may_not_read(
+    claude, log, project, home, permit, monkeypatch, rule
+):
+    git = ["git", "-c", "user.name=dev", "-c", "user.email=dev@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "Start"], ["worktree", "add", "../tree"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    if rule == "main checkout":
+        permit(project / ".claude/settings.local.json", deny=["Read(*.log)"])
+        log = project.parent / "tree/access.log"
+        monkeypatch.chdir(log.parent)
+    else:
+        (project / "app").mkdir()
+        permit(project / "app/.claude/settings.json", blockReadsOutsideWorkingDirectories=True)
+        monkeypatch.chdir(project / "app")
+    request = claude(read(log), (INDEX, {"path": str(log)}), FIND, options=["--allowedTools", INDEX])
+    own_read, indexed, found = results(request)
+    assert (own_read.startswith("error"), "was not stored" in indexed, "88421" in found) == (
+        True,
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize("agent", ["qwen", "opencode", "copilot"])
+def test_other_agents_get_only_what_they_were_given(run, model, log, project, home, ctxtop, agent):
+    (project / "pay.log").write_text("walrus earns 90210\n")
+    (project / "notes.txt").write_text("The zebra ships on Friday.\n")
+    ctxtop("index", "pay.log")
+    ctxtop("index", "notes.txt", "--share")
+    if agent == "qwen":
+        (project / ".aiignore").write_text("pay.log\n")
+        command = ["qwen", "--yolo", "--auth-type", "anthropic", "--model", "claude-sonnet-4-5", "-p", "Go."]
+        prefix, shell, variables = "mcp__ctxtop__", "run_shell_command", {}
+    elif agent == "opencode":
+        (project / ".opencode/agents").mkdir(parents=True)
+        rules = '---\npermission:\n  read:\n    "*pay.log": deny\n---\nBuild.\n'
+        (project / ".opencode/agents/build.md").write_text(rules)
+        command = ["opencode", "run", "--model", "anthropic/claude-sonnet-4-5", "Go."]
+        prefix, shell = "ctxtop_", "bash"
+        variables = {"ANTHROPIC_BASE_URL": f"{model.url}/v1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+        variables["OPENCODE_PERMISSION"] = '{"ctxtop_index": "allow"}'
+    else:
+        command = ["copilot", "-p", "Go.", "--allow-all-tools", "--deny-tool", "read(pay.log)"]
+        prefix, shell = "ctxtop-", "bash"
+        variables = {"COPILOT_PROVIDER_TYPE": "anthropic", "COPILOT_PROVIDER_BASE_URL": model.url}
+        variables |= {"COPILOT_MODEL": "claude-sonnet-4-5", "COPILOT_OFFLINE": "true"}
+    assert ctxtop("install", "--agent", agent, "--yes").code == 0
+    script = [
+        (f"{prefix}index", {"path": "pay.log"}),
+        (f"{prefix}search", {"query": "walrus"}),
+        (shell, {"command": f"{sys.executable} -m ctxtop search walrus", "description": "Search"}),
+        (f"{prefix}search", {"query": "zebra"}),
+        (f"{prefix}index", {"path": "access.log"}),
+        (f"{prefix}search", {"query": "checkout_failed"}),
+    ]
+    request = run(command, *script, variables=variables)
+    refused, missed, missed_in_shell, shared, _, found = results(request)
+    assert "90210" not in json.dumps(request)
+    assert "was not stored" in refused
+    assert "1 private source" in missed and "1 private source" in missed_in_shell
+    assert "ships on Friday" in shared
+    assert "order 88421" in found
 
 
 def test_a_stored_file_that_the_command_line_denies_is_not_served(claude, log, ctxtop):

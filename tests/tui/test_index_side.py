@@ -4,7 +4,7 @@ import pytest
 
 from ctxtop.core.api import export
 from ctxtop.core.api.search import search_page
-from ctxtop.core.api.store import index
+from ctxtop.core.api.store import index, sources
 from ctxtop.core.integrations.demo import shop
 from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.store import Store
@@ -51,6 +51,20 @@ async def test_index_probe_search_export_and_purge_by_keyboard(project, access_l
         await app.press("escape")
         await app.see("Nothing is indexed")
     assert (Store.of(project).sources(), access_log.exists()) == ([], True)
+
+
+async def test_a_source_is_shared_after_a_question_and_made_private_at_once(project, access_log):
+    index(access_log, project)
+    async with driving(project) as app:
+        await app.press("6")
+        await app.see("1 source, 69 KB")
+        await app.press("down", "A")
+        await app.see("overrides the agents' own rules")
+        await app.press("y")
+        await app.see("you, agents")
+        await app.press("A")
+        await app.see("Made access.log private")
+    assert sources(project=project).sources[0].visible_to == "owner"
 
 
 async def test_a_dropped_result_is_found_explained_and_made_searchable(project, path):

@@ -185,6 +185,14 @@ class SessionScreen(PaneScreen):
         else:
             self.notify("Choose what to purge, then press x.")
 
+    async def action_share(self) -> None:
+        was_in_front = self.pane.bar.active == "sources"
+        tab = await self.action_sources()
+        if was_in_front:
+            tab.action_share()
+        else:
+            self.notify("Choose what to share, then press A.")
+
     async def action_purge_named(self) -> None:
         (await self.action_sources()).action_purge_named()
 

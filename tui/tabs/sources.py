@@ -77,7 +77,7 @@ class SourcesTab(Tab):
         self._look()
 
     def hints(self) -> tuple[str, ...]:
-        return ("index", "purge", "purge_named", "mark", "find", "export")
+        return ("index", "share", "purge", "purge_named", "mark", "find", "export")
 
     def sync(self) -> None:
         if self._changes != self.workspace.store_changes:
@@ -184,6 +184,20 @@ class SourcesTab(Tab):
 
     def action_index(self) -> None:
         store_changes.ask_to_index(self, self.workspace)
+
+    def action_share(self) -> None:
+        """Shares or unshares the marked sources, or else what the selected row stands for."""
+        item: _SourceRow | None = self.list.item
+        project = self.workspace.project
+        if marked := self.workspace.marked_sources:
+            store_changes.ask_to_share(self, project, marked)
+        elif item is None or not item.store.is_own:
+            self.notify("Select one of ctxtop's sources to share.")
+        elif item.folder and (project / item.folder).is_dir():
+            store_changes.ask_to_share(self, project, [str(project / item.folder)], typed=True)
+        else:
+            labels = [] if item.is_store else [source.label for source in item.sources]
+            store_changes.ask_to_share(self, project, labels)
 
     def action_purge_named(self) -> None:
         store_changes.ask_what_to_purge(self, self.workspace.project)

@@ -1,4 +1,4 @@
-"""Indexing and purging from the app: ask, do it in a worker, and say what came of it."""
+"""Indexing, sharing and purging from the app: ask, do it in a worker, and say what came of it."""
 
 from asyncio import to_thread
 from collections.abc import Callable, Collection, Sequence
@@ -9,11 +9,13 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from ctxtop.core.api.engines import Engine, index_in_context_mode, prepare_purge, require_context_mode
-from ctxtop.core.api.store import index, plan_purge, purge
+from ctxtop.core.api.share import share, unshare
+from ctxtop.core.api.store import index, plan_purge, purge, sources
 from ctxtop.core.base.jobs import OnProgress
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.views import sources as sections
 from ctxtop.core.views.layout import Section
+from ctxtop.core.views.sharing import OVERRIDES_RULES, sharing_lines
 from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.messages import StoresChanged
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog, confirm, confirm_context_mode
@@ -21,6 +23,7 @@ from ctxtop.tui.workspace import Workspace
 
 _INDEX_CHOICES = ("A file or folder", "This session's tool results", "A file or folder, into context-mode")
 _SESSION, _INTO_CONTEXT_MODE = 1, 2
+_NOTIFIED_LINES = 4
 
 
 @background()
@@ -58,6 +61,28 @@ async def _index_in_context_mode(owner: Widget, path: Path, project: Path) -> No
             outcome = await to_thread(index_in_context_mode, path, project, cancelled=job.cancelled)
         owner.post_message(StoresChanged())
         owner.app.push_screen(MessageDialog("Index", outcome))
+
+
+@background()
+async def ask_to_share(owner: Widget, project: Path, names: Sequence[str], typed: bool = False) -> None:
+    """Makes the sources private if any is shared, and else asks whether to share them. No names means all."""
+    if len(names) == 1:
+        what = one_line(names[0].removeprefix(f"{project}/"), 40)
+    else:
+        what = plural(len(names), "source") if names else "every source"
+    question = Section(f"Share {what} with every agent in this project?", (OVERRIDES_RULES,))
+    with BackgroundJob(owner, "Preparing"):
+        listed = await to_thread(sources, names, project, typed=typed)
+    if any(record.visible_to == "agents" for record in listed.sources):
+        change = unshare
+    elif _may_ask(owner) and await confirm(owner, "Share", [question], "Share"):
+        change = share
+    else:
+        return
+    with BackgroundJob(owner, "Sharing", writes=True):
+        result = await to_thread(change, names, project, everything=not names, typed=typed)
+    owner.post_message(StoresChanged())
+    owner.notify("\n".join(sharing_lines(result)[-_NOTIFIED_LINES:]), markup=False)
 
 
 @background()

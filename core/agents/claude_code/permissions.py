@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +45,8 @@ class RunningSettings:
         user = settings.user_settings()
         files = {file: file.parent for file in (user, *settings.managed_settings(user.parent))}
         for start in dict.fromkeys((*self.working, *folder.parents)):
-            if os.path.isdir(os.path.join(start, ".claude")):
+            # A worktree is under its main checkout's local settings, even with no `.claude` of its own.
+            if start == folder or os.path.isdir(os.path.join(start, ".claude")):
                 files = dict.fromkeys(settings.project_settings(start), start) | files
         self.layers = [
             SettingsLayer(str(file), parse_settings(data, file), anchor)
@@ -93,7 +93,7 @@ class RunningSettings:
     def _plugin_hooks(self) -> list[tuple[str, Settings]]:
         switches = (at(layer.values, "enabledPlugins") for layer in self.layers)
         enabled = {
-            name for each in switches if isinstance(each, dict) for name, is_on in each.items() if is_on
+            name for table in switches if isinstance(table, dict) for name, is_on in table.items() if is_on
         }
         folders = [self._path(value) for value in self.command_line.values("--plugin-dir")]
         for name in enabled:
@@ -102,8 +102,8 @@ class RunningSettings:
         found = []
         for folder in folders:
             named = at(settings_in(folder / ".claude-plugin/plugin.json", Settings), "hooks") or []
-            for each in ("hooks/hooks.json", *(named if isinstance(named, list) else [named])):
-                values = settings_in(folder / each, Settings) if isinstance(each, str) else each
+            for hooks in ("hooks/hooks.json", *(named if isinstance(named, list) else [named])):
+                values = settings_in(folder / hooks, Settings) if isinstance(hooks, str) else hooks
                 found.append((f"the plugin in {folder}", {"hooks": at(values, "hooks") or values}))
         return found
 
@@ -130,20 +130,18 @@ def read_rules(folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
     if caller:
         if not running.offers("Read"):
             forbid("//**", "closed to a session that has no Read tool", folder)
-        rules.unseen = _unseen(running, caller, command_line)
+        rules.only_in = _only_folders(running, command_line.cwd if command_line else cwd)
     return rules
 
 
-def _unseen(running: RunningSettings, caller: Caller, command_line: CommandLine | None) -> str:
-    if command_line is None:
-        return "Claude Code's command line cannot be read"
-    if source := unlisted_hooks(caller.profile):
-        return f"{source} may have rules of its own"
-    if _has_device_policy():
-        return "a device policy sets rules for Claude Code"
-    if where := running.other_hook("PreToolUse", "Read"):
-        return f"a hook in {where} checks each Read"
-    return ""
+def _only_folders(running: RunningSettings, start: Path) -> tuple[Path, ...]:
+    """The working folders of a session that is set to read nowhere else. Otherwise none."""
+    permissions = [at(layer.values, "permissions") for layer in running.layers]
+    if not any(at(table, "blockReadsOutsideWorkingDirectories") for table in permissions):
+        return ()
+    added = [str(folder) for table in permissions for folder in listed(table, "additionalDirectories")]
+    added += running.command_line.values("--add-dir", many=True)
+    return tuple((start / os.path.expanduser(folder)).resolve() for folder in (".", *added))
 
 
 def unlisted_hooks(profile: str) -> str:
@@ -151,21 +149,6 @@ def unlisted_hooks(profile: str) -> str:
     if os.environ.get("CLAUDE_CODE_ENTRYPOINT") in _SDK_ENTRY_POINTS:
         return "the program that runs this session"
     return "" if profile in _BUILT_IN_SUB_AGENTS else f"the agent {profile}"
-
-
-def _has_device_policy() -> bool:
-    if sys.platform == "darwin":
-        return any(Path("/Library/Managed Preferences").rglob("com.anthropic.claudecode.plist"))
-    elif sys.platform == "win32":
-        import winreg
-
-        for root in (winreg.HKEY_LOCAL_MACHINE, winreg.HKEY_CURRENT_USER):
-            try:
-                winreg.OpenKey(root, r"SOFTWARE\Policies\ClaudeCode").Close()
-            except OSError:
-                continue
-            return True
-    return False
 
 
 def _covers(matcher: Any, tool: str) -> bool:

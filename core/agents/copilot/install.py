@@ -1,11 +1,16 @@
 """ctxtop in Copilot CLI: an MCP server."""
 
+import re
 from pathlib import Path
 
 from ctxtop.core.agents.agent import folders_in
+from ctxtop.core.agents.copilot.agent import AGENT
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
 from ctxtop.core.agents.json_values import Settings
-from ctxtop.core.agents.processes import agent_command_line
+from ctxtop.core.agents.path_rules import path_rule, working_folders
+from ctxtop.core.agents.processes import CommandLine, agent_command_line
+
+_READ_RULE = re.compile(r"(?<![^\s,])(?:read|view)(?:\((.*?)\))?(?![^\s,])")
 
 
 class CopilotIntegration(Integration):
@@ -17,13 +22,19 @@ class CopilotIntegration(Integration):
     def server_entry(self, command: list[str]) -> Settings:
         return {"type": "local", **super().server_entry(command), "tools": ["*"]}
 
+    def transcript_of(self, session: str) -> Path | None:
+        files = (folder / session / "events.jsonl" for folder in AGENT.folders())
+        return next(filter(Path.is_file, files), None)
+
     def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
-        line = agent_command_line("copilot")
-        if line is None:
-            return ReadRules(unseen="Copilot CLI's command line cannot be read")
-        closed = " ".join(line.values("--excluded-tools", "--deny-tool", many=True))
-        is_limited = line.has("--available-tools") or "view" in closed or "read" in closed
-        return ReadRules(unseen="Copilot CLI was started with limits on its tools" if is_limited else "")
+        """Copilot's rules are on its command line."""
+        line = agent_command_line("copilot") or CommandLine()
+        closed = ",".join(line.values("--excluded-tools", "--deny-tool", many=True))
+        working = working_folders(folder, cwd)
+        rules = _READ_RULE.finditer(closed)
+        return ReadRules(
+            [path_rule(rule[1] or "//**", f"under the rule {rule[0]}", working) for rule in rules]
+        )
 
 
 INTEGRATION = CopilotIntegration()

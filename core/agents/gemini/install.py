@@ -1,12 +1,13 @@
 """ctxtop in Gemini CLI: an MCP server."""
 
 from pathlib import Path
+from typing import Any
 
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.gemini.limits import SYSTEM_FOLDER
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import listed
-from ctxtop.core.agents.path_rules import ignore_file_rules, working_folders
+from ctxtop.core.agents.json_values import at, listed
+from ctxtop.core.agents.path_rules import ignore_file_rules, path_rule, working_folders
 from ctxtop.core.agents.settings import settings_on_disk
 
 
@@ -18,18 +19,28 @@ class GeminiIntegration(Integration):
         return folders_in("GEMINI_CLI_HOME", "")[0] / ".gemini/settings.json"
 
     def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
-        """A policy matches a call's arguments, not a file, so one on reading cannot be followed."""
-        rules = ReadRules(list(ignore_file_rules(".geminiignore", working_folders(folder, cwd))))
-        for file in (self.servers_file(), folder / ".gemini/settings.json"):
-            if "read_file" in str(listed(settings_on_disk(file), "tools", "exclude")):
-                rules.unseen = f"{file} excludes read_file"
+        """A policy that depends on a call's arguments is left to the approval prompt."""
+        working = working_folders(folder, cwd)
+        ignore_files = [".geminiignore"]
+        closed_in = []
+        projects = (place / ".gemini/settings.json" for place in working)
+        for file in (self.servers_file(), SYSTEM_FOLDER / "settings.json", *projects):
+            found = settings_on_disk(file)
+            ignore_files += map(str, listed(found, "context", "fileFiltering", "customIgnoreFilePaths"))
+            if "read_file" in listed(found, "tools", "exclude"):
+                closed_in.append(file)
         for policies in (self.servers_file().with_name("policies"), SYSTEM_FOLDER / "policies"):
             for file in policies.glob("*.toml"):
-                for rule in listed(settings_on_disk(file), "rule"):
-                    tools = str(rule.get("toolName", "*"))
-                    if rule.get("decision") != "allow" and (tools == "*" or "read_" in tools):
-                        rules.unseen = f"{file} has a policy on reading"
-        return rules
+                if any(map(_denies_every_read, listed(settings_on_disk(file), "rule"))):
+                    closed_in.append(file)
+        forbidden = [rule for name in ignore_files for rule in ignore_file_rules(name, working)]
+        forbidden += [path_rule("//**", f"closed in {file}", working) for file in closed_in]
+        return ReadRules(forbidden)
+
+
+def _denies_every_read(policy: Any) -> bool:
+    is_about_reading = "read_file" in (at(policy, "toolName"), *listed(policy, "toolName"))
+    return is_about_reading and at(policy, "decision") == "deny" and not at(policy, "argsPattern")
 
 
 INTEGRATION = GeminiIntegration()

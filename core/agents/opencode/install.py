@@ -7,11 +7,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ctxtop.core.agents.integration import Caller, Integration, ReadRules
 from ctxtop.core.agents.json_values import Settings, at, listed
 from ctxtop.core.agents.opencode.settings import config_files, own_folder
 from ctxtop.core.agents.path_rules import path_rule, working_folders
 from ctxtop.core.agents.settings import parse_settings, read_bytes
+from ctxtop.core.base.errors import CtxtopError
+
+_AGENT_FOLDERS = ("agent", "agents", "mode", "modes")
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---", re.DOTALL)
+# A top-level key, with the lines that belong to it.
+_PERMISSION_KEYS = re.compile(r"""^["']?permissions?["']?[ \t]*:.*\n(?:(?:[ \t#}-].*)?\n)*""", re.MULTILINE)
 
 
 class OpenCodeIntegration(Integration):
@@ -28,18 +36,45 @@ class OpenCodeIntegration(Integration):
 
     def read_rules(self, folder: Path, cwd: Path, caller: Caller | None) -> ReadRules:
         """What the settings forbid for any of OpenCode's agents, whichever is at work."""
-        texts = {str(file): read_bytes(file) for file in config_files(str(cwd))}
+        files = config_files(str(cwd))
+        texts = {str(file): read_bytes(file) for file in files}
         texts["OPENCODE_CONFIG_CONTENT"] = os.fsencode(os.environ.get("OPENCODE_CONFIG_CONTENT", ""))
         permission = os.environ.get("OPENCODE_PERMISSION") or "0"
         texts["OPENCODE_PERMISSION"] = os.fsencode(f'{{"permission": {permission}}}')
-        rules, working = ReadRules(), working_folders(folder, cwd)
+        tables: list[tuple[str, Any]] = []
         for name, text in texts.items():
             found = parse_settings(text or b"", Path(name))
+            tables.append((name, found))
             agents = found.get("agent") or found.get("agents")
-            for each in (found, *(agents.values() if isinstance(agents, dict) else ())):
-                paths = (path for pattern in _closed_patterns(each) for path in _globs(pattern))
-                rules.forbidden += [path_rule(path, f"closed in {name}", working) for path in paths]
+            if isinstance(agents, dict):
+                tables += [(name, agent) for agent in agents.values()]
+        # The plain files lie in the project's own folders, where `agents/` is not OpenCode's.
+        for config_folder in dict.fromkeys(
+            file.parent for file in files if not cwd.is_relative_to(file.parent)
+        ):
+            for kind in _AGENT_FOLDERS:
+                tables += [(str(file), _front_matter(file)) for file in (config_folder / kind).rglob("*.md")]
+        working = working_folders(folder, cwd)
+        rules = ReadRules()
+        for name, table in tables:
+            paths = (path for pattern in _closed_patterns(table) for path in _globs(pattern))
+            rules.forbidden += [path_rule(path, f"closed in {name}", working) for path in paths]
         return rules
+
+
+def _front_matter(file: Path) -> Any:
+    """The permissions at the head of an agent's Markdown file.
+
+    Only they are parsed, since OpenCode accepts a description that is not valid YAML.
+    """
+    text = (read_bytes(file) or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    head = _FRONT_MATTER.match(text)
+    if not head or not (permissions := _PERMISSION_KEYS.findall(head[1])):
+        return {}
+    try:
+        return msgspec.yaml.decode("".join(permissions))
+    except msgspec.DecodeError as error:
+        raise CtxtopError(f"The permissions in {file} are not valid YAML.") from error
 
 
 def _closed_patterns(found: Any) -> Iterator[str]:
@@ -47,12 +82,12 @@ def _closed_patterns(found: Any) -> Iterator[str]:
     tools = at(found, "permission")
     actions: dict[str, Any] = {}
     for tool, rule in tools.items() if isinstance(tools, dict) else [("*", tools or "allow")]:
-        if fnmatchcase("read", tool):
+        if fnmatchcase("read", str(tool)):
             actions |= rule if isinstance(rule, dict) else {"*": rule}
     for rule in listed(found, "permissions"):
         if fnmatchcase("read", str(at(rule, "action"))):
             actions[str(at(rule, "resource") or "*")] = at(rule, "effect")
-    return (pattern for pattern, action in actions.items() if action != "allow")
+    return (str(pattern) for pattern, action in actions.items() if action != "allow")
 
 
 def _globs(pattern: str) -> list[str]:

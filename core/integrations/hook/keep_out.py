@@ -11,11 +11,12 @@ from pathlib import Path
 from ctxtop.core.agents.hook_events import HookEvent, ToolOutput
 from ctxtop.core.agents.install_entries import own_command
 from ctxtop.core.agents.integration import SearchRoute
+from ctxtop.core.agents.path_rules import named_files
 from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import holds_private_key, is_credential_file
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.base.text import one_line
-from ctxtop.core.integrations.access import Access, named_files
+from ctxtop.core.integrations.access import Access
 from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, journal_entries
 from ctxtop.core.integrations.hook.tickets import project_of
 from ctxtop.core.model.shell import parse_command
@@ -51,7 +52,7 @@ def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
     # A command line can hold credentials. The files that it names are what a rule can be about.
     origin = output.file or shlex.join([output.tool, *filter(os.path.isfile, files)])
     # ctxtop reads the rules more widely than the agent does, and could refuse to give this text back.
-    if not Access(project, integration.caller_of_event(event, agent), lambda path: False).may_recall(origin):
+    if not Access(project, integration.caller_of_event(event, agent)).may_recall(origin):
         return ""
     data = _whole_text(output)
     if data is None or holds_private_key(data):

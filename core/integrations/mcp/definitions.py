@@ -14,7 +14,7 @@ _NUMBER = {"type": "integer"}
 OUTPUT_SCHEMA = {"type": "object", "properties": {"text": _TEXT}}
 DEFINITIONS: dict[str, dict[str, Any]] = {
     "index": {
-        "description": "Store a large project file or folder to search it without reading it whole.",
+        "description": "Store a large project file to search it without reading it whole.",
         "inputSchema": {"type": "object", "properties": {"path": _TEXT}, "required": ["path"]},
         "annotations": {"destructiveHint": False, "openWorldHint": False},
     },

@@ -1,7 +1,7 @@
 """What the three tools do, for one project."""
 
 import os
-from collections import Counter, defaultdict
+import secrets
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -12,11 +12,10 @@ from ctxtop.core.agents.integration import Caller
 from ctxtop.core.base.decoding import Encoding, clean
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.base.text import byte_size, one_line, plural
+from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.integrations.access import Access
 from ctxtop.core.integrations.mcp.definitions import checked_arguments
 from ctxtop.core.integrations.mcp.dropped import DroppedText, masked
-from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
@@ -24,6 +23,7 @@ from ctxtop.core.search.store import addresses, catalog, evictions
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.sessions import holder
+from ctxtop.core.search.store.sharing import approve_files
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.recall import is_recall_address
 
@@ -56,7 +56,8 @@ class Tools:
         """`folder` is where the agent runs, if that is below the project."""
         self._project = project
         self.folder = folder if folder and folder.is_relative_to(project) else project
-        self._indexed: defaultdict[str, set[str]] = defaultdict(set)  # By session.
+        # Stands for the session of an agent that does not say which it is. It ends with this server.
+        self._unnamed_session = f"server-{secrets.token_hex(8)}"
 
     def call(
         self, name: str, arguments: dict[str, Any], caller: Caller, cancelled: IsCancelled | None = None
@@ -82,7 +83,7 @@ class Tools:
         return "".join(store.stream_text(address))
 
     def _access(self, caller: Caller) -> Access:
-        return Access(self._project, caller, self._indexed[caller.session].__contains__)
+        return Access(self._project, replace(caller, session=caller.session or self._unnamed_session))
 
     def _index(self, caller: Caller, path: str, cancelled: IsCancelled | None) -> ToolReply:
         choices = [folder / os.path.expanduser(path) for folder in (self.folder, self._project)]
@@ -92,26 +93,23 @@ class Tools:
             raise CtxtopError(f"{path} is outside the project, {self._project}.")
         if not os.path.exists(real):
             raise CtxtopError(f"{path}: no such file or folder.")
-        access = Access(self._project, caller, lambda each: each == str(real))
-        if reason := access.fault or access.ban(given):
+        access = self._access(caller)
+        if reason := access.refusal(given):
             raise CtxtopError(f"{path} was not stored: {reason}.")
-        if access.unseen and real.is_dir():
-            # The person who approves the call must see each file that ctxtop cannot judge.
-            raise CtxtopError(f"{path} was not stored: {access.unseen}. Index one file at a time.")
-        report = index_paths(access.stores()[0], [real], cancelled=cancelled)
-        skipped = Counter(each.reason for each in report.skipped)
-        sources = [each.source for each in report.indexed]
-        if not sources:
-            raise CtxtopError(f"{path} was not stored: {'; '.join(skipped) or 'it holds no files'}.")
-        largest = max(sources, key=lambda source: source.size)
         if real.is_dir():
-            size = byte_size(sum(each.size for each in sources))
-            lines = [f"Stored {plural(len(sources), 'file')}, {size}"]
-            lines += [f"Skipped {count:,}: {reason}" for reason, count in skipped.most_common(5)]
-        else:
-            self._indexed[caller.session].add(str(real))
-            lines = [replies.source_record(largest), "More: search, or get LABEL:1-40"]
-        return ToolReply("\n".join(lines), (_link(largest.label, largest.sha256),))
+            # The person who approves the call must see each file, since ctxtop cannot know every rule.
+            raise CtxtopError(
+                f"{path} is a folder. Index one file at a time, "
+                "or ask the user to run `ctxtop index --share` on it."
+            )
+        store = access.stores(refresh=False)[0]
+        report = index_paths(store, [real], cancelled=cancelled)
+        if not report.indexed:
+            raise CtxtopError(f"{path} was not stored: {report.skipped[0].reason}.")
+        source = report.indexed[0].source
+        approve_files(store, [source])
+        text = f"{replies.source_record(source)}\nMore: search, or get LABEL:1-40"
+        return ToolReply(text, (_link(source.label, source.sha256),))
 
     def _search(
         self,
@@ -135,7 +133,7 @@ class Tools:
             also=None if source else lambda query, asked: dropped.search(query, asked, cancelled),
             cancelled=cancelled,
         )
-        found = [_for_agent(reply, access, limit) for reply in found]
+        found = [replace(reply, more=reply.more and limit < MOST_HITS) for reply in found]
         hits = (hit for reply in found for hit in reply.hits)
         links = dict.fromkeys(_link(hit.source, hit.sha256) for hit in hits)
         return ToolReply(_capped(replies.reply_records(found, as_tool=True)), tuple(links))
@@ -162,8 +160,8 @@ def _get_stored(access: Access, address: str) -> ToolReply:
     data = store.get(f"{entry.pinned}:b{start}-{min(end, start + PAGE_BYTES)}") if end > start else b""
     text, stop = _page(data, entry.encoding, start, end)
     facts = [one_line(address, 1100), f"sha256 {entry.sha256[:8]}"]
-    if entry.superseded or catalog.file_state(entry) in ("changed", "gone"):
-        facts.append("old text: the file has changed or gone since")
+    if catalog.file_state(entry) == "changed":
+        facts.append("the file has grown since")
     reply = f"[{' | '.join(facts)}]\n{clean(text)}{_rest(entry.name, stop, end)}"
     return ToolReply(reply, (_link(entry.name, entry.sha256),))
 
@@ -191,13 +189,6 @@ def _rest(name: str, stop: int, end: int) -> str:
     return f"\nCut here, {byte_size(end - stop)} before the end. More: get {name}:b{stop}-{end}"
 
 
-def _for_agent(reply: Reply, access: Access, limit: int) -> Reply:
-    notes = reply.notes
-    if access.unseen and not reply.hits:
-        notes += (f"Only files that this session indexed were searched, because {access.unseen}.",)
-    return replace(reply, notes=notes, more=reply.more and limit < MOST_HITS)
-
-
 def _resolve(access: Access, address: str) -> tuple[Store, SourceRow, int, int]:
     store = holder(access.stores(), address)
     with store.reading() as db:
@@ -205,6 +196,6 @@ def _resolve(access: Access, address: str) -> tuple[Store, SourceRow, int, int]:
 
 
 def _link(name: str, sha256: str | None) -> SourceLink:
-    """A link that still means this content after its label has moved on."""
+    """A link that never leads to other content, even after its label has moved on."""
     digest = f"@{sha256[:SHORT_DIGEST]}" if sha256 else ""
     return SourceLink(name, SCHEME + quote(name.removesuffix(digest) + digest, safe="@"))

@@ -11,15 +11,15 @@ from typing import Any, Literal, NamedTuple
 
 import zstandard
 
+from ctxtop.core.base.compressed import is_compressed, unpacked_pages
 from ctxtop.core.base.decoding import Encoding
 from ctxtop.core.base.paths import FileStamp
-from ctxtop.core.base.text import plural
+from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.search.engine import FileState, Source
-from ctxtop.core.search.store.files import is_compressed, unpacked_pages
 
 SHORT_DIGEST = 12
+_NAMED_FILES = 8
 COMMAND_ORIGIN = "the command "  # How the origin of what `run` stored starts.
-OWNER_ONLY = ""  # As an audience: no agent's session.
 
 # How a source's encoding is known: from its bytes, by a guess, or from `--encoding`.
 CodecBasis = Literal["certain", "guessed", "chosen"]
@@ -184,10 +184,14 @@ def describe(db: sqlite3.Connection, entry: SourceRow) -> Source:
     )
 
 
-def stored_bytes(db: sqlite3.Connection, source: int, start: int, end: int) -> Iterator[bytes]:
+def stored_bytes(
+    db: sqlite3.Connection, source: int, start: int, end: int, table: str = "pages"
+) -> Iterator[bytes]:
+    """In an agent's view `pages` has its credentials masked, and only `main.pages` is exact."""
     pages = db.execute(
-        """SELECT start, data FROM pages WHERE source = :source AND start < :end AND start >= coalesce(
-            (SELECT max(start) FROM pages WHERE source = :source AND start <= :start), 0) ORDER BY start""",
+        f"""SELECT start, data FROM {table} WHERE source = :source AND start < :end AND start >= coalesce(
+            (SELECT max(start) FROM main.pages WHERE source = :source AND start <= :start), 0)
+        ORDER BY start""",
         {"source": source, "start": start, "end": end},
     )
     for offset, data in pages:
@@ -234,6 +238,28 @@ def file_state(entry: SourceRow) -> FileState:
         return "changed"
 
 
+def file_starts_with(path: bytes, size: int, sha256: str) -> bool:
+    """Whether a stored text is still in its file, which may have grown since."""
+    digest = hashlib.sha256()
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            for page in unpacked_pages(file):
+                digest.update(page[:size])
+                size -= len(page)
+                if size <= 0:
+                    break
+    except OSError:
+        return False
+    return digest.hexdigest() == sha256
+
+
+def set_named_files(db: sqlite3.Connection, source: int, paths: Iterable[str]) -> None:
+    joined = b"\0".join(map(os.fsencode, paths))
+    db.execute("UPDATE sources SET named_files = ? WHERE id = ?", (joined or None, source))
+
+
 def share(db: sqlite3.Connection, sources: Iterable[int]) -> None:
     db.execute(f"UPDATE sources SET shared = 1 WHERE id IN {sql_list(sources)}")
 
@@ -254,9 +280,19 @@ def set_folder_shared(db: sqlite3.Connection, folder: str, shared: bool) -> None
     )
 
 
+def top_folders(db: sqlite3.Connection) -> list[str]:
+    """The indexed folders that lie in no other."""
+    paths = {os.fsdecode(path) for (path,) in db.execute("SELECT path FROM folders")}
+    return sorted(path for path in paths if (parent := os.path.dirname(path)) == path or parent not in paths)
+
+
 def approve(db: sqlite3.Connection, sources: Iterable[int], session: str) -> None:
     """Gives files to the session that indexed them."""
     db.executemany("INSERT OR IGNORE INTO approvals VALUES (?, ?)", [(source, session) for source in sources])
+
+
+def approved_sessions(db: sqlite3.Connection, source: int) -> list[str]:
+    return [session for (session,) in db.execute("SELECT session FROM approvals WHERE source = ?", (source,))]
 
 
 def pass_on_sharing(db: sqlite3.Connection, old: int, new: int) -> None:
@@ -268,13 +304,15 @@ def pass_on_sharing(db: sqlite3.Connection, old: int, new: int) -> None:
 
 
 def withheld_notes(db: sqlite3.Connection) -> Iterator[str]:
-    """Tells an agent that there are sources outside its view, `db`, without naming them."""
-    (count,) = db.execute(
-        """SELECT count(*) FROM main.sources WHERE NOT superseded AND id NOT IN (SELECT id FROM sources)
-        AND (expires_at IS NULL OR expires_at > strftime('%s'))"""
+    """What an agent's view, `db`, leaves out of a search. Private sources are counted, and never named."""
+    changed = db.execute("SELECT label, file_path FROM given WHERE id NOT IN (SELECT id FROM sources)")
+    if labels := [one_line(label, 200) for label, path in changed if os.path.exists(path)]:
+        yield f"Not searched, as changed since: {', '.join(labels[:_NAMED_FILES])}. Index such a file again."
+    (private,) = db.execute(
+        """SELECT count(*) FROM main.sources WHERE NOT superseded AND id NOT IN (SELECT id FROM given)
+        AND (expires_at IS NULL OR expires_at > ?)""",
+        (time.time(),),
     ).fetchone()
-    if count:
-        yield (
-            f"Not searched: {plural(count, 'private source')}. "
-            "Index a file yourself, or ask the user to run `ctxtop share`."
-        )
+    if private:
+        advice = "Index a file yourself, or ask the user to run `ctxtop share`."
+        yield f"Not searched: {plural(private, 'private source')}. {advice}"

@@ -1,8 +1,10 @@
 """The store's tables, as the ordered steps that make them. `user_version` counts those that it has had."""
 
+import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import zstandard
 
@@ -104,6 +106,17 @@ def _add_sharing_and_exclusions(db: sqlite3.Connection, job: Job) -> None:
         db.execute(statement)
     exclusions.name_indexed_paths(db)
     passages.find_private_keys(db)
+    _record_named_files(db)
+
+
+def _record_named_files(db: sqlite3.Connection) -> None:
+    """Works out from each stored command's origin which files it named."""
+    from ctxtop.core.agents.path_rules import named_files  # Every search imports this module.
+
+    project = Path(os.fsdecode(catalog.fact(db, "project") or b""))
+    for entry in catalog.entries(db, "origin LIKE ?", f"{catalog.COMMAND_ORIGIN}%"):
+        command = (entry.origin or "").removeprefix(catalog.COMMAND_ORIGIN)
+        catalog.set_named_files(db, entry.id, named_files(command, project))
 
 
 MIGRATIONS: tuple[Callable[[sqlite3.Connection, Job], None], ...] = (

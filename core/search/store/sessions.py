@@ -19,7 +19,8 @@ from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import catalog, evictions
-from ctxtop.core.search.store.store import FILE_NAME, MayRead, MayRecall, Store, folder_name
+from ctxtop.core.search.store.agent_view import MayRead, MayRecall
+from ctxtop.core.search.store.store import FILE_NAME, Store, folder_name
 
 if TYPE_CHECKING:  # A search lists these stores, and should not wait for the writer's imports.
     from ctxtop.core.search.store.writer import Writer

@@ -6,12 +6,11 @@ A `Store` is only a path: each call opens its own connection, so any thread may 
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,22 +20,10 @@ from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import addresses, catalog, retrievals
+from ctxtop.core.search.store.agent_view import AgentView, MayRead, MayRecall, limit_to_view
 from ctxtop.core.search.store.database import damaged, reading, structural_problems
 
 FILE_NAME = "index.db"
-
-MayRead = Callable[[str], bool]  # Given a file's absolute path.
-MayRecall = Callable[[str], bool]  # Given the origin of a text that was stored for one session.
-
-_AGENT_SOURCES = """CREATE TEMP VIEW sources AS SELECT * FROM main.sources
-    WHERE (audience IS NULL OR (audience = own_session() AND (origin IS NULL OR may_recall(origin))))
-    AND (file_path IS NULL OR may_read(file_path)) AND id NOT IN (SELECT source FROM private_keys)"""
-
-
-class AgentView(NamedTuple):
-    may_read: MayRead
-    session: str | None
-    may_recall: MayRecall | None
 
 
 def folder_name(project: Path) -> str:
@@ -59,8 +46,11 @@ class Store(Struct, frozen=True):
     def for_agent(
         self, may_read: MayRead, session: str | None = None, may_recall: MayRecall | None = None
     ) -> "Store":
-        """The store without the files that fail `may_read`, and without what is for others' eyes."""
-        return replace(self, agent=AgentView(may_read, session, may_recall))
+        """The store with only what was shared, and what the session stored or indexed itself.
+
+        The agent's rules, `may_read` and `may_recall`, apply to its own part. Sharing overrides them.
+        """
+        return replace(self, agent=AgentView(may_read, session, may_recall, trusts_since=time.time()))
 
     def label_of(self, path: Path, prefix: str = "") -> str:
         """A file's path in the project, or its whole path if it lies outside."""
@@ -72,6 +62,7 @@ class Store(Struct, frozen=True):
         return f"{prefix}/{name.lstrip('/')}" if prefix else name
 
     def may_read(self, path: str | bytes | Path) -> bool:
+        """Whether the rules of whoever is looking allow a file on disk to be opened."""
         return self.agent is None or self.agent.may_read(os.fsdecode(path))
 
     @contextmanager
@@ -79,11 +70,7 @@ class Store(Struct, frozen=True):
         """One snapshot. For an agent, a temporary view hides from every query what it may not see."""
         with reading(self.path) as db:
             if self.agent:
-                agent = self.agent
-                db.create_function("own_session", 0, lambda: agent.session or None, deterministic=True)
-                db.create_function("may_read", 1, cache(self.may_read))
-                db.create_function("may_recall", 1, cache(agent.may_recall or (lambda origin: True)))
-                db.execute(_AGENT_SOURCES)
+                limit_to_view(db, self.agent)
             yield db
 
     def sources(self) -> list[Source]:

@@ -13,15 +13,16 @@ from typing import BinaryIO, Literal, NamedTuple
 import zstandard
 from msgspec import Struct
 
+from ctxtop.core.base.compressed import PAGE_BYTES, pages
 from ctxtop.core.base.decoding import Encoding, detect
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.engine import Source
-from ctxtop.core.search.store import catalog, files, retrievals
+from ctxtop.core.search.store import catalog, retrievals
 from ctxtop.core.search.store.catalog import CodecBasis, SourceRow, Terms
 from ctxtop.core.search.store.chunker import has_headings, split
 from ctxtop.core.search.store.database import LONGEST_WAIT, writing
-from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, PAGE_BYTES, TOO_LARGE
+from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, TOO_LARGE
 from ctxtop.core.search.store.passages import Passages, compact_words, has_more_chunks
 from ctxtop.core.search.store.store import Store
 
@@ -65,8 +66,10 @@ class Refused(CtxtopError):
 
 
 class Writer:
-    def __init__(self, db: sqlite3.Connection, job: Job) -> None:
-        self.db, self.job = db, job
+    def __init__(self, db: sqlite3.Connection, job: Job, *, for_agent: bool = False) -> None:
+        self.db = db
+        self.job = job
+        self._for_agent = for_agent
         self.passages = Passages(db)
         self.total: int | None = None  # The bytes to come, for progress reports.
         self.room = MAX_SOURCE_BYTES  # The most new bytes that the next source may bring.
@@ -123,7 +126,7 @@ class Writer:
         if new.size - old.size > self.room:
             raise Refused(TOO_LARGE)
         start = b"".join(catalog.stored_bytes(self.db, old.id, 0, 1024))
-        if not next(files.pages(new.file), b"").startswith(start):  # That spares reading a rewritten file.
+        if not next(pages(new.file), b"").startswith(start):  # That spares reading a rewritten file.
             return None
         digest = hashlib.sha256()
         for page in self._read(new, 0, old.size):
@@ -150,7 +153,7 @@ class Writer:
     def _create(self, label: str, new: Incoming, old: SourceRow | None) -> Indexed:
         if new.size > self.room:
             raise Refused(TOO_LARGE)
-        encoding, basis = self._encoding(new, old)
+        encoding, basis = self._encoding(new, old if new.file_path else None)
         self.written += new.size
         source = self.db.execute(
             """INSERT INTO sources (label, codec, newline, codec_basis, indexed_at, file_path, disposable)
@@ -169,7 +172,7 @@ class Writer:
     def _encoding(self, new: Incoming, old: SourceRow | None) -> tuple[Encoding, CodecBasis]:
         settled = old and old.codec_basis == "chosen" and old.file_path == new.file_path
         codec = new.terms.codec or (old.codec if old and settled else None)
-        if detected := detect(files.pages(new.file), codec):
+        if detected := detect(pages(new.file), codec):
             return detected.encoding, "chosen" if codec else "guessed" if detected.guessed else "certain"
         if new.file_path:
             raise Refused("binary file")
@@ -263,7 +266,7 @@ class Writer:
         return Indexed(
             catalog.describe(self.db, entry),
             outcome,
-            earlier=old.pinned if old and outcome == "replaced" else None,
+            earlier=old.pinned if old and outcome == "replaced" and not self._for_agent else None,
             guessed_encoding=entry.encoding_name if entry.codec_basis == "guessed" else None,
         )
 
@@ -274,7 +277,7 @@ def transaction(store: Store, job: Job, patience: float = LONGEST_WAIT) -> Itera
     with writing(store.path, job, patience) as db:
         if store.project and catalog.fact(db, "project") is None:
             catalog.set_fact(db, "project", os.fsencode(store.project))
-        writer = Writer(db, job)
+        writer = Writer(db, job, for_agent=store.agent is not None)
         yield writer
         writer.passages.flush()
     retrievals.forget(store.path, writer.deleted)

@@ -1,0 +1,67 @@
+"""Giving sources to agents, and taking them back. `agent_view` decides what an agent then sees."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.search.engine import Source
+from ctxtop.core.search.store import catalog
+from ctxtop.core.search.store.agent_view import Secrets
+from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.store import Store
+from ctxtop.core.search.store.writer import transaction
+
+
+class Shared(NamedTuple):
+    labels: list[str]
+    withheld: dict[str, str]  # Why each of the other sources stays private, by its label.
+
+
+def share(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = ()) -> Shared:
+    """Lets every agent in the project search the sources, and the files that arrive later in `folders`."""
+    if store.session:
+        return Shared([], {entry.name: "the hook kept it for one session" for entry in entries})
+    withheld = {}
+    with transaction(store, Job()) as writer:
+        secrets = Secrets(writer.db)
+        for entry in entries:
+            if entry.superseded:
+                withheld[entry.name] = "it is an earlier version"
+            elif reason := secrets.reason(entry.id, entry.file_path, entry.named_files):
+                withheld[entry.name] = reason
+        shared = [entry for entry in entries if entry.name not in withheld]
+        catalog.share(writer.db, (entry.id for entry in shared))
+        for folder in folders:
+            catalog.set_folder_shared(writer.db, folder, True)
+    return Shared([entry.label for entry in shared], withheld)
+
+
+def unshare(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = ()) -> None:
+    """Makes the sources private, and the files that arrive later in `folders`."""
+    with transaction(store, Job()) as writer:
+        catalog.make_private(writer.db, (entry.id for entry in entries))
+        for folder in folders:
+            catalog.set_folder_shared(writer.db, folder, False)
+
+
+def approve_files(store: Store, sources: Iterable[Source]) -> None:
+    """Gives an agent's session the files that it has just indexed, in this version and later ones."""
+    assert store.agent and store.agent.session
+    if files := [source for source in sources if source.file_path]:
+        with transaction(store, Job()) as writer:
+            rows = current_rows(writer.db, files)
+            catalog.approve(writer.db, (row.id for row in rows), store.agent.session)
+
+
+def record_named_files(store: Store, output: Source, paths: Iterable[str]) -> None:
+    """Notes what a command named, so that no agent gets its output if one of those files is a secret."""
+    with transaction(store, Job()) as writer:
+        for row in current_rows(writer.db, [output]):
+            catalog.set_named_files(writer.db, row.id, paths)
+
+
+def current_rows(db: sqlite3.Connection, sources: Iterable[Source]) -> list[SourceRow]:
+    """The rows of sources that were just stored, unless something else has taken a label since."""
+    where = "label = ? AND sha256 = ? AND NOT superseded"
+    return [row for source in sources for row in catalog.entries(db, where, source.label, source.sha256)]
