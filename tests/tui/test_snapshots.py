@@ -34,14 +34,10 @@ NARROW_SCREENS = {
 }
 
 
-def without_footnote(*args, footnote="", **options):
-    """A footnote shows a byte offset, which the length of the home's path shifts."""
-    return Viewable(*args, **options)
-
-
 @pytest.fixture
 def demo(monkeypatch):
-    monkeypatch.setattr("ctxtop.tui.viewable.Viewable", without_footnote)
+    # A footnote shows a byte offset, which the length of the home's path shifts.
+    monkeypatch.setattr(Viewable, "footnote", property(lambda self: "", lambda self, value: None))
     monkeypatch.setitem(sys.modules, "ctok", None)  # Only newer Pythons have it, and it changes the counts.
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", NOW.timestamp)
