@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -56,11 +56,15 @@ def list_sessions(
     Without `titles`, a listing may lack its title, which saves opening its file. Stores that cannot be read
     are added to `problems`.
     """
+
+    def needs_title(listing: Listing) -> bool:
+        return titles and (subagents or not listing.is_subagent)
+
     owner = Project(project, _LISTING_SEARCH_BYTES) if project else None
     found = []
     subagent_files = []
     files = [file for file in _files(project, problems) if file.modified >= since]
-    for file, listing in _listings(files, problems, titles=titles):
+    for file, listing in _listings(files, problems, needs_title):
         agent = file.agent
         if listing.modified < since or (listing.is_subagent and not subagents):
             continue
@@ -69,7 +73,7 @@ def list_sessions(
             if subagents:
                 children = [(agent, child) for child in agent.subagent_locations(listing.location, since)]
                 subagent_files += _newest_first(children)
-    found += [listing for _, listing in _listings(subagent_files, None, titles=titles)]
+    found += [listing for _, listing in _listings(subagent_files, None, needs_title)]
     return one_of_each(found)
 
 
@@ -204,13 +208,15 @@ def _newest_first(locations: Iterable[tuple[Agent, Location]]) -> list[_File]:
 
 
 def _listings(
-    files: list[_File], problems: list[StoreProblem] | None, *, titles: bool
+    files: list[_File],
+    problems: list[StoreProblem] | None,
+    needs_title: Callable[[Listing], bool] = lambda _: False,
 ) -> Iterator[tuple[_File, Listing]]:
     """The listing of each file that can be read. A caller that stops early spares the rest of the work."""
     with ListingCache() as cache:
         for start in range(0, len(files), _LISTINGS_PER_FETCH):
             batch = files[start : start + _LISTINGS_PER_FETCH]
-            cached = cache.listings((file.location for file in batch), titles=titles)
+            cached = cache.listings((file.location for file in batch), needs_title)
             for file in batch:
                 read = functools.partial(listing_of, file.agent, problems=problems)
                 if file.location.thread:  # A database lists its sessions as quickly as the cache would.
@@ -230,7 +236,7 @@ def _named(prefix: str, project: Path) -> list[Listing]:
         if prefix in f"{location.path.name}{location.thread}".lower()
     ]
     for candidates in (likely, everything):
-        listings = _listings(_newest_first(candidates), None, titles=False)
+        listings = _listings(_newest_first(candidates), None)
         if matches := [listing for _, listing in listings if listing.id.lower().startswith(prefix)]:
             return one_of_each(matches)
     return []
@@ -242,7 +248,7 @@ def _newest(project: Path) -> Location:
     files = _files(project, problems)
     owner = Project(project, _NEWEST_SEARCH_BYTES)
     best = None
-    for file, listing in _listings(files, problems, titles=False):
+    for file, listing in _listings(files, problems):
         if best and _recency(best) >= file.modified:
             break
         is_newer = best is None or _recency(listing) > _recency(best)
@@ -254,7 +260,7 @@ def _newest(project: Path) -> Location:
         best = max(_open_to_a_person(owner), key=lambda listing: listing.modified, default=best)
     if not best.prompt_tokens:  # It may be the stub that a move to another folder left behind.
         namesakes = [file for file in files if file.location.path.name == best.location.path.name]
-        twins = [twin for _, twin in _listings(namesakes, None, titles=False) if twin.id == best.id]
+        twins = [twin for _, twin in _listings(namesakes, None) if twin.id == best.id]
         best = one_of_each([best, *twins])[0]
     return best.location
 
@@ -272,6 +278,3 @@ def _open_to_a_person(owner: Project) -> Iterator[Listing]:
             )
             if listing and owner.owns(agent, listing):
                 yield listing
-
-
-glance = listing_of  # The former name, until its callers have moved.

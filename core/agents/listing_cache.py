@@ -39,11 +39,13 @@ class ListingCache(SessionCache[_CachedListing]):
     def __init__(self) -> None:
         super().__init__("listings", _CachedListing)
 
-    def listings(self, locations: Iterable[Location], *, titles: bool) -> dict[Location, Listing]:
-        """The listings that are cached. With `titles`, only those whose title can be fetched."""
+    def listings(
+        self, locations: Iterable[Location], needs_title: Callable[[Listing], bool]
+    ) -> dict[Location, Listing]:
+        """The listings that are cached. One that needs its title is left out if that cannot be fetched."""
         found = {}
         for location, cached in self.get_many(locations).items():
-            title = _title_at(location.path, cached.title_place) if titles else ""
+            title = _title_at(location.path, cached.title_place) if needs_title(cached.untitled) else ""
             if title is not None:
                 cached.untitled.title = title
                 found[location] = cached.untitled
