@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ctxtop.core.analysis.why.searches import run_output
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 from tests.why.transcript import Recording, codex_transcript
@@ -155,3 +156,11 @@ def test_real_replies(audit, ctxtop, session, program, project):
     ]
     assert [run["shrank"] for run in report["runs"]] == [False, True, True, True]
     assert "3 of 4 context-mode runs shrank anything" in ctxtop("audit", session.path).out
+
+
+@pytest.mark.parametrize("opening", ["", "path=notes.md\n", "⚠ Update context-mode.\n\npath=notes.md\n"])
+def test_only_the_code_that_a_run_repeats_is_left_out_of_its_output(opening):
+    output = "Usage:\n```sh\nmake\n```\nDone."
+    assert run_output(f"{opening}```shell\ncat notes.md\n```\n\n{output}") == output
+    no_code = opening + "path=a\n\n" * 5000
+    assert run_output(no_code) == no_code

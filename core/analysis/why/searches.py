@@ -37,7 +37,8 @@ _ECHO_LINES = (
 )
 _NO_HITS = re.compile(f"^(?:{'|'.join(_NO_HIT_LINES)})", re.MULTILINE)
 _ECHOES = re.compile(f"^(?:{'|'.join(_ECHO_LINES)}).*", re.MULTILINE)
-_ECHOED_CODE = re.compile(r"\A(?:(?:⚠|path=).*\n+)*(`{3,})\w*\n.*?\n\1\n+", re.DOTALL)
+# The first fenced block, after any warning or path. The quantifiers are possessive to keep the time linear.
+_ECHOED_CODE = re.compile(r"\A(?:(?:⚠|path=).*?\n(?=```))?+(`{3,}+)\w*+\n.*?\n\1\n+", re.DOTALL)
 _INDEXED = re.compile(r"^(Executed \d+ commands.*)?Indexed \d+ sections", re.MULTILINE)
 _SHORTENED = re.compile(r"\[\d+ lines / [\d.]+ ?KB truncated")
 _VALUE_OPTION = re.compile(

@@ -14,11 +14,10 @@ from ctxtop.core.search.findings import Finding, Question, Stage
 
 
 def in_other_stores(word: str, question: Question, here: Path | None) -> Finding | None:
-    """The word is in this project's store under another agent, or in a store for one of its folders."""
+    """Returns a finding if another agent's store has the word, or a store for a folder of the project."""
     beside = sorted(here.parent.glob("*.db")) if here and here.parent.name == "content" else []
-    for path in dict.fromkeys(
-        database.resolve() for database in (*locate.all_databases(question.project), *beside)
-    ):
+    databases = [*locate.all_databases(question.project), *beside]
+    for path in dict.fromkeys(database.resolve() for database in databases):
         if here and path == here.resolve():
             continue
         with suppress(UnreadableStore):
@@ -53,7 +52,7 @@ def _in_store(word: str, question: Question, here: Path | None, other: Snapshot)
 
 
 def in_events(word: str, question: Question, database: Path) -> Finding | None:
-    """The word is among the prompts, paths and errors that the program's hooks record."""
+    """Returns a finding if the word is in the prompts, paths and errors that the program's hooks record."""
     events = [] if question.file else events_holding(database, word)
     if not events:
         return None

@@ -75,10 +75,10 @@ class ContextModeExaminer:
     def explain_stored(self, evidence: Evidence, word: str) -> Finding:
         route = route_named(evidence.trace.reply.route)
         term = evidence.trace.term(word)
-        fate = self._stored_words[route, term.term]
-        if fate.obstacle:
-            return stored.why_missing(evidence, term, fate, self._question)
-        source = fate.chunk.source
+        stored_word = self._stored_words[route, term.term]
+        if stored_word.obstacle:
+            return stored.why_missing(evidence, term, stored_word, self._question)
+        source = stored_word.chunk.source
         if route is not CLI:  # Only a server cleans up.
             again = "Index it again.", self._reindex(source.file)
             if source.expires_at < datetime.now(UTC):
@@ -92,12 +92,11 @@ class ContextModeExaminer:
                     f"{quoted(word)} is stored, but the next server to start deletes the whole store: {risk}."
                 )
                 return Finding(Stage.STALE, "store_expiring", cause, *again)
-        return stored.found(evidence, term, fate)
+        return stored.found(evidence, term, stored_word)
 
     def explain_unstored(self, word: str, in_file: InFile | None) -> Finding:
-        answered = any(
-            evidence.trace.reply.hits and not evidence.trace.reply.notes for evidence in self.evidence
-        )
+        replies = [evidence.trace.reply for evidence in self.evidence]
+        answered = any(reply.hits and not reply.notes for reply in replies)
         return read_store(
             self.path, lambda snapshot: unstored.explain(snapshot, self._question, word, in_file, answered)
         )
@@ -121,7 +120,7 @@ class ContextModeExaminer:
 
 
 def _standing_for(file: Path, snapshot: Snapshot) -> frozenset[int]:
-    """The ids of the sources that can stand for a file: itself, a copy, or else any output."""
+    """Returns the ids of the sources that can stand for a file: itself, a copy, or else any output."""
     sources = snapshot.sources.values()
     same = snapshot.sources_of(file)
     if not same and file.is_file() and any(source.sha256 for source in sources):
@@ -143,7 +142,7 @@ def _is_as_indexed(path: Path, indexed_at: datetime) -> bool:
 
 
 def _own_label(snapshot: Snapshot, route: Route) -> str:
-    """A run with `intent`, or a batch, searches only what it has just stored."""
+    """Returns the label that a run with `intent`, or a batch, searches: what it has just stored."""
     prefixes = {INTENT: ("execute:", "file:"), BATCH: ("batch:",)}.get(route)
     if prefixes is None:
         return ""

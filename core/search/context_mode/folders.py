@@ -17,24 +17,22 @@ MOST_FILES = 200
 
 
 def indexed_folder(file: Path, sources: list[SnapshotSource]) -> tuple[Path, list[SnapshotSource]] | None:
-    """The indexed folder that a file lies in, with its sources. Their labels are `<label>:<path>`."""
+    """Returns the indexed folder that a file lies in, with its sources. Their labels are `<label>:<path>`."""
     groups: dict[str, list[SnapshotSource]] = {}
     for source in sources:
         if source.file and source.label.endswith(f":{source.file}"):
             groups.setdefault(source.label.removesuffix(f":{source.file}"), []).append(source)
     for label, members in groups.items():
         common = Path(os.path.commonpath([member.file.parent for member in members if member.file]))
-        named = (
-            parent for parent in (common, *common.parents) if label in (f"project:{parent.name}", str(parent))
-        )
-        folder = next(named, common)
+        above = (common, *common.parents)
+        folder = next((path for path in above if label in (f"project:{path.name}", str(path))), common)
         if file.is_relative_to(folder):
             return folder, members
     return None
 
 
 def default_filter(file: Path, folder: Path) -> str:
-    """The default rule of a folder walk that leaves the file out, as the end of a sentence."""
+    """Returns the default rule of a folder walk that leaves the file out, as the end of a sentence."""
     inside = file.relative_to(folder)
     if skipped := next((part for part in inside.parts[:-1] if part in SKIPPED_FOLDERS), ""):
         return f"skips folders named {skipped}"
@@ -50,9 +48,10 @@ def default_filter(file: Path, folder: Path) -> str:
 
 
 def deny_rule(file: Path, project: Path) -> str:
-    """An agent's rule against reading the file, which context-mode obeys, and where it stands."""
+    """Returns an agent's rule against reading the file, which context-mode obeys, and where it stands."""
     inside = file.relative_to(project) if file.is_relative_to(project) else file
-    for rule, pattern, settings in (denial for agent in agents() for denial in agent.denied_reads(project)):
+    denials = (denial for agent in agents() for denial in agent.denied_reads(project))
+    for rule, pattern, settings in denials:
         line = pattern.removeprefix("./").encode(errors="replace")
         if _matches(line, inside) or _matches(line, file):
             return f"{quoted(rule)} in {short(settings)}"

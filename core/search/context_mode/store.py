@@ -105,7 +105,7 @@ def _trace(snapshot: Snapshot, route: str | None, request: SearchRequest) -> Tra
 
 
 def _predicted(trace: Trace) -> Predicted:
-    lacking = (term.term for term in trace.terms if term.place and not term.in_reply)
+    lacking = (word.term for word in trace.terms if word.place and not word.in_reply)
     return Predicted(trace.reply, tuple(word for word in lacking if not is_filler(word)))
 
 

@@ -25,7 +25,7 @@ _SHORTEST_SPELLING = 4  # Fewer bytes than this spell something by chance in one
 
 
 def find_in_file(path: Path, word: str) -> InFile | None:
-    """The first place where a file has the word, however it is compressed, encoded or escaped."""
+    """Returns the first place where a file has the word, however it is compressed, encoded or escaped."""
     with path.open("rb") as file:
         compressed = is_compressed(file)
         for encoding in _readings(file, word):
@@ -40,7 +40,7 @@ def _pages(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _readings(file: BinaryIO, word: str) -> Iterator[Encoding]:
-    """The file's likeliest encoding and, where that is a guess, any other in which it has the word."""
+    """Yields the file's likeliest encoding and, where that is a guess, any other in which it has the word."""
     head = next(_pages(file), b"")[:8192]
     is_wide = head.startswith((b"\xff\xfe", b"\xfe\xff")) or (b"\0" in head and b"\0\0\0\0" not in head)
     detected = detect(_pages(file)) if is_wide or not word.isascii() else None
@@ -52,6 +52,7 @@ def _readings(file: BinaryIO, word: str) -> Iterator[Encoding]:
 
 
 def _spellings(word: str) -> dict[bytes, str]:
+    """Returns the word's bytes in every encoding, each with the commonest encoding that spells it so."""
     spellings: dict[bytes, str] = {}
     for name in sorted(set(aliases.values()), key=lambda name: (not name.startswith("cp125"), name)):
         with suppress(CtxtopError, UnicodeError):
@@ -62,7 +63,7 @@ def _spellings(word: str) -> dict[bytes, str]:
 
 
 def _find(pieces: Iterable[str], encoding: Encoding, word: str) -> tuple[int, int] | None:
-    """The line and the byte."""
+    """Returns the line and the byte at which the word first stands."""
     needle = fold(word)
     line = 1
     byte = 0
@@ -78,8 +79,8 @@ def _find(pieces: Iterable[str], encoding: Encoding, word: str) -> tuple[int, in
             return line + text.count("\n", 0, at), byte + encoding.size(text[:at])
         done = text[:-_OVERLAP]
         text = text[-_OVERLAP:]
-        line = line + done.count("\n")
-        byte = byte + encoding.size(done)
+        line += done.count("\n")
+        byte += encoding.size(done)
     return None
 
 
@@ -92,7 +93,7 @@ def first_holding(paths: Iterable[Path], word: str) -> InFile | None:
 
 
 def nearby_files(project: Path, except_for: Container[str]) -> Iterator[Path]:
-    """The project's files, ignored ones included, up to the limits above. Hidden folders are left out."""
+    """Yields the project's files up to the limits above, with ignored ones and without hidden folders."""
     budget = NEARBY_BYTES
     for path in islice(_walk(project, except_for), NEARBY_FILES):
         with suppress(OSError):

@@ -12,7 +12,7 @@ _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{4,40}"
 
 
 def near_miss(word: str, is_stored: Callable[[str], bool], *, has_regex: bool = False) -> Finding | None:
-    """For a word that is not stored. `is_stored` says whether some other text is."""
+    """Returns a finding if a word that is not stored is a regex, or is stored in another shape."""
     if re.search(_REGEX, word):
         cause = f"{quoted(word)} looks like a regular expression, and the search takes it as plain text."
         fix = "Search with --regex." if has_regex else "Search for literal text, or use grep on the file."

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct, field
 
 from ctxtop.core.agents.agent import SideFile
+from ctxtop.core.agents.reading.opening import lines_of
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
@@ -153,8 +154,8 @@ class CutWord:
         """The transcript's lines that have the word."""
         literal = self._word.lower()
         escaped = json.dumps(self._word)[1:-1].lower()
-        with self._session.location.path.open(encoding="utf-8", errors="replace") as lines:
-            return [line for line in lines if literal in line.lower() or escaped in line.lower()]
+        lines = (line.decode(errors="replace") for line in lines_of(self._session.location.path))
+        return [line for line in lines if literal in line.lower() or escaped in line.lower()]
 
 
 def decoded(text: str) -> Any:

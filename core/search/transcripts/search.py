@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ctxtop.core.agents.reading.opening import open_bytes
 from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.model.records import Address, Block
@@ -170,14 +171,14 @@ class BlockSearch(Struct, frozen=True):
 
 def _record_filter(prefilter: Prefilter, least: int, stack: ExitStack) -> Callable[[Address | None], bool]:
     """Returns a test of a JSON Lines record's raw bytes, which is far quicker than parsing the record."""
-    files: dict[Path, BinaryIO | None] = {}
+    files: dict[Path, IO[bytes] | None] = {}
 
     def may_match(address: Address | None) -> bool:
         if address is None:
             return False
         if address.path not in files:
-            plain = address.path.suffix == ".jsonl" and address.path.is_file()
-            files[address.path] = stack.enter_context(address.path.open("rb")) if plain else None
+            is_jsonl = address.path.suffix == ".jsonl" and address.path.is_file()
+            files[address.path] = stack.enter_context(open_bytes(address.path)) if is_jsonl else None
         if (file := files[address.path]) is None:
             return True
         file.seek(address.offset)

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from tests.builders import Claude, prose
@@ -27,6 +29,13 @@ def test_dropped_output_is_searchable_and_fetchable(ctxtop, session):
     )
     assert ctxtop("get", hit["address"]).out == FAILURE + "\n"
     assert "left at call 5" in ctxtop("search", "checkout_failed", "--session", session).out
+
+
+def test_a_transcript_that_is_compressed_under_its_own_name_gives_the_same_hits(ctxtop, session):
+    plain = ctxtop("search", "checkout_failed", "--session", session).out
+    session.write_bytes(gzip.compress(session.read_bytes()))
+    assert FAILURE in plain
+    assert ctxtop("search", "checkout_failed", "--session", session).out == plain
 
 
 def test_a_result_that_no_call_has_seen_yet_is_in_the_window(ctxtop, session):
