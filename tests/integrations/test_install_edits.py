@@ -279,3 +279,20 @@ def test_a_change_that_was_not_previewed_is_refused(home):
     with pytest.raises(CtxtopError, match="since the preview"):
         install(replace_status_line=True, previewed=preview)
     assert file.read_text() == '{"statusLine": {"command": "newer"}}'
+
+
+def test_only_the_command_of_a_replaced_status_line_changes(home):
+    before = '{"statusLine": {"padding": 1, "type": "command", "command": "mine"}}'
+    file = put(home / ".claude/settings.json", before)
+    install(replace_status_line=True)
+    file.write_text(file.read_text().replace('"padding": 1', '"padding": 2'))
+    uninstall()
+    assert file.read_text() == before.replace("1", "2")
+
+
+def test_an_edit_to_pis_extension_is_backed_up(home):
+    install(agents=["pi"])
+    file = home / ".pi/agent/extensions/ctxtop.js"
+    edited_bytes = file.read_bytes() + b"// Mine.\n"
+    file.write_bytes(edited_bytes)
+    assert edited_bytes in [Path(backup).read_bytes() for backup in uninstall(agents=["pi"]).backups]

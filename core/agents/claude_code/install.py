@@ -74,10 +74,7 @@ class ClaudeCodeIntegration(Integration):
         if "hook" in draft.parts:
             remove_hooks(draft, path, "hook")
         if "status" in draft.parts and _has_status_line(found):
-            if "statusLine" in (earlier := draft.earlier(path, _has_status_line)):
-                found["statusLine"] = earlier["statusLine"]
-            else:
-                del found["statusLine"]
+            _remove_status_line(found, draft.earlier(path, _has_status_line))
         if "status" in draft.parts and "ctxtop status" in str(at(found, "statusLine", "command")):
             draft.note(f"Your own status line in {path} runs ctxtop, and it stays.")
 
@@ -174,10 +171,23 @@ def _add_status_line(found: Settings, draft: Draft) -> None:
         line = found["statusLine"]
         if not entries.is_this_installation(line):
             line["command"] = entries.repointed_line(line["command"], "status")
-    elif found.get("statusLine") is None or draft.replace_status_line:
+    elif draft.replace_status_line and at(found, "statusLine", "command"):
+        found["statusLine"]["command"] = entries.shell_entry("status")["command"]
+    elif draft.replace_status_line or found.get("statusLine") is None:
         found["statusLine"] = entries.shell_entry("status")
     else:
         draft.note("Your status line stays. --replace-status-line puts ctxtop's there until uninstall.")
+
+
+def _remove_status_line(found: Settings, earlier: Settings) -> None:
+    """Put back the line that ctxtop's replaced. Settings beside the command, such as padding, stay."""
+    if command := at(earlier, "statusLine", "command"):
+        # Releases up to 0.2.0 dropped those settings.
+        found["statusLine"] = earlier["statusLine"] | found["statusLine"] | {"command": command}
+    elif "statusLine" in earlier:
+        found["statusLine"] = earlier["statusLine"]
+    else:
+        del found["statusLine"]
 
 
 def _has_guarded_rules(found: Settings) -> bool:

@@ -61,7 +61,7 @@ class SettingsDraft:
         for path, data in self._own_files.items():
             if data != (before := read_bytes(path)):
                 line = f"{'-' if data is None else '+'} ctxtop's own file"
-                edits.append(FileEdit(path, before, data, [line], is_own=True))
+                edits.append(FileEdit(path, before, data, [line]))
         for edit in edits:
             if edit.before is not None and not os.access(edit.path, os.W_OK):
                 raise CtxtopError(f"{edit.path} is read-only.")
@@ -97,7 +97,7 @@ def _edit(file: _DraftedFile) -> FileEdit:
         # Removing an entry cannot tell `{ }` from `{}`. If nobody has touched the file, the backup can.
         if rewritten(data, list(changes(earlier, file.old)), file.path) == file.data:
             return FileEdit(file.path, file.data, data, lines)
-        if backup.is_from_old_release and data != after and _differ_only_in_layout(data, after):
+        if backup.is_from_old_release and data != after and _differs_only_in_layout(data, after, file.new):
             return FileEdit(file.path, file.data, data, [*lines, f"~ the layout of {backup.path.name}"])
     is_empty = _without_blanks(after) in ("", "{}")
     if is_empty and not (was_there or file.path.is_symlink() or file.path.stat().st_nlink > 1):
@@ -121,12 +121,12 @@ def _earlier_versions(path: Path) -> Iterator[tuple[Backup, bytes, Settings]]:
             yield backup, data, parse_settings(data, path)
 
 
-def _differ_only_in_layout(one: bytes, other: bytes) -> bool:
-    """Whether two files with equal settings also have the same comments, and keys in the same order."""
-    texts = [data.decode("utf-8-sig").strip() or "{}" for data in (one, other)]
+def _differs_only_in_layout(backup: bytes, after: bytes, settings: Settings) -> bool:
+    """Whether a backup with these settings also has their order, and the comments of `after`."""
+    texts = [data.decode("utf-8-sig") for data in (backup, after)]
     if all(map(is_plain_json, texts)):
-        return json.dumps(json.loads(texts[0])) == json.dumps(json.loads(texts[1]))
-    return _without_blanks(one) == _without_blanks(other)
+        return json.dumps(json.loads(texts[0].strip() or "{}")) == json.dumps(settings)
+    return _without_blanks(backup) == _without_blanks(after)
 
 
 def _without_blanks(data: bytes) -> str:

@@ -26,8 +26,6 @@ class FileEdit(NamedTuple):
     """None where there is no file."""
     lines: list[str]
     """The change as it is shown."""
-    is_own: bool = False
-    """The whole file is ctxtop's, so it needs no backup."""
 
 
 class Backup(NamedTuple):
@@ -64,9 +62,7 @@ def apply(edits: Sequence[FileEdit]) -> list[Path]:
     for edit in edits:
         if read_bytes(edit.path) != edit.before:
             raise CtxtopError(f"{edit.path} was changed just now. Nothing was written; try again.")
-    backups = [
-        _back_up(edit.path, edit.before) for edit in edits if edit.before is not None and not edit.is_own
-    ]
+    backups = [_back_up(edit.path, edit.before) for edit in edits if edit.before is not None]
     try:
         for edit in edits:
             _write(edit.path, edit.after)
