@@ -59,7 +59,8 @@ def test_a_hook_that_is_gone_idle_or_crashing_fails(doctor, home, body):
 
 
 def test_a_dead_server_fails(doctor, home):
-    server = {"command": str(script(home / "ctxtop", "exit 1")), "args": ["mcp"]}
+    (home / "bin").mkdir()
+    server = {"command": str(script(home / "bin/ctxtop", "exit 1")), "args": ["mcp"]}
     (home / ".claude.json").write_text(json.dumps({"mcpServers": {"ctxtop": server}}))
     assert doctor()[1] == {"MCP server"}
 

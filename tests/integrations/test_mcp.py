@@ -37,10 +37,11 @@ async def test_the_command_indexes_searches_and_resolves_its_links(log, project,
         assert "order 88421" in text.text
         assert found.structured_content == {"text": text.text}
 
-        original = log.read_text()
+        assert (await client.read_resource(link.uri)).contents[0].text == log.read_text()
         log.write_text("rotated\n")
         await client.call_tool("index", {"path": str(log)})
-        assert (await client.read_resource(link.uri)).contents[0].text == original
+        with pytest.raises(MCPError, match="No source"):
+            await client.read_resource(link.uri)
         (template,) = (await client.list_resource_templates()).resource_templates
         uri = template.uri_template.format(address="access.log")
         assert (await client.read_resource(uri)).contents[0].text == "rotated\n"
@@ -100,11 +101,10 @@ def test_search_takes_several_queries_and_lines_of_context(call, log):
     assert "/item/338 " in call("search", query="checkout_failed", context=12)
 
 
-def test_a_changed_file_is_searched_as_it_is_and_get_says_when_its_text_is_old(call, log):
+def test_a_changed_file_is_read_and_searched_as_it_is(call, log):
     call("index", path="access.log")
-    assert "old text" not in call("get", address="access.log:1")
     log.write_text(log.read_text() + "\nFATAL disk")
-    assert "old text" in call("get", address="access.log:1")
+    assert "FATAL disk" in call("get", address="access.log:701")
     assert "FATAL disk" in call("search", query="fatal")
 
 
