@@ -158,9 +158,9 @@ class PatternSearch(IndexSearch):
         super().__init__(corpus, options)
         self.tallies = pattern.lines(corpus, keep=lines_for(options.limit))
         self.matched_chunks = sum(len(tally.chunks) for tally in self.tallies.matching.values())
-        for chunk, place in self.tallies.in_file_order():
+        for chunk, place, match in self.tallies.in_file_order():
             text = corpus.text(chunk)
-            span = pattern.span_in(text.split("\n")[place].removesuffix("\r")) or (0, 0)
+            span = match or pattern.span_in(text.split("\n")[place]) or (0, 0)
             self._take(_Spot(chunk, text, cut_line(text, place, span, _ONE_LINE)))
             if self.more:
                 break

@@ -7,19 +7,32 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from ctxtop.core.base.decoding import clean
+from ctxtop.core.base.decoding import ESCAPE, clean
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import byte_size
 from ctxtop.core.search.index.chunks import Corpus, Holders, IndexedChunk
 from ctxtop.core.search.matcher import Query, Term, checked_text
 
 # A ranked search counts the lines of this many chunks, about 32 MB, and beyond that says "at least".
 COUNTED_CHUNKS = 8192
-_PATTERN_SECONDS = 2
+_PATTERN_SECONDS = 2  # For a line or a chunk, and again for each `_LONG_LINE` characters of it.
+_LONG_LINE = 10_000_000
+_LONGEST_LINE = 256_000_000  # In bytes. A regular expression needs the whole line in memory.
+_LARGEST_PATTERN = 100_000  # In parts, with its repeats written out, as compiling writes them.
+
+_PATTERN_PART = re.compile(
+    r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\#[^)]*\)"  # An escape, a class or a comment.
+    r"|\{(?!\})(?P<least>\d*)(?P<open>,\d*)?\}|.",  # A counted repeat, or any other character.
+    re.DOTALL,
+)
+# Anchors of the whole text, look-arounds and possessive repeats can fail on a chunk that has a matching line.
+_SEES_OTHER_LINES = re.compile(r"\\[AZzG]|\(\?[^:P]|\(\*|[*+?}]\+")
 
 
 class Line(NamedTuple):
     chunk: IndexedChunk
     place: int  # Among the chunk's lines, from 0.
+    match: tuple[int, int] | None = None  # Its columns in the chunk, if the line is longer than a chunk.
 
     @property
     def number(self) -> int:
@@ -38,12 +51,14 @@ class Tally(Struct):
     def superseded(self) -> bool:
         return bool(self.head[0].chunk.superseded)
 
-    def add(self, chunk: IndexedChunk, places: list[int], keep: int) -> None:
+    def add(
+        self, chunk: IndexedChunk, places: list[int], keep: int, match: tuple[int, int] | None = None
+    ) -> None:
         if places and self.last and self.last.number == chunk.line + places[0]:
             places = places[1:]  # A long line goes on from one chunk into the next.
         if places:
             self.count += len(places)
-            self.head += (Line(chunk, place) for place in islice(places, keep - len(self.head)))
+            self.head += (Line(chunk, place, match) for place in islice(places, keep - len(self.head)))
             self.last = Line(chunk, places[-1])
             self.chunks.append(chunk.id)
 
@@ -83,7 +98,7 @@ def word_lines(
     )
     chunks = corpus.chunks(ids) if count_all else _ends(corpus.chunks(ids))
     tallies = Tallies(complete=len(chunks) == len(ids))
-    has_phrase = len(query.terms) > 1 or any(each.exact != each.anywhere for each in holders.values())
+    has_phrase = len(query.terms) > 1 or any(found.exact != found.anywhere for found in holders.values())
     for chunk in chunks:
         folded = corpus.folded(chunk.id)
         lines = folded.split(b"\n")
@@ -129,30 +144,103 @@ class LinePattern:
     def __init__(self, text: str) -> None:
         import regex  # Unlike `re`, it can give up on an expression that would never finish.
 
-        self.text = text = checked_text(text)
-        literal = re.sub(r"\\[pP]\{\w*\}|\\.|\(\?P", "", text)
-        flags = regex.MULTILINE | (regex.IGNORECASE if literal == literal.lower() else 0)
-        try:
-            self._search = regex.compile(text, flags).search
-        except (regex.error, RecursionError, OverflowError) as error:
-            raise CtxtopError(f"The query is not a regular expression: {error}.") from error
-        # These see past the end of a line, so they may fail on a chunk that has a matching line.
-        self._line_only = bool(re.search(r"\\[AZz]|\(\?<?!", text))
-
-    def span_in(self, text: str) -> tuple[int, int] | None:
-        try:
-            found = self._search(text, timeout=_PATTERN_SECONDS)
-        except TimeoutError as error:
+        self.text = checked_text(text)
+        if _written_out_size(self.text) > _LARGEST_PATTERN:
             raise CtxtopError(
-                "The regular expression takes too long. Avoid repeats within repeats."
-            ) from error
-        return found.span() if found else None
+                f"The regular expression is too large: its repeats come to more than {_LARGEST_PATTERN:,} "
+                "parts. Use smaller counts, or + and *."
+            )
+        literal = re.sub(r"\\[pP]\{\w*\}|\\.|\(\?P", "", self.text)
+        flags = regex.MULTILINE | (regex.IGNORECASE if literal == literal.lower() else 0)
+        # To `re`, the `{e}` in `failed: {e}` is text. This library would take it for a fuzzy match.
+        source = _PATTERN_PART.sub(lambda part: r"\{" if part[0] == "{" else part[0], self.text)
+        try:
+            self._search = regex.compile(source, flags).search
+        except (regex.error, RecursionError, OverflowError, ValueError) as error:
+            raise CtxtopError(f"The query is not a regular expression: {error}.") from error
+        self._can_pass_over_chunks = not _SEES_OTHER_LINES.search(self.text)
+
+    def span_in(self, line: str) -> tuple[int, int] | None:
+        """The columns of the first match in a line as it is stored, with any colour codes."""
+        span = self._find(clean(line).removesuffix("\r"))
+        return span and (_stored_column(line, span[0]), _stored_column(line, span[1]))
 
     def lines(self, corpus: Corpus, *, keep: int) -> Tallies:
         tallies = Tallies()
-        for chunk in corpus.all_chunks():
-            text = clean(corpus.text(chunk)).replace("\r\n", "\n").removesuffix("\n")
-            if self._line_only or self.span_in(text):
-                places = [at for at, line in enumerate(text.split("\n")) if self.span_in(line)]
-                _note(tallies.matching, chunk, places, keep)
+        pieces: list[IndexedChunk] = []  # The chunks of a long line, until its end comes.
+        for chunk in sorted(corpus.all_chunks(), key=lambda chunk: chunk.source):
+            text = corpus.text(chunk)
+            if not text.endswith("\n") and chunk.end < corpus.source(chunk.source).size:
+                pieces.append(chunk)
+                continue
+            if pieces:
+                self._note_long_line(tallies, corpus, [*pieces, chunk], keep)
+            text = clean(text).replace("\r\n", "\n").removesuffix("\n")
+            if not self._can_pass_over_chunks or self._find(text):
+                lines = islice(enumerate(text.split("\n")), 1 if pieces else 0, None)
+                _note(tallies.matching, chunk, [place for place, line in lines if self._find(line)], keep)
+            pieces = []
         return tallies
+
+    def _note_long_line(
+        self, tallies: Tallies, corpus: Corpus, pieces: list[IndexedChunk], keep: int
+    ) -> None:
+        """Matches the line that starts the first of some chunks and ends in the last."""
+        first = pieces[0]
+        source = corpus.source(first.source)
+        if pieces[-1].end - first.start > _LONGEST_LINE:
+            raise CtxtopError(
+                f"Line {first.line:,} of {source.name} is longer than the {byte_size(_LONGEST_LINE)} that "
+                "--regex can match. Search for words, or choose other sources with --source."
+            )
+        encoding = source.encoding
+        line = encoding.decode(corpus.stored_bytes(first.source, first.start, pieces[-1].end)).partition(
+            "\n"
+        )[0]
+        if span := self.span_in(line):
+            offset = first.start + encoding.size(line[: span[0]])
+            chunk = next(piece for piece in reversed(pieces) if piece.start <= offset)
+            column = len(encoding.decode(corpus.stored_bytes(chunk.source, chunk.start, offset)))
+            end = min(column + span[1] - span[0], len(corpus.text(chunk).partition("\n")[0]))
+            tallies.matching.setdefault(chunk.source, Tally()).add(chunk, [0], keep, (column, end))
+
+    def _find(self, text: str) -> tuple[int, int] | None:
+        try:
+            found = self._search(text, timeout=_PATTERN_SECONDS * (1 + len(text) / _LONG_LINE))
+        except TimeoutError as error:
+            raise CtxtopError(
+                "The regular expression takes too long. Avoid repeats within repeats, and on very long lines "
+                "bound a repeat: .{0,200} in place of .*"
+            ) from error
+        return found.span() if found else None
+
+
+def _stored_column(line: str, column: int) -> int:
+    """Where a column of a cleaned line is in the line itself."""
+    if "\x1b" in line or "\ufeff" in line:
+        for hidden in re.finditer(f"{ESCAPE}|\ufeff", line):
+            if hidden.start() > column:
+                break
+            column += len(hidden[0])
+    return column
+
+
+def _written_out_size(pattern: str) -> int:
+    """How many parts a pattern has once each repeat is written out as often as it must match."""
+    groups = [0]  # The size so far of each group that is open.
+    last = 0  # The size of what a repeat would apply to.
+    for part in _PATTERN_PART.finditer(pattern):
+        if part[0] == "(":
+            groups.append(0)
+        elif part[0] == ")" and len(groups) > 1:
+            last = groups.pop() + 1
+            groups[-1] += last
+        elif part[0] == "+" or part["least"] is not None:
+            # One more copy stands for all the optional turns.
+            copies = 2 if part[0] == "+" else max(int(part["least"] or 0) + bool(part["open"]), 1)
+            groups[-1] += last * (copies - 1)
+            last *= copies
+        elif not (part[0].isspace() or part[0].startswith("(?#")):  # A repeat can reach back over these.
+            last = 1
+            groups[-1] += 1
+    return sum(groups)
