@@ -27,7 +27,8 @@ FILLER_WORDS = frozenset(
 )
 
 _QUOTES = "\"'`“”‘’«»"
-_OPENING, _CLOSING = _QUOTES + "([¿¡", _QUOTES + ")],.;:?!*。？，"
+_OPENING = _QUOTES + "([¿¡"
+_CLOSING = _QUOTES + ")],.;:?!*。？，"
 _SHORTEST_PART = 4
 _GAPS = bytes(byte for byte in range(128) if not bytes([byte]).isalnum())
 _LETTER_JOINT = rb"(?<=[a-z]{2})[-_](?=[a-z]{2})"
@@ -84,7 +85,8 @@ class Term:
         """Each place where a folded text has the term, in order."""
         needle = self.needle
         for found in self._pattern.finditer(folded) if self.root in folded else ():
-            spelling, (start, end) = found[0], found.span()
+            spelling = found[0]
+            start, end = found.span()
             edges = folded[start - 1 : start] + folded[end : end + 1]
             whole = not edges.strip(_GAPS) or is_whole(folded, start, end)  # The first test is far quicker.
             if whole and spelling == needle:
@@ -108,7 +110,7 @@ class Term:
 
     def stands_in(self, folded: bytes) -> bool:
         """Whether it is a word of the text, and not only inside one."""
-        return any(each.fit is not Fit.PART for each in self.occurrences(folded))
+        return any(found.fit is not Fit.PART for found in self.occurrences(folded))
 
 
 class Query:
@@ -140,8 +142,9 @@ class Query:
 
     def with_pieces_of(self, terms: Iterable[Term]) -> "Query":
         """With the words that some joined terms are made of as well: `static` for `express.static`."""
-        pieces = (re.findall(r"[^\W\d_]{3,}", term.word) for term in terms if not term.word.isalnum())
-        words = [piece for each in pieces for piece in each][: MAX_TERMS - len(self.text.split())]
+        joined = " ".join(term.word for term in terms if not term.word.isalnum())
+        room = MAX_TERMS - len(self.text.split())
+        words = re.findall(r"[^\W\d_]{3,}", joined)[:room]
         return Query(" ".join([self.text, *words])[:MAX_QUERY]) if words else self
 
     def missing(self, folded: bytes) -> list[Term]:

@@ -30,9 +30,11 @@ def mask_credentials(text: str, before: str = "", after: str = "") -> Masked:
     """
     # Colour codes can part them too.
     parts = [re.sub(ESCAPE, "", part).encode(errors="surrogatepass") for part in (before, text, after)]
-    whole, start = b"".join(parts), len(parts[0])
+    whole = b"".join(parts)
+    start = len(parts[0])
     end = start + len(parts[1])
-    kept, at = [], start
+    kept = []
+    at = start
     for first, last in secret_spans(whole):
         if first < end and last > start:
             kept.append(whole[at:first])

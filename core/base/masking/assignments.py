@@ -77,7 +77,8 @@ def assigned_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
         name = data[name_start:name_end]
         if (secrecy := _secrecy(name)) is None:
             continue
-        operator, lead = found["operator"], data[name_start - 1 : name_start]
+        operator = found["operator"]
+        lead = data[name_start - 1 : name_start]
         if lead == b"{" and operator == b":":
             continue  # The shell's `${TOKEN:0:8}`, or a format's `{key:>8}`.
         value = value_at(data, found.end(), _separator(lead, operator))
@@ -130,7 +131,8 @@ def _separator(lead: bytes, operator: bytes) -> bytes:
 
 
 def _is_secret(name: bytes, secrecy: Secrecy, operator: bytes, value: Value, data: bytes) -> bool:
-    text, sign = value.text, operator.strip(b"\\\"'`*] \t")
+    text = value.text
+    sign = operator.strip(b"\\\"'`*] \t")
     is_setting = name.isupper() or name.startswith(b"--")
     if b"session" in name.lower() and _HEX.match(text) and b"-" in text and secrecy is Secrecy.KEY:
         return False  # A session's UUID names it and opens nothing.

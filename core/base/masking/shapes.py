@@ -39,7 +39,8 @@ _LONGEST_UNPREFIXED = 63  # Lines of base64 are longer.
 
 def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
     """Spans that may overlap. `known` are the credentials found so far, which need no second look."""
-    known, unsure = sorted(known), False
+    known = sorted(known)
+    unsure = False
     for start, end in _long_words(data):
         place = bisect(known, (end, 0))
         if place and known[place - 1][1] >= end:
@@ -52,7 +53,8 @@ def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
     # Loading the rules takes longer than all the rest, so it waits for a word that could be a key.
     if unsure:
         for finding in _scanner().scan(data):
-            secret, place_found = finding.secret.encode(), finding.location
+            secret = finding.secret.encode()
+            place_found = finding.location
             start = data.find(secret, place_found["start_offset"], place_found["end_offset"])
             # Some rules take a whole address, of which `places` hides the password alone.
             if finding.visible and start >= 0 and len(secret) >= _SHORTEST and not _ADDRESS.match(secret):
@@ -60,7 +62,8 @@ def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
 
 
 def _long_words(data: bytes) -> Iterator[Span]:
-    marks, long = data.translate(_TOKEN_BYTES) + b" ", b"x" * _SHORTEST
+    marks = data.translate(_TOKEN_BYTES) + b" "
+    long = b"x" * _SHORTEST
     start = marks.find(long)
     while start >= 0:
         end = marks.find(b" ", start)

@@ -50,7 +50,7 @@ class IndexedChunk(NamedTuple):
     superseded: int
 
 
-class Holders(Struct):
+class Postings(Struct):
     """The chunks that have a term."""
 
     forms: set[bytes] = field(default_factory=set)  # Its other endings that are stored.
@@ -138,7 +138,8 @@ class Corpus:
         end = min(end, self.source(source).size)
         if open_source != source or start < offset or end > offset + len(data):
             self.job.check()
-            offset, db = max(start - 8, 0), self.scope_of(source).db
+            offset = max(start - 8, 0)  # A hit also asks for the line end before it.
+            db = self.scope_of(source).db
             data = b"".join(catalog.stored_bytes(db, source % _STORE, offset, max(end, offset + PAGE_BYTES)))
             self._window = (source, offset, data)
         return data[start - offset : end - offset]
@@ -148,9 +149,9 @@ class Corpus:
         data = self.stored_bytes(chunk.source, chunk.start, chunk.end)
         return self.source(chunk.source).encoding.decode(data)
 
-    def holders(self, terms: Sequence[Term]) -> dict[Term, Holders]:
+    def holders(self, terms: Sequence[Term]) -> dict[Term, Postings]:
         """The index answers for whole words. Parts of words, punctuation and CJK take a scan of the text."""
-        found = {term: Holders() for term in terms}
+        found = {term: Postings() for term in terms}
         blocks = self._read_vocabularies(found)
         for term, holders in found.items():
             self._ask_index(term, holders)
@@ -171,7 +172,7 @@ class Corpus:
             holders.exact &= holders.anywhere
         return found
 
-    def word_counts(self, holders: dict[Term, Holders], ids: Iterable[int]) -> Iterator[WordCounts]:
+    def word_counts(self, holders: dict[Term, Postings], ids: Iterable[int]) -> Iterator[WordCounts]:
         """From the index alone, which spares reading the chunks."""
         from sqlite_fts4 import decode_matchinfo
 
@@ -191,15 +192,16 @@ class Corpus:
                     found[term] = found.get(term, 0) + count
                 yield WordCounts(base + chunk, length, found)
 
-    def index_hits(self, term: Term, holders: Holders) -> int:
+    def index_hits(self, term: Term, holders: Postings) -> int:
         """How often the index has seen the term as a word."""
         from sqlite_fts4 import decode_matchinfo
 
         query = "SELECT matchinfo(words, 'x') FROM words WHERE text MATCH ? LIMIT 1"
-        rows = (scope.db.execute(query, (each,)) for scope in self.scopes for each in _phrases(term, holders))
+        phrases = _phrases(term, holders)
+        rows = (scope.db.execute(query, (phrase,)) for scope in self.scopes for phrase in phrases)
         return sum(decode_matchinfo(info)[1] for (info,) in chain.from_iterable(rows))
 
-    def _read_vocabularies(self, found: dict[Term, Holders]) -> dict[Term, list[int]]:
+    def _read_vocabularies(self, found: dict[Term, Postings]) -> dict[Term, list[int]]:
         """Notes each term's stored endings, and returns the blocks whose text may have it."""
         blocks: dict[Term, list[int]] = {term: [] for term in found}
         runs = {term: vocabulary(term.needle) for term in found}
@@ -216,12 +218,12 @@ class Corpus:
             holders.forms = {form for form in holders.forms if stem(form) == term.stem}
         return blocks
 
-    def _ask_index(self, term: Term, holders: Holders) -> None:
+    def _ask_index(self, term: Term, holders: Postings) -> None:
         """Notes the chunks that have a term as a whole word, in their text or in their names."""
         phrases = _phrases(term, holders)
         holders.whole = self._matching("text", phrases)
         has_forms = holders.forms - {term.needle}
-        holders.exact = self._matching("text", _phrases(term, Holders())) if has_forms else holders.whole
+        holders.exact = self._matching("text", _phrases(term, Postings())) if has_forms else holders.whole
         holders.named = self._matching("names", phrases) if term.needle.isascii() else set()
         if not (term.needle.isalnum() and term.needle.isascii()):
             holders.named = self._named(term, holders.named)
@@ -297,7 +299,7 @@ def open_corpus(chosen: Mapping[Store, Collection[int] | None], job: Job | None 
         yield Corpus(scopes, job or Job())
 
 
-def _phrases(term: Term, holders: Holders) -> list[str]:
+def _phrases(term: Term, holders: Postings) -> list[str]:
     """For MATCH. Tokens are letters and digits only, so nothing in them can be syntax."""
-    words = (tokens(form)[:MAX_TERMS] for form in sorted({term.needle, *holders.forms}))
-    return [f'"{" ".join(each)}"' for each in words if each]
+    phrases = (" ".join(tokens(form)[:MAX_TERMS]) for form in sorted({term.needle, *holders.forms}))
+    return [f'"{phrase}"' for phrase in phrases if phrase]

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from ctxtop.core.base.decoding import ESCAPE, clean
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import byte_size
-from ctxtop.core.search.index.chunks import Corpus, Holders, IndexedChunk
+from ctxtop.core.search.index.chunks import Corpus, IndexedChunk, Postings
 from ctxtop.core.search.matcher import Query, Term, checked_text
 
 # A ranked search counts the lines of this many chunks, about 32 MB, and beyond that says "at least".
@@ -87,7 +87,7 @@ def lines_for(limit: int) -> int:
 
 
 def word_lines(
-    corpus: Corpus, query: Query, holders: dict[Term, Holders], *, keep: int, count_all: bool
+    corpus: Corpus, query: Query, holders: dict[Term, Postings], *, keep: int, count_all: bool
 ) -> Tallies:
     """The lines that have every keyword. Each tally keeps the first `keep` of them."""
     terms = sorted(holders, key=lambda term: len(holders[term].anywhere))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.search.engine import take_turns
-from ctxtop.core.search.index.chunks import Corpus, Holders, IndexedChunk
+from ctxtop.core.search.index.chunks import Corpus, IndexedChunk, Postings
 from ctxtop.core.search.index.lines import Line, Tallies, lines_for, word_lines
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.scoring import Passage, ScoredText, worth
@@ -74,7 +74,7 @@ class PassageRanking:
         self,
         corpus: Corpus,
         query: Query,
-        holders: dict[Term, Holders],
+        holders: dict[Term, Postings],
         limit: int,
         *,
         count_all: bool = False,
@@ -308,14 +308,14 @@ def _verbosity(relative_length: float) -> float:
     return 1 - _B + _B * relative_length
 
 
-def _spread(term: Term, holders: Holders) -> float:
+def _spread(term: Term, holders: Postings) -> float:
     """Returns the number of chunks that have a term. `auth` is rare even where `authentication` is not."""
     words = holders.whole | holders.named
     share = worth(term, Fit.PART) ** 2 if words else 1
     return len(words) + share * len(holders.anywhere - words)
 
 
-def _with_all(holders: list[Holders]) -> set[int]:
+def _with_all(holders: list[Postings]) -> set[int]:
     return set.intersection(*(chunks.anywhere | chunks.named for chunks in holders))
 
 

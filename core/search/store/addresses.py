@@ -9,13 +9,15 @@ from ctxtop.core.base.text import plural
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.catalog import SourceRow
 
-_RANGE = re.compile(r"(.+):(b?)([0-9]{1,18})(?:(-)([0-9]{0,18}))?", re.DOTALL)
+_RANGE = re.compile(
+    r"(?P<name>.+):(?P<bytes>b?)(?P<first>[0-9]{1,18})(?:(?P<dash>-)(?P<last>[0-9]{0,18}))?", re.DOTALL
+)
 
 
 def name_in(address: str) -> str:
     """An address without its range."""
     parts = _RANGE.fullmatch(address)
-    return parts[1] if parts else address
+    return parts["name"] if parts else address
 
 
 def resolve(db: sqlite3.Connection, address: str) -> tuple[SourceRow, int, int]:
@@ -24,15 +26,16 @@ def resolve(db: sqlite3.Connection, address: str) -> tuple[SourceRow, int, int]:
         entry = _readable(found)
         return entry, 0, entry.size
     parts = _RANGE.fullmatch(address)
-    if not parts or not (found := catalog.named(db, parts[1])):
-        raise unknown(parts[1] if parts else address)
-    entry, first = _readable(found), int(parts[3])
-    if parts[2]:
-        end = int(parts[5]) if parts[5] else entry.size
+    if not parts or not (found := catalog.named(db, parts["name"])):
+        raise unknown(parts["name"] if parts else address)
+    entry = _readable(found)
+    first = int(parts["first"])
+    if parts["bytes"]:
+        end = int(parts["last"]) if parts["last"] else entry.size
         if first >= min(end, entry.size):
             raise CtxtopError(f"{address} is an empty range: the source has {plural(entry.size, 'byte')}.")
         return entry, first, min(end, entry.size)
-    last = int(parts[5]) if parts[5] else entry.lines if parts[4] else first
+    last = int(parts["last"] or entry.lines) if parts["dash"] else first
     if not 1 <= first <= min(last, entry.lines):
         raise CtxtopError(f"{address} is not a range of lines: the source has lines 1 to {entry.lines:,}.")
     return entry, _line_start(db, entry, first), _line_start(db, entry, last + 1)

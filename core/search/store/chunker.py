@@ -35,10 +35,12 @@ def split(
 ) -> Iterator[Chunk]:
     """The chunks cover the text in order, and do not depend on how it was divided into pieces."""
     outline = _Outline() if headings else None
-    text, at = "", 0
+    text = ""
+    at = 0  # Where in `text` the next chunk starts.
     for piece in chain(pieces, [None]):
         kept = max(at - 1, 0)  # One character more tells whether `at` starts a line.
-        text, at = text[kept:] + (piece or ""), at - kept
+        text = text[kept:] + (piece or "")
+        at -= kept
         while len(text) - at > (0 if piece is None else MAX_CHUNK_BYTES + 1):
             end, resume = _cut(text, at, encoding)
             if outline and (heading := outline.read(text, at, end)):

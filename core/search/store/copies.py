@@ -134,18 +134,23 @@ def _sharing(
                 holders[line].add(sources[chunk])
     totals = Counter(lines.values())
     shared = Counter((source, lines[line]) for line, found in holders.items() for source in found)
-    telling = {
-        (each, lines[line]) for line, found in holders.items() if len(found) < _COMMON for each in found
-    }
+    rare = {line: found for line, found in holders.items() if len(found) < _COMMON}
+    telling = {(source, lines[line]) for line, found in rare.items() for source in found}
     for (source, label), count in shared.most_common():
         if source not in listed and ((source, label) in telling or count >= _MUCH * totals[label]):
             for entry in catalog.entries(db, "id = ?", source):
                 yield Copy(label, "shared_lines", entry.name, count)
 
 
+def _whole_words(line: bytes) -> set[str]:
+    """A line that was cut to its start may end in the middle of a word."""
+    was_cut = len(line) > _LONGEST_LINE - 4  # A character that the cut split has been dropped.
+    return set(tokens(line)[:-1] if was_cut else tokens(line))
+
+
 def _candidates(db: sqlite3.Connection, lines: list[bytes]) -> dict[int, list[bytes]]:
     """For each chunk, the lines that it may hold: those whose rarest word it has."""
-    words = {line: set(tokens(line)[: -1 if len(line) > _LONGEST_LINE - 4 else None]) for line in lines}
+    words = {line: _whole_words(line) for line in lines}
     counts = Counter(word for found in words.values() for word in found)
     chunks_with: dict[str, list[tuple[int]]] = {}
     candidates: defaultdict[int, list[bytes]] = defaultdict(list)

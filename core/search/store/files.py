@@ -6,10 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from ctxtop.core.base.compressed import PAGE_BYTES as PAGE_BYTES
-from ctxtop.core.base.compressed import is_compressed as is_compressed
-from ctxtop.core.base.compressed import pages as pages
-from ctxtop.core.base.compressed import unpacked_pages as unpacked_pages
+from ctxtop.core.base.compressed import unpacked_pages
 from ctxtop.core.base.credential_files import holds_private_key
 from ctxtop.core.base.decoding import detect
 from ctxtop.core.base.jobs import Job

@@ -153,13 +153,15 @@ def _verify(store: Store, markers: set[bytes], problems: list[str]) -> _Proof:
         rest = repr([db.execute(f"SELECT * FROM {table}").fetchall() for table in _PLAIN_TABLES]).encode()
         markers = _absent_from(rest + b"SQLite format 3 retrievals search", markers)
         # What other sources hold is no evidence. Their index names most of it at once.
-        unused = (each for each in sorted(markers, key=len, reverse=True) if not _is_still_used(db, each))
+        longest_first = sorted(markers, key=len, reverse=True)
+        unused = (marker for marker in longest_first if not _is_still_used(db, marker))
         markers = set(islice(unused, _MARKERS))
         files = list(_scan_files(store.path.parent, markers))
         if found := {marker for _, _, held in files for marker in held}:
             for (data,) in db.execute("SELECT data FROM blocks"):
                 innocent = found - _absent_from(b"\n".join(unpack(data)), found)
-                found, markers = found - innocent, markers - innocent
+                found -= innocent
+                markers -= innocent
         problems += [f"{name} still holds some of the text" for name, _, held in files if held & found]
         problems += structural_problems(db, "quick_check")
     return _Proof(problems, len(markers), sum(size for _, size, _ in files))

@@ -43,7 +43,7 @@ class SessionCopies:
             transcripts, saved = self._files_of(session) if session else ([], [])
             for path in transcripts:
                 digests = {
-                    each.decode() for page in _pages(path) for each in re.findall(_RECORD_DIGEST, page)
+                    digest.decode() for page in _pages(path) for digest in re.findall(_RECORD_DIGEST, page)
                 }
                 yield from ((entry.label, "transcript", path) for entry in own if entry.sha256[:8] in digests)
             files: dict[str, Holder] = dict.fromkeys([*saved, *_noted_outputs(store, own)], "saved")
@@ -63,9 +63,9 @@ class SessionCopies:
         """For each file of every agent: a name with its session's id, its path, and if it is an output."""
         files = []
         for agent in agents():
-            files += [(str(each), str(each.path), False) for each in locations_of(agent, [])]
+            files += [(str(found), str(found.path), False) for found in locations_of(agent, [])]
             with suppress(CtxtopError):  # An agent's unreadable folder must not stop a purge.
-                files += [(each.path, each.path, each.is_output) for each in agent.side_files()]
+                files += [(file.path, file.path, file.is_output) for file in agent.side_files()]
         return files
 
 
@@ -104,7 +104,8 @@ def _held_by(path: str, samples: dict[SourceRow, set[bytes]]) -> list[SourceRow]
         for line in sample:
             for spelling in (line, re.sub(_LINE_NUMBER, b"", line).strip()):
                 spellings[spelling].add((entry, line))
-    digest, found = sha256(), set()
+    digest = sha256()
+    found = set()
     for page in _pages(path):
         digest.update(page)
         for spelling in spellings.keys() & _line_starts(page.split(b"\n")):

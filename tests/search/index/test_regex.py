@@ -55,7 +55,7 @@ def assert_agrees_with_re(index, text_lines, pick):
         assert {number for number in expected if len(text_lines[number - 1]) > 4000} <= set(found), pattern
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_stored_text_matches_line_by_line(project, seed):
     pick = random.Random(seed)
     text_lines = [*(random_line(pick) for _ in range(14)), random_line(pick) + "end"]

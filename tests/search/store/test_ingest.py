@@ -124,7 +124,7 @@ def test_zeros_that_a_crash_left_do_not_make_a_log_binary(ctxtop, project, zeros
 
 
 @pytest.mark.parametrize("earlier", ["file", "pipe"])
-@pytest.mark.parametrize("text", ["да\n", "да\nmore\n", "other\n"], ids=["same", "longer", "other"])
+@pytest.mark.parametrize("text", ["да\n", "да\nmore\n", "other größe\n"], ids=["same", "longer", "other"])
 def test_piped_text_inherits_nothing_from_its_label(project, earlier, text):
     store = Store.of(project)
     terms = {"label": "note", "keep": 3600, "encoding": "koi8-r"}

@@ -159,6 +159,9 @@ def test_a_miss_names_the_new_files_of_a_folder_that_is_no_longer_watched(unwatc
 
 
 def test_an_unwatched_folder_is_not_named_to_an_agent_that_may_not_read_it(unwatched, store, project):
+    assert "logs" not in miss(store.for_agent(lambda path: True))
+    with transaction(store, Job()) as writer:
+        writer.db.execute("UPDATE folders SET shared = 1")
     assert "logs" not in miss(store.for_agent(lambda path: False))
     assert "b.log" in miss(store.for_agent(lambda path: True))
     (project / ".ctxtopignore").write_text("logs/\n")

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.search.store import sessions
+from ctxtop.core.search.store import sessions, sharing
 from ctxtop.core.search.store.ingest import Text, index_paths, index_texts
 from ctxtop.core.search.store.sessions import agent_stores, holder, keep_text, owner_stores, session_store
 from ctxtop.core.search.store.store import Store
@@ -97,6 +97,7 @@ def test_an_agent_sees_neither_forbidden_files_nor_other_sessions_results(projec
     index_paths(store, [project])
     index_texts(store, [Text("results", "zebrafish\n")], audience=TWO)
     view = store.for_agent(lambda path: not path.endswith("shut.log"), ONE)
+    sharing.approve_files(view, store.sources())
     assert holders(view, "zebrafish") == ["open.log"]
     for hidden in ("shut.log", "results"):
         with pytest.raises(NothingFound, match="No source is stored as"):
