@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -154,11 +154,13 @@ class LinePattern:
         flags = regex.MULTILINE | (regex.IGNORECASE if literal == literal.lower() else 0)
         # To `re`, the `{e}` in `failed: {e}` is text. This library would take it for a fuzzy match.
         source = _PATTERN_PART.sub(lambda part: r"\{" if part[0] == "{" else part[0], self.text)
+        self._can_pass_over_chunks = not _SEES_OTHER_LINES.search(self.text)
+        if self._can_pass_over_chunks:
+            source = _with_one_try_a_line(source)
         try:
             self._search = regex.compile(source, flags).search
         except (regex.error, RecursionError, OverflowError, ValueError) as error:
             raise CtxtopError(f"The query is not a regular expression: {error}.") from error
-        self._can_pass_over_chunks = not _SEES_OTHER_LINES.search(self.text)
 
     def span_in(self, line: str) -> tuple[int, int] | None:
         """The columns of the first match in a line as it is stored, with any colour codes."""
@@ -223,6 +225,25 @@ def _stored_column(line: str, column: int) -> int:
                 break
             column += len(hidden[0])
     return column
+
+
+def _with_one_try_a_line(pattern: str) -> str:
+    """Makes `error.*88421` give up on a line once it has failed from the first `error`.
+
+    No later one could succeed, and trying them all takes quadratic time. That holds only where the start has
+    a fixed length, and the pattern is not a choice of several.
+    """
+    parts = [part[0] for part in _PATTERN_PART.finditer(pattern)]
+    depths = list(accumulate((part == "(") - (part == ")") for part in parts))
+    is_choice = any(part == "|" and not depth for part, depth in zip(parts, depths, strict=True))
+    if is_choice or min(depths) < 0 or depths[-1] or parts[-1] == "\\":
+        return pattern
+    for place, part in enumerate(parts):
+        if parts[place : place + 2] in ([".", "*"], [".", "+"]):
+            return f"{''.join(parts[:place])}(?:{''.join(parts[place:])}|.*(*SKIP)(*FAIL))"
+        if part.startswith(("(", "*", "+", "?", "{")):
+            break
+    return pattern
 
 
 def _written_out_size(pattern: str) -> int:

@@ -10,6 +10,7 @@ from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.options import SearchOptions
 from ctxtop.core.search.index.replies import reply_records
 from ctxtop.core.search.matcher import holds
+from ctxtop.core.search.store import sharing
 from ctxtop.core.search.store.ingest import Text, index_paths, index_texts
 from ctxtop.core.search.store.sessions import keep_text, owner_stores
 from ctxtop.core.search.store.store import Store
@@ -271,13 +272,12 @@ def test_what_an_agent_may_not_see_leaves_no_trace_in_its_reply(project):
     (project / "secret.txt").write_text("walrus tusk")
     (project / "open.txt").write_text("tusk")
     index_paths(Store.of(project), [project])
-    view = Index([Store.of(project).for_agent(lambda path: "secret.txt" not in path)])
+    agent = Store.of(project).for_agent(lambda path: "secret.txt" not in path, "session")
+    sharing.approve_files(agent, Store.of(project).sources())
+    view = Index([agent])
     reply = view.search("walrus tusk")
-    assert (sources(reply), reply.notes, reply.matched_chunks) == (
-        ["open.txt"],
-        ("Stored nowhere: walrus",),
-        1,
-    )
+    assert (sources(reply), reply.matched_chunks) == (["open.txt"], 1)
+    assert reply.notes[0] == "Stored nowhere: walrus" and "secret" not in reply.text
     assert not view.search("wal.us", regex=True).hits + view.search("secret").hits + view.search("alru").hits
 
 

@@ -55,7 +55,7 @@ def assert_agrees_with_re(index, text_lines, pick):
         assert {number for number in expected if len(text_lines[number - 1]) > 4000} <= set(found), pattern
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_stored_text_matches_line_by_line(project, seed):
     pick = random.Random(seed)
     text_lines = [*(random_line(pick) for _ in range(14)), random_line(pick) + "end"]
@@ -80,6 +80,24 @@ def test_a_hit_on_a_long_line_shows_its_match(project):
     index_texts(store, [Text("text", f"first\n{coloured}order 88421 {coloured}\n")])
     (hit,) = Index([store]).search(r"order \d+", regex=True).hits
     assert hit.line == 2 and "order 88421" in hit.text and b"order 88421" in store.get(hit.address)
+
+
+def test_a_common_start_does_not_make_a_long_line_take_too_long(project):
+    store = Store.of(project)
+    index_texts(store, [Text("text", "88421 " + "error " * 100_000 + "\nerror 88421\n")])
+    assert [hit.line for hit in Index([store]).search("error.*88421", regex=True).hits] == [2]
+
+
+def test_short_patterns_agree_with_re_on_short_lines():
+    pick = random.Random(1)
+    atoms = ["a", "b", "[ab]", ".*", ".+", ".*?", "a?", "b+", "|", "^", "$", r"\b", r"\s", "(a|bb)", "a{2}"]
+    for _ in range(400):
+        text = "".join(pick.choices(atoms, k=pick.randint(1, 5)))
+        pattern = lines.LinePattern(text)
+        for _ in range(20):
+            line = "".join(pick.choices("ab ", k=pick.randrange(8)))
+            found = re.search(text, line)
+            assert pattern.span_in(line) == (found and found.span()), (text, line)
 
 
 def test_a_line_past_the_limit_is_refused(project, monkeypatch):
