@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from ctxtop.tui.screens.table import TableScreen
 
 
-_FEWEST_COLUMNS, _FEWEST_ROWS = 30, 6
+_FEWEST_COLUMNS = 30
+_FEWEST_ROWS = 6
 _WAYS_OUT = ("escape", "q", "ctrl+c", "ctrl+q")
 
 
@@ -53,7 +54,10 @@ class CtxtopApp(App[str]):
         self.register_theme(DARK_THEME)
         self.register_theme(LIGHT_THEME)
         self.theme = (LIGHT_THEME if light else DARK_THEME).name
-        self._project, self._location, self._starts_with_table, self._bell = project, location, table, bell
+        self._project = project
+        self._location = location
+        self._starts_with_table = table
+        self._bell = bell
         self.keyboard = Keyboard(self, self._deliver)
         self.main: SessionScreen | None = None
         self.table: TableScreen | None = None

@@ -11,8 +11,12 @@ from textual.content import Content
 
 from ctxtop.core.model.records import Category
 
-ACCENT, DIM, FAINT = "$accent", "$secondary", "$panel"
-GOOD, WARN, BAD = "$success", "$warning", "$error"
+ACCENT = "$accent"
+DIM = "$secondary"
+FAINT = "$panel"
+GOOD = "$success"
+WARN = "$warning"
+BAD = "$error"
 KEY = f"bold {ACCENT}"
 """A key to press."""
 VERDICT_STYLES = (GOOD, f"bold {WARN}", f"bold {BAD}")
@@ -44,7 +48,8 @@ def stacked_bar(composition: Mapping[Category, int], whole: int, width: int) -> 
     cells = {category: 0 for category, tokens in composition.items() if tokens}
     for _ in glyphs:  # Each cell goes to the category that is then shown least for its size.
         cells[max(cells, key=lambda category: composition[category] / (2 * cells[category] + 1))] += 1
-    line, start = Content(glyphs.ljust(width)), 0
+    line = Content(glyphs.ljust(width))
+    start = 0
     for category, count in cells.items():
         line = line.stylize(colour_of(category), start, start + count)
         start += count

@@ -21,7 +21,8 @@ from ctxtop.tui.workspace import Reading
 
 _POLL_SECONDS = 0.15
 # A file that has been quiet for a while is polled less often.
-_QUIET_SECONDS, _QUIET_POLL_SECONDS = 10, 0.5
+_QUIET_SECONDS = 10
+_QUIET_POLL_SECONDS = 0.5
 _REDRAW_SECONDS = 0.15
 _LOOK_SECONDS = 1.0
 _MOVING_SECONDS = 2
@@ -45,7 +46,10 @@ class Follower(threading.Thread):
     ) -> None:
         """With no location it takes the project's newest session."""
         super().__init__(daemon=True)
-        self._location, self._project, self._whereabouts, self._post = location, project, whereabouts, post
+        self._location = location
+        self._project = project
+        self._whereabouts = whereabouts
+        self._post = post
         self._session: Session | None = None
         self._reading = Reading()
         self._turns: Turns | None = None
@@ -109,11 +113,13 @@ class Follower(threading.Thread):
                 reported_at = time.monotonic()
         if not changed or self._stopping.is_set():
             return False
-        reading.problem, self._subagents_for = "", None
+        reading.problem = ""
+        self._subagents_for = None
         if self._turns is None:  # The chart does not wait for the prices to load.
             self._report_growth()
         self._turns = priced_turns(session, self._turns)
-        reading.turns, reading.cost_usd = self._turns.turns[:], self._turns.cost_usd
+        reading.turns = self._turns.turns[:]
+        reading.cost_usd = self._turns.cost_usd
         reading.present_outlook = outlook(session) if session.ledger.entries else None
         self._report_growth()
         return True
@@ -123,12 +129,15 @@ class Follower(threading.Thread):
         before = reading.activity, reading.subagents
         reading.activity, move, busy = self._whereabouts.poll(self._session)
         if self._session and busy != self._subagents_for:
-            self._subagents_for, reading.subagents = busy, self._session.reader.subagents()
+            reading.subagents = self._session.reader.subagents()
+            self._subagents_for = busy
         if move or (reading.activity, reading.subagents) != before:
             self._report(move)
 
     def _report_growth(self, progress: float | None = None) -> None:
-        reading, session, shared = self._reading, self._session, self._reading.session
+        reading = self._reading
+        session = self._session
+        shared = self._reading.session
         reading.revision += 1
         reading.progress = progress
         if session:

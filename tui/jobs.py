@@ -37,7 +37,9 @@ class BackgroundJob:
     def __init__(
         self, owner: Widget, doing: str = "", *, writes: bool = False, stoppable: bool = False
     ) -> None:
-        self.doing, self.writes, self.stoppable = doing, writes, stoppable
+        self.doing = doing
+        self.writes = writes
+        self.stoppable = stoppable
         self.is_awaited = True
         self.is_stopped = False
         self._screen = owner.screen

@@ -19,7 +19,8 @@ _PATIENCE_SECONDS = 2
 
 class Keyboard:
     def __init__(self, app: App[str], deliver: Callable[[Event], Awaitable[None]]) -> None:
-        self._app, self._deliver = app, deliver
+        self._app = app
+        self._deliver = deliver
         self.waiting: asyncio.Queue[Event] = asyncio.Queue()
 
     async def run(self) -> None:
@@ -30,7 +31,8 @@ class Keyboard:
             self.waiting.task_done()
 
     async def _settle(self) -> None:
-        app, calm_rounds = self._app, 0
+        app = self._app
+        calm_rounds = 0
         await _caught_up(app)
         while calm_rounds < _ROUNDS and app.screen_stack:
             target = app.focused or app.screen

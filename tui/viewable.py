@@ -108,10 +108,12 @@ def lay_out(viewable: Viewable, width: int) -> tuple[list[Content], int]:
     if first and first.end() > SHOWN_CHARACTERS:
         start = max(0, first.start() - _HIGHLIGHTED_CHARACTERS // 2)
     before = raw[start : first.start()] if first else ""
-    found_line, found_column = before.count("\n"), len(before.rpartition("\n")[2])
+    found_line = before.count("\n")
+    found_column = len(before.rpartition("\n")[2])
 
     text = visible(raw[start : start + SHOWN_CHARACTERS]).expandtabs(4).removesuffix("\n")
-    lines, styled = text.split("\n"), _highlighted_start(text, viewable.lexer)
+    lines = text.split("\n")
+    styled = _highlighted_start(text, viewable.lexer)
     number = viewable.first_line
     gutter = 0 if number is None else len(str(number + len(lines))) + 2
     room = max(8, width - gutter)

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--category",
         action="append",
-        choices=[str(each) for each in Category],
+        choices=[str(category) for category in Category],
         metavar="NAME",
         help="such as tool_results",
     )
@@ -53,7 +53,8 @@ def json_types() -> list[type]:
 
 
 def run(args: argparse.Namespace) -> int:
-    output, export = args.output, _rendered(args)
+    output = args.output
+    export = _rendered(args)
     if output:
         if output.is_file() and not args.force and not confirm(f"Replace {output}?", "--force"):
             raise NothingFound("Nothing was written.")

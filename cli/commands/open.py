@@ -15,7 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project, location = find_project(args.project), None
+    project = find_project(args.project)
+    location = None
     # The app finds the newest session itself, behind its first frame. Mistakes are reported out here.
     if args.session or not sys.stdout.isatty():
         from ctxtop.core.api.session import Session, locate_session

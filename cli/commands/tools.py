@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _page(args: argparse.Namespace) -> Page[Document]:
-    given, names = overrides.given(args), args.sessions
+    given = overrides.given(args)
+    names = args.sessions
     if args.list or args.server is not None:
         if len(names) > 1:
             raise CtxtopError("A server is priced over one session. Put its command in quotes.")

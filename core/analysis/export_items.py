@@ -42,6 +42,7 @@ def blocks_of(
     naming: str = "",
 ) -> list[Block]:
     """The call's blocks that have text, narrowed to some categories or to labels that hold `naming`."""
-    ledger, kinds = session.ledger, set(categories) or set(Category)
+    ledger = session.ledger
+    kinds = set(categories) or set(Category)
     blocks = ledger.entry(number).entered if only_new else ledger.window(number)
     return [b for b in blocks if b.size and b.category in kinds and naming.casefold() in b.label.casefold()]

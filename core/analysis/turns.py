@@ -28,7 +28,9 @@ class Turns:
         self.turns: list[Turn] = []
         self.cost_usd: float | None = None
         """Of all that has a price, requests that are no calls included."""
-        self._reader, self._ledger, self._prices = session.reader, session.ledger, prices
+        self._reader = session.reader
+        self._ledger = session.ledger
+        self._prices = prices
         self._calls = self._prompts = self._started = self._side_charges = 0
 
     def is_of(self, session: Session) -> bool:
@@ -41,7 +43,7 @@ class Turns:
             if not prompt.inherited:
                 self.turns.append(Turn(len(self.turns) + 1, prompt))
         entries = self._ledger.entries[self._calls :]
-        openings = {each.before_call for each in self._reader.compactions} if entries else set()
+        openings = {compaction.before_call for compaction in self._reader.compactions} if entries else set()
         for entry in entries:
             self._add(entry, entry.number in openings)
         self._calls += len(entries)
@@ -51,7 +53,8 @@ class Turns:
                 self.cost_usd = (self.cost_usd or 0) + cost
 
     def _add(self, entry: Entry, after_compaction: bool) -> None:
-        turns, cost = self.turns, self._prices.cost(entry.call)
+        turns = self.turns
+        cost = self._prices.cost(entry.call)
         if cost is not None:
             self.cost_usd = (self.cost_usd or 0) + cost
         growth = 0 if after_compaction or entry.number == 1 else max(0, entry.growth)

@@ -21,8 +21,10 @@ class Brief(Document):
 def brief(session: SessionOrName, call: int | None = None) -> Brief:
     """The person's rules, the task, open to-dos, files and commands, as of a call or as things stand."""
     session = opened(session)
-    facts, agent = facts_at(session, call), session.agent
-    text, line = brief_of(facts, session.model), agent.compact_command
+    facts = facts_at(session, call)
+    agent = session.agent
+    text = brief_of(facts, session.model)
+    line = agent.compact_command
     if agent.compact_takes_instruction:
         longest = agent.longest_pasted_command
         line += " " + (brief_of(facts, session.model, longest - len(line) - 1) if longest else text)

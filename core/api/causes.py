@@ -57,7 +57,8 @@ def grouped_page(session: Session, call: int | None = None, *, by: str) -> Page[
     """`report` with `by`, and its table."""
     if by not in tuple(Grouping):
         raise CtxtopError(f"A window is grouped by one of: {', '.join(Grouping)}.")
-    grouping, ledger = Grouping(by), session.ledger
+    grouping = Grouping(by)
+    ledger = session.ledger
     number = len(ledger.entries) if call is None else call
     entry = ledger.entry(number) if ledger.entries or call is not None else None
     groups = group_window(session, number, ledger.window(number) if entry else session.window_now(), grouping)

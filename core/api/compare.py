@@ -31,7 +31,7 @@ def compare(
     """
     root = find_project(project)
     check_files([results], root)
-    check_sessions((each for name in (a, b) for each in sessions_named(os.fspath(name), root)), root)
+    check_sessions((session for name in (a, b) for session in sessions_named(os.fspath(name), root)), root)
     return compare_runs(
         os.fspath(a),
         os.fspath(b),

@@ -57,13 +57,13 @@ def probe_page(
 
         scratches.insert(0, scratch_store)
     if questions is None:
-        report, *others = (planting.probe(Path(path), each, words=words, job=job) for each in scratches)
+        report, *others = (planting.probe(Path(path), scratch, words=words, job=job) for scratch in scratches)
         report.beside = tuple(others)
         return Page(report, views.probe_sections(report, map_width))
     if words:
         raise CtxtopError("--word plants a word, and --questions plants nothing. Use one or the other.")
     asked = read_questions(Path(questions))
     scores = ask_questions(Path(path), asked, scratches, job)
-    passed = all(each.answered == len(asked) for each in scores if each.engine == engine)
+    passed = all(score.answered == len(asked) for score in scores if score.engine == engine)
     result = QuestionsReport(path=str(path), scores=scores, passed=passed)
     return Page(result, views.questions_sections(result))

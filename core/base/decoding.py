@@ -184,6 +184,7 @@ def is_whole(folded: bytes, start: int, end: int) -> bool:
 def _joined(folded: bytes, at: int) -> bool:
     if (bytes_there := folded[max(at - 1, 0) : at + 1]).isascii():
         return len(bytes_there) == 2 and bytes_there.isalnum()
-    before, after = folded[max(at - 4, 0) : at], folded[at : at + 4]
+    before = folded[max(at - 4, 0) : at]
+    after = folded[at : at + 4]
     pair = before.decode(errors="ignore")[-1:] + after.decode(errors="ignore")[:1]
     return len(pair) == 2 and pair.isalnum() and (pair.isascii() or not re.search(_UNINDEXED, pair))

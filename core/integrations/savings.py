@@ -81,8 +81,8 @@ def session_savings(session: Session, project: Path) -> SavingsReport:
     records = dict(_records(session, project, spans, journal))
 
     kept = []
-    for label in dict.fromkeys(each.label for each in records.values()):
-        found = {block: each.tokens for block, each in records.items() if each.label == label}
+    for label in dict.fromkeys(record.label for record in records.values()):
+        found = {block: record.tokens for block, record in records.items() if record.label == label}
         calls = {call for span in spans if span.block in found for call in span.calls}
         tokens = max(found.values())
         kept.append(KeptText(label, len(found), TokenAmount(tokens, tokens * len(calls))))
@@ -95,8 +95,9 @@ def session_savings(session: Session, project: Path) -> SavingsReport:
         definitions = TokenAmount(tokens, tokens * len(entries))
     briefs = _added_text(session, [entry for entry in journal if entry.kind == "brief"])
     notes = _added_text(session, [entry for entry in journal if entry.kind == "note"])
-    kept_out, cost = sum((each.amount for each in kept), NO_TOKENS), returned + definitions + briefs + notes
-    lookups = [each for each in entries if each.call.asks and all(map(_own_operations, each.call.asks))]
+    kept_out = sum((source.amount for source in kept), NO_TOKENS)
+    cost = returned + definitions + briefs + notes
+    lookups = [entry for entry in entries if entry.call.asks and all(map(_own_operations, entry.call.asks))]
     return SavingsReport(
         calls=len(entries),
         sources=kept,
@@ -107,7 +108,7 @@ def session_savings(session: Session, project: Path) -> SavingsReport:
         compaction_notes=notes,
         net=TokenAmount(kept_out.tokens - cost.tokens, kept_out.carried - cost.carried),
         lookup_calls=len(lookups),
-        lookup_prompt_tokens=sum(each.prompt_tokens for each in lookups),
+        lookup_prompt_tokens=sum(lookup.prompt_tokens for lookup in lookups),
     )
 
 
@@ -204,15 +205,19 @@ def _added_text(session: Session, entries: list[JournalEntry]) -> TokenAmount:
     A brief is sent with the summarising request. After a compaction that the person asked for it stays
     too, because the agent then shows the model what its hooks printed.
     """
-    calls, compactions = session.ledger.entries, session.reader.compactions
+    calls = session.ledger.entries
+    compactions = session.reader.compactions
     total = NO_TOKENS
     for entry in entries:
-        later = (each.number for each in calls if each.call.time and each.call.time.timestamp() >= entry.time)
+        later = (made.number for made in calls if made.call.time and made.call.time.timestamp() >= entry.time)
         first = next(later, len(calls) + 1)
-        ends = (each.before_call for each in compactions if each.before_call > first)
+        ends = (compaction.before_call for compaction in compactions if compaction.before_call > first)
         stay = min(ends, default=len(calls) + 1) - first
         if entry.kind == "brief":
-            is_manual = any(each.before_call == first and each.automatic is False for each in compactions)
+            is_manual = any(
+                compaction.before_call == first and compaction.automatic is False
+                for compaction in compactions
+            )
             stay = stay + 1 if is_manual else 1
         tokens = round(family_of(session.model).estimate(entry.shape))
         total += TokenAmount(tokens, tokens * stay)

@@ -83,8 +83,10 @@ class AdviceReport(Document):
 
 
 def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
-    decision, forecast = advice.decision, advice.forecast
-    situation, left = decision.situation, forecast.calls_left
+    decision = advice.decision
+    forecast = advice.forecast
+    situation = decision.situation
+    left = forecast.calls_left
     horizon = next((n for n in _CURVE_CALLS if n >= 2 * (decision.pays_after_calls or 0)), _CURVE_CALLS[-1])
     has_cache = situation.cache_expires_at is not None
     return AdviceReport(
@@ -183,8 +185,11 @@ def _working(advice: Advice) -> tuple[str, ...]:
 
 
 def _room(forecast: Forecast) -> str:
-    size, limits, left = forecast.prompt_tokens, forecast.limits, forecast.calls_left
-    window, trigger = limits.window_tokens, limits.compacts_at_tokens
+    size = forecast.prompt_tokens
+    limits = forecast.limits
+    left = forecast.calls_left
+    window = limits.window_tokens
+    trigger = limits.compacts_at_tokens
     if not trigger or not left:
         return f"The prompt is {short_count(size)} tokens. The window's size is unknown; --window sets it."
     used = f"{short_count(size)} tokens are in use"
@@ -217,7 +222,8 @@ def _headroom(forecast: Forecast) -> str:
 
 
 def _price(advice: Advice) -> str:
-    decision, call = advice.decision, advice.session.ledger.entry(advice.call).call
+    decision = advice.decision
+    call = advice.session.ledger.entry(advice.call).call
     situation = decision.situation
     if not call.usage.reported:
         return "The provider's usage is not on record, so this is in tokens only."
@@ -233,7 +239,8 @@ def _price(advice: Advice) -> str:
 
 
 def _break_even(situation: Situation) -> BreakEven | None:
-    warm, cold = decide(situation), decide(situation, math.inf)
+    warm = decide(situation)
+    cold = decide(situation, math.inf)
     if not situation.in_dollars or warm.pays_after_calls is None or cold.pays_after_calls is None:
         return None
     return BreakEven(

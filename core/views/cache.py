@@ -61,7 +61,8 @@ def miss_row(miss: CacheMiss) -> CacheMissRow:
 
 def cache_advice(advice: Advice) -> tuple[str, ...]:
     """When the cache ends, and the cheapest way to come back to it once it has."""
-    decision, situation = advice.decision, advice.decision.situation
+    decision = advice.decision
+    situation = advice.decision.situation
     if situation.cache_expires_at is None or advice.forecast.just_compacted or situation.is_subagent:
         return ()
     costs = return_costs(situation, is_cold=decision.is_cold)
@@ -127,7 +128,8 @@ def _next_step(misses: list[CacheMissRow]) -> list[str]:
 
 
 def _why(miss: CacheMiss) -> str:
-    cause, is_presumed = miss.diagnosis.cause, miss.diagnosis.is_presumed
+    cause = miss.diagnosis.cause
+    is_presumed = miss.diagnosis.is_presumed
     detail = one_line(miss.diagnosis.detail, 70 if cause == "changed setting" else 50)
     if cause == "expiry":
         why = (

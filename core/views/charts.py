@@ -12,7 +12,12 @@ class Axis:
     """A scale of relative changes that always shows zero."""
 
     def __init__(self, estimates: Sequence[MedianEstimate], width: int) -> None:
-        ends = [end for each in estimates for end in (each.low, each.median, each.high) if end is not None]
+        ends = [
+            end
+            for estimate in estimates
+            for end in (estimate.low, estimate.median, estimate.high)
+            if end is not None
+        ]
         reach = max([0.01, *map(abs, ends)])
         step = 10 ** math.floor(math.log10(reach)) / 2 if reach > 0.02 else 0.01
         self.low = math.floor(min([0, *ends]) / step) * step
@@ -31,9 +36,11 @@ class Axis:
         cells = [" "] * self.width
         cells[self._place(0)] = "┊"
         if estimate and estimate.low is not None and estimate.high is not None:
-            low, high = self._place(estimate.low), self._place(estimate.high)
+            low = self._place(estimate.low)
+            high = self._place(estimate.high)
             cells[low : high + 1] = ["┼" if cell == "┊" else "─" for cell in cells[low : high + 1]]
-            cells[low], cells[high] = "├", "┤"
+            cells[low] = "├"
+            cells[high] = "┤"
         if estimate:
             cells[self._place(estimate.median)] = "●"
         return "".join(cells)

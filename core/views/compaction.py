@@ -47,13 +47,13 @@ def compaction_sections(aftermath: Aftermath, most: int | None = None) -> list[S
     lead = table(
         f"{kind} before call {aftermath.before_call}",
         ("Lacks", "What"),
-        ((_NOUNS[each.kind], each.text) for each in gone),
+        ((_NOUNS[omission.kind], omission.text) for omission in gone),
         f"From {short_count(aftermath.tokens_before)} tokens{after}. {_finding(aftermath)}",
         most=most,
         notes=["Tell the agent what still matters. `ctxtop install` has that done at every compaction."]
         if gone
         else (),
-        subjects=(each.block for each in gone),
+        subjects=(omission.block for omission in gone),
     )
     lists = {"Read again": aftermath.read_again}
     if most is None:
@@ -65,11 +65,11 @@ def blocks_section(title: str, items: Sequence[SizedBlock], most: int | None, wh
     """`which` narrows what they are, as in "3 results that no file holds"."""
     rows = (
         (
-            short_count(each.tokens),
-            one_line(each.label, _LABEL_WIDTH),
-            each.why or each.category.label.lower(),
+            short_count(item.tokens),
+            one_line(item.label, _LABEL_WIDTH),
+            item.why or item.category.label.lower(),
         )
-        for each in items
+        for item in items
     )
     count = f"{plural(len(items), 'result')} {which}" if which else plural(len(items), "block")
     lead = f"{count}, {short_count(sum(item.tokens for item in items))} tokens."
@@ -91,5 +91,5 @@ def _finding(aftermath: Aftermath) -> str:
 
 
 def _counts(gone: Sequence[Unmentioned]) -> str:
-    kinds = [each.kind for each in gone]
+    kinds = [omission.kind for omission in gone]
     return ", ".join(plural(kinds.count(kind), _NOUNS[kind]) for kind in dict.fromkeys(kinds))

@@ -27,7 +27,7 @@ def comparison_sections(comparison: CompareReport, most: int | None = None, widt
     if comparison.passes:
         sections.append(_passes(comparison.passes, comparison.pairs, width))
     if unpaired := comparison.unpaired:
-        rows = ((each.arm, one_line(each.task, 50), one_line(each.why, 80)) for each in unpaired)
+        rows = ((run.arm, one_line(run.task, 50), one_line(run.why, 80)) for run in unpaired)
         lead = f"{plural(len(unpaired), 'run')} left out of every figure."
         sections.append(table("Unpaired", ("Arm", "Task", "Why"), rows, lead, most=most))
     return sections
@@ -69,7 +69,8 @@ def _format(metric: str) -> Callable[[float], str]:
 
 
 def _changes(comparison: CompareReport, width: int) -> Section:
-    changes, pairs = comparison.changes, comparison.pairs
+    changes = comparison.changes
+    pairs = comparison.pairs
     axis = Axis([change.relative for change in changes.values() if change.relative], width)
     lines = [_headline(comparison)]
     if comparison.paired_by:
@@ -95,7 +96,8 @@ def _changes(comparison: CompareReport, width: int) -> Section:
 
 
 def _split(comparison: CompareReport, width: int) -> Section:
-    tokens, dollars = comparison.input_split, comparison.cost_split
+    tokens = comparison.input_split
+    dollars = comparison.cost_split
     drawn = dollars or tokens
     parts = {"Definitions": "definitions", "Extra calls": "extra_calls", "The rest": "rest", "Total": "total"}
     largest = max(abs(getattr(drawn, part)) for part in parts.values())
@@ -138,9 +140,10 @@ def _spread(comparison: CompareReport, width: int) -> Section:
 def _quartiles(comparison: CompareReport, width: int) -> Section:
     metric = comparison.headline_metric
     found = [
-        each.changes[metric].relative if metric in each.changes else None for each in comparison.quartiles
+        quartile.changes[metric].relative if metric in quartile.changes else None
+        for quartile in comparison.quartiles
     ]
-    axis = Axis([each for each in found if each], width)
+    axis = Axis([change for change in found if change], width)
     rows = (
         (
             f"{short_count(quartile.least_input)}–{short_count(quartile.most_input)}",

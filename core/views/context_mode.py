@@ -52,15 +52,22 @@ def previews(comparison: RouteComparison) -> tuple[Preview, ...]:
 
 def comparison_text(comparison: RouteComparison) -> str:
     return "\n\n".join(
-        "\n".join([f"{tick(each.has_word)} {each.summary}", *each.reply.notes, indent(each.reply.text, "  ")])
-        for each in previews(comparison)
+        "\n".join(
+            [
+                f"{tick(preview.has_word)} {preview.summary}",
+                *preview.reply.notes,
+                indent(preview.reply.text, "  "),
+            ]
+        )
+        for preview in previews(comparison)
     )
 
 
 def indexed_sections(done: ProgramIndexed) -> list[Section]:
     held = (
-        f"{one_line(each.label)}: {plural(each.chunks, 'chunk')}, the largest {byte_size(each.largest_chunk)}"
-        for each in done.sources
+        f"{one_line(source.label)}: {plural(source.chunks, 'chunk')}, "
+        f"the largest {byte_size(source.largest_chunk)}"
+        for source in done.sources
     )
     return [Section(f"✓ Read back from {store_name(done.database)}", tuple(held))]
 

@@ -21,7 +21,8 @@ def check_lines(check: Check) -> str:
 
 def closing_line(report: DoctorReport) -> str:
     statuses = [check.status for check in report.checks]
-    failed, warned = statuses.count("failed"), statuses.count("warning")
+    failed = statuses.count("failed")
+    warned = statuses.count("warning")
     return (
         f"{plural(failed, 'check')} failed, {plural(warned, 'warning')}."
         if failed or warned

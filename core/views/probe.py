@@ -29,7 +29,7 @@ def questions_sections(report: QuestionsReport) -> list[Section]:
     rows = (
         (
             one_line(row[0].question, 70),
-            *("✗" if each.rank is None else f"✓ hit {each.rank}" for each in row),
+            *("✗" if answer.rank is None else f"✓ hit {answer.rank}" for answer in row),
             one_line(row[0].answers[0], 40),
         )
         for row in zip(*(score.questions for score in scores.values()), strict=True)
@@ -59,8 +59,10 @@ def probe_sections(first: ProbeReport, map_width: int) -> list[Section]:
 
 
 def _verdict(name: str, report: ProbeReport, route: ProbeRoute, map_width: int) -> Section:
-    total, silent = len(route.trials), route.absent_word_returns_nothing
-    reply, file = byte_size(route.median_reply_bytes), byte_size(report.file_bytes)
+    total = len(route.trials)
+    silent = route.absent_word_returns_nothing
+    reply = byte_size(route.median_reply_bytes)
+    file = byte_size(report.file_bytes)
     times = f"{report.file_bytes / max(route.median_reply_bytes, 1):,.0f} times as much"
     moral = "so small that pasting it is cheaper than searching it" if route.pasting_is_cheaper else times
     return Section(

@@ -12,8 +12,8 @@ def savings_sections(report: SavingsReport) -> list[Section]:
     amounts = [
         ("Kept out", report.kept_out),
         *(
-            (f"  {one_line(each.label, 50)}{_times(each.times_indexed)}", each.amount)
-            for each in report.sources
+            (f"  {one_line(source.label, 50)}{_times(source.times_indexed)}", source.amount)
+            for source in report.sources
         ),
         ("Less records and slices returned", report.returned),
         ("Less tool definitions", report.definitions),

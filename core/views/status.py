@@ -29,7 +29,9 @@ class Status(Document):
 
 
 def status_document(line: StatusLine) -> Status:
-    figures, decision, left = line.figures, line.decision, line.figures.calls_left
+    figures = line.figures
+    decision = line.decision
+    left = line.figures.calls_left
     composition = {Category(name): tokens for name, tokens in figures.composition.items()}
     largest = max(composition, key=composition.__getitem__, default=None)
     return Status(

@@ -30,7 +30,10 @@ class StatusLine:
     """Each field is text, which is empty where there is nothing to say."""
 
     def __init__(self, figures: StatusFigures, agent_input: StatusInput, format: str, now: float) -> None:
-        self.figures, self._agent_input, self._format, self._now = figures, agent_input, format, now
+        self.figures = figures
+        self._agent_input = agent_input
+        self._format = format
+        self._now = now
         self.tokens = sum(figures.composition.values())
         situation = figures.situation
         if situation and agent_input.cache_expires_at is not None:
@@ -117,7 +120,8 @@ class StatusLine:
     def _calls_left(self) -> str:
         if self.figures.situation is None:
             return ""
-        window, trigger = self.figures.window_tokens, self.figures.compacts_at_tokens
+        window = self.figures.window_tokens
+        trigger = self.figures.compacts_at_tokens
         if window and (other := self.figures.other_window_tokens):
             return f"window is {short_count(window)} or {short_count(other)}"
         compacts = trigger != window

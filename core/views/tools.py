@@ -65,7 +65,8 @@ def _unused_servers(rent: ToolRent, setup: Setup) -> tuple[str, str]:
     unused = [server for server in rent.servers if server.server and server.rent_tokens and not server.calls]
     if not unused:
         return "", ""
-    servers, dearest = plural(len(unused), "server"), one_line(unused[0].name, 40)
+    servers = plural(len(unused), "server")
+    dearest = one_line(unused[0].name, 40)
     line = f"{servers} went unused, at {_per_call(unused)} tokens a call: {_worth(unused, rent)}."
     if sum(server.definition_tokens or 0 for server in unused) < _WORTH_TURNING_OFF_TOKENS:
         return f"{line} That is too little to matter.", ""
@@ -137,7 +138,8 @@ def _use_cells(use: ToolUsage) -> tuple[str, ...]:
 
 
 def offer_sections(offer: ServerTools) -> list[Section]:
-    mark, names = offer.basis.mark, sum(tool.name_tokens for tool in offer.tools)
+    mark = offer.basis.mark
+    names = sum(tool.name_tokens for tool in offer.tools)
     lines = [
         f"{plural(len(offer.tools), 'tool')} would add {mark}{offer.definition_tokens:,} tokens to every call"
         f" ({offer.basis} for {offer.tokenizer}), or ~{names:,} if the agent defers them."

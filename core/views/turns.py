@@ -18,7 +18,8 @@ def turn_figures(turn: Turn) -> str:
 def prompts_section(title: str, turns: Sequence[Turn], most: int | None) -> Section:
     """The prompts in order. Where there are more than `most`, those that added most."""
     largest = set(sorted(turns, key=lambda turn: turn.added_tokens, reverse=True)[:most])
-    shown, rest = [turn for turn in turns if turn in largest], [turn for turn in turns if turn not in largest]
+    shown = [turn for turn in turns if turn in largest]
+    rest = [turn for turn in turns if turn not in largest]
     added = short_count(sum(turn.added_tokens for turn in rest))
     return table(
         title,

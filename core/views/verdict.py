@@ -47,7 +47,8 @@ def short_reason(decision: Decision) -> str:
 
 def reason(decision: Decision, now: float | None = None) -> str:
     """Why the verdict is what it is, in one line."""
-    situation, pays = decision.situation, plural(decision.pays_after_calls or 0, "call")
+    situation = decision.situation
+    pays = plural(decision.pays_after_calls or 0, "call")
     if decision.cause == "little_to_free":
         freed = max(0, situation.tokens - situation.after_tokens)
         return f"Compacting would free {f'only {short_count(freed)} tokens' if freed else 'nothing'}."

@@ -136,10 +136,11 @@ def rereading_section(advice: Advice, rereading: Rereading) -> Section:
     )
     if not rereading.is_loop:
         return Section("Compactions", tuple(lines))
-    each = rereading.tokens // rereading.compactions
-    if each > 2 * advice.decision.situation.reread_tokens:
+    reread = rereading.tokens // rereading.compactions
+    if reread > 2 * advice.decision.situation.reread_tokens:
         lines.append(
-            f"That is {short_count(each)} a time, so compacting again saves less than the figures above say."
+            f"That is {short_count(reread)} a time, "
+            "so compacting again saves less than the figures above say."
         )
     step = (
         "Next: split the task so that each part needs fewer files, or tell the agent"

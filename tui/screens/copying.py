@@ -21,7 +21,8 @@ _TMUX_SECONDS = 3
 @background("copy")
 async def copy_selection(screen: PaneScreen) -> None:
     """Copies the selected row's setting, or else the line that compacts the session."""
-    session, number = screen.watched.session, screen.watched.selected
+    session = screen.watched.session
+    number = screen.watched.selected
     if screen.pane.front and (setting := screen.pane.front.text_to_paste()):
         return await _copy_text(screen, setting, "the setting")
     if screen.pane.bar.active == "whatif":
@@ -32,9 +33,11 @@ async def copy_selection(screen: PaneScreen) -> None:
         found = await to_thread(brief, session, number)
     command, _, instruction = found.line.partition(" ")
     if instruction or not found.text:
-        text, what = found.line, f"the {command} line"
+        text = found.line
+        what = f"the {command} line"
     else:  # The agent's command takes no instruction, or there is no command.
-        text, what = found.text, f"the message to send before {found.line or 'a compaction'}"
+        text = found.text
+        what = f"the message to send before {found.line or 'a compaction'}"
     if not text:
         return screen.notify("This agent has no command that compacts.")
     screen.post_message(ShowInViewer(plain("Paste this to the agent", text)))

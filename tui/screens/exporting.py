@@ -30,7 +30,8 @@ async def ask_to_export(screen: PaneScreen) -> None:
     answer = await screen.app.push_screen_wait(FormDialog("Export", [FormField(_WHERE)], list(choices)))
     if not answer:
         return
-    render, typed = list(choices.values())[answer.choice], answer.values[0]
+    render = list(choices.values())[answer.choice]
+    typed = answer.values[0]
     path = screen.workspace.path_of(typed) if typed else None
     warning = Section(one_line(str(path), 200), ("This file exists.",))
     if path and path.is_file() and not await confirm(screen, "Export", [warning], "Replace it"):
@@ -55,8 +56,10 @@ def _export(render: Render, path: Path | None) -> Export:
 
 def _choices(screen: PaneScreen, marked: Marks) -> dict[str, Render]:
     """What there is to export, by name. Marked items come first."""
-    project, selected = screen.workspace.project, screen.selection()
-    session, number = screen.watched.session, screen.watched.number
+    project = screen.workspace.project
+    selected = screen.selection()
+    session = screen.watched.session
+    number = screen.watched.number
     choices: dict[str, Render] = {}
     if marked:
         choices[f"The {plural(len(marked), 'marked item')}"] = _of_items(lambda: _items_of(marked, project))

@@ -47,5 +47,6 @@ class HelpScreen(ModalScreen[None]):
             words = Text.assemble((f"{category.label}. ", "bold"), meaning)
             table.add_row(Text("██", colours[category]), words)
         box = VerticalScroll(Static(table), classes="dialog large")
-        box.border_title, box.border_subtitle = "Help", "↑↓ scroll · esc close"
+        box.border_title = "Help"
+        box.border_subtitle = "↑↓ scroll · esc close"
         yield box

@@ -46,7 +46,9 @@ class PaneScreen(Screen[None]):
         )
         self.pane = self.panes[0]
         self.tab_actions = [action for pane in self.panes for action in pane.actions]
-        self.header, self.viewer, self.keys = Header(self.watched), Viewer(), KeyBar()
+        self.header = Header(self.watched)
+        self.viewer = Viewer()
+        self.keys = KeyBar()
         self.maximised = False
         self._keeps_viewer_at: tuple[Location, int | None] | None = None
         self.busy: list[BackgroundJob] = []
@@ -103,7 +105,8 @@ class PaneScreen(Screen[None]):
             await self.panes[1].bring_forward(SearchTab)
 
     def update_keys(self) -> None:
-        session, tab = self.watched.session, self.pane.front
+        session = self.watched.session
+        tab = self.pane.front
         notes = [job.status for job in self.busy]
         notes += ["other session: n opens it"] if self.watched.other else []
         notes += [f"{marked:,} marked"] if (marked := len(self.workspace.marked)) else []
@@ -134,8 +137,8 @@ class PaneScreen(Screen[None]):
 
     def _turn_to(self, pane: Pane) -> None:
         self.pane = pane
-        for each in self.panes:
-            each.set_class(each is pane, "front")
+        for candidate in self.panes:
+            candidate.set_class(candidate is pane, "front")
 
     def on_descendant_focus(self) -> None:
         for pane in self.panes:
@@ -149,7 +152,7 @@ class PaneScreen(Screen[None]):
         """What the selected row stands for, as far as it has text."""
         tab = self.pane.front
         things = tab.markable(tab.list.current) if tab and tab.list.current else ()
-        return {each: self.watched.session for each in things if not isinstance(each, Block) or each.size}
+        return {thing: self.watched.session for thing in things if not isinstance(thing, Block) or thing.size}
 
     def set_marks(self, chosen: Marks, marked: bool) -> None:
         for thing, session in chosen.items():
@@ -170,7 +173,8 @@ class PaneScreen(Screen[None]):
             self.workspace.store_changes += 1
             self.workspace.marked.clear()  # A label means something else there.
         self.set_reading(False)
-        self._whereabouts, self.watched.is_pinned = Whereabouts(project), pin
+        self._whereabouts = Whereabouts(project)
+        self.watched.is_pinned = pin
         self.follow(location)
 
     def follow(self, location: Location, parents: Sequence[Location] = ()) -> None:
@@ -191,7 +195,8 @@ class PaneScreen(Screen[None]):
         news.stop()
         if news.follower is not self._follower:
             return
-        watched, reading = self.watched, news.reading
+        watched = self.watched
+        reading = news.reading
         if reading.session and reading.problem not in ("", watched.problem):
             self.notify(reading.problem, markup=False)
         # Some agents write the whole file anew at each step. Only another session in its place starts over.
@@ -208,7 +213,8 @@ class PaneScreen(Screen[None]):
 
     def _go(self, move: Move) -> None:
         """Goes where the person went, unless that would take away what they chose to look at."""
-        watched, location = self.watched, move.listing.location
+        watched = self.watched
+        location = move.listing.location
         if move.kind is MoveKind.FILE_MOVED:
             selected = watched.selected
             self.follow(location, watched.parents)

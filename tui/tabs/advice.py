@@ -20,7 +20,8 @@ from ctxtop.tui.widgets.rows import Row, note
 from ctxtop.tui.widgets.sections import paste_line
 
 _CLOCK_SECONDS = 5
-_VERDICT, _PASTE = "verdict", "paste"
+_VERDICT = "verdict"
+_PASTE = "paste"
 
 
 class AdviceTab(AnalysisTab[AdviceReport]):

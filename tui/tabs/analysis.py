@@ -42,7 +42,8 @@ class AnalysisTab(Tab, Generic[Shown]):
 
     def sync(self) -> None:
         watched = self.watched
-        session, number = watched.session, watched.selected
+        session = watched.session
+        number = watched.selected
         question = (session, number, self.workspace.store_changes)
         # Growth waits its turn, or a busy agent would restart the work before it ever finished.
         grown = number is None and self.revision() != self._revision and not self._working
@@ -51,7 +52,9 @@ class AnalysisTab(Tab, Generic[Shown]):
             return self._present(None, "Loading…" if loading else "There is no model call to go on yet.")
         if question == self._asked and not grown:
             return
-        self._asked, self._revision, self._working = question, self.revision(), True
+        self._revision = self.revision()
+        self._asked = question
+        self._working = True
         if not self.page:
             self._present(None, "Working it out…")
         self._work_out(session, number)
@@ -72,5 +75,6 @@ class AnalysisTab(Tab, Generic[Shown]):
             self.sync()
 
     def _present(self, page: Page[Shown] | None, message: str = "") -> None:
-        self.page, self._message = page, message
+        self.page = page
+        self._message = message
         self.redraw()

@@ -22,7 +22,8 @@ class Tab(Widget):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self.workspace, self.watched = workspace, workspace.watched
+        self.workspace = workspace
+        self.watched = workspace.watched
         self.list = Rows()
         self._unfolded: set[Hashable] = set()
 
@@ -44,7 +45,8 @@ class Tab(Widget):
         raise NotImplementedError
 
     def viewable_for(self, row: Row) -> Viewable | None:
-        session, subject = self.watched.session, subject_of(row)
+        session = self.watched.session
+        subject = subject_of(row)
         if session and isinstance(subject, Block | Prompt):
             return viewable_block(session, subject.block if isinstance(subject, Prompt) else subject)
         if isinstance(subject, Section) and subject.paste:
@@ -63,7 +65,8 @@ class Tab(Widget):
 
     def choose(self, row: Row) -> None:
         """What Enter does."""
-        session, subject = self.watched.session, subject_of(row)
+        session = self.watched.session
+        subject = subject_of(row)
         if session and isinstance(subject, Block) and (lifetime := session.ledger.lifetimes().get(subject)):
             self.post_message(GoTo(lifetime.entered, subject))
         elif isinstance(subject, int):

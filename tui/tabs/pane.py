@@ -30,11 +30,13 @@ class Pane(Widget):
         """Shows the tab of that kind, which is made when it is first wanted."""
         if self.front:
             self.front.display = False
-        tab = next((each for each in self.children if isinstance(each, kind)), None)
+        tab = next((child for child in self.children if isinstance(child, kind)), None)
         if tab is None:
             tab = kind(self._workspace)
             await self.mount(tab)
-        self.front, self.bar.active, tab.display = tab, kind.ACTION, True
+        self.front = tab
+        self.bar.active = kind.ACTION
+        tab.display = True
         self.bar.redraw()
         tab.sync()
         return tab

@@ -33,11 +33,14 @@ class CallLine(Lines):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._watched, self._marked = workspace.watched, workspace.marked
+        self._watched = workspace.watched
+        self._marked = workspace.marked
 
     def draw(self, width: int) -> list[Content]:
         watched = self._watched
-        session, entry, turn = watched.session, watched.entry, watched.turn_at(watched.number)
+        session = watched.session
+        entry = watched.entry
+        turn = watched.turn_at(watched.number)
         if not session or not entry:
             return []
         if watched.shows_next_window:
@@ -86,7 +89,8 @@ class WindowTab(Tab):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.chart, self._call_line = Chart(self.watched), CallLine(workspace)
+        self.chart = Chart(self.watched)
+        self._call_line = CallLine(workspace)
         self._by = Grouping.CATEGORY
         self._opened: set[Hashable] = {(ENTERED,)}
         self._shown: object = None
@@ -103,12 +107,15 @@ class WindowTab(Tab):
         return ("regroup", *back, "pick_session", *rest)
 
     def forget_session(self) -> None:
-        self._opened, self._shown, self._has_chosen = {(ENTERED,)}, None, False
+        self._opened = {(ENTERED,)}
+        self._shown = None
+        self._has_chosen = False
         self.list.reset()
 
     def sync(self, cursor_on: Hashable | None = None) -> None:
         watched = self.watched
-        session, entry = watched.session, watched.entry
+        session = watched.session
+        entry = watched.entry
         self.set_class(entry is None, "empty")
         self.chart.redraw()
         self._call_line.redraw()
@@ -117,7 +124,9 @@ class WindowTab(Tab):
             return
         width, height = self.list.size
         rows = tree.rows(watched.subagents, width, height, preview=not self._has_chosen)
-        self.list.set_rows([*rows, *self.text_rows(*(f"! {each}" for each in session.caveats()))], cursor_on)
+        self.list.set_rows(
+            [*rows, *self.text_rows(*(f"! {caveat}" for caveat in session.caveats()))], cursor_on
+        )
         # A new call must not take away a block that the person is reading.
         row = self.list.current
         reading = watched.selected is None and self._shown and row and isinstance(row.item, Leaf)
@@ -135,7 +144,8 @@ class WindowTab(Tab):
     def reveal(self, block: Block, viewable: Viewable | None) -> None:
         if tree := self._tree():
             path, key = tree.path_to(block)
-            self._has_chosen, self._shown = True, self.watched.entry
+            self._shown = self.watched.entry
+            self._has_chosen = True
             self._opened.update(path)
             self.sync(cursor_on=key)
             if viewable:
@@ -152,17 +162,21 @@ class WindowTab(Tab):
         self.sync()
 
     def _group_by(self, by: Grouping) -> None:
-        self._by, self._opened, self._has_chosen = by, {(ENTERED,)}, by is not Grouping.CATEGORY
+        self._by = by
+        self._opened = {(ENTERED,)}
+        self._has_chosen = by is not Grouping.CATEGORY
         self.list.reset()
 
     def viewable_for(self, row: Row) -> Viewable | None:
-        session, item = self.watched.session, row.item
+        session = self.watched.session
+        item = row.item
         if session and isinstance(item, Leaf):
             return viewable_block(session, *item)
         item = item.group if isinstance(item, LargestCause) else item
         if not session or not isinstance(item, Group):
             return None
-        sizes, cause = item.sizes, item.cause
+        sizes = item.sizes
+        cause = item.cause
 
         def load() -> str:
             blocks = largest_first(sizes)[:_LISTED_BLOCKS]
@@ -205,12 +219,14 @@ class WindowTab(Tab):
         self._has_chosen = True
 
     def _tree(self) -> WindowTree | None:
-        watched, session = self.watched, self.watched.session
+        watched = self.watched
+        session = self.watched.session
         if session is None:
             return None
         number = watched.number
         if watched.shows_next_window:
-            number, window = number + 1, watched.next_window
+            number = number + 1
+            window = watched.next_window
         else:
             window = session.ledger.window(number) if number else {}
         if not window:

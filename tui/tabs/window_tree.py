@@ -29,7 +29,10 @@ from ctxtop.tui.colours import BAD, DIM, GOOD, WARN, colour_of, legend_entry, sp
 from ctxtop.tui.widgets.rows import Row, choice_line, note
 from ctxtop.tui.workspace import first_call
 
-ENTERED, LEFT, SUBAGENTS, SMALLER = "entered", "left", "subagents", "smaller"
+ENTERED = "entered"
+LEFT = "left"
+SUBAGENTS = "subagents"
+SMALLER = "smaller"
 # Framing alone makes steps differ by about this much.
 _NOTABLE_SHORTFALL = 200
 _TOOL_TRAFFIC = (Category.TOOL_CALLS, Category.TOOL_RESULTS)
@@ -64,8 +67,13 @@ class WindowTree:
         marked: Container[Hashable],
     ) -> None:
         """`number` may be that of the call still to be made."""
-        self._session, self._number, self._window, self._by = session, number, window, by
-        self._turns, self._opened, self._marked = turns, opened, marked
+        self._session = session
+        self._number = number
+        self._window = window
+        self._by = by
+        self._turns = turns
+        self._opened = opened
+        self._marked = marked
         entries = session.ledger.entries
         self._entry = entries[number - 1] if number <= len(entries) else None
         self._model = self._entry.call.model if self._entry else session.model
@@ -78,9 +86,11 @@ class WindowTree:
         path: list[Key] = []
         key: Key = ()
         level = self.groups
-        if self._by is Grouping.CATEGORY and not any(block in each.sizes for each in level[:_NEVER_FOLDED]):
+        if self._by is Grouping.CATEGORY and not any(
+            block in sibling.sizes for sibling in level[:_NEVER_FOLDED]
+        ):
             path.append((SMALLER,))  # A low screen folds large categories too.
-        while group := next((each for each in level if block in each.sizes), None):
+        while group := next((sibling for sibling in level if block in sibling.sizes), None):
             if self._is_small(group.tokens, key):
                 path.append((*key, SMALLER))
             key = (*key, group.cause)
@@ -131,7 +141,9 @@ class WindowTree:
     def _cause_rows(self) -> Iterator[Row]:
         for by in _CAUSE_KINDS:
             groups = group_window(self._session, self._number, self._window, by)
-            group = next((each for each in groups if not isinstance(each.cause, Category)), None)
+            group = next(
+                (candidate for candidate in groups if not isinstance(candidate.cause, Category)), None
+            )
             if group and not self._is_small(group.tokens, ()):
                 lead = Content.styled(f"{by.capitalize():<8}", DIM)
                 yield Row(partial(self._draw_group, group, by, lead, ""), by, LargestCause(by, group))
@@ -174,7 +186,8 @@ class WindowTree:
             shown = len(items)
         yield from self._item_rows(items[:shown], parent)
         if rest := items[shown:]:
-            key, sizes = (*parent, SMALLER), Counter[Block]()
+            key = (*parent, SMALLER)
+            sizes = Counter[Block]()
             for item in rest:
                 sizes.update(item.sizes if isinstance(item, Group) else {item.block: item.tokens})
             kind = "under 1%" if self._is_small(rest[0].tokens, parent) else "more"
@@ -226,7 +239,8 @@ class WindowTree:
     # Drawing one row.
 
     def _draw_group(self, group: Group, by: Grouping, lead: Content, style: str, width: int) -> Content:
-        facts, figures = group_facts(group, by), self._figures(group.sizes, width)
+        facts = group_facts(group, by)
+        figures = self._figures(group.sizes, width)
         if isinstance(group.cause, Prompt) and (turn := self._turn_of(group.cause)):
             lead = lead.append_text(f"{turn.number} ", colour_of(Category.USER))
             facts = turn_figures(turn) if width > 70 and self._by is Grouping.PROMPT else ""
@@ -240,7 +254,8 @@ class WindowTree:
         return spread(name, figures, width)
 
     def _draw_leaf(self, leaf: Leaf, parent: Key, width: int) -> Content:
-        block, tool = leaf.block, leaf.block.tool
+        block = leaf.block
+        tool = leaf.block.tool
         is_new = self._entry is not None and block in self._entry.entered
         sign = "−" if parent == (LEFT,) else "+" if is_new else "·"
         mark = ("✔ ", GOOD) if block in self._marked else (f"{sign} ", colour_of(block.category))
@@ -258,7 +273,8 @@ class WindowTree:
 
     def _figures(self, sizes: Sizes, width: int) -> Content:
         total = sum(sizes.values())
-        share, mark = total / self._total, basis_of(sizes, self._session, self._model).mark
+        share = total / self._total
+        mark = basis_of(sizes, self._session, self._model).mark
         percent = "" if share > 1 else f"{share:.0%}" if share >= 0.005 else "<1%"
         return Content.assemble(
             f"{mark + short_count(total):>7}",
@@ -279,7 +295,7 @@ def _legend(categories: Sequence[Category], width: int, indent: int = 0) -> Iter
     """The categories' names in their colours, on as few rows as hold them."""
     lines: list[list[Category]] = []
     for category in categories:
-        if not lines or indent + sum(len(each.label) + 3 for each in (*lines[-1], category)) > width - 2:
+        if not lines or indent + sum(len(listed.label) + 3 for listed in (*lines[-1], category)) > width - 2:
             lines.append([])
         lines[-1].append(category)
     return (Row(Content.assemble(" " * indent, *map(legend_entry, line))) for line in lines)

@@ -38,7 +38,8 @@ class KeyBar(Lines):
 
     def show(self, hints: Sequence[Hint], status: str = "") -> None:
         """Hints that do not fit are left out from the end, but for the very last."""
-        self._hints, self._status = hints, status
+        self._hints = hints
+        self._status = status
         self.redraw()
 
     def draw(self, width: int) -> list[Content]:

@@ -72,10 +72,13 @@ class Chart(Lines):
             self.post_message(GoTo(self._columns[event.x - _AXIS].fullest.number))
 
     def draw(self, width: int) -> list[Content]:
-        session, entry, height = self._watched.session, self._watched.entry, self.size.height - 1
+        session = self._watched.session
+        entry = self._watched.entry
+        height = self.size.height - 1
         if not session or not entry or height < 1 or width <= _AXIS + 1:
             return []
-        ledger, room = session.ledger, width - _AXIS - 1
+        ledger = session.ledger
+        room = width - _AXIS - 1
         calls = min(self._watched.calls, len(ledger.entries))
         peak = ledger.entries[calls - 1].peak
         outlook = self._watched.outlook
@@ -88,16 +91,18 @@ class Chart(Lines):
             self._columns = [
                 _Column(first, last, fullest, _stack(fullest, top, height)) for first, last, fullest in spans
             ]
-            starts = {min(each.before_call, calls) for each in session.reader.compactions}
+            starts = {min(compaction.before_call, calls) for compaction in session.reader.compactions}
             self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
             self._prompted = self._columns_with_prompts(session.reader.prompts)
         trigger_row = min(height - 1, trigger * height // top) if 0 < trigger <= top else None
         lines = []
         for row in reversed(range(height)):
             if row == trigger_row:
-                label, colour = short_count(trigger), WARN
+                label = short_count(trigger)
+                colour = WARN
             else:
-                label, colour = short_count(top) if row == height - 1 else "", DIM
+                label = short_count(top) if row == height - 1 else ""
+                colour = DIM
             cells = self._row(row, row == trigger_row, room)
             lines.append(joined_cells([(f"{label:>{_AXIS - 1}} ", colour), *cells]))
         return [*lines, self._axis(entry.number, room)]
@@ -113,7 +118,9 @@ class Chart(Lines):
         if self._peaks.ledger is not ledger:
             self._peaks = _Peaks(ledger)
         self._peaks.extend(calls)
-        peaks, span, spans = self._peaks.entries, self._peaks.span, []
+        peaks = self._peaks.entries
+        span = self._peaks.span
+        spans = []
         for x in range(room):
             start = x * len(peaks) // room
             end = max(start + 1, (x + 1) * len(peaks) // room)
@@ -126,7 +133,8 @@ class Chart(Lines):
         return index if index < len(columns) and columns[index].first <= number else None
 
     def _columns_with_prompts(self, prompts: list[Prompt]) -> set[int]:
-        found, previous = set(), None
+        found = set()
+        previous = None
         for x, column in enumerate(self._columns):
             place = bisect.bisect_left(prompts, column.first, key=attrgetter("first_call"))
             if column.first != previous and place < len(prompts) and prompts[place].first_call <= column.last:
@@ -135,12 +143,14 @@ class Chart(Lines):
         return found
 
     def _row(self, row: int, is_trigger: bool, room: int) -> list[Cell]:
-        number, empty = self._watched.number, ("┄", WARN) if is_trigger else (" ", "")
+        number = self._watched.number
+        empty = ("┄", WARN) if is_trigger else (" ", "")
         cells = []
         for x, column in enumerate(self._columns):
             glyph, style = column.cells[row] if row < len(column.cells) else empty
             if x in self._compacted and row >= len(column.cells):
-                glyph, style = "┊", DIM
+                glyph = "┊"
+                style = DIM
             if column.first <= number <= column.last and " on " not in style:
                 style += f" on {FAINT}"
             cells.append((glyph, style))
@@ -149,7 +159,8 @@ class Chart(Lines):
     def _axis(self, number: int, room: int) -> Content:
         columns = self._columns
         marks = [" "] * room
-        first, last = str(columns[0].first), str(columns[-1].last)
+        first = str(columns[0].first)
+        last = str(columns[-1].last)
         if len(columns) > len(last) + 1:
             marks[len(columns) - len(last) : len(columns)] = last
         for glyph, places in (("↓", self._compacted), ("•", self._prompted)):

@@ -76,7 +76,9 @@ class FormDialog(ModalScreen[FormValues]):
         without_fields: Container[int] = (),
     ) -> None:
         super().__init__()
-        self._title, self._fields, self._without_fields = title, fields, without_fields
+        self._title = title
+        self._fields = fields
+        self._without_fields = without_fields
         self._choices = Rows()
         self._choices.can_focus = False
         self._choices.styles.height = len(choices)
@@ -106,13 +108,15 @@ class FormDialog(ModalScreen[FormValues]):
         for field, box in zip(self._fields, self.query(Input), strict=True):
             unfinished = box is self.focused and box.value and _fault(field, box.value)
             if unfinished and box.suggester and (whole := await box.suggester.get_suggestion(box.value)):
-                box.value, box.cursor_position = whole, len(whole)
+                box.value = whole
+                box.cursor_position = len(whole)
                 return
         self.focus_next()
 
     def on_input_submitted(self) -> None:
         """Stays open at a mistake, so that nothing has to be typed again."""
-        boxes, choice = list(self.query(Input)), self._choices.cursor
+        boxes = list(self.query(Input))
+        choice = self._choices.cursor
         # A terminal puts quotes around a file that is dropped on it.
         values = [box.value.strip().strip("'\"") for box in boxes]
         wrong = []
@@ -145,7 +149,10 @@ class MessageDialog(ModalScreen[bool]):
         self, title: str, sections: Sequence[Section], question: str = "", large: bool = False
     ) -> None:
         super().__init__()
-        self._title, self._sections, self._question, self._large = title, sections, question, large
+        self._title = title
+        self._sections = sections
+        self._question = question
+        self._large = large
         self._unfolded: set[Hashable] = set()
         self.list = Rows()
 

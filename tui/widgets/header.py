@@ -25,8 +25,10 @@ class Header(Lines):
         self.set_interval(1, self.redraw)  # The state's age and the cache's go by the clock.
 
     def draw(self, width: int) -> list[Content]:
-        watched, width = self._watched, width - 1
-        session, outlook = watched.session, watched.outlook
+        watched = self._watched
+        width = width - 1
+        session = watched.session
+        outlook = watched.outlook
         state = self._state(width)
         name = Content.styled(" ctxtop  ", KEY)
         if session:
@@ -72,7 +74,8 @@ class Header(Lines):
         watched = self._watched
         entry = None if watched.shows_next_window else watched.entry
         composition = entry.composition if entry else composition_of(watched.next_window)
-        size, mark = sum(composition.values()), "" if entry and entry.call.usage.reported else "~"
+        size = sum(composition.values())
+        mark = "" if entry and entry.call.usage.reported else "~"
         line = Content.styled(f" {mark + short_count(size):>6}", "bold")
         if outlook is None:
             return line.append_text(" tokens" if entry else " tokens so far, before the first call", DIM)
@@ -89,7 +92,8 @@ class Header(Lines):
         return Content.assemble(line, bar, share, (calls_left, DIM))
 
     def _advice(self, session: Session, outlook: Outlook, width: int) -> Content:
-        watched, urgency = self._watched, outlook.verdict.urgency
+        watched = self._watched
+        urgency = outlook.verdict.urgency
         facts = []
         if not watched.selected and outlook.cache_words:
             facts.append(f"cache {outlook.cache_words}")

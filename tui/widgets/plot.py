@@ -56,13 +56,15 @@ def plot_rows(
 
 def _value_at(values: Sequence[float], share: float) -> float:
     whole, part = divmod(share * (len(values) - 1), 1)
-    before, after = values[int(whole)], values[min(int(whole) + 1, len(values) - 1)]
+    before = values[int(whole)]
+    after = values[min(int(whole) + 1, len(values) - 1)]
     return before + (after - before) * part
 
 
 def _axis(room: int, calls: int, crossing: int | None) -> str:
     axis = "─" * room
     if crossing is not None and crossing <= calls:
-        at, mark = min(room - 1, room * crossing // calls), f"┴ pays after {crossing} "
+        at = min(room - 1, room * crossing // calls)
+        mark = f"┴ pays after {crossing} "
         axis = (axis[:at] + (mark if at + len(mark) < room else "┴")).ljust(room, "─")
     return axis

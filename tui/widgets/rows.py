@@ -111,11 +111,14 @@ class Rows(ScrollView, can_focus=True):
             self.post_message(self.Resized())
 
     def reset(self) -> None:
-        self.rows, self.cursor, self._is_placed = (), 0, False
+        self.rows = ()
+        self.cursor = 0
+        self._is_placed = False
         self.scroll_to(y=0, animate=False, immediate=True)
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        index = y + self.scroll_offset.y
+        width = self.scrollable_content_region.width
         if index >= len(self.rows):
             return strip_of(self, Content(), width)
         row = self.rows[index]
@@ -156,7 +159,8 @@ class Rows(ScrollView, can_focus=True):
     def _nearest(self, index: int, direction: int) -> int:
         """The first row with a key from `index` onwards in that direction, or failing that backwards."""
         index = max(0, min(index, len(self.rows) - 1))
-        down, up = range(index, len(self.rows)), range(index, -1, -1) if self.rows else ()
+        down = range(index, len(self.rows))
+        up = range(index, -1, -1) if self.rows else ()
         for indexes in (down, up) if direction > 0 else (up, down):
             for candidate in indexes:
                 if self.rows[candidate].key is not None:
@@ -164,7 +168,8 @@ class Rows(ScrollView, can_focus=True):
         return 0
 
     def _move_to(self, index: int) -> None:
-        self.cursor, self._is_placed = index, True
+        self.cursor = index
+        self._is_placed = True
         self._reveal()
         self.refresh()
         self.post_message(self.Moved())

@@ -38,7 +38,8 @@ class ClaudeCodeEvent(HookEvent):
         self.model = fields.get("model") or ""
         self.window_tokens = (fields.get("context_window") or {}).get("context_window_size") or 0
 
-        name, is_own = fields.get("hook_event_name"), self.tool.startswith(OWN_TOOLS)
+        name = fields.get("hook_event_name")
+        is_own = self.tool.startswith(OWN_TOOLS)
         if name == "PostToolUse" and not is_own:
             self.kind = hook_events.TOOL_RESULT
         elif name == "PreToolUse" and is_own:
@@ -49,7 +50,8 @@ class ClaudeCodeEvent(HookEvent):
             self.kind = hook_events.AFTER_COMPACTION
 
     def output(self) -> ToolOutput | None:
-        asked, response = self.fields.get("tool_input") or {}, self.fields["tool_response"]
+        asked = self.fields.get("tool_input") or {}
+        response = self.fields["tool_response"]
         if self.tool == "Read":
             return self._read(asked, response)
         if self.tool in SHELLS:

@@ -12,7 +12,9 @@ class PiEvent(HookEvent):
         self.kind = fields.get("kind", "")
 
     def output(self) -> ToolOutput | None:
-        tool, asked, text = self.fields["tool"], self.fields["input"], self.fields["text"]
+        tool = self.fields["tool"]
+        asked = self.fields["input"]
+        text = self.fields["text"]
         details = self.fields.get("details") or {}
         if tool == "read":
             if asked.get("offset") is not None or asked.get("limit") is not None:

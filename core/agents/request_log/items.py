@@ -69,7 +69,8 @@ class RequestItemReader(JsonlReader[Exchange]):
 
     def _item_blocks(self, item: Json, at: Pointer, opens: bool = False) -> list[Block]:
         """`opens` marks a request's first message, where some APIs put the system prompt."""
-        kind, role = item.get("type") or "message", item.get("role")
+        kind = item.get("type") or "message"
+        role = item.get("role")
         if role in ("tool", "function"):
             return self._result(item.get("tool_call_id"), item.get("content"), (*at, "content"))
         if kind == "message" and role:
@@ -111,7 +112,8 @@ class RequestItemReader(JsonlReader[Exchange]):
             elif kind.endswith("tool_use"):
                 blocks.append(self._tool_request(part, here))
             elif kind == "tool_result":
-                call_id, failed = part.get("tool_use_id"), bool(part.get("is_error"))
+                call_id = part.get("tool_use_id")
+                failed = bool(part.get("is_error"))
                 blocks += self._result(call_id, part.get("content"), (*here, "content"), failed)
             elif kind.endswith("tool_result"):  # Of a tool that the provider ran. It is encrypted.
                 tool = self._tool_uses.get(part.get("tool_use_id"), UNKNOWN_TOOL)
@@ -168,7 +170,8 @@ class RequestItemReader(JsonlReader[Exchange]):
         keys = ("arguments", "input", "action", "name")
         field = next((key for key in keys if call.get(key) is not None), "type")
         name = qualified(call.get("namespace"), call.get("name") or call["type"].removesuffix("_call"))
-        call_id, arguments = str(call.get("call_id") or call.get("id") or ""), call.get(field)
+        call_id = str(call.get("call_id") or call.get("id") or "")
+        arguments = call.get(field)
         parsed = arguments
         if isinstance(arguments, str):  # Clients space it their own way when they send it back.
             with contextlib.suppress(ValueError):
@@ -201,7 +204,8 @@ class RequestItemReader(JsonlReader[Exchange]):
         return blocks
 
     def _attachment(self, part: Json, category: Category, tool: ToolUse | None) -> Block:
-        key, kind = (tool, hash(text_of(as_sent(part)))), str(part.get("type"))
+        key = (tool, hash(text_of(as_sent(part))))
+        kind = str(part.get("type"))
         if key in self._blocks or "image" not in kind:
             return self._once(key, Block(category, kind, tool=tool, opaque=True))
         source = part.get("source") or part.get("image_url")
@@ -209,7 +213,8 @@ class RequestItemReader(JsonlReader[Exchange]):
         return self._once(key, self._image(data, tool))
 
     def _unknown(self, item: Json) -> Block:
-        key, kind = hash(text_of(item)), str(item.get("type") or "untyped")
+        key = hash(text_of(item))
+        kind = str(item.get("type") or "untyped")
         if key not in self._blocks:
             self.skipped[f"{kind} item"] += 1
         return self._once(key, Block(Category.UNEXPLAINED, f"Unknown item ({kind})", opaque=True))
@@ -217,12 +222,14 @@ class RequestItemReader(JsonlReader[Exchange]):
     def _definitions(self, tools: Any, at: Pointer, loaded: bool = False) -> Iterator[Block]:
         """Those in the window. A deferred one waits until something refers to it."""
         for tool, pointer, name in definitions(tools, at):
-            use, text = tool_named(name), text_of(as_sent(tool))
+            use = tool_named(name)
+            text = text_of(as_sent(tool))
             key = (Category.TOOL_DEFINITIONS, name, hash(text))
             if key not in self._blocks:
                 self._blocks[key] = self._counted(Category.TOOL_DEFINITIONS, text, pointer, "", use)
             if tool.get("defer_loading") and not loaded:
-                self._deferred[name], self.deferred_tools[name] = self._blocks[key], use
+                self._deferred[name] = self._blocks[key]
+                self.deferred_tools[name] = use
             else:
                 yield self._blocks[key]
 

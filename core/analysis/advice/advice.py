@@ -25,7 +25,8 @@ class Advice:
         now: float,
         cancelled: IsCancelled | None,
     ) -> None:
-        prices, job = PriceList(overrides), Job(cancelled=cancelled)
+        prices = PriceList(overrides)
+        job = Job(cancelled=cancelled)
         self.session = session
         self.call = call = number or len(session.ledger.entries)
         self.now = None if number else now
@@ -44,6 +45,8 @@ class Advice:
 
         job.check()
         compactions = [
-            each for each in session.reader.compactions if not number or each.before_call <= number
+            compaction
+            for compaction in session.reader.compactions
+            if not number or compaction.before_call <= number
         ]
         self.last_compaction = aftermath_of(session, compactions[-1], call) if compactions else None

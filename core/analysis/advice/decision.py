@@ -15,7 +15,8 @@ REREAD_CALLS = 3
 REREAD_OUTPUT_TOKENS = 300
 
 # The calls still to come are counted low, since a session may end at any break. Long sessions go on longer.
-_LEAST_CALLS_TO_COME, _MOST_CALLS_TO_COME = 9, 30
+_LEAST_CALLS_TO_COME = 9
+_MOST_CALLS_TO_COME = 30
 _CALLS_TO_COME_PER_CALL_MADE = 0.1
 # So are the calls before the agent compacts by itself, which ends the saving too.
 _SURE_SHARE_OF_CALLS_LEFT = 0.8
@@ -114,9 +115,11 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     """The verdict at the Unix time `now`. Without one, the cache is taken to be warm."""
     if situation.moment == "working" and now and now >= (situation.stopped_at or math.inf):
         situation = situation._replace(moment="stopped")
-    expires, room = situation.cache_expires_at, situation.headroom_tokens
+    expires = situation.cache_expires_at
+    room = situation.headroom_tokens
     is_cold = now is not None and expires is not None and now >= expires
-    saving, cost = saving_per_call(situation), compaction_cost(situation, is_cold=is_cold)
+    saving = saving_per_call(situation)
+    cost = compaction_cost(situation, is_cold=is_cold)
     pays_after = max(1, math.ceil(cost / saving)) if saving > 0 else None
 
     freed = situation.tokens - situation.after_tokens

@@ -36,9 +36,12 @@ def forecast_at(session: Session, number: int | None, overrides: Overrides) -> F
     entry = session.ledger.entry(number or len(session.ledger.entries))
     limits = limits_at(session, number, overrides) if number else limits_now(session, overrides)
     is_unseen = not number and session.is_window_unseen
-    prompt, reply, doubtful = entry.prompt_tokens, entry.call.usage.output, 0
+    prompt = entry.prompt_tokens
+    reply = entry.call.usage.output
+    doubtful = 0
     if is_unseen:
-        prompt, reply = sum(session.composition_now().values()), 0
+        prompt = sum(session.composition_now().values())
+        reply = 0
     elif setup_of(session, entry.call.model).counts_dropped_thinking:
         doubtful = entry.dropped_thinking
     headroom = left = None

@@ -51,7 +51,8 @@ class Aftermath(Struct, frozen=True):
 
 def at_risk(session: Session, number: int) -> list[SizedBlock]:
     """The results that a compaction at this call would drop and that no file holds. Largest first."""
-    ledger, reader = session.ledger, session.reader
+    ledger = session.ledger
+    reader = session.reader
     window = session.window_now() if number == len(ledger.entries) else ledger.window(number)
     kept = retention_at(session, ledger.entry(number)).recent_tokens
     # A transcript from another machine says nothing about this one's files.
@@ -72,7 +73,8 @@ def at_risk(session: Session, number: int) -> list[SizedBlock]:
 
 
 def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Aftermath:
-    ledger, first = session.ledger, compaction.before_call
+    ledger = session.ledger
+    first = compaction.before_call
     before = _window_before(session, first)
     seen = first <= len(ledger.entries)
     after = ledger.window(first) if seen else dict.fromkeys(session.reader.tip.window(), 0)
@@ -87,10 +89,11 @@ def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Afterm
             else:
                 dropped.append(SizedBlock(block, tokens))
 
-    summary, unmentioned = compaction.summary, None
+    summary = compaction.summary
+    unmentioned = None
     if summary and not summary.opaque:
         lacking = _unmentioned(session, summary, first - 1) if first > 1 else []
-        unmentioned = [each for each in lacking if each.block not in after]
+        unmentioned = [omission for omission in lacking if omission.block not in after]
     return Aftermath(
         before_call=first,
         automatic=compaction.automatic,
@@ -149,7 +152,7 @@ def _unmentioned(session: Session, summary: Block, call: int) -> list[Unmentione
         *(Unmentioned("file", file.path, file.block) for file in facts.files if file.edited),
         *(Unmentioned("error", failure_line(failing), failing.block) for failing in facts.failing),
     ]
-    return [replace(each, text=one_line(each.text, 200)) for each in found]
+    return [replace(omission, text=one_line(omission.text, 200)) for omission in found]
 
 
 def _largest_first(items: list[SizedBlock]) -> list[SizedBlock]:

@@ -10,7 +10,8 @@ from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.session.session import Session
 
 # A little re-reading follows most compactions. It is a loop when it keeps coming back, or is heavy.
-_LOOP_ROUNDS, _HEAVY_LOOP_ROUNDS = 5, 3
+_LOOP_ROUNDS = 5
+_HEAVY_LOOP_ROUNDS = 3
 
 
 class Rereading(Struct, frozen=True):

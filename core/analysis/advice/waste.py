@@ -76,7 +76,8 @@ def find_waste(session: Session, carrying: Carrying, job: Job) -> list[Waste]:
     groups: dict[tuple[GroupKind, str], Waste] = {}
     for block, tool in results.items():
         key = _group_of(tool, is_habit=runs[tool.program] >= _HABIT_RUNS)
-        group, carried = groups.setdefault(key, Waste(*key)), carrying.blocks[block]
+        group = groups.setdefault(key, Waste(*key))
+        carried = carrying.blocks[block]
         group.runs += 1
         group.total_tokens += carried.tokens
         group.held_tokens += carried.tokens if carried.left is None else 0
@@ -91,7 +92,9 @@ def find_waste(session: Session, carrying: Carrying, job: Job) -> list[Waste]:
         group.repeated_usd += carried.dollars * repeated / carried.tokens
         group.excess_usd += carried.dollars * excess / carried.tokens
         if token_calls > group.worst_token_calls:
-            group.worst, group.worst_call, group.worst_token_calls = block, carried.entered, token_calls
+            group.worst = block
+            group.worst_call = carried.entered
+            group.worst_token_calls = token_calls
     found = (group for group in groups.values() if group.tokens >= _LEAST_TOKENS)
     return sorted(found, key=lambda group: (group.cost_usd, group.token_calls), reverse=True)
 

@@ -63,10 +63,14 @@ def score(engine: Searchable, route: str, questions: Sequence[OwnQuestion], job:
         job.step(f"Asking {engine.name}", done, len(questions))
         reply = engine.search(question, route=route)
         texts = enumerate((_spaced(f"{hit.title}\n{hit.text}") for hit in reply.hits), 1)
-        rank = next((rank for rank, text in texts if any(_spaced(each) in text for each in answers)), None)
+        rank = next(
+            (rank for rank, text in texts if any(_spaced(answer) in text for answer in answers)), None
+        )
         asked.append(AskedQuestion(question, answers, rank, len(reply.text.encode(errors="replace"))))
-    median = round(statistics.median(each.reply_bytes for each in asked))
-    return EngineScore(engine.name, route, sum(each.rank is not None for each in asked), median, tuple(asked))
+    median = round(statistics.median(result.reply_bytes for result in asked))
+    return EngineScore(
+        engine.name, route, sum(result.rank is not None for result in asked), median, tuple(asked)
+    )
 
 
 def _spaced(text: str) -> bytes:
@@ -111,7 +115,7 @@ def _json_cells(item: dict[str, Any]) -> Iterator[str]:
     fields = {key.lower(): value for key, value in item.items() if value is not None}
     for names in (_ASKS, _ANSWERS):
         value = next((fields[name] for name in names if name in fields), "")
-        yield from (str(each).strip() for each in (value if isinstance(value, list) else [value]) or [""])
+        yield from (str(item).strip() for item in (value if isinstance(value, list) else [value]) or [""])
 
 
 def _table_rows(text: str, path: Path) -> list[tuple[str, list[str]]]:

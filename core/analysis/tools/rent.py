@@ -78,9 +78,11 @@ def name_tokens(name: str, model: str) -> int:
 
 
 def result_lifetime(carrying: Carrying) -> float:
-    results = [each for block, each in carrying.blocks.items() if block.category is Category.TOOL_RESULTS]
-    tokens = sum(each.tokens for each in results)
-    return sum(each.token_calls for each in results) / tokens if tokens else max(1, carrying.number / 2)
+    results = [
+        carried for block, carried in carrying.blocks.items() if block.category is Category.TOOL_RESULTS
+    ]
+    tokens = sum(result.tokens for result in results)
+    return sum(result.token_calls for result in results) / tokens if tokens else max(1, carrying.number / 2)
 
 
 def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick: bool = False) -> ToolRent:
@@ -89,7 +91,8 @@ def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick:
     if not ledger.entries:
         raise NothingFound("The session has made no call yet, so no tool has cost anything.")
     last = ledger.entry(number or len(ledger.entries))
-    entries, model = ledger.entries[: last.number], last.call.model
+    entries = ledger.entries[: last.number]
+    model = last.call.model
     carrying = Carrying(ledger, last.number, prices)
     deferred = dict(session.reader.deferred_tools)
 
@@ -99,7 +102,8 @@ def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick:
     made = [use for tool in asked for use in tools_used(tool)]
     calls = Counter(tool.name for tool in made)
     known = {tool.name: tool for tool in made} | deferred
-    definitions, traffic = defaultdict[str, list[Block]](list), defaultdict[str, list[Carried]](list)
+    definitions = defaultdict[str, list[Block]](list)
+    traffic = defaultdict[str, list[Carried]](list)
     results = Counter[str]()
     for block, carried in carrying.blocks.items():
         if block.tool and block.category is Category.TOOL_DEFINITIONS:
@@ -113,11 +117,14 @@ def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick:
             if block.tool and block.category is Category.TOOL_RESULTS:
                 results[_charged_to(block.tool)] += tokens
 
-    lifetime, tools = result_lifetime(carrying), []
+    lifetime = result_lifetime(carrying)
+    tools = []
     for name, tool in known.items():
         state: State = "deferred" if name in deferred else "not recorded"
         size = name_tokens(name, model) if name in deferred else 0
-        basis, rent, dollars = Basis.ESTIMATED, size * last.number, carrying.prefix_cost(size)
+        basis = Basis.ESTIMATED
+        rent = size * last.number
+        dollars = carrying.prefix_cost(size)
         if versions := definitions.get(name):
             state = "loaded on demand" if name in deferred else "loaded"
             in_ledger = carrying.blocks[versions[-1]].tokens
@@ -138,8 +145,10 @@ def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick:
                 rent_tokens=rent,
                 rent_usd=dollars if carrying.priced and size else None,
                 break_even_tokens=break_even_tokens(rent, calls[name], lifetime),
-                use_tokens=sum(each.token_calls for each in traffic[name]),
-                cost_usd=dollars + sum(each.dollars for each in traffic[name]) if carrying.priced else None,
+                use_tokens=sum(carried.token_calls for carried in traffic[name]),
+                cost_usd=dollars + sum(carried.dollars for carried in traffic[name])
+                if carrying.priced
+                else None,
                 short_name=tool.short_name,
             )
         )
@@ -200,7 +209,8 @@ def _by_server(tools: Iterable[Rent], lifetime: float) -> list[Rent]:
     for server, group in groups.items():
         largest = max(group, key=lambda tool: tool.definition_tokens or 0)
         sized = [tool for tool in group if tool.definition_tokens]
-        rent, calls = sum(tool.rent_tokens for tool in group), sum(tool.calls for tool in group)
+        rent = sum(tool.rent_tokens for tool in group)
+        calls = sum(tool.calls for tool in group)
         servers.append(
             Rent(
                 name=server or _BUILT_IN,

@@ -41,7 +41,8 @@ def access_log(lines: int, seed: int = 1) -> Iterator[str]:
 def module(noun: str, functions: int, rng: random.Random) -> str:
     parts = [f'"""Everything about {noun}s."""\n\nfrom shop import db, gateway\n\nTIMEOUT_SECONDS = 2\n']
     for _ in range(functions):
-        verb, other = rng.choice(_VERBS), rng.choice(NOUNS)
+        verb = rng.choice(_VERBS)
+        other = rng.choice(NOUNS)
         parts.append(
             f"\n\ndef {verb}_{noun}_{other}({noun}_id: int, attempts: int = {rng.randint(1, 5)}) -> bool:\n"
             f'    """{verb.capitalize()} the {other} that belongs to this {noun}."""\n'

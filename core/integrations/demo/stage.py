@@ -32,7 +32,8 @@ _TERMINAL_VARIABLES = (
 )
 _SECONDS_PER_CALL = 4
 _ROUNDS = 8
-_WAITING_CALLS, _WORKING_CALLS = 15, 6
+_WAITING_CALLS = 15
+_WORKING_CALLS = 6
 _MODEL = "claude-opus-4-7"
 
 
@@ -40,7 +41,9 @@ class Demo:
     """Three projects and their sessions. `home` must already be the home folder."""
 
     def __init__(self, home: Path, now: datetime) -> None:
-        self.project, self._home, self._now = home / "shop", home, now
+        self.project = home / "shop"
+        self._home = home
+        self._now = now
         self._paths: dict[Story, Path] = {}
 
         yesterday = self._story("shop", seed=3)
@@ -78,7 +81,8 @@ class Demo:
         for beat in range(_ROUNDS * (_WAITING_CALLS + _WORKING_CALLS)):
             if closing.wait(_SECONDS_PER_CALL):
                 return
-            self._now, step = datetime.now(UTC), beat % (_WAITING_CALLS + _WORKING_CALLS) - _WAITING_CALLS
+            self._now = datetime.now(UTC)
+            step = beat % (_WAITING_CALLS + _WORKING_CALLS) - _WAITING_CALLS
             worker = self._workers[beat % 2]
             worker.code(1)
             self._save(worker)
@@ -99,7 +103,8 @@ class Demo:
         return story
 
     def _save(self, story: Story, ago: timedelta = timedelta()) -> Path:
-        path, moment = self._paths[story], self._now - ago
+        path = self._paths[story]
+        moment = self._now - ago
         story.append_to(path, moment)
         os.utime(path, (moment.timestamp(), moment.timestamp()))
         return path
@@ -131,7 +136,8 @@ def staged_demo(frozen_at: datetime | None = None) -> Iterator[Demo]:
         tempfile.TemporaryDirectory(prefix="ctxtop-demo-") as folder,
         _as_home(Path(folder).resolve()) as home,
     ):
-        demo, closing = Demo(home, frozen_at or datetime.now(UTC)), threading.Event()
+        demo = Demo(home, frozen_at or datetime.now(UTC))
+        closing = threading.Event()
         if frozen_at:
             closing.set()
         agent = threading.Thread(target=demo.carry_on, args=(closing,))

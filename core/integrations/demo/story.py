@@ -42,7 +42,8 @@ class Story:
 
     def open(self, request: str) -> None:
         """The prefix, the first prompt and the project's memory."""
-        writer, rng = self.writer, self._random
+        writer = self.writer
+        rng = self._random
         names = [
             *_BUILT_IN,
             *(f"mcp__{server}__{tool}" for server, tools in _SERVERS.items() for tool in tools),
@@ -55,7 +56,8 @@ class Story:
 
     def begin(self, log_lines: int = 700) -> None:
         """The hunt for the failed checkout, which ends in reading a whole log."""
-        writer, rng = self.writer, self._random
+        writer = self.writer
+        rng = self._random
         self.open(_FIRST_REQUEST)
         writer.call(
             "I'll start with the layout.",
@@ -100,7 +102,8 @@ class Story:
 
     def code(self, calls: int) -> None:
         """Reads, edits, searches and tests."""
-        writer, rng = self.writer, self._random
+        writer = self.writer
+        rng = self._random
         for _ in range(calls):
             noun = rng.choice(shop.NOUNS)
             file = f"src/{noun}s.py"
@@ -114,7 +117,8 @@ class Story:
                 ("Bash", {"command": f"pytest -v tests/test_{noun}s.py"}, tests),
                 ("Grep", {"pattern": "gateway\\.", "path": file}, "\n".join(matches)),
             ]
-            tool, said = rng.choice(tools), shop.sentences(rng.randint(0, 12), rng)
+            tool = rng.choice(tools)
+            said = shop.sentences(rng.randint(0, 12), rng)
             writer.call(said, tool, thinking=rng.choice((0, 200, 700, 1600)))
 
     def append_to(self, path: Path, ending_at: datetime | None = None) -> None:

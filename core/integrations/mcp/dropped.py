@@ -66,7 +66,8 @@ class DroppedText:
 
 def masked(text: str, block: bytes, start: int, end: int) -> str:
     """`text`, which is those bytes of `block`, without its credentials."""
-    before, after = block[max(start - _REACH_BYTES, 0) : start], block[end : end + _REACH_BYTES]
+    before = block[max(start - _REACH_BYTES, 0) : start]
+    after = block[end : end + _REACH_BYTES]
     return mask_credentials(text, before.decode(errors="replace"), after.decode(errors="replace")).text
 
 
