@@ -19,8 +19,8 @@ def doctor(
     `on_check` is given each result as it comes.
     """
     checks = []
-    for each in examine(find_project(project)):
-        checks.append(each)
+    for check in examine(find_project(project)):
+        checks.append(check)
         if on_check:
-            on_check(each)
+            on_check(check)
     return DoctorReport(ok=all(check.status != "failed" for check in checks), checks=checks)
