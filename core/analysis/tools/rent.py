@@ -14,7 +14,7 @@ from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Basis, Count, count_tokens, estimate_tokens
-from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.session.session import Session
 
@@ -86,7 +86,7 @@ def result_lifetime(carrying: Carrying) -> float:
 
 
 def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick: bool = False) -> ToolRent:
-    """Up to a call, by default the last. `quick` takes the ledger's sizes and runs no tokenizer."""
+    """Up to a call, by default the last. `quick` leaves out Claude's tokenizer, which is slow."""
     ledger = session.ledger
     if not ledger.entries:
         raise NothingFound("The session has made no call yet, so no tool has cost anything.")
@@ -182,7 +182,7 @@ def _charged_to(tool: ToolUse) -> str:
 def _count(session: Session, block: Block, in_ledger: int, model: str, *, quick: bool) -> Count:
     if block.counted is not None and block.counted_for == family_of(model).name:
         return Count(block.counted, Basis.COUNTED)
-    if not quick and not block.opaque:
+    if not block.opaque and (not quick or family_of(model) is GPT):
         count = count_tokens(session.reader.text(block), model)
         if count.basis is Basis.COUNTED:
             return count
