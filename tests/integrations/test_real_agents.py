@@ -176,7 +176,7 @@ def test_other_agents_get_only_what_they_were_given(run, model, log, project, ho
         variables = {"ANTHROPIC_BASE_URL": f"{model.url}/v1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
         variables["OPENCODE_PERMISSION"] = '{"ctxtop_index": "allow"}'
     else:
-        command = ["copilot", "-p", "Go.", "--allow-all-tools", "--deny-tool", "read(pay.log)"]
+        command = ["copilot", "-p", "Go.", "--allow-all", "--deny-tool", "read(pay.log)"]
         prefix, shell = "ctxtop-", "bash"
         variables = {"COPILOT_PROVIDER_TYPE": "anthropic", "COPILOT_PROVIDER_BASE_URL": model.url}
         variables |= {"COPILOT_MODEL": "claude-sonnet-4-5", "COPILOT_OFFLINE": "true"}
@@ -189,7 +189,8 @@ def test_other_agents_get_only_what_they_were_given(run, model, log, project, ho
         (f"{prefix}index", {"path": "access.log"}),
         (f"{prefix}search", {"query": "checkout_failed"}),
     ]
-    request = run(command, *script, variables=variables)
+    run(command, *script, variables=variables)
+    request = model.requests[len(script)]  # Qwen goes on with a request of its own, about memory.
     refused, missed, missed_in_shell, shared, _, found = results(request)
     assert "90210" not in json.dumps(request)
     assert "was not stored" in refused
