@@ -199,17 +199,13 @@ def test_other_agents_get_only_what_they_were_given(run, model, log, project, ho
     assert "order 88421" in found
 
 
-def test_a_stored_file_that_the_command_line_denies_is_not_served(claude, log, ctxtop):
-    ctxtop("index", "access.log")
-    address = results(claude(read(log)))[0].split("Stored as ")[1].partition(":")[0]
+def test_a_session_resumed_under_a_deny_rule_loses_what_it_stored(claude, log):
+    stored = claude(read(log), (INDEX, {"path": "access.log"}), options=["--allowedTools", INDEX])
+    address = results(stored)[0].split("Stored as ")[1].partition(":")[0]
     gets = [(GET, {"address": f"{name}:351"}) for name in ("access.log", address)]
-    assert all("88421" in text for text in results(claude(*gets, options=["-c", "--fork-session"]))[1:2])
-    for resumed in (
-        [],
-        ["--resume", next(log.parent.home().glob(f".claude/projects/*/{address[8:16]}*.jsonl")).stem],
-    ):
-        request = claude(*gets, FIND, options=[*resumed, "--disallowedTools", "Read(./access.log)"])
-        assert "88421" not in json.dumps(request)
+    denied = claude(*gets, FIND, options=["-c", "--disallowedTools", "Read(./access.log)"])
+    assert "88421" not in json.dumps(denied)
+    assert all("88421" in text for text in results(claude(*gets, options=["-c"]))[-2:])
 
 
 def test_dropped_output_is_found_by_its_session_alone_and_a_password_by_none(claude, project):
