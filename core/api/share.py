@@ -47,6 +47,12 @@ def unshare(
     return SharingChange(shared=False, labels=labels, folders=[*map(catalog.storable, folders)], withheld=[])
 
 
+def shared_labels(project: PathName | None = None) -> frozenset[str]:
+    """The sources that the person has shared. It is much quicker than `sources`."""
+    with visible_stores(project)[0].reading() as db:
+        return frozenset(entry.label for entry in catalog.entries(db, "shared AND NOT superseded"))
+
+
 def share_stored(store: Store, sources: Iterable[Source], paths: Iterable[PathName] = ()) -> SharingChange:
     """Shares what `index` or `run` has just stored. `paths` are those that were indexed."""
     with store.reading() as db:

@@ -53,7 +53,7 @@ async def test_index_probe_search_export_and_purge_by_keyboard(project, access_l
     assert (Store.of(project).sources(), access_log.exists()) == ([], True)
 
 
-async def test_a_source_is_shared_after_a_question_and_made_private_at_once(project, access_log):
+async def test_a_source_is_shared_and_made_private_again(project, access_log):
     index(access_log, project)
     async with driving(project) as app:
         await app.press("6")
@@ -61,8 +61,10 @@ async def test_a_source_is_shared_after_a_question_and_made_private_at_once(proj
         await app.press("down", "A")
         await app.see("overrides the agents' own rules")
         await app.press("y")
-        await app.see("you, agents")
+        await app.see("you, agents", "1 shared of 1 source")
         await app.press("A")
+        await app.see("Make access.log private?")
+        await app.press("y")
         await app.see("Made access.log private")
     assert sources(project=project).sources[0].visible_to == "owner"
 

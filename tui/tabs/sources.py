@@ -1,4 +1,4 @@
-"""The Sources tab: what each of the project's stores holds, by folder. Indexing and purging start here."""
+"""The Sources tab: what each of the project's stores holds, by folder. Changes to a store start here."""
 
 from asyncio import to_thread
 from collections import defaultdict
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from ctxtop.core.api.engines import Engine, Source, engines, is_oversized
+from ctxtop.core.api.share import shared_labels
 from ctxtop.core.api.store import sources, sources_stamp
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import database_stamp
@@ -37,6 +38,7 @@ class _StoreContents(NamedTuple):
     """It is ctxtop's, whose sources can be read, exported and purged one by one."""
     sources: list[Source]
     problem: str = ""
+    shared: frozenset[str] = frozenset()
 
 
 class _SourceRow(NamedTuple):
@@ -136,7 +138,7 @@ class SourcesTab(Tab):
                 continue
             for source in group:
                 rest = source.label.removeprefix(project).removeprefix(folder)
-                draw = partial(_draw_source, source, store.is_own, indent, rest)
+                draw = partial(_draw_source, source, store, indent, rest)
                 yield Row(draw, (store.engine.path, source.label), _SourceRow(store, [source]), ticked)
 
     def viewable_for(self, row: Row) -> Viewable:
@@ -223,27 +225,32 @@ def _stamps(project: Path) -> list[object]:
 
 
 def _read_stores(project: Path) -> list[_StoreContents]:
-    own = [_read(engine, is_own=True) for engine in engines(project, "ctxtop")]
-    others = [_read(engine, is_own=False) for engine in engines(project, "context-mode")]
+    own = [_read(engine, project, is_own=True) for engine in engines(project, "ctxtop")]
+    others = [_read(engine, project, is_own=False) for engine in engines(project, "context-mode")]
     return [store for store in own if store.sources or store.problem] + others
 
 
-def _read(engine: Engine, is_own: bool) -> _StoreContents:
+def _read(engine: Engine, project: Path, is_own: bool) -> _StoreContents:
     try:
         newest_first = sorted(engine.sources(), key=lambda source: source.indexed_at, reverse=True)
+        shared = shared_labels(project) if is_own else frozenset()
     except CtxtopError as error:
         return _StoreContents(engine, is_own, [], str(error))
-    return _StoreContents(engine, is_own, newest_first)
+    return _StoreContents(engine, is_own, newest_first, shared=shared)
 
 
 def _draw_group(item: _SourceRow, name: Content, width: int) -> Content:
     size = f"{plural(len(item.sources), 'source')}, {byte_size(sum(source.size for source in item.sources))}"
+    if shared := sum(source.label in item.store.shared for source in item.sources):
+        size = f"{shared:,} shared of {size}"
     return spread(name, Content.styled(size, DIM), width)
 
 
-def _draw_source(source: Source, is_own: bool, indent: str, name: str, width: int) -> Content:
+def _draw_source(source: Source, store: _StoreContents, indent: str, name: str, width: int) -> Content:
     flags = Content()
-    if not is_own and is_oversized(source):
+    if source.label in store.shared:
+        flags = flags.append_text("shared  ", ACCENT)
+    if not store.is_own and is_oversized(source):
         flags = flags.append_text(f"! {byte_size(source.largest_chunk)} chunk  ", BAD)
     if source.expires_at:
         days = (source.expires_at - datetime.now(UTC)).total_seconds() / 86_400

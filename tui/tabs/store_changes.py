@@ -65,19 +65,22 @@ async def _index_in_context_mode(owner: Widget, path: Path, project: Path) -> No
 
 @background()
 async def ask_to_share(owner: Widget, project: Path, names: Sequence[str], typed: bool = False) -> None:
-    """Makes the sources private if any is shared, and else asks whether to share them. No names means all."""
+    """Offers to make the sources private if any is shared, and else to share them. No names means all."""
     if len(names) == 1:
         what = one_line(names[0].removeprefix(f"{project}/"), 40)
     else:
         what = plural(len(names), "source") if names else "every source"
-    question = Section(f"Share {what} with every agent in this project?", (OVERRIDES_RULES,))
     with BackgroundJob(owner, "Preparing"):
         listed = await to_thread(sources, names, project, typed=typed)
     if any(record.visible_to == "agents" for record in listed.sources):
         change = unshare
-    elif _may_ask(owner) and await confirm(owner, "Share", [question], "Share"):
-        change = share
+        verb = "Unshare"
+        question = Section(f"Make {what} private?", ("No agent will be able to search it.",))
     else:
+        change = share
+        verb = "Share"
+        question = Section(f"Share {what} with every agent in this project?", (OVERRIDES_RULES,))
+    if not (_may_ask(owner) and await confirm(owner, verb, [question], verb)):
         return
     with BackgroundJob(owner, "Sharing", writes=True):
         result = await to_thread(change, names, project, everything=not names, typed=typed)

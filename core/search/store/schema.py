@@ -111,10 +111,13 @@ def _add_sharing_and_exclusions(db: sqlite3.Connection, job: Job) -> None:
 
 def _record_named_files(db: sqlite3.Connection) -> None:
     """Works out from each stored command's origin which files it named."""
-    from ctxtop.core.agents.path_rules import named_files  # Every search imports this module.
+    commands = catalog.entries(db, "origin LIKE ?", f"{catalog.COMMAND_ORIGIN}%")
+    if not commands:
+        return
+    from ctxtop.core.agents.path_rules import named_files  # A search with no store makes an empty one.
 
     project = Path(os.fsdecode(catalog.fact(db, "project") or b""))
-    for entry in catalog.entries(db, "origin LIKE ?", f"{catalog.COMMAND_ORIGIN}%"):
+    for entry in commands:
         command = (entry.origin or "").removeprefix(catalog.COMMAND_ORIGIN)
         catalog.set_named_files(db, entry.id, named_files(command, project))
 
