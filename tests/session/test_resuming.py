@@ -10,7 +10,7 @@ from ctxtop.core.session.resuming import CALLS_WITH_BLOCKS, SavedSession, resume
 from ctxtop.core.session.session import load_session
 from tests.agents import test_opencode as opencode
 from tests.agents.following import assert_resumes
-from tests.builders import Claude, Pi, prose
+from tests.builders import Claude, Codex, Pi, prose
 from tests.session.logs import every_agent, long_session
 
 
@@ -237,3 +237,17 @@ def test_a_database_is_never_saved(tmp_path):
         opencode.chat().save(database)
     session, saved = resume_session(Location(tmp_path / "opencode.db", "ses_Main"), None)
     assert (len(session.ledger.entries), saved) == (3, b"")
+
+
+def test_codex_usage_that_follows_the_results_stays_with_its_own_reply(tmp_path):
+    def run(log, words=700):
+        log.run(f"echo {prose(words)}", prose(50))
+        usage = log.records.pop(-2)
+        log.records.append(usage)
+
+    log = Codex()
+    log.user("Look.")
+    for number in range(40):
+        run(log, 10 * number)
+    session, _ = go_on(log, tmp_path, run)
+    assert session.ledger.resumed_at == 40

@@ -218,6 +218,8 @@ class CodexReader(items.CodexItemReader):
 
     def _add_call(self, usage: Usage, timestamp: str) -> None:
         saw, reply = self._response or (self.tip, [])
+        # When reading resumes at a usage record, the call's reply lies before it, and what follows is not it.
+        is_reply_unread = not (self.calls or self.tip.depth or self.tip.blocks or self._usage_comes_first)
         call = self._call(usage, timestamp, saw, reply, self._inheriting)
         if self._turn_is_open:  # Text alone need not end the turn, and an event says when it ends.
             self._stated_activity = False, self._turn_began
@@ -226,7 +228,7 @@ class CodexReader(items.CodexItemReader):
             call.billed = (replace(call.charges[0], tier=self._tier, web_searches=searches),)
         if self._summarising:
             self._mark_summarising(call)
-        self._unanswered = None if self._response else call
+        self._unanswered = None if self._response or is_reply_unread else call
         self._response = None
         self._summarising = False
 
