@@ -32,6 +32,7 @@ from ctxtop.core.search.index.chunks import open_corpus
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.store import catalog, folders
 from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.exclusions import IgnoredPaths
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.walk import Skipped, walk
 from ctxtop.core.search.traces import Trace, WordEvidence
@@ -146,6 +147,10 @@ class OwnExaminer:
             versions = catalog.entries(db, "file_path = ? AND NOT superseded", bytes(file))
             purged = folders.is_purged(db, bytes(file))
             watched = folders.covers(db, file) and not purged
+            ignored = IgnoredPaths(db).stored.get(bytes(file))
+        if versions and ignored:
+            cause = f"{where}, which is stored but no longer searched ({ignored})."
+            return Finding(Stage.NOT_INDEXED, "folder_filter", cause, *index_here(file))
         if versions:
             return _behind(versions[-1], in_file, where)
         if finding := elsewhere(word, file.parent, file, self._stores[0]):

@@ -109,6 +109,7 @@ def test_a_path_that_is_ignored_later_is_neither_served_nor_stored(ctxtop, store
     assert found(store, "zebra") == found(store, "heron") == holders(store, "heron") == []
     assert is_hidden_from_agents(store, project / "logs/a.log")
     assert "logs/a.log (ignored by " in ctxtop("search", "zebra").err
+    assert "(ignored by " in ctxtop("why", "zebra", "--file", "logs/a.log", "--json").json["cause"]
     assert ctxtop("get", "logs/a.log").raw == before
     rules.write_text("")
     assert found(store, "heron") == ["logs/a.log"]
