@@ -41,7 +41,9 @@ def _server(command, home):
 
 
 def _mcp(home, log, megabytes, rival):
-    size, query, peer = byte_size(megabytes * 1e6), "HTTP checkout_failed", PEER if rival else ""
+    size = byte_size(megabytes * 1e6)
+    query = "HTTP checkout_failed"
+    peer = PEER if rival else ""
     with _server([CTXTOP, "mcp"], home) as ours, _server([PEER], home) if rival else nullcontext() as theirs:
 
         def compare(work, our_call, their_call, runs, target=None):

@@ -50,7 +50,8 @@ class Terminal:
 
     def wait_for(self, pattern):
         """The time since the last `send`, or since the start."""
-        seen, deadline = b"", time.monotonic() + PATIENCE_SECONDS
+        seen = b""
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while not re.search(pattern.encode(), re.sub(rb"\x1b\[[0-9;]*m", b"", seen)):
             if not select.select([self._screen], [], [], max(0, deadline - time.monotonic()))[0]:
                 raise SystemExit(f"The app never showed {pattern!r}")

@@ -12,7 +12,8 @@ from ctxtop.core.session.resuming import resume_session
 
 def run(folder, sizes):
     heading("An appended call")
-    small, large = min(sizes.sessions), min(100, max(sizes.sessions))
+    small = min(sizes.sessions)
+    large = min(100, max(sizes.sessions))
     costs = [
         _costs(GrowingSession(folder / str(size), folder).grow_to(size)) for size in sorted({small, large})
     ]
@@ -22,7 +23,8 @@ def run(folder, sizes):
 
 def _costs(growing):
     location = Location(growing.path)
-    followed, saved = open_session(location), resume_session(location, None)[1]
+    followed = open_session(location)
+    saved = resume_session(location, None)[1]
     gc.freeze()
 
     def follow():

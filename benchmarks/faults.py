@@ -83,7 +83,8 @@ class Bench:
 
         A command that finishes first sets the time for the next, so the trial follows the machine's load.
         """
-        began, kind = time.monotonic(), (words[0], words[1].rstrip("0123456789abcdef"))
+        began = time.monotonic()
+        kind = (words[0], words[1].rstrip("0123456789abcdef"))
         process = self.start(*words, stderr=subprocess.DEVNULL)
         try:
             process.wait(self.random.uniform(0.2, 1.1) * self.usual.get(kind, 600))
@@ -111,7 +112,8 @@ class Bench:
 
     def old_store(self, name):
         """The tests' sample with a large source added. An upgrade reads only these two tables."""
-        old, data = self.folder / "old.db", (self.folder / name).read_bytes()
+        old = self.folder / "old.db"
+        data = (self.folder / name).read_bytes()
         old.write_bytes(gzip.decompress(SCHEMA_1.read_bytes()))
         with closing(sqlite3.connect(old)) as db, db:
             source = db.execute(

@@ -23,7 +23,10 @@ class Writer:
     """A session in which each call runs a command with about 4 KB of output."""
 
     def __init__(self, home):
-        self.path, self.cwd, self.calls, self.prompt = home / self.place, str(home), 0, 10_000
+        self.path = home / self.place
+        self.cwd = str(home)
+        self.calls = 0
+        self.prompt = 10_000
         self.path.parent.mkdir(parents=True)
         self.records = self.begin()
 
@@ -34,7 +37,8 @@ class Writer:
             if not self.calls % _CALLS_A_TURN:
                 self.records += self.user(f"Look at part {self.calls} of the log.")
             self.records += self.call(f"c{self.calls}", output)
-            self.calls, self.prompt = self.calls + 1, self.prompt + 30 + len(output) * 10 // 22
+            self.calls = self.calls + 1
+            self.prompt = self.prompt + 30 + len(output) * 10 // 22
         self.save()
         return self
 
@@ -96,10 +100,8 @@ class QwenWriter(Writer):
         return [self.record("user", {"text": text})]
 
     def call(self, id, output):
-        named, usage = (
-            {"id": id, "name": "run_shell_command"},
-            {"promptTokenCount": self.prompt, "candidatesTokenCount": 30},
-        )
+        named = {"id": id, "name": "run_shell_command"}
+        usage = {"promptTokenCount": self.prompt, "candidatesTokenCount": 30}
         answer = {"functionResponse": named | {"response": {"output": output}}}
         return [
             self.record(
@@ -219,7 +221,8 @@ def run(folder, sizes):
     for title, kind in (APPENDED | REWRITTEN).items():
         smallest = None
         for megabytes in (size for size in sizes.sessions if size < 500):
-            home, work = folder / "home", f"{title}, {megabytes} MB"
+            home = folder / "home"
+            work = f"{title}, {megabytes} MB"
             writer = kind(home).grow_to(megabytes)
             race(
                 f"`report --json`, {work}",

@@ -34,7 +34,9 @@ def _history(home, count):
             lambda: run_once([CTXTOP, *words, WORD], home),
             installed([PEER])
             and (
-                lambda: Cost(sum(run_once(each, home).seconds for each in ([PEER, "sync"], [*theirs, WORD])))
+                lambda: Cost(
+                    sum(run_once(command, home).seconds for command in ([PEER, "sync"], [*theirs, WORD]))
+                )
             ),
             runs=1,
         )

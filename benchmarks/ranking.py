@@ -38,7 +38,8 @@ LEAST_ANSWERED_FIRST = 68
 class PlainSqlite:
     """Passages of whole lines, any of the query's words, the three best by bm25."""
 
-    name, routes = "FTS5", ("search",)
+    name = "FTS5"
+    routes = ("search",)
 
     def __init__(self, folder, size):
         self.db = sqlite3.connect(":memory:")
@@ -97,7 +98,8 @@ def collection(name, documents, queries, judgements):
     }
     with tempfile.TemporaryDirectory() as folder:
         for number, fields in enumerate(records(documents), 1):
-            title, abstract = fields.get("T", ""), fields.get("W", "")
+            title = fields.get("T", "")
+            abstract = fields.get("W", "")
             text = abstract if abstract.startswith(title[:30]) else f"{title}\n{abstract}"
             Path(folder, f"{number}.txt").write_text(f"{text}\n")
         results = []

@@ -24,7 +24,8 @@ def run(folder, sizes):
 
 
 def _many_files(folder, count):
-    many, one = folder / "many", folder / "one"
+    many = folder / "many"
+    one = folder / "one"
     letters = random.Random(1)
     words = ["".join(letters.choices("abcdefghilmnoprstu", k=letters.randint(3, 9))) for _ in range(20_000)]
     weights = [1 / rank for rank in range(1, len(words) + 1)]

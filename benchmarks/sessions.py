@@ -14,7 +14,8 @@ def run(folder, sizes):
     for megabytes in sizes.sessions:
         home = folder / f"session-{megabytes}"
         session = GrowingSession(home, home).grow_to(megabytes)
-        runs, size = (5 if megabytes < 500 else 1), f"{megabytes:,} MB"
+        runs = 5 if megabytes < 500 else 1
+        size = f"{megabytes:,} MB"
         codeburn = ["codeburn", "context", session.id, "--json"]
         race(
             f"`report --json`, {size}",
@@ -41,7 +42,8 @@ def run(folder, sizes):
         if installed(ccusage):  # It passes quickly over records that it does not like.
             listed = subprocess.check_output(ccusage, env=environment(home))
             assert len(json.loads(listed)["sessions"]) == count
-        listing, size = ["sessions", "--all", "--json"], f"{count:,} sessions"
+        listing = ["sessions", "--all", "--json"]
+        size = f"{count:,} sessions"
         forget = partial(run_once, [CTXTOP, "purge", "--caches"], home)
         race(f"The first `sessions --all`, {size}", home, listing, "ccusage", ccusage, 0.5, before=forget)
         race(f"A later one, {size}", home, listing, "ccusage", ccusage, 0.5)

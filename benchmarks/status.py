@@ -13,7 +13,8 @@ from measure import CTXTOP, heading, medians, race, row, run_once
 from ctxtop.core.integrations.demo import shop
 
 OUTPUT = "".join(shop.access_log(60))
-STEP_TOKENS, CALLS_A_WINDOW = 2500, 80
+STEP_TOKENS = 2500
+CALLS_A_WINDOW = 80
 
 
 def run(folder, sizes):
@@ -31,7 +32,8 @@ def run(folder, sizes):
         shutil.rmtree(large.home)
 
     count = min(sizes.session_counts)
-    few, many = _crowded_home(folder / "few", 20), _crowded_home(folder / "many", 20 * count)
+    few = _crowded_home(folder / "few", 20)
+    many = _crowded_home(folder / "many", 20 * count)
     trials = [
         lambda home=home: run_once([CTXTOP, "status", "--project", home / "shop"], home)
         for home in (many, few)
@@ -46,7 +48,8 @@ def run(folder, sizes):
     for number, path in enumerate(home.glob(".claude/projects/*/*.jsonl")):
         _add_progress(path, lines=20 + number % 100)
     ccusage = ["ccusage", "claude", "session", "--offline", "--json"]
-    listing, size = ["sessions", "--all", "--json"], f"{count:,} sessions that end in sub-agent progress"
+    listing = ["sessions", "--all", "--json"]
+    size = f"{count:,} sessions that end in sub-agent progress"
     forget = partial(run_once, [CTXTOP, "purge", "--caches"], home)
     race(f"The first `sessions --all`, {size}", home, listing, "ccusage", ccusage, 0.5, before=forget)
     race(f"A later one, {size}", home, listing, "ccusage", ccusage, 0.5)
@@ -60,7 +63,8 @@ def _crowded_home(home, count):
     """The project's session is older than a hundred others, and newer than the rest."""
     (home / "shop").mkdir(parents=True)
     own = GrowingSession(home, home / "shop", name="shop").add(10).path
-    text, written = GrowingSession(home, home / "other", 2, "other").path.read_text(), own.stat().st_mtime
+    text = GrowingSession(home, home / "other", 2, "other").path.read_text()
+    written = own.stat().st_mtime
     for number in range(count - 2):
         path = home / f".claude/projects/project-{number % 200}/{uuid.UUID(int=number)}.jsonl"
         path.parent.mkdir(exist_ok=True)
@@ -86,7 +90,9 @@ class Log:
 
     def __init__(self, home):
         home.mkdir()
-        self.home, self.path, self.numbers = home, home / "session.jsonl", itertools.count(1)
+        self.home = home
+        self.path = home / "session.jsonl"
+        self.numbers = itertools.count(1)
 
     def grow_to(self, megabytes):
         while not self.path.exists() or self.path.stat().st_size < megabytes * 1e6:
@@ -108,7 +114,8 @@ class ClaudeLog(Log):
     title = "Claude Code"
 
     def __init__(self, home):
-        self.home, self.session = home, GrowingSession(home, home)
+        self.home = home
+        self.session = GrowingSession(home, home)
         self.path = self.session.path
 
     def add(self, calls):
@@ -143,7 +150,8 @@ class PiLog(Log):
 
     def records(self, number, prompt, opens_window):
         def entry(kind, name, **fields):
-            parent, self.head = self.head, f"{name}-{number}"
+            parent = self.head
+            self.head = f"{name}-{number}"
             return {
                 "type": kind,
                 "id": self.head,

@@ -29,9 +29,12 @@ def run(folder, sizes):
 
 
 def _command_line(home, log, megabytes, rival):
-    size, runs = byte_size(megabytes * 1e6), 5 if megabytes < 1 else 3 if megabytes < 50 else 1
-    peer, judged = PEER * rival, rival and megabytes >= 20
-    ours, theirs = home / ".local", home / ".claude"
+    size = byte_size(megabytes * 1e6)
+    runs = 5 if megabytes < 1 else 3 if megabytes < 50 else 1
+    peer = PEER * rival
+    judged = rival and megabytes >= 20
+    ours = home / ".local"
+    theirs = home / ".claude"
 
     def their(*words):
         return [PEER, *words, "--project", home] if rival else None

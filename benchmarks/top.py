@@ -32,7 +32,8 @@ FOLDERS = {CodexLog: ".codex/sessions/2026/09/01", PiLog: ".pi/agent/sessions/p"
 
 def run(folder, sizes):
     heading("`top` and `report --by`")
-    old, largest = max(sizes.session_counts), min(100, max(sizes.sessions))
+    old = max(sizes.session_counts)
+    largest = min(100, max(sizes.sessions))
     home = _machine(folder / "machine", old)
     crowd = f"{LIVE} live sessions of 1 MB among {old:,} old ones"
     race(f"`top --json`, {crowd}", home, ["top", "--json"])
@@ -54,9 +55,11 @@ def run(folder, sizes):
     shutil.rmtree(home)
 
     for title, kind in APPENDED.items():
-        large, small = folder / "large", folder / "small"
+        large = folder / "large"
+        small = folder / "small"
         log = kind(large).grow_to(largest)
-        ours, theirs = _appended_call(log, large), _appended_call(kind(small).grow_to(1), small)
+        ours = _appended_call(log, large)
+        theirs = _appended_call(kind(small).grow_to(1), small)
         row(f"`top`, an appended call, {title}, {largest} MB", ours, "The same at 1 MB", theirs, 1.2)
         for by in ("prompt", "command", "file") if kind is ClaudeLog else ():
             rival = ["codeburn", "context", log.session.id, "--json"]
@@ -83,9 +86,11 @@ def _appended_call(log, home):
     if place := FOLDERS.get(type(log)):
         (home / place).mkdir(parents=True)
         log.path = log.path.rename(home / place / "rollout-bench.jsonl")
-    real, os.environ["HOME"] = str(Path.home()), str(home)
+    real = str(Path.home())
+    os.environ["HOME"] = str(home)
     try:
-        table, seconds = LiveTable(), []
+        table = LiveTable()
+        seconds = []
         (before,) = table.poll().sessions
         for _ in range(15):
             log.add(1)

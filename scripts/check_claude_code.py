@@ -275,13 +275,15 @@ def check_limits(program, model, files):
     with tempfile.TemporaryDirectory() as home:
         claude = Installation(program, home, model, files)
         limits = limits_now(open_session(claude.run("Hello.")[1]))
-        window, trigger = limits.window_tokens, limits.compacts_at_tokens
+        window = limits.window_tokens
+        trigger = limits.compacts_at_tokens
         shown = claude.shown_window()
         if trigger < window:
             expected = trigger + MARGIN_TOKENS
             compacted = claude.compacts_after(trigger - MARGIN_TOKENS, expected)
         else:
-            expected, compacted = None, claude.compacts_after(window - 25 * MARGIN_TOKENS)
+            expected = None
+            compacted = claude.compacts_after(window - 25 * MARGIN_TOKENS)
     theirs = f"compacts after {compacted:,}" if compacted else "carries on"
     passed = (shown, compacted) == (window, expected) and not limits.is_unsure
     return passed, f"ctxtop {trigger:,} of {window:,}; Claude Code shows {shown:,} and {theirs}"
@@ -291,7 +293,8 @@ def check_cost(program, model, usage):
     with tempfile.TemporaryDirectory() as home:
         claude = Installation(program, home, model, {})
         result, transcript = claude.run("Go.", Reply(usage=USAGE | usage))
-        ours, theirs = PriceList().session_cost(open_session(transcript)), result["total_cost_usd"]
+        ours = PriceList().session_cost(open_session(transcript))
+        theirs = result["total_cost_usd"]
     passed = math.isclose(ours or 0, theirs, rel_tol=1e-4)
     return passed, f"ctxtop ${ours or 0:.5f}; Claude Code ${theirs:.5f}"
 

@@ -15,7 +15,8 @@ from ctxtop.core.session.limits import limits_at
 from ctxtop.core.session.overrides import load_overrides
 
 NEAR_TOKENS = 150_000
-OVERRUN, MISS = 0.10, 0.05
+OVERRUN = 0.10
+MISS = 0.05
 
 
 def overrun(session):
@@ -60,7 +61,9 @@ def misses(session):
 
 
 def main(paths):
-    overruns, compactions, unforeseen = [], [], 0
+    overruns = []
+    compactions = []
+    unforeseen = 0
     for path in paths:
         try:
             session = open_session(path)
@@ -84,7 +87,7 @@ def main(paths):
         f"{sum(share > OVERRUN for share in overruns)} of {len(overruns)} sessions ran {OVERRUN:.0%} past it."
     )
     for place, name in enumerate(("as recorded", "as counted", "in their last step")):
-        near = sum(abs(each[place]) <= MISS for each in compactions)
+        near = sum(abs(compaction[place]) <= MISS for compaction in compactions)
         print(f"{near} of {len(compactions)} automatic compactions were within {MISS:.0%} of it, {name}.")
     print(f"{unforeseen} more came while the window was unknown.")
 

@@ -48,9 +48,11 @@ def samples(path):
     text = path.read_text(errors="replace")
     if path.suffix == ".jsonl":
         found = {s[:5000] for line in text.split("\n") if line for s in strings(json.loads(line))}
-        pool, most = sorted(s for s in found if len(s) > 300 and " " in s), 45
+        pool = sorted(s for s in found if len(s) > 300 and " " in s)
+        most = 45
     else:
-        pool, most = [text[start : start + 2000] for start in range(0, len(text) - 2000, 2000)], 8
+        pool = [text[start : start + 2000] for start in range(0, len(text) - 2000, 2000)]
+        most = 8
     return rng.sample(pool, min(most, len(pool)))
 
 
@@ -86,7 +88,8 @@ def search_codes(pairs, labels):
         for _ in range(rng.choice([1, 1, 2, 3])):
             trial[rng.randrange(SIZE)] ^= 1 << rng.randrange(8)
         if (score := loss(trial)) <= best + heat * rng.random():
-            codes, best = trial, score
+            codes = trial
+            best = score
     return best, list(codes)
 
 

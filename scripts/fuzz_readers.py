@@ -52,12 +52,15 @@ def places(value):
 def with_changed_values(data, chance):
     """Still JSON, but with values swapped for junk or for each other, removed or repeated."""
     try:
-        records, is_document = [json.loads(data)], True
+        records = [json.loads(data)]
+        is_document = True
     except ValueError:
-        records, is_document = [json.loads(line) for line in data.splitlines()], False
+        records = [json.loads(line) for line in data.splitlines()]
+        is_document = False
     for _ in range(chance.randint(1, 6)):
         found = list(places(records[0] if is_document else records)) or [([0], 0)]
-        (container, key), (other, other_key) = chance.choice(found), chance.choice(found)
+        (container, key) = chance.choice(found)
+        (other, other_key) = chance.choice(found)
         borrowed = json.loads(json.dumps(chance.choice([chance.choice(JUNK), other[other_key]])))
         if chance.random() < 0.2:
             del container[key]
@@ -94,7 +97,9 @@ def check(path):
 
 
 def fuzz(sample, rounds, seed):
-    counts, data, faults = Counter(), sample.read_bytes(), set()
+    counts = Counter()
+    data = sample.read_bytes()
+    faults = set()
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, sample.parent.name, sample.name)
         path.parent.mkdir()

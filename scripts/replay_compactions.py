@@ -37,7 +37,8 @@ def is_automatic(session: Session, compaction: Compaction, last: int) -> bool:
 
 
 def main(paths: list[str]) -> None:
-    trigger_errors, size_errors = [], defaultdict[str, list[float]](list)
+    trigger_errors = []
+    size_errors = defaultdict[str, list[float]](list)
     ranges: list[tuple[int, int, int]] = []
     rehearsals: list[tuple[int, int, int]] = []
     print("Predicted   Fired at   Error   After: predicted, real, error   Range held   Session")
@@ -48,13 +49,16 @@ def main(paths: list[str]) -> None:
             print(error, file=sys.stderr)
             continue
         rehearsals += rehearse(session)
-        entries, start = session.ledger.entries, 1
+        entries = session.ledger.entries
+        start = 1
         for compaction in session.reader.compactions:
             last = last_work_call(session, compaction)
-            calls, start = range(start, last + 1), compaction.before_call
+            calls = range(start, last + 1)
+            start = compaction.before_call
             if not calls or start > len(entries):
                 continue
-            expected, real = size_after(session, last), entries[start - 1].prompt_tokens
+            expected = size_after(session, last)
+            real = entries[start - 1].prompt_tokens
             for agent in ("All", session.agent.title):
                 size_errors[agent].append(expected / real - 1)
             if not is_automatic(session, compaction, last):
@@ -79,12 +83,13 @@ def main(paths: list[str]) -> None:
     print(f"\nTrigger within 5%: {close} of {len(trigger_errors)}")
     print("\nSize afterwards   Compactions   Median error   Bias")
     for agent, errors in size_errors.items():
-        error, bias = statistics.median(map(abs, errors)), statistics.median(errors)
+        error = statistics.median(map(abs, errors))
+        bias = statistics.median(errors)
         print(f"{agent:>15} {len(errors):13,} {error:14.1%} {bias:+6.0%}")
     print("\nCalls really left   Forecasts   Range held   Median range")
     for least, most in HORIZONS:
-        if group := [each for each in ranges if least <= each[0] < most]:
-            low, high = (statistics.median(each[side] for each in group) for side in (1, 2))
+        if group := [span for span in ranges if least <= span[0] < most]:
+            low, high = (statistics.median(case[side] for case in group) for side in (1, 2))
             name = f"{least} to {most - 1}" if most < 10**9 else f"{least} or more"
             print(f"{name:>17} {len(group):11,} {held(group):12.0%}   {low:.0f} to {high:.0f}")
     print(f"\nWith pretended triggers, the range held {held(rehearsals):.0%} of {len(rehearsals):,} times.")

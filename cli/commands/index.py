@@ -36,7 +36,8 @@ def run(args: argparse.Namespace) -> int:
     from ctxtop.core.api.store import index
     from ctxtop.core.views.sources import index_lines
 
-    piped, session = "-" in args.paths, None
+    piped = "-" in args.paths
+    session = None
     if piped and len(args.paths) > 1:
         raise CtxtopError("Index standard input (-) by itself, without other paths.")
     if args.session is not None:

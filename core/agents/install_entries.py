@@ -40,7 +40,8 @@ def words(entry: Any) -> tuple[str, ...]:
     Empty if it has none, or if it is a shell's line that does more than run one command.
     """
     entry = at(entry, "transport") or entry
-    line, arguments = at(entry, "command"), at(entry, "args")
+    line = at(entry, "command")
+    arguments = at(entry, "args")
     if isinstance(line, list):
         return tuple(map(str, line))
     if not isinstance(line, str):
@@ -62,7 +63,8 @@ def runs(entry: Any, *arguments: str, more: bool = False) -> bool:
 
 def is_this_installation(entry: Any) -> bool:
     """Whether an entry starts this ctxtop or the one on PATH, and not some other file of that name."""
-    line, own = list(words(entry)), own_command()
+    line = list(words(entry))
+    own = own_command()
     return line[:1] == ["ctxtop"] or line[: len(own)] == own or line[:4] == [sys.executable, *_AS_MODULE]
 
 

@@ -31,24 +31,31 @@ def path_rule(path: str, origin: str, working: tuple[Path, ...], anchor: Path | 
     `/x` is absolute in some agents and starts from the settings file's folder, `anchor`, in others. People
     often mean the one that their agent does not, so it counts as both, and as starting from `working`.
     """
-    top, path = Path(working[0].anchor), re.sub("(?<=[^/])/+", "/", path)
+    top = Path(working[0].anchor)
+    path = re.sub("(?<=[^/])/+", "/", path)
     if drive := re.match(r"(?://([a-z])/|([a-z]):[/\\])", path, re.IGNORECASE) if top.drive else None:
-        roots, rest = [Path(f"{drive[1] or drive[2]}:/")], path[drive.end() :].replace("\\", "/")
+        roots = [Path(f"{drive[1] or drive[2]}:/")]
+        rest = path[drive.end() :].replace("\\", "/")
     elif path.startswith("//"):
-        roots, rest = [top], path.lstrip("/")
+        roots = [top]
+        rest = path.lstrip("/")
     elif path.startswith("~/"):
-        roots, rest = [Path.home()], path[2:]
+        roots = [Path.home()]
+        rest = path[2:]
     elif path.startswith("/"):
-        roots, rest = [anchor or top, top, *working], path[1:]
+        roots = [anchor or top, top, *working]
+        rest = path[1:]
     elif path.startswith("../"):
-        roots, rest = list(working), path
+        roots = list(working)
+        rest = path
     else:
         path = path.removeprefix("./")
         pattern = "**" if path in ("", ".") else f"**/{path}" if re.fullmatch(r"[^/!]+/\*\*", path) else path
         return PathRule(_spellings(list(working)), pattern, origin)
     # Plain leading folders join the root, so that a link among them is followed too.
     while (head := re.match(r"([^/*?\[\\]+)/(?=.)", rest)) is not None:
-        roots, rest = [Path(os.path.normpath(root / head[1])) for root in roots], rest[head.end() :]
+        roots = [Path(os.path.normpath(root / head[1])) for root in roots]
+        rest = rest[head.end() :]
     return PathRule(_spellings(roots), f"/{rest or '**'}", origin)
 
 

@@ -17,7 +17,8 @@ class CommandLine(NamedTuple):
 
     def values(self, *options: str, many: bool = False) -> list[str]:
         """The values given to an option. With `many`, it takes every word up to the next option."""
-        found, is_taking = [], False
+        found = []
+        is_taking = False
         for word in self.words[1:]:
             name, equals, value = word.partition("=")
             if name in options:

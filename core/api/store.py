@@ -129,7 +129,8 @@ class StoredText:
 
     def text(self, most: int | None = None) -> str:
         """The decoded text. With `most`, it stops soon after that many characters."""
-        pieces, length = [], 0
+        pieces = []
+        length = 0
         for piece in self.stream_text():
             pieces.append(piece)
             length += len(piece)
@@ -173,7 +174,8 @@ def sources(
 
     `store` is another project's, as `stores` names it. Without `typed`, the names are only labels.
     """
-    found, names = visible_stores(project, store), [names] if isinstance(names, str) else names
+    found = visible_stores(project, store)
+    names = [names] if isinstance(names, str) else names
     chosen = selection.select(found, names, labels_only=not typed) if names else selection.select_all(found)
     records = []
     for holder, entries in chosen.items():
@@ -227,7 +229,8 @@ def plan_purge(
     from ctxtop.core.search.store.projects import other_stores
     from ctxtop.core.search.store.purge import plan_for
 
-    found, names = visible_stores(project, store), [names] if isinstance(names, str) else names
+    found = visible_stores(project, store)
+    names = [names] if isinstance(names, str) else names
     if [bool(names), everything, expired, bool(session)].count(True) != 1:
         raise CtxtopError("Say what to purge: labels, or --all, or --expired, or --session.")
     if names:
@@ -262,4 +265,4 @@ def finish_purge(project: PathName | None = None, *, store: str | None = None) -
     from ctxtop.core.search.store.purge import finish_interrupted
 
     sessions.sweep()
-    return True in [finish_interrupted(each) for each in visible_stores(project, store)]
+    return True in [finish_interrupted(opened) for opened in visible_stores(project, store)]

@@ -21,7 +21,9 @@ class UnreadableStore(CtxtopError):
 
     def __init__(self, path: Path, problem: str, remedy: str) -> None:
         super().__init__(f"{path} {problem}. {remedy}")
-        self.path, self.problem, self.remedy = path, problem, remedy
+        self.path = path
+        self.problem = problem
+        self.remedy = remedy
 
 
 def read(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -81,7 +83,8 @@ def _undisturbed(path: Path, before: FileStamp, idle: bool) -> bool:
 
 
 def _explain(path: Path, error: sqlite3.Error) -> UnreadableStore:
-    name, message = getattr(error, "sqlite_errorname", ""), str(error)
+    name = getattr(error, "sqlite_errorname", "")
+    message = str(error)
     if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
         return UnreadableStore(path, "is locked by another program", "Try again when that has finished.")
     if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM", "SQLITE_IOERR")):

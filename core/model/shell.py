@@ -228,7 +228,10 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
                     yield from _pipelines(script, wrappers, nesting + 1)
                 else:
                     pipeline.append(stage)
-            words, inputs, outputs, redirect = [], [], [], ""
+            words = []
+            inputs = []
+            outputs = []
+            redirect = ""
             if pipeline and text not in ("|", "|&"):
                 yield pipeline
                 pipeline = []

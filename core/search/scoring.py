@@ -127,7 +127,8 @@ class ScoredText:
         weights = self._weights
         keywords = len(self._query.keywords)
         anchor = max(own, key=lambda place: weights[place.term] * rarity[place.term] * place.worth).at
-        start, end = own[0].at.start, own[-1].at.end
+        start = own[0].at.start
+        end = own[-1].at.end
         credit = _credit(own)
         together = sum(share > _CHANCE_PART for share in credit.values()) == keywords
         exact = len({place.term for place in own if place.at.fit is Fit.EXACT}) == keywords

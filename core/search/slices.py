@@ -168,13 +168,15 @@ class _Lines:
         head = ""
         if self.size(number, number) <= room.line:
             first, last, head = self._around(number, keywords, room)
-            start, end = self.offsets[first], self.offsets[last + 1]
+            start = self.offsets[first]
+            end = self.offsets[last + 1]
             if room.fill:
                 end = self._into_next_line(last, room.usual - self.size(first, last)) or end
         else:
             size = room.usual or Room().usual
             low, high = _window(line, span if _size(line[slice(*span)]) <= size else match, size)
-            start, end = offset + low, self.offsets[number + 1] if high == len(line) else offset + high
+            start = offset + low
+            end = self.offsets[number + 1] if high == len(line) else offset + high
         return Cut(start, min(end, self._length), offset + match[0], offset + match[1], head)
 
     def _into_next_line(self, last: int, spare: int) -> int | None:

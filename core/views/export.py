@@ -74,12 +74,14 @@ def render_report(report: ExportReport, form: str) -> Export:
 
 
 def render_ledger(session: Session, *, mask: bool = True) -> Export:
-    hide, out = _Masker(active=mask), io.StringIO()
+    hide = _Masker(active=mask)
+    out = io.StringIO()
     table = csv.writer(out)
     figures = ["prompt_tokens", "growth", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
     table.writerow(["call", "time", "model", "purpose", *figures, *Category, "largest_arrival"])
     for entry in session.ledger.entries:
-        call, arrival = entry.call, entry.biggest_arrival
+        call = entry.call
+        arrival = entry.biggest_arrival
         usage = (
             entry.prompt_tokens,
             entry.growth,

@@ -6,5 +6,7 @@ _STATES = {"changed": "", "new": " (new)", "removed": " (removed)"}
 
 
 def preview_lines(report: InstallReport) -> list[str]:
-    files = ["\n  ".join([f"{each.path}{_STATES[each.state]}", *each.lines]) for each in report.changes]
+    files = [
+        "\n  ".join([f"{change.path}{_STATES[change.state]}", *change.lines]) for change in report.changes
+    ]
     return [*files, *report.notes] if files else [*report.notes, "Nothing to change."]

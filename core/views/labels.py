@@ -54,5 +54,5 @@ def _without_middle(path: str, excess: int) -> str:
         gap + parts[-1],
     ]
     return next(
-        (each for each in shorter if len(each) <= len(path) - excess), min(path, shorter[-1], key=len)
+        (text for text in shorter if len(text) <= len(path) - excess), min(path, shorter[-1], key=len)
     )

@@ -69,7 +69,7 @@ class SessionScreen(PaneScreen):
     def action_next_compaction(self) -> None:
         watched = self.watched
         compactions = watched.session.reader.compactions if watched.session else []
-        if numbers := [min(each.before_call, watched.calls) for each in compactions]:
+        if numbers := [min(compaction.before_call, watched.calls) for compaction in compactions]:
             self._select(next((number for number in numbers if number > watched.number), numbers[0]))
         else:
             self.notify("This session has not been compacted.")
@@ -179,7 +179,8 @@ class SessionScreen(PaneScreen):
         ask_to_export(self)
 
     async def action_purge(self) -> None:
-        was_in_front, tab = self.pane.bar.active == "sources", await self.action_sources()
+        was_in_front = self.pane.bar.active == "sources"
+        tab = await self.action_sources()
         if was_in_front:
             tab.action_purge()
         else:

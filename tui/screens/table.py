@@ -63,7 +63,7 @@ class _Detail(Lines):
             return []
         facts = (session.agent_title, session.model, relative_to_home(session.project), session.title)
         shares = Content()
-        for category, tokens in sorted(session.composition.items(), key=lambda each: -each[1]):
+        for category, tokens in sorted(session.composition.items(), key=lambda item: -item[1]):
             if tokens * 100 >= session.prompt_tokens > 0:
                 shares += Content.assemble(" ", legend_entry(category), short_count(tokens))
         verdict = (f" {advice_words(session, 25)}  ", VERDICT_STYLES[session.verdict.urgency])
@@ -96,8 +96,13 @@ class TableScreen(Screen[Location | None]):
     ) -> None:
         """A picker opens with the older sessions listed, and typing filters them."""
         super().__init__()
-        self._project, self.is_picker, self._without = project, is_picker, str(without or "")
-        self.list, self._banner, self._detail, self._keys = Rows(), _Banner(title), _Detail(), KeyBar()
+        self._project = project
+        self.is_picker = is_picker
+        self._without = str(without or "")
+        self.list = Rows()
+        self._banner = _Banner(title)
+        self._detail = _Detail()
+        self._keys = KeyBar()
         self._banner.bell = bell
         self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
         self._filter.cursor_blink = False
@@ -118,7 +123,8 @@ class TableScreen(Screen[Location | None]):
     def on_screen_resume(self) -> None:
         self._is_shown.set()
         if self.is_picker:
-            self._filter.value, self._wants_older = "", False
+            self._filter.value = ""
+            self._wants_older = False
             self.action_filter()
         elif not self._filter.value:
             self.set_focus(self.list)
@@ -145,7 +151,8 @@ class TableScreen(Screen[Location | None]):
                 await self._is_shown.wait()
 
     def _take(self, top: Top) -> None:
-        before, self._banner.top = self._banner.top, top
+        before = self._banner.top
+        self._banner.top = top
         if before and self._banner.bell:
             self._ring_for(top, before)
         if not top.sessions and not self._wants_older:
@@ -154,7 +161,7 @@ class TableScreen(Screen[Location | None]):
             self._redraw()
 
     def _ring_for(self, top: Top, before: Top) -> None:
-        calm = {each.path for each in before.sessions if not each.urgency and not each.is_loading}
+        calm = {row.path for row in before.sessions if not row.urgency and not row.is_loading}
         for session in top.sessions:
             if session.urgency and session.path in calm:
                 self.app.bell()
@@ -162,9 +169,10 @@ class TableScreen(Screen[Location | None]):
 
     def _clock_words(self) -> object:
         """What changes in the table with nothing but the time."""
-        now, top = time.time(), self._banner.top
-        everyone = (each for session in (top.sessions if top else ()) for each in session.with_subagents())
-        return [table_rows.clock_words(each, now) for each in everyone]
+        now = time.time()
+        top = self._banner.top
+        everyone = (row for session in (top.sessions if top else ()) for row in session.with_subagents())
+        return [table_rows.clock_words(row, now) for row in everyone]
 
     @background("older")
     async def _list_older(self) -> None:
@@ -189,17 +197,19 @@ class TableScreen(Screen[Location | None]):
         return self.list.current is not None and self.list.current.key != _OLDER
 
     def _rows(self) -> list[Row]:
-        top, typed = self._banner.top, self._filter.value.strip()
-        words, rows = typed.casefold().split(), list[Row]()
+        top = self._banner.top
+        typed = self._filter.value.strip()
+        words = typed.casefold().split()
+        rows = list[Row]()
         if os.path.isfile(file := self._project / os.path.expanduser(typed)):
             rows.append(Row(Content(one_line(str(file), 200)), str(file), Location(file)))
         if top is None:
             return rows or [note("Looking…")]
         live = [
-            each
-            for each in top.sessions
-            if each.path != self._without
-            and _matches(words, each.title, each.project, each.agent, each.model, each.id)
+            row
+            for row in top.sessions
+            if row.path != self._without
+            and _matches(words, row.title, row.project, row.agent, row.model, row.id)
         ]
         rows += table_rows.live_rows(live, self.list.size.width - 3, time.time())
         rows += (note(f"✗ {one_line(problem, 300)}", BAD) for problem in top.unreadable)
@@ -208,13 +218,13 @@ class TableScreen(Screen[Location | None]):
             return [*rows, note(), Row(Content.styled("▸ Older sessions", DIM), _OLDER)]
         if self._older is None:
             return [*rows, note(), note("Looking…")]
-        shown = {self._without, *(each.path for each in top.sessions)}
+        shown = {self._without, *(row.path for row in top.sessions)}
         for heading, listings in self._older.items():
             found = [
-                table_rows.older_row(each)
-                for each in listings
-                if _matches(words, each.title, each.cwd, each.agent, each.model, each.id)
-                and str(each.location) not in shown
+                table_rows.older_row(listing)
+                for listing in listings
+                if _matches(words, listing.title, listing.cwd, listing.agent, listing.model, listing.id)
+                and str(listing.location) not in shown
             ]
             rows += [note(), note(heading), *found] if found else ()
         if not any(row.key for row in rows):
@@ -308,7 +318,9 @@ class SessionPicker(TableScreen):
 
 def _older_sessions(project: Path) -> dict[str, list[Listing]]:
     """Every session on the machine, under a heading for this project or for the others."""
-    here, elsewhere, in_project = list[Listing](), list[Listing](), dict[object, bool]()
+    here = list[Listing]()
+    elsewhere = list[Listing]()
+    in_project = dict[object, bool]()
     for listing in list_sessions(None):
         place = listing.cwd, listing.other_cwds, listing.location.path.parent
         if place not in in_project:

@@ -83,21 +83,26 @@ class SourcesTab(Tab):
 
     def sync(self) -> None:
         if self._changes != self.workspace.store_changes:
-            self._changes, self._stamps = self.workspace.store_changes, None
+            self._changes = self.workspace.store_changes
+            self._stamps = None
             self._look()
 
     @background("sources")
     async def _look(self) -> None:
         """Reads the stores again if any has changed."""
-        project, self._looking = self.workspace.project, True
+        project = self.workspace.project
+        self._looking = True
         try:
             stamps = await to_thread(_stamps, project)
             if stamps == self._stamps:
                 return
-            self.contents, self._problem = await to_thread(_read_stores, project), ""
+            self.contents = await to_thread(_read_stores, project)
+            self._problem = ""
             self._stamps = stamps
         except Exception as error:
-            self.contents, self._problem, self._stamps = [], f"✗ {describe_failure(error)}", None
+            self.contents = []
+            self._problem = f"✗ {describe_failure(error)}"
+            self._stamps = None
         finally:
             self._looking = False
         self.redraw()
@@ -111,7 +116,8 @@ class SourcesTab(Tab):
             return self.list.set_rows(self.text_rows("", "Looking…"))
         rows = []
         for store in self.contents:
-            whole, name = _SourceRow(store, store.sources), Content.styled(one_line(store.engine.name), KEY)
+            whole = _SourceRow(store, store.sources)
+            name = Content.styled(one_line(store.engine.name), KEY)
             rows.append(Row(partial(_draw_group, whole, name), store.engine.path, whole))
             rows += self.text_rows(store.problem, style=BAD) if store.problem else ()
             rows += [*self._folder_rows(store, store.sources, "", 1), note()]
@@ -122,15 +128,20 @@ class SourcesTab(Tab):
         self, store: _StoreContents, held: Sequence[Source], folder: str, depth: int
     ) -> Iterator[Row]:
         """Sources that share a folder, as a session's do too, go under one row."""
-        inside, project = defaultdict[str, list[Source]](list), f"{self.workspace.project}/"
+        inside = defaultdict[str, list[Source]](list)
+        project = f"{self.workspace.project}/"
         for source in held:
             name, slash, _ = source.label.removeprefix(project).removeprefix(folder).partition("/")
             inside[name + slash].append(source)
         for name, group in inside.items():
-            key, indent = (store.engine.path, folder + name), "  " * depth
-            ticked = store.is_own and all(MarkedSource(each.label) in self.workspace.marked for each in group)
+            key = (store.engine.path, folder + name)
+            indent = "  " * depth
+            ticked = store.is_own and all(
+                MarkedSource(source.label) in self.workspace.marked for source in group
+            )
             if len(group) > 1 and name.endswith("/"):
-                item, arrow = _SourceRow(store, group, folder + name), "▾" if key in self._opened else "▸"
+                item = _SourceRow(store, group, folder + name)
+                arrow = "▾" if key in self._opened else "▸"
                 label = Content.styled(f"{indent}{arrow} {one_line(name)}", ACCENT)
                 yield Row(partial(_draw_group, item, label), key, item, ticked)
                 if key in self._opened:
@@ -143,7 +154,9 @@ class SourcesTab(Tab):
 
     def viewable_for(self, row: Row) -> Viewable:
         item: _SourceRow = row.item
-        store, source, project = item.store, item.source, self.workspace.project
+        store = item.store
+        source = item.source
+        project = self.workspace.project
         if source is None:
             what = f"{plural(len(item.sources), 'source')}. x purges them all"
             more = ", / searches them and m marks them." if store.is_own else "."

@@ -22,7 +22,8 @@ from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog, con
 from ctxtop.tui.workspace import Workspace
 
 _INDEX_CHOICES = ("A file or folder", "This session's tool results", "A file or folder, into context-mode")
-_SESSION, _INTO_CONTEXT_MODE = 1, 2
+_SESSION = 1
+_INTO_CONTEXT_MODE = 2
 _NOTIFIED_LINES = 4
 
 

@@ -143,7 +143,7 @@ def _reaches_our_server(event: HookEvent, folder: Path) -> bool:
         return False
     scope = at(event.fields, "mcp_server", "source")
     scopes = [scope] if scope else list(servers)
-    return bool(scopes) and all(hook_tools.is_ours(each, servers.get(each)) for each in scopes)
+    return bool(scopes) and all(hook_tools.is_ours(scope, servers.get(scope)) for scope in scopes)
 
 
 def _running(event: HookEvent, folder: Path) -> RunningSettings:
@@ -197,7 +197,8 @@ def _has_guarded_rules(found: Settings) -> bool:
 
 def _remove_allow_rules(found: Settings, earlier: Settings) -> None:
     """A rule that the person had written before the install stays."""
-    allowed, theirs = listed(found, "permissions", "allow"), listed(earlier, "permissions", "allow")
+    allowed = listed(found, "permissions", "allow")
+    theirs = listed(earlier, "permissions", "allow")
     kept = [rule for rule in allowed if rule not in ALLOWED_TOOLS or rule in theirs]
     if kept != allowed:
         found["permissions"]["allow"] = kept

@@ -42,7 +42,8 @@ def installed_parts(project: Path) -> Iterator[InstalledPart]:
 def _hook(
     found: ClaudeCodeSettings, name: str, events: tuple[str, str], trial: Callable[[Path, Path], HookTrial]
 ) -> Iterator[InstalledPart]:
-    first, second = _our_hooks(found, events[0]), _our_hooks(found, events[1])
+    first = _our_hooks(found, events[0])
+    second = _our_hooks(found, events[1])
     if not (first or second):
         yield not_installed(name)
     elif not (first and second):
@@ -90,7 +91,7 @@ def _compaction_trial(folder: Path, log: Path) -> HookTrial:
         {"type": "assistant", "uuid": "2", "parentUuid": "1", "message": reply},
     )
     transcript = folder / "trial.jsonl"
-    transcript.write_text("".join(json.dumps({**each, "sessionId": "trial"}) + "\n" for each in records))
+    transcript.write_text("".join(json.dumps({**record, "sessionId": "trial"}) + "\n" for record in records))
     event = {"hook_event_name": "PreCompact", "session_id": "trial", "transcript_path": str(transcript)}
     return HookTrial(event, _TRIAL_RULE.rstrip("."), "put a standing rule in the brief")
 

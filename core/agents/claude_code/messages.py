@@ -181,9 +181,11 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         if kind == "deferred_tools_delta":
             for name in map(str, attachment.get("addedNames", ())):
                 self.deferred_tools[name] = tool_named(name)
-        category, name = Category.INSTRUCTIONS, attachments.name_of(attachment)
+        category = Category.INSTRUCTIONS
+        name = attachments.name_of(attachment)
         if kind == "queued_command" and attachment.get("commandMode") == "prompt":
-            category, name = Category.USER, ""
+            category = Category.USER
+            name = ""
         if record.rendered:
             return [
                 self._block(category, part.get("content"), ("rendered", index, "content"), name)

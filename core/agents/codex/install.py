@@ -71,7 +71,7 @@ class CodexIntegration(Integration):
         working = working_folders(folder, cwd)
         files = [Path("/etc/codex", name) for name in _SYSTEM_FILES]
         files += [self.servers_file(), *config_folders()[0].glob("*.config.toml")]
-        files += [each / ".codex/config.toml" for each in working]
+        files += [place / ".codex/config.toml" for place in working]
         rules = ReadRules()
         for file in files:
             permissions = at(settings_on_disk(file), "permissions")

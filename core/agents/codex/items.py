@@ -150,9 +150,11 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def _agent_message(self, item: CodexPayload, at: Pointer) -> list[Block]:
         """A parent's message is a sub-agent's prompt. Any other is injected text."""
-        category, name = Category.INSTRUCTIONS, f"Message from sub-agent {item.author}"
+        category = Category.INSTRUCTIONS
+        name = f"Message from sub-agent {item.author}"
         if (item.recipient or "").startswith(f"{item.author}/"):
-            category, name = Category.USER, ""
+            category = Category.USER
+            name = ""
         return [
             self._block(category, part, (*at, "content", index), name)
             if "text" in part
@@ -221,9 +223,11 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             if script and len(parts) > 1:
                 sources = [place for place, call in enumerate(ran) if scripts.printed_by(call, text)]
                 if len(sources) == 1 and tool.inner:
-                    source, failed = tool.inner[sources[0]], ran[sources[0]].failed
+                    source = tool.inner[sources[0]]
+                    failed = ran[sources[0]].failed
                 elif not blocks:  # The script's own status.
-                    source, failed = ToolUse(scripts.SCRIPT_TOOL, id=tool.id), False
+                    source = ToolUse(scripts.SCRIPT_TOOL, id=tool.id)
+                    failed = False
             block = self._sent_output(text, pointer, source, room)
             block.failed = has_failed or failed
             if room:

@@ -156,7 +156,8 @@ class CodexReader(items.CodexItemReader):
         # Ids of version 7 sort by time, so the fork's own turns have ids above the fork's.
         turn = payload.turn_id or ""
         own_turn = _is_uuid7(turn) and _is_uuid7(self.id) and turn > self.id
-        now, before = parse_time(record.timestamp or ""), parse_time(self._copied_at or "")
+        now = parse_time(record.timestamp or "")
+        before = parse_time(self._copied_at or "")
         paused = now and before and now - before > _COPYING_PAUSE
         self._copied_at = None if own_turn or paused else record.timestamp or ""
 
@@ -203,8 +204,10 @@ class CodexReader(items.CodexItemReader):
 
     def _take_usage(self, record: CodexRecord) -> None:
         if billed := schema.usage_of(record):
-            prompt, output = billed.input_tokens or 0, billed.output_tokens or 0
-            read, written = billed.cached_input_tokens or 0, billed.cache_write_input_tokens or 0
+            prompt = billed.input_tokens or 0
+            output = billed.output_tokens or 0
+            read = billed.cached_input_tokens or 0
+            written = billed.cache_write_input_tokens or 0
             # Input includes what was cached, unless a gateway has taken that out.
             convert = Usage if prompt >= read else provider_usage
             self._add_call(convert(prompt, output, read, written), record.timestamp or "")

@@ -227,7 +227,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             self._add([Block(Category.INSTRUCTIONS, fields.source or "Skill", opaque=True)])
 
     def _take_user(self, fields: CopilotFields) -> None:
-        typed, sent = fields.content or "", fields.transformed_content or ""
+        typed = fields.content or ""
+        sent = fields.transformed_content or ""
         key = "content" if typed in sent or not sent else "transformedContent"
         if (fields.source or "").startswith("skill-"):
             self._skill = []
@@ -255,11 +256,14 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         result = fields.result
         at: Pointer
         if result and result.content is not None:
-            value, at = result.content, ("data", "result", "content")
+            value = result.content
+            at = ("data", "result", "content")
         elif isinstance(fields.error, dict):
-            value, at = fields.error["message"], ("data", "error", "message")
+            value = fields.error["message"]
+            at = ("data", "error", "message")
         else:
-            value, at = fields.error, ("data", "error")
+            value = fields.error
+            at = ("data", "error")
         block = self._block(Category.TOOL_RESULTS, value, at, tool=tool)
         exit_code = fields.shell_execution and fields.shell_execution.exit_code
         block.failed = fields.success is False or bool(exit_code)

@@ -274,7 +274,8 @@ class GeminiReader(PartReader[GeminiRecord]):
         """What is written again unchanged stays the block that it was."""
         before = message.slots.get(slot, [])
         after = message.slots[slot] = with_originals(before, blocks) if before else blocks
-        old, new = set(before), set(after)
+        old = set(before)
+        new = set(after)
         if dropped := tuple(block for block in before if block not in new):
             self.tip = self.tip.next(dropped)
         if arrived := [block for block in after if block not in old]:

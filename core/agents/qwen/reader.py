@@ -66,7 +66,8 @@ class QwenReader(PartReader[QwenRecord]):
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
         """A deferred tool is called through another, which is given its name."""
         if name == "tool_call" and isinstance(arguments, dict) and isinstance(arguments.get("name"), str):
-            name, arguments = arguments["name"], arguments.get("arguments")
+            name = arguments["name"]
+            arguments = arguments.get("arguments")
         return super()._tool_use(name, arguments, call_id, server)
 
     def _take(self, record: QwenRecord) -> None:

@@ -18,7 +18,8 @@ class QwenUsage(Struct, rename="camel", gc=False):
     total_token_count: SignedTokens = 0
 
     def neutral(self) -> Usage:
-        prompt, output = self.prompt_token_count or 0, self.candidates_token_count or 0
+        prompt = self.prompt_token_count or 0
+        output = self.candidates_token_count or 0
         # Providers differ on whether the output includes thoughts. The total tells.
         if (self.total_token_count or 0) > prompt + output:
             output += self.thoughts_token_count or 0

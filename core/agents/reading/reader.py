@@ -233,9 +233,11 @@ class Reader(ABC):
         if self._stated_activity:
             waiting, since = self._stated_activity
         elif last is None or last.ends_turn or self._awaits_answer(last):
-            waiting, since = True, self.last_record
+            waiting = True
+            since = self.last_record
         else:
-            waiting, since = False, self._turn_began or last.timestamp
+            waiting = False
+            since = self._turn_began or last.timestamp
         return Activity("waiting" if waiting else "working", parse_time(since))
 
     def _awaits_answer(self, call: Call) -> bool:

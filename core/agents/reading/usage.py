@@ -58,7 +58,8 @@ class InclusiveUsage(Struct, rename="camel", gc=False):
     cache_write_tokens: Tokens = 0
 
     def neutral(self) -> Usage:
-        read, written = self.cache_read_tokens, self.cache_write_tokens
+        read = self.cache_read_tokens
+        written = self.cache_write_tokens
         return inclusive_usage(self.input_tokens, self.output_tokens, read, written)
 
 
@@ -120,6 +121,7 @@ class AnthropicUsage(Struct, gc=False):
         return charges
 
     def _counts(self) -> Usage:
-        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        read = self.cache_read_input_tokens
+        written = self.cache_creation_input_tokens
         hourly = self.cache_creation.ephemeral_1h_input_tokens if self.cache_creation else 0
         return provider_usage(self.input_tokens, self.output_tokens, read, written, hourly)

@@ -36,9 +36,10 @@ def situation_at(session: Session, number: int | None, forecast: Forecast, price
     last = session.ledger.entry(number or len(entries))
     entry = last_work_entry(session, last.number)
     recent = entries[max(0, last.number - _RECENT_CALLS) : last.number]
-    prefix, tokens = entry.prefix_tokens, forecast.prompt_tokens
+    prefix = entry.prefix_tokens
+    tokens = forecast.prompt_tokens
     after = tokens if forecast.just_compacted else min(tokens, size_after(session, last.number))
-    instructions = min(each.composition[Category.INSTRUCTIONS] for each in (entries[0], entry))
+    instructions = min(call.composition[Category.INSTRUCTIONS] for call in (entries[0], entry))
     written = None if number else parse_time(session.reader.last_record)
     situation = Situation(
         tokens=tokens,
@@ -60,7 +61,8 @@ def situation_at(session: Session, number: int | None, forecast: Forecast, price
 
 
 def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceList) -> Situation:
-    call, written = recent[-1].call, last_write(recent)
+    call = recent[-1].call
+    written = last_write(recent)
     if (rates := prices.rates(call)) and rates.input:  # A free model is judged in tokens.
         smaller = prices.rates(call, situation.after_tokens) or rates
         is_hourly = written is not None and written.call.usage.cache_write_1h > 0
@@ -79,7 +81,8 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
     misses = sum(
         entry.growth >= 0 and missed_tokens(before, entry) > 0 for before, entry in itertools.pairwise(recent)
     )
-    lifetime, time = cache_lifetime_seconds((written or recent[-1]).call), call.time
+    lifetime = cache_lifetime_seconds((written or recent[-1]).call)
+    time = call.time
     return situation._replace(
         miss_share=misses / (len(recent) + _ASSUMED_HITS),
         cache_expires_at=time.timestamp() + lifetime if time and lifetime else None,

@@ -116,7 +116,8 @@ def find_misses(session: Session, number: int, prices: PriceList) -> list[CacheM
 
 def _recorded_causes(before: Entry, entry: Entry) -> Iterator[Diagnosis]:
     """Changes on record that are enough to break a cache, the one earliest in the prompt first."""
-    old, new = before.call, entry.call
+    old = before.call
+    new = entry.call
     if new.resumed:
         yield Diagnosis("restart")
     if old.setup.effort != new.setup.effort:
@@ -146,7 +147,8 @@ def _likely_causes(
     before: Entry, entry: Entry, command: str, *, is_cache_paid_for: bool
 ) -> Iterator[Diagnosis]:
     """Causes that are not on record, the likeliest first. `command` is a slash command typed just before."""
-    old, new = before.call, entry.call
+    old = before.call
+    new = entry.call
     cached = new.usage.cache_read
     if new.retried:
         yield Diagnosis("retry", is_presumed=True)

@@ -79,7 +79,9 @@ def probe(path: Path, scratch: Scratch, *, words: Sequence[str] = (), job: Job) 
         head = file.read(PAGE_BYTES)
     if (encoding := detect_encoding(head)) is None:
         raise CtxtopError(f"{path} is a binary file.")
-    size, common, invented = path.stat().st_size, _common_word(encoding.decode(head)), _invented_words(head)
+    size = path.stat().st_size
+    common = _common_word(encoding.decode(head))
+    invented = _invented_words(head)
     with tempfile.TemporaryDirectory(prefix="ctxtop-") as folder:
         copy = Path(folder) / path.name
         plants = _write_copy(path, copy, encoding, invented, words, job)
@@ -157,14 +159,16 @@ def _write_copy(
         done = 0
         for number, text in enumerate(chain(encoding.decode_all(pages(file)), [""])):
             job.step("Planting words", done, size)
-            length, characters, is_last = encoding.size(text), len(text), number > 0 and not text
-            here = [each for each in waiting if is_last or each.byte < done + length]
+            length = encoding.size(text)
+            characters = len(text)
+            is_last = number > 0 and not text
+            here = [plant for plant in waiting if is_last or plant.byte < done + length]
             waiting = waiting[len(here) :]
             for each in reversed(here):  # From the end, so that one word does not move the next one's place.
                 text = _insert(text, int((each.byte - done) / max(length, 1) * characters), each.word)
-            places = [(each.word, each.place) for each in here]
+            places = [(plant.word, plant.place) for plant in here]
             if number == 0:
-                planted = [each.word for each in here]
+                planted = [plant.word for plant in here]
                 text, edges = _plant_head(text, encoding, has_headings(path.suffix), invented, planted)
                 places += edges.items()
             for word, place in places:

@@ -20,7 +20,7 @@ def program_and_stores(project: Path) -> Iterator[Check]:
     for store in find_stores(project):
         try:
             sources, problems = read_store(
-                store.path, lambda each: (len(each.sources), dict(_problems(each)))
+                store.path, lambda snapshot: (len(snapshot.sources), dict(_problems(snapshot)))
             )
         except UnreadableStore as error:
             yield Check(store.name, "failed", f"{store.path}: It {error.problem}.", error.remedy)

@@ -30,7 +30,8 @@ def examine(project: Path) -> Iterator[Check]:
     ]
     tried: install_checks.TrialResults = {}
     for agent in agents():
-        integration, is_default = agent.integration(), agent.name == DEFAULT_AGENT
+        integration = agent.integration()
+        is_default = agent.name == DEFAULT_AGENT
         if integration and (is_default or integration.is_present()):
             prefix = "" if is_default else f"{agent.title} "
             parts = partial(install_checks.installed_parts, integration, prefix, project, tried)

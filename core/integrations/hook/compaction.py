@@ -25,7 +25,8 @@ def speak(agent: str, event: HookEvent) -> str:
     session = load_session(Location(transcript))
     kind: Literal["brief", "note"]
     if event.kind == BEFORE_COMPACTION:
-        kind, text = "brief", brief_text(session)
+        kind = "brief"
+        text = brief_text(session)
     else:
         route = integration_of(agent).search_route(event, project_of(event))
         hint = (
@@ -33,7 +34,8 @@ def speak(agent: str, event: HookEvent) -> str:
             if route and route.tool
             else ""
         )
-        kind, text = "note", "\n".join(filter(None, (note_text(session, _summary(session)), hint)))
+        kind = "note"
+        text = "\n".join(filter(None, (note_text(session, _summary(session)), hint)))
     if text in event.instruction:  # There is nothing to say, or the person has pasted the brief.
         return ""
     with suppress(OSError):  # The text matters more than the record of its cost.

@@ -45,7 +45,8 @@ def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
     files = list(named_files(request, Path(event.cwd)))
     if _is_asked_again(event, entry) or _is_own_output(output) or any(map(_is_private, files)):
         return ""
-    integration, project = integration_of(agent), project_of(event)
+    integration = integration_of(agent)
+    project = project_of(event)
     route = integration.search_route(event, project)
     if route is None or not integration.may_replace(event, project):
         return ""

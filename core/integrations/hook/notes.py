@@ -15,7 +15,9 @@ def note_path(kind: str, name: str) -> str:
         usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
         variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_DATA_HOME"
         home = os.path.join(os.environ.get(variable) or usual, "ctxtop")
-    plain = "".join(each if each.isascii() and each.isalnum() else "-" for each in name[-200:])
+    plain = "".join(
+        character if character.isascii() and character.isalnum() else "-" for character in name[-200:]
+    )
     return os.path.join(os.path.expanduser(home), "hook", kind, plain)
 
 
@@ -29,7 +31,8 @@ def append(path: str, line: str) -> None:
 
 def record_window_once(transcript: str, model: str, window_tokens: int) -> None:
     """Record the window that the agent states, unless it is what this session stated last."""
-    marker, statement = note_path("windows", transcript), f"{model} {window_tokens}"
+    marker = note_path("windows", transcript)
+    statement = f"{model} {window_tokens}"
     try:
         with open(marker, "rb") as file:
             if file.read().endswith(f"{statement}\n".encode()):

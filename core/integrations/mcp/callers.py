@@ -12,7 +12,7 @@ from ctxtop.core.integrations.hook.tickets import redeem
 @functools.cache
 def agent_of_client(client: str) -> str:
     """The agent that gives this name to an MCP server. Empty for any other program."""
-    starts = {name: rf"\W?{each.client_name}\b" for name, each in integrations().items()}
+    starts = {name: rf"\W?{integration.client_name}\b" for name, integration in integrations().items()}
     return next((name for name, start in starts.items() if re.match(start, client, re.IGNORECASE)), "")
 
 

@@ -43,13 +43,13 @@ DEFINITIONS: dict[str, dict[str, Any]] = {
 def checked_arguments(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments that were given, with `query` among `queries`. Raises `CtxtopError` for a bad one."""
     schema = DEFINITIONS[tool]["inputSchema"]
-    kinds = {key: each["type"] for key, each in schema["properties"].items()}
+    kinds = {key: field["type"] for key, field in schema["properties"].items()}
     given = {key: value for key, value in arguments.items() if value is not None}
     if given.keys() - kinds.keys() or not given.keys() & set(schema.get("required", ("query", "queries"))):
         raise CtxtopError(f"{tool} takes {', '.join(kinds)}, and needs the first.")
     if tool == "search":
         asked = (given.pop("query", []), given.get("queries", []))
-        queries = (query for each in asked for query in (each if isinstance(each, list) else [each]))
+        queries = (query for value in asked for query in (value if isinstance(value, list) else [value]))
         given["queries"] = [query for query in queries if query != ""] or [""]
         if len(given["queries"]) > MOST_QUERIES:
             raise CtxtopError(f"search takes at most {MOST_QUERIES} queries.")

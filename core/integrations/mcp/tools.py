@@ -124,7 +124,8 @@ class Tools:
             raise CtxtopError(f"limit must be from 1 to {MOST_HITS}.")
         if not 0 <= context <= MOST_CONTEXT_LINES:
             raise CtxtopError(f"context must be from 0 to {MOST_CONTEXT_LINES}.")
-        options, sources = SearchOptions(limit, context, most_bytes=SEARCH_BYTES), [source] if source else []
+        options = SearchOptions(limit, context, most_bytes=SEARCH_BYTES)
+        sources = [source] if source else []
         dropped = DroppedText(access)
         found = Index(access.stores()).search_many(
             queries,

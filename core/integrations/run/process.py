@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
-STDOUT, STDERR = 1, 2
+STDOUT = 1
+STDERR = 2
 PAGE_BYTES = 1 << 16
 _LINGER_SECONDS = 2
 _POLL_SECONDS = 0.25

@@ -14,7 +14,8 @@ class Spool:
     """Both streams in one nameless file, in the order in which they came."""
 
     def __init__(self, file: BinaryIO, pass_on: PassOn) -> None:
-        self._file, self._pass_on = file, pass_on
+        self._file = file
+        self._pass_on = pass_on
         self._runs: list[list[int]] = []  # Stream and length.
         self.size = 0
         self.failure: str | None = None
@@ -26,7 +27,8 @@ class Spool:
                 if not self._runs or self._runs[-1][0] != stream:
                     self._runs.append([stream, 0])
                 self._runs[-1][1] += written
-                self.size, data = self.size + written, data[written:]
+                self.size = self.size + written
+                data = data[written:]
                 if self.size > MAX_SOURCE_BYTES:
                     self.failure = "it is over the size limit"
         except OSError as error:

@@ -176,7 +176,7 @@ class Corpus:
         """From the index alone, which spares reading the chunks."""
         from sqlite_fts4 import decode_matchinfo
 
-        asked = [(term, phrase) for term, each in holders.items() for phrase in _phrases(term, each)]
+        asked = [(term, phrase) for term, postings in holders.items() for phrase in _phrases(term, postings)]
         if not asked:
             return
         for base, db, own in self._by_store(ids):

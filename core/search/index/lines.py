@@ -104,7 +104,8 @@ def word_lines(
         lines = folded.split(b"\n")
         places = list(range(len(lines)))
         for term in terms:
-            needle, root = term.needle, term.root
+            needle = term.needle
+            root = term.root
             if term in alone and not holders[term].forms - {needle}:
                 places = [at for at in places if alone[term].search(lines[at])]
             elif term in alone:

@@ -260,7 +260,8 @@ class PassageRanking:
         tally = self.tallies.verbatim.get(best.chunk.source) or self.tallies.matching.get(best.chunk.source)
         if tally is None or tally.last is None or tally.count <= self._limit:
             return []
-        first, last = self.on_line(tally.head[0]), self.on_line(tally.last)
+        first = self.on_line(tally.head[0])
+        last = self.on_line(tally.last)
         line = clean(self._corpus.text(first.chunk).split("\n")[tally.head[0].place])
         repeats = is_record(line) or _shape(first) == _shape(last) == _shape(best)
         if not repeats or best.chunk.title or (best.passage.exact and not first.passage.exact):

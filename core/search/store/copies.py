@@ -21,11 +21,14 @@ from ctxtop.core.search.store.store import Store
 
 _SAMPLED_CHUNKS = 500
 _SAMPLED_LINES = 2000
-_SHORTEST_LINE, _LONGEST_LINE = 12, 160  # In bytes. A longer one is compared by its start.
+# In bytes. A longer one is compared by its start.
+_SHORTEST_LINE = 12
+_LONGEST_LINE = 160
 _CANDIDATES = 40  # Chunks looked at for each line.
 _UNINDEXED_LINES = 4  # Lines without an indexed word need a scan of the whole store.
 # A line that is in this many sources is a common phrase. It counts only where much else is shared too.
-_COMMON, _MUCH = 6, 0.2
+_COMMON = 6
+_MUCH = 0.2
 
 T = TypeVar("T")
 CopyKind = Literal[

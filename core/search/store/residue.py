@@ -8,17 +8,21 @@ from stringzilla import find  # type: ignore[import-not-found]
 
 
 def scan(path: str, words: list[str]) -> tuple[int, list[str]]:
-    size, found, tail = 0, set[str](), b""
+    size = 0
+    found = set[str]()
+    tail = b""
     with open(path, "rb") as file:
         while piece := file.read(1 << 18):
             text = tail + piece.lower()
             found.update(word for word in words if find(text, word.encode()) >= 0)
-            size, tail = size + len(piece), text[-64:]
+            size = size + len(piece)
+            tail = text[-64:]
     return size, list(found)
 
 
 if __name__ == "__main__":
-    report, words = [], sys.stdin.read().split()
+    report = []
+    words = sys.stdin.read().split()
     for folder, _, names in os.walk(sys.argv[1]):
         for name in names:
             try:

@@ -87,7 +87,8 @@ def locate(stores: Sequence[Store], address: str, *, labels_only: bool = False) 
 
 def _one_source(store: Store, db: sqlite3.Connection, name: str, labels_only: bool) -> list[SourceRow]:
     """The versions of the one source that a name means, the current one last. Empty if there is none."""
-    by_label, by_path = catalog.labelled(db, name), [] if labels_only else catalog.of_file(db, name)
+    by_label = catalog.labelled(db, name)
+    by_path = [] if labels_only else catalog.of_file(db, name)
     # An agent is given labels, and must get them back as they were given.
     if not by_label or labels_only or store.agent:
         return by_label or by_path

@@ -24,7 +24,9 @@ from ctxtop.core.search.store.store import Store
 Holder = Literal["transcript", "saved", "read"]
 
 _LINES_OF_A_PAGE = 50
-_SHORTEST_LINE, _LONGEST_LINE = 12, 160  # In bytes. A longer one is compared by its start.
+# In bytes. A longer one is compared by its start.
+_SHORTEST_LINE = 12
+_LONGEST_LINE = 160
 _MUCH = 0.2  # A file with less of the sample than this only has some phrases in common with the text.
 _LINE_NUMBER = rb"^(?:[^\s:]+:)?\d+[:\t]"  # As `grep -n` and `nl` write it.
 _RECORD_DIGEST = rb"\| sha256 ([0-9a-f]{8})"

@@ -146,7 +146,8 @@ def keep_text(
 def _make_room(writer: "Writer", size: int) -> list[tuple[str, str]]:
     """Deletes what has expired, and then the oldest. Returns their labels, each with the reason."""
     writer.db.execute("PRAGMA secure_delete = ON")
-    room, doomed = SESSION_BYTES - size, []
+    room = SESSION_BYTES - size
+    doomed = []
     for entry in sorted(catalog.entries(writer.db), key=lambda entry: entry.expires_at or 0, reverse=True):
         room -= entry.size
         if room < 0 or entry.expired:

@@ -185,7 +185,8 @@ class Writer:
         headings = has_headings(new.file_path)
         start, line, chunked = self._drop_last_chunk(source) if size else (0, 1, 0)
         if headings:  # They must be read from the top.
-            start, line = 0, 1
+            start = 0
+            line = 1
         stored: Iterable[bytes] = catalog.stored_bytes(self.db, source, start, size) if size else ()
 
         def fresh() -> Iterator[bytes]:
