@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import ctxtop
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens import counting
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 
@@ -14,7 +14,7 @@ from inputs import GrowingSession
 from measure import CTXTOP
 
 assert "site-packages" in ctxtop.__file__
-assert o200k.count("hello world") == 2
+assert counting.count("hello world") == 2
 with tempfile.TemporaryDirectory() as folder:
     session = GrowingSession(Path(folder), Path(folder))
     with Terminal([CTXTOP, str(session.path)], Path(folder)) as terminal:

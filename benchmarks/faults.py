@@ -178,7 +178,7 @@ class Bench:
         """Eight at once, with a purge among them and a reader throughout."""
         for number in range(rounds):
             self.run("index", self.write("doomedsource", 1000))
-            names = [self.write(f"writer{number}x{each}y", self.size // 8) for each in range(8)]
+            names = [self.write(f"writer{number}x{part}y", self.size // 8) for part in range(8)]
             running = [self.start("index", name) for name in names]
             running.append(self.start("purge", "doomedsource", "--yes"))
             while any(process.poll() is None for process in running):
@@ -194,7 +194,7 @@ class Bench:
         """Eight calls at once, of one session. One that gives up waiting lets the result through."""
         store = session_store(self.folder, "trial")
         for number in range(rounds):
-            names = [self.write(f"hook{number}x{each}y", 50_000) for each in range(8)]
+            names = [self.write(f"hook{number}x{part}y", 50_000) for part in range(8)]
             running = [
                 subprocess.Popen([sys.executable, "-c", KEEP, name], cwd=self.folder) for name in names
             ]

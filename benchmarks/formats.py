@@ -12,9 +12,9 @@ from inputs import START
 from measure import Cost, heading, race, row, timed
 
 from ctxtop.core.api.session import open_session
-from ctxtop.core.integrations.demo import shop
+from ctxtop.core.integrations import demo
 
-_LOG = list(shop.access_log(5000))
+_LOG = list(demo.access_log(5000))
 _CALLS_A_TURN = 20
 _ARGUMENTS = {"command": "tail -40 access.log"}
 

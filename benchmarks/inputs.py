@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from ctxtop.core.integrations.demo import shop
-from ctxtop.core.integrations.demo.story import Story
+from ctxtop.core.integrations import demo
+from ctxtop.core.integrations.demo import Story
 
 START = datetime(2026, 9, 1, tzinfo=UTC)
 
@@ -31,7 +31,7 @@ class GrowingSession:
 
     def add_huge_results(self, count, megabytes):
         """Each line holds the result twice, as Claude Code's do."""
-        text = "".join(shop.access_log(int(megabytes * 1e6 / 2 / 104)))
+        text = "".join(demo.access_log(int(megabytes * 1e6 / 2 / 104)))
         for number in range(count):
             self.story.writer.call("", ("Bash", {"command": f"cat {number}.log"}, f"{number}\n{text}"))
             self.add(2)
@@ -46,5 +46,5 @@ def many_sessions(home, project, count):
 
 def log_file(path, megabytes):
     with path.open("w") as file:
-        file.writelines(shop.access_log(int(megabytes * 1e6 / 98.5)))
+        file.writelines(demo.access_log(int(megabytes * 1e6 / 98.5)))
     return path

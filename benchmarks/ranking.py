@@ -19,10 +19,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ctxtop.core.analysis.probe.questions import OwnQuestion, score
+from ctxtop.core.analysis.probe import OwnQuestion, score
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.context_mode.program import find_program
-from ctxtop.core.search.context_mode.scratch import scratch_store
+from ctxtop.core.search.context_mode.store import scratch_store
 from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.matcher import MAX_TERMS

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from inputs import log_file
 from measure import CTXTOP, Cost, heading, medians, race, row, run_once, timed
 
-from ctxtop.core.analysis.probe.planting import probe
+from ctxtop.core.analysis.probe import plant_and_search
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.store.store import Store
@@ -30,8 +30,8 @@ def _many_files(folder, count):
     words = ["".join(letters.choices("abcdefghilmnoprstu", k=letters.randint(3, 9))) for _ in range(20_000)]
     weights = [1 / rank for rank in range(1, len(words) + 1)]
     lines = [
-        " ".join(each) + "\n"
-        for each in zip(*[iter(letters.choices(words, weights, k=count * 60))] * 10, strict=True)
+        " ".join(line) + "\n"
+        for line in zip(*[iter(letters.choices(words, weights, k=count * 60))] * 10, strict=True)
     ]
     lines[len(lines) // 2] = "checkout_failed\n"
     files = [many / "src" / f"{number // FILES_A_FOLDER}" / f"{number}.txt" for number in range(count)]
@@ -68,7 +68,7 @@ def _log(home, megabytes):
         "`--regex`": [r"order \d{5}", "--regex"],
     }.items():
         race(f"{work}, {megabytes} MB", home, ["search", *words], runs=3)
-    (route,) = probe(log_file(home / "small.log", 0.069), scratch_index, job=Job()).routes
+    (route,) = plant_and_search(log_file(home / "small.log", 0.069), scratch_index, job=Job()).routes
     found = f"{len(route.trials) - route.misses} of {len(route.trials)}"
     row("Planted words, and the median reply", f"{found}, {route.median_reply_bytes} bytes")
 

@@ -10,9 +10,9 @@ from functools import partial
 from inputs import GrowingSession, many_sessions
 from measure import CTXTOP, heading, medians, race, row, run_once
 
-from ctxtop.core.integrations.demo import shop
+from ctxtop.core.integrations import demo
 
-OUTPUT = "".join(shop.access_log(60))
+OUTPUT = "".join(demo.access_log(60))
 STEP_TOKENS = 2500
 CALLS_A_WINDOW = 80
 

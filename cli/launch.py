@@ -40,7 +40,7 @@ def launch(
 
 
 def launch_demo(theme: str) -> int:
-    from ctxtop.core.api.demo import staged_demo
+    from ctxtop.core.api.install import staged_demo
 
     with staged_demo() as demo:
         return launch(demo.project, demo.session, theme)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # A bare `ctxtop status` imports this, and builds no parser.
+if TYPE_CHECKING:
     import argparse
+
+    from ctxtop.core.api.session import Override
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -38,3 +40,22 @@ def positive(text: str) -> int:
 
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+# The flags that override a model's window and prices for one run.
+
+
+def add_window(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--window", metavar="TOKENS", help="the window's size, such as 200k or 1m")
+
+
+def add_price(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--price", metavar="LIST", help="dollars a million tokens: input=5,output=25,cache_read=0.5"
+    )
+
+
+def overrides_from(args: argparse.Namespace) -> Override:
+    from ctxtop.core.api.session import parse_override
+
+    return parse_override(getattr(args, "window", None), getattr(args, "price", None))

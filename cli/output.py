@@ -2,11 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.text import safe_json, visible
+from ctxtop.core.base.jobs import OnProgress, Progress
+from ctxtop.core.base.text import one_line, safe_json, visible
 
 
 def say(text: str = "") -> None:
@@ -61,3 +64,27 @@ def confirm(question: str, flag: str = "--yes") -> bool:
         raise CtxtopError(f"Nothing was changed: there is no terminal to confirm on. Add {flag} to go ahead.")
     print(f"{visible(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+# One line of progress on stderr, for people only, and only once a job has taken a moment.
+
+
+@contextmanager
+def progress_line() -> Iterator[OnProgress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    due = time.monotonic() + 0.3
+
+    def show(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + 0.1
+            share = f"{min(progress.done / progress.total, 1):4.0%} " if progress.total else ""
+            room = max(terminal_width() - 8, 10)
+            print(f"\r\x1b[K{share}{one_line(progress.doing, room)}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -7,7 +7,7 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ctxtop.core.api.demo import staged_demo
+from ctxtop.core.api.install import staged_demo
 from ctxtop.tui.app import CtxtopApp
 
 WIDE, NARROW = (160, 45), (60, 20)

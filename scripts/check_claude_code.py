@@ -26,7 +26,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.whatif import ranking
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS
 from ctxtop.core.api.session import open_session

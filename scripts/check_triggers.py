@@ -7,7 +7,7 @@ Run it with an empty home folder, so that your own settings are not taken for th
 
 import sys
 
-from ctxtop.core.analysis.advice.forecast import forecast_at
+from ctxtop.core.analysis.advice.situation import forecast_at
 from ctxtop.core.api.session import open_session
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.records import Category

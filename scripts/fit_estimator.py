@@ -18,13 +18,13 @@ from pathlib import Path
 import ctok
 import numpy as np
 
-from ctxtop.core.model.tokens import o200k
-from ctxtop.core.model.tokens.estimate import CLASSES
+from ctxtop.core.model.tokens import counting
+from ctxtop.core.model.tokens.families import CLASSES
 
 COUNTERS = {
     "Claude to 4.6": lambda text: ctok.token_count(text, "4.6") - 7,
     "Claude from 4.7": lambda text: ctok.token_count(text, "4.8") - 6,
-    "GPT": o200k.count,
+    "GPT": counting.count,
 }
 SIZE = len(CLASSES)
 BITS = np.array([code.bit_count() for code in range(256)])

@@ -12,9 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctxtop.core.analysis.advice.forecast import forecast_at, recent_growths
 from ctxtop.core.analysis.advice.pace import calls_left
-from ctxtop.core.analysis.advice.size_after import size_after
+from ctxtop.core.analysis.advice.situation import forecast_at, recent_growths, size_after
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category, Compaction

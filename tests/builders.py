@@ -12,7 +12,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens import counting as o200k
 from ctxtop.core.model.tokens.families import family_of
 from ctxtop.core.session.session import load_session
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from ctxtop.cli.main import main
-from ctxtop.core.base.masking import shapes
+from ctxtop.core.base import masking as shapes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

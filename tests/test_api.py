@@ -12,7 +12,7 @@ import pytest
 import ctxtop as package
 from ctxtop.cli.commands import command_module, command_names
 from ctxtop.cli.parser import command_parser
-from ctxtop.core.integrations.demo.stage import staged_demo
+from ctxtop.core.integrations.demo import staged_demo
 
 PAGE = (Path(__file__).parents[1] / "docs/python-api.md").read_text()
 WITH_JSON = [name for name in command_names() if "\n  --json" in command_parser(name).format_help()]

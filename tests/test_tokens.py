@@ -7,10 +7,17 @@ import msgspec
 import pytest
 from tiktoken_ext import openai_public
 
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens import counting as o200k
 from ctxtop.core.model.tokens.counting import Basis, count_tokens, estimate_tokens
-from ctxtop.core.model.tokens.estimate import Shape
-from ctxtop.core.model.tokens.families import CLAUDE_3, CLAUDE_47, GPT, UNKNOWN, family_of, forgets_thinking
+from ctxtop.core.model.tokens.families import (
+    CLAUDE_3,
+    CLAUDE_47,
+    GPT,
+    UNKNOWN,
+    Shape,
+    family_of,
+    forgets_thinking,
+)
 
 SAMPLES = [
     inspect.getsource(gzip)[:6000],

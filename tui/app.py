@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,21 +14,69 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult, SystemCommand
+from textual.events import Event
+from textual.message_pump import MessagePump
 from textual.screen import Screen
 from textual.widgets import Static
 
 from ctxtop.core.base.errors import describe_bug
 from ctxtop.core.base.paths import find_project
 from ctxtop.tui.actions import SESSION_ACTIONS, TABLE_ACTIONS
-from ctxtop.tui.keyboard import Keyboard
 from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 
-# The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
 if TYPE_CHECKING:
     from ctxtop.core.model.listing import Location
     from ctxtop.tui.messages import SessionChosen, ShowTable
     from ctxtop.tui.screens.session import SessionScreen
     from ctxtop.tui.screens.table import TableScreen
+
+
+# Hands keys over one at a time.
+# Textual sends a key to whatever has the focus when it arrives. In a burst such as `/quota`, the letters
+# would arrive before `/` had moved the focus, and be taken for commands.
+
+# One round carries the key up to the app, one its messages, and one the change of focus that they ask for.
+_ROUNDS = 3
+_PATIENCE_SECONDS = 2
+
+
+class Keyboard:
+    def __init__(self, app: App[str], deliver: Callable[[Event], Awaitable[None]]) -> None:
+        self._app = app
+        self._deliver = deliver
+        self.waiting: asyncio.Queue[Event] = asyncio.Queue()
+
+    async def run(self) -> None:
+        await self._settle()
+        while True:
+            self._app.call_later(self._deliver, await self.waiting.get())
+            await self._settle()
+            self.waiting.task_done()
+
+    async def _settle(self) -> None:
+        app = self._app
+        calm_rounds = 0
+        await _caught_up(app)
+        while calm_rounds < _ROUNDS and app.screen_stack:
+            target = app.focused or app.screen
+            for node in target.ancestors_with_self:
+                await _caught_up(node)
+            moved = app.screen_stack and target is not (app.focused or app.screen)
+            calm_rounds = 0 if moved else calm_rounds + 1
+
+
+async def _caught_up(node: MessagePump) -> None:
+    """Returns when the node has handled every message that it was sent before."""
+    reached = asyncio.Event()
+    if node.call_later(reached.set):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await reached.wait()
+
+
+# The app: its two screens and the way between them, themes, the command palette, and a safe way to fail.
+
+# The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
 
 
 _FEWEST_COLUMNS = 30

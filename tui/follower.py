@@ -10,14 +10,12 @@ from pathlib import Path
 from textual.message import Message
 
 from ctxtop.core.api.causes import Turns, priced_turns
-from ctxtop.core.api.outlook import outlook
 from ctxtop.core.api.session import Session, locate_session
 from ctxtop.core.api.sessions import ActiveSessions, list_sessions
-from ctxtop.core.api.top import Move, Whereabouts
+from ctxtop.core.api.top import Move, Whereabouts, outlook
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.model.listing import Location
-from ctxtop.tui.jobs import describe_failure
-from ctxtop.tui.workspace import Reading
+from ctxtop.tui.workspace import Reading, describe_failure
 
 _POLL_SECONDS = 0.15
 # A file that has been quiet for a while is polled less often.

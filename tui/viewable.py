@@ -11,7 +11,7 @@ from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import byte_size, visible
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import Count, count_tokens
-from ctxtop.core.views.labels import fit_label
+from ctxtop.core.views.layout import fit_label
 from ctxtop.core.views.report import block_label
 from ctxtop.tui.colours import DIM, WARN
 

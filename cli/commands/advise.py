@@ -2,15 +2,14 @@
 
 import argparse
 
-from ctxtop.cli import options, overrides
+from ctxtop.cli import options
 from ctxtop.cli.output import print_json
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
 from ctxtop.core.api.advice import advice_page, compaction_page
 from ctxtop.core.base.document import Document
-from ctxtop.core.views.advice import AdviceReport
-from ctxtop.core.views.compaction import PastCompaction
-from ctxtop.core.views.page import Page
+from ctxtop.core.views.advice import AdviceReport, PastCompaction
+from ctxtop.core.views.layout import Page
 
 _ROWS = 5
 
@@ -26,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="list all that the Nth compaction lost and kept",
     )
     parser.add_argument("--full", action="store_true", help="show every finding and every row")
-    overrides.add_window(parser)
-    overrides.add_price(parser)
+    options.add_window(parser)
+    options.add_price(parser)
     options.add_project(parser)
     options.add_json(parser)
 
@@ -37,7 +36,7 @@ def json_types() -> list[type]:
 
 
 def run(args: argparse.Namespace) -> int:
-    given = overrides.given(args)
+    given = options.overrides_from(args)
     session = open_session(args.session, args.project)
     page: Page[Document]
     if args.compaction:

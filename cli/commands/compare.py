@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ctxtop.cli import options, overrides
-from ctxtop.cli.output import print_json
-from ctxtop.cli.progress import progress_line
+from ctxtop.cli import options
+from ctxtop.cli.output import print_json, progress_line
 from ctxtop.cli.sections import print_sections
 from ctxtop.core.api.compare import CompareReport, compare
 from ctxtop.core.views.compare import comparison_sections
@@ -20,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--results", metavar="CSV", type=Path, help="which runs passed: task,a,b or task,arm,passed"
     )
     parser.add_argument("--full", action="store_true", help=f"list every row, not the first {_ROWS}")
-    overrides.add_price(parser)
+    options.add_price(parser)
     options.add_project(parser)
     options.add_json(parser)
 
@@ -36,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
             args.b,
             project=args.project,
             results=args.results,
-            given=overrides.given(args),
+            given=options.overrides_from(args),
             progress=progress,
         )
     if args.json:

@@ -9,8 +9,8 @@ import sys
 
 from ctxtop.cli.options import add_json, add_project
 from ctxtop.cli.output import print_json, say
-from ctxtop.core.api.doctor import Check, DoctorReport, doctor
-from ctxtop.core.views.doctor import check_lines, closing_line
+from ctxtop.core.api.install import Check, DoctorReport, doctor
+from ctxtop.core.views.install import check_lines, closing_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

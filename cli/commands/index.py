@@ -32,7 +32,7 @@ def json_types() -> list[type]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.cli.progress import progress_line
+    from ctxtop.cli.output import progress_line
     from ctxtop.core.api.store import index
     from ctxtop.core.views.sources import index_lines
 

@@ -8,10 +8,9 @@ import argparse
 from pathlib import Path
 
 from ctxtop.cli.options import add_json, add_project
-from ctxtop.cli.output import print_json
-from ctxtop.cli.progress import progress_line
+from ctxtop.cli.output import print_json, progress_line
 from ctxtop.cli.sections import print_sections
-from ctxtop.core.api.probe import ProbeReport, QuestionsReport, probe_page
+from ctxtop.core.api.why import ProbeReport, QuestionsReport, probe_page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -34,7 +34,7 @@ def json_types() -> list[type]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ctxtop.cli.progress import progress_line
+    from ctxtop.cli.output import progress_line
     from ctxtop.cli.sections import print_sections
     from ctxtop.core.api.caches import purge_caches
     from ctxtop.core.api.store import finish_purge, plan_purge, purge

@@ -10,8 +10,8 @@ from ctxtop.cli.options import add_json, add_project, add_session
 from ctxtop.cli.output import print_json
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.api.savings import SavingsReport, savings
-from ctxtop.core.views.savings import savings_sections
+from ctxtop.core.api.install import SavingsReport, savings
+from ctxtop.core.views.install import savings_sections
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

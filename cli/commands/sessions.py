@@ -6,7 +6,7 @@ from ctxtop.cli import options
 from ctxtop.cli.output import print_json, print_table, warn
 from ctxtop.core.api.sessions import nothing_found, sessions
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.views.sessions import SessionList, session_table
+from ctxtop.core.views.top import SessionList, session_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ import select
 import sys
 from typing import TYPE_CHECKING
 
-from ctxtop.cli import options, overrides
+from ctxtop.cli import options
 from ctxtop.cli.output import print_json
 from ctxtop.core.api.status import status_line
 from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine
@@ -21,7 +21,7 @@ from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine
 if TYPE_CHECKING:
     import argparse
 
-    from ctxtop.core.api.overrides import Override
+    from ctxtop.core.api.session import Override
 
 _MOST_INPUT_BYTES = 1 << 20
 # Some callers leave standard input open and write nothing to it.
@@ -33,7 +33,7 @@ def configure(parser: "argparse.ArgumentParser") -> None:
     options.add_session(parser)
     options.add_project(parser)
     parser.add_argument("--format", metavar="FIELDS", default=DEFAULT_FORMAT, help="default: %(default)s")
-    overrides.add_window(parser)
+    options.add_window(parser)
     options.add_json(parser)
 
 
@@ -44,7 +44,7 @@ def json_types() -> list[type]:
 
 
 def run(args: "argparse.Namespace") -> int:
-    given = None if args.window is None else overrides.given(args)
+    given = None if args.window is None else options.overrides_from(args)
     line = _line(args.session, args.project, args.format, given)
     if args.json:
         from ctxtop.core.views.status import status_document

@@ -7,15 +7,14 @@ With --list or --server, what a server would cost; name a SESSION to price it ov
 import argparse
 from pathlib import Path
 
-from ctxtop.cli import options, overrides
-from ctxtop.cli.output import print_json
-from ctxtop.cli.progress import progress_line
+from ctxtop.cli import options
+from ctxtop.cli.output import print_json, progress_line
 from ctxtop.cli.sections import print_sections
 from ctxtop.cli.session_input import open_session
 from ctxtop.core.api import tools as api
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.views.page import Page
+from ctxtop.core.views.layout import Page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--server", metavar="COMMAND", help="start this stdio MCP server, and measure its tools"
     )
     parser.add_argument("--model", default="", help="count a server's tools for this model; default: o200k")
-    overrides.add_price(parser)
+    options.add_price(parser)
     options.add_project(parser)
     options.add_json(parser)
 
@@ -52,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _page(args: argparse.Namespace) -> Page[Document]:
-    given = overrides.given(args)
+    given = options.overrides_from(args)
     names = args.sessions
     if args.list or args.server is not None:
         if len(names) > 1:

@@ -5,9 +5,8 @@ With no SESSION, it replays the project's last 30 days, sub-agents included. Not
 
 import argparse
 
-from ctxtop.cli import options, overrides
-from ctxtop.cli.output import print_json
-from ctxtop.cli.progress import progress_line
+from ctxtop.cli import options
+from ctxtop.cli.output import print_json, progress_line
 from ctxtop.cli.sections import print_sections
 from ctxtop.core.api.whatif import DAYS, whatif
 from ctxtop.core.views.whatif import WhatIf, whatif_sections
@@ -28,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compact-at", metavar="TOKENS", help="try this auto-compaction size, such as 150k")
     parser.add_argument("--cap", metavar="TOKENS", help="try this cap on tool output; default: 2k")
     parser.add_argument("--full", action="store_true", help=f"list every change, not the first {_ROWS}")
-    overrides.add_window(parser)
-    overrides.add_price(parser)
+    options.add_window(parser)
+    options.add_price(parser)
     options.add_project(parser)
     options.add_json(parser)
 
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
             days=args.days,
             compact_at=args.compact_at,
             output_cap=args.cap,
-            given=overrides.given(args),
+            given=options.overrides_from(args),
             progress=progress,
         )
     if args.json:

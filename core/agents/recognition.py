@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ctxtop.core.agents.agent import Agent
-from ctxtop.core.agents.reading.ends import SNIFFED_LINES, first_lines, is_database, is_json_lines
-from ctxtop.core.agents.reading.lines import ANY_OBJECT, decode_lines
+from ctxtop.core.agents.reading.jsonl import ANY_OBJECT, decode_lines
+from ctxtop.core.agents.reading.opening import SNIFFED_LINES, first_lines, is_database, is_json_lines
 from ctxtop.core.base.errors import CtxtopError
 
 Agents = Callable[[], Iterator[Agent]]

@@ -10,7 +10,7 @@ from ctxtop.core.agents.agent import Agent
 from ctxtop.core.base.errors import CtxtopError
 
 if TYPE_CHECKING:
-    from ctxtop.core.agents.integration import Integration
+    from ctxtop.core.agents.install.integration import Integration
 
 # Each is a package here with `AGENT` in its `agent.py`. A file goes to the first that recognises it.
 _PACKAGES = (

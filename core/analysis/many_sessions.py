@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.agents.discovery.caching import Derived, SessionCache, derive
+from ctxtop.core.agents.discovery.finding import find_session
 from ctxtop.core.agents.registry import agent_for
-from ctxtop.core.agents.session_cache import Derived, SessionCache, derive
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.jobs import Job
-from ctxtop.core.base.workers import in_parallel
+from ctxtop.core.base.jobs import Job, in_parallel
 from ctxtop.core.model.catalogue import catalogue_stamp
 from ctxtop.core.model.listing import Listing, Location
 

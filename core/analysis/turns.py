@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.model.records import Prompt
 from ctxtop.core.session.breakdown import answers_earlier_call
 from ctxtop.core.session.reconciler import Entry

@@ -1,6 +1,6 @@
 """What caused a window's contents: the person's prompts, and groups by prompt, command and file."""
 
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.turns import Turn, Turns
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.session.breakdown import (
@@ -17,8 +17,7 @@ from ctxtop.core.session.breakdown import (
 from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session
 from ctxtop.core.views import report_tables
-from ctxtop.core.views.layout import Section
-from ctxtop.core.views.page import Page
+from ctxtop.core.views.layout import Page, Section
 from ctxtop.core.views.report import GroupedReport, grouped_report
 
 __all__ = [

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ctxtop.core.analysis.compare.comparison import compare_runs
 from ctxtop.core.analysis.compare.figures import CompareReport
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import sessions_named
-from ctxtop.core.analysis.prices.prices import PriceList
 from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import PathName, find_project

@@ -8,9 +8,8 @@ from ctxtop.core.api.visibility import visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import PathName, find_project
-from ctxtop.core.search.context_mode import manage
 from ctxtop.core.search.context_mode.program import require_program as require_context_mode
-from ctxtop.core.search.context_mode.store import find_stores, is_oversized
+from ctxtop.core.search.context_mode.store import find_stores, index_path, is_oversized
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.stores import Engine, project_engines
 from ctxtop.core.views import context_mode as views
@@ -71,4 +70,4 @@ def index_in_context_mode(
     path: PathName, project: PathName | None = None, *, cancelled: IsCancelled = lambda: False
 ) -> list[Section]:
     """Runs context-mode, which changes its own store, and reads back what it stored. Ask the person first."""
-    return views.indexed_sections(manage.index_path(Path(path), find_project(project), cancelled=cancelled))
+    return views.indexed_sections(index_path(Path(path), find_project(project), cancelled=cancelled))

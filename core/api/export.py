@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ctxtop.core.analysis.export_items import ExportItem, block_item, blocks_of, call_items
 from ctxtop.core.api.session import SessionOrName, opened
+from ctxtop.core.base.atomic import write_atomically
 from ctxtop.core.base.errors import CtxtopError, NothingFound
-from ctxtop.core.base.files import write_atomically
 from ctxtop.core.model.records import Category
 from ctxtop.core.views.export import Export, ExportReport, export_report, render_report
 

@@ -4,8 +4,8 @@ It runs after every tool call, and nearly all of them pass. So this module decid
 and the name of its file, and imports the rest only when there is work to do.
 """
 
-from ctxtop.core.agents import hook_events
-from ctxtop.core.agents.hook_events import DEFAULT_AGENT, read_event
+from ctxtop.core.agents.hooks import events
+from ctxtop.core.agents.hooks.events import DEFAULT_AGENT, read_event
 from ctxtop.core.integrations.hook import notes
 from ctxtop.core.integrations.hook.bulk import is_bulky
 
@@ -17,13 +17,13 @@ def hook(data: bytes, agent: str = DEFAULT_AGENT) -> str:
     event = read_event(agent, data)
     if event.window_tokens and event.model and event.transcript:
         notes.record_window_once(event.transcript, event.model, event.window_tokens)
-    if event.kind == hook_events.TOOL_RESULT:
+    if event.kind == events.TOOL_RESULT:
         if (output := event.output()) and event.session and is_bulky(output):
             from ctxtop.core.integrations.hook.keep_out import keep_out
 
             return keep_out(agent, event, output)
-    elif event.kind == hook_events.OWN_TOOL_CALL:
-        from ctxtop.core.integrations.hook.tickets import announce
+    elif event.kind == events.OWN_TOOL_CALL:
+        from ctxtop.core.integrations.hook.journal import announce
 
         return announce(agent, event)
     elif event.kind:

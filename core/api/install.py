@@ -1,13 +1,35 @@
-"""Adding ctxtop to the agents on this machine, and taking it out again."""
+"""Setting ctxtop up: adding it to the agents, checking that it works, what it saved, and the demo."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Callable, Collection
+from pathlib import Path
 
-from ctxtop.core.agents.integration import Part
+from ctxtop.core.agents.install.integration import Part
+from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.base.errors import check_choices
-from ctxtop.core.integrations.install.change import InstallReport, change_settings
-from ctxtop.core.integrations.install.draft import SettingsDraft
+from ctxtop.core.base.paths import find_project
+from ctxtop.core.integrations.demo import Demo, staged_demo
+from ctxtop.core.integrations.doctor import Check, examine
+from ctxtop.core.integrations.install.change import InstallReport, SettingsDraft, change_settings
+from ctxtop.core.integrations.savings import SavingsReport, session_savings
+from ctxtop.core.views.install import DoctorReport
 
-__all__ = ["PARTS", "InstallReport", "install", "uninstall"]
+__all__ = [
+    "PARTS",
+    "Check",
+    "Demo",
+    "DoctorReport",
+    "InstallReport",
+    "SavingsReport",
+    "doctor",
+    "install",
+    "savings",
+    "staged_demo",
+    "uninstall",
+]
+
+
+# Adding ctxtop to the agents on this machine, and taking it out again.
 
 PARTS: tuple[Part, ...] = ("hook", "mcp", "status")
 
@@ -45,3 +67,33 @@ def uninstall(
     return change_settings(
         lambda agent: agent.uninstall(draft), draft, agents, dry_run=dry_run, previewed=previewed
     )
+
+
+# Checking that everything ctxtop needs works.
+
+
+def doctor(
+    project: str | os.PathLike[str] | None = None, *, on_check: Callable[[Check], None] | None = None
+) -> DoctorReport:
+    """Check the machine, the agents' sessions, the stores and what is installed. Nothing is changed.
+
+    `on_check` is given each result as it comes.
+    """
+    checks = []
+    for check in examine(find_project(project)):
+        checks.append(check)
+        if on_check:
+            on_check(check)
+    return DoctorReport(ok=all(check.status != "failed" for check in checks), checks=checks)
+
+
+# What ctxtop saved a session.
+
+
+def savings(session: SessionOrName, project: str | os.PathLike[str] | None = None) -> SavingsReport:
+    """The tokens that ctxtop kept out of a session, less all that it added.
+
+    By default, `project` is the session's own.
+    """
+    session = opened(session)
+    return session_savings(session, find_project(project, Path(session.reader.cwd)))

@@ -11,13 +11,10 @@ from msgspec import convert
 from ctxtop.core.api.visibility import check_command, refuse_agent_sharing, visible_stores
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.integrations.run.capture import run_command
-from ctxtop.core.integrations.run.process import STDERR, STDOUT
-from ctxtop.core.integrations.run.spool import PassOn
+from ctxtop.core.integrations.run import STDERR, STDOUT, PassOn, run_command
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.views.run import RunReport, run_record
 from ctxtop.core.views.search import search_hit
-from ctxtop.core.views.sources import StoredSource
+from ctxtop.core.views.sources import RunReport, StoredSource, run_record
 
 __all__ = ["STDOUT", "RunReport", "run"]
 

@@ -18,7 +18,7 @@ from ctxtop.core.views.search import SearchReport, predicted_reply, search_repor
 
 if TYPE_CHECKING:  # Each kind of search imports only what it needs, which is most of its time.
     from ctxtop.core.search.context_mode.store import ContextModeStore
-    from ctxtop.core.search.history.search import History
+    from ctxtop.core.search.history import History
     from ctxtop.core.search.store.store import Store
     from ctxtop.core.session.session import Session
 
@@ -123,7 +123,7 @@ def search_sessions(
     cancelled: IsCancelled | None = None,
 ) -> "History":
     """Returns the hits in a project's past sessions, or with no project in everyone's."""
-    from ctxtop.core.search.history.search import search_history
+    from ctxtop.core.search.history import search_history
 
     refuse_agent("other sessions")
     options = SearchOptions(SESSIONS_LIMIT if limit is None else limit, context)

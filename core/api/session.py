@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable
 
-from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.agents.discovery.finding import find_session
 from ctxtop.core.api.visibility import check_sessions, own_transcript
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.ledger import Ledger
+from ctxtop.core.session.overrides import NO_OVERRIDE, Override, parse_prices, parse_size
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session, load_session
 
-__all__ = ["Entry", "Ledger", "Session", "locate_session", "open_session"]
+__all__ = ["Entry", "Ledger", "Override", "Session", "locate_session", "open_session", "parse_override"]
 
 SessionOrName = Session | str | os.PathLike[str]
 
@@ -45,3 +46,12 @@ def open_session(
 
 def opened(session: SessionOrName) -> Session:
     return session if isinstance(session, Session) else open_session(session)
+
+
+# Overriding a model's window and prices for one job.
+
+
+def parse_override(window: str | None = None, price: str | None = None) -> Override:
+    """What `--window 1m` and `--price input=5,output=25` stand for, to pass to a function as `given`."""
+    sized = NO_OVERRIDE if window is None else Override(window=parse_size(window, "--window"))
+    return sized if price is None else sized.over(parse_prices(price))

@@ -6,17 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxtop.core.agents import discovery
-from ctxtop.core.agents.active_sessions import ActiveSessions
-from ctxtop.core.agents.discovery import StoreProblem, nothing_found, short_ids
-from ctxtop.core.agents.projects import Project
+from ctxtop.core.agents.discovery import finding
+from ctxtop.core.agents.discovery.active import ActiveSessions
+from ctxtop.core.agents.discovery.caching import SessionCache, derive
+from ctxtop.core.agents.discovery.finding import Project, StoreProblem, nothing_found, short_ids
 from ctxtop.core.agents.registry import agent_named
-from ctxtop.core.agents.session_cache import SessionCache, derive
 from ctxtop.core.api.visibility import calling_agent
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.model.listing import Listing, Location
-from ctxtop.core.views.sessions import SessionList, session_list
+from ctxtop.core.views.top import SessionList, session_list
 
 __all__ = ["ActiveSessions", "belongs", "list_sessions", "nothing_found", "sessions"]
 
@@ -38,7 +37,7 @@ def sessions(project: str | os.PathLike[str] | None = None, *, all_projects: boo
 
 def list_sessions(project: Path | None = None, problems: list[StoreProblem] | None = None) -> list[Listing]:
     """The listings of a project's sessions, or everyone's, each with the size that its report gives."""
-    listings = discovery.list_sessions(project, problems=problems)
+    listings = finding.list_sessions(project, problems=problems)
     if unmeasured := [listing for listing in listings if listing.lacks_usage]:
         _estimate_sizes(unmeasured)
     return listings

@@ -70,7 +70,7 @@ def _locate(name: str, project: str | os.PathLike[str] | None) -> tuple[str, str
     """The session's file, and its thread in a file that holds several."""
     if os.path.isfile(name):
         return name, ""
-    from ctxtop.core.agents.discovery import find_session
+    from ctxtop.core.agents.discovery.finding import find_session
     from ctxtop.core.api.visibility import own_transcript
 
     location = find_session(name or own_transcript(), find_project(project))

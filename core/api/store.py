@@ -16,13 +16,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import PathName, database_stamp, find_project
 from ctxtop.core.search.store import addresses, catalog, selection, sessions
 from ctxtop.core.views import sources as views
-from ctxtop.core.views.sources import (
-    CustodyRecord,
-    IndexResult,
-    PurgeReceipt,
-    SourceList,
-    StoreList,
-)
+from ctxtop.core.views.sources import CustodyRecord, IndexResult, PurgeReceipt, SourceList, StoreList
 
 if TYPE_CHECKING:
     from ctxtop.core.model.records import Block

@@ -7,14 +7,12 @@ from pathlib import Path
 
 from msgspec import convert
 
-from ctxtop.core.agents.discovery import list_sessions, nothing_found
+from ctxtop.core.agents.discovery.finding import list_sessions, nothing_found
 from ctxtop.core.agents.registry import agent_for
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import sessions_named
-from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.tools.mcp_tool_costs import ServerTools, measure
-from ctxtop.core.analysis.tools.rent import SessionTools, tool_rent
-from ctxtop.core.analysis.tools.survey import SurveyTools, survey_tools
-from ctxtop.core.analysis.tools.tool_list import read_saved
+from ctxtop.core.analysis.tools.rent import SessionTools, SurveyTools, survey_tools, tool_rent
+from ctxtop.core.analysis.tools.servers import ServerTools, measure, read_saved
 from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.errors import CtxtopError
@@ -23,7 +21,7 @@ from ctxtop.core.base.paths import find_project
 from ctxtop.core.session.limits import setup_of
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.page import Page
+from ctxtop.core.views.layout import Page
 from ctxtop.core.views.tools import offer_sections, rent_sections, survey_sections
 
 __all__ = [
@@ -89,7 +87,7 @@ def server_tools(
             check_files([server])
             listed = read_saved(server)
         else:
-            from ctxtop.core.analysis.tools.ask_server import ask_server
+            from ctxtop.core.analysis.tools.servers import ask_server
 
             listed = ask_server(shlex.split(server))
     except ValueError as error:

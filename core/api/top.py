@@ -4,15 +4,40 @@ import math
 import time
 from typing import NamedTuple
 
-from ctxtop.core.analysis.live.activity import SessionActivity, State
-from ctxtop.core.analysis.live.following import Move, MoveKind, Whereabouts
-from ctxtop.core.analysis.live.monitor import Monitor, Tracked
+from ctxtop.core.analysis.advice.situation import forecast_at, situation_at
+from ctxtop.core.analysis.costs.prices import PriceList
+from ctxtop.core.analysis.live import Monitor, Move, MoveKind, SessionActivity, State, Tracked, Whereabouts
 from ctxtop.core.api.causes import Turns, priced_turns
-from ctxtop.core.api.outlook import Outlook, outlook
 from ctxtop.core.api.visibility import refuse_agent
-from ctxtop.core.views.top import LiveSession, Top, live_session, most_urgent_first
+from ctxtop.core.session.overrides import load_overrides
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.top import LiveSession, Outlook, Top, live_session, most_urgent_first
 
-__all__ = ["LiveTable", "Move", "MoveKind", "SessionActivity", "State", "Whereabouts", "top"]
+__all__ = [
+    "LiveTable",
+    "Move",
+    "MoveKind",
+    "Outlook",
+    "SessionActivity",
+    "State",
+    "Whereabouts",
+    "outlook",
+    "top",
+]
+
+
+# The verdict alone, for a header or a row of a table. It is quick to import and to work out.
+
+
+def outlook(session: Session, call: int | None = None) -> Outlook:
+    """The verdict and the room left, at a cost that does not grow with the session."""
+    overrides = load_overrides()
+    forecast = forecast_at(session, call, overrides)
+    situation = situation_at(session, call, forecast, PriceList(overrides))
+    return Outlook(forecast, situation, is_live=call is None)
+
+
+# Every live session on the machine, and keeping up with where the person is.
 
 
 def top() -> Top:

@@ -15,7 +15,7 @@ from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.paths import PathName, find_project
 
 if TYPE_CHECKING:
-    from ctxtop.core.agents.integration import Caller
+    from ctxtop.core.agents.install.integration import Caller
     from ctxtop.core.integrations.access import Access
     from ctxtop.core.model.listing import Location
     from ctxtop.core.search.store.store import Store
@@ -95,8 +95,8 @@ def calling_agent() -> "Caller | None":
     for agent in agents():
         variable = agent.session_variable or agent.shell_variable
         if variable and os.environ.get(variable):
-            from ctxtop.core.agents.integration import Caller
-            from ctxtop.core.agents.processes import has_left_home, launcher_id
+            from ctxtop.core.agents.hooks.processes import has_left_home, launcher_id
+            from ctxtop.core.agents.install.integration import Caller
 
             if agent.session_variable:
                 session = os.environ[variable]

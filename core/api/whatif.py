@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctxtop.core.agents.discovery import nothing_found, recent_locations, unreadable_stores
+from ctxtop.core.agents.discovery.finding import nothing_found, recent_locations, unreadable_stores
 from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.whatif.ranking import rank_changes
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS, TRIGGERS, Choices

@@ -1,23 +1,25 @@
-"""Why a search missed, and whether the searches that an agent made got what they asked for."""
+"""Why a search missed, whether an agent's searches got what they sought, and testing an engine."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
+from ctxtop.core.analysis.probe import ProbeReport, ask_questions, plant_and_search, read_questions
 from ctxtop.core.analysis.why.explain import explain, is_untraced
 from ctxtop.core.analysis.why.model import AuditReport, CheckedSearch
 from ctxtop.core.api.search import stores_for
 from ctxtop.core.api.visibility import check_files, visible_stores
 from ctxtop.core.base.errors import CtxtopError, check_choices
-from ctxtop.core.base.jobs import IsCancelled, OnProgress
+from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.findings import Applied, Question
+from ctxtop.core.search.findings import Applied, Question, Scratch
+from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.stores import open_engine, project_engines
 from ctxtop.core.views import why as views
-from ctxtop.core.views.audit import audit_sections
-from ctxtop.core.views.page import Page
-from ctxtop.core.views.why import WhyReport
+from ctxtop.core.views.layout import Page
+from ctxtop.core.views.why import QuestionsReport, WhyReport, audit_sections
 
 if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
@@ -26,14 +28,21 @@ __all__ = [
     "Applied",
     "AuditReport",
     "CheckedSearch",
+    "ProbeReport",
     "Question",
+    "QuestionsReport",
     "WhyReport",
     "apply_fix",
     "audit",
     "audit_page",
+    "probe",
+    "probe_page",
     "why",
     "why_page",
 ]
+
+
+# Why a search missed, and whether the searches that an agent made got what they asked for.
 
 
 def why(
@@ -88,7 +97,7 @@ def _in_past_sessions(
     word: str, project: Path, examined: "Session | None", cancelled: IsCancelled | None
 ) -> Hit | None:
     """Returns a hit in the project's sessions that the `examined` session's own trail has not covered."""
-    from ctxtop.core.search.history.search import search_history  # The readers take long to import.
+    from ctxtop.core.search.history import search_history  # The readers take long to import.
 
     for hit in search_history(Query(word), project, 3, cancelled=cancelled).hits:
         is_elsewhere = examined is None or hit.transcript != examined.location
@@ -106,7 +115,7 @@ def apply_fix(
     cancelled: IsCancelled = lambda: False,
 ) -> Applied:
     """Carries out `report.action`. Ask the person first if it `needs_confirmation`."""
-    from ctxtop.core.analysis.why.fixes import apply
+    from ctxtop.core.analysis.why.explain import apply
 
     if report.action is None:
         raise CtxtopError(f"There is no fix that ctxtop can apply. {report.cause} {report.fix}")
@@ -137,3 +146,57 @@ def audit_page(
         engines[0].frequencies(["ctxtop"])  # A store that was asked for by name must be readable.
     report = audit.audit(session, engines, cancelled)
     return Page(report, audit_sections(report, how_to_explain))
+
+
+# Testing an engine on a person's own file: with planted words, or with their own questions.
+
+EngineName = Literal["ctxtop", "context-mode"]
+
+
+def probe(
+    path: PathName,
+    *,
+    words: Sequence[str] = (),
+    questions: PathName | None = None,
+    engine: EngineName = "ctxtop",
+) -> ProbeReport | QuestionsReport:
+    """Plants words in a copy of a file, indexes that in a scratch store, and sees which come back.
+
+    With a file of `questions` and their answers, asks those instead, of a file or a folder.
+    `engine="context-mode"` tests the installed program, with ctxtop beside it.
+    """
+    return probe_page(path, words=words, questions=questions, engine=engine).document
+
+
+def probe_page(
+    path: PathName,
+    *,
+    words: Sequence[str] = (),
+    questions: PathName | None = None,
+    engine: str = "ctxtop",
+    map_width: int = 48,
+    progress: OnProgress | None = None,
+    cancelled: IsCancelled | None = None,
+) -> Page[ProbeReport | QuestionsReport]:
+    """`probe`, in words and tables too."""
+    check_choices("engine", [engine], get_args(EngineName))
+    check_files([path, questions])
+    job = Job(progress, cancelled)
+    scratches: list[Scratch] = [scratch_index]
+    if engine == "context-mode":
+        from ctxtop.core.search.context_mode.store import scratch_store
+
+        scratches.insert(0, scratch_store)
+    if questions is None:
+        report, *others = (
+            plant_and_search(Path(path), scratch, words=words, job=job) for scratch in scratches
+        )
+        report.beside = tuple(others)
+        return Page(report, views.probe_sections(report, map_width))
+    if words:
+        raise CtxtopError("--word plants a word, and --questions plants nothing. Use one or the other.")
+    asked = read_questions(Path(questions))
+    scores = ask_questions(Path(path), asked, scratches, job)
+    passed = all(score.answered == len(asked) for score in scores if score.engine == engine)
+    result = QuestionsReport(path=str(path), scores=scores, passed=passed)
+    return Page(result, views.questions_sections(result))

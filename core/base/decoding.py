@@ -5,9 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, dropwhile
+from pathlib import Path
 from typing import NamedTuple
 
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.text import byte_size
 
 # Colour and cursor codes, and titles and links. None spans a line, so line numbers survive cleaning.
 # None holds a space either: a code that was cut short would swallow the next word's first letter.
@@ -188,3 +190,16 @@ def _joined(folded: bytes, at: int) -> bool:
     after = folded[at : at + 4]
     pair = before.decode(errors="ignore")[-1:] + after.decode(errors="ignore")[:1]
     return len(pair) == 2 and pair.isalnum() and (pair.isascii() or not re.search(_UNINDEXED, pair))
+
+
+# Reading a small file that a person saved, in whatever encoding they chose.
+
+
+def saved_text(path: Path, most_bytes: int, kind: str) -> str | None:
+    """None if it is binary. `kind` says what the file should be, for the refusal of a large one."""
+    with path.open("rb") as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise CtxtopError(f"{path} is over {byte_size(most_bytes)}, which is too large for {kind}.")
+    encoding = detect_encoding(data)
+    return clean(encoding.decode(data)) if encoding else None

@@ -15,9 +15,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ctxtop.core.agents.hook_events import DEFAULT_AGENT
-from ctxtop.core.agents.integration import Caller, PathRule
-from ctxtop.core.agents.path_rules import named_files
+from ctxtop.core.agents.hooks.events import DEFAULT_AGENT
+from ctxtop.core.agents.install.integration import Caller, PathRule, named_files
 from ctxtop.core.agents.registry import agents, integration_of
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from ctxtop.core.agents.hook_events import SERVER
-from ctxtop.core.agents.integration import Integration
+from ctxtop.core.agents.hooks.events import SERVER
+from ctxtop.core.agents.install.integration import Integration
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.hook.journal import JournalEntry, journal_entries

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ctxtop.core.base.text import one_line
-from ctxtop.core.model.tokens.estimate import Shape
+from ctxtop.core.model.tokens.families import Shape
 from ctxtop.core.model.tools import ToolUse
 
 
@@ -290,3 +290,21 @@ def parse_time(timestamp: str) -> datetime | None:
     except ValueError:
         return None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+# What a compaction keeps, as an agent's setup tells it to the advice.
+
+
+class Retention(Struct, frozen=True):
+    """What an agent's compaction leaves besides the prefix and the instructions."""
+
+    summary_tokens: int = 5000
+    """With whatever else the agent writes anew."""
+    recent_tokens: int = 0
+    """The newest messages, kept as they were."""
+    user_tokens: int = 0
+    """The most that is kept of the person's own messages."""
+    recent_files: int = 0
+    """How many of the files that were last used are attached again."""
+    file_tokens: int = 0
+    """A larger file is only named."""

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ctxtop.core.base.decoding import ESCAPE, clean, fold, unescape
 from ctxtop.core.search.engine import Match
-from ctxtop.core.search.matcher import Fit, Occurrence, Query, Term
-from ctxtop.core.search.scoring import DEFINITION, Passage, ScoredText
+from ctxtop.core.search.matcher import DEFINITION, Fit, Occurrence, Passage, Query, ScoredText, Term
 
 _DEFINITION = re.compile(rf"{DEFINITION}[\w(<]")
 # How a log's lines start: with a date, an address, a JSON object or a level.

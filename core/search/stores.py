@@ -8,11 +8,10 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.foreign_database import read
 from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores
 from ctxtop.core.search.engine import Purge, Source
-from ctxtop.core.search.findings import Examiner, Question
+from ctxtop.core.search.findings import Examiner, Question, Searchable
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.store.schema import APPLICATION_ID
+from ctxtop.core.search.store.database import APPLICATION_ID
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.traces import Searchable
 
 
 class Engine(Searchable, Protocol):

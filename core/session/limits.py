@@ -3,11 +3,10 @@
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from ctxtop.core.agents.limit_sources import ModelSources
-from ctxtop.core.agents.setup import Setup
+from ctxtop.core.agents.settings.setup import Setup
 from ctxtop.core.model.catalogue import listed_window
-from ctxtop.core.model.records import Call, Compaction
-from ctxtop.core.model.retention import Retention
+from ctxtop.core.model.records import Call, Compaction, Retention
+from ctxtop.core.session.limit_sources import ModelSources
 from ctxtop.core.session.overrides import NO_OVERRIDES, Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session

@@ -29,8 +29,7 @@ from ctxtop.core.model.records import (
     Step,
 )
 from ctxtop.core.model.tokens.families import UNKNOWN, Family, family_of, forgets_thinking
-from ctxtop.core.session.changes import Changes, changes_between
-from ctxtop.core.session.window import Window, composition_of
+from ctxtop.core.session.window import Changes, Window, changes_between, composition_of
 
 UNRECORDED_PREFIX = Category.UNRECORDED_PREFIX
 NO_BLOCKS: dict[Block, int] = {}

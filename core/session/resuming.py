@@ -12,8 +12,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.reading.jsonl import Bookmark, JsonlReader
-from ctxtop.core.agents.reading.lines import Replaced
+from ctxtop.core.agents.reading.jsonl import Bookmark, JsonlReader, Replaced
 from ctxtop.core.agents.reading.reader import Reader
 from ctxtop.core.model.fitting import Estimate
 from ctxtop.core.model.listing import Location
@@ -30,9 +29,9 @@ from ctxtop.core.model.records import (
     Usage,
 )
 from ctxtop.core.model.tokens.families import family_of
-from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.reconciler import NO_BLOCKS, Entry, Reconciler
 from ctxtop.core.session.session import Session, load_session
+from ctxtop.core.session.window import changes_between
 
 CALLS_WITH_BLOCKS = 21
 """The advice looks at the blocks of no more recent calls than this."""

@@ -6,19 +6,18 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from ctxtop.core.agents.limit_sources import LimitSources
-from ctxtop.core.agents.reading.lines import Replaced
+from ctxtop.core.agents.reading.jsonl import Replaced
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
 from ctxtop.core.agents.registry import agent_for
-from ctxtop.core.agents.stated_windows import is_same_model
+from ctxtop.core.agents.settings.stated_windows import is_same_model
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import TOOL_CALLS, Block, Category, Charge, Compaction, Step
 from ctxtop.core.model.tools import Todo, ToolUse
-from ctxtop.core.session.changes import changes_between
 from ctxtop.core.session.ledger import Ledger, Lifetime
-from ctxtop.core.session.window import composition_of
+from ctxtop.core.session.limit_sources import LimitSources
+from ctxtop.core.session.window import changes_between, composition_of
 
 _BEFORE_CALL = attrgetter("before_call")
 

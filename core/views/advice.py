@@ -1,23 +1,253 @@
 """The advice on one session, as a document and in words."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct, convert
 
-from ctxtop.core.analysis.advice.advice import Advice
+from ctxtop.core.analysis.advice.advice import Advice, CostCurves, ReturnCostsRow, cost_curves, return_costs
 from ctxtop.core.analysis.advice.decision import Moment, Situation, Verdict, decide, rewrite_cost
-from ctxtop.core.analysis.advice.forecast import Forecast
-from ctxtop.core.analysis.advice.projections import CostCurves, ReturnCostsRow, cost_curves, return_costs
-from ctxtop.core.analysis.advice.rereading import Rereading
-from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.advice.losses import Aftermath, Rereading, SizedBlock, Unmentioned
+from ctxtop.core.analysis.advice.situation import Forecast
+from ctxtop.core.analysis.advice.waste import SHORT_OUTPUT_TOKENS, GroupKind, Waste
+from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.model.records import Category
 from ctxtop.core.views import verdict as words
 from ctxtop.core.views.cache import CacheMissRow, cache_advice, miss_row, misses_section
-from ctxtop.core.views.compaction import LostRow, PastCompaction, blocks_section, compaction_sections
-from ctxtop.core.views.layout import Section
-from ctxtop.core.views.waste import WasteRow, rereading_section, waste_row, waste_section
+from ctxtop.core.views.layout import Section, fit_path, relative, table
+from ctxtop.core.views.verdict import share_of_bill
+
+# The report on a past compaction.
+
+_LABEL_WIDTH = 60
+_NOUNS = {"instruction": "rule", "file": "edited file", "error": "open error"}
+
+
+class LostRow(Struct):
+    label: str
+    category: Category
+    tokens: int
+    why: str
+
+
+class UnmentionedRow(Struct):
+    kind: Literal["instruction", "error", "file"]
+    text: str
+
+
+class PastCompaction(Document):
+    before_call: int
+    automatic: bool | None
+    tokens_before: int
+    tokens_after: int | None
+    summary: Literal["readable", "opaque", "missing"]
+    unmentioned: list[UnmentionedRow] | None
+    dropped: list[LostRow]
+    survived: list[LostRow]
+    read_again: list[LostRow]
+
+
+def compaction_sections(aftermath: Aftermath, most: int | None = None) -> list[Section]:
+    """What the summary lacks comes first. With a limit on rows, the long lists are left out."""
+    kind = {True: "Automatic compaction", False: "Manual compaction", None: "Compaction"}[aftermath.automatic]
+    after = f" to {short_count(aftermath.tokens_after)}" if aftermath.tokens_after else ""
+    gone = aftermath.unmentioned or ()
+    lead = table(
+        f"{kind} before call {aftermath.before_call}",
+        ("Lacks", "What"),
+        ((_NOUNS[omission.kind], omission.text) for omission in gone),
+        f"From {short_count(aftermath.tokens_before)} tokens{after}. {_finding(aftermath)}",
+        most=most,
+        notes=["Tell the agent what still matters. `ctxtop install` has that done at every compaction."]
+        if gone
+        else (),
+        subjects=(omission.block for omission in gone),
+    )
+    lists = {"Read again": aftermath.read_again}
+    if most is None:
+        lists |= {"Dropped": aftermath.dropped, "Survived": aftermath.survived}
+    return [lead, *(blocks_section(title, items, most) for title, items in lists.items() if items)]
+
+
+def blocks_section(title: str, items: Sequence[SizedBlock], most: int | None, which: str = "") -> Section:
+    """`which` narrows what they are, as in "3 results that no file holds"."""
+    rows = (
+        (
+            short_count(item.tokens),
+            one_line(item.label, _LABEL_WIDTH),
+            item.why or item.category.label.lower(),
+        )
+        for item in items
+    )
+    count = f"{plural(len(items), 'result')} {which}" if which else plural(len(items), "block")
+    lead = f"{count}, {short_count(sum(item.tokens for item in items))} tokens."
+    return table(
+        title, (">Tokens", "What", ""), rows, lead, most=most, subjects=(item.block for item in items)
+    )
+
+
+def _finding(aftermath: Aftermath) -> str:
+    if not aftermath.dropped and not aftermath.survived:
+        return "The calls before it are not in this file, so what it dropped is unknown."
+    if aftermath.summary == "opaque":
+        return "The summary is opaque: it is encrypted, so what it mentions cannot be checked."
+    if aftermath.summary == "missing":
+        return "The transcript does not hold the summary, so what it mentions cannot be checked."
+    if not aftermath.unmentioned:
+        return "The summary has the words of every rule, edited file and open error that ctxtop found."
+    return f"Going by its words, the summary lacks {_counts(aftermath.unmentioned)}."
+
+
+def _counts(gone: Sequence[Unmentioned]) -> str:
+    kinds = [omission.kind for omission in gone]
+    return ", ".join(plural(kinds.count(kind), _NOUNS[kind]) for kind in dict.fromkeys(kinds))
+
+
+# Avoidable output and re-reading after compactions, in words.
+
+_LABEL = 40
+_FILES_NAMED = 3
+_PATH_IN_A_SENTENCE = 60
+# By what the results are of, and by whether their waste is mostly repeated lines.
+_FIXES = {
+    ("file", True): "Do not read {} again; after an edit, read only the lines that changed.",
+    ("file", False): "Search {} for what you need; do not read it whole.",
+    ("command", True): "Do not use `{}` for lines that you have already seen.",
+    ("command", False): "Run `{}` through `ctxtop run --`, or narrow its output.",
+    ("tool", True): "Do not use `{}` for lines that you have already seen.",
+    ("tool", False): "Ask {} for less at a time, or leave it to a sub-agent.",
+}
+
+
+class WasteRow(Struct):
+    """The results of one command, file or tool."""
+
+    by: GroupKind
+    label: str
+    runs: int
+    total_tokens: int
+    window_share: float
+    repeated_tokens: int
+    """Lines that the window already held."""
+    over_cap_tokens: int
+    """What a cap on each result would have kept out. The agent may have needed some of it."""
+    kind: Literal["repeated", "large"]
+    tokens: int
+    """Both together, as in the keys below."""
+    call: int
+    """The first call that carried the worst of the results."""
+    calls: int
+    token_calls: int
+    cost_usd: float | None
+    why: str
+    fix: str
+    """A rule to give the agent, or to put in its memory file."""
+
+
+def waste_row(advice: Advice, waste: Waste) -> WasteRow:
+    label = _shown_path(advice, waste.name) if waste.by == "file" else one_line(waste.name)
+    is_repeated = waste.repeated_tokens >= waste.excess_tokens
+    return WasteRow(
+        by=waste.by,
+        label=label,
+        runs=waste.runs,
+        total_tokens=waste.total_tokens,
+        window_share=waste.held_tokens / max(1, advice.session.ledger.entry(advice.call).prompt_tokens),
+        repeated_tokens=waste.repeated_tokens,
+        over_cap_tokens=waste.excess_tokens,
+        kind="repeated" if is_repeated else "large",
+        tokens=waste.tokens,
+        call=waste.worst_call,
+        calls=round(waste.token_calls / waste.tokens),
+        token_calls=waste.token_calls,
+        cost_usd=waste.cost_usd if advice.is_priced else None,
+        why="already in the window" if is_repeated else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
+        fix=_FIXES[waste.by, is_repeated].format(label),
+    )
+
+
+def waste_section(advice: Advice, rows: list[WasteRow], most: int | None) -> Section:
+    lines = []
+
+    def worth(dollars: Iterable[float]) -> str:
+        return share_of_bill(sum(dollars) if advice.is_priced else None, advice.cost_usd)
+
+    if repeated := sum(row.repeated_tokens for row in rows):
+        dollars = worth(waste.repeated_usd for waste in advice.waste)
+        lines.append(f"{short_count(repeated)} tokens were lines that the window already held{dollars}.")
+    if excess := sum(row.over_cap_tokens for row in rows):
+        lines.append(
+            f"Code and diffs aside, a cap of {SHORT_OUTPUT_TOKENS:,} tokens a result would have kept out"
+            f" {short_count(excess)}{worth(waste.excess_usd for waste in advice.waste)}."
+            " The agent may have needed some of it."
+        )
+    worst = rows[0]
+    gain = money(worst.cost_usd)
+    if worst.cost_usd is None:
+        gain = f"{short_count(worst.tokens)} tokens a call"
+    return table(
+        "Waste",
+        ("Command or file", ">Cost", ">Repeated", ">Over cap", ">Runs", ">Tokens", ">Of window"),
+        (
+            (
+                row.label if len(row.label) <= _LABEL else f"…{row.label[1 - _LABEL :]}",
+                money(row.cost_usd),
+                *(
+                    short_count(tokens) if tokens else "-"
+                    for tokens in (row.repeated_tokens, row.over_cap_tokens)
+                ),
+                f"{row.runs:,}",
+                short_count(row.total_tokens),
+                f"{row.window_share:.0%}",
+            )
+            for row in rows
+        ),
+        *lines,
+        most=most,
+        notes=[f'Next, for up to {gain}: tell the agent "{worst.fix}"'],
+        subjects=(waste.worst for waste in advice.waste),
+    )
+
+
+def rereading_section(advice: Advice, rereading: Rereading) -> Section:
+    """For a session with several compactions."""
+    every = plural(rereading.calls_between, "call")
+    lines = [f"{plural(rereading.compactions, 'compaction')}, about one every {every}."]
+    if not rereading.reads:
+        return Section("Compactions", (f"{lines[0]} No file was read again afterwards.",))
+    often = ", ".join(
+        f"{fit_path(_shown_path(advice, path), _PATH_IN_A_SENTENCE)} ({plural(times, 'time')})"
+        for path, times in rereading.files[:_FILES_NAMED]
+    )
+    lines.append(
+        f"After {rereading.followed_by_rereads:,} of them the agent read files again:"
+        f" {plural(rereading.reads, 'read')} of {plural(len(rereading.files), 'file')},"
+        f" {short_count(rereading.tokens)} tokens in all"
+        f"{share_of_bill(rereading.cost_usd, advice.cost_usd)}. Most often: {often}."
+    )
+    if not rereading.is_loop:
+        return Section("Compactions", tuple(lines))
+    reread = rereading.tokens // rereading.compactions
+    if reread > 2 * advice.decision.situation.reread_tokens:
+        lines.append(
+            f"That is {short_count(reread)} a time, "
+            "so compacting again saves less than the figures above say."
+        )
+    step = (
+        "Next: split the task so that each part needs fewer files, or tell the agent"
+        ' "After a compaction, search for the lines that you need; do not read whole files again."'
+    )
+    return Section("! In a loop of compacting and re-reading", tuple(lines), notes=(step,))
+
+
+def _shown_path(advice: Advice, path: str) -> str:
+    return one_line(relative(path, advice.session.reader.cwd), 200)
+
+
+# The advice on one session, as a document and in words.
 
 _LONG_PROMPT = 100_000
 _WORTH_SHOWING = 0.02

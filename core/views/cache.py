@@ -4,11 +4,10 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.advice.advice import Advice
+from ctxtop.core.analysis.advice.advice import Advice, return_costs
 from ctxtop.core.analysis.advice.decision import GOOD_BREAKS
-from ctxtop.core.analysis.advice.projections import return_costs
 from ctxtop.core.analysis.costs.cache import CacheMiss, MissCause
-from ctxtop.core.analysis.prices.money import money, total
+from ctxtop.core.analysis.costs.money import money, total
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import SURE_CACHE_SECONDS, amount, duration, share_of_bill

@@ -6,12 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 
 from ctxtop.core.analysis.compare.comparison import relative_changes, values_of
-from ctxtop.core.analysis.compare.figures import CompareReport, PassCounts
-from ctxtop.core.analysis.compare.statistics import LEAST_FOR_INTERVAL, MedianEstimate
-from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.compare.figures import LEAST_FOR_INTERVAL, CompareReport, MedianEstimate, PassCounts
+from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.views.charts import Axis, bar
-from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.layout import Axis, Section, bar, table
 
 _EDGES = (-0.5, -0.25, -0.1, -0.025, 0.025, 0.1, 0.25, 0.5, 1.0)
 

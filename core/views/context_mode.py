@@ -7,8 +7,12 @@ from msgspec import Struct
 
 from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.search.context_mode.locate import store_name
-from ctxtop.core.search.context_mode.manage import ProgramIndexed, ProgramPurge, ProgramReceipt
-from ctxtop.core.search.context_mode.store import RouteComparison
+from ctxtop.core.search.context_mode.store import (
+    ProgramIndexed,
+    ProgramPurge,
+    ProgramReceipt,
+    RouteComparison,
+)
 from ctxtop.core.search.engine import Reply
 from ctxtop.core.search.store.purge import PurgePlan, Receipt
 from ctxtop.core.views import sources

@@ -8,7 +8,7 @@ from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index.replies import cautions
 
 if TYPE_CHECKING:
-    from ctxtop.core.search.history.search import History
+    from ctxtop.core.search.history import History
 
 _SPEAKERS = {
     "user": "you",

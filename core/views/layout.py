@@ -1,8 +1,17 @@
-"""Findings in words and tables, composed once for both front ends."""
+"""What both front ends draw: sections of words and tables, small charts, and names cut to fit."""
 
+import math
+import os
+import re
 from collections.abc import Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
+
+from ctxtop.core.analysis.compare.figures import MedianEstimate
+from ctxtop.core.base.document import Document
+
+# Findings in words and tables, composed once for both front ends.
 
 
 class Section(Struct, frozen=True):
@@ -39,3 +48,126 @@ def table(
 
 def tick(good: bool) -> str:
     return "✓" if good else "✗"
+
+
+# A result in both of its forms, worked out once.
+
+Shown = TypeVar("Shown", bound=Document, covariant=True)
+
+
+class Page(NamedTuple, Generic[Shown]):
+    document: Shown
+    sections: list[Section]
+    """The same in sentences and tables. Their rows may lead to blocks, which a document cannot hold."""
+
+
+# Small charts made of characters, one row to a string, so that they fit in any table.
+
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+class Axis:
+    """A scale of relative changes that always shows zero."""
+
+    def __init__(self, estimates: Sequence[MedianEstimate], width: int) -> None:
+        ends = [
+            end
+            for estimate in estimates
+            for end in (estimate.low, estimate.median, estimate.high)
+            if end is not None
+        ]
+        reach = max([0.01, *map(abs, ends)])
+        step = 10 ** math.floor(math.log10(reach)) / 2 if reach > 0.02 else 0.01
+        self.low = math.floor(min([0, *ends]) / step) * step
+        self.high = max(math.ceil(max([0, *ends]) / step) * step, self.low + step)
+        self.width = width
+
+    def labels(self) -> str:
+        ends = [f"{end:+.0%}" if end else "0" for end in (self.low, self.high)]
+        cells = list(ends[0] + ends[1].rjust(self.width - len(ends[0])))
+        if len(ends[0]) < self._place(0) < self.width - len(ends[1]) - 1:
+            cells[self._place(0)] = "0"
+        return "".join(cells)
+
+    def interval(self, estimate: MedianEstimate | None) -> str:
+        """`├──●──┤` against a dotted line at zero."""
+        cells = [" "] * self.width
+        cells[self._place(0)] = "┊"
+        if estimate and estimate.low is not None and estimate.high is not None:
+            low = self._place(estimate.low)
+            high = self._place(estimate.high)
+            cells[low : high + 1] = ["┼" if cell == "┊" else "─" for cell in cells[low : high + 1]]
+            cells[low] = "├"
+            cells[high] = "┤"
+        if estimate:
+            cells[self._place(estimate.median)] = "●"
+        return "".join(cells)
+
+    def _place(self, value: float) -> int:
+        return round((value - self.low) / (self.high - self.low) * (self.width - 1))
+
+
+def bar(value: float, largest: float, width: int) -> str:
+    """Solid for more, shaded for less."""
+    cells = abs(value) / largest * width if largest else 0
+    if value < 0:
+        return "░" * round(cells)
+    whole, eighths = divmod(round(cells * 8), 8)
+    return ("█" * whole + _EIGHTHS[eighths]).rstrip()
+
+
+# Names that fit their place: paths lose their middle, never the file's name.
+
+_PATH = re.compile(r"(?<![^\s'\"=])[^\s'\"=]*[/\\][^\s'\"]*")
+_FOLDER = re.compile(r"[/\\]*[^/\\]+[/\\]*")
+
+
+def relative(label: str, folder: str) -> str:
+    """The label with the paths in it given from `folder`."""
+    folder = folder.rstrip("/\\")
+    if len(folder) < 2:
+        return label
+    for start in (f"{folder}/", f"{folder}\\", folder.replace("\\", "/") + "/"):
+        label = re.sub(rf"(?<![^\s'\"=]){re.escape(start)}(?=\S)", "", label)
+    return label
+
+
+def relative_to_home(folder: str) -> str:
+    inside = relative(folder, os.path.expanduser("~"))
+    return folder if inside == folder else os.path.join("~", inside)
+
+
+def fit_label(label: str, width: int) -> str:
+    """At most `width` characters. Folders go first, from the middle of the longest path; then the end."""
+    if len(label) <= width:
+        return label
+    for path in sorted(_PATH.findall(label), key=len, reverse=True):
+        if len(label) > width and _looks_like_path(path):
+            label = label.replace(path, _without_middle(path, len(label) - width), 1)
+    return label if len(label) <= width else label[: max(0, width - 1)] + "…"
+
+
+def fit_path(path: str, width: int) -> str:
+    """As `fit_label`, for a text that is all one path, spaces included."""
+    if len(path) > width:
+        path = _without_middle(path, len(path) - width)
+    return path if len(path) <= width else "…" + path[len(path) - width + 1 :]
+
+
+def _looks_like_path(word: str) -> bool:
+    """Not a URL, nor a branch such as `origin/main`."""
+    return "://" not in word and (len(_FOLDER.findall(word)) > 2 or "." in word)
+
+
+def _without_middle(path: str, excess: int) -> str:
+    parts = _FOLDER.findall(path)
+    if len(parts) < 2:
+        return path
+    gap = "…\\" if "/" not in path else "…/"
+    shorter = [
+        *(parts[0] + gap + "".join(parts[start:]) for start in range(2, len(parts))),
+        gap + parts[-1],
+    ]
+    return next(
+        (text for text in shorter if len(text) <= len(path) - excess), min(path, shorter[-1], key=len)
+    )

@@ -21,7 +21,7 @@ from ctxtop.core.session.breakdown import (
 )
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.labels import relative
+from ctxtop.core.views.layout import relative
 
 if TYPE_CHECKING:
     from ctxtop.core.analysis.turns import Turn

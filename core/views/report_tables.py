@@ -1,26 +1,66 @@
 """`report` in sentences and tables."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.analysis.turns import Turn, Turns
-from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.base.text import byte_size, one_line, plural, short_count
 from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.session.breakdown import (
     Group,
     Grouping,
+    Sizes,
     basis_of,
     by_category,
     group_window,
     largest_first,
+    prompt_label,
     text_counts,
 )
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.labels import fit_label
-from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.layout import Section, fit_label, table
 from ctxtop.core.views.report import block_label, group_facts, group_label
-from ctxtop.core.views.turns import prompts_section
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.engine import Source
+
+# The person's prompts, each with what it added and cost.
+
+
+def turn_figures(turn: Turn) -> str:
+    """`+52K · $4.10`."""
+    cost = "" if turn.cost_usd is None else f" · {money(turn.cost_usd)}"
+    return f"+{short_count(turn.added_tokens)}{cost}"
+
+
+def prompts_section(title: str, turns: Sequence[Turn], most: int | None) -> Section:
+    """The prompts in order. Where there are more than `most`, those that added most."""
+    largest = set(sorted(turns, key=lambda turn: turn.added_tokens, reverse=True)[:most])
+    shown = [turn for turn in turns if turn in largest]
+    rest = [turn for turn in turns if turn not in largest]
+    added = short_count(sum(turn.added_tokens for turn in rest))
+    return table(
+        title,
+        [">#", ">Added", ">Cost", ">Calls", "Prompt"],
+        (
+            [
+                str(turn.number),
+                f"+{short_count(turn.added_tokens)}",
+                money(turn.cost_usd),
+                f"{turn.calls:,}",
+                one_line(prompt_label(turn.prompt), 80),
+            ]
+            for turn in shown
+        ),
+        notes=[f"{plural(len(rest), 'smaller prompt')} added {added}."] if rest else [],
+        subjects=(turn.prompt for turn in shown),
+    )
+
+
+# `report` in sentences and tables.
 
 _LABEL_WIDTH = 70
 _BLOCK_WIDTH = 120
@@ -199,3 +239,62 @@ def _calls_section(session: Session) -> Section:
 
     headings = [">Call", ">Prompt", ">Change", *(f">{name}" for name in _COLUMNS), "Largest arrival"]
     return table("Calls", headings, map(row, session.ledger.entries))
+
+
+# What the app shows beside the chart until something is searched for.
+
+
+def session_overview(
+    session: Session, calls: int, next_window: Sizes, turns: Sequence[Turn], rows: int
+) -> list[Section]:
+    """The prompts that added most, and what the last compaction took or the next would. About `rows` rows."""
+    most_prompts = min(len(turns), max(3, rows * 3 // 5), 10)
+    most = max(2, min(rows - most_prompts, 10))
+    sections = [prompts_section("Your prompts", turns, most_prompts)] if turns else []
+    ledger = session.ledger
+    compacted_at = max(
+        (c.before_call for c in session.reader.compactions if c.before_call <= calls), default=0
+    )
+    if next_window:
+        left = {block: tokens for block, tokens in ledger.window(calls).items() if block not in next_window}
+    else:
+        left = ledger.entry(compacted_at).left if compacted_at else {}
+    if left:
+        when = "just now" if next_window else f"at call {compacted_at}"
+        title = f"Left the window {when}: {short_count(sum(left.values()))}, still searchable"
+        return [
+            *sections,
+            _largest_blocks_section(session, title, {b: size for b, size in left.items() if b.size}, most),
+        ]
+    results = {b: tokens for b, tokens in ledger.window(calls).items() if b.category is Category.TOOL_RESULTS}
+    title = "Largest results, which a compaction would drop"
+    return [*sections, _largest_blocks_section(session, title, results, most)] if results else sections
+
+
+def stored_section(sources: "Sequence[Source]") -> Section:
+    """How much is stored, and the newest of it."""
+    if not sources:
+        return Section("Nothing is stored", notes=("i indexes a file, a folder or this session's results.",))
+    newest = sorted(sources, key=lambda source: source.indexed_at, reverse=True)[:3]
+    size = byte_size(sum(source.size for source in sources))
+    rows = ([byte_size(source.size), source.label] for source in newest)
+    return table(f"Stored: {plural(len(sources), 'source')}, {size}", [">", ""], rows, subjects=newest)
+
+
+def _largest_blocks_section(session: Session, title: str, sizes: Sizes, most: int) -> Section:
+    """Blocks of one name, such as the runs of one command, share a row."""
+    alike = defaultdict[object, list[Block]](list)
+    for block in largest_first(sizes):
+        alike[block.category, (block.tool.name, block.tool.subject) if block.tool else block.name].append(
+            block
+        )
+    groups = sorted(alike.values(), key=lambda blocks: -sum(map(sizes.__getitem__, blocks)))[:most]
+    rows = (
+        [
+            short_count(sum(map(sizes.__getitem__, blocks))),
+            f"×{len(blocks)}" if len(blocks) > 1 else "",
+            ("call: " if blocks[0].category is Category.TOOL_CALLS else "") + block_label(session, blocks[0]),
+        ]
+        for blocks in groups
+    )
+    return table(title, [">", ">", ""], rows, subjects=(blocks[0] for blocks in groups))

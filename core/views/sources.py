@@ -4,26 +4,29 @@ import shlex
 import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, convert, field
 
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import byte_size, plural
-from ctxtop.core.search.engine import FileState, Source
+from ctxtop.core.integrations.run import CommandRun
+from ctxtop.core.search.engine import FileState, Reply, Source
+from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.replies import source_record
 from ctxtop.core.search.store import catalog, retrievals
 from ctxtop.core.search.store.agent_view import Secrets
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow, file_state, moment, storable
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.search import SearchHit
 from ctxtop.core.views.sharing import SharingChange, sharing_lines
 
 if TYPE_CHECKING:
-    from ctxtop.core.search.store.copies import Copy
     from ctxtop.core.search.store.ingest import IndexReport
     from ctxtop.core.search.store.projects import ProjectData
-    from ctxtop.core.search.store.purge import PurgePlan, Receipt
+    from ctxtop.core.search.store.purge import Copy, PurgePlan, Receipt
 
 _LISTED = 20
 
@@ -416,3 +419,34 @@ def _sources(title: str, sources: Iterable[Source | StoredSource]) -> Section:
 def _copies(title: str, copies: Sequence[RemainingCopy]) -> list[Section]:
     lines = tuple(dict.fromkeys(f"{copy.where} ({copy.kind})" for copy in copies))
     return [Section(title, lines)] if lines else []
+
+
+# What `run` reports.
+
+
+class RunReport(Document, kw_only=True):
+    exit_code: int
+    source: StoredSource | None
+    """Null if the output was short, or could not be stored. It is then in `stdout` and `stderr`."""
+    record: str
+    hits: tuple[SearchHit, ...]
+    stdout: str
+    stderr: str
+    warning: str | None
+
+
+def run_record(run: CommandRun, found: Reply | None, project: Path | None) -> str:
+    """What stands in for a long output. `project` is named in the hint if a command would not find it."""
+    if not (source := run.source):
+        return ""
+    lines = [f"Exit {run.exit_code}. {replies.source_record(source)}"]
+    if run.earlier:
+        lines.append(f"The earlier output is kept as {run.earlier}")
+    if found:
+        lines.append(found.text)
+    if not found or not found.hits:
+        where = f" --project {shlex.quote(str(project))}" if project else ""
+        search = replies.command(f"search{where}", source.label, "--source")
+        get = replies.command(f"get{where}", f"{source.label}:1-{min(source.lines or 1, 40)}")
+        lines += [run.summary, f"More: {search} WORDS, or {get}"]
+    return "\n".join(lines)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ctxtop.core.agents.status_input import Quota, StatusInput
+from ctxtop.core.agents.hooks.status_input import Quota, StatusInput
 from ctxtop.core.analysis.advice.decision import decide
-from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.integrations.status.figures import StatusFigures

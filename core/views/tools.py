@@ -1,10 +1,9 @@
 """What tools cost: in one session, across many, and for a server that is not installed yet."""
 
-from ctxtop.core.agents.setup import Setup
-from ctxtop.core.analysis.prices.money import money, total
-from ctxtop.core.analysis.tools.mcp_tool_costs import ServerTools
-from ctxtop.core.analysis.tools.rent import Rent, ToolRent
-from ctxtop.core.analysis.tools.survey import SurveyTools, ToolUsage
+from ctxtop.core.agents.settings.setup import Setup
+from ctxtop.core.analysis.costs.money import money, total
+from ctxtop.core.analysis.tools.rent import Rent, SurveyTools, ToolRent, ToolUsage
+from ctxtop.core.analysis.tools.servers import ServerTools
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import share_of_bill

@@ -1,21 +1,83 @@
-"""What `top` gives: every live session, most urgent first."""
+"""Lists of sessions: the live ones, most urgent first, and the past ones."""
 
+import time
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.advice.decision import Verdict
-from ctxtop.core.analysis.live.activity import State
-from ctxtop.core.analysis.live.following import Move, MoveKind
-from ctxtop.core.analysis.live.monitor import Tracked
-from ctxtop.core.analysis.prices.money import money as money
+from ctxtop.core.analysis.advice.decision import Decision, Situation, Verdict, decide
+from ctxtop.core.analysis.advice.situation import Forecast
+from ctxtop.core.analysis.costs.money import money as money
+from ctxtop.core.analysis.live import Move, MoveKind, State, Tracked
 from ctxtop.core.base.document import Document
-from ctxtop.core.base.text import folder_name, one_line, plural, short_count
+from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
+from ctxtop.core.model.listing import Listing
 from ctxtop.core.model.records import Category
+from ctxtop.core.views import verdict as words
 from ctxtop.core.views.layout import Section, table
-from ctxtop.core.views.outlook import Outlook
 from ctxtop.core.views.verdict import cache_countdown, verdict_label
+
+# The verdict and the room left, for a header or one row of a table.
+
+
+class Outlook(Struct, frozen=True):
+    """A live one follows the clock, so it can be kept and shown again as the cache runs out."""
+
+    forecast: Forecast
+    situation: Situation
+    is_live: bool
+    """It is of the session as it stands, and not of a past call."""
+
+    @property
+    def window_tokens(self) -> int | None:
+        return self.forecast.limits.window_tokens
+
+    @property
+    def compacts_at_tokens(self) -> int | None:
+        return self.forecast.limits.compacts_at_tokens
+
+    @property
+    def calls_left_words(self) -> str:
+        """`auto-compacts in ~6–21 calls`."""
+        return words.calls_left_words(self.forecast.calls_left, compacts=self.forecast.compacts)
+
+    @property
+    def calls_left_short(self) -> str:
+        """`~6–21 calls`."""
+        return words.calls_left_short(self.forecast.calls_left)
+
+    @property
+    def decision(self) -> Decision:
+        return decide(self.situation, self._now())
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.decision.verdict
+
+    @property
+    def label(self) -> str:
+        return words.verdict_label(self.verdict)
+
+    @property
+    def short_reason(self) -> str:
+        return words.short_reason(self.decision)
+
+    @property
+    def reason(self) -> str:
+        return words.reason(self.decision, self._now())
+
+    @property
+    def cache_words(self) -> str:
+        """`2m left` or `cold`. Empty for a past call."""
+        return words.cache_countdown(self.situation.cache_expires_at, time.time()) if self.is_live else ""
+
+    def _now(self) -> float | None:
+        return time.time() if self.is_live else None
+
+
+# What `top` gives: every live session, most urgent first.
 
 _STATE_ORDER = (State.WAITING, State.WORKING, State.IDLE)
 
@@ -213,3 +275,66 @@ def _short_age(seconds: float) -> str:
         if seconds >= length:
             return f"{seconds // length:.0f}{unit}"
     return ""
+
+
+# The list of sessions.
+
+
+class ListedSession(Struct):
+    id: str
+    short_id: str
+    """A start of the id that no other session in the list shares."""
+    agent: str
+    path: str
+    prompt_tokens: int
+    """Of the last call, as `report` gives it. 0 if there has been no call."""
+    estimated: bool
+    """The provider's count of that call is not on record, so `prompt_tokens` is an estimate."""
+    model: str
+    project: str
+    """The folder that it works in."""
+    title: str
+    modified: datetime
+
+
+class SessionList(Document):
+    sessions: list[ListedSession]
+    """Newest first."""
+    unreadable: list[str]
+    """What could not be listed, and why."""
+
+
+def session_list(
+    listings: Iterable[Listing], short_ids: dict[str, str], unreadable: list[str]
+) -> SessionList:
+    sessions = [
+        ListedSession(
+            id=listing.id,
+            short_id=short_ids[listing.id],
+            agent=listing.agent,
+            path=str(listing.location),
+            prompt_tokens=listing.prompt_tokens,
+            estimated=listing.lacks_usage,
+            model=listing.model,
+            project=listing.cwd,
+            title=listing.title,
+            modified=datetime.fromtimestamp(listing.modified, UTC),
+        )
+        for listing in listings
+    ]
+    return SessionList(sessions=sessions, unreadable=unreadable)
+
+
+def session_table(document: SessionList) -> Section:
+    rows = (
+        (
+            session.short_id,
+            session.agent,
+            ago(session.modified.timestamp()),
+            ("~" if session.estimated else "") + short_count(session.prompt_tokens),
+            folder_name(session.project),
+            one_line(session.title, 80),
+        )
+        for session in document.sessions
+    )
+    return table("", ("Session", "Agent", "Active", ">Prompt", "Project", "Title"), rows)

@@ -2,7 +2,7 @@
 
 from ctxtop.core.analysis.advice.decision import Decision, Moment, Situation, Verdict
 from ctxtop.core.analysis.advice.pace import CallsLeft
-from ctxtop.core.analysis.prices.money import money
+from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.base.text import plural, short_count
 
 _LABELS = {

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from ctxtop.core.agents.setup import CHARACTERS_PER_TOKEN, Setting
-from ctxtop.core.analysis.prices.money import money
-from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
+from ctxtop.core.agents.settings.setup import CHARACTERS_PER_TOKEN, Setting
+from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.analysis.whatif.ranking import ChangeRanking
+from ctxtop.core.analysis.whatif.replay import ChangeKind, SettingChange
 from ctxtop.core.analysis.whatif.trial import ReplayedSession
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import one_line, plural, short_count

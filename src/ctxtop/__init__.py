@@ -8,17 +8,13 @@ package on every tool call.
 TYPE_CHECKING = False  # Importing `typing` would take longer than the hook does.
 
 _EXPORTS = {
-    "api.advice": ("advise",),
-    "api.brief": ("brief",),
+    "api.advice": ("advise", "brief"),
     "api.caches": ("purge_caches",),
     "api.compare": ("compare",),
-    "api.doctor": ("doctor",),
     "api.export": ("export",),
-    "api.install": ("install", "uninstall"),
-    "api.probe": ("probe",),
+    "api.install": ("doctor", "install", "savings", "uninstall"),
     "api.report": ("report",),
     "api.run": ("run",),
-    "api.savings": ("savings",),
     "api.search": ("search",),
     "api.session": ("Session", "open_session"),
     "api.sessions": ("sessions",),
@@ -28,24 +24,23 @@ _EXPORTS = {
     "api.tools": ("tools",),
     "api.top": ("top",),
     "api.whatif": ("whatif",),
-    "api.why": ("audit", "why"),
+    "api.why": ("audit", "probe", "why"),
     "base.errors": ("CtxtopError", "NothingFound"),
     "session.overrides": ("Override",),
 }
 
 if TYPE_CHECKING:
     from ctxtop.core.api.advice import advise as advise
-    from ctxtop.core.api.brief import brief as brief
+    from ctxtop.core.api.advice import brief as brief
     from ctxtop.core.api.caches import purge_caches as purge_caches
     from ctxtop.core.api.compare import compare as compare
-    from ctxtop.core.api.doctor import doctor as doctor
     from ctxtop.core.api.export import export as export
+    from ctxtop.core.api.install import doctor as doctor
     from ctxtop.core.api.install import install as install
+    from ctxtop.core.api.install import savings as savings
     from ctxtop.core.api.install import uninstall as uninstall
-    from ctxtop.core.api.probe import probe as probe
     from ctxtop.core.api.report import report as report
     from ctxtop.core.api.run import run as run
-    from ctxtop.core.api.savings import savings as savings
     from ctxtop.core.api.search import search as search
     from ctxtop.core.api.session import Session as Session
     from ctxtop.core.api.session import open_session as open_session
@@ -64,6 +59,7 @@ if TYPE_CHECKING:
     from ctxtop.core.api.top import top as top
     from ctxtop.core.api.whatif import whatif as whatif
     from ctxtop.core.api.why import audit as audit
+    from ctxtop.core.api.why import probe as probe
     from ctxtop.core.api.why import why as why
     from ctxtop.core.base.errors import CtxtopError as CtxtopError
     from ctxtop.core.base.errors import NothingFound as NothingFound

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
+from ctxtop.core.analysis.advice.advice import cost_curves, return_costs
 from ctxtop.core.analysis.advice.decision import Situation, Verdict, decide
-from ctxtop.core.analysis.advice.projections import cost_curves, return_costs
 from ctxtop.core.views.verdict import cache_countdown, figures, reason, short_reason
 
 # Prices are in input tokens: 0.1 to read, 2 to write for an hour, 5 for output.

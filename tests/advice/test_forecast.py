@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.analysis.advice.forecast import forecast_at
 from ctxtop.core.analysis.advice.pace import calls_left
-from ctxtop.core.analysis.advice.size_after import size_after
-from ctxtop.core.api.outlook import outlook
+from ctxtop.core.analysis.advice.situation import forecast_at, size_after
+from ctxtop.core.api.top import outlook
 from ctxtop.core.session.overrides import NO_OVERRIDES
 from tests.advice.sessions import grow, grow_to, read
 from tests.builders import Claude, prose

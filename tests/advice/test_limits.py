@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ctxtop.core.agents.stated_windows import record_window
+from ctxtop.core.agents.settings.stated_windows import record_window
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.limits import Limits, limits_at, limits_now, setup_of
 from ctxtop.core.session.session import load_session

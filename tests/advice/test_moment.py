@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.analysis.advice.moment import moment_at
+from ctxtop.core.analysis.advice.situation import moment_at
 from tests.advice.sessions import edit
 from tests.builders import Claude
 

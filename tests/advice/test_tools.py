@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.analysis.tools.ask_server import ask_server
+from ctxtop.core.analysis.tools.servers import ask_server
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens import counting as o200k
 from tests.advice.sessions import Cached, grow
 from tests.builders import Claude, compact, definition, prose
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ctxtop.core.agents.reading import lines
+from ctxtop.core.agents.reading import jsonl as lines
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category

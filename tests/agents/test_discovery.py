@@ -6,10 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core.agents import active_sessions, discovery
-from ctxtop.core.agents.active_sessions import ActiveSessions
 from ctxtop.core.agents.claude_code.settings import slug
-from ctxtop.core.agents.discovery import find_session, list_sessions, unreadable_stores
+from ctxtop.core.agents.discovery import active as active_sessions
+from ctxtop.core.agents.discovery import finding as discovery
+from ctxtop.core.agents.discovery.active import ActiveSessions
+from ctxtop.core.agents.discovery.finding import find_session, list_sessions, unreadable_stores
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.paths import data_home

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from ctxtop.core.agents.reading.tool_uses import server_of
+from ctxtop.core.agents.reading.content import server_of
 from ctxtop.core.agents.registry import agent_named
-from ctxtop.core.agents.setup import Origin
+from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.model.listing import Location
 from tests.advice.test_limits import write
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.agents.opencode.limits import OpenCodeSetup
-from ctxtop.core.agents.setup import Origin
+from ctxtop.core.agents.opencode.settings import OpenCodeSetup
+from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category
 from tests.agents import following

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.agents.discovery import list_sessions
+from ctxtop.core.agents.discovery.finding import list_sessions
 from ctxtop.core.model.records import Category
 from tests.agents.following import last, prompts
 from tests.builders import Pi, compact, labels, prose, short_session

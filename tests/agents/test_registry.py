@@ -9,7 +9,7 @@ import pytest
 
 from ctxtop.core.agents import registry
 from ctxtop.core.agents.reading import document
-from ctxtop.core.agents.setup import Origin
+from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.model.listing import Location
 from tests.agents.following import lines, load
 from tests.agents.test_gemini import chat

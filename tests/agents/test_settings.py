@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.claude_code import settings as claude
-from ctxtop.core.agents.settings import parse_settings, settings_in
+from ctxtop.core.agents.settings.reading import parse_settings, settings_in
 from ctxtop.core.base.errors import CtxtopError
 
 

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from ctxtop.core.agents.claude_code import recent_sessions
-from ctxtop.core.agents.stated_windows import record_window
+from ctxtop.core.agents.claude_code import limits as recent_sessions
+from ctxtop.core.agents.settings.stated_windows import record_window
 from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
 from ctxtop.core.base import cache
 from ctxtop.core.base.cache import Cache, Entry, cache_path

@@ -2,7 +2,7 @@ import re
 import zlib
 from pathlib import Path
 
-from ctxtop.core.agents.stated_windows import stated_window
+from ctxtop.core.agents.settings.stated_windows import stated_window
 from ctxtop.core.base.paths import data_home
 
 ROOT = Path(__file__).parents[2]

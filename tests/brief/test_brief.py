@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import ctxtop.core.api.brief as api
+import ctxtop.core.api.advice as api
 from ctxtop.core.analysis.brief.compose import BRIEF_TOKENS, note_text
-from ctxtop.core.analysis.brief.rules import Typed, standing_rules
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.analysis.brief.facts import Typed, standing_rules
+from ctxtop.core.model.tokens import counting as o200k
 from tests.builders import Claude, Codex, Pi, prose
 
 RULE = "Never touch the migrations folder."

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ctxtop.core.model.records import Category
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens import counting as o200k
 from tests.builders import Claude, Codex, Pi, prose, short_session
 
 

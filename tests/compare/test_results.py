@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.analysis.compare.results import read_results
+from ctxtop.core.analysis.compare.pairing import read_results
 from ctxtop.core.base.errors import CtxtopError
 
 

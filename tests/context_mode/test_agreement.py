@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctxtop.core.search.context_mode.scratch import RunningProgram
-from ctxtop.core.search.context_mode.store import find_stores
+from ctxtop.core.search.context_mode.store import RunningProgram, find_stores
 from tests.context_mode import samples
 
 QUERIES = 200

@@ -5,11 +5,15 @@ import pytest
 from msgspec.structs import replace
 
 from ctxtop.core.base.errors import Cancelled, CtxtopError
-from ctxtop.core.search.context_mode.manage import index_path, plan_purge, purge_project
 from ctxtop.core.search.context_mode.program import PROGRAM_VARIABLE
-from ctxtop.core.search.context_mode.scratch import scratch_store
 from ctxtop.core.search.context_mode.snapshot import Snapshot, read_store
-from ctxtop.core.search.context_mode.store import find_stores
+from ctxtop.core.search.context_mode.store import (
+    find_stores,
+    index_path,
+    plan_purge,
+    purge_project,
+    scratch_store,
+)
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from ctxtop.core.integrations.doctor import stores
+from ctxtop.core.integrations import doctor as stores
 from ctxtop.core.search.context_mode.locate import project_keys
 from ctxtop.core.search.store.store import Store
 from tests.builders import Claude

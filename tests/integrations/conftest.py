@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from ctxtop.core.agents.claude_code import install, permissions
-from ctxtop.core.agents.integration import Caller
-from ctxtop.core.agents.processes import CommandLine
-from ctxtop.core.integrations.doctor.stores import write_trial_log
+from ctxtop.core.agents.hooks.processes import CommandLine
+from ctxtop.core.agents.install.integration import Caller
+from ctxtop.core.integrations.doctor import write_trial_log
 from ctxtop.core.integrations.mcp.tools import Tools
 
 CALL_NUMBERS = itertools.count()

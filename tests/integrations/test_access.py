@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 from ctxtop.core.agents.claude_code import permissions
-from ctxtop.core.agents.integration import Caller
-from ctxtop.core.agents.processes import CommandLine
+from ctxtop.core.agents.hooks.processes import CommandLine
+from ctxtop.core.agents.install.integration import Caller
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.access import Access
 from tests.builders import Claude

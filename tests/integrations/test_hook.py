@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.agents.stated_windows import stated_window
+from ctxtop.core.agents.settings.stated_windows import stated_window
 from ctxtop.core.base.paths import data_home
+from ctxtop.core.integrations.hook.journal import redeem
 from ctxtop.core.integrations.hook.notes import note_path
-from ctxtop.core.integrations.hook.tickets import redeem
-from ctxtop.core.model.tokens import o200k
+from ctxtop.core.model.tokens import counting as o200k
 from ctxtop.core.search.store.sessions import owner_stores
 from tests.builders import Claude, compact
 

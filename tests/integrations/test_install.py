@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core.agents.settings import parse_settings
+from ctxtop.core.agents.settings.reading import parse_settings
 from ctxtop.core.api.install import install, uninstall
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.integrations.install import edits
+from ctxtop.core.integrations.install import change as edits
 
 THEIRS = {"matcher": "Read", "hooks": [{"type": "command", "command": "lint | ctxtop hook"}]}
 ALLOWED = ["mcp__ctxtop__search", "mcp__ctxtop__get"]

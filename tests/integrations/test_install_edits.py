@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core.agents.settings import parse_settings
+from ctxtop.core.agents.settings.reading import parse_settings
 from ctxtop.core.api.install import install, uninstall
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.install.layouts import changes, rewritten, same

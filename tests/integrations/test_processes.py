@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from ctxtop.core.agents.processes import CommandLine, agent_command_line
+from ctxtop.core.agents.hooks.processes import CommandLine, agent_command_line
 
 
 def test_options_are_read_in_each_of_their_forms():

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.api.savings import savings
+from ctxtop.core.api.install import savings
 from ctxtop.core.integrations.hook import compaction
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import parse_time

@@ -35,7 +35,7 @@ def in_shell(ctxtop, monkeypatch):
     def run(*words, variable=SHELLS[0], session="one"):
         with monkeypatch.context() as as_agent:
             as_agent.setenv(variable, session)
-            as_agent.setattr("ctxtop.core.agents.processes.has_left_home", lambda variable: False)
+            as_agent.setattr("ctxtop.core.agents.hooks.processes.has_left_home", lambda variable: False)
             return ctxtop(*words)
 
     return run

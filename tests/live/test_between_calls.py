@@ -2,12 +2,11 @@
 
 import pytest
 
-from ctxtop.core.api.brief import brief
-from ctxtop.core.api.outlook import outlook
+from ctxtop.core.api.advice import brief
 from ctxtop.core.api.session import open_session
 from ctxtop.core.api.sessions import list_sessions
 from ctxtop.core.api.status import status
-from ctxtop.core.api.top import State, top
+from ctxtop.core.api.top import State, outlook, top
 from tests.builders import Codex, Pi, prose
 
 

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from ctxtop.core.agents.claude_code.settings import slug
-from ctxtop.core.analysis.live.following import MoveKind, Whereabouts
+from ctxtop.core.analysis.live import MoveKind, Whereabouts
 from ctxtop.core.api.session import locate_session, open_session
 from tests.builders import Codex
 from tests.live.machine import Live

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ctxtop.core.analysis.live.activity import SessionActivity, State
+from ctxtop.core.analysis.live import SessionActivity, State
 from ctxtop.core.api.top import LiveTable, top
 from ctxtop.core.session.session import Session
 from tests.builders import Codex, Pi, short_session

@@ -12,8 +12,7 @@ from ctxtop.core.model.fitting import (
     share_out,
 )
 from ctxtop.core.model.records import ASSISTANT, THINKING, TOOL_CALLS, TOOL_RESULTS, Block
-from ctxtop.core.model.tokens.estimate import Shape
-from ctxtop.core.model.tokens.families import CLAUDE_3, GPT
+from ctxtop.core.model.tokens.families import CLAUDE_3, GPT, Shape
 
 
 def estimate(tokens, error=25, category=TOOL_RESULTS, **block):

@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.costs.prices import PriceList, cache_lifetime_seconds
 from ctxtop.core.model import catalogue
 from ctxtop.core.model.records import Call, Charge, Prefix, Step, Usage
 from tests.advice.sessions import grow

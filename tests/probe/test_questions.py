@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ctxtop.core.analysis.probe.questions import read_questions
+from ctxtop.core.analysis.probe import read_questions
 from ctxtop.core.base.errors import CtxtopError
 from tests.context_mode.real import program, program_variable
 

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from ctxtop.core.integrations.run import process
+from ctxtop.core.integrations import run as process
 
 RUN = [sys.executable, "-m", "ctxtop", "run", "--"]
 

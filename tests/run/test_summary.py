@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.analysis.failures import scan
+from ctxtop.core.analysis.failures import finding as scan
 from ctxtop.core.analysis.failures.summary import SUMMARY_BYTES, summarise
 
 

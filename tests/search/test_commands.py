@@ -149,7 +149,7 @@ def test_kills_no_space_and_eight_writers():
 @pytest.mark.parametrize(
     ("words", "unneeded"),
     [
-        (["search", "word"], ["agents.integration", "search.store.writer", "search.index.tracing"]),
+        (["search", "word"], ["agents.install.integration", "search.store.writer", "search.index.tracing"]),
         (["search", "word", "--sessions"], ["search.store", "search.index.engine"]),
         (["run", "--", sys.executable, "-V"], ["search.store.writer", "search.index.engine", "base.masking"]),
     ],

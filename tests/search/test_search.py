@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxtop.core.analysis.probe.planting import probe
+from ctxtop.core.analysis.probe import plant_and_search
 from ctxtop.core.base.decoding import Encoding, fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index import chunks, ranking
 from ctxtop.core.search.index.engine import Index, scratch_index
-from ctxtop.core.search.store.chunker import MAX_CHUNK_BYTES, split
 from ctxtop.core.search.store.ingest import Text, index_texts
+from ctxtop.core.search.store.passages import MAX_CHUNK_BYTES, split
 from ctxtop.core.search.store.store import Store
 from tests.search.samples import FORMATS, NEEDLE, NOTE, access_log
 
@@ -145,7 +145,7 @@ def test_probe_fails_an_engine_that_loses_text(project):
         return scratch_index(copy)
 
     (project / "a.log").write_text(access_log())
-    report = probe(project / "a.log", halving, job=Job())
+    report = plant_and_search(project / "a.log", halving, job=Job())
     assert not report.passed
     assert all(trial.stored == (trial.plant.byte < 10_000) for trial in report.routes[0].trials)
 

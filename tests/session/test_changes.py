@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxtop.core.model.records import USER, Block, Step
-from ctxtop.core.session.changes import changes_between
+from ctxtop.core.session.window import changes_between
 
 picks = st.integers(0, 1000)
 

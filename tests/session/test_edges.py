@@ -15,8 +15,7 @@ from ctxtop.core.model.records import (
     Step,
     Usage,
 )
-from ctxtop.core.model.tokens.estimate import shape_of
-from ctxtop.core.model.tokens.families import family_of
+from ctxtop.core.model.tokens.families import family_of, shape_of
 from ctxtop.core.session.reconciler import Reconciler
 from tests.builders import prose
 

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from ctxtop.core.model.records import Block, Category, Step, Usage
 from ctxtop.core.model.tokens.counting import Basis, estimate_tokens
-from ctxtop.core.model.tokens.estimate import Shape
+from ctxtop.core.model.tokens.families import Shape
 from tests.builders import Claude, Codex, labels, prose, short_session
 from tests.session.logs import closed
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from ctxtop.core.agents.stated_windows import record_window
+from ctxtop.core.agents.settings.stated_windows import record_window
 from ctxtop.core.api.session import open_session
 from ctxtop.core.api.status import status
 from ctxtop.core.base.errors import CtxtopError

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxtop.core.integrations.demo import shop
+from ctxtop.core.integrations import demo as shop
 from ctxtop.tui import follower
 from ctxtop.tui.screens import table
 from tests.builders import Claude, prose, short_session

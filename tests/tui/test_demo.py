@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ctxtop.core.api.demo import staged_demo
+from ctxtop.core.api.install import staged_demo
 from ctxtop.core.api.top import top
-from ctxtop.core.integrations.demo import stage
+from ctxtop.core.integrations import demo as stage
 
 
 def test_the_demo_has_live_sessions_and_something_to_advise():

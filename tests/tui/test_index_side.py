@@ -5,7 +5,7 @@ import pytest
 from ctxtop.core.api import export
 from ctxtop.core.api.search import search_page
 from ctxtop.core.api.store import index, sources
-from ctxtop.core.integrations.demo import shop
+from ctxtop.core.integrations import demo as shop
 from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.store import Store
 from tests.tui.driver import NARROW, WIDE, driving

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxtop.core.views.labels import fit_label, fit_path, relative
+from ctxtop.core.views.layout import fit_label, fit_path, relative
 
 
 @pytest.mark.parametrize(

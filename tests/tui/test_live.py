@@ -6,7 +6,7 @@ import pytest
 
 from ctxtop.core.api.top import top
 from ctxtop.core.views.top import cells_of
-from ctxtop.tui.screens.table_rows import heading_line, live_rows
+from ctxtop.tui.screens.table import heading_line, live_rows
 from tests.builders import Pi, short_session
 from tests.live.conftest import live
 from tests.live.machine import Live

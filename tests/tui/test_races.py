@@ -8,7 +8,8 @@ import pytest
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.search.store.store import Store
 from ctxtop.tui.screens import table
-from ctxtop.tui.tabs import search, store_changes
+from ctxtop.tui.tabs import search
+from ctxtop.tui.tabs import sources as store_changes
 from ctxtop.tui.tabs.tools import ToolsTab
 from tests.tui.driver import NARROW, WIDE, driving
 

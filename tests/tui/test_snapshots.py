@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ctxtop.core.api.demo import staged_demo
+from ctxtop.core.api.install import staged_demo
 from ctxtop.tui.viewable import Viewable
 from tests.tui.driver import NARROW, WIDE, Driver, RecordingApp
 

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from ctxtop.core.agents.setup import Setting
-from ctxtop.core.analysis.whatif.change import SettingChange
+from ctxtop.core.agents.settings.setup import Setting
 from ctxtop.core.analysis.whatif.ranking import ChangeRanking
+from ctxtop.core.analysis.whatif.replay import SettingChange
 from ctxtop.core.analysis.whatif.trial import ReplayedSession
 from ctxtop.core.api.advice import advise
 from ctxtop.core.api.whatif import whatif

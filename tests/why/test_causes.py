@@ -16,7 +16,7 @@ import pytest
 from msgspec.structs import replace
 
 from ctxtop.core.search.context_mode.locate import project_keys
-from ctxtop.core.search.context_mode.replies import read_cli, read_mcp
+from ctxtop.core.search.context_mode.predict import read_cli, read_mcp
 from tests.context_mode.real import access_log
 from tests.why.transcript import Recording
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ctxtop.core.api.compare import compare
 from ctxtop.core.views.compare import comparison_sections
-from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.screens.table import SessionPicker
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, MessageDialog
+from ctxtop.tui.workspace import BackgroundJob, background
 
 
 @background()

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from textual.widget import Widget
 
-from ctxtop.core.api.brief import brief
+from ctxtop.core.api.advice import brief
 from ctxtop.core.api.export import copy_to_clipboard
 from ctxtop.core.base.text import visible
-from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.messages import ShowInViewer
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.viewable import plain
+from ctxtop.tui.workspace import BackgroundJob, background
 
 _TMUX_SECONDS = 3
 

@@ -12,10 +12,9 @@ from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.export import Export, form_for, render_ledger
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background
 from ctxtop.tui.screens.panes import PaneScreen
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField, confirm
-from ctxtop.tui.workspace import MarkedSource, Marks
+from ctxtop.tui.workspace import BackgroundJob, MarkedSource, Marks, background
 
 _WHERE = "File: .md, .json, .txt or .csv. Leave it empty for the clipboard"
 

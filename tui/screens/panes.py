@@ -14,15 +14,13 @@ from ctxtop.core.model.records import Block
 from ctxtop.core.views.top import move_words
 from ctxtop.tui.actions import Hint, hints_for
 from ctxtop.tui.follower import Follower
-from ctxtop.tui.jobs import BackgroundJob, JobChanged
 from ctxtop.tui.messages import GoTo, LeaveTable, ShowInViewer, ShowTable, StoresChanged, Visit
-from ctxtop.tui.tabs.base import Tab
-from ctxtop.tui.tabs.pane import Pane, SomeTab
+from ctxtop.tui.tabs.base import Pane, SomeTab, Tab
 from ctxtop.tui.tabs.window import WindowTab
-from ctxtop.tui.widgets.bars import KeyBar
+from ctxtop.tui.widgets.base import KeyBar
 from ctxtop.tui.widgets.header import Header
 from ctxtop.tui.widgets.viewer import Viewer
-from ctxtop.tui.workspace import Marks, SessionState, Workspace
+from ctxtop.tui.workspace import BackgroundJob, JobChanged, Marks, SessionState, Workspace
 
 SIDE_BY_SIDE_COLUMNS = 110
 VIEWER_ROWS = 36

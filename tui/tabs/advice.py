@@ -8,16 +8,14 @@ from ctxtop.core.api.advice import advice_page
 from ctxtop.core.api.session import Session
 from ctxtop.core.base.text import short_count
 from ctxtop.core.views.advice import AdviceReport
-from ctxtop.core.views.page import Page
+from ctxtop.core.views.layout import Page
 from ctxtop.core.views.top import money
 from ctxtop.core.views.verdict import verdict_label
 from ctxtop.tui.colours import DIM, GOOD, VERDICT_STYLES, WARN
-from ctxtop.tui.jobs import BackgroundJob
-from ctxtop.tui.tabs.analysis import AnalysisTab
+from ctxtop.tui.tabs.base import AnalysisTab
 from ctxtop.tui.viewable import Viewable, plain
-from ctxtop.tui.widgets.plot import Series, plot_rows
-from ctxtop.tui.widgets.rows import Row, note
-from ctxtop.tui.widgets.sections import paste_line
+from ctxtop.tui.widgets.rows import Row, Series, note, paste_line, plot_rows
+from ctxtop.tui.workspace import BackgroundJob
 
 _CLOCK_SECONDS = 5
 _VERDICT = "verdict"

@@ -3,12 +3,11 @@
 from asyncio import to_thread
 from collections.abc import Sequence
 
-from ctxtop.core.api.probe import probe_page
+from ctxtop.core.api.why import probe_page
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.widgets.dialogs import FormDialog, FormField
-from ctxtop.tui.workspace import Workspace
+from ctxtop.tui.workspace import BackgroundJob, Workspace, background, describe_failure
 
 _INTRODUCTION = (
     "",

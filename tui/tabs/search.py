@@ -21,17 +21,15 @@ from ctxtop.core.api.why import CheckedSearch, Question, WhyReport, apply_fix, a
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.views.layout import Section
-from ctxtop.core.views.overview import session_overview, stored_section
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
+from ctxtop.core.views.report_tables import session_overview, stored_section
 from ctxtop.tui.messages import GoTo, StoresChanged, Visit
 from ctxtop.tui.tabs import search_rows
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.viewable import Viewable, plain, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.dialogs import confirm_context_mode
-from ctxtop.tui.widgets.rows import Row, choice_line, next_choice
-from ctxtop.tui.widgets.sections import subject_of
-from ctxtop.tui.workspace import Markable, Workspace
+from ctxtop.tui.widgets.rows import Row, choice_line, next_choice, subject_of
+from ctxtop.tui.workspace import BackgroundJob, Markable, Workspace, background, describe_failure
 
 _TYPING_PAUSE = 0.15
 _HISTORY_TYPING_PAUSE = 0.5

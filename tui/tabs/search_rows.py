@@ -11,7 +11,7 @@ from ctxtop.core.api.search import Hit, cautions, highlights
 from ctxtop.core.api.store import get
 from ctxtop.core.base.text import folder_name, one_line, short_count
 from ctxtop.core.views.history import fate_words, speaker, when, whereabouts
-from ctxtop.core.views.labels import fit_label
+from ctxtop.core.views.layout import fit_label
 from ctxtop.tui.colours import ACCENT, BAD, DIM, GOOD, WARN, spread
 from ctxtop.tui.viewable import SHOWN_CHARACTERS, Viewable, any_of
 from ctxtop.tui.widgets.rows import Row, note

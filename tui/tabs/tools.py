@@ -3,9 +3,9 @@
 from ctxtop.core.api.session import Session
 from ctxtop.core.api.tools import tools_page
 from ctxtop.core.base.document import Document
-from ctxtop.core.views.page import Page
-from ctxtop.tui.jobs import BackgroundJob
-from ctxtop.tui.tabs.analysis import AnalysisTab
+from ctxtop.core.views.layout import Page
+from ctxtop.tui.tabs.base import AnalysisTab
+from ctxtop.tui.workspace import BackgroundJob
 
 
 class ToolsTab(AnalysisTab[Document]):

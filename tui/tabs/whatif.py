@@ -8,10 +8,9 @@ from ctxtop.core.api.session import Session
 from ctxtop.core.api.whatif import DAYS, whatif
 from ctxtop.core.views.layout import Section
 from ctxtop.core.views.whatif import whatif_sections
-from ctxtop.tui.jobs import BackgroundJob, background, describe_failure
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.widgets.rows import Row, choice_line, next_choice, note
-from ctxtop.tui.workspace import Workspace
+from ctxtop.tui.workspace import BackgroundJob, Workspace, background, describe_failure
 
 _SCOPES = _PROJECT, _SESSION, _EVERYWHERE = ("this project, 30 days", "this session", "all projects")
 _SCOPE_ROW = "scope"

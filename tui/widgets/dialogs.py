@@ -18,8 +18,7 @@ from textual.widgets import Button, Input, Static
 
 from ctxtop.core.base.text import one_line
 from ctxtop.core.views.layout import Section
-from ctxtop.tui.widgets.rows import Row, Rows
-from ctxtop.tui.widgets.sections import Unfold, section_rows
+from ctxtop.tui.widgets.rows import Row, Rows, Unfold, section_rows
 
 
 class FormField(NamedTuple):

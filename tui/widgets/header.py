@@ -5,8 +5,8 @@ import time
 from textual.content import Content
 
 from ctxtop.core.api.causes import composition_of
-from ctxtop.core.api.outlook import Outlook
 from ctxtop.core.api.session import Session
+from ctxtop.core.api.top import Outlook
 from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.views.top import money, state_words
 from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, WARN, gauge, spread, state_mark

@@ -12,9 +12,9 @@ from textual.strip import Strip
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.tui.colours import BAD
-from ctxtop.tui.jobs import background, describe_failure
 from ctxtop.tui.viewable import Viewable, lay_out, plain
 from ctxtop.tui.widgets.base import CALL_KEYS, strip_of
+from ctxtop.tui.workspace import background, describe_failure
 
 # A held key passes many blocks. Only the one that it stops on is read.
 _LOAD_DELAY = 0.04

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.registry import agent_named
-from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setup
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.agents.settings import settings_in
+from ctxtop.core.agents.settings.reading import settings_in
 
 TRIAL_ID = re.compile(r"__[A-Za-z0-9]+$")
 

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, SideFile
+from ctxtop.core.agents.agent import Agent, DeniedRead, OpenSession, SideFile, files_under
 from ctxtop.core.agents.claude_code.settings import (
     ClaudeCodeSettings,
     config_folders,
     path_in_read_rule,
     slug,
 )
-from ctxtop.core.agents.json_values import listed
-from ctxtop.core.agents.session_files import files_under
-from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setup
+from ctxtop.core.base.json_values import listed
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
@@ -56,17 +55,17 @@ class ClaudeCode(Agent):
         return location.path.parent.name == slug(project)
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.claude_code import subagents
+        from ctxtop.core.agents.claude_code import reader
 
-        return subagents.subagent_locations(location.path, since)
+        return reader.subagent_locations(location.path, since)
 
     def side_files(self) -> Iterator[SideFile]:
-        from ctxtop.core.agents.claude_code import subagents
+        from ctxtop.core.agents.claude_code import reader
 
-        return subagents.side_files(self.folders())
+        return reader.side_files(self.folders())
 
     def open_sessions(self) -> list[OpenSession] | None:
-        from ctxtop.core.agents.claude_code.open_sessions import open_sessions
+        from ctxtop.core.agents.claude_code.settings import open_sessions
 
         return open_sessions()
 

@@ -2,8 +2,8 @@
 
 import os
 
-from ctxtop.core.agents import hook_events
-from ctxtop.core.agents.hook_events import SERVER, HookEvent, ToolOutput
+from ctxtop.core.agents.hooks import events
+from ctxtop.core.agents.hooks.events import SERVER, HookEvent, ToolOutput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,13 +41,13 @@ class ClaudeCodeEvent(HookEvent):
         name = fields.get("hook_event_name")
         is_own = self.tool.startswith(OWN_TOOLS)
         if name == "PostToolUse" and not is_own:
-            self.kind = hook_events.TOOL_RESULT
+            self.kind = events.TOOL_RESULT
         elif name == "PreToolUse" and is_own:
-            self.kind = hook_events.OWN_TOOL_CALL
+            self.kind = events.OWN_TOOL_CALL
         elif name == "PreCompact":
-            self.kind = hook_events.BEFORE_COMPACTION
+            self.kind = events.BEFORE_COMPACTION
         elif name == "SessionStart" and fields.get("source") == "compact":
-            self.kind = hook_events.AFTER_COMPACTION
+            self.kind = events.AFTER_COMPACTION
 
     def output(self) -> ToolOutput | None:
         asked = self.fields.get("tool_input") or {}
@@ -110,7 +110,7 @@ class ClaudeCodeEvent(HookEvent):
         return self.answer(updatedToolOutput=response)
 
     def informing(self, text: str) -> str:
-        return text if self.kind == hook_events.BEFORE_COMPACTION else self.answer(additionalContext=text)
+        return text if self.kind == events.BEFORE_COMPACTION else self.answer(additionalContext=text)
 
     def answer(self, **output: object) -> str:
         import json

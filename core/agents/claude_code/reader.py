@@ -4,20 +4,94 @@ A response, its tool results and whatever is attached to them make one step, whi
 names as its parent. That keeps the results of parallel calls, which are off the parent chain.
 """
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.claude_code import schema, subagents
-from ctxtop.core.agents.claude_code.facts import RESUME_HOOK, ClaudeCodeFactReader, text_in
-from ctxtop.core.agents.claude_code.open_sessions import SCRIPT_ENTRYPOINTS
-from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudeRecord
-from ctxtop.core.agents.json_values import listed
-from ctxtop.core.agents.reading.lines import LineFollower
+from ctxtop.core.agents.agent import SideFile, entries_of, written_since
+from ctxtop.core.agents.claude_code import schema
+from ctxtop.core.agents.claude_code.messages import RESUME_HOOK, ClaudeCodeFactReader, text_in
+from ctxtop.core.agents.claude_code.schema import RECORD, ClaudeMessage, ClaudeRecord
+from ctxtop.core.agents.claude_code.settings import SCRIPT_ENTRYPOINTS
+from ctxtop.core.agents.reading.jsonl import LineFollower, decode_lines
+from ctxtop.core.agents.reading.opening import SNIFFED_LINES, first_lines
 from ctxtop.core.agents.reading.usage import AnthropicUsage
+from ctxtop.core.agents.settings.reading import settings_in
+from ctxtop.core.base.json_values import listed
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import USER, Address, Block, Call, Category, Step, Usage
+
+# Where Claude Code keeps a session's sub-agents and saved outputs.
+
+
+class _AgentMeta(msgspec.Struct):
+    description: str = ""
+
+
+def subagent_locations(path: Path, since: float) -> list[Location]:
+    return written_since(_subagents_in(os.path.splitext(path)[0]), since)
+
+
+def subagent_paths(path: Path, session_id: str) -> Iterator[Path]:
+    """Those in the session's own folder, then those that older releases put beside its file."""
+    yield from map(Path, _subagents_in(os.path.splitext(path)[0]))
+    # A person may give a copy of a main session any name, so its first record decides.
+    if _is_subagent(str(path)) and _first_message(path).is_sidechain:
+        return
+    beside = sorted(entry.path for entry in entries_of(str(path.parent)) if _is_subagent(entry.path))
+    for file in map(Path, beside):
+        first = _first_message(file)
+        if first.is_sidechain and first.session_id == session_id:
+            yield file
+
+
+def side_files(folders: list[Path]) -> Iterator[SideFile]:
+    for project in (project for folder in folders for project in entries_of(str(folder))):
+        for entry in entries_of(project.path):
+            if _is_subagent(entry.path):
+                yield SideFile(entry.path, session="", is_output=False)
+            elif entry.is_dir(follow_symlinks=False):
+                outputs = filter(os.path.isfile, entries_of(os.path.join(entry.path, "tool-results")))
+                yield from (SideFile(file.path, entry.name, is_output=True) for file in outputs)
+                yield from (SideFile(path, entry.name, is_output=False) for path in _subagents_in(entry.path))
+
+
+def _subagents_in(session_folder: str) -> list[str]:
+    walk = os.walk(os.path.join(session_folder, "subagents"))
+    paths = (os.path.join(folder, name) for folder, _, names in walk for name in names)
+    return sorted(filter(_is_subagent, paths))
+
+
+def _is_subagent(path: str) -> bool:
+    """Claude Code files the calls that it makes for itself, such as for a summary, in the same way."""
+    folder, _, name = path.rpartition(os.sep)
+    is_own_call = name.startswith("agent-acompact-") or folder.endswith("model-calls")
+    return name.startswith("agent-") and name.endswith(".jsonl") and not is_own_call
+
+
+def _first_message(path: Path) -> ClaudeRecord:
+    records = decode_lines(first_lines(path, SNIFFED_LINES), RECORD)
+    return next((record for record in records if record.message), ClaudeRecord())
+
+
+def description_of(subagent: Path) -> str:
+    """The title that the parent gave a sub-agent."""
+    return settings_in(subagent.with_suffix(".meta.json"), _AgentMeta, strict=True).description
+
+
+def parent_session(subagent: Path, session_id: str) -> Path | None:
+    for folder in subagent.parents[:5]:
+        path = folder / f"{Path(session_id).name}.jsonl"
+        if path != subagent and os.path.isfile(path) and os.access(path, os.R_OK):
+            return path
+    return None
+
+
+# Claude Code: records chained by `parentUuid`, one for each content block of a response.
 
 _MOST_EARLY_RECORDS = 100
 _SHORTEST_UNIQUE_ID = 8  # A gateway may call every reply `relay` or `msg_0`.
@@ -77,7 +151,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         return len(self._early)
 
     def subagents(self) -> list[SubAgent]:
-        paths = subagents.subagent_paths(self.location.path, self._session_id)
+        paths = subagent_paths(self.location.path, self._session_id)
         return [*self._inline_subagents, *map(_subagent_at, paths)]
 
     def _take(self, record: ClaudeRecord) -> None:
@@ -201,7 +275,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         if record.is_sidechain and self.id.startswith("agent-"):
             self.is_subagent = True
             self.parent_id = self._session_id
-            self.name = subagents.description_of(self.location.path)
+            self.name = description_of(self.location.path)
 
     def _orphan_step(self, record: ClaudeRecord) -> Step:
         """With no parent a conversation starts; with a missing one, file order is the best guide."""
@@ -373,7 +447,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         """A forked sub-agent starts from its parent's window, which only the parent's file holds."""
         if self._inheriting or self._is_peeking:
             return
-        if parent := subagents.parent_session(self.location.path, session_id):
+        if parent := parent_session(self.location.path, session_id):
             self._inheriting = last_uuid
             lines = LineFollower(parent)
             while last_uuid not in self._step_of and self._take_lines(lines):

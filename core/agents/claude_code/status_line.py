@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ctxtop.core.agents.json_values import at
-from ctxtop.core.agents.status_input import Quota, StatusInput
+from ctxtop.core.agents.hooks.status_input import Quota, StatusInput
+from ctxtop.core.base.json_values import at
 
 _QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
 

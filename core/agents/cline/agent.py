@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent, SideFile, folders_in, side_files_in
-from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setup
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
@@ -41,23 +41,23 @@ class Cline(Agent):
         return [folder / _PLACES[variable] for folder in folders_in(variable, ".cline")]
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.cline import session_folder
+        from ctxtop.core.agents.cline import schema
 
-        return session_folder.locations(self.folders())
+        return schema.locations(self.folders())
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.cline import session_folder
+        from ctxtop.core.agents.cline import schema
 
-        return session_folder.subagent_locations(location.path, since)
+        return schema.subagent_locations(location.path, since)
 
     def side_files(self) -> Iterator[SideFile]:
         found = side_files_in(self.folders(), "*/*.messages.json", has_session=True)
         return (file for file in found if os.path.basename(file.path) != f"{file.session}.messages.json")
 
     def raw_records(self, location: Location) -> Iterable[bytes] | None:
-        from ctxtop.core.agents.cline import session_folder
+        from ctxtop.core.agents.cline import schema
 
-        saved = session_folder.compaction_file(location.path)
+        saved = schema.compaction_file(location.path)
         return map(Path.read_bytes, (location.path, saved)) if saved.is_file() else None
 
     def setup(self, origin: Origin) -> Setup:

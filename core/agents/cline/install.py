@@ -4,9 +4,14 @@ import os
 from pathlib import Path
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import Settings
-from ctxtop.core.agents.path_rules import ignore_file_rules, working_folders
+from ctxtop.core.agents.install.integration import (
+    Caller,
+    Integration,
+    ReadRules,
+    ignore_file_rules,
+    working_folders,
+)
+from ctxtop.core.base.json_values import Settings
 
 
 class ClineIntegration(Integration):

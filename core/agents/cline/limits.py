@@ -1,7 +1,7 @@
 """Where Cline compacts, and what it keeps. Its models' windows are beside its keys, and are not read."""
 
-from ctxtop.core.agents.setup import Setup
-from ctxtop.core.model.retention import Retention
+from ctxtop.core.agents.settings.setup import Setup
+from ctxtop.core.model.records import Retention
 
 RECENT_TOKENS = 20_000
 """What a compaction keeps, by Cline's own estimate."""

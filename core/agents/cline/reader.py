@@ -7,16 +7,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxtop.core.agents.cline import limits, session_folder
-from ctxtop.core.agents.cline.messages import ClineMessageReader, SentResult
+from ctxtop.core.agents.agent import as_subagents
+from ctxtop.core.agents.cline import limits, schema
+from ctxtop.core.agents.cline.messages import ClineMessageReader, ReadTracker, SentResult
 from ctxtop.core.agents.cline.schema import RECORD, ClineRecord
-from ctxtop.core.agents.cline.sending import ReadTracker
+from ctxtop.core.agents.reading.content import iso_time
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
-from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import Replaced, decode_leniently, decode_lines
+from ctxtop.core.agents.reading.jsonl import MALFORMED, Replaced, decode_leniently, decode_lines
 from ctxtop.core.agents.reading.reader import DAMAGED, SUMMARY
-from ctxtop.core.agents.session_files import as_subagents
-from ctxtop.core.agents.timestamps import iso_time
 from ctxtop.core.base.paths import FileStamp, file_stamp
 from ctxtop.core.model.fitting import estimate_for
 from ctxtop.core.model.listing import Listing, Location, SubAgent
@@ -52,9 +50,9 @@ class ClineReader(ClineMessageReader):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._path = session_folder.messages_file(location.path)
+        self._path = schema.messages_file(location.path)
         self._lines = self._document = DocumentFollower(self._path, "messages")
-        manifest = session_folder.manifest_of(self._path)
+        manifest = schema.manifest_of(self._path)
         self.model = manifest.model
         self.name = manifest.metadata.title
         self._manifest_id = manifest.session_id
@@ -86,7 +84,7 @@ class ClineReader(ClineMessageReader):
         return decode_leniently(self._saved_messages[address.offset])
 
     def subagents(self) -> list[SubAgent]:
-        places = session_folder.subagent_locations(self._path)
+        places = schema.subagent_locations(self._path)
         return as_subagents(ClineReader(place).peek() for place in places)
 
     def _listing(self) -> Listing:
@@ -190,7 +188,7 @@ class ClineReader(ClineMessageReader):
     # Compactions.
 
     def _look_for_compaction(self) -> bool:
-        path = session_folder.compaction_file(self._path)
+        path = schema.compaction_file(self._path)
         stamp = file_stamp(path)
         if stamp == self._saved_stamp:
             return False
@@ -226,9 +224,7 @@ class ClineReader(ClineMessageReader):
         originals = {message.id: message for message in self._held if message.id}
         kept = []
         for text in saved.messages:
-            self._address = Address(
-                session_folder.compaction_file(self._path), len(self._saved_messages), len(text)
-            )
+            self._address = Address(schema.compaction_file(self._path), len(self._saved_messages), len(text))
             self._saved_messages.append(text)
             try:
                 (record,) = decode_lines([text], RECORD)

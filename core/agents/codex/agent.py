@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.codex.settings import session_folders
-from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setup
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Codex(Agent):
         return rollouts.locations()
 
     def setup(self, origin: Origin) -> Setup:
-        from ctxtop.core.agents.codex.limits import CodexSetup
+        from ctxtop.core.agents.codex.settings import CodexSetup
 
         return CodexSetup(origin)
 

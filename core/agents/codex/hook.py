@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ctxtop.core.agents.hook_events import AFTER_COMPACTION, HookEvent
+from ctxtop.core.agents.hooks.events import AFTER_COMPACTION, HookEvent
 
 
 class CodexEvent(HookEvent):

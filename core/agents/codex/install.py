@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ctxtop.core.agents import install_entries as entries
 from ctxtop.core.agents.codex.settings import config_folders, session_folders
-from ctxtop.core.agents.hook_events import SERVER, HookEvent
-from ctxtop.core.agents.integration import (
+from ctxtop.core.agents.hooks.events import SERVER, HookEvent
+from ctxtop.core.agents.install import entries
+from ctxtop.core.agents.install.integration import (
     Caller,
     Draft,
     InstalledPart,
@@ -15,11 +15,12 @@ from ctxtop.core.agents.integration import (
     ReadRules,
     SearchRoute,
     not_installed,
+    path_rule,
     remove_hooks,
+    working_folders,
 )
-from ctxtop.core.agents.json_values import Settings, at, listed
-from ctxtop.core.agents.path_rules import path_rule, working_folders
-from ctxtop.core.agents.settings import settings_in, settings_on_disk
+from ctxtop.core.agents.settings.reading import settings_in, settings_on_disk
+from ctxtop.core.base.json_values import Settings, at, listed
 
 _HOOK = ("hook", "--agent", "codex")
 # Codex starts a server with little of its own environment.

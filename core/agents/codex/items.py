@@ -1,20 +1,127 @@
 """Turns the items of Codex's history into blocks. Where they go in the window is `reader`'s job."""
 
+import json
 import math
 import re
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from ctxtop.core.agents.codex import scripts
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, CompletedItem
-from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of
+from ctxtop.core.agents.reading.content import (
+    definitions,
+    listed_skills,
+    qualified,
+    tag_name,
+    text_of,
+    tool_named,
+)
 from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.agents.reading.tool_uses import definitions, qualified, tool_named
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category, Pointer, Provenance
 from ctxtop.core.model.shell import join_path
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
+
+# The tool calls inside a script. Codex's current models call tools only from JavaScript in `exec`.
+
+SCRIPT_TOOL = "exec"
+
+_CALL = re.compile(r"\btools\.(\w+)\(")
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`"""
+_FIELD = re.compile(rf"""["']?\b(\w{{1,40}})["']?\s*:\s*({_STRING}|\d+)""", re.DOTALL)
+_LITERAL = re.compile(_STRING, re.DOTALL)
+_MOST_CALLS = 200
+_MATCHED_CHARACTERS = 80
+
+
+class InnerCall(NamedTuple):
+    name: str
+    arguments: Any
+    failed: bool = False
+    output_start: str = ""
+    process_id: str = ""
+
+
+def calls_in_source(script: str) -> Iterator[InnerCall]:
+    """The calls as written, with the arguments that are plain literals. Not all of them may have run."""
+    pieces = _CALL.split(script, _MOST_CALLS)
+    for name, rest in zip(pieces[1::2], pieces[2::2], strict=True):
+        fields = [(key, _unquoted(value)) for key, value in _FIELD.findall(rest)]
+        arguments: Any = dict(reversed(fields))
+        if name == "apply_patch":
+            arguments = "\n".join(_unquoted(text) for text in _LITERAL.findall(script) if "*** " in text)
+        elif name == "update_plan":
+            steps = [value for key, value in fields if key == "step"]
+            statuses = [value for key, value in fields if key == "status"]
+            arguments = {"plan": [{"step": a, "status": b} for a, b in zip(steps, statuses, strict=False)]}
+        yield InnerCall(name, arguments)
+
+
+def _unquoted(literal: str) -> str:
+    if literal[0] not in "\"'`":
+        return literal
+    try:
+        text: str = json.loads(f'"{literal[1:-1]}"', strict=False)
+    except ValueError:
+        return literal[1:-1]
+    return text.encode(errors="replace").decode()  # An escape may be half of a surrogate pair.
+
+
+def completed_call(item: CompletedItem) -> InnerCall | None:
+    """The call that an `item_completed` event tells of, as it really ran."""
+    failed = item.status not in (None, "completed") or bool(item.exit_code)
+    match item.type:
+        case "CommandExecution":
+            folder = re.sub(r"^file://(?:/(?=[A-Za-z]:))?", "", unquote(text_of(item.cwd)))
+            start = (item.aggregated_output or "").strip()[:_MATCHED_CHARACTERS]
+            arguments = {"cmd": item.command, "workdir": folder}
+            return InnerCall("exec_command", arguments, failed, start, text_of(item.process_id))
+        case "McpToolCall":
+            content = item.result.get("content") if isinstance(item.result, dict) else None
+            start = text_of(content).strip()[:_MATCHED_CHARACTERS]
+            name = f"mcp__{item.server}__{item.tool}"
+            if item.server == "codex_apps":  # Its `github.fetch_pr` is offered as `_fetch_pr` of `github`.
+                name = name.replace(".", "___", 1)
+            return InnerCall(name, item.arguments, failed, start)
+        case "FileChange":
+            return InnerCall("apply_patch", {"paths": list(item.changes or ())}, failed)
+    return None
+
+
+def has_event(name: str) -> bool:
+    """Whether Codex writes an `item_completed` event for a call to this tool."""
+    return name in ("exec_command", "apply_patch") or name.startswith("mcp__")
+
+
+def printed_by(call: InnerCall, text: str) -> bool:
+    """Whether a piece of a script's output has this call's, as it is or inside JSON."""
+    start = call.output_start
+    return bool(start) and (start in text or json.dumps(start, ensure_ascii=False)[1:-1] in text)
+
+
+def script_use(outer: ToolUse, inner: list[ToolUse]) -> ToolUse:
+    """A script is known by its one call, or as the group of its calls."""
+    inner = [replace(use, id=outer.id, via=outer.via or outer.name) for use in inner]
+    if len(inner) <= 1:
+        return inner[0] if inner else outer
+    kinds = {use.kind for use in inner}
+    servers = {use.server for use in inner}
+    subjects = (use.subject if use.command else f"{use.short_name} {use.subject}" for use in inner)
+    return ToolUse(
+        name=outer.via or outer.name,
+        server=inner[0].server if len(servers) == 1 else "",
+        subject="; ".join(subjects)[:200],
+        id=outer.id,
+        kind=inner[0].kind if len(kinds) == 1 else ToolKind.OTHER,
+        command="\n".join(use.command for use in inner if use.command),
+        todos=next((use.todos for use in reversed(inner) if use.todos is not None), None),
+        inner=tuple(inner),
+    )
+
+
+# Turns the items of Codex's history into blocks. Where they go in the window is `reader`'s job.
 
 BASE_INSTRUCTIONS = "Base instructions"
 # A result has no field for its status. Codex says it in the lines above the output.
@@ -91,9 +198,9 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         super().__init__(location)
         self._running: dict[str, ToolUse] = {}
         """Commands that had not ended when they last answered, by the id that polls them."""
-        self._scripts: dict[str, tuple[Block, list[scripts.InnerCall]]] = {}
+        self._scripts: dict[str, tuple[Block, list[InnerCall]]] = {}
         """Scripts that have not answered yet, with the calls in their source."""
-        self._completed: list[scripts.InnerCall] = []
+        self._completed: list[InnerCall] = []
         self._output_limit: int | None = None
         """For the present record: the most bytes of a tool's output that are sent."""
         self._sent_bytes: dict[Block, int] = {}
@@ -169,8 +276,8 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         tool = self._described(name, arguments, item.call_id or "")
         at = (*at, key if arguments else "type")
         block = self._block(Category.TOOL_CALLS, arguments or item.type, at, "", tool)
-        if name == scripts.SCRIPT_TOOL and isinstance(arguments, str):
-            written = list(scripts.calls_in_source(arguments))
+        if name == SCRIPT_TOOL and isinstance(arguments, str):
+            written = list(calls_in_source(arguments))
             tool = block.tool = self._script_use(tool, written)
             self._scripts[item.call_id or ""] = block, written
         self._tool_uses[item.call_id or ""] = tool
@@ -188,22 +295,22 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def _note_completed(self, item: CompletedItem) -> None:
         """A command that an earlier script left running can end during this one."""
-        call = scripts.completed_call(item) if self._scripts else None
+        call = completed_call(item) if self._scripts else None
         if call and item.id not in self._tool_uses and call.process_id not in self._running:
             self._completed.append(call)
 
-    def _script_use(self, script: ToolUse, calls: list[scripts.InnerCall]) -> ToolUse:
-        return scripts.script_use(script, [self._described(call.name, call.arguments) for call in calls])
+    def _script_use(self, script: ToolUse, calls: list[InnerCall]) -> ToolUse:
+        return script_use(script, [self._described(call.name, call.arguments) for call in calls])
 
     def _tool_output(self, item: CodexPayload, at: Pointer) -> list[Block]:
         tool = self._tool_uses.pop(item.call_id or "", UNKNOWN_TOOL)
-        ran: list[scripts.InnerCall] = []
+        ran: list[InnerCall] = []
         if script := self._scripts.pop(item.call_id or "", None):
             ran = self._completed
             self._completed = []
             if ran:  # What ran is surer than the source, which can have loops and variables.
                 request, written = script
-                unreported = [call for call in written if not scripts.has_event(call.name)]
+                unreported = [call for call in written if not has_event(call.name)]
                 tool = request.tool = self._script_use(tool, ran + unreported)
         parts = self._output_parts(item.output, (*at, "output"), tool)
         blocks: list[Block] = []
@@ -221,12 +328,12 @@ class CodexItemReader(JsonlReader[CodexRecord]):
                 mark = _FAILED_IN_JSON.search(text[-100:]) if text[:1] == "{" else _FAILED.search(header)
                 has_failed = mark is not None
             if script and len(parts) > 1:
-                sources = [place for place, call in enumerate(ran) if scripts.printed_by(call, text)]
+                sources = [place for place, call in enumerate(ran) if printed_by(call, text)]
                 if len(sources) == 1 and tool.inner:
                     source = tool.inner[sources[0]]
                     failed = ran[sources[0]].failed
                 elif not blocks:  # The script's own status.
-                    source = ToolUse(scripts.SCRIPT_TOOL, id=tool.id)
+                    source = ToolUse(SCRIPT_TOOL, id=tool.id)
                     failed = False
             block = self._sent_output(text, pointer, source, room)
             block.failed = has_failed or failed

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.codex import items, rollouts, schema
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBase
-from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.agents.reading.lines import LineFollower
-from ctxtop.core.agents.reading.tool_uses import definitions
+from ctxtop.core.agents.reading.content import definitions, text_of
+from ctxtop.core.agents.reading.jsonl import LineFollower
 from ctxtop.core.agents.reading.usage import provider_usage
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import (

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ctxtop.core.agents.agent import files_under
 from ctxtop.core.agents.codex import schema
 from ctxtop.core.agents.codex.settings import SESSION_FOLDERS, session_folders
-from ctxtop.core.agents.json_values import at
-from ctxtop.core.agents.reading.ends import first_lines
-from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.agents.session_files import files_under
+from ctxtop.core.agents.reading.jsonl import decode_lines
+from ctxtop.core.agents.reading.opening import first_lines
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.json_values import at
 from ctxtop.core.model.listing import Location, SubAgent
 
 _FOLDER_LEVELS = 3

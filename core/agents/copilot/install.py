@@ -5,10 +5,9 @@ from pathlib import Path
 
 from ctxtop.core.agents.agent import folders_in
 from ctxtop.core.agents.copilot.agent import AGENT
-from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import Settings
-from ctxtop.core.agents.path_rules import path_rule, working_folders
-from ctxtop.core.agents.processes import CommandLine, agent_command_line
+from ctxtop.core.agents.hooks.processes import CommandLine, agent_command_line
+from ctxtop.core.agents.install.integration import Caller, Integration, ReadRules, path_rule, working_folders
+from ctxtop.core.base.json_values import Settings
 
 _READ_RULE = re.compile(r"(?<![^\s,])(?:read|view)(?:\((.*?)\))?(?![^\s,])")
 

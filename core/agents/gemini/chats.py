@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ctxtop.core.agents.session_files import files_under, written_since
+from ctxtop.core.agents.agent import files_under, written_since
 from ctxtop.core.base.paths import file_stamp
 from ctxtop.core.model.listing import Location
 

@@ -4,11 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.gemini.limits import SYSTEM_FOLDER
-from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import at, listed
-from ctxtop.core.agents.path_rules import ignore_file_rules, path_rule, working_folders
-from ctxtop.core.agents.settings import settings_on_disk
+from ctxtop.core.agents.gemini.agent import SYSTEM_FOLDER
+from ctxtop.core.agents.install.integration import (
+    Caller,
+    Integration,
+    ReadRules,
+    ignore_file_rules,
+    path_rule,
+    working_folders,
+)
+from ctxtop.core.agents.settings.reading import settings_on_disk
+from ctxtop.core.base.json_values import at, listed
 
 
 class GeminiIntegration(Integration):

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ctxtop.core.agents.reading.jsonl import JsonlReader
-from ctxtop.core.agents.reading.lines import Record
+from ctxtop.core.agents.reading.jsonl import JsonlReader, Record
 from ctxtop.core.model.records import Block, Category, Pointer
 from ctxtop.core.model.tools import ToolUse
 

@@ -5,19 +5,70 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
-from ctxtop.core.agents.compacting import with_originals
+from ctxtop.core.agents.agent import as_subagents
 from ctxtop.core.agents.gemini import chats
 from ctxtop.core.agents.gemini.parts import Part, PartReader, parts_of
-from ctxtop.core.agents.gemini.schema import GeminiRecord
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
-from ctxtop.core.agents.reading.ends import is_json_lines
-from ctxtop.core.agents.reading.lines import decode_lines
-from ctxtop.core.agents.session_files import as_subagents
+from ctxtop.core.agents.reading.jsonl import decode_lines
+from ctxtop.core.agents.reading.opening import is_json_lines
+from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usage
+from ctxtop.core.agents.settings.setup import with_originals
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Block, Call, Category, Pointer, Step, Usage
 from ctxtop.core.model.tools import ToolKind, ToolUse
+
+# The fields of Gemini CLI's records that reach the model or describe a call.
+
+
+class GeminiCounts(Struct, gc=False):
+    input: SignedTokens = 0
+    """The cache included."""
+    output: SignedTokens = 0
+    cached: Tokens = 0
+    thoughts: Tokens = 0
+
+    def neutral(self) -> Usage:
+        usage = inclusive_usage(self.input, (self.output or 0) + (self.thoughts or 0), self.cached)
+        usage.discarded = min(self.thoughts or 0, usage.output)
+        return usage
+
+
+class GeminiToolCall(Struct, rename="camel", gc=False):
+    id: str = ""
+    name: str = ""
+    args: Any = None
+    result: Any = None
+    display_name: str | None = None
+
+
+class GeminiRecord(Struct, rename="camel", gc=False):
+    """A message, the session's own fields, or a change to either."""
+
+    id: str | None = None
+    type: str = ""
+    timestamp: str = ""
+    content: Any = None
+    tool_calls: list[GeminiToolCall] | None = None
+    thoughts: Any = None
+    tokens: GeminiCounts | None = None
+    model: str | None = None
+
+    session_id: str | None = None
+    kind: str | None = None
+    summary: str | None = None
+    messages: "list[GeminiRecord] | None" = None
+
+    set: "GeminiRecord | None" = field(default=None, name="$set")
+    rewind_to: str | None = field(default=None, name="$rewindTo")
+    patch: "GeminiRecord | None" = field(default=None, name="$patch")
+    updates: "list[GeminiRecord] | None" = None
+    remove_ids: list[str] | None = None
+    order_ids: list[str] | None = None
+
+
+# Gemini CLI: a list of messages, kept as a log of changes to it or, in old versions, as one document.
 
 _INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
 _UNSENT_TYPES = ("info", "error", "warning")

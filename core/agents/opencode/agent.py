@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctxtop.core.agents.agent import Agent, SideFile, side_files_in
-from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setup
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ class OpenCode(Agent):
 
     def reader(self, location: Location) -> "Reader":
         from ctxtop.core.agents.opencode.database import DatabaseReader
-        from ctxtop.core.agents.opencode.export import ExportReader
-        from ctxtop.core.agents.reading.ends import is_database
+        from ctxtop.core.agents.opencode.messages import ExportReader
+        from ctxtop.core.agents.reading.opening import is_database
 
         return DatabaseReader(location) if is_database(location.path) else ExportReader(location)
 
@@ -45,20 +45,20 @@ class OpenCode(Agent):
         return list(dict.fromkeys([folder, moved.parent]))
 
     def locations(self) -> Iterator[Location]:
-        from ctxtop.core.agents.opencode import tables
+        from ctxtop.core.agents.opencode import database
 
-        return tables.locations(self.folders()[0])
+        return database.locations(self.folders()[0])
 
     def side_files(self) -> Iterator[SideFile]:
         return side_files_in(self.folders()[:1], "tool-output/*", is_output=True)
 
     def raw_records(self, location: Location) -> Iterable[bytes] | None:
-        from ctxtop.core.agents.opencode import tables
+        from ctxtop.core.agents.opencode import database
 
-        return tables.raw_records(location)
+        return database.raw_records(location)
 
     def setup(self, origin: Origin) -> Setup:
-        from ctxtop.core.agents.opencode.limits import OpenCodeSetup
+        from ctxtop.core.agents.opencode.settings import OpenCodeSetup
 
         return OpenCodeSetup(origin)
 

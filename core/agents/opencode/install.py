@@ -9,12 +9,11 @@ from typing import Any
 
 import msgspec
 
-from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import Settings, at, listed
+from ctxtop.core.agents.install.integration import Caller, Integration, ReadRules, path_rule, working_folders
 from ctxtop.core.agents.opencode.settings import config_files, own_folder
-from ctxtop.core.agents.path_rules import path_rule, working_folders
-from ctxtop.core.agents.settings import parse_settings, read_bytes
+from ctxtop.core.agents.settings.reading import parse_settings, read_bytes
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.json_values import Settings, at, listed
 
 _AGENT_FOLDERS = ("agent", "agents", "mode", "modes")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---", re.DOTALL)

@@ -3,12 +3,12 @@
 import functools
 import heapq
 import itertools
+import re
 from typing import Any
 
 import msgspec
 
-from ctxtop.core.agents.compacting import summarising_step
-from ctxtop.core.agents.opencode import tools
+from ctxtop.core.agents.opencode import schema
 from ctxtop.core.agents.opencode.schema import (
     OpenCodeCounts,
     OpenCodeInfo,
@@ -19,13 +19,48 @@ from ctxtop.core.agents.opencode.schema import (
     OpenCodeToolState,
 )
 from ctxtop.core.agents.opencode.settings import server_names
-from ctxtop.core.agents.reading.content import text_of
+from ctxtop.core.agents.reading.content import iso_time, text_of
+from ctxtop.core.agents.reading.document import DocumentFollower
+from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.reading.reader import Reader
-from ctxtop.core.agents.setup import Origin
-from ctxtop.core.agents.timestamps import iso_time
+from ctxtop.core.agents.settings.setup import Origin, summarising_step
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.records import Block, Call, Category, Pointer, Prefix, Step, Usage
-from ctxtop.core.model.tools import ToolUse
+from ctxtop.core.model.records import Address, Block, Call, Category, Pointer, Prefix, Step, Usage
+from ctxtop.core.model.tools import ToolKind, ToolUse
+
+# OpenCode's tools, and telling an MCP server's from its own.
+
+KINDS = {
+    "patch": ToolKind.EDIT,
+    "codesearch": ToolKind.WEB,
+    "subagent": ToolKind.SUBAGENT,
+}
+SCRIPT_TOOL = "execute"
+"""Version 2 offers MCP tools only to scripts, which this one runs."""
+
+# Its own tools and context-mode's that have an underscore.
+_NOT_MCP = re.compile(r"apply_patch|plan_(enter|exit)|(opencode|ctx)_\w+|(list|read)_mcp_\w+")
+_SCRIPTED_CALL = re.compile(r"""\btools\.(\w+)(?:\.(\w+)|\[["']([\w-]+)["']\])\s*\(""")
+
+
+def server_of_tool(name: str, servers: set[str]) -> str:
+    """A tool is `SERVER_TOOL`. A server's name may have underscores too, which only the settings show."""
+    named = (server for server in servers if name.startswith(f"{re.sub('[^A-Za-z0-9_-]', '_', server)}_"))
+    if server := max(named, key=len, default=""):
+        return server
+    start, underscore, _ = name.partition("_")
+    return start if underscore and not _NOT_MCP.fullmatch(name) and not name.startswith("mcp__") else ""
+
+
+def scripted_calls(script: str) -> tuple[ToolUse, ...]:
+    found = _SCRIPTED_CALL.finditer(script)
+    return tuple(
+        ToolUse(f"{call[1]}_{call[2] or call[3]}", call[1], kind=ToolKind.MCP, via=SCRIPT_TOOL)
+        for call in found
+    )
+
+
+# OpenCode's messages, whether they come from its database or from an export.
 
 _UNSENT_MESSAGES = ("model-switched", "agent-switched")
 _UNSENT_PARTS = ("step-start", "patch", "snapshot", "agent", "retry", "subtask")
@@ -36,7 +71,7 @@ _INLINED_FILES = ("text/plain", "application/x-directory")
 class OpenCodeReader(Reader):
     agent = "opencode"
     title = "OpenCode"
-    tool_kinds = tools.KINDS
+    tool_kinds = KINDS
     refusal_mark = r"The user (?:rejected permission|has specified a rule|declined)|Tool execution aborted"
     cut_mark = r"^\.\.\.(?:\d+ \w+|output) truncated\.\.\.|^\(Output capped at|^\(Showing lines"
 
@@ -69,11 +104,11 @@ class OpenCodeReader(Reader):
         return server_names(self.cwd)
 
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
-        server = tools.server_of_tool(name, self._servers) if "_" in name else ""
+        server = server_of_tool(name, self._servers) if "_" in name else ""
         tool = super()._tool_use(name, arguments, call_id, server)
-        if name == tools.SCRIPT_TOOL and isinstance(arguments, dict):
+        if name == SCRIPT_TOOL and isinstance(arguments, dict):
             script = text_of(list(arguments.values()))
-            return msgspec.structs.replace(tool, inner=tools.scripted_calls(script))
+            return msgspec.structs.replace(tool, inner=scripted_calls(script))
         return tool
 
     def _revert_to(self, revert: OpenCodeRevert | None) -> bool:
@@ -271,3 +306,41 @@ class OpenCodeReader(Reader):
             return summarising_step(self.tip), self.prefix
         orders = Block(Category.UNRECORDED_PREFIX, "Instructions for summarising", opaque=True)
         return self.tip, Prefix((orders,), complete=True)
+
+
+# What OpenCode's `export` command prints: one session as one document.
+
+
+class ExportReader(OpenCodeReader, JsonlReader[dict[str, Any]]):
+    decoder = msgspec.json.Decoder(dict)
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(location)
+        self._lines = self._document = DocumentFollower(location.path, "messages")
+        self._revert: OpenCodeRevert | None = None
+
+    def advance(self) -> bool:
+        return super().advance() or self._revert_to(self._revert)
+
+    def load(self, address: Address) -> Any:
+        return _in_version1(super().load(address))
+
+    def _take(self, record: dict[str, Any]) -> None:
+        if self._document.is_header(self._address):
+            self._take_session(record["info"])
+        else:
+            self._take_message(msgspec.convert(_in_version1(record), OpenCodeMessage, strict=False))
+
+    def _take_session(self, fields: dict[str, Any]) -> None:
+        info = msgspec.convert(fields, OpenCodeInfo, strict=False)
+        self.id = info.id or self.id
+        self.name = info.title or ""
+        self._created = info.time.created
+        self._revert = info.revert
+        is_version2 = "location" in fields
+        self._works_in(str(fields["location"]["directory"]) if is_version2 else info.directory)
+        self._change_setup(version="2" if is_version2 else info.version)
+
+
+def _in_version1(message: dict[str, Any]) -> dict[str, Any]:
+    return message if "info" in message else schema.as_version1(message)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent
+from ctxtop.core.agents.agent import Agent, files_under
 from ctxtop.core.agents.pi.settings import project_session_folders, session_folders
-from ctxtop.core.agents.session_files import files_under
-from ctxtop.core.agents.setup import Origin, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setup
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class Pi(Agent):
         return location.path.parent.name == f"--{'-'.join(project.parts[1:])}--"
 
     def setup(self, origin: Origin) -> Setup:
-        from ctxtop.core.agents.pi.limits import PiSetup
+        from ctxtop.core.agents.pi.settings import PiSetup
 
         return PiSetup(origin)
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from ctxtop.core.agents.hook_events import HookEvent, ToolOutput
+from ctxtop.core.agents.hooks.events import HookEvent, ToolOutput
 
 
 class PiEvent(HookEvent):

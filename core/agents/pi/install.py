@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxtop.core.agents import install_entries as entries
-from ctxtop.core.agents.hook_events import SERVER, HookEvent
-from ctxtop.core.agents.integration import (
+from ctxtop.core.agents.hooks.events import SERVER, HookEvent
+from ctxtop.core.agents.install import entries
+from ctxtop.core.agents.install.integration import (
     Caller,
     Draft,
     InstalledPart,
@@ -18,9 +18,9 @@ from ctxtop.core.agents.integration import (
     SearchRoute,
     not_installed,
 )
-from ctxtop.core.agents.json_values import Settings
 from ctxtop.core.agents.pi.settings import config_folders
-from ctxtop.core.agents.settings import read_bytes
+from ctxtop.core.agents.settings.reading import read_bytes
+from ctxtop.core.base.json_values import Settings
 
 _HOOK = ("hook", "--agent", "pi")
 _SOURCE = Path(__file__).with_name("extension.js")

@@ -4,12 +4,18 @@ import re
 from pathlib import Path
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.integration import Caller, Integration, ReadRules
-from ctxtop.core.agents.json_values import listed
-from ctxtop.core.agents.path_rules import ignore_file_rules, path_rule, working_folders
-from ctxtop.core.agents.processes import agent_command_line
+from ctxtop.core.agents.hooks.processes import agent_command_line
+from ctxtop.core.agents.install.integration import (
+    Caller,
+    Integration,
+    ReadRules,
+    ignore_file_rules,
+    path_rule,
+    working_folders,
+)
 from ctxtop.core.agents.qwen.agent import AGENT
-from ctxtop.core.agents.settings import settings_on_disk
+from ctxtop.core.agents.settings.reading import settings_on_disk
+from ctxtop.core.base.json_values import listed
 
 _READ_RULE = re.compile(r"(?:Read|ReadFile|ReadFileTool|read_file)(?:\((.*)\))?", re.DOTALL)
 _IGNORE_FILES = (".qwenignore", ".agentignore", ".aiignore")

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from ctxtop.core.agents.reading.lines import (
+from ctxtop.core.agents.reading.jsonl import (
     ANY_OBJECT,
     MAX_FALSE_STARTS,
     LineFollower,

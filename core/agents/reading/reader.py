@@ -9,9 +9,8 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from ctxtop.core.agents.reading.content import image_pixels, text_of
-from ctxtop.core.agents.reading.tool_uses import describe_tool_use, tool_named
-from ctxtop.core.agents.setup import Origin
+from ctxtop.core.agents.reading.content import describe_tool_use, image_pixels, text_of, tool_named
+from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.listing import Listing, Location, SubAgent
@@ -31,7 +30,7 @@ from ctxtop.core.model.records import (
     Usage,
     parse_time,
 )
-from ctxtop.core.model.tokens.estimate import shape_of
+from ctxtop.core.model.tokens.families import shape_of
 from ctxtop.core.model.tools import Outcome, OutputCut, ToolKind, ToolUse
 
 DAMAGED = "damaged"

@@ -1,29 +1,200 @@
 """Logs of raw requests to Anthropic and OpenAI, which hold every byte that the model was sent."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct, field
 
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
-from ctxtop.core.agents.reading.ends import is_json_lines
-from ctxtop.core.agents.reading.jsonl import MALFORMED
-from ctxtop.core.agents.reading.lines import decode_leniently
+from ctxtop.core.agents.reading.jsonl import MALFORMED, decode_leniently
+from ctxtop.core.agents.reading.opening import is_json_lines
 from ctxtop.core.agents.reading.reader import DAMAGED
 from ctxtop.core.agents.registry import agents
-from ctxtop.core.agents.request_log import hidden
-from ctxtop.core.agents.request_log.exchanges import LISTS, Exchange, RequestBody, StoredBlob, holds_exchanges
-from ctxtop.core.agents.request_log.items import RequestItemReader, as_sent, asks_for_summary
-from ctxtop.core.agents.request_log.replies import ProviderReply, reply_of
-from ctxtop.core.agents.request_log.threads import Thread, Threads, first_message
-from ctxtop.core.agents.setup import Origin
+from ctxtop.core.agents.request_log.exchanges import (
+    LISTS,
+    Exchange,
+    ProviderReply,
+    RequestBody,
+    StoredBlob,
+    holds_exchanges,
+    reply_of,
+)
+from ctxtop.core.agents.request_log.items import (
+    HiddenText,
+    RequestItemReader,
+    as_sent,
+    asks_for_summary,
+    found_by_provider,
+    is_hosted,
+)
+from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.fitting import estimate_for, share_out
 from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import Address, Block, Call, Category, Pointer, Prefix, Step, Usage
+from ctxtop.core.model.records import (
+    Address,
+    Block,
+    Call,
+    Category,
+    Compaction,
+    Pointer,
+    Prefix,
+    Prompt,
+    Step,
+    Usage,
+)
 from ctxtop.core.model.tokens.families import family_of, forgets_thinking
+
+# Sorting a log's requests into conversations: the main one, sub-agents, and errands such as titles.
+
+# Models repeat short remarks, so only longer ones tell conversations apart.
+_TELLING_BYTES = 80
+
+
+class Thread(Struct, eq=False):
+    name: str
+    title: str
+    is_delegated: bool
+    """Its first message is the argument of a tool call in another conversation."""
+    calls: list[Call] = []
+    compactions: list[Compaction] = []
+    tip: Step = field(default_factory=lambda: Step(None, []))
+    window: dict[Block, int] = {}
+    """What the tip holds, with our own count of each block."""
+    counted: int = 0
+    fresh_thinking: set[Block] = set()
+    stale_thinking: int = 0
+    """Tokens of thinking from before the person last wrote. Clients send it; some models never see it."""
+    dropped: set[Block] = set()
+    repeats: Counter[Block] = field(default_factory=Counter)
+    opening: list[Block] = []
+    """The system prompt and tools that came as input, which a chained request does not repeat."""
+    summarised: bool = False
+    has_tools: bool = False
+    spent: int = 0
+    gaps: int = 0
+    prompts: list[Prompt] = []
+    typed: set[Block] = set()
+    """The blocks of those prompts."""
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        return bool(self.calls) and not self.is_delegated, self.has_tools, self.spent
+
+    @property
+    def last_work(self) -> Call | None:
+        """The latest call that wrote no summary."""
+        return next((call for call in reversed(self.calls) if call.purpose == "work"), None)
+
+    def note_compaction(self, summary: Block | None, automatic: bool | None) -> None:
+        before = self.last_work.usage.prompt if self.last_work else 0
+        self.compactions.append(Compaction(len(self.calls) + 1, automatic, before, summary, self.tip))
+
+    def extend(self, arrivals: dict[Block, int], dropped: tuple[Block, ...] = ()) -> None:
+        for block in dropped:
+            tokens = self.window.pop(block)
+            self.counted -= tokens
+            if block.category is Category.THINKING and block not in self.fresh_thinking:
+                self.stale_thinking -= tokens
+            self.fresh_thinking.discard(block)
+        self.window |= arrivals
+        self.counted += sum(arrivals.values())
+        self.dropped.update(dropped)
+        for block in arrivals:
+            if block.category is Category.THINKING:
+                self.fresh_thinking.add(block)
+            elif block.category is Category.USER:
+                self.stale_thinking += sum(self.window[thought] for thought in self.fresh_thinking)
+                self.fresh_thinking.clear()
+        self.tip = self.tip.next(dropped)
+        self.tip.blocks += arrivals
+
+    def note_prompts(self, arrivals: Iterable[Block], timestamp: str) -> None:
+        """Each new message of the person's is a prompt, however many blocks it has."""
+        in_message = False
+        for block in arrivals:
+            if block.category is Category.USER and block not in self.typed:
+                self.typed.add(block)
+                if not in_message:
+                    self.prompts.append(Prompt(block, timestamp, len(self.calls) + 1))
+                in_message = True
+            elif block.category not in (Category.INSTRUCTIONS, Category.IMAGES):
+                in_message = False
+
+    def restart(self, window: dict[Block, int]) -> None:
+        self.window = {}
+        self.dropped = set()
+        self.fresh_thinking = set()
+        self.counted = self.stale_thinking = 0
+        self.extend(window)
+        self.tip = Step(None, list(window))
+
+
+class Threads:
+    def __init__(self) -> None:
+        self.all: list[Thread] = []
+        self._by_mark: dict[Hashable, Thread] = {}
+        self._last_working: Thread | None = None
+
+    def find(
+        self, scope: Hashable, system: Hashable, blocks: list[Block], summarising: bool
+    ) -> Thread | None:
+        """The conversation that a request continues. Requests in different scopes never share one."""
+        said = (block for block in reversed(blocks) if _is_telling(block))
+        if found := next(filter(None, (self._by_mark.get((scope, block)) for block in said)), None):
+            return found
+        first = first_message(blocks)
+        if found := self._by_mark.get((scope, system, first)):
+            return found
+        if summarising:  # Some agents ask with a system prompt of its own and the history rewritten.
+            return self._last_working
+        alike = self._by_mark.get((scope, system, "latest"))
+        if any(block.category is Category.SUMMARY for block in blocks):
+            last = self._last_working
+            return alike or (last if last and last.summarised else None)
+        if alike and alike.summarised:
+            return alike
+        answered = any(block.category in (Category.ASSISTANT, Category.TOOL_CALLS) for block in blocks)
+        return self._by_mark.get((scope, "answered", first)) if answered else None
+
+    def start(self, title: str, is_delegated: bool) -> Thread:
+        self.all.append(Thread(str(len(self.all) + 1), title, is_delegated))
+        return self.all[-1]
+
+    def note_request(self, thread: Thread, scope: Hashable, system: Hashable, blocks: list[Block]) -> None:
+        first = first_message(blocks)
+        for mark in ((scope, system, first), (scope, system, "latest"), (scope, "answered", first)):
+            self._by_mark[mark] = thread
+        if thread.has_tools:
+            self._last_working = thread
+
+    def note_said(self, thread: Thread, scope: Hashable, blocks: list[Block]) -> None:
+        self._by_mark.update({(scope, block): thread for block in blocks if _is_telling(block)})
+
+
+def first_message(blocks: list[Block]) -> Block | None:
+    """The first that a person wrote or, failing that, the last that came before any reply."""
+    first = None
+    for block in blocks:
+        if block.category in (Category.USER, Category.SUMMARY):
+            return block
+        if block.category in (Category.ASSISTANT, Category.THINKING, Category.TOOL_CALLS):
+            break
+        first = block
+    return first
+
+
+def _is_telling(block: Block) -> bool:
+    return block.category is Category.TOOL_CALLS or (
+        block.category is Category.ASSISTANT and block.size > _TELLING_BYTES
+    )
+
+
+# Logs of raw requests to Anthropic and OpenAI, which hold every byte that the model was sent.
 
 _BLOB_MARK = "__claude_tap_blob_ref__"
 # Claude Code asks what the person might type next with the whole conversation, which does not keep it.
@@ -59,7 +230,7 @@ class RequestLogReader(RequestItemReader):
         self._thinking_tokens: dict[Block, int] = {}
         self._responses: dict[str, tuple[Thread, Step]] = {}
         self._warm_ups: dict[str, _RequestBlocks] = {}
-        self._hidden = hidden.HiddenText()
+        self._hidden = HiddenText()
         self._loaded: tuple[Address, Any] | None = None
 
     def origin(self, model: str) -> Origin:
@@ -222,7 +393,7 @@ class RequestLogReader(RequestItemReader):
             prefix = thread.calls[-1].prefix
         own_count = thread.counted + sum(map(self._count, prefix.blocks))
         own_count -= thread.stale_thinking if forgets_thinking(self.model) else 0
-        if found := hidden.found_by_provider(reply.items, said):
+        if found := found_by_provider(reply.items, said):
             thread.extend({found: 0})
 
         usage = reply.usage or Usage(max(own_count, 1), sum(map(self._count, said)), reported=False)
@@ -277,7 +448,7 @@ class RequestLogReader(RequestItemReader):
         thread.opening = request.opening
         if not request.summarising:
             tools = (block for block in (*request.prefix, *request.opening) if block.tool)
-            if scope != _SUGGESTION and not all(map(hidden.is_hosted, tools)):
+            if scope != _SUGGESTION and not all(map(is_hosted, tools)):
                 thread.has_tools = True
             self._threads.note_request(thread, scope, system, blocks)
 

@@ -1,15 +1,20 @@
-"""What a compaction would lose, and what one did lose."""
+"""What a compaction would lose, what one did lose, and what the agent then read again."""
 
 import os
+from collections import Counter
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxtop.core.analysis.advice.decision import USUAL_REREAD_TOKENS
+from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import PREFIX_CATEGORIES, Block, Category, Compaction
 from ctxtop.core.session.limits import retention_at
 from ctxtop.core.session.session import Session
+
+# What a compaction would lose, and what one did lose.
 
 _WORTH_LISTING_TOKENS = 200
 
@@ -142,9 +147,8 @@ def _window_before(session: Session, first: int) -> dict[Block, int]:
 def _unmentioned(session: Session, summary: Block, call: int) -> list[Unmentioned]:
     """The rules, edited files and open errors, as of `call`, that the summary does not speak of."""
     # These compile patterns for 15 ms, and most sessions have never been compacted.
-    from ctxtop.core.analysis.brief.facts import facts_at
-    from ctxtop.core.analysis.brief.omissions import failure_line, omitted_from
-    from ctxtop.core.analysis.brief.rules import TYPED
+    from ctxtop.core.analysis.brief.compose import failure_line, omitted_from
+    from ctxtop.core.analysis.brief.facts import TYPED, facts_at
 
     facts = omitted_from(session.reader.text(summary), facts_at(session, call))
     found = [
@@ -157,3 +161,55 @@ def _unmentioned(session: Session, summary: Block, call: int) -> list[Unmentione
 
 def _largest_first(items: list[SizedBlock]) -> list[SizedBlock]:
     return sorted(items, key=lambda item: item.tokens, reverse=True)
+
+
+# What a session's compactions made it read again, and whether that has become a loop.
+
+# A little re-reading follows most compactions. It is a loop when it keeps coming back, or is heavy.
+_LOOP_ROUNDS = 5
+_HEAVY_LOOP_ROUNDS = 3
+
+
+class Rereading(Struct, frozen=True):
+    compactions: int
+    followed_by_rereads: int
+    """How many of the compactions were."""
+    calls_between: int
+    """On average, from one compaction to the next."""
+    reads: int
+    tokens: int
+    cost_usd: float | None
+    """Of writing the text again and carrying it on."""
+    files: tuple[tuple[str, int], ...]
+    """Each with the number of compactions after which it was read again, most often first."""
+    is_loop: bool
+
+
+def find_rereading(session: Session, carrying: Carrying) -> Rereading | None:
+    """The totals over every compaction up to the last call carried. None if there has been none."""
+    starts = [compaction.before_call for compaction in session.compactions_before(carrying.number)]
+    if not starts:
+        return None
+    rounds = [read_again(session, start, carrying.number) for start in dict.fromkeys(starts)]
+    reads = [item for items in rounds for item in items]
+    files = Counter(
+        path
+        for items in rounds
+        for path in dict.fromkeys(
+            read.path for item in items if item.block.tool for read in item.block.tool.files_read
+        )
+    )
+    dollars = sum(carrying.blocks[item.block].dollars for item in reads if item.block in carrying.blocks)
+    followed = sum(1 for items in rounds if items)
+    tokens = sum(item.tokens for item in reads)
+    least = _HEAVY_LOOP_ROUNDS if tokens >= 2 * USUAL_REREAD_TOKENS * len(starts) else _LOOP_ROUNDS
+    return Rereading(
+        compactions=len(starts),
+        followed_by_rereads=followed,
+        calls_between=round((starts[-1] - 1) / len(starts)),
+        reads=len(reads),
+        tokens=tokens,
+        cost_usd=dollars if carrying.priced else None,
+        files=tuple(files.most_common()),
+        is_loop=followed >= least and followed * 2 > len(starts),
+    )

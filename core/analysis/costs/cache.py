@@ -6,8 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.prices.cache_lifetime import cache_lifetime_seconds
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.analysis.costs.prices import PriceList, cache_lifetime_seconds
 from ctxtop.core.model.records import Call, Category
 from ctxtop.core.model.tools import ToolKind
 from ctxtop.core.session.reconciler import Entry

@@ -4,7 +4,7 @@ import itertools
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.prices.prices import PriceList, Rates
+from ctxtop.core.analysis.costs.prices import PriceList, Rates
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.session.ledger import Ledger
 from ctxtop.core.session.reconciler import Entry

@@ -1,17 +1,51 @@
 """A long output in a few lines: each distinct failure, a count of its repeats, and how the output ends."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 from msgspec import Struct, field
 
-from ctxtop.core.analysis.failures import roles
-from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, failures_in
-from ctxtop.core.analysis.failures.roles import Role
-from ctxtop.core.analysis.failures.scan import Scan
-from ctxtop.core.analysis.failures.unusual import unusual_lines
+from ctxtop.core.analysis.failures import finding
+from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, Role, Scan, failures_in
 from ctxtop.core.base.text import plural, visible
+
+# The lines that stand out in the output of a failed command, for when the rules cannot say what failed.
+
+_MOST_LINES = 30
+_MOST_ALIKE = 10  # More lines than this that open with the same word are a report of progress.
+_NEIGHBOURS = 2
+
+
+def unusual_lines(lines: Iterable[OutputLine]) -> list[OutputLine]:
+    """Best first: places in the person's code and the lines beside them, then the rest from the end."""
+    alike: defaultdict[str, list[OutputLine]] = defaultdict(list)
+    for line in lines:
+        alike[re.sub(r"\d+", "0", line.text)].append(line)
+    openings = Counter(_opening(line.text) for group in alike.values() for line in group)
+    telling = [
+        line
+        for group in alike.values()
+        for line in (group if len(group) <= _MOST_ALIKE else group[-1:])
+        if finding.role_of(line.text) not in (Role.PASSING, Role.NOISE) and not finding.is_library(line.text)
+    ]
+    places = {line.number for line in telling if finding.names_a_place(line.text)}
+    rare = [line for line in telling if line.number in places or openings[_opening(line.text)] <= _MOST_ALIKE]
+
+    def is_near_a_place(line: OutputLine) -> bool:
+        return not places.isdisjoint(range(line.number - _NEIGHBOURS, line.number + _NEIGHBOURS + 1))
+
+    return sorted(rare, key=lambda line: (is_near_a_place(line), line.number), reverse=True)[:_MOST_LINES]
+
+
+def _opening(text: str) -> str:
+    """The first word, after any time or counter."""
+    word = re.search(r"[^\W\d_]{2,}", text)
+    return word[0] if word else ""
+
+
+# A long output in a few lines: each distinct failure, a count of its repeats, and how the output ends.
 
 SUMMARY_BYTES = 3600
 """What a short output may have, less the record around the summary."""
@@ -153,7 +187,7 @@ def _exact_key(failure: ReportedFailure) -> str:
     """The same for failures that differ only in places, times and addresses."""
     lines = [*(failure.messages[-2:] or failure.places[:1]), *failure.values[:4]] or [failure.headline]
     own = [line.text for line in lines if line.text.lstrip()[:1] != ">"]
-    return _DURATION_OR_ADDRESS.sub("", " ".join(roles.without_places(" ".join(own)).split()))
+    return _DURATION_OR_ADDRESS.sub("", " ".join(finding.without_places(" ".join(own)).split()))
 
 
 def _loose_key(failure: ReportedFailure) -> str:
@@ -164,12 +198,12 @@ def _loose_key(failure: ReportedFailure) -> str:
 def _code_key(failure: ReportedFailure) -> str:
     """The same for failures with one error code, or whose headlines start alike."""
     code = _ERROR_CODE.search(failure.headline.text) if failure.title is None else None
-    return code[0] if code else _VARIABLE.sub("", roles.without_places(failure.headline.text))[:60]
+    return code[0] if code else _VARIABLE.sub("", finding.without_places(failure.headline.text))[:60]
 
 
 def _ending(lines: Iterable[OutputLine], most: int) -> list[OutputLine]:
     """The last lines that say something, and any totals among them."""
-    telling = [(line, role) for line in lines if (role := roles.role_of(line.text)) is not Role.NOISE]
+    telling = [(line, role) for line in lines if (role := finding.role_of(line.text)) is not Role.NOISE]
     totals = [line for line, role in telling if role is Role.TOTALS][-3:]
     plain = [line for line, role in telling if role is not Role.PASSING] or [line for line, _ in telling]
     last = plain[-1:] if totals else plain[-most:]
@@ -179,7 +213,7 @@ def _ending(lines: Iterable[OutputLine], most: int) -> list[OutputLine]:
 def _shown(line: OutputLine) -> str:
     text = re.sub(r"([-_=⎯─])\1{3,}", r"\1\1\1", line.text.strip())
     if len(text) > _WIDTH:
-        focus = roles.error_position(text)
+        focus = finding.error_position(text)
         start = min(focus - _WIDTH // 3, len(text) - _WIDTH) if focus > _WIDTH // 2 else 0
         before = "…" if start else ""
         after = "…" if start + _WIDTH < len(text) else ""

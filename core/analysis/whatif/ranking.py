@@ -9,15 +9,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ctxtop.core.agents.registry import agent_named
-from ctxtop.core.agents.setup import Setting, Setup
+from ctxtop.core.agents.settings.setup import Setting, Setup
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
-from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
-from ctxtop.core.analysis.whatif.standing import StandingCost, Subject
+from ctxtop.core.analysis.whatif.replay import ChangeKind, SettingChange
 from ctxtop.core.analysis.whatif.trial import (
     Choices,
     ReplayedSession,
     SessionTrial,
+    StandingCost,
+    Subject,
     try_changes,
     usage_digest,
 )

@@ -6,18 +6,70 @@ less the summary, the cache rewrite and the re-reading.
 """
 
 from collections.abc import Callable
+from typing import Literal
 
+from msgspec import Struct
+
+from ctxtop.core.agents.settings.setup import Setting
 from ctxtop.core.analysis.advice import decision
 from ctxtop.core.analysis.advice.decision import Situation
-from ctxtop.core.analysis.advice.forecast import forecast_at
-from ctxtop.core.analysis.advice.situation import situation_at
+from ctxtop.core.analysis.advice.situation import forecast_at, situation_at
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
-from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.whatif.change import ChangeKind, SettingChange
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
+
+# A change of habit or setting, and what it would have saved.
+
+ChangeKind = Literal[
+    "follow_verdict",
+    "auto_compact_size",
+    "compact_before_idle",
+    "output_cap",
+    "long_cache",
+    "long_subagent_cache",
+    "drop_server",
+    "drop_tools",
+    "drop_skills",
+    "drop_memory",
+]
+
+
+class SettingChange(Struct):
+    """What it does to one session or, once added up, to all the sessions of one agent."""
+
+    kind: ChangeKind
+    saving_usd: float = 0.0
+    saving_tokens: int = 0
+    """Prompt tokens, summed over calls."""
+    times: int = 0
+    """The compactions added, the results cut or the cache misses avoided."""
+    size: int = 0
+    """The trigger, the cap, or the tokens that `subjects` add to a call."""
+    window_tokens: int = 0
+    """For a trigger, which some agents take as a share of the window. 0 if that is unknown."""
+    compact_before_calls: list[int] = []
+    """In a single session."""
+    sessions: int = 1
+    subjects: tuple[str, ...] = ()
+    """The servers, tools, skills or files to leave out, dearest first."""
+    agent_title: str = ""
+    setting: Setting | None = None
+
+    def add(self, other: "SettingChange") -> None:
+        self.saving_usd += other.saving_usd
+        self.saving_tokens += other.saving_tokens
+        self.times += other.times
+        self.sessions += other.sessions
+
+    def worth(self) -> tuple[float, int]:
+        """To rank by. Tokens decide where there is no price."""
+        return self.saving_usd, self.saving_tokens
+
+
+# What a session would have cost had it been compacted at other calls.
 
 # No model has a higher price for prompts below this size.
 _LOWEST_TIER_TOKENS = 128_000

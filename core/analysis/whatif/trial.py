@@ -1,26 +1,221 @@
 """Trying every change on one session."""
 
+import itertools
+import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.agents.setup import Origin
-from ctxtop.core.analysis.prices.prices import PriceList
-from ctxtop.core.analysis.whatif import habits, trimming
-from ctxtop.core.analysis.whatif.change import SettingChange
-from ctxtop.core.analysis.whatif.replay import Replay
-from ctxtop.core.analysis.whatif.standing import (
-    StandingCost,
-    Subject,
-    standing_costs,
-    subjects_used,
-    usage_key,
+from ctxtop.core.agents.settings.setup import Origin
+from ctxtop.core.analysis.advice.advice import return_costs
+from ctxtop.core.analysis.advice.decision import (
+    LEAST_FREED_SHARE,
+    LEAST_FREED_TOKENS,
+    Situation,
+    Verdict,
+    decide,
+    is_near_trigger,
 )
-from ctxtop.core.session.limits import limits_at
+from ctxtop.core.analysis.advice.pace import USUAL_GROWTH
+from ctxtop.core.analysis.advice.situation import break_after
+from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
+from ctxtop.core.analysis.costs.carrying import Carrying
+from ctxtop.core.analysis.costs.prices import PriceList
+from ctxtop.core.analysis.tools.rent import name_tokens, server_name, tools_used
+from ctxtop.core.analysis.whatif.replay import Replay, SettingChange
+from ctxtop.core.model.records import TOOL_RESULTS, Category
+from ctxtop.core.model.tools import ToolKind, ToolUse
+from ctxtop.core.session.limits import limits_at, setup_of
 from ctxtop.core.session.overrides import Overrides
+from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
+
+# The ways of choosing when to compact that `whatif` tries.
+
+# Writing a smaller prompt again costs less than a summary and the re-reading.
+_LEAST_WORTH_A_SUMMARY = 30_000
+
+
+def following_the_verdict(replay: Replay) -> SettingChange:
+    """Compacts at each break where the verdict is to compact now. It uses nothing later than that break."""
+
+    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+        is_break = entry.call.after_prompt or before.call.ends_turn
+        if not is_break or not _could_be_advised(replay, before, tokens):
+            return None
+        situation = replay.situation(before.number, tokens)
+        if situation.moment == "working":  # The person interrupted, which makes a break too.
+            situation = situation._replace(moment=break_after(replay.session, before.number))
+        return situation if decide(situation).verdict is Verdict.COMPACT_NOW else None
+
+    return replay.run("follow_verdict", habit)
+
+
+def compacting_at(replay: Replay, trigger: int) -> SettingChange:
+    """Compacts as the agent would with another trigger: once the prompt passes it, in mid-run or not."""
+    within_turn = setup_of(replay.session).compacts_within_turn
+    threshold = trigger
+
+    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+        nonlocal threshold
+        if tokens < threshold or not (within_turn or entry.call.after_prompt):
+            return None
+        situation = replay.situation(before.number, tokens)
+        # A prefix that nearly fills the trigger would otherwise be compacted on every call.
+        refilled = situation.after_tokens + situation.reread_tokens
+        threshold = max(trigger, round(refilled / (1 - LEAST_FREED_SHARE)))
+        return situation if tokens >= threshold else None
+
+    return replay.run("auto_compact_size", habit)
+
+
+def compacting_before_pauses(replay: Replay) -> SettingChange:
+    """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
+
+    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+        if not entry.call.after_prompt or missed_tokens(before, entry) < _LEAST_WORTH_A_SUMMARY:
+            return None
+        situation = replay.situation(before.number, tokens)
+        if situation.is_subagent:  # Nobody can tell it to compact.
+            return None
+        time = entry.call.time
+        if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:
+            return None
+        costs = return_costs(situation, is_cold=False)
+        return situation if costs.compact < costs.carry_on else None
+
+    return replay.run("compact_before_idle", habit, before_leaving=True)
+
+
+def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:
+    """Whether there is much to free or little room, which spares working out the situation at most breaks."""
+    if tokens - entry.prefix_tokens >= LEAST_FREED_TOKENS:
+        return True
+    if (trigger := limits_at(replay.session, entry.number, replay.overrides).compacts_at_tokens) is None:
+        return False
+    # Both figures err towards being near: the least room that there can be, and the fastest growth.
+    room = trigger - tokens - entry.call.usage.output - entry.dropped_thinking
+    fastest = replay.session.ledger.biggest_step
+    return is_near_trigger(tokens, room, max(USUAL_GROWTH, fastest.growth if fastest else 0))
+
+
+# What a session would have saved with a cap on output, or by keeping its cache longer.
+
+_SHORT_CACHE_SECONDS = 300
+_LONG_CACHE_SECONDS = 3600
+
+
+def capping_output(replay: Replay, cap: int) -> SettingChange:
+    """Shortens each result as the agent would under a cap of `cap` tokens."""
+    setup = setup_of(replay.session)
+    change = SettingChange("output_cap", size=cap)
+    for block, carried in replay.carrying.blocks.items():
+        if block.category is not TOOL_RESULTS:
+            continue
+        if cut_characters := block.size - setup.capped_size(block, cap):
+            share = cut_characters / block.size
+            change.saving_usd += carried.dollars * share
+            change.saving_tokens += round(carried.token_calls * share)
+            change.times += 1
+    return change
+
+
+def keeping_the_cache_longer(replay: Replay) -> SettingChange:
+    """Keeps the cache for an hour, net of its dearer writes. Sub-agents have a setting of their own."""
+    entries = replay.session.ledger.entries
+    change = SettingChange("long_subagent_cache" if replay.session.reader.is_subagent else "long_cache")
+    if any(entry.call.usage.cache_write_1h for entry in entries):
+        return change
+    for before, entry in itertools.pairwise([entries[0], *entries]):
+        written = entry.call.usage.cache_write
+        rates = replay.carrying.rates[entry.number - 1]
+        if not written or not rates:
+            continue
+        kept = min(written, missed_tokens(before, entry))
+        if kept and _SHORT_CACHE_SECONDS < idle_seconds(before.call, entry.call) <= _LONG_CACHE_SECONDS:
+            change.saving_usd += kept * (rates.cache_write - rates.cache_read)
+            change.times += 1
+            written -= kept
+        change.saving_usd -= written * (rates.cache_write_1h - rates.cache_write)
+    return change
+
+
+# What servers, tools, skills and memory files cost by being in every prompt, and which of them were used.
+
+Subject = tuple[Literal["server", "tools", "skills", "memory"], str]
+
+# Besides having a tool for it, a skill is used by naming it in a prompt or by reading its file.
+_NAMED_SKILL = re.compile(r"(?<!\S)[/$]([\w:-]+)")
+_SKILL_FILE = re.compile(r"(?<![\w.-])([\w.-]++)[/\\]++SKILL\.md")
+
+
+class StandingCost(Struct):
+    usd: float = 0
+    token_calls: float = 0
+    calls: int = 0
+    """The calls that carried any of it."""
+
+    def add(self, usd: float, token_calls: float, calls: int) -> None:
+        self.usd += usd
+        self.token_calls += token_calls
+        self.calls += calls
+
+
+def standing_costs(session: Session, carrying: Carrying) -> dict[Subject, StandingCost]:
+    """The cost of everything that the transcript shows to be on offer, used or not."""
+    costs: dict[Subject, StandingCost] = defaultdict(StandingCost)
+    calls = carrying.number
+    for block, carried in carrying.blocks.items():
+        if origin := block.provenance:
+            weights = origin.sizes or (1,) * len(origin.names)
+            whole = max(sum(weights), block.size if origin.sizes else 1)
+            for name, weight in zip(origin.names, weights, strict=False):
+                share = weight / whole
+                costs[origin.kind, name].add(
+                    carried.dollars * share, carried.token_calls * share, carried.calls
+                )
+        elif block.tool and block.category is Category.TOOL_DEFINITIONS:
+            costs[_subject_of(block.tool)].add(carried.dollars, carried.token_calls, carried.calls)
+    for name, tool in session.reader.deferred_tools.items():
+        if tool.server:
+            tokens = name_tokens(name, session.model)
+            costs["server", tool.server].add(carrying.prefix_cost(tokens), tokens * calls, calls)
+    for cost in costs.values():
+        cost.calls = min(cost.calls, calls)  # A server's tools are carried by the same calls.
+    return costs
+
+
+def subjects_used(session: Session) -> set[Subject]:
+    """The servers, tools and skills that a session called, as `usage_key` gives them."""
+    used: set[Subject] = set()
+    prompts = (prompt.command or prompt.block.name for prompt in session.reader.prompts)
+    skills = [name for prompt in prompts for name in _NAMED_SKILL.findall(prompt)]
+    for entry in session.ledger.entries:
+        for block in entry.call.reply:
+            for tool in tools_used(block.tool) if block.tool else ():
+                used.add(_subject_of(tool))
+                if tool.kind is ToolKind.SKILL:
+                    skills.append(tool.subject)
+                elif "SKILL.md" in (named := tool.command or tool.subject):
+                    skills += _SKILL_FILE.findall(named)
+    return used | {usage_key(("skills", name)) for name in skills}
+
+
+def usage_key(subject: Subject) -> Subject:
+    """A skill is listed with its plugin's name before it, and may be called without."""
+    kind, name = subject
+    return (kind, name.rpartition(":")[2].lower()) if kind == "skills" else subject
+
+
+def _subject_of(tool: ToolUse) -> Subject:
+    server = server_name(tool)
+    return ("server", server) if server else ("tools", tool.name)
+
+
+# Trying every change on one session.
 
 TRIGGERS = (100_000, 130_000, 160_000, 200_000, 250_000, 300_000, 400_000)
 OUTPUT_CAP_TOKENS = 2000
@@ -69,12 +264,12 @@ def try_changes(
     if not (entries := session.ledger.entries):
         return None
     replay = Replay(session, overrides, prices)
-    followed = habits.following_the_verdict(replay)
+    followed = following_the_verdict(replay)
     changes = [
         followed,
-        habits.compacting_before_pauses(replay),
-        trimming.capping_output(replay, choices.output_cap),
-        trimming.keeping_the_cache_longer(replay),
+        compacting_before_pauses(replay),
+        capping_output(replay, choices.output_cap),
+        keeping_the_cache_longer(replay),
         *_other_triggers(replay, choices.triggers),
     ]
     cost = prices.session_cost(session)
@@ -107,7 +302,7 @@ def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Setti
     for trigger in (trigger for trigger in triggers if trigger < peak):
         limits = limits_at(session, len(session.ledger.entries), replay.overrides)
         if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
-            change = habits.compacting_at(replay, trigger)
+            change = compacting_at(replay, trigger)
             change.size = trigger
             change.window_tokens = limits.window_tokens or 0
             yield change

@@ -7,22 +7,93 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ctxtop.core.agents.discovery.finding import find_session
 from ctxtop.core.analysis.why.model import Explanation, SessionTrail, StoreTrail, Trail
-from ctxtop.core.analysis.why.no_store import without_a_store
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.diagnosis.file_search import find_in_file, first_holding, nearby_files
-from ctxtop.core.search.diagnosis.wording import quoted, short
-from ctxtop.core.search.findings import Evidence, Examiner, Finding, InFile, Question, Stage
+from ctxtop.core.base.text import plural
+from ctxtop.core.search.context_mode import locate
+from ctxtop.core.search.context_mode.store import index_path
+from ctxtop.core.search.context_mode.unstored import in_events, in_other_stores
+from ctxtop.core.search.diagnosis import (
+    find_in_file,
+    first_holding,
+    index_here,
+    nearby_files,
+    not_in_file,
+    on_line,
+    quoted,
+    short,
+)
+from ctxtop.core.search.findings import (
+    Applied,
+    Evidence,
+    Examiner,
+    Finding,
+    FixAction,
+    InFile,
+    Question,
+    Stage,
+)
+from ctxtop.core.search.index import examiner as index_examiner
 from ctxtop.core.search.matcher import Query, checked_query, key_words, query_words
 from ctxtop.core.search.store.ignore import is_private
+from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.stores import Engine, open_engine, project_engines, refuse_context_mode
+from ctxtop.core.search.transcripts.indexing import index_results
+from ctxtop.core.session.session import load_session
 
 if TYPE_CHECKING:
     from ctxtop.core.analysis.why.in_session import SessionExaminer
     from ctxtop.core.session.session import Session
+
+
+# What can be said when the project has no store at all.
+
+_UNKNOWN = (
+    "If there was a store here, a purge or context-mode's clean-up of idle stores deleted it, "
+    "and neither leaves a trace."
+)
+
+
+def without_a_store(
+    word: str, question: Question, own: Store, in_file: InFile | None, has_session: bool
+) -> Finding:
+    return _elsewhere(word, question, own, in_file) or _nowhere(word, question, in_file, has_session)
+
+
+def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None) -> Finding | None:
+    file = in_file.path if in_file else None
+    finding = None
+    if question.engine != "context-mode":
+        finding = index_examiner.elsewhere(word, file.parent if file else question.project, file, own)
+    if question.engine != "ctxtop" and not own.agent:
+        finding = finding or in_other_stores(word, question, None)
+        name = locate.database_name(question.project)
+        for root in () if file else locate.roots():
+            finding = finding or in_events(word, question, root / "content" / name)
+    return finding
+
+
+def _nowhere(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
+    name = quoted(word)
+    no_index = f"this project has no {question.engine or 'ctxtop or context-mode'} index"
+    if in_file:
+        cause = f"{on_line(word, in_file)}, but {no_index}."
+        return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(in_file.path))
+    if question.file:
+        return not_in_file(word, question.file)
+    if has_session:
+        cause = f"{name} is in nothing that the session's tools returned, and {no_index}."
+        fix = "Say where it should be, with --file."
+        return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_UNKNOWN)
+    cause = f"There is nothing to search: {no_index}."
+    return Finding(Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", unknown=_UNKNOWN)
+
+
+# Follows a word from its file to the model's window, and stops at the first step that lost it.
 
 # Findings that say only that a store has no trace of the word.
 _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "stemmed", "symbols_dropped")
@@ -234,3 +305,33 @@ def _with_session(
     if real:
         return [*trails, real], real.finding
     return [replace(trail, call=transcript.search.run.call) for trail in trails], _verdict(word, trails)
+
+
+# Carries out the fix that an explanation offers.
+
+
+def apply(
+    action: FixAction, question: Question, store: Store, progress: OnProgress | None, cancelled: IsCancelled
+) -> Applied:
+    """`store` is the project's."""
+    if action.kind == "search":
+        route = "mcp" if question.route in ("intent", "batch") else question.route
+        return Applied(f"{action.title}.", replace(question, query=action.query, word="", route=route))
+    if action.kind == "index_context_mode":
+        assert action.path and action.store
+        done = index_path(Path(action.path), question.project, Path(action.store), cancelled)
+        chunks = plural(sum(source.chunks for source in done.sources), "chunk")
+        return Applied(f"context-mode now holds {action.path} in {chunks}.", question)
+
+    if action.path:
+        report = index_paths(store, [Path(action.path)], progress=progress, cancelled=cancelled)
+        for skipped in report.skipped:
+            raise CtxtopError(f"{skipped.path} was not indexed: {skipped.reason}.")
+        message = f"Indexed {action.path} in ctxtop."
+    else:
+        session = load_session(find_session(action.session, question.project))
+        report = index_results(store, session, progress=progress, cancelled=cancelled)
+        message = f"Indexed {plural(len(report.indexed), 'tool result')} in ctxtop."
+    return Applied(
+        message, Question(question.query, question.project, question.word, question.file, engine="ctxtop")
+    )

@@ -16,7 +16,7 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.search.diagnosis.wording import NO_FIX, command, quoted, search_for
+from ctxtop.core.search.diagnosis import NO_FIX, command, quoted, search_for
 from ctxtop.core.search.findings import Finding, FixAction, Stage
 from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
 from ctxtop.core.search.transcripts.fates import BlockFates

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ctxtop.core.analysis.why.model import SearchOutcome
 from ctxtop.core.model.shell import programs
 from ctxtop.core.model.tools import ToolUse
-from ctxtop.core.search.context_mode.replies import without_footer
+from ctxtop.core.search.context_mode.predict import without_footer
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.transcripts.outputs import decoded
 from ctxtop.core.session.session import Session, ToolRun

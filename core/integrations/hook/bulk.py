@@ -2,7 +2,7 @@
 
 import os
 
-from ctxtop.core.agents.hook_events import ToolOutput
+from ctxtop.core.agents.hooks.events import ToolOutput
 
 LARGE_CHARACTERS = 20_000
 LARGE_DOCUMENT_CHARACTERS = 50_000

@@ -5,13 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from ctxtop.core.agents.hook_events import BEFORE_COMPACTION, HookEvent
+from ctxtop.core.agents.hooks.events import BEFORE_COMPACTION, HookEvent
 from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.analysis.brief.compose import brief_text, note_text
-from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry
-from ctxtop.core.integrations.hook.tickets import project_of
+from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, project_of
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.tokens.estimate import shape_of
+from ctxtop.core.model.tokens.families import shape_of
 from ctxtop.core.session.session import Session, load_session
 
 # An agent may write its transcript in timed batches, and call the hook before the last one is on disk.

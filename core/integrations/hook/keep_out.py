@@ -8,19 +8,17 @@ import time
 from hashlib import blake2b
 from pathlib import Path
 
-from ctxtop.core.agents.hook_events import HookEvent, ToolOutput
-from ctxtop.core.agents.install_entries import own_command
-from ctxtop.core.agents.integration import SearchRoute
-from ctxtop.core.agents.path_rules import named_files
+from ctxtop.core.agents.hooks.events import HookEvent, ToolOutput
+from ctxtop.core.agents.install.entries import own_command
+from ctxtop.core.agents.install.integration import SearchRoute, named_files
 from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import holds_private_key, is_credential_file
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.base.text import one_line
 from ctxtop.core.integrations.access import Access
-from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, journal_entries
-from ctxtop.core.integrations.hook.tickets import project_of
+from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, journal_entries, project_of
 from ctxtop.core.model.shell import parse_command
-from ctxtop.core.model.tokens.estimate import shape_of
+from ctxtop.core.model.tokens.families import shape_of
 from ctxtop.core.search.index.replies import source_record
 from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.sessions import MAX_KEPT_BYTES, keep_text

@@ -41,7 +41,7 @@ def record_window_once(transcript: str, model: str, window_tokens: int) -> None:
         pass
     from contextlib import suppress
 
-    from ctxtop.core.agents.stated_windows import record_window
+    from ctxtop.core.agents.settings.stated_windows import record_window
 
     with suppress(OSError):  # A full disk must not stop the rest of the hook.
         record_window(transcript, model, window_tokens)

@@ -1,18 +1,274 @@
-"""Installing in, or uninstalling from, several agents at once."""
+"""Installing in, or uninstalling from, several agents at once: under their locks, backed up, and all or
+nothing.
+"""
 
-from collections.abc import Callable, Collection
-from contextlib import ExitStack
-from typing import Literal
+import copy
+import glob
+import json
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from ctxtop.core.agents.hook_events import DEFAULT_AGENT
-from ctxtop.core.agents.integration import Integration
+from ctxtop.core.agents.hooks.events import DEFAULT_AGENT
+from ctxtop.core.agents.install.integration import Integration, Part
 from ctxtop.core.agents.registry import integration_of, integrations
+from ctxtop.core.agents.settings.reading import parse_settings, read_bytes
+from ctxtop.core.base.atomic import write_atomically
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.integrations.install.draft import SettingsDraft
-from ctxtop.core.integrations.install.edits import FileEdit, apply, locked
+from ctxtop.core.base.json_values import Settings
+from ctxtop.core.integrations.install.layouts import ABSENT, Keys, changes, is_plain_json, rewritten, same
+
+# Changing other programs' files: under their locks, backed up, and all or none.
+
+_BACKUP = ".ctxtop-backup-"
+_BACKUP_DIGITS = 3
+# The agents lock with proper-lockfile: a folder, which its holder touches to show that it is alive.
+_STALE_SECONDS = 10
+_WAIT_SECONDS = 15
+
+
+class FileEdit(NamedTuple):
+    path: Path
+    before: bytes | None
+    after: bytes | None
+    """None where there is no file."""
+    lines: list[str]
+    """The change as it is shown."""
+
+
+class Backup(NamedTuple):
+    number: int
+    path: Path
+    is_from_old_release: bool
+    """Releases up to 0.2.0 laid a file out anew when they changed it. They did not pad the number."""
+
+
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    """Hold an agent's lock, so that neither its writes nor ours are lost."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        with suppress(FileNotFoundError):
+            if lock.stat().st_mtime < time.time() - _STALE_SECONDS:
+                lock.rmdir()
+        if time.monotonic() > deadline:
+            raise CtxtopError(f"Another program holds {lock}. Nothing was changed; try again.")
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            lock.rmdir()
+
+
+def apply(edits: Sequence[FileEdit]) -> list[Path]:
+    """Make all of the edits or none, and return the backups."""
+    for edit in edits:
+        if read_bytes(edit.path) != edit.before:
+            raise CtxtopError(f"{edit.path} was changed just now. Nothing was written; try again.")
+    backups = [_back_up(edit.path, edit.before) for edit in edits if edit.before is not None]
+    try:
+        for edit in edits:
+            _write(edit.path, edit.after)
+    except BaseException:
+        for edit in edits:
+            if read_bytes(edit.path) != edit.before:
+                _write(edit.path, edit.before)
+        raise
+    return backups
+
+
+def backups_of(path: Path) -> list[Backup]:
+    """A file's backups, newest first."""
+    backups = []
+    for candidate in path.parent.glob(f"{glob.escape(path.name)}{_BACKUP}*"):
+        digits = candidate.name.rpartition("-")[2]
+        if digits.isdecimal():
+            backups.append(Backup(int(digits), candidate, is_from_old_release=len(digits) < _BACKUP_DIGITS))
+    return sorted(backups, reverse=True)
+
+
+def _back_up(path: Path, data: bytes) -> Path:
+    number = max((backup.number for backup in backups_of(path)), default=0) + 1
+    backup = path.with_name(f"{path.name}{_BACKUP}{number:0{_BACKUP_DIGITS}}")
+    write_atomically(backup, data)
+    return backup
+
+
+def _write(path: Path, data: bytes | None) -> None:
+    path = path.resolve()
+    if data is None:
+        path.unlink()
+    elif not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    elif _can_be_replaced(path):
+        write_atomically(path, data, path.stat().st_mode & 0o777)
+    else:
+        with path.open("r+b") as file:
+            file.write(data)
+            file.truncate()
+            os.fsync(file.fileno())
+
+
+def _can_be_replaced(path: Path) -> bool:
+    """False if a new file in its place would lose a hard link, a container's mount of it, or its owner."""
+    file = path.stat()
+    folder = path.parent.stat()
+    is_like_its_folder = (file.st_dev, file.st_uid, file.st_gid) == (
+        folder.st_dev,
+        folder.st_uid,
+        folder.st_gid,
+    )
+    return file.st_nlink == 1 and is_like_its_folder
+
+
+# Collecting the changes that the agents' integrations ask for, as edits of whole files.
+
+
+class _DraftedFile(NamedTuple):
+    path: Path
+    data: bytes | None
+    old: Settings
+    new: Settings
+
+
+class SettingsDraft:
+    """The `Draft` of one `install` or `uninstall`."""
+
+    def __init__(self, parts: Collection[Part], *, replace_status_line: bool = False) -> None:
+        self.parts = parts
+        self.replace_status_line = replace_status_line
+        self.notes: list[str] = []
+        self._files: dict[object, _DraftedFile] = {}
+        self._own_files: dict[Path, bytes | None] = {}
+
+    def settings(self, path: Path, *, comments: bool = False) -> Settings:
+        identity = _identity(path)
+        if identity not in self._files:
+            data = read_bytes(path)
+            old = parse_settings(data or b"", path)
+            if not json.detect_encoding(data or b"").startswith("utf-8"):
+                raise CtxtopError(f"{path} is not UTF-8 text.")
+            text = (data or b"").decode("utf-8-sig")
+            if not (comments or path.suffix == ".toml" or is_plain_json(text)):
+                raise CtxtopError(f"{path} is not valid JSON: it has a comment or a trailing comma.")
+            self._files[identity] = _DraftedFile(path, data, old, copy.deepcopy(old))
+        return self._files[identity].new
+
+    def earlier(self, path: Path, has_ours: Callable[[Settings], bool]) -> Settings:
+        return next((found for _, _, found in _earlier_versions(path) if not has_ours(found)), {})
+
+    def own_file(self, path: Path, text: str | None) -> None:
+        self._own_files[path] = None if text is None else text.encode()
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def edits(self) -> list[FileEdit]:
+        """One for each file that would change."""
+        edits = [_edit(file) for file in self._files.values() if not same(file.old, file.new)]
+        for path, data in self._own_files.items():
+            if data != (before := read_bytes(path)):
+                line = f"{'-' if data is None else '+'} ctxtop's own file"
+                edits.append(FileEdit(path, before, data, [line]))
+        for edit in edits:
+            if edit.before is not None and not os.access(edit.path, os.W_OK):
+                raise CtxtopError(f"{edit.path} is read-only.")
+        return edits
+
+
+def _identity(path: Path) -> object:
+    """What is equal for all names of one file. Two agents may share their settings through a link."""
+    if not path.exists():
+        return os.path.realpath(path)
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _edit(file: _DraftedFile) -> FileEdit:
+    """The file's next bytes, and the lines that show the change. Both come from one list of changes."""
+    wanted = list(changes(file.old, file.new))
+    lines = [
+        line
+        for change in wanted
+        for sign, value in (("-", change.old), ("+", change.new))
+        for line in _shown(sign, change.keys, value)
+    ]
+    after = rewritten(file.data or b"", wanted, file.path)
+    if not _holds(after, file):
+        raise CtxtopError(f"{file.path} has a layout that ctxtop cannot change safely.")
+
+    was_there = False  # Whether the file is older than ctxtop's entries.
+    for backup, data, earlier in _earlier_versions(file.path):
+        was_there = was_there or b"ctxtop" not in data
+        if not same(earlier, file.new):
+            continue
+        # Removing an entry cannot tell `{ }` from `{}`. If nobody has touched the file, the backup can.
+        if rewritten(data, list(changes(earlier, file.old)), file.path) == file.data:
+            return FileEdit(file.path, file.data, data, lines)
+        if backup.is_from_old_release and data != after and _differs_only_in_layout(data, after, file.new):
+            return FileEdit(file.path, file.data, data, [*lines, f"~ the layout of {backup.path.name}"])
+    is_empty = _without_blanks(after) in ("", "{}")
+    if is_empty and not (was_there or file.path.is_symlink() or file.path.stat().st_nlink > 1):
+        return FileEdit(file.path, file.data, None, lines)
+    return FileEdit(file.path, file.data, after, lines)
+
+
+def _holds(data: bytes, file: _DraftedFile) -> bool:
+    """Whether the bytes give the drafted settings. A TOML table with no header goes with its last value."""
+    try:
+        written = parse_settings(data, file.path)
+    except CtxtopError:
+        return False
+    return all(change.old is ABSENT and change.new == {} for change in changes(written, file.new))
+
+
+def _earlier_versions(path: Path) -> Iterator[tuple[Backup, bytes, Settings]]:
+    for backup in backups_of(path):
+        with suppress(CtxtopError, OSError):
+            data = backup.path.read_bytes()
+            yield backup, data, parse_settings(data, path)
+
+
+def _differs_only_in_layout(backup: bytes, after: bytes, settings: Settings) -> bool:
+    """Whether a backup with these settings also has their order, and the comments of `after`."""
+    texts = [data.decode("utf-8-sig") for data in (backup, after)]
+    if all(map(is_plain_json, texts)):
+        return json.dumps(json.loads(texts[0].strip() or "{}")) == json.dumps(settings)
+    return _without_blanks(backup) == _without_blanks(after)
+
+
+def _without_blanks(data: bytes) -> str:
+    return "".join(data.decode("utf-8-sig").split())
+
+
+def _shown(sign: str, keys: Keys, value: Any) -> Iterator[str]:
+    """A line for each entry in a value. Neighbouring values are never shown, as they may be credentials."""
+    if value is ABSENT:
+        return
+    if value and isinstance(value, dict) and len(keys) == 1 and "command" not in value:
+        for key, member in value.items():
+            yield from _shown(sign, (*keys, key), member)
+    elif value and isinstance(value, list) and len(keys) <= 2:
+        for position, item in enumerate(value):
+            yield from _shown(sign, (*keys, position), item)
+    else:
+        name = ".".join(key for key in keys if isinstance(key, str))
+        yield f"{sign} {name}: {json.dumps(value, ensure_ascii=False, default=str)}"
+
+
+# Installing in, or uninstalling from, several agents at once.
 
 
 class ChangedFile(Struct):

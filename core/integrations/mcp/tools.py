@@ -1,31 +1,104 @@
 """What the three tools do, for one project."""
 
+import functools
 import os
+import re
 import secrets
+import shlex
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
-from ctxtop.core.agents.integration import Caller
+from ctxtop.core.agents.hooks.events import SERVER
+from ctxtop.core.agents.install.integration import Caller
+from ctxtop.core.agents.registry import integration_of, integrations
 from ctxtop.core.base.decoding import Encoding, clean
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled
+from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.integrations.access import Access
+from ctxtop.core.integrations.hook.journal import redeem
 from ctxtop.core.integrations.mcp.definitions import checked_arguments
-from ctxtop.core.integrations.mcp.dropped import DroppedText, masked
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.records import Block, Category
+from ctxtop.core.model.tools import ToolUse
+from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
+from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.store import addresses, catalog, evictions
 from ctxtop.core.search.store.catalog import SHORT_DIGEST, SourceRow
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.sessions import holder
 from ctxtop.core.search.store.sharing import approve_files
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.transcripts.recall import is_recall_address
+from ctxtop.core.search.transcripts.addresses import TranscriptText
+from ctxtop.core.search.transcripts.search import OwnTranscript, is_recall_address
+
+# The text that has left a session's window, as far as that session may have it back.
+
+# Files that the agent attached are left out: no call names them, so no rule could be applied.
+_SPOKEN = (Category.USER, Category.ASSISTANT, Category.SUMMARY)
+_REACH_BYTES = 4000  # How far around a slice a credential's name or its end may be.
+
+
+class DroppedText:
+    """Credentials come back masked, since the session may have been resumed under stricter rules."""
+
+    def __init__(self, access: Access) -> None:
+        transcript = access.caller.transcript
+        self._transcript = _followed(transcript) if transcript and not access.fault else None
+        self._may_recall = cache(access.may_recall)
+
+    def search(self, query: Query, options: SearchOptions, cancelled: IsCancelled | None) -> list[Hit]:
+        if self._transcript is None:
+            return []
+        hits = self._transcript.search(
+            query, options.limit, context=options.context, skip=self._is_withheld, cancelled=cancelled
+        )
+        return [self._masked(hit) for hit in hits]
+
+    def read(self, address: str) -> TranscriptText:
+        if self._transcript is None:
+            raise NothingFound(f"Nothing that has left this session's window has the address {address}.")
+        return self._transcript.read(address, skip=self._is_withheld)
+
+    def _masked(self, hit: Hit) -> Hit:
+        found = self.read(hit.address)
+        text = masked(hit.text, found.block, found.start, found.end)
+        return replace(hit, text=text, title=mask_credentials(hit.title).text)
+
+    def _is_withheld(self, block: Block) -> bool:
+        if block.tool is None:
+            return block.category not in _SPOKEN
+        return not all(map(self._is_recallable, (block.tool, *block.tool.inner)))
+
+    def _is_recallable(self, tool: ToolUse) -> bool:
+        # What ctxtop returned is searched at its source, under the rules of today.
+        if tool.server == SERVER or tool.program.startswith(SERVER):
+            return False
+        files = shlex.join([*(read.path for read in tool.files_read), *tool.files_written])
+        return self._may_recall(f"{tool.command or tool.subject} {files}")
+
+
+def masked(text: str, block: bytes, start: int, end: int) -> str:
+    """`text`, which is those bytes of `block`, without its credentials."""
+    before = block[max(start - _REACH_BYTES, 0) : start]
+    after = block[end : end + _REACH_BYTES]
+    return mask_credentials(text, before.decode(errors="replace"), after.decode(errors="replace")).text
+
+
+@lru_cache(maxsize=8)
+def _followed(transcript: str) -> OwnTranscript:
+    return OwnTranscript(Location(Path(transcript)))
+
+
+# What the three tools do, for one project.
 
 PAGE_BYTES = 12_000
 # Of a search's hits. Claude Code rejects a reply of over 25,000 tokens, and a token is at least a byte.
@@ -200,3 +273,25 @@ def _link(name: str, sha256: str | None) -> SourceLink:
     """A link that never leads to other content, even after its label has moved on."""
     digest = f"@{sha256[:SHORT_DIGEST]}" if sha256 else ""
     return SourceLink(name, SCHEME + quote(name.removesuffix(digest) + digest, safe="@"))
+
+
+# Working out which agent, and which of its sessions, an MCP request comes from.
+
+
+@functools.cache
+def agent_of_client(client: str) -> str:
+    """The agent that gives this name to an MCP server. Empty for any other program."""
+    starts = {name: rf"\W?{integration.client_name}\b" for name, integration in integrations().items()}
+    return next((name for name, start in starts.items() if re.match(start, client, re.IGNORECASE)), "")
+
+
+def caller_of_request(agent: str, meta: dict[str, Any], arguments: dict[str, Any], cwd: str) -> Caller:
+    """Nothing that the model writes has a say in this. A request with no session gets no session's text."""
+    if not agent:
+        return Caller(cwd=cwd)
+    integration = integration_of(agent)
+    if (ticket := integration.ticket_of_request(meta, arguments)) and (caller := redeem(ticket)):
+        return caller
+    session = integration.session_of_request(meta)
+    transcript = integration.transcript_of(session) if re.fullmatch(r"[\w-]+", session) else None
+    return Caller(agent=agent, session=session, transcript=str(transcript or ""), cwd=cwd)

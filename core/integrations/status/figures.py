@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from ctxtop.core.agents.claude_code.status_line import status_input
-from ctxtop.core.agents.status_input import StatusInput
+from ctxtop.core.agents.hooks.status_input import StatusInput
 from ctxtop.core.analysis.advice.decision import Situation
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.errors import CtxtopError

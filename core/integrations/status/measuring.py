@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.agents import settings
-from ctxtop.core.agents.stated_windows import is_same_model, record_window, window_files
-from ctxtop.core.agents.status_input import StatusInput
-from ctxtop.core.analysis.advice.forecast import forecast_at
-from ctxtop.core.analysis.advice.situation import situation_at
-from ctxtop.core.analysis.prices.prices import PriceList
+from ctxtop.core.agents.hooks.status_input import StatusInput
+from ctxtop.core.agents.settings import reading
+from ctxtop.core.agents.settings.stated_windows import is_same_model, record_window, window_files
+from ctxtop.core.analysis.advice.situation import forecast_at, situation_at
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.integrations.status.figures import StatusFigures
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.limits import limits_now, setup_of
@@ -32,7 +31,7 @@ def read_on(
     location = Location(Path(path), thread)
     session, next_place = resume_session(location, place)
     figures = figures_of(session, agent_input, override, with_cost)
-    settings_files = [*settings.files_read(), *window_files(str(location)), overrides_file()]
+    settings_files = [*reading.files_read(), *window_files(str(location)), overrides_file()]
     return Measurement(figures, next_place, settings_files)
 
 

@@ -10,7 +10,7 @@ import time
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
-from ctxtop.core.agents.status_input import StatusInput
+from ctxtop.core.agents.hooks.status_input import StatusInput
 from ctxtop.core.analysis.advice.decision import Situation
 from ctxtop.core.analysis.advice.pace import CallsLeft
 from ctxtop.core.base.cache import Cache

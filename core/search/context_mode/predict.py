@@ -4,19 +4,136 @@ The program reorders the results that survive its cut. That changes neither whic
 so it is not modelled: results are in the order that decided the cut.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 
 from msgspec import Struct
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.search.context_mode import replies, snippets
-from ctxtop.core.search.context_mode.events import known_sessions
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, occurrences, spans
+from ctxtop.core.search.context_mode.locate import known_sessions
+from ctxtop.core.search.context_mode.matches import (
+    TRIGRAMS,
+    WORDS,
+    corrections,
+    js_length,
+    occurrences,
+    spans,
+    trigram_terms,
+    word_terms,
+)
 from ctxtop.core.search.context_mode.snapshot import Snapshot, StoredChunk
-from ctxtop.core.search.context_mode.terms import corrections, trigram_terms, word_terms
 from ctxtop.core.search.engine import Hit, Match, Reply
+
+# The text of context-mode's search replies: reading real ones, and writing predicted ones.
+
+_MCP_HIT = re.compile(r"^--- \[(?:[^|\n]*\| [\d: -]+ \| )?(.*)\] ---\n### (.*)\n", re.MULTILINE)
+_CLI_HIT = re.compile(r"^## \d+\. (.*)\nSource: (.*)\nType: \w+\n(.*)", re.MULTILINE)
+_FOOTER = re.compile(r"^(?:> Throttle: call #|⚠ search call #|> \*\*Tip:\*\*|Searchable terms)", re.MULTILINE)
+
+
+def without_footer(reply: str) -> str:
+    return _FOOTER.split(reply, maxsplit=1)[0]
+
+
+def read_mcp(reply: str) -> tuple[Hit, ...]:
+    """The hits of a `ctx_search` reply to one query."""
+    parts = _MCP_HIT.split(without_footer(reply))[1:]
+    found = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    return tuple(Hit(label, label, None, text.strip(), title=title) for label, title, text in found)
+
+
+def read_cli(reply: str) -> tuple[Hit, ...]:
+    return tuple(Hit(label, label, None, text, title=title) for title, label, text in _CLI_HIT.findall(reply))
+
+
+def write_cli(query: str, hits: Sequence[Hit], kinds: Sequence[str]) -> str:
+    blocks = (
+        f"## {number}. {hit.title}\nSource: {hit.source}\nType: {kind}\n{hit.text}"
+        for number, (hit, kind) in enumerate(zip(hits, kinds, strict=True), 1)
+    )
+    return "\n\n".join(blocks) or f"No matches for: {query}"
+
+
+def write_mcp(query: str, hits: Sequence[Hit]) -> str:
+    blocks = (
+        f"--- [current-session | {hit.indexed_at:%Y-%m-%d %H:%M} | {hit.source}] ---\n"
+        f"### {hit.title}\n\n{hit.text}"
+        for hit in hits
+    )
+    return f"## {query}\n" + ("".join(f"\n{block}\n" for block in blocks).rstrip() or "No results found.")
+
+
+# How context-mode cuts a chunk's text down for a reply. It counts characters in UTF-16 units.
+
+_REACH = 300
+
+
+class Snippet(Struct, frozen=True):
+    text: str
+    shown: tuple[tuple[int, int], ...]
+    """The ranges of the chunk's characters that `text` is made of."""
+
+
+def first_line(text: str, characters: int) -> Snippet:
+    line = text[: _advance(text, 0, characters)].partition("\n")[0]
+    return Snippet(line, ((0, len(line)),))
+
+
+def first_words(text: str, characters: int) -> Snippet:
+    """The first characters, counted after each run of whitespace has become one space."""
+    words = []
+    room = characters
+    for found in re.finditer(rf"[^\s\ufeff]{{1,{characters + 1}}}", text):
+        end = min(found.end(), _advance(text, found.start(), max(room, 0)))
+        words.append(text[found.start() : end])
+        room -= js_length(words[-1]) + 1
+        if end < found.end():
+            line = " ".join(words)
+            return Snippet(line[: _advance(line, 0, characters)] + "...", ((0, end),))
+    return Snippet(" ".join(words), ((0, len(text)),))
+
+
+def around(text: str, starts: Iterable[int], characters: int) -> Snippet:
+    """The whole text if it fits. Else what surrounds each of `starts` or, if there are none, its start."""
+    fitting = _advance(text, 0, characters)
+    if fitting == len(text):
+        return Snippet(text, ((0, len(text)),))
+    shown = tuple(_windows(text, starts, characters)) or ((0, fitting),)
+    parts = (
+        f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}" for start, end in shown
+    )
+    return Snippet("\n\n".join(parts), shown)
+
+
+def _windows(text: str, starts: Iterable[int], budget: int) -> Iterator[tuple[int, int]]:
+    """The text around each match, from the top, with overlaps joined, until the budget is spent."""
+    begin = end = None
+    for start in starts:
+        left = _advance(text, start, -_REACH)
+        if begin is not None and end is not None and left > end:
+            yield begin, end
+            budget -= js_length(text[begin:end])
+            begin = None
+        begin = left if begin is None else begin
+        end = _advance(text, start, _REACH)
+        if end >= (last := _advance(text, begin, budget)):
+            end = last
+            break
+    if begin is not None and end is not None and end > begin:
+        yield begin, end
+
+
+def _advance(text: str, start: int, units: int) -> int:
+    """The index that lies so many UTF-16 units from `start`, or the nearer end of the text."""
+    stretch = text[start : start + units] if units >= 0 else text[max(0, start + units) : start][::-1]
+    if not stretch.isascii():
+        stretch = stretch.encode("utf-16-le")[: 2 * abs(units)].decode("utf-16-le", "ignore")
+    return start + len(stretch) if units >= 0 else start - len(stretch)
+
+
+# What context-mode's search would reply, worked out from its store alone.
 
 _FUSION_DAMPING = 60
 
@@ -94,9 +211,9 @@ class Prediction:
         query = self.request.query
         hits = tuple(self._hit(chunk, words) for chunk in self.results)
         if self.route is CLI:
-            text = replies.write_cli(query, hits, [chunk.kind for chunk in self.results])
+            text = write_cli(query, hits, [chunk.kind for chunk in self.results])
         else:
-            text = replies.write_mcp(query, hits)
+            text = write_mcp(query, hits)
         notes = tuple(
             f"context-mode searches for “{new}” in place of “{old}”, and does not say so."
             for old, new in self.corrections.items()
@@ -125,15 +242,15 @@ class Prediction:
         fused = (offered[identity] for identity in sorted(scores, key=scores.__getitem__, reverse=True))
         self.ranking = {chunk: table for chunk, table in fused if not self.hides(chunk)}
 
-    def _snippet(self, chunk: StoredChunk) -> snippets.Snippet:
+    def _snippet(self, chunk: StoredChunk) -> Snippet:
         whole = self.snapshot.text(chunk)
         characters = self.route.characters
         text = whole.partition("\0")[0]  # The program's SQLite driver stops reading at a NUL.
         if self.route is CLI:
-            return snippets.first_words(text, characters)
+            return first_words(text, characters)
         if self.route is INTENT:
-            return snippets.first_line(text, characters)
-        return snippets.around(text, self._match_starts(self.ranking[chunk], whole, text), characters)
+            return first_line(text, characters)
+        return around(text, self._match_starts(self.ranking[chunk], whole, text), characters)
 
     def _match_starts(self, table: str, whole: str, text: str) -> Iterator[int]:
         """Where a table matches in a chunk or, if only the title matched, where the query's words stand."""

@@ -12,10 +12,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from ctxtop.core.base.foreign_database import UnreadableStore, read
-from ctxtop.core.search.context_mode.events import recorded_projects
-from ctxtop.core.search.context_mode.locate import project_keys
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, tokens
-from ctxtop.core.search.context_mode.terms import SHORTEST_TRIGRAM, any_of
+from ctxtop.core.search.context_mode.locate import project_keys, recorded_projects
+from ctxtop.core.search.context_mode.matches import SHORTEST_TRIGRAM, TRIGRAMS, WORDS, any_of, tokens
 from ctxtop.core.search.engine import FileState, Hit, Match, Source
 
 T = TypeVar("T")

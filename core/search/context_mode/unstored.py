@@ -1,19 +1,25 @@
 """Why a context-mode store lacks a word: never stored, stored in another form, or erased."""
 
+import io
+import os
 import re
 import unicodedata
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
+from ctxtop.core.agents.registry import agents
 from ctxtop.core.base.decoding import clean, fold, unescape
-from ctxtop.core.search.context_mode import folders
-from ctxtop.core.search.context_mode.elsewhere import in_events, in_other_stores
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains
-from ctxtop.core.search.context_mode.snapshot import Snapshot
-from ctxtop.core.search.context_mode.terms import nearest_word, within_edits
-from ctxtop.core.search.diagnosis.near_misses import near_miss
-from ctxtop.core.search.diagnosis.wording import (
+from ctxtop.core.base.foreign_database import UnreadableStore
+from ctxtop.core.search.context_mode import locate
+from ctxtop.core.search.context_mode.locate import events_holding
+from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains, nearest_word, within_edits
+from ctxtop.core.search.context_mode.snapshot import Snapshot, SnapshotSource, read_store
+from ctxtop.core.search.diagnosis import (
     command,
     index_here,
     index_there,
+    near_miss,
     not_in_file,
     on_line,
     quoted,
@@ -21,6 +27,130 @@ from ctxtop.core.search.diagnosis.wording import (
     short,
 )
 from ctxtop.core.search.findings import Finding, InFile, Question, Stage
+
+# A word that context-mode holds where a project's search does not look.
+
+
+def in_other_stores(word: str, question: Question, here: Path | None) -> Finding | None:
+    """Returns a finding if another agent's store has the word, or a store for a folder of the project."""
+    beside = sorted(here.parent.glob("*.db")) if here and here.parent.name == "content" else []
+    databases = [*locate.all_databases(question.project), *beside]
+    for path in dict.fromkeys(database.resolve() for database in databases):
+        if here and path == here.resolve():
+            continue
+        with suppress(UnreadableStore):
+            if finding := read_store(path, partial(_in_store, word, question, here)):
+                return finding
+    return None
+
+
+def _in_store(word: str, question: Question, here: Path | None, other: Snapshot) -> Finding | None:
+    files = [chunk.source.file for chunk in other.chunks(other.holding(word)[:20])]
+    if question.file:
+        files = [file for file in files if not file or file.resolve() == question.file.resolve()]
+    if not files:
+        return None
+    file = files[0]
+    keys = [here.stem] if here else locate.project_keys(question.project)
+    action = index_there(file, here) if here and file else None
+    if other.path.stem in keys:
+        agent = locate.agent_of(other.path) or "another agent"
+        cause = f"{quoted(word)} is in the store that {agent} uses, and each agent has its own."
+        fix = "Index it again from this agent, or give both agents the same CONTEXT_MODE_DIR."
+        return Finding(Stage.WRONG_SCOPE, "other_agent", cause, fix, action)
+    folder = other.project()
+    lineage = [ancestor for path in (file, folder) if path for ancestor in (path, *path.parents)]
+    if not any(key in keys for ancestor in lineage for key in locate.project_keys(ancestor)):
+        return None  # Some unrelated project has the same word.
+    where = folder or other.path
+    cause = f"{quoted(word)} is stored, but under {where}, which context-mode takes for another project."
+    search = command("context-mode", "search", word, "--project", folder or "FOLDER")
+    fix = f"Index it into this project, or run {search}."
+    return Finding(Stage.WRONG_SCOPE, "other_project", cause, fix, action)
+
+
+def in_events(word: str, question: Question, database: Path) -> Finding | None:
+    """Returns a finding if the word is in the prompts, paths and errors that the program's hooks record."""
+    events = [] if question.file else events_holding(database, word)
+    if not events:
+        return None
+    kind = events[0][0]
+    cause = f"{quoted(word)} is only in the session events ({kind}), which a default search leaves out."
+    if any(contains(text, question.query.strip()) for _, text in events):
+        fix = 'Search with sort: "timeline".'
+    else:
+        fix = f'Search with sort: "timeline", for {quoted(word)} alone: it needs the exact phrase.'
+    return Finding(Stage.WRONG_SCOPE, "session_events", cause, fix)
+
+
+# Why context-mode left a file out.
+
+EXTENSIONS = frozenset(f".{name}" for name in "md mdx txt json yaml yml ts tsx js jsx py rs go sh".split())  # noqa: SIM905
+SKIPPED_FOLDERS = frozenset(
+    ("node_modules", ".git", "dist", "build", ".next", "coverage", ".venv", "__pycache__")
+)
+DEEPEST = 5
+MOST_FILES = 200
+
+
+def indexed_folder(file: Path, sources: list[SnapshotSource]) -> tuple[Path, list[SnapshotSource]] | None:
+    """Returns the indexed folder that a file lies in, with its sources. Their labels are `<label>:<path>`."""
+    groups: dict[str, list[SnapshotSource]] = {}
+    for source in sources:
+        if source.file and source.label.endswith(f":{source.file}"):
+            groups.setdefault(source.label.removesuffix(f":{source.file}"), []).append(source)
+    for label, members in groups.items():
+        common = Path(os.path.commonpath([member.file.parent for member in members if member.file]))
+        above = (common, *common.parents)
+        folder = next((path for path in above if label in (f"project:{path.name}", str(path))), common)
+        if file.is_relative_to(folder):
+            return folder, members
+    return None
+
+
+def default_filter(file: Path, folder: Path) -> str:
+    """Returns the default rule of a folder walk that leaves the file out, as the end of a sentence."""
+    inside = file.relative_to(folder)
+    if skipped := next((part for part in inside.parts[:-1] if part in SKIPPED_FOLDERS), ""):
+        return f"skips folders named {skipped}"
+    if len(inside.parts) - 1 > DEEPEST:
+        return f"goes only {DEEPEST} folders down"
+    if file.suffix.lower() not in EXTENSIONS:
+        return f"skips {file.suffix} files" if file.suffix else "skips files with no extension"
+    if any((folder / part).is_symlink() for part in (inside, *inside.parents[:-1])):
+        return "skips symbolic links"
+    if _matches(_bytes_of(folder / ".gitignore"), inside):
+        return "skips what .gitignore lists"
+    return ""
+
+
+def deny_rule(file: Path, project: Path) -> str:
+    """Returns an agent's rule against reading the file, which context-mode obeys, and where it stands."""
+    inside = file.relative_to(project) if file.is_relative_to(project) else file
+    denials = (denial for agent in agents() for denial in agent.denied_reads(project))
+    for rule, pattern, settings in denials:
+        line = pattern.removeprefix("./").encode(errors="replace")
+        if _matches(line, inside) or _matches(line, file):
+            return f"{quoted(rule)} in {short(settings)}"
+    return ""
+
+
+def _bytes_of(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
+
+
+def _matches(lines: bytes, path: Path) -> bool:
+    """Whether the lines of an ignore file cover a path."""
+    from dulwich.ignore import IgnoreFilter, read_ignore_patterns  # Slow to import, and seldom needed.
+
+    patterns = read_ignore_patterns(io.BytesIO(lines))
+    return bool(IgnoreFilter(patterns).is_ignored(path.as_posix().lstrip("/")))
+
+
+# Why a context-mode store lacks a word: never stored, stored in another form, or erased.
 
 _NO_TRACE = (
     "These leave no trace in a store: output that was too short to be indexed, stderr of a successful run, "
@@ -164,21 +294,21 @@ def _left_out(snapshot: Snapshot, question: Question, word: str, in_file: InFile
         cause = f"{where}, which is indexed, but context-mode did not keep that text."
         unknown = "It drops rule lines such as ---, and it does not record what it drops."
         return Finding(Stage.NOT_INDEXED, "text_dropped", cause, fix, action, unknown)
-    if rule := folders.deny_rule(file, question.project):
+    if rule := deny_rule(file, question.project):
         cause = f"{where}, which context-mode refuses to read because of the rule {rule}."
         fix = "Remove the rule, if the agent may read this file."
         return Finding(Stage.NOT_INDEXED, "denied", cause, fix)
-    walked = folders.indexed_folder(file, list(snapshot.sources.values()))
+    walked = indexed_folder(file, list(snapshot.sources.values()))
     if walked is None:
         cause = f"{where}, which is not in this store."
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, fix, action)
     folder, members = walked
     unknown = "The store does not record the options that the folder was indexed with."
-    if rule := folders.default_filter(file, folder):
+    if rule := default_filter(file, folder):
         cause = f"{where}, but when context-mode indexes a folder it silently {rule}."
         return Finding(Stage.NOT_INDEXED, "folder_filter", cause, fix, action, unknown)
-    if len(members) == folders.MOST_FILES:
-        cause = f"{where}, but context-mode stopped at {folders.MOST_FILES} files of {short(folder)}."
+    if len(members) == MOST_FILES:
+        cause = f"{where}, but context-mode stopped at {MOST_FILES} files of {short(folder)}."
         return Finding(Stage.NOT_INDEXED, "file_cap", cause, fix, action)
     # The store keeps whole seconds, so a file written in the same second counts as newer.
     if file.stat().st_ctime >= min(member.indexed_at for member in members).timestamp():

@@ -14,12 +14,12 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.text import plural
-from ctxtop.core.search.diagnosis.file_search import first_holding
-from ctxtop.core.search.diagnosis.near_misses import near_miss
-from ctxtop.core.search.diagnosis.wording import (
+from ctxtop.core.search.diagnosis import (
     NO_FIX,
     command,
+    first_holding,
     index_here,
+    near_miss,
     not_in_file,
     on_line,
     quoted,
@@ -27,15 +27,23 @@ from ctxtop.core.search.diagnosis.wording import (
     short,
 )
 from ctxtop.core.search.engine import Reply
-from ctxtop.core.search.findings import Evidence, FalseHit, Finding, InFile, Question, Stage
+from ctxtop.core.search.findings import (
+    Evidence,
+    FalseHit,
+    Finding,
+    InFile,
+    Question,
+    Stage,
+    Trace,
+    WordEvidence,
+)
 from ctxtop.core.search.index.chunks import open_corpus
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.store import catalog, folders
 from ctxtop.core.search.store.catalog import SourceRow
 from ctxtop.core.search.store.exclusions import IgnoredPaths
+from ctxtop.core.search.store.ignore import Skipped, walk
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.store.walk import Skipped, walk
-from ctxtop.core.search.traces import Trace, WordEvidence
 
 _WALKED_FILES = 20_000
 _NO_TRACE = "A purged or expired source leaves no trace, and neither does output that was never indexed."

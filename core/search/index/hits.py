@@ -7,8 +7,7 @@ from typing import NamedTuple
 from ctxtop.core.base.text import one_line
 from ctxtop.core.search.engine import Hit, Match, MatchedLines
 from ctxtop.core.search.index import replies
-from ctxtop.core.search.index.chunks import Corpus, IndexedChunk
-from ctxtop.core.search.index.lines import LinePattern, Tallies, lines_for
+from ctxtop.core.search.index.chunks import Corpus, IndexedChunk, LinePattern, Tallies, lines_for
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
 from ctxtop.core.search.index.ranking import Choice, PassageRanking
 from ctxtop.core.search.matcher import Query, Term

@@ -13,10 +13,16 @@ from typing import NamedTuple
 
 from ctxtop.core.base.decoding import clean
 from ctxtop.core.search.engine import take_turns
-from ctxtop.core.search.index.chunks import Corpus, IndexedChunk, Postings
-from ctxtop.core.search.index.lines import Line, Tallies, lines_for, word_lines
-from ctxtop.core.search.matcher import Fit, Query, Term
-from ctxtop.core.search.scoring import Passage, ScoredText, worth
+from ctxtop.core.search.index.chunks import (
+    Corpus,
+    IndexedChunk,
+    Line,
+    Postings,
+    Tallies,
+    lines_for,
+    word_lines,
+)
+from ctxtop.core.search.matcher import Fit, Passage, Query, ScoredText, Term, worth
 from ctxtop.core.search.slices import is_record
 
 _WEIGHED = 300  # How many chunks the index scores.

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ctxtop.core.base.decoding import fold, tokens
 from ctxtop.core.search.engine import Hit, Reply
+from ctxtop.core.search.findings import Trace, WordEvidence, WordPlace
 from ctxtop.core.search.index.hits import WordSearch
 from ctxtop.core.search.matcher import Term
 from ctxtop.core.search.slices import position_in
-from ctxtop.core.search.traces import Trace, WordEvidence, WordPlace
 
 
 def trace_words(search: WordSearch, reply: Reply, words: Sequence[str], file: Path | None) -> Trace:

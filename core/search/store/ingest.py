@@ -18,14 +18,13 @@ from ctxtop.core.base.decoding import codec_named, detect
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.store import catalog, exclusions, files, folders, purged
+from ctxtop.core.search.store import catalog, exclusions, folders, purged, reading
 from ctxtop.core.search.store.catalog import SourceRow, Terms
 from ctxtop.core.search.store.deletion import tidy
-from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, TOO_LARGE, size_of
-from ctxtop.core.search.store.ignore import PRIVATE_LIST, is_private
+from ctxtop.core.search.store.ignore import PRIVATE_LIST, Skipped, is_private, walk
 from ctxtop.core.search.store.passages import has_private_key
+from ctxtop.core.search.store.reading import MAX_SOURCE_BYTES, TOO_LARGE, size_of
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.store.walk import Skipped, walk
 from ctxtop.core.search.store.writer import MAX_LABEL, Incoming, Indexed, Refused, Writer, transaction
 from ctxtop.core.search.store.writer import Text as Text
 
@@ -212,7 +211,7 @@ def _unpacked(path: Path, codec: str | None, writer: Writer) -> Iterator[tuple[B
             if compressed:
                 if not detect([head], codec):  # An archive, most likely, and not worth unpacking.
                     raise Refused(_BINARY)
-                file = stack.enter_context(files.spooled(chain([head], pieces), writer.room, writer.job))
+                file = stack.enter_context(reading.spooled(chain([head], pieces), writer.room, writer.job))
             size = max(file.seek(0, os.SEEK_END), len(head))
         if compressed and size > writer.room:
             raise Refused(TOO_LARGE)
@@ -277,7 +276,7 @@ def index_stream(
         if not (stream.seekable() and not stream.tell() and stream.seek(0, os.SEEK_END)):
             # A pipe is read to its end first, so that a slow one does not hold up other writers.
             pieces = iter(lambda: stream.read(PAGE_BYTES), b"")
-            file = stack.enter_context(files.spooled(pieces, MAX_SOURCE_BYTES, job))
+            file = stack.enter_context(reading.spooled(pieces, MAX_SOURCE_BYTES, job))
         if (size := file.seek(0, os.SEEK_END)) > MAX_SOURCE_BYTES:
             raise CtxtopError(f"The input is {TOO_LARGE}. Nothing was indexed.")
         expired = tidy(store, job)

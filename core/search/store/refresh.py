@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.search.store import catalog, exclusions, folders, purged
 from ctxtop.core.search.store.database import Unwritable
-from ctxtop.core.search.store.files import TOO_LARGE
 from ctxtop.core.search.store.ingest import LASTING_REFUSALS, store_file
+from ctxtop.core.search.store.reading import TOO_LARGE
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.survey import Pending, Stale, Survey, terms_in
 from ctxtop.core.search.store.writer import Refused, Writer, transaction

@@ -12,11 +12,10 @@ from ctxtop.core.base.paths import data_home
 from ctxtop.core.search.store import catalog, exclusions, folders, purged
 from ctxtop.core.search.store.catalog import SourceRow, Terms
 from ctxtop.core.search.store.exclusions import IgnoredPaths
-from ctxtop.core.search.store.files import TOO_LARGE, is_text, size_of
 from ctxtop.core.search.store.folders import Folder
-from ctxtop.core.search.store.ignore import is_private
+from ctxtop.core.search.store.ignore import is_private, walk
+from ctxtop.core.search.store.reading import TOO_LARGE, is_text, size_of
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.store.walk import walk
 
 
 class Stale(NamedTuple):

@@ -20,10 +20,9 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import catalog, retrievals
 from ctxtop.core.search.store.catalog import CodecBasis, SourceRow, Terms
-from ctxtop.core.search.store.chunker import has_headings, split
 from ctxtop.core.search.store.database import LONGEST_WAIT, writing
-from ctxtop.core.search.store.files import MAX_SOURCE_BYTES, TOO_LARGE
-from ctxtop.core.search.store.passages import Passages, compact_words, has_more_chunks
+from ctxtop.core.search.store.passages import Passages, compact_words, has_headings, has_more_chunks, split
+from ctxtop.core.search.store.reading import MAX_SOURCE_BYTES, TOO_LARGE
 from ctxtop.core.search.store.store import Store
 
 MAX_LABEL = 1000

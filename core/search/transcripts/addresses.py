@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxtop.core.agents.discovery import find_session
+from ctxtop.core.agents.discovery.finding import find_session
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.search.transcripts.fates import BlockFates
 from ctxtop.core.search.transcripts.outputs import SavedOutputs, output_files

@@ -9,10 +9,10 @@ from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tools import ToolUse
+from ctxtop.core.search.store.ignore import Skipped
 from ctxtop.core.search.store.ingest import IndexReport, Text, index_texts
 from ctxtop.core.search.store.sessions import session_label
 from ctxtop.core.search.store.store import Store
-from ctxtop.core.search.store.walk import Skipped
 from ctxtop.core.session.session import Session
 
 _NOT_FILES = ("process.env", "import.meta.env")

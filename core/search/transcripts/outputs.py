@@ -102,7 +102,7 @@ class CutWord:
 
     def place_in(self, run: ToolRun) -> str:
         """Returns where a run's whole output is, if it has the word and the model got less. Else ""."""
-        from ctxtop.core.search.diagnosis.file_search import first_holding  # A search does not wait for this.
+        from ctxtop.core.search.diagnosis import first_holding  # A search does not wait for this.
 
         reader = self._session.reader
         address = run.results[0].address if run.results else None

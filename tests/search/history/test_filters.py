@@ -9,8 +9,8 @@ from ctxtop.core.base.cache import cache_path
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search.history import filters
-from ctxtop.core.search.history.filters import Filters
+from ctxtop.core.search import history as filters
+from ctxtop.core.search.history import Filters
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts import prefilter
 from ctxtop.core.search.transcripts.prefilter import Prefilter

@@ -5,7 +5,7 @@ import pytest
 
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.index import lines
+from ctxtop.core.search.index import chunks as lines
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.index.options import SearchOptions
 from ctxtop.core.search.index.replies import reply_records

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from ctxtop.core.base.errors import CtxtopError
-from ctxtop.core.search.index import lines
+from ctxtop.core.search.index import chunks as lines
 from ctxtop.core.search.index.engine import Index
 from ctxtop.core.search.store.ingest import Text, index_texts
 from ctxtop.core.search.store.sessions import keep_text, session_store

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ctxtop.core.search.store.ignore import is_private
-from ctxtop.core.search.store.walk import walk
+from ctxtop.core.search.store.ignore import is_private, walk
 
 FILES = [
     "a.py",

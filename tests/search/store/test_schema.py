@@ -10,9 +10,8 @@ import pytest
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.index.engine import Index
-from ctxtop.core.search.store.database import writing
+from ctxtop.core.search.store.database import MIGRATIONS, writing
 from ctxtop.core.search.store.ingest import Text, index_texts
-from ctxtop.core.search.store.schema import MIGRATIONS
 from ctxtop.core.search.store.store import Store
 from tests.search.store.finding import holders, without_space
 

@@ -3,7 +3,7 @@ import pytest
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.model.listing import Location
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.transcripts.recall import OwnTranscript
+from ctxtop.core.search.transcripts.search import OwnTranscript
 from tests.builders import Claude
 
 
