@@ -19,6 +19,11 @@ _MOMENTS: dict[Moment, str] = {
     "tests_passed": "The tests just passed",
     "todo_done": "A to-do was just finished",
 }
+_GOOD_BREAKS: dict[Moment, str] = {
+    "committed": "work committed",
+    "tests_passed": "tests passed",
+    "todo_done": "to-do finished",
+}
 _SOON_SECONDS = 600
 # A lifetime longer than this is only the most that a provider keeps a prompt for.
 SURE_CACHE_SECONDS = 3600
@@ -38,10 +43,48 @@ def share_of_bill(part: float | None, whole: float | None) -> str:
     return f", {money(part)} of the session's {money(whole)}" if part is not None and whole else ""
 
 
+def headline(decision: Decision) -> str:
+    """The verdict, its reason and its worth, for one line inside an agent. Empty for carrying on.
+
+    `Good moment to compact: tests passed. 290K → 45K, each call 70% cheaper.`
+    """
+    if decision.verdict is Verdict.CARRY_ON:
+        return ""
+    opening = "Good moment to compact"
+    if decision.verdict is not Verdict.COMPACT_NOW:
+        opening = verdict_label(decision.verdict)
+    if why := _why_now(decision):
+        opening += f": {why}"
+    situation = decision.situation
+    worth = f"{_rounded(situation.tokens)} → {_rounded(situation.after_tokens)}"
+    if decision.saving_share >= 0.01:
+        worth += f", each call {_share(decision)} cheaper"
+    return f"{opening}. {worth}."
+
+
+def _why_now(decision: Decision) -> str:
+    """The one fact that most favours this moment, if there is any."""
+    if decision.cause == "trigger":
+        return "auto-compaction is near"
+    if decision.verdict is not Verdict.COMPACT_NOW:
+        return ""
+    if decision.is_cold:
+        return "the cache has lapsed"
+    return _GOOD_BREAKS.get(decision.situation.moment, "")
+
+
+def _rounded(tokens: int) -> str:
+    return short_count(round(tokens, -3))
+
+
+def _share(decision: Decision) -> str:
+    return f"{decision.saving_share:.0%}"
+
+
 def short_reason(decision: Decision) -> str:
     """A few words to follow the verdict's label. Empty for carrying on."""
     if decision.cause == "saving":
-        return f"saves {_saving(decision)} a call"
+        return f"each call {_share(decision)} cheaper"
     return "auto-compaction is near" if decision.cause == "trigger" else ""
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 
 from ctxtop.core.analysis.advice.advice import cost_curves, return_costs
 from ctxtop.core.analysis.advice.decision import Situation, Verdict, decide
-from ctxtop.core.views.verdict import cache_countdown, figures, reason, short_reason
+from ctxtop.core.views.verdict import cache_countdown, figures, headline, reason, short_reason
 
 # Prices are in input tokens: 0.1 to read, 2 to write for an hour, 5 for output.
 LARGE = Situation(
@@ -94,6 +94,19 @@ def test_away_from_the_trigger_a_larger_prompt_never_lowers_the_verdict(situatio
     smaller = situation._replace(headroom_tokens=None)
     if decide(smaller).verdict is not Verdict.CARRY_ON:
         assert decide(smaller.with_tokens(smaller.tokens + more)).verdict is decide(smaller).verdict
+
+
+def test_the_headline_gives_the_reason_and_the_share_of_a_whole_call():
+    decision = decide(LARGE._replace(moment="tests_passed"))
+    assert decision.saving_share == pytest.approx(0.1 * 240_000 / (0.1 * 300_000 + 2 * 1000 + 5 * 500))
+    assert headline(decision) == "Good moment to compact: tests passed. 300K → 50K, each call 70% cheaper."
+    assert headline(decide(LARGE._replace(tokens=60_000))) == ""
+
+
+def test_an_alarm_needs_a_saving_that_matters():
+    nearly_full = LARGE._replace(tokens=75_000, headroom_tokens=0)
+    assert (decide(nearly_full).verdict, decide(nearly_full).urgency) == ("compact_now", 1)
+    assert decide(LARGE).urgency == 2
 
 
 def test_the_countdown_rounds_down():

@@ -26,6 +26,8 @@ LEAST_FREED_TOKENS = 60_000
 _NEAR_CALLS = 3
 _NEAR_SHARE = 0.03
 LEAST_FREED_SHARE = 0.2
+# Only a compaction that takes this much off each call is worth an alarm.
+_ALARMING_SAVING_SHARE = 0.4
 
 Moment = Literal["working", "stopped", "waiting", "failing", "committed", "tests_passed", "todo_done"]
 """All but the first are breaks: the agent waits for the person."""
@@ -79,6 +81,8 @@ class Situation(NamedTuple):
     """To the agent's own compaction. None while its size is unknown or in doubt."""
     growth_tokens: int = 1000
     """On each call, of late."""
+    output_tokens: int = 500
+    """Of each call, of late."""
     moment: Moment = "waiting"
     is_subagent: bool = False
     """Nobody can tell it to compact. It is looked up only where it would change the verdict."""
@@ -109,6 +113,19 @@ class Decision(NamedTuple):
     """None if it never does."""
     expected_calls: int
     """Over which the saving can be counted on."""
+
+    @property
+    def saving_share(self) -> float:
+        """How much less each later call would cost, as a share of all that a call costs now."""
+        return self.saving_per_call / call_cost(self.situation) if self.saving_per_call else 0.0
+
+    @property
+    def urgency(self) -> int:
+        """0 is silent, 1 a notice, and 2 an alarm, which needs a saving that matters."""
+        if self.verdict is Verdict.CARRY_ON:
+            return 0
+        is_alarm = self.verdict is Verdict.COMPACT_NOW and self.saving_share >= _ALARMING_SAVING_SHARE
+        return 2 if is_alarm else 1
 
 
 def decide(situation: Situation, now: float | None = None) -> Decision:
@@ -172,6 +189,13 @@ def _expected_calls(calls_made: int, calls_to_trigger: float) -> float:
 def carrying_price(situation: Situation) -> float:
     """What one token of history costs on an average call, cache misses included."""
     return situation.read_price + situation.miss_share * (situation.write_price - situation.read_price)
+
+
+def call_cost(situation: Situation) -> float:
+    """What an average call costs now: carrying the prompt, adding to it, and the reply."""
+    carrying = carrying_price(situation) * situation.tokens
+    adding = situation.write_price * situation.growth_tokens
+    return carrying + adding + situation.output_price * situation.output_tokens
 
 
 def saving_per_call(situation: Situation) -> float:

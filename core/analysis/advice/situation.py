@@ -240,6 +240,7 @@ def situation_at(session: Session, number: int | None, forecast: Forecast, price
         calls=last.number,
         headroom_tokens=None if forecast.limits.is_unsure else forecast.headroom_tokens,
         growth_tokens=forecast.calls_left.growth_per_call if forecast.calls_left else pace.USUAL_GROWTH,
+        output_tokens=sum(entry.call.usage.output for entry in recent) // len(recent),
         moment=moment_at(session, number),
         stopped_at=written.timestamp() + _LONGEST_SILENT_WORK_SECONDS if written else None,
     )
