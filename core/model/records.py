@@ -167,6 +167,12 @@ class Charge(Struct, gc=False):
     after_call: int = 0
     """For a request that is no call: how many calls came before it."""
 
+    @property
+    def identity(self) -> int:
+        """For a request that is no call: a number that is the same in every file that holds a copy of it."""
+        usage = self.usage
+        return _digest(self.model, self.timestamp, self.purpose, usage.prompt, usage.output, usage.cache_read)
+
 
 class CallSetup(Struct, frozen=True, gc=False):
     """The agent's settings at a call. A change in any of them can cost the cache."""
@@ -222,6 +228,23 @@ class Call(Struct, eq=False, gc=False):
     """Where the record that made it known starts."""
     settled: bool = False
     """A ledger has taken it in."""
+    id: str = ""
+    """An id that its copies keep, where the agent may give them another time."""
+
+    @property
+    def identity(self) -> int:
+        """A number that is the same in every file that holds a copy of this call, however it is marked.
+
+        Ids alone will not do, since gateways repeat them. Nor will sizes, since a script's runs repeat those.
+        """
+        usage = self.usage
+        counts = (usage.prompt, usage.cache_read) if usage.reported else ()
+        # A copy that was made in mid-reply has only the first blocks, and less output.
+        written = next((block for block in self.reply if block.size), None)
+        if self.id:
+            return _digest(self.id, self.model, counts, _outline(written))
+        answered = self.saw.blocks[-1] if self.saw.blocks else None
+        return _digest(self.timestamp, self.model, counts, _outline(written), _outline(answered))
 
     @property
     def charges(self) -> tuple[Charge, ...]:
@@ -282,6 +305,17 @@ class Compaction(Struct, eq=False):
     summary: Block | None = None
     replaced: Step | None = None
     """The last step before it. It may hold results that no call ever saw."""
+
+
+def _outline(block: Block | None) -> tuple[str | int, ...]:
+    return (block.name, block.size, block.tool.id if block.tool else "") if block else ()
+
+
+def _digest(*facts: object) -> int:
+    """63 bits that are the same in every process."""
+    import hashlib
+
+    return int.from_bytes(hashlib.blake2b(ascii(facts).encode(), digest_size=8).digest()) >> 1
 
 
 def parse_time(timestamp: str) -> datetime | None:

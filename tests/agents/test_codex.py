@@ -1,6 +1,7 @@
 import pytest
 
 from ctxtop.core.model.listing import Location
+from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import Category
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.core.model.tools import Todo
@@ -298,3 +299,29 @@ def test_a_reply_with_no_usage_is_a_call_as_soon_as_its_tool_has_answered(tmp_pa
     for record in log.records:
         record["payload"].update(info=None)
     assert len(log.load(tmp_path).ledger.entries) == 1
+
+
+@pytest.mark.parametrize(
+    ("minutes", "reset"),
+    [
+        (300, {"resets_at": 1_788_260_400}),
+        (299, {"resets_in_seconds": 7200}),
+        (300, {"resets_at": "2026-09-01T11:00Z"}),
+    ],
+)
+def test_the_plans_meter_is_read_in_each_of_its_forms(tmp_path, minutes, reset):
+    log = short_session(Codex())
+    meter = {"limit_id": "codex", "primary": {"used_percent": 61.0, "window_minutes": minutes, **reset}}
+    log.add("event_msg", type="token_count", info=None, rate_limits=meter)
+    log.records[-1]["timestamp"] = "2026-09-01T09:00:00Z"
+    assert log.load(tmp_path).reader.quota_readings == [
+        QuotaReading(1_788_253_200, 300, 61, 1_788_260_400, "")
+    ]
+
+
+def test_a_meter_of_unknown_form_does_not_cost_its_call(tmp_path):
+    log = short_session(Codex())
+    for record in log.records:
+        record["payload"]["rate_limits"] = {"primary": [61]}
+    session = log.load(tmp_path)
+    assert (prompts(session), session.reader.quota_readings, session.caveats()) == (log.prompts, [], [])

@@ -352,6 +352,7 @@ class AtifReader(JsonlReader[AtifRecord]):
         is_sum = (step.llm_call_count or 1) > 1  # A sum over several calls is the size of no prompt.
         usage = Usage(0, billed.output, reported=False) if is_sum else billed
         call = self._call(usage, time, self.tip, list(blocks))
+        call.id = f"{self.id} {time}"  # Steps often have no time, and two trials of a task may start alike.
         if metrics and (is_sum or metrics.cost_usd):
             call.billed = (Charge(self.model, time, billed, recorded_usd=metrics.cost_usd),)
         self._last_metrics = metrics

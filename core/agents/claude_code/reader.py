@@ -325,6 +325,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         usage = message.usage.prompt_usage() if message.usage else Usage(0, reported=False)
         if response is None or self._is_another_reply(response, message, usage):
             call = self._start_call(record, message, usage, parent)
+            call.id = _reply_id(record, message)
             response = _Response(parent.next(), call, self._inputs, message.usage, response is not None)
         else:
             call = response.call
@@ -455,6 +456,13 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             self._inheriting = ""
         self.gaps += last_uuid not in self._step_of
         self._step_of[""] = self.tip  # The fork's first record may name no parent.
+
+
+def _reply_id(record: ClaudeRecord, message: ClaudeMessage) -> str:
+    """The provider's id for a reply, or else the record's."""
+    if message.id and len(message.id) >= _SHORTEST_UNIQUE_ID:
+        return message.id
+    return record.uuid or ""
 
 
 def _subagent_at(path: Path) -> SubAgent:

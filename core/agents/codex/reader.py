@@ -11,6 +11,7 @@ from ctxtop.core.agents.reading.content import definitions, text_of
 from ctxtop.core.agents.reading.jsonl import LineFollower
 from ctxtop.core.agents.reading.usage import provider_usage
 from ctxtop.core.model.listing import Location, SubAgent
+from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import (
     Block,
     Call,
@@ -27,6 +28,7 @@ from ctxtop.core.model.tools import ToolUse
 _UNSENT_TYPES = ("world_state", "inter_agent_communication_metadata")
 _SUMMARY_PREAMBLE_BYTES = 600
 _BILLED_TIERS = {"priority": "priority", "fast": "priority", "flex": "flex"}
+_MAIN_LIMIT = "codex"
 # A fork copies its parent's records in one burst.
 _COPYING_PAUSE = timedelta(seconds=1)
 
@@ -52,6 +54,7 @@ class CodexReader(items.CodexItemReader):
         self.model = "gpt"  # Instructions come before the first record that names the model.
         self._has_header = False
         self._tier = ""
+        self._turn_id = ""
         self._turn_is_open = False
         self._is_in_turn = False
         """The open turn has had a prompt."""
@@ -90,6 +93,8 @@ class CodexReader(items.CodexItemReader):
             self._take_item(payload, record.timestamp or "")
         elif kind == "event_msg":
             self._take_event(record, payload)
+            if payload.type == "token_count" and not self._inheriting:
+                self._take_quota(payload, record.timestamp or "")
         elif kind == "token_usage_record":
             self._has_usage_records = True
             if payload.response_id is None or payload.response_id != self._last_response_id:
@@ -173,6 +178,7 @@ class CodexReader(items.CodexItemReader):
             if not self._last_total:
                 self._end_answered_response()
         elif event.type == "task_started":
+            self._turn_id = event.turn_id or ""
             self._turn_starts_at(record.timestamp or "")
             self._turn_is_open = True
             self._is_in_turn = False
@@ -191,6 +197,19 @@ class CodexReader(items.CodexItemReader):
             self.name = event.thread_name
         elif event.type == "thread_rolled_back" and event.num_turns > 0:
             self._roll_back(event.num_turns)
+
+    def _take_quota(self, event: CodexPayload, timestamp: str) -> None:
+        limits = schema.rate_limits_of(event)
+        if limits is None or (seen := parse_time(timestamp)) is None:
+            return
+        name = "" if limits.limit_id == _MAIN_LIMIT else limits.limit_id or ""
+        for window in (limits.primary, limits.secondary):
+            if window and window.window_minutes:
+                # Old versions were told 299 minutes for five hours, and 10,079 for a week.
+                minutes = round(window.window_minutes, -1) or window.window_minutes
+                resets_at = window.reset_time(seen)
+                reading = QuotaReading(seen.timestamp(), minutes, window.used_percent, resets_at, name)
+                self.quota_readings.append(reading)
 
     def _roll_back(self, turns: int) -> None:
         if not self._turn_starts:
@@ -223,6 +242,7 @@ class CodexReader(items.CodexItemReader):
         # When reading resumes at a usage record, the call's reply lies before it, and what follows is not it.
         is_reply_unread = not (self.calls or self.tip.depth or self.tip.blocks or self._usage_comes_first)
         call = self._call(usage, timestamp, saw, reply, self._inheriting)
+        call.id = self._last_response_id or f"{self._turn_id} after {self._last_total}"
         if self._turn_is_open:  # Text alone need not end the turn, and an event says when it ends.
             self._stated_activity = False, self._turn_began
         searches = sum(1 for block in reply if block.tool and block.tool.name == "web_search")

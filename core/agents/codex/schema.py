@@ -1,10 +1,12 @@
 """The fields of Codex's rollout records that bear on the window. msgspec skips the rest unparsed."""
 
+from datetime import datetime
 from typing import Any
 
-from msgspec import Struct, field, json
+from msgspec import Raw, Struct, field, json
 
 from ctxtop.core.agents.reading.usage import SignedTokens, Tokens
+from ctxtop.core.model.records import parse_time
 
 
 class CodexUsage(Struct, gc=False):
@@ -19,6 +21,28 @@ class TokenInfo(Struct, gc=False):
     last_token_usage: CodexUsage | None = None
     total_token_usage: CodexUsage | None = None
     model_context_window: Tokens = 0
+
+
+class LimitWindow(Struct, gc=False):
+    used_percent: float
+    window_minutes: int | None = None
+    resets_at: float | str | None = None
+    resets_in_seconds: float | None = None
+
+    def reset_time(self, seen: datetime) -> float | None:
+        """As a Unix time, whichever way this version of Codex gives it."""
+        if self.resets_in_seconds is not None:
+            return seen.timestamp() + self.resets_in_seconds
+        if isinstance(self.resets_at, str):
+            time = parse_time(self.resets_at)
+            return time.timestamp() if time else None
+        return self.resets_at
+
+
+class RateLimits(Struct, gc=False):
+    limit_id: str | None = None
+    primary: LimitWindow | None = None
+    secondary: LimitWindow | None = None
 
 
 class HistoryBase(Struct):
@@ -88,6 +112,8 @@ class CodexPayload(Struct, gc=False):
     model_context_window: Tokens = 0
     # Usage and compaction.
     info: TokenInfo | None = None
+    rate_limits: Raw = Raw(b"null")
+    """Decoded apart, so that a change in its form does not cost the call that it comes with."""
     usage: CodexUsage | None = None
     response_id: str | None = None
     message: Any = None
@@ -109,6 +135,15 @@ class CodexRecord(Struct, gc=False):
 
 
 RECORD = json.Decoder(CodexRecord, strict=False)
+_RATE_LIMITS = json.Decoder(RateLimits | None, strict=False)
+
+
+def rate_limits_of(event: CodexPayload) -> RateLimits | None:
+    try:
+        limits: RateLimits | None = _RATE_LIMITS.decode(event.rate_limits)
+    except ValueError:
+        return None
+    return limits
 
 
 def usage_of(record: CodexRecord) -> CodexUsage | None:

@@ -14,6 +14,7 @@ from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.listing import Listing, Location, SubAgent
+from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import (
     Activity,
     Address,
@@ -85,6 +86,8 @@ class Reader(ABC):
         self.prompts: list[Prompt] = []
         self.side_charges: list[Charge] = []
         """Billed requests that are no calls: cache warming, summaries made apart, failed replies."""
+        self.quota_readings: list[QuotaReading] = []
+        """In file order, without those copied from another session. A resumed reader has only the latest."""
         self.recorded_usd: float | None = None
         """The agent's own total for the session, where it records one."""
         self.last_input = ""
