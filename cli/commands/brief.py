@@ -8,7 +8,7 @@ import argparse
 from ctxtop.cli import options
 from ctxtop.cli.output import print_json, say, warn
 from ctxtop.cli.session_input import open_session
-from ctxtop.core.api import advice as api
+from ctxtop.core.api import brief as api
 from ctxtop.core.base.errors import NothingFound
 
 

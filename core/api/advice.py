@@ -1,4 +1,4 @@
-"""Whether to compact, where a session's tokens were wasted, and the instruction to give a compaction."""
+"""Whether to compact, and where a session's tokens were wasted."""
 
 import time
 
@@ -7,13 +7,10 @@ from msgspec import convert
 from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.analysis.advice.losses import aftermath_of
-from ctxtop.core.analysis.brief.compose import brief_of
-from ctxtop.core.analysis.brief.facts import facts_at
+from ctxtop.core.api.brief import brief
 from ctxtop.core.api.session import SessionOrName, opened
-from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled
-from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.advice import (
@@ -25,35 +22,7 @@ from ctxtop.core.views.advice import (
 )
 from ctxtop.core.views.layout import Page
 
-__all__ = ["Brief", "advice_page", "advise", "brief", "compaction_page"]
-
-
-# The instruction to give a compaction.
-
-
-class Brief(Document):
-    text: str
-    """The instruction, as one paragraph. It is empty if the session has nothing to keep."""
-    line: str
-    """What to paste: the agent's command and, if that takes one, as much instruction as a paste may hold."""
-    tokens: int
-    """An estimate of `text`."""
-
-
-def brief(session: SessionOrName, call: int | None = None) -> Brief:
-    """The person's rules, the task, open to-dos, files and commands, as of a call or as things stand."""
-    session = opened(session)
-    facts = facts_at(session, call)
-    agent = session.agent
-    text = brief_of(facts, session.model)
-    line = agent.compact_command
-    if agent.compact_takes_instruction:
-        longest = agent.longest_pasted_command
-        line += " " + (brief_of(facts, session.model, longest - len(line) - 1) if longest else text)
-    return Brief(text=text, line=line.strip(), tokens=estimate_tokens(text, session.model))
-
-
-# Whether to compact, and where a session's tokens were wasted.
+__all__ = ["advice_page", "advise", "brief", "compaction_page"]
 
 
 def advise(session: SessionOrName, call: int | None = None, *, given: Override = NO_OVERRIDE) -> AdviceReport:
@@ -73,8 +42,6 @@ def advice_page(
     advice = Advice(session, call, load_overrides(given), time.time(), cancelled)
     paste = send_first = ""
     if advice.decision.verdict is not Verdict.CARRY_ON:
-        pass
-
         written = brief(session, call)
         paste = written.line
         send_first = written.text if paste and not session.agent.compact_takes_instruction else ""

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import ctxtop.core.api.advice as api
+import ctxtop.core.api.brief as api
 from ctxtop.core.analysis.brief.compose import BRIEF_TOKENS, note_text
 from ctxtop.core.analysis.brief.facts import Typed, standing_rules
 from ctxtop.core.model.tokens import counting as o200k
