@@ -2,16 +2,58 @@
 
 import bisect
 import itertools
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ctxtop.core.analysis.compare.comparison import relative_changes, values_of
 from ctxtop.core.analysis.compare.figures import LEAST_FOR_INTERVAL, CompareReport, MedianEstimate, PassCounts
 from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.base.text import one_line, plural, short_count
-from ctxtop.core.views.layout import Axis, Section, bar, table
+from ctxtop.core.views.layout import Section, bar, table
 
 _EDGES = (-0.5, -0.25, -0.1, -0.025, 0.025, 0.1, 0.25, 0.5, 1.0)
+
+
+class Axis:
+    """A scale of relative changes that always shows zero."""
+
+    def __init__(self, estimates: Sequence[MedianEstimate], width: int) -> None:
+        ends = [
+            end
+            for estimate in estimates
+            for end in (estimate.low, estimate.median, estimate.high)
+            if end is not None
+        ]
+        reach = max([0.01, *map(abs, ends)])
+        step = 10 ** math.floor(math.log10(reach)) / 2 if reach > 0.02 else 0.01
+        self.low = math.floor(min([0, *ends]) / step) * step
+        self.high = max(math.ceil(max([0, *ends]) / step) * step, self.low + step)
+        self.width = width
+
+    def labels(self) -> str:
+        ends = [f"{end:+.0%}" if end else "0" for end in (self.low, self.high)]
+        cells = list(ends[0] + ends[1].rjust(self.width - len(ends[0])))
+        if len(ends[0]) < self._place(0) < self.width - len(ends[1]) - 1:
+            cells[self._place(0)] = "0"
+        return "".join(cells)
+
+    def interval(self, estimate: MedianEstimate | None) -> str:
+        """`├──●──┤` against a dotted line at zero."""
+        cells = [" "] * self.width
+        cells[self._place(0)] = "┊"
+        if estimate and estimate.low is not None and estimate.high is not None:
+            low = self._place(estimate.low)
+            high = self._place(estimate.high)
+            cells[low : high + 1] = ["┼" if cell == "┊" else "─" for cell in cells[low : high + 1]]
+            cells[low] = "├"
+            cells[high] = "┤"
+        if estimate:
+            cells[self._place(estimate.median)] = "●"
+        return "".join(cells)
+
+    def _place(self, value: float) -> int:
+        return round((value - self.low) / (self.high - self.low) * (self.width - 1))
 
 
 def comparison_sections(comparison: CompareReport, most: int | None = None, width: int = 26) -> list[Section]:
@@ -63,7 +105,9 @@ def _percent(estimate: MedianEstimate | None) -> str:
 
 
 def _format(metric: str) -> Callable[[float], str]:
-    return money if metric == "cost" else (lambda value: f"{value:g}") if metric == "calls" else short_count
+    if metric == "calls":
+        return "{:g}".format
+    return money if metric == "cost" else short_count
 
 
 def _changes(comparison: CompareReport, width: int) -> Section:

@@ -178,12 +178,17 @@ def _custody_record(
     scope = storable(str(store.project or ""))
     folder = store.path.parents[1 if store.session else 0].name
     place = ["--store", folder] if by_store or not scope else ["--project", scope]
+    visible_to: Literal["agents", "session", "owner"] = "owner"
+    if entry.shared and not withheld:
+        visible_to = "agents"
+    elif sessions and not withheld:
+        visible_to = "session"
     name = ["--", entry.name] if entry.name.startswith("-") else [entry.name]
     return CustodyRecord(
         **{name: getattr(source, name) for name in StoredSource.__struct_fields__},
         location=storable(str(store.path)),
         scope=scope,
-        visible_to="owner" if withheld else "agents" if entry.shared else "session" if sessions else "owner",
+        visible_to=visible_to,
         session=entry.audience,
         sessions=sessions,
         withheld=withheld,

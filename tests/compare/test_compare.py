@@ -10,7 +10,7 @@ from ctxtop.core.analysis.compare.figures import estimate_median, sign_test
 from ctxtop.core.api.compare import compare
 from ctxtop.core.base import jobs as workers
 from ctxtop.core.base.errors import Cancelled
-from ctxtop.core.views.layout import Axis
+from ctxtop.core.views.compare import Axis
 from tests.advice.sessions import Cached
 from tests.builders import Claude, compact, definition, prose
 

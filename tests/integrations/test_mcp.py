@@ -5,7 +5,8 @@ import sys
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 
-from ctxtop.core.integrations.mcp.tools import PAGE_BYTES, agent_of_client
+from ctxtop.core.integrations.mcp.callers import agent_of_client
+from ctxtop.core.integrations.mcp.tools import PAGE_BYTES
 from ctxtop.core.model.tokens import counting as o200k
 from tests.builders import compact
 

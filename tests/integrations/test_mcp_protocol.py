@@ -52,6 +52,13 @@ def test_the_handshake_imports_neither_the_store_nor_the_agents(project):
     assert not [name for name in (b"sqlite3", b"agents.registry", b"pydantic") if name in imported]
 
 
+def test_naming_the_client_does_not_import_the_store():
+    code = "import sys, ctxtop.core.integrations.mcp.callers; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert b"mcp.callers" in imported
+    assert b"core.search" not in imported
+
+
 def test_an_unknown_revision_is_told_which_are_known():
     future = STATELESS | {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}
     refused, opened = exchange(

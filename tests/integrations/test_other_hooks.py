@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from ctxtop.core.api.install import install
-from ctxtop.core.integrations.mcp.tools import Tools, caller_of_request
+from ctxtop.core.integrations.mcp.callers import caller_of_request
+from ctxtop.core.integrations.mcp.tools import Tools
 from tests.builders import Codex, Pi
 
 RULE = "Never touch the migrations folder."

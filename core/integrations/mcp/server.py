@@ -52,7 +52,7 @@ class _Server:
         return {"tools": [{"name": name, **definition, **output} for name, definition in DEFINITIONS.items()]}
 
     def call_tool(self, request: Request) -> Json:
-        from ctxtop.core.integrations.mcp.tools import caller_of_request
+        from ctxtop.core.integrations.mcp.callers import caller_of_request
 
         name = str(request.params.get("name"))
         if name not in DEFINITIONS:
@@ -108,7 +108,7 @@ class _Server:
 
 def _agent(request: Request) -> str:
     """The agent that sent a request. Empty for any other program."""
-    from ctxtop.core.integrations.mcp.tools import agent_of_client
+    from ctxtop.core.integrations.mcp.callers import agent_of_client
 
     return agent_of_client(request.client)
 

@@ -1,8 +1,6 @@
 """What the three tools do, for one project."""
 
-import functools
 import os
-import re
 import secrets
 import shlex
 from functools import cache, lru_cache
@@ -14,14 +12,12 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.hooks.events import SERVER
 from ctxtop.core.agents.install.integration import Caller
-from ctxtop.core.agents.registry import integration_of, integrations
 from ctxtop.core.base.decoding import Encoding, clean
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled
 from ctxtop.core.base.masking import mask_credentials
 from ctxtop.core.base.text import byte_size, one_line
 from ctxtop.core.integrations.access import Access
-from ctxtop.core.integrations.hook.journal import redeem
 from ctxtop.core.integrations.mcp.definitions import checked_arguments
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block, Category
@@ -98,7 +94,7 @@ def _followed(transcript: str) -> OwnTranscript:
     return OwnTranscript(Location(Path(transcript)))
 
 
-# What the three tools do, for one project.
+# The tools, and the limits of their replies.
 
 PAGE_BYTES = 12_000
 # Of a search's hits. Claude Code rejects a reply of over 25,000 tokens, and a token is at least a byte.
@@ -273,25 +269,3 @@ def _link(name: str, sha256: str | None) -> SourceLink:
     """A link that never leads to other content, even after its label has moved on."""
     digest = f"@{sha256[:SHORT_DIGEST]}" if sha256 else ""
     return SourceLink(name, SCHEME + quote(name.removesuffix(digest) + digest, safe="@"))
-
-
-# Working out which agent, and which of its sessions, an MCP request comes from.
-
-
-@functools.cache
-def agent_of_client(client: str) -> str:
-    """The agent that gives this name to an MCP server. Empty for any other program."""
-    starts = {name: rf"\W?{integration.client_name}\b" for name, integration in integrations().items()}
-    return next((name for name, start in starts.items() if re.match(start, client, re.IGNORECASE)), "")
-
-
-def caller_of_request(agent: str, meta: dict[str, Any], arguments: dict[str, Any], cwd: str) -> Caller:
-    """Nothing that the model writes has a say in this. A request with no session gets no session's text."""
-    if not agent:
-        return Caller(cwd=cwd)
-    integration = integration_of(agent)
-    if (ticket := integration.ticket_of_request(meta, arguments)) and (caller := redeem(ticket)):
-        return caller
-    session = integration.session_of_request(meta)
-    transcript = integration.transcript_of(session) if re.fullmatch(r"[\w-]+", session) else None
-    return Caller(agent=agent, session=session, transcript=str(transcript or ""), cwd=cwd)

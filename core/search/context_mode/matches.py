@@ -67,12 +67,17 @@ def corrections(connection: sqlite3.Connection, query: str) -> dict[str, str]:
     return {word: nearest_word(connection, word) or word for word in words}
 
 
+def _edits_allowed(word: str) -> int:
+    if len(word) <= 4:
+        return 1
+    return 2 if len(word) <= 12 else 3
+
+
 def nearest_word(connection: sqlite3.Connection, word: str) -> str | None:
     """The first of the closest vocabulary words, within the edits that the program allows."""
     if connection.execute("SELECT 1 FROM vocabulary WHERE word = ?", (word,)).fetchone():
         return word
-    allowed = 1 if len(word) <= 4 else 2 if len(word) <= 12 else 3
-    for edits in range(1, allowed + 1):
+    for edits in range(1, _edits_allowed(word) + 1):
         # N edits leave one of N + 1 pieces whole, which lets SQLite discard most of a large vocabulary.
         cuts = [len(word) * part // (edits + 1) for part in range(edits + 2)]
         pieces = [word[cuts[part] : cuts[part + 1]] for part in range(edits + 1)]

@@ -142,7 +142,9 @@ class Writer:
             "UPDATE sources SET codec = ?, newline = ?, codec_basis = ? WHERE id = ?",
             (*encoding, basis, old.id),
         )
-        outcome: Outcome = "grown" if new.size > old.size else "reread" if reread else "unchanged"
+        outcome: Outcome = "reread" if reread else "unchanged"
+        if new.size > old.size:
+            outcome = "grown"
         if reread:
             self._delete_chunks(f"source = {old.id}")
         if outcome != "unchanged":
@@ -172,7 +174,9 @@ class Writer:
         settled = old and old.codec_basis == "chosen" and old.file_path == new.file_path
         codec = new.terms.codec or (old.codec if old and settled else None)
         if detected := detect(pages(new.file), codec):
-            return detected.encoding, "chosen" if codec else "guessed" if detected.guessed else "certain"
+            if codec:
+                return detected.encoding, "chosen"
+            return detected.encoding, "guessed" if detected.guessed else "certain"
         if new.file_path:
             raise Refused("binary file")
         return Encoding(), "certain"  # Piped bytes are kept even so: this may be their only copy.
