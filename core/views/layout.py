@@ -117,7 +117,7 @@ def _looks_like_path(word: str) -> bool:
 
 
 def _without_middle(path: str, excess: int) -> str:
-    parts = _FOLDER.findall(path)
+    parts: list[str] = _FOLDER.findall(path)
     if len(parts) < 2:
         return path
     gap = "…\\" if "/" not in path else "…/"

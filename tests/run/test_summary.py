@@ -194,3 +194,52 @@ def test_a_summary_fits_and_gives_true_line_numbers(lines, has_failed):
     for row in shown.splitlines()[1:]:
         number, _, text = row.partition(": ")
         assert text.partition("  (×")[0].strip("…- ")[:11] in lines[int(number) - 1]
+
+
+def scenario(name, *ending):
+    steps = [f"  Scenario: {name}  # cart.feature:1", "    Given a cart  # steps.py:2", *ending]
+    return "\n".join(steps) + "\n\n"
+
+
+def test_a_failed_step_is_shown_with_its_own_scenario_and_no_other():
+    passing = scenario("lists errors") * 40
+    shown = summary(passing + scenario("pays", "      ASSERT FAILED: 20 is not 25") + passing + "1 failed\n")
+    assert shown.startswith("1 error") and "Scenario: pays" in shown and "20 is not 25" in shown
+    assert "lists errors" not in shown
+
+
+def test_a_message_that_no_rule_knows_is_shown_under_its_verdict():
+    passing = repeated("Lists Errors {}   | PASS |\n" + "-" * 30)
+    shown = summary(f"{passing}Pays   | FAIL |\n80 != 85\n{'-' * 30}\n{passing}1 failed, 160 passed\n")
+    assert [row.partition(": ")[2] for row in shown.splitlines()[1:]] == [
+        "Pays   | FAIL |",
+        "80 != 85",
+        "1 failed, 160 passed",
+    ]
+
+
+@pytest.mark.parametrize(
+    "ignored",
+    [
+        "[ERROR]: Task failed\nOrigin: play.yml:3:5\n\nfatal: [web]: FAILED! => optional\n...ignoring\n",
+        "ls: optional: No such file or directory\nmake: [Makefile:2: all] Error 2 (ignored)\n",
+    ],
+)
+def test_an_error_that_the_program_ignored_is_not_a_failure(ignored):
+    shown = summary(ignored + repeated("step {}") + "fatal: the till is locked\n")
+    assert shown.startswith("1 error") and "optional" not in shown and "Task failed" not in shown
+
+
+def test_a_failure_just_before_an_ignored_one_is_kept():
+    output = "fatal: [db]: FAILED! => locked\n\nfatal: [web]: FAILED! => optional\n...ignoring\n"
+    shown = summary(output + repeated("step {}"))
+    assert "locked" in shown and "optional" not in shown
+
+
+def test_a_mention_of_an_error_is_shown_when_nothing_is_surer():
+    assert "An error occurred" in summary(repeated("step {}") + "An error occurred\n" + repeated("step {}"))
+
+
+def test_a_long_report_on_one_line_is_shown_whole_where_there_is_room():
+    report = f'fatal: FAILED! => {{"cmd": "{"x " * 200}", "stderr": "locked"}}\n'
+    assert '"stderr": "locked"' in summary(repeated("step {}") + report + repeated("step {}"))

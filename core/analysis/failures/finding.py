@@ -59,7 +59,8 @@ _RULES = {
     Role.PASSING: (
         r"\s*(?:[✓✔√○↓] |ok\b|PASS\b|--- (?:PASS|SKIP)|=== (?:RUN|CONT|PAUSE|NAME)|Passed \S"
         r"|\[\s*(?:OK|RUN)\s*\]|\(pass\) |# Subtest: |(?:Compiling|Checking|Downloading|Downloaded) \S)"
-        r"|.*(?:\.\.\.* ?(?:ok|ignored|skipped)|\b(?:PASSED|SKIPPED|XFAIL)\b.*|\bPassed +[\d.]+ sec)$"
+        r"|.*(?:\.\.\.* ?(?:ok|ignored|skipped)|\b(?:PASSED|SKIPPED|XFAIL)\b.*|\bPassed +[\d.]+ sec"
+        r"|[|\[] ?(?:PASS|SKIP) ?[|\]])$"
     ),
     Role.TOTALS: (
         r"(?!.*(?:\w\.\w+:\d|Error:))(?:.{0,40}?\b\d+ (?:passed|failed|passing|failing|problems?"
@@ -89,6 +90,9 @@ _RULES = {
     ),
 }
 _COMPILER_ERROR = r"\S.*?(?:[:(]\d+[:,\d]*\)?:?| -) (?:fatal )?error\b|\S+:\d+:\d+: (?!note|warning| )"
+# In running text, a noun such as "errors" may be part of a test's name. With a colon it is not.
+_NOUN_IN_TEXT = r"(?<=[A-Za-z] )(?:[Ee]rrors?|[Ff]ail(?:ures?|s)?|[Ee]xception)\b(?! ?[:!(\[\d])"
+_IGNORED = ("...ignoring", "(ignored)")
 _WARNING = r"(?i:.{0,200}?\b(?:warning|note|info|debug)\b(?:\[[\w-]+\])?[:\] ])"
 
 _PLACE = (
@@ -127,6 +131,17 @@ def is_compiler_error(line: str) -> bool:
     return bool(re.match(_COMPILER_ERROR, line[:_LOOKED_AT]) or re.match(r"error(?:\[\w+\])?: ", line))
 
 
+def only_mentions_an_error(line: str) -> bool:
+    """Whether the line may be no failure at all, as with "Scenario: lists errors"."""
+    return role_of(re.sub(_NOUN_IN_TEXT, "", line[:_LOOKED_AT])) is Role.OTHER
+
+
+def opening_word(text: str) -> str:
+    """The first word, after any time or counter."""
+    word = re.search(r"[^\W\d_]{2,}", text)
+    return word[0] if word else ""
+
+
 def is_pointer(line: str) -> bool:
     """Whether the line only gives the place of the one above it: ` --> cart.py:1:8`."""
     return re.match(r"\s*--> \S+:\d", line) is not None
@@ -157,12 +172,13 @@ def without_places(line: str) -> str:
     return re.sub(_PLACE, "", line[:_LOOKED_AT])
 
 
-# Gathers the lines of a command's output into failures, each with its name, message, values and place.
+# Gathering lines into failures.
 
 # A failure's lines end this far from its last telling one, which lets a long traceback through.
 _REACH = 60
 _CONTEXT_LINES = 4
 _MOST_OF_A_KIND = 12
+_PARAGRAPH_LINES = 12  # How far above a failure its heading may be.
 
 
 class OutputLine(NamedTuple):
@@ -180,11 +196,25 @@ class ReportedFailure(Struct):
     """Only those in the person's own code."""
     context: list[OutputLine] = field(default_factory=list)
     """The lines after the title or a message that no rule knows. An unusual runner's message is here."""
+    around: list[OutputLine] = field(default_factory=list)
+    """The lines above and below it in its paragraph, as they stand."""
+    is_in_a_log: bool = False
+    """Whether its paragraph is so long that the lines around it are about other things."""
+    is_ignored: bool = False
+    """Whether the program says that it went on regardless."""
 
     @property
     def headline(self) -> OutputLine:
         """The one line that best says what went wrong."""
         return next(filter(None, (*self.messages[-1:], *self.context[:1], self.title)))
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether it is known only by a word such as "failed", so the rules cannot tell its parts."""
+        if self.title or self.values:
+            return False
+        texts = [message.text for message in self.messages]
+        return not any(role_of(text) is Role.MESSAGE or is_compiler_error(text) for text in texts)
 
     @property
     def has_detail(self) -> bool:
@@ -193,12 +223,28 @@ class ReportedFailure(Struct):
 
 
 def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
-    """Failures in the order of the output. Lines that are far from any failure may be left out."""
+    """Failures in the order of the output, without those that the program says it ignored."""
+    recent: deque[ReportedFailure] = deque()
+    for failure in _gathered(lines):
+        while recent and recent[0].headline.number < failure.headline.number - _PARAGRAPH_LINES:
+            yield recent.popleft()
+        if failure.is_ignored:
+            # A step's own error comes just before its runner's report of it. Another report is another step.
+            report = opening_word(failure.headline.text)
+            while recent and opening_word(recent[-1].headline.text) != report:
+                recent.pop()
+        else:
+            recent.append(failure)
+    yield from recent
+
+
+def _gathered(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
+    """Lines that are far from any failure may be left out of `lines`."""
     current: ReportedFailure | None = None
     above: list[OutputLine] = []  # Places since the last failure's own, which may belong to the next.
     last_telling = 0
     previous = OutputLine(0, "")
-    for line, role in _with_roles(lines):
+    for line, role, paragraph in _with_paragraphs(_with_roles(lines)):
         if current and _ends(current, role, line, last_telling):
             yield current
             current = None
@@ -209,7 +255,7 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
             is_own_place = is_place and not is_library(line.text)
             if role in FAILURE_STARTS:
                 if current is None:
-                    current = ReportedFailure(places=[] if is_own_place else _leading_to(line, role, above))
+                    current = _begin(paragraph, [] if is_own_place else _leading_to(line, role, above))
                     above = []
                 if role is Role.TITLE:
                     current.title = line
@@ -224,6 +270,8 @@ def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
                 _add(current.places, line)
             elif is_own_place or (not current and _is_file_name(line.text)):
                 above = [*above[-2:], line]
+            if current and line.text.endswith(_IGNORED):
+                current.is_ignored = True
         previous = line
     if current:
         yield current
@@ -245,9 +293,38 @@ def _with_roles(lines: Iterable[OutputLine]) -> Iterator[tuple[OutputLine, Role]
         yield line, Role.DIAGNOSTIC if is_finding else role
 
 
+def _with_paragraphs(
+    lines: Iterable[tuple[OutputLine, Role]],
+) -> Iterator[tuple[OutputLine, Role, deque[OutputLine]]]:
+    """Gives each line the last ones above it, back to an empty line, a rule or a test that passed."""
+    paragraph: deque[OutputLine] = deque(maxlen=_PARAGRAPH_LINES + 1)
+    for line, role in lines:
+        if paragraph and paragraph[-1].number + 1 < line.number:
+            paragraph.clear()
+        yield line, role, paragraph
+        if role in (Role.PASSING, Role.TOTALS) or (role is Role.NOISE and _is_break(line.text)):
+            paragraph.clear()
+        else:
+            paragraph.append(line)
+
+
+def _begin(paragraph: deque[OutputLine], places: list[OutputLine]) -> ReportedFailure:
+    if len(paragraph) > _PARAGRAPH_LINES:
+        return ReportedFailure(places=places, is_in_a_log=True)
+    lines = list(paragraph)
+    heading_and_nearest = sorted({*lines[:1], *lines[-_CONTEXT_LINES:]})
+    return ReportedFailure(places=places, around=heading_and_nearest)
+
+
+def _is_break(text: str) -> bool:
+    return re.fullmatch(r"[\W_]*", text) is not None
+
+
 def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:
     if role in (Role.PASSING, Role.TOTALS, Role.TITLE) or line.number > last_telling + _REACH:
         return True
+    if role is Role.NOISE:
+        return bool(failure.around) and _is_break(line.text) and failure.is_vague
     if role is Role.DIAGNOSTIC:
         return failure.title is None or is_compiler_error(line.text)
     # Below a log's error line comes its exception. A second exception is a failure of its own.
@@ -258,6 +335,8 @@ def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: 
 def _add_unknown_line(failure: ReportedFailure, line: OutputLine, previous: OutputLine) -> None:
     if is_library(line.text):
         return
+    if not failure.is_in_a_log:
+        _add(failure.around, line)
     if failure.messages[-1:] == [previous] and previous.text.endswith(":"):  # The colon announces it.
         _add(failure.messages, line)
     elif failure.title or line.text[:1].isspace():

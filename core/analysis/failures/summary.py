@@ -8,7 +8,14 @@ from typing import BinaryIO
 from msgspec import Struct, field
 
 from ctxtop.core.analysis.failures import finding
-from ctxtop.core.analysis.failures.finding import OutputLine, ReportedFailure, Role, Scan, failures_in
+from ctxtop.core.analysis.failures.finding import (
+    OutputLine,
+    ReportedFailure,
+    Role,
+    Scan,
+    failures_in,
+    opening_word,
+)
 from ctxtop.core.base.text import plural, visible
 
 # The lines that stand out in the output of a failed command, for when the rules cannot say what failed.
@@ -23,7 +30,7 @@ def unusual_lines(lines: Iterable[OutputLine]) -> list[OutputLine]:
     alike: defaultdict[str, list[OutputLine]] = defaultdict(list)
     for line in lines:
         alike[re.sub(r"\d+", "0", line.text)].append(line)
-    openings = Counter(_opening(line.text) for group in alike.values() for line in group)
+    openings = Counter(opening_word(line.text) for group in alike.values() for line in group)
     telling = [
         line
         for group in alike.values()
@@ -31,7 +38,9 @@ def unusual_lines(lines: Iterable[OutputLine]) -> list[OutputLine]:
         if finding.role_of(line.text) not in (Role.PASSING, Role.NOISE) and not finding.is_library(line.text)
     ]
     places = {line.number for line in telling if finding.names_a_place(line.text)}
-    rare = [line for line in telling if line.number in places or openings[_opening(line.text)] <= _MOST_ALIKE]
+    rare = [
+        line for line in telling if line.number in places or openings[opening_word(line.text)] <= _MOST_ALIKE
+    ]
 
     def is_near_a_place(line: OutputLine) -> bool:
         return not places.isdisjoint(range(line.number - _NEIGHBOURS, line.number + _NEIGHBOURS + 1))
@@ -39,18 +48,13 @@ def unusual_lines(lines: Iterable[OutputLine]) -> list[OutputLine]:
     return sorted(rare, key=lambda line: (is_near_a_place(line), line.number), reverse=True)[:_MOST_LINES]
 
 
-def _opening(text: str) -> str:
-    """The first word, after any time or counter."""
-    word = re.search(r"[^\W\d_]{2,}", text)
-    return word[0] if word else ""
-
-
-# A long output in a few lines: each distinct failure, a count of its repeats, and how the output ends.
+# The summary itself.
 
 SUMMARY_BYTES = 3600
 """What a short output may have, less the record around the summary."""
 
 _WIDTH = 220
+_HEADLINE_WIDTH = 700  # Where there is room, since one line of JSON may be the whole report.
 _REPEATS_NAMED = 5
 _FIRST_LINES = 3
 _LAST_LINES = 6
@@ -78,26 +82,33 @@ def summarise(output: BinaryIO, most_bytes: int = SUMMARY_BYTES, *, has_failed: 
     """
     scan = Scan(output)
     groups, listed = _grouped(failures_in(scan))
+    groups = _without_mentions(groups, listed)
     ending = _ending(scan.last, 3 if groups else _LAST_LINES)
     room = most_bytes - _HEADING_BYTES - _size(ending)
     folded = _folded_to_fit(groups, room)
     chosen = {line.number: _shown(line) for line in ending}
-    shown = 0
+    shown = []
     for group in folded:
-        if (size := _size(_essentials(group.first)) + len(f"  (×{group.count:,})")) <= room:
+        if (size := _size(_essentials(group.first)) + len(f"  (×{group.count:,})".encode())) <= room:
             room -= size
-            shown += 1
+            shown.append(group)
             chosen |= {line.number: _shown(line) for line in _essentials(group.first)}
-            if group.count > 1:
-                chosen[group.first.headline.number] += f"  (×{group.count:,})"
-    is_explained = any(group.first.places for group in groups)
+    for group in shown:
+        headline = group.first.headline
+        longer = _shown(headline, _HEADLINE_WIDTH)
+        if (size := len(longer.encode()) - len(chosen[headline.number].encode())) <= room // 4:
+            room -= size
+            chosen[headline.number] = longer
+        if group.count > 1:
+            chosen[headline.number] += f"  (×{group.count:,})"
+    is_explained = any(group.first.places or _says_more(group.first) for group in groups)
     unusual = unusual_lines(scan.tail()) if has_failed and not is_explained else []
     starting = [] if groups or listed or unusual else _ending(scan.first, len(scan.first))[:_FIRST_LINES]
     for line in (*starting, *_extras(folded, listed, chosen), *unusual):
         if line.number not in chosen and _size([line]) <= room:
             room -= _size([line])
             chosen[line.number] = _shown(line)
-    heading = _heading(folded, shown, listed, unusual)
+    heading = _heading(folded, len(shown), listed, unusual)
     return "\n".join([heading, *(chosen[number] for number in sorted(chosen))])
 
 
@@ -113,6 +124,21 @@ def _grouped(failures: Iterable[ReportedFailure]) -> tuple[list[_Group], list[Ou
         elif failure.title and len(listed) < _MOST_GROUPS:
             listed += [failure.title, *failure.context[:1]]
     return list(groups.values()), listed
+
+
+def _without_mentions(groups: list[_Group], listed: list[OutputLine]) -> list[_Group]:
+    """Lines that only mention an error count when there is nothing surer."""
+    sure = [group for group in groups if not _is_mention(group.first)]
+    return sure if sure or listed else groups
+
+
+def _says_more(failure: ReportedFailure) -> bool:
+    """Whether it opens a short paragraph, whose other lines are then its message."""
+    return bool(failure.around) and failure.around[0].number > failure.headline.number
+
+
+def _is_mention(failure: ReportedFailure) -> bool:
+    return failure.is_vague and all(finding.only_mentions_an_error(line.text) for line in failure.messages)
 
 
 def _heading(groups: list[_Group], shown: int, listed: list[OutputLine], unusual: list[OutputLine]) -> str:
@@ -149,6 +175,7 @@ def _extras(groups: list[_Group], listed: list[OutputLine], chosen: dict[int, st
     kinds: list[Callable[[_Group], list[OutputLine]]] = [
         lambda group: [*group.first.places[-1:], *group.first.messages],
         lambda group: group.first.values or group.first.context[:2],
+        lambda group: group.first.around if group.first.is_vague else [],
         lambda group: group.others[:_REPEATS_NAMED],
     ]
     shown = [group for group in groups if group.first.headline.number in chosen]
@@ -185,7 +212,8 @@ def _fold(groups: dict[str, _Group], key: str, group: _Group) -> None:
 
 def _exact_key(failure: ReportedFailure) -> str:
     """The same for failures that differ only in places, times and addresses."""
-    lines = [*(failure.messages[-2:] or failure.places[:1]), *failure.values[:4]] or [failure.headline]
+    messages = failure.messages[-2:] or [*failure.places[:1], *failure.context[:2]]
+    lines = [*messages, *failure.values[:4]] or [failure.headline]
     own = [line.text for line in lines if line.text.lstrip()[:1] != ">"]
     return _DURATION_OR_ADDRESS.sub("", " ".join(finding.without_places(" ".join(own)).split()))
 
@@ -210,14 +238,14 @@ def _ending(lines: Iterable[OutputLine], most: int) -> list[OutputLine]:
     return sorted({*totals, *last})
 
 
-def _shown(line: OutputLine) -> str:
+def _shown(line: OutputLine, width: int = _WIDTH) -> str:
     text = re.sub(r"([-_=⎯─])\1{3,}", r"\1\1\1", line.text.strip())
-    if len(text) > _WIDTH:
+    if len(text) > width:
         focus = finding.error_position(text)
-        start = min(focus - _WIDTH // 3, len(text) - _WIDTH) if focus > _WIDTH // 2 else 0
+        start = min(focus - width // 3, len(text) - width) if focus > width // 2 else 0
         before = "…" if start else ""
-        after = "…" if start + _WIDTH < len(text) else ""
-        text = f"{before}{text[start : start + _WIDTH]}{after}"
+        after = "…" if start + width < len(text) else ""
+        text = f"{before}{text[start : start + width]}{after}"
     return f"{line.number}: {visible(text)}"
 
 
