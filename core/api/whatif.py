@@ -1,4 +1,4 @@
-"""Replaying sessions under other habits and settings."""
+"""Replaying sessions under other habits and settings, and making one of those changes."""
 
 import time
 from collections.abc import Sequence
@@ -6,19 +6,30 @@ from pathlib import Path
 
 from ctxtop.core.agents.discovery.finding import nothing_found, recent_locations, unreadable_stores
 from ctxtop.core.analysis.many_sessions import sessions_named
+from ctxtop.core.analysis.whatif.applied import AppliedChange, applied_changes
 from ctxtop.core.analysis.whatif.ranking import rank_changes
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS, TRIGGERS, Choices
-from ctxtop.core.api.visibility import check_sessions
-from ctxtop.core.base.errors import NothingFound
+from ctxtop.core.api.visibility import check_sessions, refuse_agent
+from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.base.text import plural
+from ctxtop.core.integrations.install.applying import ChangeReport, make_change, take_back
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.overrides import NO_OVERRIDE, Override, load_overrides, parse_size
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.whatif import WhatIf, whatif_report
+from ctxtop.core.views.whatif import ChangeRow, WhatIf, whatif_report
 
-__all__ = ["DAYS", "whatif"]
+__all__ = [
+    "DAYS",
+    "AppliedChange",
+    "ChangeReport",
+    "applied_changes",
+    "apply_change",
+    "numbered_change",
+    "undo_change",
+    "whatif",
+]
 
 DAYS = 30
 
@@ -61,6 +72,48 @@ def whatif(
     if takes_recent:
         ranking.skipped[:0] = (problem.message for problem in unreadable_stores())
     return whatif_report(ranking)
+
+
+def numbered_change(report: WhatIf, number: int) -> ChangeRow:
+    """The change that is listed under a number, from 1."""
+    if not 1 <= number <= len(report.changes):
+        raise CtxtopError(f"There is no change {number}: the replay found {len(report.changes)}.")
+    return report.changes[number - 1]
+
+
+def apply_change(
+    change: ChangeRow, *, dry_run: bool = False, previewed: ChangeReport | None = None
+) -> ChangeReport:
+    """Make one of `whatif`'s changes in the agent's settings, after backing the file up.
+
+    With `previewed`, the report of a dry run, any edit but that one is refused. So is an agent's shell.
+    """
+    refuse_agent("its own or another agent's settings")
+    if not change.can_apply:
+        raise CtxtopError(f'"{change.title}" is not in a settings file that ctxtop can change. {change.how}')
+    applied = AppliedChange(
+        time=time.time(),
+        kind=change.kind,
+        title=change.title,
+        agent=change.agent_name,
+        project=change.project,
+        file=change.path,
+        size=change.size,
+        subjects=change.subjects,
+    )
+    return make_change(applied, change.values, dry_run=dry_run, previewed=previewed)
+
+
+def undo_change(
+    *, project: str | Path | None = None, dry_run: bool = False, previewed: ChangeReport | None = None
+) -> ChangeReport:
+    """Take back the last change that was applied or, with `project`, the last that holds there.
+
+    A file that has not changed otherwise gets its earlier bytes back.
+    """
+    refuse_agent("its own or another agent's settings")
+    root = None if project is None else find_project(project)
+    return take_back(root, dry_run=dry_run, previewed=previewed)
 
 
 def _recent(project: Path | None, days: int) -> list[Location]:

@@ -43,23 +43,30 @@ def share_of_bill(part: float | None, whole: float | None) -> str:
     return f", {money(part)} of the session's {money(whole)}" if part is not None and whole else ""
 
 
-def headline(decision: Decision) -> str:
+def headline(decision: Decision, width: int | None = None) -> str:
     """The verdict, its reason and its worth, for one line inside an agent. Empty for carrying on.
 
-    `Good moment to compact: tests passed. 290K → 45K, each call 70% cheaper.`
+    `Good moment to compact: tests passed. 290K → 45K, each call 70% cheaper.` Parts are left out to fit
+    `width`, and the worth goes last.
     """
     if decision.verdict is Verdict.CARRY_ON:
         return ""
-    opening = "Good moment to compact"
-    if decision.verdict is not Verdict.COMPACT_NOW:
-        opening = verdict_label(decision.verdict)
-    if why := _why_now(decision):
-        opening += f": {why}"
+    is_now = decision.verdict is Verdict.COMPACT_NOW
+    opening = "Good moment to compact" if is_now else verdict_label(decision.verdict)
     situation = decision.situation
-    worth = f"{_rounded(situation.tokens)} → {_rounded(situation.after_tokens)}"
-    if decision.saving_share >= 0.01:
-        worth += f", each call {_share(decision)} cheaper"
-    return f"{opening}. {worth}."
+    why = _why_now(decision)
+    sizes = f"{_rounded(situation.tokens)} → {_rounded(situation.after_tokens)}"
+    cheaper = f"each call {_share(decision)} cheaper" if decision.saving_share >= 0.01 else ""
+    worth = cheaper or sizes
+    lead = f"{opening}: {why}" if why else opening
+    lines = [
+        f"{lead}. {sizes}, {cheaper}." if cheaper else f"{lead}. {sizes}.",
+        f"{lead}; {worth}.",
+        f"{why[:1].upper()}{why[1:]}: {worth}." if why else f"{opening}: {worth}.",
+        f"{opening}: {worth}.",
+        f"Compact: {worth}.",
+    ]
+    return next((line for line in lines if width is None or len(line) <= width), lines[-1])
 
 
 def _why_now(decision: Decision) -> str:

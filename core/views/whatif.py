@@ -4,21 +4,26 @@ from msgspec import Struct
 
 from ctxtop.core.agents.settings.setup import CHARACTERS_PER_TOKEN, Setting
 from ctxtop.core.analysis.costs.money import money
+from ctxtop.core.analysis.whatif.applied import ChangeKind
 from ctxtop.core.analysis.whatif.ranking import ChangeRanking
-from ctxtop.core.analysis.whatif.replay import ChangeKind, SettingChange
+from ctxtop.core.analysis.whatif.replay import SettingChange
 from ctxtop.core.analysis.whatif.trial import ReplayedSession
 from ctxtop.core.base.document import Document
+from ctxtop.core.base.json_values import Settings
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
 
-_LEADING = 3
 _NAMED = 3
-_NEARLY_AS_MUCH = 0.8
-_COMPACTING = {"follow_verdict", "auto_compact_size", "compact_before_idle"}
+# A smaller saving is within the replay's error, and not worth a person's attention.
+LEAST_SHARE = 0.01
+# A setting is made once and a habit has to be kept up, so the habit must save clearly more.
+_ABOUT_THE_SAME = 0.8
+_COMPACTING_SETTINGS = ("auto_compact_size", "compact_after_turn")
+_HABITS = ("follow_verdict", "compact_before_idle")
 _OVERLAP = "Each change was tried by itself. The savings overlap, so do not add them."
 CAVEAT = (
-    "The agent's behaviour is taken as unchanged, apart from reading files again after a compaction. Fewer"
-    " tokens can mean worse answers, and extra calls to make up for them. Prices are list prices,"
+    "The agent's behaviour is taken as unchanged, apart from the files that it reads again and the extra"
+    " calls that it makes after a compaction. Fewer tokens can mean worse answers. Prices are list prices,"
     " whatever your plan."
 )
 
@@ -39,14 +44,27 @@ class ChangeRow(Struct):
     paste: str
     file: str
     """Where `paste` goes. Empty if it is typed to the agent."""
+    can_apply: bool
+    """`whatif --apply` can make it, by merging `values` into the file at `path`."""
+    is_applied: bool
+    """That file already has the values."""
+    path: str
+    values: Settings
+    project: str
+    """The one that the setting is for. Empty if it holds in every project."""
+    agent_name: str
+    size: int
+    """The trigger, the cap, or the tokens that `subjects` add to a call."""
+    subjects: tuple[str, ...]
+    """The servers, tools, skills or files to leave out."""
 
 
 class WhatIf(Document):
     sessions: list[ReplayedSession]
     changes: list[ChangeRow]
-    """Worth most first. Their savings overlap, so they are not to be added."""
+    """Worth most first, and numbered from 1 for `--apply`. Their savings overlap, so do not add them."""
     no_gain: list[ChangeRow]
-    """The changes that would have saved nothing, or cost more."""
+    """The changes that would have saved under 1%, and habits that a setting does about as well as."""
     cost_usd: float | None
     """Of the sessions that have a price."""
     caveat: str
@@ -58,39 +76,45 @@ def whatif_report(ranking: ChangeRanking) -> WhatIf:
     bill = sum(costs) if any(costs) else None
     tokens = sum(session.prompt_tokens for session in ranking.sessions)
     rows = [_row(change, bill, tokens) for change in ranking.changes]
+    worthwhile = [row for row in rows if row.saving_share >= LEAST_SHARE]
+    changes = [row for row in worthwhile if not any(_replaces(other, row) for other in worthwhile)]
     return WhatIf(
         sessions=ranking.sessions,
-        changes=[row for row in rows if row.saving_share > 0],
-        no_gain=[row for row in rows if row.saving_share <= 0],
+        changes=changes,
+        no_gain=[row for row in rows if row not in changes],
         cost_usd=bill,
         caveat=CAVEAT,
         skipped=ranking.skipped,
     )
 
 
-def whatif_sections(report: WhatIf, days: int | None, most: int | None = None) -> list[Section]:
-    """The three changes worth most, and then a table of all. `days` is for a replay of recent sessions."""
+def _replaces(setting: ChangeRow, habit: ChangeRow) -> bool:
+    """Whether a setting that has the agent compact saves about as much as a habit of compacting."""
+    return (
+        setting.kind in _COMPACTING_SETTINGS
+        and habit.kind in _HABITS
+        and setting.agent == habit.agent
+        and setting.saving_share >= habit.saving_share * _ABOUT_THE_SAME
+    )
+
+
+def whatif_sections(report: WhatIf, days: int | None, *, full: bool = False) -> list[Section]:
+    """Each change with its setting. `days` is for a replay of recent sessions. `full` adds those left out."""
     is_mixed = len({session.agent for session in report.sessions}) > 1
     sections = [Section("What if", _summary(report, days))]
-    for place, row in enumerate(_leading(report.changes), 1):
-        title = f"{place}. {_title(row, is_mixed)}: saves {_saving(row)} ({_share(row)})"
-        instruction = row.how.removesuffix(f" {row.paste}")
-        sentence = f"{row.effect}{_alternatives(row, report.changes)} {instruction}"
-        sections.append(Section(title, (sentence,), paste=row.paste, subjects=(row.paste,)))
-    if rows := report.changes + report.no_gain:
-        sections.append(
-            table(
-                "Every change tried",
-                (">Saves", ">Share", "Change"),
-                ((_saving(row), _share(row), _title(row, is_mixed)) for row in rows),
-                most=most,
-                subjects=(row.paste for row in rows),
-            )
-        )
-    return [
-        *sections,
-        Section("Before you act", (_OVERLAP, CAVEAT) if len(report.changes) > 1 else (CAVEAT,)),
-    ]
+    for number, row in enumerate(report.changes, 1):
+        title = f"{number}. {_title(row, is_mixed)}: saves {_share(row)} ({_saving(row)})"
+        if row.is_applied:
+            sentence = f"{row.effect} This is now in {row.file}:"
+        else:
+            sentence = f"{row.effect} {row.how.removesuffix(f' {row.paste}')}"
+        sections.append(Section(title, (sentence,), paste=row.paste, subjects=(row,)))
+    if full and report.no_gain:
+        rows = ((_saving(row), _share(row), _title(row, is_mixed)) for row in report.no_gain)
+        sections.append(table("Left out", (">Saves", ">Share", "Change"), rows))
+    if report.changes:
+        sections.append(Section("Before you act", (_OVERLAP, CAVEAT) if report.changes[1:] else (CAVEAT,)))
+    return sections
 
 
 def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
@@ -106,27 +130,8 @@ def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
     if report.skipped:
         lines.append(f"{len(report.skipped):,} left out, such as {one_line(report.skipped[0], 300)}")
     if not report.changes:
-        lines.append("None of the changes tried would have saved anything.")
+        lines.append(f"None of the changes tried would have saved {LEAST_SHARE:.0%}.")
     return tuple(lines)
-
-
-def _leading(changes: list[ChangeRow]) -> list[ChangeRow]:
-    """The changes worth most. The ways of compacting save the same tokens, so only an agent's best is one."""
-    best: dict[object, ChangeRow] = {}
-    for row in changes:
-        best.setdefault(row.agent if row.kind in _COMPACTING else id(row), row)
-    return list(best.values())[:_LEADING]
-
-
-def _alternatives(row: ChangeRow, changes: list[ChangeRow]) -> str:
-    """The other ways of compacting that save nearly as much. The table has the rest."""
-    others = [
-        f"{other.title[0].lower()}{other.title[1:]} ({_saving(other)})"
-        for other in changes
-        if other is not row and other.agent == row.agent and {row.kind, other.kind} <= _COMPACTING
-        if other.saving_share >= row.saving_share * _NEARLY_AS_MUCH
-    ]
-    return f" Nearly as much is saved if you {' or '.join(others)}." if others else ""
 
 
 def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> ChangeRow:
@@ -147,6 +152,14 @@ def _row(change: SettingChange, bill: float | None, prompt_tokens: int) -> Chang
         how=f"{_instruction(change, setting)} {setting.text}",
         paste=setting.text,
         file=setting.file,
+        can_apply=bool(setting.path),
+        is_applied=setting.is_in_place,
+        path=setting.path,
+        values=setting.values,
+        project=change.project,
+        agent_name=change.agent,
+        size=change.size,
+        subjects=change.subjects,
     )
 
 
@@ -166,6 +179,8 @@ def _describe(change: SettingChange) -> tuple[str, str]:
             if change.setting and str(change.size) not in change.setting.text:
                 effect += f" The number in the setting is the one that has the agent compact at {size}."
             return f"Auto-compact at {size}", effect
+        case "compact_after_turn":
+            return f"Compact after each turn past {size}", f"{compactions} {where}, each at a break."
         case "compact_before_idle":
             return "Compact before long pauses", f"{compactions} {where}, each before the cache lapsed."
         case "output_cap":

@@ -100,6 +100,7 @@ def test_the_headline_gives_the_reason_and_the_share_of_a_whole_call():
     decision = decide(LARGE._replace(moment="tests_passed"))
     assert decision.saving_share == pytest.approx(0.1 * 240_000 / (0.1 * 300_000 + 2 * 1000 + 5 * 500))
     assert headline(decision) == "Good moment to compact: tests passed. 300K → 50K, each call 70% cheaper."
+    assert headline(decision, 50) == "Tests passed: each call 70% cheaper."
     assert headline(decide(LARGE._replace(tokens=60_000))) == ""
 
 

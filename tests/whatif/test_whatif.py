@@ -89,15 +89,20 @@ def test_changes_are_ranked_with_the_text_to_paste(ctxtop, tmp_path):
     assert all(words in out for words in ("1. ", "do not add", "unchanged", "worse answers"))
 
 
-@pytest.mark.parametrize(("saving", "is_named"), [(4.5, True), (0.3, False)])
-def test_another_way_of_compacting_is_named_only_if_it_saves_nearly_as_much(saving, is_named):
+@pytest.mark.parametrize(
+    ("saving", "kinds"), [(5.5, ["auto_compact_size"]), (9.0, ["follow_verdict", "auto_compact_size"])]
+)
+def test_a_habit_must_save_clearly_more_than_a_setting_and_nothing_under_1_percent_is_listed(saving, kinds):
     changes = [
-        SettingChange("auto_compact_size", 5.0, size=130_000, setting=Setting("limit = 130000", "a.toml")),
         SettingChange("follow_verdict", saving, setting=Setting("/compact")),
+        SettingChange("auto_compact_size", 5.0, size=130_000, setting=Setting("limit = 130000", "a.toml")),
+        SettingChange("output_cap", 0.19, size=2000, setting=Setting("cap = 2000", "a.toml")),
     ]
     session = ReplayedSession("s.jsonl", "codex", 200, 9_000_000, 20.0, [], saving)
-    sentence = whatif_sections(whatif_report(ChangeRanking([session], changes, [])), None)[1].lines[0]
-    assert ("compact when ctxtop says so" in sentence) == is_named
+    report = whatif_report(ChangeRanking([session], changes, []))
+    assert [change.kind for change in report.changes] == kinds
+    printed = [section.paste for section in whatif_sections(report, None) if section.paste]
+    assert printed == [change.paste for change in report.changes]
 
 
 def test_a_trigger_is_set_for_the_window_of_the_model_that_the_setting_names(ctxtop, tmp_path):

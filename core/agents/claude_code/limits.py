@@ -29,6 +29,7 @@ from ctxtop.core.agents.reading.opening import last_lines, lines_with
 from ctxtop.core.agents.settings.reading import first_set
 from ctxtop.core.agents.settings.setup import (
     CHARACTERS_PER_TOKEN,
+    IdleCompaction,
     Origin,
     Setting,
     Setup,
@@ -129,6 +130,10 @@ _SUMMARY_TOKENS = 20_000
 _EARLY_SUMMARY_TOKENS = 32_000
 _MARGIN_TOKENS = 13_000
 
+# A session that is left waiting is compacted shortly before its hour's cache ends.
+_IDLE_SECONDS = 54 * 60
+_IDLE_TOKENS = 200_000
+
 # `bashOutputMaxChars`. Past it, a command that succeeded leaves only a preview and the path of a file.
 _LEAST_SHELL_CHARACTERS = 4000
 _USUAL_SHELL_CHARACTERS = 30_000
@@ -148,6 +153,7 @@ _EARLY_BUFFER_FROM = (2,)
 _EARLY_BUFFER_UNTIL = (2, 1, 21)
 _LARGE_BY_PLAN = (2, 1, 75)
 _WAITS_UNTIL_FULL = (2, 1, 260)
+_COMPACTS_WHEN_IDLE = (2, 1, 299)
 _NAMES_ITS_MODEL = (2, 1, 300)
 """The transcript says `[1m]` wherever the model was asked for with it."""
 _TUNED_WINDOWS = (2, 1, 301)
@@ -206,6 +212,19 @@ class ClaudeCodeSetup(Setup):
         usable = window_tokens - self._summary_tokens
         return min(usable - _MARGIN_TOKENS, int(usable * self._percent / 100) or usable)
 
+    def idle_compaction(self) -> IdleCompaction | None:
+        return self._idle_setting() if self._release >= _COMPACTS_WHEN_IDLE else None
+
+    def newer_idle_compaction(self) -> IdleCompaction | None:
+        return self._idle_setting() if self._release < _COMPACTS_WHEN_IDLE else None
+
+    def newer_trigger(self) -> int:
+        if self._release >= _TUNED_WINDOWS or not self._compacts or self._percent:
+            return 0
+        if not self._is_natively_large(_TUNED_WINDOWS):
+            return 0
+        return max(_TUNED, self._chosen_window) - _SUMMARY_TOKENS - _MARGIN_TOKENS
+
     def retention(self, history_tokens: int) -> Retention:
         return Retention(summary_tokens=4000, recent_files=5, file_tokens=5000)
 
@@ -232,7 +251,7 @@ class ClaudeCodeSetup(Setup):
         present = self._settings.value("bashOutputMaxChars")
         if not isinstance(present, int | float):
             present = _USUAL_SHELL_CHARACTERS
-        if not _LEAST_SHELL_CHARACTERS <= characters < present:
+        if not _LEAST_SHELL_CHARACTERS <= characters <= present:
             return None
         return self._setting({"bashOutputMaxChars": characters})
 
@@ -305,9 +324,15 @@ class ClaudeCodeSetup(Setup):
         switches = (value for value in settings.values("autoCompactEnabled") if isinstance(value, bool))
         return first_set(switches, settings.compacts_by_state)
 
-    def _is_natively_large(self) -> bool:
+    def _idle_setting(self) -> IdleCompaction | None:
+        if not self._compacts or self._settings.value("idleCompaction") is False:
+            return None
+        chosen = int(_number(self._settings.variable("CLAUDE_CODE_IDLE_COMPACT_MIN_TOKENS")))
+        return IdleCompaction(_IDLE_SECONDS, chosen or _IDLE_TOKENS)
+
+    def _is_natively_large(self, release: tuple[int, ...] = ()) -> bool:
         """Earlier models get a million tokens only on some plans, or when asked."""
-        first_opus = (4, 7) if self._release >= _NAMES_ITS_MODEL else (4, 8)
+        first_opus = (4, 7) if (release or self._release) >= _NAMES_ITS_MODEL else (4, 8)
         return self._generation >= {"opus": first_opus, "haiku": (5, 5)}.get(self._line, (5, 0))
 
     def _is_asked_for_large(self) -> bool:

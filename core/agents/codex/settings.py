@@ -3,14 +3,16 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from ctxtop.core.agents.agent import folders_in
-from ctxtop.core.agents.settings.reading import McpFile, McpServer, first_set, settings_in
+from ctxtop.core.agents.settings.reading import McpFile, McpServer, first_set, parse_settings, settings_in
 from ctxtop.core.agents.settings.setup import Origin, Setting, Setup, configured_name, shown_file
+from ctxtop.core.base.json_values import Settings
 from ctxtop.core.base.paths import files_matching, find_project, main_worktree
 from ctxtop.core.model.records import Retention
 
@@ -51,6 +53,7 @@ class CodexConfig(Struct):
     model_context_window: int | None = None
     model_auto_compact_token_limit: int | None = None
     model_auto_compact_token_limit_scope: str | None = None
+    model_post_turn_compact_threshold_percent: int | None = None
     tool_output_token_limit: int | None = None
     profile: str = ""
     profiles: "dict[str, CodexConfig]" = {}
@@ -162,6 +165,10 @@ class CodexSetup(Setup):
         # It still compacts when the window is full, so stay below the size that means it never does.
         return min(window_tokens - 1, opening_tokens + (self._limit or _usual_trigger(window_tokens)))
 
+    def compacts_after_turn_at(self, window_tokens: int) -> int:
+        percents = (layer.config.model_post_turn_compact_threshold_percent for layer in self._layers)
+        return window_tokens * first_set(percents, 0) // 100
+
     def retention(self, history_tokens: int) -> Retention:
         release = self.origin.release
         is_early = bool(release) and release < _SHORT_SUMMARIES
@@ -175,9 +182,15 @@ class CodexSetup(Setup):
             values["model_auto_compact_token_limit_scope"] = "total"
         return self._top_level(values)
 
+    def after_turn_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        if compacts_at_tokens >= self.compacts_at(window_tokens):
+            return None
+        percent = max(1, round(100 * compacts_at_tokens / window_tokens))
+        return self._top_level({"model_post_turn_compact_threshold_percent": percent})
+
     def output_cap_setting(self, tokens: int) -> Setting | None:
         present = first_set((layer.config.tool_output_token_limit for layer in self._layers), 0)
-        return None if 0 < present <= tokens else self._top_level({"tool_output_token_limit": tokens})
+        return None if 0 < present < tokens else self._top_level({"tool_output_token_limit": tokens})
 
     def server_off_setting(self, server: str) -> Setting | None:
         """Codex does not start if a table is there twice, or if one in `mcp_servers` defines no server."""
@@ -186,36 +199,55 @@ class CodexSetup(Setup):
         user = settings_in(self._file, CodexConfig)
         for file in (*project_files(self.origin.folder, user), self._file):
             if name := configured_name(server, settings_in(file, CodexConfig).mcp_servers):
-                return _off_in_table(f"[mcp_servers.{_key(name)}]", file)
+                return _off_in_table(("mcp_servers", name), file)
         for plugin, chosen in user.plugins.items():
             if name := configured_name(server, plugin_servers(plugin, self._folder)):
-                table = f"[plugins.{_key(plugin)}.mcp_servers.{_key(name)}]"
+                table = ("plugins", plugin, "mcp_servers", name)
                 if name in chosen.mcp_servers:
                     return _off_in_table(table, self._file)
-                return self._at_the_end(f"{table}\n{_OFF}")
+                return self._at_the_end(f"{_heading(table)}\n{_OFF}")
         return None
 
     def skill_off_setting(self, *skills: str) -> Setting | None:
-        tables = (f"[[skills.config]]\nname = {json.dumps(skill)}\n{_OFF}" for skill in skills)
+        tables = (
+            f"[[skills.config]]\nname = {json.dumps(skill, ensure_ascii=False)}\n{_OFF}" for skill in skills
+        )
         return self._at_the_end("\n".join(tables))
 
     def _top_level(self, values: dict[str, int | str]) -> Setting | None:
         """For the strongest file that has one of the keys. Below a table's heading they would do nothing."""
-        holders = (layer.file for layer in self._layers if any(getattr(layer.config, key) for key in values))
+        holders = (layer.file for layer in self._layers if _sets_any(layer.config, values))
         if not (path := next(holders, self._file)):
             return None
         file = shown_file(path)
         lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in values.items())
-        return Setting(lines, file, f"put at the top of {file}, in place of any earlier value")
+        step = f"put at the top of {file}, in place of any earlier value"
+        return Setting(lines, file, step, path=str(path), values=values)
 
     def _at_the_end(self, tables: str) -> Setting:
         file = shown_file(self._file)
-        return Setting(tables, file, f"add to the end of {file}")
+        return Setting(
+            tables, file, f"add to the end of {file}", path=str(self._file), values=_parsed(tables)
+        )
 
 
-def _off_in_table(table: str, path: Path) -> Setting:
+def _sets_any(config: CodexConfig, keys: Iterable[str]) -> bool:
+    return any(getattr(config, key) is not None for key in keys)
+
+
+def _off_in_table(table: tuple[str, ...], path: Path) -> Setting:
     file = shown_file(path)
-    return Setting(_OFF, file, f"put under {table} in {file}, in place of any earlier value")
+    heading = _heading(table)
+    step = f"put under {heading} in {file}, in place of any earlier value"
+    return Setting(_OFF, file, step, path=str(path), values=_parsed(f"{heading}\n{_OFF}"))
+
+
+def _heading(table: tuple[str, ...]) -> str:
+    return f"[{'.'.join(map(_key, table))}]"
+
+
+def _parsed(toml: str) -> Settings:
+    return parse_settings(toml.encode(errors="replace"), Path("config.toml"))
 
 
 def _key(name: str) -> str:

@@ -68,16 +68,34 @@ class Setting(Struct, frozen=True):
     """The settings file as a person would write it. Empty if `text` is typed to the agent."""
     step: str = ""
     """What to do with `text`, where adding it to the end of `file`, or typing it, would not do."""
+    path: str = ""
+    """The whole path of `file`, if ctxtop can make the change by merging `values` into it."""
+    values: Settings = {}
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the file already has all of `values`."""
+        return bool(self.path) and _holds(settings_in(Path(self.path), Settings), self.values)
 
     def instruction(self, agent: str) -> str:
         """The words that go before `text`, with no capital."""
         return self.step or (f"add to {self.file}" if self.file else f"type in {agent}")
 
 
+def _holds(present: object, wanted: object) -> bool:
+    if isinstance(wanted, dict):
+        return all(_holds(at(present, key), value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(present, list) and all(item in present for item in wanted)
+    return present == wanted
+
+
 def json_setting(file: str | Path, values: dict[str, object]) -> Setting:
-    """JSON to merge into a settings file."""
+    """JSON to merge into a settings file. One that is not on this machine is given by a name, not a path."""
     name = shown_file(file)
-    return Setting(json.dumps(values, ensure_ascii=False), name, f"merge into {name}")
+    text = json.dumps(values, ensure_ascii=False)
+    path = str(file) if isinstance(file, Path) else ""
+    return Setting(text, name, f"merge into {name}", path=path, values=json.loads(text))
 
 
 def json_setting_at(files: Sequence[Path], key: str, value: object) -> Setting:
@@ -94,10 +112,10 @@ def json_setting_at(files: Sequence[Path], key: str, value: object) -> Setting:
 
 
 def json_cap_at(files: Sequence[Path], key: str, cap: int) -> Setting | None:
-    """`json_setting_at` for a limit. None if the files already set one that is as low."""
+    """`json_setting_at` for a limit. None if the files already set a lower one."""
     present = first_set((at(settings_in(file, Settings), *key.split(".")) for file in files), None)
-    is_as_low = isinstance(present, int | float) and 0 < present <= cap
-    return None if is_as_low else json_setting_at(files, key, cap)
+    is_lower = isinstance(present, int | float) and 0 < present < cap
+    return None if is_lower else json_setting_at(files, key, cap)
 
 
 def shown_file(file: str | Path) -> str:
@@ -118,6 +136,16 @@ def configured_name(server: str, names: Iterable[str]) -> str:
 
     alike = [name for name in names if plain(name) == plain(server)]
     return server if server in alike else next(iter(alike), "")
+
+
+class IdleCompaction(Struct, frozen=True):
+    """The agent compacts a prompt of `tokens` or more once it has waited `seconds`, to beat the cache's end.
+
+    It does so only where the cache lasts longer than that.
+    """
+
+    seconds: int
+    tokens: int
 
 
 class Setup:
@@ -163,6 +191,22 @@ class Setup:
         """`compacts_at` for an agent that counts from the first prompt since it last compacted."""
         return self.compacts_at(window_tokens)
 
+    def compacts_after_turn_at(self, window_tokens: int) -> int:
+        """The prompt size from which the agent compacts when a turn ends. 0 if it does not."""
+        return 0
+
+    def idle_compaction(self) -> IdleCompaction | None:
+        """When the agent compacts a session that is left waiting. None if it does not."""
+        return None
+
+    def newer_trigger(self) -> int:
+        """The size at which today's release compacts by default, if that is sooner than this one. Else 0."""
+        return 0
+
+    def newer_idle_compaction(self) -> IdleCompaction | None:
+        """The `idle_compaction` of today's release, if this one has none."""
+        return None
+
     def retention(self, history_tokens: int) -> Retention:
         """What a compaction keeps, of a prompt that has grown by `history_tokens` since the first call."""
         return Retention()
@@ -171,6 +215,10 @@ class Setup:
 
     def auto_compact_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
         """Has the agent compact at a prompt size, where it now shows `window_tokens`."""
+        return None
+
+    def after_turn_setting(self, compacts_at_tokens: int, window_tokens: int) -> Setting | None:
+        """Has the agent compact at the end of a turn that leaves the prompt at that size or more."""
         return None
 
     def output_cap_setting(self, tokens: int) -> Setting | None:

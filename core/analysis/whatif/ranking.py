@@ -2,17 +2,20 @@
 
 import functools
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ctxtop.core.agents.registry import agent_named
-from ctxtop.core.agents.settings.setup import Setting, Setup
+from ctxtop.core.agents.settings.setup import Origin, Setting, Setup
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
-from ctxtop.core.analysis.whatif.replay import ChangeKind, SettingChange
+from ctxtop.core.analysis.whatif.applied import ChangeKind
+from ctxtop.core.analysis.whatif.replay import SettingChange
 from ctxtop.core.analysis.whatif.trial import (
     Choices,
     ReplayedSession,
@@ -84,10 +87,13 @@ class _Tally:
         self._standing: dict[Subject, StandingCost] = defaultdict(StandingCost)
         self._offered_in: dict[Subject, int] = defaultdict(int)
         self._used: set[int] = set()
+        self._origins: dict[str, Origin] = {}
+        """One for each folder that a session worked in."""
 
     def add(self, trial: SessionTrial) -> None:
         self._newest = max(self._newest, trial, key=lambda trial: trial.ended)
         self._used |= trial.used
+        self._origins[trial.origin.cwd] = trial.origin
         for change in trial.changes:
             if change.window_tokens:
                 known = self._newest_with_trigger.get(change.size)
@@ -105,26 +111,48 @@ class _Tally:
     def _setup(self) -> Setup:
         return self._setup_of(self._newest)
 
+    @functools.cached_property
+    def _project(self) -> str:
+        """The one project on this machine that all the sessions are of. Empty if there is none."""
+        project = self._newest.origin.project
+        is_shared = all(origin.project == project for origin in self._origins.values())
+        return project if is_shared and os.path.isabs(project) and os.path.isdir(project) else ""
+
     def _setup_of(self, trial: SessionTrial) -> Setup:
-        """Settings are written for a session's last model, and for no old version: they go into today's."""
-        return self._agent.setup(replace(trial.origin, version=""))
+        """Settings are written for a session's last model, and for no old version: they go into today's.
+
+        A saving over several projects needs a setting that holds in all of them.
+        """
+        origin = trial.origin
+        cwd = origin.cwd if os.path.isdir(origin.cwd) else self._project
+        return self._agent.setup(replace(origin, version="", cwd=cwd if self._project else ""))
 
     def changes(self) -> Iterator[SettingChange]:
-        """The changes as a person would make them: one trigger, and unused skills together."""
-        triggers = []
-        for change in self._totals.values():
+        """The changes as a person would make them: one trigger of each kind, and unused skills together."""
+        for change in itertools.chain(self._best_of_each_kind(), self._removals()):
+            change.agent = self._agent.name
             change.agent_title = self._agent.title
+            if change.setting and self._is_for_one_project(change.setting):
+                change.project = self._project
+            yield change
+
+    def _is_for_one_project(self, setting: Setting) -> bool:
+        """Whether its file is in the project. Those in the home folder hold everywhere."""
+        if not setting.path or self._project in ("", str(Path.home())):
+            return False
+        return Path(os.path.realpath(Path(setting.path).parent)).is_relative_to(self._project)
+
+    def _best_of_each_kind(self) -> Iterator[SettingChange]:
+        by_kind: dict[ChangeKind, list[SettingChange]] = defaultdict(list)
+        for change in self._totals.values():
             change.setting = self._setting(change.kind, change.size)
-            if change.kind != "auto_compact_size":
-                yield change
-            elif change.setting:
-                triggers.append(change)
-        if triggers:
-            best = max(triggers, key=SettingChange.worth)
+            if change.setting:
+                by_kind[change.kind].append(change)
+        for sizes in by_kind.values():
+            best = max(sizes, key=SettingChange.worth)
             enough = best.saving_usd * _NEARLY_AS_GOOD
-            close = (trigger for trigger in triggers if 0 < enough <= trigger.saving_usd)
+            close = (change for change in sizes if 0 < enough <= change.saving_usd)
             yield max(close, key=lambda change: change.size, default=best)
-        yield from self._removals()
 
     def _setting(self, kind: ChangeKind, size: int) -> Setting | None:
         match kind:
@@ -133,6 +161,9 @@ class _Tally:
                     return None
                 trial, window = self._newest_with_trigger[size]
                 return self._setup_of(trial).auto_compact_setting(size, window)
+            case "compact_after_turn":
+                trial, window = self._newest_with_trigger[size]
+                return self._setup_of(trial).after_turn_setting(size, window)
             case "output_cap":
                 return self._setup.output_cap_setting(size)
             case "long_cache":
@@ -170,7 +201,6 @@ class _Tally:
         token_calls = sum(cost.token_calls for cost in costs)
         return SettingChange(
             kind=kind,
-            agent_title=self._agent.title,
             size=round(token_calls / max(1, *(cost.calls for cost in costs))),
             setting=setting,
             saving_usd=sum(cost.usd for cost in costs),

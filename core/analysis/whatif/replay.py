@@ -6,7 +6,6 @@ less the summary, the cache rewrite and the re-reading.
 """
 
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec import Struct
 
@@ -17,24 +16,12 @@ from ctxtop.core.analysis.advice.situation import forecast_at, situation_at
 from ctxtop.core.analysis.costs.cache import missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.costs.prices import PriceList
+from ctxtop.core.analysis.whatif.applied import ChangeKind
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
 
 # A change of habit or setting, and what it would have saved.
-
-ChangeKind = Literal[
-    "follow_verdict",
-    "auto_compact_size",
-    "compact_before_idle",
-    "output_cap",
-    "long_cache",
-    "long_subagent_cache",
-    "drop_server",
-    "drop_tools",
-    "drop_skills",
-    "drop_memory",
-]
 
 
 class SettingChange(Struct):
@@ -55,7 +42,10 @@ class SettingChange(Struct):
     sessions: int = 1
     subjects: tuple[str, ...] = ()
     """The servers, tools, skills or files to leave out, dearest first."""
+    agent: str = ""
     agent_title: str = ""
+    project: str = ""
+    """The one that the setting is for. Empty if it holds in every project."""
     setting: Setting | None = None
 
     def add(self, other: "SettingChange") -> None:

@@ -72,6 +72,17 @@ def compacting_at(replay: Replay, trigger: int) -> SettingChange:
     return replay.run("auto_compact_size", habit)
 
 
+def compacting_after_turns(replay: Replay, trigger: int) -> SettingChange:
+    """Compacts at the end of each turn that leaves the prompt at `trigger` or more."""
+
+    def habit(before: Entry, entry: Entry | None, tokens: int) -> Situation | None:
+        if tokens < trigger or not before.call.ends_turn:
+            return None
+        return replay.situation(before.number, tokens)
+
+    return replay.run("compact_after_turn", habit, before_leaving=True)
+
+
 def compacting_before_pauses(replay: Replay) -> SettingChange:
     """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
 
@@ -302,7 +313,11 @@ def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Setti
     for trigger in (trigger for trigger in triggers if trigger < peak):
         limits = limits_at(session, len(session.ledger.entries), replay.overrides)
         if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
-            change = compacting_at(replay, trigger)
-            change.size = trigger
-            change.window_tokens = limits.window_tokens or 0
-            yield change
+            window = limits.window_tokens or 0
+            changes = [compacting_at(replay, trigger)]
+            if window and setup_of(session).after_turn_setting(trigger, window):
+                changes.append(compacting_after_turns(replay, trigger))
+            for change in changes:
+                change.size = trigger
+                change.window_tokens = window
+                yield change

@@ -271,9 +271,37 @@ def _changed_toml(text: str, change: Change, newline: str) -> str:
                 break
             texts[number] = _changed_statement(statement, change)
             return "".join(texts)
+    if isinstance(change.keys[-1], int):
+        return _changed_table_list(statements, change, newline)
     if change.old is not ABSENT:
         text = _without_statements(statements, change.keys, newline)
     return text if change.new is ABSENT else _with_statement(text, change.keys, change.new, newline)
+
+
+def _changed_table_list(statements: list[_Statement], change: Change, newline: str) -> str:
+    """Adds a `[[table]]` at the end of its list, or removes one."""
+    keys = change.keys[:-1]
+    if change.old is ABSENT:
+        return _with_listed_table(
+            "".join(statement.text for statement in statements), keys, change.new, newline
+        )
+    position = -1
+    numbered = []
+    for statement in statements:
+        position += statement.is_header and statement.keys == keys
+        is_inside = _is_under(statement.keys, keys)
+        numbered.append(statement._replace(keys=(*keys, position)) if is_inside else statement)
+    return _without_statements(numbered, change.keys, newline)
+
+
+def _with_listed_table(text: str, keys: Keys, table: dict[str, Any], newline: str) -> str:
+    gap = newline if text.strip() else ""
+    lines = [f"[[{_dotted(keys)}]]", *(f"{_dotted((key,))} = {_toml(value)}" for key, value in table.items())]
+    return _ended(text, newline) + gap + newline.join(lines) + newline
+
+
+def _is_table_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
 def _statements(text: str) -> Iterator[_Statement]:
@@ -342,8 +370,13 @@ def _without_statements(statements: list[_Statement], keys: Keys, newline: str) 
 
 def _with_statement(text: str, keys: Keys, value: Any, newline: str) -> str:
     """A table goes to the end of the file, and any other value after the last one beside it."""
+    if _is_table_list(value):
+        for table_item in value:
+            text = _with_listed_table(text, keys, table_item, newline)
+        return text
     if isinstance(value, dict):
-        if not value or not all(isinstance(member, dict) for member in value.values()):
+        has_own_heading = (isinstance(member, dict) or _is_table_list(member) for member in value.values())
+        if not value or not all(has_own_heading):
             gap = newline if text.strip() else ""
             text = f"{_ended(text, newline)}{gap}[{_dotted(keys)}]{newline}"
         for key, member in value.items():
