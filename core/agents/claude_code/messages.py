@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudePart, ClaudeRecord
+from ctxtop.core.agents.prompt_text import split_prompt
 from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of, todo_of, tool_named
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.settings.setup import release_of
@@ -124,7 +125,8 @@ _CONTENT = ("message", "content")
 _SHORTEST_SIGNATURE = 200
 _TASK_TOOLS = ("TaskCreate", "TaskUpdate")
 _TASK_CREATED = r"Task #(\w+) created"
-_INJECTED_TAGS = ("system reminder", "local command", "task notification", "ide ")
+_CONTEXT_TAGS = ("system reminder", "ide ")
+_INJECTED_TAGS = (*_CONTEXT_TAGS, "local command", "task notification")
 
 
 class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
@@ -139,6 +141,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         "AskUserQuestion": ToolKind.QUESTION,
         "ExitPlanMode": ToolKind.QUESTION,
     }
+    flush_seconds = 0.15  # It writes in batches, 0.1 s after the first record of each.
     refusal_mark = (
         r"(?:<tool_use_error>)?(?:The user doesn't want to |Permission (?:to|for) |\[Request interrupted"
         r"|Claude requested permissions|Sibling tool call errored|Cancelled: |Tool use was rejected"
@@ -231,7 +234,9 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         if record.is_compact_summary:
             return self._summary(text, pointer)
         tag = tag_name(text)
-        if tag.startswith(_INJECTED_TAGS):
+        # An editor or an app may put its context and the person's request in one text.
+        leads_prompt = tag.startswith(_CONTEXT_TAGS) and not split_prompt(text).typed.startswith("<")
+        if tag.startswith(_INJECTED_TAGS) and not leads_prompt:
             return self._block(Category.INSTRUCTIONS, text, pointer, tag.capitalize())
         return self._block(Category.INSTRUCTIONS if record.is_meta else Category.USER, text, pointer)
 

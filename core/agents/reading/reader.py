@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from ctxtop.core.agents.prompt_text import NOT_TYPED, split_prompt
 from ctxtop.core.agents.reading.content import describe_tool_use, image_pixels, text_of, tool_named
 from ctxtop.core.agents.settings.setup import Origin
 from ctxtop.core.base.errors import CtxtopError
@@ -16,6 +17,7 @@ from ctxtop.core.base.text import one_line
 from ctxtop.core.model.listing import Listing, Location, SubAgent
 from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import (
+    USER,
     Activity,
     Address,
     Block,
@@ -66,6 +68,8 @@ class Reader(ABC):
     """A pattern whose first group is the file that holds the whole of such output."""
     is_listed_by_last_folder: ClassVar[bool] = False
     """A session that moves to another folder is listed under that one."""
+    flush_seconds: ClassVar[float] = 0
+    """How long the agent may hold a record back before it writes it."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -261,6 +265,8 @@ class Reader(ABC):
         tool: ToolUse | None = None,
     ) -> Block:
         text = value if type(value) is str else text_of(value)
+        if category is USER and text and not name:
+            name = split_prompt(text).label[:_NAME_CHARACTERS]
         name = name or ("" if tool else text[:_NAME_CHARACTERS])
         return Block(category, name, shape_of(text), self._address, pointer, tool)
 
@@ -368,6 +374,9 @@ class Reader(ABC):
         queued: bool = False,
     ) -> None:
         """Note that the person typed this block. It is `queued` if the agent was at work, with no break."""
+        if block.name == NOT_TYPED:  # It sets the agent to work, but follows no break.
+            self._turn_starts_at(timestamp)
+            return
         self.prompts.append(Prompt(block, timestamp, self._own_calls + 1, command, inherited))
         self.last_input = timestamp
         if not queued:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct, field
 
+from ctxtop.core.agents.prompt_text import NOT_TYPED
 from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.reading.document import DocumentFollower, read_document
 from ctxtop.core.agents.reading.jsonl import MALFORMED, decode_leniently
@@ -117,7 +118,7 @@ class Thread(Struct, eq=False):
         """Each new message of the person's is a prompt, however many blocks it has."""
         in_message = False
         for block in arrivals:
-            if block.category is Category.USER and block not in self.typed:
+            if block.category is Category.USER and block not in self.typed and block.name != NOT_TYPED:
                 self.typed.add(block)
                 if not in_message:
                     self.prompts.append(Prompt(block, timestamp, len(self.calls) + 1))
