@@ -163,9 +163,14 @@ class Charge(Struct, gc=False):
     recorded_usd: float | None = None
     """What the agent itself worked out."""
     purpose: str = "work"
-    """Or `advisor`, `summary`, `cache_warm`, `failed`, `tool`, or the agent's own word."""
+    """Or `advisor`, `summary`, `cache_warm`, `failed`, `tool`, `subagent`, or the agent's own word.
+
+    A `total` is what calls with no usage of their own were billed together, sub-agents' calls included.
+    """
     after_call: int = 0
     """For a request that is no call: how many calls came before it."""
+    requests: int = 1
+    """How many requests `usage` is the sum of."""
 
     @property
     def identity(self) -> int:

@@ -258,11 +258,27 @@ class Reconciler:
 
     def _count_prompt(self, call: Call, estimates: list[Estimate]) -> None:
         """With no usage on record, the prompt is what the transcript holds."""
+        if self._thinking_is_due_to_leave(call, estimates):
+            self._forget_thinking(estimates)
         call.usage.prompt = self.window.total + sum([estimate.tokens for estimate in estimates])
         self.unchecked += [estimate.block for estimate in estimates]
         if not call.usage.prompt:
             call.usage.prompt = 1
             self._add_unexplained(call, estimates, 1, "Arrived with no record")
+
+    def _thinking_is_due_to_leave(self, call: Call, estimates: list[Estimate]) -> bool:
+        """It goes by the model's habit, unless the measured calls so far show none of it leaving."""
+        previous = self.previous
+        if previous is None or (previous.usage.reported and not self.dropped_thinking):
+            return False
+        # A turn that has ended goes on only by a message in the person's name, whoever wrote it.
+        is_new_turn = previous.ends_turn or any(estimate.block.category is USER for estimate in estimates)
+        return is_new_turn and forgets_thinking(call.model)
+
+    def _forget_thinking(self, estimates: list[Estimate]) -> None:
+        self.window.remove(self.window.thinking)
+        self.window.thinking.clear()
+        _drop_thinking(estimates)
 
     def _reopen_unchecked(self, call: Call) -> list[Estimate]:
         """The first usage after calls with none corrects what was only counted during them."""
@@ -296,10 +312,8 @@ class Reconciler:
         if new_turn or gap < -error:
             held = thinking + self.window.totals[THINKING]
             if held and self._all_thinking_left(call, gap, held, error, new_turn):
-                self.window.remove(self.window.thinking)
-                self.window.thinking.clear()
                 gap += held
-                _drop_thinking(estimates)
+                self._forget_thinking(estimates)
             elif self._reply_thinking_left(gap, thinking, error):
                 gap += thinking
                 _drop_thinking(estimates)

@@ -183,3 +183,24 @@ def test_junk_never_breaks_the_ledger(path, changes):
     log.add("system", "Summarised.", extra=COMPACTION)
     log.reply("Done.")
     following.assert_survives(path, json.dumps(following.mutated(log.document, changes)).encode())
+
+
+@pytest.mark.parametrize(
+    ("extra", "completion"),
+    [
+        ({"completion_tokens_details": {"reasoning_tokens": 5000}}, 5010),
+        ({"reasoning_output_tokens": 5000}, 5010),
+        ({"thoughts_tokens": 5000}, 5010),
+        ({"reasoning_tokens": 5000}, 10),
+    ],
+)
+def test_thinking_that_only_the_metrics_show(path, extra, completion):
+    log = Atif()
+    log.add("user", "Find the bug.")
+    for seed in range(3):
+        step = log.reply("Reading.", prose(50, seed))
+        step["metrics"] |= {"completion_tokens": completion, "extra": extra}
+        log.prompt += 5000
+    session = load(log.save(path))
+    assert last(session)[Category.THINKING] == pytest.approx(10_000, rel=0.02)
+    assert (last(session)[Category.UNEXPLAINED], session.reader.calls[0].usage.output) == (0, 5010)

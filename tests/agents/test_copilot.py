@@ -1,7 +1,11 @@
+import contextlib
+import sqlite3
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import last, lines, load, prompts, quick, texts
@@ -242,3 +246,85 @@ def test_a_compaction_in_mid_turn_shows_the_trigger(tmp_path):
     log.add("session.compaction_complete", success=True, summaryContent="A bug.")
     log.reply("Going on.")
     assert limits_of(load(tmp_path / "s.jsonl", lines(log.records))) == (None, 160_000)
+
+
+def totals(model, requests, prompt, output, read=0):
+    usage = {"inputTokens": prompt, "outputTokens": output, "cacheReadTokens": read}
+    return {model: {"requests": {"count": requests}, "usage": usage}}
+
+
+def cost_of(session):
+    return PriceList().session_cost(session)
+
+
+def test_calls_with_no_usage_are_billed_by_the_totals_of_all_runs(path):
+    log = chat(with_usage=False)
+    log.add("session.usage_checkpoint", totalNanoAiu=5e10)
+    session = load(path, lines(log.records))
+    assert cost_of(session) == pytest.approx(0.5)
+
+    # Together they are over the 200,000 tokens from which one request would cost double.
+    log.add("session.shutdown", modelMetrics=totals("claude-sonnet-4.5", 3, 300_000, 0), totalNanoAiu=5e10)
+    log.add("session.resume")
+    log.user("Go on.")
+    log.reply("Done.")
+    log.add("session.shutdown", modelMetrics=totals("claude-sonnet-4.5", 4, 400_000, 0), totalNanoAiu=6e10)
+    log.add("session.resume")
+    log.user("And now?")
+    log.reply("Done.")
+    log.add("session.usage_checkpoint", totalNanoAiu=7e10)
+    assert cost_of(load(path, lines(log.records))) == pytest.approx(0.4 * 3 + 0.1)
+
+
+def test_totals_add_nothing_to_calls_that_have_usage(path):
+    log = chat()
+    log.add("session.usage_checkpoint", totalNanoAiu=5e10)
+    log.add("session.shutdown", modelMetrics=totals("some-1", 3, sum(log.prompts), 60))
+    assert load(path, lines(log.records)).reader.side_charges == []
+
+
+def test_usage_comes_from_the_database_where_the_events_lack_it(path, home):
+    log = chat(with_usage=False)
+    replies = [record for record in log.records if record["type"] == "assistant.message"]
+    for minute, reply in enumerate(replies):
+        reply["timestamp"] = f"2027-01-02T10:0{minute}:00.500Z"
+    path.parent.mkdir(parents=True)
+    rows = [
+        ("c0p1-1", None, None, 6001, "2027-01-02T10:00:00.496Z"),
+        ("c0p1-1", "helper", "sub-agent", 50, "2027-01-02T10:01:00.496Z"),
+        ("c0p1-1", None, None, 7500, "2027-01-02T10:02:00.490Z"),
+        ("c0p1-1", None, "compaction", 60, "2027-01-02T10:02:00.496Z"),
+        ("other", None, None, 70, "2027-01-02T10:02:00.498Z"),
+    ]
+    with contextlib.closing(sqlite3.connect(home / ".copilot/session-store.db")) as database, database:
+        columns = "session_id, agent_id, initiator, input_tokens, created_at"
+        others = "id INTEGER PRIMARY KEY, output_tokens DEFAULT 20"
+        database.execute(f"CREATE TABLE assistant_usage_events ({others}, {columns})")
+        database.executemany(f"INSERT INTO assistant_usage_events ({columns}) VALUES (?, ?, ?, ?, ?)", rows)
+    session = load(path, lines(log.records))
+    assert (reported(session), prompts(session)[::2]) == ([True, False, True], [6001, 7500])
+
+    (home / ".copilot/session-store.db").write_text("damaged")
+    assert reported(load(path)) == [False] * 3
+
+
+@pytest.mark.parametrize(("model", "turns_kept"), [("gpt-5-mini", 0), ("claude-sonnet-5", 3)])
+@pytest.mark.parametrize(
+    "goes_on", [{"content": "Go on."}, {"transformedContent": "Go on.", "source": "system"}]
+)
+def test_an_estimated_call_keeps_thinking_only_if_its_model_does(path, model, turns_kept, goes_on):
+    log = Copilot()
+    log.user("Count.")
+    for _ in range(4):
+        log.add("assistant.message", model=model, content="One.", reasoningOpaque="A" * 99, outputTokens=1000)
+        log.add("user.message", **goes_on)
+    thinking = last(load(path, lines(log.records)))[Category.THINKING]
+    assert thinking == pytest.approx(1000 * turns_kept, rel=0.02)
+
+
+def test_the_clients_count_sizes_the_system_prompt_of_estimated_calls(path):
+    log = Copilot()
+    log.user("Count.")
+    log.add("assistant.message", model="gpt-5-mini", content="One.", outputTokens=2)
+    log.add("session.shutdown", systemTokens=7000)
+    assert last(load(path, lines(log.records)))[Category.SYSTEM] == pytest.approx(7000, abs=1)

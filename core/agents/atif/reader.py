@@ -24,12 +24,33 @@ from ctxtop.core.model.tools import ToolKind, ToolUse
 # The fields of an ATIF trajectory, versions 1.0 to 1.8, that reach the model or describe a call.
 
 
+class AtifOutputDetails(Struct, gc=False):
+    reasoning_tokens: Tokens = 0
+
+
 class AtifMoreMetrics(Struct, gc=False):
-    """The format has no field for writes to the cache, so each of Harbor's converters names its own."""
+    """The format has no field for thinking or for writes to the cache, so each converter names its own."""
 
     cache_creation_input_tokens: Tokens = 0
     cache_write_input_tokens: Tokens = 0
     cache_write_tokens: Tokens = 0
+    input_cache_creation: Tokens = 0
+    reasoning_tokens: Tokens = 0
+    reasoning_output_tokens: Tokens = 0
+    thoughts_tokens: Tokens = 0
+    completion_tokens_details: AtifOutputDetails | None = None
+    output_tokens_details: AtifOutputDetails | None = None
+
+    @property
+    def written(self) -> int:
+        anthropic = self.cache_creation_input_tokens or self.input_cache_creation
+        return anthropic or self.cache_write_input_tokens or self.cache_write_tokens or 0
+
+    @property
+    def thinking(self) -> int:
+        if details := self.completion_tokens_details or self.output_tokens_details:
+            return details.reasoning_tokens or 0
+        return self.reasoning_tokens or self.reasoning_output_tokens or self.thoughts_tokens or 0
 
 
 class AtifMetrics(Struct, gc=False):
@@ -42,14 +63,17 @@ class AtifMetrics(Struct, gc=False):
 
     def neutral(self, adds_writes: bool = False) -> Usage:
         """Early converters left writes to the cache out of `prompt_tokens`."""
-        more = self.extra or AtifMoreMetrics()
-        written = (
-            more.cache_creation_input_tokens or more.cache_write_input_tokens or more.cache_write_tokens or 0
-        )
+        written = self.extra.written if self.extra else 0
         usage = inclusive_usage(self.prompt_tokens, self.completion_tokens, self.cached_tokens, written)
         if adds_writes and usage.prompt == self.prompt_tokens:
             usage.prompt += written
+        if self.thinking > usage.output:  # Some converters leave it out of `completion_tokens`.
+            usage.output += self.thinking
         return usage
+
+    @property
+    def thinking(self) -> int:
+        return self.extra.thinking if self.extra else 0
 
 
 class AtifToolCall(Struct, gc=False):
@@ -305,7 +329,8 @@ class AtifReader(JsonlReader[AtifRecord]):
     def _take_reply(self, step: AtifRecord) -> None:
         self.model = step.model_name or self._header.agent.model_name or self.model
         thought = step.reasoning_content
-        blocks = [self._thinking(thought, ("reasoning_content",))] if thought else []
+        has_thought = thought or (step.metrics and step.metrics.thinking and not self._continues_reply(step))
+        blocks = [self._thinking(thought, ("reasoning_content",))] if has_thought else []
         blocks += self._content(Category.ASSISTANT, step.message, ("message",))
         for index, call in enumerate(step.tool_calls or ()):
             at = ("tool_calls", index, "arguments")
@@ -354,7 +379,10 @@ class AtifReader(JsonlReader[AtifRecord]):
         call = self._call(usage, time, self.tip, list(blocks))
         call.id = f"{self.id} {time}"  # Steps often have no time, and two trials of a task may start alike.
         if metrics and (is_sum or metrics.cost_usd):
-            call.billed = (Charge(self.model, time, billed, recorded_usd=metrics.cost_usd),)
+            requests = step.llm_call_count or 1
+            call.billed = (
+                Charge(self.model, time, billed, recorded_usd=metrics.cost_usd, requests=max(1, requests)),
+            )
         self._last_metrics = metrics
         self._compaction = None
 

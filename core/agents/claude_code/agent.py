@@ -26,6 +26,7 @@ class ClaudeCode(Agent):
     compact_takes_instruction = True
     longest_pasted_command = 800
     clear_command = "/clear"
+    resume_command = "claude --resume {id}"
     records_folders = True
     session_variable = "CLAUDE_CODE_SESSION_ID"
     prompt_openings = ("You are Claude Code", "You are a Claude agent")

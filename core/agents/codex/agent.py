@@ -20,6 +20,7 @@ class Codex(Agent):
     title = "Codex"
     compact_command = "/compact"
     clear_command = "/new"
+    resume_command = "codex resume {id}"
     records_folders = True
     session_variable = "CODEX_THREAD_ID"
     prompt_openings = ("You are Codex",)

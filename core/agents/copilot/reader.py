@@ -8,6 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from ctxtop.core.agents.copilot.usage import (
+    ModelTotals,
+    StoredCall,
+    call_replying_at,
+    charge_since,
+    stored_calls,
+)
 from ctxtop.core.agents.reading.content import tag_name
 from ctxtop.core.agents.reading.jsonl import JsonlReader, decode_lines
 from ctxtop.core.agents.reading.opening import last_lines, lines_with
@@ -43,7 +50,12 @@ class CopilotEvent(Struct, rename="camel", gc=False):
         return _FIELDS.decode(self.data)
 
 
+class CopilotCredits(Struct, rename="camel", gc=False):
+    total_nano_aiu: float | None = None
+
+
 class CopilotUsage(InclusiveUsage):
+    copilot_usage: CopilotCredits | None = None
     model: str | None = None
     api_call_id: str | None = None
     max_prompt_tokens: Tokens = 0
@@ -120,6 +132,9 @@ class CopilotFields(Struct, rename="camel", gc=False):
     system_tokens: Tokens = 0
     conversation_tokens: Tokens = 0
     tool_definitions_tokens: Tokens = 0
+    # Running totals.
+    model_metrics: dict[str, ModelTotals] | None = None
+    total_nano_aiu: float | None = None
 
     @property
     def counted_tokens(self) -> int:
@@ -146,6 +161,7 @@ _UNSENT_KINDS = (
 )
 _ADDED = "addedByClient"
 """A field that `load` derives: what the client wrapped round a prompt."""
+_NANO_CREDITS_PER_DOLLAR = 1e11
 
 
 class _StartedCompaction(NamedTuple):
@@ -159,7 +175,9 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     agent = "copilot"
     title = "Copilot CLI"
     decoder = EVENT
-    lasting_state = ("_system_checksum", "_definition_tokens")
+    lasting_state = (
+        "_system_checksum", "_definition_tokens", "_session_id", "_last_row_id", "_totals", "_nano_credits",
+    )  # fmt: skip
     listing_marks = (b'"session.model_change"',)
     tool_kinds = {"create": ToolKind.EDIT, "rg": ToolKind.SEARCH}  # noqa: RUF012
     refusal_mark = r"Permission denied|The user rejected this tool call"
@@ -179,6 +197,13 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._subagents: dict[str, SubAgent] = {}
         self._usage: CopilotUsage | None = None
         """Of the reply that comes next."""
+        self._session_id = ""
+        self._stored_calls: list[StoredCall] | None = None
+        """Looked up at most once for each batch of events."""
+        self._last_row_id: int | None = None
+        self._totals: dict[str, list[int]] = {}
+        """Each model's figures at the last shutdown."""
+        self._nano_credits = 0.0
         self._open_reply: str | None = None
         """The id of the last reply, until something else enters the window."""
         self._skill: list[Block] = []
@@ -189,7 +214,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             "session.resume": self._take_resume,
             "session.model_change": self._take_settings,
             "session.context_changed": self._take_settings,
-            "session.shutdown": self._take_stop,
+            "session.shutdown": self._take_shutdown,
+            "session.usage_checkpoint": self._take_credits,
             "session.error": self._take_stop,
             "session.task_complete": self._take_stop,
             "abort": self._take_stop,
@@ -210,6 +236,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         }
 
     def advance(self) -> bool:
+        self._stored_calls = None
         advanced = super().advance()
         thread = self.location.thread
         if not advanced and thread and thread not in self._subagents and not self.calls:
@@ -255,7 +282,10 @@ class CopilotReader(JsonlReader[CopilotEvent]):
 
     def _take_start(self, fields: CopilotFields) -> None:
         self.id = self.location.thread or fields.session_id or self.id
-        self.parent_id = (fields.session_id or "") if self.is_subagent else ""
+        self._session_id = fields.session_id or ""
+        self.parent_id = self._session_id if self.is_subagent else ""
+        self._totals = {}
+        self._nano_credits = 0
         self._change_setup(version=fields.copilot_version or "")
         self._take_settings(fields)
 
@@ -279,6 +309,35 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         self._size_definitions(fields.tool_definitions_tokens)
         self._turn_ends_at(self._time)
 
+    # Calls with no usage of their own are billed by the running totals, which include sub-agents' calls.
+
+    @property
+    def _lacks_usage(self) -> bool:
+        return bool(self.calls) and not self.calls[-1].usage.reported
+
+    def _take_credits(self, fields: CopilotFields) -> None:
+        """Until a shutdown gives the tokens, all that is known is what GitHub has charged."""
+        credits = fields.total_nano_aiu or 0
+        added_usd = (credits - self._nano_credits) / _NANO_CREDITS_PER_DOLLAR
+        self._nano_credits = credits
+        if self._lacks_usage and added_usd > 0:
+            usage = Usage(0, reported=False)
+            self._side_charge(Charge(self.model, self._time, usage, recorded_usd=added_usd, purpose="total"))
+
+    def _take_shutdown(self, fields: CopilotFields) -> None:
+        charges = []
+        for model, totals in (fields.model_metrics or {}).items():
+            charges.append(charge_since(self._totals.get(model, []), totals.figures(), model, self._time))
+            self._totals[model] = totals.figures()
+        charges = [charge for charge in charges if charge.usage.reported]
+        if self._lacks_usage and charges:
+            self.side_charges = [charge for charge in self.side_charges if charge.recorded_usd is None]
+            for charge in charges:
+                self._side_charge(charge)
+        self._nano_credits = fields.total_nano_aiu or 0
+        self._size_system_prompt(fields.system_tokens)
+        self._take_stop(fields)
+
     # The prefix.
 
     def _take_system(self, fields: CopilotFields) -> None:
@@ -288,6 +347,12 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             self._system_checksum = checksum
             self._system = self._system_text(fields.content, ("data", "content"), "System prompt")
             self._update_prefix()
+
+    def _size_system_prompt(self, tokens: int | None) -> None:
+        """With no usage to go by, the client's count is the best there is. It uses GPT's tokenizer."""
+        if tokens and self._lacks_usage and self._system and self._system.counted is None:
+            self._system.counted = tokens
+            self.amendments += 1
 
     def _size_definitions(self, tokens: int | None) -> None:
         """The file has no tool definitions, only the client's count of them all."""
@@ -411,10 +476,20 @@ class CopilotReader(JsonlReader[CopilotEvent]):
         else:
             self._add(self._skill)
             self._skill = []
-            counts = usage.neutral() if usage else Usage(0, max(fields.output_tokens or 0, 0), reported=False)
+            counts = usage.neutral() if usage else self._stored_usage(max(fields.output_tokens or 0, 0))
             self._call(counts, self._time, self.tip, list(blocks))
         self._add(blocks)
         self._open_reply = fields.api_call_id
+
+    def _stored_usage(self, output_tokens: int) -> Usage:
+        """The usage of a reply that came with no record of it."""
+        if self._stored_calls is None:
+            self._stored_calls = stored_calls(self.location.path, self._session_id, self.location.thread)
+        stored = call_replying_at(self._stored_calls, self._time, output_tokens)
+        if stored is None or stored.row_id == self._last_row_id:
+            return Usage(0, output_tokens, reported=False)
+        self._last_row_id = stored.row_id
+        return stored.usage
 
     def _reply_blocks(self, fields: CopilotFields) -> list[Block]:
         blocks = []
@@ -462,6 +537,8 @@ class CopilotReader(JsonlReader[CopilotEvent]):
             self._call(usage, self._time, summarising_step(covered), []).purpose = "summary"
         elif usage.reported:  # One measured call among estimates would only show as a leap and a fall.
             self._bill_apart(counts, "summary")
+            if counts.copilot_usage:  # The next running total has it too.
+                self._nano_credits += counts.copilot_usage.total_nano_aiu or 0
 
     def _take_clearing(self, _fields: CopilotFields) -> None:
         self.tip = Step(None, [])

@@ -110,6 +110,7 @@ class Gemini(Agent):
     title = "Gemini CLI"
     compact_command = "/compress"
     clear_command = "/clear"
+    resume_command = "gemini --resume {id}"
     shell_variable = "GEMINI_CLI"
 
     def recognises(self, record: dict[str, Any]) -> bool:

@@ -19,6 +19,7 @@ class Pi(Agent):
     compact_command = "/compact"
     compact_takes_instruction = True
     clear_command = "/new"
+    resume_command = "pi --session {id}"
     session_variable = "PI_SESSION_ID"
     prompt_openings = ("You are an expert coding assistant operating inside pi",)
     summary_openings = ("The conversation history before this point was compacted",)

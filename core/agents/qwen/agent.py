@@ -87,6 +87,7 @@ class Qwen(Agent):
     title = "Qwen Code"
     compact_command = "/compress"
     clear_command = "/clear"
+    resume_command = "qwen --resume {id}"
     records_folders = True
     session_variable = "QWEN_CODE_SESSION_ID"
     prompt_openings = ("You are Qwen Code",)

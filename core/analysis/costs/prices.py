@@ -95,7 +95,7 @@ class PriceList:
     def charge_cost(self, charge: Charge) -> float | None:
         """One request at list prices; without them, what the agent itself worked out, if anything."""
         schedule = self._schedule(charge.model, charge.timestamp, _service(charge), charge.region)
-        rates = schedule.rates(charge.usage.prompt) if charge.usage.reported else None
+        rates = schedule.rates(charge.usage.prompt // charge.requests) if charge.usage.reported else None
         if rates is None:
             return charge.recorded_usd or None
         return rates.cost(charge.usage) + charge.web_searches * schedule.web_search_usd
@@ -107,7 +107,8 @@ class PriceList:
         since `session_cost(session, after)`.
         """
         entries = session.ledger.entries
-        has_usage = session.ledger.unreported < len(entries)
+        has_totals = any(charge.purpose == "total" for charge in session.reader.side_charges)
+        has_usage = has_totals or session.ledger.unreported < len(entries)
         chosen = (entry.call for entry in entries[after:through])
         calls = (self.cost(call) for call in chosen if call.usage.reported or call.billed or not has_usage)
         first = after + 1 if after else 0
