@@ -1,7 +1,7 @@
 """Hides keys, tokens and passwords in text, keeping the names and the text around them.
 
-A credential is known by the name that it is given (`assignments`), by its place in a command, an
-address or a header (`places`), or by its own shape (`shapes`). All three work on UTF-8 bytes, because
+A credential is known by the name that it is given, by its place in a command, an address or a header, by
+looking like a password near a word for one, or by its own shape. All four work on UTF-8 bytes, because
 lower-casing those keeps every offset.
 """
 
@@ -46,10 +46,9 @@ _CODE = re.compile(
 )
 _NAME = re.compile(rb"[-+&*!@:(\[]*+[A-Za-z_$./~-]++\d{0,5}+[A-Za-z_]*+[^\w]*$")
 _MANY_NUMBERS = re.compile(rb"^[\w.]*?(?<!\d)(?:\d++[A-Za-z.]++){3}[\w.]*+$")  # No name in code has so many.
-_CLASSES = bytes(
-    ord("a" if chr(byte).islower() else "A" if chr(byte).isupper() else "0" if chr(byte).isdigit() else " ")
-    for byte in range(128)
-).ljust(256)
+_ALPHANUMERIC = (string.ascii_lowercase + string.ascii_uppercase + string.digits).encode()
+_CLASSES = bytes.maketrans(_ALPHANUMERIC, b"a" * 26 + b"A" * 26 + b"0" * 10)
+_OTHER_BYTES = bytes(set(range(256)).difference(_ALPHANUMERIC))
 _OPENERS = dict(zip(b")]}>", b"([{<", strict=True))
 
 
@@ -89,7 +88,7 @@ def value_at(data: bytes, start: int, ends_at: bytes = b"") -> Value:
 
 def is_random(text: bytes) -> bool:
     """Whether letters of both cases and digits take turns, as in a generated key and in no name."""
-    classes = text[:200].translate(_CLASSES).replace(b" ", b"")
+    classes = text[:200].translate(_CLASSES, _OTHER_BYTES)
     if len(classes) < 16 or b"a" not in classes or b"A" not in classes:
         return False
     # Three in five neighbours differ in a random text. A word's capital does not count as a turn.
@@ -351,6 +350,8 @@ _PLACES = {
     b"zip ": rb"zip (?:%s )?-P " % _ARGUMENTS,
     b"ldap": rb"ldap[a-z]{3,8}%s -w " % _ARGUMENTS,
     b"smbclient": rb"smbclient%s -U ?[\"']?[^\s%%]{1,80}%%" % _ARGUMENTS,
+    b"7z ": rb"7z%s -p(?=\S)" % _ARGUMENTS,
+    b"root:": rb"root:([^\s@]{3,80})@(?:tcp|unix)\(",
     b"sqlplus": rb"sqlplus (?:-\w+ )?\w+/([^\s@]+)",
     b"htpasswd": rb"htpasswd (?:-\w+ )*?-\w*b\w* (?:-\w+ )*(?:\S*[./]\S* )?\S+ ",
     b" pass:": rb" pass:(?=\S)",
@@ -375,6 +376,112 @@ def placed_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
                 if value.is_literal:
                     yield value.span
             at = stringzilla.find(lowered, hint, found.end() if found else at + 1)
+
+
+# Passwords in prose, tables and calls, which no syntax marks. They are known by a word that stands near.
+
+_IN_OTHER_LANGUAGES = (
+    "密码|密碼|口令|密钥|秘钥|令牌|パスワード|비밀번호|암호|пароль|Пароль|ПАРОЛЬ|passwort|kennwort|mot de passe|contraseña"
+    "|senha|wachtwoord|hasło|heslo|lösenord|salasana|şifre|Şifre|parola|mật khẩu|kata sandi|סיסמה|كلمة المرور"
+)
+_FOREIGN_LABELS = _IN_OTHER_LANGUAGES.encode().split(b"|")
+_LABELS = (
+    *_FOREIGN_LABELS,
+    *b"password|passwd|passphrase|pwd=|creds |credentials are|api key|login with|log in with".split(b"|"),
+    *b"net user |useradd |add_user |snmp-server |enable secret ".split(b"|"),
+)
+_FOREIGN_SIGN = r"""["'*]{0,2} ?(?:[:=]|：)[* ]{0,3}(?=["'`]?[!-~])""".encode()
+_NEAR_BYTES = 50
+# Letters and digits, perhaps with marks, that are no part of a path, a call or a longer name.
+_CHOSEN = (
+    rb"(?<![\w.$@#%&+\\-])(?=[A-Za-z!@#$%^&*?+]{0,63}+\d)(?=[\d!@#$%^&*?+]{0,63}+[A-Za-z])"
+    rb"[A-Za-z\d][A-Za-z\d!@#$%^&*?+]{6,63}+(?![\w(\[/-]|[.:=]\w)"
+)
+_TECHNICAL = (
+    rb"(?i:.*(?:sha\d|utf\d|base\d\d|argon2|pbkdf2|oauth2|md5|aes\d|int\d|float\d|e2e|i18n|1password|25519|x509"
+    rb"|256|secp|p2p|web3|auth0|k8s|2fa|v\d)|[\da-f]+$|0x|\d+[a-z]+$)"
+)
+_ACCOUNT = rb"(?:root|admin|sa|postgres|guest|[\w.+-]{1,40}@[\w.-]{1,40})"
+_SIGNS_IN = rb"(?i:connect|login|sign_?in|auth|bind|pdo|ftp|sequelize|password|wifi)[\w.]{0,20}\("
+_AFTER_A_STRING = rb"""(["']), ?\1([^\s"']{4,64})\1"""
+_CELL_BREAK = rb"\||\xe2\x94\x82|[,;\t]"
+_PASSWORD_HEADING = (
+    rb"""[\s"*`]*+(?:\w{1,12}[ _])?(?:password|passwd|%s)[\s"*`]*+""" % _IN_OTHER_LANGUAGES.encode()
+)
+
+
+def nearby_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
+    for label in _LABELS:
+        at = stringzilla.find(lowered, label)
+        while at >= 0:
+            end = at + len(label)
+            if label in _FOREIGN_LABELS and (sign := re.compile(_FOREIGN_SIGN).match(data, end)):
+                value = value_at(data, sign.end())
+                if value.is_literal and value.text.isascii() and _secrecy(value.text) is None:
+                    yield value.span
+            yield from _beside_label(data, at, end)
+            yield from _under_heading(data, lowered, at)
+            at = stringzilla.find(lowered, label, end)
+    yield from _arguments_after_an_account(data)
+
+
+def _chosen_words(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """The words that begin in this range and look like a password that a person chose."""
+    for found in re.compile(_CHOSEN).finditer(data, start, end + 70):
+        if found.start() < end and not re.match(_TECHNICAL, found[0]):
+            yield found.span()
+
+
+def _beside_label(data: bytes, start: int, end: int) -> Iterator[Span]:
+    """On the label's line, or at the start of the next if the label ends its own."""
+    rest = data[end : end + _NEAR_BYTES]
+    on_this_line = rest.partition(b"\n")[0].partition(b"\\n")[0]
+    ends_its_line = re.fullmatch(rb"(?::|</\w+>)\s*", on_this_line) is not None
+    if ends_its_line:
+        on_this_line = b"\n".join(rest.split(b"\n")[:2])
+    yield from _chosen_words(data, end, end + len(on_this_line))
+    before = data[max(start - _NEAR_BYTES, 0) : start]
+    if word := re.search(rb"\S+ (?:as|is|for) (?:the|my|your|a) $", before):
+        yield from _chosen_words(data, start - len(word[0]), start)
+
+
+def _under_heading(data: bytes, lowered: bytes, at: int) -> Iterator[Span]:
+    """The cells of a table's column, if the label at `at` is its heading."""
+    start = data.rfind(b"\n", max(at - 400, 0), at) + 1
+    end = data.find(b"\n", at, at + 400)
+    if end < 0 or at - start > 400:
+        return
+    heading = lowered[start:end]
+    separator = re.search(_CELL_BREAK, heading)
+    if separator is None:
+        return
+    cells = heading.split(separator[0])
+    column = lowered.count(separator[0], start, at)
+    if not re.fullmatch(_PASSWORD_HEADING, cells[column]):
+        return
+    for row in re.compile(rb"\n([^\n]*+)").finditer(data, end):
+        values = row[1].split(separator[0])
+        if not re.search(rb"\w", row[1]):
+            continue  # A rule between rows.
+        if len(values) != len(cells) or re.fullmatch(_PASSWORD_HEADING, values[column].lower()):
+            return
+        cell_start = row.start(1) + sum(len(value) + len(separator[0]) for value in values[:column])
+        yield from _chosen_words(data, cell_start, cell_start + len(values[column]))
+
+
+def _arguments_after_an_account(data: bytes) -> Iterator[Span]:
+    """The password in a call such as `connect("db", "root", "…")`."""
+    for found in re.finditer(rb"""["'](?=, ?["'])""", data):
+        argument = re.compile(_AFTER_A_STRING).match(data, found.start())
+        if argument is None:
+            continue
+        before = data[max(found.start() - 120, 0) : found.start()].rpartition(b"\n")[2]
+        if not re.search(_SIGNS_IN + rb"[^()]*$", before):
+            continue
+        value = Value(argument[2], argument.start(2), quoted=True)
+        follows_account = re.search(rb"""["']%s$""" % _ACCOUNT, before) is not None
+        if value.is_literal and (follows_account or value.span in _chosen_words(data, *value.span)):
+            yield value.span
 
 
 # Credentials that are known by their own shape, with no name beside them.
@@ -422,7 +529,7 @@ def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
             secret = finding.secret.encode()
             place_found = finding.location
             start = data.find(secret, place_found["start_offset"], place_found["end_offset"])
-            # Some rules take a whole address, of which `places` hides the password alone.
+            # Some rules take a whole address, of which the password alone is to be hidden.
             if finding.visible and start >= 0 and len(secret) >= _SHORTEST and not _ADDRESS.match(secret):
                 yield start, start + len(secret)
 
@@ -465,7 +572,7 @@ def _scanner() -> "Scanner":
     return Scanner(Rules(cache_dir=data_home() / "masking-rules"), base64=False)
 
 
-# Hides keys, tokens and passwords in text, keeping the names and the text around them.
+# All four together.
 
 
 class Masked(NamedTuple):
@@ -498,7 +605,7 @@ def mask_credentials(text: str, before: str = "", after: str = "") -> Masked:
 def secret_spans(data: bytes) -> Iterator[Span]:
     """Every credential's span, in order, with overlapping ones joined."""
     lowered = data.lower()
-    spans = [*assigned_secrets(data, lowered), *placed_secrets(data, lowered)]
+    spans = [*assigned_secrets(data, lowered), *placed_secrets(data, lowered), *nearby_secrets(data, lowered)]
     spans = sorted([*spans, *shaped_secrets(data, spans)], reverse=True)
     while spans:
         first, last = spans.pop()

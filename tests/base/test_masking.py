@@ -127,6 +127,45 @@ def test_what_opens_nothing_is_left_alone(text):
     assert mask_credentials(text) == (text, 0)
 
 
+NEAR_A_LABEL = r"""
+connect("db","root","§")
+new PDO($dsn, 'shop', '§');
+| admin password | § |
+<td>Password</td><td>§</td>
+| user | password |\n|---|---|\n| ann | - |\n| bob | § |
+username,password,role\nbob,§,admin
+数据库密码：§，请保密
+管理员密码是§。
+Пароль: §
+mot de passe : §
+The password for the admin account is §.
+Password:\n§
+use § as the password
+root:§@tcp(db:3306)/shop
+"""
+
+
+@pytest.mark.parametrize("secret", ["hunter2pw", "Tr0ub4dor&3x"])
+@pytest.mark.parametrize("shape", NEAR_A_LABEL.strip().splitlines())
+def test_a_password_is_hidden_in_prose_tables_and_calls(shape, secret):
+    shape = shape.replace(r"\n", "\n")
+    assert mask_credentials(shape.replace("§", secret)).text == shape.replace("§", MASK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| password | string | required |",
+        "Hash the password with argon2id or pbkdf2, not sha256sum.",
+        "password = encodeBase64(value)",
+        "请输入密码：然后按回车",
+        'connect("localhost", "orders")',
+    ],
+)
+def test_ordinary_words_near_a_label_are_left_alone(text):
+    assert mask_credentials(text).text == text
+
+
 def test_a_backup_of_an_agents_settings_is_a_credential_file():
     assert is_credential_file("settings.json.ctxtop-backup-2")
 
