@@ -494,7 +494,10 @@ _TOKEN_BYTES = bytes(ord("x" if re.match(rb"[\w.+/=-]", bytes([byte])) else " ")
 _UNBROKEN = re.compile(rb"[A-Za-z0-9]{14}")
 _WORDS = re.compile(rb"(?:[A-Z]?[a-z]{2,}+|[_.+/=-])++")
 _HEX_WORD = re.compile(rb"(?<![A-Za-z0-9])[0-9a-f]+(?![A-Za-z0-9])")
-_AFTER_PREFIX = re.compile(rb"[A-Za-z0-9][_-][A-Za-z0-9]{24}")
+_UNBROKEN_RUN = re.compile(rb"[A-Za-z0-9]{14,}")
+_AFTER_PREFIX = re.compile(rb"(?<=[A-Za-z0-9][_-])[A-Za-z0-9]{24,}")
+_FILE_PATH = re.compile(rb"(?:\w+=)?/(?:Users|home|private|tmp|var)/")
+_CAPITALISED_WORD = re.compile(rb"(?:^|[A-Z])[a-z]{3,}")
 _PREFIXED = re.compile(
     rb"(?<![\w.+-])(?:"
     rb"(?:AKIA|ASIA)[A-Z0-9]{16}\b|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"
@@ -521,8 +524,7 @@ def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
         if found := _random_token(data, start, end):
             yield found
         elif not unsure:
-            runs = _UNBROKEN.findall(_HEX_WORD.sub(b"", data[start:end]))
-            unsure = any(not run.isalpha() for run in runs) or bool(_AFTER_PREFIX.search(data, start, end))
+            unsure = _could_be_a_key(data[start:end])
     # Loading the rules takes longer than all the rest, so it waits for a word that could be a key.
     if unsure:
         for finding in _scanner().scan(data):
@@ -532,6 +534,20 @@ def shaped_secrets(data: bytes, known: list[Span]) -> Iterator[Span]:
             # Some rules take a whole address, of which the password alone is to be hidden.
             if finding.visible and start >= 0 and len(secret) >= _SHORTEST and not _ADDRESS.match(secret):
                 yield start, start + len(secret)
+
+
+def _could_be_a_key(word: bytes) -> bool:
+    if _HARMLESS.match(word) or _FILE_PATH.match(word):
+        return False
+    runs = [run for run in _UNBROKEN_RUN.findall(_HEX_WORD.sub(b"", word)) if not run.isalpha()]
+    runs += _AFTER_PREFIX.findall(word)
+    return not all(map(_is_camel_case, runs))
+
+
+def _is_camel_case(run: bytes) -> bool:
+    """Whether most of it is words, as in `DecodeV2Capabilities`."""
+    words = _CAPITALISED_WORD.findall(run)
+    return len(words) > 1 and sum(map(len, words)) >= len(run) * 2 / 3
 
 
 def _long_words(data: bytes) -> Iterator[Span]:

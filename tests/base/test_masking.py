@@ -194,3 +194,9 @@ def test_other_lines_never_uncover_a_credential(above, shape, below):
     secret = "Zq8vTn4LwXk2Rb7Yh3McZq8vTn4L"
     masked = mask_credentials("\n".join([*above, shape.replace("§", secret), *below])).text
     assert secret[:8] not in masked and secret[-8:] not in masked
+
+
+def test_names_and_paths_do_not_load_the_vendors_rules(monkeypatch):
+    monkeypatch.setattr("ctxtop.core.base.masking._scanner", lambda: pytest.fail("The rules were loaded."))
+    text = "TestRun_DecodeV2CapabilityAdvertisement /var/folders/gz/h7sjhvz13cb0gcrzzcncqtyw0000gn/T"
+    assert mask_credentials(text).text == text
