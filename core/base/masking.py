@@ -381,8 +381,9 @@ def placed_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
 # Passwords in prose, tables and calls, which no syntax marks. They are known by a word that stands near.
 
 _IN_OTHER_LANGUAGES = (
-    "密码|密碼|口令|密钥|秘钥|令牌|パスワード|비밀번호|암호|пароль|Пароль|ПАРОЛЬ|passwort|kennwort|mot de passe|contraseña"
-    "|senha|wachtwoord|hasło|heslo|lösenord|salasana|şifre|Şifre|parola|mật khẩu|kata sandi|סיסמה|كلمة المرور"
+    "密码|密碼|口令|密钥|秘钥|令牌|パスワード|비밀번호|암호|пароль|Пароль|ПАРОЛЬ|סיסמה|كلمة المرور"
+    "|passwort|kennwort|mot de passe|contraseña"
+    "|senha|wachtwoord|hasło|heslo|lösenord|salasana|şifre|Şifre|parola|mật khẩu|kata sandi"
 )
 _FOREIGN_LABELS = _IN_OTHER_LANGUAGES.encode().split(b"|")
 _LABELS = (

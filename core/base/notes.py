@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.base.private_files import make_private_folder
+from ctxtop.core.base.private_files import make_private_folder, private
 
 _KEPT_SECONDS = 30 * 86_400
 
@@ -58,7 +58,7 @@ def _replace_file(path: Path, data: bytes) -> None:
     """Writes a private file in one step, but does not wait for the disk."""
     scratch = path.with_suffix(f".{os.getpid()}")
     try:
-        with open(scratch, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(scratch, "wb", opener=private) as file:
             file.write(data)
         os.replace(scratch, path)
     finally:

@@ -15,8 +15,10 @@ def make_private_folder(folder: str | os.PathLike[str]) -> None:
 
 def append_line(path: str | os.PathLike[str], line: str) -> None:
     """Adds a line in one write, so that the lines of several processes do not mix."""
-    handle = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    try:
-        os.write(handle, f"{line}\n".encode())
-    finally:
-        os.close(handle)
+    with open(path, "ab", buffering=0, opener=private) as file:
+        file.write(f"{line}\n".encode())
+
+
+def private(path: str, flags: int) -> int:
+    """An opener for `open`, whose flags include the `O_BINARY` that keeps Windows from changing line ends."""
+    return os.open(path, flags, 0o600)
