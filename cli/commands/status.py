@@ -1,11 +1,12 @@
-"""Print one line for a status bar: fill, largest category, calls left, verdict and cache.
+"""Print one line for a status bar: the verdict if it is time to compact, the fill and the cache.
 
 As Claude Code's status-line command, it takes the session and the window's size from standard input.
 In tmux: #(ctxtop status --project '#{pane_current_path}')
 
---format takes a list, such as fill,verdict,quota, or a template, such as '{percent} | {verdict}'.
+--format takes a list, such as verdict,fill,quota, or a template, such as '{percent} | {verdict}'.
 Fields: fill, tokens, window, percent, largest, calls_left, verdict, reason, cache, compactions, cost,
-quota, model, project, and any path into the agent's input, such as effort.level.
+quota, model, project, and any path into the agent's input, such as effort.level. A list loses
+fields from its end to fit the terminal, or $COLUMNS. NO_COLOR turns the verdict's colour off.
 """
 
 import os
@@ -14,7 +15,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from ctxtop.cli import options
-from ctxtop.cli.output import print_json
+from ctxtop.cli.output import print_json, terminal_width
 from ctxtop.core.api.status import status_line
 from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine
 
@@ -51,13 +52,27 @@ def run(args: "argparse.Namespace") -> int:
 
         print_json(status_document(line))
     else:
-        print(line.text())  # Its fields are safe, and the person's own template may hold colour codes.
+        _print(line)
     return 0
 
 
 def run_without_arguments() -> int:
-    print(_line(None, None, DEFAULT_FORMAT, None).text())
+    _print(_line(None, None, DEFAULT_FORMAT, None))
     return 0
+
+
+def _print(line: StatusLine) -> None:
+    """Prints it as it is: its fields are safe, and the person's own template may hold colour codes."""
+    is_terminal = sys.stdout.isatty()
+    colour = (is_terminal or line.is_for_agent) and not os.environ.get("NO_COLOR")
+    columns = terminal_width() if is_terminal else _stated_columns()
+    print(line.text(columns, colour=colour))
+
+
+def _stated_columns() -> int | None:
+    """An agent reads the line through a pipe, and gives its terminal's width in the environment."""
+    columns = os.environ.get("COLUMNS", "")
+    return (int(columns) or None) if columns.isdecimal() else None
 
 
 def _line(session: str | None, project: str | None, format: str, given: "Override | None") -> StatusLine:

@@ -6,6 +6,8 @@ import os
 import time
 from typing import TYPE_CHECKING
 
+from ctxtop.core.agents.hooks.status_input import StatusInput
+from ctxtop.core.analysis.usage.readings import keep_reading
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.status.figures import StatusFigures, read_status_input
 from ctxtop.core.integrations.status.saved_status import current_figures
@@ -48,6 +50,7 @@ def status_line(
 ) -> StatusLine:
     """The line of `status`, without the document."""
     from_agent = read_status_input(agent_input)
+    _keep_quotas(from_agent)
     with_cost = shows_cost(format) and from_agent.cost_usd is None
     if not isinstance(session, str | os.PathLike | None):
         from ctxtop.core.integrations.status.measuring import figures_of
@@ -59,6 +62,13 @@ def status_line(
     else:
         figures = StatusFigures({})
     return StatusLine(figures, from_agent, format, time.time())
+
+
+def _keep_quotas(from_agent: StatusInput) -> None:
+    """No transcript has these figures, and `usage` needs them to say where a plan's limit went."""
+    for quota in from_agent.quotas:
+        if quota.window_minutes:
+            keep_reading(from_agent.agent, quota.window_minutes, quota.used_percent, quota.resets_at)
 
 
 def _is_written(transcript: str) -> bool:

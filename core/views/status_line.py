@@ -12,10 +12,12 @@ from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.integrations.status.figures import StatusFigures
 from ctxtop.core.views import verdict as words
 
-DEFAULT_FORMAT = "fill,largest,calls_left,verdict,cache,compactions"
+DEFAULT_FORMAT = "verdict,fill,calls_left,cache,largest,compactions"
 
 _SEPARATOR = " · "
 _NOT_STARTED = "no calls yet"
+_COLOURS = {1: "\x1b[1;33m", 2: "\x1b[1;31m"}  # Yellow and red, by the verdict's urgency.
+_PLAIN = "\x1b[0m"
 _LOW_QUOTA = 80
 _FIELD = r"\{\s*([\w.-]+)\s*\}"
 _FIELD_LIST = r"[\w.-]+([,\s]+[\w.-]+)*,?"
@@ -56,18 +58,47 @@ class StatusLine:
             "project": lambda: folder_name(agent_input.project or figures.cwd),
         }
 
-    def text(self) -> str:
-        """The line for a list of fields, `fill,verdict`, or for a template, `{percent} | {verdict}`."""
+    @property
+    def is_for_agent(self) -> bool:
+        """An agent asked for the line, and will draw it."""
+        return self._agent_input.given is not None
+
+    def text(self, columns: int | None = None, *, colour: bool = False) -> str:
+        """The line for a list of fields, `verdict,fill`, or for a template, `{percent} | {verdict}`.
+
+        A list loses fields from its end until it fits a terminal of so many `columns`.
+        """
         format = self._format
         if re.fullmatch(_FIELD_LIST, format.strip()):
-            parts = [self.field(name) for name in format.replace(",", " ").split()]
+            fields = [self.field(name) for name in format.replace(",", " ").split()]
+            parts = self._fitted([field for field in fields if field], columns)
         elif re.search(_FIELD, format):
             parts = [self._filled(part) for part in format.split(_SEPARATOR)]
         else:
             raise CtxtopError(
                 f"The format {format!r} names no field. The fields are {', '.join(self._fields)}."
             )
-        return _SEPARATOR.join(filter(None, parts)) or ("" if self.tokens else _NOT_STARTED)
+        line = _SEPARATOR.join(filter(None, parts)) or ("" if self.tokens else _NOT_STARTED)
+        return self._coloured(line) if colour else line
+
+    def _fitted(self, parts: list[str], columns: int | None) -> list[str]:
+        """The first part stays, and the verdict stays wherever it is listed."""
+        if columns is None:
+            return parts
+        room = columns - self._agent_input.margin
+        verdict = self._verdict()
+        for part in reversed(parts[1:]):
+            if part != verdict and len(_SEPARATOR.join(parts)) > room:
+                parts.remove(part)
+        if len(_SEPARATOR.join(parts)) > room:
+            return [self._verdict_label() if part == verdict else part for part in parts]
+        return parts
+
+    def _coloured(self, line: str) -> str:
+        if not (self.decision and self.decision.urgency):
+            return line
+        verdict = self._verdict() if self._verdict() in line else self._verdict_label()
+        return line.replace(verdict, f"{_COLOURS[self.decision.urgency]}{verdict}{_PLAIN}", 1)
 
     def _filled(self, template: str) -> str:
         """A piece of a template, or nothing if all of its fields are empty."""
@@ -131,11 +162,13 @@ class StatusLine:
         return words.calls_left_words(self.figures.calls_left, compacts=compacts)
 
     def _verdict(self) -> str:
-        if self.decision is None:
+        """Empty while there is nothing to do."""
+        if not (self.decision and self.decision.urgency):
             return ""
-        label = words.verdict_label(self.decision.verdict)
-        # That the trigger is near has a field of its own.
-        return f"{label}: {words.short_reason(self.decision)}" if self.decision.cause == "saving" else label
+        return ": ".join(filter(None, (self._verdict_label(), words.short_reason(self.decision))))
+
+    def _verdict_label(self) -> str:
+        return words.verdict_label(self.decision.verdict) if self.decision else ""
 
     def _cache(self) -> str:
         expires_at = self.decision.situation.cache_expires_at if self.decision else None

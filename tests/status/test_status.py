@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import subprocess
 import sys
 import time
@@ -6,8 +8,9 @@ import time
 import pytest
 
 from ctxtop.core.agents.settings.stated_windows import record_window
+from ctxtop.core.analysis.usage.readings import kept_readings
 from ctxtop.core.api.session import open_session
-from ctxtop.core.api.status import status
+from ctxtop.core.api.status import status, status_line
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.integrations.status import measuring, saved_status
 from ctxtop.core.model.listing import Location
@@ -80,7 +83,7 @@ def test_changed_settings_are_noticed(tmp_path, home, monkeypatch):
 def test_the_agents_word_on_its_window_reaches_advise_too(ctxtop, tmp_path):
     path = grow(Claude(), 2).write(tmp_path / "s.jsonl")
     model = {"id": "us.anthropic.claude-opus-4-6-v1[1m]"}
-    assert "/1M 1% · unrecorded prefix" in status(agent_input=told(path, 1_000_000, model=model)).line
+    assert "/1M 1%" in status(agent_input=told(path, 1_000_000, model=model)).line
     assert ctxtop("advise", path, "--json").json["window_tokens"] == 1_000_000
 
 
@@ -154,6 +157,56 @@ def test_a_session_that_has_not_started(tmp_path):
     given = told(tmp_path / "absent.jsonl", rate_limits={"five_hour": {"used_percentage": 3}})
     assert status(agent_input=given).line == "no calls yet"
     assert status(agent_input=given, format="fill,verdict,quota").line == "no calls yet · 5h 3%"
+
+
+@pytest.fixture
+def full(tmp_path):
+    """A session at a break, where compacting is plainly worth it."""
+    claude = grow_to(Claude(model="claude-opus-4-5"), 160_000)
+    claude.reply("Done.")
+    return claude.write(tmp_path / "full.jsonl")
+
+
+def printed(path, *flags, **variables):
+    command = [sys.executable, "-m", "ctxtop", "status", *flags]
+    given = b"" if flags else told(path)
+    return subprocess.check_output(command, input=given, env=os.environ | variables).decode().rstrip("\n")
+
+
+def test_the_verdict_leads_and_has_colour_only_where_that_is_drawn(full, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert re.match(r"\x1b\[1;3[13]mCompact now: [^·]+\x1b\[0m · 16", printed(full))
+    assert printed(full, NO_COLOR="1").startswith("Compact now: ")
+    assert printed(full, str(full)).startswith("Compact now: ")
+    assert status(agent_input=told(full)).line.startswith("Compact now: ")
+
+
+def test_carrying_on_is_not_said(tmp_path):
+    path = grow(Claude(), 2).write(tmp_path / "s.jsonl")
+    assert printed(path).startswith("6.5K/200K") and "Carry" not in printed(path)
+    assert status(path).verdict == "carry_on"
+
+
+def test_fields_are_dropped_from_the_end_to_fit(full):
+    line = status_line(agent_input=told(full))
+    whole = line.text()
+    for columns in range(15, len(whole) + 10):
+        fitted = line.text(columns)
+        assert len(fitted) <= columns - 4 and whole.startswith(fitted)
+    assert line.text(len(whole) + 4) == whole
+    assert status_line(full, format="fill,largest,verdict").text(30).endswith("% · Compact now")
+    assert printed(full, COLUMNS="60", NO_COLOR="1") == line.text(60) != whole
+
+
+def test_quota_readings_are_kept_for_usage_even_before_the_first_call(tmp_path):
+    quotas = {
+        "five_hour": {"used_percentage": 61, "resets_at": 2e9},
+        "seven_day": {"used_percentage": 38},
+        "spend_limit": {"used_percentage": 5},
+    }
+    status(agent_input=told(tmp_path / "absent.jsonl", rate_limits=quotas))
+    kept = [reading[1:4] for reading in kept_readings()["claude-code"]]
+    assert kept == [(300, 61, 2e9), (10_080, 38, None)]
 
 
 def modules_of_status(path, *flags):

@@ -4,8 +4,10 @@ from typing import Any
 
 from ctxtop.core.agents.hooks.status_input import Quota, StatusInput
 from ctxtop.core.base.json_values import at
+from ctxtop.core.model.quota import FIVE_HOURS, WEEK
 
-_QUOTAS = {"five_hour": "5h", "seven_day": "7d", "spend_limit": "spend"}
+_QUOTAS = {"five_hour": ("5h", FIVE_HOURS), "seven_day": ("7d", WEEK), "spend_limit": ("spend", None)}
+_MARGIN = 4  # Two columns on each side.
 
 
 def status_input(payload: dict[str, Any]) -> StatusInput:
@@ -19,8 +21,8 @@ def status_input(payload: dict[str, Any]) -> StatusInput:
         return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
     quotas = (
-        Quota(name, used, number("rate_limits", key, "resets_at"))
-        for key, name in _QUOTAS.items()
+        Quota(name, used, number("rate_limits", key, "resets_at"), minutes)
+        for key, (name, minutes) in _QUOTAS.items()
         if (used := number("rate_limits", key, "used_percentage")) is not None
     )
     return StatusInput(
@@ -33,4 +35,6 @@ def status_input(payload: dict[str, Any]) -> StatusInput:
         cache_expires_at=number("prompt_cache", "expires_at"),
         cost_usd=number("cost", "total_cost_usd"),
         quotas=tuple(quotas),
+        agent="claude-code",
+        margin=_MARGIN,
     )

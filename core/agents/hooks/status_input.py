@@ -9,6 +9,8 @@ class Quota(NamedTuple):
     name: str
     used_percent: float
     resets_at: float | None
+    window_minutes: int | None = None
+    """The period's length, if it has a fixed one."""
 
 
 class StatusInput(NamedTuple):
@@ -25,3 +27,6 @@ class StatusInput(NamedTuple):
     cache_expires_at: float | None = None
     cost_usd: float | None = None
     quotas: tuple[Quota, ...] = ()
+    agent: str = ""
+    margin: int = 0
+    """How many of the terminal's columns the agent keeps for itself."""
