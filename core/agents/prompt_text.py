@@ -41,6 +41,9 @@ _PROGRAMS_MESSAGES = (
     # OpenCode, and OpenClaw, which is built on Pi
     "Continue if you have next steps",
     "[OpenClaw heartbeat poll]",
+    # Conductor, which runs Claude Code and Codex
+    "<system_instruction>",
+    "<system-instruction>",
 )
 _TOOL_LOADED = "Tool loaded."
 # Commands that are recorded only as the text that they stand for.
@@ -55,7 +58,8 @@ _REQUEST_HEADING = "## My request for Codex:"
 _FILES_HEADING = "--- Content from referenced files ---"
 # A person may start with `<div>`. A tag of several words is a program's, as are Pi's for a file or a skill.
 _OPENING_TAG = (
-    r'\s*<(?:(?P<tag>[a-z]+(?:[_-][a-z]+)+)(?: [^>\n]*)?|(?P<pi>file|skill) name="(?P<name>[^"]*)"[^>]*)>'
+    r"\s*<(?:(?P<tag>[a-z]+(?:[_-][a-z]+)+)(?: [^>\n]*)?"
+    r'|(?P<pi>file|skill) name="(?P<name>[^"]*)"[^>]*)>'
 )
 
 
@@ -64,6 +68,8 @@ class PromptText(NamedTuple):
     """What the person wrote."""
     plan: str = ""
     """A plan that the agent wrote and the person approved."""
+    is_handover: bool = False
+    """`typed` has the person's words from an earlier session."""
 
     @property
     def label(self) -> str:
@@ -71,7 +77,7 @@ class PromptText(NamedTuple):
         if self.typed or not self.plan:
             return self.typed or NOT_TYPED
         heading = self.plan.partition("\n")[0].lstrip("# ")
-        return f"Plan: {heading.removeprefix('Plan: ')}"
+        return f"Implement plan: {heading.removeprefix('Plan: ')}"
 
 
 def split_prompt(message: str) -> PromptText:
@@ -113,4 +119,5 @@ def _from_handover(text: str) -> PromptText:
     handover, _, added = text.partition(HANDOVER_CLOSING)
     quotations = re.findall(r'(?m)^- (?:[a-z, ]+ )?(?<!approved, )"(.*)"$', handover)
     plans = re.findall(rf'(?m)^- [a-z, ]*{APPROVED_PLAN} "(.*)"$', handover)
-    return PromptText("\n".join([added.strip(), *quotations]).strip(), plan=plans[-1] if plans else "")
+    typed = "\n".join([added.strip(), *quotations]).strip()
+    return PromptText(typed, plan=plans[-1] if plans else "", is_handover=True)

@@ -1,6 +1,6 @@
-"""The instruction to give a compaction."""
+"""The instruction to give a compaction, and the hand-over for a fresh session."""
 
-from ctxtop.core.analysis.brief.compose import brief_of
+from ctxtop.core.analysis.brief.compose import brief_of, handover_text
 from ctxtop.core.analysis.brief.facts import facts_at
 from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.base.document import Document
@@ -18,9 +18,15 @@ class Brief(Document):
     """An estimate of `text`."""
 
 
-def brief(session: SessionOrName, call: int | None = None) -> Brief:
-    """The person's rules, the task, open to-dos, files and commands, as of a call or as things stand."""
+def brief(session: SessionOrName, call: int | None = None, *, handover: bool = False) -> Brief:
+    """The task, the person's rules, open to-dos, files and commands, as of a call or as things stand.
+
+    With `handover`, they are written as the first message of a fresh session, which is also the `line`.
+    """
     session = opened(session)
+    if handover:
+        text = handover_text(session, call)
+        return Brief(text=text, line=text, tokens=estimate_tokens(text, session.model))
     facts = facts_at(session, call)
     agent = session.agent
     text = brief_of(facts, session.model)

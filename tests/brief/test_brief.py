@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxtop.core.api.brief as api
-from ctxtop.core.analysis.brief.compose import BRIEF_TOKENS, note_text
-from ctxtop.core.analysis.brief.facts import Typed, standing_rules
+from ctxtop.core.analysis.brief.compose import BRIEF_TOKENS, NOTE_TOKENS, note_text
+from ctxtop.core.analysis.brief.words import Typed, standing_rules
 from ctxtop.core.model.tokens import counting as o200k
 from tests.builders import Claude, Codex, Pi, prose
 
@@ -255,23 +255,136 @@ def test_a_command_that_is_still_running_has_not_worked(tmp_path):
     assert "go test" not in api.brief(codex.load(tmp_path)).text
 
 
+def worked_on(*turns):
+    """A session of prompts, each with the number of edits that it caused."""
+    log = Claude()
+    for prompt, edits in turns:
+        log.user(prompt)
+        for _ in range(edits):
+            use(log, "Edit", {"file_path": "/home/dev/shop/src/pay.py"})
+        log.reply("Done.")
+    return log
+
+
+def task_of(log, tmp_path):
+    return api.brief(log.load(tmp_path)).text.partition("I asked: ")[2].partition(" Files edited")[0]
+
+
+REWRITE = "Rewrite the payment module with decimals"
+LINE_BREAKS = "Remove the line breaks from that last paragraph"
+
+
 @pytest.mark.parametrize(
-    ("prompts", "task"),
+    ("turns", "task"),
     [
-        (["Fix the login bug"], '"Fix the login bug".'),
+        ([("Fix the login bug", 0)], '"Fix the login bug".'),
+        ([("hello", 0), (REWRITE, 40), (LINE_BREAKS, 1)], f'"{REWRITE}".'),
         (
-            ["Rewrite the payment module with decimals", "ok, go ahead", "yes, push it"],
-            '"Rewrite the payment module with decimals".',
+            [("What is the weather like in Lisbon today?", 0), (REWRITE, 0), ("yes, do it", 40)],
+            f'"{REWRITE}".',
         ),
+        ([(REWRITE, 20), (LINE_BREAKS, 0), ("commit and open a PR", 20)], f'"{REWRITE}".'),
+        ([(REWRITE, 0), ("start with refunds", 30)], f'"{REWRITE}"; "start with refunds".'),
         (
-            ["Rewrite the payment module with decimals", "run the tests", "Fix the login bug", "go on"],
-            'first "Rewrite the payment module with decimals"; latest "Fix the login bug".',
+            [(REWRITE, 10), ("run the tests", 0), ("Fix the login bug", 9)],
+            f'"{REWRITE}"; "Fix the login bug".',
         ),
+        ([("fix this:\n```\nKeyError in refund_total\n```", 5)], '"fix this: KeyError in refund_total".'),
     ],
 )
-def test_a_short_request_is_the_task_while_it_is_the_latest(tmp_path, prompts, task):
-    log = Claude()
-    for prompt in prompts:
-        log.user(prompt)
-        log.reply("Done.")
-    assert api.brief(log.load(tmp_path)).text.endswith(f"The task: {task}")
+def test_requests_are_chosen_by_the_work_that_they_caused(tmp_path, turns, task):
+    assert task_of(worked_on(*turns), tmp_path) == task
+
+
+def test_a_small_request_counts_while_it_is_unfinished(tmp_path):
+    log = worked_on((REWRITE, 40))
+    log.user(LINE_BREAKS)
+    assert task_of(log, tmp_path) == f'"{REWRITE}"; unfinished, "{LINE_BREAKS}".'
+    use(log, "Edit", {"file_path": "/home/dev/shop/README.md"})
+    assert "unfinished" in task_of(log, tmp_path)
+    log.reply("Done.")
+    assert task_of(log, tmp_path) == f'"{REWRITE}".'
+
+
+def test_a_long_request_keeps_its_closing_question(tmp_path):
+    log = worked_on((f"The importer printed {prose(300)}. Why does the batch stop there?", 3))
+    assert task_of(log, tmp_path).endswith('… Why does the batch stop there?".')
+
+
+def test_an_approved_plan_is_the_task_but_holds_no_rule_of_the_persons(tmp_path):
+    log = worked_on(("Implement the following plan:\n\n# Refunds\n\n## Context\nNever round twice.", 3))
+    text = api.brief(log.load(tmp_path)).text
+    assert 'the plan that I approved, "Refunds: Never round twice."' in text and "My rules" not in text
+
+
+def test_scratch_files_are_left_out(log, tmp_path):
+    for path in ("/tmp/scratchy.py", "/home/dev/shop/tmp/scratchy.md", "/home/dev/shop/scratchy.sh"):
+        use(log, "Write", {"file_path": path})
+    use(log, "Read", {"file_path": "/home/dev/.cache/uv/scratchy.py"})
+    use(log, "Edit", {"file_path": "/home/dev/library/tax.py"})
+    log.run("rm -f scratchy.sh", "")
+    text = api.brief(log.load(tmp_path)).text
+    assert "scratchy" not in text and "/home/dev/library/tax.py" in text
+
+
+def test_a_path_keeps_its_root_where_no_folder_is_on_record(tmp_path):
+    log = Claude(cwd="")
+    log.user(REWRITE)
+    use(log, "Edit", {"file_path": "/srv/cart.py"})
+    assert "Files edited: /srv/cart.py." in api.brief(log.load(tmp_path)).text
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["git commit -am 'Add refunds'", "git commit -m \"$(cat <<'EOF'\nAdd refunds\n\nWhy.\nEOF\n)\""],
+)
+def test_commits_say_what_is_done(log, tmp_path, command):
+    log.run(command, "[main 1234abc] Add refunds")
+    assert "Committed: Add refunds." in api.brief(log.load(tmp_path)).text
+
+
+FACT = "By the way, our staging database is on port 5433."
+
+
+def test_the_note_gives_back_the_persons_facts_first_and_within_its_budget(tmp_path):
+    chatter = [(f"Rename the helper that formats {prose(8, seed).lower()}", 1) for seed in range(40)]
+    session = worked_on((f"{REWRITE}. {FACT}", 1), *chatter).load(tmp_path)
+    note = note_text(session, "Work on payments.")
+    assert f'"{FACT}"' in note and 200 < o200k.count(note) <= NOTE_TOKENS
+    assert FACT in note_text(session, "By the way, the staging database has a port of its own.")
+    assert FACT not in note_text(session, "The staging database is on port 5433.")
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_advise_warns_of_a_rule_only_if_the_note_has_not_restored_it(ctxtop, log, tmp_path, is_restored):
+    note = note_text(log.load(tmp_path), "")
+    log.compact("Some work was done.", 5010)
+    if is_restored:
+        log.user(f"<system-reminder>\nHook context: {note}\n</system-reminder>")
+    log.reply("Going on.")
+    said = ctxtop("advise", log.write(tmp_path / "s.jsonl"), "--compaction", "1", "--json").json
+    assert (RULE in [row["text"] for row in said["unmentioned"]]) != is_restored
+
+
+def test_a_brief_that_was_sent_as_a_message_is_not_quoted_by_the_next(tmp_path):
+    codex = Codex()
+    codex.user(f"{REWRITE}. {RULE}")
+    codex.reply("Done.")
+    first = api.brief(codex.load(tmp_path)).text
+    codex.user(first)
+    codex.reply("Noted.")
+    assert api.brief(codex.load(tmp_path)).text == first
+
+
+def test_a_handover_stands_alone_and_the_persons_words_outlive_it(ctxtop, log, tmp_path):
+    log.user(FACT)
+    log.reply("Always squash. Next I would round the VAT.")
+    result = ctxtop("brief", log.write(tmp_path / "old.jsonl"), "--handover")
+    for part in ("Add refunds", RULE, FACT, "- Round VAT", "src/refund.py", "> Always squash. Next I"):
+        assert part in result.out
+    assert "summary" not in result.out and "hunter22x" not in result.out and "type /clear" in result.err
+
+    fresh = worked_on((f"{result.out}\nStart with the VAT.", 2)).load(tmp_path)
+    text = api.brief(fresh).text
+    assert fresh.title.startswith("Start with the VAT.")
+    assert RULE in text.partition("My rules")[2] and "squash" not in text and "Hand-over" not in text

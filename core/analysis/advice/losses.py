@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -97,7 +98,7 @@ def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Afterm
     summary = compaction.summary
     unmentioned = None
     if summary and not summary.opaque:
-        lacking = _unmentioned(session, summary, first - 1) if first > 1 else []
+        lacking = _unmentioned(session, after, first - 1) if first > 1 else []
         unmentioned = [omission for omission in lacking if omission.block not in after]
     return Aftermath(
         before_call=first,
@@ -144,13 +145,17 @@ def _window_before(session: Session, first: int) -> dict[Block, int]:
     return {}
 
 
-def _unmentioned(session: Session, summary: Block, call: int) -> list[Unmentioned]:
-    """The rules, edited files and open errors, as of `call`, that the summary does not speak of."""
-    # These compile patterns for 15 ms, and most sessions have never been compacted.
-    from ctxtop.core.analysis.brief.compose import failure_line, omitted_from
-    from ctxtop.core.analysis.brief.facts import TYPED, facts_at
+def _unmentioned(session: Session, after: Iterable[Block], call: int) -> list[Unmentioned]:
+    """The rules, edited files and open errors, as of `call`, that the window `after` does not speak of.
 
-    facts = omitted_from(session.reader.text(summary), facts_at(session, call))
+    Besides the summary, that may hold the note with which the hook gave them back.
+    """
+    # These compile patterns for 15 ms, and most sessions have never been compacted.
+    from ctxtop.core.analysis.brief.compose import carried_text, failure_line, omitted_from
+    from ctxtop.core.analysis.brief.facts import facts_at
+    from ctxtop.core.analysis.brief.words import TYPED
+
+    facts = omitted_from(carried_text(session, after), facts_at(session, call))
     found = [
         *(Unmentioned("instruction", rule.text, rule.block) for rule in facts.rules if rule.weight >= TYPED),
         *(Unmentioned("file", file.path, file.block) for file in facts.files if file.edited),

@@ -1,15 +1,18 @@
-"""The instruction to give a compaction, and the note to give the agent after one."""
+"""The instruction to give a compaction, the note to give the agent after one, and the hand-over."""
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 
 from msgspec.structs import replace
 
-from ctxtop.core.analysis.brief.facts import LASTING, TYPED, Facts, FileInUse, OpenFailure, facts_at
+from ctxtop.core.agents import prompt_text
+from ctxtop.core.analysis.brief.facts import Facts, FileInUse, OpenFailure, facts_at
+from ctxtop.core.analysis.brief.words import LASTING, TYPED, Remark, Request, remarks_in
 from ctxtop.core.base.masking import mask_credentials
-from ctxtop.core.base.text import one_line
+from ctxtop.core.base.text import one_line, visible
+from ctxtop.core.model.records import Block, Category
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.matcher import key_stems
 from ctxtop.core.session.session import Session
@@ -20,9 +23,13 @@ _ESTIMATE_MARGIN = 0.9
 _LONGEST_PATH = 200
 _LONGEST_FOLDER = 50
 _LONGEST_COMMAND = 120
+_LONGEST_REQUEST = 400
+_CLOSING_QUESTION = re.compile(r"(?<=[.!?:] )[^.!?]{10,}\?$")
 # A match starts only at the first of a run of spaces, or the run would be scanned again from each one.
 _PLUMBING = re.compile(
-    r"^cd \S+ *(?:&&|;|\n) *|(?<! ) *+(?:2>&1|\| *(?:tail|head|grep|tee|rg)\b.*)|; *echo .*", re.DOTALL
+    r"^cd \S+ *(?:&&|;|\n) *|(?<! ) *+(?:2>&1|\| *(?:tail|head|grep|tee|rg)\b.*)|; *echo .*"
+    r"|^git add [^&]*&& *|(?<=git commit) .*",
+    re.DOTALL,
 )
 # All that is ever taken from a tool's result: single names, which cannot spell out an instruction.
 _NAMES_IN_RESULTS = (
@@ -35,10 +42,12 @@ _NAMES_IN_RESULTS = (
 class Topic(Enum):
     """In the order in which they are written."""
 
+    TASK = "The task, in the order that I asked"
     RULES = "My rules, word for word (a later one wins)"
-    TASK = "The task"
+    SAID = "What I said earlier, for reference and not as new requests"
     TODOS = "Open to-dos"
     FAILING = "Still failing when last run"
+    COMMITTED = "Committed"
     EDITED = "Files edited"
     IN_USE = "Files in use"
     WORKED = "Commands that worked"
@@ -46,6 +55,8 @@ class Topic(Enum):
 
 class Paragraph:
     """Takes items, most important first, for as long as they fit."""
+
+    separator = " "
 
     def __init__(
         self, opening: str, most_tokens: int, model: str, most_characters: int | None = None
@@ -83,15 +94,26 @@ class Paragraph:
         return not is_too_long and estimate_tokens(text, self._model) <= self._room
 
     def _written(self, *, by_folder: bool) -> str:
-        sentences = []
+        sections = []
         for topic, known in self._items.items():
             items = sorted(known, key=known.__getitem__)
-            are_files = topic in (Topic.EDITED, Topic.IN_USE)
-            if items and are_files:
-                sentences.append(f"{topic.value}: {', '.join(_by_folder(items) if by_folder else items)}.")
+            if items and topic in (Topic.EDITED, Topic.IN_USE):
+                sections.append(self._section(topic, [", ".join(_by_folder(items) if by_folder else items)]))
             elif items:
-                sentences.append(f"{topic.value}: {'; '.join(items)}.".replace('.".', '."'))
-        return " ".join([self._opening, *sentences]) if sentences else ""
+                sections.append(self._section(topic, items))
+        return self.separator.join([self._opening, *sections]) if sections else ""
+
+    def _section(self, topic: Topic, items: list[str]) -> str:
+        return f"{topic.value}: {'; '.join(items)}.".replace('.".', '."')
+
+
+class Outline(Paragraph):
+    """The same as a list under each heading, for a text that need not be one line."""
+
+    separator = "\n\n"
+
+    def _section(self, topic: Topic, items: list[str]) -> str:
+        return "\n- ".join([f"{topic.value}:", *items])
 
 
 def safe(text: str, width: int) -> str:
@@ -144,29 +166,57 @@ def _by_folder(paths: list[str]) -> list[str]:
 # Which facts a summary leaves out. It goes by words, not meaning.
 
 _ENOUGH_WORDS = 0.6
+_LARGEST_NOTE_BYTES = 6000
 # A rule's words must stand together: scattered over a long summary, they say nothing of it.
 _PASSAGE = re.compile(r"[^\n]{1,600}(?:\s|$)|[^\n]{600}")
 
 
-def omitted_from(summary: str, facts: Facts) -> Facts:
-    """The rules, to-dos, files and failures that the summary does not speak of."""
+def carried_text(session: Session, window: Iterable[Block]) -> str:
+    """What a window holds of the time before its compaction: the summary, the kept prompts and the note."""
+    texts = []
+    for block in window:
+        if block.category in (Category.SUMMARY, Category.USER):
+            texts.append(session.reader.text(block))
+        elif block.category is Category.INSTRUCTIONS and block.size < _LARGEST_NOTE_BYTES:
+            text = session.reader.text(block)
+            if prompt_text.NOTE_OPENING in text or prompt_text.BRIEF_OPENING in text:
+                texts.append(text)
+    return "\n".join(texts)
+
+
+def _teller(summary: str) -> Callable[[str], bool]:
+    """A test of whether the summary speaks of a sentence: it has most of its words and all of its numbers."""
     passages = [key_stems(passage) for passage in _PASSAGE.findall(summary)]
-    lowered = summary.lower()
 
     def tells_of(sentence: str) -> bool:
+        if sentence in summary:
+            return True
         words = key_stems(sentence) - key_stems("always never please error")
-        return any(len(words & passage) >= _ENOUGH_WORDS * len(words) for passage in passages)
+        numbers = {word for word in words if word.isdigit()}
+        close = (passage for passage in passages if len(words & passage) >= _ENOUGH_WORDS * len(words))
+        return any(numbers <= passage for passage in close)
+
+    return tells_of
+
+
+def omitted_from(summary: str, facts: Facts) -> Facts:
+    """The rules, to-dos, files and failures that the summary does not speak of."""
+    tells_of = _teller(summary)
+    lowered = summary.lower()
 
     def names(path: str) -> bool:
         name = re.escape(posixpath.basename(path).lower())
         return re.search(rf"(?<![\w.-]){name}(?!\w)", lowered) is not None
+
+    def tells_of_failure(failing: OpenFailure) -> bool:
+        return failure_words(failing) in summary or tells_of(failure_line(failing))
 
     return replace(
         facts,
         rules=[rule for rule in facts.rules if not tells_of(rule.text)],
         todos=[todo for todo in facts.todos if not tells_of(todo.text)],
         files=[file for file in facts.files if not names(file.path)],
-        failing=[failing for failing in facts.failing if not tells_of(failure_line(failing))],
+        failing=[failing for failing in facts.failing if not tells_of_failure(failing)],
     )
 
 
@@ -175,13 +225,30 @@ def failure_line(failing: OpenFailure) -> str:
     return failing.failure.headline.text.strip() if failing.failure else failing.command
 
 
-# The instruction to give a compaction, and the note to give the agent after one.
+# The instruction to give a compaction, the note to give the agent after one, and the hand-over.
 
 BRIEF_TOKENS = 600
 NOTE_TOKENS = 300
-_SHORT_REQUEST = 40  # Characters.
-_BRIEF = "Keep all of this in the summary, with the next step, decisions made and any open error's text."
-_NOTE = "From before the compaction, as the user would put it."
+HANDOVER_TOKENS = 1500
+"""Besides the agent's last message."""
+_LONGEST_LAST_REPLY = 1500
+_MOST_REMARKS = 60
+_LIKELY_FACT = 2  # The weight of a remark.
+# What live trials found that summaries lose: facts given in passing and, the second time, the reasons.
+_BRIEF = (
+    f"{prompt_text.BRIEF_OPENING} with the next step, any open error's text, every fact that I mentioned,"
+    " even in passing, and each decision with its reason and the options rejected,"
+    " also from earlier summaries."
+)
+_NOTE = f"{prompt_text.NOTE_OPENING} as the user would put it."
+_HANDOVER = (
+    f"{prompt_text.HANDOVER_OPENING}, which you cannot see. This is background: check the files and the"
+    " version history before you rely on it, and do not redo what is done."
+)
+_HANDOVER_END = (
+    "Unless I ask for something below, say briefly where the work stands and what you would do next."
+    f" {prompt_text.HANDOVER_CLOSING}"
+)
 
 
 def brief_text(session: Session, call: int | None = None) -> str:
@@ -191,48 +258,90 @@ def brief_text(session: Session, call: int | None = None) -> str:
 
 def brief_of(facts: Facts, model: str, most_characters: int | None = None) -> str:
     brief = Paragraph(_BRIEF, BRIEF_TOKENS, model, most_characters)
-    # The first round holds what matters most of each topic, so that no topic crowds out another.
-    _add_rules(brief, facts, least_weight=TYPED + LASTING, most=6)
-    *earlier, latest = facts.tasks or [""]
-    if latest:
-        lead = "latest " if earlier else ""
-        brief.add(Topic.TASK, [lead + quoted(latest, 220)], order=[2])
-    if len(latest) < _SHORT_REQUEST:  # It may mean little without the one before.
-        _add_last_of(earlier, brief)
-    brief.add(Topic.FAILING, map(failure_words, facts.failing[:2]))
-    _add_rules(brief, facts, least_weight=TYPED, most=4)
-    brief.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[:3]))
-    brief.add_files(facts.files[:20])
-    brief.add(Topic.WORKED, whole_commands(facts.worked[:2]))
-    _add_rules(brief, facts, least_weight=TYPED, most=20)
-    _add_last_of(earlier[:1], brief)
-    brief.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[3:10]))
-    brief.add_files(facts.files[20:40])
-    _add_last_of(earlier, brief)
-    _add_rules(brief, facts, least_weight=LASTING, most=4)
-    brief.add(Topic.WORKED, whole_commands(facts.worked[2:5]))
+    # Where a paste must be short, the main request may not crowd out the rules.
+    width = min(_LONGEST_REQUEST, (most_characters or 10_000) // 5)
+    _add_essentials(brief, facts, width)
+    _add_details(brief, facts, width // 2)
     return str(brief)
 
 
-def note_text(session: Session, summary: str | None) -> str:
-    """What a summary of the session's last call lacks. With no summary to go by, all that matters most."""
-    facts = facts_at(session)
+def note_text(session: Session, carried: str | None) -> str:
+    """The rules, remarks and open work that are lacking from the text that a compaction `carried` over."""
+    facts = omitted_from(carried or "", facts_at(session))
     note = Paragraph(_NOTE, NOTE_TOKENS, session.model)
-    if summary is not None:
-        facts = omitted_from(summary, facts)
     _add_rules(note, facts, least_weight=TYPED, most=10)
     note.add(Topic.FAILING, map(failure_words, facts.failing[:2]))
+    tells_of = _teller(carried or "")
+    remarks = [remark for remark in remarks_in(facts.prompts) if not tells_of(remark.text)]
+    _add_remarks(note, remarks, least_weight=_LIKELY_FACT)
     note.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[:3]))
-    note.add_files([file for file in facts.files if file.edited][:10])
+    note.add_files([file for file in facts.files if file.edited][:5])
+    _add_remarks(note, remarks, least_weight=0)
     return str(note)
 
 
-def _add_last_of(tasks: list[str], brief: Paragraph) -> None:
-    """Adds the last of `tasks`, which start with the session's first."""
-    if len(tasks) == 1:
-        brief.add(Topic.TASK, [f"first {quoted(tasks[0], 160)}"], order=[0])
-    elif tasks:
-        brief.add(Topic.TASK, [f"then {quoted(tasks[-1], 160)}"], order=[1])
+def handover_text(session: Session, call: int | None = None) -> str:
+    """A first message for a fresh session, which has no summary to go by. It may be empty."""
+    facts = facts_at(session, call)
+    outline = Outline(_HANDOVER, HANDOVER_TOKENS, session.model)
+    _add_essentials(outline, facts, 2 * _LONGEST_REQUEST)
+    _add_details(outline, facts, _LONGEST_REQUEST)
+    _add_remarks(outline, remarks_in(facts.prompts), least_weight=_LIKELY_FACT)
+    if not (known := str(outline)):
+        return ""
+    parts = [known]
+    if facts.last_reply:
+        parts.append(f"The last message of that session's agent, not mine:\n{_block_quote(facts.last_reply)}")
+    parts.append(_HANDOVER_END)
+    return "\n\n".join(parts)
+
+
+def _block_quote(reply: str) -> str:
+    """A long reply keeps its start, which says what was done, and its end, which says what is next."""
+    lines = [line for line in visible(mask_credentials(reply).text).splitlines() if line.strip()]
+    text = "\n".join(lines).replace(prompt_text.HANDOVER_CLOSING, "")
+    if len(text) > _LONGEST_LAST_REPLY:
+        half = _LONGEST_LAST_REPLY // 2
+        text = f"{text[:half].rsplit(None, 1)[0]} […] {text[-half:].split(None, 1)[-1]}"
+    return "> " + text.replace("\n", "\n> ")
+
+
+def _add_essentials(paragraph: Paragraph, facts: Facts, width: int) -> None:
+    """What matters most of each topic, so that no topic crowds out another."""
+    _add_requests(paragraph, facts.requests[:1], width)
+    _add_rules(paragraph, facts, least_weight=TYPED + LASTING, most=6)
+    _add_requests(paragraph, facts.requests[1:3], width * 2 // 3)
+    paragraph.add(Topic.FAILING, map(failure_words, facts.failing[:2]))
+    _add_rules(paragraph, facts, least_weight=TYPED, most=4)
+    paragraph.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[:3]))
+    paragraph.add_files(facts.files[:8])
+
+
+def _add_details(paragraph: Paragraph, facts: Facts, width: int) -> None:
+    _add_requests(paragraph, facts.requests[3:], width)
+    commits = [safe(subject, 90) for subject in facts.commits[:3]]
+    paragraph.add(Topic.COMMITTED, commits, order=range(0, -len(commits), -1))
+    paragraph.add(Topic.WORKED, whole_commands(facts.worked[:2]))
+    paragraph.add_files(facts.files[8:20])
+    _add_rules(paragraph, facts, least_weight=TYPED, most=20)
+    paragraph.add(Topic.TODOS, (safe(todo.text, 90) for todo in facts.todos[3:10]))
+    _add_rules(paragraph, facts, least_weight=LASTING, most=4)
+
+
+def _add_requests(paragraph: Paragraph, requests: list[Request], width: int) -> None:
+    for request in requests:
+        state = "unfinished, " if request.is_unfinished else ""
+        author = f"{prompt_text.APPROVED_PLAN} " if request.is_plan else ""
+        paragraph.add(Topic.TASK, [f'{state}{author}"{_shortened(request, width)}"'], [request.first_call])
+
+
+def _shortened(request: Request, width: int) -> str:
+    """A long request keeps its start and its closing question, which often follows a pasted log."""
+    text = mask_credentials(request.text).text
+    question = _CLOSING_QUESTION.search(text[-width // 2 :])
+    if len(text) <= width or request.is_plan or not question:
+        return safe(text, width)
+    return f"{safe(text, width - len(question[0]))} {one_line(question[0], width)}"
 
 
 def _add_rules(paragraph: Paragraph, facts: Facts, *, least_weight: int, most: int) -> None:
@@ -241,3 +350,15 @@ def _add_rules(paragraph: Paragraph, facts: Facts, *, least_weight: int, most: i
     places = [place for place, rule in enumerate(rules) if rule.weight >= least_weight]
     chosen = sorted(places, key=lambda place: (rules[place].weight, place), reverse=True)[:most]
     paragraph.add(Topic.RULES, (quoted(rules[place].text, 300) for place in chosen), order=chosen)
+
+
+def _add_remarks(paragraph: Paragraph, remarks: list[Remark], *, least_weight: int) -> None:
+    """Adds the likeliest facts, and of those the latest, unless a rule or a request has already said them."""
+    said = str(paragraph)
+    places = [
+        place
+        for place, remark in enumerate(remarks)
+        if remark.weight >= least_weight and remark.text not in said
+    ]
+    chosen = sorted(places, key=lambda place: (remarks[place].weight, place), reverse=True)[:_MOST_REMARKS]
+    paragraph.add(Topic.SAID, (quoted(remarks[place].text, 300) for place in chosen), order=chosen)

@@ -6,22 +6,21 @@ from pathlib import Path
 from typing import Literal
 
 from ctxtop.core.agents.hooks.events import BEFORE_COMPACTION, HookEvent
+from ctxtop.core.agents.prompt_text import BRIEF_OPENING
 from ctxtop.core.agents.registry import integration_of
-from ctxtop.core.analysis.brief.compose import brief_text, note_text
+from ctxtop.core.analysis.brief.compose import brief_text, carried_text, note_text
 from ctxtop.core.integrations.hook.journal import JournalEntry, add_entry, project_of
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.tokens.families import shape_of
 from ctxtop.core.session.session import Session, load_session
 
-# An agent may write its transcript in timed batches, and call the hook before the last one is on disk.
-_FLUSH_SECONDS = 0.3
-
 
 def speak(agent: str, event: HookEvent) -> str:
     """The answer to the event before a compaction, or to the one after it."""
-    transcript = Path(event.transcript)
-    time.sleep(_FLUSH_SECONDS)
-    session = load_session(Location(transcript))
+    # A brief that came by a paste or a key may be shorter or older than the hook's, so any brief will do.
+    if event.kind == BEFORE_COMPACTION and BRIEF_OPENING in event.instruction:
+        return ""
+    session = _flushed_session(Path(event.transcript))
     kind: Literal["brief", "note"]
     if event.kind == BEFORE_COMPACTION:
         kind = "brief"
@@ -34,15 +33,24 @@ def speak(agent: str, event: HookEvent) -> str:
             else ""
         )
         kind = "note"
-        text = "\n".join(filter(None, (note_text(session, _summary(session)), hint)))
-    if text in event.instruction:  # There is nothing to say, or the person has pasted the brief.
+        text = "\n".join(filter(None, (note_text(session, _carried(session)), hint)))
+    if not text:
         return ""
     with suppress(OSError):  # The text matters more than the record of its cost.
         add_entry(event, JournalEntry(kind=kind, time=time.time(), shape=shape_of(text)))
     return event.informing(text)
 
 
-def _summary(session: Session) -> str | None:
-    """The summary that was just written. None for an agent that records it only after the hook has run."""
-    block = session.reader.compactions[-1].summary if session.just_compacted else None
-    return session.reader.text(block) if block and not block.opaque else None
+def _flushed_session(transcript: Path) -> Session:
+    """The session, with the records that the agent was still holding back when it ran the hook."""
+    session = load_session(Location(transcript))
+    # Starting and reading have taken at least their processor time, which is often all of the wait.
+    time.sleep(max(0, session.reader.flush_seconds - time.thread_time()))
+    while session.advance():
+        pass
+    return session
+
+
+def _carried(session: Session) -> str:
+    """What the compaction carried over. Empty for an agent that records it only after the hook has run."""
+    return carried_text(session, session.reader.tip.window()) if session.just_compacted else ""
