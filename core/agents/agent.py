@@ -110,6 +110,8 @@ class OpenSession(Struct, frozen=True):
     """Whether the agent is at work and not waiting for the person. None where it does not say."""
     is_interactive: bool = True
     """False for a run that a script started."""
+    needs_permission: bool = False
+    """It has stopped in mid-task until the person allows or refuses a tool."""
 
 
 class SideFile(Struct, frozen=True):
@@ -147,6 +149,8 @@ class Agent(ABC):
     """In characters. The agent sends a longer paste to the model as a message, even if it is a command."""
     clear_command: ClassVar[str] = ""
     """What the person types to start a fresh session."""
+    resume_command: ClassVar[str] = ""
+    """The shell command that takes a session up again, from its folder. `{id}` stands for the session."""
 
     session_variable: ClassVar[str] = ""
     """The environment variable that gives the session's id to the commands that the agent runs."""

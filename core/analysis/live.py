@@ -43,9 +43,12 @@ class SessionActivity(NamedTuple):
     is_open: bool | None
     """Whether a running process has the session open. None where the agent does not tell."""
     busy_subagents: int = 0
+    needs_permission: bool = False
 
     def state_at(self, now: float) -> tuple[State, float | None]:
         """The state and when it began. A file's own time is no guide, since copying it changes that."""
+        if self.needs_permission:
+            return State.WAITING, self.last_record
         silence = now - (self.last_record or 0)
         if self.is_open is False and (not self.is_working or silence > _LISTING_DELAY):
             return State.IDLE, self.last_record
@@ -74,7 +77,14 @@ def activity_of(
     elif found and (found.is_closed or (found.is_scripted and not is_working)):
         # A script that has its answer has ended, even where the agent does not list what is open.
         is_open = False
-    return SessionActivity(is_working, since or last_record, last_record, is_open, busy_subagents)
+    return SessionActivity(
+        is_working=is_working,
+        since=since or last_record,
+        last_record=last_record,
+        is_open=is_open,
+        busy_subagents=busy_subagents,
+        needs_permission=process is not None and process.needs_permission,
+    )
 
 
 def unix_time(timestamp: str) -> float | None:
@@ -270,7 +280,9 @@ class Whereabouts:
         if not visited:
             return None
         listing = max(visited, key=lambda listing: listing.modified)
-        at_work = activity is not None and activity.state_at(now)[0] is State.WORKING
+        at_work = activity is not None and (
+            activity.needs_permission or activity.state_at(now)[0] is State.WORKING
+        )
         just_left = now - self._last_in_view.get(listing.location, -inf) < _SOONEST_RETURN_SECONDS
         still_open = activity is not None and activity.is_open is not False
         return Move(MoveKind.ALSO if at_work or (just_left and still_open) else MoveKind.WENT, listing)

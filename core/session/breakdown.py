@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import TOOL_CALLS, TOOL_RESULTS, Block, Category, Prompt
+from ctxtop.core.model.subcommands import command_names
 from ctxtop.core.model.tokens.counting import Basis, count_tokens
 from ctxtop.core.model.tokens.families import GPT, family_of
 from ctxtop.core.model.tools import ToolUse
@@ -81,7 +82,7 @@ def group_window(session: Session, number: int, window: Sizes, by: Grouping) -> 
         return _grouped(window, lambda block: [owners[block]] if block in owners else [])
     if by is Grouping.CATEGORY:
         return by_category(window)
-    return _grouped(window, _commands_of if by is Grouping.COMMAND else _files_of)
+    return _by_command(window) if by is Grouping.COMMAND else _grouped(window, _files_of)
 
 
 def by_category(window: Sizes) -> list[Group]:
@@ -93,7 +94,7 @@ def subgroups(group: Group) -> list[Group]:
     if group.cause is Category.TOOL_DEFINITIONS:
         parts = _grouped(group.sizes, lambda block: [(block.tool and block.tool.server) or "Built in"])
     elif group.cause in (TOOL_CALLS, TOOL_RESULTS) or isinstance(group.cause, Prompt):
-        parts = _grouped(group.sizes, _commands_of)
+        parts = _by_command(group.sizes)
     elif group.cause is Category.INSTRUCTIONS:
         parts = _grouped(group.sizes, lambda block: [block.name])
     else:
@@ -145,13 +146,18 @@ def _grouped(window: Sizes, causes_of: Callable[[Block], Sequence[Cause]]) -> li
     return sorted(found, key=attrgetter("tokens"), reverse=True)
 
 
-@functools.lru_cache(_REMEMBERED_BLOCKS)
-def _commands_of(block: Block) -> list[str]:
+def _by_command(window: Sizes) -> list[Group]:
     """A shell command goes by its program and subcommand, and any other tool by its name."""
-    tool = block.tool
-    if tool is None or block.category not in _TOOL_TRAFFIC:
-        return []
-    return _distinct(use.program or f"{use.server} {use.short_name}".strip() for use in tool.inner or [tool])
+    tools = {block: block.tool for block in window if block.tool and block.category in _TOOL_TRAFFIC}
+    names = command_names(tools.values())
+
+    def commands_of(block: Block) -> list[str]:
+        if not (tool := tools.get(block)):
+            return []
+        uses = tool.inner or [tool]
+        return _distinct(names.get(use.command) or f"{use.server} {use.short_name}".strip() for use in uses)
+
+    return _grouped(window, commands_of)
 
 
 @functools.lru_cache(_REMEMBERED_BLOCKS)

@@ -156,6 +156,8 @@ class _Process(msgspec.Struct, rename="camel"):
     session_id: str = ""
     cwd: str = ""
     status: str = ""
+    waiting_for: str | None = None
+    """Such as "permission prompt", "input needed" or "dialog open"."""
     kind: str = "interactive"
     entrypoint: str = ""
 
@@ -182,6 +184,7 @@ def open_sessions() -> list[OpenSession] | None:
                         path=path if os.path.isfile(path) else None,
                         is_busy=process.status == "busy" if process.status else None,
                         is_interactive=process.is_interactive,
+                        needs_permission="permission" in (process.waiting_for or ""),
                     )
                 )
     return found if registers else None
