@@ -50,6 +50,8 @@ _TOOL_LOADED = "Tool loaded."
 _EXPANDED_COMMANDS = {
     "Generate a file named AGENTS.md that serves as a contributor guide for this repository.": "/init",
 }
+# Claude Code puts these around a long paste.
+_PASTE_TAG = r'</?pasted_content(?: id="\w*")?>'
 _PLAN = "Implement the following plan:"
 _AFTER_PLAN = "If you need specific details from before exiting plan mode"
 # Codex's editor extension and app put open tabs, a selection or review findings before this line.
@@ -82,6 +84,8 @@ class PromptText(NamedTuple):
 
 def split_prompt(message: str) -> PromptText:
     """The person's part of a message that was sent in their name."""
+    if "<pasted_content" in message:
+        message = re.sub(_PASTE_TAG, "", message)
     text = _after_leading_elements(message.strip())
     if text.startswith(_PROGRAMS_MESSAGES) or text == _TOOL_LOADED:
         return PromptText("")
@@ -97,6 +101,12 @@ def split_prompt(message: str) -> PromptText:
     if BRIEF_OPENING in text:  # A brief is one line, around which the person may have written.
         text = re.sub(f"{BRIEF_OPENING}.*", "", text)
     return PromptText(text.strip())
+
+
+def follows_elements(message: str) -> bool:
+    """Whether a message that opens with a program's tags goes on with words of the person's."""
+    typed = split_prompt(message).typed
+    return bool(typed) and not typed.startswith("<")
 
 
 def _after_leading_elements(text: str) -> str:

@@ -118,6 +118,7 @@ def rules(*messages):
         "IMPORTANT: amounts are in cents",
         "No mocks in tests.",
         "Use pnpm.",
+        "Never edit **/generated/**.",
         "All commits must be signed off.",
         "Nunca uses la base de datos de producción.",
     ],
@@ -336,7 +337,11 @@ def test_a_path_keeps_its_root_where_no_folder_is_on_record(tmp_path):
 
 @pytest.mark.parametrize(
     "command",
-    ["git commit -am 'Add refunds'", "git commit -m \"$(cat <<'EOF'\nAdd refunds\n\nWhy.\nEOF\n)\""],
+    [
+        "git commit -am 'Add refunds'",
+        "git commit -F - <<'EOF'\nAdd refunds\nEOF",
+        "git commit -m \"$(cat <<'EOF'\nAdd refunds\n\nWhy.\nEOF\n)\"",
+    ],
 )
 def test_commits_say_what_is_done(log, tmp_path, command):
     log.run(command, "[main 1234abc] Add refunds")

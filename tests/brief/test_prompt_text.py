@@ -62,6 +62,7 @@ def test_a_request_may_follow_a_programs_element(tmp_path, kind, tag):
     [
         (f'<skill name="tax" location="/s.md">\n{OTHERS}\n</skill>\n\nfor Spain', "/skill:tax for Spain"),
         ("Implement the following plan:\n\n# Plan: Refunds\n\nSteps.", "Implement plan: Refunds"),
+        ('\n<pasted_content id="0b3e">\nRound it\n</pasted_content id="0b3e">\n', "Round it"),
         ("<div>Total</div> is not centred", "<div>Total</div> is not centred"),
         ("<my_task>Centre it</my_task>", "<my_task>Centre it</my_task>"),
         ("Tool loaded. Why does it say that?", "Tool loaded. Why does it say that?"),

@@ -77,7 +77,7 @@ def test_changed_settings_are_noticed(tmp_path, home, monkeypatch):
     (home / ".claude/settings.json").write_text('{"autoCompactWindow": 150000}')
     assert status(path).compacts_at_tokens == 117_000
     monkeypatch.setenv("DISABLE_AUTO_COMPACT", "1")
-    assert "full in" in status(path).line
+    assert status(path).compacts_at_tokens == 200_000
 
 
 def test_the_agents_word_on_its_window_reaches_advise_too(ctxtop, tmp_path):

@@ -24,7 +24,6 @@ _LONGEST_PATH = 200
 _LONGEST_FOLDER = 50
 _LONGEST_COMMAND = 120
 _LONGEST_REQUEST = 400
-_CLOSING_QUESTION = re.compile(r"(?<=[.!?:] )[^.!?]{10,}\?$")
 # A match starts only at the first of a run of spaces, or the run would be scanned again from each one.
 _PLUMBING = re.compile(
     r"^cd \S+ *(?:&&|;|\n) *|(?<! ) *+(?:2>&1|\| *(?:tail|head|grep|tee|rg)\b.*)|; *echo .*"
@@ -131,8 +130,9 @@ def command_words(command: str) -> str:
 
 
 def whole_commands(commands: list[str]) -> list[str]:
-    """Leaves out those too long to give whole, since nobody could run what is left of them."""
-    return [words for words in map(command_words, commands) if not words.endswith("…`")]
+    """Leaves out those that were cut short or inside brackets, since nobody could run what is left."""
+    shortened = map(command_words, commands)
+    return [words for words in shortened if not words.endswith("…`") and words.count("(") == words.count(")")]
 
 
 def failure_words(failing: OpenFailure) -> str:
@@ -318,9 +318,8 @@ def _add_essentials(paragraph: Paragraph, facts: Facts, width: int) -> None:
 
 
 def _add_details(paragraph: Paragraph, facts: Facts, width: int) -> None:
+    _add_commits(paragraph, facts)
     _add_requests(paragraph, facts.requests[3:], width)
-    commits = [safe(subject, 90) for subject in facts.commits[:3]]
-    paragraph.add(Topic.COMMITTED, commits, order=range(0, -len(commits), -1))
     paragraph.add(Topic.WORKED, whole_commands(facts.worked[:2]))
     paragraph.add_files(facts.files[8:20])
     _add_rules(paragraph, facts, least_weight=TYPED, most=20)
@@ -336,12 +335,20 @@ def _add_requests(paragraph: Paragraph, requests: list[Request], width: int) -> 
 
 
 def _shortened(request: Request, width: int) -> str:
-    """A long request keeps its start and its closing question, which often follows a pasted log."""
-    text = mask_credentials(request.text).text
-    question = _CLOSING_QUESTION.search(text[-width // 2 :])
-    if len(text) <= width or request.is_plan or not question:
-        return safe(text, width)
-    return f"{safe(text, width - len(question[0]))} {one_line(question[0], width)}"
+    """A long request keeps its start, and its closing words if those are likely to be what was asked."""
+    if len(request.text) <= width or not request.closing or len(request.closing) > width // 2:
+        return safe(request.text, width)
+    return f"{safe(request.text, width - len(request.closing))} {safe(request.closing, width)}"
+
+
+def _add_commits(paragraph: Paragraph, facts: Facts) -> None:
+    """Adds the first after each request, which names the work where the request was a link, and the last."""
+    chosen = []
+    for request in facts.requests[:3]:
+        chosen += [commit for commit in facts.commits if commit.call >= request.first_call][:1]
+    chosen += facts.commits[-1:]
+    subjects = (safe(commit.subject, 90) for commit in chosen)
+    paragraph.add(Topic.COMMITTED, subjects, order=(commit.call for commit in chosen))
 
 
 def _add_rules(paragraph: Paragraph, facts: Facts, *, least_weight: int, most: int) -> None:

@@ -28,12 +28,15 @@ _STILL_FAILING_CALLS = 80  # A check that has not been run again for this long w
 _FADING_CALLS = 30
 _EDIT_WEIGHT = 2
 _SCRATCH = re.compile(
-    r"^/(?:private/)?var/(?:folders|tmp)/|(?:^|/)(?:\.?tmp|[Tt]emp|\.?scratch|\.git)(?:/|$)|^\$|\.(?:tmp|bak|orig)$"
+    r"^/(?:private/)?var/(?:folders|tmp)/|^\$|[._-](?:tmp|bak|orig)(?:\.\w+)?$"
+    r"|(?:^|/)(?:\.?tmp|[Tt]emp|\.?scratch(?:pad)?|\.git|test-results)(?:/|$)"
 )
 # Outside the project, such folders hold libraries, caches and what an agent saves for itself.
 _NOT_THE_PERSONS = re.compile(r"/(?:\.\w[^/]*|node_modules|site-packages|pkg/mod)/")
 # The first line of a commit's message, given after `-m` directly or through a here-document.
-_COMMIT_SUBJECT = re.compile(r"""\bcommit\b[^\n]*? -\w*m ?(["'])(?:\$\(cat <<\S+\s+)?((?:(?!\1).)+)""")
+_COMMIT_SUBJECT = re.compile(
+    r"""\bcommit\b[^\n]*? (?:-F ?- <<\S+\s+(.+)|-\w*m ?(["'])(?:\$\(cat <<\S+\s+)?((?:(?!\2).)+))"""
+)
 # These end with 1 when they find nothing or a difference, and nobody needs them repeated.
 _LOOKING = re.compile(r"(?:grep|rg|ls|find|cat|diff|which|head|tail|sed|wc|ps|pgrep|git diff)?$")
 
@@ -51,6 +54,11 @@ class OpenFailure(NamedTuple):
     block: Block
 
 
+class Commit(NamedTuple):
+    subject: str
+    call: int
+
+
 class Facts(Struct, frozen=True):
     rules: list[Rule]
     requests: list[Request]
@@ -61,9 +69,9 @@ class Facts(Struct, frozen=True):
     """Those most likely to be needed again come first."""
     worked: list[str]
     failing: list[OpenFailure]
-    """Like `worked` and `commits`, the latest first."""
-    commits: list[str]
-    """The first lines of their messages."""
+    """Like `worked`, the latest first."""
+    commits: list[Commit]
+    """Oldest first."""
     last_reply: str
     """What the agent said, if it then waited for the person."""
 
@@ -154,13 +162,13 @@ def _removed(run: ToolRun) -> list[str]:
     return [join_path(run.tool.folder, word) for words in removals for word in words]
 
 
-def _commits(session: Session, runs: list[ToolRun]) -> list[str]:
-    subjects = []
+def _commits(session: Session, runs: list[ToolRun]) -> list[Commit]:
+    commits = []
     for run in runs:
-        found = _COMMIT_SUBJECT.findall(run.tool.command) if "commit" in run.tool.command else []
+        found = list(_COMMIT_SUBJECT.finditer(run.tool.command)) if "commit" in run.tool.command else []
         if found and has_committed(session, run):
-            subjects += [subject.rstrip(". ") for _, subject in found]
-    return subjects[::-1]
+            commits += [Commit((subject[1] or subject[3]).rstrip(". "), run.call) for subject in found]
+    return commits
 
 
 def _commands(session: Session, runs: list[ToolRun], last: int) -> tuple[list[str], list[OpenFailure]]:

@@ -26,6 +26,7 @@ _BEFORE_A_QUOTATION = re.compile(
     re.IGNORECASE,
 )
 _BULLET = r"(?:[-*•]|\d+[.)])[ \t]+"
+_BOLD_MARK = r"(?<![/*])\*\*(?![/*]|\.\w)"  # Not that of a glob, such as `**/*.md`.
 _LIST = re.compile(rf"^([^\n]{{1,200}}):\** *\n+((?: *{_BULLET}[^\n]+(?:\n|\Z))+)", re.MULTILINE)
 _LIST_OF_RULES = re.compile(r"\W*(?:\w+ ){0,2}(?:rules|constraints|standing orders)\W*", re.IGNORECASE)
 _DIRECTING_LEAD = re.compile(
@@ -43,7 +44,7 @@ def sentences_in(message: str) -> Iterator[str]:
     text = _their_own_words(message[:_LOOKED_AT])
     held = ""
     for piece in _SENTENCE_END.split(_LIST.sub(_with_its_lead, text)):
-        sentence = re.sub(rf"^{_BULLET}|\*\*", "", piece).strip()
+        sentence = re.sub(rf"^{_BULLET}|{_BOLD_MARK}", "", piece).strip()
         if held and _EXCEPTION.match(sentence):
             held = f"{held} {sentence}"
         elif sentence:
@@ -230,7 +231,8 @@ def _lifts(permission: str, rule: str) -> bool:
 _ASSENT = key_stems(
     "yes yeah yep yea no nah nope ok okay sure thanks thank great good nice cool perfect awesome excellent "
     "look fine sound right hello hi hey go ahead carry continue proceed left off now next let let's pls all "
-    "both everything one option try again done work make want like think need get fix plan implement first"
+    "both everything one option try again done work make want like think need get fix plan implement first "
+    "two three four five second last through follow recommendation suggestion"
 )
 _CHORES = key_stems(
     "commit push pull merge rebase ship git pr branch main master latest open create new change run test "
@@ -244,12 +246,14 @@ _LEAST_SHARE = 1 / 6  # Of the work of the request that caused the most.
 _LEAST_OPENING_WORK = 3
 _MOST_REQUESTS = 5
 _SAME_START = 60  # Characters by which a prompt that was edited and sent again is known.
-_MARKUP = re.compile(r"(?m)^ *(?:```.*|#+ +\w+:? *$|#+ |-{3,} *$|> )|\*\*")
+_MARKUP = re.compile(rf"(?m)^ *(?:```.*|#+ +\w+:? *$|#+ |-{{3,}} *$|> )|{_BOLD_MARK}")
 
 
 class Request(Struct, eq=False):
     text: str
     first_call: int
+    closing: str = ""
+    """Its last sentence, where that may be what was asked after a pasted log or a template."""
     is_plan: bool = False
     """The agent wrote it, and the person approved it."""
     is_unfinished: bool = False
@@ -274,9 +278,9 @@ def main_requests(
     unfinished = in_hand if is_unfinished else []
     if unfinished:
         unfinished[-1].is_unfinished = True
-    # The first request sets the scene for the others, unless it was answered with no work.
-    opening = [request for request in requests[:1] if request.work >= _LEAST_OPENING_WORK]
-    ranked = [heaviest, *reversed(unfinished), *heavy[:1], *opening, *heavy[1:]]
+    # The first request that caused any work sets the scene for the others.
+    opening = [request for request in requests if request.work >= _LEAST_OPENING_WORK]
+    ranked = [heaviest, *reversed(unfinished), *heavy[:1], *opening[:1], *heavy[1:]]
     return list(dict.fromkeys(ranked))[:_MOST_REQUESTS]
 
 
@@ -292,11 +296,12 @@ def _requests_with_work(
     last_full: list[Request] = []
     next_starts = [prompt.first_call for prompt in prompts[1:]] + [last_call + 1]
     for prompt, next_start in zip(prompts, next_starts, strict=False):
-        request = Request(_request_text(prompt), prompt.first_call, is_plan=not prompt.text)
+        request = Request(_request_text(prompt), prompt.first_call, _closing(prompt), is_plan=not prompt.text)
         subject_words = _count_subject_words(request.text)
         is_chore = not subject_words and bool(key_stems(request.text) & _CHORES)
         if in_hand and in_hand[-1].text[:_SAME_START] == request.text[:_SAME_START]:
             in_hand[-1].text = request.text
+            in_hand[-1].closing = request.closing
         elif subject_words >= _FULL_REQUEST_WORDS:
             requests.append(request)
             in_hand = last_full = [request]
@@ -320,6 +325,13 @@ def _request_text(prompt: Typed) -> str:
     return " ".join(_MARKUP.sub("", own[:_LOOKED_AT]).split())
 
 
+def _closing(prompt: Typed) -> str:
+    sentences = [sentence for sentence in sentences_in(prompt.text[-_PASTED:]) if len(sentence) > 1]
+    if not sentences or not _is_prose(sentences[-1]) or sentences[-1].startswith("#"):
+        return ""
+    return sentences[-1] if prompt.is_pasted or sentences[-1].endswith("?") else ""
+
+
 def _count_subject_words(text: str) -> int:
     start = text[:_PASTED]
     words = [word for word in key_stems(start) - _ASSENT - _CHORES if len(word) > 2]
@@ -330,7 +342,7 @@ def _count_subject_words(text: str) -> int:
 
 _LEAST_REMARK_WORDS = 2
 _LEAST_PROSE_SHARE = 0.6  # A line with fewer plain words is from a log or from code.
-_PLAIN_WORD = re.compile(r"[(\"']?[^\W\d_]+(?:['’-][^\W\d_]+)*[)\"',.:;!]*")
+_PLAIN_WORD = re.compile(r"[(\"']?[^\W\d_]+(?:['’-][^\W\d_]+)*[)\"',.:;!?]*")
 # The more of these a sentence has, the likelier it is to state a fact that only the person knows.
 _SIGNS_OF_A_FACT = (
     _any_of(

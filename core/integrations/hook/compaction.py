@@ -20,10 +20,11 @@ def speak(agent: str, event: HookEvent) -> str:
     # A brief that came by a paste or a key may be shorter or older than the hook's, so any brief will do.
     if event.kind == BEFORE_COMPACTION and BRIEF_OPENING in event.instruction:
         return ""
-    session = _flushed_session(Path(event.transcript))
+    session = load_session(Location(Path(event.transcript)))
     kind: Literal["brief", "note"]
     if event.kind == BEFORE_COMPACTION:
         kind = "brief"
+        _take_last_batch(session)
         text = brief_text(session)
     else:
         route = integration_of(agent).search_route(event, project_of(event))
@@ -41,14 +42,12 @@ def speak(agent: str, event: HookEvent) -> str:
     return event.informing(text)
 
 
-def _flushed_session(transcript: Path) -> Session:
-    """The session, with the records that the agent was still holding back when it ran the hook."""
-    session = load_session(Location(transcript))
+def _take_last_batch(session: Session) -> None:
+    """Reads on to the records that the agent was still holding back when it ran the hook."""
     # Starting and reading have taken at least their processor time, which is often all of the wait.
     time.sleep(max(0, session.reader.flush_seconds - time.thread_time()))
     while session.advance():
         pass
-    return session
 
 
 def _carried(session: Session) -> str:
