@@ -7,7 +7,7 @@ Put -- before one that starts with a dash.
 import argparse
 from pathlib import Path
 
-from ctxtop.cli.options import add_json, add_project, add_session_flag, positive
+from ctxtop.cli.options import add_json, add_project, add_session_flag, day, positive
 from ctxtop.cli.output import print_json, say, warn
 from ctxtop.core.api.search import search_page
 from ctxtop.core.views.search import SearchReport
@@ -45,8 +45,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--store", type=Path, metavar="DB", help="search this database, ctxtop's or context-mode's"
     )
     add_session_flag(parser, "search a transcript too, and say what is still in its window")
-    parser.add_argument("--sessions", action="store_true", help="search the project's past sessions instead")
-    parser.add_argument("--all", action="store_true", help="search every project's sessions")
+    past = parser.add_argument_group("past sessions")
+    past.add_argument("--sessions", action="store_true", help="search the project's past sessions instead")
+    past.add_argument("--all", action="store_true", help="search every project's sessions")
+    past.add_argument(
+        "--speaker", choices=("user", "assistant", "tool"), default="", help="only what this one wrote"
+    )
+    past.add_argument("--since", type=day, metavar="DATE", help="from this day, as 2026-09-01")
+    past.add_argument("--until", type=day, metavar="DATE", help="up to and including this day")
+    past.add_argument("--agent", default="", metavar="NAME", help="only this agent's, such as claude-code")
     add_project(parser)
     add_json(parser)
 
@@ -67,6 +74,10 @@ def run(args: argparse.Namespace) -> int:
         session=session,
         sessions=args.sessions,
         all_projects=args.all,
+        speaker=args.speaker,
+        since=args.since,
+        until=args.until,
+        agent=args.agent,
         store=args.store,
         limit=args.limit,
         sources=args.source,

@@ -1,6 +1,7 @@
 """Searching what is stored, and what sessions have said."""
 
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 
@@ -18,7 +19,7 @@ from ctxtop.core.views.search import SearchReport, predicted_reply, search_repor
 
 if TYPE_CHECKING:  # Each kind of search imports only what it needs, which is most of its time.
     from ctxtop.core.search.context_mode.store import ContextModeStore
-    from ctxtop.core.search.history import History
+    from ctxtop.core.search.history.search import History, HistoryFilter, Speaker
     from ctxtop.core.search.store.store import Store
     from ctxtop.core.session.session import Session
 
@@ -55,6 +56,13 @@ class SearchScope(IndexScope, total=False):
     sessions: bool
     """Search the project's past sessions instead, or with `all_projects` everyone's."""
     all_projects: bool
+    speaker: "Speaker"
+    """Of past sessions, only what `user`, `assistant` or `tool` wrote."""
+    since: date | None
+    until: date | None
+    """Of past sessions, only what was written on these local dates or between them."""
+    agent: str
+    """Only one agent's past sessions, such as `codex`."""
     store: PathName | None
     """Search this one database, ctxtop's or context-mode's."""
     progress: OnProgress | None
@@ -79,6 +87,10 @@ def search_page(
     session: "Session | None" = None,
     sessions: bool = False,
     all_projects: bool = False,
+    speaker: "Speaker" = "",
+    since: date | None = None,
+    until: date | None = None,
+    agent: str = "",
     store: PathName | None = None,
     progress: OnProgress | None = None,
     **scope: Unpack[IndexScope],
@@ -94,7 +106,12 @@ def search_page(
             raise CtxtopError(
                 "--sessions searches transcripts alone, and takes no --session, --source or --store."
             )
-        return _in_sessions(query, None if all_projects else find_project(project), scope, progress)
+        from ctxtop.core.search.history.search import HistoryFilter
+
+        only = HistoryFilter(speaker=speaker, since=since, until=until, agent=agent)
+        return _in_sessions(query, None if all_projects else find_project(project), only, scope, progress)
+    if speaker or since or until or agent:
+        raise CtxtopError("--speaker, --since, --until and --agent go with --sessions or --all.")
     from ctxtop.core.search.index.engine import Index
 
     index = Index(stores_for(project, session))
@@ -117,18 +134,25 @@ def search_sessions(
     query: str,
     project: Path | None,
     *,
+    only: "HistoryFilter | None" = None,
     limit: int | None = None,
     context: int = 0,
     progress: OnProgress | None = None,
     cancelled: IsCancelled | None = None,
 ) -> "History":
-    """Returns the hits in a project's past sessions, or with no project in everyone's."""
-    from ctxtop.core.search.history import search_history
+    """Returns the best of a project's past sessions, or with no project of everyone's."""
+    from ctxtop.core.search.history.search import search_history
 
     refuse_agent("other sessions")
     options = SearchOptions(SESSIONS_LIMIT if limit is None else limit, context)
     return search_history(
-        Query(query), project, options.limit, context=context, progress=progress, cancelled=cancelled
+        Query(query),
+        project,
+        options.limit,
+        only=only,
+        context=context,
+        progress=progress,
+        cancelled=cancelled,
     )
 
 
@@ -165,13 +189,14 @@ def _with_transcript(reply: Reply, session: "Session", scope: IndexScope) -> Sea
 
 
 def _in_sessions(
-    query: str, project: Path | None, scope: IndexScope, progress: OnProgress | None
+    query: str, project: Path | None, only: "HistoryFilter", scope: IndexScope, progress: OnProgress | None
 ) -> SearchPage:
     from ctxtop.core.views.history import history_notes, history_record
 
     found = search_sessions(
         query,
         project,
+        only=only,
         limit=scope.get("limit"),
         context=scope.get("context", 0),
         progress=progress,
@@ -182,7 +207,10 @@ def _in_sessions(
         found.query, "sessions", found.hits, text, notes=tuple(history_notes(found)), more=found.more
     )
     report = search_report(reply)
-    report.sessions = found.sessions
+    report.sessions = found.searched
+    commands = {session.hits[0].session: session.resume for session in found.sessions}
+    for printed, hit in zip(report.hits, found.hits, strict=True):
+        printed.resume = commands[hit.session] or None
     return SearchPage(report, text)
 
 

@@ -97,7 +97,7 @@ def _in_past_sessions(
     word: str, project: Path, examined: "Session | None", cancelled: IsCancelled | None
 ) -> Hit | None:
     """Returns a hit in the project's sessions that the `examined` session's own trail has not covered."""
-    from ctxtop.core.search.history import search_history  # The readers take long to import.
+    from ctxtop.core.search.history.search import search_history  # The readers take long to import.
 
     for hit in search_history(Query(word), project, 3, cancelled=cancelled).hits:
         is_elsewhere = examined is None or hit.transcript != examined.location

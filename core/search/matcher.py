@@ -32,6 +32,9 @@ FILLER_WORDS = frozenset(
     whether which who whom whose why will with would you your""".split()  # noqa: SIM905
 )
 
+# For a character class: Thai, kana and Han, which are written without spaces.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+
 _QUOTES = "\"'`“”‘’«»"
 _OPENING = _QUOTES + "([¿¡"
 _CLOSING = _QUOTES + ")],.;:?!*。？，"

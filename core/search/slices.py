@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -61,9 +61,12 @@ class Slice(NamedTuple):
     cut_after: bool
 
 
-def best_slice(text: str, query: Query, folded: bytes | None = None) -> Slice | None:
+def best_slice(
+    text: str, query: Query, folded: bytes | None = None, weights: Mapping[Term, float] | None = None
+) -> Slice | None:
     """Returns None if the text has none of the keywords. Pass `folded` if `fold(text)` is at hand."""
-    scored = ScoredText(fold(text) if folded is None else folded, query, dict.fromkeys(query.keywords, 1.0))
+    weights = weights or dict.fromkeys(query.keywords, 1.0)
+    scored = ScoredText(fold(text) if folded is None else folded, query, weights)
     if not scored.found:
         return None
     passage = scored.passages()[0]

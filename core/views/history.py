@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict
+
 from ctxtop.core.base.text import folder_name, one_line, plural
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.index.replies import cautions
 
 if TYPE_CHECKING:
-    from ctxtop.core.search.history import History
+    from ctxtop.core.search.history.search import FoundSession, History
 
 _SPEAKERS = {
     "user": "you",
@@ -63,31 +65,41 @@ def history_notes(history: "History") -> list[str]:
 def history_record(history: "History") -> str:
     """Returns what `search --sessions` prints."""
     query = f'"{one_line(history.query)}"'
-    scope = plural(history.sessions, "session")
+    flags = [f"--{name} {value}" for name, value in asdict(history.only).items() if value]
+    scope = plural(history.searched, "transcript")
+    if flags:
+        scope += f", with {' '.join(flags)}"
     if not history.hits:
         return "\n".join([f"No match for {query} in {scope}.", *history_notes(history)])
-    lines = [f"{query}: {plural(len(history.hits), 'hit')} in {scope}"]
-    for hit in history.hits:
-        lines += ["", *_history_hit_lines(hit, with_project=not history.project)]
+    sessions = plural(len(history.sessions), "session")
+    count = f"the best {sessions}, and more match" if history.more_sessions else f"found in {sessions}"
+    lines = [f"{query}: {count} (searched {scope})"]
+    for session in history.sessions:
+        lines += ["", *_session_lines(session, with_project=not history.project)]
     more = "More: ctxtop get ADDRESS, or ctxtop SESSION to open one"
     if history.more:
-        more += "; --limit N shows more"
+        more += f"; --limit N shows more {'sessions' if history.more_sessions else 'hits'}"
     return "\n".join([*lines, "", *history_notes(history), more])
 
 
-def _history_hit_lines(hit: Hit, *, with_project: bool) -> list[str]:
-    project = folder_name(hit.project) if with_project else ""
-    session = f"{hit.agent} {one_line(hit.session, 40)}, call {hit.call}"
-    heading = filter(None, (when(hit), project, session, one_line(hit.session_title, 50)))
-    who = speaker(hit)
-    if hit.role in ("tool_call", "tool_result") and hit.source:
-        who += f": {one_line(hit.source, 60)}"
-    return [
-        " | ".join(heading),
-        " | ".join([who, fate_words(hit), *cautions(hit)]),
-        *(f"    {line}" for line in hit.marked.split("\n")),
-        f"[{hit.address}]",
-    ]
+def _session_lines(session: "FoundSession", *, with_project: bool) -> list[str]:
+    best = session.hits[0]
+    project = folder_name(best.project) if with_project else ""
+    name = f"{best.agent} {one_line(best.session, 40)}"
+    lacks = f"lacks: {one_line(' '.join(session.lacks), 60)}" if session.lacks else ""
+    lines = [" | ".join(filter(None, (when(best), project, name, one_line(best.session_title, 50), lacks)))]
+    for hit in session.hits:
+        who = speaker(hit)
+        if hit.role in ("tool_call", "tool_result") and hit.source:
+            who += f": {one_line(hit.source, 60)}"
+        # The heading names the words that the session lacks, which matters more than what one block does.
+        warnings = [] if hit.missing else cautions(hit)
+        lines.append("  " + " | ".join([f"call {hit.call}", who, fate_words(hit), *warnings]))
+        lines += [f"    {line}" for line in hit.marked.split("\n")]
+        lines.append(f"  [{hit.address}]")
+    if session.resume:
+        lines.append(f"  Resume: {session.resume}")
+    return lines
 
 
 def whereabouts(hit: Hit) -> str:

@@ -38,6 +38,7 @@ class SearchHit(Struct):
     tokens: int | UnsetType = UNSET
     session: str | UnsetType = UNSET
     """The full id. Only a hit from a transcript has this key and those that follow."""
+    session_title: str | UnsetType = UNSET
     agent: str | UnsetType = UNSET
     subagent: str | UnsetType | None = UNSET
     project: str | UnsetType = UNSET
@@ -46,6 +47,8 @@ class SearchHit(Struct):
     call: int | UnsetType = UNSET
     fate: Fate | UnsetType = UNSET
     """Whether the model saw the text, and what became of it."""
+    resume: str | UnsetType | None = UNSET
+    """With `--sessions`: the shell command that takes the session up again, if its agent has one."""
 
 
 class PredictedReply(Struct):
@@ -100,6 +103,7 @@ def search_hit(hit: Hit) -> SearchHit:
         printed.tokens = hit.tokens
     if hit.role and hit.fate:
         printed.session = hit.session
+        printed.session_title = hit.session_title
         printed.agent = hit.agent
         printed.subagent = hit.subagent
         printed.project = hit.project

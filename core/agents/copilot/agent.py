@@ -58,6 +58,7 @@ class Copilot(Agent):
     compact_command = "/compact"
     compact_takes_instruction = True
     clear_command = "/clear"
+    resume_command = "copilot --resume={id}"
     records_folders = True
     session_variable = "COPILOT_AGENT_SESSION_ID"
     prompt_openings = ("You are the GitHub Copilot CLI",)

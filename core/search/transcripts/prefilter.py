@@ -26,7 +26,7 @@ _OVERLAP = 1024
 _LONGEST_NEEDLE = 40  # Characters. Spelled with escapes, that still fits in the overlap.
 _REACH = 4 * _LONGEST_NEEDLE  # How many bytes from an escape the rest of a word can lie.
 # JSON writers may escape these, and a tool's arguments are sometimes JSON inside JSON.
-_ESCAPABLE = r"""[\x00-\x20"\\/<>&'=+`\x7f]"""
+_ESCAPABLE = r"""[\x00-\x1f"\\/<>&'=+`\x7f]"""
 _ESCAPE_MARKS = (b"\\u", "\ufeff".encode())  # `fold` spells out escapes, and takes out byte order marks.
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 
@@ -34,9 +34,14 @@ _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 class Prefilter:
     """A keyword that this does not find in some bytes is not in the text that the bytes stand for."""
 
-    def __init__(self, query: Query, *, as_typed: bool = False) -> None:
-        """With `as_typed`, a keyword with another ending does not count."""
-        needles = (_needle(term.needle if as_typed else term.root) for term in query.keywords)
+    def __init__(self, query: Query, *, as_typed: bool = False, as_phrase: bool = False) -> None:
+        """With `as_typed`, a keyword with another ending does not count.
+
+        With `as_phrase`, the whole query counts as one more keyword.
+        """
+        needles = [_needle(term.needle if as_typed else term.root) for term in query.keywords]
+        if as_phrase:
+            needles.append(_needle(fold(query.text)))
         # The longest first, as it is the likeliest to be missing.
         self._needles = sorted(needles, key=len, reverse=True)
         self._buffer = _new_buffer()

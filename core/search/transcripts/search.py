@@ -1,7 +1,7 @@
 """Searches one session's transcript, and says of each hit whether the model can still see it."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,7 @@ from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Address, Block, Category, Step
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.engine import Fate, Hit
-from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.matcher import Query, Term
 from ctxtop.core.search.slices import Slice, best_slice, shown
 from ctxtop.core.search.transcripts.addresses import (
     TranscriptText,
@@ -112,6 +112,31 @@ class BlockSearch(Struct, frozen=True):
                 break
         best_first = sorted(hits, key=ranks.__getitem__)
         return [hits[text] for text in best_first[:limit]]
+
+    def phrase_hit(self, blocks: Iterable[Block]) -> Hit | None:
+        """Returns the first of the blocks that has the query word for word."""
+        for block, text, piece, fate in self._matches(blocks, len(self.query.keywords)):
+            if self.query.phrase.search(fold(piece.text)):
+                return self._hit(block, text, piece, fate)
+        return None
+
+    def hit_in(self, block: Block, weights: Mapping[Term, float]) -> Hit:
+        """Returns a block's best slice. If it has no keyword, as when the title matched, its start."""
+        text = self.fates.session.reader.text(block)
+        piece = best_slice(text, self.query, weights=weights)
+        if piece is None:
+            end = len(text[:_LONGEST_CONTEXT_LINE].partition("\n")[0])
+            piece = Slice(
+                text[:end],
+                start=0,
+                end=end,
+                line=1,
+                match="name",
+                missing=(),
+                cut_before=False,
+                cut_after=False,
+            )
+        return self._hit(block, text, piece, self.fates.fate(block))
 
     def _matches(self, blocks: Iterable[Block], least: int) -> Iterator[tuple[Block, str, Slice, Fate]]:
         """Yields every matching block with the text that matches, its best slice and that text's fate."""

@@ -9,8 +9,8 @@ from ctxtop.core.base.cache import cache_path
 from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.search import history as filters
-from ctxtop.core.search.history import Filters
+from ctxtop.core.search.history import archive as filters
+from ctxtop.core.search.history.archive import Filters
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts import prefilter
 from ctxtop.core.search.transcripts.prefilter import Prefilter
@@ -24,18 +24,14 @@ def filter_everything(monkeypatch, home):
     monkeypatch.setattr(filters, "_WORTH_BUILDING", 1)
 
 
-def filters_for(query):
-    return Filters(Prefilter(Query(query)))
-
-
 def build(path, job=None):
-    first = filters_for("anything")
-    first.rule_out(str(path), 1)
+    first = Filters()
+    first.rule_out(str(path), Prefilter(Query("anything")), 1)
     first.build_missing(job or Job())
 
 
 def is_ruled_out(path, query, least=1):
-    return filters_for(query).rule_out(str(path), least)
+    return Filters().rule_out(str(path), Prefilter(Query(query)), least)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from ctxtop.core.model.listing import Location
-from ctxtop.core.search.history import search_history
+from ctxtop.core.search.history.search import search_history
 from ctxtop.core.search.matcher import Query
 from ctxtop.core.search.transcripts.search import search_transcript
 from ctxtop.core.session.ledger import Ledger
