@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from ctxtop.core.base.cache import Cache
 from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp
+from ctxtop.core.model.tokens.families import claude_version
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -24,6 +25,15 @@ Steps = list[tuple[int, float]]
 
 _TOKEN_PRICES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 _SERVICE_KEYS = ("speed", "service_tier", "processing")
+
+# Agents' names for providers that the library does not know by them.
+_SELLERS = {r"z[-.]?ai": "zai", r"zhipu|bigmodel": "zhipuai", r"azure": "azure", r"cline": "openrouter"}
+_LOCAL_PROVIDERS = ("ollama", "lmstudio", "llama.cpp", "vllm")
+# On Bedrock, `us.anthropic.claude-…` costs more than `global.anthropic.claude-…`.
+_BEDROCK_ID = re.compile(r"(^|[/.])(anthropic|openai|amazon|meta|deepseek|qwen|moonshot|minimax|zai)\.")
+# What gateways and clouds put round the maker's id: `openai/gpt-5.5:nitro`, `us.anthropic.claude-…-v1:0`.
+_WRAPPING = re.compile(r"^.*(/|anthropic\.|openai\.)|(-v\d:\d|@.*|\[1m\]|:(nitro|floor|online|thinking))$")
+_EFFORT = re.compile(r"([-(](none|minimal|low|medium|x?high|thinking)\)?)+$")
 
 
 class PricePeriod(Struct):
@@ -54,15 +64,15 @@ class ListedModel(Struct):
 
 
 @functools.lru_cache(256)
-def listed_model(model: str) -> ListedModel | None:
-    """The catalogue's entry for a model, or None if it has none."""
+def listed_model(model: str, provider: str = "") -> ListedModel | None:
+    """The catalogue's entry for a model from a provider, or else from its maker. None if it has neither."""
     cache = Cache("prices")
+    key = f"{model} from {provider}"
     state = str(catalogue_stamp())
-    if saved := cache.get(model, state):
+    if saved := cache.get(key, state):
         return msgspec.json.Decoder(ListedModel | None).decode(saved)
-    info = _look_up(model)
-    listed = _converted(info) if info else None
-    cache.put(model, state, msgspec.json.encode(listed))
+    listed = _look_up(model.lower(), provider.lower())
+    cache.put(key, state, msgspec.json.encode(listed))
     return listed
 
 
@@ -81,17 +91,67 @@ def catalogue_stamp() -> FileStamp:
     return file_stamp(os.path.join(os.path.dirname(spec.origin), "data.py"))
 
 
-def _look_up(model: str) -> "ModelInfo | None":
+def _look_up(model: str, provider: str) -> ListedModel | None:
+    names = _spellings(model)
+    makers = _entry(names, "zai") or _entry(names, None)  # The library takes GLM for Zhipu's, sold in China.
+    sellers = _entry(names, seller) if (seller := _seller(model, provider)) else None
+    if sellers and makers:
+        return _completed(sellers, makers)
+    if "/" in model and not (sellers or makers) and provider not in _LOCAL_PROVIDERS:
+        return _entry(names, "openrouter")  # `maker/model` is how gateways name what they resell.
+    return sellers or makers
+
+
+def _seller(model: str, provider: str) -> str:
+    """Who sold a call, as the library calls them. Empty if neither the agent nor the model's id says."""
+    if _BEDROCK_ID.search(model):
+        return "aws"
+    if not provider and "/" in model:
+        provider = model.partition("/")[0]
+    return next((name for pattern, name in _SELLERS.items() if re.match(pattern, provider)), provider)
+
+
+def _spellings(model: str) -> list[str]:
+    """The id as it was given, and then ever closer to the maker's own."""
+    bare = _WRAPPING.sub("", model)
+    plain = _EFFORT.sub("", bare)
+    names = [model, model.partition("/")[2], bare, plain]
+    claude = claude_version(plain)
+    if claude and re.search(r"\d", plain):
+        line, (major, minor) = claude
+        version = f"{major}-{minor}" if minor else str(major)
+        names.append(f"claude-{line}-{version}" if major > 3 else f"claude-{version}-{line}")
+    else:
+        names.append(re.sub(r"(?<!\d)(\d)-(\d)(?![\db])", r"\1.\2", plain))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _entry(names: list[str], seller: str | None) -> ListedModel | None:
+    """The first of the names that has a price. With no seller, the library goes by the name."""
     from genai_prices.data_snapshot import get_snapshot
 
-    # Gateways and clouds wrap the maker's id: `anthropic/claude-opus-4.6`, `us.anthropic.claude-…-v1:0`.
-    bare = re.sub(r"^.*(/|anthropic\.)|(-v\d(:\d)?|@.*|\[1m\])$", "", model.lower())
-    for name in (model, bare, bare.replace(".", "-") if "claude" in bare else bare):
+    for name in names:
         try:
-            return get_snapshot().find_provider_model(name, None, None, None)[1]
+            _, info = get_snapshot().find_provider_model(name, None, seller, None)
         except LookupError:
             continue
+        listed = _converted(info)
+        if seller is None or "input" in listed.periods[-1].tokens:
+            return listed
     return None
+
+
+def _completed(sellers: ListedModel, makers: ListedModel) -> ListedModel:
+    """Resellers' entries often lack the prices of the cache, which are then in the maker's proportions."""
+    usual = makers.periods[-1].tokens
+    if usual_input := usual.get("input", [(-1, 0.0)])[0][1]:
+        for period in sellers.periods:
+            for name in usual.keys() - period.tokens.keys():
+                ratio = usual[name][0][1] / usual_input
+                steps = period.tokens.get("input", [(-1, 0.0)])
+                period.tokens[name] = [(start, price * ratio) for start, price in steps]
+    factors = makers.service_factors | sellers.service_factors
+    return ListedModel(makers.window_tokens, sellers.periods, factors)
 
 
 def _converted(info: "ModelInfo") -> ListedModel:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.tokens.families import Shape
@@ -171,6 +172,8 @@ class Charge(Struct, gc=False):
     """For a request that is no call: how many calls came before it."""
     requests: int = 1
     """How many requests `usage` is the sum of."""
+    provider: str = ""
+    """The agent's name for who sold it, where the transcript gives one."""
 
     @property
     def identity(self) -> int:
@@ -254,7 +257,12 @@ class Call(Struct, eq=False, gc=False):
     @property
     def charges(self) -> tuple[Charge, ...]:
         """The requests that this call was billed as."""
-        return self.billed or (Charge(self.model, self.timestamp, self.usage),)
+        provider = self.setup.provider
+        if not self.billed:
+            return (Charge(self.model, self.timestamp, self.usage, provider=provider),)
+        return (
+            tuple(replace(charge, provider=provider) for charge in self.billed) if provider else self.billed
+        )
 
     @property
     def ends_turn(self) -> bool:

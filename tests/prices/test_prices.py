@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from ctxtop.core.analysis.costs.prices import PriceList, cache_lifetime_seconds
 from ctxtop.core.model import catalogue
-from ctxtop.core.model.records import Call, Charge, Prefix, Step, Usage
+from ctxtop.core.model.records import Call, CallSetup, Charge, Prefix, Step, Usage
 from tests.advice.sessions import grow
 from tests.builders import Claude
 
@@ -36,7 +36,7 @@ def test_costs_equal_the_librarys_at_every_date_and_tier(model, day, plain, cach
     assert PriceList().cost(ours) == pytest.approx(float(theirs.total_price))
 
 
-@pytest.mark.parametrize("model", ["anthropic/claude-opus-4.6", "us.anthropic.claude-opus-4-6-v1:0"])
+@pytest.mark.parametrize("model", ["anthropic/claude-opus-4.6", "global.anthropic.claude-opus-4-6-v1:0"])
 def test_a_wrapped_id_has_its_makers_price(model):
     assert PriceList().cost(call(model, "2026-09-01", Usage(100_000))) == pytest.approx(0.5)
 
@@ -129,3 +129,51 @@ def test_one_call_with_no_usage_leaves_the_session_its_price(tmp_path):
     whole = PriceList().session_cost(log.load(tmp_path))
     del next(record for record in reversed(log.records) if record["type"] == "assistant")["message"]["usage"]
     assert 0 < PriceList().session_cost(log.load(tmp_path)) < whole
+
+
+@pytest.mark.parametrize(
+    ("spelling", "model"),
+    [
+        ("anthropic/claude-4-6-sonnet", "claude-sonnet-4-6"),
+        ("claude-4.5-opus-high-thinking", "claude-opus-4-5"),
+        ("claude-opus-4.5", "claude-opus-4-5"),
+        ("databricks-claude-haiku-4-5", "claude-haiku-4-5"),
+        ("global.anthropic.claude-opus-4-6-v1", "claude-opus-4-6"),
+        ("gpt-5-4-mini", "gpt-5.4-mini"),
+        ("openai/gpt-5.4(high)", "gpt-5.4"),
+        ("models/gemini-2.5-pro", "gemini-2.5-pro"),
+    ],
+)
+def test_a_gateways_spelling_has_the_models_price(spelling, model):
+    assert (
+        catalogue.listed_model(spelling).periods[-1].tokens
+        == catalogue.listed_model(model).periods[-1].tokens
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "usd_a_million"),
+    [
+        ("us.anthropic.claude-opus-4-6-v1", "", 5.5),
+        ("global.anthropic.claude-opus-4-6-v1", "amazon-bedrock", 5),
+        ("glm-4.7", "zai-coding-plan", 0.6),
+        ("glm-4.7", "zhipuai", 0.276),
+        ("gpt-4.1", "github-copilot", 2),
+        ("anthropic/claude-opus-4.8-fast", "openrouter", 10),
+        ("qwen/qwen3-coder", "lmstudio", None),
+        ("qwen/qwen3-coder:free", "openrouter", None),
+    ],
+)
+@pytest.mark.parametrize("is_itemised", [False, True])
+def test_a_call_has_its_providers_price(model, provider, usd_a_million, is_itemised):
+    ours = Call(
+        model, "2026-09-01", Usage(1000), Prefix(), Step(None, []), [], setup=CallSetup(provider=provider)
+    )
+    if is_itemised:
+        ours.billed = (Charge(model, ours.timestamp, ours.usage),)
+    assert PriceList().cost(ours) == pytest.approx(usd_a_million and usd_a_million / 1000)
+
+
+def test_a_reseller_that_lists_no_price_for_the_cache_has_the_makers_discount():
+    resold = catalogue.listed_model("deepseek/deepseek-chat", "openrouter").periods[-1].tokens
+    assert resold["cache_read"][0][1] < resold["input"][0][1] / 2

@@ -71,30 +71,33 @@ class PriceList:
 
     def __init__(self, overrides: Overrides = NO_OVERRIDES) -> None:
         self._overrides = overrides
-        self._schedules: dict[tuple[str, str, str, str], _Schedule] = {}
+        self._schedules: dict[tuple[str, ...], _Schedule] = {}
 
     def rates(self, call: Call, prompt_tokens: int | None = None) -> Rates | None:
         """What the call's own prompt and reply were charged at, or would be if it had `prompt_tokens`."""
         if not call.usage.reported:  # How much of it a cache served is unknown.
             return None
+        provider = call.setup.provider
         if call.billed:
             work = [charge for charge in call.billed if charge.purpose == "work"]
             own = (work or call.billed)[-1]
-            schedule = self._schedule(call.model, call.timestamp, _service(own), own.region)
+            schedule = self._schedule(call.model, provider, call.timestamp, _service(own), own.region)
         else:
-            schedule = self._schedule(call.model, call.timestamp)
+            schedule = self._schedule(call.model, provider, call.timestamp)
         return schedule.rates(call.usage.prompt if prompt_tokens is None else prompt_tokens)
 
     def cost(self, call: Call) -> float | None:
         """All that a call was billed, which can be several requests and web searches."""
         if call.billed:
-            return total(map(self.charge_cost, call.billed))
+            return total(map(self.charge_cost, call.charges))
         rates = self.rates(call)
         return rates.cost(call.usage) if rates else None
 
     def charge_cost(self, charge: Charge) -> float | None:
         """One request at list prices; without them, what the agent itself worked out, if anything."""
-        schedule = self._schedule(charge.model, charge.timestamp, _service(charge), charge.region)
+        schedule = self._schedule(
+            charge.model, charge.provider, charge.timestamp, _service(charge), charge.region
+        )
         rates = schedule.rates(charge.usage.prompt // charge.requests) if charge.usage.reported else None
         if rates is None:
             return charge.recorded_usd or None
@@ -116,16 +119,18 @@ class PriceList:
         others = (charge for charge in session.reader.side_charges if first <= charge.after_call <= last)
         return total(itertools.chain(calls, map(self.charge_cost, others)))
 
-    def _schedule(self, model: str, timestamp: str, service: str = "", region: str = "") -> _Schedule:
+    def _schedule(
+        self, model: str, provider: str, timestamp: str, service: str = "", region: str = ""
+    ) -> _Schedule:
         hour = timestamp[: len("2026-01-01T00")]
-        key = (model, hour, service, region)
+        key = (model, provider, hour, service, region)
         if key not in self._schedules:
-            self._schedules[key] = self._look_up(model, timestamp, service, region)
+            self._schedules[key] = self._look_up(model, provider, timestamp, service, region)
         return self._schedules[key]
 
-    def _look_up(self, model: str, timestamp: str, service: str, region: str) -> _Schedule:
+    def _look_up(self, model: str, provider: str, timestamp: str, service: str, region: str) -> _Schedule:
         override = self._overrides.for_model(model)
-        listed = listed_model(model)
+        listed = listed_model(model, provider)
         period = listed.prices_at(parse_time(timestamp) or datetime.now(UTC)) if listed else None
         prices = dict(period.tokens) if period else {}
         for name in Rates._fields:

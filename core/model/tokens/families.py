@@ -133,17 +133,20 @@ UNKNOWN = replace(GPT, name="unknown", error=0.3, system_factor=1, per_control=0
 """The ledger scales this family's estimates by a factor fitted to the session."""
 
 _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)(?:[-_ ](\d)(?!\d)(?:[-_.](\d{1,2})(?!\d))?)?")
+_CLAUDE_NUMBER_FIRST = re.compile(r"claude-(\d)(?:[-.](\d))?-(opus|sonnet|haiku|fable|mythos)")
 _OPENAI = re.compile(r"(^|[/.:-])(gpt|codex|o\d\b)")
 _FIRST_TO_KEEP_THINKING = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 
 
 def claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
     """A Claude model's line and version, such as `("opus", (4, 6))`. None for any other model."""
+    if found := _CLAUDE_NUMBER_FIRST.search(model.lower()):  # As Claude 3 was named, and gateways still do.
+        return found[3], (int(found[1]), int(found[2] or 0))
     found = _CLAUDE.search(model.lower())
     if not found:
         return None
     line, major, minor = found.groups()
-    unnumbered = 3 if line in ("opus", "sonnet", "haiku") else 5  # Claude 3 put its number first.
+    unnumbered = 3 if line in ("opus", "sonnet", "haiku") else 5
     return line, (int(major or unnumbered), int(minor or 0))
 
 
