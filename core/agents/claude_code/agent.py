@@ -1,5 +1,6 @@
 """Claude Code."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,17 +54,18 @@ class ClaudeCode(Agent):
         return (Location(path) for path in paths if not path.name.startswith("agent-"))
 
     def is_filed_under(self, location: Location, project: Path) -> bool:
-        return location.path.parent.name == slug(project)
+        # On Windows, an editor writes the drive's letter in lower case and a shell in upper.
+        return os.path.normcase(location.path.parent.name) == os.path.normcase(slug(project))
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
-        from ctxtop.core.agents.claude_code import reader
+        from ctxtop.core.agents.claude_code import side_files
 
-        return reader.subagent_locations(location.path, since)
+        return side_files.subagent_locations(location.path, since)
 
     def side_files(self) -> Iterator[SideFile]:
-        from ctxtop.core.agents.claude_code import reader
+        from ctxtop.core.agents.claude_code import side_files
 
-        return reader.side_files(self.folders())
+        return side_files.side_files(self.folders())
 
     def open_sessions(self) -> list[OpenSession] | None:
         from ctxtop.core.agents.claude_code.settings import open_sessions

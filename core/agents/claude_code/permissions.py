@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from ctxtop.core.agents.claude_code import settings
@@ -180,13 +180,18 @@ def _can_answer(hook: Any) -> bool:
 _FLUSH_SECONDS = 0.3
 
 
+def project_state(state: Settings, folder: PurePath) -> Any:
+    """What `.claude.json` keeps for a folder. On Windows its key may have either kind of slash."""
+    return at(state, "projects", folder.as_posix()) or at(state, "projects", str(folder))
+
+
 def named_servers(running: RunningSettings) -> dict[str, Any]:
     """The servers called `ctxtop`, by the scope that Claude Code gives in a hook's event, strongest first."""
     state = settings_in(settings.user_state(), Settings)
     options = running.command_line.values("--mcp-config", many=True)
     scopes: dict[str, list[Any]] = {
         "dynamic": [running.option_settings(value) for value in options if re.search(r"[{./]", value)],
-        "local": [at(state, "projects", str(folder)) for folder in running.working],
+        "local": [project_state(state, folder) for folder in running.working],
         "project": [
             settings_in(folder / ".mcp.json", Settings)
             for folder in (*running.working, *running.folder.parents)
@@ -226,8 +231,9 @@ def search_route(running: RunningSettings, transcript: str, *, is_sub_agent: boo
 
 def is_turned_off(running: RunningSettings) -> bool:
     """Whether the person has disabled the server for this project, or denied its search."""
-    projects = at(settings_in(settings.user_state(), Settings), "projects")
-    if any(SERVER in listed(projects, str(folder), "disabledMcpServers") for folder in running.working):
+    state = settings_in(settings.user_state(), Settings)
+    projects = (project_state(state, folder) for folder in running.working)
+    if any(SERVER in listed(project, "disabledMcpServers") for project in projects):
         return True
     return any(
         rule == f"mcp__{SERVER}" or fnmatchcase(SEARCH_TOOL, rule) for rule, _ in running.rules("deny")

@@ -4,94 +4,20 @@ A response, its tool results and whatever is attached to them make one step, whi
 names as its parent. That keeps the results of parallel calls, which are off the parent chain.
 """
 
-import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Struct
 
-from ctxtop.core.agents.agent import SideFile, entries_of, written_since
-from ctxtop.core.agents.claude_code import schema
+from ctxtop.core.agents.claude_code import schema, side_files
 from ctxtop.core.agents.claude_code.messages import RESUME_HOOK, ClaudeCodeFactReader, text_in
 from ctxtop.core.agents.claude_code.schema import RECORD, ClaudeMessage, ClaudeRecord
 from ctxtop.core.agents.claude_code.settings import SCRIPT_ENTRYPOINTS
 from ctxtop.core.agents.reading.jsonl import LineFollower, decode_lines
-from ctxtop.core.agents.reading.opening import SNIFFED_LINES, first_lines
 from ctxtop.core.agents.reading.usage import AnthropicUsage
-from ctxtop.core.agents.settings.reading import settings_in
 from ctxtop.core.base.json_values import listed
 from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import USER, Address, Block, Call, Category, Step, Usage
-
-# Where Claude Code keeps a session's sub-agents and saved outputs.
-
-
-class _AgentMeta(msgspec.Struct):
-    description: str = ""
-
-
-def subagent_locations(path: Path, since: float) -> list[Location]:
-    return written_since(_subagents_in(os.path.splitext(path)[0]), since)
-
-
-def subagent_paths(path: Path, session_id: str) -> Iterator[Path]:
-    """Those in the session's own folder, then those that older releases put beside its file."""
-    yield from map(Path, _subagents_in(os.path.splitext(path)[0]))
-    # A person may give a copy of a main session any name, so its first record decides.
-    if _is_subagent(str(path)) and _first_message(path).is_sidechain:
-        return
-    beside = sorted(entry.path for entry in entries_of(str(path.parent)) if _is_subagent(entry.path))
-    for file in map(Path, beside):
-        first = _first_message(file)
-        if first.is_sidechain and first.session_id == session_id:
-            yield file
-
-
-def side_files(folders: list[Path]) -> Iterator[SideFile]:
-    for project in (project for folder in folders for project in entries_of(str(folder))):
-        for entry in entries_of(project.path):
-            if _is_subagent(entry.path):
-                yield SideFile(entry.path, session="", is_output=False)
-            elif entry.is_dir(follow_symlinks=False):
-                outputs = filter(os.path.isfile, entries_of(os.path.join(entry.path, "tool-results")))
-                yield from (SideFile(file.path, entry.name, is_output=True) for file in outputs)
-                yield from (SideFile(path, entry.name, is_output=False) for path in _subagents_in(entry.path))
-
-
-def _subagents_in(session_folder: str) -> list[str]:
-    walk = os.walk(os.path.join(session_folder, "subagents"))
-    paths = (os.path.join(folder, name) for folder, _, names in walk for name in names)
-    return sorted(filter(_is_subagent, paths))
-
-
-def _is_subagent(path: str) -> bool:
-    """Claude Code files the calls that it makes for itself, such as for a summary, in the same way."""
-    folder, _, name = path.rpartition(os.sep)
-    is_own_call = name.startswith("agent-acompact-") or folder.endswith("model-calls")
-    return name.startswith("agent-") and name.endswith(".jsonl") and not is_own_call
-
-
-def _first_message(path: Path) -> ClaudeRecord:
-    records = decode_lines(first_lines(path, SNIFFED_LINES), RECORD)
-    return next((record for record in records if record.message), ClaudeRecord())
-
-
-def description_of(subagent: Path) -> str:
-    """The title that the parent gave a sub-agent."""
-    return settings_in(subagent.with_suffix(".meta.json"), _AgentMeta, strict=True).description
-
-
-def parent_session(subagent: Path, session_id: str) -> Path | None:
-    for folder in subagent.parents[:5]:
-        path = folder / f"{Path(session_id).name}.jsonl"
-        if path != subagent and os.path.isfile(path) and os.access(path, os.R_OK):
-            return path
-    return None
-
-
-# Claude Code: records chained by `parentUuid`, one for each content block of a response.
+from ctxtop.core.model.records import USER, Address, Block, Call, Category, Charge, Step, Usage
 
 _MOST_EARLY_RECORDS = 100
 _SHORTEST_UNIQUE_ID = 8  # A gateway may call every reply `relay` or `msg_0`.
@@ -124,7 +50,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
     decoder = schema.RECORD
     lasting_state = (
         "_session_id", "_is_subagent_file", "_in_main_thread", "_window_model", "_has_request_shapes",
-        "_renders_attachments", "_task_statuses",
+        "_renders_attachments", "_task_statuses", "_side_models",
     )  # fmt: skip
     is_listed_by_last_folder = True
     listing_marks = (b'-title"',)
@@ -145,13 +71,16 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         self._step_of_tool_use: dict[str, Step] = {}
         self._results: dict[str, list[Block]] = {}
         self._early: list[_EarlyRecord] = []
+        self._parents_ids: frozenset[str] = frozenset()
+        self._side_models: dict[str, str] = {}
+        """The model that was last asked for each kind of call that Claude Code makes for itself."""
 
     @property
     def unplaced_records(self) -> int:
         return len(self._early)
 
     def subagents(self) -> list[SubAgent]:
-        paths = subagent_paths(self.location.path, self._session_id)
+        paths = side_files.subagent_paths(self.location.path, self._session_id)
         return [*self._inline_subagents, *map(_subagent_at, paths)]
 
     def _take(self, record: ClaudeRecord) -> None:
@@ -275,7 +204,45 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         if record.is_sidechain and self.id.startswith("agent-"):
             self.is_subagent = True
             self.parent_id = self._session_id
-            self.name = description_of(self.location.path)
+            self.name = side_files.description_of(self.location.path)
+            parent = side_files.parent_session(self.location.path, self._session_id)
+            if parent and not self._is_peeking:
+                self._parents_ids = side_files.message_ids(parent)
+
+    def _is_inherited(self, record: ClaudeRecord) -> bool:
+        ids = self._parents_ids
+        if ids and record.message and (record.uuid in ids or _reply_id(record, record.message) in ids):
+            return True
+        return super()._is_inherited(record)
+
+    def _bill_side_files(self) -> None:
+        if self._is_subagent_file or self.location.thread:
+            return
+        for path in side_files.summary_files(self.location.path):
+            records = decode_lines(self._new_lines_of(path), RECORD)
+            replies = [record for record in records if record.message and record.message.usage]
+            if replies:  # Any before the last are copies of the conversation.
+                self._bill_summary(replies[-1])
+        log = self._new_lines_of(side_files.call_log(self.location.path))
+        for logged in decode_lines(log, side_files.LOGGED_RECORD):
+            if half := logged.attachment:
+                if half.sent:
+                    self._side_models[half.source] = half.sent.model
+                if half.came and half.came.usage:
+                    model = self._side_models.get(half.source) or self.model
+                    purpose = "summary" if half.source == "compact" else half.source
+                    self._bill_apart(half.came.usage, model, logged.timestamp, purpose)
+
+    def _bill_summary(self, record: ClaudeRecord) -> None:
+        message = record.message
+        if message and message.usage and (message.id or record.uuid) not in self._responses:
+            self._bill_apart(message.usage, message.model or self.model, record.timestamp or "", "summary")
+
+    def _bill_apart(self, usage: AnthropicUsage, model: str, timestamp: str, purpose: str) -> None:
+        for charge in usage.charges(model, timestamp) or [Charge(model, timestamp, usage.prompt_usage())]:
+            if charge.usage.reported:
+                charge.purpose = purpose
+                self._side_charge_by_time(charge)
 
     def _orphan_step(self, record: ClaudeRecord) -> Step:
         """With no parent a conversation starts; with a missing one, file order is the best guide."""
@@ -448,7 +415,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         """A forked sub-agent starts from its parent's window, which only the parent's file holds."""
         if self._inheriting or self._is_peeking:
             return
-        if parent := parent_session(self.location.path, session_id):
+        if parent := side_files.parent_session(self.location.path, session_id):
             self._inheriting = last_uuid
             lines = LineFollower(parent)
             while last_uuid not in self._step_of and self._take_lines(lines):

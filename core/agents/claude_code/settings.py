@@ -146,6 +146,8 @@ def path_in_read_rule(rule: str) -> str | None:
 
 # Editors that a person types in use the TypeScript SDK, so its `sdk-ts` is not among these.
 SCRIPT_ENTRYPOINTS = ("sdk-cli", "sdk-py")
+# A process's time of creation is worked out from the time of booting, which moves when the clock is set.
+_CLOCK_SLACK_SECONDS = 60
 
 
 class _Process(msgspec.Struct, rename="camel"):
@@ -153,6 +155,8 @@ class _Process(msgspec.Struct, rename="camel"):
 
     pid: int = 0
     proc_start: str = ""
+    started_at: float = 0
+    """When the process first wrote this file, in Unix milliseconds."""
     session_id: str = ""
     cwd: str = ""
     status: str = ""
@@ -192,16 +196,19 @@ def open_sessions() -> list[OpenSession] | None:
 
 def _is_running(process: _Process) -> bool:
     """A process that was killed leaves its file behind, and its number may have gone to another."""
-    if sys.platform == "win32":  # There, signal 0 is Ctrl+C.
-        return True
-    try:
-        if sys.platform == "linux" and process.proc_start.isdecimal():
+    if sys.platform == "linux" and process.proc_start.isdecimal():
+        try:
             fields = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()
-            return fields[19].decode() == process.proc_start
-        if process.pid > 0:
-            os.kill(process.pid, 0)  # Sends nothing, and fails if there is no such process.
-        return process.pid > 0
-    except PermissionError:
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        return fields[19].decode() == process.proc_start
+    import psutil  # Slow to import.
+
+    try:
+        created = psutil.Process(process.pid).create_time()
+    except psutil.AccessDenied:
         return True
-    except (OSError, OverflowError):
+    except (psutil.Error, ValueError, OverflowError):
         return False
+    is_newer = 0 < process.started_at / 1000 < created - _CLOCK_SLACK_SECONDS
+    return process.pid > 0 and not is_newer

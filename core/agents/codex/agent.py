@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.codex.settings import session_folders
 from ctxtop.core.agents.settings.setup import Origin, Setup
-from ctxtop.core.model.listing import Location
+from ctxtop.core.model.listing import Listing, Location
 
 if TYPE_CHECKING:
     from ctxtop.core.agents.reading.reader import Reader
@@ -42,6 +42,11 @@ class Codex(Agent):
         from ctxtop.core.agents.codex import rollouts
 
         return rollouts.locations()
+
+    def name_given_to(self, listing: Listing) -> str:
+        from ctxtop.core.agents.codex import rollouts
+
+        return rollouts.thread_name(listing.location.path, listing.id)
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.codex.settings import CodexSetup

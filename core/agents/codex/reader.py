@@ -10,6 +10,7 @@ from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, HistoryBa
 from ctxtop.core.agents.reading.content import definitions, text_of
 from ctxtop.core.agents.reading.jsonl import LineFollower
 from ctxtop.core.agents.reading.usage import provider_usage
+from ctxtop.core.base.text import one_line
 from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import (
@@ -63,7 +64,11 @@ class CodexReader(items.CodexItemReader):
         self._ancestors = [location.path]
         """The files being read: this one, then each whose history the one before it continues."""
         self._copied_at: str | None = None
-        """While passing records copied from a parent: the time of the last one."""
+        """While passing records copied from a parent: the latest time so far."""
+        self._copied_from = ""
+        """The parent's id, for as long as a call may be a copy of one of its calls."""
+        self._parents_calls: set[rollouts.CallKey | None] | None = None
+        self._started_at = ""
         self._turn_starts: list[Step] = []
         self._response: _OpenResponse | None = None
         self._unanswered: Call | None = None
@@ -77,6 +82,12 @@ class CodexReader(items.CodexItemReader):
 
     def subagents(self) -> list[SubAgent]:
         return list(rollouts.subagents(self.location.path, self.id))
+
+    @property
+    def session_title(self) -> str:
+        """A listing leaves the thread's name out, since that can change while the rollout does not."""
+        name = "" if self._is_peeking else rollouts.thread_name(self.location.path, self.id)
+        return one_line(name) or super().session_title
 
     @property
     def _inheriting(self) -> bool:
@@ -120,18 +131,21 @@ class CodexReader(items.CodexItemReader):
         if len(self._ancestors) == 1:
             if self._has_header:
                 if meta.id != self.id and not self.calls:
-                    self._copied_at = record.timestamp or ""
+                    self._copied_at = self._copied_at or self._started_at
+                    self._copied_from = self._copied_from or meta.id or ""
                 return
+            self._started_at = record.timestamp or ""
             self._has_header = True
             self.id = meta.id or self.id
             self.is_subagent = isinstance(meta.source, dict) and "subagent" in meta.source
-            self.parent_id = str(rollouts.spawn_of(meta).get("parent_thread_id") or "")
+            self.parent_id = rollouts.parent_of(meta)
             self.is_scripted = meta.source == "exec"
             self._change_setup(version=meta.cli_version or "", provider=meta.model_provider or "")
             if meta.cwd:
                 self._works_in(meta.cwd)
             if meta.forked_from_id and not meta.history_base:
-                self._copied_at = record.timestamp or ""
+                self._copied_at = self._started_at
+                self._copied_from = meta.forked_from_id
         blocks = []
         if meta.base_instructions:
             at: Pointer = ("payload", "base_instructions", "text")
@@ -163,7 +177,31 @@ class CodexReader(items.CodexItemReader):
         now = parse_time(record.timestamp or "")
         before = parse_time(self._copied_at or "")
         paused = now and before and now - before > _COPYING_PAUSE
-        self._copied_at = None if own_turn or paused else record.timestamp or ""
+        if own_turn:
+            self._copied_from = ""
+        if own_turn or paused:
+            self._copied_at = None
+        else:  # A copy may keep its original's time, which is before the fork's own.
+            self._copied_at = max(record.timestamp or "", self._copied_at or "")
+
+    def _is_copied_call(self, record: CodexRecord) -> bool:
+        """Whether the parent made this call, although the times said that the copying had ended."""
+        if not self._copied_from or self._inheriting or self._is_peeking:
+            return False
+        if self._parents_calls is None:
+            self._parents_calls = rollouts.call_keys(self._copied_from, self.location.path)
+        if rollouts.call_key(record) in self._parents_calls:
+            return True
+        self._copied_from = ""
+        return False
+
+    def _resume_copy(self, timestamp: str) -> None:
+        """All that has been read was the parent's."""
+        self._copied_at = timestamp
+        for prompt in self.prompts:
+            prompt.inherited = True
+        self.compactions.clear()
+        self.quota_readings.clear()
 
     def _take_event(self, record: CodexRecord, event: CodexPayload) -> None:
         info = event.info
@@ -222,6 +260,8 @@ class CodexReader(items.CodexItemReader):
 
     def _take_usage(self, record: CodexRecord) -> None:
         if billed := schema.usage_of(record):
+            if self._is_copied_call(record):
+                self._resume_copy(record.timestamp or "")
             prompt = billed.input_tokens or 0
             output = billed.output_tokens or 0
             read = billed.cached_input_tokens or 0

@@ -100,6 +100,7 @@ class CodexPayload(Struct, gc=False):
     base_instructions: Any = None
     dynamic_tools: list[dict[str, Any]] | None = None
     forked_from_id: str | None = None
+    parent_thread_id: str | None = None
     history_base: HistoryBase | None = None
     turn_id: str | None = None
     cli_version: str | None = None

@@ -128,7 +128,10 @@ class Gemini(Agent):
         return GeminiReader(location)
 
     def folders(self) -> list[Path]:
-        return [home / ".gemini/tmp" for home in folders_in("GEMINI_CLI_HOME", "")]
+        """Under the macOS sandbox it cannot write to its own folder, and uses one in `.cache`."""
+        homes = _homes()
+        sandboxed = (home / ".cache/.gemini/tmp" for home in homes)
+        return [*(home / ".gemini/tmp" for home in homes), *filter(os.path.isdir, sandboxed)]
 
     def locations(self) -> Iterator[Location]:
         return chats.locations(self.folders())
@@ -152,10 +155,14 @@ class Gemini(Agent):
         return location.path.parent.parent.name == hashlib.sha256(os.fsencode(project)).hexdigest()
 
     def setup(self, origin: Origin) -> Setup:
+        homes = _homes()
+        holders = (home for home in homes if origin.location.path.is_relative_to(home))
+        own = max(holders, key=lambda home: len(home.parts), default=homes[0])
+        return GeminiSetup(origin, own / ".gemini")
 
-        folders = self.folders()
-        own = next((root for root in folders if origin.location.path.is_relative_to(root)), folders[0])
-        return GeminiSetup(origin, own.parent)
+
+def _homes() -> list[Path]:
+    return folders_in("GEMINI_CLI_HOME", "")
 
 
 AGENT = Gemini()

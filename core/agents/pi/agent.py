@@ -1,10 +1,13 @@
 """Pi, and OpenClaw which embeds it."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctxtop.core.agents.agent import Agent, files_under
+from ctxtop.core.agents.agent import Agent, SideFile, files_under, written_since
+from ctxtop.core.agents.pi import subagents
 from ctxtop.core.agents.pi.settings import project_session_folders, session_folders
 from ctxtop.core.agents.settings.setup import Origin, Setup
 from ctxtop.core.model.listing import Location
@@ -45,8 +48,16 @@ class Pi(Agent):
         folders = [folder for folder in project_session_folders(project) if folder not in self.folders()]
         return [Location(path) for folder in folders for path in folder.glob("*.jsonl")]
 
+    def subagent_locations(self, location: Location, since: float) -> list[Location]:
+        return written_since(subagents.subagents_of(location.path), since)
+
+    def side_files(self) -> Iterator[SideFile]:
+        return subagents.side_files(self.folders())
+
     def is_filed_under(self, location: Location, project: Path) -> bool:
-        return location.path.parent.name == f"--{'-'.join(project.parts[1:])}--"
+        """Pi files `/home/me` under `--home-me--`, and `C:\\me` under `--C--me--`."""
+        name = re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", str(project)))
+        return os.path.normcase(location.path.parent.name) == os.path.normcase(f"--{name}--")
 
     def setup(self, origin: Origin) -> Setup:
         from ctxtop.core.agents.pi.settings import PiSetup

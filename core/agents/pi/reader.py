@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from ctxtop.core.agents.agent import as_subagents
+from ctxtop.core.agents.pi.subagents import session_above, subagents_of
 from ctxtop.core.agents.reading.content import text_of
-from ctxtop.core.agents.reading.jsonl import JsonlReader
+from ctxtop.core.agents.reading.jsonl import JsonlReader, decode_lines
+from ctxtop.core.agents.reading.opening import first_lines
 from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, provider_usage
 from ctxtop.core.agents.settings.setup import Origin
-from ctxtop.core.model.listing import Location
+from ctxtop.core.model.listing import Location, SubAgent
 from ctxtop.core.model.records import Block, Category, Charge, Pointer, Prefix, Provenance, Step, Usage
 from ctxtop.core.model.tools import ToolUse
 
@@ -92,6 +96,7 @@ _MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
 _RUNTIME_CONTEXT = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"  # Sent in the person's name.
 # OpenClaw records the messages that it delivers or injects as replies of these models.
 _WRITTEN_BY_THE_PROGRAM = ("delivery-mirror", "gateway-injected")
+_SUBAGENT_TOOLS = ("subagent", "subagent_wait", "bg_wait")
 _UNSENT_TYPES = ("custom", "label", "leaf", "session_info", "thinking_level_change", "usage")
 
 
@@ -123,6 +128,14 @@ class PiReader(JsonlReader[PiEntry]):
         self._root = self._leaf
         self._nodes: dict[str, _Node] = {}
         self._in_order: list[_Node] = []
+        if parent := session_above(location.path):
+            self.is_subagent = True
+            self.parent_id = next(decode_lines(first_lines(parent, 1), ENTRY), PiEntry()).id or ""
+
+    def subagents(self) -> list[SubAgent]:
+        """Those of the whole session, however deeply they are nested."""
+        paths = [] if self.is_subagent else subagents_of(self.location.path)
+        return as_subagents(PiReader(Location(Path(path))).peek() for path in paths)
 
     def origin(self, model: str) -> Origin:
         return Origin(self.location, self.cwd, model, provider=self._providers.get(model, ""))
@@ -165,6 +178,10 @@ class PiReader(JsonlReader[PiEntry]):
         charge = self._charge(entry, usage, purpose)
         if (charge.usage.reported or charge.recorded_usd) and not self._is_inherited(entry):
             self._side_charge(charge)
+
+    def _repeats_subagents_usage(self, result: PiMessage) -> bool:
+        """A sub-agent that has a file is billed from that."""
+        return result.tool_name in _SUBAGENT_TOOLS and self.location.path.with_suffix("").is_dir()
 
     def _charge(self, entry: PiEntry, usage: PiUsage, purpose: str) -> Charge:
         return Charge(
@@ -224,7 +241,7 @@ class PiReader(JsonlReader[PiEntry]):
                 return self._reply_blocks(entry, message, node.parent.step)
             case "toolResult":
                 self.last_record = entry.timestamp
-                if message.usage:
+                if message.usage and not self._repeats_subagents_usage(message):
                     self._bill_apart(entry, message.usage, "tool")
                 tool = self._tool_uses.get(message.tool_call_id) or self._tool_use(message.tool_name, {})
                 blocks = self._content(Category.TOOL_RESULTS, message.content, at, tool=tool)

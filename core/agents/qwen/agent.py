@@ -1,5 +1,6 @@
 """Qwen Code: its sessions, its models' windows, and the settings that move its compaction."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from msgspec import Meta, Struct, field
 from ctxtop.core.agents.agent import Agent, SideFile, files_under, folders_in, side_files_in
 from ctxtop.core.agents.settings.reading import McpServer, first_set, settings_in
 from ctxtop.core.agents.settings.setup import Origin, Setting, Setup, configured_name, json_setting_at
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Retention
 
@@ -35,7 +37,12 @@ class _QwenContextSettings(Struct, rename="camel"):
     auto_compact_threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
 
 
+class _QwenAdvancedSettings(Struct, rename="camel"):
+    runtime_output_dir: str | None = None
+
+
 class _QwenSettings(Struct, rename="camel"):
+    advanced: _QwenAdvancedSettings = field(default_factory=_QwenAdvancedSettings)
     mcp_servers: dict[str, McpServer] = {}
     model: _QwenModelSettings = field(default_factory=_QwenModelSettings)
     context: _QwenContextSettings = field(default_factory=_QwenContextSettings)
@@ -104,12 +111,20 @@ class Qwen(Agent):
         return QwenReader(location)
 
     def folders(self) -> list[Path]:
-        variable = "QWEN_RUNTIME_DIR" if os.environ.get("QWEN_RUNTIME_DIR") else "QWEN_HOME"
-        return [folder / "projects" for folder in folders_in(variable, ".qwen")]
+        """Its own folder keeps the sessions from before a setting or a variable moved them."""
+        moved = [Path(folder) for folder in _output_folders(None) if os.path.isabs(folder)]
+        runtimes = (*folders_in("QWEN_RUNTIME_DIR"), *moved, *_config_folders())
+        return [folder / "projects" for folder in dict.fromkeys(runtimes)]
 
     def locations(self) -> Iterator[Location]:
-        chats = files_under(self.folders(), range(1, 2), ("chats",))
-        return map(Location, files_under(chats, range(1), (".jsonl",)))
+        return _sessions_in(self.folders())
+
+    def project_locations(self, project: Path) -> list[Location]:
+        """A relative folder starts from the one that Qwen Code was started in."""
+        moved = {project / folder / "projects" for folder in _output_folders(project)}
+        with contextlib.suppress(CtxtopError):
+            return list(_sessions_in(sorted(moved.difference(self.folders()))))
+        return []
 
     def subagent_locations(self, location: Location, since: float) -> list[Location]:
         from ctxtop.core.agents.qwen.reader import subagent_locations
@@ -122,8 +137,25 @@ class Qwen(Agent):
         yield from side_files_in(homes, "tmp/*/*.output", is_output=True)
 
     def setup(self, origin: Origin) -> Setup:
+        return QwenSetup(origin, _config_folders()[0])
 
-        return QwenSetup(origin, folders_in("QWEN_HOME", ".qwen")[0])
+
+def _config_folders() -> list[Path]:
+    return folders_in("QWEN_HOME", ".qwen")
+
+
+def _output_folders(project: Path | None) -> list[str]:
+    """Where the person's settings, and a project's, say that sessions go."""
+    folders = [*_config_folders(), project / ".qwen"] if project else _config_folders()
+    layers = (settings_in(folder / "settings.json", _QwenSettings) for folder in folders)
+    named = (layer.advanced.runtime_output_dir for layer in layers)
+    return [os.path.expanduser(os.path.expandvars(folder)) for folder in named if folder]
+
+
+def _sessions_in(roots: list[Path]) -> Iterator[Location]:
+    chats = list(files_under(roots, range(1, 2), ("chats",)))
+    archives = [folder / "archive" for folder in chats]
+    return map(Location, files_under([*chats, *archives], range(1), (".jsonl",)))
 
 
 AGENT = Qwen()

@@ -1,5 +1,6 @@
 """Qwen Code: a chain of records, each naming its parent, whose messages have Gemini's parts."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, inclusive_usa
 from ctxtop.core.agents.settings.reading import settings_in
 from ctxtop.core.agents.settings.setup import summarising_step, with_originals
 from ctxtop.core.model.listing import Location, SubAgent
-from ctxtop.core.model.records import Block, Category, Pointer, Step, Usage
+from ctxtop.core.model.records import Block, Category, Charge, Pointer, Step, Usage
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
 # The fields of Qwen Code's records that reach the model or describe a call.
@@ -73,19 +74,35 @@ class QwenCompression(Struct, rename="camel", gc=False):
 
 class QwenTelemetry(Struct, gc=False):
     name: str = field(default="", name="event.name")
+    model: str | None = None
     prompt_id: str | None = None
+    subagent_name: str | None = None
     input_token_count: SignedTokens = 0
     output_token_count: SignedTokens = 0
     cached_content_token_count: Tokens = 0
+    thoughts_token_count: Tokens = 0
+    total_token_count: SignedTokens = 0
 
     @property
     def is_summary(self) -> bool:
-        return self.name == "qwen-code.api_response" and (self.prompt_id or "").startswith("compress-")
+        return (self.prompt_id or "").startswith("compress-")
+
+    @property
+    def subagent_type(self) -> str:
+        """A sub-agent's prompt is named `SESSION#TYPE-ID#TURN`, and the session's `SESSION########TURN`."""
+        parts = (self.prompt_id or "").split("#")
+        subagent_id = parts[1] if len(parts) > 2 else ""
+        return self.subagent_name or subagent_id.rpartition("-")[0]
 
     def neutral(self) -> Usage:
-        return inclusive_usage(
-            self.input_token_count, self.output_token_count, self.cached_content_token_count
+        counts = QwenUsage(
+            prompt_token_count=self.input_token_count,
+            candidates_token_count=self.output_token_count,
+            cached_content_token_count=self.cached_content_token_count,
+            thoughts_token_count=self.thoughts_token_count,
+            total_token_count=self.total_token_count,
         )
+        return counts.neutral()
 
 
 class QwenPayload(Struct, rename="camel", gc=False):
@@ -204,17 +221,40 @@ class QwenReader(PartReader[QwenRecord]):
             self.last_input = record.timestamp
         elif record.subtype == "custom_title":
             self.name = PAYLOAD.decode(record.system_payload).custom_title or ""
-        elif record.subtype == "ui_telemetry" and b'"compress-' in bytes(record.system_payload):
-            self._take_summary_usage(record)
+        elif event := _response_in(record):
+            if event.is_summary:
+                self._take_summary_call(event, record.timestamp)
+            elif charge := self._subagent_charge(event, record.timestamp):
+                self._side_charge(charge)
 
-    def _take_summary_usage(self, record: QwenRecord) -> None:
-        """Telemetry repeats each call's usage, but is all that records the summarising call's."""
-        event = PAYLOAD.decode(record.system_payload).ui_event
-        if event and event.is_summary and event.neutral().reported and not record.forked_from:
-            is_waiting = self.activity.state == "waiting"
-            self._call(event.neutral(), record.timestamp, summarising_step(self.tip), []).purpose = "summary"
-            if is_waiting:
-                self._turn_ends_at(record.timestamp)
+    # Telemetry repeats each call's usage. But it is all that records a summarising call's, and that of a
+    # sub-agent with no file, as all were in older versions.
+
+    def _take_summary_call(self, event: QwenTelemetry, timestamp: str) -> None:
+        is_waiting = self.activity.state == "waiting"
+        self._call(event.neutral(), timestamp, summarising_step(self.tip), []).purpose = "summary"
+        if is_waiting:
+            self._turn_ends_at(timestamp)
+
+    def _subagent_charge(self, event: QwenTelemetry, timestamp: str) -> Charge | None:
+        if self.is_subagent or not event.subagent_type:
+            return None
+        # The type is all that the telemetry and the file's name are sure to share.
+        name = re.sub(r"[^a-zA-Z0-9_-]", "_", event.subagent_type)
+        if any(_subagent_folder(self.location.path).glob(f"agent-{name}-*.jsonl")):
+            return None
+        return Charge(event.model or self.model, timestamp, event.neutral(), purpose="subagent")
+
+    def _bill_side_files(self) -> None:
+        """Recent versions write telemetry to a file of its own."""
+        lines = self._new_lines_of(self.location.path.with_suffix(".telemetry.json"))
+        for record in decode_lines(lines, RECORD):
+            event = _response_in(record)
+            if event and event.is_summary:
+                model = event.model or self.model
+                self._side_charge_by_time(Charge(model, record.timestamp, event.neutral(), purpose="summary"))
+            elif event and (charge := self._subagent_charge(event, record.timestamp)):
+                self._side_charge_by_time(charge)
 
     def _take_input(self, record: QwenRecord) -> None:
         category = Category.USER if record.is_typed else Category.INSTRUCTIONS
@@ -300,9 +340,22 @@ class QwenReader(PartReader[QwenRecord]):
         return blocks
 
 
+def _response_in(record: QwenRecord) -> QwenTelemetry | None:
+    """What a record of telemetry says of a request that this session was billed for, if anything."""
+    if record.subtype != "ui_telemetry" or record.forked_from:
+        return None
+    payload = next(decode_lines([record.system_payload], PAYLOAD), None)
+    event = payload.ui_event if payload else None
+    return event if event and event.name == "qwen-code.api_response" and event.neutral().reported else None
+
+
 def subagent_locations(chat: Path, since: float = 0) -> list[Location]:
-    folder = chat.parent.parent / "subagents" / chat.stem
-    return written_since(folder.glob("agent-*.jsonl"), since)
+    return written_since(_subagent_folder(chat).glob("agent-*.jsonl"), since)
+
+
+def _subagent_folder(chat: Path) -> Path:
+    chats = chat.parent.parent if chat.parent.name == "archive" else chat.parent
+    return chats.parent / "subagents" / chat.stem
 
 
 def _notes_of(subagent: Path) -> _SubAgentNotes:

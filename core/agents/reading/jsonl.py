@@ -1,5 +1,6 @@
 """Reading a JSON Lines file that is still being written, and the base of the readers of such files."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from typing import IO, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from ctxtop.core.agents.reading.opening import open_bytes, read_line
+from ctxtop.core.agents.reading.opening import LineTooLong, open_bytes, read_line
 from ctxtop.core.agents.reading.reader import DAMAGED, Reader
 from ctxtop.core.base.paths import FileStamp, file_stamp
 from ctxtop.core.model.listing import Listing, Location
@@ -198,7 +199,7 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 _SHARED_STATE = (
     "id", "cwd", "folders_used", "model", "window_tokens", "model_window_tokens", "recorded_usd", "gaps",
-    "last_input", "_folder", "_turn_began", "is_subagent",
+    "last_input", "_folder", "_turn_began", "is_subagent", "_side_offsets",
 )  # fmt: skip
 
 
@@ -228,6 +229,8 @@ class JsonlReader(Reader, Generic[Record]):
     def __init__(self, location: Location) -> None:
         super().__init__(location)
         self._lines = LineFollower(location.path)
+        self._side_offsets: dict[str, int] = {}
+        """How far each of the session's other files has been read, by its name."""
 
     @abstractmethod
     def _take(self, record: Record) -> None:
@@ -238,7 +241,25 @@ class JsonlReader(Reader, Generic[Record]):
         return min(1, self._lines.offset / max(self._lines.size, 1))
 
     def advance(self) -> bool:
-        return self._take_lines(self._lines)
+        if self._take_lines(self._lines):
+            return True
+        if not self._is_peeking:
+            self._bill_side_files()
+        return False
+
+    def _bill_side_files(self) -> None:
+        """Take in the requests that the agent records in other files. Called whenever all else is read."""
+
+    def _new_lines_of(self, path: Path) -> Iterator[bytes]:
+        """The whole lines that one of the session's other files has gained, if it can be read."""
+        offset = self._side_offsets.get(path.name, 0)
+        if file_stamp(path).size <= offset:
+            return
+        with contextlib.suppress(OSError, LineTooLong), open(path, "rb") as file:
+            file.seek(offset)
+            while (line := read_line(file, path)).endswith(b"\n"):
+                self._side_offsets[path.name] = file.tell()
+                yield line
 
     def peek(self, tail_bytes: int = _FIRST_TAIL_BYTES) -> Listing:
         """Describe the session from its start, its marked records and its tail.

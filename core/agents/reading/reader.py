@@ -1,5 +1,6 @@
 """What a reader of one agent's format provides, and the parts that all readers share."""
 
+import itertools
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -403,7 +404,14 @@ class Reader(ABC):
 
     def _side_charge(self, charge: Charge) -> None:
         charge.after_call = self._own_calls
+        charge.provider = self.setup.provider
         self.side_charges.append(charge)
+
+    def _side_charge_by_time(self, charge: Charge) -> None:
+        """For a request from another file, which only its time places among the calls."""
+        self._side_charge(charge)
+        later = itertools.takewhile(lambda call: call.timestamp > charge.timestamp, reversed(self.calls))
+        charge.after_call -= sum(not call.inherited for call in later)
 
     def _compacted(
         self, *, inherited: bool = False, automatic: bool | None = None, tokens_before: int | None = None
