@@ -14,8 +14,6 @@ import select
 import sys
 from typing import TYPE_CHECKING
 
-from ctxtop.cli import options
-from ctxtop.cli.output import print_json, terminal_width
 from ctxtop.core.api.status import status_line
 from ctxtop.core.views.status_line import DEFAULT_FORMAT, StatusLine
 
@@ -31,6 +29,8 @@ _WAIT_WITH_SESSION_SECONDS = 0.005
 
 
 def configure(parser: "argparse.ArgumentParser") -> None:
+    from ctxtop.cli import options
+
     options.add_session(parser)
     options.add_project(parser)
     parser.add_argument("--format", metavar="FIELDS", default=DEFAULT_FORMAT, help="default: %(default)s")
@@ -45,6 +45,9 @@ def json_types() -> list[type]:
 
 
 def run(args: "argparse.Namespace") -> int:
+    from ctxtop.cli import options
+    from ctxtop.cli.output import print_json
+
     given = None if args.window is None else options.overrides_from(args)
     line = _line(args.session, args.project, args.format, given)
     if args.json:
@@ -65,7 +68,9 @@ def _print(line: StatusLine) -> None:
     """Prints it as it is: its fields are safe, and the person's own template may hold colour codes."""
     is_terminal = sys.stdout.isatty()
     colour = (is_terminal or line.is_for_agent) and not os.environ.get("NO_COLOR")
-    columns = terminal_width() if is_terminal else _stated_columns()
+    columns = _stated_columns()
+    if is_terminal and not columns:
+        columns = os.get_terminal_size().columns or None
     print(line.text(columns, colour=colour))
 
 

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from ctxtop.core.agents.discovery import finding, shortlist
 from ctxtop.core.agents.settings.stated_windows import record_window
 from ctxtop.core.analysis.usage.readings import kept_readings
 from ctxtop.core.api.session import open_session
@@ -207,6 +208,35 @@ def test_quota_readings_are_kept_for_usage_even_before_the_first_call(tmp_path):
     status(agent_input=told(tmp_path / "absent.jsonl", rate_limits=quotas))
     kept = [reading[1:4] for reading in kept_readings()["claude-code"]]
     assert kept == [(300, 61, 2e9), (10_080, 38, None)]
+
+
+def test_among_many_sessions_the_newest_is_found_again_from_a_shortlist(home, project, monkeypatch):
+    monkeypatch.setattr(shortlist, "FEW_SESSIONS", 1)
+    monkeypatch.setattr(shortlist, "_CLOCK_SLACK_SECONDS", 0)
+    searches = []
+    search = finding._files
+    monkeypatch.setattr(finding, "_files", lambda *given: searches.append(given) or search(*given))
+
+    def write(name, tokens, seconds_ahead):
+        claude = grow(Claude(tokens, cwd=project), 1)
+        for record in claude.records:
+            record["sessionId"] = name
+        path = claude.write(home / f".claude/projects/shop/{name}.jsonl")
+        moment = time.time() + seconds_ahead
+        os.utime(path, (moment, moment))
+        return path
+
+    def size():
+        return round(status(project=project).prompt_tokens, -4)
+
+    write("old", 10_000, -200)
+    write("new", 20_000, -100)
+    assert (size(), size(), len(searches)) == (20_000, 20_000, 1)
+    write("old", 30_000, 5)
+    assert (size(), len(searches)) == (30_000, 1)
+    added = write("added", 40_000, 10)
+    os.utime(added.parent, (time.time() + 10,) * 2)  # The system's own stamp may lag behind the clock.
+    assert (size(), len(searches)) == (40_000, 2)
 
 
 def modules_of_status(path, *flags):

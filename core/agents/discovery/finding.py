@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from ctxtop.core.agents.agent import Agent
 from ctxtop.core.agents.discovery.caching import ListingCache
-from ctxtop.core.agents.registry import agent_for, agents
+from ctxtop.core.agents.discovery.shortlist import Shortlist
+from ctxtop.core.agents.registry import agent_for, agent_named, agents
 from ctxtop.core.agents.settings.setup import local_folder
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
 from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp, find_project, main_worktree
@@ -289,9 +290,21 @@ def _named(prefix: str, project: Path) -> list[Listing]:
 
 
 def _newest(project: Path) -> Location:
-    """Looks at files newest first, and only until the rest are too old to matter."""
     problems: list[StoreProblem] = []
+    shortlist = Shortlist(project)
+    if best := _newest_of(_newest_first(shortlist.candidates()), project, problems):
+        return best.location
     files = _files(project, problems)
+    if not (best := _newest_of(files, project, problems)):
+        raise nothing_found(project, problems)
+    shortlist.remember(
+        [(file.agent, file.location) for file in files], (agent_named(best.agent), best.location)
+    )
+    return best.location
+
+
+def _newest_of(files: list[_File], project: Path, problems: list[StoreProblem]) -> Listing | None:
+    """Looks at files newest first, and only until the rest are too old to matter."""
     owner = Project(project, _NEWEST_SEARCH_BYTES)
     best = None
     for file, listing in _listings(files, problems):
@@ -301,14 +314,14 @@ def _newest(project: Path) -> Location:
         if is_newer and not listing.is_subagent and owner.owns(file.agent, listing):
             best = listing
     if best is None:
-        raise nothing_found(project, problems)
+        return None
     if best.is_scripted:
         best = max(_open_to_a_person(owner), key=lambda listing: listing.modified, default=best)
     if not best.prompt_tokens:  # It may be the stub that a move to another folder left behind.
         namesakes = [file for file in files if file.location.path.name == best.location.path.name]
         twins = [twin for _, twin in _listings(namesakes, None) if twin.id == best.id]
         best = one_of_each([best, *twins])[0]
-    return best.location
+    return best
 
 
 def _recency(listing: Listing) -> float:
