@@ -20,6 +20,10 @@ def add_theme(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--theme", choices=["dark", "light"], default=default, help="default: $CTXTOP_THEME")
 
 
+def add_bell(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--bell", action="store_true", help="ring when it is time to compact")
+
+
 def launch(
     project: Path, location: "Location | None", theme: str, *, table: bool = False, bell: bool = False
 ) -> int:

@@ -39,17 +39,18 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("follow", "f,G", "f", "Follow the newest call"),
         Action("biggest_step", "b", "b", "Jump to the biggest step", "biggest step"),
         Action("next_compaction", "c", "c", "Jump to the next compaction", "compaction"),
-        Action("regroup", "r", "r", "Group the window by category, prompt, command or file", "regroup"),
+        Action("regroup", "r", "r", "Group the window another way, or rank the prompts", "regroup"),
         Action("zoom", "z", "z", "Chart: the whole session, or a column for each call"),
     ),
     "Tabs": (
         Action("window", "1", "1", "Window: what fills each call"),
-        Action("tools", "2", "2", "Tools: what each tool and server costs"),
-        Action("advice", "3", "3", "Advice: compact now or not, and what to type"),
-        Action("search", "4", "4", "Search: the index and the transcript"),
-        Action("probe", "5", "5", "Probe: the planted-word test"),
-        Action("sources", "6", "6", "Sources: what is stored"),
-        Action("whatif", "7", "7", "Whatif: what other habits and settings would have saved", "what if"),
+        Action("advice", "2", "2", "Advice: compact now or not, and what to type"),
+        Action("tools", "4", "4", "Tools: what each tool and server costs"),
+        Action("prompts", "5", "5", "Prompts: what each of yours added and cost"),
+        Action("whatif", "6", "6", "Whatif: what other habits and settings would have saved", "what if"),
+        Action("search", "7", "7", "Search: the index and the transcript"),
+        Action("sources", "8", "8", "Sources: what is stored"),
+        Action("probe", "9", "9", "Probe: the planted-word test"),
     ),
     "Search": (
         Action("find", "slash", "/", "Search the index and the transcript", "search"),
@@ -84,7 +85,6 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     "Table": (
         Action("open", "enter", "enter", "In the table: open the selected session", "open"),
         Action("filter", "slash", "/", "In the table: filter the live and the older sessions", "filter"),
-        Action("bell", "B", "B", "In the table: ring when a session comes to need a compaction", "bell"),
         Action("leave", "escape", "esc", "In the table: back to the session", "back"),
     ),
     "View": (
@@ -99,6 +99,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "Back: out of the viewer, the search box or a sub-agent, or to the table",
             "back",
         ),
+        Action("bell", "B", "B", "Ring when it is time to compact, or stop ringing", "bell"),
         Action("switch_theme", "t", "t", "Switch between dark and light"),
         Action("help", "question_mark,f1", "?", "Help", "help"),
         Action("stop", "S", "S", "Stop indexing, probing or comparing"),
@@ -107,7 +108,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
 }
 ACTIONS = {action.id: action for group in GROUPS.values() for action in group}
 SESSION_ACTIONS = [action for action in ACTIONS.values() if action not in GROUPS["Table"]]
-TABLE_ACTIONS = [*GROUPS["Table"], ACTIONS["help"], ACTIONS["quit"]]
+TABLE_ACTIONS = [*GROUPS["Table"], ACTIONS["bell"], ACTIONS["help"], ACTIONS["quit"]]
 
 
 def hints_for(*actions: str) -> list[Hint]:

@@ -22,6 +22,7 @@ from textual.widgets import Static
 from ctxtop.core.base.errors import describe_bug
 from ctxtop.core.base.paths import find_project
 from ctxtop.tui.actions import SESSION_ACTIONS, TABLE_ACTIONS
+from ctxtop.tui.signals import Signals
 from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class CtxtopApp(App[str]):
         self._project = project
         self._location = location
         self._starts_with_table = table
-        self._bell = bell
+        self.signals = Signals(self._write_to_terminal, is_ringing=bell)
         self.keyboard = Keyboard(self, self._deliver)
         self.main: SessionScreen | None = None
         self.table: TableScreen | None = None
@@ -133,6 +134,14 @@ class CtxtopApp(App[str]):
         if self._typist:
             self._typist.cancel()
 
+    def exit(self, result: str | None = None, return_code: int = 0, message: Any = None) -> None:
+        self.signals.restore_title()
+        super().exit(result, return_code, message)
+
+    def _write_to_terminal(self, sequence: str) -> None:
+        if self._driver and not self.is_headless:
+            self._driver.write(sequence)
+
     # Going between the table and a session.
 
     async def on_show_table(self, request: ShowTable) -> None:
@@ -154,7 +163,7 @@ class CtxtopApp(App[str]):
         from ctxtop.tui.screens.table import TableScreen
 
         if self.table is None:
-            self.table = TableScreen(self._project, bell=self._bell)
+            self.table = TableScreen(self._project, self.signals)
             self.install_screen(self.table, "table")
         self.table.is_picker = is_picker
         await self._show(self.table)
@@ -163,7 +172,7 @@ class CtxtopApp(App[str]):
         from ctxtop.tui.screens.session import SessionScreen
 
         if self.main is None:
-            self.main = SessionScreen(project, location, pin)
+            self.main = SessionScreen(project, location, pin, self.signals)
             self.install_screen(self.main, "session")
         elif location:
             self.main.open(project, location, pin)

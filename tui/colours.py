@@ -34,9 +34,9 @@ def legend_entry(category: Category) -> Content:
     return Content.assemble(("■ ", colour_of(category)), (f"{category.label} ", DIM))
 
 
-def state_mark(state: str, words: str) -> Content:
+def state_mark(state: str, words: str, is_blocked: bool) -> Content:
     """What an agent is doing, in a shape and a colour of its own."""
-    mark, colour = _STATE_MARKS[state]
+    mark, colour = ("!", f"bold {WARN}") if is_blocked else _STATE_MARKS[state]
     return Content.styled(f"{mark} {words}", colour)
 
 

@@ -71,7 +71,7 @@ def viewable_block(session: Session, block: Block, tokens: int = 0) -> Viewable:
     reader = session.reader
     model = session.model
     basis = session.ledger.basis(block, model)
-    title = fit_label(block_label(session, block), 70)
+    title = fit_label(block_label(session, block), 44)
     if tokens:
         title += f" · {basis.mark}{tokens:,} tokens, {basis}"
     if not block.size:

@@ -14,7 +14,7 @@ from textual.widget import Widget
 
 from ctxtop.core.api.causes import Sizes, Turn
 from ctxtop.core.api.session import Entry, Session
-from ctxtop.core.api.top import Outlook, SessionActivity, outlook
+from ctxtop.core.api.top import Outlook, SessionActivity, State, outlook
 from ctxtop.core.base.errors import Cancelled, CtxtopError, describe_bug, describe_os_error
 from ctxtop.core.base.jobs import Progress
 from ctxtop.core.base.text import visible
@@ -89,6 +89,10 @@ class SessionState(Reading):
     @property
     def entry(self) -> Entry | None:
         return self.session.ledger.entries[self.number - 1] if self.session and self.number else None
+
+    @property
+    def state(self) -> State:
+        return self.activity.state_at(time.time())[0] if self.activity else State.IDLE
 
     @property
     def shows_next_window(self) -> bool:

@@ -4,13 +4,14 @@ import argparse
 import sys
 
 from ctxtop.cli import options
-from ctxtop.cli.launch import add_theme, launch
+from ctxtop.cli.launch import add_bell, add_theme, launch
 from ctxtop.core.base.paths import find_project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_session(parser)
     options.add_project(parser)
+    add_bell(parser)
     add_theme(parser)
 
 
@@ -22,4 +23,4 @@ def run(args: argparse.Namespace) -> int:
         from ctxtop.core.api.session import Session, locate_session
 
         location = Session(locate_session(args.session, project)).location
-    return launch(project, location, args.theme)
+    return launch(project, location, args.theme, bell=args.bell)

@@ -5,7 +5,7 @@ import sys
 import time
 
 from ctxtop.cli import options
-from ctxtop.cli.launch import add_theme, launch
+from ctxtop.cli.launch import add_bell, add_theme, launch
 from ctxtop.cli.output import print_json, warn
 from ctxtop.cli.sections import print_sections
 from ctxtop.core.api.top import top
@@ -14,7 +14,7 @@ from ctxtop.core.views.top import Top, top_sections
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--bell", action="store_true", help="ring when a session comes to need a compaction")
+    add_bell(parser)
     add_theme(parser)
     options.add_json(parser)
 

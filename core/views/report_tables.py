@@ -247,10 +247,8 @@ def _calls_section(session: Session) -> Section:
 def session_overview(
     session: Session, calls: int, next_window: Sizes, turns: Sequence[Turn], rows: int
 ) -> list[Section]:
-    """The prompts that added most, and what the last compaction took or the next would. About `rows` rows."""
-    most_prompts = min(len(turns), max(3, rows * 3 // 5), 10)
-    most = max(2, min(rows - most_prompts, 10))
-    sections = [prompts_section("Your prompts", turns, most_prompts)] if turns else []
+    """What the last compaction took, or the next would, in about `rows` rows."""
+    most = max(2, min(rows, 10))
     ledger = session.ledger
     compacted_at = max(
         (c.before_call for c in session.reader.compactions if c.before_call <= calls), default=0
@@ -263,12 +261,11 @@ def session_overview(
         when = "just now" if next_window else f"at call {compacted_at}"
         title = f"Left the window {when}: {short_count(sum(left.values()))}, still searchable"
         return [
-            *sections,
-            _largest_blocks_section(session, title, {b: size for b, size in left.items() if b.size}, most),
+            _largest_blocks_section(session, title, {b: size for b, size in left.items() if b.size}, most)
         ]
     results = {b: tokens for b, tokens in ledger.window(calls).items() if b.category is Category.TOOL_RESULTS}
     title = "Largest results, which a compaction would drop"
-    return [*sections, _largest_blocks_section(session, title, results, most)] if results else sections
+    return [_largest_blocks_section(session, title, results, most)] if results else []
 
 
 def stored_section(sources: "Sequence[Source]") -> Section:

@@ -57,6 +57,10 @@ class Outlook(Struct, frozen=True):
         return self.decision.verdict
 
     @property
+    def urgency(self) -> int:
+        return self.decision.urgency
+
+    @property
     def label(self) -> str:
         return words.verdict_label(self.verdict)
 
@@ -80,6 +84,7 @@ class Outlook(Struct, frozen=True):
 # What `top` gives: every live session, most urgent first.
 
 _STATE_ORDER = (State.WAITING, State.WORKING, State.IDLE)
+NEEDS_PERMISSION = "needs permission"
 
 
 class LiveSession(Struct, kw_only=True):
@@ -97,6 +102,10 @@ class LiveSession(Struct, kw_only=True):
     agent_title: str
     state_since: float | None
     """A Unix time, as is `cache_expires_at`."""
+    needs_permission: bool = False
+    """It waits in mid-task for the person to allow a tool."""
+    urgency: int = 0
+    """That of the verdict, from 0 to 2. It is 0 once the person has left the session."""
     reason: str = ""
     short_reason: str = ""
     window_tokens: int | None = None
@@ -110,11 +119,6 @@ class LiveSession(Struct, kw_only=True):
     """Only the file's ends have been read so far. `top --json` waits until none is."""
     problem: str = ""
     subagents: "list[LiveSession]" = []
-
-    @property
-    def urgency(self) -> int:
-        """That of the verdict, unless the person has left the session."""
-        return 0 if self.state is State.IDLE else self.verdict.urgency
 
     @property
     def fill(self) -> float | None:
@@ -171,6 +175,7 @@ def live_session(
         model=listing.model,
         agent_title=session.agent.title if session else listing.agent,
         state_since=since,
+        needs_permission=activity is not None and activity.needs_permission,
         cost_usd=cost_usd,
         is_loading=not tracked.revision,
         problem=tracked.problem,
@@ -184,17 +189,39 @@ def live_session(
         row.cache_expires_at = outlook.situation.cache_expires_at
         if not listing.is_subagent:  # Nobody can tell a sub-agent to compact.
             row.verdict = outlook.verdict
+            row.urgency = 0 if state is State.IDLE else outlook.urgency
             row.reason = outlook.reason
             row.short_reason = outlook.short_reason
     return row
 
 
 def most_urgent_first(sessions: Iterable[LiveSession]) -> list[LiveSession]:
-    """By verdict; then those that wait for the person, those at work and the idle; then the fullest."""
-    return sorted(
-        sessions,
-        key=lambda row: (-row.urgency, _STATE_ORDER.index(row.state), -(row.fill or 0), row.path),
-    )
+    """The blocked; then by verdict; then the waiting, the working and the idle; then the fullest."""
+
+    def rank(row: LiveSession) -> tuple[bool, int, int, float, str]:
+        return (
+            not row.needs_permission,
+            -row.urgency,
+            _STATE_ORDER.index(row.state),
+            -(row.fill or 0),
+            row.path,
+        )
+
+    return sorted(sessions, key=rank)
+
+
+def is_time_to_compact(verdict: Verdict, state: State) -> bool:
+    return verdict is Verdict.COMPACT_NOW and state is not State.IDLE
+
+
+def top_title(top: Top) -> str:
+    """The terminal's title: what the most urgent session needs, if anything."""
+    first = top.sessions[0] if top.sessions else None
+    if first and first.needs_permission:
+        return f"{folder_name(first.project)} {NEEDS_PERMISSION} · ctxtop top"
+    if first and first.urgency:
+        return f"{folder_name(first.project)}: {verdict_label(first.verdict)} · ctxtop top"
+    return f"{plural(len(top.sessions), 'session')} · ctxtop top"
 
 
 def top_summary(top: Top) -> str:
@@ -223,7 +250,7 @@ def cells_of(session: LiveSession, now: float, *, is_subagent: bool = False) -> 
     return Cells(
         session=f"{lead} {one_line(title, 60)}",
         agent="sub-agent" if is_subagent else session.agent_title,
-        state=state_words(session.state, session.state_since, now),
+        state=state_words(session.state, session.state_since, now, session.needs_permission),
         window=f"{size:>5} {fill:>4}",
         growth=f"+{short_count(growth)}" if growth else "",
         cache=cache_countdown(session.cache_expires_at, now),
@@ -263,9 +290,15 @@ def move_words(move: Move) -> str:
     return "Followed you to a new session."
 
 
-def state_words(state: State, since: float | None, now: float, *, in_full: bool = False) -> str:
+def state_words(
+    state: State, since: float | None, now: float, needs_permission: bool, *, in_full: bool = False
+) -> str:
     """`waiting 3m`, or in full `waiting for you 3m`."""
-    name = "waiting for you" if in_full and state is State.WAITING else str(state)
+    name = str(state)
+    if needs_permission:
+        name = NEEDS_PERMISSION if in_full else "permission"
+    elif in_full and state is State.WAITING:
+        name = "waiting for you"
     return f"{name} {_short_age(now - since)}".rstrip() if since else name
 
 

@@ -51,10 +51,11 @@ class Live(Claude):
         helper.reply(tools=[("Bash", {"command": "ls"})], isSidechain=True)
         return helper.save()
 
-    def opened(self, status="idle", pid=None, kind="interactive"):
+    def opened(self, status="idle", pid=None, kind="interactive", waiting_for=None):
         """Lists it as open in a process that is alive."""
         pid = pid or os.getpid()
         entry = {"pid": pid, "sessionId": self.id, "cwd": self.cwd, "kind": kind, "status": status}
+        entry |= {"waitingFor": waiting_for} if waiting_for else {}
         (self._home / ".claude/sessions").mkdir(exist_ok=True)
         (self._home / f".claude/sessions/{pid}.json").write_text(json.dumps(entry))
         return self

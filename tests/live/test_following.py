@@ -50,6 +50,12 @@ def test_a_session_at_work_is_not_left(live, watching):
     assert move() == (MoveKind.ALSO, "b")
 
 
+def test_a_session_that_waits_for_a_permission_is_not_left(live, watching):
+    move = watching(live("a").works_on().opened("waiting", waiting_for="permission prompt"))
+    live("b").works_on()
+    assert move() == (MoveKind.ALSO, "b")
+
+
 def test_it_does_not_hop_straight_back(live, watching):
     first = live("a").answers()
     move = watching(first)

@@ -11,7 +11,7 @@ __all__ = ["program", "program_variable"]
 async def test_a_miss_is_previewed_explained_and_fixed(project, access_log, program):
     program.index(access_log)
     async with driving(project, size=NARROW) as app:
-        await app.press("6")
+        await app.press("8")
         await app.see("access.log ! 69 KB chunk")
         await app.burst("/checkout_failed\r")
         await app.see("✓ Stored in", "✗ Its CLI search would return a slice without", "w says why")

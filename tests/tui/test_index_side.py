@@ -40,7 +40,7 @@ async def test_index_probe_search_export_and_purge_by_keyboard(project, access_l
         assert item["text"].startswith(shop.FAILURE)
         assert item["sha256"] == Store.of(project).sources()[0].sha256
 
-        await app.press("6", "down", "x")
+        await app.press("8", "down", "x")
         await app.see("This will delete")
         await app.press("enter", "n")
         assert len(Store.of(project).sources()) == 1
@@ -56,7 +56,7 @@ async def test_index_probe_search_export_and_purge_by_keyboard(project, access_l
 async def test_a_source_is_shared_and_made_private_again(project, access_log):
     index(access_log, project)
     async with driving(project) as app:
-        await app.press("6")
+        await app.press("8")
         await app.see("1 source, 69 KB")
         await app.press("down", "A")
         await app.see("overrides the agents' own rules")
@@ -128,7 +128,7 @@ async def test_a_slice_from_inside_a_private_key_is_masked(project):
 
 async def test_another_writers_source_appears_and_its_label_stays_text(project):
     async with driving(project) as app:
-        await app.press("6")
+        await app.press("8")
         await app.see("Nothing is indexed")
         index_texts(Store.of(project), [Text("[/red] \x1b[2J", "hello")])
         await app.see("[/red] ␛[2J")
@@ -162,13 +162,13 @@ async def test_a_purge_takes_the_text_out_of_the_viewer_and_the_marks(project, a
         await app.see("1 source, 69 KB")
         await search(app, "checkout_failed")
         await app.see("access.log:351")
-        await app.press("m", "6", "down", "m")
+        await app.press("m", "8", "down", "m")
         await app.see("2 marked", "✔ access.log")
         await app.press("x")
         await app.see("This will delete")
         await app.press("y")
         await app.see("✓ Verified")
-        await app.press("escape", "4")
+        await app.press("escape", "7")
         await app.see("No match")
         await app.miss("88421")
         assert not app.main.workspace.marked
@@ -186,8 +186,8 @@ async def test_exported_marks_are_cleared(project, path):
 async def test_with_no_query_it_shows_the_prompts_and_what_has_left_or_is_stored(project, path, access_log):
     index(access_log, project)
     async with driving(project, path) as app:
-        await app.see("Your prompts", "Left the window at call 4", "Stored: 1 source, 69 KB")
-        await app.press("4")
+        await app.see("Your prompts", "Left the window at call 4", "Index 1 source, 69 KB")
+        await app.press("5")
         await app.point_at("cat access.log")
         await app.press("enter")
         await app.see("Call 2", "+ Bash cat access.log")
@@ -216,7 +216,7 @@ def stored(project):
 
 async def test_a_folder_or_a_pattern_is_searched_as_a_group(project, stored):
     async with driving(project) as app:
-        await app.press("6")
+        await app.press("8")
         await app.see("docs/ 2 sources")
         await app.point_at("docs/")
         await app.burst("/refund\r")
@@ -239,7 +239,7 @@ async def test_a_folder_or_a_pattern_is_searched_as_a_group(project, stored):
 )
 async def test_a_group_is_purged(project, stored, rows, keys, left):
     async with driving(project) as app:
-        await app.press("6")
+        await app.press("8")
         await app.see("4 sources")
         for row in rows:
             await app.point_at(row)

@@ -1,5 +1,6 @@
 """The table of live sessions, and following the person from one session to the next."""
 
+import os
 import time
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from ctxtop.core.api.top import top
 from ctxtop.core.views.top import cells_of
 from ctxtop.tui.screens.table import heading_line, live_rows
+from ctxtop.tui.signals import Signals
 from tests.builders import Pi, short_session
 from tests.live.conftest import live
 from tests.live.machine import Live
@@ -76,12 +78,47 @@ async def test_the_bell_rings_once_when_a_session_comes_to_need_a_compaction(pro
     log, rung = live("a").answers(), []
     live("b").answers().fills_up()
     async with driving(project, table=True, bell=True) as app:
-        app.app.bell = lambda: rung.append(True)
+        app.app.signals.write = rung.append
         await app.see("Compact now", "Carry on")
         log.fills_up()
         await app.miss("Carry on")
         await app.pilot.pause(0.3)
-    assert len(rung) == 1
+    assert rung.count("\a") == 1
+
+
+@pytest.mark.parametrize("keys", [["B"], ["B", "s", "escape"], []], ids=["on", "table behind", "off"])
+async def test_a_session_rings_once_and_titles_the_terminal_when_it_is_time_to_compact(project, live, keys):
+    log, written = live("a").answers(), []
+    async with driving(project) as app:
+        await app.see("waiting for you")
+        app.app.signals.write = written.append
+        await app.press(*keys)
+        log.fills_up()
+        await app.until(lambda: any("\x1b]2;Compact now · " in text for text in written))
+        await app.pilot.pause(0.3)
+    assert written.count("\a") == bool(keys)
+
+
+def test_a_title_stays_text_and_the_old_one_comes_back():
+    written = []
+    signals = Signals(written.append, is_ringing=False)
+    signals.set_title("a\x07\x1b\\\x9c\nb")
+    signals.restore_title()
+    signals.set_title("too late")
+    first, last = written
+    assert first.removeprefix("\x1b[22;2t\x1b]2;").removesuffix("\x1b\\").isprintable()
+    assert last.endswith("\x1b[23;2t")
+
+
+@pytest.mark.parametrize("size", [WIDE, (100, 20), NARROW])
+async def test_the_table_names_the_agent_and_puts_a_blocked_one_first(project, live, size):
+    live("a").answers("Find the bug.").fills_up().opened()
+    live("b").works_on("Drop it.").opened("waiting", pid=os.getppid(), waiting_for="permission prompt")
+    async with driving(project, size=size, table=True) as app:
+        await app.see("Claude Code ! permission", "Compact now")
+        assert app.app.table.list.item.id == "b"
+        await app.press("enter")
+        await app.see("permission", "Call 1")
 
 
 async def test_a_folder_with_no_session_opens_the_table_until_one_starts(project, live, home, tmp_path):
@@ -98,7 +135,7 @@ async def test_one_key_copies_the_line_that_compacts_even_over_ssh(project, live
     more_rules = " ".join(f"Always keep the prices of shop number {n} in whole cents." for n in range(20))
     live("a").answers(f"{more_rules} Never touch the migrations.").fills_up()
     async with driving(project) as app:
-        await app.press("3")
+        await app.press("2")
         await app.see("Compact now", "carry on $", "┴ pays after", "y copies /compact")
         await app.press("y")
         await app.see("Copied the /compact line to the terminal's clipboard")
@@ -111,7 +148,7 @@ async def test_whatif_replays_the_project_and_copies_a_setting(project, live, mo
     monkeypatch.delenv("TMUX", raising=False)
     live("a").answers().fills_up()
     async with driving(project) as app:
-        await app.press("7")
+        await app.press("6")
         await app.see("Replayed 1 session", "1. ")
         await app.point_at("1. ")
         await app.press("y")

@@ -85,7 +85,7 @@ async def test_findings_about_one_session_are_not_shown_for_the_next(project, pa
 async def test_a_growing_file_does_not_restart_an_analysis(project, log, path, hold):
     leave, begun = hold(ToolsTab, "analyse")
     async with driving(project, path) as app:
-        await app.press("2")
+        await app.press("4")
         await app.until(lambda: begun)
         log.run("make", "built")
         log.write(path)

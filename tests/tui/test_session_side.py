@@ -124,7 +124,7 @@ async def test_the_mouse_picks_calls_rows_and_tabs(project, path):
         await app.pilot.click(Chart, offset=(12, 2))
         await app.see("Call 2")
         await app.pilot.click(app.main.pane.bar, offset=(13, 0))
-        await app.see("Servers")
+        await app.see("enter explains")
 
 
 async def test_the_chart_of_a_long_session_keeps_its_peaks(project, home):
@@ -150,8 +150,9 @@ async def test_markup_and_escapes_stay_text_on_every_tab(project, home):
     async with driving(project, log.write(home / ".claude/projects/p/a.jsonl")) as app:
         for keys, sign in (
             ("b", "measured"),
-            ("2", "Servers"),
-            ("3", "enter explains"),
+            ("4", "Servers"),
+            ("2", "enter explains"),
+            ("5", "Your prompts"),
             ("s", "live session"),
         ):
             await app.press(keys)
@@ -201,11 +202,30 @@ async def test_the_window_is_regrouped_and_stepped_through_by_prompt(project, lo
         await app.see("Call 6")
 
 
+@pytest.mark.parametrize("size", [WIDE, (100, 30)])
+async def test_the_first_screen_has_the_prompts_and_no_viewer(project, path, size):
+    async with driving(project, path, size=size) as app:
+        await app.see("Your prompts", "1 Find the failed checkout. ↓ 5 +")
+        assert not app.main.viewer.is_on_screen
+
+
+async def test_prompts_are_ranked_and_lead_to_their_calls(project, log, home):
+    log.user("Now read the code.")
+    log.run("cat orders.py", prose(40_000))
+    log.reply("Read.")
+    async with driving(project, log.write(home / "s.jsonl")) as app:
+        await app.press("5", "home")
+        await app.until(lambda: app.main.viewer.size.height == 1 and app.main.viewer.rows)
+        await app.press("r", "enter")
+        await app.see("dearest first", "call 6 of 7")
+
+
 async def test_either_pane_is_maximised(project, path):
     async with driving(project, path) as app:
-        for key, hidden in (("1", "Your prompts"), ("4", "Largest causes")):
+        for key, hidden in (("1", "Index empty"), ("5", "Largest causes")):
+            await app.see(hidden)
             await app.press(key, "plus")
-            await app.miss(hidden)
+            await app.miss(hidden.split()[0])
             await app.press("escape")
             await app.see(hidden)
 
@@ -213,9 +233,9 @@ async def test_either_pane_is_maximised(project, path):
 async def test_tools_advice_and_compare(project, path, other_session):
     other_session()
     async with driving(project, path) as app:
-        await app.press("2")
+        await app.press("4")
         await app.see("Servers", "Bash")
-        await app.press("3")
+        await app.press("2")
         await app.see("Carry on enter explains")
         await app.press("C")
         await app.see("Rename the coupons.")
@@ -248,7 +268,7 @@ async def test_v_reads_the_selected_row_where_the_viewer_is_hidden(project, path
 
 async def test_columns_that_do_not_fit_are_named(project, path):
     async with driving(project, path, size=NARROW) as app:
-        await app.press("2")
+        await app.press("4")
         await app.see("More columns in the viewer:", "Must save")
 
 
@@ -263,7 +283,7 @@ async def test_a_session_is_compared_with_a_file_but_not_with_itself(project, pa
 
 async def test_a_narrow_header_keeps_its_figures(project, home):
     log = Claude(model="claude-opus-4-6")
-    log.prompt = 250_000
+    log.prompt = 964_000
     for _ in range(12):
         log.run("ls", "a")
     async with driving(project, log.write(home / "slow.jsonl"), size=(56, 20)) as app:
@@ -327,6 +347,8 @@ async def test_a_script_in_a_tool_call_is_shown_line_by_line(project, home):
     log.run(f"echo one\necho 'a\\nb'\n# {prose(900)}", "one")
     log.reply("Done.")
     async with driving(project, log.write(home / "s.jsonl")) as app:
+        await app.press("b")
+        await app.until(lambda: app.main.viewer.rows)
         lines = [row.plain.strip() for row in app.main.viewer.rows]
         assert lines[1:3] == ['"command": "echo one', r"echo 'a\\nb'"]
 

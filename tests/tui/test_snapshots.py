@@ -16,21 +16,22 @@ from tests.tui.driver import NARROW, WIDE, Driver, RecordingApp
 NOW = datetime(2026, 9, 1, 12, tzinfo=UTC)
 # The keys that lead to each screen, and words that show once it is complete. A wide one holds two tabs.
 WIDE_SCREENS = {
-    "window-search": ("", "Stored:"),
+    "window-prompts": ("", "sources"),
     "by-prompt-hits": ("r/checkout_failed\r", "left at call"),
-    "tools-probe": ("52", "Bash"),
-    "advice-whatif": ("73", "Replayed"),
-    "by-file-sources": ("6rrrj", "src/"),
+    "tools-probe": ("94", "Bash"),
+    "advice-whatif": ("62", "Replayed"),
+    "by-file-sources": ("8rrrj", "src/"),
 }
 NARROW_SCREENS = {
     "window": ("", "Prompt"),
     "by-command": ("rr", "pytest"),
-    "tools": ("2", "tokens"),
-    "advice": ("3", "carry on"),
+    "tools": ("4", "tokens"),
+    "advice": ("2", "enter explains"),
+    "prompts": ("5", "sources"),
     "search": ("/checkout_failed\r", "left at call"),
-    "probe": ("5", "plant"),
-    "sources": ("6", "src/"),
-    "whatif": ("7", "Replayed"),
+    "probe": ("9", "plant"),
+    "sources": ("8", "src/"),
+    "whatif": ("6", "Replayed"),
 }
 
 

@@ -16,7 +16,9 @@ async def compare_sessions(screen: PaneScreen) -> None:
     if not (session := screen.watched.session):
         return screen.notify("Open a session first.")
     title = "Choose a baseline (A) for this session (B)"
-    picker = SessionPicker(screen.workspace.project, title, is_picker=True, without=session.location)
+    picker = SessionPicker(
+        screen.workspace.project, screen.signals, title, is_picker=True, without=session.location
+    )
     if baseline := await screen.app.push_screen_wait(picker):
         _compare(screen, str(baseline), str(session.location))
 

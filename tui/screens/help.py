@@ -25,6 +25,7 @@ _MARKS = {
     "•": "One of your prompts, under the chart.",
     "?": "After the window's size: your plan may give this model another.",
     "● ◆ ○": "The agent is working, waiting for you, or idle.",
+    "!": "The agent has stopped until you allow a tool.",
     "+ −": "A block that entered, or left, at the selected call.",
 }
 

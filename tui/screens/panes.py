@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import Static
 
 from ctxtop.core.api.top import Move, MoveKind, Whereabouts
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block
-from ctxtop.core.views.top import move_words
+from ctxtop.core.views.top import is_time_to_compact, move_words
 from ctxtop.tui.actions import Hint, hints_for
 from ctxtop.tui.follower import Follower
 from ctxtop.tui.messages import GoTo, LeaveTable, ShowInViewer, ShowTable, StoresChanged, Visit
+from ctxtop.tui.signals import Signals
 from ctxtop.tui.tabs.base import Pane, SomeTab, Tab
+from ctxtop.tui.tabs.prompts import PromptsTab
 from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.widgets.base import KeyBar
 from ctxtop.tui.widgets.header import Header
@@ -23,7 +25,7 @@ from ctxtop.tui.widgets.viewer import Viewer
 from ctxtop.tui.workspace import BackgroundJob, JobChanged, Marks, SessionState, Workspace
 
 SIDE_BY_SIDE_COLUMNS = 110
-VIEWER_ROWS = 36
+VIEWER_ROWS = 28
 _LOW_ROWS = 24
 _CAVEAT_COLUMNS = 100
 SMALLEST = (40, 12)
@@ -34,18 +36,21 @@ _TYPING_HINTS = [Hint("search", "enter", "results"), Hint("scope", "tab", "scope
 class PaneScreen(Screen[None]):
     AUTO_FOCUS = None
 
-    def __init__(self, project: Path, location: Location | None, pin: bool) -> None:
+    def __init__(self, project: Path, location: Location | None, pin: bool, signals: Signals) -> None:
         super().__init__()
+        self.signals = signals
         self.workspace = Workspace(project, SessionState(is_pinned=pin))
         self.watched = self.workspace.watched
         self.panes = (
-            Pane("Session", ("window", "tools", "advice"), self.workspace),
-            Pane("Project", ("search", "probe", "sources", "whatif"), self.workspace),
+            Pane(("window", "advice", "tools"), self.workspace),
+            Pane(("prompts", "whatif", "search", "sources", "probe"), self.workspace),
         )
         self.pane = self.panes[0]
         self.tab_actions = [action for pane in self.panes for action in pane.actions]
         self.header = Header(self.watched)
         self.viewer = Viewer()
+        # Under the second pane, so that the chart and its rows stay put as the viewer comes and goes.
+        self._side = Vertical(self.panes[1], self.viewer, id="side")
         self.keys = KeyBar()
         self.maximised = False
         self._keeps_viewer_at: tuple[Location, int | None] | None = None
@@ -55,13 +60,14 @@ class PaneScreen(Screen[None]):
         self._follower = Follower(location, project, self._whereabouts, self.post_message)
 
     def compose(self) -> ComposeResult:
-        yield from (self.header, Horizontal(*self.panes), self.viewer, self.keys)
+        yield from (self.header, Horizontal(self.panes[0], self._side), self.keys)
         yield Static(f"ctxtop needs {SMALLEST[0]} × {SMALLEST[1]} or more.", id="too-small")
 
     async def on_mount(self) -> None:
         self.fit()
         await self.show_tab(WindowTab)
         self._follower.start()
+        self.set_interval(1, self._tick)
 
     def on_unmount(self) -> None:
         self._follower.stop()
@@ -79,12 +85,22 @@ class PaneScreen(Screen[None]):
         self.update_classes({"narrow": narrow, "short": short, "low": height < _LOW_ROWS, "tiny": tiny})
         for pane in self.panes:
             pane.bar.actions = self.tab_actions if narrow else pane.actions
-            pane.set_class(pane is self.pane, "front")
+        self._turn_to(self.pane)
 
     # Keeping the screen up to date.
 
-    def sync(self) -> None:
+    def _tick(self) -> None:
+        """The state's age, the cache's, and so the verdict, go by the clock."""
+        watched = self.watched
         self.header.redraw()
+        if watched.session and watched.present_outlook and watched.activity:
+            is_due = is_time_to_compact(watched.present_outlook.verdict, watched.state)
+            self.signals.ring_once(str(watched.session.location), is_due)
+        if self.is_current:
+            self.signals.set_title(self.header.terminal_title())
+
+    def sync(self) -> None:
+        self._tick()
         for pane in self.panes:
             if pane.front and (pane is self.pane or not self.has_class("narrow")):
                 pane.front.sync()
@@ -97,10 +113,8 @@ class PaneScreen(Screen[None]):
             self.call_after_refresh(self._fill_other_pane)
 
     async def _fill_other_pane(self) -> None:
-        from ctxtop.tui.tabs.search import SearchTab
-
         if not self.panes[1].front:
-            await self.panes[1].bring_forward(SearchTab)
+            await self.panes[1].bring_forward(PromptsTab)
 
     def update_keys(self) -> None:
         session = self.watched.session
@@ -121,6 +135,8 @@ class PaneScreen(Screen[None]):
     async def show_tab(self, kind: type[SomeTab]) -> SomeTab:
         self.remove_class("reading")
         pane = next(pane for pane in self.panes if kind.ACTION in pane.actions)
+        if pane is self.panes[1] and pane.bar.active != kind.ACTION:
+            self.viewer.show(None)  # It would take room from a tab that it has nothing to do with.
         self._turn_to(pane)
         tab = await pane.bring_forward(kind)
         self.set_focus(tab.list)
@@ -137,6 +153,7 @@ class PaneScreen(Screen[None]):
         self.pane = pane
         for candidate in self.panes:
             candidate.set_class(candidate is pane, "front")
+        self._side.set_class(pane is self.panes[1], "front")
 
     def on_descendant_focus(self) -> None:
         for pane in self.panes:
@@ -238,7 +255,7 @@ class PaneScreen(Screen[None]):
         session = self.watched.session
         if view.passive and session and self._keeps_viewer_at == (session.location, self.watched.selected):
             return
-        if not view.passive or self.pane is self.panes[0] or self.viewer.viewable is None:
+        if not view.passive or self.pane is self.panes[0]:
             self.viewer.show(view.viewable)
         if view.full_size:
             self.set_reading(True)

@@ -1,6 +1,6 @@
 """The screen of one session, with a method for each of its actions.
 
-Only the Window tab is imported at first. Together the others would put the chart off by a fifth of a second.
+Only the two tabs on show are imported at first. The others would put the chart off by a fifth of a second.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from ctxtop.tui.actions import SESSION_ACTIONS
 from ctxtop.tui.messages import GoTo, ShowInViewer, ShowTable
 from ctxtop.tui.screens.help import HelpScreen
 from ctxtop.tui.screens.panes import PaneScreen
+from ctxtop.tui.tabs.prompts import PromptsTab
 from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.viewable import viewable_block
@@ -58,6 +59,7 @@ class SessionScreen(PaneScreen):
 
     def action_follow(self) -> None:
         self.watched.selected = None
+        self.viewer.show(None)
         self.sync()
 
     def action_biggest_step(self) -> None:
@@ -75,7 +77,10 @@ class SessionScreen(PaneScreen):
             self.notify("This session has not been compacted.")
 
     async def action_regroup(self) -> None:
-        (await self.show_tab(WindowTab)).action_regroup()
+        tab = self.pane.front
+        if not isinstance(tab, PromptsTab):
+            tab = await self.show_tab(WindowTab)
+        tab.action_regroup()
 
     async def action_zoom(self) -> None:
         (await self.show_tab(WindowTab)).action_zoom()
@@ -99,6 +104,9 @@ class SessionScreen(PaneScreen):
 
     async def action_window(self) -> None:
         await self.show_tab(WindowTab)
+
+    async def action_prompts(self) -> None:
+        await self.show_tab(PromptsTab)
 
     async def action_tools(self) -> None:
         from ctxtop.tui.tabs.tools import ToolsTab
@@ -248,7 +256,7 @@ class SessionScreen(PaneScreen):
         tab = self.pane.front
         if self.has_class("reading"):
             self.set_reading(False)
-        elif self.viewer.viewable and not self.has_class("short"):
+        elif self.viewer.is_on_screen:
             self.set_reading(True)
         elif not (tab and tab.show_current(full_size=True)):
             self.notify("This row has no text behind it.")
@@ -262,6 +270,12 @@ class SessionScreen(PaneScreen):
             self.action_maximise()
         elif self.workspace.came_from_table:
             self.post_message(ShowTable(is_picker=False))
+        else:
+            self.viewer.show(None)
+
+    def action_bell(self) -> None:
+        self.signals.is_ringing = not self.signals.is_ringing
+        self.notify("It will ring when it is time to compact." if self.signals.is_ringing else "Bell off.")
 
     def action_switch_theme(self) -> None:
         self.app.theme = (LIGHT_THEME if self.app.current_theme.dark else DARK_THEME).name

@@ -29,9 +29,11 @@ from ctxtop.core.views.top import (
     Top,
     advice_words,
     cells_of,
+    is_time_to_compact,
     money,
     name_words,
     top_summary,
+    top_title,
 )
 from ctxtop.tui.actions import TABLE_ACTIONS, hints_for
 from ctxtop.tui.colours import (
@@ -49,6 +51,7 @@ from ctxtop.tui.colours import (
 )
 from ctxtop.tui.messages import LeaveTable, SessionChosen
 from ctxtop.tui.screens.help import HelpScreen
+from ctxtop.tui.signals import Signals
 from ctxtop.tui.widgets.base import KeyBar, Lines
 from ctxtop.tui.widgets.rows import Row, Rows, note
 from ctxtop.tui.workspace import background, describe_failure
@@ -65,7 +68,7 @@ def _column_widths(width: int) -> dict[str, int]:
     is_medium = width >= 118
     widths = {
         HEADINGS.agent: 11,
-        HEADINGS.state: 13,
+        HEADINGS.state: 16,
         HEADINGS.window: 30 if is_wide else 22 if is_medium else 20,
         HEADINGS.growth: 6,
         HEADINGS.cache: 9,
@@ -73,7 +76,7 @@ def _column_widths(width: int) -> dict[str, int]:
         HEADINGS.advice: 36 if is_wide else 13,
     }
     if not is_medium:
-        del widths[HEADINGS.agent]
+        del widths[HEADINGS.growth]
     gaps = len(widths) + 1
     return {HEADINGS.session: max(1, width - sum(widths.values()) - gaps), **widths}
 
@@ -133,21 +136,23 @@ def _draw_whole(session: LiveSession, is_subagent: bool, now: float, width: int)
 
 def _draw_first(session: LiveSession, is_subagent: bool, now: float, width: int) -> Content:
     cells = cells_of(session, now)
-    facts = Content.assemble(_state(session, cells), f" {cells.cost:>7}")
+    facts = Content.assemble(("" if is_subagent else f"{cells.agent} ", DIM), _state(session, cells))
     return spread(_name(session, is_subagent), facts, width)
 
 
 def _draw_second(session: LiveSession, now: float, width: int) -> Content:
     cells = cells_of(session, now)
-    window = Content.assemble("   ", _window(session, cells, min(34, width - 30)), "  ")
-    window += _advice(session, width - window.cell_length - 10)
-    return spread(window, _cache(session, cells, now), width)
+    cache = _cache(session, cells, now) if width > 70 else Content()
+    figures = Content.assemble(cache, f" {cells.cost:>7}")
+    window = Content.assemble("   ", _window(session, cells, min(34, width - 36)), "  ")
+    window += _advice(session, width - window.cell_length - figures.cell_length - 1)
+    return spread(window, figures, width)
 
 
 def _draw_older(listing: Listing, width: int) -> Content:
     name = Content.assemble((f"{listing.project_name[:20]} ", ACCENT), one_line(listing.title or listing.id))
     facts = Content.assemble(
-        (f"{listing.agent:>11} " if width > 70 else "", DIM),
+        (f"{listing.agent:>11} ", DIM),
         f"{short_count(listing.prompt_tokens):>6}",
         (f" {ago(listing.modified):>10}", DIM),
     )
@@ -161,7 +166,9 @@ def _name(session: LiveSession, is_subagent: bool) -> Content:
 
 
 def _state(session: LiveSession, cells: Cells) -> Content:
-    return Content() if session.is_loading else state_mark(session.state, cells.state)
+    return (
+        Content() if session.is_loading else state_mark(session.state, cells.state, session.needs_permission)
+    )
 
 
 def _window(session: LiveSession, cells: Cells, width: int) -> Content:
@@ -206,15 +213,15 @@ _OLDER = "older"
 class _Banner(Lines):
     """The title and the columns' names."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, signals: Signals) -> None:
         super().__init__()
         self._title = title
+        self._signals = signals
         self.top: Top | None = None
-        self.bell = False
 
     def draw(self, width: int) -> list[Content]:
         name = Content.assemble((f" {self._title}  ", KEY), top_summary(self.top) if self.top else "")
-        title = spread(name, Content.styled("bell on" if self.bell else "", DIM), width - 1)
+        title = spread(name, Content.styled("bell on" if self._signals.is_ringing else "", DIM), width - 1)
         if not (self.top and self.top.sessions) or width - 3 < ONE_LINE_COLUMNS:
             return [title]
         return [title, Content.assemble(" ", heading_line(width - 3))]
@@ -233,7 +240,7 @@ class _Detail(Lines):
         for category, tokens in sorted(session.composition.items(), key=lambda item: -item[1]):
             if tokens * 100 >= session.prompt_tokens > 0:
                 shares += Content.assemble(" ", legend_entry(category), short_count(tokens))
-        verdict = (f" {advice_words(session, 25)}  ", VERDICT_STYLES[session.verdict.urgency])
+        verdict = (f" {advice_words(session, 25)}  ", VERDICT_STYLES[session.urgency])
         lines = [
             Content.assemble(verdict, session.reason),
             shares,
@@ -255,10 +262,10 @@ class TableScreen(Screen[Location | None]):
     def __init__(
         self,
         project: Path,
+        signals: Signals,
         title: str = "ctxtop top",
         *,
         is_picker: bool = False,
-        bell: bool = False,
         without: Location | None = None,
     ) -> None:
         """A picker opens with the older sessions listed, and typing filters them."""
@@ -267,10 +274,10 @@ class TableScreen(Screen[Location | None]):
         self.is_picker = is_picker
         self._without = str(without or "")
         self.list = Rows()
-        self._banner = _Banner(title)
+        self._signals = signals
+        self._banner = _Banner(title, signals)
         self._detail = _Detail()
         self._keys = KeyBar()
-        self._banner.bell = bell
         self._filter = Input(placeholder="Title, project, agent, model, id, or a file's path", compact=True)
         self._filter.cursor_blink = False
         self._older: dict[str, list[Listing]] | None = None
@@ -314,25 +321,25 @@ class TableScreen(Screen[Location | None]):
             except Exception as error:
                 self._take(Top(sessions=[], unreadable=[describe_failure(error)]))
                 await sleep(_POLL_SECONDS)
-            if not self._banner.bell:
+            if not self._signals.is_ringing:
                 await self._is_shown.wait()
 
     def _take(self, top: Top) -> None:
         before = self._banner.top
         self._banner.top = top
-        if before and self._banner.bell:
-            self._ring_for(top, before)
+        self._signal(top)
         if not top.sessions and not self._wants_older:
             self._list_older()
         if top != before or self._clock_words() != self._drawn:
             self._redraw()
 
-    def _ring_for(self, top: Top, before: Top) -> None:
-        calm = {row.path for row in before.sessions if not row.urgency and not row.is_loading}
+    def _signal(self, top: Top) -> None:
+        if self.is_current:
+            self._signals.set_title(top_title(top))
         for session in top.sessions:
-            if session.urgency and session.path in calm:
-                self.app.bell()
-                self.notify(f"{folder_name(session.project)}: {advice_words(session)}", markup=False)
+            is_due = is_time_to_compact(session.verdict, session.state)
+            if not session.is_loading and self._signals.ring_once(session.path, is_due):
+                self.app.notify(f"{folder_name(session.project)}: {advice_words(session)}", markup=False)
 
     def _clock_words(self) -> object:
         """What changes in the table with nothing but the time."""
@@ -454,7 +461,7 @@ class TableScreen(Screen[Location | None]):
         self._redraw()
 
     def action_bell(self) -> None:
-        self._banner.bell = not self._banner.bell
+        self._signals.is_ringing = not self._signals.is_ringing
         self._banner.redraw()
 
     def action_leave(self) -> None:

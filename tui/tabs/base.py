@@ -112,10 +112,9 @@ SomeTab = TypeVar("SomeTab", bound=Tab)
 
 
 class Pane(Widget):
-    def __init__(self, title: str, actions: Sequence[str], workspace: Workspace) -> None:
+    def __init__(self, actions: Sequence[str], workspace: Workspace) -> None:
         """`actions` are those that bring each of its tabs forward."""
         super().__init__()
-        self.border_title = title
         self.actions = actions
         self.bar = TabBar()
         self.front: Tab | None = None

@@ -32,6 +32,7 @@ from ctxtop.core.views.report_tables import turn_figures
 from ctxtop.tui.colours import ACCENT, BAD, DIM, GOOD, WARN, colour_of, legend_entry, spread, stacked_bar
 from ctxtop.tui.messages import ShowInViewer, Visit
 from ctxtop.tui.tabs.base import Tab
+from ctxtop.tui.tabs.prompts import PromptStrip
 from ctxtop.tui.viewable import MEANINGS, Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.chart import Chart
@@ -126,7 +127,7 @@ class WindowTree:
             choice = Row(partial(choice_line, "By", list(Grouping), self._by, "r"))
             rows = [*_legend(categories, width), choice, *self._level(self.groups, ())]
         rows += self._subagent_rows(subagents)
-        spare = min(height - len(rows), 8)
+        spare = min(height - len(rows) - 3, 10)
         if preview and self._by is Grouping.CATEGORY and spare > 1:
             for place, row in enumerate(rows):
                 if isinstance(row.item, Group) and (row.item.cause in _TOOL_TRAFFIC or subgroups(row.item)):
@@ -384,13 +385,14 @@ class WindowTab(Tab):
         super().__init__(workspace)
         self.chart = Chart(self.watched)
         self._call_line = CallLine(workspace)
+        self._prompts = PromptStrip(self.watched)
         self._by = Grouping.CATEGORY
         self._opened: set[Hashable] = {(ENTERED,)}
         self._shown: object = None
         self._has_chosen = False
 
     def compose(self) -> ComposeResult:
-        yield from (self.chart, self._call_line, self.list)
+        yield from (self.chart, self._call_line, self.list, self._prompts)
 
     def hints(self) -> tuple[str, ...]:
         back = ("back",) if self.watched.parents or self.workspace.came_from_table else ()
@@ -412,6 +414,8 @@ class WindowTab(Tab):
         self.set_class(entry is None, "empty")
         self.chart.redraw()
         self._call_line.redraw()
+        self._prompts.styles.height = 1 + len(watched.turns)
+        self._prompts.redraw()
         if not session or not (tree := self._tree()):
             self.list.set_rows(self._empty_rows())
             return
@@ -420,13 +424,15 @@ class WindowTab(Tab):
         self.list.set_rows(
             [*rows, *self.text_rows(*(f"! {caveat}" for caveat in session.caveats()))], cursor_on
         )
-        # A new call must not take away a block that the person is reading.
-        row = self.list.current
-        reading = watched.selected is None and self._shown and row and isinstance(row.item, Leaf)
-        if entry and entry is not self._shown and not reading and (arrival := entry.biggest_arrival):
-            shown = viewable_block(session, arrival, entry.entered[arrival])
-            self.post_message(ShowInViewer(shown, passive=True))
+        if entry and entry is not self._shown and watched.selected:
+            self._show_arrival(session, entry)
         self._shown = entry
+
+    def _show_arrival(self, session: Session, entry: Entry) -> None:
+        """Puts the largest text that came in with the call in the viewer, or closes it if none did."""
+        block = next((block for block in largest_first(entry.entered) if block.size), None)
+        viewable = viewable_block(session, block, entry.entered[block]) if block else None
+        self.post_message(ShowInViewer(viewable, passive=True))
 
     def on_rows_resized(self) -> None:
         self.sync()
@@ -480,7 +486,7 @@ class WindowTab(Tab):
                 lines[:0] = [cause.command or session.reader.text(cause.block), ""]
             return "\n".join(lines)
 
-        return Viewable(f"{fit_label(item.label, 70)} · {item.tokens:,} tokens", load)
+        return Viewable(f"{fit_label(item.label, 50)} · {item.tokens:,} tokens", load)
 
     def markable(self, row: Row) -> list[Block]:
         item = row.item.group if isinstance(row.item, LargestCause) else row.item

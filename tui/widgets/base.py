@@ -66,15 +66,23 @@ class TabBar(Lines):
     active = ""
 
     def draw(self, width: int) -> list[Content]:
+        """With little room the keys are raised, and then the last tabs show only their keys."""
+        named = list(self.actions)
+        is_tight = sum(len(name) + 4 for name in named) > width
+        for name in reversed(self.actions):
+            if name != self.active and 2 * len(self.actions) + sum(map(len, named)) > width:
+                named.remove(name)
         line = Content()
-        tight = sum(len(name) + 4 for name in self.actions) > width
         for name in self.actions:
             key = ACTIONS[name].shown_as
             tab = Content.assemble(
                 " ",
-                (key.translate(_RAISED) if tight else f"{key} ", DIM),
-                (name.capitalize(), "bold underline" if name == self.active else DIM),
-                "" if tight else " ",
+                (key.translate(_RAISED) if is_tight else f"{key} ", DIM),
+                (
+                    name.capitalize() if name in named else "",
+                    "bold underline" if name == self.active else DIM,
+                ),
+                "" if is_tight else " ",
             )
             line += _clickable(tab, name)
         return [line]

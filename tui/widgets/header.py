@@ -6,9 +6,9 @@ from textual.content import Content
 
 from ctxtop.core.api.causes import composition_of
 from ctxtop.core.api.session import Session
-from ctxtop.core.api.top import Outlook
+from ctxtop.core.api.top import Outlook, State
 from ctxtop.core.base.text import folder_name, one_line, plural, short_count
-from ctxtop.core.views.top import money, state_words
+from ctxtop.core.views.top import NEEDS_PERMISSION, money, state_words
 from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, WARN, gauge, spread, state_mark
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import SessionState
@@ -21,8 +21,21 @@ class Header(Lines):
         super().__init__()
         self._watched = watched
 
-    def on_mount(self) -> None:
-        self.set_interval(1, self.redraw)  # The state's age and the cache's go by the clock.
+    def terminal_title(self) -> str:
+        """What a tab or a window list shows: whatever needs the person comes first."""
+        watched = self._watched
+        session = watched.session
+        outlook = watched.present_outlook
+        parts = []
+        if watched.activity and watched.activity.needs_permission:
+            parts.append(NEEDS_PERMISSION.capitalize())
+        elif outlook and outlook.urgency and watched.state is not State.IDLE:
+            parts.append(outlook.label)
+        if session and session.folders:
+            parts.append(folder_name(session.folders[-1]))
+        if outlook:
+            parts.append(short_count(outlook.forecast.prompt_tokens))
+        return " · ".join([*parts, "ctxtop"])
 
     def draw(self, width: int) -> list[Content]:
         watched = self._watched
@@ -67,7 +80,8 @@ class Header(Lines):
             state, since = activity.state_at(now)
             if activity.busy_subagents and width > 70:
                 line = line.append_text(f"{plural(activity.busy_subagents, 'sub-agent')} at work  ", DIM)
-            line += state_mark(state, state_words(state, since, now, in_full=width > 70))
+            words = state_words(state, since, now, activity.needs_permission, in_full=width > 70)
+            line += state_mark(state, words, activity.needs_permission)
         return line
 
     def _fill(self, outlook: Outlook | None, width: int) -> Content:
@@ -93,7 +107,7 @@ class Header(Lines):
 
     def _advice(self, session: Session, outlook: Outlook, width: int) -> Content:
         watched = self._watched
-        urgency = outlook.verdict.urgency
+        urgency = outlook.urgency
         facts = []
         if not watched.selected and outlook.cache_words:
             facts.append(f"cache {outlook.cache_words}")

@@ -116,6 +116,8 @@ class Rows(ScrollView, can_focus=True):
         if self.size != self._known_size:  # It also comes when only the number of rows has changed.
             self._known_size = self.size
             self.post_message(self.Resized())
+            if self._is_placed:
+                self._reveal()
 
     def reset(self) -> None:
         self.rows = ()

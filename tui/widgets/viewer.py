@@ -12,7 +12,7 @@ from textual.strip import Strip
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.tokens.counting import Basis
 from ctxtop.tui.colours import BAD
-from ctxtop.tui.viewable import Viewable, lay_out, plain
+from ctxtop.tui.viewable import Viewable, lay_out
 from ctxtop.tui.widgets.base import CALL_KEYS, strip_of
 from ctxtop.tui.workspace import background, describe_failure
 
@@ -37,21 +37,27 @@ class Viewer(ScrollView, can_focus=True):
 
     def show(self, viewable: Viewable | None) -> None:
         self.viewable = viewable
+        self.set_class(viewable is not None, "open")
         if viewable is None or not self.size.width:  # Or the last text would show when the viewer next opens.
+            self.workers.cancel_node(self)
             self.rows = []
             self.border_title = self.border_subtitle = None
             self._laid_out_for = None
             self.refresh()
         self.on_resize()
 
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """As many rows as the text has. The stylesheet sets the most."""
+        return max(1, len(self.rows))
+
     def on_resize(self) -> None:
         # What was searched for must stay in sight when the viewer shrinks.
         height = self.size.height if self.viewable and self.viewable.find else 0
         state = (self.viewable, self.size.width, height)
-        if state != self._laid_out_for and self.size.width:
+        if state != self._laid_out_for and self.size.width and self.viewable:
             self._laid_out_for = state
             self.workers.cancel_group(self, "count")
-            self._load(self.viewable or plain("", ""), self.size.width - 2)
+            self._load(self.viewable, self.size.width - 2)
 
     def on_focus(self) -> None:
         self._add_count()
@@ -72,7 +78,7 @@ class Viewer(ScrollView, can_focus=True):
         self.border_subtitle = Content(viewable.footnote) if viewable.footnote else None
         self.virtual_size = Size(0, len(self.rows))
         self.scroll_to(y=max(0, found_at - self.size.height // 2), animate=False, force=True)
-        self.refresh()
+        self.refresh(layout=True)
         if self.has_focus:
             self._add_count()
 
