@@ -31,7 +31,7 @@ HITS = 3
 
 # For --check. Each floor is one below the score that the ranking has.
 CHECKED_QUESTIONS = 110
-LEAST_ANSWERED = 79
+LEAST_ANSWERED = 82
 LEAST_ANSWERED_FIRST = 68
 
 

@@ -54,7 +54,6 @@ _WEAKEST = 0.15
 _TOO_COMMON = 5
 _SECOND_PASSAGE = 0.45  # The share of its chunk's best score that another passage needs.
 
-_SAME_CHUNK = 0.6  # The factor for another line of a chunk that has been shown.
 _SAME_SHAPE = 0.4  # The factor for a line that differs only in its numbers from one that has been shown.
 
 
@@ -275,25 +274,22 @@ class PassageRanking:
         return [first._replace(score=best.score), last._replace(score=best.score * _SAME_SHAPE)]
 
     def _varied(self, choices: list[Choice], shown: list[Choice]) -> Iterator[Choice]:
-        """Yields the best first, after a discount for what was shown of the same source, chunk or shape."""
+        """Yields the best first, after a discount for what was shown of the same source or shape."""
         shown_of_source: Counter[int] = Counter()
-        shown_chunks: set[int] = set()
         shown_shapes: set[bytes] = set()
         counted = 0
 
         def discounted(choice: Choice) -> float:
             # Another source deserves a place for a full match. It does not for a weaker one.
             rivals = len(shown) if self._lacks(choice) else shown_of_source[choice.chunk.source]
-            same_chunk = _SAME_CHUNK if choice.chunk.id in shown_chunks and not choice.passage.together else 1
             same_shape = _SAME_SHAPE if self._query.is_question and _shape(choice) in shown_shapes else 1
-            return choice.score * same_chunk * same_shape / (1 + rivals**2 / 20)
+            return choice.score * same_shape / (1 + rivals**2 / 20)
 
         heap = [(-choice.score, place) for place, choice in enumerate(choices)]
         heapq.heapify(heap)
         while heap:
             for choice in shown[counted:]:
                 shown_of_source[choice.chunk.source] += 1
-                shown_chunks.add(choice.chunk.id)
                 shown_shapes.add(_shape(choice))
             counted = len(shown)
             # A discount only grows, so a choice that still leads after its own is the best.
