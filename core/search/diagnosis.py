@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from encodings.aliases import aliases
@@ -15,8 +16,9 @@ from ctxtop.core.base.decoding import Encoding, codec_named, detect, fold
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.search.findings import Finding, FixAction, InFile, Stage
-from ctxtop.core.search.matcher import Fit, Occurrence
+from ctxtop.core.search.matcher import UNSPACED, Fit, Occurrence, within_edits
 from ctxtop.core.search.slices import position_in
+from ctxtop.core.search.store.reading import is_text
 
 # Looking for a word in the files themselves, which is the only evidence that no index can spoil.
 
@@ -51,12 +53,12 @@ def _readings(file: BinaryIO, word: str) -> Iterator[Encoding]:
     detected = detect(_pages(file)) if is_wide or not word.isascii() else None
     yield detected.encoding if detected else Encoding()
     if detected and detected.guessed and not word.isascii():
-        spellings = _spellings(word)
+        spellings = encoded_forms(word)
         found = (codec for page in _pages(file) for data, codec in spellings.items() if data in page)
         yield from map(Encoding, list(islice(found, 1)))
 
 
-def _spellings(word: str) -> dict[bytes, str]:
+def encoded_forms(word: str) -> dict[bytes, str]:
     """Returns the word's bytes in every encoding, each with the commonest encoding that spells it so."""
     spellings: dict[bytes, str] = {}
     for name in sorted(set(aliases.values()), key=lambda name: (not name.startswith("cp125"), name)):
@@ -155,6 +157,8 @@ def index_here(file: Path | None) -> tuple[str, FixAction | None]:
             "Run the command again through `ctxtop run`, which keeps its output and cuts at the word.",
             None,
         )
+    if not is_text(file):
+        return "Read the file with another tool: ctxtop indexes neither binary files nor private keys.", None
     fix = f"Index it in ctxtop, which returns the line itself: {command('ctxtop', 'index', file)}."
     title = f"Index {short(file)} in ctxtop"
     return fix, FixAction("index", title, path=str(file), query="", session="", store=None)
@@ -163,6 +167,11 @@ def index_here(file: Path | None) -> tuple[str, FixAction | None]:
 def index_there(file: Path, database: Path) -> FixAction:
     title = f"Index {short(file)} in context-mode"
     return FixAction("index_context_mode", title, path=str(file), query="", session="", store=str(database))
+
+
+def search_command(query: str, *options: str) -> str:
+    ends_options = ["--"] if query.startswith("-") else []
+    return command("ctxtop", "search", *options, *ends_options, query)
 
 
 def search_for(query: str, advice: str = "") -> tuple[str, FixAction]:
@@ -174,15 +183,28 @@ def search_for(query: str, advice: str = "") -> tuple[str, FixAction]:
 # Queries that ask for stored text in a way that no plain-text search understands.
 
 _REGEX = r"\\[dwsb]|\.[*+]|\[[^\]]+-[^\]]+\]|\w\|\w|\{\d+(,\d*)?\}"
-# Thai, kana and Han, which are written without spaces.
-_UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{4,40}"
+_UNSPACED = f"[{UNSPACED}]{{4,40}}"
+# A word of this length may have one slip, and one of twice the length two. A shorter one has many neighbours.
+_LETTERS_A_SLIP = 4
+_MOST_SLIPS = 2
+_MOST_COMPARED_BYTES = 30_000_000
 
 
-def near_miss(word: str, is_stored: Callable[[str], bool], *, has_regex: bool = False) -> Finding | None:
-    """Returns a finding if a word that is not stored is a regex, or is stored in another shape."""
+def near_miss(
+    word: str, is_stored: Callable[[str], bool], matches_as_regex: Callable[[str], bool] | None = None
+) -> Finding | None:
+    """Returns a finding if a word that is not stored is a regex, or is stored in another shape.
+
+    `matches_as_regex` is for an engine that has --regex.
+    """
     if re.search(_REGEX, word):
         cause = f"{quoted(word)} looks like a regular expression, and the search takes it as plain text."
-        fix = "Search with --regex." if has_regex else "Search for literal text, or use grep on the file."
+        if matches_as_regex is None:
+            fix = "Search for literal text, or use grep on the file."
+        elif matches_as_regex(word):
+            fix = f"Run {search_command(word, '--regex')}, which matches."
+        else:
+            fix = "Check the expression: with --regex it matches nothing either."
         return Finding(Stage.NO_MATCH, "regex", cause, fix)
     if re.fullmatch(_UNSPACED, word):
         sizes = range(len(word) - 1, max(3, len(word) // 3) - 1, -1)
@@ -196,4 +218,50 @@ def near_miss(word: str, is_stored: Callable[[str], bool], *, has_regex: bool = 
     if len(parts) == 3 and all(parts) and is_stored(swapped := "".join(reversed(parts))):
         cause = f"{quoted(word)} is not stored but {quoted(swapped)} is, and its parts must match in order."
         return Finding(Stage.NO_MATCH, "parts_reordered", cause, *search_for(swapped))
+    return None
+
+
+def misspelling(word: str, query: str, texts: Iterable[bytes]) -> Finding | None:
+    """Returns a finding if the folded texts have a word that is a slip or two from this one."""
+    nearest = _nearest_word(fold(word).decode(), texts)
+    if nearest is None:
+        return None
+    cause = f"{quoted(word)} is not there but {quoted(nearest)} is, and a search does not correct spelling."
+    corrected = query.replace(word, nearest) if word in query else nearest
+    return Finding(Stage.NO_MATCH, "typo", cause, *search_for(corrected))
+
+
+def texts_of(paths: Iterable[Path]) -> Iterator[bytes]:
+    """Yields the text of some files, folded, in pieces."""
+    for path in paths:
+        with suppress(OSError), path.open("rb") as file:
+            if detected := detect(_pages(file)):
+                yield from map(fold, detected.encoding.decode_all(_pages(file)))
+
+
+def _nearest_word(word: str, texts: Iterable[bytes]) -> str | None:
+    """Returns the commonest word with the fewest slips. Another number is no slip, but another thing."""
+    most = min((len(word) - 1) // _LETTERS_A_SLIP, _MOST_SLIPS)
+    if most < 1 or not re.fullmatch(r"[\w.-]+", word) or re.search(f"[{UNSPACED}]", word):
+        return None
+    # A dot or a hyphen ends a word, unless the one that is sought has it too.
+    letter = "[\\w" + re.escape("".join(sorted(set(word) & set(".-")))) + "]"
+    of_its_length = re.compile(f"(?<!{letter}){letter}{{{len(word) - most},{len(word) + most}}}(?!{letter})")
+    counts: Counter[str] = Counter()
+    compared = 0
+    for text in texts:
+        counts.update(of_its_length.findall(text.decode(errors="ignore")))
+        compared += len(text)
+        if compared > _MOST_COMPARED_BYTES:
+            break
+    letters = set(word)
+    digits = re.findall(r"\d", word)
+    alike = [
+        other for other, _ in counts.most_common() if len(letters.symmetric_difference(other)) <= 2 * most
+    ]
+    alike = [other for other in alike if other != word and re.findall(r"\d", other) == digits]
+    for slips in range(1, most + 1):
+        for other in alike:
+            if within_edits(word, other, slips, swaps=True):
+                return other
     return None

@@ -8,7 +8,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from ctxtop.core.search.engine import Reply
+from ctxtop.core.search.engine import Hit, Reply
+from ctxtop.core.search.matcher import Query
 
 # What one search did with each word of its query. `why` and `probe` read this, whatever the engine.
 
@@ -25,6 +26,7 @@ class WordPlace(Struct, frozen=True):
     rank: int | None  # From 1, among the chunks that matched the query. None if it did not match.
     returned: bool
     cut: list[tuple[int, int]]  # The byte ranges of the chunk that the reply shows.
+    spelling: str = ""  # The word as the chunk has it, if that is another form: `translate` for `translated`.
 
 
 class WordEvidence(Struct, frozen=True):
@@ -105,6 +107,11 @@ class Question(Struct, frozen=True):
     kind: str = ""
     """`route`, `source` and `kind` repeat what a search of context-mode was given."""
 
+    @property
+    def leaves_answer_open(self) -> bool:
+        """Whether the query has several keywords, and nobody has said which word the answer holds."""
+        return not self.word and len(Query(self.query).keywords) > 1
+
 
 class FixAction(Struct, frozen=True):
     """A fix that `why --fix` can carry out."""
@@ -170,6 +177,8 @@ class Evidence(Struct, frozen=True):
     trace: Trace
     false_hits: tuple[FalseHit, ...] = ()
     notes: tuple[str, ...] = ()
+    ranked_next: tuple[Hit, ...] = ()
+    """The hits that a higher limit would add. Only for a query whose answer is not known."""
 
 
 class Examiner(Protocol):

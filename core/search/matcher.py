@@ -7,7 +7,7 @@ A query is plain text, and nothing in it is an operator. Texts are compared in t
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -39,6 +39,7 @@ _QUOTES = "\"'`“”‘’«»"
 _OPENING = _QUOTES + "([¿¡"
 _CLOSING = _QUOTES + ")],.;:?!*。？，"
 _SHORTEST_PART = 4
+_SHORTEST_SENTENCE = 5  # Characters without spaces. Fewer are one word or name, which must match whole.
 _GAPS = bytes(byte for byte in range(128) if not bytes([byte]).isalnum())
 _LETTER_JOINT = rb"(?<=[a-z]{2})[-_](?=[a-z]{2})"
 _VALUE_JOINT = rb"(?<=[a-z])[=:](?=[a-z0-9])"
@@ -152,9 +153,12 @@ class Query:
     def with_pieces_of(self, terms: Iterable[Term]) -> "Query":
         """With the words that some joined terms are made of as well: `static` for `express.static`."""
         joined = " ".join(term.word for term in terms if not term.word.isalnum())
+        return self.with_words(re.findall(r"[^\W\d_]{3,}", joined))
+
+    def with_words(self, words: Sequence[str]) -> "Query":
+        """With more words after its own, as far as the limits allow. The same object if there are none."""
         room = MAX_TERMS - len(self.text.split())
-        words = re.findall(r"[^\W\d_]{3,}", joined)[:room]
-        return Query(" ".join([self.text, *words])[:MAX_QUERY]) if words else self
+        return Query(" ".join([self.text, *words[:room]])[:MAX_QUERY]) if words[:room] else self
 
     def missing(self, folded: bytes) -> list[Term]:
         """The keywords that a folded text lacks."""
@@ -220,6 +224,18 @@ def _bare_words(text: str) -> Iterator[str]:
         yield word if any(letter.isalnum() for letter in word) else typed
 
 
+def sentence_pieces(term: Term) -> list[str]:
+    """Returns the pieces of a term that is a sentence without spaces, and none for any other term.
+
+    They are each two neighbouring characters, as no dictionary says where its words end, and its Latin words.
+    """
+    text = term.needle.decode()
+    if len(re.findall(f"[{UNSPACED}]", text)) < _SHORTEST_SENTENCE:
+        return []
+    pairs = re.findall(f"(?=([{UNSPACED}]{{2}}))", text)
+    return [*pairs, *re.findall(r"[a-z][a-z0-9_]+", text)][:MAX_TERMS]
+
+
 def is_filler(word: str) -> bool:
     return word.lower() in FILLER_WORDS
 
@@ -233,6 +249,21 @@ def key_stems(text: str) -> set[bytes]:
     """What a text of any length is about: its words without fillers and endings."""
     words = re.findall(r"\w+(?:'t)?", fold(text).decode().replace("’", "'"))
     return {stem(word.encode()) for word in words if word not in FILLER_WORDS}
+
+
+def within_edits(one: str, other: str, edits: int, *, swaps: bool = False) -> bool:
+    """Whether the Levenshtein distance is at most `edits`. With `swaps`, `teh` is one edit from `the`."""
+    if abs(len(one) - len(other)) > edits:
+        return False
+    same = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), None)
+    if same is None:
+        return True
+    one = one[same:]
+    other = other[same:]
+    rests = [(one[1:], other[1:]), (one[1:], other), (one, other[1:])]
+    if swaps and one[:2] == other[1::-1]:
+        rests.append((one[2:], other[2:]))
+    return edits > 0 and any(within_edits(*rest, edits - 1, swaps=swaps) for rest in rests)
 
 
 def holds(text: str, word: str) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from ctxtop.core.analysis.probe import EngineScore, ProbeReport, ProbeRoute, ProbeTrial
 from ctxtop.core.analysis.why.model import (
+    ANSWER_UNKNOWN,
     AuditReport,
     CheckedSearch,
     Explanation,
@@ -19,7 +20,7 @@ from ctxtop.core.base.text import byte_size, one_line, plural
 from ctxtop.core.search.diagnosis import command, listed, quoted, short
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.findings import Finding, FixAction, Stage, Trace, WordEvidence, WordPlace
-from ctxtop.core.search.matcher import is_filler
+from ctxtop.core.search.matcher import Query, is_filler
 from ctxtop.core.views.history import fate_words, speaker, when
 from ctxtop.core.views.layout import Section, table, tick
 from ctxtop.core.views.search import SearchHit, search_hit
@@ -27,6 +28,7 @@ from ctxtop.core.views.search import SearchHit, search_hit
 # An explanation as a document and in words.
 
 _TERMS_NAMED = 8
+_NO_STORE = "none"
 
 
 class MisleadingHit(Struct, frozen=True):
@@ -54,6 +56,8 @@ class WhyRoute(Struct):
     false_hits: list[MisleadingHit]
     notes: list[str]
     call: int | None
+    ranked_next: list[SearchHit]
+    """The hits that a higher limit would add. Only for several keywords without `--word`."""
 
 
 class WhyReport(Document, kw_only=True):
@@ -86,19 +90,46 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
     if report.unknown:
         lines.append(f"Not known: {report.unknown}")
     title = f"{tick(report.stage is Stage.FOUND)} {report.stage}"
+    if report.reason == ANSWER_UNKNOWN:
+        title = "? answer not known"
     sections = [Section(title, tuple(lines), notes=tuple(report.notes))]
+    if report.reason == ANSWER_UNKNOWN:
+        return sections + [_reply_section(route, report.query) for route in report.routes if route.hits]
     # Routes that went the same way share a section.
     alike: dict[object, list[WhyRoute]] = {}
     for route in report.routes:
-        alike.setdefault((route.store, route.cause, *route.steps, *route.false_hits), []).append(route)
+        if route.route != _NO_STORE:
+            alike.setdefault((route.store, route.cause, *route.steps, *route.false_hits), []).append(route)
     for routes in alike.values():
         first = routes[0]
-        steps = tuple(f"{tick(step.passed)} {step.name}: {step.evidence}" for step in first.steps)
         notes = [first.cause] if first.cause != report.cause else []
         notes += [f"False hit: {hit.cause}" for hit in first.false_hits if hit.cause not in first.cause]
         title = f"{', '.join(route.title for route in routes)}: {first.stage}"
-        sections.append(Section(title, steps, notes=tuple(dict.fromkeys((*notes, *first.notes)))))
-    return sections
+        sections.append(
+            Section(title, _step_lines(first), notes=tuple(dict.fromkeys((*notes, *first.notes))))
+        )
+    without_store = (route for route in report.routes if route.route == _NO_STORE and route.steps)
+    return sections + [Section(route.title, _step_lines(route)) for route in without_store]
+
+
+def _step_lines(route: WhyRoute) -> tuple[str, ...]:
+    return tuple(f"{tick(step.passed)} {step.name}: {step.evidence}" for step in route.steps)
+
+
+def _reply_section(route: WhyRoute, query: str) -> Section:
+    """Returns what a search returned and what ranked next, for a person to look for their answer in."""
+    rows = [
+        (str(rank), tick(rank <= len(route.hits)), hit.address, one_line(hit.text, 100))
+        for rank, hit in enumerate([*route.hits, *route.ranked_next], 1)
+    ]
+    keywords = {term.word.lower() for term in Query(query).keywords}
+    terms = [term for term in route.terms if term.term.lower() in keywords]
+    lines = []
+    if absent := [term.term for term in terms if not term.place]:
+        lines.append(f"Did nothing, as stored nowhere: {quoted(*absent)}.")
+    if unused := [term.term for term in terms if term.place and not term.in_reply]:
+        lines.append(f"Stored, but in none of the hits returned: {quoted(*unused)}.")
+    return table(route.title, (">Rank", "Returned", "Where", "Text"), rows, *lines, notes=route.notes)
 
 
 def past_session_trail(word: str, hit: Hit) -> SessionTrail:
@@ -112,8 +143,8 @@ def past_session_trail(word: str, hit: Hit) -> SessionTrail:
 
 def _route(trail: Trail, found: Explanation) -> WhyRoute:
     route = WhyRoute(
-        route="none",
-        title="No store",
+        route=_NO_STORE,
+        title="Project files",
         store=None,
         **asdict(trail.finding),
         steps=[],
@@ -123,26 +154,30 @@ def _route(trail: Trail, found: Explanation) -> WhyRoute:
         false_hits=[],
         notes=[],
         call=trail.call,
+        ranked_next=[],
     )
     if isinstance(trail, SessionTrail):
         return replace(route, route=trail.route, title=trail.title, steps=trail.steps)
     if trail.evidence is None:
-        stored = WhyStep("stored", False, f"no store for {found.question.project}")
-        return replace(route, steps=[*_file_step(found), stored])
+        return replace(route, steps=list(_file_step(found)))
     evidence = trail.evidence
     trace = evidence.trace
     term = trace.term(found.word)
+    # A hit can match by its file's name or headings alone, and then the text need not have the word.
+    by_name = trail.finding.stage is Stage.FOUND and not found.in_file
+    file_steps = [] if by_name else _file_step(found)
     return replace(
         route,
         route=trace.reply.route,
         title=evidence.title,
         store=str(trail.store),
-        steps=[*_file_step(found), *_store_steps(trace, term, trail.finding.stage)],
+        steps=[*file_steps, *_store_steps(trace, term, trail.finding.stage)],
         place=term.place,
         terms=trace.terms,
         hits=[search_hit(hit) for hit in trace.reply.hits],
         false_hits=[MisleadingHit(hit.reason, hit.source, hit.cause) for hit in evidence.false_hits],
         notes=list(evidence.notes),
+        ranked_next=[search_hit(hit) for hit in evidence.ranked_next],
     )
 
 

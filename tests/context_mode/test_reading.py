@@ -11,9 +11,10 @@ from ctxtop.core.base import foreign_database
 from ctxtop.core.base.foreign_database import UnreadableStore
 from ctxtop.core.integrations.doctor import program_and_stores
 from ctxtop.core.search.context_mode import matches
-from ctxtop.core.search.context_mode.matches import any_of, within_edits
+from ctxtop.core.search.context_mode.matches import any_of
 from ctxtop.core.search.context_mode.snapshot import read_store
 from ctxtop.core.search.context_mode.store import ContextModeStore, find_stores, is_oversized
+from ctxtop.core.search.matcher import within_edits
 from ctxtop.core.search.store.store import Store
 from tests.context_mode.handmade import make_store, store_path
 from tests.context_mode.real import access_log

@@ -8,23 +8,28 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ctxtop.core.agents.discovery.finding import find_session
-from ctxtop.core.analysis.why.model import Explanation, SessionTrail, StoreTrail, Trail
+from ctxtop.core.analysis.why.model import ANSWER_UNKNOWN, Explanation, SessionTrail, StoreTrail, Trail
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import IsCancelled, OnProgress
 from ctxtop.core.base.paths import data_home
-from ctxtop.core.base.text import plural
+from ctxtop.core.base.text import byte_size, plural
 from ctxtop.core.search.context_mode import locate
 from ctxtop.core.search.context_mode.store import index_path
 from ctxtop.core.search.context_mode.unstored import in_events, in_other_stores
 from ctxtop.core.search.diagnosis import (
+    NEARBY_BYTES,
+    NEARBY_FILES,
+    command,
     find_in_file,
     first_holding,
     index_here,
+    misspelling,
     nearby_files,
     not_in_file,
     on_line,
     quoted,
     short,
+    texts_of,
 )
 from ctxtop.core.search.findings import (
     Applied,
@@ -52,16 +57,20 @@ if TYPE_CHECKING:
 
 # What can be said when the project has no store at all.
 
-_UNKNOWN = (
+_NO_STORE_LEFT = (
     "If there was a store here, a purge or context-mode's clean-up of idle stores deleted it, "
     "and neither leaves a trace."
+)
+_ONLY_NEARBY = (
+    f"At most {NEARBY_FILES:,} files and {byte_size(NEARBY_BYTES)} were read, "
+    "outside hidden folders and dependencies."
 )
 
 
 def without_a_store(
     word: str, question: Question, own: Store, in_file: InFile | None, has_session: bool
 ) -> Finding:
-    return _elsewhere(word, question, own, in_file) or _nowhere(word, question, in_file, has_session)
+    return _elsewhere(word, question, own, in_file) or _in_files(word, question, own, in_file, has_session)
 
 
 def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None) -> Finding | None:
@@ -77,26 +86,43 @@ def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None
     return finding
 
 
-def _nowhere(word: str, question: Question, in_file: InFile | None, has_session: bool) -> Finding:
+def _in_files(
+    word: str, question: Question, own: Store, in_file: InFile | None, has_session: bool
+) -> Finding:
     name = quoted(word)
-    no_index = f"this project has no {question.engine or 'ctxtop or context-mode'} index"
     if in_file:
-        cause = f"{on_line(word, in_file)}, but {no_index}."
-        return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *index_here(in_file.path))
+        unsent = ", but in nothing that the session's tools returned" if has_session else ""
+        cause = f"{on_line(word, in_file)}{unsent}."
+        index, action = index_here(in_file.path)
+        fix = f"Point the agent to {in_file.path}:{in_file.line}. {index}"
+        return Finding(Stage.NOT_INDEXED, "never_indexed", cause, fix, action)
     if question.file:
-        return not_in_file(word, question.file)
-    if has_session:
-        cause = f"{name} is in nothing that the session's tools returned, and {no_index}."
-        fix = "Say where it should be, with --file."
-        return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_UNKNOWN)
-    cause = f"There is nothing to search: {no_index}."
-    return Finding(Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", unknown=_UNKNOWN)
+        return misspelling(word, question.query, texts_of([question.file])) or not_in_file(
+            word, question.file
+        )
+    if question.engine and not has_session:
+        cause = f"There is nothing to search: this project has no {question.engine} index."
+        return Finding(
+            Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", unknown=_NO_STORE_LEFT
+        )
+    fix = "Say where it should be, with --file."
+    if own.agent:  # Not all of the rules on what an agent may read are known, so no file was opened.
+        returned = "nothing that the session's tools returned, and in " if has_session else ""
+        cause = f"{name} is in {returned}no index that this session may read."
+        return Finding(Stage.ABSENT if has_session else Stage.NOT_INDEXED, "no_store", cause, fix)
+    files = nearby_files(question.project, {str(data_home())})
+    if typo := misspelling(word, question.query, texts_of(files)):
+        return typo
+    returned = ", nor in anything that the session's tools returned" if has_session else ""
+    cause = f"{name} is in none of the project's files{returned}."
+    return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_ONLY_NEARBY)
 
 
 # Follows a word from its file to the model's window, and stops at the first step that lost it.
 
 # Findings that say only that a store has no trace of the word.
 _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "stemmed", "symbols_dropped")
+_ABOUT_ONE_WORD = ("nowhere", "any_word", "ranked_out", "cut_elsewhere", "stop_word")
 
 
 def explain(
@@ -118,10 +144,15 @@ def explain(
     if asked.engine == "context-mode":
         refuse_context_mode(own[0])
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
-    examiners, notes = _examiners(asked, own, words, transcript.agent if transcript else "")
+    engines, notes = _examiners(asked, own, words, transcript.agent if transcript else "")
+    examiners = list(engines)
     word = _rarest(wanted, examiners, transcript)
     file, in_file = _origin(word, asked, examiners, transcript, own[0])
-    in_stores = [trail for examiner in examiners for trail in _trails(examiner, word, file, in_file)]
+    in_stores = [
+        _with_tried_fix(trail, word, asked, engine)
+        for examiner, engine in engines.items()
+        for trail in _trails(examiner, word, file, in_file)
+    ]
     in_stores = in_stores or [StoreTrail(without_a_store(word, asked, own[0], in_file, session is not None))]
     if transcript:
         trails, verdict = _with_session(word, in_stores, transcript, in_file)
@@ -129,11 +160,15 @@ def explain(
     else:
         trails = list(in_stores)
         verdict = _verdict(word, in_stores)
+    if question.leaves_answer_open:
+        verdict = _asking_for_a_word(verdict, word, question, in_stores)
     return Explanation(question, word, file, in_file, trails, verdict, notes)
 
 
 def is_untraced(finding: Finding) -> bool:
     """Whether the word was seen nowhere, so that it is worth looking further."""
+    if finding.reason == ANSWER_UNKNOWN:
+        return False
     return finding.stage is Stage.ABSENT or (finding.reason in _NO_TRACE and finding.stage is not Stage.FOUND)
 
 
@@ -172,8 +207,8 @@ def _as_really_asked(question: Question, transcript: "SessionExaminer") -> Quest
 
 def _examiners(
     question: Question, own: Sequence[Store], words: list[str], agent: str
-) -> tuple[list[Examiner], list[str]]:
-    """Returns an examiner for every store that can be read, and a note for every other."""
+) -> tuple[dict[Examiner, Engine], list[str]]:
+    """Returns an examiner for every store that can be read, with its engine, and a note for every other."""
     engines: list[Engine]
     if question.store:
         engines = [open_engine(question.store, own[0])]
@@ -181,11 +216,11 @@ def _examiners(
         engines = project_engines(own, question.engine)
         if agent and any(engine.agent == agent for engine in engines):
             engines = [engine for engine in engines if engine.agent in ("", agent)]
-    examiners = []
+    examiners = {}
     failures = []
     for engine in engines:
         try:
-            examiners.append(engine.explain(question, words))
+            examiners[engine.explain(question, words)] = engine
         except CtxtopError as error:
             failures.append(error)
     if failures and not examiners:
@@ -210,17 +245,23 @@ def _origin(
     word: str, question: Question, examiners: list[Examiner], transcript: "SessionExaminer | None", own: Store
 ) -> tuple[Path | None, InFile | None]:
     """Returns the file that the word should come from, and where that file has it."""
+    places = [
+        (examiner, place)
+        for examiner in examiners
+        for evidence in examiner.evidence
+        if (place := evidence.trace.term(word).place)
+    ]
     if file := question.file:
         if file.exists():
-            return file, find_in_file(file, word)
+            forms = [word, *(place.spelling for _, place in places if place.spelling)]
+            return file, next(filter(None, (find_in_file(file, form) for form in forms)), None)
         if not any(str(file) in examiner.files for examiner in examiners):
             raise CtxtopError(f"{file} does not exist, and no store has it as a source.")
         return file, None
-    for examiner in examiners:
-        for evidence in examiner.evidence:
-            if place := evidence.trace.term(word).place:
-                file = examiner.file_of(place.source)
-                return file, first_holding([file], word) if file else None
+    if places:
+        examiner, place = places[0]
+        file = examiner.file_of(place.source)
+        return file, first_holding([file], place.spelling or word) if file else None
     # A store can have the whole of a file and still have misread its letters beyond ASCII.
     sources = [(path, is_whole) for examiner in examiners for path, is_whole in examiner.files.items()]
     unsure = dict.fromkeys(path for path, is_whole in sources if not (is_whole and word.isascii()))
@@ -255,6 +296,45 @@ def _trails(examiner: Examiner, word: str, file: Path | None, in_file: InFile | 
             unstored = unstored or examiner.explain_unstored(word, in_file)
             finding = _with_false_hit(unstored, evidence, word, file)
         yield StoreTrail(finding, examiner.path, evidence)
+
+
+def _with_tried_fix(trail: StoreTrail, word: str, question: Question, engine: Engine) -> StoreTrail:
+    """Replaces the advice to search context-mode again, if that search would not show the word either."""
+    action = trail.finding.action
+    evidence = trail.evidence
+    place = evidence.trace.term(word).place if evidence else None
+    if engine.name == "ctxtop" or not (evidence and place and action and action.kind == "search"):
+        return trail
+    again = _searching_again(replace(question, route=evidence.trace.reply.route), action.query)
+    examiner = engine.explain(again, list({*query_words(again.query.lower()), word.lower()}))
+    if any(retried.trace.term(word).in_reply for retried in examiner.evidence):
+        return trail
+    fix, action = index_here(examiner.file_of(place.source))
+    return replace(trail, finding=replace(trail.finding, fix=fix, action=action))
+
+
+def _searching_again(question: Question, query: str) -> Question:
+    """A run's output can be searched again only over MCP."""
+    route = "mcp" if question.route in ("intent", "batch") else question.route
+    return replace(question, query=query, word="", route=route)
+
+
+def _asking_for_a_word(verdict: Finding, word: str, question: Question, trails: list[StoreTrail]) -> Finding:
+    """Returns the verdict on a query of several words, whose rarest need not be what the answer holds."""
+    evidence = next((trail.evidence for trail in trails if trail.finding is verdict), None)
+    if evidence is None:
+        return verdict
+    example = command("ctxtop", "why", question.query, "--word", "WORD")
+    ask = f"Name a word of the answer that you expected: {example}."
+    is_found = verdict.stage is Stage.FOUND and verdict.reason in ("found", "stemmed", "any_word")
+    has_hits = bool(evidence.trace.reply.hits)
+    # That one word of a question was outranked, or is stored nowhere, says little about its answer.
+    is_loose = Query(question.query).is_question and not question.file and verdict.reason in _ABOUT_ONE_WORD
+    if has_hits and (is_found or is_loose):
+        cause = f"ctxtop cannot know which answer you wanted, so it followed the rarest word. {verdict.cause}"
+        return Finding(verdict.stage, ANSWER_UNKNOWN, cause, ask)
+    unknown = f"Which answer you wanted: {quoted(word)} is only the query's rarest word. {ask}"
+    return replace(verdict, unknown=f"{verdict.unknown} {unknown}".strip())
 
 
 def _with_false_hit(finding: Finding, evidence: Evidence, word: str, file: Path | None) -> Finding:
@@ -315,8 +395,7 @@ def apply(
 ) -> Applied:
     """`store` is the project's."""
     if action.kind == "search":
-        route = "mcp" if question.route in ("intent", "batch") else question.route
-        return Applied(f"{action.title}.", replace(question, query=action.query, word="", route=route))
+        return Applied(f"{action.title}.", _searching_again(question, action.query))
     if action.kind == "index_context_mode":
         assert action.path and action.store
         done = index_path(Path(action.path), question.project, Path(action.store), cancelled)

@@ -16,7 +16,7 @@ from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
-from ctxtop.core.search.diagnosis import NO_FIX, command, quoted, search_for
+from ctxtop.core.search.diagnosis import NO_FIX, command, index_here, quoted, search_for
 from ctxtop.core.search.findings import Finding, FixAction, Stage
 from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
 from ctxtop.core.search.transcripts.fates import BlockFates
@@ -119,14 +119,16 @@ class SessionExaminer:
         search = self.search
         assert search
         lacks = f"The reply at call {search.run.call} lacks {quoted(word)}"
-        again = search_for(word, f"Search for {quoted(word)} alone.")
         if stored and search.outcome != "unanswered":
             stage = Stage.NOT_IN_SLICE if search.outcome == "answered" else Stage.NOT_RETURNED
             cause = f"{lacks}, although the same search would return it now."
+            again = search_for(search.query, "Search again.")
             finding = Finding(stage, "reply_differs", cause, *again, _MAY_BE_INDEXED_LATER)
         elif search.route == "intent" and search.outcome == "answered":
             cause = f"{lacks}: a section matched, but the preview shows only the start of its first line."
-            finding = Finding(Stage.NOT_IN_SLICE, "first_line_only", cause, *again, _MATCH_NOT_KNOWN)
+            finding = Finding(
+                Stage.NOT_IN_SLICE, "first_line_only", cause, *index_here(None), _MATCH_NOT_KNOWN
+            )
         else:
             return None
         step = WhyStep("slice", False, f"the real reply, {len(search.reply):,} characters, lacks it")
@@ -143,8 +145,8 @@ class SessionExaminer:
                 "only above 5,000 bytes with an intent, or 102,400 without."
             )
             return Finding(Stage.NOT_INDEXED, "short_output", cause, *self._index())
-        cause = f"{quoted(word)} is in the result of {run_name(first.run)}, but in no store."
-        unknown = "A store that has been deleted since may have held it."
+        cause = f"{quoted(word)} is in the result of {run_name(first.run)}, but in no store now."
+        unknown = "A store may have held it, and purged or evicted it since."
         return Finding(Stage.NOT_INDEXED, "never_indexed", cause, *self._index(), unknown)
 
     def in_results(self, word: str) -> SessionTrail | None:

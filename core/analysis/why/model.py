@@ -12,6 +12,10 @@ from ctxtop.core.search.findings import Evidence, Finding, InFile, Question
 SearchOutcome = Literal["answered", "empty", "refused", "failed", "whole", "unanswered"]
 
 
+ANSWER_UNKNOWN = "answer_unknown"
+"""The reason of a verdict that is only about the rarest of several words."""
+
+
 class WhyStep(Struct, frozen=True):
     name: Literal["file", "stored", "tokenised", "matched", "ranked", "slice", "sent", "window"]
     passed: bool

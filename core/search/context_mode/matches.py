@@ -10,6 +10,8 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import closing
 
+from ctxtop.core.search.matcher import within_edits
+
 # What context-mode makes of a query: the terms for each table, and its silent spelling correction.
 
 # Found by indexing a large word list and seeing which words its vocabulary table left out.
@@ -89,20 +91,6 @@ def nearest_word(connection: sqlite3.Connection, word: str) -> str | None:
         if nearest := next((str(other) for (other,) in rows if within_edits(word, other, edits)), None):
             return nearest
     return None
-
-
-def within_edits(one: str, other: str, edits: int) -> bool:
-    """Whether the Levenshtein distance is at most `edits`."""
-    if abs(len(one) - len(other)) > edits:
-        return False
-    same = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), None)
-    if same is None:
-        return True
-    return edits > 0 and (
-        within_edits(one[same + 1 :], other[same + 1 :], edits - 1)
-        or within_edits(one[same + 1 :], other[same:], edits - 1)
-        or within_edits(one[same:], other[same + 1 :], edits - 1)
-    )
 
 
 # Where in a text context-mode's tables match a query.

@@ -13,7 +13,7 @@ from ctxtop.core.base.decoding import clean, fold, unescape
 from ctxtop.core.base.foreign_database import UnreadableStore
 from ctxtop.core.search.context_mode import locate
 from ctxtop.core.search.context_mode.locate import events_holding
-from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains, nearest_word, within_edits
+from ctxtop.core.search.context_mode.matches import TRIGRAMS, WORDS, contains, nearest_word
 from ctxtop.core.search.context_mode.snapshot import Snapshot, SnapshotSource, read_store
 from ctxtop.core.search.diagnosis import (
     command,
@@ -27,6 +27,7 @@ from ctxtop.core.search.diagnosis import (
     short,
 )
 from ctxtop.core.search.findings import Finding, InFile, Question, Stage
+from ctxtop.core.search.matcher import within_edits
 
 # A word that context-mode holds where a project's search does not look.
 

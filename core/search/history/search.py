@@ -8,7 +8,7 @@ import shlex
 from collections import deque
 from collections.abc import Iterator
 from datetime import date
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -25,7 +25,7 @@ from ctxtop.core.model.records import Block
 from ctxtop.core.search.engine import Hit, take_turns
 from ctxtop.core.search.history.archive import Archive, Filters, Transcript, may_match, subagents_inside
 from ctxtop.core.search.history.ranking import is_the_persons, messages_of, rank_sessions, word_counts
-from ctxtop.core.search.matcher import Query, Term
+from ctxtop.core.search.matcher import Query, Term, sentence_pieces
 from ctxtop.core.search.transcripts.fates import ROLES, BlockFates
 from ctxtop.core.search.transcripts.outputs import SavedOutputs
 from ctxtop.core.search.transcripts.prefilter import Prefilter
@@ -122,9 +122,15 @@ def search_history(
     job = Job(progress, cancelled)
     archive = Archive(project, only.agent)
     search = _Search(query, archive, only, context, job)
+    matches = search.matches()
+    first = list(islice(matches, 1))
+    pieces = [piece for term in query.keywords for piece in sentence_pieces(term)]
+    if pieces and not first:  # A sentence without spaces is seldom remembered word for word.
+        search = _Search(query.with_words(pieces), archive, only, context, job)
+        matches = search.matches()
     by_session: dict[tuple[str, str], list[_Match]] = {}
     more_sessions = False
-    for match in search.matches():
+    for match in chain(first, matches):
         key = (match.hit.agent, match.hit.session)
         if key not in by_session and len(by_session) == limit:
             more_sessions = True

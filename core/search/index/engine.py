@@ -1,7 +1,9 @@
 """ctxtop's own index as an engine: a project's store and its sessions' stores, searched as one."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING
@@ -15,7 +17,7 @@ from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.text import one_line, plural
 from ctxtop.core.search.engine import Hit, Purge, Reply, Source, merge_hits
 from ctxtop.core.search.index import replies
-from ctxtop.core.search.index.chunks import Corpus, LinePattern, open_corpus
+from ctxtop.core.search.index.chunks import Corpus, LinePattern, Scope, open_corpus
 from ctxtop.core.search.index.hits import IndexSearch, PatternSearch, WordSearch
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, Order, SearchOptions
 from ctxtop.core.search.matcher import Query, Term
@@ -33,9 +35,10 @@ if TYPE_CHECKING:
 
 _NAMED_FILES = 8
 _NAMED_IN_A_FOLDER = 3
+_MOST_REREAD_BYTES = 4_000_000  # A larger source in a guessed encoding is named unread.
 
 
-def notes_on(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
+def notes_on(query: str, search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> Iterator[str]:
     """`others` are hits from elsewhere that share the reply."""
     corpus = search.corpus
     absent = [word for word in search.absent if all(word in hit.missing for hit in others)]
@@ -52,19 +55,20 @@ def notes_on(search: IndexSearch, stale: list[Stale], others: Sequence[Hit]) -> 
     if earlier and search.more and not any(hit.superseded for hit in search.hits):
         yield f"Earlier versions have {plural(earlier, 'more line')}."
     if absent or not (search.hits or others):
-        yield from _doubts_about_a_miss(corpus)
+        yield from _doubts_about_a_miss(corpus, query)
 
 
 def stale_note(stale: list[Stale]) -> str:
     return f"Not searched as they are now: {_listed(stale)}. Read such a file itself, or index it again."
 
 
-def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
-    guesses = _current_sources(corpus, "codec_basis = 'guessed'")
-    if guessed := [(row.label, row.encoding_name) for row in guesses if not row.expired]:
+def _doubts_about_a_miss(corpus: Corpus, query: str) -> Iterator[str]:
+    if guessed := [(row.label, row.encoding_name) for row in _perhaps_misread(corpus, query)]:
         files = _listed(guessed)
         yield f"Read in a guessed encoding: {files}. `ctxtop index --encoding NAME PATH` settles it."
-    if expired := [(row.label, "expired") for row in _current_sources(corpus, f"expires_at <= {time()}")]:
+    if expired := [
+        (row.label, "expired") for row in _current_sources(corpus.scopes, f"expires_at <= {time()}")
+    ]:
         yield f"Not searched: {_listed(expired)}."
     if ignored := list(_ignored_files(corpus)):
         advice = "`ctxtop index PATH` takes one back in, and `ctxtop purge PATH` deletes its stored text."
@@ -79,6 +83,25 @@ def _doubts_about_a_miss(corpus: Corpus) -> Iterator[str]:
     for scope in corpus.scopes:
         if scope.store.agent and scope.sources is None:
             yield from catalog.withheld_notes(scope.db)
+
+
+def _perhaps_misread(corpus: Corpus, query: str) -> Iterator[SourceRow]:
+    """The sources in a guessed encoding whose bytes spell a word of the query in some other encoding."""
+    words = [word for word in re.findall(r"\w+", query) if not word.isascii()]  # ASCII reads alike in all.
+    forms: set[bytes] = set()
+    for scope in corpus.scopes if words else ():
+        for row in _current_sources([scope], "codec_basis = 'guessed'"):
+            from ctxtop.core.search.diagnosis import encoded_forms  # Few searches get this far.
+
+            forms = forms or {form for word in words for form in encoded_forms(word)}
+            if row.expired:
+                continue
+            if row.size > _MOST_REREAD_BYTES:
+                yield row
+                continue
+            data = b"".join(catalog.stored_bytes(scope.db, row.id, 0, row.size))
+            if any(form in data for form in forms):
+                yield row
 
 
 def _ignored_files(corpus: Corpus) -> Iterator[tuple[str, str]]:
@@ -116,8 +139,8 @@ def _has_empty_source(corpus: Corpus) -> bool:
     return any(catalog.entries(scope.db, "NOT size") for scope in corpus.scopes)
 
 
-def _current_sources(corpus: Corpus, where: str) -> Iterator[SourceRow]:
-    for scope in corpus.scopes:
+def _current_sources(scopes: Sequence[Scope], where: str) -> Iterator[SourceRow]:
+    for scope in scopes:
         for row in catalog.entries(scope.db, f"{where} AND NOT superseded"):
             if scope.sources is None or row.id in scope.sources:
                 yield row
@@ -201,7 +224,7 @@ class Index(Struct, frozen=True):
             return answers if used is options else [_cut_to_fit(reply, used) for reply in answers]
 
     def trace(self, query: str, *, route: str | None = None) -> "Trace":
-        return self._follow(query, [term.word for term in Query(query).terms], None, None)
+        return self._follow([term.word for term in Query(query).terms], None, query)
 
     def frequencies(self, words: Sequence[str]) -> dict[str, int]:
         terms = {word: Term(word) for word in words if fold(word).strip()}
@@ -216,8 +239,9 @@ class Index(Struct, frozen=True):
     def explain(self, question: "Question", words: Sequence[str]) -> "Examiner":
         from ctxtop.core.search.index.examiner import OwnExaminer
 
-        trace = self._follow(question.query, words, question.limit, question.file)
-        return OwnExaminer(self.stores, question, trace)
+        with open_corpus(self._choose(())) as corpus:
+            doubts = tuple(_doubts_about_a_miss(corpus, " ".join(words)))
+        return OwnExaminer(self.stores, question, partial(self._follow, words, question.file), doubts)
 
     def purge(self, project: Path, labels: Sequence[str] = ()) -> Purge:
         from ctxtop.core.search.store import purge
@@ -226,12 +250,19 @@ class Index(Struct, frozen=True):
         plan = purge.plan_for(chosen, self.stores)
         return Purge(plan.sources, plan, lambda progress: purge.carry_out(plan, progress=progress))
 
-    def _follow(self, query: str, words: Sequence[str], limit: int | None, file: Path | None) -> "Trace":
+    def _follow(
+        self,
+        words: Sequence[str],
+        file: Path | None,
+        query: str,
+        limit: int | None = None,
+        sources: Sequence[str] = (),
+    ) -> "Trace":
         from ctxtop.core.search.index.tracing import trace_words
 
         parsed = Query(query)
         options = SearchOptions(DEFAULT_LIMIT if limit is None else limit)
-        with open_corpus(self._choose(())) as corpus:
+        with open_corpus(self._choose(sources)) as corpus:
             search = WordSearch(corpus, parsed, options)
             return trace_words(search, _reply(parsed.text, search, []), words, file)
 
@@ -324,7 +355,7 @@ def _reply(query: str, search: IndexSearch, stale: list[Stale], others: Sequence
         hits=tuple(hits[:limit]),
         text="",
         matched_chunks=search.matched_chunks + len(others),
-        notes=tuple(notes_on(search, stale, others)),
+        notes=tuple(notes_on(query, search, stale, others)),
         stale=(stale_note(stale),) if stale else (),
         more=search.more or len(hits) > limit,
         matched_lines=lines + sum(not hit.missing for hit in others),

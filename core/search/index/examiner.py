@@ -1,7 +1,7 @@
 """Why ctxtop's own index missed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
@@ -19,25 +19,32 @@ from ctxtop.core.search.diagnosis import (
     command,
     first_holding,
     index_here,
+    listed,
+    misspelling,
     near_miss,
     not_in_file,
     on_line,
     quoted,
+    search_command,
     search_for,
     short,
+    texts_of,
 )
-from ctxtop.core.search.engine import Reply
+from ctxtop.core.search.engine import Hit, Reply
 from ctxtop.core.search.findings import (
     Evidence,
     FalseHit,
     Finding,
+    FixAction,
     InFile,
     Question,
     Stage,
     Trace,
     WordEvidence,
+    WordPlace,
 )
-from ctxtop.core.search.index.chunks import open_corpus
+from ctxtop.core.search.index.chunks import LinePattern, open_corpus
+from ctxtop.core.search.index.options import DEFAULT_LIMIT, MAX_LIMIT
 from ctxtop.core.search.matcher import Fit, Query, Term
 from ctxtop.core.search.store import catalog, folders
 from ctxtop.core.search.store.catalog import SourceRow
@@ -45,17 +52,41 @@ from ctxtop.core.search.store.exclusions import IgnoredPaths
 from ctxtop.core.search.store.ignore import Skipped, walk
 from ctxtop.core.search.store.store import Store
 
+TracedSearch = Callable[[str, int | None, Sequence[str]], Trace]
+"""Runs a query with a limit, in some sources or all, and says what became of the words in question."""
+
 _WALKED_FILES = 20_000
-_NO_TRACE = "A purged or expired source leaves no trace, and neither does output that was never indexed."
+_RANKED_NEXT = 5
+_NAMED_EVICTIONS = 3
+_HIGHER_LIMITS = (5, 10, 20)  # Nobody reads a longer reply.
+_NO_TRACE = "A purged or expired source leaves no trace, so the index may have had the word earlier."
 
 
 class OwnExaminer:
-    def __init__(self, stores: Sequence[Store], question: Question, trace: Trace) -> None:
+    def __init__(
+        self, stores: Sequence[Store], question: Question, search: TracedSearch, doubts: tuple[str, ...]
+    ) -> None:
+        """`doubts` name what a search leaves out. They are shown if a word is stored nowhere."""
         self.path = stores[0].path
         self.project: Path | None = question.project
         self._stores = stores
         self._question = question
-        self.evidence = [Evidence("ctxtop search", trace, tuple(dict.fromkeys(_false_hits(trace.reply))))]
+        self._search = search
+        trace = search(question.query, question.limit, ())
+        evidence = Evidence(
+            title="ctxtop search",
+            trace=trace,
+            false_hits=tuple(dict.fromkeys(_false_hits(trace.reply))),
+            notes=() if all(term.place for term in trace.terms) else doubts,
+            ranked_next=self._ranked_next(trace) if question.leaves_answer_open else (),
+        )
+        self.evidence = [evidence]
+
+    def _ranked_next(self, trace: Trace) -> tuple[Hit, ...]:
+        if not trace.reply.more:
+            return ()
+        wider = self._search(self._question.query, min(trace.limit + _RANKED_NEXT, MAX_LIMIT), ())
+        return wider.reply.hits[len(trace.reply.hits) :]
 
     def file_of(self, label: str) -> Path | None:
         entry = self._entry(label)
@@ -88,21 +119,21 @@ class OwnExaminer:
         if term.in_reply:
             return _found(evidence, term, where)
         stored = f"{quoted(word)} is stored on {where}"
-        alone = search_for(word, f"Search for {quoted(word)} alone.")
+        fix = self._tried_fix(word, term.place, trace.limit)
         query = Query(self._question.query)
         key = Term(word).key
         if term.place.returned:
             cause = f"{stored}, but the slice of that chunk is cut around other words of the query."
-            return Finding(Stage.NOT_IN_SLICE, "cut_elsewhere", cause, *alone)
+            return Finding(Stage.NOT_IN_SLICE, "cut_elsewhere", cause, *fix)
         if all(asked.key != key for asked in query.terms) and term.place.rank is None:
             cause = f"{stored}, but the query has no telling word of that chunk, and synonyms do not match."
-            return Finding(Stage.NO_MATCH, "other_words", cause, *alone)
+            return Finding(Stage.NO_MATCH, "other_words", cause, *fix)
         if term.place.rank is None:
             if all(keyword.key != key for keyword in query.keywords):
                 cause = f"{stored}, but it is a filler word, which makes no hit beside other words."
             else:
                 cause = f"{stored}, but it says too little to make a hit without the rest of the query."
-            return Finding(Stage.NO_MATCH, "stop_word", cause, *alone)
+            return Finding(Stage.NO_MATCH, "stop_word", cause, *fix)
         hits = plural(len(trace.reply.hits), "hit")
         rank = term.place.rank
         entry = self._entry(term.place.source)
@@ -114,29 +145,92 @@ class OwnExaminer:
             cause = f"{stored}, in the chunk of rank {rank}, but other lines take all {hits} of the reply."
         else:
             cause = f"{stored}, but its chunk has rank {rank:,} and the reply takes only {trace.limit}."
-        if len(query.keywords) > 1 and max(term.stored_chunks, term.index_chunks) <= trace.limit:
-            return Finding(Stage.NOT_RETURNED, "ranked_out", cause, *alone)
-        narrow = command("ctxtop", "search", query.text, "--source", term.place.source)
-        return Finding(Stage.NOT_RETURNED, "ranked_out", cause, f"Raise --limit, or run {narrow}.")
+        return Finding(Stage.NOT_RETURNED, "ranked_out", cause, *fix)
+
+    def _tried_fix(self, word: str, place: WordPlace, limit: int) -> tuple[str, FixAction | None]:
+        """Returns the first change to the search whose reply does hold the word, as a fix and its action."""
+        query = self._question.query
+
+        def shows_word(text: str, most: int, *sources: str) -> bool:
+            try:
+                return self._search(text, most, sources).term(word).in_reply
+            except CtxtopError:  # Not every name of a source can be given to --source.
+                return False
+
+        if shows_word(word, limit):
+            return search_for(word, f"Search for {quoted(word)} alone, which returns it.")
+        changes: list[tuple[str, int, tuple[str, ...]]] = []
+        changes += [(query, higher, ()) for higher in _HIGHER_LIMITS if higher > limit]
+        changes += [(text, limit, (place.source,)) for text in dict.fromkeys((query, word))]
+        for text, most, sources in changes:
+            if shows_word(text, most, *sources):
+                options = [f"--source={source}" for source in sources]
+                options += [f"--limit={most}"] if most != DEFAULT_LIMIT else []
+                return f"Run {search_command(text, *options)}, which returns it.", None
+        line = command("ctxtop", "get", f"{place.source}:{place.line or 1}")
+        return f"Neither a higher limit nor --source returns it. Read the line with {line}.", None
 
     def explain_unstored(self, word: str, in_file: InFile | None) -> Finding:
         if in_file:
             return self._left_out(word, in_file)
-        if file := self._question.file:
-            finding = near_miss(word, lambda part: bool(first_holding([file], part)), has_regex=True)
-            return finding or not_in_file(word, file)
-        if finding := elsewhere(word, self._question.project, None, self._stores[0]):
+        file = self._question.file
+        finding = self._nearly_in_file(word, file) if file else self._nearly_stored(word)
+        if finding:
             return finding
-        if finding := near_miss(word, partial(_is_stored, self._stores), has_regex=True):
-            return finding
+        evicted = self._evictions(file)
+        if file:
+            finding = not_in_file(word, file)
+            return replace(finding, cause=finding.cause + evicted)
         with open_corpus(dict.fromkeys(self._stores)) as corpus:
             if not corpus.size:
-                cause = "The index is empty."
+                is_agent = self._stores[0].agent
+                cause = (
+                    "Nothing is indexed that this session may read." if is_agent else "The index is empty."
+                )
                 fix = "Run `ctxtop index PATH`."
                 return Finding(Stage.NOT_INDEXED, "empty_store", cause, fix, unknown=_NO_TRACE)
-        cause = f"{quoted(word)} is in nothing that ctxtop has indexed, nor in the files that it came from."
+        holder = (
+            "this session may read of ctxtop's index" if self._stores[0].agent else "ctxtop's index holds now"
+        )
+        cause = f"{quoted(word)} is in nothing that {holder}, nor in the files that it came from.{evicted}"
         fix = "Say where it should be, with --file or --session."
         return Finding(Stage.ABSENT, "nowhere", cause, fix, unknown=_NO_TRACE)
+
+    def _nearly_in_file(self, word: str, file: Path) -> Finding | None:
+        finding = near_miss(word, lambda part: bool(first_holding([file], part)), self._matches_as_regex)
+        return finding or misspelling(word, self._question.query, texts_of([file]))
+
+    def _nearly_stored(self, word: str) -> Finding | None:
+        finding = elsewhere(word, self._question.project, None, self._stores[0])
+        finding = finding or near_miss(word, partial(_is_stored, self._stores), self._matches_as_regex)
+        with open_corpus(dict.fromkeys(self._stores)) as corpus:
+            texts = (corpus.folded(chunk.id) for chunk in corpus.all_chunks())
+            return finding or misspelling(word, self._question.query, texts)
+
+    def _matches_as_regex(self, pattern: str) -> bool:
+        with suppress(CtxtopError), open_corpus(dict.fromkeys(self._stores)) as corpus:
+            return bool(LinePattern(pattern).lines(corpus, keep=1).matching)
+        return False
+
+    def _evictions(self, file: Path | None) -> str:
+        """Returns a sentence on the deleted versions of a file, or of all files. Empty if there are none."""
+        if self._stores[0].agent:  # An agent never gets an earlier version.
+            return ""
+        with self._stores[0].reading() as db:
+            rewritten = catalog.entries(
+                db, "NOT superseded AND label IN (SELECT label FROM sources WHERE superseded)"
+            )
+            names = [
+                f"{plural(count, 'old version')} of {short(entry.label)}"
+                for entry in rewritten
+                if file is None or entry.file_path == bytes(file)
+                if (count := catalog.fact(db, catalog.evicted_versions_fact(entry.id)))
+            ]
+        if not names:
+            return ""
+        if others := names[_NAMED_EVICTIONS:]:
+            names[_NAMED_EVICTIONS:] = [f"those of {plural(len(others), 'other file')}"]
+        return f" It may have been indexed and evicted since, with {listed(names)}."
 
     def explain_outdated(self, word: str, file: Path) -> Finding:
         fix = f"If the old text should go, run {command('ctxtop', 'purge', file)}."
@@ -206,6 +300,9 @@ def _found(evidence: Evidence, term: WordEvidence, where: str) -> Finding:
         form = Query(word).spellings(shown)[0]
         cause = f"The reply holds {quoted(form)}, a form of {quoted(word)}, from {where}."
         return Finding(Stage.FOUND, "stemmed", cause, NO_FIX)
+    if not wanted.found_in(fold(shown)):
+        cause = f"{quoted(word)} is only in a name or heading, and the reply has {where} for it."
+        return Finding(Stage.FOUND, "found", cause, NO_FIX)
     # Partial matches fill the limit, so only a first hit that lacks a word can mislead.
     if missing := hits[0].missing:
         cause = f"The reply holds {quoted(word)}, from {where}, but its best hit lacks {quoted(*missing)}."

@@ -10,7 +10,7 @@ from ctxtop.core.search.index import replies
 from ctxtop.core.search.index.chunks import Corpus, IndexedChunk, LinePattern, Tallies, lines_for
 from ctxtop.core.search.index.options import DEFAULT_LIMIT, SearchOptions
 from ctxtop.core.search.index.ranking import Choice, PassageRanking
-from ctxtop.core.search.matcher import Query, Term
+from ctxtop.core.search.matcher import Query, Term, sentence_pieces
 from ctxtop.core.search.slices import Cut, Room, cut_line, cut_passage, match_kind, shown
 from ctxtop.core.search.store import addresses, catalog
 
@@ -19,6 +19,7 @@ _BYTES_A_HIT = 416
 _HEADER_AND_FOOTER = 90
 _MOST_CONTEXT_BYTES = 100_000
 _COUNTED_SOURCES = 20
+_LEAST_OF_A_SENTENCE = 0.25
 _LEAST_ROOM = 130
 _MOST_ROOM = 900
 _ONE_LINE = Room(usual=0, whole=0, line=360)
@@ -174,7 +175,9 @@ class WordSearch(IndexSearch):
         holders = corpus.holders(query.keywords)
         absent = [term for term in holders if not holders[term].stored]
         # A question may guess at a name, and its pieces can still lead to the answer.
-        if query.is_question and (wider := query.with_pieces_of(absent)) is not query:
+        wider = query.with_pieces_of(absent) if query.is_question else query
+        wider = wider.with_words([phrase for term in absent for phrase in _stored_phrases(corpus, term)])
+        if wider is not query:
             query = wider
             holders = corpus.holders(query.keywords)
         self._query = query
@@ -239,6 +242,29 @@ class WordSearch(IndexSearch):
         return _Spot(
             choice.chunk, text, cut_passage(text, scored.folded, choice.passage, room), match, missing
         )
+
+
+def _stored_phrases(corpus: Corpus, term: Term) -> list[str]:
+    """Returns the longest stored phrases of a sentence without spaces, unless they are too little of it."""
+    pieces = [Term(piece) for piece in sentence_pieces(term)]
+    if not pieces:
+        return []
+    sentence = term.needle.decode()
+    phrases: list[str] = []
+    chunks: set[int] = set()  # Those with every pair of the last phrase.
+    for piece, holders in corpus.holders(pieces).items():
+        longer = phrases[-1] + piece.word[1:] if phrases and phrases[-1][-1] == piece.word[0] else ""
+        chunks &= holders.anywhere
+        if longer and chunks and longer in sentence and _any_has(corpus, chunks, longer):
+            phrases[-1] = longer
+        elif holders.anywhere:
+            phrases.append(piece.word)
+            chunks = set(holders.anywhere)
+    return phrases if sum(map(len, phrases)) >= _LEAST_OF_A_SENTENCE * len(sentence) else []
+
+
+def _any_has(corpus: Corpus, chunks: set[int], phrase: str) -> bool:
+    return any(phrase.encode() in corpus.folded(chunk) for chunk in sorted(chunks))
 
 
 def _room(size: int, place: int) -> Room:

@@ -48,7 +48,10 @@ def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) ->
     text = corpus.text(chunk)
     folded = corpus.folded(chunk.id)
     cuts = [(hit.start or 0, hit.end or 0) for hit in search.hits if hit.chunk == chunk.id]
-    places = [position_in(text, folded, occurrence) for occurrence in term.occurrences(folded)] or [0]
+    occurrences = list(term.occurrences(folded))
+    places = [position_in(text, folded, occurrence) for occurrence in occurrences] or [0]
+    is_other_form = occurrences and term.needle not in folded
+    spelling = folded[occurrences[0].start : occurrences[0].end].decode() if is_other_form else ""
     offsets = {at: chunk.start + entry.encoding.size(text[:at]) for at in places}
     at = next((at for at in places if any(start <= offsets[at] < end for start, end in cuts)), places[0])
     return WordPlace(
@@ -61,6 +64,7 @@ def _place(search: WordSearch, term: Term, ids: set[int], showing: list[Hit]) ->
         rank=ranked.index(chunk.id) + 1 if chunk.id in ranked else None,
         returned=bool(cuts),
         cut=[(max(start - chunk.start, 0), end - chunk.start) for start, end in cuts],
+        spelling=spelling,
     )
 
 

@@ -146,6 +146,11 @@ def set_fact(db: sqlite3.Connection, name: str, value: bytes | int) -> None:
     db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
 
+def evicted_versions_fact(source: int) -> str:
+    """Names the fact that counts the versions of a source's label that were deleted to make room."""
+    return f"evicted_versions {source}"
+
+
 def saved_copy_fact(source: int) -> str:
     """The name of the fact that has the path at which an agent saved a source's text for itself."""
     return f"saved copy of {source}"

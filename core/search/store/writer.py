@@ -114,7 +114,8 @@ class Writer:
         self.db.execute(f"DELETE FROM pages WHERE source IN {chosen}")
         self.db.execute(f"DELETE FROM sources WHERE id IN {chosen}")
         self.db.execute(f"DELETE FROM approvals WHERE source IN {chosen}")
-        notes = [(catalog.saved_copy_fact(source),) for source in ids]
+        facts = (catalog.saved_copy_fact, catalog.evicted_versions_fact)
+        notes = [(fact_of(source),) for source in ids for fact_of in facts]
         self.db.executemany("DELETE FROM facts WHERE name = ?", notes)
         self.deleted += ids
 
@@ -167,7 +168,10 @@ class Writer:
             return self._finish(source, None, new.terms, new.file_stamp, new.origin, "new")
         self.db.execute("UPDATE sources SET superseded = 1 WHERE id = ?", (old.id,))
         spare = catalog.entries(self.db, "label = ? AND superseded AND disposable", label)
-        self.delete([entry.id for entry in spare[:-DISPOSABLE_VERSIONS]])
+        doomed = [entry.id for entry in spare[:-DISPOSABLE_VERSIONS]]
+        if evicted := len(doomed) + (catalog.fact(self.db, catalog.evicted_versions_fact(old.id)) or 0):
+            catalog.set_fact(self.db, catalog.evicted_versions_fact(source), evicted)
+        self.delete(doomed)
         return self._finish(source, old, new.terms, new.file_stamp, new.origin, "replaced")
 
     def _encoding(self, new: Incoming, old: SourceRow | None) -> tuple[Encoding, CodecBasis]:

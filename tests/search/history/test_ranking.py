@@ -79,6 +79,7 @@ def test_words_without_spaces_are_found_in_prompts_first(write):
     write(0, output="支付回调超时")
     write(1, prompt="请检查支付回调为什么失败")
     assert ages("支付回调") == [1, 0]
+    assert ages("支付回调失败了") == [1]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -247,8 +247,34 @@ def test_a_miss_names_what_has_expired(index, project):
 
 def test_a_miss_names_guessed_encodings(index):
     found = index({"a": "Příliš žluťoučký kůň úpěl ďábelské ódy.\n".encode("cp1250") * 5, "b": "walrus"})
-    assert "Read in a guessed encoding: a (" in found.search("zebra").text
-    assert "guessed" not in found.search("zebra", sources=["b"]).text + found.search("walrus").text
+    misread = "žluťoučký".encode("cp1250").decode("cp1251")
+    assert "Read in a guessed encoding: a (" in found.search(misread).text
+    assert "guessed" not in found.search(misread, sources=["b"]).text + found.search("walrus").text
+    # No encoding makes these of the source's bytes.
+    assert "guessed" not in found.search("zebra").text + found.search("größer").text
+
+
+@pytest.mark.parametrize(
+    ("question", "line"),
+    [
+        ("支付回调超时应该怎么处理？", "支付回调超时"),
+        ("为什么订单会重复", "重复的订单"),
+        ("如何配置nginx的日志", "nginx 日志"),
+        ("タイムアウトの設定はどこですか", "タイムアウト"),
+    ],
+)
+def test_a_question_without_spaces_is_answered_by_its_stored_phrases(index, question, line):
+    texts = [
+        "当支付回调超时，重试三次。",
+        "重复的订单被合并。",
+        "nginx 日志在这里。",
+        "タイムアウトは30秒。",
+        "支付成功。",
+    ]
+    found = index({f"note{number}": text for number, text in enumerate(texts)})
+    best = found.search(question).hits[0]
+    assert (line in best.text, best.match) == (True, "partial")
+    assert not found.search("支付失败").hits + found.search("今天天气非常好我们去支付吧").hits
 
 
 def test_the_stores_of_sessions_are_searched_with_the_projects(index, project):
