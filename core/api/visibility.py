@@ -43,6 +43,12 @@ def visible_stores(
     return owner_stores(find_project(project))
 
 
+def agent_access() -> "Access | None":
+    """The rules of the agent whose shell started this command, in the project that the shell is in."""
+    caller = calling_agent()
+    return _access(find_project(), caller) if caller else None
+
+
 def refuse_agent(what: str) -> None:
     """Raises `CtxtopError` if an agent's shell started this command."""
     if calling_agent():

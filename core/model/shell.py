@@ -123,7 +123,7 @@ class ShellCommand(Struct, frozen=True):
     """All of its output is in the files that it reads."""
 
 
-class _Stage(Struct):
+class Stage(Struct):
     """One program of a pipeline."""
 
     program: str
@@ -132,6 +132,8 @@ class _Stage(Struct):
     outputs: list[str]
     operator: str = ""
     """What follows it, such as `&&`."""
+    typed: tuple[str, ...] = ()
+    """Its words with their quotes, wrappers such as `xargs` included. They end with `arguments`."""
 
 
 @functools.lru_cache(4096)
@@ -152,8 +154,7 @@ def parse_command(line: str) -> ShellCommand:
             decisive.clear()
         operator = pipeline[-1].operator
         writes += [join_path(folder, path) for stage in pipeline for path in _written(stage)]
-        if first.program in ("cd", "pushd", "set-location") and first.arguments:
-            folder = join_path(folder, first.arguments[-1])
+        folder = folder_after(first, folder)
         if first.program in _INCIDENTAL:
             if len(pipeline) == 1:
                 fallback = first.program
@@ -181,6 +182,18 @@ def programs(line: str) -> Iterator[list[str]]:
         yield from ([stage.program, *stage.arguments] for stage in pipeline)
 
 
+def pipelines(line: str) -> list[list[Stage]]:
+    """Each pipeline of a line, in order."""
+    return list(_pipelines(line[:_MOST_CHARACTERS], _WRAPPERS))
+
+
+def folder_after(stage: Stage, folder: str) -> str:
+    """Where a shell that was in `folder` is once the program has run."""
+    if stage.program in ("cd", "pushd", "set-location") and stage.arguments:
+        return join_path(folder, stage.arguments[-1])
+    return folder
+
+
 def join_path(folder: str, path: str) -> str:
     """`path` as seen from `folder`, on whichever system wrote them. Separators become `/`."""
     path = path.replace("\\", "/")
@@ -197,9 +210,10 @@ def join_path(folder: str, path: str) -> str:
     return "/".join(parts)
 
 
-def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterator[list[_Stage]]:
-    pipeline: list[_Stage] = []
+def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterator[list[Stage]]:
+    pipeline: list[Stage] = []
     words: list[str] = []
+    typed: list[str] = []
     inputs: list[str] = []
     outputs: list[str] = []
     redirect = ""
@@ -216,6 +230,7 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
             text = re.sub(_QUOTE_OR_ESCAPE, _unquote, text)
             if not redirect:
                 words.append(text)
+                typed.append(token[0])
             elif redirect == "<":
                 inputs.append(text)
             elif redirect.lstrip("1&") in (">", ">>", ">|"):
@@ -223,12 +238,13 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
             redirect = ""
         elif kind == "operator":
             if words := _unwrapped(words, wrappers):
-                stage = _Stage(_program(words[0]), words[1:], inputs, outputs, text)
+                stage = Stage(_program(words[0]), words[1:], inputs, outputs, text, tuple(typed))
                 if nesting < _MOST_NESTING and (script := _inline_script(stage)):
                     yield from _pipelines(script, wrappers, nesting + 1)
                 else:
                     pipeline.append(stage)
             words = []
+            typed = []
             inputs = []
             outputs = []
             redirect = ""
@@ -275,7 +291,7 @@ def _unwrapped(words: list[str], wrappers: Container[str]) -> list[str]:
     return words[start:]
 
 
-def _inline_script(stage: _Stage) -> str:
+def _inline_script(stage: Stage) -> str:
     """What `bash -c` and its like are asked to run."""
     if stage.program in _SHELLS:
         for place, argument in enumerate(stage.arguments):
@@ -294,7 +310,7 @@ def _operands(arguments: list[str], value_options: Container[str]) -> list[str]:
     return operands
 
 
-def _name(stage: _Stage) -> str:
+def _name(stage: Stage) -> str:
     program = stage.program
     arguments = stage.arguments
     if re.fullmatch(_INTERPRETERS, program) and "-m" in arguments[:-1]:
@@ -314,7 +330,7 @@ def _name(stage: _Stage) -> str:
     return " ".join(words)
 
 
-def _printed(pipeline: list[_Stage]) -> list[FileRead]:
+def _printed(pipeline: list[Stage]) -> list[FileRead]:
     """The files that a pipeline prints, whole or by position. A search through one is not a read."""
     first = pipeline[0]
     if any(stage.outputs for stage in pipeline):
@@ -330,7 +346,7 @@ def _printed(pipeline: list[_Stage]) -> list[FileRead]:
     return [FileRead(path, part) for path in paths + first.inputs if _is_one_file(path)]
 
 
-def _part(stage: _Stage) -> str | None:
+def _part(stage: Stage) -> str | None:
     """The lines that a program lets through: empty for all of them, None if it does more than pick lines."""
     program = stage.program
     arguments = stage.arguments
@@ -357,11 +373,11 @@ def _is_one_file(word: str) -> bool:
     return 0 < len(word) <= _LONGEST_PATH and not re.search(_NOT_ONE_FILE, word)
 
 
-def _edits(stage: _Stage) -> bool:
+def _edits(stage: Stage) -> bool:
     return stage.program == "sed" and any(a.startswith(("-i", "--in-place")) for a in stage.arguments)
 
 
-def _written(stage: _Stage) -> list[str]:
+def _written(stage: Stage) -> list[str]:
     paths = stage.outputs
     if stage.program == "tee":
         paths = paths + _operands(stage.arguments, ())

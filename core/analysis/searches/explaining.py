@@ -1,0 +1,533 @@
+"""Gives each empty or cut search its reason, and flags the few that a person should know of."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxtop.core.analysis.searches.finding import NO_REPLY, NOT_RUN, MadeSearch, searches_of
+from ctxtop.core.analysis.searches.loosening import (
+    Scope,
+    command_for,
+    fixed_part,
+    near_trials,
+    roots_of,
+    wide_trial,
+)
+from ctxtop.core.analysis.searches.model import CheckedSearch, FileMatch, FoundLater, Reason, SearchOutcome
+from ctxtop.core.analysis.searches.patterns import (
+    Fault,
+    as_plain_text,
+    escaped,
+    fault_in,
+    filter_fault,
+    line_matcher,
+    plain_words,
+)
+from ctxtop.core.analysis.searches.project import OutOfTime, Project, Reach, Rejected, canonical, ripgrep
+from ctxtop.core.analysis.searches.retrying import Found, Retrial
+from ctxtop.core.base.credential_files import is_credential_file
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.base.text import one_line, plural
+from ctxtop.core.model.records import ASSISTANT
+from ctxtop.core.model.searches import SearchRequest
+from ctxtop.core.session.session import Session, ToolRun
+
+# An agent that is still after something finds it within a few calls. Much later is chance.
+_CALLS_FOLLOWED = 12
+_OUT_OF_TIME = "Not tried again: the time ran out."
+_CAUSES: dict[Reason, str] = {
+    "bad_filter": "A glob with a slash starts at the top folder, so {globs} selects no file.",
+    "syntax": "Its brackets or signs are read as a regular expression, but the text has them as they are.",
+    "case": "It is there in another letter case.",
+    "filter": "It is only in files that the filter leaves out.",
+    "path": "It is only outside {paths}.",
+    "ignored": "It is only in files that are ignored, which the search passes over.",
+    "hidden": "It is only in hidden files, which the search passes over.",
+    "multiline": "It is there across a line break, and the search looks at one line at a time.",
+    "encoding": "It is in a file that is not UTF-8 text, which the search cannot read.",
+    "changed": "The search finds it now, in a file that was written afterwards.",
+}
+# What an error's wording shows, the first that fits.
+_ERRORS: tuple[tuple[Reason, str], ...] = (
+    ("multiline", r"literal \S+ is not allowed"),
+    ("syntax", r"regex|regular expression|repetition|[Uu]nmatched|not balanced|unrecognized (?:flag|option)"),
+    ("bad_filter", r"unrecognized file type|parsing glob|no matches found: -"),
+    ("path", r"does not exist|No such file or directory|no matches found|[Cc]annot find path|Is a directory"),
+)
+# A model says that something is not there.
+_DENIAL = re.compile(
+    r"(?i)\b(?:no|zero|none|nothing|nowhere|never|unused|missing|absent)\b"
+    r"|(?:\bnot|n't) (?:\w+ )?"
+    r"(?:exist|used|defined|found|present|referenced|called|implemented|set|have|appear)"
+)
+# The agent chose its path and filter, and may well mean "not in there". It did not choose these.
+_UNINTENDED = ("case", "ignored", "hidden", "multiline", "encoding")
+
+
+class _Verdict(Struct):
+    reason: Reason | None
+    cause: str = ""
+    match: FileMatch | None = None
+    mended: SearchRequest | None = None
+    could_not_work: bool = False
+    notes: list[str] = []
+
+
+class _Sighting(NamedTuple):
+    """A later result that holds what a search was after."""
+
+    call: int
+    path: str
+    line: str
+    """Empty where only the file's name was shown."""
+    by: SearchRequest | None = None
+
+
+class Explainer:
+    """Close it when done, which deletes the earlier versions of files that it has unpacked."""
+
+    def __init__(
+        self,
+        session: Session,
+        searches: list[MadeSearch],
+        reach: Reach,
+        job: Job | None = None,
+        verdicts: "dict[object, _Verdict] | None" = None,
+    ) -> None:
+        """`verdicts` keeps what trying searches has shown, for a later explainer of the same session."""
+        self._verdicts = {} if verdicts is None else verdicts
+        self._session = session
+        self._reach = reach
+        self._job = job or Job()
+        self._project = Project(reach, session, self._job) if reach.folder and ripgrep() else None
+        self._root = reach.recorded or canonical(session.reader.cwd)
+        self._runs: dict[int, list[ToolRun]] = {}
+        self._texts: dict[int, tuple[str, str]] = {}
+        self._searches: dict[int, list[MadeSearch]] = {}
+        for search in searches:
+            self._searches.setdefault(search.run.call, []).append(search)
+        self._untried = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._project:
+            self._project.close()
+
+    def notes(self) -> list[str]:
+        """What limited the explanations so far."""
+        notes = [self._reach.note] if self._reach.note else []
+        if self._reach.folder and not self._project:
+            notes.append(
+                "ripgrep was not found, so only the transcript was used. Install ctxtop again, or rg."
+            )
+        if self._untried:
+            count = plural(self._untried, "search was", "searches were")
+            notes.append(
+                f"{count} not tried again within {self._reach.seconds:g} s. --seconds allows longer."
+            )
+        return notes
+
+    def locate(self, word: str) -> FileMatch | None:
+        """Where a word is in the project's files as they are now, in any letter case."""
+        request = SearchRequest(program="rg", folder=self._root, patterns=(escaped(word),), sees_hidden=True)
+        if self._project is None:
+            return None
+        try:
+            found = Retrial(self._project, request, None, came_back_empty=False).first_found()
+        except (OutOfTime, Rejected):
+            return None
+        return self._fit_to_show(replace(found.match, has_changed=False)) if found else None
+
+    def explain(self, search: MadeSearch) -> CheckedSearch:
+        self._job.check()
+        request = search.request
+        sighting = None
+        said = ""
+        if search.result == "hits":
+            verdict = _Verdict(None)
+        else:
+            said = self._said_after(search.run.call)
+            sighting = self._sighting(search) if search.result != "cut" else None
+            key = (search.run.request, request, search.result)
+            verdict = self._verdicts.get(key) or self._verdict(search)
+            if verdict.cause != _OUT_OF_TIME:
+                self._verdicts[key] = verdict
+            if verdict.reason == "unknown" and search.result == "empty" and sighting:
+                verdict = self._by_sighting(request, sighting) or verdict
+        # A glob that selects nothing is a fault even beside others that do, or where the call failed too.
+        if search.result != "empty" and (fault := filter_fault(request)):
+            reason = "bad_filter" if search.result == "error" else verdict.reason
+            verdict = _Verdict(reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
+        is_misled = sighting is None and _is_misled(search, verdict, said)
+        start = canonical(search.run.tool.folder or request.folder)
+        retry = command_for(verdict.mended, start) if verdict.mended and not request.obstacle else ""
+        match = self._fit_to_show(verdict.match) if verdict.match else None
+        return CheckedSearch(
+            call=search.run.call,
+            tool=search.tool,
+            query=request.query,
+            where=self._where(request),
+            result=search.result,
+            reason=verdict.reason,
+            flagged=verdict.could_not_work or is_misled,
+            cause=verdict.cause,
+            match=match,
+            retry=retry,
+            found_later=self._found_later(search, sighting) if sighting else None,
+            said_next=said,
+            tell_agent=_for_the_agent(search, verdict, retry),
+            notes=tuple(verdict.notes),
+            engine=request.program or self._session.agent.name,
+            route="shell" if request.program else "tool",
+            reply=search.output,
+            outcome=_outcome(search),
+            has_word=search.result in ("hits", "cut"),
+        )
+
+    # The reason.
+
+    def _verdict(self, search: MadeSearch) -> _Verdict:
+        request = search.request
+        if search.result == "cut":
+            return self._of_cut(search)
+        if search.result == "error":
+            return self._of_error(search)
+        if fault := fault_in(request):
+            return self._of_fault(search, fault)
+        try:
+            return self._by_trying(search)
+        except Rejected as rejection:
+            return self._of_rejection(search, str(rejection))
+
+    def _retrial(self, search: MadeSearch, request: SearchRequest) -> Retrial | str:
+        """What tries `request` again, or else a clause that says why nothing can."""
+        project = self._project
+        if request.obstacle:
+            return request.obstacle
+        if project is None:
+            return "the project's files were not read"
+        if any(project.relative(fixed_part(root)) is None for root in roots_of(request)):
+            return "it looks outside the project"
+        return Retrial(project, request, self._time_of(search), came_back_empty=request is search.request)
+
+    def _time_of(self, search: MadeSearch) -> datetime | None:
+        return self._session.ledger.entries[search.run.call - 1].call.time
+
+    def _by_trying(self, search: MadeSearch) -> _Verdict:
+        request = search.request
+        retrial = self._retrial(search, request)
+        if isinstance(retrial, str):
+            return _Verdict("unknown", f"Not tried again: {retrial}.")
+        try:
+            if name := retrial.unknown_type():
+                cause = f"ripgrep has no type of file called {name}, so nothing was searched."
+                return self._of_fault(search, Fault("bad_filter", cause, replace(request, types=())))
+            found = retrial.first_found()
+            commit = retrial.commit
+        except OutOfTime:
+            self._untried += 1
+            return _Verdict("unknown", _OUT_OF_TIME)
+        if found is None:
+            notes = [f"Files that have changed since were read as of commit {commit[:7]}."] if commit else []
+            if self._reach.may_read:
+                return _Verdict("absent", "It is in no file that an agent may be shown.")
+            if not retrial.has_read_ignored:
+                notes.append("The ignored files are too many, and only some were searched.")
+            where = "the project" if retrial.has_read_ignored else "the project that is not ignored"
+            return _Verdict("absent", f"It matches no file of {where}.", notes=notes)
+        if request.piped_through and found.reason in ("unknown", "changed"):
+            cause = f"It had matches, and `{one_line(request.piped_through, 60)}` dropped them all."
+            return _Verdict("filter", cause, found.match, found.request)
+        reason = _unexpected(request, found) if found.reason == "unknown" else found.reason
+        if reason == "unknown":
+            cause = "The same search finds it now, and nothing shows why it did not then."
+            return _Verdict(reason, cause, found.match, found.request)
+        is_broken = reason in ("syntax", "bad_filter") and search.is_sure
+        return _Verdict(reason, self._cause(reason, request), found.match, found.request, is_broken)
+
+    def _of_fault(self, search: MadeSearch, fault: Fault) -> _Verdict:
+        verdict = _Verdict(fault.reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
+        self._add_match(verdict, search, fault.meant)
+        return verdict
+
+    def _add_match(self, verdict: _Verdict, search: MadeSearch, request: SearchRequest) -> None:
+        """Looks for the line that a search would have found, had it been `request`."""
+        retrial = self._retrial(search, request)
+        if isinstance(retrial, str):
+            return
+        try:
+            found = retrial.first_found()
+        except Rejected:
+            return
+        except OutOfTime:
+            self._untried += 1
+            return
+        if found:
+            verdict.match = found.match
+            verdict.mended = found.request
+        elif verdict.could_not_work:
+            verdict.notes.append("Without that fault it finds nothing either.")
+
+    def _of_rejection(self, search: MadeSearch, message: str) -> _Verdict:
+        """Some tools answer "no matches" when ripgrep has refused to search."""
+        request = search.request
+        if request.syntax != "ripgrep" or "regex parse error" not in message:
+            return _Verdict("unknown", "Not tried again: ripgrep does not take the pattern.")
+        detail = message.strip().splitlines()[-1].removeprefix("error: ")
+        cause = f"ripgrep rejects the pattern ({detail}), so nothing was searched."
+        return self._of_fault(search, Fault("syntax", cause, _as_text(request)))
+
+    def _of_error(self, search: MadeSearch) -> _Verdict:
+        """The model saw the error, so it is not flagged."""
+        request = search.request
+        message = re.sub(r"</?\w+>", "", search.output)
+        reason: Reason = next((reason for reason, mark in _ERRORS if re.search(mark, message)), "unknown")
+        is_ours = search.lines in ([NOT_RUN], [NO_REPLY])
+        verdict = _Verdict(reason, message if is_ours else f"It failed: {one_line(message, 160)}")
+        fault = fault_in(request)
+        if reason == "syntax" and "regex" in message:
+            verdict.mended = fault.meant if fault else _as_text(request)
+        elif reason == "syntax" and request.query.startswith("-"):
+            verdict.mended = request
+        elif reason in ("multiline", "bad_filter"):
+            verdict.mended = fault.meant if fault else replace(request, types=())
+        if verdict.mended or reason == "path":
+            self._add_match(verdict, search, verdict.mended or request)
+        return verdict
+
+    def _of_cut(self, search: MadeSearch) -> _Verdict:
+        request = search.request
+        cause = "The agent cut the reply short."
+        if request.limit and len(search.lines) >= request.limit:
+            cause = f"The reply is as long as its limit of {plural(request.limit, 'line')}."
+        verdict = _Verdict("cut", cause, None, request)
+        retrial = self._retrial(search, request)
+        if isinstance(retrial, str) or request.piped_through or request.shows not in ("lines", "names"):
+            return verdict
+        try:
+            if found := retrial.first_unseen(search.output):
+                verdict.match = found.match
+                verdict.mended = found.request
+            else:
+                verdict.notes.append("It holds every match that the files have now.")
+        except Rejected:
+            pass
+        except OutOfTime:
+            self._untried += 1
+        return verdict
+
+    def _by_sighting(self, request: SearchRequest, sighting: _Sighting) -> _Verdict | None:
+        """Tries the loosened searches on the one line that the agent came upon."""
+        if not sighting.path or request.types:
+            return None
+        wide = wide_trial(request, self._root)
+        for trial in (None, *near_trials(request), wide):
+            tried = trial.request if trial else request
+            if request.by_name:
+                matches = True
+            elif sighting.line:
+                matches = line_matcher(tried)(sighting.line)
+            else:
+                matches = bool(sighting.by) and (
+                    tried.ignores_case or not (sighting.by or tried).ignores_case
+                )
+            if matches and Scope(tried).covers(sighting.path):
+                if trial is None:
+                    return None
+                cause = self._cause(trial.reason, request).replace(" only ", " ")
+                is_broken = trial.reason in ("syntax", "bad_filter")
+                mended = replace(tried, sees_hidden="/." in sighting.path, sees_ignored=False)
+                return _Verdict(trial.reason, cause, None, mended, is_broken)
+        return None
+
+    def _cause(self, reason: Reason, request: SearchRequest) -> str:
+        paths = ", ".join(map(self._short, roots_of(request)))
+        if request.by_name and reason == "path":
+            return "Such a name is only in another folder."
+        return _CAUSES[reason].format(globs=" ".join(request.globs), paths=one_line(paths, 80))
+
+    def _short(self, path: str) -> str:
+        return "." if path == self._root else path.removeprefix(f"{self._root}/")
+
+    def _where(self, request: SearchRequest) -> str:
+        paths = [self._short(root) for root in roots_of(request)]
+        filters = [*request.globs, *request.path_globs, *(f"type {name}" for name in request.types)]
+        if request.by_name and not request.patterns:
+            filters = [word for word in filters if word.startswith(("!", "type "))]
+        return " ".join([*(path for path in paths if path != "." or len(paths) > 1), *filters])
+
+    def _fit_to_show(self, match: FileMatch) -> FileMatch:
+        """A person may be sharing the screen, and an agent must get no credential."""
+        if is_credential_file(match.path):
+            return replace(match, text="")
+        if self._reach.may_read and match.text:
+            from ctxtop.core.base.masking import mask_credentials  # Slow to import.
+
+            return replace(match, text=mask_credentials(match.text).text)
+        return match
+
+    # What the transcript adds.
+
+    def _said_after(self, call: int) -> str:
+        entries = self._session.ledger.entries
+        reply = entries[call].call.reply if call < len(entries) else []
+        words = next((block for block in reply if block.category is ASSISTANT), None)
+        return one_line(self._session.reader.text(words), 300) if words else ""
+
+    def _sighting(self, search: MadeSearch) -> _Sighting | None:
+        """The first later read or search to show what this one was after, unless the agent wrote it first."""
+        fault = fault_in(search.request)
+        request = fault.meant if fault else search.request
+        words = [word.lower() for word in plain_words(request)]
+        if not words or request.obstacle or (request.by_name and all(word[0] == "." for word in words)):
+            return None
+        loose = replace(request, ignores_case=True)
+        first = search.run.call + 1
+        for call in range(first, min(first + _CALLS_FOLLOWED, len(self._session.ledger.entries) + 1)):
+            if call not in self._runs:
+                self._runs[call] = self._session.tool_runs(call, call)
+            for run in self._runs[call]:
+                if run.tool.writes:
+                    _, written = self._text_of(run)
+                    if any(word in written for word in words):
+                        return None
+            for sighting in self._shown_at(call, words, loose):
+                if _is_wanted(loose, sighting):
+                    return sighting
+        return None
+
+    def _shown_at(self, call: int, words: list[str], wanted: SearchRequest) -> Iterator[_Sighting]:
+        """The lines and names with one of the words that a call's reads and searches showed."""
+        for other in self._searches.get(call, ()):
+            if other.result in ("hits", "cut"):
+                is_same = not wanted.by_name and other.request.query.lower() == wanted.query.lower()
+                takes_all = is_same and other.request.shows == "names"
+                for line in other.lines:
+                    if takes_all or any(word in line.lower() for word in words):
+                        yield _in_search_reply(other, line)
+        for run in self._runs[call]:
+            if run.tool.reads and not run.failed:
+                path = canonical(run.tool.folder, run.tool.file) if len(run.tool.files_read) == 1 else ""
+                if wanted.by_name:
+                    yield _Sighting(call, path, "")
+                    continue
+                text, lowered = self._text_of(run)
+                if any(word in lowered for word in words):
+                    lines = (line for line in text.splitlines() if any(w in line.lower() for w in words))
+                    yield from (_Sighting(call, path, line) for line in lines)
+
+    def _text_of(self, run: ToolRun) -> tuple[str, str]:
+        """What an edit wrote or a read showed, and the same in lower case."""
+        key = id(run.request)
+        if key not in self._texts:
+            blocks = [run.request] if run.tool.writes else run.results
+            text = "\n".join(map(self._session.reader.text, blocks))
+            self._texts[key] = text, text.lower()
+        return self._texts[key]
+
+    def _found_later(self, search: MadeSearch, sighting: _Sighting) -> FoundLater:
+        entries = self._session.ledger.entries
+        first = search.run.call
+        growth = entries[sighting.call - 1].call.usage.prompt - entries[first - 1].call.usage.prompt
+        return FoundLater(sighting.call, self._short(sighting.path), sighting.call - first, max(growth, 0))
+
+
+class SearchLog:
+    """A growing session's searches. Each is tried again once, and only the newest are explained anew."""
+
+    def __init__(self, session: Session, reach: Reach) -> None:
+        self.session = session
+        self.notes: list[str] = []
+        self._reach = reach
+        self._reader = session.reader
+        self._verdicts: dict[object, _Verdict] = {}
+        self._settled: list[CheckedSearch] = []
+        self._settled_calls = 0
+
+    def catch_up(self, job: Job | None = None) -> list[CheckedSearch]:
+        """Every search so far."""
+        session = self.session
+        if session.reader is not self._reader:  # The file was replaced, and has been read again.
+            self._reader = session.reader
+            self._settled = []
+            self._settled_calls = 0
+        calls = len(session.ledger.entries)
+        made = searches_of(session, job, self._settled_calls + 1)
+        # If the time runs out, it should do so on the oldest searches, and on those that had some answer.
+        order = sorted(range(len(made)), key=lambda place: (made[place].result == "cut", -place))
+        with Explainer(session, made, self._reach, job, self._verdicts) as explainer:
+            explained = {place: explainer.explain(made[place]) for place in order}
+            self.notes = explainer.notes()
+        searches = self._settled + [explained[place] for place in range(len(made))]
+        self._settled_calls = max(calls - _CALLS_FOLLOWED - 1, self._settled_calls)
+        self._settled = [search for search in searches if search.call <= self._settled_calls]
+        return searches
+
+
+def _in_search_reply(search: MadeSearch, line: str) -> _Sighting:
+    """A line of a reply, parted into the file that it names and the text."""
+    request = search.request
+    call = search.run.call
+    if request.shows == "names":
+        return _Sighting(call, canonical(request.folder, re.sub(r":\d+$", "", line.strip())), "", request)
+    if named := re.match(r"((?:[A-Za-z]:)?[^\s:]*?\.\w+)(?::\d+:|-\d+-|:)(.*)", line):
+        return _Sighting(call, canonical(request.folder, named[1]), named[2])
+    roots = roots_of(request)
+    is_one_file = len(roots) == 1 and re.search(r"[^*/]\.\w+$", roots[0])
+    return _Sighting(call, roots[0] if is_one_file else "", line)
+
+
+def _is_wanted(request: SearchRequest, sighting: _Sighting) -> bool:
+    if request.by_name:
+        anywhere = wide_trial(request, sighting.path.rpartition("/")[0])
+        return bool(sighting.path) and Scope(anywhere.request if anywhere else request).covers(sighting.path)
+    if sighting.by:
+        return not sighting.by.by_name and sighting.by.query.lower() == request.query.lower()
+    return any(
+        line_matcher(reading)(sighting.line) for reading in (request, as_plain_text(request)) if reading
+    )
+
+
+def _as_text(request: SearchRequest) -> SearchRequest:
+    return as_plain_text(request) or replace(request, syntax="fixed")
+
+
+def _unexpected(request: SearchRequest, found: Found) -> Reason:
+    """Why a search missed a line that it should have found. An agent's `grep` may be one that skips files."""
+    if found.request.sees_ignored:
+        return "ignored"
+    if request.syntax in ("basic", "extended") and "\\d" in request.query:
+        return "syntax"
+    return "hidden" if found.request.sees_hidden else "unknown"
+
+
+def _is_misled(search: MadeSearch, verdict: _Verdict, said: str) -> bool:
+    """Whether the model next said that the thing is not there, although it was."""
+    match = verdict.match
+    if not (search.is_sure and match and verdict.reason in _UNINTENDED):
+        return False
+    return bool(_DENIAL.search(said)) and (bool(match.commit) or not match.has_changed)
+
+
+def _for_the_agent(search: MadeSearch, verdict: _Verdict, retry: str) -> str:
+    if not retry or verdict.reason in ("changed", "unknown"):
+        return ""
+    ending = {"empty": "found nothing", "cut": "was cut short", "error": "failed", "hits": "left files out"}
+    place = f" See {verdict.match.place}." if verdict.match else ""
+    query = one_line(search.request.query, 80)
+    opening = f"Your search for `{query}` {ending[search.result]}."
+    return f"{opening} {verdict.cause}{place} Search again with: {retry}"
+
+
+def _outcome(search: MadeSearch) -> SearchOutcome:
+    if search.result != "error":
+        return "empty" if search.result == "empty" else "answered"
+    if search.lines == [NO_REPLY]:
+        return "unanswered"
+    return "refused" if search.lines == [NOT_RUN] else "failed"

@@ -1,0 +1,248 @@
+"""Finds the searches of files that a session made, and how each one ended. Only the transcript is read."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxtop.core.agents.searching import is_search_tool, requests_of, shell_reply, tool_reply
+from ctxtop.core.analysis.searches.commands import MENTIONS_A_SEARCH, search_in
+from ctxtop.core.analysis.searches.model import SearchResult
+from ctxtop.core.analysis.searches.patterns import line_matcher, plain_words
+from ctxtop.core.base.jobs import Job
+from ctxtop.core.model.records import Block
+from ctxtop.core.model.searches import Reply, SearchRequest
+from ctxtop.core.model.shell import Stage, folder_after, pipelines
+from ctxtop.core.model.tools import Outcome, ToolUse
+from ctxtop.core.session.session import Session, ToolRun
+
+NOT_RUN = "It did not run."
+NO_REPLY = "The transcript has no reply to it."
+# These print nothing of their own when they succeed.
+_SILENT = frozenset({"cd", "pushd", "set-location", "export", "set", "mkdir", "true", "test", "[", "sleep"})
+_COMPLAINT = re.compile(
+    r"(?:/[\w/]*/)?(?:rg|[efu]?grep|find|bfs|fatal|Select-String) ?: |\[fd error|regex parse error"
+    r"|(?:\(eval\)|(?:/[\w/]*/)?(?:ba|z)?sh):.*(?:not found|no matches found|parse error|syntax error)"
+)
+_ABOUT_ONE_PATH = re.compile(r"No such file|denied|not permitted|Is a dir|warning|binary file|loop")
+
+
+class MadeSearch(Struct, frozen=True):
+    run: ToolRun
+    tool: str
+    """The agent's name for the tool that made it."""
+    request: SearchRequest
+    result: SearchResult
+    lines: list[str]
+    """Its own part of the reply: the matches, or what went wrong."""
+    is_sure: bool = True
+    """False where other programs printed into the same reply, so that `result` is a judgement."""
+
+    @property
+    def output(self) -> str:
+        return "\n".join(self.lines)
+
+    def asks_for(self, word: str) -> bool:
+        """Whether the word is in the pattern, or the pattern finds the word, in any letter case."""
+        request = self.request
+        if word.lower() in request.query.replace("\\", "").lower():
+            return True
+        is_specific = any(part.lower() in word.lower() for part in plain_words(request))
+        return is_specific and line_matcher(replace(request, ignores_case=True))(word)
+
+
+def searches_of(session: Session, job: Job | None = None, first: int = 1) -> list[MadeSearch]:
+    """The searches of files from call `first` on, by the agent's own tools or in a shell."""
+    searches: list[MadeSearch] = []
+    for run in _with_late_output(session, session.tool_runs(first)):
+        if job:
+            job.check()
+        if is_search_tool(session.agent.name, run.tool):
+            searches += _by_tool(session, run)
+        elif MENTIONS_A_SEARCH.search(run.tool.command):
+            for tool in run.tool.inner or (run.tool,):
+                searches += _in_shell(session, run, tool)
+    return searches
+
+
+def _with_late_output(session: Session, runs: list[ToolRun]) -> list[ToolRun]:
+    """The runs, with the output that a later call collected from a slow search given to that search."""
+    joined = []
+    running: dict[str, ToolRun] = {}
+    for run in runs:
+        command = run.tool.command
+        started = running.pop(command, None)
+        if started and started.tool.name != run.tool.name:
+            started.results.extend(run.results)
+        else:
+            started = run
+            joined.append(run)
+        if MENTIONS_A_SEARCH.search(command) and any(map(session.reader.is_unfinished, run.results)):
+            running[command] = started
+    return joined
+
+
+def _refusal(session: Session, results: list[Block]) -> str:
+    """Why nothing was searched. Empty if the tool ran."""
+    if not results:
+        return NO_REPLY
+    was_stopped = session.reader.outcome(results[0]) in (Outcome.REFUSED, Outcome.HOOK)
+    return NOT_RUN if was_stopped else ""
+
+
+def _by_tool(session: Session, run: ToolRun) -> Iterator[MadeSearch]:
+    reader = session.reader
+    tool = replace(run.tool, folder=run.tool.folder or reader.cwd)
+    requests = requests_of(session.agent.name, tool, reader.text(run.request))
+    refusal = _refusal(session, run.results)
+    reply = tool_reply("\n".join(map(reader.text, run.results)))
+    is_cut = reply.is_cut or any(map(reader.cut, run.results))
+    for request in requests:
+        if refusal:
+            yield MadeSearch(run, tool.name, request, "error", [refusal])
+        elif run.failed:
+            yield MadeSearch(run, tool.name, request, "error", reply.lines)
+        elif len(requests) > 1:
+            lines = _own_lines(request, [line for line in reply.lines if "No results" not in line])
+            yield MadeSearch(run, tool.name, request, _result(request, lines, is_cut), lines, is_sure=False)
+        else:
+            yield MadeSearch(run, tool.name, request, _result(request, reply.lines, is_cut), reply.lines)
+
+
+def _result(request: SearchRequest, lines: list[str], is_cut: bool) -> SearchResult:
+    if not lines or (request.shows == "counts" and all(re.search(r"(?:^|[\s:])0$", line) for line in lines)):
+        return "empty"
+    return "cut" if is_cut or (request.limit and len(lines) >= request.limit) else "hits"
+
+
+# Searches in a shell, whose reply may hold the output of other programs too.
+
+
+class _Step(Struct):
+    """One pipeline of a command."""
+
+    stages: list[Stage]
+    request: SearchRequest | None
+    after: str
+    """The operator before it, such as `&&`."""
+    lines: list[str] = []
+    """What it printed, or what it and its neighbours did."""
+    is_alone: bool = True
+    """No other program printed any of `lines`."""
+
+
+def _in_shell(session: Session, run: ToolRun, tool: ToolUse) -> Iterator[MadeSearch]:
+    steps = _steps(tool)
+    if not any(step.request for step in steps):
+        return
+    results, is_shared = _results_of(run, tool)
+    replies = [shell_reply(session.reader.text(block)) for block in results]
+    reply = Reply(
+        lines=[line for part in replies for line in part.lines],
+        exit_code=next((part.exit_code for part in reversed(replies) if part.exit_code is not None), None),
+        is_cut=any(part.is_cut for part in replies) or any(map(session.reader.cut, results)),
+    )
+    refusal = _refusal(session, run.results)
+    if not reply.lines and results and session.reader.is_unfinished(results[-1]):
+        refusal = NO_REPLY
+    _share_out(steps, reply.lines)
+    has_failed = False  # The last step that ran is known to have failed.
+    for place, step in enumerate(steps):
+        is_skipped = has_failed and step.after == "&&"
+        has_failed = is_skipped or any(line.startswith("cd: ") or " cd: " in line[:30] for line in step.lines)
+        if not (request := step.request):
+            continue
+        if refusal or is_skipped:
+            yield MadeSearch(run, tool.name, request, "error", [refusal or NOT_RUN])
+            continue
+        step.is_alone = step.is_alone and not (is_shared and reply.lines)
+        exit_code = reply.exit_code if place == len(steps) - 1 else None
+        result, lines = _shell_result(request, step, exit_code, reply.is_cut)
+        is_sure = step.is_alone and request.shows != "nothing"
+        yield MadeSearch(run, tool.name, request, result, lines, is_sure)
+        # `find` succeeds whatever it finds, and a pipeline ends as its last program does.
+        sets_status = request.program not in ("find", "fd", "Select-String") and len(step.stages) == 1
+        has_failed = is_sure and sets_status and result in ("empty", "error")
+
+
+def _steps(tool: ToolUse) -> list[_Step]:
+    steps = []
+    folder = tool.folder
+    operator = ""
+    for stages in pipelines(tool.command):
+        steps.append(_Step(stages, search_in(stages, folder), operator))
+        folder = folder_after(stages[0], folder)
+        operator = stages[-1].operator
+    return steps
+
+
+def _results_of(run: ToolRun, tool: ToolUse) -> tuple[list[Block], bool]:
+    """The blocks that hold a command's output, and whether they may hold another command's too."""
+    if not run.tool.inner:
+        return run.results, False
+    if own := [block for block in run.results if block.tool is tool]:
+        return own, False
+    return [block for block in run.results if block.tool not in run.tool.inner], True
+
+
+def _share_out(steps: list[_Step], lines: list[str]) -> None:
+    """Gives each step its lines. Agents part their programs' output with `echo`, and those lines cut it."""
+    waiting: list[_Step] = []
+    start = 0
+    for step in steps:
+        first = step.stages[0]
+        if first.program not in ("echo", "printf", "write-output", "write-host") or len(step.stages) > 1:
+            waiting.append(step)
+            continue
+        echoed = " ".join(word for word in first.arguments if word not in ("-e", "-n"))
+        echoed = echoed.replace("%s", "").replace("\\n", "").strip()
+        if "$" in echoed:
+            waiting.append(step)
+        elif echoed:
+            end = next((at for at in range(start, len(lines)) if lines[at].strip() == echoed), None)
+            if end is not None:
+                _give(waiting, lines[start:end])
+                waiting = []
+                start = end + 1
+    _give(waiting, lines[start:])
+
+
+def _give(steps: list[_Step], lines: list[str]) -> None:
+    printing = [step for step in steps if step.stages[0].program not in _SILENT]
+    for step in steps:
+        step.lines = lines
+        step.is_alone = len(printing) == 1 or not lines
+
+
+def _shell_result(
+    request: SearchRequest, step: _Step, exit_code: int | None, is_cut: bool
+) -> tuple[SearchResult, list[str]]:
+    complaints = [line for line in step.lines if _COMPLAINT.match(line)]
+    lines = [line for line in step.lines if not _COMPLAINT.match(line)]
+    # A warning about one path leaves the rest searched. After any other, what follows is its own wording.
+    if step.is_alone and not all(map(_ABOUT_ONE_PATH.search, complaints)):
+        return "error", step.lines
+    complaints = [line for line in complaints if not re.search(r"denied|not permitted|warning", line)]
+    if request.shows == "nothing":
+        return ("empty" if exit_code == 1 else "hits"), []
+    if not step.is_alone:
+        lines = _own_lines(request, lines)
+        complaints = [line for line in complaints if any(name in line for name in (*request.paths, "regex"))]
+        is_cut = False
+    if not lines and (complaints or (step.is_alone and exit_code not in (None, 0, 1, 123))):
+        return "error", complaints or [f"It ended with exit code {exit_code}."]
+    if not step.is_alone and request.shows in ("counts", "parts"):
+        return "hits", lines
+    return _result(request, lines, is_cut), lines
+
+
+def _own_lines(request: SearchRequest, lines: list[str]) -> list[str]:
+    """Those lines of a shared reply that this search could have printed."""
+    if request.shows == "lines" and not request.obstacle:
+        return list(filter(line_matcher(request), lines))
+    if request.shows != "names":
+        return lines
+    words = [word.lower() for word in plain_words(request)] if request.by_name else []
+    names = (line for line in lines if re.fullmatch(r"[^\s:]*(?::[/\\])?[^:]*[./\\][^\s:]*", line))
+    return [name for name in names if not words or any(word in name.lower() for word in words)]

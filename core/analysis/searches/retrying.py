@@ -1,0 +1,316 @@
+"""Tries a search again on the project's files, with one thing loosened at a time.
+
+A run for each thing would read the project eight times. So one run finds the few files that any of the
+loosened searches could match, and each of those is then tried on these files alone.
+"""
+
+import codecs
+import functools
+import os
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from ctxtop.core.analysis.searches.loosening import (
+    Scope,
+    Trial,
+    fixed_part,
+    matching_options,
+    near_trials,
+    roots_of,
+    wide_trial,
+)
+from ctxtop.core.analysis.searches.model import FileMatch, Reason
+from ctxtop.core.analysis.searches.patterns import expression, plain_words
+from ctxtop.core.analysis.searches.project import OutOfTime, Project, file_names
+from ctxtop.core.model.searches import SearchRequest
+
+# Ignored folders can be a hundred times the project. They get as long as the project took, or this long.
+_LEAST_SECONDS_FOR_IGNORED = 0.25
+_ENCODINGS = ("utf-16le", "utf-16be", "windows-1252", "windows-1251", "shift_jis", "gbk", "euc-kr")
+_SNIFFED_BYTES = 65_536  # ripgrep takes a file for binary if it meets a NUL in its first buffer of this size.
+_MOST_LINES_A_FILE = 500
+
+# How a file stands to the search. It has not been written since; or it is as in the commit of that time;
+# or git knows that it has changed; or it has been written since and git cannot show how it was.
+Age = Literal["untouched", "committed", "later", "unsure"]
+
+
+class Candidate(NamedTuple):
+    path: str
+    is_ignored: bool = False
+    is_old: bool = False
+    """It is the version in the commit of that time."""
+    is_folder: bool = False
+
+
+class Found(NamedTuple):
+    reason: Reason
+    """`unknown` where the search as it was asked finds it in a file that has not changed."""
+    match: FileMatch
+    request: SearchRequest
+    """The search that finds it, with no more reach than that takes."""
+
+
+class Retrial:
+    """Its methods raise `OutOfTime` and `Rejected`."""
+
+    def __init__(
+        self, project: Project, request: SearchRequest, moment: datetime | None, *, came_back_empty: bool
+    ) -> None:
+        self._came_back_empty = came_back_empty
+        self._project = project
+        self._request = request
+        self._moment = moment
+        self._near = [Trial("unknown", request), *near_trials(request)]
+        self._seconds_for_project = 0.0
+        self.has_read_ignored = project.reach.may_read is None
+        """False once it is known that some ignored files went unread."""
+
+    @property
+    def commit(self) -> str:
+        """The commit of that time, if some files were read from it."""
+        past = self._project.past(self._moment)
+        return past.commit if past.folder else ""
+
+    def unknown_type(self) -> str | None:
+        return next((name for name in self._request.types if not self._project.globs_of_type(name)), None)
+
+    def first_found(self) -> Found | None:
+        """What the files of that time show comes first, then text that came later, and then any other."""
+        found = self._by_loosening(("untouched", "committed"))
+        return found or self._came_later() or self._by_loosening(("unsure",))
+
+    def _by_loosening(self, ages: tuple[Age, ...]) -> Found | None:
+        for trial, candidates in self._trials():
+            if found := self._first(trial, candidates, ages):
+                return found
+        return None
+
+    def _came_later(self) -> Found | None:
+        present = [file for file in self._in_project + self._left_out if not file.is_old]
+        return self._first(Trial("changed", self._request), present, ("committed", "later", "unsure"))
+
+    def _trials(self) -> Iterator[tuple[Trial, list[Candidate]]]:
+        request = self._request
+        for trial in self._near:
+            yield trial, self._in_project
+        for trial in self._near:
+            yield trial, self._left_out
+        for encoding in self._encodings:
+            yield Trial("encoding", replace(request, encoding=encoding)), self._in_project + self._left_out
+        if not request.sees_ignored:
+            yield Trial("ignored", replace(request, sees_ignored=True, sees_hidden=True)), self._left_out
+        if wide := wide_trial(request, self._project.reach.recorded):
+            yield wide, self._in_project
+
+    def _first(self, trial: Trial, candidates: list[Candidate], ages: tuple[Age, ...]) -> Found | None:
+        request = trial.request
+        chosen = [
+            candidate for candidate in self._covered(request, candidates) if self._age(candidate) in ages
+        ]
+        if chosen and trial.reason != "changed":
+            chosen = [candidate for candidate in chosen if candidate not in self._edited]
+        for candidate, match in self._matches(request, chosen, most=1):
+            return Found(trial.reason, match, _just_enough(request, candidate))
+        return None
+
+    @functools.cached_property
+    def _edited(self) -> set[Candidate]:
+        """The commit's files that the search would have found. They had edits that were not yet committed."""
+        if self._request.piped_through or not self._came_back_empty:
+            return set()
+        covered = self._covered(self._request, self._in_project)
+        committed = [file for file in covered if self._age(file) == "committed"]
+        return {file for file, _ in self._matches(self._request, committed, most=1)}
+
+    def first_unseen(self, reply: str) -> Found | None:
+        """The first match that a reply which was cut short does not hold."""
+        request = self._request
+        options = ["--files"] if request.by_name else ["-l", *self._options(request)]
+        is_ignored = request.sees_ignored and self.has_read_ignored
+        paths = (
+            self._project.files([*options, *(["--no-ignore"] * is_ignored)], self._paths)
+            if self._paths
+            else []
+        )
+        if not self.has_read_ignored:
+            paths = sorted({candidate.path for candidate in self._in_project}.intersection(paths))
+        covered = list(self._covered(request, self._candidates(paths)))
+        shown = reply.replace("\\", "/")
+        if request.shows == "names":
+            covered = [file for file in covered if "/".join(file.path.split("/")[-2:]) not in shown]
+        for candidate, match in self._matches(request, covered, most=_MOST_LINES_A_FILE):
+            if request.shows == "names" or match.text[:120].replace("\\", "/") not in shown:
+                return Found("cut", match, _just_enough(request, candidate))
+        return None
+
+    # The files that a loosened search could match.
+
+    @functools.cached_property
+    def _paths(self) -> list[str]:
+        """Those of the search's paths that are in the project now."""
+        paths = (self._project.relative(fixed_part(root)) for root in roots_of(self._request))
+        return [f"./{path}" for path in paths if path and os.path.exists(self._project.folder / path)]
+
+    @functools.cached_property
+    def _widest(self) -> list[str]:
+        """The options that match whatever any of the near trials does."""
+        if self._request.by_name:
+            return ["--files"]
+        sources = dict.fromkeys(expression(trial.request) for trial in self._near)
+        spread = ["-U"] if any(trial.request.multiline for trial in self._near) else []
+        return ["-l", "-i", *spread, *(f"--regexp={source}" for source in sources)]
+
+    @functools.cached_property
+    def _in_project(self) -> list[Candidate]:
+        started = time.monotonic()
+        candidates = self._candidates(self._project.files(self._widest, ["."]))
+        self._seconds_for_project = time.monotonic() - started
+        if old := self._project.past(self._moment).folder:
+            candidates += self._candidates(
+                self._project.files([*self._widest, "--no-ignore"], ["."], old), old=True
+            )
+        return candidates
+
+    @functools.cached_property
+    def _left_out(self) -> list[Candidate]:
+        """Those in the search's own paths that ripgrep passes over, as ignored or as binary."""
+        if not self._paths:
+            return []
+        project = self._project
+        encoded = [f"--regexp={source}" for source in self._encoded_words]
+        options = [*self._widest, *encoded, "--text", "--line-buffered"]
+        is_agent = project.reach.may_read is not None
+        if is_agent and self._paths != ["./."]:
+            return []  # ripgrep searches an ignored folder once it is named.
+        seconds = max(self._seconds_for_project, _LEAST_SECONDS_FOR_IGNORED)
+        try:
+            paths = project.files(
+                options if is_agent else [*options, "--no-ignore"], self._paths, seconds=seconds
+            )
+        except OutOfTime as late:
+            paths = file_names(late.output.rpartition(b"\0")[0])
+            self.has_read_ignored = False
+        known = {candidate.path for candidate in self._in_project if not candidate.is_old}
+        candidates = [candidate for candidate in self._candidates(paths) if candidate.path not in known]
+        if not candidates:
+            return []
+        listed = set(project.files(["--files"], self._paths))
+        listed |= {candidate.path for candidate in self._candidates(sorted(listed)) if candidate.is_folder}
+        return [candidate._replace(is_ignored=candidate.path not in listed) for candidate in candidates]
+
+    def _candidates(self, paths: list[str], *, old: bool = False) -> list[Candidate]:
+        request = self._request
+        if not request.by_name:
+            return [Candidate(path, is_old=old) for path in paths]
+        words = [word.lower() for word in plain_words(request)]
+        if len(words) >= len(request.query.split()):
+            paths = [path for path in paths if any(word in path.lower() for word in words)]
+        files = [] if request.finds == "folders" else [Candidate(path, is_old=old) for path in paths]
+        if request.finds == "files":
+            return files
+        folders = {path[:end] for path in paths for end, sign in enumerate(path) if sign == "/"}
+        return files + [Candidate(folder, is_old=old, is_folder=True) for folder in sorted(folders)]
+
+    @functools.cached_property
+    def _encodings(self) -> list[str]:
+        """Those in which one of the pattern's words is other bytes than in UTF-8."""
+        if self._request.by_name:
+            return []
+        words = plain_words(self._request)
+        return [*(name for name in _ENCODINGS if any(_encoded(word, name) for word in words)), "binary"]
+
+    @property
+    def _encoded_words(self) -> list[str]:
+        words = [] if self._request.by_name else plain_words(self._request)
+        spellings = dict.fromkeys(_encoded(word, name) for word in words for name in _ENCODINGS)
+        return ["(?-u:" + "".join(f"\\x{byte:02x}" for byte in data) + ")" for data in spellings if data]
+
+    # Trying one search on them.
+
+    def _covered(self, request: SearchRequest, candidates: list[Candidate]) -> Iterator[Candidate]:
+        if not candidates:
+            return
+        project = self._project
+        scope = Scope(request, project.globs_of_type)
+        start = project.reach.recorded.rstrip("/")
+        for candidate in candidates:
+            is_open = request.sees_ignored or not candidate.is_ignored
+            if is_open and scope.covers(f"{start}/{candidate.path}") and project.may_show(candidate.path):
+                yield candidate
+
+    def _age(self, candidate: Candidate) -> Age | None:
+        """None for a commit's version of a file that is itself as it was then."""
+        has_changed = self._project.has_changed(candidate.path, self._moment)
+        if candidate.is_old:
+            return "committed" if has_changed else None
+        if not has_changed:
+            return "untouched"
+        past = self._project.past(self._moment)
+        if candidate.path in past.changed:
+            return "later"
+        return "committed" if past.commit and candidate.path in self._project.tracked else "unsure"
+
+    def _matches(
+        self, request: SearchRequest, candidates: list[Candidate], most: int
+    ) -> Iterator[tuple[Candidate, FileMatch]]:
+        project = self._project
+        for is_old in (False, True):
+            files = {candidate.path: candidate for candidate in candidates if candidate.is_old == is_old}
+            if not files:
+                continue
+            root = (project.past(self._moment).folder if is_old else None) or project.folder
+            if request.by_name:
+                yield from ((file, self._match(file)) for file in files.values())
+                continue
+            paths = [path for path in files if _can_read(request, root / path)]
+            for line in project.lines([*self._options(request), f"--max-count={most}"], paths, root):
+                text = line.text.strip().strip("\0")
+                # Compiled files hold words too, among bytes that are no text.
+                is_text = not request.encoding or ("\ufffd" not in text and text.expandtabs().isprintable())
+                if is_text and line.path in files:
+                    yield files[line.path], self._match(files[line.path], line.number, text)
+
+    def _match(self, file: Candidate, number: int | None = None, text: str = "") -> FileMatch:
+        has_changed = file.is_old or self._age(file) in ("later", "unsure")
+        path = f"{file.path}/" if file.is_folder else file.path
+        return FileMatch(path, number, text, self.commit if file.is_old else "", has_changed)
+
+    @staticmethod
+    def _options(request: SearchRequest) -> list[str]:
+        return [*matching_options(request), f"--regexp={expression(request)}"]
+
+
+def _just_enough(request: SearchRequest, file: Candidate) -> SearchRequest:
+    """The search without the reach that finding this file does not take, and with the reach that it does."""
+    is_hidden = any(part.startswith(".") for part in file.path.split("/"))
+    finds: Literal["files", "folders"] = "folders" if file.is_folder else "files"
+    return replace(request, sees_hidden=is_hidden, sees_ignored=file.is_ignored, finds=finds)
+
+
+def _encoded(word: str, encoding: str) -> bytes:
+    """Empty where the encoding lacks the word, or spells it as UTF-8 does."""
+    try:
+        data = word.encode(encoding)
+        return b"" if data == word.encode() else data
+    except UnicodeError:
+        return b""
+
+
+def _can_read(request: SearchRequest, file: Path) -> bool:
+    """Whether the search takes a file for text. UTF-16 and `binary` are tried only on the others."""
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(_SNIFFED_BYTES)
+    except OSError:
+        return False
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return bool(request.encoding) or request.program not in ("grep", "git grep")
+    if request.encoding.startswith(("utf-16", "binary")):
+        return b"\0" in start
+    return b"\0" not in start

@@ -1,0 +1,103 @@
+"""Every search that an agent made, and why the empty or cut ones were so."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ctxtop.core.analysis.searches.explaining import SearchLog
+from ctxtop.core.analysis.searches.model import AuditReport, CheckedSearch
+from ctxtop.core.analysis.searches.project import USUAL_SECONDS, Reach, project_of
+from ctxtop.core.api.visibility import agent_access, check_sessions
+from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.base.paths import PathName, find_project
+from ctxtop.core.session.session import Session
+from ctxtop.core.views.audit import audit_sections, search_section
+from ctxtop.core.views.layout import Page
+
+if TYPE_CHECKING:
+    from ctxtop.core.search.stores import Engine
+
+__all__ = ["USUAL_SECONDS", "AuditReport", "CheckedSearch", "SearchLog", "audit", "audit_page", "search_log"]
+
+
+def audit(
+    session: Session,
+    project: PathName | None = None,
+    *,
+    store: PathName | None = None,
+    rerun: bool = True,
+    seconds: float = USUAL_SECONDS,
+) -> AuditReport:
+    """Every search that an agent made, with the reason for each that was empty or cut.
+
+    With `rerun`, those are tried again with ripgrep, for at most `seconds` in all. `project` may be another
+    checkout than the one that the session worked in.
+    """
+    return audit_page(
+        search_log(session, project, rerun=rerun, seconds=seconds), project, store=store
+    ).document
+
+
+def search_log(
+    session: Session, project: PathName | None = None, *, rerun: bool = True, seconds: float = USUAL_SECONDS
+) -> SearchLog:
+    """Follows a session's searches of files: its `catch_up` explains those that are new."""
+    if not seconds > 0:
+        raise CtxtopError("--seconds must be more than 0.")
+    check_sessions([session.location], project)
+    reach = replace(reach_of(session, project), seconds=min(seconds, 86_400)) if rerun else Reach()
+    return SearchLog(session, reach)
+
+
+def audit_page(
+    log: SearchLog,
+    project: PathName | None = None,
+    *,
+    store: PathName | None = None,
+    lists_all: bool = False,
+    call: int | None = None,
+    cancelled: IsCancelled | None = None,
+) -> Page[AuditReport]:
+    """`audit`, in words too. `lists_all` gives the searches that had hits a row as well.
+
+    With `call`, it has only that call's searches, each in full.
+    """
+    from ctxtop.core.analysis import audit
+
+    named = _stores(log.session, project, store) if store is not None else None
+    report = audit.audit(log, lambda: named or _stores(log.session, project, None), Job(None, cancelled))
+    if call is None:
+        return Page(report, audit_sections(report, lists_all=lists_all))
+    if not (searches := [search for search in report.searches if search.call == call]):
+        raise NothingFound(f"Call {call} made no search.")
+    report = replace(report, searches=searches, flagged=sum(search.flagged for search in searches))
+    return Page(report, list(map(search_section, searches)))
+
+
+def reach_of(session: Session, project: PathName | None) -> Reach:
+    """Where a session's searches may be tried again. From an agent's shell, only where it may read."""
+    reach = project_of(session, None if project is None else find_project(project))
+    access = agent_access()
+    if access is None or reach.folder is None:
+        return reach
+    if reach.folder != access.project:
+        return Reach(note="An agent's searches are tried again only in the project that its shell is in.")
+    return replace(
+        reach, may_read=lambda path: access.may_read(os.path.realpath(path)) and not access.ban(path)
+    )
+
+
+def _stores(session: Session, project: PathName | None, store: PathName | None) -> "Sequence[Engine]":
+    from ctxtop.core.api.search import stores_for  # Most sessions search no index.
+    from ctxtop.core.search.stores import open_engine, project_engines
+
+    own = stores_for(project, session)
+    if store is None:
+        return project_engines(own)
+    engine = open_engine(Path(store), own[0])
+    engine.frequencies(["ctxtop"])  # A store that was asked for by name must be readable.
+    return [engine]

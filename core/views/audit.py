@@ -1,0 +1,124 @@
+"""An agent's searches in words: the flagged ones in full, and a line for each other that missed."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ctxtop.core.analysis.searches.model import AuditReport, CheckedSearch
+from ctxtop.core.base.text import byte_size, one_line, plural, short_count
+from ctxtop.core.views.layout import Section, fit_label, table
+
+_IN_BRIEF = {
+    "bad_filter": "its filter selects no file",
+    "syntax": "the pattern is misread",
+    "case": "in another letter case",
+    "filter": "outside the filter",
+    "path": "outside the path",
+    "ignored": "in an ignored file",
+    "hidden": "in a hidden file",
+    "multiline": "across lines",
+    "encoding": "in another encoding",
+    "changed": "written later",
+    "cut": "cut short",
+    "absent": "not in the project",
+    "unknown": "nothing found",
+}
+
+
+def audit_sections(audit: AuditReport, *, lists_all: bool) -> list[Section]:
+    """The subject of each row is its `CheckedSearch`."""
+    flagged = [search for search in audit.searches if search.flagged]
+    listed = [
+        search for search in audit.searches if lists_all or not (search.flagged or search.result == "hits")
+    ]
+    notes = list(audit.notes)
+    if hidden := len(audit.searches) - len(listed) - len(flagged) * (not lists_all):
+        notes.insert(
+            0, f"--all lists the {hidden:,} with hits too, and --call N explains one call's searches."
+        )
+    rest = table(
+        "All searches" if lists_all else "Not flagged",
+        (">Call", "Search", "Result"),
+        ((str(search.call), fit_label(asked(search), 56), in_brief(search)) for search in listed),
+        notes=notes,
+        subjects=listed,
+    )
+    if not (flagged and listed):
+        summary = Section(
+            headline(audit), tuple(_runs(audit)), rest.headings, rest.rows, rest.notes, rest.subjects
+        )
+        return [summary, *map(search_section, flagged)]
+    return [Section(headline(audit), tuple(_runs(audit))), *map(search_section, flagged), rest]
+
+
+def headline(audit: AuditReport) -> str:
+    """`41 searches, 5 empty, 1 flagged`."""
+    results = Counter(search.result for search in audit.searches)
+    counts = {"empty": results["empty"], "cut": results["cut"], "failed": results["error"]}
+    parts = [f"{count:,} {word}" for word, count in counts.items() if count]
+    return ", ".join(
+        [plural(len(audit.searches), "search", "searches"), *parts, f"{audit.flagged:,} flagged"]
+    )
+
+
+def _runs(audit: AuditReport) -> Iterator[str]:
+    if audit.runs:
+        shrank = (
+            f"{audit.runs_that_shrank:,} of {plural(len(audit.runs), 'context-mode run')} shrank anything."
+        )
+        size = byte_size(sum(run.reply_bytes for run in audit.runs if not run.shrank))
+        have_all = audit.runs_that_shrank == len(audit.runs)
+        yield shrank if have_all else f"{shrank} The others sent all their output, {size}."
+
+
+def asked(search: CheckedSearch) -> str:
+    """`Grep PINATA in .env*`."""
+    name = search.tool if search.route == "tool" else search.engine
+    where = f" in {one_line(search.where, 120)}" if search.where else ""
+    return f"{one_line(name, 30)} {one_line(search.query, 120)}{where}"
+
+
+def in_brief(search: CheckedSearch) -> str:
+    """How it ended, in a few words."""
+    if search.reason is None:
+        return search.cause or "hits"
+    if search.word:
+        return search.cause or ("nothing found" if search.result == "empty" else search.outcome)
+    words = _IN_BRIEF[search.reason]
+    if search.result == "error" and not search.flagged:
+        words = "no such path" if search.reason == "path" else one_line(search.cause, 60).rstrip(".")
+        words = words[0].lower() + words[1:]
+    if match := search.match:
+        return f"{words}{', before' if search.result == 'cut' else ':'} {one_line(match.place)}"
+    if later := search.found_later:
+        return f"{words}; found at call {later.call}"
+    return words
+
+
+def search_section(search: CheckedSearch) -> Section:
+    """One search with all that is known of it."""
+    mark = "✗ " if search.flagged else ""
+    return Section(f"{mark}Call {search.call}: {asked(search)}", tuple(sentences(search)))
+
+
+def sentences(search: CheckedSearch) -> Iterator[str]:
+    if search.cause:
+        yield search.cause
+    elif search.result == "hits":
+        yield f"It had hits: {plural(search.reply.count(chr(10)) + 1, 'line')}."
+    if match := search.match:
+        lead = {"cut": "It left out", "changed": "It is now in"}.get(search.reason or "", "It missed")
+        text = f": {one_line(match.text, 160)}" if match.text else "."
+        yield f"{lead} {one_line(match.place, 200)}{text}"
+        if match.commit:
+            yield f"That file has changed since, so it was read from commit {match.commit[:7]}."
+        elif match.has_changed and search.reason != "changed":
+            yield "That file has been written since the search, and may have been different then."
+    yield from search.notes
+    if search.said_next:
+        yield f"The model then said: “{search.said_next}”"
+    if later := search.found_later:
+        place = f", in {one_line(later.path)}" if later.path else ""
+        tokens = f" and {short_count(later.tokens)} tokens" if later.tokens else ""
+        yield f"The agent found it at call {later.call}{place}, {plural(later.calls, 'call')}{tokens} later."
+    if search.retry:
+        yield f"{'This finds it' if search.match else 'Try'}: {search.retry}"
