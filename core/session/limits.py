@@ -94,10 +94,22 @@ def limits_at(session: Session, number: int, overrides: Overrides = NO_OVERRIDES
     return _limits_after(session, entry, _stated(entry.call), overrides)
 
 
+def _may_be_early(session: Session, compaction: Compaction) -> bool:
+    """Whether a long wait or the end of a turn may have caused it, which says nothing of the trigger."""
+    if compaction.before_call == 1:
+        return False
+    before = session.ledger.entry(compaction.before_call - 1)
+    if before.call.purpose == "summary" and before.number > 1:
+        before = session.ledger.entry(before.number - 1)
+    after = session.ledger.entry(compaction.before_call).call
+    waited = (after.time - before.call.time).total_seconds() if after.time and before.call.time else 0
+    return setup_of(session, before.call.model).may_compact_early(waited, is_at_break=after.after_prompt)
+
+
 def _limits_after(session: Session, entry: Entry, stated: _Stated, overrides: Overrides) -> Limits:
     observed = None
     for compaction in reversed(session.compactions_before(entry.number)):
-        if compaction.automatic and compaction.tokens_before:
+        if compaction.automatic and compaction.tokens_before and not _may_be_early(session, compaction):
             observed = _observed_trigger(session, compaction, entry, stated)
             break
     opening = _opening_tokens(session, entry.number)

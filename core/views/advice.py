@@ -7,7 +7,14 @@ from typing import Literal
 from msgspec import Struct, convert
 
 from ctxtop.core.analysis.advice.advice import Advice, CostCurves, ReturnCostsRow, cost_curves, return_costs
-from ctxtop.core.analysis.advice.decision import Moment, Situation, Verdict, decide, rewrite_cost
+from ctxtop.core.analysis.advice.decision import (
+    DecisionCause,
+    Moment,
+    Situation,
+    Verdict,
+    decide,
+    rewrite_cost,
+)
 from ctxtop.core.analysis.advice.losses import Aftermath, Rereading, SizedBlock, Unmentioned
 from ctxtop.core.analysis.advice.situation import Forecast
 from ctxtop.core.analysis.advice.waste import SHORT_OUTPUT_TOKENS, GroupKind, Waste
@@ -111,13 +118,12 @@ def _counts(gone: Sequence[Unmentioned]) -> str:
 _LABEL = 40
 _FILES_NAMED = 3
 _PATH_IN_A_SENTENCE = 60
-# By what the results are of, and by whether their waste is mostly repeated lines.
+# By what the results are of, and by whether their waste is mostly repeated lines. A command that repeats
+# itself has no fix, since the agent cannot know what it will print.
 _FIXES = {
     ("file", True): "Do not read {} again; after an edit, read only the lines that changed.",
     ("file", False): "Search {} for what you need; do not read it whole.",
-    ("command", True): "Do not use `{}` for lines that you have already seen.",
     ("command", False): "Run `{}` through `ctxtop run --`, or narrow its output.",
-    ("tool", True): "Do not use `{}` for lines that you have already seen.",
     ("tool", False): "Ask {} for less at a time, or leave it to a sub-agent.",
 }
 
@@ -144,7 +150,7 @@ class WasteRow(Struct):
     cost_usd: float | None
     why: str
     fix: str
-    """A rule to give the agent, or to put in its memory file."""
+    """A rule to give the agent, or to put in its memory file. Empty if none would help."""
 
 
 def waste_row(advice: Advice, waste: Waste) -> WasteRow:
@@ -165,7 +171,7 @@ def waste_row(advice: Advice, waste: Waste) -> WasteRow:
         token_calls=waste.token_calls,
         cost_usd=waste.cost_usd if advice.is_priced else None,
         why="already in the window" if is_repeated else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
-        fix=_FIXES[waste.by, is_repeated].format(label),
+        fix=_FIXES.get((waste.by, is_repeated), "").format(label),
     )
 
 
@@ -184,10 +190,6 @@ def waste_section(advice: Advice, rows: list[WasteRow], most: int | None) -> Sec
             f" {short_count(excess)}{worth(waste.excess_usd for waste in advice.waste)}."
             " The agent may have needed some of it."
         )
-    worst = rows[0]
-    gain = money(worst.cost_usd)
-    if worst.cost_usd is None:
-        gain = f"{short_count(worst.tokens)} tokens a call"
     return table(
         "Waste",
         ("Command or file", ">Cost", ">Repeated", ">Over cap", ">Runs", ">Tokens", ">Of window"),
@@ -207,9 +209,14 @@ def waste_section(advice: Advice, rows: list[WasteRow], most: int | None) -> Sec
         ),
         *lines,
         most=most,
-        notes=[f'Next, for up to {gain}: tell the agent "{worst.fix}"'],
+        notes=[_next_step(row) for row in rows if row.fix][:1],
         subjects=(waste.worst for waste in advice.waste),
     )
+
+
+def _next_step(row: WasteRow) -> str:
+    gain = f"{short_count(row.tokens)} tokens a call" if row.cost_usd is None else money(row.cost_usd)
+    return f'Next, for up to {gain}: tell the agent "{row.fix}"'
 
 
 def rereading_section(advice: Advice, rereading: Rereading) -> Section:
@@ -249,7 +256,6 @@ def _shown_path(advice: Advice, path: str) -> str:
 
 # The advice on one session, as a document and in words.
 
-_LONG_PROMPT = 100_000
 _WORTH_SHOWING = 0.02
 _CURVE_CALLS = (40, 60, 80, 120)
 # A headroom this close to the trigger less the prompt looks the same once both are rounded.
@@ -268,6 +274,9 @@ class BreakEven(Struct):
 
 class AdviceReport(Document):
     verdict: Verdict
+    cause: DecisionCause
+    urgency: int
+    """0 to carry on, 1 for a notice, and 2 to compact now for a saving that matters."""
     reason: str
     figures: str
     paste: str
@@ -282,6 +291,8 @@ class AdviceReport(Document):
     size_after_tokens: int
     just_compacted: bool
 
+    saving_share: float
+    """How much less each later call would cost, net of the extra calls that follow a compaction."""
     unit: Literal["usd", "tokens"]
     """Of the next four keys. For a model with no price, they are in uncached input tokens."""
     saving_per_call: float
@@ -303,6 +314,8 @@ class AdviceReport(Document):
 
     cache_expires_at: float | None
     """A Unix time."""
+    idle_compaction_at: float | None
+    """The Unix time at which the agent will compact by itself if it is left waiting."""
     cache_advice: str
     cache_misses: list[CacheMissRow]
     waste: list[WasteRow]
@@ -321,6 +334,8 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
     has_cache = situation.cache_expires_at is not None
     return AdviceReport(
         verdict=decision.verdict,
+        cause=decision.cause,
+        urgency=decision.urgency,
         reason=_reason(advice),
         figures=words.figures(decision),
         paste=paste,
@@ -331,6 +346,7 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
         prompt_tokens=forecast.prompt_tokens,
         size_after_tokens=situation.after_tokens,
         just_compacted=forecast.just_compacted,
+        saving_share=decision.saving_share,
         unit="usd" if situation.in_dollars else "tokens",
         saving_per_call=decision.saving_per_call,
         compaction_cost=decision.cost,
@@ -348,6 +364,7 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
         calls_left_range=(left.low, left.high) if left else None,
         growth_per_call_tokens=left.growth_per_call if left else None,
         cache_expires_at=situation.cache_expires_at,
+        idle_compaction_at=situation.idle_compaction_at,
         cache_advice=" ".join(cache_advice(advice)),
         cache_misses=[miss_row(miss) for miss in advice.cache_misses],
         waste=[waste_row(advice, waste) for waste in advice.waste],
@@ -361,7 +378,7 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
 def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> list[Section]:
     """The verdict, and then the details. With a limit on rows, those that matter little are left out."""
     lines = [report.reason]
-    if advice.decision.cause != "little_to_free":
+    if report.verdict is not Verdict.CARRY_ON:
         lines.append(report.figures)
     if report.send_first:
         lines.append(f"Send the text below, and then type {report.paste}.")
@@ -372,7 +389,7 @@ def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> l
         sections.append(rereading_section(advice, report.rereading))
     if cache := cache_advice(advice):
         sections.append(Section("Cache", cache))
-    sections.append(Section("Window", _working(advice)))
+    sections.append(Section("Window", _working(advice) if most is None else _standing(advice)))
     left_out = []
     if misses := report.cache_misses:
         if most is None or _matters(advice, misses):
@@ -380,7 +397,7 @@ def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> l
         else:
             left_out.append("cache misses")
     if waste := report.waste:
-        if most is None or _matters(advice, waste):
+        if most is None or _matters(advice, [row for row in waste if row.fix]):
             sections.append(waste_section(advice, waste, most))
         else:
             left_out.append("waste")
@@ -396,7 +413,9 @@ def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> l
 
 
 def _matters(advice: Advice, rows: list[CacheMissRow] | list[WasteRow]) -> bool:
-    return not advice.cost_usd or sum(row.cost_usd or 0 for row in rows) >= advice.cost_usd * _WORTH_SHOWING
+    if not advice.cost_usd:
+        return bool(rows)
+    return sum(row.cost_usd or 0 for row in rows) >= advice.cost_usd * _WORTH_SHOWING
 
 
 def _reason(advice: Advice) -> str:
@@ -406,12 +425,14 @@ def _reason(advice: Advice) -> str:
     return words.reason(advice.decision, advice.now)
 
 
+def _standing(advice: Advice) -> tuple[str, ...]:
+    """How full the window is, and what the session has cost."""
+    return tuple(filter(None, (_room(advice.forecast), _spent(advice))))
+
+
 def _working(advice: Advice) -> tuple[str, ...]:
-    forecast = advice.forecast
-    lines = [_room(forecast), _headroom(forecast), _price(advice)]
-    if forecast.prompt_tokens >= _LONG_PROMPT:
-        lines.append("Rule of thumb, not measured here: models recall less as a prompt grows.")
-    return tuple(filter(None, lines))
+    """`_standing`, and the figures behind the verdict."""
+    return tuple(filter(None, (*_standing(advice), _headroom(advice.forecast), _price(advice))))
 
 
 def _room(forecast: Forecast) -> str:
@@ -433,10 +454,9 @@ def _room(forecast: Forecast) -> str:
     limit = f"auto-compaction at ~{short_count(trigger)}" if forecast.compacts else "the window is full"
     if not forecast.headroom_tokens:
         return f"{used}, which leaves no room before {limit}."
-    return (
-        f"{used}. That leaves {short_count(forecast.headroom_tokens)} before {limit}:"
-        f" {words.calls_left_short(left)} at {short_count(left.growth_per_call)} a call."
-    )
+    room = f"{used}. That leaves {short_count(forecast.headroom_tokens)} before {limit}"
+    calls = words.calls_left_short(left)
+    return f"{room}: {calls} at {short_count(left.growth_per_call)} a call." if calls else f"{room}."
 
 
 def _headroom(forecast: Forecast) -> str:
@@ -451,21 +471,23 @@ def _headroom(forecast: Forecast) -> str:
     return f"Besides the prompt, the agent counts {' and '.join(parts)} towards that limit."
 
 
-def _price(advice: Advice) -> str:
-    decision = advice.decision
+def _spent(advice: Advice) -> str:
     call = advice.session.ledger.entry(advice.call).call
-    situation = decision.situation
     if not call.usage.reported:
         return "The provider's usage is not on record, so this is in tokens only."
-    if not situation.in_dollars:
+    if not advice.decision.situation.in_dollars:
         return f"No price is known for {one_line(call.model) or 'this model'}, so this is in tokens only."
-    spent = f"{plural(advice.call, 'call')} so far cost {money(advice.cost_usd)}." if advice.cost_usd else ""
-    if decision.cause == "little_to_free" or decision.cost <= 0:
-        return spent
+    return f"{plural(advice.call, 'call')} so far cost {money(advice.cost_usd)}." if advice.cost_usd else ""
+
+
+def _price(advice: Advice) -> str:
+    decision = advice.decision
+    if not decision.situation.in_dollars or decision.cause == "little_to_free" or decision.cost <= 0:
+        return ""
     return (
-        f"{spent} Compacting costs {money(decision.cost)} up front, for the summary, the cache rewrite and"
-        f" reading files again. The verdict counts on {plural(decision.expected_calls, 'more call')}."
-    ).lstrip()
+        f"Compacting costs {money(decision.cost)} up front, for the summary, the cache rewrite and reading"
+        " files again. The saving is net of the extra calls that the agent makes to find its place."
+    )
 
 
 def _break_even(situation: Situation) -> BreakEven | None:

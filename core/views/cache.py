@@ -1,11 +1,12 @@
 """The cache in words: what letting it lapse costs, and why calls missed it."""
 
+import shlex
 from collections import defaultdict
 
 from msgspec import Struct
 
-from ctxtop.core.analysis.advice.advice import Advice, return_costs
-from ctxtop.core.analysis.advice.decision import GOOD_BREAKS
+from ctxtop.core.analysis.advice.advice import Advice, pays_before_leaving, return_costs
+from ctxtop.core.analysis.advice.decision import GOOD_BREAKS, Verdict
 from ctxtop.core.analysis.costs.cache import CacheMiss, MissCause
 from ctxtop.core.analysis.costs.money import money, total
 from ctxtop.core.base.text import one_line, plural, short_count
@@ -59,43 +60,51 @@ def miss_row(miss: CacheMiss) -> CacheMissRow:
 
 
 def cache_advice(advice: Advice) -> tuple[str, ...]:
-    """When the cache ends, and the cheapest way to come back to it once it has."""
+    """What to do before the cache ends, or once it has. Nothing if carrying on is cheapest anyway."""
     decision = advice.decision
-    situation = advice.decision.situation
+    situation = decision.situation
     if situation.cache_expires_at is None or advice.forecast.just_compacted or situation.is_subagent:
         return ()
     costs = return_costs(situation, is_cold=decision.is_cold)
-    carry_on, compact, fresh = (
-        amount(cost, situation) for cost in (costs.carry_on, costs.compact, costs.fresh_session)
-    )
+    lines = []
     if decision.is_cold:
         lapsed = duration((advice.now or 0) - situation.cache_expires_at)
-        lines = [
-            f"The cache lapsed {lapsed} ago. Carrying on starts by paying {carry_on} to write it again;"
-            f" compacting first would cost {compact} in all."
-        ]
-    else:
-        left = situation.cache_expires_at - advice.now if advice.now else 0
-        ends = (
-            f"The cache ends {'within' if left > SURE_CACHE_SECONDS else 'in'} {duration(left)}. "
-            if left
-            else ""
-        )
-        if costs.compact < costs.carry_on:
-            lines = [
-                f"{ends}If you are leaving for longer than the cache lasts, compact first: that costs"
-                f" {compact}, against {carry_on} to come back cold."
-            ]
-        else:
-            lines = [f"{ends}Coming back cold would cost {carry_on}, which is less than compacting first."]
-    is_at_an_end = decision.is_cold or situation.moment in GOOD_BREAKS
-    if is_at_an_end and costs.fresh_session < min(costs.carry_on, costs.compact) * _FRESH_SHARE:
-        command = advice.session.agent.clear_command
+        line = f"The cache lapsed {lapsed} ago. Carrying on starts by paying"
+        line += f" {amount(costs.carry_on, situation)} to write it again"
+        if decision.verdict is not Verdict.CARRY_ON and costs.compact < costs.carry_on:
+            line += f"; compacting first would cost {amount(costs.compact, situation)} in all"
+        lines.append(f"{line}.")
+    elif situation.idle_compaction_at is not None:
+        when = "before the cache ends"
+        if advice.now and advice.now < situation.idle_compaction_at:
+            when = f"in about {duration(situation.idle_compaction_at - advice.now)}, {when}"
         lines.append(
-            f"If the next task is a new one, a fresh session beats both, at {fresh}:"
-            f" {f'type {command}' if command else 'start one'}, and paste what `ctxtop brief` prints."
+            f"If you leave it open and waiting, {advice.session.agent.title} compacts by itself {when}."
         )
+    elif pays_before_leaving(situation):
+        left = situation.cache_expires_at - advice.now if advice.now else 0
+        ends = f"The cache ends {'within' if left > SURE_CACHE_SECONDS else 'in'} {duration(left)}. "
+        lines.append(
+            f"{ends if left else ''}If you are leaving for longer than the cache lasts, compact first:"
+            f" that costs {amount(costs.compact, situation)},"
+            f" against {amount(costs.carry_on, situation)} to come back cold."
+        )
+    is_at_an_end = decision.is_cold or situation.moment in GOOD_BREAKS
+    if lines and is_at_an_end and costs.fresh_session < min(costs.carry_on, costs.compact) * _FRESH_SHARE:
+        lines.append(_fresh_session(advice, amount(costs.fresh_session, situation)))
     return tuple(lines)
+
+
+def _fresh_session(advice: Advice, cost: str) -> str:
+    """The session is named, since once a new one has started, that is the newest."""
+    session = advice.session
+    name = shlex.quote(one_line(session.reader.id))
+    command = session.agent.clear_command
+    return (
+        f"If the next task is a new one, a fresh session is cheapest, at {cost}: copy what"
+        f" `ctxtop brief {name} --handover` prints, {f'type {command}' if command else 'start one'},"
+        " and paste it."
+    )
 
 
 def misses_section(misses: list[CacheMissRow], bill: float | None, most: int | None) -> Section:

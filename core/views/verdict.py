@@ -25,6 +25,9 @@ _GOOD_BREAKS: dict[Moment, str] = {
     "todo_done": "to-do finished",
 }
 _SOON_SECONDS = 600
+_LEAST_SHARE = 0.01
+# A forecast of more calls than this is rough, and changes nothing that a person does now.
+_FAR_OFF_CALLS = 60
 # A lifetime longer than this is only the most that a provider keeps a prompt for.
 SURE_CACHE_SECONDS = 3600
 
@@ -56,7 +59,7 @@ def headline(decision: Decision, width: int | None = None) -> str:
     situation = decision.situation
     why = _why_now(decision)
     sizes = f"{_rounded(situation.tokens)} → {_rounded(situation.after_tokens)}"
-    cheaper = f"each call {_share(decision)} cheaper" if decision.saving_share >= 0.01 else ""
+    cheaper = f"each call {_share(decision)} cheaper" if decision.saving_share >= _LEAST_SHARE else ""
     worth = cheaper or sizes
     lead = f"{opening}: {why}" if why else opening
     lines = [
@@ -107,45 +110,54 @@ def reason(decision: Decision, now: float | None = None) -> str:
     if decision.cause == "too_few_calls":
         return f"Compacting would take {pays} to pay back, and the session may end sooner."
     if decision.cause == "trigger_first":
-        return f"Compacting would take {pays} to pay back, and auto-compaction may come sooner."
+        return "The next task should still fit. Compact at a later break, nearer the window's limit."
     opening = _MOMENTS[situation.moment]
     if decision.cause == "trigger":
-        fullness = "is almost at" if situation.headroom_tokens else "has reached"
-        return f"{opening}; the window {fullness} its limit, so choose the moment yourself."
+        if not situation.headroom_tokens:
+            return f"The window has reached its limit, so choose the moment yourself. {opening}."
+        room = short_count(situation.headroom_tokens)
+        return f"Only {room} tokens are left, so the window may fill in the middle of a task. {opening}."
     left = (situation.cache_expires_at or 0) - now if now else 0
     if decision.is_cold and situation.moment != "failing":
         opening += " and the cache has lapsed"
     elif decision.verdict is Verdict.COMPACT_NOW and 0 < left <= _SOON_SECONDS:
         opening += f" and the cache ends in {duration(left)}"
-    return f"{opening}; compacting saves {_saving(decision)} a call and pays after {pays}."
+    return f"Each call would cost {_share(decision)} less. {opening}."
 
 
 def figures(decision: Decision) -> str:
-    """`312K → 58K   saves $0.14 a call   pays after 4 calls`."""
+    """`312K → 58K   saves $0.14 a call   pays after 4 calls`.
+
+    Where the window's limit is the reason to compact, paying back is beside the point.
+    """
     situation = decision.situation
     sizes = f"{short_count(situation.tokens)} → {short_count(situation.after_tokens)}"
-    if decision.pays_after_calls is None:
-        return f"{sizes}   saves nothing"
-    pays = plural(decision.pays_after_calls, "call")
+    if decision.saving_share < _LEAST_SHARE:
+        return sizes
+    if decision.cause == "trigger":
+        return f"{sizes}   each call would cost {_share(decision)} less"
+    pays = plural(decision.pays_after_calls or 0, "call")
     return f"{sizes}   saves {_saving(decision)} a call   pays after {pays}"
 
 
 def calls_left_words(left: CallsLeft | None, *, compacts: bool) -> str:
-    """`auto-compacts in ~6–21 calls`. `compacts` is false when the agent is set to let the window fill."""
+    """`auto-compacts in ~12 calls`, or nothing while that is far off.
+
+    `compacts` is false when the agent is set to let the window fill.
+    """
     if left is None:
         return "window size unknown"
     if not left.high:
         return "auto-compaction is due" if compacts else "window is full"
-    return f"{'auto-compacts' if compacts else 'full'} in {calls_left_short(left)}"
+    calls = calls_left_short(left)
+    return f"{'auto-compacts' if compacts else 'full'} in {calls}" if calls else ""
 
 
 def calls_left_short(left: CallsLeft | None) -> str:
-    """`~6–21 calls`, or `due`. Empty if the window's size is unknown."""
-    if left is None:
+    """`~12 calls`, or `due`. Empty if that is far off, or the window's size is unknown."""
+    if left is None or left.likely > _FAR_OFF_CALLS:
         return ""
-    if left.low == left.high:
-        return f"~{plural(left.high, 'call')}" if left.high else "due"
-    return f"~{left.low:,}–{left.high:,} calls"
+    return f"~{plural(max(1, left.likely), 'call')}" if left.high else "due"
 
 
 def cache_countdown(expires_at: float | None, now: float) -> str:

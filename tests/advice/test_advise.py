@@ -42,7 +42,9 @@ def test_a_large_prompt_far_from_the_trigger_is_worth_compacting(advised):
     assert "the cache ends in 4 min" in report["reason"]
     # Opus 4.6 reads a million cached tokens for $0.50.
     freed = report["prompt_tokens"] - report["size_after_tokens"] - report["break_even"]["reread_tokens"]
-    assert report["saving_per_call"] == pytest.approx(freed * 0.5e-6)
+    extra_calls = 0.3 * ((report["prompt_tokens"] - freed) * 0.5e-6 + 300 * 25e-6)
+    assert report["saving_per_call"] == pytest.approx(freed * 0.5e-6 - extra_calls)
+    assert report["reason"].startswith(f"Each call would cost {report['saving_share']:.0%} less.")
     carry_on, compact = report["curves"]["carry_on"], report["curves"]["compact"]
     crossing = next(call for call, cost in enumerate(compact) if cost <= carry_on[call])
     assert crossing == report["pays_after_calls"] == report["break_even"]["warm_calls"]
@@ -57,7 +59,7 @@ def test_in_mid_run_it_waits_for_the_break(advised):
 
 def test_a_nearly_full_window_is_compacted_whatever_the_saving(advised):
     report = advised(grow_to(Cached(), 163_000))
-    assert (report["verdict"], "at its limit" in report["reason"]) == ("compact_now", True)
+    assert (report["verdict"], "middle of a task" in report["reason"]) == ("compact_now", True)
 
 
 def test_no_alarm_while_two_window_sizes_are_possible(ctxtop, tmp_path):
@@ -77,11 +79,35 @@ def test_the_countdown_and_what_to_do_before_leaving(advised):
     assert report["return_costs"]["carry_on"] == pytest.approx(report["prompt_tokens"] * 9.5e-6)
 
 
+def on_release(claude, version):
+    for record in claude.records:
+        record["version"] = version
+    return claude
+
+
+def test_the_idle_compaction_is_foreseen_unless_it_is_turned_off(advised, home):
+    claude = on_release(long_session(minutes_ago=20, hour=True), "2.1.358")
+    assert "compacts by itself in about 34 min" in advised(claude, *MILLION)["cache_advice"]
+    assert advised(on_release(long_session(), "2.1.358"), *MILLION)["idle_compaction_at"] is None
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"idleCompaction": false}')
+    assert "compact first" in advised(claude, *MILLION)["cache_advice"]
+
+
+@pytest.mark.parametrize(("pause_minutes", "is_the_trigger"), [(0, True), (90, False)])
+def test_an_idle_compaction_is_not_taken_for_the_trigger(advised, pause_minutes, is_the_trigger):
+    claude = grow_to(Cached(20_000, model="claude-opus-4-8"), 220_000, 6000)
+    claude.compact(prose(2000), 5000)
+    claude.clock += timedelta(minutes=pause_minutes)
+    trigger = advised(on_release(grow(claude, 2), "2.1.358"))["compacts_at_tokens"]
+    assert trigger < 240_000 if is_the_trigger else trigger == 367_000
+
+
 def test_a_fresh_session_beats_coming_back_cold(advised):
     claude = long_session(minutes_ago=200)
     advice = advised(claude, *MILLION)["cache_advice"]
     assert "lapsed 3 h ago" in advice
-    assert "/clear" in advice
+    assert "copy what `ctxtop brief s --handover` prints, type /clear" in advice
     assert "lapsed" not in advised(claude, *MILLION, "--call", len(claude.prompts))["cache_advice"]
 
 
@@ -180,7 +206,7 @@ def test_an_agent_that_has_long_been_silent_is_not_at_work(advised):
     claude = long_session(minutes_ago=90)
     claude.user("Go on.")
     claude.run("ls", "a b")
-    assert advised(claude, *MILLION)["reason"].startswith("The agent has stopped")
+    assert "The agent has stopped" in advised(claude, *MILLION)["reason"]
     assert advised(claude, *MILLION, "--call", len(claude.prompts))["verdict"] == "compact_at_next_break"
 
 

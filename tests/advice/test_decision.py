@@ -14,11 +14,13 @@ LARGE = Situation(
     kept_tokens=30_000,
     fresh_tokens=31_000,
     reread_tokens=10_000,
+    read_price=0.1,
     write_price=2,
     calls=100,
     cache_expires_at=1000,
 )
-REREADING = 2 * 10_000 + 3 * (0.1 * 60_000 + 5 * 300)
+REREADING = 2 * 10_000 + 0.1 * 50_000
+SAVING = 0.1 * 240_000 - 0.3 * (0.1 * 60_000 + 5 * 300)
 
 SITUATIONS = st.builds(
     lambda **fields: Situation(**fields),
@@ -30,6 +32,7 @@ SITUATIONS = st.builds(
     calls=st.integers(1, 5000),
     headroom_tokens=st.none() | st.integers(0, 900_000),
     growth_tokens=st.integers(0, 20_000),
+    task_tokens=st.integers(0, 200_000),
     moment=st.sampled_from(["working", "waiting", "failing", "committed"]),
     cache_expires_at=st.none() | st.just(1000),
 )
@@ -37,12 +40,12 @@ SITUATIONS = st.builds(
 
 def test_the_costs_by_hand():
     warm, cold = decide(LARGE, 999), decide(LARGE, 1000)
-    assert warm.saving_per_call == pytest.approx(0.1 * 240_000)
+    assert warm.saving_per_call == pytest.approx(SAVING)
     assert warm.cost == pytest.approx(0.1 * 300_000 + 5 * 4000 + 1.9 * 20_000 + REREADING)
     assert cold.cost == pytest.approx(300_000 + 5 * 4000 + 1.9 * 50_000 + REREADING - 1.9 * 300_000)
-    assert (warm.pays_after_calls, cold.pays_after_calls, warm.expected_calls) == (6, 1, 19)
+    assert (warm.pays_after_calls, cold.pays_after_calls, warm.expected_calls) == (6, 1, 25)
     assert astuple(return_costs(LARGE, is_cold=False)) == pytest.approx(
-        (1.9 * 300_000, 50_000 + 1.9 * 50_000 + REREADING, 1.9 * 31_000 + 20_000 + 3 * (4100 + 1500))
+        (1.9 * 300_000, 50_000 + 1.9 * 50_000 + REREADING, 1.9 * 31_000 + 20_000 + 3100)
     )
 
 
@@ -52,13 +55,15 @@ def test_the_costs_by_hand():
         ({}, "compact_now", "saving"),
         ({"moment": "working"}, "compact_at_next_break", "saving"),
         ({"moment": "failing"}, "compact_at_next_break", "saving"),
-        ({"tokens": 130_000}, "compact_now", "saving"),
-        ({"tokens": 130_000, "calls": 10}, "carry_on", "too_few_calls"),
-        ({"tokens": 130_000, "calls": 10, "miss_share": 0.05}, "compact_now", "saving"),
-        ({"tokens": 130_000, "calls": 10, "tier_after": 0.5}, "compact_now", "saving"),
-        ({"tokens": 130_000, "headroom_tokens": 20_000}, "carry_on", "trigger_first"),
-        ({"tokens": 130_000, "headroom_tokens": 3500, "growth_tokens": 100}, "compact_now", "trigger"),
-        ({"tokens": 130_000, "headroom_tokens": 9000, "growth_tokens": 3000}, "compact_now", "trigger"),
+        ({"tokens": 140_000}, "compact_now", "saving"),
+        ({"tokens": 140_000, "calls": 20}, "carry_on", "too_few_calls"),
+        ({"tokens": 140_000, "calls": 20, "miss_share": 0.1}, "compact_now", "saving"),
+        ({"tokens": 140_000, "calls": 20, "tier_after": 0.5}, "compact_now", "saving"),
+        ({"tokens": 140_000, "headroom_tokens": 35_000}, "carry_on", "trigger_first"),
+        ({"tokens": 140_000, "headroom_tokens": 35_000, "task_tokens": 80_000}, "compact_now", "trigger"),
+        ({"tokens": 140_000, "headroom_tokens": 25_000}, "compact_now", "trigger"),
+        ({"tokens": 140_000, "headroom_tokens": 3500, "growth_tokens": 100}, "compact_now", "trigger"),
+        ({"tokens": 140_000, "headroom_tokens": 60_000, "growth_tokens": 3000}, "compact_now", "trigger"),
         (
             {"tokens": 70_000, "headroom_tokens": 90_000, "growth_tokens": 40_000},
             "carry_on",
@@ -66,7 +71,7 @@ def test_the_costs_by_hand():
         ),
         ({"tokens": 55_000, "headroom_tokens": 0}, "carry_on", "little_to_free"),
         ({"tokens": 85_000, "miss_share": 0.5}, "carry_on", "little_to_free"),
-        ({"tokens": 112_000, "calls": 5000, "summary_tokens": 20_000}, "carry_on", "too_few_calls"),
+        ({"tokens": 122_000, "calls": 5000, "summary_tokens": 20_000}, "carry_on", "too_few_calls"),
     ],
 )
 def test_each_rule(changes, verdict, cause):
@@ -98,9 +103,9 @@ def test_away_from_the_trigger_a_larger_prompt_never_lowers_the_verdict(situatio
 
 def test_the_headline_gives_the_reason_and_the_share_of_a_whole_call():
     decision = decide(LARGE._replace(moment="tests_passed"))
-    assert decision.saving_share == pytest.approx(0.1 * 240_000 / (0.1 * 300_000 + 2 * 1000 + 5 * 500))
-    assert headline(decision) == "Good moment to compact: tests passed. 300K → 50K, each call 70% cheaper."
-    assert headline(decision, 50) == "Tests passed: each call 70% cheaper."
+    assert decision.saving_share == pytest.approx(SAVING / (0.1 * 300_000 + 2 * 1000 + 5 * 500))
+    assert headline(decision) == "Good moment to compact: tests passed. 300K → 50K, each call 63% cheaper."
+    assert headline(decision, 50) == "Tests passed: each call 63% cheaper."
     assert headline(decide(LARGE._replace(tokens=60_000))) == ""
 
 
@@ -108,6 +113,12 @@ def test_an_alarm_needs_a_saving_that_matters():
     nearly_full = LARGE._replace(tokens=75_000, headroom_tokens=0)
     assert (decide(nearly_full).verdict, decide(nearly_full).urgency) == ("compact_now", 1)
     assert decide(LARGE).urgency == 2
+
+
+@given(SITUATIONS, st.integers(0, 50_000))
+def test_once_the_next_task_does_not_fit_less_room_never_takes_the_warning_back(situation, more):
+    if decide(situation).cause == "trigger":
+        assert decide(situation.with_tokens(situation.tokens + more)).cause == "trigger"
 
 
 def test_the_countdown_rounds_down():

@@ -40,12 +40,12 @@ def test_the_schedule_follows_the_verdict_and_knows_nothing_of_later_calls(tmp_p
     session = working(30).load(tmp_path / "whole")
     schedule = whatif(session, given=MILLION).sessions[0].compact_before_calls
     assert len(schedule) > 1
-    assert all(session.ledger.entry(number).call.after_prompt for number in schedule)
+    assert all(session.ledger.entry(number).call.after_prompt for number in schedule if number <= 150)
     verdicts = [advise(session, number, given=MILLION).verdict for number in range(5, schedule[0], 5)]
     assert verdicts == ["carry_on"] * (len(verdicts) - 1) + ["compact_now"]
     for turns in (12, 19, 26):
         early = whatif(working(turns).load(tmp_path / str(turns)), given=MILLION).sessions[0]
-        assert early.compact_before_calls == [number for number in schedule if number <= 5 * turns]
+        assert early.compact_before_calls == [number for number in schedule if number <= 5 * turns + 1]
 
 
 def test_with_no_change_the_replay_gives_the_real_bill(tmp_path):
@@ -72,8 +72,26 @@ def test_a_replayed_compaction_saves_what_a_real_one_does(tmp_path):
     then = advise(plain, number - 1, given=MILLION)
     real = advise(run(number, then.size_after_tokens), given=MILLION).cost_usd
     # The transcript has no summarising call or extra calls, and this provider also forgets the prefix.
-    unrecorded = 0.5 * then.prompt_tokens + 25 * 4000 + 3 * (0.5 * then.size_after_tokens + 25 * 300)
+    later = run(number, then.size_after_tokens).ledger.entries[number - 1 :]
+    extra_calls = sum(0.3 * (0.5 * entry.prompt_tokens + 25 * 300) for entry in later)
+    unrecorded = 0.5 * (then.prompt_tokens + then.size_after_tokens) + 25 * 4000 + extra_calls
     assert row.cost_usd - row.saving_usd == pytest.approx(real + (unrecorded - 5.75 * 20_000) / 1e6, rel=0.01)
+
+
+def test_the_break_after_the_last_call_is_scheduled_and_only_costs(tmp_path):
+    (row,) = whatif(working(8).load(tmp_path), given=MILLION).sessions
+    assert (row.calls, row.compact_before_calls, row.saving_usd < 0) == (40, [41], True)
+
+
+def test_what_todays_release_would_save_by_itself_is_not_claimed(tmp_path, home):
+    claude = working(60, model="claude-opus-4-8")
+    for record in claude.records:
+        record["version"] = "2.1.150"
+    path = claude.write(tmp_path / "s.jsonl")
+    against_today = whatif(path).sessions[0].saving_usd
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"autoCompactWindow": 1000000}')
+    assert 0 < against_today < 0.6 * whatif(path).sessions[0].saving_usd
 
 
 def test_changes_are_ranked_with_the_text_to_paste(ctxtop, tmp_path):

@@ -133,6 +133,8 @@ _MARGIN_TOKENS = 13_000
 # A session that is left waiting is compacted shortly before its hour's cache ends.
 _IDLE_SECONDS = 54 * 60
 _IDLE_TOKENS = 200_000
+# Its clock starts before the time of the last call that a transcript gives, which is that of the reply.
+_LEAST_IDLE_SECONDS = 50 * 60
 
 # `bashOutputMaxChars`. Past it, a command that succeeded leaves only a preview and the path of a file.
 _LEAST_SHELL_CHARACTERS = 4000
@@ -214,6 +216,9 @@ class ClaudeCodeSetup(Setup):
 
     def idle_compaction(self) -> IdleCompaction | None:
         return self._idle_setting() if self._release >= _COMPACTS_WHEN_IDLE else None
+
+    def may_compact_early(self, waited_seconds: float, *, is_at_break: bool) -> bool:
+        return self._release >= _COMPACTS_WHEN_IDLE and waited_seconds >= _LEAST_IDLE_SECONDS
 
     def newer_idle_compaction(self) -> IdleCompaction | None:
         return self._idle_setting() if self._release < _COMPACTS_WHEN_IDLE else None

@@ -135,6 +135,8 @@ _SHOWN = 95
 _TRIGGER = 90
 # Before this release a compaction kept the assistant's messages too.
 _SHORT_SUMMARIES = (0, 120)
+# The earliest release known to have `model_post_turn_compact_threshold_percent`, a share of the shown window.
+_COMPACTS_AFTER_TURNS = (0, 170)
 _OFF = "enabled = false"
 
 
@@ -165,9 +167,8 @@ class CodexSetup(Setup):
         # It still compacts when the window is full, so stay below the size that means it never does.
         return min(window_tokens - 1, opening_tokens + (self._limit or _usual_trigger(window_tokens)))
 
-    def compacts_after_turn_at(self, window_tokens: int) -> int:
-        percents = (layer.config.model_post_turn_compact_threshold_percent for layer in self._layers)
-        return window_tokens * first_set(percents, 0) // 100
+    def may_compact_early(self, waited_seconds: float, *, is_at_break: bool) -> bool:
+        return is_at_break and self.origin.release >= _COMPACTS_AFTER_TURNS
 
     def retention(self, history_tokens: int) -> Retention:
         release = self.origin.release

@@ -191,13 +191,13 @@ class Setup:
         """`compacts_at` for an agent that counts from the first prompt since it last compacted."""
         return self.compacts_at(window_tokens)
 
-    def compacts_after_turn_at(self, window_tokens: int) -> int:
-        """The prompt size from which the agent compacts when a turn ends. 0 if it does not."""
-        return 0
-
     def idle_compaction(self) -> IdleCompaction | None:
         """When the agent compacts a session that is left waiting. None if it does not."""
         return None
+
+    def may_compact_early(self, waited_seconds: float, *, is_at_break: bool) -> bool:
+        """Whether the agent may compact below its trigger at such a moment, whatever its settings are now."""
+        return False
 
     def newer_trigger(self) -> int:
         """The size at which today's release compacts by default, if that is sooner than this one. Else 0."""

@@ -9,6 +9,7 @@ from ctxtop.core.analysis.advice.decision import (
     decide,
     restart_cost,
     rewrite_cost,
+    saving_per_call,
     summary_cost,
 )
 from ctxtop.core.analysis.advice.losses import aftermath_of, at_risk, find_rereading
@@ -80,6 +81,12 @@ def return_costs(situation: Situation, *, is_cold: bool) -> ReturnCostsRow:
         compact=summary_cost(situation, is_cold=is_cold) + restart_cost(situation, situation.after_tokens),
         fresh_session=restart_cost(situation, situation.fresh_tokens),
     )
+
+
+def pays_before_leaving(situation: Situation) -> bool:
+    """Whether compacting while the cache is warm beats coming back to it cold, at once and afterwards."""
+    costs = return_costs(situation, is_cold=False)
+    return costs.compact < costs.carry_on and saving_per_call(situation) > 0
 
 
 class CostCurves(Struct):

@@ -1,30 +1,33 @@
 """Whether to compact, decided from a few numbers.
 
 `advise`, `whatif`, `status`, `top` and the app's header all call `decide`, so they cannot disagree. `status`
-runs after every message, so this imports only the standard library. docs/advice.md has the evidence for
-each constant.
+runs after every message, so this imports only the standard library. The constants were chosen on half of a
+set of public sessions and checked on the other half.
 """
 
 import math
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-# What the agent reads again in the 20 calls after a compaction, and the calls that it takes to do so.
+# What the agent reads again in the 20 calls after a compaction: the mean of 82 real ones.
 USUAL_REREAD_TOKENS = 9400
-REREAD_CALLS = 3
-REREAD_OUTPUT_TOKENS = 300
+# In SmartCompact's live trials, the same work took about 24 more calls for each compaction.
+EXTRA_CALL_SHARE = 0.3
+EXTRA_CALLS_LAST = 80
+_EXTRA_CALL_OUTPUT_TOKENS = 300
 
 # The calls still to come are counted low, since a session may end at any break. Long sessions go on longer.
-_LEAST_CALLS_TO_COME = 9
+_LEAST_CALLS_TO_COME = 5
 _MOST_CALLS_TO_COME = 30
-_CALLS_TO_COME_PER_CALL_MADE = 0.1
-# So are the calls before the agent compacts by itself, which ends the saving too.
-_SURE_SHARE_OF_CALLS_LEFT = 0.8
+_CALLS_TO_COME_PER_CALL_MADE = 0.2
 # A summary loses detail, so no saving is worth one that frees less than this.
-LEAST_FREED_TOKENS = 60_000
-# With this little room, the agent's own compaction would break into the next piece of work.
-_NEAR_CALLS = 3
-_NEAR_SHARE = 0.03
+LEAST_FREED_TOKENS = 70_000
+# The next task needs room for this many calls, or for this share of the session's usual task if that is
+# more. Earlier tasks alone are a poor guide: a run of small ones is often followed by a large one.
+_NEXT_TASK_CALLS = 27
+_NEXT_TASK_SHARE = 0.5
+# However slow the growth has been, one result can take this much.
+_LEAST_ROOM_TOKENS = 5000
 LEAST_FREED_SHARE = 0.2
 # Only a compaction that takes this much off each call is worth an alarm.
 _ALARMING_SAVING_SHARE = 0.4
@@ -68,7 +71,7 @@ class Situation(NamedTuple):
     """False if the model has no price. Prices are then the usual multiples of an input token's."""
     input_price: float = 1.0
     output_price: float = 5.0
-    read_price: float = 0.1
+    read_price: float = 0.05
     write_price: float = 1.0
     tier_after: float = 1.0
     """Prices after a compaction as a share of those now, where long prompts cost more."""
@@ -83,6 +86,8 @@ class Situation(NamedTuple):
     """On each call, of late."""
     output_tokens: int = 500
     """Of each call, of late."""
+    task_tokens: int = 0
+    """What the window has grown by from one prompt to the next, on average and of late."""
     moment: Moment = "waiting"
     is_subagent: bool = False
     """Nobody can tell it to compact. It is looked up only where it would change the verdict."""
@@ -90,6 +95,8 @@ class Situation(NamedTuple):
     """The Unix time from which an agent that was at work has been silent too long to be so still."""
     cache_expires_at: float | None = None
     """A Unix time. None if there is no cache, or its lifetime is unknown."""
+    idle_compaction_at: float | None = None
+    """The Unix time at which the agent will compact by itself if it is left waiting."""
 
     def with_tokens(self, tokens: int) -> "Situation":
         """The same, had the prompt been another size."""
@@ -106,7 +113,7 @@ class Decision(NamedTuple):
     is_cold: bool
     """The cache has lapsed."""
     saving_per_call: float
-    """Like `cost`, in the unit of the situation's prices."""
+    """Net of the extra calls. Like `cost`, in the unit of the situation's prices."""
     cost: float
     """What compacting costs beyond carrying on: the summary, the cache rewrite and the re-reading."""
     pays_after_calls: int | None
@@ -140,21 +147,22 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     pays_after = max(1, math.ceil(cost / saving)) if saving > 0 else None
 
     freed = situation.tokens - situation.after_tokens
-    to_trigger = math.inf if room is None else room / max(1, situation.growth_tokens)
-    expected = _expected_calls(situation.calls, to_trigger)
-    is_near = room is not None and is_near_trigger(situation.tokens, room, situation.growth_tokens)
+    # Once the next task no longer fits, the verdict is to compact anyway, so the saving ends there.
+    spare_tokens = math.inf if room is None else room - next_task_tokens(situation)
+    calls_to_spare = max(0, spare_tokens) / max(1, situation.growth_tokens)
+    expected = _expected_calls(situation.calls, calls_to_spare)
 
     cause: DecisionCause
     if situation.is_subagent:
         cause = "subagent"
-    elif is_near and freed >= situation.tokens * LEAST_FREED_SHARE:
+    elif spare_tokens <= 0 and freed >= situation.tokens * LEAST_FREED_SHARE:
         cause = "trigger"
     elif pays_after is None or freed < LEAST_FREED_TOKENS:
         cause = "little_to_free"
     elif saving * expected > cost:
         cause = "saving"
     else:
-        cause = "trigger_first" if to_trigger < 2 * pays_after else "too_few_calls"
+        cause = "trigger_first" if calls_to_spare < pays_after else "too_few_calls"
 
     if cause not in ("saving", "trigger"):
         verdict = Verdict.CARRY_ON
@@ -174,16 +182,17 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     )
 
 
-def is_near_trigger(tokens: int, headroom: int, growth: int) -> bool:
-    """Whether the agent is about to compact. However fast it grows, a half-empty window is not near."""
-    return headroom <= tokens * _NEAR_SHARE or (headroom <= _NEAR_CALLS * growth and headroom < tokens)
+def next_task_tokens(situation: Situation) -> float:
+    """The room that the next task is likely to need. However large the tasks, half a window is enough."""
+    by_pace = _NEXT_TASK_CALLS * situation.growth_tokens
+    by_tasks = _NEXT_TASK_SHARE * situation.task_tokens
+    return min(max(by_pace, by_tasks, _LEAST_ROOM_TOKENS), situation.tokens)
 
 
-def _expected_calls(calls_made: int, calls_to_trigger: float) -> float:
-    """The calls before the session ends or the agent compacts. Either may come first, so their rates add."""
+def _expected_calls(calls_made: int, calls_to_spare: float) -> float:
+    """The calls before the session ends or its window fills. Either may come first, so their rates add."""
     to_come = min(_MOST_CALLS_TO_COME, _LEAST_CALLS_TO_COME + calls_made * _CALLS_TO_COME_PER_CALL_MADE)
-    to_trigger = calls_to_trigger * _SURE_SHARE_OF_CALLS_LEFT
-    return 1 / (1 / to_come + 1 / to_trigger) if to_trigger else 0
+    return 1 / (1 / to_come + 1 / calls_to_spare) if calls_to_spare else 0
 
 
 def carrying_price(situation: Situation) -> float:
@@ -199,9 +208,16 @@ def call_cost(situation: Situation) -> float:
 
 
 def saving_per_call(situation: Situation) -> float:
-    """How much less each later call costs after a compaction, once the files are read again."""
+    """How much less each later call costs after a compaction, net of the re-reading and the extra calls."""
     settled = situation.after_tokens + situation.reread_tokens
-    return carrying_price(situation) * (situation.tokens - situation.tier_after * settled)
+    gross = carrying_price(situation) * (situation.tokens - situation.tier_after * settled)
+    return gross - situation.tier_after * extra_calls_cost(situation, settled)
+
+
+def extra_calls_cost(situation: Situation, tokens: int) -> float:
+    """What the calls that the agent makes to find its place again add to each call of that size."""
+    one_call = situation.read_price * tokens + situation.output_price * _EXTRA_CALL_OUTPUT_TOKENS
+    return EXTRA_CALL_SHARE * one_call
 
 
 def summary_cost(situation: Situation, *, is_cold: bool) -> float:
@@ -213,10 +229,7 @@ def summary_cost(situation: Situation, *, is_cold: bool) -> float:
 def restart_cost(situation: Situation, tokens: int, *, cached_tokens: int = 0) -> float:
     """Writing a new window of `tokens` to the cache and reading files again, beyond reading it once."""
     written = (situation.write_price - situation.read_price) * (tokens - min(tokens, cached_tokens))
-    reread = situation.write_price * situation.reread_tokens + REREAD_CALLS * (
-        situation.read_price * (tokens + situation.reread_tokens)
-        + situation.output_price * REREAD_OUTPUT_TOKENS
-    )
+    reread = situation.write_price * situation.reread_tokens + situation.read_price * tokens
     return situation.tier_after * (written + reread)
 
 

@@ -241,13 +241,31 @@ def situation_at(session: Session, number: int | None, forecast: Forecast, price
         headroom_tokens=None if forecast.limits.is_unsure else forecast.headroom_tokens,
         growth_tokens=forecast.calls_left.growth_per_call if forecast.calls_left else pace.USUAL_GROWTH,
         output_tokens=sum(entry.call.usage.output for entry in recent) // len(recent),
+        task_tokens=_usual_task_tokens(recent),
         moment=moment_at(session, number),
         stopped_at=written.timestamp() + _LONGEST_SILENT_WORK_SECONDS if written else None,
     )
     situation = _with_prices(situation, recent, prices)
+    situation = situation._replace(idle_compaction_at=_idle_compaction_at(session, last, situation))
     if any(decide(situation, now).verdict.urgency for now in (None, math.inf)):
         situation = situation._replace(is_subagent=session.reader.is_subagent)
     return situation
+
+
+def _usual_task_tokens(recent: Sequence[Entry]) -> int:
+    """The mean growth from one prompt to the next. A compaction on the way takes nothing off."""
+    later = recent[1:]
+    tasks = 1 + sum(entry.call.after_prompt for entry in later)
+    return sum(max(0, entry.growth) for entry in later) // tasks
+
+
+def _idle_compaction_at(session: Session, last: Entry, situation: Situation) -> float | None:
+    idle = setup_of(session, last.call.model).idle_compaction()
+    time = last.call.time
+    if not idle or not time or situation.tokens < idle.tokens:
+        return None
+    due = time.timestamp() + idle.seconds
+    return due if due < (situation.cache_expires_at or 0) else None
 
 
 def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceList) -> Situation:

@@ -1,10 +1,13 @@
 """What a session would have cost had it been compacted at other calls.
 
 The agent's later steps are taken as they were, and so are the compactions that really happened. A replay
-starts from the real bill and counts only the difference: the history that later calls no longer carry,
-less the summary, the cache rewrite and the re-reading.
+counts only the difference that a habit makes: the history that later calls no longer carry, less the summary,
+the cache rewrite, the re-reading and the extra calls. What today's release of the agent would have saved by
+itself, where the session ran on an older one, is not the habit's.
 """
 
+import functools
+import itertools
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -13,10 +16,11 @@ from ctxtop.core.agents.settings.setup import Setting
 from ctxtop.core.analysis.advice import decision
 from ctxtop.core.analysis.advice.decision import Situation
 from ctxtop.core.analysis.advice.situation import forecast_at, situation_at
-from ctxtop.core.analysis.costs.cache import missed_tokens
+from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.whatif.applied import ChangeKind
+from ctxtop.core.session.limits import setup_of
 from ctxtop.core.session.overrides import Overrides
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
@@ -64,8 +68,8 @@ class SettingChange(Struct):
 # No model has a higher price for prompts below this size.
 _LOWEST_TIER_TOKENS = 128_000
 
-Habit = Callable[[Entry, Entry, int], Situation | None]
-"""Takes two calls in a row and the first one's replayed size. Gives the situation if it compacts there."""
+Habit = Callable[[Entry, Entry | None, int], Situation | None]
+"""Takes a call, the next if any, and the first one's replayed size. Gives the situation if it compacts."""
 
 
 class Replay:
@@ -78,6 +82,11 @@ class Replay:
         self.overrides = overrides
         self._situations: dict[int, Situation] = {}
         self._compacted = {compaction.before_call for compaction in session.reader.compactions}
+        setup = setup_of(session)
+        self._newer_idle = None if session.reader.is_subagent else setup.newer_idle_compaction()
+        user = overrides.for_model(session.model)
+        self.newer_trigger = 0 if user.window or user.compacts_at else setup.newer_trigger()
+        """Where today's release would compact, if that is sooner than the session's did. Else 0."""
 
     def situation(self, number: int, tokens: int) -> Situation:
         """The situation after a call, had its prompt been `tokens`."""
@@ -86,38 +95,79 @@ class Replay:
             self._situations[number] = situation_at(self.session, number, forecast, self.prices)
         return self._situations[number].with_tokens(tokens)
 
-    def run(self, kind: ChangeKind, habit: Habit, *, before_leaving: bool = False) -> SettingChange:
-        """`before_leaving` has each summary written while the cache is warm, however long the pause after."""
+    def run(self, kind: ChangeKind, habit: Habit, *, at_breaks: bool = False) -> SettingChange:
+        """`at_breaks` has each summary written as the turn ends, and so while the cache is warm."""
+        change = self._against_the_real_bill(kind, habit, at_breaks=at_breaks)
+        change.saving_usd -= self._by_itself.saving_usd
+        change.saving_tokens -= self._by_itself.saving_tokens
+        return change
+
+    @functools.cached_property
+    def _by_itself(self) -> SettingChange:
+        """What today's release would have saved with no habit."""
+        if not self._newer_idle and not self.newer_trigger:
+            return SettingChange("auto_compact_size")
+        return self._against_the_real_bill("auto_compact_size", lambda *_: None, at_breaks=False)
+
+    def _against_the_real_bill(self, kind: ChangeKind, habit: Habit, *, at_breaks: bool) -> SettingChange:
         entries = self.session.ledger.entries
         change = SettingChange(kind)
         removed = 0  # How much smaller the replayed prompt is than the real one.
-        floor = 0  # What the replay's last compaction left.
-        for before, entry, price in zip(entries, entries[1:], self.carrying.token_prices[1:], strict=False):
-            if entry.number in self._compacted or entry.call.purpose == "summary":
-                removed = 0
+        compacted: Situation | None = None  # As the replay's last compaction found it.
+        unsettled_calls = 0  # Those that are still to come with extra calls.
+        for before, entry in itertools.zip_longest(entries, entries[1:]):
+            if before.call.purpose == "summary":
                 continue
-            real_tokens = before.call.usage.prompt
+            tokens = before.call.usage.prompt - removed
+            chosen = habit(before, entry, tokens)
+            if chosen:
+                change.compact_before_calls.append(before.number + 1)
+            if before.number + 1 in self._compacted or (entry and entry.call.purpose == "summary"):
+                removed = unsettled_calls = 0  # The real compaction is on the bill already.
+                continue
+            change.times += chosen is not None
+            if entry is None:
+                if chosen:  # It is paid for, and gains nothing.
+                    change.saving_usd -= _in_usd(chosen, decision.summary_cost(chosen, is_cold=False))
+                    change.saving_tokens -= tokens
+                break
+
             reread = 0
-            if situation := habit(before, entry, real_tokens - removed):
-                floor = situation.after_tokens
-                reread = situation.reread_tokens
+            is_idle = not chosen and self._compacts_when_idle(before, entry, tokens)
+            if chosen or is_idle or 0 < self.newer_trigger <= tokens:
+                compacted = chosen or self.situation(before.number, tokens)
                 is_cold = missed_tokens(before, entry) > 0
+                is_in_time = is_idle or (at_breaks and chosen is not None)
                 change.saving_usd -= _compaction_usd(
-                    situation, cold_summary=is_cold and not before_leaving, cold_after=is_cold
+                    compacted, cold_summary=is_cold and not is_in_time, cold_after=is_cold
                 )
-                change.saving_tokens -= situation.tokens + decision.REREAD_CALLS * (floor + reread)
-                change.compact_before_calls.append(entry.number)
-                change.times += 1
-                removed = real_tokens - floor
+                change.saving_tokens -= tokens + compacted.after_tokens
+                removed = before.call.usage.prompt - compacted.after_tokens
+                reread = compacted.reread_tokens
+                unsettled_calls = decision.EXTRA_CALLS_LAST
+            if not compacted:
+                continue
+            # A rewind or a clearing may have taken out what the replay already had.
+            removed = max(0, min(removed, entry.call.usage.prompt - compacted.after_tokens))
             if removed:
-                # A rewind or a clearing may have taken out what the replay already had.
-                removed = max(0, min(removed, entry.call.usage.prompt - floor))
-                change.saving_usd += removed * price.history + self._tier_saving(
-                    entry, removed, price.history
-                )
+                price = self.carrying.token_prices[entry.number - 1].history
+                change.saving_usd += removed * price + self._tier_saving(entry, removed, price)
                 change.saving_tokens += removed
                 removed = max(0, removed - reread)
+            if unsettled_calls:
+                unsettled_calls -= 1
+                size = entry.call.usage.prompt - removed
+                change.saving_usd -= _in_usd(compacted, decision.extra_calls_cost(compacted, size))
+                change.saving_tokens -= round(decision.EXTRA_CALL_SHARE * size)
         return change
+
+    def _compacts_when_idle(self, before: Entry, entry: Entry, tokens: int) -> bool:
+        """Whether today's release would have compacted during the pause between two calls."""
+        idle = self._newer_idle
+        if not idle or tokens < idle.tokens or entry.call.resumed:
+            return False
+        has_long_cache = before.call.usage.cache_write_1h > 0
+        return has_long_cache and idle_seconds(before.call, entry.call) > idle.seconds
 
     def _tier_saving(self, entry: Entry, removed: int, history_price: float) -> float:
         """What the rest of a call saves by falling below the size at which prices rise."""
@@ -138,4 +188,8 @@ def _compaction_usd(situation: Situation, *, cold_summary: bool, cold_after: boo
     cost = decision.summary_cost(situation, is_cold=cold_summary) + decision.restart_cost(
         situation, after, cached_tokens=after if cold_after else situation.kept_tokens
     )
+    return _in_usd(situation, cost)
+
+
+def _in_usd(situation: Situation, cost: float) -> float:
     return cost if situation.in_dollars else 0.0

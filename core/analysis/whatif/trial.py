@@ -10,16 +10,14 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ctxtop.core.agents.settings.setup import Origin
-from ctxtop.core.analysis.advice.advice import return_costs
+from ctxtop.core.analysis.advice.advice import pays_before_leaving
 from ctxtop.core.analysis.advice.decision import (
     LEAST_FREED_SHARE,
     LEAST_FREED_TOKENS,
     Situation,
     Verdict,
     decide,
-    is_near_trigger,
 )
-from ctxtop.core.analysis.advice.pace import USUAL_GROWTH
 from ctxtop.core.analysis.advice.situation import break_after
 from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
@@ -42,8 +40,8 @@ _LEAST_WORTH_A_SUMMARY = 30_000
 def following_the_verdict(replay: Replay) -> SettingChange:
     """Compacts at each break where the verdict is to compact now. It uses nothing later than that break."""
 
-    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
-        is_break = entry.call.after_prompt or before.call.ends_turn
+    def habit(before: Entry, entry: Entry | None, tokens: int) -> Situation | None:
+        is_break = before.call.ends_turn or (entry is not None and entry.call.after_prompt)
         if not is_break or not _could_be_advised(replay, before, tokens):
             return None
         situation = replay.situation(before.number, tokens)
@@ -51,7 +49,7 @@ def following_the_verdict(replay: Replay) -> SettingChange:
             situation = situation._replace(moment=break_after(replay.session, before.number))
         return situation if decide(situation).verdict is Verdict.COMPACT_NOW else None
 
-    return replay.run("follow_verdict", habit)
+    return replay.run("follow_verdict", habit, at_breaks=True)
 
 
 def compacting_at(replay: Replay, trigger: int) -> SettingChange:
@@ -59,9 +57,9 @@ def compacting_at(replay: Replay, trigger: int) -> SettingChange:
     within_turn = setup_of(replay.session).compacts_within_turn
     threshold = trigger
 
-    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
+    def habit(before: Entry, entry: Entry | None, tokens: int) -> Situation | None:
         nonlocal threshold
-        if tokens < threshold or not (within_turn or entry.call.after_prompt):
+        if not entry or tokens < threshold or not (within_turn or entry.call.after_prompt):
             return None
         situation = replay.situation(before.number, tokens)
         # A prefix that nearly fills the trigger would otherwise be compacted on every call.
@@ -80,14 +78,14 @@ def compacting_after_turns(replay: Replay, trigger: int) -> SettingChange:
             return None
         return replay.situation(before.number, tokens)
 
-    return replay.run("compact_after_turn", habit, before_leaving=True)
+    return replay.run("compact_after_turn", habit, at_breaks=True)
 
 
 def compacting_before_pauses(replay: Replay) -> SettingChange:
     """Compacts before each pause that let the cache lapse, where that is cheaper than coming back cold."""
 
-    def habit(before: Entry, entry: Entry, tokens: int) -> Situation | None:
-        if not entry.call.after_prompt or missed_tokens(before, entry) < _LEAST_WORTH_A_SUMMARY:
+    def habit(before: Entry, entry: Entry | None, tokens: int) -> Situation | None:
+        if not entry or not entry.call.after_prompt or missed_tokens(before, entry) < _LEAST_WORTH_A_SUMMARY:
             return None
         situation = replay.situation(before.number, tokens)
         if situation.is_subagent:  # Nobody can tell it to compact.
@@ -95,10 +93,9 @@ def compacting_before_pauses(replay: Replay) -> SettingChange:
         time = entry.call.time
         if not time or situation.cache_expires_at is None or time.timestamp() < situation.cache_expires_at:
             return None
-        costs = return_costs(situation, is_cold=False)
-        return situation if costs.compact < costs.carry_on else None
+        return situation if pays_before_leaving(situation) else None
 
-    return replay.run("compact_before_idle", habit, before_leaving=True)
+    return replay.run("compact_before_idle", habit, at_breaks=True)
 
 
 def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:
@@ -107,10 +104,8 @@ def _could_be_advised(replay: Replay, entry: Entry, tokens: int) -> bool:
         return True
     if (trigger := limits_at(replay.session, entry.number, replay.overrides).compacts_at_tokens) is None:
         return False
-    # Both figures err towards being near: the least room that there can be, and the fastest growth.
     room = trigger - tokens - entry.call.usage.output - entry.dropped_thinking
-    fastest = replay.session.ledger.biggest_step
-    return is_near_trigger(tokens, room, max(USUAL_GROWTH, fastest.growth if fastest else 0))
+    return room <= tokens
 
 
 # What a session would have saved with a cap on output, or by keeping its cache longer.
@@ -312,7 +307,8 @@ def _other_triggers(replay: Replay, triggers: tuple[int, ...]) -> Iterator[Setti
     peak = session.ledger.peak
     for trigger in (trigger for trigger in triggers if trigger < peak):
         limits = limits_at(session, len(session.ledger.entries), replay.overrides)
-        if trigger < max(limits.compacts_at_tokens or 0, peak) * _SAME_TRIGGER:
+        present = replay.newer_trigger or max(limits.compacts_at_tokens or 0, peak)
+        if trigger < present * _SAME_TRIGGER:
             window = limits.window_tokens or 0
             changes = [compacting_at(replay, trigger)]
             if window and setup_of(session).after_turn_setting(trigger, window):
