@@ -118,13 +118,11 @@ def _counts(gone: Sequence[Unmentioned]) -> str:
 _LABEL = 40
 _FILES_NAMED = 3
 _PATH_IN_A_SENTENCE = 60
-# By what the results are of, and by whether their waste is mostly repeated lines. A command that repeats
-# itself has no fix, since the agent cannot know what it will print.
-_FIXES = {
-    ("file", True): "Do not read {} again; after an edit, read only the lines that changed.",
-    ("file", False): "Search {} for what you need; do not read it whole.",
-    ("command", False): "Run `{}` through `ctxtop run --`, or narrow its output.",
-    ("tool", False): "Ask {} for less at a time, or leave it to a sub-agent.",
+# For large results. Repeated lines have no fix, since the agent cannot know what it will be sent.
+_FIXES: dict[GroupKind, str] = {
+    "file": "Search {} for what you need; do not read it whole.",
+    "command": "Run `{}` through `ctxtop run --`, or narrow its output.",
+    "tool": "Ask {} for less at a time, or leave it to a sub-agent.",
 }
 
 
@@ -171,7 +169,7 @@ def waste_row(advice: Advice, waste: Waste) -> WasteRow:
         token_calls=waste.token_calls,
         cost_usd=waste.cost_usd if advice.is_priced else None,
         why="already in the window" if is_repeated else f"past {SHORT_OUTPUT_TOKENS:,} tokens a result",
-        fix=_FIXES.get((waste.by, is_repeated), "").format(label),
+        fix="" if is_repeated else _FIXES[waste.by].format(label),
     )
 
 
