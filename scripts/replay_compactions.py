@@ -12,8 +12,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from ctxtop.core.analysis.advice.decision import Verdict, decide
 from ctxtop.core.analysis.advice.pace import calls_left
-from ctxtop.core.analysis.advice.situation import forecast_at, recent_growths, size_after
+from ctxtop.core.analysis.advice.situation import forecast_at, recent_growths, situation_at, size_after
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Category, Compaction
@@ -21,6 +23,9 @@ from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session, load_session
 
 PRETENDED_HEADROOMS = (5000, 15_000, 40_000, 100_000)
+WARNING_CALLS = 25
+LARGE_PROMPT = 100_000
+SMALL_WINDOW = 300_000
 HORIZONS = ((0, 10), (10, 30), (30, 100), (100, 10**9), (0, 10**9))
 
 
@@ -35,11 +40,34 @@ def is_automatic(session: Session, compaction: Compaction, last: int) -> bool:
     return any(block.category is Category.TOOL_CALLS for block in session.ledger.entry(last).call.reply)
 
 
+def warnings(session: Session) -> Iterator[tuple[bool, bool]]:
+    """For each break that matters: whether it was the last before an auto-compaction, and was warned at.
+
+    The others that matter are those with a large prompt in a small window.
+    """
+    entries = session.ledger.entries
+    before_prompts = {entry.number - 1 for entry in entries[1:] if entry.call.after_prompt}
+    breaks = sorted(before_prompts | {entry.number for entry in entries if entry.call.ends_turn})
+    last_breaks = set()
+    for compaction in session.reader.compactions:
+        last = last_work_call(session, compaction)
+        if last and is_automatic(session, compaction, last):
+            last_breaks.update([number for number in breaks if 0 <= last - number < WARNING_CALLS][-1:])
+    prices = PriceList()
+    for number in breaks:
+        forecast = forecast_at(session, number, load_overrides())
+        is_small = 0 < (forecast.limits.window_tokens or 0) < SMALL_WINDOW
+        if number in last_breaks or (is_small and forecast.prompt_tokens > LARGE_PROMPT):
+            verdict = decide(situation_at(session, number, forecast, prices)).verdict
+            yield number in last_breaks, verdict is not Verdict.CARRY_ON
+
+
 def main(paths: list[str]) -> None:
     trigger_errors = []
     size_errors = defaultdict[str, list[float]](list)
     ranges: list[tuple[int, int, int]] = []
     rehearsals: list[tuple[int, int, int]] = []
+    breaks: list[tuple[bool, bool]] = []
     print("Predicted   Fired at   Error   After: predicted, real, error   Range held   Session")
     for path in paths:
         try:
@@ -48,6 +76,7 @@ def main(paths: list[str]) -> None:
             print(error, file=sys.stderr)
             continue
         rehearsals += rehearse(session)
+        breaks += warnings(session)
         entries = session.ledger.entries
         start = 1
         for compaction in session.reader.compactions:
@@ -80,6 +109,9 @@ def main(paths: list[str]) -> None:
         sys.exit("No automatic compaction with calls on both sides was found.")
     close = sum(abs(error) <= 0.05 for error in trigger_errors)
     print(f"\nTrigger within 5%: {close} of {len(trigger_errors)}")
+    for is_last, name in ((True, "The last breaks before auto-compactions"), (False, "Other large breaks")):
+        advised = [is_warned for kind, is_warned in breaks if kind == is_last]
+        print(f"{name}: {sum(advised)} of {len(advised)} say to compact")
     print("\nSize afterwards   Compactions   Median error   Bias")
     for agent, errors in size_errors.items():
         error = statistics.median(map(abs, errors))
