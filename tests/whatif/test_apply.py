@@ -94,6 +94,9 @@ def test_a_saving_over_several_projects_goes_into_the_settings_for_all(settings,
     apply_change(by_kind(whatif(all_projects=True, compact_at="100k"))["auto_compact_size"])
     assert json.loads((home / ".claude/settings.json").read_text()) == {"autoCompactWindow": 133_000}
     assert applied_changes(tmp_path)[0].project == ""
+    apply_change(by_kind(whatif(all_projects=True, compact_at="130k"))["auto_compact_size"])
+    undo_change()
+    assert json.loads((home / ".claude/settings.json").read_text()) == {"autoCompactWindow": 133_000}
     undo_change()
     assert not (home / ".claude/settings.json").exists()
 

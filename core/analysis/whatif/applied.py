@@ -46,6 +46,7 @@ class AppliedChange(Struct, frozen=True):
     """The values that it wrote, nested as in the file."""
     replaced: Settings = {}
     """What the file had under the same keys. A list or an object stands for itself, without its entries."""
+    made_the_file: bool = False
 
 
 def applied_changes(project: Path | None = None) -> list[AppliedChange]:

@@ -39,7 +39,8 @@ def make_change(
             draft.note("Its backups go beside it, in the project. Do not commit them.")
         report = _write(draft, change, dry_run=dry_run, previewed=previewed)
         if report.applied:
-            record.append(replace(change, added=added, replaced=replaced))
+            is_new = report.changes[0].state == "new"
+            record.append(replace(change, added=added, replaced=replaced, made_the_file=is_new))
     return report
 
 
@@ -52,6 +53,10 @@ def take_back(project: Path | None, *, dry_run: bool, previewed: InstallReport |
         draft = SettingsDraft(())
         for key in _unmerge(_settings(draft, change), change.added, change.replaced):
             draft.note(f"{key} has been changed since, and stays as it is.")
+        # Once a later change has backed the file up, it no longer shows that ctxtop made it.
+        if change.made_the_file and any(_is_blank(edit.after) for edit in draft.edits()):
+            draft = SettingsDraft(())
+            draft.own_file(Path(change.file), None)
         report = _write(draft, change, dry_run=dry_run, previewed=previewed)
         record.remove(change)
     return report
@@ -68,6 +73,10 @@ def _record(*, dry_run: bool) -> Iterator[list[AppliedChange]]:
         record = applied_changes()
         yield record
         save_applied_changes(record)
+
+
+def _is_blank(data: bytes | None) -> bool:
+    return data is not None and data.strip() in (b"", b"{}")
 
 
 def _settings(draft: SettingsDraft, change: AppliedChange) -> Settings:
