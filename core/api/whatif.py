@@ -88,7 +88,7 @@ def apply_change(
 
     With `previewed`, the report of a dry run, any edit but that one is refused. So is an agent's shell.
     """
-    refuse_agent("its own or another agent's settings")
+    refuse_agent("the agents' settings")
     if not change.can_apply:
         raise CtxtopError(f'"{change.title}" is not in a settings file that ctxtop can change. {change.how}')
     applied = AppliedChange(
@@ -111,7 +111,7 @@ def undo_change(
 
     A file that has not changed otherwise gets its earlier bytes back.
     """
-    refuse_agent("its own or another agent's settings")
+    refuse_agent("the agents' settings")
     root = None if project is None else find_project(project)
     return take_back(root, dry_run=dry_run, previewed=previewed)
 

@@ -406,7 +406,7 @@ def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> l
     if advice.last_compaction:
         sections += compaction_sections(advice.last_compaction, most)
     if left_out:
-        sections.append(Section("More", (f"--full also lists {' and '.join(left_out)}.",)))
+        sections.append(Section("More", (f"--full also lists: {'; '.join(left_out)}.",)))
     return sections
 
 
