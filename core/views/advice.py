@@ -104,7 +104,7 @@ def _finding(aftermath: Aftermath) -> str:
     if aftermath.summary == "missing":
         return "The transcript does not hold the summary, so what it mentions cannot be checked."
     if not aftermath.unmentioned:
-        return "The summary has the words of every rule, edited file and open error that ctxtop found."
+        return "Every rule, edited file and open error that ctxtop found was carried over."
     return f"Going by its words, the summary lacks {_counts(aftermath.unmentioned)}."
 
 

@@ -29,7 +29,7 @@ class AdviceTab(AnalysisTab[AdviceReport]):
         self.set_interval(_CLOCK_SECONDS, lambda: self.sync() if self.is_on_screen else None)
 
     def hints(self) -> tuple[str, ...]:
-        return ("copy", "whatif", "read", "next_compaction", "mark", "export")
+        return ("copy", "read", "next_compaction", "mark", "export")
 
     def revision(self) -> object:
         """The verdict also changes as the cache runs out."""
