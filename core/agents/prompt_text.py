@@ -129,5 +129,8 @@ def _from_handover(text: str) -> PromptText:
     handover, _, added = text.partition(HANDOVER_CLOSING)
     quotations = re.findall(r'(?m)^- (?:[a-z, ]+ )?(?<!approved, )"(.*)"$', handover)
     plans = re.findall(rf'(?m)^- [a-z, ]*{APPROVED_PLAN} "(.*)"$', handover)
-    typed = "\n".join([added.strip(), *quotations]).strip()
-    return PromptText(typed, plan=plans[-1] if plans else "", is_handover=True)
+    typed = added.strip()
+    for quotation in quotations:
+        if quotation not in typed:  # A rule is also quoted with its request.
+            typed += f"\n{quotation}"
+    return PromptText(typed.strip(), plan=plans[-1] if plans else "", is_handover=True)
