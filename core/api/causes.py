@@ -1,6 +1,5 @@
 """What caused a window's contents: the person's prompts, and groups by prompt, command and file."""
 
-from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.turns import Turn, Turns
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.session.breakdown import (
@@ -47,7 +46,7 @@ def report_sections(session: Session, call: int | None = None, *, every_call: bo
 
 def priced_turns(session: Session, earlier: Turns | None = None) -> Turns:
     """The person's prompts with their growth and cost. Given an earlier result, it adds only what is new."""
-    turns = earlier if earlier and earlier.is_of(session) else Turns(session, PriceList(load_overrides()))
+    turns = earlier if earlier and earlier.is_of(session) else Turns(session, load_overrides())
     turns.catch_up()
     return turns
 

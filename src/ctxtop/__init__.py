@@ -9,6 +9,7 @@ TYPE_CHECKING = False  # Importing `typing` would take longer than the hook does
 
 _EXPORTS = {
     "api.advice": ("advise", "brief"),
+    "api.audit": ("audit",),
     "api.caches": ("purge_caches",),
     "api.compare": ("compare",),
     "api.export": ("export",),
@@ -24,7 +25,7 @@ _EXPORTS = {
     "api.tools": ("tools",),
     "api.top": ("top",),
     "api.whatif": ("whatif",),
-    "api.why": ("audit", "probe", "why"),
+    "api.why": ("probe", "why"),
     "base.errors": ("CtxtopError", "NothingFound"),
     "session.overrides": ("Override",),
 }
@@ -32,6 +33,7 @@ _EXPORTS = {
 if TYPE_CHECKING:
     from ctxtop.core.api.advice import advise as advise
     from ctxtop.core.api.advice import brief as brief
+    from ctxtop.core.api.audit import audit as audit
     from ctxtop.core.api.caches import purge_caches as purge_caches
     from ctxtop.core.api.compare import compare as compare
     from ctxtop.core.api.export import export as export
@@ -58,7 +60,6 @@ if TYPE_CHECKING:
     from ctxtop.core.api.tools import tools as tools
     from ctxtop.core.api.top import top as top
     from ctxtop.core.api.whatif import whatif as whatif
-    from ctxtop.core.api.why import audit as audit
     from ctxtop.core.api.why import probe as probe
     from ctxtop.core.api.why import why as why
     from ctxtop.core.base.errors import CtxtopError as CtxtopError

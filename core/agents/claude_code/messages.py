@@ -126,7 +126,10 @@ _SHORTEST_SIGNATURE = 200
 _TASK_TOOLS = ("TaskCreate", "TaskUpdate")
 _TASK_CREATED = r"Task #(\w+) created"
 _CONTEXT_TAGS = ("system reminder", "ide ")
-_INJECTED_TAGS = (*_CONTEXT_TAGS, "local command", "task notification")
+_INJECTED_TAGS = (*_CONTEXT_TAGS, "local command")
+_REPORT_HEADER_CHARACTERS = 1000
+_SUBAGENT_REPORT = ToolUse("Agent", subject="report", kind=ToolKind.SUBAGENT)
+_COMMAND_REPORT = ToolUse("Bash", subject="in the background", kind=ToolKind.SHELL)
 
 
 class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
@@ -233,12 +236,28 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
     def _user_text(self, record: ClaudeRecord, text: str, pointer: Pointer) -> Block:
         if record.is_compact_summary:
             return self._summary(text, pointer)
+        if tool := self._reporter(text):
+            return self._block(TOOL_RESULTS, text, pointer, "", tool)
         tag = tag_name(text)
         # An editor or an app may put its context and the person's request in one text.
         leads_prompt = tag.startswith(_CONTEXT_TAGS) and not split_prompt(text).typed.startswith("<")
         if tag.startswith(_INJECTED_TAGS) and not leads_prompt:
             return self._block(Category.INSTRUCTIONS, text, pointer, tag.capitalize())
         return self._block(Category.INSTRUCTIONS if record.is_meta else Category.USER, text, pointer)
+
+    def _reporter(self, text: str) -> ToolUse | None:
+        """If a text reports on work that was done in the background, the tool that started that work."""
+        if text.startswith("<teammate-message") and not self.is_subagent:
+            return _SUBAGENT_REPORT
+        if not text.startswith("<task-notification>"):
+            return None
+        header = text[:_REPORT_HEADER_CHARACTERS]
+        named = re.search(r"<tool-use-id>(.*?)</", header)
+        started = self._tool_uses.get(named[1]) if named else None
+        is_subagent = "<summary>Agent" in header
+        if started and (started.kind is ToolKind.SUBAGENT) == is_subagent:
+            return replace(started, id="")  # The call has had its answer, and this is not that.
+        return _SUBAGENT_REPORT if is_subagent or "<result>" in header else _COMMAND_REPORT
 
     def _user_blocks(self, record: ClaudeRecord, part: ClaudePart, index: int) -> list[Block]:
         if part.type == "text":
@@ -296,15 +315,18 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
         if kind == "queued_command" and attachment.get("commandMode") == "prompt":
             category = Category.USER
             name = ""
+        if tool := self._reporter(text_of(attachment.get("prompt"))):
+            category = TOOL_RESULTS
+            name = ""
         if record.rendered:
             return [
-                self._block(category, part.get("content"), ("rendered", index, "content"), name)
+                self._block(category, part.get("content"), ("rendered", index, "content"), name, tool)
                 for index, part in enumerate(record.rendered)
             ]
         if self._renders_attachments:
             return []
         value, pointer = payload_of(attachment)
-        blocks = [self._block(category, value, pointer, name)] if value else []
+        blocks = [self._block(category, value, pointer, name, tool)] if value else []
         if kind in REWORDED:
             blocks = blocks or [Block(category, name)]
             blocks[0].opaque = True
@@ -393,7 +415,7 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
         if typed is None or _is_from_a_program(record, text_in(content)):
             if blocks and blocks[0].name.startswith("Local command"):
                 self._turn_ends_at(timestamp)
-            elif blocks and not blocks[0].tool:
+            elif blocks and not (blocks[0].tool and blocks[0].tool.id):
                 self._turn_starts_at(timestamp)
         elif typed.name.startswith(_NOT_FOR_THE_MODEL):
             self.last_input = timestamp

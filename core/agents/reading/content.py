@@ -98,6 +98,11 @@ _COMMON_KINDS = {
     }.items()
     for name in names.split()
 }
+# Tools that wait for a command or a sub-agent.
+_POLLS = (
+    *("write_stdin", "wait", "wait_agent", "taskoutput", "bashoutput", "agentoutputtool"),
+    *("read_bash", "read_powershell", "read_agent"),
+)
 _PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)"
 _SUBJECT_CHARACTERS = 200
 
@@ -106,6 +111,10 @@ def server_of(name: str) -> str:
     """A tool's own name may start with or hold `__`. Each of Codex's apps counts as a server."""
     found = re.match(r"mcp__((?:codex_apps__)?.+?)__", name)
     return found[1] if found else ""
+
+
+def is_poll(tool: ToolUse) -> bool:
+    return tool.name.lower() in _POLLS
 
 
 def tool_named(name: str) -> ToolUse:
