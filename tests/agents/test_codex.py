@@ -260,7 +260,7 @@ def test_a_sub_agents_answer_is_in_the_window(tmp_path):
     log.prompt += log.tokens(prose(300))
     log.reply("Thanks.")
     session = log.load(tmp_path)
-    assert session.ledger.entries[-1].biggest_arrival.label == "Message from sub-agent /root/audit"
+    assert session.ledger.entries[-1].biggest_arrival.label == "spawn_agent report from /root/audit"
     assert len(session.reader.prompts) == 1
 
 

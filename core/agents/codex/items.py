@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from ctxtop.core.agents.codex.schema import CodexPayload, CodexRecord, CompletedItem
+from ctxtop.core.agents.prompt_text import follows_elements
 from ctxtop.core.agents.reading.content import (
     definitions,
     listed_skills,
@@ -136,6 +137,7 @@ _FAILED_IN_JSON = re.compile(r'"metadata":\{"exit_code":-?[1-9]')
 _STILL_RUNNING = re.compile(r'(?:running with (?:session|cell) ID |"session_id":)(\w+)')
 _POLLED = re.compile(r'(?:session|cell)_id"?: *"?(\w+)')
 _POLLS = ("write_stdin", "wait")
+_SUBAGENT_REPORT = ToolUse("spawn_agent", subject="report", kind=ToolKind.SUBAGENT)
 _BYTES_PER_TOKEN = 4
 _UNSENT_ITEMS = ("ghost_snapshot",)
 
@@ -248,6 +250,8 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         if kind == "compaction.summary":
             return self._summary(text, at)
         name = injected_name(text) if role == "user" else tag_name(text).capitalize()
+        if name == "Subagent notification":
+            return self._block(Category.TOOL_RESULTS, text, at, "", _SUBAGENT_REPORT)
         typed = role == "user" and (kind.startswith("user.") or (kind in ("", "unknown") and not name))
         if typed:
             return self._block(Category.USER, text, at)
@@ -256,16 +260,18 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         return block
 
     def _agent_message(self, item: CodexPayload, at: Pointer) -> list[Block]:
-        """A parent's message is a sub-agent's prompt. Any other is injected text."""
-        category = Category.INSTRUCTIONS
-        name = f"Message from sub-agent {item.author}"
+        """A parent's message is a sub-agent's prompt. Any other is a sub-agent's report."""
+        category = Category.TOOL_RESULTS
+        name = f"from {item.author}"
+        tool: ToolUse | None = _SUBAGENT_REPORT
         if (item.recipient or "").startswith(f"{item.author}/"):
             category = Category.USER
             name = ""
+            tool = None
         return [
-            self._block(category, part, (*at, "content", index), name)
+            self._block(category, part, (*at, "content", index), name, tool)
             if "text" in part
-            else Block(category, f"{name or 'Task'} (encrypted)", opaque=True)
+            else Block(category, f"{name or 'Task'} (encrypted)", tool=tool, opaque=True)
             for index, part in enumerate(item.content or ())
         ]
 
@@ -374,5 +380,7 @@ def injected_name(text: str) -> str:
     if text.startswith("# AGENTS.md instructions"):
         return "AGENTS.md"
     tag = tag_name(text)
+    if tag and follows_elements(text):  # An app that runs Codex puts its own text before the request.
+        return ""
     # A person may start with `<div>`. A tag of several words is a program's, even where a log cut it short.
     return tag.capitalize() if " " in tag or (tag and text.rstrip().endswith(">")) else ""
