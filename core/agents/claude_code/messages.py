@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from ctxtop.core.agents.claude_code.schema import ClaudeMessage, ClaudePart, ClaudeRecord
-from ctxtop.core.agents.prompt_text import split_prompt
+from ctxtop.core.agents.prompt_text import follows_elements
 from ctxtop.core.agents.reading.content import listed_skills, tag_name, text_of, todo_of, tool_named
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.agents.settings.setup import release_of
@@ -240,7 +240,7 @@ class ClaudeCodeContentReader(JsonlReader[ClaudeRecord]):
             return self._block(TOOL_RESULTS, text, pointer, "", tool)
         tag = tag_name(text)
         # An editor or an app may put its context and the person's request in one text.
-        leads_prompt = tag.startswith(_CONTEXT_TAGS) and not split_prompt(text).typed.startswith("<")
+        leads_prompt = tag.startswith(_CONTEXT_TAGS) and follows_elements(text)
         if tag.startswith(_INJECTED_TAGS) and not leads_prompt:
             return self._block(Category.INSTRUCTIONS, text, pointer, tag.capitalize())
         return self._block(Category.INSTRUCTIONS if record.is_meta else Category.USER, text, pointer)

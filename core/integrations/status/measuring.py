@@ -40,7 +40,11 @@ def figures_of(
 ) -> StatusFigures:
     """The figures of a session that is already open."""
     overrides = load_overrides(override)
-    cost = PriceList(overrides).session_cost(session) if with_cost else None
+    cost = None
+    if with_cost:
+        from ctxtop.core.analysis.turns import whole_cost  # Few formats show it.
+
+        cost = whole_cost(session, overrides)
     return _figures(session, agent_input, overrides)._replace(cost_usd=cost)
 
 
