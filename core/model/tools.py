@@ -53,6 +53,8 @@ class ToolUse(Struct, frozen=True, gc=False):
     """The calls that a script made, where one call ran several."""
     via: str = ""
     """The tool that the model really called, where this one was called from a script."""
+    polls: bool = False
+    """It only waits for something that was started earlier, or collects its output."""
 
     @property
     def short_name(self) -> str:

@@ -98,7 +98,7 @@ _COMMON_KINDS = {
     }.items()
     for name in names.split()
 }
-# Tools that wait for a command or a sub-agent.
+# Tools that wait for a command or a sub-agent. One that is given characters to type does more than that.
 _POLLS = (
     *("write_stdin", "wait", "wait_agent", "taskoutput", "bashoutput", "agentoutputtool"),
     *("read_bash", "read_powershell", "read_agent"),
@@ -153,7 +153,9 @@ def describe_tool_use(
             lines = " ".join([f"{key} {arguments[key]}" for key in _RANGE_KEYS if arguments.get(key)])
         return ToolUse(name, server, subject, call_id, kind, "", cwd, paths, lines)
     todos = _todos(arguments) if kind is ToolKind.TODO else None
-    return ToolUse(name, server, _brief(_subject(arguments), cwd), call_id, kind, todos=todos)
+    polls = name.lower() in _POLLS and not arguments.get("chars")
+    subject = _brief(_subject(arguments), cwd)
+    return ToolUse(name, server, subject, call_id, kind, folder=cwd, todos=todos, polls=polls)
 
 
 def _as_object(arguments: Any, key: str) -> dict[str, Any]:
