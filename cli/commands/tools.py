@@ -16,6 +16,8 @@ from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.views.layout import Page
 
+_ROWS = 12
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -32,6 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--server", metavar="COMMAND", help="start this stdio MCP server, and measure its tools"
     )
     parser.add_argument("--model", default="", help="count a server's tools for this model; default: o200k")
+    parser.add_argument(
+        "--full", action="store_true", help=f"over many sessions, list every tool, not the first {_ROWS}"
+    )
     options.add_price(parser)
     options.add_project(parser)
     options.add_json(parser)
@@ -71,5 +76,6 @@ def _page(args: argparse.Namespace) -> Page[Document]:
                 all_projects=args.all,
                 given=given,
                 progress=progress,
+                most=None if args.full else _ROWS,
             )
     return api.tools_page(open_session(names[0] if names else None, args.project), given=given)

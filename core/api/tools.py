@@ -13,6 +13,7 @@ from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.tools.rent import SessionTools, SurveyTools, survey_tools, tool_rent
 from ctxtop.core.analysis.tools.servers import ServerTools, measure, read_saved
+from ctxtop.core.analysis.turns import whole_cost
 from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.errors import CtxtopError
@@ -50,7 +51,10 @@ def tools_page(
 ) -> Page[SessionTools]:
     """`tools`, with its sentences and tables."""
     Job(cancelled=cancelled).check()
-    rent = tool_rent(session, call, PriceList(load_overrides(given)))
+    overrides = load_overrides(given)
+    rent = tool_rent(session, call, PriceList(overrides))
+    if call is None or call == len(session.ledger.entries):
+        rent.cost_usd = whole_cost(session, overrides)
     return Page(convert(rent, SessionTools, from_attributes=True), rent_sections(rent, setup_of(session)))
 
 
@@ -62,8 +66,12 @@ def tools_across(
     all_projects: bool = False,
     given: Override = NO_OVERRIDE,
     progress: OnProgress | None = None,
+    most: int | None = None,
 ) -> Page[SurveyTools]:
-    """What each tool cost over many sessions, which are paths, id prefixes or folders."""
+    """What each tool cost over many sessions, which are paths, id prefixes or folders.
+
+    `most` limits the rows of each table. The document has them all.
+    """
     root = find_project(project)
     locations = []
     if whole_project or all_projects:
@@ -75,7 +83,7 @@ def tools_across(
         locations += sessions_named(name, root)
     check_sessions(locations, root)
     survey = survey_tools(locations, load_overrides(given), Job(progress))
-    return Page(survey, survey_sections(survey))
+    return Page(survey, survey_sections(survey, most))
 
 
 def server_tools(

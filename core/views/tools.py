@@ -106,33 +106,47 @@ def _per_call(tools: list[Rent]) -> str:
     return f"{largest.basis.mark}{sum(tool.definition_tokens or 0 for tool in tools):,}"
 
 
-def survey_sections(survey: SurveyTools) -> list[Section]:
-    headings = (">Definition", ">Offered in", ">Never called", ">Calls", ">Results", ">Rent", ">Cost")
+def survey_sections(survey: SurveyTools, most: int | None = None) -> list[Section]:
+    """The dearest tools and servers, and the servers that nothing called."""
+    headings = (">Cost", ">Calls", ">Results", ">Definition", ">Rent", ">Never called")
     lines = [
-        f"Over {plural(survey.sessions, 'session')}. A tool counts as offered where the transcript says so."
+        f"Over {plural(survey.sessions, 'session')}, without their sub-agents. Cost is for the definition,"
+        " the calls and the results, on every call that carried them. Rent is the definition's part."
     ]
     if survey.skipped:
         lines.append(f"{len(survey.skipped):,} left out, such as {one_line(survey.skipped[0], 300)}")
-    servers = ((one_line(use.name, 40), *_use_cells(use)) for use in survey.servers)
     tools = (
-        (one_line(u.name.rpartition("__")[2], 40), *_use_cells(u), one_line(u.server or "", 40))
-        for u in survey.tools
+        (one_line(use.name.rpartition("__")[2], 40), *_use_cells(use), one_line(use.server or "", 40))
+        for use in survey.tools
     )
+    servers = ((one_line(use.name, 40), *_use_cells(use)) for use in survey.servers)
     return [
-        table("Servers", ("Server", *headings), servers, *lines),
-        table("Tools", ("Tool", *headings, "Server"), tools),
+        table("Tools", ("Tool", *headings, "Server"), tools, *lines, most=most),
+        table("Servers", ("Server", *headings), servers, most=most, notes=_never_called(survey)),
+    ]
+
+
+def _never_called(survey: SurveyTools) -> list[str]:
+    idle = [use for use in survey.servers if use.server and use.sessions_offered and not use.calls]
+    if not idle:
+        return []
+    names = ", ".join(one_line(use.name, 40) for use in idle[:3])
+    return [
+        f"{plural(len(idle), 'server')} went unused, for {money(total(use.cost_usd for use in idle))}."
+        f" The dearest: {names}. `ctxtop whatif` says which are worth turning off, and how."
     ]
 
 
 def _use_cells(use: ToolUsage) -> tuple[str, ...]:
+    """Only the sessions whose transcript shows a tool on offer can show that it was never called."""
     share = use.never_called_share
     return (
-        f"~{use.definition_tokens:,}" if use.definition_tokens else "?",
-        f"{use.sessions_offered:,}" if use.sessions_offered else "?",
-        "?" if share is None else f"{share:.0%}",
+        money(use.cost_usd),
         f"{use.calls:,}",
-        *(short_count(tokens) if tokens else "-" for tokens in (use.result_tokens, use.rent_tokens)),
+        short_count(use.result_tokens) if use.result_tokens else "-",
+        f"~{use.definition_tokens:,}" if use.definition_tokens else "?",
         money(use.rent_usd),
+        "?" if share is None else f"{share:.0%} of {use.sessions_offered:,}",
     )
 
 

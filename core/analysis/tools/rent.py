@@ -61,7 +61,7 @@ class SessionTools(Document):
     unrecorded_tokens: int
     """The part of the prefix that the transcript does not hold."""
     cost_usd: float | None
-    """Of the session."""
+    """Of the session, with its sub-agents. Up to an earlier call, of its own calls."""
 
 
 class ToolRent(SessionTools):
@@ -116,6 +116,8 @@ def tool_rent(session: Session, number: int | None, prices: PriceList, *, quick:
             known[block.tool.name] = block.tool
             definitions[block.tool.name].append(block)
         elif block.tool:
+            if not block.tool.inner:  # A report may come from work that an earlier session started.
+                known.setdefault(block.tool.name, block.tool)
             traffic[_charged_to(block.tool)].append(carried)
             results[_charged_to(block.tool)] += 0 if block.category is Category.TOOL_CALLS else carried.tokens
     if last.number == len(ledger.entries):
@@ -247,7 +249,7 @@ class ToolUsage(Struct):
     name: str
     server: str | None
     definition_tokens: int | None = None
-    """In the first session given that records it."""
+    """The most that it was in any session."""
     deferred: bool = False
     calls: int = 0
     sessions_offered: int = 0
@@ -257,6 +259,10 @@ class ToolUsage(Struct):
     result_tokens: int = 0
     rent_tokens: int = 0
     rent_usd: float | None = None
+    """Of its definition alone."""
+    use_tokens: int = 0
+    cost_usd: float | None = None
+    """Of its definition, calls and results together, in the sessions that have a price."""
 
 
 class SurveyTools(Document):
@@ -278,18 +284,19 @@ def survey_tools(locations: Sequence[Location], overrides: Overrides, job: Job) 
     tools: dict[str, ToolUsage] = {}
     servers: dict[str, ToolUsage] = {}
     skipped = []
-    read = 0
+    sessions = []
     for found in analyse_each(analysis, locations, job):
         if isinstance(found, str):
             skipped.append(found)
-            continue
-        read += 1
+        else:
+            sessions.append(found)
+    for found in sessions:
         for usages, rents in ((tools, found.tools), (servers, found.servers)):
             for rent in rents:
                 _add(usages.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent)
-    if not read:
+    if not sessions:
         raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
-    return SurveyTools(read, tools=_usages_by_rent(tools), servers=_usages_by_rent(servers), skipped=skipped)
+    return SurveyTools(len(sessions), tools=_by_cost(tools), servers=_by_cost(servers), skipped=skipped)
 
 
 def _rents_of(session: Session, prices: PriceList) -> _SessionRents:
@@ -300,18 +307,24 @@ def _rents_of(session: Session, prices: PriceList) -> _SessionRents:
 def _add(usage: ToolUsage, rent: Rent) -> None:
     usage.calls += rent.calls
     usage.result_tokens += rent.result_tokens
+    usage.use_tokens += rent.use_tokens
+    if rent.cost_usd is not None:
+        usage.cost_usd = (usage.cost_usd or 0) + rent.cost_usd
     if rent.definition_tokens is None:
         return
-    if not usage.sessions_offered:
+    if rent.definition_tokens > (usage.definition_tokens or 0):
         usage.definition_tokens = rent.definition_tokens
         usage.deferred = rent.deferred
-        usage.rent_usd = 0
     usage.sessions_offered += 1
     usage.sessions_never_called += not rent.calls
     usage.never_called_share = usage.sessions_never_called / usage.sessions_offered
     usage.rent_tokens += rent.rent_tokens
-    usage.rent_usd = total((usage.rent_usd, rent.rent_usd))
+    if rent.rent_usd is not None:
+        usage.rent_usd = (usage.rent_usd or 0) + rent.rent_usd
 
 
-def _usages_by_rent(usages: dict[str, ToolUsage]) -> list[ToolUsage]:
-    return sorted(usages.values(), key=lambda usage: (-usage.rent_tokens, -usage.calls))
+def _by_cost(usages: dict[str, ToolUsage]) -> list[ToolUsage]:
+    def order(usage: ToolUsage) -> tuple[float, int, int]:
+        return -(usage.cost_usd or 0), -usage.rent_tokens - usage.use_tokens, -usage.calls
+
+    return sorted(usages.values(), key=order)
