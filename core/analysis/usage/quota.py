@@ -21,6 +21,7 @@ _SAME_RESET_SECONDS = 120
 # Meters show whole points, and a plan need not weigh tokens as list prices do.
 _ROUNDING_POINTS = 1
 _PRICE_TOLERANCE = 3
+_PAUSE_SECONDS = 30 * 60
 _TIME = attrgetter("time")
 
 
@@ -51,6 +52,8 @@ class Rise(Struct):
     usd: float
     still_usd: float
     """What had been spent when the meter was last seen at its old level."""
+    follows_pause: bool
+    """The meter had not been seen for a long while."""
     local_points: float = 0.0
     """As much of the rise as the requests can explain."""
 
@@ -136,7 +139,7 @@ def _rises(window: list[Seen], of_agent: list[Counted]) -> list[Rise]:
     level = first.used_percent
     start = 0
     still = 0
-    for reading, _ in window[1:]:
+    for (previous, _), (reading, _) in itertools.pairwise(window):
         end = bisect.bisect_right(made, reading.time, key=_TIME)
         if reading.used_percent > level:
             rise = Rise(
@@ -145,6 +148,7 @@ def _rises(window: list[Seen], of_agent: list[Counted]) -> list[Rise]:
                 made=made[start:end],
                 usd=spent[end] - spent[start],
                 still_usd=spent[still] - spent[start],
+                follows_pause=reading.time - previous.time > _PAUSE_SECONDS,
             )
             rises.append(rise)
             level = reading.used_percent
@@ -179,7 +183,8 @@ def _usual_rate(rises: list[Rise]) -> float:
     for rise in rises:
         if rise.usd:
             rate = rise.points / rise.usd
-            if rise.still_usd > 0:  # That much moved it by less than a point.
+            # Some releases refresh the meter only between turns, so standing still is weak evidence.
+            if rise.follows_pause and rise.still_usd > 0:
                 rate = min(rate, _ROUNDING_POINTS / rise.still_usd)
             samples.append((rate, rise.usd))
     left = sum(usd for _, usd in samples) / 2
