@@ -50,7 +50,7 @@ def test_a_programs_message_is_no_prompt(tmp_path, kind, message):
     assert "zebra" not in api.brief(session).text
 
 
-@pytest.mark.parametrize("kind", [Claude, Pi])
+@pytest.mark.parametrize("kind", [Claude, Codex, Pi])
 @pytest.mark.parametrize("tag", ["ide_opened_file", "system-reminder", "system_instruction"])
 def test_a_request_may_follow_a_programs_element(tmp_path, kind, tag):
     session = session_of(kind, tmp_path, f"<{tag}>\n{OTHERS}\n</{tag}>\n\n{REQUEST}")

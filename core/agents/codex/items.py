@@ -296,7 +296,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             return tool
         polled = _POLLED.search(text_of(arguments))
         if started := polled and self._running.get(polled[1]):
-            return replace(started, name=name, id=call_id, via="")
+            return replace(started, name=name, id=call_id, via="", polls=tool.polls)
         return replace(tool, kind=ToolKind.SHELL) if name == "write_stdin" else tool
 
     def _note_completed(self, item: CompletedItem) -> None:
