@@ -1,5 +1,6 @@
 """Add ctxtop's hook, MCP server and status line to the agents on this machine.
 
+With the hook, Claude Code, Pi and Codex say at the prompt when it is time to compact.
 It shows the change, asks, and backs each file up. A status line that you already have stays.
 """
 
@@ -16,6 +17,11 @@ from ctxtop.core.views.install import preview_lines
 def configure(parser: argparse.ArgumentParser) -> None:
     add_choices(parser)
     parser.add_argument("--replace-status-line", action="store_true", help="uninstall puts yours back")
+    parser.add_argument(
+        "--auto-compact",
+        action=argparse.BooleanOptionalAction,
+        help="let Claude Code and Pi compact unasked at good moments; off until you turn it on",
+    )
 
 
 def json_types() -> list[type]:
@@ -24,7 +30,8 @@ def json_types() -> list[type]:
 
 def run(args: argparse.Namespace) -> int:
     done = "Installed. Start a new session to use it; `ctxtop doctor` checks it."
-    return carry_out(partial(install, replace_status_line=args.replace_status_line), args, done)
+    operation = partial(install, replace_status_line=args.replace_status_line, auto_compact=args.auto_compact)
+    return carry_out(operation, args, done)
 
 
 def add_choices(parser: argparse.ArgumentParser) -> None:

@@ -26,6 +26,10 @@ def hook(data: bytes, agent: str = DEFAULT_AGENT) -> str:
         from ctxtop.core.integrations.hook.journal import announce
 
         return announce(agent, event)
+    elif event.kind == events.AT_PROMPT:
+        from ctxtop.core.api.at_prompt import reply_at_prompt
+
+        return event.showing(reply_at_prompt(agent, event))
     elif event.kind:
         from ctxtop.core.integrations.hook.compaction import speak
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctxtop.core.agents.install.integration import Part
 from ctxtop.core.api.session import SessionOrName, opened
-from ctxtop.core.base.errors import check_choices
+from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.paths import find_project
 from ctxtop.core.integrations.demo import Demo, staged_demo
 from ctxtop.core.integrations.doctor import Check, examine
@@ -39,16 +39,22 @@ def install(
     only: Collection[Part] = PARTS,
     agents: Collection[str] = (),
     replace_status_line: bool = False,
+    auto_compact: bool | None = None,
     dry_run: bool = False,
     previewed: InstallReport | None = None,
 ) -> InstallReport:
     """Add the hook, the MCP server and the status line to the named agents, or else to those present.
 
+    With `auto_compact`, Claude Code and Pi compact unasked at good moments. None leaves that as it is, which
+    at first is off.
+
     Each file is backed up first. If one cannot be changed, none is. With `previewed`, the report of a dry
     run, any change but that one is refused.
     """
     check_choices("part", list(only), PARTS)
-    draft = SettingsDraft(only, replace_status_line=replace_status_line)
+    if auto_compact is not None and "hook" not in only:
+        raise CtxtopError("Compacting unasked is a setting of the hook. Add --only hook.")
+    draft = SettingsDraft(only, replace_status_line=replace_status_line, auto_compact=auto_compact)
     return change_settings(
         lambda agent: agent.install(draft), draft, agents, dry_run=dry_run, previewed=previewed
     )
@@ -61,11 +67,14 @@ def uninstall(
     dry_run: bool = False,
     previewed: InstallReport | None = None,
 ) -> InstallReport:
-    """Remove what `install` added. A file that has not changed otherwise gets its earlier bytes back."""
+    """Remove what `install` added.
+
+    A file that has not changed otherwise gets its earlier bytes back, and its backups are deleted.
+    """
     check_choices("part", list(only), PARTS)
     draft = SettingsDraft(only)
     return change_settings(
-        lambda agent: agent.uninstall(draft), draft, agents, dry_run=dry_run, previewed=previewed
+        lambda agent: agent.uninstall(draft), draft, agents, dry_run=dry_run, previewed=previewed, tidy=True
     )
 
 

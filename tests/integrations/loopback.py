@@ -3,16 +3,18 @@
 import itertools
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 POOR_SUMMARY = "<summary>Did some work.</summary>"
-_SUMMARY_REQUESTS = ("<summary>", "checkpoint compaction", "context summarization")
+_SUMMARY_REQUESTS = ("<analysis>", "checkpoint compaction", "context summarization")
 
 
 class Model(ThreadingHTTPServer):
     """Answers each working request with the next step of `script`: a tool's name and its input.
 
-    A step may also be a function of the request that returns one, or None for a closing text.
+    A step may also be a closing text, None for a short one, an HTTP status to fail with, or a function of the
+    request that returns any of these.
     """
 
     def __init__(self):
@@ -20,6 +22,11 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script, self.requests, self.summary_requests = [], [], []
         self.prompt_tokens = 1000
+        self.cached_tokens = None
+        """The prompt that the last reply left in the cache. None for a provider that has no cache."""
+        self.answered_at = 0.0
+        self.summary_status = 200
+        self.headers = {}
         self.numbers = itertools.count()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -35,25 +42,46 @@ class _Handler(BaseHTTPRequestHandler):
         last = json.dumps((body.get("messages") or body["input"])[-2:]).lower()
         asks = any(words in last for words in _SUMMARY_REQUESTS) and "did some work" not in last
         step, text = None, POOR_SUMMARY
-        if asks or not body.get("tools"):
+        if (body.get("text") or {}).get("format"):  # Codex wants a title for the session.
+            text = '{"title": "Work"}'
+        elif asks or not body.get("tools"):
             model.summary_requests.append(body)
+            if model.summary_status != 200:
+                return self.send_error(model.summary_status)
             model.prompt_tokens = 1000
         else:
             model.requests.append(body)
             step, text = model.script.pop(0) if model.script else None, "Done."
             step = step(body) if callable(step) else step
+            if isinstance(step, int):
+                return self.send_error(step)
+            if isinstance(step, str):
+                step, text = None, step
         self.send_response(200)
+        for name, value in model.headers.items():
+            self.send_header(name, value)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
         dialect = self.anthropic if "messages" in body else self.openai
         dialect = self.chat if "chat/completions" in self.path else dialect
         dialect(body, step, text, next(model.numbers))
+        model.answered_at = time.monotonic()
+        if model.cached_tokens is not None:
+            model.cached_tokens = model.prompt_tokens
 
     def event(self, kind, **data):
         self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
 
     def anthropic(self, body, step, text, number):
         usage = {"input_tokens": self.server.prompt_tokens, "output_tokens": 1}
+        if self.server.cached_tokens is not None:
+            read = min(self.server.cached_tokens, self.server.prompt_tokens - 1)
+            written = self.server.prompt_tokens - 1 - read
+            usage |= {
+                "input_tokens": 1,
+                "cache_read_input_tokens": read,
+                "cache_creation_input_tokens": written,
+            }
         head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
         if step:
@@ -76,6 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
             item |= {"arguments": json.dumps(step[1]), **({"namespace": namespace} if namespace else {})}
         tokens = self.server.prompt_tokens
         usage = {"input_tokens": tokens, "output_tokens": 20, "total_tokens": tokens + 20}
+        usage["input_tokens_details"] = {"cached_tokens": min(self.server.cached_tokens or 0, tokens)}
         self.event("response.created", response={"id": f"r_{number}"})
         self.event("response.output_item.added", output_index=0, item=item)
         self.event("response.output_item.done", output_index=0, item=item)

@@ -114,7 +114,12 @@ import { readFileSync } from "node:fs";
 import extension from "./extension.mjs";
 
 const on = {};
-extension({ on: (name, handler) => (on[name] = handler), getActiveTools: () => JSON.parse(process.argv[2]) });
+extension({
+  on: (name, handler) => (on[name] = handler),
+  getActiveTools: () => JSON.parse(process.argv[2]),
+  registerCommand() {},
+  registerShortcut() {},
+});
 const ctx = { cwd: process.cwd(), sessionManager: { getSessionId: () => "one", getSessionFile: () => "" } };
 const read = { toolName: "read", toolCallId: "a" };
 await on.tool_call({ ...read, input: { path: "access.log" } }, ctx);

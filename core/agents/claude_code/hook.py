@@ -9,6 +9,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ctxtop.core.agents.hooks.at_prompt import PromptState
+
 OWN_TOOLS = f"mcp__{SERVER}__"
 SEARCH_TOOL = f"{OWN_TOOLS}search"
 ALLOWED_TOOLS = (SEARCH_TOOL, f"{OWN_TOOLS}get")
@@ -48,6 +50,8 @@ class ClaudeCodeEvent(HookEvent):
             self.kind = events.BEFORE_COMPACTION
         elif name == "SessionStart" and fields.get("source") == "compact":
             self.kind = events.AFTER_COMPACTION
+        elif fields.get("kind") == events.AT_PROMPT:  # From the mod, `mod.jsx`.
+            self.kind = events.AT_PROMPT
 
     def output(self) -> ToolOutput | None:
         asked = self.fields.get("tool_input") or {}
@@ -111,6 +115,27 @@ class ClaudeCodeEvent(HookEvent):
 
     def informing(self, text: str) -> str:
         return text if self.kind == events.BEFORE_COMPACTION else self.answer(additionalContext=text)
+
+    def prompt_state(self) -> "PromptState":
+        from datetime import datetime
+
+        from ctxtop.core.agents.hooks.at_prompt import QuotaReading
+        from ctxtop.core.model.quota import FIVE_HOURS, WEEK
+
+        usage = self.fields.get("usage") or {}
+        expires_ms = (usage.get("promptCache") or {}).get("expiresAt")
+        lengths = {"five_hour": FIVE_HOURS, "seven_day": WEEK}
+        quotas = []
+        for limit in usage.get("rateLimits") or ():
+            if minutes := lengths.get(limit["kind"]):
+                resets = limit.get("resetsAt")
+                resets_at = datetime.fromisoformat(resets).timestamp() if resets else None
+                quotas.append(QuotaReading(minutes, limit["percentUsed"], resets_at))
+        state = super().prompt_state()
+        return state._replace(
+            cache_expires_at=expires_ms / 1000 if expires_ms else None,
+            quotas=tuple(quotas),
+        )
 
     def answer(self, **output: object) -> str:
         import json

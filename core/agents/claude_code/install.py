@@ -1,4 +1,4 @@
-"""ctxtop in Claude Code: a hook, an MCP server with its allow rules, and a status line."""
+"""ctxtop in Claude Code: a hook, a mod, an MCP server with its allow rules, and a status line."""
 
 import json
 import os
@@ -34,6 +34,7 @@ from ctxtop.core.agents.install.integration import (
     not_installed,
     remove_hooks,
 )
+from ctxtop.core.agents.install.script import Script
 from ctxtop.core.agents.settings.reading import settings_in
 from ctxtop.core.base.json_values import Settings, at, listed
 
@@ -57,6 +58,7 @@ def installed_parts(project: Path) -> Iterator[InstalledPart]:
     yield from _hook(found, "Compaction hook", ("PreCompact", "SessionStart"), _compaction_trial)
     if has_hook:
         yield from _other_hooks(running)
+    yield _mod().state()
     yield _status_line(found)
     yield _context_mode_hooks(found)
     yield _server(running, has_hook=has_hook)
@@ -162,11 +164,12 @@ def _server(running: RunningSettings, *, has_hook: bool) -> InstalledPart:
     return InstalledPart(name, "ok", command=entries.words(server), is_server=True)
 
 
-# ctxtop in Claude Code: a hook, an MCP server with its allow rules, and a status line.
+# Adding ctxtop to Claude Code, and telling who calls.
 
 
 class ClaudeCodeIntegration(Integration):
     client_name = "claude-code"
+    can_auto_compact = True
     one_read_tokens = 25_000
 
     def servers_file(self) -> Path:
@@ -189,7 +192,8 @@ class ClaudeCodeIntegration(Integration):
         super().install(draft)
         if "hook" in draft.parts:
             for event, matcher in MATCHERS.items():
-                entries.add_hook(found, path, event, matcher, "hook")
+                entries.add_hook(found, path, event, matcher, entries.entry_with_args("hook"))
+            _mod().install(draft)
             if found.get("disableAllHooks"):
                 draft.note("disableAllHooks is set, so Claude Code will run no hook until you unset it.")
         if "status" in draft.parts:
@@ -213,6 +217,8 @@ class ClaudeCodeIntegration(Integration):
         super().uninstall(draft)
         if "hook" in draft.parts:
             remove_hooks(draft, path, "hook")
+            _mod().uninstall(draft)
+            _forget_mod(self._drafted(draft))
         if "status" in draft.parts and _has_status_line(found):
             _remove_status_line(found, draft.earlier(path, _has_status_line))
         if "status" in draft.parts and "ctxtop status" in str(at(found, "statusLine", "command")):
@@ -273,6 +279,32 @@ class ClaudeCodeIntegration(Integration):
         return event.answer(permissionDecision="ask", permissionDecisionReason=reason)
 
 
+def _mod() -> Script:
+    """A plugin in the skills folder loads with no entry in the settings."""
+    folder = settings.user_settings().parent / "skills" / SERVER
+    manifest = {"name": SERVER, "description": "Says when to compact, and compacts with ctxtop's brief"}
+    # Releases from before mods look for `hooks`, and pass over `modules`.
+    modules = {"hooks": {}, "modules": ["./register.jsx"]}
+    return Script(
+        name="Mod",
+        agent_folder=settings.user_settings().parent,
+        path=folder / "hooks" / "register.jsx",
+        template=Path(__file__).with_name("mod.jsx"),
+        hook_arguments=("hook",),
+        constants={},
+        other_files={
+            folder / "hooks" / "hooks.json": json.dumps(modules) + "\n",
+            folder / ".claude-plugin" / "plugin.json": json.dumps(manifest) + "\n",
+        },
+    )
+
+
+def _forget_mod(state: Settings) -> None:
+    """Claude Code counts the uses of each plugin that it has loaded."""
+    if isinstance(counts := state.get("pluginUsage"), dict):
+        counts.pop(f"{SERVER}@skills-dir", None)
+
+
 def _reaches_our_server(event: HookEvent, folder: Path) -> bool:
     try:
         servers = named_servers(_running(event, folder))
@@ -306,7 +338,8 @@ def _has_status_line(found: Settings) -> bool:
 def _add_status_line(found: Settings, draft: Draft) -> None:
     if _has_status_line(found):
         line = found["statusLine"]
-        if not entries.is_this_installation(line):
+        # PowerShell cannot run a program in single quotes, which is how earlier releases wrote some.
+        if not entries.is_this_installation(line) or line["command"].startswith("'"):
             line["command"] = entries.repointed_line(line["command"], "status")
     elif draft.replace_status_line and at(found, "statusLine", "command"):
         found["statusLine"]["command"] = entries.shell_entry("status")["command"]

@@ -1,4 +1,4 @@
-"""ctxtop in Codex: an MCP server, and a hook that speaks after a compaction."""
+"""ctxtop in Codex: an MCP server, and a hook that speaks at the end of a turn and after a compaction."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +23,10 @@ from ctxtop.core.agents.settings.reading import settings_in, settings_on_disk
 from ctxtop.core.base.json_values import Settings, at, listed
 
 _HOOK = ("hook", "--agent", "codex")
+_EVENTS = {"SessionStart": "session_start", "Stop": "stop"}
+"""Each event with its name in Codex's record of trusted hooks."""
+# Codex waits for this hook before it ends a turn, and shows no message from one that is asynchronous.
+_STOP_SECONDS = 3
 # Codex starts a server with little of its own environment.
 _PASSED_VARIABLES = ["CODEX_HOME", "CTXTOP_HOME", "XDG_DATA_HOME"]
 _SYSTEM_FILES = ("config.toml", "managed_config.toml", "requirements.toml")
@@ -43,21 +47,30 @@ class CodexIntegration(Integration):
         super().install(draft)
         if "hook" in draft.parts:
             found = draft.settings(_hooks_file())
-            if not entries.has_hook(found, *_HOOK):
+            if _missing_events(found):
                 draft.note("Codex runs a new hook only once you trust it: open /hooks in Codex.")
-            entries.add_hook(found, _hooks_file(), "SessionStart", "compact", *_HOOK)
+            start = entries.entry_with_windows_line(*_HOOK)
+            entries.add_hook(found, _hooks_file(), "SessionStart", "compact", start)
+            entries.add_hook(found, _hooks_file(), "Stop", "", start, seconds=_STOP_SECONDS)
+            if draft.auto_compact:
+                draft.note("No hook can compact Codex. `ctxtop whatif` weighs its own setting for that.")
 
     def uninstall(self, draft: Draft) -> None:
         super().uninstall(draft)
         if "hook" in draft.parts:
+            _forget_trust(self._drafted(draft), draft.settings(_hooks_file()))
             remove_hooks(draft, _hooks_file(), *_HOOK)
 
     def installed(self, project: Path) -> Iterator[InstalledPart]:
-        if hooks := entries.hooks_running(settings_in(_hooks_file(), Settings), "SessionStart", *_HOOK):
-            command = entries.words(hooks[0])
-            yield InstalledPart("hook", "ok", "it runs once trusted in /hooks", command=command)
-        else:
+        found = settings_in(_hooks_file(), Settings)
+        if not entries.has_hook(found, *_HOOK):
             yield not_installed("hook")
+        elif missing := _missing_events(found):
+            detail = f"an earlier version's, with no {missing[0]} entry"
+            yield InstalledPart("hook", "warning", detail, entries.RUN_INSTALL)
+        else:
+            command = entries.words(entries.hooks_running(found, "Stop", *_HOOK)[0])
+            yield InstalledPart("hook", "ok", "it runs once trusted in /hooks", command=command)
         yield from super().installed(project)
 
     def session_of_request(self, meta: dict[str, Any]) -> str:
@@ -95,6 +108,27 @@ def _denied(table: Any, parent: str = "") -> Iterator[str]:
         if access in _NO_ACCESS and path:
             yield path
         yield from _denied(access, path)
+
+
+def _missing_events(found: Settings) -> list[str]:
+    return [event for event in _EVENTS if not entries.hooks_running(found, event, *_HOOK)]
+
+
+def _forget_trust(config: Settings, found: Settings) -> None:
+    """Codex records each hook that the person has trusted, by its place in the file."""
+    trusted = at(config, "hooks", "state")
+    if not isinstance(trusted, dict):
+        return
+    ours = []
+    for event, name in _EVENTS.items():
+        for group_number, group in enumerate(listed(found, "hooks", event)):
+            for number, hook in enumerate(listed(group, "hooks")):
+                if entries.runs(hook, *_HOOK):
+                    ours.append(f"{_hooks_file()}:{name}:{group_number}:{number}")
+    for key in trusted.keys() & ours:
+        del trusted[key]
+        entries.prune(config["hooks"], "state", None)
+        entries.prune(config, "hooks", None)
 
 
 def _hooks_file() -> Path:

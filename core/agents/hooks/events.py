@@ -16,10 +16,14 @@ TOOL_RESULT = "tool_result"
 OWN_TOOL_CALL = "own_tool_call"
 BEFORE_COMPACTION = "before_compaction"
 AFTER_COMPACTION = "after_compaction"
+AT_PROMPT = "at_prompt"
+"""The agent waits for the person, or the person has given ctxtop a command there."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from ctxtop.core.agents.hooks.at_prompt import PromptReply, PromptState
 
 
 class ToolOutput:
@@ -81,6 +85,18 @@ class HookEvent:
     def informing(self, text: str) -> str:
         """The answer that adds `text` to the summarising request, or to the request after a compaction."""
         return text
+
+    def prompt_state(self) -> "PromptState":
+        """What an `AT_PROMPT` event says. By default it comes from one of ctxtop's own scripts."""
+        from ctxtop.core.agents.hooks.at_prompt import state_from_script
+
+        return state_from_script(self.fields)
+
+    def showing(self, reply: "PromptReply") -> str:
+        """The answer to an `AT_PROMPT` event."""
+        from ctxtop.core.agents.hooks.at_prompt import reply_to_script
+
+        return reply_to_script(reply)
 
 
 def read_event(agent: str, data: bytes) -> HookEvent:

@@ -82,3 +82,15 @@ def launcher_id(variable: str) -> str:
             if variable not in process.environ():
                 return f"{process.pid}-{process.create_time():.0f}"
     return "unknown"
+
+
+def has_detached_job(variable: str, value: str, agent_pid: int) -> bool:
+    """Whether a process that an agent's shell started, and marked with a variable, is still running."""
+    import psutil
+
+    agent_started = psutil.Process(agent_pid).create_time()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.create_time() > agent_started and process.environ().get(variable) == value:
+                return True
+    return False

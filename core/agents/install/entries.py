@@ -15,6 +15,8 @@ from ctxtop.core.base.json_values import Settings, at, listed
 RUN_INSTALL = "Run `ctxtop install`."
 
 _HOOK_SECONDS = 60
+_IS_WINDOWS = sys.platform == "win32"
+_OTHER_NOTATIONS = ("args", "commandWindows")
 # Without -P, a project's own json.py would be imported in place of Python's.
 _AS_MODULE = ["-P", "-m", "ctxtop"]
 # A word of a shell's line that starts no other command, redirects nothing and opens no comment.
@@ -24,14 +26,50 @@ _ONE_COMMAND = re.compile(rf"\s*{_PLAIN_WORD}(?:[ \t]+{_PLAIN_WORD})*\s*")
 
 def own_command(*arguments: str) -> list[str]:
     """This installation by its full path, since an agent's PATH may differ from the shell's."""
-    script = Path(sysconfig.get_path("scripts"), "ctxtop.exe" if sys.platform == "win32" else "ctxtop")
-    start = [script.as_posix()] if os.access(script, os.X_OK) else [sys.executable, *_AS_MODULE]
+    script = Path(sysconfig.get_path("scripts"), "ctxtop.exe" if _IS_WINDOWS else "ctxtop")
+    start = [script.as_posix()] if os.access(script, os.X_OK) else _own_module()
     return [*start, *arguments]
+
+
+def _own_module() -> list[str]:
+    return [Path(sys.executable).as_posix(), *_AS_MODULE]
+
+
+def shell_line(command: list[str]) -> str:
+    """A command for whichever shell an agent picks. On Windows that may be Git Bash, PowerShell or cmd."""
+    if not _IS_WINDOWS:
+        return shlex.join(command)
+    # PowerShell takes a line that starts with a quote for a string, so only the folders are quoted.
+    program, *arguments = command
+    return " ".join(["/".join(map(_quoted_on_windows, program.split("/"))), *arguments])
+
+
+def _quoted_on_windows(name: str) -> str:
+    if re.fullmatch(r"[\w.:~+-]*", name):
+        return name
+    # cmd knows only double quotes, in which the other two expand these characters.
+    return f"'{name}'" if re.search(r"[$`]", name) else f'"{name}"'
 
 
 def shell_entry(*arguments: str) -> Settings:
     """A hook or status line that runs this installation."""
-    return {"type": "command", "command": shlex.join(own_command(*arguments))}
+    return {"type": "command", "command": shell_line(own_command(*arguments))}
+
+
+def entry_with_args(*arguments: str) -> Settings:
+    """A hook for Claude Code. With `args` it needs no shell, but its older releases do not know that key."""
+    command = own_command(*arguments)
+    if _IS_WINDOWS and shlex.quote(command[0]) != command[0]:
+        return {"type": "command", "command": command[0], "args": command[1:]}
+    return shell_entry(*arguments)
+
+
+def entry_with_windows_line(*arguments: str) -> Settings:
+    """A hook for Codex, which may run it under cmd, where a forward slash can start an option."""
+    entry = shell_entry(*arguments)
+    if _IS_WINDOWS:
+        entry["commandWindows"] = entry["command"].replace("/", "\\")
+    return entry
 
 
 def words(entry: Any) -> tuple[str, ...]:
@@ -65,13 +103,13 @@ def is_this_installation(entry: Any) -> bool:
     """Whether an entry starts this ctxtop or the one on PATH, and not some other file of that name."""
     line = list(words(entry))
     own = own_command()
-    return line[:1] == ["ctxtop"] or line[: len(own)] == own or line[:4] == [sys.executable, *_AS_MODULE]
+    return line[:1] == ["ctxtop"] or line[: len(own)] == own or line[:4] == _own_module()
 
 
 def repointed_line(line: str, subcommand: str) -> str:
     """A shell's line with this installation as its program. The options stay as they were typed."""
     start = next(word for word in re.finditer(_PLAIN_WORD, line) if shlex.split(word[0]) == [subcommand])
-    return shlex.join(own_command(subcommand)) + line[start.end() :]
+    return shell_line(own_command(subcommand)) + line[start.end() :]
 
 
 def repointed(server: Settings, command: list[str]) -> Settings:
@@ -101,12 +139,15 @@ def has_hook(found: Settings, *arguments: str) -> bool:
     return isinstance(events, dict) and any(hooks_running(found, event, *arguments) for event in events)
 
 
-def add_hook(found: Settings, path: Path, event: str, matcher: str, *arguments: str) -> None:
-    """Run `ctxtop ARGUMENTS` on an event. An entry that is there keeps its other settings."""
+def add_hook(
+    found: Settings, path: Path, event: str, matcher: str, start: Settings, seconds: int = _HOOK_SECONDS
+) -> None:
+    """Add `start`, an entry that runs ctxtop, to an event. One that is there keeps its other settings."""
+    arguments = words(start)[len(own_command()) :]
     groups = container(container(found, "hooks", {}, path), event, [], path)
     ours = [(group, hook) for group, hook in hook_groups(found, event) if runs(hook, *arguments)]
-    kept = {key: value for _, hook in ours for key, value in hook.items() if key != "args"}
-    entry = shell_entry(*arguments) | {"timeout": _HOOK_SECONDS} | kept | shell_entry(*arguments)
+    kept = {key: value for _, hook in ours for key, value in hook.items() if key not in _OTHER_NOTATIONS}
+    entry = start | {"timeout": seconds} | kept | start
     if len(ours) == 1 and len(ours[0][0]["hooks"]) == 1:
         ours[0][0].update(matcher=matcher, hooks=[entry])
     elif len(ours) == 1 and ours[0][0].get("matcher") == matcher:  # The person's hooks have joined its group.

@@ -90,6 +90,8 @@ class Draft(Protocol):
 
     parts: Collection[Part]
     replace_status_line: bool
+    auto_compact: bool | None
+    """None leaves it as it is."""
 
     def settings(self, path: Path, *, comments: bool = False) -> Settings:
         """A JSON or TOML file's content, to change in place. With `comments`, JSON may have them."""
@@ -97,8 +99,8 @@ class Draft(Protocol):
     def earlier(self, path: Path, has_ours: Callable[[Settings], bool]) -> Settings:
         """The file's content in its newest backup for which `has_ours` is false."""
 
-    def own_file(self, path: Path, text: str | None) -> None:
-        """Write a file that is wholly ctxtop's, or with None remove it."""
+    def own_file(self, path: Path, text: str | None, *, under: Path, back_up: bool) -> None:
+        """Write a file that is wholly ctxtop's. With None, remove it and the empty folders below `under`."""
 
     def note(self, text: str) -> None:
         """Tell the person something."""
@@ -110,6 +112,8 @@ class Integration(ABC):
     servers_key: ClassVar[str] = "mcpServers"
     allows_comments: ClassVar[bool] = False
     """Whether `servers_file` may have comments."""
+    can_auto_compact: ClassVar[bool] = False
+    """Whether `install --auto-compact` applies to it."""
     one_read_tokens: ClassVar[int] = 10_000
     """The most that one read puts in the window, however large the file."""
 

@@ -1,9 +1,14 @@
-"""The events that ctxtop's Pi extension (`extension.js`) sends. It takes plain text as the answer."""
+"""The events that ctxtop's Pi extension (`extension.js`) sends."""
 
 import os
 from typing import Any
 
+from ctxtop.core.agents.hooks.at_prompt import PromptState
 from ctxtop.core.agents.hooks.events import HookEvent, ToolOutput
+from ctxtop.core.agents.hooks.processes import has_detached_job
+
+KEYS = {"compact": "alt+c", "later": "alt+l"}
+"""Pi binds neither. A bare digit would be taken from the start of a prompt."""
 
 
 class PiEvent(HookEvent):
@@ -28,6 +33,13 @@ class PiEvent(HookEvent):
             arguments = " ".join(map(str, asked.values()))
             return ToolOutput(text, tool=tool.rpartition("__")[2], arguments=arguments)
         return None
+
+    def prompt_state(self) -> PromptState:
+        """Pi keeps no list of background jobs, but its shell marks what it starts with the session's id."""
+        state = super().prompt_state()._replace(keys=(KEYS["compact"], KEYS["later"]))
+        if not state.auto_compact:
+            return state
+        return state._replace(has_jobs=has_detached_job("PI_SESSION_ID", self.session, self.fields["pid"]))
 
 
 EVENT = PiEvent

@@ -40,6 +40,9 @@ class FileEdit(NamedTuple):
     """None where there is no file."""
     lines: list[str]
     """The change as it is shown."""
+    back_up: bool = True
+    under: Path | None = None
+    """Removing the file also removes the folders below this one that it leaves empty."""
 
 
 class Backup(NamedTuple):
@@ -76,7 +79,7 @@ def apply(edits: Sequence[FileEdit]) -> list[Path]:
     for edit in edits:
         if read_bytes(edit.path) != edit.before:
             raise CtxtopError(f"{edit.path} was changed just now. Nothing was written; try again.")
-    backups = [_back_up(edit.path, edit.before) for edit in edits if edit.before is not None]
+    backups = [_back_up(edit.path, edit.before) for edit in edits if edit.before is not None and edit.back_up]
     try:
         for edit in edits:
             _write(edit.path, edit.after)
@@ -85,7 +88,27 @@ def apply(edits: Sequence[FileEdit]) -> list[Path]:
             if read_bytes(edit.path) != edit.before:
                 _write(edit.path, edit.before)
         raise
+    for edit in edits:
+        if edit.after is None and edit.under:
+            _remove_empty_folders(edit.path.parent, edit.under)
     return backups
+
+
+def _remove_empty_folders(folder: Path, under: Path) -> None:
+    with suppress(OSError):  # It holds something else.
+        while folder != under:
+            folder.rmdir()
+            folder = folder.parent
+
+
+def _delete_needless_backups(path: Path) -> None:
+    """Once a settings file is as it was before ctxtop changed it, delete the backups made since then."""
+    data = read_bytes(path)
+    backups = backups_of(path)
+    since = [backup.number for backup in backups if data is None or read_bytes(backup.path) == data]
+    for backup in backups:
+        if since and backup.number >= min(since):
+            backup.path.unlink()
 
 
 def backups_of(path: Path) -> list[Backup]:
@@ -146,12 +169,15 @@ class _DraftedFile(NamedTuple):
 class SettingsDraft:
     """The `Draft` of one `install` or `uninstall`."""
 
-    def __init__(self, parts: Collection[Part], *, replace_status_line: bool = False) -> None:
+    def __init__(
+        self, parts: Collection[Part], *, replace_status_line: bool = False, auto_compact: bool | None = None
+    ) -> None:
         self.parts = parts
         self.replace_status_line = replace_status_line
+        self.auto_compact = auto_compact
         self.notes: list[str] = []
         self._files: dict[object, _DraftedFile] = {}
-        self._own_files: dict[Path, bytes | None] = {}
+        self._own_edits: list[FileEdit] = []
 
     def settings(self, path: Path, *, comments: bool = False) -> Settings:
         identity = _identity(path)
@@ -169,19 +195,23 @@ class SettingsDraft:
     def earlier(self, path: Path, has_ours: Callable[[Settings], bool]) -> Settings:
         return next((found for _, _, found in _earlier_versions(path) if not has_ours(found)), {})
 
-    def own_file(self, path: Path, text: str | None) -> None:
-        self._own_files[path] = None if text is None else text.encode()
+    def own_file(
+        self, path: Path, text: str | None, *, under: Path | None = None, back_up: bool = True
+    ) -> None:
+        before = read_bytes(path)
+        after = None if text is None else text.encode()
+        if after != before:
+            line = f"{'-' if after is None else '+'} ctxtop's own file"
+            self._own_edits.append(FileEdit(path, before, after, [line], back_up=back_up, under=under))
 
     def note(self, text: str) -> None:
-        self.notes.append(text)
+        if text not in self.notes:
+            self.notes.append(text)
 
     def edits(self) -> list[FileEdit]:
         """One for each file that would change."""
         edits = [_edit(file) for file in self._files.values() if not same(file.old, file.new)]
-        for path, data in self._own_files.items():
-            if data != (before := read_bytes(path)):
-                line = f"{'-' if data is None else '+'} ctxtop's own file"
-                edits.append(FileEdit(path, before, data, [line]))
+        edits += self._own_edits
         for edit in edits:
             if edit.before is not None and not os.access(edit.path, os.W_OK):
                 raise CtxtopError(f"{edit.path} is read-only.")
@@ -293,10 +323,12 @@ def change_settings(
     *,
     dry_run: bool,
     previewed: InstallReport | None = None,
+    tidy: bool = False,
 ) -> InstallReport:
     """Run `step`, which adds to `draft`, for each of the agents or else those present. Then write.
 
-    `previewed` is the dry run that the person agreed to. Any other change is refused.
+    `previewed` is the dry run that the person agreed to. Any other change is refused. With `tidy`, a
+    settings file that is back to what it was loses its backups.
     """
     chosen = {name: integration_of(name) for name in agents or _present_agents()}
     with ExitStack() as held:
@@ -314,11 +346,15 @@ def change_settings(
         if previewed and changes != previewed.changes:
             raise CtxtopError("The settings have changed since the preview. Nothing was written; try again.")
         backups = [] if dry_run else apply(edits)
+        if tidy and not dry_run:
+            for edit in edits:
+                if not edit.under:
+                    _delete_needless_backups(edit.path)
     return InstallReport(
         applied=bool(edits) and not dry_run,
         agents=list(chosen),
         changes=changes,
-        backups=[str(backup) for backup in backups],
+        backups=[str(backup) for backup in backups if backup.exists()],
         notes=draft.notes,
     )
 

@@ -1,0 +1,170 @@
+"""Installing the mod, the extension and Codex's hooks, and the entries that Windows needs."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ctxtop.core.agents.install import entries
+from ctxtop.core.api.install import doctor, install, uninstall
+
+MOD = ".claude/skills/ctxtop/hooks/register.jsx"
+EXTENSION = ".pi/agent/extensions/ctxtop.js"
+
+
+@pytest.fixture(autouse=True)
+def agents(home, project):
+    for folder in (".claude", ".pi/agent", ".codex"):
+        (home / folder).mkdir(parents=True)
+
+
+def tree(home):
+    return {path: path.is_file() and path.read_bytes() for path in home.rglob("*")}
+
+
+def load(path):
+    return json.loads(path.read_bytes())
+
+
+def checks(*names):
+    found = {check.name: check for check in doctor().checks}
+    return [found[name] for name in names]
+
+
+def compacts_unasked(home):
+    (setting,) = {"AUTO_COMPACT = true" in (home / name).read_text() for name in (MOD, EXTENSION)}
+    return setting
+
+
+def test_auto_compact_is_off_until_it_is_turned_on_and_then_outlasts_an_install(ctxtop, home):
+    assert "unasked" not in ctxtop("install", "--yes").out
+    assert not compacts_unasked(home)
+    output = ctxtop("install", "--yes", "--auto-compact").out
+    assert (output.count("/ctxtop pause"), "No hook can compact Codex" in output) == (1, True)
+    assert install().changes == []
+    assert compacts_unasked(home)
+    assert all(check.detail.endswith("unasked is on") for check in checks("Mod", "Pi extension"))
+    ctxtop("install", "--yes", "--no-auto-compact")
+    assert not compacts_unasked(home)
+    assert ctxtop("install", "--yes", "--auto-compact", "--only", "mcp").code == 2
+
+
+def test_uninstall_leaves_no_file_folder_or_backup(home):
+    (home / ".claude/settings.json").write_text('{"model": "opus"}')
+    (home / ".claude/skills/mine").mkdir(parents=True)
+    before = tree(home)
+    install()
+    install(auto_compact=True)
+    assert uninstall().backups == []
+    assert tree(home) == before
+
+
+def test_backups_stay_where_the_person_has_changed_the_file(home):
+    file = home / ".claude/settings.json"
+    file.write_text('{"model": "opus"}')
+    install()
+    file.write_text(json.dumps(load(file) | {"model": "sonnet"}))
+    uninstall()
+    assert load(file.with_name("settings.json.ctxtop-backup-001")) == {"model": "opus"}
+
+
+def test_what_the_agents_noted_of_ctxtop_goes_too(home):
+    theirs = {"hooks": [{"type": "command", "command": "notify"}]}
+    hooks, config, state = home / ".codex/hooks.json", home / ".codex/config.toml", home / ".claude.json"
+    hooks.write_text(json.dumps({"hooks": {"Stop": [theirs]}}))
+    install()
+    with config.open("a") as file:
+        for place in ("stop:0:0", "stop:1:0", "session_start:0:0"):
+            file.write(f'[hooks.state."{hooks}:{place}"]\ntrusted_hash = "{place}"\n')
+    state.write_text(json.dumps(load(state) | {"pluginUsage": {"ctxtop@skills-dir": {}, "other": {}}}))
+    uninstall()
+    assert config.read_text().strip() == f'[hooks.state."{hooks}:stop:0:0"]\ntrusted_hash = "stop:0:0"'
+    assert load(state) == {"pluginUsage": {"other": {}}}
+
+
+@pytest.mark.parametrize("name", [MOD, ".claude/skills/ctxtop/.claude-plugin/plugin.json"])
+def test_another_plugin_of_our_name_stays(home, name):
+    (home / name).parent.mkdir(parents=True)
+    (home / name).write_text("{}")
+    before = tree(home / ".claude/skills")
+    assert any("is not ctxtop's" in note for note in install().notes)
+    uninstall()
+    assert tree(home / ".claude/skills") == before
+
+
+def test_an_earlier_releases_entries_are_named_by_doctor_and_upgraded(home):
+    (home / EXTENSION).parent.mkdir()
+    (home / EXTENSION).write_text("// ctxtop's extension for Pi. `ctxtop install` writes this file.\n")
+    old = {"matcher": "compact", "hooks": [entries.shell_entry("hook", "--agent", "codex") | {"timeout": 60}]}
+    (home / ".codex/hooks.json").write_text(json.dumps({"hooks": {"SessionStart": [old]}}))
+    names = ("Mod", "Pi extension", "Codex hook")
+    assert [check.status for check in checks(*names)] == ["absent", "warning", "warning"]
+    assert any("trust it" in note for note in install().notes)
+    assert load(home / ".codex/hooks.json")["hooks"]["SessionStart"] == [old]  # So it stays trusted.
+    assert [check.status for check in checks(*names)] == ["ok"] * 3
+
+
+# Windows.
+
+AWKWARD_FOLDERS = ["Ana Silva", "José", "O'Brien", "R&D (old)", "pay$day"]
+
+
+@pytest.fixture
+def on_windows(monkeypatch):
+    def place_program(path):
+        monkeypatch.setattr(entries, "_IS_WINDOWS", True)
+        monkeypatch.setattr(entries, "own_command", lambda *arguments: [path, *arguments])
+
+    return place_program
+
+
+@pytest.mark.parametrize(
+    ("folder", "written"), [("Ana Silva", '"Ana Silva"'), ("José", "José"), ("R&D (old)", '"R&D (old)"')]
+)
+def test_each_agent_gets_the_notation_that_runs_on_windows(home, on_windows, folder, written):
+    before = tree(home)
+    program = f"C:/Users/{folder}/bin/ctxtop.exe"
+    on_windows(program)
+    install()
+    claude = load(home / ".claude/settings.json")
+    (hook,) = claude["hooks"]["PreCompact"][0]["hooks"]
+    assert (hook["command"], hook["args"]) == (program, ["hook"])
+    assert claude["statusLine"]["command"] == f"C:/Users/{written}/bin/ctxtop.exe status"
+    (hook,) = load(home / ".codex/hooks.json")["hooks"]["Stop"][0]["hooks"]
+    assert hook["commandWindows"] == rf"C:\Users\{written}\bin\ctxtop.exe hook --agent codex"
+    assert install().changes == []
+    uninstall()
+    assert tree(home) == before
+
+
+def test_a_line_that_an_earlier_release_quoted_for_posix_is_mended(home, on_windows):
+    program = "C:/Users/Ana Silva/bin/ctxtop.exe"
+    on_windows(program)
+    old_line = {"type": "command", "command": f"'{program}' status --format fill"}
+    old_hooks = {
+        "PreCompact": [{"matcher": "", "hooks": [{"type": "command", "command": f"'{program}' hook"}]}]
+    }
+    (home / ".claude/settings.json").write_text(json.dumps({"statusLine": old_line, "hooks": old_hooks}))
+    install()
+    claude = load(home / ".claude/settings.json")
+    assert claude["statusLine"]["command"] == 'C:/Users/"Ana Silva"/bin/ctxtop.exe status --format fill'
+    assert [group["hooks"][0]["args"] for group in claude["hooks"]["PreCompact"]] == [["hook"]]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="The stand-in program is a shell script")
+@pytest.mark.parametrize("shell", [["bash", "-c"], ["pwsh", "-NoProfile", "-Command"]], ids=["bash", "pwsh"])
+@pytest.mark.parametrize("folder", AWKWARD_FOLDERS)
+def test_the_line_for_windows_runs_in_real_shells(tmp_path, on_windows, shell, folder):
+    if not shutil.which(shell[0]):
+        pytest.skip(f"{shell[0]} is not on PATH")
+    program = Path(tmp_path, folder, "ctxtop")
+    program.parent.mkdir()
+    program.write_text('#!/bin/sh\necho "$1"; cat\n')
+    program.chmod(0o755)
+    on_windows(str(program))
+    line = entries.shell_entry("status")["command"]
+    done = subprocess.run([*shell, line], input="event", capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["status", "event"]
