@@ -1,4 +1,4 @@
-"""Why a search missed, whether an agent's searches got what they sought, and testing an engine."""
+"""Why a search missed, and testing an engine."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from ctxtop.core.analysis.probe import ProbeReport, ask_questions, plant_and_search, read_questions
 from ctxtop.core.analysis.why.explain import explain, is_untraced
-from ctxtop.core.analysis.why.model import AuditReport, CheckedSearch
 from ctxtop.core.api.search import stores_for
 from ctxtop.core.api.visibility import check_files, visible_stores
 from ctxtop.core.base.errors import CtxtopError, check_choices
@@ -16,25 +15,20 @@ from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.findings import Applied, Question, Scratch
 from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.matcher import Query
-from ctxtop.core.search.stores import open_engine, project_engines
 from ctxtop.core.views import why as views
 from ctxtop.core.views.layout import Page
-from ctxtop.core.views.why import QuestionsReport, WhyReport, audit_sections
+from ctxtop.core.views.why import QuestionsReport, WhyReport
 
 if TYPE_CHECKING:
     from ctxtop.core.session.session import Session
 
 __all__ = [
     "Applied",
-    "AuditReport",
-    "CheckedSearch",
     "ProbeReport",
     "Question",
     "QuestionsReport",
     "WhyReport",
     "apply_fix",
-    "audit",
-    "audit_page",
     "probe",
     "probe_page",
     "why",
@@ -42,7 +36,7 @@ __all__ = [
 ]
 
 
-# Why a search missed, and whether the searches that an agent made got what they asked for.
+# Why a search missed.
 
 
 def why(
@@ -120,32 +114,6 @@ def apply_fix(
     if report.action is None:
         raise CtxtopError(f"There is no fix that ctxtop can apply. {report.cause} {report.fix}")
     return apply(report.action, question, visible_stores(question.project)[0], progress, cancelled)
-
-
-def audit(
-    session: "Session", project: PathName | None = None, *, store: PathName | None = None
-) -> AuditReport:
-    """The searches that an agent made, flagging each reply that lacked a word which was there to find."""
-    return audit_page(session, project, store=store).document
-
-
-def audit_page(
-    session: "Session",
-    project: PathName | None = None,
-    *,
-    store: PathName | None = None,
-    how_to_explain: str = "",
-    cancelled: IsCancelled | None = None,
-) -> Page[AuditReport]:
-    """`audit`, as a table too. The subject of each row is its `CheckedSearch`."""
-    from ctxtop.core.analysis.why import audit
-
-    own = stores_for(project, session)
-    engines = project_engines(own) if store is None else [open_engine(Path(store), own[0])]
-    if store is not None:
-        engines[0].frequencies(["ctxtop"])  # A store that was asked for by name must be readable.
-    report = audit.audit(session, engines, cancelled)
-    return Page(report, audit_sections(report, how_to_explain))
 
 
 # Testing an engine on a person's own file: with planted words, or with their own questions.

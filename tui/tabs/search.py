@@ -13,11 +13,12 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input
 
+from ctxtop.core.api.audit import CheckedSearch, audit_page, search_log
 from ctxtop.core.api.engines import Source, StorePreview, engines, preview_context_mode
 from ctxtop.core.api.hits import SearchResults, hits_in_history, hits_in_index, with_hits_in_transcript
 from ctxtop.core.api.search import Hit, highlights
 from ctxtop.core.api.session import Session
-from ctxtop.core.api.why import CheckedSearch, Question, WhyReport, apply_fix, audit_page, why_page
+from ctxtop.core.api.why import Question, WhyReport, apply_fix, why_page
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.text import one_line
 from ctxtop.core.views.layout import Section
@@ -373,7 +374,7 @@ class SearchTab(Tab):
         project = self.workspace.project
         with BackgroundJob(self, "Checking") as job:
             page = await to_thread(
-                audit_page, session, project, how_to_explain="Enter explains one.", cancelled=job.cancelled
+                audit_page, search_log(session), project, lists_all=True, cancelled=job.cancelled
             )
         self._show_findings(page.sections)
 

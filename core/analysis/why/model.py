@@ -1,11 +1,10 @@
-"""What `why` and `audit` find."""
+"""What `why` finds."""
 
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from ctxtop.core.base.document import Document
 from ctxtop.core.search.findings import Evidence, Finding, InFile, Question
 
 # `whole`: a run's output was short enough to come back as it was, so nothing was searched.
@@ -57,38 +56,4 @@ class Explanation(Struct):
     trails: list[Trail]
     verdict: Finding
     """That of the worst trail among those that had the word to lose."""
-    notes: list[str]
-
-
-class CheckedSearch(Struct, frozen=True):
-    call: int
-    tool: str
-    engine: str
-    route: str
-    query: str
-    reply: str
-    outcome: SearchOutcome
-    word: str
-    """The rarest of the query's words that is known to exist, else its longest."""
-    has_word: bool
-    held_by: str
-    """Where else the word is, when the reply lacks it."""
-    flagged: bool
-
-
-class CheckedRun(Struct):
-    """One of context-mode's runs of code. It shrank if output was stored or cut, and not sent whole."""
-
-    call: int
-    tool: str
-    intent: str
-    reply_bytes: int
-    shrank: bool
-
-
-class AuditReport(Document, kw_only=True):
-    searches: list[CheckedSearch]
-    runs: list[CheckedRun]
-    flagged: int
-    runs_that_shrank: int
     notes: list[str]
