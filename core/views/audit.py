@@ -22,6 +22,7 @@ _IN_BRIEF = {
     "absent": "not in the project",
     "unknown": "nothing found",
 }
+_BEFORE_A_MATCH = {"cut": "It left out", "changed": "It is now in", "path": "It is in", "filter": "It is in"}
 
 
 def audit_sections(audit: AuditReport, *, lists_all: bool) -> list[Section]:
@@ -84,9 +85,10 @@ def in_brief(search: CheckedSearch) -> str:
     if search.word:
         return search.cause or ("nothing found" if search.result == "empty" else search.outcome)
     words = _IN_BRIEF[search.reason]
-    if search.result == "error" and not search.flagged:
-        words = "no such path" if search.reason == "path" else one_line(search.cause, 60).rstrip(".")
-        words = words[0].lower() + words[1:]
+    if search.result == "error" and search.reason == "unknown":
+        words = one_line(search.cause, 60).rstrip(".")
+    elif search.result == "error":
+        words = f"failed, {'no such path' if search.reason == 'path' else words}"
     if match := search.match:
         return f"{words}{', before' if search.result == 'cut' else ':'} {one_line(match.place)}"
     if later := search.found_later:
@@ -106,7 +108,7 @@ def sentences(search: CheckedSearch) -> Iterator[str]:
     elif search.result == "hits":
         yield f"It had hits: {plural(search.reply.count(chr(10)) + 1, 'line')}."
     if match := search.match:
-        lead = {"cut": "It left out", "changed": "It is now in"}.get(search.reason or "", "It missed")
+        lead = _BEFORE_A_MATCH.get(search.reason or "", "It missed")
         text = f": {one_line(match.text, 160)}" if match.text else "."
         yield f"{lead} {one_line(match.place, 200)}{text}"
         if match.commit:
@@ -121,4 +123,5 @@ def sentences(search: CheckedSearch) -> Iterator[str]:
         tokens = f" and {short_count(later.tokens)} tokens" if later.tokens else ""
         yield f"The agent found it at call {later.call}{place}, {plural(later.calls, 'call')}{tokens} later."
     if search.retry:
-        yield f"{'This finds it' if search.match else 'Try'}: {search.retry}"
+        is_there_now = search.match and not search.match.commit
+        yield f"{'This finds it' if is_there_now else 'Try'}: {search.retry}"

@@ -101,6 +101,7 @@ def test_greps_patterns_in_ripgreps_syntax(command, meaning):
     ("command", "reply", "results"),
     [
         ("grep -rn total src", "(Bash completed with no output)", ["empty"]),
+        ("rg -g x total", "Exit code 2\nNo files were searched, which means a filter", ["empty"]),
         ("rg total | head -2", "a:total\nb:total", ["cut"]),
         ("rg total | head -3", "a:total\nb:total", ["hits"]),
         ("grep -r total . | wc -l", "       0", ["empty"]),

@@ -47,7 +47,7 @@ _CAUSES: dict[Reason, str] = {
     "path": "It is only outside {paths}.",
     "ignored": "It is only in files that are ignored, which the search passes over.",
     "hidden": "It is only in hidden files, which the search passes over.",
-    "multiline": "It is there across a line break, and the search looks at one line at a time.",
+    "multiline": "It is there with a line break or more space in it, which the pattern cannot match.",
     "encoding": "It is in a file that is not UTF-8 text, which the search cannot read.",
     "changed": "The search finds it now, in a file that was written afterwards.",
 }
@@ -160,13 +160,11 @@ class Explainer:
                 self._verdicts[key] = verdict
             if verdict.reason == "unknown" and search.result == "empty" and sighting:
                 verdict = self._by_sighting(request, sighting) or verdict
-        # A glob that selects nothing is a fault even beside others that do, or where the call failed too.
-        if search.result != "empty" and (fault := filter_fault(request)):
-            reason = "bad_filter" if search.result == "error" else verdict.reason
-            verdict = _Verdict(reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
+        # A glob that selects nothing is a fault even beside others that do.
+        if search.result in ("hits", "cut") and (fault := filter_fault(request)):
+            verdict = _Verdict(verdict.reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
         is_misled = sighting is None and _is_misled(search, verdict, said)
-        start = canonical(search.run.tool.folder or request.folder)
-        retry = command_for(verdict.mended, start) if verdict.mended and not request.obstacle else ""
+        retry = command_for(verdict.mended, self._root) if verdict.mended and not request.obstacle else ""
         match = self._fit_to_show(verdict.match) if verdict.match else None
         return CheckedSearch(
             call=search.run.call,
@@ -181,7 +179,7 @@ class Explainer:
             retry=retry,
             found_later=self._found_later(search, sighting) if sighting else None,
             said_next=said,
-            tell_agent=_for_the_agent(search, verdict, retry),
+            tell_agent=_for_the_agent(search, verdict, retry, self._root),
             notes=tuple(verdict.notes),
             engine=request.program or self._session.agent.name,
             route="shell" if request.program else "tool",
@@ -196,7 +194,7 @@ class Explainer:
         request = search.request
         if search.result == "cut":
             return self._of_cut(search)
-        if search.result == "error":
+        if search.result == "error" and not filter_fault(request):
             return self._of_error(search)
         if fault := fault_in(request):
             return self._of_fault(search, fault)
@@ -268,7 +266,7 @@ class Explainer:
         except OutOfTime:
             self._untried += 1
             return
-        if found:
+        if found and (search.result == "error" or found.reason not in ("path", "filter")):
             verdict.match = found.match
             verdict.mended = found.request
         elif verdict.could_not_work:
@@ -311,11 +309,11 @@ class Explainer:
         if isinstance(retrial, str) or request.piped_through or request.shows not in ("lines", "names"):
             return verdict
         try:
-            if found := retrial.first_unseen(search.output):
+            if found := retrial.first_unseen(search.lines):
                 verdict.match = found.match
                 verdict.mended = found.request
             else:
-                verdict.notes.append("It holds every match that the files have now.")
+                verdict.notes.append("The files that were there then have no further match now.")
         except Rejected:
             pass
         except OutOfTime:
@@ -388,6 +386,7 @@ class Explainer:
         if not words or request.obstacle or (request.by_name and all(word[0] == "." for word in words)):
             return None
         loose = replace(request, ignores_case=True)
+        places = tuple(f"{fixed_part(root)}/" for root in (self._root, *roots_of(request)))
         first = search.run.call + 1
         for call in range(first, min(first + _CALLS_FOLLOWED, len(self._session.ledger.entries) + 1)):
             if call not in self._runs:
@@ -398,7 +397,8 @@ class Explainer:
                     if any(word in written for word in words):
                         return None
             for sighting in self._shown_at(call, words, loose):
-                if _is_wanted(loose, sighting):
+                is_near = not sighting.path or f"{sighting.path}/".startswith(places)
+                if is_near and _is_wanted(loose, sighting):
                     return sighting
         return None
 
@@ -515,14 +515,15 @@ def _is_misled(search: MadeSearch, verdict: _Verdict, said: str) -> bool:
     return bool(_DENIAL.search(said)) and (bool(match.commit) or not match.has_changed)
 
 
-def _for_the_agent(search: MadeSearch, verdict: _Verdict, retry: str) -> str:
+def _for_the_agent(search: MadeSearch, verdict: _Verdict, retry: str, root: str) -> str:
     if not retry or verdict.reason in ("changed", "unknown"):
         return ""
     ending = {"empty": "found nothing", "cut": "was cut short", "error": "failed", "hits": "left files out"}
     place = f" See {verdict.match.place}." if verdict.match else ""
     query = one_line(search.request.query, 80)
     opening = f"Your search for `{query}` {ending[search.result]}."
-    return f"{opening} {verdict.cause}{place} Search again with: {retry}"
+    start = "" if canonical(search.request.folder) == root else f" in {root}"
+    return f"{opening} {verdict.cause}{place} Search again{start} with: {retry}"
 
 
 def _outcome(search: MadeSearch) -> SearchOutcome:

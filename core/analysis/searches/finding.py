@@ -25,6 +25,7 @@ _COMPLAINT = re.compile(
     r"(?:/[\w/]*/)?(?:rg|[efu]?grep|find|bfs|fatal|Select-String) ?: |\[fd error|regex parse error"
     r"|(?:\(eval\)|(?:/[\w/]*/)?(?:ba|z)?sh):.*(?:not found|no matches found|parse error|syntax error)"
 )
+_NO_FILES = re.compile(r"(?:rg: )?No files were searched|Running with --debug will show")
 _ABOUT_ONE_PATH = re.compile(r"No such file|denied|not permitted|Is a dir|warning|binary file|loop")
 
 
@@ -218,8 +219,11 @@ def _give(steps: list[_Step], lines: list[str]) -> None:
 def _shell_result(
     request: SearchRequest, step: _Step, exit_code: int | None, is_cut: bool
 ) -> tuple[SearchResult, list[str]]:
-    complaints = [line for line in step.lines if _COMPLAINT.match(line)]
-    lines = [line for line in step.lines if not _COMPLAINT.match(line)]
+    printed = [line for line in step.lines if not _NO_FILES.match(line)]
+    if len(printed) < len(step.lines):
+        exit_code = 1
+    complaints = [line for line in printed if _COMPLAINT.match(line)]
+    lines = [line for line in printed if not _COMPLAINT.match(line)]
     # A warning about one path leaves the rest searched. After any other, what follows is its own wording.
     if step.is_alone and not all(map(_ABOUT_ONE_PATH.search, complaints)):
         return "error", step.lines

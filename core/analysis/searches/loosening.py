@@ -144,10 +144,16 @@ def wide_trial(request: SearchRequest, project: str) -> Trial | None:
     if request.by_name:
         if not plain_words(request):
             return None
-        globs = tuple(glob if glob.startswith("!") else glob.rpartition("/")[2] for glob in request.globs)
+        globs = tuple(map(_by_name_alone, globs))
     wide = replace(request, paths=(project,), globs=globs, max_depth=None)
     is_same = roots_of(request) == [project] and replace(wide, paths=request.paths) == request
     return None if is_same else Trial("path", wide)
+
+
+def _by_name_alone(glob: str) -> str:
+    """A glob without its folders, unless they are all that it asks for, as in `cart/*.py`."""
+    name = glob.rpartition("/")[2]
+    return glob if glob.startswith("!") or name.startswith("*.") else name
 
 
 def _at_any_depth(glob: str) -> str:

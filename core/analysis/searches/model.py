@@ -69,7 +69,7 @@ class CheckedSearch(Struct, frozen=True, kw_only=True):
     match: FileMatch | None = None
     """The first line that it missed."""
     retry: str = ""
-    """A command that finds `match`, or else the search as it was meant."""
+    """A command for the project's folder that finds `match`, or else the search as it was meant."""
     found_later: FoundLater | None = None
     said_next: str = ""
     """What the model wrote when it had seen the reply."""

@@ -107,20 +107,24 @@ def plain_words(request: SearchRequest) -> list[str]:
 
 
 def as_plain_text(request: SearchRequest) -> SearchRequest | None:
-    """The search with its brackets and other signs standing for themselves. None if it has no such signs."""
-    if request.syntax == "fixed":
+    """The search with its brackets and other signs standing for themselves. None if it has no such signs.
+
+    `.*`, `[a-z]` and `|` are meant as they are read. `total(items)`, `rows[0]` and `$price` often are not.
+    """
+    source = expression(request)
+    if request.syntax == "fixed" or re.search(r"(?<!\\)\([^()]*\||(?<!\\)\(\?|\{\d", source):
         return None
-    tokens = _TOKEN.findall(expression(request))
-    # `.*` and `|` are meant as they are read. `total(items)`, `rows[0]` and `$price` often are not.
+    tokens = _TOKEN.findall(source)
     parts = []
+    can_repeat = False
     for place, token in enumerate(tokens):
-        follows_class = place > 0 and re.fullmatch(r"\.|\\[a-zA-Z]|\[.+\]|\*", tokens[place - 1])
-        is_end = tokens[place + 1 : place + 2] in ([], ["|"])
-        is_kept = token in ("|", ".", "^") or token[0] == "\\" or (token == "$" and is_end)
-        parts.append(token if is_kept or (token in "*+?" and follows_class) else escaped(token))
-    if parts == tokens or re.search(r"(?<!\\)\([^()]*\||\(\?|\[\^|\w-\w\]", "".join(tokens)):
-        return None
-    return replace(request, patterns=("".join(parts),), syntax="ripgrep")
+        is_class = bool(re.fullmatch(r"\.|\\[a-zA-Z]|\[.*[\\^-].*\]", token))
+        is_repeat = can_repeat and token in ("*", "+", "?")
+        is_end = token == "$" and tokens[place + 1 : place + 2] in ([], ["|"])
+        is_kept = is_class or is_repeat or is_end or token in ("|", "^") or token[0] == "\\"
+        parts.append(token if is_kept else escaped(token))
+        can_repeat = is_class or is_repeat
+    return replace(request, patterns=("".join(parts),), syntax="ripgrep") if parts != tokens else None
 
 
 def across_lines(request: SearchRequest) -> SearchRequest | None:
@@ -132,14 +136,13 @@ def across_lines(request: SearchRequest) -> SearchRequest | None:
     goes_on = r"[,(\[{]" if r"\{" in source else r"[,(\[]"
     parts: list[str] = []
     for token in _TOKEN.findall(source):
-        if token in "*+" and parts[-1:] == ["."]:
+        if token in ("*", "+") and parts[-1:] == ["."]:
             parts[-1] = rf"(?:.*{goes_on}\r?\n){{0,9}}."
-        parts.append(r"(?:\s+)" if token == " " else token)
-    return replace(request, patterns=("".join(parts),), syntax=_own_syntax(request), multiline=True)
-
-
-def _own_syntax(request: SearchRequest) -> Syntax:
-    return "perl" if request.syntax == "perl" else "ripgrep"
+        elif token in ("*", "+", "?", "{") and parts[-1:] == [r"\s+"]:
+            parts[-1] = r"\s"
+        parts.append(r"\s+" if token == " " else token)
+    syntax: Syntax = "perl" if request.syntax == "perl" else "ripgrep"
+    return replace(request, patterns=("".join(parts),), syntax=syntax, multiline=True)
 
 
 # Faults that show in the call alone.

@@ -7,6 +7,7 @@ loosened searches could match, and each of those is then tried on these files al
 import codecs
 import functools
 import os
+import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -26,7 +27,7 @@ from ctxtop.core.analysis.searches.loosening import (
 )
 from ctxtop.core.analysis.searches.model import FileMatch, Reason
 from ctxtop.core.analysis.searches.patterns import expression, plain_words
-from ctxtop.core.analysis.searches.project import OutOfTime, Project, file_names
+from ctxtop.core.analysis.searches.project import OutOfTime, Project, canonical, file_names
 from ctxtop.core.model.searches import SearchRequest
 
 # Ignored folders can be a hundred times the project. They get as long as the project took, or this long.
@@ -66,6 +67,7 @@ class Retrial:
         self._project = project
         self._request = request
         self._moment = moment
+        self._roots = roots_of(request)
         self._near = [Trial("unknown", request), *near_trials(request)]
         self._seconds_for_project = 0.0
         self.has_read_ignored = project.reach.may_read is None
@@ -115,7 +117,7 @@ class Retrial:
         ]
         if chosen and trial.reason != "changed":
             chosen = [candidate for candidate in chosen if candidate not in self._edited]
-        for candidate, match in self._matches(request, chosen, most=1):
+        for candidate, match in self._matches(request, sorted(chosen, key=self._distance), most=1):
             return Found(trial.reason, match, _just_enough(request, candidate))
         return None
 
@@ -128,25 +130,25 @@ class Retrial:
         committed = [file for file in covered if self._age(file) == "committed"]
         return {file for file, _ in self._matches(self._request, committed, most=1)}
 
-    def first_unseen(self, reply: str) -> Found | None:
-        """The first match that a reply which was cut short does not hold."""
+    def first_unseen(self, reply: list[str]) -> Found | None:
+        """The first match that a reply which was cut short does not hold, in a file that was there then."""
         request = self._request
+        if not self._paths:
+            return None
         options = ["--files"] if request.by_name else ["-l", *self._options(request)]
-        is_ignored = request.sees_ignored and self.has_read_ignored
-        paths = (
-            self._project.files([*options, *(["--no-ignore"] * is_ignored)], self._paths)
-            if self._paths
-            else []
-        )
-        if not self.has_read_ignored:
-            paths = sorted({candidate.path for candidate in self._in_project}.intersection(paths))
-        covered = list(self._covered(request, self._candidates(paths)))
-        shown = reply.replace("\\", "/")
+        if request.sees_ignored and self.has_read_ignored:
+            options.append("--no-ignore")
+        # ripgrep searches an ignored folder once it is named, and an agent may be shown none.
+        paths = self._project.files(options, self._paths if self.has_read_ignored else ["."])
+        files = [
+            file for file in self._covered(request, self._candidates(paths)) if self._age(file) != "later"
+        ]
         if request.shows == "names":
-            covered = [file for file in covered if "/".join(file.path.split("/")[-2:]) not in shown]
-        for candidate, match in self._matches(request, covered, most=_MOST_LINES_A_FILE):
-            if request.shows == "names" or match.text[:120].replace("\\", "/") not in shown:
-                return Found("cut", match, _just_enough(request, candidate))
+            named = {canonical(request.folder, re.sub(r":\d+$", "", line.strip())) for line in reply}
+            files = [file for file in files if self._recorded(file) not in named]
+        for file, match in self._matches(request, files, most=_MOST_LINES_A_FILE):
+            if request.shows == "names" or not any(_shows(line, match) for line in reply):
+                return Found("cut", match, _just_enough(request, file))
         return None
 
     # The files that a loosened search could match.
@@ -154,7 +156,7 @@ class Retrial:
     @functools.cached_property
     def _paths(self) -> list[str]:
         """Those of the search's paths that are in the project now."""
-        paths = (self._project.relative(fixed_part(root)) for root in roots_of(self._request))
+        paths = (self._project.relative(fixed_part(root)) for root in self._roots)
         return [f"./{path}" for path in paths if path and os.path.exists(self._project.folder / path)]
 
     @functools.cached_property
@@ -238,11 +240,20 @@ class Retrial:
             return
         project = self._project
         scope = Scope(request, project.globs_of_type)
-        start = project.reach.recorded.rstrip("/")
         for candidate in candidates:
             is_open = request.sees_ignored or not candidate.is_ignored
-            if is_open and scope.covers(f"{start}/{candidate.path}") and project.may_show(candidate.path):
+            if is_open and scope.covers(self._recorded(candidate)) and project.may_show(candidate.path):
                 yield candidate
+
+    def _recorded(self, file: Candidate) -> str:
+        return f"{self._project.reach.recorded.rstrip('/')}/{file.path}"
+
+    def _distance(self, file: Candidate) -> tuple[int, bool, bool]:
+        """Orders files by how like the search's own they are: by folder, by kind, and hidden ones last."""
+        path = self._recorded(file)
+        shared = max(os.path.commonprefix([path, f"{root}/"]).count("/") for root in self._roots)
+        kinds = {os.path.splitext(name)[1] for name in (*self._roots, *self._request.globs)}
+        return -shared, os.path.splitext(path)[1] not in kinds - {""}, "/." in f"/{file.path}"
 
     def _age(self, candidate: Candidate) -> Age | None:
         """None for a commit's version of a file that is itself as it was then."""
@@ -260,10 +271,8 @@ class Retrial:
         self, request: SearchRequest, candidates: list[Candidate], most: int
     ) -> Iterator[tuple[Candidate, FileMatch]]:
         project = self._project
-        for is_old in (False, True):
+        for is_old in dict.fromkeys(candidate.is_old for candidate in candidates):
             files = {candidate.path: candidate for candidate in candidates if candidate.is_old == is_old}
-            if not files:
-                continue
             root = (project.past(self._moment).folder if is_old else None) or project.folder
             if request.by_name:
                 yield from ((file, self._match(file)) for file in files.values())
@@ -291,6 +300,16 @@ def _just_enough(request: SearchRequest, file: Candidate) -> SearchRequest:
     is_hidden = any(part.startswith(".") for part in file.path.split("/"))
     finds: Literal["files", "folders"] = "folders" if file.is_folder else "files"
     return replace(request, sees_hidden=is_hidden, sees_ignored=file.is_ignored, finds=finds)
+
+
+def _shows(line: str, match: FileMatch) -> bool:
+    """Whether a line of a reply is this match. It may have the file's name or the line's number before it."""
+    before, found, _ = line.partition(match.text[:120] or line)
+    name = re.search(r"([^/\\]+?\.\w+)(?::|-\d+-)", before)
+    number = re.search(r"(\d+)[:-]\s*$", before)
+    if not found or (name and not match.path.endswith(name[1])):
+        return False
+    return number is None or match.has_changed or number[1] == str(match.line)
 
 
 def _encoded(word: str, encoding: str) -> bytes:
