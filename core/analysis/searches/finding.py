@@ -94,7 +94,7 @@ def _refusal(session: Session, results: list[Block]) -> str:
 
 def _by_tool(session: Session, run: ToolRun) -> Iterator[MadeSearch]:
     reader = session.reader
-    tool = replace(run.tool, folder=run.tool.folder or reader.cwd)
+    tool = run.tool
     requests = requests_of(session.agent.name, tool, reader.text(run.request))
     refusal = _refusal(session, run.results)
     reply = tool_reply("\n".join(map(reader.text, run.results)))

@@ -251,9 +251,11 @@ class Retrial:
     def _distance(self, file: Candidate) -> tuple[int, bool, bool]:
         """Orders files by how like the search's own they are: by folder, by kind, and hidden ones last."""
         path = self._recorded(file)
-        shared = max(os.path.commonprefix([path, f"{root}/"]).count("/") for root in self._roots)
+        folder = path.rpartition("/")[0]
+        while folder and not any(f"{root}/".startswith(f"{folder}/") for root in self._roots):
+            folder = folder.rpartition("/")[0]
         kinds = {os.path.splitext(name)[1] for name in (*self._roots, *self._request.globs)}
-        return -shared, os.path.splitext(path)[1] not in kinds - {""}, "/." in f"/{file.path}"
+        return -len(folder), os.path.splitext(path)[1] not in kinds - {""}, "/." in f"/{file.path}"
 
     def _age(self, candidate: Candidate) -> Age | None:
         """None for a commit's version of a file that is itself as it was then."""
