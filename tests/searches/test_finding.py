@@ -112,6 +112,7 @@ def test_greps_patterns_in_ripgreps_syntax(command, meaning):
         ("rg 'a('", "rg: regex parse error:\n    (?:a()\n    ^\nerror: unclosed group", ["error"]),
         ("rg a; echo ---; rg b; echo ---; rg c", "---\nf:b\n---", ["empty", "hits", "empty"]),
         ("git status; grep walrus f; grep total f", "On branch main\nthe total", ["empty", "hits"]),
+        ("rg total src; rg total docs", "docs/a.md:total", ["empty", "hits"]),
         ("grep walrus f && grep total f", "Exit code 1", ["empty", "error"]),
         ("cd gone && rg total", "bash: line 1: cd: gone: No such file or directory", ["error"]),
     ],

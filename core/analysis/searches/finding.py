@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.searching import is_search_tool, requests_of, shell_reply, tool_reply
 from ctxtop.core.analysis.searches.commands import MENTIONS_A_SEARCH, search_in
+from ctxtop.core.analysis.searches.loosening import Scope
 from ctxtop.core.analysis.searches.model import SearchResult
 from ctxtop.core.analysis.searches.patterns import line_matcher, plain_words
+from ctxtop.core.analysis.searches.project import canonical
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.records import Block
 from ctxtop.core.model.searches import Reply, SearchRequest
@@ -244,7 +246,9 @@ def _shell_result(
 def _own_lines(request: SearchRequest, lines: list[str]) -> list[str]:
     """Those lines of a shared reply that this search could have printed."""
     if request.shows == "lines" and not request.obstacle:
-        return list(filter(line_matcher(request), lines))
+        scope = Scope(replace(request, sees_hidden=True))
+        named = ((line, re.match(r"([^\s:]+\.\w+):", line)) for line in filter(line_matcher(request), lines))
+        return [line for line, name in named if not name or scope.covers(canonical(request.folder, name[1]))]
     if request.shows != "names":
         return lines
     words = [word.lower() for word in plain_words(request)] if request.by_name else []

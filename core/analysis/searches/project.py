@@ -66,7 +66,7 @@ def project_of(session: Session, chosen: Path | None) -> Reach:
     if not cwd:
         return Reach(note="The transcript names no folder, so only the transcript was used.")
     local = Path(os.path.realpath(cwd)) if os.path.isabs(cwd) and os.path.isdir(cwd) else None
-    if local and not (chosen or local.is_relative_to(here)):
+    if local and not chosen:
         own = find_project(start=local)
         here = own if (own / ".git").exists() else here
     if local and local.is_relative_to(here):
@@ -165,7 +165,7 @@ class Project:
 
     def has_changed(self, path: str, since: datetime | None) -> bool:
         try:
-            return since is None or os.stat(self.folder / path).st_mtime > since.timestamp()
+            return since is None or os.stat(os.path.join(self.folder, path)).st_mtime > since.timestamp()
         except OSError:
             return True
 

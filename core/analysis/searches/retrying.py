@@ -6,12 +6,13 @@ loosened searches could match, and each of those is then tried on these files al
 
 import codecs
 import functools
+import itertools
 import os
 import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -35,6 +36,7 @@ _LEAST_SECONDS_FOR_IGNORED = 0.25
 _ENCODINGS = ("utf-16le", "utf-16be", "windows-1252", "windows-1251", "shift_jis", "gbk", "euc-kr")
 _SNIFFED_BYTES = 65_536  # ripgrep takes a file for binary if it meets a NUL in its first buffer of this size.
 _MOST_LINES_A_FILE = 500
+_FILES_TRIED_AT_ONCE = 50
 
 # How a file stands to the search. It has not been written since; or it is as in the commit of that time;
 # or git knows that it has changed; or it has been written since and git cannot show how it was.
@@ -68,8 +70,15 @@ class Retrial:
         self._request = request
         self._moment = moment
         self._roots = roots_of(request)
+        self._folders = {
+            str(path) for root in map(PurePosixPath, self._roots) for path in (root, *root.parents)
+        }
+        self._endings = tuple(
+            filter(None, (PurePosixPath(name).suffix for name in (*self._roots, *request.globs)))
+        )
         self._near = [Trial("unknown", request), *near_trials(request)]
         self._seconds_for_project = 0.0
+        self._in_vain: set[tuple[SearchRequest, Candidate]] = set()
         self.has_read_ignored = project.reach.may_read is None
         """False once it is known that some ignored files went unread."""
 
@@ -84,6 +93,11 @@ class Retrial:
 
     def first_found(self) -> Found | None:
         """What the files of that time show comes first, then text that came later, and then any other."""
+        # Most misses are explained by a file that has not changed, and for that git need not be asked.
+        untouched = [file for file in self._present if not self._project.has_changed(file.path, self._moment)]
+        for trial in self._near:
+            if found := self._first(trial, untouched, ("untouched",)):
+                return found
         found = self._by_loosening(("untouched", "committed"))
         return found or self._came_later() or self._by_loosening(("unsure",))
 
@@ -94,7 +108,7 @@ class Retrial:
         return None
 
     def _came_later(self) -> Found | None:
-        present = [file for file in self._in_project + self._left_out if not file.is_old]
+        present = self._present + self._left_out
         return self._first(Trial("changed", self._request), present, ("committed", "later", "unsure"))
 
     def _trials(self) -> Iterator[tuple[Trial, list[Candidate]]]:
@@ -112,13 +126,14 @@ class Retrial:
 
     def _first(self, trial: Trial, candidates: list[Candidate], ages: tuple[Age, ...]) -> Found | None:
         request = trial.request
-        chosen = [
-            candidate for candidate in self._covered(request, candidates) if self._age(candidate) in ages
-        ]
-        if chosen and trial.reason != "changed":
-            chosen = [candidate for candidate in chosen if candidate not in self._edited]
-        for candidate, match in self._matches(request, sorted(chosen, key=self._distance), most=1):
-            return Found(trial.reason, match, _just_enough(request, candidate))
+        untried = [file for file in candidates if (request, file) not in self._in_vain]
+        chosen = (file for file in self._covered(request, untried) if self._age(file) in ages)
+        if trial.reason != "changed":
+            chosen = (file for file in chosen if self._age(file) != "committed" or file not in self._edited)
+        while batch := list(itertools.islice(chosen, _FILES_TRIED_AT_ONCE)):
+            for file, match in self._matches(request, batch, most=1):
+                return Found(trial.reason, match, _just_enough(request, file))
+            self._in_vain.update((request, file) for file in batch)
         return None
 
     @functools.cached_property
@@ -159,25 +174,31 @@ class Retrial:
         paths = (self._project.relative(fixed_part(root)) for root in self._roots)
         return [f"./{path}" for path in paths if path and os.path.exists(self._project.folder / path)]
 
-    @functools.cached_property
-    def _widest(self) -> list[str]:
-        """The options that match whatever any of the near trials does."""
+    def _widest(self, *, across_lines: bool = True) -> list[str]:
+        """The options that match whatever any of the near trials does. Crossing lines is slower by half."""
         if self._request.by_name:
             return ["--files"]
-        sources = dict.fromkeys(expression(trial.request) for trial in self._near)
-        spread = ["-U"] if any(trial.request.multiline for trial in self._near) else []
+        requests = [trial.request for trial in self._near if across_lines or trial.reason != "multiline"]
+        sources = dict.fromkeys(map(expression, requests))
+        spread = ["-U"] if any(request.multiline for request in requests) else []
         return ["-l", "-i", *spread, *(f"--regexp={source}" for source in sources)]
 
     @functools.cached_property
-    def _in_project(self) -> list[Candidate]:
+    def _present(self) -> list[Candidate]:
+        """Those of the whole project that are not ignored, the nearest first."""
         started = time.monotonic()
-        candidates = self._candidates(self._project.files(self._widest, ["."]))
+        paths = self._project.files(self._widest(), ["."])
         self._seconds_for_project = time.monotonic() - started
-        if old := self._project.past(self._moment).folder:
-            candidates += self._candidates(
-                self._project.files([*self._widest, "--no-ignore"], ["."], old), old=True
-            )
-        return candidates
+        return sorted(self._candidates(paths), key=self._distance)
+
+    @functools.cached_property
+    def _in_project(self) -> list[Candidate]:
+        """The same with the commit's versions of the files that have changed."""
+        folder = self._project.past(self._moment).folder
+        if folder is None:
+            return self._present
+        paths = self._project.files([*self._widest(), "--no-ignore"], ["."], folder)
+        return sorted(self._present + self._candidates(paths, old=True), key=self._distance)
 
     @functools.cached_property
     def _left_out(self) -> list[Candidate]:
@@ -186,7 +207,7 @@ class Retrial:
             return []
         project = self._project
         encoded = [f"--regexp={source}" for source in self._encoded_words]
-        options = [*self._widest, *encoded, "--text", "--line-buffered"]
+        options = [*self._widest(across_lines=False), *encoded, "--text", "--line-buffered"]
         is_agent = project.reach.may_read is not None
         if is_agent and self._paths != ["./."]:
             return []  # ripgrep searches an ignored folder once it is named.
@@ -198,7 +219,7 @@ class Retrial:
         except OutOfTime as late:
             paths = file_names(late.output.rpartition(b"\0")[0])
             self.has_read_ignored = False
-        known = {candidate.path for candidate in self._in_project if not candidate.is_old}
+        known = {candidate.path for candidate in self._present}
         candidates = [candidate for candidate in self._candidates(paths) if candidate.path not in known]
         if not candidates:
             return []
@@ -250,12 +271,10 @@ class Retrial:
 
     def _distance(self, file: Candidate) -> tuple[int, bool, bool]:
         """Orders files by how like the search's own they are: by folder, by kind, and hidden ones last."""
-        path = self._recorded(file)
-        folder = path.rpartition("/")[0]
-        while folder and not any(f"{root}/".startswith(f"{folder}/") for root in self._roots):
+        folder, _, name = self._recorded(file).rpartition("/")
+        while folder and folder not in self._folders:
             folder = folder.rpartition("/")[0]
-        kinds = {os.path.splitext(name)[1] for name in (*self._roots, *self._request.globs)}
-        return -len(folder), os.path.splitext(path)[1] not in kinds - {""}, "/." in f"/{file.path}"
+        return -len(folder), not name.endswith(self._endings), "/." in f"/{file.path}"
 
     def _age(self, candidate: Candidate) -> Age | None:
         """None for a commit's version of a file that is itself as it was then."""
