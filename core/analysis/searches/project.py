@@ -52,6 +52,8 @@ class Reach(Struct, frozen=True, kw_only=True):
 def canonical(folder: str, path: str = ".") -> str:
     """A recorded path in full, in one spelling. Git Bash writes `D:/shop` as `/d/shop`."""
     full = join_path(folder, path)
+    if re.match("~(?:/|$)", full) and (home := re.match(r"/(?:Users|home)/[^/]+|/root\b", folder)):
+        full = home[0] + full[1:]
     if re.match(r"[A-Za-z]:|/[a-z]/", folder):
         full = re.sub(
             r"^(?:/([a-z])|([a-z]):)(?=/|$)", lambda found: f"{(found[1] or found[2]).upper()}:", full
