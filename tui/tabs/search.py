@@ -101,7 +101,7 @@ class SearchTab(Tab):
 
     def hints(self) -> tuple[str, ...]:
         fix = ("apply_fix",) if self._explained and self._explained[1].action else ()
-        return (*fix, "find", "scope", "why", "index", "mark", "export", "audit")
+        return (*fix, "find", "scope", "why", "index", "mark", "export")
 
     def forget_session(self) -> None:
         """Hits in past sessions stay, since opening one of them is a way to look at it."""
