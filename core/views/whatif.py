@@ -104,10 +104,8 @@ def whatif_sections(report: WhatIf, days: int | None, *, full: bool = False) -> 
     sections = [Section("What if", _summary(report, days))]
     for number, row in enumerate(report.changes, 1):
         title = f"{number}. {_title(row, is_mixed)}: saves {_share(row)} ({_saving(row)})"
-        if row.is_applied:
-            sentence = f"{row.effect} This is now in {row.file}:"
-        else:
-            sentence = f"{row.effect} {row.how.removesuffix(f' {row.paste}')}"
+        step = f"This is now in {row.file}:" if row.is_applied else row.how.removesuffix(f" {row.paste}")
+        sentence = " ".join(filter(None, (row.effect, _at_breaks(row, report), step)))
         sections.append(Section(title, (sentence,), paste=row.paste, subjects=(row,)))
     if full and report.no_gain:
         rows = ((_saving(row), _share(row), _title(row, is_mixed)) for row in report.no_gain)
@@ -115,6 +113,15 @@ def whatif_sections(report: WhatIf, days: int | None, *, full: bool = False) -> 
     if report.changes:
         sections.append(Section("Before you act", (_OVERLAP, CAVEAT) if report.changes[1:] else (CAVEAT,)))
     return sections
+
+
+def _at_breaks(row: ChangeRow, report: WhatIf) -> str:
+    """For a trigger that interrupts tasks and has taken the verdict's place, what the verdict would save."""
+    for other in report.no_gain:
+        is_rival = row.kind == "auto_compact_size" and other.kind == "follow_verdict"
+        if is_rival and other.agent == row.agent and other.saving_share >= LEAST_SHARE:
+            return f"Compacting at breaks, when ctxtop says so, would have saved {_share(other)}."
+    return ""
 
 
 def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
@@ -177,7 +184,7 @@ def _describe(change: SettingChange) -> tuple[str, str]:
         case "auto_compact_size":
             effect = f"{compactions} {where}, some in the middle of a task."
             if change.setting and str(change.size) not in change.setting.text:
-                effect += f" The number in the setting is the one that has the agent compact at {size}."
+                effect += " The setting's number is the one that gives that size."
             return f"Auto-compact at {size}", effect
         case "compact_after_turn":
             return f"Compact after each turn past {size}", f"{compactions} {where}, each at a break."

@@ -119,8 +119,9 @@ def test_a_habit_must_save_clearly_more_than_a_setting_and_nothing_under_1_perce
     session = ReplayedSession("s.jsonl", "codex", 200, 9_000_000, 20.0, [], saving)
     report = whatif_report(ChangeRanking([session], changes, []))
     assert [change.kind for change in report.changes] == kinds
-    printed = [section.paste for section in whatif_sections(report, None) if section.paste]
-    assert printed == [change.paste for change in report.changes]
+    printed = [section for section in whatif_sections(report, None) if section.paste]
+    assert [section.paste for section in printed] == [change.paste for change in report.changes]
+    assert ("would have saved 27.5%" in printed[-1].lines[0]) == ("follow_verdict" not in kinds)
 
 
 def test_a_trigger_is_set_for_the_window_of_the_model_that_the_setting_names(ctxtop, tmp_path):
