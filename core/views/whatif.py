@@ -217,7 +217,7 @@ def _describe(change: SettingChange) -> tuple[str, str]:
 
 
 def _instruction(change: SettingChange, setting: Setting) -> str:
-    if change.kind == "follow_verdict":
+    if change.kind == "follow_verdict" and not setting.step:
         return (
             'When `ctxtop status` or the app says "Compact now", '
             "paste the line from `ctxtop advise`, or type:"

@@ -121,6 +121,13 @@ def test_once_the_next_task_does_not_fit_less_room_never_takes_the_warning_back(
         assert decide(situation.with_tokens(situation.tokens + more)).cause == "trigger"
 
 
+@pytest.mark.parametrize("growth", [500, 1000, 15_000])
+def test_a_large_window_is_not_told_to_carry_on_again_as_it_fills(growth):
+    start = LARGE._replace(read_price=0.05, headroom_tokens=67_000, growth_tokens=growth)
+    verdicts = {decide(start.with_tokens(tokens)).verdict for tokens in range(220_000, 367_000, 1000)}
+    assert verdicts == {Verdict.COMPACT_NOW}
+
+
 def test_the_countdown_rounds_down():
     assert [cache_countdown(at, 100) for at in (None, 100, 159.5, 279, 3700, 86_500)] == [
         "",

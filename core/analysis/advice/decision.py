@@ -22,6 +22,7 @@ _MOST_CALLS_TO_COME = 30
 _CALLS_TO_COME_PER_CALL_MADE = 0.2
 # A summary loses detail, so no saving is worth one that frees less than this.
 LEAST_FREED_TOKENS = 70_000
+_TOO_MUCH_TO_WAIT_TOKENS = 2 * LEAST_FREED_TOKENS
 # The next task needs room for this many calls, or for this share of the session's usual task if that is
 # more. Earlier tasks alone are a poor guide: a run of small ones is often followed by a large one.
 _NEXT_TASK_CALLS = 27
@@ -147,9 +148,10 @@ def decide(situation: Situation, now: float | None = None) -> Decision:
     pays_after = max(1, math.ceil(cost / saving)) if saving > 0 else None
 
     freed = situation.tokens - situation.after_tokens
-    # Once the next task no longer fits, the verdict is to compact anyway, so the saving ends there.
     spare_tokens = math.inf if room is None else room - next_task_tokens(situation)
-    calls_to_spare = max(0, spare_tokens) / max(1, situation.growth_tokens)
+    # Once the next task no longer fits, the verdict is to compact anyway, and a small saving can wait.
+    can_wait = freed < _TOO_MUCH_TO_WAIT_TOKENS
+    calls_to_spare = max(0, spare_tokens) / max(1, situation.growth_tokens) if can_wait else math.inf
     expected = _expected_calls(situation.calls, calls_to_spare)
 
     cause: DecisionCause

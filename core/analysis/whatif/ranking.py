@@ -170,8 +170,14 @@ class _Tally:
                 return self._setup.long_cache_setting()
             case "long_subagent_cache":
                 return self._setup.long_subagent_cache_setting()
+            case "follow_verdict" if self._can_auto_compact():
+                return Setting("ctxtop install --auto-compact", step="to have that done for you, run")
             case _:
                 return Setting(self._agent.compact_command) if self._agent.compact_command else None
+
+    def _can_auto_compact(self) -> bool:
+        integration = self._agent.integration()
+        return integration is not None and integration.can_auto_compact
 
     def _removals(self) -> Iterator[SettingChange]:
         setup = self._setup
