@@ -104,6 +104,7 @@ def _decode_path(_type: type, text: str) -> Path:
 
 # A title is the first prompt or a name that was given lately, so it is looked for this near either end.
 _END_BYTES = 1 << 18
+_USUAL_END_BYTES = 1 << 15
 _ELLIPSIS = "…"
 
 
@@ -155,7 +156,9 @@ def _place_of(title: str, path: Path) -> _TitlePlace | None:
         return None
     try:
         words = msgspec.json.encode(title.removesuffix(_ELLIPSIS))[1:-1].split(b" ")
-        ends = _FileEnds(path)
+        ends = _FileEnds(path, _USUAL_END_BYTES)
+        if ends.find(b" ".join(words)) < 0:
+            ends = _FileEnds(path, _END_BYTES)
     except (OSError, UnicodeError):
         return None
     spans = []
@@ -172,12 +175,12 @@ def _place_of(title: str, path: Path) -> _TitlePlace | None:
 class _FileEnds:
     """The first and last bytes of a file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, length: int) -> None:
         with open(path, "rb", buffering=0) as file:
-            self._start = file.read(_END_BYTES)
-            self._end_offset = max(0, file.seek(0, os.SEEK_END) - _END_BYTES)
+            self._start = file.read(length)
+            self._end_offset = max(0, file.seek(0, os.SEEK_END) - length)
             file.seek(self._end_offset)
-            self._end = file.read(_END_BYTES) if self._end_offset else b""
+            self._end = file.read(length) if self._end_offset else b""
 
     def find(self, text: bytes) -> int:
         """The text's offset in the file, or -1."""

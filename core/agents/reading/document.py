@@ -202,11 +202,11 @@ class DocumentFollower(LineFollower):
         self._read_at: FileStamp | None = None
         self._broken_at: FileStamp | None = None
 
-    def read(self, budget: int) -> Iterator[tuple[int, bytes]]:
+    def read(self, budget: int, until: Callable[[], bool] | None = None) -> Iterator[tuple[int, bytes]]:
         if not self._waiting:
             self._refresh()
         end = self.offset + budget
-        while self._waiting and self.offset < end:
+        while self._waiting and self.offset < end and not (until and until()):
             offset, record = self._waiting.pop()
             self.offset += len(record)
             yield offset, bytes(record)

@@ -7,7 +7,7 @@ import re
 import zlib
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, TypeVar
 
@@ -28,6 +28,8 @@ MAX_FALSE_STARTS = 200
 # Saving a bad line builds every value in it, which can take 25 times its size in memory.
 MAX_SALVAGED_BYTES = 16 << 20
 _MARK_BYTES = 256
+# Small enough to be searched while it is still in the processor's cache.
+_PAGE_BYTES = 96 << 10
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
 _SURROGATE = "[\ud800-\udfff]"
 
@@ -47,8 +49,8 @@ class LineFollower:
         self._exhausted_at: FileStamp | None = None
         self._marks = (b"", b"")
 
-    def read(self, budget: int) -> Iterator[tuple[int, bytes]]:
-        """The offset and bytes of about `budget` bytes of new lines."""
+    def read(self, budget: int, until: Callable[[], bool] | None = None) -> Iterator[tuple[int, bytes]]:
+        """The offset and bytes of about `budget` bytes of new lines, or of fewer if `until` comes true."""
         stamp = file_stamp(self.path)
         if stamp == self._exhausted_at:
             return
@@ -59,7 +61,7 @@ class LineFollower:
                 raise Replaced
             offset = self.offset
             end = min(offset + budget, self.stop) if self.stop is not None else offset + budget
-            while offset < end:
+            while offset < end and not (until and until()):
                 line = read_line(file, self.path)
                 if not line.endswith(b"\n") and not _is_whole(line):
                     self._exhausted_at = stamp
@@ -90,16 +92,15 @@ class LineFollower:
 
     def skipped_lines_with(self, marks: tuple[bytes, ...], start: int) -> list[tuple[int, bytes]]:
         """The offset and bytes of each line that holds a mark, between `start` and the present offset."""
+        found = {}
         with open_bytes(self.path) as file:
             start = self._next_line_start(file, start)
-            data = file.read(max(0, self.offset - start))
-        found = {}
-        for mark in marks:
-            line_end = 0
-            while (position := data.find(mark, line_end)) >= 0:
-                line_start = data.rfind(b"\n", 0, position) + 1
-                line_end = data.find(b"\n", position) + 1 or len(data)
-                found[start + line_start] = data[line_start:line_end]
+            while start < self.offset and (page := file.read(min(_PAGE_BYTES, self.offset - start))):
+                if not page.endswith(b"\n"):
+                    page += read_line(file, self.path)
+                for mark in marks:
+                    found.update(_lines_holding(mark, page, start))
+                start += len(page)
         return sorted(found.items())
 
     def _next_line_start(self, file: IO[bytes], offset: int) -> int:
@@ -122,6 +123,14 @@ class LineFollower:
         first = file.read(length)
         file.seek(self.offset - length)
         return first, file.read(length)
+
+
+def _lines_holding(mark: bytes, page: bytes, offset: int) -> Iterator[tuple[int, bytes]]:
+    line_end = 0
+    while (position := page.find(mark, line_end)) >= 0:
+        line_start = page.rfind(b"\n", 0, position) + 1
+        line_end = page.find(b"\n", position) + 1 or len(page)
+        yield offset + line_start, page[line_start:line_end]
 
 
 def _is_whole(line: bytes) -> bool:
@@ -187,12 +196,9 @@ def decode_lines(
 # The base of readers whose agent appends one JSON record to a line.
 
 _BATCH_BYTES = 2 << 20
-_START_BATCH_BYTES = 1 << 10
 _MOST_START_BYTES = 16 << 20
 _FIRST_TAIL_BYTES = 16 << 10
 _TAIL_GROWTH = 4
-# How far before the tail marked records are looked for, which bounds the cost of listing a huge session.
-_MARK_SEARCH_BYTES = 16 << 20
 # What a record of the right type but the wrong shape can raise while it is taken in.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -264,7 +270,7 @@ class JsonlReader(Reader, Generic[Record]):
     def peek(self, tail_bytes: int = _FIRST_TAIL_BYTES) -> Listing:
         """Describe the session from its start, its marked records and its tail.
 
-        If the tail does not end in a measured call, a new reader tries again with a longer one.
+        If the tail holds no call, a new reader tries again with a longer one.
         """
         if self.location.thread or not self.can_skip_middle:
             return super().peek()
@@ -274,18 +280,19 @@ class JsonlReader(Reader, Generic[Record]):
             has_skipped = self._skip_middle(tail_bytes)
             while self.advance():
                 pass
-            if not has_skipped or (len(self.calls) > calls_at_start and self.calls[-1].usage.reported):
+            if not has_skipped or len(self.calls) > calls_at_start:
                 return self._listing()
         except Replaced:
             pass
         return type(self)(self.location).peek(tail_bytes * _TAIL_GROWTH)
 
     def read_start(self) -> None:
-        """Read as far as the first prompt, for the session's id and title but not for its window."""
+        """Read as far as is needed for the session's id and title, but not for its window."""
         self._is_peeking = True
-        while not self.first_prompt and self._lines.offset < _MOST_START_BYTES:
-            if not self._take_lines(self._lines, _START_BATCH_BYTES):
-                return
+        self._take_all(self._lines.path, self._lines.read(_MOST_START_BYTES, until=self._has_title))
+
+    def _has_title(self) -> bool:
+        return self.first_prompt is not None or bool(self.name and self.calls)
 
     def _skip_middle(self, tail_bytes: int) -> bool:
         """Go on to the tail, taking only marked records on the way. False if the tail has been reached."""
@@ -295,9 +302,14 @@ class JsonlReader(Reader, Generic[Record]):
         if lines.offset == start:
             return False
         if self.listing_marks:
-            search_from = max(start, lines.offset - _MARK_SEARCH_BYTES)
+            search_from = max(start, lines.offset - self._mark_search_bytes)
             self._take_all(lines.path, lines.skipped_lines_with(self.listing_marks, search_from))
         return True
+
+    @property
+    def _mark_search_bytes(self) -> int:
+        """How far before the tail marked records are looked for. It bounds the cost of a huge session."""
+        return 16 << 20
 
     def bookmark(self, start: int) -> Bookmark | None:
         """The present place, to be reached again by reading from offset `start`."""
@@ -343,10 +355,10 @@ class JsonlReader(Reader, Generic[Record]):
         except ValueError:
             return decoder.decode(salvage(line)[0][address.piece])
 
-    def _take_lines(self, lines: LineFollower, budget: int = _BATCH_BYTES) -> bool:
+    def _take_lines(self, lines: LineFollower) -> bool:
         """Take a batch of new lines. False if there were none."""
         start = lines.offset
-        self._take_all(lines.path, lines.read(budget))
+        self._take_all(lines.path, lines.read(_BATCH_BYTES))
         return lines.offset > start
 
     def _take_all(self, path: Path, lines: Iterable[tuple[int, bytes]]) -> None:

@@ -34,7 +34,7 @@ from ctxtop.core.model.records import (
     Usage,
     parse_time,
 )
-from ctxtop.core.model.tokens.families import shape_of
+from ctxtop.core.model.tokens.families import Shape, shape_of
 from ctxtop.core.model.tools import Outcome, OutputCut, ToolKind, ToolUse
 
 DAMAGED = "damaged"
@@ -269,7 +269,8 @@ class Reader(ABC):
         if category is USER and text and not name:
             name = split_prompt(text).label[:_NAME_CHARACTERS]
         name = name or ("" if tool else text[:_NAME_CHARACTERS])
-        return Block(category, name, shape_of(text), self._address, pointer, tool)
+        shape = Shape(len(text)) if self._is_peeking else shape_of(text)
+        return Block(category, name, shape, self._address, pointer, tool)
 
     def _tool_use(self, name: str, arguments: Any, call_id: str = "", server: str = "") -> ToolUse:
         folder = self._folder or self.cwd
@@ -298,7 +299,7 @@ class Reader(ABC):
         return self._block(Category.SUMMARY, value, pointer, SUMMARY)
 
     def _image(self, data: Any, tool: ToolUse | None = None) -> Block:
-        pixels = image_pixels(data) if isinstance(data, str) else None
+        pixels = image_pixels(data) if isinstance(data, str) and not self._is_peeking else None
         name = f"image {pixels[0]}×{pixels[1]}" if pixels else "image"
         return Block(Category.IMAGES, name, tool=tool, pixels=pixels, opaque=pixels is None)
 
