@@ -14,7 +14,12 @@ import pytest
 from ctxtop.core.agents.claude_code import settings
 from ctxtop.core.agents.claude_code.permissions import project_state
 from ctxtop.core.agents.discovery.finding import list_sessions
+from ctxtop.core.agents.gemini import agent as gemini
 from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.agents.settings.setup import Origin
+from ctxtop.core.analysis.copies import analyse_without_copies
+from ctxtop.core.analysis.many_sessions import Analysis
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
 from ctxtop.core.session.resuming import resume_session
 from tests.agents.following import catch_up, lines, load, prompts
@@ -61,6 +66,28 @@ def test_two_runs_of_a_script_are_two_calls(tmp_path):
     assert len(set(runs)) == 2
 
 
+def calls_and_prompts(session):
+    typed = [
+        (prompt.block.name, prompt.first_call) for prompt in session.reader.prompts if not prompt.inherited
+    ]
+    return prompts(session), typed, [compaction.before_call for compaction in session.reader.compactions]
+
+
+def test_a_fork_with_no_mark_is_analysed_without_its_copies(tmp_path):
+    log = short_session(Claude())
+    original = log.write(tmp_path / "z.jsonl")
+    log.user("And the tax?")
+    log.reply("Looking.")
+    log.compact("A summary.", 5000)
+    log.reply("Also wrong.")
+    locations = [Location(log.write(tmp_path / "fork.jsonl")), Location(original)]
+    analysis = Analysis("test", "", calls_and_prompts, tuple[list[int], list[tuple[str, int]], list[int]])
+    for _ in ("from the files", "from the cache"):
+        fork, parent = analyse_without_copies(analysis, locations, Job())
+        assert fork == (log.prompts[3:], [("And the tax?", 1)], [2])
+        assert parent[0] == log.prompts[:3]
+
+
 def test_a_side_question_is_billed_without_the_conversation_that_it_repeats(tmp_path):
     log = short_session(Claude())
     log.write(tmp_path / f"{log.id}.jsonl")
@@ -99,6 +126,15 @@ def test_a_codex_review_is_a_subagent_of_its_thread(home):
     assert (found.title, found.location.path, load(path).reader.parent_id) == ("Review", path, parent.id)
 
 
+def test_a_listing_has_a_name_from_before_the_last_calls(home):
+    log = short_session(Claude())
+    log.records.append({"type": "custom-title", "customTitle": "Cart work"})
+    log.run("cat big.log", prose(30_000))
+    log.reply("Done.")
+    log.write(home / f".claude/projects/shop/{log.id}.jsonl")
+    assert [listing.title for listing in list_sessions()] == ["Cart work"]
+
+
 def test_a_codex_thread_has_the_name_that_it_was_last_given(home):
     log = short_session(Codex())
     path = rollout(home, log)
@@ -132,6 +168,17 @@ def test_claude_codes_own_calls_are_billed_once(tmp_path):
     resumed, saved = resume_session(Location(path), saved)
     for current in (catch_up(catch_up(session)), resumed, resume_session(Location(path), saved)[0]):
         assert (charges(current), current.reader.side_charges[-1].model) == (expected, "claude-haiku-4-5")
+
+
+def test_a_subagent_whose_file_is_gone_is_billed_from_its_parents_progress(tmp_path):
+    log = short_session(Claude())
+    for agent, reply, tokens in (("a1", "m1", 700), ("a1", "m1", 700), ("a1", "m2", 800), ("a2", "m3", 900)):
+        message = {"id": reply, "model": log.model, "usage": {"input_tokens": tokens}}
+        log.add("progress", data={"agentId": agent, "message": {"timestamp": log.now(), "message": message}})
+    log.add("progress", data={"agentId": "a1", "message": "Starting"})
+    short_session(Claude()).write(tmp_path / log.id / "subagents/agent-a2.jsonl")
+    session = log.load(tmp_path)
+    assert (charges(session), session.caveats()) == ([("subagent", 700, 3), ("subagent", 800, 3)], [])
 
 
 def test_pis_subagents_are_found_at_any_depth_and_billed_from_their_own_files(home):
@@ -246,3 +293,20 @@ def test_a_killed_session_is_not_open(home, monkeypatch, platform):
         (home / f".claude/sessions/{name}.json").write_text(json.dumps(record))
     monkeypatch.setattr(settings, "sys", SimpleNamespace(platform=platform))
     assert [session.id for session in settings.open_sessions()] == ["alive"]
+
+
+@pytest.mark.parametrize(
+    ("recorded", "folder"), [(r"\\?\C:\shop", r"C:\shop"), (r"\\?\UNC\nas\shop", r"\\nas\shop")]
+)
+def test_a_long_windows_path_is_the_same_folder(tmp_path, recorded, folder):
+    assert short_session(Codex(cwd=recorded)).load(tmp_path).folders == [folder]
+
+
+def test_gemini_on_macos_keeps_a_folders_trust_in_lower_case(home, monkeypatch):
+    monkeypatch.setattr(gemini, "sys", SimpleNamespace(platform="darwin"))
+    project = home / "Shop"
+    (project / ".gemini").mkdir(parents=True)
+    (project / ".gemini/settings.json").write_text(json.dumps({"model": {"compressionThreshold": 0.25}}))
+    (home / "trustedFolders.json").write_text(json.dumps({str(project).lower(): "DO_NOT_TRUST"}))
+    setup = gemini.GeminiSetup(Origin(Location(home / "chat.jsonl"), str(project), ""), home)
+    assert setup.compacts_at(1000) == 500

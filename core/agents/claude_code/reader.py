@@ -7,6 +7,7 @@ names as its parent. That keeps the results of parallel calls, which are off the
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from ctxtop.core.agents.claude_code import schema, side_files
@@ -53,7 +54,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         "_renders_attachments", "_task_statuses", "_side_models",
     )  # fmt: skip
     is_listed_by_last_folder = True
-    listing_marks = (b'-title"',)
+    listing_mark = b'-title"'
+    # A title is written again as the file grows. In 66 real sessions that had one, it was in the last 37 KB.
+    mark_search_bytes = 256 << 10
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -72,6 +75,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         self._results: dict[str, list[Block]] = {}
         self._early: list[_EarlyRecord] = []
         self._parents_ids: frozenset[str] = frozenset()
+        self._has_file: dict[str, bool] = {}
+        """By a sub-agent's id."""
+        self._billed_progress: set[str] = set()
         self._side_models: dict[str, str] = {}
         """The model that was last asked for each kind of call that Claude Code makes for itself."""
 
@@ -82,6 +88,9 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
     def subagents(self) -> list[SubAgent]:
         paths = side_files.subagent_paths(self.location.path, self._session_id)
         return [*self._inline_subagents, *map(_subagent_at, paths)]
+
+    def inline_subagents(self) -> list[SubAgent]:
+        return list(self._inline_subagents)
 
     def _take(self, record: ClaudeRecord) -> None:
         kind = record.type
@@ -101,6 +110,8 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
             steps[uuid] = step or self._orphan_step(record)
             if record.data and record.data.hook_name == RESUME_HOOK:
                 self._resumed = True
+            elif record.data and record.data.agent_id and not self._is_peeking:
+                self._bill_progress(record, record.data.agent_id, record.data.message)
             return
         if step is None and record.parent_uuid and steps:
             if kind in ("user", "attachment"):
@@ -232,6 +243,18 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
                     model = self._side_models.get(half.source) or self.model
                     purpose = "summary" if half.source == "compact" else half.source
                     self._bill_apart(half.came.usage, model, logged.timestamp, purpose)
+
+    def _bill_progress(self, record: ClaudeRecord, agent_id: str, repeated: msgspec.Raw) -> None:
+        """Some releases repeat a sub-agent's calls as progress. That is billed only if its file is gone."""
+        if agent_id not in self._has_file:
+            self._has_file[agent_id] = side_files.has_subagent(self.location.path, agent_id)
+        if self._has_file[agent_id] or self._is_subagent_file or self._is_inherited(record):
+            return
+        for progress in decode_lines([repeated], schema.REPEATED_RECORD):
+            reply = progress.message
+            if reply and reply.usage and reply.id not in self._billed_progress:
+                self._billed_progress.add(reply.id)
+                self._bill_apart(reply.usage, reply.model, progress.timestamp, "subagent")
 
     def _bill_summary(self, record: ClaudeRecord) -> None:
         message = record.message

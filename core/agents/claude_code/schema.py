@@ -32,6 +32,20 @@ class ClaudeMessage(Struct, gc=False):
 
 class ProgressData(Struct, rename="camel", gc=False):
     hook_name: str | None = None
+    agent_id: str | None = None
+    message: Raw = Raw()
+    """For a sub-agent's progress, one of its records. Other kinds of progress have other things here."""
+
+
+class ReplyUsage(Struct, gc=False):
+    id: str = ""
+    model: str = ""
+    usage: AnthropicUsage | None = None
+
+
+class RepeatedRecord(Struct, gc=False):
+    timestamp: str = ""
+    message: ReplyUsage | None = None
 
 
 class ClaudeRecord(Struct, rename="camel", gc=False):
@@ -106,3 +120,4 @@ def is_unsent(kind: str) -> bool:
 
 
 RECORD = json.Decoder(ClaudeRecord, strict=False)
+REPEATED_RECORD = json.Decoder(RepeatedRecord, strict=False)

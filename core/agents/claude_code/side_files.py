@@ -41,6 +41,11 @@ def subagent_paths(path: Path, session_id: str) -> Iterator[Path]:
             yield file
 
 
+def has_subagent(session: Path, agent_id: str) -> bool:
+    folders = (session.with_suffix("") / "subagents", session.parent)
+    return any(os.path.isfile(folder / f"agent-{agent_id}.jsonl") for folder in folders)
+
+
 def side_files(folders: list[Path]) -> Iterator[SideFile]:
     for project in (project for folder in folders for project in entries_of(str(folder))):
         for entry in entries_of(project.path):

@@ -98,8 +98,14 @@ class GeminiSetup(Setup):
         """By the nearest rule. With none, a session has still run there, so it was trusted for that run."""
         moved = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
         rules = settings_in(Path(moved or self._config_folder / "trustedFolders.json"), dict[str, str])
-        levels = (rules.get(str(folder)) for folder in (project, *project.parents))
+        by_folder = {_folder_key(name): level for name, level in rules.items()}
+        levels = (by_folder.get(_folder_key(str(folder))) for folder in (project, *project.parents))
         return first_set(levels, "") != "DO_NOT_TRUST"
+
+
+def _folder_key(folder: str) -> str:
+    """Where file names ignore case, Gemini CLI writes a folder in lower case and with forward slashes."""
+    return folder.replace("\\", "/").lower() if sys.platform in ("darwin", "win32") else folder
 
 
 # Google's Gemini CLI.

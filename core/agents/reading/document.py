@@ -216,9 +216,9 @@ class DocumentFollower(LineFollower):
             _, record = self._waiting.pop()
             self.offset += len(record)
 
-    def skipped_lines_with(self, marks: tuple[bytes, ...], start: int) -> list[tuple[int, bytes]]:
-        """None are needed, since a document says what describes it in its header."""
-        return []
+    def last_line_with(self, mark: bytes, start: int) -> tuple[int, bytes] | None:
+        """None is needed, since a document says what describes it in its header."""
+        return None
 
     def fetch(self, address: Address) -> bytes:
         return bytes(self._by_offset[address.offset])

@@ -29,7 +29,8 @@ MAX_FALSE_STARTS = 200
 MAX_SALVAGED_BYTES = 16 << 20
 _MARK_BYTES = 256
 # Small enough to be searched while it is still in the processor's cache.
-_PAGE_BYTES = 96 << 10
+_PAGE_BYTES = 64 << 10
+_LINE_HEAD_BYTES = 4 << 10
 _BETWEEN_RECORDS = "\ufeff\x00 \t\r\n"
 _SURROGATE = "[\ud800-\udfff]"
 
@@ -90,18 +91,18 @@ class LineFollower:
                 self.offset = self._next_line_start(file, tail_start)
                 self._marks = self._read_marks(file)
 
-    def skipped_lines_with(self, marks: tuple[bytes, ...], start: int) -> list[tuple[int, bytes]]:
-        """The offset and bytes of each line that holds a mark, between `start` and the present offset."""
-        found = {}
+    def last_line_with(self, mark: bytes, start: int) -> tuple[int, bytes] | None:
+        """The offset and bytes of the last line after `start` that has a mark near its beginning."""
         with open_bytes(self.path) as file:
-            start = self._next_line_start(file, start)
-            while start < self.offset and (page := file.read(min(_PAGE_BYTES, self.offset - start))):
-                if not page.endswith(b"\n"):
-                    page += read_line(file, self.path)
-                for mark in marks:
-                    found.update(_lines_holding(mark, page, start))
-                start += len(page)
-        return sorted(found.items())
+            end = file.seek(0, os.SEEK_END)
+            while end > start:
+                page_start = file.seek(max(start, end - _PAGE_BYTES))
+                found = file.read(end - page_start + len(mark) - 1).rfind(mark)
+                end = page_start + max(0, found)
+                if found >= 0 and (offset := _line_start(file, end)) is not None:
+                    file.seek(offset)
+                    return offset, read_line(file, self.path)
+        return None
 
     def _next_line_start(self, file: IO[bytes], offset: int) -> int:
         """Move to the first line that starts at or after an offset, and return where that is."""
@@ -125,12 +126,11 @@ class LineFollower:
         return first, file.read(length)
 
 
-def _lines_holding(mark: bytes, page: bytes, offset: int) -> Iterator[tuple[int, bytes]]:
-    line_end = 0
-    while (position := page.find(mark, line_end)) >= 0:
-        line_start = page.rfind(b"\n", 0, position) + 1
-        line_end = page.find(b"\n", position) + 1 or len(page)
-        yield offset + line_start, page[line_start:line_end]
+def _line_start(file: IO[bytes], offset: int) -> int | None:
+    """Where the line that holds an offset starts. None if that is far back."""
+    start = file.seek(max(0, offset - _LINE_HEAD_BYTES))
+    after_break = file.read(offset - start).rfind(b"\n") + 1
+    return start + after_break if after_break or not start else None
 
 
 def _is_whole(line: bytes) -> bool:
@@ -229,8 +229,10 @@ class JsonlReader(Reader, Generic[Record]):
     """
     can_skip_middle: ClassVar[bool] = True
     """The last records give the last call's size without those before them."""
-    listing_marks: ClassVar[tuple[bytes, ...]] = ()
-    """Bytes that mark the records which a listing needs wherever they stand, such as a new name."""
+    listing_mark: ClassVar[bytes] = b""
+    """Marks a kind of record of which a listing needs the last, wherever it stands, such as a new name."""
+    mark_search_bytes: ClassVar[int] = 16 << 20
+    """How far before the tail that is looked for, which bounds the cost of listing a huge session."""
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -268,7 +270,7 @@ class JsonlReader(Reader, Generic[Record]):
                 yield line
 
     def peek(self, tail_bytes: int = _FIRST_TAIL_BYTES) -> Listing:
-        """Describe the session from its start, its marked records and its tail.
+        """Describe the session from its start, its last marked record and its tail.
 
         If the tail holds no call, a new reader tries again with a longer one.
         """
@@ -295,21 +297,19 @@ class JsonlReader(Reader, Generic[Record]):
         return self.first_prompt is not None or bool(self.name and self.calls)
 
     def _skip_middle(self, tail_bytes: int) -> bool:
-        """Go on to the tail, taking only marked records on the way. False if the tail has been reached."""
+        """Go on to the tail, taking the last marked record on the way. False if the tail has been reached."""
         lines = self._lines
         start = lines.offset
         lines.skip_to_tail(tail_bytes)
         if lines.offset == start:
             return False
-        if self.listing_marks:
-            search_from = max(start, lines.offset - self._mark_search_bytes)
-            self._take_all(lines.path, lines.skipped_lines_with(self.listing_marks, search_from))
+        if self.listing_mark:
+            marked = lines.last_line_with(
+                self.listing_mark, max(start, lines.offset - self.mark_search_bytes)
+            )
+            if marked and marked[0] < lines.offset:
+                self._take_all(lines.path, [marked])
         return True
-
-    @property
-    def _mark_search_bytes(self) -> int:
-        """How far before the tail marked records are looked for. It bounds the cost of a huge session."""
-        return 16 << 20
 
     def bookmark(self, start: int) -> Bookmark | None:
         """The present place, to be reached again by reading from offset `start`."""

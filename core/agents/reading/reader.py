@@ -40,6 +40,7 @@ from ctxtop.core.model.tools import Outcome, OutputCut, ToolKind, ToolUse
 DAMAGED = "damaged"
 
 _NAME_CHARACTERS = 160
+_LONG_PATH = "\\\\?\\"
 # Stored thinking may be a summary. Of 2,129 real ones, 99% were under 6 times their text: 1.5 tokens a byte.
 _MOST_THINKING_PER_BYTE = 2
 SUMMARY = "Summary of the earlier conversation"
@@ -150,6 +151,10 @@ class Reader(ABC):
     def subagents(self) -> list[SubAgent]:
         return []
 
+    def inline_subagents(self) -> list[SubAgent]:
+        """Those that no listing of files finds, since they are in the session's own file."""
+        return [subagent for subagent in self.subagents() if subagent.location.path == self.location.path]
+
     @property
     def first_prompt(self) -> Prompt | None:
         """The first that was typed in this session, and not in one that it was forked from."""
@@ -192,6 +197,24 @@ class Reader(ABC):
         if self.is_listed_by_last_folder:
             listing.move_to(self._folder)
         return listing
+
+    def disown(self, identities: set[int]) -> None:
+        """Take the first calls for inherited, as far as they are among those that another session made."""
+        own_calls = (call for call in self.calls if not call.inherited)
+        copies = list(itertools.takewhile(lambda call: call.identity in identities, own_calls))
+        count = len(copies)
+        for call in copies:
+            call.inherited = True
+        self._own_calls -= count
+        for prompt in self.prompts:
+            prompt.inherited |= prompt.first_call <= count
+            prompt.first_call = max(1, prompt.first_call - count)
+        self.compactions = [compaction for compaction in self.compactions if compaction.before_call > count]
+        for compaction in self.compactions:
+            compaction.before_call -= count
+        self.side_charges = [charge for charge in self.side_charges if charge.after_call >= count]
+        for charge in self.side_charges:
+            charge.after_call -= count
 
     def text(self, block: Block) -> str:
         if block.address is None or not block.size:
@@ -395,6 +418,8 @@ class Reader(ABC):
         self._stated_activity = True, timestamp
 
     def _works_in(self, folder: str) -> None:
+        if folder.startswith(_LONG_PATH):  # Codex on Windows gives a folder both with this and without.
+            folder = folder.replace(f"{_LONG_PATH}UNC\\", "\\\\", 1).removeprefix(_LONG_PATH)
         self.cwd = self.cwd or folder
         self._folder = folder
         self.folders_used.pop(folder, None)
