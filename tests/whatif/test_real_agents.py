@@ -3,6 +3,7 @@
 REAL_AGENTS=1 pytest tests/whatif/test_real_agents.py
 """
 
+import json
 import os
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def test_claude_code_compacts_at_the_applied_size_until_it_is_undone(run, model,
         model.prompt_tokens = tokens
         model.summary_requests = []
         run(["claude", "-p", "Look around."], bash("ls"), bash("pwd"), bash("ls"))
-        return bool(model.summary_requests)
+        requests = model.requests + model.summary_requests
+        return any("<summary>" in json.dumps(request["messages"][-1]) for request in requests)
 
     settings = project / ".claude/settings.local.json"
     settings.parent.mkdir()
