@@ -17,8 +17,9 @@ LATER = datetime(2026, 10, 1, tzinfo=UTC)
 # A Grep's arguments or a shell command, the reason, whether it is flagged, and what it missed.
 MISSES = [
     ({"pattern": "walrus", "glob": '"*.md"'}, "bad_filter", True, "docs/guide.md:1"),
+    ({"pattern": "walrus", "glob": '"*.py", "*.md"'}, "bad_filter", True, "docs/guide.md:1"),
     ({"pattern": "refund", "glob": "pay/*.py"}, "bad_filter", True, "src/pay/refund.py:1"),
-    ({"pattern": "refund", "glob": "!(test).py,x"}, "filter", False, "src/pay/refund.py:1"),
+    ({"pattern": "refund", "glob": "**/!(test).py"}, "bad_filter", True, "src/pay/refund.py:1"),
     ({"pattern": "refund", "type": "pyy"}, "bad_filter", True, "src/pay/refund.py:1"),
     ("grep -r refund --include='*.{py,md}' .", "bad_filter", True, "src/pay/refund.py:1"),
     ("find . -name 'pay/*.py'", "bad_filter", True, "src/pay/refund.py"),

@@ -161,12 +161,12 @@ def fault_in(request: SearchRequest) -> Fault | None:
 
 
 def filter_fault(request: SearchRequest) -> Fault | None:
-    for glob in request.globs:
-        if found := _glob_fault(glob, request):
-            cause, mended = found
-            globs = tuple(mended if other == glob else other for other in request.globs)
-            return Fault("bad_filter", cause, replace(request, globs=tuple(filter(None, globs))))
-    return None
+    faults = {glob: found for glob in request.globs if (found := _glob_fault(glob, request))}
+    if not faults:
+        return None
+    cause, _ = next(iter(faults.values()))
+    globs = (faults[glob][1] if glob in faults else glob for glob in request.globs)
+    return Fault("bad_filter", cause, replace(request, globs=tuple(filter(None, globs))))
 
 
 def _glob_fault(glob: str, request: SearchRequest) -> tuple[str, str] | None:
