@@ -1,6 +1,7 @@
 """Every search that an agent made, and why the empty or cut ones were so."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,12 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ctxtop.core.analysis.searches.explaining import SearchLog
-from ctxtop.core.analysis.searches.model import AuditReport, CheckedSearch
+from ctxtop.core.analysis.searches.model import AuditReport, CheckedRun, CheckedSearch
 from ctxtop.core.analysis.searches.project import USUAL_SECONDS, Reach, project_of
 from ctxtop.core.api.visibility import agent_access, check_sessions
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.paths import PathName, find_project
+from ctxtop.core.model.tools import ToolUse
 from ctxtop.core.session.session import Session
 from ctxtop.core.views.audit import audit_sections, search_section
 from ctxtop.core.views.layout import Page
@@ -66,15 +68,32 @@ def audit_page(
 
     With `call`, it has only that call's searches, each in full.
     """
-    from ctxtop.core.analysis import audit
+    session = log.session
+    job = Job(None, cancelled)
+    searches = log.catch_up(job)
+    notes = list(log.notes)
+    runs: list[CheckedRun] = []
+    # Most sessions search no index, and the stores take longer to import than the rest takes to run.
+    if store is not None or any(_names_an_index(run.tool) for run in session.tool_runs()):
+        from ctxtop.core.analysis.index_searches import check_index_searches
 
-    named = _stores(log.session, project, store) if store is not None else None
-    report = audit.audit(log, lambda: named or _stores(log.session, project, None), Job(None, cancelled))
+        indexed = check_index_searches(session, _stores(session, project, store), job)
+        searches = sorted(searches + indexed.searches, key=lambda search: search.call)
+        runs = indexed.runs
+        notes += indexed.notes
+    if call is not None:
+        searches = [search for search in searches if search.call == call]
+    report = AuditReport(
+        searches=searches,
+        runs=runs,
+        flagged=sum(search.flagged for search in searches),
+        runs_that_shrank=sum(run.shrank for run in runs),
+        notes=[*notes, *session.caveats()],
+    )
     if call is None:
         return Page(report, audit_sections(report, lists_all=lists_all))
-    if not (searches := [search for search in report.searches if search.call == call]):
+    if not searches:
         raise NothingFound(f"Call {call} made no search.")
-    report = replace(report, searches=searches, flagged=sum(search.flagged for search in searches))
     return Page(report, list(map(search_section, searches)))
 
 
@@ -91,8 +110,13 @@ def reach_of(session: Session, project: PathName | None) -> Reach:
     )
 
 
+def _names_an_index(tool: ToolUse) -> bool:
+    is_tool = re.search(r"ctxtop|ctx_|context[-_]mode", f"{tool.server} {tool.name}")
+    return bool(is_tool) or "ctxtop" in tool.command or "context-mode" in tool.command
+
+
 def _stores(session: Session, project: PathName | None, store: PathName | None) -> "Sequence[Engine]":
-    from ctxtop.core.api.search import stores_for  # Most sessions search no index.
+    from ctxtop.core.api.search import stores_for
     from ctxtop.core.search.stores import open_engine, project_engines
 
     own = stores_for(project, session)

@@ -39,7 +39,7 @@ def audit_sections(audit: AuditReport, *, lists_all: bool) -> list[Section]:
     rest = table(
         "All searches" if lists_all else "Not flagged",
         (">Call", "Search", "Result"),
-        ((str(search.call), fit_label(asked(search), 56), in_brief(search)) for search in listed),
+        ((str(search.call), asked(search, 56), in_brief(search)) for search in listed),
         notes=notes,
         subjects=listed,
     )
@@ -71,11 +71,15 @@ def _runs(audit: AuditReport) -> Iterator[str]:
         yield shrank if have_all else f"{shrank} The others sent all their output, {size}."
 
 
-def asked(search: CheckedSearch) -> str:
-    """`Grep PINATA in .env*`."""
-    name = search.tool if search.route == "tool" else search.engine
-    where = f" in {one_line(search.where, 120)}" if search.where else ""
-    return f"{one_line(name, 30)} {one_line(search.query, 120)}{where}"
+def asked(search: CheckedSearch, width: int = 200) -> str:
+    """`Grep PINATA in .env*`. The paths give way first, and then the end of the pattern."""
+    name = one_line(search.tool if search.route == "tool" else search.engine, 30)
+    room = max(width - len(name) - 1, 12)
+    if not search.where:
+        return f"{name} {one_line(search.query, room)}"
+    where = one_line(search.where, 1000)
+    query = one_line(search.query, max(room - len(f" in {where}"), room // 2))
+    return f"{name} {query} in {fit_label(where, room - len(query) - len(' in '))}"
 
 
 def in_brief(search: CheckedSearch) -> str:
@@ -90,7 +94,8 @@ def in_brief(search: CheckedSearch) -> str:
     elif search.result == "error":
         words = f"failed, {'no such path' if search.reason == 'path' else words}"
     if match := search.match:
-        return f"{words}{', before' if search.result == 'cut' else ':'} {one_line(match.place)}"
+        place = fit_label(one_line(match.place, 1000), 48)
+        return f"{words}, before {place}" if search.result == "cut" else f"{words}: {place}"
     if later := search.found_later:
         return f"{words}; found at call {later.call}"
     return words

@@ -85,8 +85,8 @@ def _line(search: CheckedSearch, width: int) -> Content:
     start = Content.assemble(("✗ ", BAD) if search.flagged else ("· ", DIM), (f"call {search.call:<4}", DIM))
     room = width - start.cell_length - 1
     if search.flagged:
-        return Content.assemble(start, " ", (fit_label(asked(search), room), "bold"))
-    name = Content(fit_label(asked(search), room // 2)).truncate(room // 2, ellipsis=True, pad=True)
+        return Content.assemble(start, " ", (asked(search, room), "bold"))
+    name = Content(asked(search, room // 2)).truncate(room // 2, ellipsis=True, pad=True)
     style = WARN if search.result == "error" else DIM
     return Content.assemble(
         start, " ", name, "  ", (fit_label(in_brief(search), room - room // 2 - 2), style)

@@ -158,8 +158,9 @@ class Explainer:
             verdict = self._verdicts.get(key) or self._verdict(search)
             if verdict.cause != _OUT_OF_TIME:
                 self._verdicts[key] = verdict
-            if verdict.reason == "unknown" and search.result == "empty" and sighting:
-                verdict = self._by_sighting(request, sighting) or verdict
+            # The transcript may show what no commit has.
+            if verdict.reason in ("unknown", "absent") and search.result == "empty" and sighting:
+                verdict = self._by_sighting(request, sighting) or _in_spite_of_sighting(verdict)
         # A glob that selects nothing is a fault even beside others that do.
         if search.result in ("hits", "cut") and (fault := filter_fault(request)):
             verdict = _Verdict(verdict.reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
@@ -492,6 +493,12 @@ def _is_wanted(request: SearchRequest, sighting: _Sighting) -> bool:
     return any(
         line_matcher(reading)(sighting.line) for reading in (request, as_plain_text(request)) if reading
     )
+
+
+def _in_spite_of_sighting(verdict: _Verdict) -> _Verdict:
+    if verdict.reason != "absent":
+        return verdict
+    return _Verdict("unknown", "The project's files do not show it, but the agent came upon it soon after.")
 
 
 def _as_text(request: SearchRequest) -> SearchRequest:

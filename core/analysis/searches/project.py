@@ -10,13 +10,12 @@ import re
 import shutil
 import subprocess
 import sysconfig
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
@@ -25,6 +24,9 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.paths import data_home, find_project
 from ctxtop.core.model.shell import join_path
 from ctxtop.core.session.session import Session
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 USUAL_SECONDS = 10.0
 _FILES_A_RUN = 200  # Windows takes a command line of 32,000 characters.
@@ -136,7 +138,7 @@ class Project:
         self.folder = reach.folder
         self._job = job
         self._seconds_left = reach.seconds
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._scratch: TemporaryDirectory[str] | None = None
         self._commits: dict[int, str] = {}
         self._pasts: dict[str, Past] = {"": Past()}
         self._types: dict[str, list[str]] = {}
@@ -264,6 +266,8 @@ class Project:
             return Past()
         if not blobs:
             return Past(commit, frozenset(changes))
+        import tempfile
+
         self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="ctxtop-")
         folder = Path(self._scratch.name, commit)
         folder.mkdir()

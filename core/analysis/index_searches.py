@@ -1,18 +1,17 @@
-"""Every search that an agent made. Those of an index are checked here: did the reply hold the wanted word?"""
+"""Checks an agent's searches of an index: did each reply hold the word that was wanted?"""
 
 import shlex
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
-from ctxtop.core.analysis.searches.explaining import SearchLog
-from ctxtop.core.analysis.searches.model import AuditReport, CheckedRun, CheckedSearch, Reason, SearchResult
+from ctxtop.core.analysis.searches.model import CheckedRun, CheckedSearch, Reason, SearchResult
 from ctxtop.core.analysis.why.in_session import ToolResult, results_of, run_name
 from ctxtop.core.analysis.why.searches import (
     AgentSearch,
     context_mode_tool,
     reply_to,
-    searches_in,
     was_shrunk,
 )
 from ctxtop.core.base.decoding import fold
@@ -28,31 +27,20 @@ _WORDS_CHECKED = 16
 _RESULTS: dict[str, SearchResult] = {"answered": "hits", "empty": "empty"}
 
 
-def audit(log: SearchLog, open_stores: Callable[[], Sequence[Engine]], job: Job) -> AuditReport:
-    """The stores are opened only for a session that searched an index."""
-    session = log.session
-    searches = log.catch_up(job)
-    notes = list(log.notes)
-    runs = []
-    if any(context_mode_tool(run.tool) or searches_in(session, run) for run in session.tool_runs()):
-        results = results_of(session, job)
-        made = [(number, search) for number, result in enumerate(results) for search in result.real_searches]
-        stored, unread = _stored({word for _, search in made for word in _words(search)}, open_stores())
-        earlier = _EarlierResults(results)
-        searches = searches + [
-            _check(search, number, earlier, stored, session.reader.id) for number, search in made
-        ]
-        runs = [
-            _run(session, result) for result in results if "execute" in context_mode_tool(result.run.tool)
-        ]
-        notes += unread
-    return AuditReport(
-        searches=sorted(searches, key=lambda search: search.call),
-        runs=runs,
-        flagged=sum(search.flagged for search in searches),
-        runs_that_shrank=sum(run.shrank for run in runs),
-        notes=[*notes, *session.caveats()],
-    )
+class IndexSearches(NamedTuple):
+    searches: list[CheckedSearch]
+    runs: list[CheckedRun]
+    notes: list[str]
+
+
+def check_index_searches(session: Session, stores: Sequence[Engine], job: Job) -> IndexSearches:
+    results = results_of(session, job)
+    made = [(number, search) for number, result in enumerate(results) for search in result.real_searches]
+    stored, notes = _stored({word for _, search in made for word in _words(search)}, stores)
+    earlier = _EarlierResults(results)
+    searches = [_check(search, number, earlier, stored, session.reader.id) for number, search in made]
+    runs = [_run(session, result) for result in results if "execute" in context_mode_tool(result.run.tool)]
+    return IndexSearches(searches, runs, notes)
 
 
 class _EarlierResults:
@@ -123,9 +111,6 @@ def _check(
     reason: Reason | None = None if result == "hits" else "unknown"
     cause = f"The reply lacks “{word}”, which is in {held_by}." if is_flagged else ""
     return CheckedSearch(
-        result=result,
-        reason=reason,
-        cause=cause,
         retry=shlex.join(["ctxtop", "why", search.query, "--session", session_id]) if is_flagged else "",
         tell_agent=f"Your search for `{search.query}` missed. {cause}" if is_flagged else "",
         call=search.run.call,
@@ -133,6 +118,9 @@ def _check(
         engine=search.engine,
         route=search.route,
         query=search.query,
+        result=result,
+        reason=reason,
+        cause=cause,
         reply=search.reply,
         outcome=search.outcome,
         word=word,
