@@ -29,37 +29,47 @@ class Action(NamedTuple):
 
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Calls": (
-        Action("previous_call", "left,h", "←", "Previous call"),
-        Action("next_call", "right,l", "→", "Next call"),
+        Action("previous_call", "left,h", "←", "Previous call; in Usage, day"),
+        Action("next_call", "right,l", "→", "Next call; in Usage, day"),
         Action("back_ten", "shift+left,left_square_bracket", "[", "Back ten calls"),
         Action("on_ten", "shift+right,right_square_bracket", "]", "On ten calls"),
-        Action("previous_prompt", "comma,less_than_sign", ",", "Previous prompt"),
-        Action("next_prompt", "full_stop,greater_than_sign", ".", "Next prompt"),
+        Action("previous_prompt", "comma,less_than_sign", ",", "Previous prompt; in Usage, period"),
+        Action("next_prompt", "full_stop,greater_than_sign", ".", "Next prompt; in Usage, period"),
         Action("first_call", "g", "g", "First call"),
         Action("follow", "f,G", "f", "Follow the newest call"),
         Action("biggest_step", "b", "b", "Jump to the biggest step", "biggest step"),
         Action("next_compaction", "c", "c", "Jump to the next compaction", "compaction"),
-        Action("regroup", "r", "r", "Group the window another way, or rank the prompts", "regroup"),
+        Action(
+            "regroup", "r", "r", "Group the window or the bill another way, or rank the prompts", "regroup"
+        ),
         Action("zoom", "z", "z", "Chart: the whole session, or a column for each call"),
     ),
     "Tabs": (
         Action("window", "1", "1", "Window: what fills each call"),
         Action("advice", "2", "2", "Advice: compact now or not, and what to type"),
+        Action("searches", "3", "3", "Searches: those that the agent made, and why any missed"),
         Action("tools", "4", "4", "Tools: what each tool and server costs"),
         Action("prompts", "5", "5", "Prompts: what each of yours added and cost"),
-        Action("whatif", "6", "6", "Whatif: what other habits and settings would have saved", "what if"),
+        Action("usage", "6,u", "6", "Usage: what it all cost, why, and what to change", "usage"),
         Action("search", "7", "7", "Search: the index and the transcript"),
         Action("sources", "8", "8", "Sources: what is stored"),
         Action("probe", "9", "9", "Probe: the planted-word test"),
     ),
+    "Usage": (
+        Action("period", "d", "d", "The bill of the last 30, 7, 1 or 90 days", "days"),
+        Action("scope", "o", "o", "Widen the bill or the search to other sessions and projects", "scope"),
+        Action(
+            "apply_fix",
+            "a",
+            "a",
+            "Apply a change, after a preview; in Search, the explanation's fix",
+            "apply",
+        ),
+        Action("undo", "U", "U", "Undo the last change that was applied", "undo"),
+    ),
     "Search": (
         Action("find", "slash", "/", "Search the index and the transcript", "search"),
-        Action(
-            "scope", "o", "o", "Search here, in past sessions or in all projects; tab in the box", "scope"
-        ),
         Action("why", "w", "w", "Explain why the search missed", "why"),
-        Action("apply_fix", "a", "a", "Apply the explanation's fix", "fix"),
-        Action("audit", "u", "u", "Check the searches that the agent made", "audit"),
         Action("run_probe", "p", "p", "Probe a file with planted words", "probe"),
     ),
     "Keep and delete": (
@@ -80,7 +90,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("pin", "P", "P", "Stay on this session, or go where you go"),
         Action("compare", "C", "C", "Compare this session with another", "compare"),
         Action("compare_folders", "F", "F", "Compare two folders of runs"),
-        Action("open_demo", "d", "d", "Open the demo, when there is no session", "demo"),
+        Action("open_demo", "D", "D", "Open the demo, when there is no session", "demo"),
     ),
     "Table": (
         Action("open", "enter", "enter", "In the table: open the selected session", "open"),

@@ -4,12 +4,17 @@ A colour is the name of a theme's variable, so nothing has to be drawn again for
 """
 
 import itertools
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
+from typing import TypeVar
 
 from textual.content import Content
 
+from ctxtop.core.model.causes import CauseKind
 from ctxtop.core.model.records import Category
+
+Coloured = TypeVar("Coloured", Category, CauseKind)
 
 ACCENT = "$accent"
 DIM = "$secondary"
@@ -22,27 +27,56 @@ KEY = f"bold {ACCENT}"
 VERDICT_STYLES = (GOOD, f"bold {WARN}", f"bold {BAD}")
 """By urgency."""
 
-_STATE_MARKS = {"working": ("●", GOOD), "waiting": ("◆", ACCENT), "idle": ("○", DIM)}
+_STATE_MARKS = {
+    "working": ("●", GOOD),
+    "waiting": ("◆", ACCENT),
+    "idle": ("○", DIM),
+    "permission": ("!", f"bold {WARN}"),
+    "polling": ("↻", WARN),
+    "looping": ("↻", f"bold {BAD}"),
+}
+_METER_STYLES = ((90, f"bold {BAD}"), (75, WARN), (0, "$foreground"))
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
-def colour_of(category: Category) -> str:
+def colour_of(category: Category | CauseKind) -> str:
     return f"${category}"
 
 
-def legend_entry(category: Category) -> Content:
+def legend_entry(category: Category | CauseKind) -> Content:
     return Content.assemble(("■ ", colour_of(category)), (f"{category.label} ", DIM))
 
 
-def state_mark(state: str, words: str, is_blocked: bool) -> Content:
+def legend_lines(categories: Sequence[Coloured], width: int) -> list[Content]:
+    """The names in their colours, on as few lines as hold them."""
+    lines: list[Content] = []
+    for entry in map(legend_entry, categories):
+        if lines and lines[-1].cell_length + entry.cell_length <= width:
+            lines[-1] += entry
+        else:
+            lines.append(entry)
+    return lines
+
+
+def state_mark(doing: str, words: str) -> Content:
     """What an agent is doing, in a shape and a colour of its own."""
-    mark, colour = ("!", f"bold {WARN}") if is_blocked else _STATE_MARKS[state]
+    mark, colour = _STATE_MARKS[doing]
     return Content.styled(f"{mark} {words}", colour)
 
 
-def stacked_bar(composition: Mapping[Category, int], whole: int, width: int) -> Content:
+def meter_line(words: str) -> Content:
+    """A plan's meters, with any that is nearly used up in a warning's colour."""
+    line = Content.styled(words, DIM)
+    for figure in re.finditer(r"(\d+)%", words):
+        percent = int(figure[1])
+        style = next(style for least, style in _METER_STYLES if percent >= least)
+        line = line.stylize(style, *figure.span())
+    return line
+
+
+def stacked_bar(composition: Mapping[Coloured, float], whole: float, width: int) -> Content:
     """The sum against `whole`, its cells shared among the categories. Anything above nothing shows."""
-    share = min(1, sum(composition.values()) / max(1, whole))
+    share = min(1, sum(composition.values()) / whole) if whole else 0
     eighths = max(share > 0, round(share * width * 8))
     glyphs = "█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()
     cells = {category: 0 for category, tokens in composition.items() if tokens}

@@ -3,9 +3,10 @@
 import copy
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textual.message import Message
 
@@ -14,8 +15,14 @@ from ctxtop.core.api.session import Session, locate_session
 from ctxtop.core.api.sessions import ActiveSessions, list_sessions
 from ctxtop.core.api.top import Move, Whereabouts, outlook
 from ctxtop.core.base.errors import CtxtopError, NothingFound
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
-from ctxtop.tui.workspace import Reading, describe_failure
+from ctxtop.core.model.quota import QuotaReading
+from ctxtop.tui.workspace import FlaggedSearch, Reading, describe_failure
+
+if TYPE_CHECKING:
+    from ctxtop.core.api.audit import SearchLog
+    from ctxtop.core.api.usage import PromptPoints
 
 _POLL_SECONDS = 0.15
 # A file that has been quiet for a while is polled less often.
@@ -24,6 +31,8 @@ _QUIET_POLL_SECONDS = 0.5
 _REDRAW_SECONDS = 0.15
 _LOOK_SECONDS = 1.0
 _MOVING_SECONDS = 2
+# Sub-agents and a plan's meters move without the session's own file growing.
+_COSTS_SECONDS = 5
 
 
 class Follower(threading.Thread):
@@ -53,6 +62,7 @@ class Follower(threading.Thread):
         self._turns: Turns | None = None
         self._subagents_for: object = None
         self._failing_since = 0.0
+        self._priced_at = 0.0
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -115,21 +125,33 @@ class Follower(threading.Thread):
         self._subagents_for = None
         if self._turns is None:  # The chart does not wait for the prices to load.
             self._report_growth()
-        self._turns = priced_turns(session, self._turns)
-        reading.turns = self._turns.turns[:]
-        reading.cost_usd = self._turns.cost_usd
+        self._price(session)
         reading.present_outlook = outlook(session) if session.ledger.entries else None
         self._report_growth()
         return True
 
+    def _price(self, session: Session) -> None:
+        from ctxtop.core.api.usage import meters, repetition  # The chart does not wait for these.
+
+        reading = self._reading
+        self._turns = priced_turns(session, self._turns)
+        self._priced_at = time.monotonic()
+        reading.turns = self._turns.turns[:]
+        reading.cost_usd = self._turns.cost_usd
+        reading.meters = meters(session)
+        reading.repetition = repetition(session)
+
     def _look_around(self) -> None:
         reading = self._reading
-        before = reading.activity, reading.subagents
+        before = copy.copy(reading)
         reading.activity, move, busy = self._whereabouts.poll(self._session)
         if self._session and busy != self._subagents_for:
             reading.subagents = self._session.reader.subagents()
             self._subagents_for = busy
-        if move or (reading.activity, reading.subagents) != before:
+        is_moving = busy or reading.meters or (reading.activity and reading.activity.is_open)
+        if self._session and is_moving and time.monotonic() - self._priced_at > _COSTS_SECONDS:
+            self._price(self._session)
+        if move or reading != before:
             self._report(move)
 
     def _report_growth(self, progress: float | None = None) -> None:
@@ -150,3 +172,31 @@ class Follower(threading.Thread):
 
     def _report(self, move: Move | None = None, only_elsewhere: bool = False) -> None:
         self._post(self.News(self, copy.copy(self._reading), move, only_elsewhere))
+
+
+class SlowFindings:
+    """What takes too long for the follower to wait for, since it runs ripgrep or reads other sessions."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._searches: SearchLog | None = None
+        self._points: PromptPoints | None = None
+        self._points_for: object = None
+
+    def flagged_searches(self, job: Job) -> list[FlaggedSearch]:
+        from ctxtop.core.api.audit import search_log
+        from ctxtop.core.views.audit import asked, in_brief
+
+        self._searches = self._searches or search_log(self.session)
+        flagged = (search for search in self._searches.catch_up(job) if search.flagged)
+        return [FlaggedSearch(search.call, f"{asked(search)}: {in_brief(search)}") for search in flagged]
+
+    def points(self, meters: Sequence[QuotaReading]) -> "PromptPoints | None":
+        """They are shared out again only once a meter has moved."""
+        from ctxtop.core.api.usage import prompt_points
+
+        levels = [meter.used_percent for meter in meters]
+        if levels != self._points_for:
+            self._points = prompt_points(self.session)
+            self._points_for = levels
+        return self._points

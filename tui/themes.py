@@ -1,4 +1,4 @@
-"""The dark and the light theme. Each has a variable for every category of the window."""
+"""The dark and the light theme. Each has a variable for every category of the window and cause of a bill."""
 
 from textual.theme import Theme
 
@@ -16,6 +16,20 @@ _CATEGORY_COLOURS = {  # On dark, on light.
     "images": ("#c6d94f", "#7d8f00"),
     "unexplained": ("#f47067", "#cf222e"),
 }
+# A cause that is much the same as a category has its colour.
+_COLOURS = _CATEGORY_COLOURS | {
+    "prefix": _CATEGORY_COLOURS["tool_definitions"],
+    "messages": _CATEGORY_COLOURS["user"],
+    "files": _CATEGORY_COLOURS["tool_results"],
+    "results": _CATEGORY_COLOURS["assistant"],
+    "edits": _CATEGORY_COLOURS["tool_calls"],
+    "subagents": _CATEGORY_COLOURS["system"],
+    "polling": _CATEGORY_COLOURS["images"],
+    "compaction": _CATEGORY_COLOURS["summary"],
+    "cold_cache": _CATEGORY_COLOURS["unexplained"],
+    "cache_miss": ("#ad4a45", "#82071e"),
+    "other": _CATEGORY_COLOURS["unrecorded_prefix"],
+}
 
 DARK_THEME = Theme(
     "ctxtop-dark",
@@ -31,7 +45,7 @@ DARK_THEME = Theme(
     variables={
         "block-cursor-background": "#27436b",
         "block-cursor-foreground": "#d1d7e0",
-        **{category: dark for category, (dark, _) in _CATEGORY_COLOURS.items()},
+        **{name: dark for name, (dark, _) in _COLOURS.items()},
     },
 )
 LIGHT_THEME = Theme(
@@ -49,6 +63,6 @@ LIGHT_THEME = Theme(
     variables={
         "block-cursor-background": "#c8e1ff",
         "block-cursor-foreground": "#1f2328",
-        **{category: light for category, (_, light) in _CATEGORY_COLOURS.items()},
+        **{name: light for name, (_, light) in _COLOURS.items()},
     },
 )

@@ -19,10 +19,12 @@ from ctxtop.core.base.errors import Cancelled, CtxtopError, describe_bug, descri
 from ctxtop.core.base.jobs import Progress
 from ctxtop.core.base.text import visible
 from ctxtop.core.model.listing import Listing, Location, SubAgent
+from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import Block
 
 if TYPE_CHECKING:
     from ctxtop.core.api.search import Hit
+    from ctxtop.core.api.usage import PromptPoints
 
 
 # The state that all tabs share: the session on screen, its selected call, and what is marked.
@@ -37,6 +39,13 @@ class MarkedSource(NamedTuple):
 Markable = Block | Entry | MarkedSource
 Marks = dict[Hashable, Session | None]
 """Each `Markable`, with the session that was open when it was marked."""
+
+
+class FlaggedSearch(NamedTuple):
+    """A search of the agent's that missed what was there."""
+
+    call: int
+    words: str
 
 
 def first_call(turn: Turn) -> int:
@@ -62,6 +71,10 @@ class Reading:
     """None until the prices have loaded, which is slow."""
     turns: Sequence[Turn] = ()
     cost_usd: float | None = None
+    """With its sub-agents' and its compactions' own requests."""
+    meters: Sequence[QuotaReading] = ()
+    repetition: str = ""
+    """`polling` or `looping`, if that is all that the last few calls did."""
     activity: SessionActivity | None = None
     subagents: Sequence[SubAgent] = ()
 
@@ -80,6 +93,9 @@ class SessionState(Reading):
     """The app stays on this session wherever the person goes."""
     other: Listing | None = None
     """Another session of the project, which the person has since typed in."""
+    flagged: Sequence[FlaggedSearch] = ()
+    points: "PromptPoints | None" = None
+    """What each prompt took of a plan's limit."""
     _past_outlook: tuple[Entry | None, Outlook] | None = None
 
     @property
@@ -129,6 +145,8 @@ class SessionState(Reading):
         self.parents = parents
         self.visiting = ""
         self.other = None
+        self.flagged = ()
+        self.points = None
         self._past_outlook = None
 
     def select(self, number: int) -> None:
@@ -196,7 +214,8 @@ class BackgroundJob:
         self.is_stopped = False
         self._screen = owner.screen
         self._reported_at = 0.0
-        self._share = "…"
+        self.share: float | None = None
+        """How much of it is done, where that is known."""
 
     def __enter__(self) -> Self:
         self._announce()
@@ -208,7 +227,8 @@ class BackgroundJob:
 
     @property
     def status(self) -> str:
-        return self.doing + self._share + (" · S stops" if self.stoppable else "")
+        share = "…" if self.share is None else f" {self.share:.0%}"
+        return self.doing + share + (" · S stops" if self.stoppable else "")
 
     def cancelled(self) -> bool:
         return self.is_stopped or not self.is_awaited
@@ -216,7 +236,7 @@ class BackgroundJob:
     def progress(self, progress: Progress) -> None:
         if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
-            self._share = f" {progress.done / progress.total:.0%}" if progress.total else "…"
+            self.share = progress.done / progress.total if progress.total else None
             self._announce()
 
     def _announce(self) -> None:

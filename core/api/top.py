@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ctxtop.core.analysis.advice.situation import forecast_at, situation_at
@@ -9,9 +10,11 @@ from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.live import Monitor, Move, MoveKind, SessionActivity, State, Tracked, Whereabouts
 from ctxtop.core.api.causes import Turns, priced_turns
 from ctxtop.core.api.visibility import refuse_agent
+from ctxtop.core.model.listing import Location
+from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.session.overrides import load_overrides
 from ctxtop.core.session.session import Session
-from ctxtop.core.views.top import LiveSession, Outlook, Top, live_session, most_urgent_first
+from ctxtop.core.views.top import LiveSession, Meter, Outlook, Top, live_session, most_urgent_first
 
 __all__ = [
     "LiveTable",
@@ -46,8 +49,12 @@ def top() -> Top:
     return LiveTable().poll()
 
 
+_METER_SECONDS = 5
+
+
 class _Figures(NamedTuple):
     revision: int
+    """Of the session and its sub-agents together."""
     outlook: Outlook | None
     turns: Turns | None
 
@@ -58,30 +65,60 @@ class LiveTable:
     def __init__(self) -> None:
         self._monitor = Monitor()
         self._figures: dict[Tracked, _Figures] = {}
+        self._meters: list[Meter] = []
+        self._metered_at = -math.inf
         self.is_behind = False
         """The last poll ran out of time."""
 
     def poll(self, seconds: float = math.inf) -> Top:
         """The table now. Sessions that could not be read in `seconds` are marked as loading."""
         everyone = self._monitor.poll(seconds)
-        self._figures = {tracked: self._figures_of(tracked) for tracked in everyone}
+        revisions = Counter[Location | None]()
+        for tracked in everyone:
+            revisions[tracked.found.listing.location] += tracked.revision
+            revisions[tracked.found.parent] += tracked.revision
+        self._figures = {
+            tracked: self._figures_of(tracked, revisions[tracked.found.listing.location])
+            for tracked in everyone
+        }
         self.is_behind = any(tracked.is_behind for tracked in everyone)
         now = time.time()
         rows = {}
         for tracked, figures in self._figures.items():
-            cost_usd = figures.turns.cost_usd if figures.turns else None
-            rows[tracked.found.listing.location] = live_session(tracked, figures.outlook, cost_usd, now)
+            rows[tracked.found.listing.location] = live_session(tracked, figures.outlook, figures.turns, now)
         roots: list[LiveSession] = []
         for tracked in everyone:
             parent = rows.get(tracked.found.parent) if tracked.found.parent else None
             (parent.subagents if parent else roots).append(rows[tracked.found.listing.location])
         for row in rows.values():
             row.subagents = most_urgent_first(row.subagents)
-        return Top(sessions=most_urgent_first(roots), unreadable=self._monitor.unreadable)
+        if self.is_behind or time.monotonic() - self._metered_at > _METER_SECONDS:
+            self._meters = _meters([tracked.session for tracked in everyone if tracked.session])
+            self._metered_at = -math.inf if self.is_behind else time.monotonic()
+        return Top(
+            sessions=most_urgent_first(roots), unreadable=self._monitor.unreadable, meters=self._meters
+        )
 
-    def _figures_of(self, tracked: Tracked) -> _Figures:
+    def _figures_of(self, tracked: Tracked, revision: int) -> _Figures:
         known = self._figures.get(tracked, _Figures(0, None, None))
         session = tracked.session
-        if known.revision == tracked.revision or not session or not session.ledger.entries:
+        if known.revision == revision or not (session and tracked.revision and session.ledger.entries):
             return known
-        return _Figures(tracked.revision, outlook(session), priced_turns(session, known.turns))
+        return _Figures(revision, outlook(session), priced_turns(session, known.turns))
+
+
+def _meters(sessions: list[Session]) -> list[Meter]:
+    """An agent's sessions share its meters, so the latest reading of any of them holds."""
+    from ctxtop.core.analysis.usage.quota import current_readings
+    from ctxtop.core.api.usage import meters
+
+    readings = defaultdict[str, list[QuotaReading]](list)
+    for session in sessions:
+        agent = session.agent.name
+        found = session.reader.quota_readings if agent in readings else meters(session)
+        readings[agent] += found
+    return [
+        Meter(agent, reading.window_minutes, reading.used_percent, reading.resets_at, reading.limit)
+        for agent in sorted(readings)
+        for reading in current_readings(readings[agent])
+    ]

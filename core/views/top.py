@@ -1,7 +1,8 @@
 """Lists of sessions: the live ones, most urgent first, and the past ones."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -11,12 +12,16 @@ from ctxtop.core.analysis.advice.decision import Decision, Situation, Verdict, d
 from ctxtop.core.analysis.advice.situation import Forecast
 from ctxtop.core.analysis.costs.money import money as money
 from ctxtop.core.analysis.live import Move, MoveKind, State, Tracked
+from ctxtop.core.analysis.turns import Turns
+from ctxtop.core.analysis.usage.calls import repetition
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
 from ctxtop.core.model.listing import Listing
+from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import Category
 from ctxtop.core.views import verdict as words
 from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.usage import meter_words
 from ctxtop.core.views.verdict import cache_countdown, verdict_label
 
 # The verdict and the room left, for a header or one row of a table.
@@ -85,6 +90,8 @@ class Outlook(Struct, frozen=True):
 
 _STATE_ORDER = (State.WAITING, State.WORKING, State.IDLE)
 NEEDS_PERMISSION = "needs permission"
+_IN_FULL = {"waiting": "waiting for you", "permission": NEEDS_PERMISSION}
+RECENT_MINUTES = 10
 
 
 class LiveSession(Struct, kw_only=True):
@@ -114,11 +121,19 @@ class LiveSession(Struct, kw_only=True):
     growth_per_call_tokens: int | None = None
     cache_expires_at: float | None = None
     cost_usd: float | None = None
-    """Without its sub-agents', which have their own."""
+    """With its sub-agents', and its compactions' own requests."""
+    recent_usd: float = 0.0
+    """The part of that which was spent in the last ten minutes."""
+    repetition: str = ""
+    """`polling` or `looping`, if it is at work and that is all that its last few calls did."""
     is_loading: bool = False
     """Only the file's ends have been read so far. `top --json` waits until none is."""
     problem: str = ""
     subagents: "list[LiveSession]" = []
+
+    @property
+    def doing(self) -> str:
+        return doing_word(self.state, self.needs_permission, self.repetition)
 
     @property
     def fill(self) -> float | None:
@@ -130,10 +145,23 @@ class LiveSession(Struct, kw_only=True):
             yield from subagent.with_subagents()
 
 
+class Meter(Struct):
+    """What one of a plan's limits last stood at."""
+
+    agent: str
+    window_minutes: int
+    used_percent: float
+    resets_at: float | None
+    limit: str
+    """Empty for the plan's main allowance."""
+
+
 class Top(Document):
     sessions: list[LiveSession]
     unreadable: list[str]
     """A sentence for each store of sessions that could not be read."""
+    meters: Sequence[Meter] = ()
+    """Of the agents that have a live session."""
 
 
 class Cells(NamedTuple):
@@ -143,19 +171,17 @@ class Cells(NamedTuple):
     agent: str
     state: str
     window: str
-    growth: str
     cache: str
+    recent: str
     cost: str
     advice: str
 
 
-HEADINGS = Cells("Session", "Agent", "State", "Window", "A call", "Cache", "Cost", "Advice")
-RIGHT_ALIGNED = (HEADINGS.growth, HEADINGS.cache, HEADINGS.cost)
+HEADINGS = Cells("Session", "Agent", "State", "Window", "Cache", f"Last {RECENT_MINUTES}m", "Cost", "Advice")
+RIGHT_ALIGNED = (HEADINGS.cache, HEADINGS.recent, HEADINGS.cost)
 
 
-def live_session(
-    tracked: Tracked, outlook: Outlook | None, cost_usd: float | None, now: float
-) -> LiveSession:
+def live_session(tracked: Tracked, outlook: Outlook | None, turns: Turns | None, now: float) -> LiveSession:
     listing = tracked.found.listing
     session = tracked.session
     activity = tracked.activity
@@ -176,7 +202,8 @@ def live_session(
         agent_title=session.agent.title if session else listing.agent,
         state_since=since,
         needs_permission=activity is not None and activity.needs_permission,
-        cost_usd=cost_usd,
+        cost_usd=turns.cost_usd if turns else None,
+        recent_usd=turns.usd_since(now - 60 * RECENT_MINUTES) if turns else 0.0,
         is_loading=not tracked.revision,
         problem=tracked.problem,
     )
@@ -187,6 +214,7 @@ def live_session(
         row.compacts_at_tokens = outlook.compacts_at_tokens
         row.growth_per_call_tokens = outlook.situation.growth_tokens
         row.cache_expires_at = outlook.situation.cache_expires_at
+        row.repetition = repetition(session) if state is State.WORKING else ""
         if not listing.is_subagent:  # Nobody can tell a sub-agent to compact.
             row.verdict = outlook.verdict
             row.urgency = 0 if state is State.IDLE else outlook.urgency
@@ -196,11 +224,12 @@ def live_session(
 
 
 def most_urgent_first(sessions: Iterable[LiveSession]) -> list[LiveSession]:
-    """The blocked; then by verdict; then the waiting, the working and the idle; then the fullest."""
+    """The blocked; the looping; by verdict; the waiting, the working and the idle; and then the fullest."""
 
-    def rank(row: LiveSession) -> tuple[bool, int, int, float, str]:
+    def rank(row: LiveSession) -> tuple[bool, bool, int, int, float, str]:
         return (
             not row.needs_permission,
+            row.repetition != "looping",
             -row.urgency,
             _STATE_ORDER.index(row.state),
             -(row.fill or 0),
@@ -226,10 +255,19 @@ def top_title(top: Top) -> str:
 
 def top_summary(top: Top) -> str:
     """`4 live sessions · $41.20`."""
-    rows = (row for parent in top.sessions for row in parent.with_subagents())
-    costs = [row.cost_usd for row in rows if row.cost_usd is not None]
+    costs = [row.cost_usd for row in top.sessions if row.cost_usd is not None]
     count = plural(len(top.sessions), "live session")
     return f"{count} · {money(sum(costs))}" if costs else count
+
+
+def top_meters(top: Top, *, short: bool = False) -> str:
+    """`Claude Code 5 hours 61% · week 38%`, for each agent that has a meter."""
+    titles = {row.agent: row.agent_title for row in top.sessions}
+    readings = defaultdict[str, list[QuotaReading]](list)
+    for meter in top.meters:
+        reading = QuotaReading(0, meter.window_minutes, meter.used_percent, limit=meter.limit)
+        readings[titles.get(meter.agent, meter.agent)].append(reading)
+    return "   ".join(f"{agent} {meter_words(found, short=short)}" for agent, found in readings.items())
 
 
 def top_sections(top: Top, now: float) -> list[Section]:
@@ -239,21 +277,20 @@ def top_sections(top: Top, now: float) -> list[Section]:
         for parent in top.sessions
         for session in parent.with_subagents()
     )
-    return [table(top_summary(top), headings, rows)]
+    return [table(top_summary(top), headings, rows, notes=[top_meters(top)] if top.meters else [])]
 
 
 def cells_of(session: LiveSession, now: float, *, is_subagent: bool = False) -> Cells:
     size = short_count(round(session.prompt_tokens, -3) or session.prompt_tokens)
     fill = "" if session.fill is None else f"{session.fill:.0%}"
-    growth = session.growth_per_call_tokens
     lead, title = name_words(session, is_subagent)
     return Cells(
         session=f"{lead} {one_line(title, 60)}",
         agent="sub-agent" if is_subagent else session.agent_title,
-        state=state_words(session.state, session.state_since, now, session.needs_permission),
+        state=state_words(session.doing, session.state_since, now),
         window=f"{size:>5} {fill:>4}",
-        growth=f"+{short_count(growth)}" if growth else "",
         cache=cache_countdown(session.cache_expires_at, now),
+        recent=f"+{money(session.recent_usd)}" if session.recent_usd else "",
         cost="" if session.cost_usd is None else money(session.cost_usd),
         advice=advice_words(session),
     )
@@ -290,15 +327,16 @@ def move_words(move: Move) -> str:
     return "Followed you to a new session."
 
 
-def state_words(
-    state: State, since: float | None, now: float, needs_permission: bool, *, in_full: bool = False
-) -> str:
-    """`waiting 3m`, or in full `waiting for you 3m`."""
-    name = str(state)
+def doing_word(state: State, needs_permission: bool, repetition: str) -> str:
+    """The state, or in its place `permission`, `polling` or `looping`."""
     if needs_permission:
-        name = NEEDS_PERMISSION if in_full else "permission"
-    elif in_full and state is State.WAITING:
-        name = "waiting for you"
+        return "permission"
+    return repetition if repetition and state is State.WORKING else state
+
+
+def state_words(doing: str, since: float | None, now: float, *, in_full: bool = False) -> str:
+    """`waiting 3m`, or in full `waiting for you 3m`."""
+    name = _IN_FULL.get(doing, doing) if in_full else doing
     return f"{name} {_short_age(now - since)}".rstrip() if since else name
 
 

@@ -56,6 +56,14 @@ def test_a_session_that_waits_for_a_permission_is_not_left(live, watching):
     assert move() == (MoveKind.ALSO, "b")
 
 
+def test_escape_in_another_session_is_not_followed(live, watching):
+    other = live("b").works_on()
+    move = watching(live("a").answers())
+    other.user("[Request interrupted by user for tool use]")
+    other.save()
+    assert move() is None
+
+
 def test_it_does_not_hop_straight_back(live, watching):
     first = live("a").answers()
     move = watching(first)

@@ -12,7 +12,7 @@ from ctxtop.tui.app import CtxtopApp
 
 WIDE, NARROW = (160, 45), (60, 20)
 _PATIENCE_SECONDS = 45
-_LASTING = ("count", "watch")  # Groups of workers that are not waited for.
+_LASTING = ("count", "watch", "examine")  # Groups of workers that are not waited for.
 
 
 class Driver:

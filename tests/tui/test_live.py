@@ -143,19 +143,6 @@ async def test_one_key_copies_the_line_that_compacts_even_over_ssh(project, live
         assert "Never touch the migrations." in app.app.clipboard
 
 
-async def test_whatif_replays_the_project_and_copies_a_setting(project, live, monkeypatch):
-    monkeypatch.setenv("SSH_CONNECTION", "remote")
-    monkeypatch.delenv("TMUX", raising=False)
-    live("a").answers().fills_up()
-    async with driving(project) as app:
-        await app.press("6")
-        await app.see("Replayed 1 session", "1. ")
-        await app.point_at("1. ")
-        await app.press("y")
-        await app.see("Copied the setting")
-        assert app.app.clipboard in " ".join(app.text.split())
-
-
 @pytest.mark.parametrize("window", [None, 200_000])
 def test_a_row_is_drawn_at_every_width(live, window):
     live("a").answers().starts_subagent("Audit the refunds.")

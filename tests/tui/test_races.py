@@ -70,16 +70,16 @@ async def test_indexing_can_be_stopped_and_quitting_asks_first(project, access_l
 
 async def test_findings_about_one_session_are_not_shown_for_the_next(project, path, other_session, hold):
     other_session()
-    leave, begun = hold(search, "audit_page")
+    leave, begun = hold(search, "why_page")
     async with driving(project, path) as app:
-        await app.press("u")
+        await app.burst("/zeppelin\rw")
         await app.until(lambda: begun)
         await app.burst("scoupons\r")
         await app.see("Call 3")
         leave.set()
-        await app.miss("Checking…")
+        await app.miss("Explaining…")
         await app.settle()
-        assert "0 searches" not in app.text
+        assert not app.main.panes[1].front._findings
 
 
 async def test_a_growing_file_does_not_restart_an_analysis(project, log, path, hold):

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from ctxtop.core.base.text import short_count
+from ctxtop.core.model.causes import CauseKind
 from ctxtop.core.model.records import Category
 from ctxtop.core.views.layout import Section
 from ctxtop.tui.actions import SESSION_ACTIONS
@@ -90,7 +91,7 @@ async def test_the_picker_filters_live_and_older_sessions(project, path, other_s
 
 async def test_with_no_session_it_says_where_it_looked_and_waits(project, other_session):
     async with driving(project) as app:
-        await app.see("No sessions for", "Claude Code:", "Press d for the demo")
+        await app.see("No sessions for", "Claude Code:", "Press D for the demo")
         other_session()
         await app.see("Call 3")
 
@@ -101,7 +102,7 @@ async def test_with_no_session_every_action_is_harmless_and_the_demo_is_offered(
             if action.id not in ("quit", "open_demo"):
                 await app.press(action.keys.split(",")[0], "escape")
                 assert app.app.screen is app.main
-        await app.press("d")
+        await app.press("D")
     assert app.app.return_value == WANTS_DEMO
 
 
@@ -262,7 +263,7 @@ async def test_v_reads_the_selected_row_where_the_viewer_is_hidden(project, path
     async with driving(project, path, size=NARROW) as app:
         await app.press("v")
         await app.see("The system prompt and tool definitions")
-        await app.press("escape", "shift+tab", "shift+tab", "v")
+        await app.press("escape", "8", "v")
         await app.see("Nothing is indexed", "no text behind it")
 
 
@@ -287,7 +288,7 @@ async def test_a_narrow_header_keeps_its_figures(project, home):
     for _ in range(12):
         log.run("ls", "a")
     async with driving(project, log.write(home / "slow.jsonl"), size=(56, 20)) as app:
-        assert app.text.splitlines()[1].rstrip().endswith(" calls")
+        await app.see("96% ~40 calls $")
 
 
 async def test_two_folders_are_compared(project, log):
@@ -299,7 +300,7 @@ async def test_two_folders_are_compared(project, log):
 
 
 def test_every_category_has_a_colour_in_both_themes():
-    assert set(Category) <= DARK_THEME.variables.keys() & LIGHT_THEME.variables.keys()
+    assert {*Category, *CauseKind} <= DARK_THEME.variables.keys() & LIGHT_THEME.variables.keys()
 
 
 def test_the_chart_waits_for_no_other_tab():

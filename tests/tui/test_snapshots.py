@@ -19,7 +19,7 @@ WIDE_SCREENS = {
     "window-prompts": ("", "sources"),
     "by-prompt-hits": ("r/checkout_failed\r", "left at call"),
     "tools-probe": ("94", "Bash"),
-    "advice-whatif": ("62", "Replayed"),
+    "advice-usage": ("62", "would have saved"),
     "by-file-sources": ("8rrrj", "src/"),
 }
 NARROW_SCREENS = {
@@ -31,7 +31,8 @@ NARROW_SCREENS = {
     "search": ("/checkout_failed\r", "left at call"),
     "probe": ("9", "plant"),
     "sources": ("8", "src/"),
-    "whatif": ("6", "Replayed"),
+    "usage": ("6", "would have saved"),
+    "searches": ("3", "flagged"),
 }
 
 

@@ -23,10 +23,13 @@ async def copy_selection(screen: PaneScreen) -> None:
     """Copies the selected row's setting, or else the line that compacts the session."""
     session = screen.watched.session
     number = screen.watched.selected
-    if screen.pane.front and (setting := screen.pane.front.text_to_paste()):
-        return await _copy_text(screen, setting, "the setting")
-    if screen.pane.bar.active == "whatif":
+    if screen.pane.front and (offered := screen.pane.front.text_to_paste()):
+        what = "the sentence for the agent" if screen.pane.bar.active == "searches" else "the setting"
+        return await _copy_text(screen, offered, what)
+    if screen.pane.bar.active == "usage":
         return screen.notify("Choose a change, then press y.")
+    if screen.pane.bar.active == "searches":
+        return screen.notify("There is nothing to tell the agent about this search.")
     if not session or not screen.watched.calls:
         return screen.notify("There is nothing to compact yet.")
     with BackgroundJob(screen, "Writing the brief"):

@@ -21,11 +21,12 @@ _LIST_KEYS = {
 _MARKS = {
     "~": "Estimated. Other figures are measured by the provider or counted by the model's tokenizer.",
     "┄ │": "Where the agent is expected to compact, on the chart and on the gauge.",
-    "↓ ▲": "A compaction, and the selected call.",
+    "↓ ▲": "A compaction, and the selected call. In Usage, a change that was applied, and the selected day.",
     "•": "One of your prompts, under the chart.",
+    "✗": "A search of the agent's that missed what was there, under the chart and in the header.",
     "?": "After the window's size: your plan may give this model another.",
     "● ◆ ○": "The agent is working, waiting for you, or idle.",
-    "!": "The agent has stopped until you allow a tool.",
+    "! ↻": "It has stopped until you allow a tool, or its last calls only poll or repeat.",
     "+ −": "A block that entered, or left, at the selected call.",
 }
 

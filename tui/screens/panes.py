@@ -1,6 +1,8 @@
 """The session screen but for its actions: its panes, the session that they show, and their messages."""
 
+from asyncio import sleep, to_thread
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -8,12 +10,15 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import Static
 
+from ctxtop.core.api.session import Session
 from ctxtop.core.api.top import Move, MoveKind, Whereabouts
+from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Block
 from ctxtop.core.views.top import is_time_to_compact, move_words
 from ctxtop.tui.actions import Hint, hints_for
-from ctxtop.tui.follower import Follower
+from ctxtop.tui.follower import Follower, SlowFindings
 from ctxtop.tui.messages import GoTo, LeaveTable, ShowInViewer, ShowTable, StoresChanged, Visit
 from ctxtop.tui.signals import Signals
 from ctxtop.tui.tabs.base import Pane, SomeTab, Tab
@@ -22,12 +27,13 @@ from ctxtop.tui.tabs.window import WindowTab
 from ctxtop.tui.widgets.base import KeyBar
 from ctxtop.tui.widgets.header import Header
 from ctxtop.tui.widgets.viewer import Viewer
-from ctxtop.tui.workspace import BackgroundJob, JobChanged, Marks, SessionState, Workspace
+from ctxtop.tui.workspace import BackgroundJob, JobChanged, Marks, SessionState, Workspace, background
 
 SIDE_BY_SIDE_COLUMNS = 110
 VIEWER_ROWS = 28
 _LOW_ROWS = 24
 _CAVEAT_COLUMNS = 100
+_FINDINGS_SECONDS = 0.5
 SMALLEST = (40, 12)
 _STEPPING_HINTS = [Hint("previous_call", "←→", "call"), Hint("previous_prompt", ",.", "prompt")]
 _TYPING_HINTS = [Hint("search", "enter", "results"), Hint("scope", "tab", "scope"), *hints_for("back")]
@@ -42,8 +48,8 @@ class PaneScreen(Screen[None]):
         self.workspace = Workspace(project, SessionState(is_pinned=pin))
         self.watched = self.workspace.watched
         self.panes = (
-            Pane(("window", "advice", "tools"), self.workspace),
-            Pane(("prompts", "whatif", "search", "sources", "probe"), self.workspace),
+            Pane(("window", "advice", "searches", "tools"), self.workspace),
+            Pane(("prompts", "usage", "search", "sources", "probe"), self.workspace),
         )
         self.pane = self.panes[0]
         self.tab_actions = [action for pane in self.panes for action in pane.actions]
@@ -53,9 +59,12 @@ class PaneScreen(Screen[None]):
         self._side = Vertical(self.panes[1], self.viewer, id="side")
         self.keys = KeyBar()
         self.maximised = False
+        self.visited_from = ""
+        """The tab that led to the call on show, and that Escape leads back to."""
         self._keeps_viewer_at: tuple[Location, int | None] | None = None
         self.busy: list[BackgroundJob] = []
         self._is_half_empty = True
+        self._examined: Session | None = None
         self._whereabouts = Whereabouts(project)
         self._follower = Follower(location, project, self._whereabouts, self.post_message)
 
@@ -92,7 +101,7 @@ class PaneScreen(Screen[None]):
     def _tick(self) -> None:
         """The state's age, the cache's, and so the verdict, go by the clock."""
         watched = self.watched
-        self.header.redraw()
+        self.header.update()
         if watched.session and watched.present_outlook and watched.activity:
             is_due = is_time_to_compact(watched.present_outlook.verdict, watched.state)
             self.signals.ring_once(str(watched.session.location), is_due)
@@ -128,6 +137,8 @@ class PaneScreen(Screen[None]):
             hints = _TYPING_HINTS
         else:
             stepping = _STEPPING_HINTS if self.watched.calls and self.pane is self.panes[0] else []
+            if self.pane.bar.active == "usage":
+                stepping = [Hint("previous_call", "←→", "day")]
             own = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
             hints = [*stepping, *hints_for(*own, "quit", "help")]
         self.keys.show(hints, "; ".join(notes))
@@ -188,6 +199,7 @@ class PaneScreen(Screen[None]):
             self.workspace.store_changes += 1
             self.workspace.marked.clear()  # A label means something else there.
         self.set_reading(False)
+        self.visited_from = ""
         self._whereabouts = Whereabouts(project)
         self.watched.is_pinned = pin
         self.follow(location)
@@ -201,6 +213,8 @@ class PaneScreen(Screen[None]):
         self.sync()
 
     def _forget_session(self, parents: Sequence[Location]) -> None:
+        self.workers.cancel_group(self, "examine")
+        self._examined = None
         self.watched.reset(parents)
         self.viewer.show(None)
         for tab in self.query(Tab):
@@ -220,11 +234,32 @@ class PaneScreen(Screen[None]):
             if is_another or reading.calls < watched.calls:
                 self._forget_session(watched.parents)
         watched.take(reading)
+        if watched.session and watched.present_outlook and watched.session is not self._examined:
+            self._examined = watched.session
+            self._examine(SlowFindings(watched.session))
         if news.move:
             self._go(news.move)
         if news.only_elsewhere:
             self.post_message(ShowTable(is_picker=False))
         self.sync()
+
+    @background("examine")
+    async def _examine(self, findings: SlowFindings) -> None:
+        """Keeps the flagged searches and the prompts' shares of a limit up to date."""
+        watched = self.watched
+        seen: object = None
+        with BackgroundJob(self) as job:
+            while True:
+                await sleep(_FINDINGS_SECONDS)
+                if seen == (watched.revision, watched.meters):
+                    continue
+                seen = watched.revision, watched.meters
+                with suppress(CtxtopError, OSError):  # The Searches and Usage tabs say what is wrong.
+                    watched.flagged = await to_thread(findings.flagged_searches, Job(None, job.cancelled))
+                    self.sync()
+                with suppress(CtxtopError, OSError):
+                    watched.points = await to_thread(findings.points, watched.meters)
+                    self.sync()
 
     def _go(self, move: Move) -> None:
         """Goes where the person went, unless that would take away what they chose to look at."""
@@ -277,11 +312,23 @@ class PaneScreen(Screen[None]):
             )
             watched.visiting = visit.role
         watched.selected = visit.call or None
+        if self.pane is self.panes[1]:
+            self.visited_from = self.pane.bar.active
         await self.show_tab(WindowTab)
         if visit.viewable:
             self.viewer.show(visit.viewable)
             self._keeps_viewer_at = visit.location, watched.selected
         self.sync()
+
+    async def end_visit(self) -> None:
+        parents = self.watched.parents
+        if parents:
+            self.follow(parents[-1], parents[:-1])
+        if len(parents) <= 1 and self.visited_from:
+            self.watched.selected = None
+            await self.run_action(self.visited_from)
+            self.visited_from = ""
+            self.sync()
 
     def on_stores_changed(self, change: StoresChanged) -> None:
         self.workspace.store_changes += 1

@@ -5,7 +5,7 @@ Only the two tabs on show are imported at first. The others would put the chart 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.binding import BindingType
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ctxtop.tui.tabs.probe import ProbeTab
     from ctxtop.tui.tabs.search import SearchTab
     from ctxtop.tui.tabs.sources import SourcesTab
+    from ctxtop.tui.tabs.usage import UsageTab
 
 WANTS_DEMO = "demo"
 _ON_QUITTING = "Indexing stops and leaves the store as it was. A purge or an export is finished first."
@@ -33,6 +34,11 @@ _ON_QUITTING = "Indexing stops and leaves the store as it was. A purge or an exp
 
 class SessionScreen(PaneScreen):
     BINDINGS: ClassVar[list[BindingType]] = [action.binding for action in SESSION_ACTIONS]
+
+    @property
+    def _usage(self) -> UsageTab | None:
+        """The Usage tab, if the person is in it. There the stepping keys go by days and periods."""
+        return cast("UsageTab", self.pane.front) if self.pane.bar.active == "usage" else None
 
     # Calls.
 
@@ -49,9 +55,13 @@ class SessionScreen(PaneScreen):
         self._step(10)
 
     def action_previous_prompt(self) -> None:
+        if self._usage:
+            return self._usage.shift_period(-1)
         self._select_turn(self.watched.turn_at(self.watched.number - 1), "There is no earlier prompt.")
 
     def action_next_prompt(self) -> None:
+        if self._usage:
+            return self._usage.shift_period(1)
         self._select_turn(self.watched.turn_after(self.watched.number), "There is no later prompt.")
 
     def action_first_call(self) -> None:
@@ -77,6 +87,8 @@ class SessionScreen(PaneScreen):
             self.notify("This session has not been compacted.")
 
     async def action_regroup(self) -> None:
+        if self._usage:
+            return self._usage.action_regroup()
         tab = self.pane.front
         if not isinstance(tab, PromptsTab):
             tab = await self.show_tab(WindowTab)
@@ -93,6 +105,8 @@ class SessionScreen(PaneScreen):
             self.notify(failure)
 
     def _step(self, calls: int) -> None:
+        if self._usage:
+            return self._usage.step_day(calls)
         self.watched.step(calls)
         self.sync()
 
@@ -133,10 +147,37 @@ class SessionScreen(PaneScreen):
 
         return await self.show_tab(SourcesTab)
 
-    async def action_whatif(self) -> None:
-        from ctxtop.tui.tabs.whatif import WhatifTab
+    async def action_usage(self) -> UsageTab:
+        from ctxtop.tui.tabs.usage import UsageTab
 
-        await self.show_tab(WhatifTab)
+        return await self.show_tab(UsageTab)
+
+    async def action_searches(self) -> None:
+        from ctxtop.tui.tabs.searches import SearchesTab
+
+        await self.show_tab(SearchesTab)
+
+    # Usage.
+
+    async def action_period(self) -> None:
+        if self._usage:
+            self._usage.action_period()
+        else:
+            await self.action_usage()
+
+    async def action_scope(self) -> None:
+        (self._usage or await self.action_search()).action_scope()
+
+    async def action_apply_fix(self) -> None:
+        if self.pane.bar.active == "search":
+            (await self.action_search()).action_apply_fix()
+        elif self._usage:
+            self._usage.action_apply()
+        else:
+            await self.action_usage()
+
+    async def action_undo(self) -> None:
+        (await self.action_usage()).action_undo()
 
     # Search.
 
@@ -144,17 +185,8 @@ class SessionScreen(PaneScreen):
         sources = (await self.action_sources()).chosen_labels() if self.pane.bar.active == "sources" else ()
         (await self.action_search()).action_find(sources)
 
-    async def action_scope(self) -> None:
-        (await self.action_search()).action_scope()
-
     async def action_why(self) -> None:
         (await self.action_search()).action_why()
-
-    async def action_apply_fix(self) -> None:
-        (await self.action_search()).action_apply_fix()
-
-    async def action_audit(self) -> None:
-        (await self.action_search()).action_audit()
 
     async def action_run_probe(self) -> None:
         (await self.action_probe()).action_run_probe()
@@ -256,16 +288,18 @@ class SessionScreen(PaneScreen):
         tab = self.pane.front
         if self.has_class("reading"):
             self.set_reading(False)
-        elif self.viewer.is_on_screen:
+        elif self.viewer.is_on_screen and not self._usage:
             self.set_reading(True)
         elif not (tab and tab.show_current(full_size=True)):
             self.notify("This row has no text behind it.")
 
-    def action_back(self) -> None:
+    async def action_back(self) -> None:
         if self.pane.front and self.focused is not self.pane.front.list:
             self.set_reading(False)
-        elif parents := self.watched.parents:
-            self.follow(parents[-1], parents[:-1])
+        elif self._usage and self._usage.go_back():
+            self.update_keys()
+        elif self.watched.parents or self.visited_from:
+            await self.end_visit()
         elif self.maximised:
             self.action_maximise()
         elif self.workspace.came_from_table:

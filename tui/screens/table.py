@@ -32,6 +32,7 @@ from ctxtop.core.views.top import (
     is_time_to_compact,
     money,
     name_words,
+    top_meters,
     top_summary,
     top_title,
 )
@@ -46,6 +47,7 @@ from ctxtop.tui.colours import (
     gauge,
     in_column,
     legend_entry,
+    meter_line,
     spread,
     state_mark,
 )
@@ -69,14 +71,14 @@ def _column_widths(width: int) -> dict[str, int]:
     widths = {
         HEADINGS.agent: 11,
         HEADINGS.state: 16,
-        HEADINGS.window: 30 if is_wide else 22 if is_medium else 20,
-        HEADINGS.growth: 6,
+        HEADINGS.window: 26 if is_wide else 18,
         HEADINGS.cache: 9,
+        HEADINGS.recent: 8,
         HEADINGS.cost: 7,
         HEADINGS.advice: 36 if is_wide else 13,
     }
     if not is_medium:
-        del widths[HEADINGS.growth]
+        del widths[HEADINGS.cache]
     gaps = len(widths) + 1
     return {HEADINGS.session: max(1, width - sum(widths.values()) - gaps), **widths}
 
@@ -126,8 +128,8 @@ def _draw_whole(session: LiveSession, is_subagent: bool, now: float, width: int)
         Content.styled(cells.agent, DIM),
         _state(session, cells),
         _window(session, cells, widths[HEADINGS.window]),
-        Content.styled(cells.growth, DIM),
         _cache(session, cells, now),
+        Content(cells.recent),
         Content(cells.cost),
         _advice(session, widths[HEADINGS.advice]),
     ]
@@ -143,8 +145,10 @@ def _draw_first(session: LiveSession, is_subagent: bool, now: float, width: int)
 def _draw_second(session: LiveSession, now: float, width: int) -> Content:
     cells = cells_of(session, now)
     cache = _cache(session, cells, now) if width > 70 else Content()
-    figures = Content.assemble(cache, f" {cells.cost:>7}")
-    window = Content.assemble("   ", _window(session, cells, min(34, width - 36)), "  ")
+    figures = Content.assemble(cache, f" {cells.recent:>7}", (f" {cells.cost:>7}", DIM))
+    window = Content.assemble("  ", _window(session, cells, max(10, min(26, width - 42))), "  ")
+    if width - window.cell_length < figures.cell_length:
+        return window
     window += _advice(session, width - window.cell_length - figures.cell_length - 1)
     return spread(window, figures, width)
 
@@ -166,9 +170,7 @@ def _name(session: LiveSession, is_subagent: bool) -> Content:
 
 
 def _state(session: LiveSession, cells: Cells) -> Content:
-    return (
-        Content() if session.is_loading else state_mark(session.state, cells.state, session.needs_permission)
-    )
+    return Content() if session.is_loading else state_mark(session.doing, cells.state)
 
 
 def _window(session: LiveSession, cells: Cells, width: int) -> Content:
@@ -207,11 +209,12 @@ def _in_columns(cells: list[Content], widths: dict[str, int]) -> Content:
 _POLL_SECONDS = 1.0
 _FIRST_READ_SECONDS = 0.6
 _LOW_ROWS = 24
+_LONG_METERS_COLUMNS = 130
 _OLDER = "older"
 
 
 class _Banner(Lines):
-    """The title and the columns' names."""
+    """The title, the plans' meters and the columns' names."""
 
     def __init__(self, title: str, signals: Signals) -> None:
         super().__init__()
@@ -220,11 +223,18 @@ class _Banner(Lines):
         self.top: Top | None = None
 
     def draw(self, width: int) -> list[Content]:
-        name = Content.assemble((f" {self._title}  ", KEY), top_summary(self.top) if self.top else "")
-        title = spread(name, Content.styled("bell on" if self._signals.is_ringing else "", DIM), width - 1)
-        if not (self.top and self.top.sessions) or width - 3 < ONE_LINE_COLUMNS:
-            return [title]
-        return [title, Content.assemble(" ", heading_line(width - 3))]
+        top = self.top
+        name = Content.assemble((f" {self._title}  ", KEY), top_summary(top) if top else "")
+        if self._signals.is_ringing:
+            name = name.append_text(" · bell on", DIM)
+        meters = meter_line(top_meters(top, short=width < _LONG_METERS_COLUMNS) if top else "")
+        if name.cell_length + meters.cell_length + 3 < width:
+            lines = [spread(name, meters, width - 1)]
+        else:
+            lines = [name, meters.pad_left(1)]
+        if top and top.sessions and width - 3 >= ONE_LINE_COLUMNS:
+            lines.append(heading_line(width - 3).pad_left(1))
+        return lines
 
 
 class _Detail(Lines):
@@ -360,6 +370,7 @@ class TableScreen(Screen[Location | None]):
     def _redraw(self) -> None:
         self._drawn = self._clock_words()
         self.list.set_rows(self._rows())
+        self._banner.styles.height = max(2, len(self._banner.draw(self.size.width)))
         self._banner.redraw()
         self._show_selection()
         is_whole = self._banner.top and self._older is not None

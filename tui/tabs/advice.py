@@ -29,7 +29,7 @@ class AdviceTab(AnalysisTab[AdviceReport]):
         self.set_interval(_CLOCK_SECONDS, lambda: self.sync() if self.is_on_screen else None)
 
     def hints(self) -> tuple[str, ...]:
-        return ("copy", "whatif", "read", "next_compaction", "mark", "export")
+        return ("copy", "read", "next_compaction", "mark", "export")
 
     def revision(self) -> object:
         """The verdict also changes as the cache runs out."""
@@ -50,14 +50,17 @@ class AdviceTab(AnalysisTab[AdviceReport]):
         return super().viewable_for(row)
 
     def _decision_rows(self, advice: AdviceReport) -> Iterator[Row]:
-        style = f"bold {VERDICT_STYLES[advice.verdict.urgency]}"
-        words = [*self.text_rows(advice.reason, style=""), *self.text_rows(advice.figures, style="bold")]
+        style = f"bold {VERDICT_STYLES[advice.urgency]}"
+        words = [*self.text_rows(advice.reason, style="")]
+        if advice.urgency:
+            words += self.text_rows(advice.figures, style="bold")
         spare = self.size.height - len(words) - 4
         yield Row(
             Content.assemble((verdict_label(advice.verdict), style), ("  enter explains", DIM)), _VERDICT
         )
         yield from words
-        if advice.pays_after_calls is not None:
+        # The curves leave out that the session may end or fill up, which is what the other verdicts rest on.
+        if advice.cause == "saving":
             yield from [note()] if spare > 10 else ()
             yield from plot_rows(
                 [

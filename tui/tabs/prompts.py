@@ -14,6 +14,7 @@ from ctxtop.core.base.text import byte_size, plural, short_count
 from ctxtop.core.model.records import Category
 from ctxtop.core.views.report_tables import session_overview
 from ctxtop.core.views.top import money
+from ctxtop.core.views.usage import points_words, window_words
 from ctxtop.tui.actions import ACTIONS
 from ctxtop.tui.colours import ACCENT, DIM, KEY, WARN, colour_of, spread, stacked_bar
 from ctxtop.tui.messages import GoTo
@@ -38,10 +39,12 @@ class _PromptTable:
     def __init__(self, watched: SessionState) -> None:
         self._current = watched.turn_at(watched.number)
         self._heaviest = max(map(_weight, watched.turns), default=0)
+        self._points = watched.points
         self._digits = len(str(len(watched.turns)))
 
     def heading(self, title: Content, width: int) -> Content:
-        figures = self._figures("Calls", "Added", "Cost", Content(" " * _BAR_WIDTH), width)
+        limit = f"Of {window_words(self._points.window_minutes, short=True)}" if self._points else ""
+        figures = self._figures("Calls", "Added", "Cost", Content(limit.rjust(_BAR_WIDTH)), width)
         return spread(title, figures.stylize(DIM), width)
 
     def line(self, turn: Turn, width: int) -> Content:
@@ -50,21 +53,28 @@ class _PromptTable:
             (f"{turn.number:>{self._digits}} ", KEY if is_current else colour_of(Category.USER)),
             (prompt_label(turn.prompt), "bold" if is_current else ""),
         )
-        share = round(1000 * _weight(turn) / self._heaviest) if self._heaviest else 0
         figures = self._figures(
             calls=f"{turn.calls:,}",
             added=f"+{short_count(turn.added_tokens)}",
             cost="" if turn.cost_usd is None else money(turn.cost_usd),
-            bar=stacked_bar({Category.USER: share}, 1000, _BAR_WIDTH),
+            share=self._share(turn),
             width=width,
         )
         return spread(name, Content.assemble(("↓" if turn.compactions else "", WARN), figures), width)
 
-    def _figures(self, calls: str, added: str, cost: str, bar: Content, width: int) -> Content:
+    def _share(self, turn: Turn) -> Content:
+        """Of a plan's limit where that is known, and else of the dearest prompt."""
+        if not self._points:
+            return stacked_bar({Category.USER: _weight(turn)}, self._heaviest, _BAR_WIDTH)
+        points = self._points.points.get(turn.number)
+        words = points_words(points, self._points.window_minutes).split()[0] if points else ""
+        return Content(words.rjust(_BAR_WIDTH))
+
+    def _figures(self, calls: str, added: str, cost: str, share: Content, width: int) -> Content:
         figures = Content(f"{added:>7} {cost:>7}")
-        if width < _ALL_COLUMNS_WIDTH:
-            return figures
-        return Content.assemble((f"{calls:>5} ", DIM), figures, " ", bar)
+        if width >= _ALL_COLUMNS_WIDTH:
+            return Content.assemble((f"{calls:>5} ", DIM), figures, " ", share)
+        return Content.assemble(figures, " ", share) if self._points else figures
 
 
 class PromptStrip(Lines):
@@ -131,7 +141,8 @@ class PromptsTab(Tab):
 
     def sync(self) -> None:
         watched = self.watched
-        shown = (watched.session, watched.revision, watched.cost_usd, watched.turn_at(watched.number))
+        current = watched.turn_at(watched.number)
+        shown = (watched.session, watched.revision, watched.cost_usd, watched.points, current)
         if shown != self._drawn_for:
             self._drawn_for = shown
             self.redraw()

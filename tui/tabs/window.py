@@ -29,7 +29,7 @@ from ctxtop.core.model.records import Block, Category, Prompt
 from ctxtop.core.views.layout import fit_label, fit_path
 from ctxtop.core.views.report import block_label, group_facts, group_label
 from ctxtop.core.views.report_tables import turn_figures
-from ctxtop.tui.colours import ACCENT, BAD, DIM, GOOD, WARN, colour_of, legend_entry, spread, stacked_bar
+from ctxtop.tui.colours import ACCENT, BAD, DIM, GOOD, WARN, colour_of, legend_lines, spread, stacked_bar
 from ctxtop.tui.messages import ShowInViewer, Visit
 from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.prompts import PromptStrip
@@ -304,13 +304,7 @@ def _arrow(is_open: bool) -> str:
 
 
 def _legend(categories: Sequence[Category], width: int, indent: int = 0) -> Iterator[Row]:
-    """The categories' names in their colours, on as few rows as hold them."""
-    lines: list[list[Category]] = []
-    for category in categories:
-        if not lines or indent + sum(len(listed.label) + 3 for listed in (*lines[-1], category)) > width - 2:
-            lines.append([])
-        lines[-1].append(category)
-    return (Row(Content.assemble(" " * indent, *map(legend_entry, line))) for line in lines)
+    return (Row(line.pad_left(indent)) for line in legend_lines(categories, width - 2 - indent))
 
 
 def _draw_subagent(agent: SubAgent, width: int) -> Content:
@@ -543,7 +537,7 @@ class WindowTab(Tab):
     def _empty_rows(self) -> list[Row]:
         watched = self.watched
         if watched.problem:
-            offer = "A session that starts here opens by itself. Press d for the demo, or s for all sessions."
+            offer = "A session that starts here opens by itself. Press D for the demo, or s for all sessions."
             return [
                 *self.text_rows("", watched.problem, style=""),
                 *self.text_rows("", offer, style=ACCENT),

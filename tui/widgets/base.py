@@ -84,7 +84,7 @@ class TabBar(Lines):
                 ),
                 "" if is_tight else " ",
             )
-            line += _clickable(tab, name)
+            line += clickable(tab, name)
         return [line]
 
 
@@ -101,7 +101,7 @@ class KeyBar(Lines):
     def draw(self, width: int) -> list[Content]:
         status = Content.styled(self._status, WARN).truncate(width * 2 // 3, ellipsis=True)
         parts = [
-            _clickable(Content.assemble(" ", (key, KEY), " ", (words, DIM), " "), action)
+            clickable(Content.assemble(" ", (key, KEY), " ", (words, DIM), " "), action)
             for action, key, words in self._hints
         ]
         while len(parts) > 1 and sum(part.cell_length for part in parts) + status.cell_length + 1 >= width:
@@ -109,5 +109,5 @@ class KeyBar(Lines):
         return [spread(Content.assemble(*parts), status, width - 1)]
 
 
-def _clickable(words: Content, action: str) -> Content:
+def clickable(words: Content, action: str) -> Content:
     return words.stylize(Style.from_meta({"@click": f"screen.{action}"}))

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -11,12 +12,12 @@ from textual.content import Content
 from ctxtop.core.api.session import Entry, Ledger
 from ctxtop.core.base.text import short_count
 from ctxtop.core.model.records import Category, Prompt
-from ctxtop.tui.colours import DIM, FAINT, KEY, WARN, colour_of, joined_cells
+from ctxtop.tui.colours import BAD, DIM, FAINT, KEY, WARN, Coloured, colour_of, joined_cells
 from ctxtop.tui.messages import GoTo
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.workspace import SessionState
 
-_AXIS = 7
+AXIS = 7
 _WIDEST_CALL = 4
 _MOST_PEAKS = 1024
 _RISING = " ▁▂▃▄▅▆▇█"
@@ -68,17 +69,17 @@ class Chart(Lines):
         self._drawn_for: object = None
 
     def on_click(self, event: events.Click) -> None:
-        if 0 <= event.x - _AXIS < len(self._columns):
-            self.post_message(GoTo(self._columns[event.x - _AXIS].fullest.number))
+        if 0 <= event.x - AXIS < len(self._columns):
+            self.post_message(GoTo(self._columns[event.x - AXIS].fullest.number))
 
     def draw(self, width: int) -> list[Content]:
         session = self._watched.session
         entry = self._watched.entry
         height = self.size.height - 1
-        if not session or not entry or height < 1 or width <= _AXIS + 1:
+        if not session or not entry or height < 1 or width <= AXIS + 1:
             return []
         ledger = session.ledger
-        room = width - _AXIS - 1
+        room = width - AXIS - 1
         calls = min(self._watched.calls, len(ledger.entries))
         peak = ledger.entries[calls - 1].peak
         outlook = self._watched.outlook
@@ -89,7 +90,8 @@ class Chart(Lines):
             self._drawn_for = state
             spans = self._spans(ledger, calls, room, page)
             self._columns = [
-                _Column(first, last, fullest, _stack(fullest, top, height)) for first, last, fullest in spans
+                _Column(first, last, fullest, stacked_column(fullest.composition, top, height))
+                for first, last, fullest in spans
             ]
             starts = {min(compaction.before_call, calls) for compaction in session.reader.compactions}
             self._compacted = {x for number in starts if (x := self._column_of(number)) is not None}
@@ -104,7 +106,7 @@ class Chart(Lines):
                 label = short_count(top) if row == height - 1 else ""
                 colour = DIM
             cells = self._row(row, row == trigger_row, room)
-            lines.append(joined_cells([(f"{label:>{_AXIS - 1}} ", colour), *cells]))
+            lines.append(joined_cells([(f"{label:>{AXIS - 1}} ", colour), *cells]))
         return [*lines, self._axis(entry.number, room)]
 
     def _spans(self, ledger: Ledger, calls: int, room: int, page: int | None) -> list[tuple[int, int, Entry]]:
@@ -167,29 +169,32 @@ class Chart(Lines):
             for x in places:
                 if marks[x] == " ":
                     marks[x] = glyph
+        for search in self._watched.flagged:
+            if (flagged_at := self._column_of(search.call)) is not None:
+                marks[flagged_at] = "✗"
         at = self._column_of(number) or 0
-        if marks[at].isdigit():
-            marks[len(columns) - len(last) : len(columns)] = " " * len(last)
         marks[at] = "▲"
-        styles = {"▲": KEY, "•": colour_of(Category.USER)}
+        if last not in "".join(marks):  # What is left of the number would be another.
+            marks = [" " if mark.isdigit() else mark for mark in marks]
+        styles = {"▲": KEY, "✗": f"bold {BAD}", "•": colour_of(Category.USER)}
         return joined_cells(
-            [(f"{first:>{_AXIS - 1}} ", DIM), *((mark, styles.get(mark, DIM)) for mark in marks)]
+            [(f"{first:>{AXIS - 1}} ", DIM), *((mark, styles.get(mark, DIM)) for mark in marks)]
         )
 
 
-def _stack(entry: Entry, top: int, height: int) -> list[Cell]:
+def stacked_column(amounts: Mapping[Coloured, float], top: float, height: int) -> list[Cell]:
     """A cell can show two colours, so each takes the two categories that fill most of it."""
     layers: list[dict[str, float]] = [{} for _ in range(height)]
     level = 0.0
-    for category, tokens in entry.composition.items():
-        end = min(height, level + tokens * height / top)
-        for row in range(int(level), math.ceil(end) if tokens else 0):
+    for category, amount in amounts.items():
+        end = min(height, level + amount * height / top)
+        for row in range(int(level), math.ceil(end) if amount else 0):
             layers[row][colour_of(category)] = min(end, row + 1) - max(level, row)
         level = end
     cells: list[Cell] = []
     for shares in filter(None, layers):
         eighths = round(8 * sum(shares.values()))
-        if not cells:  # Even the smallest prompt is drawn.
+        if not cells:  # Even the smallest amount is drawn.
             eighths = max(eighths, 1)
         if eighths == 8:
             cells.append(_full_cell(shares))

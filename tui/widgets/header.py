@@ -1,6 +1,7 @@
 """The top of the screen: which session this is, how full its window is, and what to do about it."""
 
 import time
+from operator import attrgetter
 
 from textual.content import Content
 
@@ -8,18 +9,26 @@ from ctxtop.core.api.causes import composition_of
 from ctxtop.core.api.session import Session
 from ctxtop.core.api.top import Outlook, State
 from ctxtop.core.base.text import folder_name, one_line, plural, short_count
-from ctxtop.core.views.top import NEEDS_PERMISSION, money, state_words
-from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, WARN, gauge, spread, state_mark
-from ctxtop.tui.widgets.base import Lines
-from ctxtop.tui.workspace import SessionState
+from ctxtop.core.views.top import NEEDS_PERMISSION, doing_word, money, state_words
+from ctxtop.core.views.usage import meter_words
+from ctxtop.tui.actions import ACTIONS
+from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, WARN, gauge, meter_line, spread, state_mark
+from ctxtop.tui.widgets.base import Lines, clickable
+from ctxtop.tui.workspace import FlaggedSearch, SessionState
 
 _WIDEST_GAUGE = 60
+_FLAGGED_CALLS = 12
+_LONG_METERS_ROOM = 60
 
 
 class Header(Lines):
     def __init__(self, watched: SessionState) -> None:
         super().__init__()
         self._watched = watched
+
+    def update(self) -> None:
+        self.styles.height = 4 if self._flagged_search() else 3
+        self.redraw()
 
     def terminal_title(self) -> str:
         """What a tab or a window list shows: whatever needs the person comes first."""
@@ -48,10 +57,22 @@ class Header(Lines):
             name += self._describe(session, width - name.cell_length - state.cell_length - 1)
         lines = [spread(name, state, width)]
         if session and (watched.calls or watched.next_window):
-            lines.append(self._fill(outlook, width))
+            fill = self._fill(outlook, width)
+            lines.append(spread(fill, self._spent(width - fill.cell_length), width))
         if session and outlook:
             lines.append(self._advice(session, outlook, width))
+        if search := self._flagged_search():
+            words = Content.styled(f" ✗ Call {search.call}: {search.words}", BAD)
+            key = Content.assemble((ACTIONS["searches"].shown_as, KEY), (" explains", DIM))
+            lines.append(clickable(spread(words, key, width), "searches"))
         return lines
+
+    def _flagged_search(self) -> FlaggedSearch | None:
+        """The newest, for as long as the agent may still be going by it."""
+        watched = self._watched
+        turn = watched.turn_at(watched.calls)
+        since = min(turn.prompt.first_call if turn else watched.calls, watched.calls - _FLAGGED_CALLS)
+        return watched.flagged[-1] if watched.flagged and watched.flagged[-1].call >= since else None
 
     def _describe(self, session: Session, room: int) -> Content:
         watched = self._watched
@@ -80,8 +101,8 @@ class Header(Lines):
             state, since = activity.state_at(now)
             if activity.busy_subagents and width > 70:
                 line = line.append_text(f"{plural(activity.busy_subagents, 'sub-agent')} at work  ", DIM)
-            words = state_words(state, since, now, activity.needs_permission, in_full=width > 70)
-            line += state_mark(state, words, activity.needs_permission)
+            doing = doing_word(state, activity.needs_permission, watched.repetition)
+            line += state_mark(doing, state_words(doing, since, now, in_full=width > 70))
         return line
 
     def _fill(self, outlook: Outlook | None, width: int) -> Content:
@@ -99,20 +120,27 @@ class Header(Lines):
         line = line.append_text(f" of {short_count(window)}{doubt} ", DIM)
         share = f" {size / window:>4.0%}  "
         # The gauge keeps its width as the figures beside it change, so that it can be read as it moves.
-        room = max(6, min(_WIDEST_GAUGE, (width - 36) // 2))
-        fits = line.cell_length + room + len(share) + len(outlook.calls_left_words) <= width
-        calls_left = outlook.calls_left_words if fits else outlook.calls_left_short
-        bar = gauge(composition, window, outlook.compacts_at_tokens, room)
-        return Content.assemble(line, bar, share, (calls_left, DIM))
+        room = max(6, min(_WIDEST_GAUGE, (width - 44) // 2))
+        line = Content.assemble(line, gauge(composition, window, outlook.compacts_at_tokens, room), share)
+        spare = width - line.cell_length - self._spent(width - line.cell_length).cell_length - 1
+        choices = (outlook.calls_left_words, outlook.calls_left_short, "")
+        return line.append_text(next((words for words in choices if len(words) < spare), ""), DIM)
+
+    def _spent(self, room: int) -> Content:
+        """The session's whole cost, and as much of the plan's meters as fits."""
+        watched = self._watched
+        cost = "" if watched.cost_usd is None else money(watched.cost_usd)
+        fullest = sorted(watched.meters, key=attrgetter("used_percent"))[-1:]
+        choices = [meter_words(watched.meters, short=True), meter_words(fullest, short=True)]
+        if room > _LONG_METERS_ROOM:
+            choices.insert(0, meter_words(watched.meters))
+        meters = next((words for words in choices if len(words) + len(cost) + 3 <= room), "")
+        return Content("  ").join(filter(None, (meter_line(meters), Content(cost))))
 
     def _advice(self, session: Session, outlook: Outlook, width: int) -> Content:
         watched = self._watched
         urgency = outlook.urgency
-        facts = []
-        if not watched.selected and outlook.cache_words:
-            facts.append(f"cache {outlook.cache_words}")
-        if not watched.selected and watched.cost_usd is not None:
-            facts.append(money(watched.cost_usd))
+        cache = f"cache {outlook.cache_words}" if outlook.cache_words and not watched.selected else ""
         label = (f" {outlook.label}", VERDICT_STYLES[urgency])
         key = Content()
         if urgency:
@@ -120,15 +148,13 @@ class Header(Lines):
                 session.agent.compact_command if session.agent.compact_takes_instruction else "the brief"
             )
             key = Content.assemble("  ", ("y", KEY), (f" copies {command}", DIM))
-        # What to do matters most, then why, then the figures at the right.
-        choices = [
-            (outlook.reason, facts),
-            (outlook.reason, facts[1:] if urgency else facts),
-            (outlook.short_reason, facts),
-            (outlook.short_reason, []),
-        ]
-        for reason, shown in choices:
-            side = Content.styled(" · ".join(shown), DIM)
+        # What to do matters most, then why, then the cache.
+        for reason, shown in (
+            (outlook.reason, cache),
+            (outlook.short_reason, cache),
+            (outlook.short_reason, ""),
+        ):
+            side = Content.styled(shown, DIM)
             line = Content.assemble(label, f"  {reason}" if reason else "", key)
             if line.cell_length + side.cell_length + 2 <= width:
                 return spread(line, side, width)

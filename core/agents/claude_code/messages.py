@@ -418,7 +418,8 @@ class ClaudeCodeFactReader(ClaudeCodeContentReader):
             elif blocks and not (blocks[0].tool and blocks[0].tool.id):
                 self._turn_starts_at(timestamp)
         elif typed.name.startswith(_NOT_FOR_THE_MODEL):
-            self.last_input = timestamp
+            if not typed.name.startswith("[Request interrupted"):  # Escape types nothing.
+                self.last_input = timestamp
             command = _typed_command(text_in(content))
             if " " in command and not command.startswith("/compact"):
                 self._last_command = typed, timestamp, command
