@@ -43,6 +43,8 @@ def rename(log, name):
     match log:
         case Claude():
             log.records.append({"type": "custom-title", "customTitle": name, "sessionId": log.id})
+        case Codex():
+            log.add("event_msg", type="thread_name_updated", thread_name=name)
         case Pi():
             log.add("session_info", name=name)
         case Gemini():

@@ -48,7 +48,7 @@ class CodexReader(items.CodexItemReader):
     lasting_state = (
         "_has_header", "_has_usage_records", "_usage_comes_first", "_tier", "_turn_is_open", "_is_in_turn",
     )  # fmt: skip
-    listing_mark = b'"turn_context"'  # It names the model.
+    listing_marks = (b'"thread_name"', b'"turn_context"')  # The second names the model.
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)

@@ -178,7 +178,7 @@ class CopilotReader(JsonlReader[CopilotEvent]):
     lasting_state = (
         "_system_checksum", "_definition_tokens", "_session_id", "_last_row_id", "_totals", "_nano_credits",
     )  # fmt: skip
-    listing_mark = b'"session.model_change"'
+    listing_marks = (b'"session.model_change"',)
     tool_kinds = {"create": ToolKind.EDIT, "rg": ToolKind.SEARCH}  # noqa: RUF012
     refusal_mark = r"Permission denied|The user rejected this tool call"
     cut_mark = r"^Output too large to read at once|^\[Output truncated"

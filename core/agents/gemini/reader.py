@@ -102,7 +102,7 @@ class GeminiReader(PartReader[GeminiRecord]):
     title = "Gemini CLI"
     decoder = msgspec.json.Decoder(GeminiRecord, strict=False)
     lasting_state = ("_servers",)
-    listing_mark = b'"summary"'
+    listing_marks = (b'"summary"',)
     tool_kinds = {  # noqa: RUF012
         "read_many_files": ToolKind.READ,
         "search_file_content": ToolKind.SEARCH,

@@ -115,7 +115,7 @@ class PiReader(JsonlReader[PiEntry]):
     title = "Pi"
     decoder = ENTRY
     lasting_state = ("_forked_at", "_providers")
-    listing_mark = b'"session_info"'
+    listing_marks = (b'"session_info"',)
     refusal_mark = r"Operation aborted|Tool execution was blocked|Blocked by user|Skipped due to queued"
     cut_mark = r"^\[(?:Showing (?:last|lines) |.{0,40}limit reached|Truncated)"
     saved_mark = r"\[Showing .*Full output: ([^\n\]]+)\]"

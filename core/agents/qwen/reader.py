@@ -145,7 +145,7 @@ class QwenReader(PartReader[QwenRecord]):
     decoder = RECORD
     lasting_state = ()
     is_listed_by_last_folder = True
-    listing_mark = b'"custom_title"'
+    listing_marks = (b'"custom_title"',)
     tool_kinds = {"notebook_edit": ToolKind.EDIT, "ask_user_question": ToolKind.QUESTION}  # noqa: RUF012
     refusal_mark = r"\[Operation Cancelled\]|Qwen Code requires permission"
     cut_mark = r"^Tool output was too large and has been truncated|^Showing lines \d+-\d+ of"

@@ -229,10 +229,10 @@ class JsonlReader(Reader, Generic[Record]):
     """
     can_skip_middle: ClassVar[bool] = True
     """The last records give the last call's size without those before them."""
-    listing_mark: ClassVar[bytes] = b""
-    """Marks a kind of record of which a listing needs the last, wherever it stands, such as a new name."""
+    listing_marks: ClassVar[tuple[bytes, ...]] = ()
+    """Each marks a kind of record of which a listing needs the last, such as a new name."""
     mark_search_bytes: ClassVar[int] = 16 << 20
-    """How far before the tail that is looked for, which bounds the cost of listing a huge session."""
+    """How far before the tail those are looked for, which bounds the cost of listing a huge session."""
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
@@ -270,7 +270,7 @@ class JsonlReader(Reader, Generic[Record]):
                 yield line
 
     def peek(self, tail_bytes: int = _FIRST_TAIL_BYTES) -> Listing:
-        """Describe the session from its start, its last marked record and its tail.
+        """Describe the session from its start, its marked records and its tail.
 
         If the tail holds no call, a new reader tries again with a longer one.
         """
@@ -297,18 +297,15 @@ class JsonlReader(Reader, Generic[Record]):
         return self.first_prompt is not None or bool(self.name and self.calls)
 
     def _skip_middle(self, tail_bytes: int) -> bool:
-        """Go on to the tail, taking the last marked record on the way. False if the tail has been reached."""
+        """Go on to the tail, taking only marked records on the way. False if the tail has been reached."""
         lines = self._lines
         start = lines.offset
         lines.skip_to_tail(tail_bytes)
         if lines.offset == start:
             return False
-        if self.listing_mark:
-            marked = lines.last_line_with(
-                self.listing_mark, max(start, lines.offset - self.mark_search_bytes)
-            )
-            if marked and marked[0] < lines.offset:
-                self._take_all(lines.path, [marked])
+        search_from = max(start, lines.offset - self.mark_search_bytes)
+        marked = filter(None, (lines.last_line_with(mark, search_from) for mark in self.listing_marks))
+        self._take_all(lines.path, sorted(line for line in marked if line[0] < lines.offset))
         return True
 
     def bookmark(self, start: int) -> Bookmark | None:
