@@ -14,6 +14,7 @@ from ctxtop.core.analysis.searches.loosening import (
     command_for,
     fixed_part,
     near_trials,
+    one_file_of,
     roots_of,
     wide_trial,
 )
@@ -479,9 +480,7 @@ def _in_search_reply(search: MadeSearch, line: str) -> _Sighting:
         return _Sighting(call, canonical(request.folder, re.sub(r":\d+$", "", line.strip())), "", request)
     if named := re.match(r"((?:[A-Za-z]:)?[^\s:]*?\.\w+)(?::\d+:|-\d+-|:)(.*)", line):
         return _Sighting(call, canonical(request.folder, named[1]), named[2])
-    roots = roots_of(request)
-    is_one_file = len(roots) == 1 and re.search(r"[^*/]\.\w+$", roots[0])
-    return _Sighting(call, roots[0] if is_one_file else "", line)
+    return _Sighting(call, one_file_of(request), line)
 
 
 def _is_wanted(request: SearchRequest, sighting: _Sighting) -> bool:

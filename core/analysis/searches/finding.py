@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.searching import is_search_tool, requests_of, shell_reply, tool_reply
 from ctxtop.core.analysis.searches.commands import MENTIONS_A_SEARCH, search_in
-from ctxtop.core.analysis.searches.loosening import Scope
+from ctxtop.core.analysis.searches.loosening import Scope, one_file_of
 from ctxtop.core.analysis.searches.model import SearchResult
 from ctxtop.core.analysis.searches.patterns import line_matcher, plain_words
 from ctxtop.core.analysis.searches.project import canonical
@@ -25,8 +25,9 @@ NO_REPLY = "The transcript has no reply to it."
 _SILENT = frozenset({"cd", "pushd", "set-location", "export", "set", "mkdir", "true", "test", "[", "sleep"})
 _COMPLAINT = re.compile(
     r"(?:/[\w/]*/)?(?:rg|[efu]?grep|find|bfs|fatal|Select-String) ?: |\[fd error|regex parse error"
-    r"|(?:\(eval\)|(?:/[\w/]*/)?(?:ba|z)?sh):.*(?:not found|no matches found|parse error|syntax error)"
+    r"|(?:\(eval\)|(?:/[\w/]*/)?(?:ba|z)?sh):.*(?:not found|no matches found)"
 )
+_UNPARSED = re.compile(r"(?:\(eval\)|(?:/[\w/]*/)?(?:ba|z)?sh):.*(?:parse|syntax) error")
 _NO_FILES = re.compile(r"(?:rg: )?No files were searched|Running with --debug will show")
 _ABOUT_ONE_PATH = re.compile(r"No such file|denied|not permitted|Is a dir|warning|binary file|loop")
 
@@ -133,6 +134,8 @@ class _Step(Struct):
     """What it printed, or what it and its neighbours did."""
     is_alone: bool = True
     """No other program printed any of `lines`."""
+    is_missing: bool = False
+    """It is an `echo` whose text is not in the reply."""
 
 
 def _in_shell(session: Session, run: ToolRun, tool: ToolUse) -> Iterator[MadeSearch]:
@@ -147,12 +150,15 @@ def _in_shell(session: Session, run: ToolRun, tool: ToolUse) -> Iterator[MadeSea
         is_cut=any(part.is_cut for part in replies) or any(map(session.reader.cut, results)),
     )
     refusal = _refusal(session, run.results)
-    if not reply.lines and results and session.reader.is_unfinished(results[-1]):
+    is_unfinished = bool(results) and session.reader.is_unfinished(results[-1])
+    if reply.lines and _UNPARSED.match(reply.lines[0]):
+        refusal = reply.lines[0]
+    elif is_unfinished and len(reply.lines) <= 1:  # A line may say where the output will be.
         refusal = NO_REPLY
     _share_out(steps, reply.lines)
     has_failed = False  # The last step that ran is known to have failed.
     for place, step in enumerate(steps):
-        is_skipped = has_failed and step.after == "&&"
+        is_skipped = step.after == "&&" and (has_failed or (step.is_missing and not reply.is_cut))
         has_failed = is_skipped or any(line.startswith("cd: ") or " cd: " in line[:30] for line in step.lines)
         if not (request := step.request):
             continue
@@ -200,11 +206,18 @@ def _share_out(steps: list[_Step], lines: list[str]) -> None:
             continue
         echoed = " ".join(word for word in first.arguments if word not in ("-e", "-n"))
         echoed = echoed.replace("%s", "").replace("\\n", "").strip()
-        if "$" in echoed:
+        if first.outputs:
+            continue
+        if re.search(r"[$`\\%\n]", echoed):
             waiting.append(step)
         elif echoed:
             end = next((at for at in range(start, len(lines)) if lines[at].strip() == echoed), None)
-            if end is not None:
+            is_plain = first.program == "echo" and "\\" not in "".join(first.typed)
+            step.is_missing = end is None and is_plain
+            if step.is_missing and step.after == "&&":
+                _give(waiting, lines[start:])
+                waiting = []
+            elif end is not None:
                 _give(waiting, lines[start:end])
                 waiting = []
                 start = end + 1
@@ -246,6 +259,8 @@ def _shell_result(
 def _own_lines(request: SearchRequest, lines: list[str]) -> list[str]:
     """Those lines of a shared reply that this search could have printed."""
     if request.shows == "lines" and not request.obstacle:
+        if one_file_of(request):
+            return list(filter(line_matcher(request), lines))
         scope = Scope(replace(request, sees_hidden=True))
         named = ((line, re.match(r"([^\s:]+\.\w+):", line)) for line in filter(line_matcher(request), lines))
         return [line for line, name in named if not name or scope.covers(canonical(request.folder, name[1]))]

@@ -30,6 +30,12 @@ def roots_of(request: SearchRequest) -> list[str]:
     return [canonical(request.folder, path) for path in request.paths or (".",)]
 
 
+def one_file_of(request: SearchRequest) -> str:
+    """The file that a search names, if it names only one. Its matches are then printed with no name."""
+    roots = roots_of(request)
+    return roots[0] if len(roots) == 1 and re.fullmatch(r"[^*?]*[^*?/]\.\w+", roots[0]) else ""
+
+
 def fixed_part(root: str) -> str:
     """The folder above a path's first wildcard, or all of a path that has none."""
     wildcard = _WILDCARD.search(root)

@@ -1,0 +1,40 @@
+"""The Searches tab."""
+
+from ctxtop.tui.tabs.searches import SearchesTab
+from tests.tui.conftest import eager_follower  # noqa: F401
+from tests.tui.driver import NARROW, driving
+
+
+async def open_tab(app):
+    await app.main.show_tab(SearchesTab)
+
+
+async def test_a_flagged_search_is_explained_and_its_sentence_copied(repository, agent, tmp_path):
+    agent.grep("walrus", glob='"*.md"').grep("cartTotal").grep("refund", "src/pay/refund.py:1:def refund")
+    async with driving(repository, agent.write(tmp_path / "session.jsonl")) as app:
+        await open_tab(app)
+        await app.see("3 searches, 2 empty, 1 flagged", "The quotes are part of the glob", "letter case")
+        assert "Grep refund" not in app.text
+        await app.press("y")
+        await app.until(lambda: app.app.clipboard)
+        assert app.app.clipboard.endswith("See docs/guide.md:1. Search again with: rg -n -g '*.md' walrus .")
+        await app.point_at("cartTotal")
+        await app.press("enter")
+        await app.see("It missed src/cart.py:1: class CartTotal:")
+        await app.press("escape")
+        await app.point_at("Show")
+        await app.press("enter")
+        await app.see("Grep refund")
+
+
+async def test_a_search_appears_as_it_is_made(repository, agent, tmp_path):
+    agent.reply("Hello.")
+    path = agent.write(tmp_path / "session.jsonl")
+    async with driving(repository, path, NARROW) as app:
+        await open_tab(app)
+        await app.see("The agent has made no search yet.")
+        known = len(agent.bytes())
+        with path.open("ab") as file:
+            file.write(agent.grep("[/bold]\\|x\x1b[31m").bytes()[known:])
+        await app.see("1 search, 1 empty, 1 flagged", "[/bold]")
+        assert "\x1b" not in app.text
