@@ -1,18 +1,13 @@
 """The Searches tab."""
 
-from ctxtop.tui.tabs.searches import SearchesTab
 from tests.tui.conftest import eager_follower  # noqa: F401
 from tests.tui.driver import NARROW, driving
-
-
-async def open_tab(app):
-    await app.main.show_tab(SearchesTab)
 
 
 async def test_a_flagged_search_is_explained_and_its_sentence_copied(repository, agent, tmp_path):
     agent.grep("walrus", glob='"*.md"').grep("cartTotal").grep("refund", "src/pay/refund.py:1:def refund")
     async with driving(repository, agent.write(tmp_path / "session.jsonl")) as app:
-        await open_tab(app)
+        await app.press("3")
         await app.see("3 searches, 2 empty, 1 flagged", "The quotes are part of the glob", "letter case")
         assert "Grep refund" not in app.text
         await app.press("y")
@@ -31,7 +26,7 @@ async def test_a_search_appears_as_it_is_made(repository, agent, tmp_path):
     agent.reply("Hello.")
     path = agent.write(tmp_path / "session.jsonl")
     async with driving(repository, path, NARROW) as app:
-        await open_tab(app)
+        await app.press("3")
         await app.see("The agent has made no search yet.")
         known = len(agent.bytes())
         with path.open("ab") as file:
