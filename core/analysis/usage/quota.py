@@ -178,18 +178,12 @@ def _explain(rises: list[Rise]) -> None:
 
 
 def _usual_rate(rises: list[Rise]) -> float:
-    """Points for a dollar: the median, by cost, over the rises."""
-    samples = []
+    """Points for a dollar: the median over the rises."""
+    rates = []
     for rise in rises:
-        if rise.usd:
-            rate = rise.points / rise.usd
-            # Some releases refresh the meter only between turns, so standing still is weak evidence.
-            if rise.follows_pause and rise.still_usd > 0:
-                rate = min(rate, _ROUNDING_POINTS / rise.still_usd)
-            samples.append((rate, rise.usd))
-    left = sum(usd for _, usd in samples) / 2
-    for rate, usd in sorted(samples):
-        left -= usd
-        if left <= 0:
-            return rate
-    return 0.0
+        # Some releases refresh the meter only between turns, so standing still counts only before a pause.
+        if rise.follows_pause and rise.still_usd > 0:
+            rates.append(_ROUNDING_POINTS / rise.still_usd)
+        elif rise.usd:
+            rates.append(rise.points / rise.usd)
+    return sorted(rates)[(len(rates) - 1) // 2] if rates else 0.0
