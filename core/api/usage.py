@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ctxtop.core.agents.discovery.caching import ListingCache
 from ctxtop.core.agents.discovery.finding import nothing_found, recent_locations
-from ctxtop.core.agents.registry import agent_for
+from ctxtop.core.agents.registry import agent_for, agents
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import sessions_named
-from ctxtop.core.analysis.usage.bills import Counted, count_once
+from ctxtop.core.analysis.usage.bills import Bill, Counted, count_once
 from ctxtop.core.analysis.usage.gathering import Gathered, gather_bills, period_locations
 from ctxtop.core.analysis.usage.groups import By, Group, Period
 from ctxtop.core.analysis.usage.quota import current_readings
@@ -118,7 +119,8 @@ def scan_usage(
     scope = None if all_projects else root
     if period and not named:
         refuse_agent("other sessions")
-        gathered = gather_bills(period_locations(scope, _start_of(period.before)), overrides, job)
+        locations = period_locations(scope, _start_of(period.before))
+        gathered = gather_bills(locations, overrides, job, finds_subagents=False)
     else:
         gathered = _named_bills(named, root, overrides, job)
     spending = Spending(count_once(gathered.bills), period, gathered.skipped)
@@ -153,21 +155,21 @@ def _start_of(period: Period) -> float:
 def _named_bills(
     named: Sequence[Session | str | Path], root: Path, overrides: Overrides, job: Job
 ) -> Gathered:
+    from ctxtop.core.analysis.usage.splitting import bill_of
     from ctxtop.core.session.session import Session, load_session
 
-    locations = []
-    for name in named:
-        found = [name.location] if isinstance(name, Session) else sessions_named(name, root)
-        check_sessions(found, root)
-        locations += found
-        if isinstance(name, Session) or not Path(name).expanduser().is_dir():
-            session = name if isinstance(name, Session) else load_session(found[0])
-            locations += [subagent.location for subagent in session.reader.subagents()]
-        else:
-            locations += [
-                child for place in found for child in agent_for(place.path).subagent_locations(place, 0)
-            ]
-    return gather_bills(locations, overrides, job)
+    opened = [name for name in named if isinstance(name, Session)]
+    unread = [
+        place for name in named if not isinstance(name, Session) for place in sessions_named(name, root)
+    ]
+    check_sessions(unread, root)
+    if len(unread) == 1:  # Only an open session can be asked for every kind of sub-agent.
+        opened.append(load_session(unread.pop()))
+    unread += [child for place in unread for child in agent_for(place.path).subagent_locations(place, 0)]
+    unread += [subagent.location for session in opened for subagent in session.reader.subagents()]
+    gathered = gather_bills(unread, overrides, job)
+    gathered.bills.extend(bill_of(session, PriceList(overrides)) for session in opened)
+    return gathered
 
 
 def _quota(spending: Spending, overrides: Overrides, job: Job, *, has_everyone: bool) -> list[QuotaUse]:
@@ -185,13 +187,23 @@ def _quota(spending: Spending, overrides: Overrides, job: Job, *, has_everyone: 
     others: list[Counted] = []
     if not has_everyone and not calling_agent():
         known = {(bill.agent, bill.id) for bill in bills}
-        unread = set(period_locations(None, min(times))) - {bill.location for bill in bills}
-        rest = gather_bills(sorted(unread, key=str), overrides, job).bills
+        metered = {bill.agent for bill in bills if bill.readings} | kept.keys()
+        rest = _bills_of_agents(metered, min(times), {bill.location for bill in bills}, overrides, job)
         own_calls = frozenset(identity for bill in bills for identity in bill.identities)
         others = count_once(bill for bill in rest if (bill.agent, bill.id) not in known)
         for other in others:
             other.copies |= own_calls.intersection(other.bill.identities)
     return quota_use(spending, others, kept)
+
+
+def _bills_of_agents(
+    names: set[str], since: float, known: set[Location], overrides: Overrides, job: Job
+) -> list[Bill]:
+    """Those of every project since a Unix time, but for the `known` ones."""
+    folders = tuple(str(folder) for agent in agents() if agent.name in names for folder in agent.folders())
+    locations = (place for place in period_locations(None, since) if str(place.path).startswith(folders))
+    unread = [place for place in locations if place not in known]
+    return gather_bills(unread, overrides, job, finds_subagents=False).bills
 
 
 def _changes(spending: Spending, project: Path | None) -> list[ChangeEffect]:

@@ -34,3 +34,6 @@ _LABELS = {
 
 Cause = tuple[CauseKind, str]
 """A kind, and which file, command, server or reason it was. The name is empty for the kind in general."""
+
+SERVER_MARK = " (MCP)"
+"""Ends the name under which a server's results are counted."""

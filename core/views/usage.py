@@ -9,11 +9,12 @@ from msgspec import Struct
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.analysis.costs.money import money
 from ctxtop.core.analysis.usage.groups import By, Group
+from ctxtop.core.analysis.usage.names import is_hidden
 from ctxtop.core.analysis.usage.quota import end_of
 from ctxtop.core.analysis.usage.spending import Average, ChangeEffect, Measure, QuotaUse, Spending
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
-from ctxtop.core.model.causes import Cause, CauseKind
+from ctxtop.core.model.causes import SERVER_MARK, Cause, CauseKind
 from ctxtop.core.model.quota import WEEK, QuotaReading
 from ctxtop.core.views.layout import Section, bar, fit_path, table
 
@@ -31,8 +32,10 @@ class UsageGroup(Struct):
     """The cause's kind. For any other group, the kind that cost most."""
     note: str
     sessions: int
+    session: str
+    """The id of the session in which it cost most."""
     path: str | None
-    """The transcript in which it cost most."""
+    """That session's transcript, or its sub-agent's."""
     call: int | None
     """The call there that is most to blame."""
 
@@ -123,6 +126,7 @@ def _usage_group(group: Group, label: str) -> UsageGroup:
         kind=group.kind,
         note=group_note(group),
         sessions=group.sessions,
+        session=group.session_id,
         path=str(group.location) if group.location else None,
         call=group.call or None,
     )
@@ -258,6 +262,11 @@ NEXT_STEPS = {
     ),
     CauseKind.OTHER: "The transcripts do not say what this was for.",
 }
+# Any other program may be a project's own.
+_COMMON_PROGRAMS = (
+    *("git", "gh", "rg", "grep", "find", "ls", "cat", "sed", "curl", "make", "docker", "kubectl"),
+    *("npm", "npx", "pnpm", "yarn", "bun", "node", "python", "python3", "pytest", "uv", "go", "cargo"),
+)
 _LABEL_WIDTH = 56
 _ID_CHARACTERS = 8
 
@@ -311,13 +320,18 @@ def _private_label(group: Group, place: int) -> str:
         return "Reading one file"
     if kind is CauseKind.PREFIX:
         return "Definitions of one server"
-    return "Results of one command or tool" if kind is CauseKind.RESULTS else "Other requests"
+    if group.name.endswith(SERVER_MARK):
+        return "Results of one server"
+    if not is_hidden(group.key[1]):
+        return group_label(group)
+    program = group.name.partition(" ")[0]
+    return f"Results of one {program} command" if program in _COMMON_PROGRAMS else "Results of one command"
 
 
 def group_note(group: Group, *, names: bool = True) -> str:
     """What else is worth knowing of a group, such as `14 pauses, in 6 sessions`."""
     if group.by is By.CAUSE:
-        return _cause_note(group)
+        return _cause_note(group, names=names)
     facts = []
     if group.by in (By.SESSION, By.PROMPT):
         facts += [folder_name(group.project) if names else "", agent_named(group.agent).title]
@@ -328,17 +342,18 @@ def group_note(group: Group, *, names: bool = True) -> str:
     return ", ".join(filter(None, facts))
 
 
-def _cause_note(group: Group) -> str:
-    kind, name = group.key
-    how_often = ""
+def _cause_note(group: Group, *, names: bool) -> str:
+    kind = group.key[0]
+    facts = []
     if group.count and kind in _COUNTED:
-        how_often = plural(group.count, *_COUNTED[kind])
-    elif kind is CauseKind.SUBAGENTS and not name:
-        how_often = plural(group.count, "sub-agent")
-    if kind is CauseKind.POLLING:
-        how_often = f"{how_often}, most to {one_line(group.name, 30)}".removeprefix(", ")
-    where = f"in {plural(group.sessions, 'session')}" if group.sessions > 1 else ""
-    return ", ".join(filter(None, (how_often, where)))
+        facts.append(plural(group.count, *_COUNTED[kind]))
+    if group.sessions > 1:
+        facts.append(f"in {plural(group.sessions, 'session')}")
+    note = ", ".join(facts)
+    if group.largest and (names or kind is CauseKind.POLLING):
+        largest = (one_line(name.rpartition("/")[2], 24) for name in group.largest if name)
+        note += f": {', '.join(largest)}"
+    return note.removeprefix(": ")
 
 
 def period_words(spending: Spending) -> str:

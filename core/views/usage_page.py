@@ -99,7 +99,7 @@ def body(spending: Spending, by: By, most: int | None, *, names: bool = True) ->
     """What follows the chart. With `most`, tables are cut to their largest rows."""
     return [
         *([usage.bill_section(spending, by, most, names=names)] if spending.rows else []),
-        *usage.quota_sections(spending, by, most and most // 3, names=names),
+        *usage.quota_sections(spending, by, most and most // 2, names=names),
         *usage.change_sections(spending, names=names),
         *(usage.next_steps_section(spending) if by is By.CAUSE else []),
     ]

@@ -62,7 +62,8 @@ def test_an_unrecorded_definition_has_no_size(ctxtop, tmp_path):
 
 def test_the_share_of_sessions_that_never_called_a_tool(ctxtop, tmp_path):
     for place, uses in enumerate((0, 0, 0, 3)):
-        shopper(uses).write(tmp_path / f"runs/{place}.jsonl")
+        path = shopper(uses).write(tmp_path / f"runs/{place}.jsonl")
+        path.write_text(path.read_text().replace('"msg_', f'"msg_of_run_{place}_'))  # They are no copies.
     grow(Claude(), 1).write(tmp_path / "runs/without.jsonl")
     report = ctxtop("tools", tmp_path / "runs", "--json").json
     shop = by_name(report, "servers")["shop"]

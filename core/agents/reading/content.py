@@ -113,10 +113,6 @@ def server_of(name: str) -> str:
     return found[1] if found else ""
 
 
-def is_poll(tool: ToolUse) -> bool:
-    return tool.name.lower() in _POLLS
-
-
 def tool_named(name: str) -> ToolUse:
     """A tool as its definition gives it."""
     return ToolUse(name, server_of(name))

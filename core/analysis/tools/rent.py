@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.copies import analyse_without_copies
 from ctxtop.core.analysis.costs.carrying import Carried, Carrying
 from ctxtop.core.analysis.costs.money import total
 from ctxtop.core.analysis.costs.prices import PriceList
-from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
+from ctxtop.core.analysis.many_sessions import Analysis
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import NothingFound
 from ctxtop.core.base.jobs import Job
@@ -285,7 +286,7 @@ def survey_tools(locations: Sequence[Location], overrides: Overrides, job: Job) 
     servers: dict[str, ToolUsage] = {}
     skipped = []
     sessions = []
-    for found in analyse_each(analysis, locations, job):
+    for found in analyse_without_copies(analysis, locations, job):
         if isinstance(found, str):
             skipped.append(found)
         else:

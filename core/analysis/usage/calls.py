@@ -3,7 +3,6 @@
 import re
 from typing import Literal
 
-from ctxtop.core.agents.reading.content import is_poll
 from ctxtop.core.model.records import TOOL_CALLS, Call
 from ctxtop.core.model.tools import ToolKind, ToolUse
 from ctxtop.core.session.session import Session
@@ -17,9 +16,9 @@ _LONGEST_LOOP = 2
 def polled_with(call: Call) -> str:
     """The tool's name if all that a call does is wait for something, or sleep and look again. Else empty."""
     uses = _uses(call)
-    if not uses or not all(is_poll(use) or _SLEEP.match(use.command) for use in uses):
+    if not uses or not all(use.polls or _SLEEP.match(use.command) for use in uses):
         return ""
-    return uses[0].name if is_poll(uses[0]) else "sleep"
+    return uses[0].name if uses[0].polls else "sleep"
 
 
 def delegates(call: Call) -> bool:

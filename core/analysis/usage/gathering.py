@@ -46,11 +46,17 @@ def period_locations(project: Path | None, since: float) -> list[Location]:
     return found
 
 
-def gather_bills(locations: Sequence[Location], overrides: Overrides, job: Job) -> Gathered:
-    """The bills of these sessions, and of the sub-agents that they started."""
-    work = functools.partial(_bill_of, prices=PriceList(overrides))
+def gather_bills(
+    locations: Sequence[Location], overrides: Overrides, job: Job, *, finds_subagents: bool = True
+) -> Gathered:
+    """The bills of these sessions, and of the sub-agents that they started.
+
+    Turn `finds_subagents` off for `period_locations`, which has their files already.
+    """
+    work = functools.partial(_bill_of, prices=PriceList(overrides), finds_subagents=finds_subagents)
+    name = "usage of a family" if finds_subagents else "usage"
     zone = (time.tzname, time.timezone, time.altzone)
-    analysis = Analysis("usage", "Reading sessions", work, Bill, options=(overrides, zone))
+    analysis = Analysis(name, "Reading sessions", work, Bill, options=(overrides, zone))
     gathered = Gathered([], [])
     asked: set[Location] = set()
     while locations:
@@ -66,10 +72,10 @@ def gather_bills(locations: Sequence[Location], overrides: Overrides, job: Job) 
     return gathered
 
 
-def _bill_of(session: "Session", prices: PriceList) -> Bill:
+def _bill_of(session: "Session", prices: PriceList, finds_subagents: bool) -> Bill:
     from ctxtop.core.analysis.usage.splitting import bill_of
 
-    return bill_of(session, prices)
+    return bill_of(session, prices, finds_subagents=finds_subagents)
 
 
 def revealed(cause: Cause, bills: list[Bill]) -> str:

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
@@ -21,6 +22,8 @@ from ctxtop.core.model.listing import Location
 # A smaller file, command, server or reason for a miss is counted with the rest of its kind.
 _LEAST_NAMED_SHARE = 0.01
 _POOLED_KINDS = (CauseKind.FILES, CauseKind.RESULTS, CauseKind.PREFIX, CauseKind.CACHE_MISS)
+_LISTED_KINDS = (CauseKind.FILES, CauseKind.RESULTS, CauseKind.POLLING)
+_LISTED_NAMES = 3
 
 
 class By(StrEnum):
@@ -91,9 +94,11 @@ class Group(Struct):
     kind: CauseKind | None = None
     """The cause's kind. For any other group, the kind that cost most."""
     name: str = ""
-    """A cause's file, command, server, tool or reason."""
+    """A cause's file, command, server or reason."""
     is_rest: bool = False
     """Others of its kind have groups of their own."""
+    largest: list[str] = []
+    """The dearest of the files, commands or tools that it holds together."""
     by_kind: dict[CauseKind, float] = field(default_factory=dict)
     title: str = ""
     """A session's, or a prompt's text. The API fills it in."""
@@ -197,13 +202,15 @@ class Breakdown:
 
     def _by_cause(self, rows: list[Row], cause: Cause | None) -> list[Group]:
         tallies: dict[Cause, _Tally] = {}
-        tools = defaultdict[str, float](float)
+        costs = defaultdict[Cause, float](float)
+        holders = defaultdict[Cause, list[Bill]](list)
         for row in rows:
             members = defaultdict[Cause, list[Part]](list)
             for part in row.parts:
                 members[self._key_of(part)].append(part)
-                if part.kind is CauseKind.POLLING:
-                    tools[part.name] += part.usd
+                if part.name:
+                    costs[part.kind, part.name] += part.usd
+                    holders[part.kind, part.name].append(row.session.bill)
             for key, parts in members.items():
                 tally = tallies.get(key) or tallies.setdefault(key, _Tally(By.CAUSE, key))
                 tally.add(row, parts)
@@ -213,12 +220,11 @@ class Breakdown:
         for group in groups:
             kind, name = group.key
             group.is_rest = not name and kind in kinds_with_names
-            if kind is CauseKind.POLLING:
-                group.name = max(tools, key=tools.__getitem__)
-            elif kind is CauseKind.SUBAGENTS and not name:
-                group.count = len(tallies[group.key].sessions)
-            else:
-                group.name = self._name_of(group.key, tallies[group.key].sessions)
+            group.name = self._name_of(group.key, holders[group.key])
+            if kind in _LISTED_KINDS and not name:
+                pooled = (cause for cause in costs if cause[0] is kind and cause not in self._named)
+                largest = heapq.nlargest(_LISTED_NAMES, pooled, key=costs.__getitem__)
+                group.largest = [self._name_of(cause, holders[cause]) for cause in largest]
         return groups
 
     def _key_of(self, part: Part) -> Cause:
@@ -239,11 +245,11 @@ class Breakdown:
             if kind is not CauseKind.POLLING and (kind not in _POOLED_KINDS or usd >= least)
         }
 
-    def _name_of(self, cause: Cause, sessions: set[Counted]) -> str:
+    def _name_of(self, cause: Cause, bills: list[Bill]) -> str:
         if not is_hidden(cause[1]):
             return cause[1]
         if cause not in self._names:
-            self._names[cause] = revealed(cause, [session.bill for session in sessions])
+            self._names[cause] = revealed(cause, bills)
         return self._names[cause]
 
 

@@ -22,6 +22,8 @@ _SAME_RESET_SECONDS = 120
 _ROUNDING_POINTS = 1
 _PRICE_TOLERANCE = 3
 _PAUSE_SECONDS = 30 * 60
+# A meter can take this long to catch up with the calls that were made.
+_LAG_SECONDS = 120
 _TIME = attrgetter("time")
 
 
@@ -135,13 +137,18 @@ def _rises(window: list[Seen], of_agent: list[Counted]) -> list[Rise]:
     holders = dict.fromkeys(seen.session for seen in window if seen.session) or of_agent
     made = sorted(_made_between(holders, first.time, window[-1].reading.time), key=_TIME)
     spent = [0.0, *itertools.accumulate(item.request.usd or 0 for item in made)]
-    rises = []
+    rises: list[Rise] = []
     level = first.used_percent
     start = 0
     still = 0
     for (previous, _), (reading, _) in itertools.pairwise(window):
         end = bisect.bisect_right(made, reading.time, key=_TIME)
-        if reading.used_percent > level:
+        if reading.used_percent <= level:
+            still = end
+            continue
+        if rises and end == start and reading.time - rises[-1].time < _LAG_SECONDS:
+            rises[-1].points += reading.used_percent - level
+        else:
             rise = Rise(
                 time=reading.time,
                 points=reading.used_percent - level,
@@ -151,8 +158,8 @@ def _rises(window: list[Seen], of_agent: list[Counted]) -> list[Rise]:
                 follows_pause=reading.time - previous.time > _PAUSE_SECONDS,
             )
             rises.append(rise)
-            level = reading.used_percent
-            start = end
+        level = reading.used_percent
+        start = end
         still = end
     _explain(rises)
     return rises

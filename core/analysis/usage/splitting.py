@@ -21,7 +21,7 @@ from ctxtop.core.analysis.costs.prices import PriceList, Rates
 from ctxtop.core.analysis.usage.bills import Bill, Details, NamePlace, Part, Request, Slice
 from ctxtop.core.analysis.usage.calls import delegates, polled_with
 from ctxtop.core.analysis.usage.names import hidden, place_of
-from ctxtop.core.model.causes import Cause, CauseKind
+from ctxtop.core.model.causes import SERVER_MARK, Cause, CauseKind
 from ctxtop.core.model.quota import QuotaReading
 from ctxtop.core.model.records import (
     PREFIX_CATEGORIES,
@@ -34,6 +34,7 @@ from ctxtop.core.model.records import (
     Charge,
     parse_time,
 )
+from ctxtop.core.model.subcommands import command_names
 from ctxtop.core.model.tools import ToolKind, ToolUse
 from ctxtop.core.session.reconciler import Entry
 from ctxtop.core.session.session import Session
@@ -60,12 +61,13 @@ _BY_PURPOSE: dict[str, Cause] = {
 }
 _STANDING = (*PREFIX_CATEGORIES, Category.INSTRUCTIONS)
 _BYTES_PER_TOKEN = 4
-# Only a name that is a hundredth of a bill is shown, and then it is about that much of some session.
+# A name is shown only if it is dear, and then it is at least this much of some session.
 _LEAST_PLACED_SHARE = 0.005
 _FIRST_CALL = attrgetter("first_call")
 
 
-def bill_of(session: Session, prices: PriceList) -> Bill:
+def bill_of(session: Session, prices: PriceList, *, finds_subagents: bool = False) -> Bill:
+    """Without `finds_subagents` it lists only those in its own file, since looking for others is slow."""
     reader = session.reader
     splitter = _Splitter(session, prices)
     splitter.split()
@@ -73,7 +75,9 @@ def bill_of(session: Session, prices: PriceList) -> Bill:
     prompt_times = [_unix_time(prompt.timestamp) or 0.0 for prompt in splitter.prompts]
     details = Details(requests, prompt_times, splitter.name_places())
     times = [request.time for request in requests]
-    has_delegated = any(delegates(entry.call) for entry in session.ledger.entries)
+    subagents = []
+    if any(delegates(entry.call) for entry in session.ledger.entries):
+        subagents = reader.subagents() if finds_subagents else reader.inline_subagents()
     return Bill(
         path=str(session.location.path),
         thread=session.location.thread,
@@ -86,8 +90,7 @@ def bill_of(session: Session, prices: PriceList) -> Bill:
         slices=splitter.slices,
         identities=[request.identity for request in requests],
         readings=_without_middles(reader.quota_readings),
-        # Looking for them can take longer than reading the session.
-        subagents=[subagent.location for subagent in reader.subagents()] if has_delegated else [],
+        subagents=[subagent.location for subagent in subagents],
         packed_details=msgspec.msgpack.encode(details),
     )
 
@@ -126,6 +129,8 @@ class _Causes:
         self.named: dict[str, tuple[Cause, Address | None]] = {}
         """By its digest, each hidden name with the record that first had it."""
         self._folder = session.reader.cwd.replace("\\", "/").rstrip("/") + "/"
+        replies = (block for entry in session.ledger.entries for block in entry.call.reply)
+        self._commands = command_names(block.tool for block in replies if block.tool)
         self._of_tool: dict[ToolUse, Cause] = {}
 
     def of(self, block: Block) -> Cause:
@@ -156,9 +161,9 @@ class _Causes:
             if len(paths) > 1:
                 return CauseKind.FILES, ""
             return self._hide((CauseKind.FILES, paths.pop().removeprefix(self._folder)), record)
-        if tool.command and (program := tool.program):
+        if tool.command and (program := self._commands.get(tool.command) or tool.program):
             return self._hide((CauseKind.RESULTS, program), record)
-        return CauseKind.RESULTS, tool.server or tool.name
+        return CauseKind.RESULTS, f"{tool.server}{SERVER_MARK}" if tool.server else tool.name
 
     def _hide(self, cause: Cause, record: Address | None) -> Cause:
         kind, name = cause
