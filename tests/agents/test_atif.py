@@ -3,6 +3,7 @@ import json
 import pytest
 from hypothesis import given
 
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.model.records import Category
 from tests.agents import following
 from tests.agents.following import last, load, prompts, quick, texts
@@ -204,3 +205,12 @@ def test_thinking_that_only_the_metrics_show(path, extra, completion):
     session = load(log.save(path))
     assert last(session)[Category.THINKING] == pytest.approx(10_000, rel=0.02)
     assert (last(session)[Category.UNEXPLAINED], session.reader.calls[0].usage.output) == (0, 5010)
+
+
+@pytest.mark.parametrize(("has_metrics", "usd"), [(False, 0.9), (True, 0.006 + 0.00015)])
+def test_a_run_is_billed_by_its_totals_only_if_its_steps_have_no_usage(path, has_metrics, usd):
+    log = Atif(model="claude-sonnet-4-5", final_metrics={"total_prompt_tokens": 300_000})
+    log.add("user", "Find the bug.")
+    log.reply("Reading.", prose(50), **({} if has_metrics else {"metrics": None}))
+    log.reply("Found it.", metrics=None)
+    assert PriceList().session_cost(load(log.save(path))) == pytest.approx(usd)

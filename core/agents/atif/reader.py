@@ -76,6 +76,13 @@ class AtifMetrics(Struct, gc=False):
         return self.extra.thinking if self.extra else 0
 
 
+class AtifTotals(Struct, gc=False):
+    total_prompt_tokens: Tokens = 0
+    total_completion_tokens: Tokens = 0
+    total_cached_tokens: Tokens = 0
+    total_cost_usd: float | None = None
+
+
 class AtifToolCall(Struct, gc=False):
     tool_call_id: str = ""
     function_name: str = ""
@@ -135,6 +142,7 @@ class AtifRecord(Struct, gc=False):
     trajectory_id: str | None = None
     agent: AtifAgent = field(default_factory=AtifAgent)
     continued_trajectory_ref: str | None = None
+    final_metrics: AtifTotals | None = None
 
     @property
     def replaces_context(self) -> bool:
@@ -213,9 +221,32 @@ class AtifReader(JsonlReader[AtifRecord]):
             self._lines = self._part = self._parts[following] = _TrajectoryFollower(following)
             self._opens_continuation = True
             return super().advance()
-        if self.location.thread and not self._part.is_embedded and not self._has_begun:
-            raise CtxtopError(f"{self.location.path} has no trajectory {self.location.thread}.")
+        if self.location.thread and not self._part.is_embedded:
+            if not self._has_begun:
+                raise CtxtopError(f"{self.location.path} has no trajectory {self.location.thread}.")
+        else:
+            self._bill_totals()
         return False
+
+    def _bill_totals(self) -> None:
+        """Some agents tell a converter only what the whole run used."""
+        totals = self._header.final_metrics
+        self.side_charges = []
+        if not totals or not self.calls or any(call.usage.reported or call.billed for call in self.calls):
+            return
+        usage = inclusive_usage(
+            totals.total_prompt_tokens, totals.total_completion_tokens, totals.total_cached_tokens
+        )
+        if usage.reported or totals.total_cost_usd:
+            charge = Charge(
+                model=self.model,
+                timestamp=self.calls[-1].timestamp,
+                usage=usage,
+                recorded_usd=totals.total_cost_usd,
+                purpose="total",
+                requests=len(self.calls),
+            )
+            self._side_charge(charge)
 
     def load(self, address: Address) -> Any:
         return decode_leniently(self._parts[address.path].fetch(address))
