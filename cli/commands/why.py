@@ -1,7 +1,8 @@
-"""Explain why a search missed, in ctxtop's index and in context-mode's.
+"""Explain why a search missed: the agent's own Grep or rg, ctxtop's index or context-mode's.
 
-Follows the query's rarest word from its file, through the index and the reply, to the model's window,
-and stops at the first step that lost it. Nothing is changed unless you add --fix.
+Starts from the agent's real searches for the word, and needs no index. Follows the query's rarest word
+from its file, through the search and its reply, to the model's window, and stops at the first step that
+lost it. Nothing is changed unless you add --fix.
 """
 
 import argparse
@@ -19,7 +20,7 @@ _HOW_TO_APPLY = "Add --fix to do that now."
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", nargs="+", metavar="QUERY")
     parser.add_argument("--file", type=Path, metavar="PATH", help="where the word should have come from")
-    options.add_session_flag(parser, "follow it into a session")
+    options.add_session_flag(parser, "follow it into this session")
     parser.add_argument("--store", type=Path, metavar="DB", help="default: all of the project's stores")
     parser.add_argument("--engine", choices=("ctxtop", "context-mode"), default="", help="one kind of store")
     parser.add_argument("--word", default="", help="the word to follow; default: the query's rarest")
@@ -58,7 +59,9 @@ def run(args: argparse.Namespace) -> int:
         from ctxtop.cli.session_input import open_session  # The readers take long to import.
 
         session = open_session(args.session, args.project)
-    report, sections = why_page(question, session, how_to_apply=_HOW_TO_APPLY)
+    report, sections = why_page(
+        question, session, finds_session=True, checkout=args.project, how_to_apply=_HOW_TO_APPLY
+    )
     if args.fix:
         action = report.action
         if action and action.needs_confirmation and not args.yes and not confirm(f"{action.title}?"):

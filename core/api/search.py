@@ -208,9 +208,6 @@ def _in_sessions(
     )
     report = search_report(reply)
     report.sessions = found.searched
-    commands = {session.hits[0].session: session.resume for session in found.sessions}
-    for printed, hit in zip(report.hits, found.hits, strict=True):
-        printed.resume = commands[hit.session] or None
     return SearchPage(report, text)
 
 

@@ -5,16 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ctxtop.core.analysis.probe import ProbeReport, ask_questions, plant_and_search, read_questions
-from ctxtop.core.analysis.why.explain import explain, is_untraced
+from ctxtop.core.analysis.why.explain import checked, explain, is_untraced
+from ctxtop.core.analysis.why.in_session import SessionExaminer, has_searched
+from ctxtop.core.analysis.why.model import Explanation
+from ctxtop.core.api.audit import reach_of
 from ctxtop.core.api.search import stores_for
+from ctxtop.core.api.session import open_session
 from ctxtop.core.api.visibility import check_files, visible_stores
 from ctxtop.core.base.errors import CtxtopError, check_choices
 from ctxtop.core.base.jobs import IsCancelled, Job, OnProgress
 from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.search.engine import Hit
-from ctxtop.core.search.findings import Applied, Question, Scratch
+from ctxtop.core.search.findings import Applied, Question, Scratch, Stage
 from ctxtop.core.search.index.engine import scratch_index
 from ctxtop.core.search.matcher import Query
+from ctxtop.core.search.stores import project_engines
 from ctxtop.core.views import why as views
 from ctxtop.core.views.layout import Page
 from ctxtop.core.views.why import QuestionsReport, WhyReport
@@ -35,6 +40,8 @@ __all__ = [
     "why_page",
 ]
 
+_PAST_SESSIONS = 5
+
 
 # Why a search missed.
 
@@ -52,7 +59,8 @@ def why(
 ) -> WhyReport:
     """Follows the query's rarest word, or `word`, to the first step that lost it. Changes nothing.
 
-    `file` is where it should have come from. With `session`, the search that the agent made is explained.
+    `file` is where it should have come from. It starts from the agent's real searches for the word, in
+    `session` or else in the project's newest session.
     """
     check_choices("engine", [engine], ("", "ctxtop", "context-mode"))
     question = Question(
@@ -64,41 +72,76 @@ def why(
         engine=engine,
         limit=limit,
     )
-    return why_page(question, session).document
+    return why_page(question, session, finds_session=True, checkout=project).document
 
 
 def why_page(
     question: Question,
     session: "Session | None" = None,
     *,
+    finds_session: bool = False,
+    checkout: PathName | None = None,
     how_to_apply: str = "",
     cancelled: IsCancelled | None = None,
 ) -> Page[WhyReport]:
-    """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make."""
+    """`why`, in words too. `how_to_apply` is the sentence that follows a fix which `apply_fix` can make.
+
+    With `finds_session` and no `session`, one in which the agent searched for the word is looked for.
+    `checkout` is where to try its searches again, if that is not the folder that it worked in.
+    """
     check_files([question.file], question.project)
     own = stores_for(question.project, session)
-    found = explain(question, own, session, cancelled)
+    question = checked(question)
+    job = Job(None, cancelled)
+    finds_session = finds_session and session is None and not question.names_an_index
+    has_index = bool(project_engines(own))
+
+    def explain_in(session: "Session | None") -> Explanation:
+        if session is None:
+            return explain(question, own, None)
+        return explain(question, own, SessionExaminer(session, question, reach_of(session, checkout), job))
+
+    # With no index, the newest session is all that there is to follow the word through.
+    newest = _newest_session(question.project) if finds_session else None
+    if newest and (not has_index or has_searched(newest, question, job)):
+        session = newest
+    found = explain_in(session)
+
+    is_open = is_untraced(found.verdict) or (found.verdict.stage is Stage.NOT_INDEXED and not has_index)
     # An agent reaches only its own session.
-    looks_further = is_untraced(found.verdict) and not (own[0].agent or question.file or question.store)
-    if looks_further and (hit := _in_past_sessions(found.word, question.project, session, cancelled)):
-        found.trails.append(views.past_session_trail(found.word, hit))
-        found.verdict = found.trails[-1].finding
+    if is_open and not (own[0].agent or question.file or question.store or found.searches):
+        hits = _in_past_sessions(found.word, question.project, session, job)
+        if finds_session and (past := _first_to_search(hits, question, job)):
+            found = explain_in(past)
+        elif hits and is_untraced(found.verdict):
+            found.trails.append(views.past_session_trail(found.word, hits[0]))
+            found.verdict = found.trails[-1].finding
     report = views.why_report(found)
     return Page(report, views.why_sections(report, how_to_apply))
 
 
-def _in_past_sessions(
-    word: str, project: Path, examined: "Session | None", cancelled: IsCancelled | None
-) -> Hit | None:
-    """Returns a hit in the project's sessions that the `examined` session's own trail has not covered."""
-    from ctxtop.core.search.history.search import search_history  # The readers take long to import.
+def _newest_session(project: Path) -> "Session | None":
+    """Returns the project's newest session, or an agent's own. None if there is none that can be read."""
+    try:
+        return open_session(None, project)
+    except (CtxtopError, OSError):
+        return None
 
-    for hit in search_history(Query(word), project, 3, cancelled=cancelled).hits:
-        is_elsewhere = examined is None or hit.transcript != examined.location
-        # What the hook kept out is not in the transcript, so that trail has not seen it.
-        if is_elsewhere or hit.fate == "kept_out":
-            return hit
-    return None
+
+def _in_past_sessions(word: str, project: Path, examined: "Session | None", job: Job) -> list[Hit]:
+    """Returns the hits in the project's sessions that the `examined` session's own trail has not covered."""
+    from ctxtop.core.search.history.search import search_history
+
+    hits = search_history(Query(word), project, _PAST_SESSIONS, cancelled=job.cancelled).hits
+    location = examined.location if examined else None
+    # What the hook kept out is not in the transcript, so that trail has not seen it.
+    return [hit for hit in hits if hit.transcript != location or hit.fate == "kept_out"]
+
+
+def _first_to_search(hits: list[Hit], question: Question, job: Job) -> "Session | None":
+    """Returns the first of the hits' sessions in which the agent searched for what the question is about."""
+    sessions = map(open_session, dict.fromkeys(hit.transcript for hit in hits))
+    return next((session for session in sessions if has_searched(session, question, job)), None)
 
 
 def apply_fix(

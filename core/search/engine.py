@@ -90,6 +90,7 @@ class Hit(Struct, frozen=True):
     time: datetime | None = None
     role: Role | None = None
     fate: Fate | None = None
+    resume: str = ""  # In a search of past sessions: the shell command that takes the session up again.
 
     @property
     def in_window(self) -> bool:

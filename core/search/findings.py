@@ -108,6 +108,11 @@ class Question(Struct, frozen=True):
     """`route`, `source` and `kind` repeat what a search of context-mode was given."""
 
     @property
+    def names_an_index(self) -> bool:
+        """Whether it is about one store or engine, and so not about searches of files."""
+        return bool(self.store or self.engine or self.route or self.source or self.kind)
+
+    @property
     def leaves_answer_open(self) -> bool:
         """Whether the query has several keywords, and nobody has said which word the answer holds."""
         return not self.word and len(Query(self.query).keywords) > 1

@@ -97,8 +97,8 @@ def _session_lines(session: "FoundSession", *, with_project: bool) -> list[str]:
         lines.append("  " + " | ".join([f"call {hit.call}", who, fate_words(hit), *warnings]))
         lines += [f"    {line}" for line in hit.marked.split("\n")]
         lines.append(f"  [{hit.address}]")
-    if session.resume:
-        lines.append(f"  Resume: {session.resume}")
+    if best.resume:
+        lines.append(f"  Resume: {best.resume}")
     return lines
 
 

@@ -47,7 +47,7 @@ class SearchHit(Struct):
     call: int | UnsetType = UNSET
     fate: Fate | UnsetType = UNSET
     """Whether the model saw the text, and what became of it."""
-    resume: str | UnsetType | None = UNSET
+    resume: str | UnsetType = UNSET
     """With `--sessions`: the shell command that takes the session up again, if its agent has one."""
 
 
@@ -111,6 +111,7 @@ def search_hit(hit: Hit) -> SearchHit:
         printed.role = hit.role
         printed.call = hit.call
         printed.fate = hit.fate
+        printed.resume = hit.resume or UNSET
     return printed
 
 

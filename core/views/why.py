@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from ctxtop.core.analysis.probe import EngineScore, ProbeReport, ProbeRoute, ProbeTrial
+from ctxtop.core.analysis.searches.model import CheckedSearch
 from ctxtop.core.analysis.why.model import (
     ANSWER_UNKNOWN,
     Explanation,
@@ -19,6 +20,7 @@ from ctxtop.core.search.diagnosis import command, listed, quoted, short
 from ctxtop.core.search.engine import Hit
 from ctxtop.core.search.findings import Finding, FixAction, Stage, Trace, WordEvidence, WordPlace
 from ctxtop.core.search.matcher import Query, is_filler
+from ctxtop.core.views.audit import search_section
 from ctxtop.core.views.history import fate_words, speaker, when
 from ctxtop.core.views.layout import Section, table, tick
 from ctxtop.core.views.search import SearchHit, search_hit
@@ -70,6 +72,8 @@ class WhyReport(Document, kw_only=True):
     action: FixAction | None
     unknown: str
     """What the evidence cannot settle."""
+    searches: list[CheckedSearch]
+    """The agent's last search of files for the word, and its latest misses, as `audit` has them."""
     routes: list[WhyRoute]
     notes: list[str]
 
@@ -77,7 +81,12 @@ class WhyReport(Document, kw_only=True):
 def why_report(found: Explanation) -> WhyReport:
     routes = [_route(trail, found) for trail in found.trails]
     return WhyReport(
-        query=found.question.query, word=found.word, **asdict(found.verdict), routes=routes, notes=found.notes
+        query=found.question.query,
+        word=found.word,
+        **asdict(found.verdict),
+        searches=found.searches,
+        routes=routes,
+        notes=found.notes,
     )
 
 
@@ -91,6 +100,8 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
     if report.reason == ANSWER_UNKNOWN:
         title = "? answer not known"
     sections = [Section(title, tuple(lines), notes=tuple(report.notes))]
+    # The verdict has said all that there is to say of a search that had hits.
+    sections += [search_section(search) for search in report.searches if search.reason]
     if report.reason == ANSWER_UNKNOWN:
         return sections + [_reply_section(route, report.query) for route in report.routes if route.hits]
     # Routes that went the same way share a section.
@@ -100,7 +111,7 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
             alike.setdefault((route.store, route.cause, *route.steps, *route.false_hits), []).append(route)
     for routes in alike.values():
         first = routes[0]
-        notes = [first.cause] if first.cause != report.cause else []
+        notes = [first.cause] if first.cause not in report.cause else []
         notes += [f"False hit: {hit.cause}" for hit in first.false_hits if hit.cause not in first.cause]
         title = f"{', '.join(route.title for route in routes)}: {first.stage}"
         sections.append(

@@ -370,6 +370,7 @@ def test_an_agent_is_told_nothing_of_other_sessions(ctxtop, why, home, project, 
     folder = home / ".claude/projects" / re.sub(r"\W|_", "-", str(project))
     other, own = (Recording(folder / f"{name}.jsonl", project) for name in ("other", "own"))
     other.tool("Bash", {"command": "cat notes"}, "the tunnel is ngrok").say()
+    os.utime(other.path, (1.7e9, 1.7e9))
     assert why("ngrok")["reason"] == "past_session"
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "own")
     assert why("ngrok")["reason"] == why("ngrok", "--session", own.path)["reason"] == "no_store"

@@ -315,6 +315,10 @@ class SearchTab(Tab):
         focus = search_rows.matching_line(hit, words)
         return replace(viewable_block(self.watched.session, hit.block), find=words, focus=focus)
 
+    def text_to_paste(self) -> str:
+        hit = self.list.item
+        return hit.resume if isinstance(hit, Hit) else super().text_to_paste()
+
     def markable(self, row: Row) -> Sequence[Markable]:
         return [search_rows.mark_of(row.item)] if isinstance(row.item, Hit) else super().markable(row)
 

@@ -52,7 +52,6 @@ from ctxtop.core.session.session import load_session
 
 if TYPE_CHECKING:
     from ctxtop.core.analysis.why.in_session import SessionExaminer
-    from ctxtop.core.session.session import Session
 
 
 # What can be said when the project has no store at all.
@@ -115,6 +114,8 @@ def _in_files(
         return typo
     returned = ", nor in anything that the session's tools returned" if has_session else ""
     cause = f"{name} is in none of the project's files{returned}."
+    if not has_session and any(root.is_dir() for root in locate.roots()):  # context-mode is in use here.
+        return Finding(Stage.NOT_INDEXED, "no_store", cause, fix, unknown=_NO_STORE_LEFT)
     return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_ONLY_NEARBY)
 
 
@@ -125,22 +126,13 @@ _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "ste
 _ABOUT_ONE_WORD = ("nowhere", "any_word", "ranked_out", "cut_elsewhere", "stop_word")
 
 
-def explain(
-    question: Question, own: Sequence[Store], session: "Session | None", cancelled: IsCancelled | None
-) -> Explanation:
-    """Returns the word's trails and a verdict, and changes nothing.
+def explain(question: Question, own: Sequence[Store], transcript: "SessionExaminer | None") -> Explanation:
+    """Returns the word's trails and a verdict, and changes nothing. `question` must have been `checked`.
 
     With a session, the search that the agent really made is the one that is explained.
     """
-    question = _checked(question)
     wanted = [question.word] if question.word else query_words(question.query)
-    transcript = None
-    asked = question
-    if session:
-        from ctxtop.core.analysis.why.in_session import SessionExaminer  # The readers take long to import.
-
-        transcript = SessionExaminer(session, question.query, cancelled)
-        asked = _as_really_asked(question, transcript)
+    asked = _as_really_asked(question, transcript) if transcript else question
     if asked.engine == "context-mode":
         refuse_context_mode(own[0])
     words = list({word.lower(): word for word in (*query_words(asked.query), *wanted)}.values())
@@ -153,16 +145,26 @@ def explain(
         for examiner, engine in engines.items()
         for trail in _trails(examiner, word, file, in_file)
     ]
-    in_stores = in_stores or [StoreTrail(without_a_store(word, asked, own[0], in_file, session is not None))]
+    if not in_stores:
+        in_stores = [StoreTrail(without_a_store(word, asked, own[0], in_file, transcript is not None))]
+    found = Explanation(question, word, file, in_file, list(in_stores), _verdict(word, in_stores), notes)
     if transcript:
-        trails, verdict = _with_session(word, in_stores, transcript, in_file)
-        notes.append(transcript.search_note())
-    else:
-        trails = list(in_stores)
-        verdict = _verdict(word, in_stores)
+        found.trails, found.verdict = _with_session(word, in_stores, transcript, in_file)
+        found.notes += transcript.notes(has_stores=bool(examiners))
+        _add_file_searches(found, transcript)
     if question.leaves_answer_open:
-        verdict = _asking_for_a_word(verdict, word, question, in_stores)
-    return Explanation(question, word, file, in_file, trails, verdict, notes)
+        found.verdict = _asking_for_a_word(found.verdict, word, question, in_stores)
+    return found
+
+
+def _add_file_searches(found: Explanation, transcript: "SessionExaminer") -> None:
+    """The agent's last search decides the verdict, whether that was of files or of an index."""
+    found.searches, notes = transcript.file_searches.explain()
+    found.notes += notes
+    if not found.searches or (transcript.search and transcript.search.run.call > found.searches[0].call):
+        return
+    in_window = next((trail.finding for trail in found.trails if isinstance(trail, SessionTrail)), None)
+    found.verdict = transcript.file_searches.verdict(found.word, found.searches[0], in_window, found.verdict)
 
 
 def is_untraced(finding: Finding) -> bool:
@@ -172,7 +174,8 @@ def is_untraced(finding: Finding) -> bool:
     return finding.stage is Stage.ABSENT or (finding.reason in _NO_TRACE and finding.stage is not Stage.FOUND)
 
 
-def _checked(question: Question) -> Question:
+def checked(question: Question) -> Question:
+    """Returns the question in its plain form. Raises `CtxtopError` if it cannot be answered."""
     query = Query(question.query).text
     word = checked_query(question.word) if question.word.strip() else ""
     if len(word.split()) > 1:
@@ -273,6 +276,8 @@ def _origin(
             left_out.add(str(transcript.path))
         candidates = chain(candidates, nearby_files(project, left_out))
     found = first_holding(candidates, word)
+    if transcript and not (found or own.agent):
+        found = transcript.file_searches.locate(word)
     return found.path if found else None, found
 
 

@@ -4,6 +4,8 @@ import re
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.searches.project import Reach
+from ctxtop.core.analysis.why.file_searches import FileSearches
 from ctxtop.core.analysis.why.model import SessionTrail, WhyStep
 from ctxtop.core.analysis.why.searches import (
     AgentSearch,
@@ -13,11 +15,11 @@ from ctxtop.core.analysis.why.searches import (
     searches_in,
 )
 from ctxtop.core.base.decoding import fold
-from ctxtop.core.base.jobs import IsCancelled, Job
+from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.model.records import Block, Category
 from ctxtop.core.search.diagnosis import NO_FIX, command, index_here, quoted, search_for
-from ctxtop.core.search.findings import Finding, FixAction, Stage
+from ctxtop.core.search.findings import Finding, FixAction, Question, Stage
 from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
 from ctxtop.core.search.transcripts.fates import BlockFates
 from ctxtop.core.search.transcripts.outputs import CutWord
@@ -64,28 +66,45 @@ def results_of(session: Session, job: Job) -> list[ToolResult]:
     return results
 
 
+def has_searched(session: Session, question: Question, job: Job) -> bool:
+    """Whether the agent searched for what the question is about, by any tool."""
+    if FileSearches(session, question, Reach(), job).made:
+        return True
+    made = [search for run in session.tool_runs() for search in searches_in(session, run)]
+    return _last_search_for(question.query, made) is not None
+
+
+def _last_search_for(query: str, searches: list[AgentSearch]) -> AgentSearch | None:
+    """Returns the last search of an index with this query or, failing that, with all of its words."""
+    query = query.lower()
+    made = [search for search in searches if search.outcome != "whole"]
+    words = {word for word in query_words(query) if not is_filler(word)}
+    same = [search for search in made if search.query.lower().split() == query.split()]
+    wider = [search for search in made if words and words <= set(query_words(search.query.lower()))]
+    return next(reversed(same or wider), None)
+
+
 class SessionExaminer:
-    def __init__(self, session: Session, query: str, cancelled: IsCancelled | None = None) -> None:
+    def __init__(self, session: Session, question: Question, reach: Reach, job: Job) -> None:
         self._session = session
-        self._job = Job(None, cancelled)
+        self._job = job
         self._fates = BlockFates(session)
         self._results = results_of(session, self._job)
         self.path = session.location.path
         self.agent = session.agent.title
-        self.search = self._search_for(query.lower())
+        made = [search for result in self._results for search in result.searches]
+        self.search = _last_search_for(question.query, made)
+        self.file_searches = FileSearches(session, question, reach, self._job)
 
-    def _search_for(self, query: str) -> AgentSearch | None:
-        """Returns the agent's last search with this query or, failing that, with all of its words."""
-        made = [search for result in self._results for search in result.real_searches]
-        words = {word for word in query_words(query) if not is_filler(word)}
-        same = [search for search in made if search.query.lower().split() == query.split()]
-        wider = [search for search in made if words and words <= set(query_words(search.query.lower()))]
-        return next(reversed(same or wider), None)
-
-    def search_note(self) -> str:
+    def notes(self, has_stores: bool) -> list[str]:
+        session = f"Session {one_line(self._session.reader.id, 40)}"
         if search := self.search:
-            return f"At call {search.run.call} the agent searched {search.engine} for {quoted(search.query)}."
-        return "The agent made no search for this in the session, so the stores' replies are predictions."
+            asked = f"searched {search.engine} for {quoted(search.query)}"
+            return [f"{session}: at call {search.run.call} the agent {asked}."]
+        if self.file_searches.made:
+            return [f"{session}: {one_line(self._session.title, 60)}"]
+        predictions = ", so the stores' replies are predictions" if has_stores else ""
+        return [f"{session}: the agent made no search for this{predictions}."]
 
     def frequency(self, word: str) -> int:
         needle = fold(word)

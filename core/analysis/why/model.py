@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.searches.model import CheckedSearch
 from ctxtop.core.search.findings import Evidence, Finding, InFile, Question
 
 # `whole`: a run's output was short enough to come back as it was, so nothing was searched.
@@ -57,3 +58,5 @@ class Explanation(Struct):
     verdict: Finding
     """That of the worst trail among those that had the word to lose."""
     notes: list[str]
+    searches: list[CheckedSearch] = []
+    """The agent's own searches of files for the word, newest first."""

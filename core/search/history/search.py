@@ -86,8 +86,6 @@ class FoundSession(Struct, frozen=True):
     """Best first. Those of its sub-agents are among them."""
     lacks: tuple[str, ...]
     """The keywords that it did not match by."""
-    resume: str
-    """The shell command that takes it up again. Empty if there is none."""
 
 
 class History(Struct, frozen=True):
@@ -141,10 +139,12 @@ def search_history(
     if not more_sessions:
         hits += search.further_hits(groups, limit + 1 - len(hits))
     search.filters.build_missing(job)
+    commands = {key: _resume_command(group[0]) for key, group in by_session.items()}
+    hits = [replace(hit, resume=commands[hit.agent, hit.session]) for hit in hits]
     sessions = []
     for key, (best, *_) in by_session.items():
         own = tuple(hit for hit in hits[:limit] if (hit.agent, hit.session) == key)
-        sessions.append(FoundSession(own, best.lacks, search.resume_command(best)))
+        sessions.append(FoundSession(own, best.lacks))
     problems = [problem.message for problem in archive.problems] + search.problems
     return History(
         query=query.text,
@@ -387,19 +387,6 @@ class _Search:
         new = (hit for hit in take_turns(by_session) if hit in from_subagents or self._is_new(hit))
         return list(islice(new, room))
 
-    def resume_command(self, match: _Match) -> str:
-        """Returns the command for a match's session, which for a sub-agent is the one that it worked for."""
-        hit = match.hit
-        template = match.transcript.agent.resume_command
-        is_orphan = hit.subagent == hit.session
-        if not template or is_orphan or hit.session.startswith("-"):
-            return ""
-        command = template.format(id=shlex.quote(hit.session))
-        folder = Path(hit.project)
-        if not folder.is_absolute() or folder == Path.cwd() or not folder.is_dir():
-            return command
-        return f"cd {shlex.quote(hit.project)} && {command}"
-
     def _with_parent_session(self, hit: Hit, transcript: Transcript) -> Hit:
         """Returns a sub-agent's hit with its parent's id and folder, and whether that saw the words too."""
         listing = listing_of(transcript.agent, transcript.location)
@@ -449,6 +436,20 @@ def _in_turn(*streams: Iterator[_Match]) -> Iterator[_Match]:
         if match := next(stream, None):
             yield match
             waiting.append(stream)
+
+
+def _resume_command(match: _Match) -> str:
+    """Returns the command for a match's session, which for a sub-agent is the one that it worked for."""
+    hit = match.hit
+    template = match.transcript.agent.resume_command
+    is_orphan = hit.subagent == hit.session
+    if not template or is_orphan or hit.session.startswith("-"):
+        return ""
+    command = template.format(id=shlex.quote(hit.session))
+    folder = Path(hit.project)
+    if not folder.is_absolute() or folder == Path.cwd() or not folder.is_dir():
+        return command
+    return f"cd {shlex.quote(hit.project)} && {command}"
 
 
 def _was_seen(hit: Hit) -> bool:
