@@ -19,9 +19,11 @@ from ctxtop.core.model.quota import QuotaReading
 _RECENT_BYTES = 8192
 
 
-def keep_reading(agent: str, window_minutes: int, used_percent: float, resets_at: float | None) -> None:
+def keep_reading(
+    agent: str, window_minutes: int, used_percent: float, resets_at: float | None, now: float | None = None
+) -> None:
     """Notes what an agent's meter shows now, unless that was noted lately. It never fails."""
-    now = time.time()
+    now = time.time() if now is None else now
     if not _are_figures(window_minutes, used_percent, resets_at):
         return
     figures = json.dumps([window_minutes, float(used_percent), resets_at and round(resets_at)])[1:]

@@ -29,7 +29,6 @@ from ctxtop.core.model.records import (
     TOOL_CALLS,
     Address,
     Block,
-    Call,
     Category,
     Charge,
     parse_time,
@@ -193,6 +192,8 @@ class _Splitter:
         self.prompts = [prompt for prompt in session.reader.prompts if not prompt.inherited]
         self._session = session
         self._prices = prices
+        self._has_totals = any(charge.purpose == "total" for charge in session.reader.side_charges)
+        """Calls with no usage of their own were billed together."""
         self._compacted_before = {compaction.before_call for compaction in session.reader.compactions}
         self._places: dict[tuple[date, str], int] = {}
         self._parts: list[dict[Cause, Part]] = []
@@ -242,7 +243,8 @@ class _Splitter:
     def _take_call(self, entry: Entry, miss: CacheMiss | None) -> None:
         call = entry.call
         identity = call.identity
-        own = _own_charge(call)
+        charges = call.charges
+        own = _own_charge(charges)
         request = self._start_request(own, identity, entry.number)
         request.prompt_tokens = max(1, call.usage.prompt)
         request.standing_tokens = sum(entry.composition[category] for category in _STANDING)
@@ -252,7 +254,7 @@ class _Splitter:
             self._part(_COMPACTION).count += 1
         if request.usd:
             self._split_call(entry, miss, request, request.usd)
-        for place, charge in enumerate(call.billed, 1):
+        for place, charge in enumerate(charges, 1):
             if charge is not own:
                 self._take_charge(charge, identity ^ place, entry.number)
 
@@ -332,6 +334,8 @@ class _Splitter:
         self._time = _unix_time(charge.timestamp) or self._time
         self._enter_slice(date.fromtimestamp(self._time), charge.model)
         usd = self._prices.charge_cost(charge)
+        if self._has_totals and not charge.usage.reported:
+            usd = usd or 0.0
         prompt = bisect.bisect_right(self.prompts, call, key=_FIRST_CALL)
         request = Request(identity, self._time, self._place, call, prompt, usd, {})
         self.requests.append(request)
@@ -412,9 +416,8 @@ class _Splitter:
             part.call = call
 
 
-def _own_charge(call: Call) -> Charge:
+def _own_charge(charges: tuple[Charge, ...]) -> Charge:
     """The request whose prompt the window held."""
-    charges = call.charges
     return next((charge for charge in reversed(charges) if charge.purpose == "work"), charges[-1])
 
 
