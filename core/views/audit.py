@@ -7,6 +7,7 @@ from ctxtop.core.analysis.searches.model import AuditReport, CheckedSearch
 from ctxtop.core.base.text import byte_size, one_line, plural, short_count
 from ctxtop.core.views.layout import Section, fit_label, table
 
+_ROOM_FOR_PATHS = 30
 _IN_BRIEF = {
     "bad_filter": "its filter selects no file",
     "syntax": "the pattern is misread",
@@ -75,7 +76,7 @@ def asked(search: CheckedSearch, width: int = 200) -> str:
     """`Grep PINATA in .env*`. The paths give way first, and then the end of the pattern."""
     name = one_line(search.tool if search.route == "tool" else search.engine, 30)
     room = max(width - len(name) - 1, 12)
-    if not search.where:
+    if not search.where or room < _ROOM_FOR_PATHS:
         return f"{name} {one_line(search.query, room)}"
     where = one_line(search.where, 1000)
     query = one_line(search.query, max(room - len(f" in {where}"), room // 2))

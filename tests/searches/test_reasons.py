@@ -141,6 +141,14 @@ def test_a_checkout_in_another_place(repository, audit):
     assert (search["reason"], place(search)) == ("path", "docs/guide.md:1")
 
 
+@pytest.mark.parametrize(("files_read", "reason"), [(1, "unknown"), (3, "case")])
+def test_the_present_project_serves_if_it_has_the_sessions_files(repository, audit, files_read, reason):
+    agent = Searcher("/gone/shop")
+    for name in ["docs/guide.md", "src/cart.py", "src/pay/refund.py"][:files_read]:
+        agent.tool("Read", "text", file_path=f"/gone/shop/{name}")
+    assert audit(agent.grep("cartTotal"))[0]["reason"] == reason
+
+
 # What the transcript alone shows.
 
 

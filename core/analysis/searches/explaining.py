@@ -1,24 +1,23 @@
 """Gives each empty or cut search its reason, and flags the few that a person should know of."""
 
 import re
-from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxtop.core.analysis.searches.aftermath import CALLS_FOLLOWED, Aftermath, Sighting
 from ctxtop.core.analysis.searches.finding import NO_REPLY, NOT_RUN, MadeSearch, searches_of
 from ctxtop.core.analysis.searches.loosening import (
     Scope,
     command_for,
     fixed_part,
     near_trials,
-    one_file_of,
     roots_of,
     wide_trial,
 )
-from ctxtop.core.analysis.searches.model import CheckedSearch, FileMatch, FoundLater, Reason, SearchOutcome
+from ctxtop.core.analysis.searches.model import CheckedSearch, FileMatch, Reason, SearchOutcome
 from ctxtop.core.analysis.searches.patterns import (
     Fault,
     as_plain_text,
@@ -26,20 +25,17 @@ from ctxtop.core.analysis.searches.patterns import (
     fault_in,
     filter_fault,
     line_matcher,
-    plain_words,
 )
 from ctxtop.core.analysis.searches.project import OutOfTime, Project, Reach, Rejected, canonical, ripgrep
 from ctxtop.core.analysis.searches.retrying import Found, Retrial
 from ctxtop.core.base.credential_files import is_credential_file
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.text import one_line, plural
-from ctxtop.core.model.records import ASSISTANT
 from ctxtop.core.model.searches import SearchRequest
-from ctxtop.core.session.session import Session, ToolRun
+from ctxtop.core.session.session import Session
 
-# An agent that is still after something finds it within a few calls. Much later is chance.
-_CALLS_FOLLOWED = 12
 _OUT_OF_TIME = "Not tried again: the time ran out."
+_SHARED_REPLY = "Its own output cannot be told apart in the reply, so its result is ctxtop's reading."
 _CAUSES: dict[Reason, str] = {
     "bad_filter": "A glob with a slash starts at the top folder, so {globs} selects no file.",
     "syntax": "Its brackets or signs are read as a regular expression, but the text has them as they are.",
@@ -78,16 +74,6 @@ class _Verdict(Struct):
     notes: list[str] = []
 
 
-class _Sighting(NamedTuple):
-    """A later result that holds what a search was after."""
-
-    call: int
-    path: str
-    line: str
-    """Empty where only the file's name was shown."""
-    by: SearchRequest | None = None
-
-
 class Explainer:
     """Close it when done, which deletes the earlier versions of files that it has unpacked."""
 
@@ -106,11 +92,7 @@ class Explainer:
         self._job = job or Job()
         self._project = Project(reach, session, self._job) if reach.folder and ripgrep() else None
         self._root = reach.recorded or canonical(session.reader.cwd)
-        self._runs: dict[int, list[ToolRun]] = {}
-        self._texts: dict[int, tuple[str, str]] = {}
-        self._searches: dict[int, list[MadeSearch]] = {}
-        for search in searches:
-            self._searches.setdefault(search.run.call, []).append(search)
+        self._aftermath = Aftermath(session, searches, self._root)
         self._untried = 0
 
     def __enter__(self) -> Self:
@@ -153,8 +135,8 @@ class Explainer:
         if search.result == "hits":
             verdict = _Verdict(None)
         else:
-            said = self._said_after(search.run.call)
-            sighting = self._sighting(search) if search.result != "cut" else None
+            said = self._aftermath.said_after(search.run.call)
+            sighting = self._aftermath.sighting(search) if search.result != "cut" else None
             key = (search.run.request, request, search.result)
             verdict = self._verdicts.get(key) or self._verdict(search)
             if verdict.cause != _OUT_OF_TIME:
@@ -164,10 +146,11 @@ class Explainer:
                 verdict = self._by_sighting(request, sighting) or _in_spite_of_sighting(verdict)
         # A glob that selects nothing is a fault even beside others that do.
         if search.result in ("hits", "cut") and (fault := filter_fault(request)):
-            verdict = _Verdict(verdict.reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
+            verdict = _Verdict(verdict.reason, fault.cause, None, fault.meant, could_not_work=True)
         is_misled = sighting is None and _is_misled(search, verdict, said)
         retry = command_for(verdict.mended, self._root) if verdict.mended and not request.obstacle else ""
         match = self._fit_to_show(verdict.match) if verdict.match else None
+        notes = verdict.notes if search.is_sure else [*verdict.notes, _SHARED_REPLY]
         return CheckedSearch(
             call=search.run.call,
             tool=search.tool,
@@ -179,10 +162,10 @@ class Explainer:
             cause=verdict.cause,
             match=match,
             retry=retry,
-            found_later=self._found_later(search, sighting) if sighting else None,
+            found_later=self._aftermath.found_later(search, sighting) if sighting else None,
             said_next=said,
             tell_agent=_for_the_agent(search, verdict, retry, self._root),
-            notes=tuple(verdict.notes),
+            notes=tuple(notes),
             engine=request.program or self._session.agent.name,
             route="shell" if request.program else "tool",
             reply=search.output,
@@ -252,7 +235,7 @@ class Explainer:
         return _Verdict(reason, self._cause(reason, request), found.match, found.request, is_broken)
 
     def _of_fault(self, search: MadeSearch, fault: Fault) -> _Verdict:
-        verdict = _Verdict(fault.reason, fault.cause, None, fault.meant, could_not_work=search.is_sure)
+        verdict = _Verdict(fault.reason, fault.cause, None, fault.meant, could_not_work=True)
         self._add_match(verdict, search, fault.meant)
         return verdict
 
@@ -322,7 +305,7 @@ class Explainer:
             self._untried += 1
         return verdict
 
-    def _by_sighting(self, request: SearchRequest, sighting: _Sighting) -> _Verdict | None:
+    def _by_sighting(self, request: SearchRequest, sighting: Sighting) -> _Verdict | None:
         """Tries the loosened searches on the one line that the agent came upon."""
         if not sighting.path or request.types:
             return None
@@ -331,12 +314,10 @@ class Explainer:
             tried = trial.request if trial else request
             if request.by_name:
                 matches = True
-            elif sighting.line:
-                matches = line_matcher(tried)(sighting.line)
+            elif sighting.by:  # The same pattern found the file, perhaps only by ignoring case.
+                matches = tried.ignores_case or not sighting.by.ignores_case
             else:
-                matches = bool(sighting.by) and (
-                    tried.ignores_case or not (sighting.by or tried).ignores_case
-                )
+                matches = line_matcher(tried)(sighting.line)
             if matches and Scope(tried).covers(sighting.path):
                 if trial is None:
                     return None
@@ -372,73 +353,6 @@ class Explainer:
             return replace(match, text=mask_credentials(match.text).text)
         return match
 
-    # What the transcript adds.
-
-    def _said_after(self, call: int) -> str:
-        entries = self._session.ledger.entries
-        reply = entries[call].call.reply if call < len(entries) else []
-        words = next((block for block in reply if block.category is ASSISTANT), None)
-        return one_line(self._session.reader.text(words), 300) if words else ""
-
-    def _sighting(self, search: MadeSearch) -> _Sighting | None:
-        """The first later read or search to show what this one was after, unless the agent wrote it first."""
-        fault = fault_in(search.request)
-        request = fault.meant if fault else search.request
-        words = [word.lower() for word in plain_words(request)]
-        if not words or request.obstacle or (request.by_name and all(word[0] == "." for word in words)):
-            return None
-        loose = replace(request, ignores_case=True)
-        places = tuple(f"{fixed_part(root)}/" for root in (self._root, *roots_of(request)))
-        first = search.run.call + 1
-        for call in range(first, min(first + _CALLS_FOLLOWED, len(self._session.ledger.entries) + 1)):
-            if call not in self._runs:
-                self._runs[call] = self._session.tool_runs(call, call)
-            for run in self._runs[call]:
-                if run.tool.writes:
-                    _, written = self._text_of(run)
-                    if any(word in written for word in words):
-                        return None
-            for sighting in self._shown_at(call, words, loose):
-                is_near = not sighting.path or f"{sighting.path}/".startswith(places)
-                if is_near and _is_wanted(loose, sighting):
-                    return sighting
-        return None
-
-    def _shown_at(self, call: int, words: list[str], wanted: SearchRequest) -> Iterator[_Sighting]:
-        """The lines and names with one of the words that a call's reads and searches showed."""
-        for other in self._searches.get(call, ()):
-            if other.result in ("hits", "cut"):
-                is_same = not wanted.by_name and other.request.query.lower() == wanted.query.lower()
-                takes_all = is_same and other.request.shows == "names"
-                for line in other.lines:
-                    if takes_all or any(word in line.lower() for word in words):
-                        yield _in_search_reply(other, line)
-        for run in self._runs[call]:
-            if run.tool.reads and not run.failed:
-                path = canonical(run.tool.folder, run.tool.file) if len(run.tool.files_read) == 1 else ""
-                if wanted.by_name:
-                    yield _Sighting(call, path, "")
-                    continue
-                text, lowered = self._text_of(run)
-                if any(word in lowered for word in words):
-                    lines = (line for line in text.splitlines() if any(w in line.lower() for w in words))
-                    yield from (_Sighting(call, path, line) for line in lines)
-
-    def _text_of(self, run: ToolRun) -> tuple[str, str]:
-        """What an edit wrote or a read showed, and the same in lower case."""
-        key = id(run.request)
-        if key not in self._texts:
-            blocks = [run.request] if run.tool.writes else run.results
-            text = "\n".join(map(self._session.reader.text, blocks))
-            self._texts[key] = text, text.lower()
-        return self._texts[key]
-
-    def _found_later(self, search: MadeSearch, sighting: _Sighting) -> FoundLater:
-        entries = self._session.ledger.entries
-        first = search.run.call
-        growth = entries[sighting.call - 1].call.usage.prompt - entries[first - 1].call.usage.prompt
-        return FoundLater(sighting.call, self._short(sighting.path), sighting.call - first, max(growth, 0))
-
 
 class SearchLog:
     """A growing session's searches. Each is tried again once, and only the newest are explained anew."""
@@ -467,31 +381,9 @@ class SearchLog:
             explained = {place: explainer.explain(made[place]) for place in order}
             self.notes = explainer.notes()
         searches = self._settled + [explained[place] for place in range(len(made))]
-        self._settled_calls = max(calls - _CALLS_FOLLOWED - 1, self._settled_calls)
+        self._settled_calls = max(calls - CALLS_FOLLOWED - 1, self._settled_calls)
         self._settled = [search for search in searches if search.call <= self._settled_calls]
         return searches
-
-
-def _in_search_reply(search: MadeSearch, line: str) -> _Sighting:
-    """A line of a reply, parted into the file that it names and the text."""
-    request = search.request
-    call = search.run.call
-    if request.shows == "names":
-        return _Sighting(call, canonical(request.folder, re.sub(r":\d+$", "", line.strip())), "", request)
-    if named := re.match(r"((?:[A-Za-z]:)?[^\s:]*?\.\w+)(?::\d+:|-\d+-|:)(.*)", line):
-        return _Sighting(call, canonical(request.folder, named[1]), named[2])
-    return _Sighting(call, one_file_of(request), line)
-
-
-def _is_wanted(request: SearchRequest, sighting: _Sighting) -> bool:
-    if request.by_name:
-        anywhere = wide_trial(request, sighting.path.rpartition("/")[0])
-        return bool(sighting.path) and Scope(anywhere.request if anywhere else request).covers(sighting.path)
-    if sighting.by:
-        return not sighting.by.by_name and sighting.by.query.lower() == request.query.lower()
-    return any(
-        line_matcher(reading)(sighting.line) for reading in (request, as_plain_text(request)) if reading
-    )
 
 
 def _in_spite_of_sighting(verdict: _Verdict) -> _Verdict:

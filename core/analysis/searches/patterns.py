@@ -64,6 +64,8 @@ def line_matcher(request: SearchRequest) -> Callable[[str], bool]:
 
     tokens = _TOKEN.findall(expression(request))
     source = "".join(r"(?:^|(?<=[:\t→-]))" if token == "^" else token for token in tokens)
+    if re.search(r"\{\d{4}", source):  # Compiling writes a counted repetition out, and has no time limit.
+        return lambda line: False
     if request.whole_words:
         source = rf"\b(?:{source})\b"
     try:

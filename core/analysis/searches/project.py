@@ -32,6 +32,7 @@ USUAL_SECONDS = 10.0
 _FILES_A_RUN = 200  # Windows takes a command line of 32,000 characters.
 _MOST_OLD_FILES = 5000
 _SAMPLED_PATHS = 50
+_FEWEST_SHARED_FILES = 3  # Unrelated projects share a README and a manifest.
 
 
 # Where the project is.
@@ -64,7 +65,7 @@ def canonical(folder: str, path: str = ".") -> str:
 
 
 def project_of(session: Session, chosen: Path | None) -> Reach:
-    """The project that a session worked in. A `chosen` one may be a copy of it in another place."""
+    """The project that a session worked in. A `chosen` one, or the present one, may be a copy of it."""
     cwd = session.reader.cwd
     here = chosen or find_project()
     if not cwd:
@@ -76,21 +77,27 @@ def project_of(session: Session, chosen: Path | None) -> Reach:
     if local and local.is_relative_to(here):
         up = "/".join([".."] * len(local.relative_to(here).parts)) or "."
         return Reach(folder=here, recorded=canonical(cwd, up))
-    if chosen:
-        return Reach(folder=chosen, recorded=_root_of_copy(session, chosen))
+    root, is_alike = _root_of_copy(session, here)
+    if chosen or is_alike:
+        return Reach(folder=here, recorded=root)
     state = "is outside this project" if local else "is gone"
     return Reach(note=f"{cwd} {state}, so only the transcript was used. --project names a checkout of it.")
 
 
-def _root_of_copy(session: Session, copy: Path) -> str:
-    """The session's folder, or the one above it under which the copy has most of the files that it used."""
+def _root_of_copy(session: Session, copy: Path) -> tuple[str, bool]:
+    """The recorded folder that a copy stands for, and whether it has most of the files that were used.
+
+    That is the session's folder, or the one above it under which the copy has more of them.
+    """
     cwd = PurePosixPath(canonical(session.reader.cwd))
     used = {canonical(run.tool.folder, path) for run in session.tool_runs() for path in run.tool.paths}
     votes = Counter({str(cwd): 0})
-    for path in map(PurePosixPath, sorted(used)[:_SAMPLED_PATHS]):
+    sample = sorted(path for path in used if path.startswith(f"{cwd}/"))[:_SAMPLED_PATHS]
+    for path in map(PurePosixPath, sample):
         for root in (cwd, *cwd.parents):
-            votes[str(root)] += path.is_relative_to(root) and os.path.exists(copy / path.relative_to(root))
-    return votes.most_common(1)[0][0]
+            votes[str(root)] += os.path.exists(copy / path.relative_to(root))
+    [(best, present)] = votes.most_common(1)
+    return best, present >= max(_FEWEST_SHARED_FILES, len(sample) / 2)
 
 
 # Running ripgrep and git.
@@ -187,6 +194,8 @@ class Project:
         seconds: float | None = None,
     ) -> list[str]:
         """The files that ripgrep names, hidden ones too, in order. `options` has `-l` or `--files`."""
+        if self.reach.may_read:  # A .gitignore closes a path to an agent even where there is no repository.
+            options = [*options, "--no-require-git"]
         arguments = [*options, "--null", "--hidden", "--glob=!.git", "--", *paths]
         return file_names(self._ripgrep(arguments, root, seconds))
 
