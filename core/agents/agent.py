@@ -226,6 +226,10 @@ class Agent(ABC):
         """Describe a session, reading as little of it as will do."""
         return self.reader(location).peek()
 
+    def name_given_to(self, listing: Listing) -> str:
+        """A session's title, where the agent keeps that outside the transcript."""
+        return ""
+
     def is_filed_under(self, location: Location, project: Path) -> bool:
         """Whether the path alone says that the session is the project's."""
         return False

@@ -141,7 +141,7 @@ def test_a_codex_thread_has_the_name_that_it_was_last_given(home):
     for name in ("Cart", "Cart work"):
         with (home / ".codex/session_index.jsonl").open("ab") as index:
             index.write(lines([{"id": log.id, "thread_name": name}, {"id": CHILD, "thread_name": "Other"}]))
-        assert load(path).title == name
+        assert ([listing.title for listing in list_sessions()], load(path).title) == ([name], name)
 
 
 def test_claude_codes_own_calls_are_billed_once(tmp_path):

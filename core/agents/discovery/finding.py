@@ -16,6 +16,7 @@ from ctxtop.core.agents.registry import agent_for, agent_named, agents
 from ctxtop.core.agents.settings.setup import local_folder
 from ctxtop.core.base.errors import CtxtopError, NothingFound, describe_os_error
 from ctxtop.core.base.paths import NO_FILE, FileStamp, file_stamp, find_project, main_worktree
+from ctxtop.core.base.text import one_line
 from ctxtop.core.model.listing import Listing, Location
 
 # Whether a session is a project's.
@@ -271,6 +272,8 @@ def _listings(
                 else:
                     listing = cached.get(file.location) or cache.read(file.location, read)
                 if listing:
+                    if needs_title(listing):
+                        listing.title = one_line(file.agent.name_given_to(listing)) or listing.title
                     yield file, listing
 
 
