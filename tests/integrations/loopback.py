@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 POOR_SUMMARY = "<summary>Did some work.</summary>"
-_SUMMARY_REQUESTS = ("<analysis>", "checkpoint compaction", "context summarization")
+_SUMMARY_REQUESTS = ("<summary>", "checkpoint compaction", "context summarization")
 
 
 class Model(ThreadingHTTPServer):
@@ -40,6 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         if "count_tokens" in self.path:
             return self.send_error(404)
         last = json.dumps((body.get("messages") or body["input"])[-2:]).lower()
+        last = re.sub("<task-notification>.*?</task-notification>", "", last)  # It has a summary too.
         asks = any(words in last for words in _SUMMARY_REQUESTS) and "did some work" not in last
         step, text = None, POOR_SUMMARY
         if (body.get("text") or {}).get("format"):  # Codex wants a title for the session.

@@ -88,7 +88,7 @@ class Agent:
     def summarising_requests(self):
         """Claude Code also asks for a title without offering tools."""
         texts = map(json.dumps, self.model.summary_requests)
-        return [text for text in texts if "<analysis>" in text or "Additional focus" in text]
+        return [text for text in texts if "<summary>" in text or "Additional focus" in text]
 
     def stays_uncompacted(self):
         time.sleep(COUNTDOWN_SECONDS + 3)
@@ -187,8 +187,8 @@ def test_auto_compact_waits_out_each_forbidden_moment_and_then_says_what_it_did(
     terminal.submit("/ctxtop resume")
     terminal.wait_for("good moments again")
 
-    agent.begin_turn(400)
-    terminal.wait_until(lambda: not model.script)
+    agent.begin_turn(*[400] * 10)  # The agent tries again before it gives up.
+    terminal.wait_for("API Error" if agent.is_claude else "Error code: 400")
     assert agent.stays_uncompacted(), "an error from the provider"
     model.script = []
 

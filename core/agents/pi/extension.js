@@ -73,6 +73,7 @@ export default function (pi) {
 // The line above the prompt, its keys, and the /ctxtop command.
 function watchPrompt(pi, ask) {
   let turn = {};
+  let isShown = false;
   let hasDialog = false;
   let hasTyped = false;
   let isCompacting = false;
@@ -82,11 +83,13 @@ function watchPrompt(pi, ask) {
 
   function clear(ctx) {
     changes += 1;
+    isShown = false;
     clearTimeout(timer);
     if (ctx.mode === "tui") ctx.ui.setWidget("ctxtop", undefined);
   }
 
   function draw(ctx, { line, keys, is_urgent }) {
+    isShown = true;
     ctx.ui.setWidget("ctxtop", (_, theme) => ({
       invalidate() {},
       render(width) {
@@ -148,13 +151,18 @@ function watchPrompt(pi, ask) {
 
   pi.registerCommand("ctxtop", {
     description: "Show what fills the context window [prompt|command|file|compact|later|pause|resume]",
-    handler: async (command, ctx) => void send(ctx, { event: "command", command }),
+    async handler(command, ctx) {
+      hasTyped = false;
+      send(ctx, { event: "command", command });
+    },
   });
 
   for (const [command, key] of Object.entries(KEYS)) {
     pi.registerShortcut(key, {
       description: `/ctxtop ${command}`,
-      handler: (ctx) => void send(ctx, { event: "command", command }),
+      handler(ctx) {
+        if (isShown) send(ctx, { event: "command", command });
+      },
     });
   }
 

@@ -121,7 +121,8 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 # Taking a remark for a question only leaves the choice to the person, so any sign of one counts.
 _QUESTION = re.compile(
     r"[?؟](?![\w=&.])|？"
-    r"|\b(?:let me know|tell me|say the word|your call|up to you|waiting (?:for|on) you"
+    r"|\b(?:let me know|tell me|say (?:the word|if|go|so)\b|your call|up to you|waiting (?:for|on) you"
+    r"|once you (?:confirm|approve|decide)|if you(?:'d| would)? (?:want|like|prefer|rather)"
     r"|please (?:confirm|choose|pick|provide|share|send|paste|clarify|specify|reply|approve))",
     re.IGNORECASE,
 )
