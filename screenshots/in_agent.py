@@ -6,6 +6,7 @@ Needs claude, tmux and what make.py needs. Claude Code runs in a temporary home,
 """
 
 import io
+import itertools
 import json
 import os
 import random
@@ -24,9 +25,11 @@ from tests.integrations.loopback import Model
 from tests.integrations.terminal import start_claude
 
 COLUMNS = 112
-ROWS = 36
+ROWS = 60
 MODULES = ["cart", "checkout", "tax", "refunds", "invoices", "stock", "shipping", "coupons"]
-FUNCTIONS_PER_MODULE = 330
+FUNCTIONS_PER_MODULE = 640
+BEFORE = "sum(round(line * rate, 2) for line in lines)"
+AFTER = "round(sum(lines) * rate, 2)"
 
 
 def write_project(project):
@@ -34,12 +37,13 @@ def write_project(project):
     (project / "shop").mkdir(parents=True)
     for number, module in enumerate(MODULES):
         functions = []
-        for _ in range(FUNCTIONS_PER_MODULE - 25 * number):
+        for _ in range(FUNCTIONS_PER_MODULE - 45 * number):
             first, second, third = chance.sample(WORDS[:12], 3)
             functions.append(
                 f"def {first}_{second}({third}):\n    return {third}.{first} * {third}.{second}\n"
             )
         (project / f"shop/{module}.py").write_text("\n".join(functions))
+    (project / "shop/totals.py").write_text(f"def total(lines, rate):\n    return {BEFORE}\n")
     (project / "Makefile").write_text("test:\n\t@echo '214 passed in 3.2s'\n")
 
 
@@ -60,9 +64,11 @@ def turns(project):
         [*study(MODULES[:3]), "Found it."],
     )
     yield "Which other modules round the same way?", [*study(MODULES[3:6]), "Three do."]
-    yield "Check shipping and coupons too.", [*study(MODULES[6:]), "Both are sound."]
+    totals = {"file_path": str(project / "shop/totals.py")}
+    yield "Check shipping and coupons too.", [*study(MODULES[6:]), ("Read", totals), "Both are sound."]
+    edit = ("Edit", totals | {"old_string": BEFORE, "new_string": AFTER})
     answer = "Totals are now rounded once, after tax, and all 214 tests pass."
-    yield "Round once, after tax, and run the tests.", [("Bash", {"command": "make test"}), answer]
+    yield "Round once, after tax, and run the tests.", [edit, ("Bash", {"command": "make test"}), answer]
 
 
 def billed(model, step):
@@ -109,6 +115,8 @@ if __name__ == "__main__":
     assert not any(folder in line.plain for line in lines)
     last_prompt = next(number for number, line in enumerate(lines) if "Round once" in line.plain)
     console = Console(record=True, width=COLUMNS, file=io.StringIO(), force_terminal=True)
-    for line in lines[last_prompt:]:
+    for above, line in itertools.pairwise(lines[last_prompt - 1 :]):
+        if not (above.plain.strip() or line.plain.strip()):
+            continue
         console.print(line, no_wrap=True)
     to_png(console.export_svg(title="Claude Code"), Path(__file__).with_name("in-agent.png"))

@@ -84,16 +84,20 @@ def _obey(event: HookEvent, state: PromptState, choices: Choices, moment: Break 
     elif command == "compact" and state.is_working:
         message = words.BUSY
     elif command == "compact":
-        return PromptReply(compact_with=_brief(event), message_after=words.COMPACTED)
+        return PromptReply(
+            message=words.COMPACTING, compact_with=_brief(event), message_after=words.COMPACTED
+        )
     elif command == "later":
         choices = choices.putting_off(moment)
         breaks.save_choices(event, choices)
         message = words.put_off(choices.put_off_until_tokens)
     else:
-        obstacle = breaks.obstacle(event, state, choices, moment) if moment.is_time else None
-        standing = words.standing(moment.decision, time.time(), obstacle)
         window = words.window_text(breaks.whole_session(event), command, state.columns)
-        message = f"{window}\n{standing}"
+        if _line(state, choices, moment).line:
+            remark = words.left_to_the_person(breaks.obstacle(event, state, choices, moment))
+        else:
+            remark = words.verdict_sentence(moment.decision, time.time())
+        message = f"{window}\n{remark}".rstrip()
     return _line(state, choices, moment)._replace(message=message)
 
 

@@ -40,6 +40,7 @@ HELP = (
     "/ctxtop shows what fills the window, and /ctxtop prompt, command or file groups it. "
     "It also takes compact, later, pause and resume."
 )
+COMPACTING = "Compacting with the brief."
 COMPACTED = "Compacted with the brief."
 NO_CALL = "The session has made no call yet."
 BUSY = "The agent is at work. Compact when its turn has ended."
@@ -78,19 +79,21 @@ def not_compacted(error: str) -> str:
     return f"The session was not compacted: {one_line(error, 200)}"
 
 
-def standing(decision: Decision, now: float, obstacle: Obstacle | None) -> str:
-    """The verdict, and why `--auto-compact` has not acted on it."""
-    sentence = verdict.headline(decision) or f"Carry on. {verdict.reason(decision, now)}"
+def verdict_sentence(decision: Decision, now: float) -> str:
+    return verdict.headline(decision) or f"Carry on. {verdict.reason(decision, now)}"
+
+
+def left_to_the_person(obstacle: Obstacle | None) -> str:
+    """Why `--auto-compact` has not acted. Empty if it is off, or nothing is in its way."""
     if obstacle == "paused":
-        return f"{sentence}\n{PAUSED}"
-    if obstacle in _WAITS_FOR:
-        return f"{sentence}\nIt is left to you, since {_WAITS_FOR[obstacle]}."
-    return sentence
+        return PAUSED
+    return f"Compacting is left to you, since {_WAITS_FOR[obstacle]}." if obstacle in _WAITS_FOR else ""
 
 
 # The window, as plain text that fits on a screen.
 
 _OVERVIEW_ROWS = 5
+_LEAST_SHARE = 0.01
 _GROUPING_ROWS = 15
 _BAR_WIDTH = 12
 
@@ -116,6 +119,8 @@ def window_text(session: "Session", grouping: str, columns: int) -> str:
         groups = group_window(session, number, window, by)
         if by is not Grouping.CATEGORY:
             groups = [group for group in groups if not isinstance(group.cause, Category)]
+        if not grouping:
+            groups = [group for group in groups if group.tokens >= total * _LEAST_SHARE]
         if groups:
             lines.append(f"By {by}")
         for group in groups[: _GROUPING_ROWS if grouping else _OVERVIEW_ROWS]:

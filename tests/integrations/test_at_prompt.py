@@ -196,14 +196,15 @@ def test_the_line_is_asked_for_again_when_the_cache_lapses(send):
 def test_the_command_shows_the_window_by_cause_within_the_width(send, session):
     session.user("Read it.")
     (use,) = session.reply(tools=[("Read", {"file_path": f"{session.cwd}/{'deep/' * 20}\x1b[2Jcart.py"})])
-    session.result(use, prose(3000))
+    session.result(use, prose(8000))
     session.reply("Read.")
-    *table, verdict = send("command", columns=60)["message"].splitlines()
+    table = send("command", columns=60)["message"].splitlines()
     assert table[0].startswith(f"{session.prompts[-1]:,} tokens")
     assert [line for line in table if line.startswith("By")] == ["By category", "By command", "By file"]
     assert any("cart.py" in line for line in table)
     assert all(len(line) <= 60 and "\x1b" not in line for line in table)
-    assert "cheaper" in verdict
+    send("command", command="later")
+    assert "cheaper" in send("command")["message"]
     assert "Fix the total" in send("command", command="prompt")["message"]
     assert "pause and resume" in send("command", command="what")["message"]
 
