@@ -135,3 +135,13 @@ def test_an_agent_gets_its_own_searches_and_no_ignored_file(why, record, project
     answer = why("walrus")
     assert (len(answer["searches"]), "secret.txt" in str(answer)) == (1, False)
     assert why("CondenseCart")["searches"] == []
+
+
+def test_a_word_that_the_model_said_does_not_make_its_empty_search_found(why, record):
+    grep(record().say("I will look for the walrus."), pattern="walrus")
+    assert verdict(why("walrus")) == ("absent", "absent")
+
+
+def test_a_search_for_the_word_itself_outranks_a_later_one_for_a_longer_word(why, record):
+    grep(grep(record(), pattern=r"\bwalrus\b"), "a.py:1:walrusCount", pattern="walrusCount")
+    assert [search["call"] for search in why("walrus")["searches"]] == [1]

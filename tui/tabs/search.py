@@ -13,7 +13,6 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input
 
-from ctxtop.core.api.audit import CheckedSearch, audit_page, search_log
 from ctxtop.core.api.engines import Source, StorePreview, engines, preview_context_mode
 from ctxtop.core.api.hits import SearchResults, hits_in_history, hits_in_index, with_hits_in_transcript
 from ctxtop.core.api.search import Hit, highlights
@@ -26,7 +25,7 @@ from ctxtop.core.views.report_tables import session_overview, stored_section
 from ctxtop.tui.messages import GoTo, StoresChanged, Visit
 from ctxtop.tui.tabs import search_rows
 from ctxtop.tui.tabs.base import Tab
-from ctxtop.tui.viewable import Viewable, plain, viewable_block
+from ctxtop.tui.viewable import Viewable, viewable_block
 from ctxtop.tui.widgets.base import Lines
 from ctxtop.tui.widgets.dialogs import confirm_context_mode
 from ctxtop.tui.widgets.rows import Row, choice_line, next_choice, subject_of
@@ -156,7 +155,7 @@ class SearchTab(Tab):
             return stored
         room = self.size.height - 13
         return [
-            *session_overview(watched.session, watched.calls, watched.next_window, watched.turns, room),
+            *session_overview(watched.session, watched.calls, watched.next_window, room),
             *stored,
         ]
 
@@ -302,8 +301,6 @@ class SearchTab(Tab):
         if isinstance(item, Hit):
             is_here = item.transcript and item.fate != "cut" and not self._line.scope.is_history
             return self._in_block(item) if is_here else search_rows.viewable_hit(project, item, self._query)
-        if isinstance(item, CheckedSearch):
-            return plain(f"The reply at call {item.call}", item.reply)
         if isinstance(item, Source):
             return search_rows.viewable_source(project, item.label)
         return item if isinstance(item, Viewable) else super().viewable_for(row)
@@ -328,9 +325,6 @@ class SearchTab(Tab):
             self.post_message(Visit(item.transcript, "past session", item.call, self.viewable_for(row)))
         elif isinstance(item, Hit) and item.block and item.entered_at_call:
             self.post_message(GoTo(item.entered_at_call, item.block, self._in_block(item)))
-        elif isinstance(item, CheckedSearch):
-            self.box.value = " ".join(item.query.split())
-            self.action_why()
         else:
             super().choose(row)
 
@@ -370,17 +364,6 @@ class SearchTab(Tab):
             self.box.value = applied.question.query
             # What matters now is what a search would return, not what the session once got.
             self._explain(applied.question, None)
-
-    @background("findings")
-    async def action_audit(self) -> None:
-        if not (session := self.watched.session):
-            return self.notify("Open a session first.")
-        project = self.workspace.project
-        with BackgroundJob(self, "Checking") as job:
-            page = await to_thread(
-                audit_page, search_log(session), project, lists_all=True, cancelled=job.cancelled
-            )
-        self._show_findings(page.sections)
 
     def _show_findings(self, sections: Sequence[Section]) -> None:
         self._findings = sections

@@ -1,11 +1,14 @@
 """The agent's own searches of files for a word, by any tool. `audit` gives their reasons."""
 
+import re
+
 from msgspec.structs import replace
 
 from ctxtop.core.analysis.searches.explaining import Explainer
 from ctxtop.core.analysis.searches.finding import MadeSearch, searches_of
 from ctxtop.core.analysis.searches.model import CheckedSearch, Reason
 from ctxtop.core.analysis.searches.project import Reach
+from ctxtop.core.base.decoding import fold
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.base.text import one_line
 from ctxtop.core.search.diagnosis import NO_FIX, find_in_file, quoted
@@ -39,7 +42,9 @@ class FileSearches:
         self._reach = reach
         self._job = job
         self._all = [] if question.names_an_index else searches_of(session, job)
-        self.made = [search for search in self._all if is_about(search, question)]
+        about = [search for search in self._all if _is_about(search, question)]
+        # A search for `parseSession` says little about `session`, if there was one for the word itself.
+        self.made = [search for search in about if _has_whole_words(search, question)] or about
 
     def explain(self) -> tuple[list[CheckedSearch], list[str]]:
         """Returns the last search and the latest misses before it, newest first, and notes on the rest."""
@@ -79,18 +84,26 @@ class FileSearches:
             return Finding(Stage.FOUND, "names_only", cause, NO_FIX)
         if last.result == "hits":
             return replace(rest, cause=f"{ending}, but shows no {quoted(word)}. {rest.cause}")
+        assert last.reason
+        if last.reason not in _STAGES and rest.stage is Stage.FOUND:  # It was seen, but not by this search.
+            stage = Stage.ABSENT if last.reason == "absent" else Stage.NO_MATCH
+            return Finding(stage, last.reason, f"{ending}. {last.cause} {rest.cause}", _fix(last))
         if last.reason not in _STAGES:
             # ripgrep has read the whole project, which settles what a look at some files leaves open.
             unknown = "" if last.reason == "absent" and rest.reason == "no_store" else rest.unknown
             return replace(rest, cause=f"{ending}. {rest.cause}", unknown=unknown)
-        assert last.reason
         return Finding(_STAGES[last.reason], last.reason, f"{ending}. {last.cause}", _fix(last))
 
 
-def is_about(search: MadeSearch, question: Question) -> bool:
+def _is_about(search: MadeSearch, question: Question) -> bool:
     if question.word and search.asks_for(question.word):
         return True
     return all(search.asks_for(term.word) for term in Query(question.query).keywords)
+
+
+def _has_whole_words(search: MadeSearch, question: Question) -> bool:
+    pattern = fold(re.sub(r"\\[A-Za-z]", " ", search.request.query).replace("\\", ""))
+    return all(term.stands_in(pattern) for term in Query(question.word or question.query).keywords)
 
 
 def _fix(search: CheckedSearch) -> str:
@@ -99,4 +112,6 @@ def _fix(search: CheckedSearch) -> str:
         return f"Have the agent run `{search.retry}`, which finds {search.match.place}."
     if search.found_later:
         return f"Nothing to fix: the agent found it at call {search.found_later.call}."
-    return "None has been seen to work. Say where the word should be, with --file or --project."
+    if search.reason == "absent":
+        return "Nothing to fix: the search was right to find nothing."
+    return "None is known to work. If the project is in another place now, name it with --project."

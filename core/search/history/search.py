@@ -4,6 +4,7 @@ Sessions come from one ordered stream, of which a search takes the first few. So
 """
 
 import math
+import os
 import shlex
 from collections import deque
 from collections.abc import Iterator
@@ -441,15 +442,19 @@ def _in_turn(*streams: Iterator[_Match]) -> Iterator[_Match]:
 def _resume_command(match: _Match) -> str:
     """Returns the command for a match's session, which for a sub-agent is the one that it worked for."""
     hit = match.hit
-    template = match.transcript.agent.resume_command
+    agent = match.transcript.agent
+    template = agent.resume_command
     is_orphan = hit.subagent == hit.session
     if not template or is_orphan or hit.session.startswith("-"):
         return ""
     command = template.format(id=shlex.quote(hit.session))
-    folder = Path(hit.project)
-    if not folder.is_absolute() or folder == Path.cwd() or not folder.is_dir():
+    # An agent looks for a session under the folder that it is started in, and a session can move.
+    visited = map(Path, match.blocks.fates.session.folders)
+    filed = (folder for folder in visited if agent.is_filed_under(match.transcript.location, folder))
+    folder = next(filed, Path(hit.project))
+    if not folder.is_absolute() or folder == Path.cwd() or not os.path.isdir(folder):
         return command
-    return f"cd {shlex.quote(hit.project)} && {command}"
+    return f"cd {shlex.quote(str(folder))} && {command}"
 
 
 def _was_seen(hit: Hit) -> bool:
