@@ -245,21 +245,23 @@ def _nearest_word(word: str, texts: Iterable[bytes]) -> str | None:
     if most < 1 or not re.fullmatch(r"[\w.-]+", word) or re.search(f"[{UNSPACED}]", word):
         return None
     # A dot or a hyphen ends a word, unless the one that is sought has it too.
-    letter = "[\\w" + re.escape("".join(sorted(set(word) & set(".-")))) + "]"
-    of_its_length = re.compile(f"(?<!{letter}){letter}{{{len(word) - most},{len(word) + most}}}(?!{letter})")
-    counts: Counter[str] = Counter()
+    gaps = bytes(byte for byte in range(128) if not chr(byte).isalnum() and chr(byte) not in f"_{word}")
+    to_spaces = bytes.maketrans(gaps, b" " * len(gaps))
+    counts: Counter[bytes] = Counter()
     compared = 0
     for text in texts:
-        counts.update(of_its_length.findall(text.decode(errors="ignore")))
+        counts.update(text.translate(to_spaces).split())
         compared += len(text)
         if compared > _MOST_COMPARED_BYTES:
             break
     letters = set(word)
     digits = re.findall(r"\d", word)
-    alike = [
-        other for other, _ in counts.most_common() if len(letters.symmetric_difference(other)) <= 2 * most
-    ]
-    alike = [other for other in alike if other != word and re.findall(r"\d", other) == digits]
+    alike = []
+    for spelling, _ in counts.most_common():
+        other = spelling.decode(errors="ignore").strip(".-")
+        is_close = abs(len(other) - len(word)) <= most and len(letters ^ set(other)) <= 2 * most
+        if is_close and other != word and re.findall(r"\d", other) == digits:
+            alike.append(other)
     for slips in range(1, most + 1):
         for other in alike:
             if within_edits(word, other, slips, swaps=True):
