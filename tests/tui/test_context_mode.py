@@ -16,7 +16,7 @@ async def test_a_miss_is_previewed_explained_and_fixed(project, access_log, prog
         await app.burst("/checkout_failed\r")
         await app.see("✓ Stored in", "✗ Its CLI search would return a slice without", "w says why")
         await app.press("w")
-        await app.see("✗ not_in_slice", "first 500 characters", "a fix")
+        await app.see("✗ not_in_slice", "first 500 characters", "a apply")
         await app.press("a")
         await app.see("✓ found")
 

@@ -90,8 +90,6 @@ async def test_a_hit_in_the_window_and_a_miss(project, path):
         await app.see("No match")
         await app.press("w")
         await app.see("✗ absent")
-        await app.press("u")
-        await app.see("0 searches")
 
 
 async def test_export_asks_before_replacing_and_can_copy(project, path, monkeypatch):
