@@ -3,6 +3,7 @@
 These are the only two programs that are run. No word of a transcript becomes an option of theirs.
 """
 
+import bisect
 import contextlib
 import functools
 import os
@@ -126,8 +127,8 @@ class Past(NamedTuple):
     commit: str = ""
     changed: frozenset[str] = frozenset()
     """The files that git knows to differ, those added since included."""
-    folder: Path | None = None
-    """Holds the commit's version of them."""
+    blobs: tuple[tuple[str, bytes], ...] = ()
+    """Those of them that the commit has, each with its object's name."""
 
 
 class Line(NamedTuple):
@@ -148,6 +149,8 @@ class Project:
         self._scratch: TemporaryDirectory[str] | None = None
         self._commits: dict[int, str] = {}
         self._pasts: dict[str, Past] = {"": Past()}
+        self._contents: tuple[str, bytes] = ("", b"")
+        """The changed files of the commit that was last read, as `git cat-file` prints them."""
         self._types: dict[str, list[str]] = {}
         # Transcripts repeat every pattern that was searched for, and some projects keep them.
         self._session_id = session.reader.id if len(session.reader.id) > 16 else None
@@ -186,18 +189,12 @@ class Project:
             self._types = {kind: globs.split(", ") for kind, _, globs in listed}
         return self._types.get(name, [])
 
-    def files(
-        self,
-        options: Sequence[str],
-        paths: Sequence[str],
-        root: Path | None = None,
-        seconds: float | None = None,
-    ) -> list[str]:
+    def files(self, options: Sequence[str], paths: Sequence[str], seconds: float | None = None) -> list[str]:
         """The files that ripgrep names, hidden ones too, in order. `options` has `-l` or `--files`."""
         if self.reach.may_read:  # A .gitignore closes a path to an agent even where there is no repository.
             options = [*options, "--no-require-git"]
         arguments = [*options, "--null", "--hidden", "--glob=!.git", "--", *paths]
-        return file_names(self._ripgrep(arguments, root, seconds))
+        return file_names(self._ripgrep(arguments, seconds=seconds))
 
     def lines(self, options: Sequence[str], paths: Sequence[str], root: Path | None = None) -> Iterator[Line]:
         """The matching lines of the files. Those of one file come together and in order."""
@@ -208,9 +205,11 @@ class Project:
                 if found := re.fullmatch(rb"(?s)([^\0]+)\0(\d+):(.*)", row):
                     yield Line(file_names(found[1])[0], int(found[2]), found[3].decode(errors="replace"))
 
-    def _ripgrep(self, arguments: list[str], root: Path | None = None, seconds: float | None = None) -> bytes:
+    def _ripgrep(
+        self, arguments: list[str], root: Path | None = None, given: bytes = b"", seconds: float | None = None
+    ) -> bytes:
         command = [ripgrep() or "rg", "--no-config", "--no-messages", "--no-ignore-messages", *arguments]
-        done = self._run(command, root or self.folder, seconds=seconds)
+        done = self._run(command, root or self.folder, given, seconds)
         complaint = done.stderr.decode(errors="replace").strip()
         if done.returncode == 2 and complaint and "No files were searched" not in complaint:
             raise Rejected(complaint)
@@ -270,29 +269,46 @@ class Project:
         changes = {
             os.fsdecode(path): line.split() for line, path in zip(fields[::2], fields[1::2], strict=False)
         }
-        blobs = {path: line[2] for path, line in changes.items() if line[0].startswith(b":100")}
-        if len(blobs) > _MOST_OLD_FILES:
-            return Past()
-        if not blobs:
-            return Past(commit, frozenset(changes))
+        blobs = tuple((path, line[2]) for path, line in changes.items() if line[0].startswith(b":100"))
+        return Past(commit, frozenset(changes), blobs) if len(blobs) <= _MOST_OLD_FILES else Past()
+
+    def folder_of(self, past: Past) -> Path:
+        """Where `unpack` puts a commit's files."""
         import tempfile
 
         self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="ctxtop-")
-        folder = Path(self._scratch.name, commit)
-        folder.mkdir()
-        data = self._git("cat-file", "--batch", given=b"\n".join(blobs.values()) + b"\n")
-        if not data:
-            return Past()
-        at = 0
-        for path in blobs:
-            start = data.index(b"\n", at) + 1
-            header = data[at:start].split()
-            at = start
-            if header[1] == b"blob":  # A partial clone may lack it.
-                end = start + int(header[2])
-                at = end + 1
-                _write_inside(folder, path, data[start:end])
-        return Past(commit, frozenset(changes), folder)
+        return Path(self._scratch.name, past.commit)
+
+    def unpack(self, past: Past, options: Sequence[str]) -> list[str]:
+        """Writes out those of a commit's changed files that match, and names them.
+
+        Writing thousands of files takes far longer than searching them, so they are searched as one stream.
+        """
+        if self._contents[0] != past.commit:
+            names = b"".join(name + b"\n" for _, name in past.blobs)
+            self._contents = past.commit, self._git("cat-file", "--batch", given=names)
+        data = self._contents[1]
+        spans = list(_spans_in(data))
+        shape = ["--text", "--encoding=none", "--byte-offset", "--max-columns=1", "-"]
+        rows = self._ripgrep([*options, *shape], given=data)
+        offsets = map(int, re.findall(rb"(?m)^(\d+):", rows))
+        places = {bisect.bisect_right(spans, (offset, len(data))) - 1 for offset in offsets} - {-1}
+        for place in places:
+            start, end = spans[place]
+            _write_inside(self.folder_of(past), past.blobs[place][0], data[start:end])
+        return sorted(past.blobs[place][0] for place in places)
+
+
+def _spans_in(data: bytes) -> Iterator[tuple[int, int]]:
+    """Where each file starts and ends in what `git cat-file --batch` printed. A clone may lack some."""
+    at = 0
+    while at < len(data):
+        start = data.index(b"\n", at) + 1
+        header = data[at:start].split()
+        is_present = header[1] == b"blob"
+        end = start + int(header[2]) if is_present else start
+        yield start, end
+        at = end + 1 if is_present else end
 
 
 def file_names(output: bytes) -> list[str]:

@@ -86,7 +86,7 @@ class Retrial:
     def commit(self) -> str:
         """The commit of that time, if some files were read from it."""
         past = self._project.past(self._moment)
-        return past.commit if past.folder else ""
+        return past.commit if past.blobs else ""
 
     def unknown_type(self) -> str | None:
         return next((name for name in self._request.types if not self._project.globs_of_type(name)), None)
@@ -194,10 +194,13 @@ class Retrial:
     @functools.cached_property
     def _in_project(self) -> list[Candidate]:
         """The same with the commit's versions of the files that have changed."""
-        folder = self._project.past(self._moment).folder
-        if folder is None:
+        past = self._project.past(self._moment)
+        if not past.blobs:
             return self._present
-        paths = self._project.files([*self._widest(), "--no-ignore"], ["."], folder)
+        if self._request.by_name:
+            paths = [path for path, _ in past.blobs]
+        else:
+            paths = self._project.unpack(past, [option for option in self._widest() if option != "-l"])
         return sorted(self._present + self._candidates(paths, old=True), key=self._distance)
 
     @functools.cached_property
@@ -294,10 +297,10 @@ class Retrial:
         project = self._project
         for is_old in dict.fromkeys(candidate.is_old for candidate in candidates):
             files = {candidate.path: candidate for candidate in candidates if candidate.is_old == is_old}
-            root = (project.past(self._moment).folder if is_old else None) or project.folder
             if request.by_name:
                 yield from ((file, self._match(file)) for file in files.values())
                 continue
+            root = project.folder_of(project.past(self._moment)) if is_old else project.folder
             paths = [path for path in files if _can_read(request, root / path)]
             for line in project.lines([*self._options(request), f"--max-count={most}"], paths, root):
                 text = line.text.strip().strip("\0")
