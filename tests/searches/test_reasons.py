@@ -24,6 +24,7 @@ MISSES = [
     ("grep -r refund --include='*.{py,md}' .", "bad_filter", True, "src/pay/refund.py:1"),
     ("find . -name 'pay/*.py'", "bad_filter", True, "src/pay/refund.py"),
     ({"pattern": r"walrus\|zebra"}, "syntax", True, "docs/guide.md:1"),
+    ({"pattern": 'def refund"'}, "syntax", True, "src/pay/refund.py:1"),
     ({"pattern": "rows[0]"}, "syntax", True, "src/cart.py:4"),
     ({"pattern": "refund(order"}, "syntax", True, "src/pay/refund.py:1"),
     ("grep -r 'walrus|zebra' .", "syntax", True, "docs/guide.md:1"),
@@ -80,6 +81,11 @@ def test_a_sound_search_for_what_is_not_there(repository, agent, audit, command)
     agent.bash(command).reply("It is not used anywhere.")
     (search,) = audit(agent)
     assert (search["reason"], search["flagged"], search["match"]) == ("absent", False, None)
+
+
+@pytest.mark.parametrize("pattern", ['shop/cart"', r'\.jsonl"', r'price\("', '"walrus"'])
+def test_a_quote_that_a_pattern_may_well_mean(agent, audit, pattern):
+    assert not audit(agent.grep(pattern), "--no-rerun")[0]["flagged"]
 
 
 def test_a_cut_reply_names_the_first_line_that_it_left_out(repository, agent, audit):

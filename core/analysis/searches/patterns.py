@@ -197,12 +197,22 @@ def _glob_fault(glob: str, request: SearchRequest) -> tuple[str, str] | None:
     return None
 
 
+def _has_stray_quote(pattern: str) -> bool:
+    """Models sometimes close a tool's argument twice. A quote may also open a string, or close a path."""
+    if pattern.count('"') != 1 or not re.search(r'[\w)\]*{]"$', pattern):
+        return False
+    return not re.search(r'/[^|]*$|\.[a-z]{1,5}"$', pattern)
+
+
 def _pattern_fault(request: SearchRequest) -> Fault | None:
     if len(request.patterns) != 1:
         return None
     pattern = request.patterns[0]
     tokens = _TOKEN.findall(pattern)
     name = request.program or "The tool"
+    if not request.program and _has_stray_quote(pattern):
+        cause = "The pattern ends with a stray quote, so it matches only where the text has one too."
+        return Fault("syntax", cause, replace(request, patterns=(pattern[:-1],)))
     # Between two words a bar is meant as "or". Beside a space or another bar it is likely to be code.
     has_or = re.search(r"[^\s|\\]\|[^\s|]", pattern) and "\\|" not in tokens
     has_escaped_or = re.search(r"[^\s|^]\\\|(?!\\[|s]|\s|$)", pattern) and "|" not in tokens
