@@ -88,6 +88,12 @@ def test_a_quote_that_a_pattern_may_well_mean(agent, audit, pattern):
     assert not audit(agent.grep(pattern), "--no-rerun")[0]["flagged"]
 
 
+def test_a_fault_in_a_pattern_that_hid_nothing_is_named_but_not_flagged(repository, agent, audit):
+    (search,) = audit(agent.grep(r"zebra\|quokka"))
+    assert (search["reason"], search["flagged"]) == ("syntax", False)
+    assert audit(agent, "--no-rerun")[0]["flagged"]
+
+
 def test_a_cut_reply_names_the_first_line_that_it_left_out(repository, agent, audit):
     (search,) = audit(agent.bash("rg entry data | head -2", "entry number 1.\nentry number 2."))
     assert (search["reason"], search["flagged"], place(search)) == ("cut", False, "data/many.txt:3")

@@ -30,6 +30,6 @@ async def test_a_search_appears_as_it_is_made(repository, agent, tmp_path):
         await app.see("The agent has made no search yet.")
         known = len(agent.bytes())
         with path.open("ab") as file:
-            file.write(agent.grep("[/bold]\\|x\x1b[31m").bytes()[known:])
+            file.write(agent.grep("[/bold]\x1b[31m", glob='*.py"').bytes()[known:])
         await app.see("1 search, 1 empty, 1 flagged", "[/bold]")
         assert "\x1b" not in app.text

@@ -71,6 +71,8 @@ class _Verdict(Struct):
     match: FileMatch | None = None
     mended: SearchRequest | None = None
     could_not_work: bool = False
+    is_harmless: bool = False
+    """Without its fault, the search finds nothing in the project's files either."""
     notes: list[str] = []
 
 
@@ -147,10 +149,13 @@ class Explainer:
         # A glob that selects nothing is a fault even beside others that do.
         if search.result in ("hits", "cut") and (fault := filter_fault(request)):
             verdict = _Verdict(verdict.reason, fault.cause, None, fault.meant, could_not_work=True)
-        is_misled = sighting is None and _is_misled(search, verdict, said)
+        notes = verdict.notes if search.is_sure else [*verdict.notes, _SHARED_REPLY]
+        is_flagged = verdict.could_not_work or (sighting is None and _is_misled(search, verdict, said))
+        if verdict.is_harmless and sighting is None:
+            notes = [*notes, "Without that fault it finds nothing either."]
+            is_flagged = verdict.reason == "bad_filter"  # What a pattern was meant to be is only a guess.
         retry = command_for(verdict.mended, self._root) if verdict.mended and not request.obstacle else ""
         match = self._fit_to_show(verdict.match) if verdict.match else None
-        notes = verdict.notes if search.is_sure else [*verdict.notes, _SHARED_REPLY]
         return CheckedSearch(
             call=search.run.call,
             tool=search.tool,
@@ -158,7 +163,7 @@ class Explainer:
             where=self._where(request),
             result=search.result,
             reason=verdict.reason,
-            flagged=verdict.could_not_work or is_misled,
+            flagged=is_flagged,
             cause=verdict.cause,
             match=match,
             retry=retry,
@@ -254,8 +259,8 @@ class Explainer:
         if found and (search.result == "error" or found.reason not in ("path", "filter")):
             verdict.match = found.match
             verdict.mended = found.request
-        elif verdict.could_not_work:
-            verdict.notes.append("Without that fault it finds nothing either.")
+        else:
+            verdict.is_harmless = verdict.could_not_work
 
     def _of_rejection(self, search: MadeSearch, message: str) -> _Verdict:
         """Some tools answer "no matches" when ripgrep has refused to search."""

@@ -197,11 +197,13 @@ def _glob_fault(glob: str, request: SearchRequest) -> tuple[str, str] | None:
     return None
 
 
-def _has_stray_quote(pattern: str) -> bool:
-    """Models sometimes close a tool's argument twice. A quote may also open a string, or close a path."""
-    if pattern.count('"') != 1 or not re.search(r'[\w)\]*{]"$', pattern):
-        return False
-    return not re.search(r'/[^|]*$|\.[a-z]{1,5}"$', pattern)
+def _before_stray_quote(pattern: str) -> str:
+    """The pattern up to a quote with which a model closed it a second time. Empty if it has none.
+
+    A quote that opens a string, or closes a path or a file's name, may well be meant.
+    """
+    found = re.fullmatch(r'([^"]*[\w)\]*{])"(?: -[A-Za-z].*)?', pattern)
+    return found[1] if found and not re.search(r"/[^|]*$|\.[a-z]{1,5}$", found[1]) else ""
 
 
 def _pattern_fault(request: SearchRequest) -> Fault | None:
@@ -210,9 +212,9 @@ def _pattern_fault(request: SearchRequest) -> Fault | None:
     pattern = request.patterns[0]
     tokens = _TOKEN.findall(pattern)
     name = request.program or "The tool"
-    if not request.program and _has_stray_quote(pattern):
-        cause = "The pattern ends with a stray quote, so it matches only where the text has one too."
-        return Fault("syntax", cause, replace(request, patterns=(pattern[:-1],)))
+    if not request.program and (unquoted := _before_stray_quote(pattern)):
+        cause = "The pattern has a stray quote, so it matches only where the text has one too."
+        return Fault("syntax", cause, replace(request, patterns=(unquoted,)))
     # Between two words a bar is meant as "or". Beside a space or another bar it is likely to be code.
     has_or = re.search(r"[^\s|\\]\|[^\s|]", pattern) and "\\|" not in tokens
     has_escaped_or = re.search(r"[^\s|^]\\\|(?!\\[|s]|\s|$)", pattern) and "|" not in tokens
