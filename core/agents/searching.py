@@ -138,7 +138,7 @@ _TOOL_NOTE = re.compile(
 )
 # Older Claude Code names any limit that was given, with its offset. Newer names only one that was reached.
 _TOOL_CUT = re.compile(
-    r"(?m)^\(Results (?:are )?truncated|^\[\d+ \w+ truncated\]|^Found .*results limited"
+    r"(?m)^\((?:Results (?:are )?truncated|Showing first)|^\[\d+ \w+ truncated\]|^Found .*results limited"
     r"|^(?:\[Showing results with pagination =|Found \d+ files?) limit: \d+\]?$"
 )
 # Lines that agents add to a shell's output, and the header that Codex and Gemini CLI put before it.
@@ -157,8 +157,17 @@ _EXIT_CODE = re.compile(
 _OUTPUT_KEYS = ("output", "output_head", "output_tail")
 
 
-def tool_reply(text: str) -> Reply:
-    """The matches in the result of a search tool."""
+def _by_query(text: str) -> dict[str, str]:
+    """Cline's tools take several queries or commands, and answer each with an object. Empty for others'."""
+    if not text.startswith('{"query":'):
+        return {}
+    answers = filter(None, map(_json_object, text.split("\n")))
+    return {str(answer.get("query")): str(answer.get("result") or "") for answer in answers}
+
+
+def tool_reply(text: str, query: str = "") -> Reply:
+    """The matches for a query in the result of a search tool."""
+    text = _by_query(text).get(query, text)
     text = text.partition("<system-reminder>")[0]
     lines = [line for line in text.splitlines() if line.strip() and not _TOOL_NOTE.fullmatch(line)]
     return Reply(lines, None, bool(_TOOL_CUT.search(text)))
@@ -168,6 +177,8 @@ def shell_reply(text: str) -> Reply:
     """What a shell command printed, and how it ended."""
     exit_code = None
     is_cut = False
+    if answers := _by_query(text):
+        text = "\n".join(answers.values())
     text = text.partition("<system-reminder>")[0]
     if header := _SHELL_HEADER.match(text):
         stated = _EXIT_CODE.search(header[0])

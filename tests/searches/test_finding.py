@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxtop.core.agents.reading.content import text_of
 from ctxtop.core.agents.searching import requests_of, shell_reply, tool_reply
 from ctxtop.core.analysis.searches.commands import search_in
 from ctxtop.core.analysis.searches.finding import searches_of
@@ -193,6 +194,13 @@ def test_what_agents_write_around_no_output(text):
 def test_notes_of_other_agents_tools_are_no_matches():
     assert tool_reply('No matches found for pattern "a" in path "src".').lines == []
     assert tool_reply("Found 300 matches\na\n(Results truncated: showing 100 of 300 matches)").is_cut
+
+
+def test_cline_answers_each_query_apart():
+    answers = {"a": "No results found for pattern: a\nSearched 9 files.", "b": "Found 1 result\nx.py:1:1"}
+    text = text_of([{"query": query, "result": result, "success": True} for query, result in answers.items()])
+    assert (tool_reply(text, "a").lines, tool_reply(text, "b").lines) == ([], ["x.py:1:1"])
+    assert shell_reply(text_of([{"query": "rg a", "result": "", "success": False}])).lines == []
 
 
 def test_pis_tools_and_shell(tmp_path):

@@ -100,18 +100,12 @@ def _by_tool(session: Session, run: ToolRun) -> Iterator[MadeSearch]:
     tool = run.tool
     requests = requests_of(session.agent.name, tool, reader.text(run.request))
     refusal = _refusal(session, run.results)
-    reply = tool_reply("\n".join(map(reader.text, run.results)))
-    is_cut = reply.is_cut or any(map(reader.cut, run.results))
+    text = "\n".join(map(reader.text, run.results))
     for request in requests:
-        if refusal:
-            yield MadeSearch(run, tool.name, request, "error", [refusal])
-        elif run.failed:
-            yield MadeSearch(run, tool.name, request, "error", reply.lines)
-        elif len(requests) > 1:
-            lines = _own_lines(request, [line for line in reply.lines if "No results" not in line])
-            yield MadeSearch(run, tool.name, request, _result(request, lines, is_cut), lines, is_sure=False)
-        else:
-            yield MadeSearch(run, tool.name, request, _result(request, reply.lines, is_cut), reply.lines)
+        reply = tool_reply(text, request.query)
+        is_cut = reply.is_cut or any(map(reader.cut, run.results))
+        result = "error" if refusal or run.failed else _result(request, reply.lines, is_cut)
+        yield MadeSearch(run, tool.name, request, result, [refusal] if refusal else reply.lines)
 
 
 def _result(request: SearchRequest, lines: list[str], is_cut: bool) -> SearchResult:
