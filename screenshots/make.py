@@ -19,13 +19,15 @@ def search(words):
 
 # Name: size, the app's options, and groups of keys with a pause after each.
 SHOTS = {
-    "overview": (WIDE, {}, [["down", "down"], ["home"]]),
+    "overview": (WIDE, {}, []),
     "top": ((160, 14), {"table": True}, []),
     "by-cause": ((100, 30), {}, [["r"], ["down", "enter"]]),
-    "advice-whatif": (WIDE, {}, [["7"], ["3"], ["down"]]),
+    "advice-usage": (WIDE, {}, [["2"], ["6"], [], []]),
+    "usage": ((100, 36), {}, [["6"], [], []]),
+    "searches": (WIDE, {}, [["3"], ["down"], ["up"]]),
     "why": (WIDE, {}, [search("checkout_failed"), ["w"]]),
     "past-sessions": ((100, 20), {}, [["o"], search("duplicate receipts"), []]),
-    "tools-probe": (WIDE, {"light": True}, [["2"], ["p"], [*"access.log", "enter"], [], ["2", "down"]]),
+    "tools-probe": (WIDE, {"light": True}, [["4"], ["p"], [*"access.log", "enter"], [], ["4"]]),
     "compare": (WIDE, {}, [["C"], [*"receipts"], ["enter"], []]),
     "narrow": (NARROW, {}, []),
 }

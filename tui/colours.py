@@ -26,6 +26,8 @@ KEY = f"bold {ACCENT}"
 """A key to press."""
 VERDICT_STYLES = (GOOD, f"bold {WARN}", f"bold {BAD}")
 """By urgency."""
+LONG_METERS_COLUMNS = 130
+"""From this width a meter reads `5 hours 61%`, and not `5h 61%`."""
 
 _STATE_MARKS = {
     "working": ("●", GOOD),

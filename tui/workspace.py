@@ -227,6 +227,8 @@ class BackgroundJob:
 
     @property
     def status(self) -> str:
+        if self.is_stopped:
+            return "Stopping…"
         share = "…" if self.share is None else f" {self.share:.0%}"
         return self.doing + share + (" · S stops" if self.stoppable else "")
 

@@ -4,7 +4,7 @@ import os
 import random
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,9 +12,15 @@ from typing import Any
 
 from ctxtop.core.agents.claude_code.writer import Tool, TranscriptWriter
 from ctxtop.core.agents.registry import agent_named
+from ctxtop.core.agents.settings.setup import Origin
+from ctxtop.core.analysis.usage.readings import keep_reading
+from ctxtop.core.analysis.whatif.applied import AppliedChange
+from ctxtop.core.integrations.install.applying import make_change
 from ctxtop.core.model.listing import Location
+from ctxtop.core.model.quota import FIVE_HOURS, WEEK
 from ctxtop.core.search.store.ingest import index_paths
 from ctxtop.core.search.store.store import Store
+from ctxtop.core.session.session import load_session
 
 # The files of an invented web shop.
 
@@ -91,6 +97,8 @@ _SERVERS = {
     "tracker": ("list_issues", "get_issue", "create_issue", "comment", "search"),
     "browser": ("open", "click", "type", "screenshot"),
 }
+_DROPPED_SERVER = "mockups"
+_EARLIER_SERVERS = {**_SERVERS, _DROPPED_SERVER: ("list", "open", "export", "comment", "compare", "share")}
 _REQUESTS = (
     "Now make the {} code retry on a timeout too.",
     "Are there tests for the {} limits? Add what is missing.",
@@ -116,13 +124,13 @@ class Story:
         }
         self.files |= {"access.log": "".join(access_log(700)), "docs/runbook.md": RUNBOOK}
 
-    def open(self, request: str) -> None:
+    def open(self, request: str, servers: Mapping[str, Sequence[str]] = _SERVERS) -> None:
         """The prefix, the first prompt and the project's memory."""
         writer = self.writer
         rng = self._random
         names = [
             *_BUILT_IN,
-            *(f"mcp__{server}__{tool}" for server, tools in _SERVERS.items() for tool in tools),
+            *(f"mcp__{server}__{tool}" for server, tools in servers.items() for tool in tools),
         ]
         writer.prefix(f"You are a coding agent.\n\n{sentences(260, rng)}", list(map(self._definition, names)))
         writer.user(request)
@@ -169,6 +177,20 @@ class Story:
     def run_all_tests(self) -> None:
         output = test_output("checkout", self._random.randint(500, 700), self._random)
         self.writer.call("", ("Bash", {"command": "cd api && uv run pytest -v"}, output))
+
+    def poll(self, calls: int) -> None:
+        for _ in range(calls):
+            self.writer.call("", ("Bash", {"command": "sleep 30; gh run view 4711"}, "deploy: in progress"))
+
+    def search_in_vain(self) -> None:
+        """One search has the wrong case, and another a filter that can select no file."""
+        writer = self.writer
+        writer.call(
+            "", ("Grep", {"pattern": "Gateway\\.retry", "output_mode": "content"}, "No matches found")
+        )
+        search = {"pattern": "TIMEOUT_SECONDS", "glob": '"*.py"', "output_mode": "content"}
+        writer.call("", ("Grep", search, "No matches found"))
+        writer.call("Good, nothing else uses it.", self._read("docs/runbook.md"))
 
     def finish(self, answer: str = "Done, and the tests pass.") -> None:
         self.writer.call("", ("Bash", {"command": "pytest -q"}, "612 passed in 8.41s"))
@@ -240,15 +262,19 @@ _ROUNDS = 8
 _WAITING_CALLS = 15
 _WORKING_CALLS = 6
 _MODEL = "claude-opus-4-7"
+_AGENT = "claude-code"
+_DAYS_WORKED = (2, 3, 4, 7, 8, 9, 10, 11, 14, 15, 17, 18, 21, 22, 23, 25, 28, *range(30, 60, 2))
+_DAYS_SINCE_THE_CHANGE = 12
 
 
 class Demo:
-    """Three projects and their sessions. `home` must already be the home folder."""
+    """Four projects and their sessions. `home` must already be the home folder."""
 
     def __init__(self, home: Path, now: datetime) -> None:
         self.project = home / "shop"
         self._home = home
         self._now = now
+        self._transcripts = agent_named(_AGENT).folders()[0]
         self._paths: dict[Story, Path] = {}
 
         yesterday = self._story("shop", seed=3)
@@ -257,11 +283,19 @@ class Demo:
         yesterday.finish("The receipt was sent again on every gateway retry.")
         self._save(yesterday, timedelta(days=1))
 
+        self._write_history()
+
         docs = self._story("docs-site", seed=5)
         docs.open("Rewrite the refunds page for the new limits.")
         docs.code(9)
-        docs.finish()
-        self._save(docs, timedelta(minutes=12))
+        self._save(docs, timedelta(minutes=2))
+        docs.writer.list_as_open(self._transcripts, os.getppid(), needs_permission=True)
+
+        self._poller = self._story("deploy", seed=17)
+        self._poller.open("Ship the release, and tell me when it is live.")
+        self._poller.code(12)
+        self._poller.poll(14)
+        self._save(self._poller)
 
         billing = self._story("billing", seed=11)
         billing.open("Round invoice totals per line, not per invoice.")
@@ -276,13 +310,15 @@ class Demo:
         self._main = self._story("shop", seed=7)
         _hunt_the_failed_checkout(self._main)
         self.session = Location(self._save(self._main, timedelta(seconds=70)))
+        self._main.writer.list_as_open(self._transcripts, os.getpid())
+        self._read_the_meters()
         for name, text in self._main.files.items():
             (self.project / name).parent.mkdir(parents=True, exist_ok=True)
             (self.project / name).write_text(text, "utf-8")
         index_paths(Store.of(self.project), [self.project / name for name in ("access.log", "docs", "src")])
 
     def carry_on(self, closing: threading.Event) -> None:
-        """Two agents work on, and the person comes back to the first session now and then."""
+        """The other agents work on, and the person comes back to the first session now and then."""
         for beat in range(_ROUNDS * (_WAITING_CALLS + _WORKING_CALLS)):
             if closing.wait(_SECONDS_PER_CALL):
                 return
@@ -291,6 +327,9 @@ class Demo:
             worker = self._workers[beat % 2]
             worker.code(1)
             self._save(worker)
+            if beat % 5 == 0:
+                self._poller.poll(1)
+                self._save(self._poller)
             if step == 0:
                 self._main.ask()
             if step == _WORKING_CALLS - 1:
@@ -300,10 +339,48 @@ class Demo:
             if step >= 0:
                 self._save(self._main)
 
+    def _write_history(self) -> None:
+        """Two months of the shop's sessions, with a server that nobody used turned off on the way."""
+        rng = random.Random(1)
+        for days in _DAYS_WORKED:
+            story = self._story("shop", seed=100 + days)
+            servers = _EARLIER_SERVERS if days > _DAYS_SINCE_THE_CHANGE else _SERVERS
+            story.open(rng.choice(_REQUESTS).format(rng.choice(NOUNS)), servers)
+            story.code(rng.randint(8, 70))
+            story.ask(pause=rng.choice((60, 4000)))
+            story.poll(rng.choice((0, 0, 9)))
+            story.code(rng.randint(2, 12))
+            story.finish()
+            path = self._save(story, timedelta(days=days))
+        setup = agent_named(_AGENT).setup(Origin(Location(path), str(self.project)))
+        if setting := setup.server_off_setting(_DROPPED_SERVER):
+            change = AppliedChange(
+                time=(self._now - timedelta(days=_DAYS_SINCE_THE_CHANGE)).timestamp(),
+                kind="drop_server",
+                title=f"Turn off the server {_DROPPED_SERVER}",
+                agent=_AGENT,
+                project=str(self.project),
+                file=setting.path,
+                subjects=(_DROPPED_SERVER,),
+            )
+            make_change(change, setting.values, dry_run=False, previewed=None)
+
+    def _read_the_meters(self) -> None:
+        """What a status line would have been told as the main session went on."""
+        calls = load_session(self.session).reader.calls
+        whole = sum(call.usage.prompt for call in calls)
+        now = self._now.timestamp()
+        carried = 0
+        for call in calls:
+            carried += call.usage.prompt
+            seen = call.time.timestamp() + 1 if call.time else now
+            keep_reading(_AGENT, FIVE_HOURS, round(22 + 39 * carried / whole), now + 7200, seen)
+            keep_reading(_AGENT, WEEK, round(33 + 5 * carried / whole), now + 3 * 86_400, seen)
+
     def _story(self, project: str, seed: int, parent_id: str = "") -> Story:
         (self._home / project).mkdir(exist_ok=True)
         story = Story(str(self._home / project), self._now, seed, _MODEL, parent_id)
-        self._paths[story] = story.writer.path_in(agent_named("claude-code").folders()[0] / project)
+        self._paths[story] = story.writer.path_in(self._transcripts / project)
         self._paths[story].parent.mkdir(parents=True, exist_ok=True)
         return story
 
@@ -330,7 +407,8 @@ def _hunt_the_failed_checkout(story: Story) -> None:
         story.code(2)
     story.finish("Three tests share a clock. They pass now.")
     story.ask("Always log the order id when a payment is parked.")
-    story.code(12)
+    story.code(9)
+    story.search_in_vain()
     story.finish()
 
 

@@ -241,12 +241,10 @@ def _calls_section(session: Session) -> Section:
     return table("Calls", headings, map(row, session.ledger.entries))
 
 
-# What the app shows beside the chart until something is searched for.
+# What the app shows under the prompts, and until something is searched for.
 
 
-def session_overview(
-    session: Session, calls: int, next_window: Sizes, turns: Sequence[Turn], rows: int
-) -> list[Section]:
+def session_overview(session: Session, calls: int, next_window: Sizes, rows: int) -> list[Section]:
     """What the last compaction took, or the next would, in about `rows` rows."""
     most = max(2, min(rows, 10))
     ledger = session.ledger

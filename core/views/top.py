@@ -177,7 +177,7 @@ class Cells(NamedTuple):
     advice: str
 
 
-HEADINGS = Cells("Session", "Agent", "State", "Window", "Cache", f"Last {RECENT_MINUTES}m", "Cost", "Advice")
+HEADINGS = Cells("Session", "Agent", "State", "Window", "Cache", f"{RECENT_MINUTES} min", "Cost", "Advice")
 RIGHT_ALIGNED = (HEADINGS.cache, HEADINGS.recent, HEADINGS.cost)
 
 

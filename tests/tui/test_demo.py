@@ -7,19 +7,33 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ctxtop.core.api.audit import audit
 from ctxtop.core.api.install import staged_demo
+from ctxtop.core.api.session import open_session
 from ctxtop.core.api.top import top
+from ctxtop.core.api.usage import scan_usage
 from ctxtop.core.integrations import demo as stage
 
 
 def test_the_demo_has_live_sessions_and_something_to_advise():
     with staged_demo(datetime.now(UTC)):
         rows = top().sessions
-    assert [(row.state, row.verdict, len(row.subagents)) for row in rows] == [
+    assert [(row.doing, row.verdict, len(row.subagents)) for row in rows] == [
+        ("permission", "carry_on", 0),
         ("waiting", "compact_now", 0),
         ("working", "compact_at_next_break", 1),
-        ("waiting", "carry_on", 0),
+        ("polling", "carry_on", 0),
     ]
+
+
+def test_the_demo_has_a_bill_a_change_that_helped_a_meter_and_a_flagged_search():
+    with staged_demo(datetime.now(UTC)) as demo:
+        spending = scan_usage(project=demo.project)
+        assert audit(open_session(demo.session.path)).flagged == 1
+    (effect,) = spending.changes
+    assert effect.after.value < effect.before.value
+    assert spending.previous_usd > 0
+    assert [use.latest.used_percent for use in spending.quota] == [61, 38]
 
 
 def test_its_sessions_grow_and_then_all_of_it_is_gone(monkeypatch):

@@ -2,13 +2,15 @@
 
 import os
 import threading
+import time
 
 import pytest
 
 from ctxtop.core.base.errors import Cancelled
+from ctxtop.core.base.jobs import Progress
 from ctxtop.core.search.store.store import Store
 from ctxtop.tui.screens import table
-from ctxtop.tui.tabs import search
+from ctxtop.tui.tabs import search, usage
 from ctxtop.tui.tabs import sources as store_changes
 from ctxtop.tui.tabs.tools import ToolsTab
 from tests.tui.driver import NARROW, WIDE, driving
@@ -80,6 +82,21 @@ async def test_findings_about_one_session_are_not_shown_for_the_next(project, pa
         await app.miss("Explaining…")
         await app.settle()
         assert not app.main.panes[1].front._findings
+
+
+async def test_a_first_bill_shows_its_progress_and_can_be_stopped(project, path, monkeypatch):
+    def slow_scan(progress, cancelled, **_):
+        progress(Progress("Reading sessions", 1, 4))
+        while not cancelled():
+            time.sleep(0.01)
+        raise Cancelled
+
+    monkeypatch.setattr(usage, "scan_usage", slow_scan)
+    async with driving(project, path) as app:
+        await app.press("6")
+        await app.see("Reading sessions ━━━━━─", "25%")
+        await app.press("S")
+        await app.see("Stopped.")
 
 
 async def test_a_growing_file_does_not_restart_an_analysis(project, log, path, hold):

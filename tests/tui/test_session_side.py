@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ from ctxtop.tui.themes import DARK_THEME, LIGHT_THEME
 from ctxtop.tui.widgets.chart import Chart
 from ctxtop.tui.widgets.dialogs import MessageDialog
 from tests.builders import Claude, prose
+from tests.live.machine import Live
 from tests.tui.driver import NARROW, WIDE, Driver, driving
 
 
@@ -159,6 +161,25 @@ async def test_markup_and_escapes_stay_text_on_every_tab(project, home):
             await app.press(keys)
             await app.see(sign, "[/bold] [red]x ␛]0;t␇")
             assert not set(app.text) & set("\x1b\x07\x9b\u202e")
+
+
+async def test_markup_and_escapes_stay_text_in_the_bill_and_the_title(project, home):
+    nasty = "[red]x\x1b]0;t\x07\x9b\u202e"
+    log = Live(home, f"/a/{nasty}", "a").answers(nasty)
+    (use,) = log.reply(tools=[(f"mcp__{nasty}__t", {})])
+    log.result(use, prose(9000))
+    log.reply("Done.")
+    written = []
+    async with driving(project, log.save().path) as app:
+        app.app.signals.write = written.append
+        await app.press("6", "o")
+        for grouping in ("Results of", "Mon|Tue|Wed|Thu|Fri|Sat|Sun", "▌.red", "▌claude", "▌.red", "▌.red"):
+            await app.until(lambda grouping=grouping: re.search(grouping, app.text))
+            assert not set(app.text) & set("\x1b\x07\x9b\u202e")
+            await app.press("r")
+        log.answers().fills_up()
+        await app.until(lambda: written)
+    assert "[red]x␛]0;t␇" in written[0]
 
 
 async def test_help_palette_and_theme(project, path):

@@ -16,6 +16,7 @@ from ctxtop.tui.viewable import plain
 from ctxtop.tui.workspace import BackgroundJob, background
 
 _TMUX_SECONDS = 3
+_OFFERED = {"searches": "the sentence for the agent", "search": "the command that resumes it"}
 
 
 @background("copy")
@@ -24,7 +25,7 @@ async def copy_selection(screen: PaneScreen) -> None:
     session = screen.watched.session
     number = screen.watched.selected
     if screen.pane.front and (offered := screen.pane.front.text_to_paste()):
-        what = "the sentence for the agent" if screen.pane.bar.active == "searches" else "the setting"
+        what = _OFFERED.get(screen.pane.bar.active, "the setting")
         return await _copy_text(screen, offered, what)
     if screen.pane.bar.active == "usage":
         return screen.notify("Choose a change, then press y.")

@@ -321,6 +321,7 @@ class SessionScreen(PaneScreen):
         jobs = [job for job in self.busy if job.stoppable]
         for job in jobs:
             job.is_stopped = True
+        self.update_keys()
         if not jobs:
             self.notify("This cannot stop halfway." if self.busy else "Nothing is running.")
 

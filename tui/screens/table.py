@@ -42,6 +42,7 @@ from ctxtop.tui.colours import (
     BAD,
     DIM,
     KEY,
+    LONG_METERS_COLUMNS,
     VERDICT_STYLES,
     WARN,
     gauge,
@@ -60,7 +61,7 @@ from ctxtop.tui.workspace import background, describe_failure
 
 # The rows of the table of sessions. On a narrow screen columns go, and then a row takes two lines.
 
-ONE_LINE_COLUMNS = 92
+ONE_LINE_COLUMNS = 104
 _CACHE_ENDS_SOON_SECONDS = 120
 
 
@@ -209,8 +210,12 @@ def _in_columns(cells: list[Content], widths: dict[str, int]) -> Content:
 _POLL_SECONDS = 1.0
 _FIRST_READ_SECONDS = 0.6
 _LOW_ROWS = 24
-_LONG_METERS_COLUMNS = 130
 _OLDER = "older"
+_STUCK = {
+    "permission": "It has stopped until you allow or refuse a tool.",
+    "polling": "Its last calls only wait and look again, and each pays for the whole window.",
+    "looping": "Its last calls repeat the same requests, and get the same results.",
+}
 
 
 class _Banner(Lines):
@@ -227,7 +232,7 @@ class _Banner(Lines):
         name = Content.assemble((f" {self._title}  ", KEY), top_summary(top) if top else "")
         if self._signals.is_ringing:
             name = name.append_text(" · bell on", DIM)
-        meters = meter_line(top_meters(top, short=width < _LONG_METERS_COLUMNS) if top else "")
+        meters = meter_line(top_meters(top, short=width < LONG_METERS_COLUMNS) if top else "")
         if name.cell_length + meters.cell_length + 3 < width:
             lines = [spread(name, meters, width - 1)]
         else:
@@ -251,8 +256,9 @@ class _Detail(Lines):
             if tokens * 100 >= session.prompt_tokens > 0:
                 shares += Content.assemble(" ", legend_entry(category), short_count(tokens))
         verdict = (f" {advice_words(session, 25)}  ", VERDICT_STYLES[session.urgency])
+        stuck = _STUCK.get(session.doing)
         lines = [
-            Content.assemble(verdict, session.reason),
+            Content.styled(f" {stuck}", WARN) if stuck else Content.assemble(verdict, session.reason),
             shares,
             Content.styled(" " + one_line(" · ".join(filter(None, facts)), 300), DIM),
         ]

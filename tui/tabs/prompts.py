@@ -177,7 +177,7 @@ class PromptsTab(Tab):
         is_loaded = watched.calls and watched.progress is None
         if room < _FEWEST_OVERVIEW_ROWS or not watched.session or not is_loaded:
             return []
-        sections = session_overview(watched.session, watched.calls, watched.next_window, (), room - 1)
+        sections = session_overview(watched.session, watched.calls, watched.next_window, room - 1)
         return [note(), *self.section_rows(sections)]
 
     @background("sources")
@@ -191,7 +191,7 @@ class PromptsTab(Tab):
             ("Index  ", f"bold {ACCENT}"),
             f"{stored}  ",
             ("/", KEY),
-            (" searches it and the session  ", DIM),
+            (" searches  ", DIM),
             ("i", KEY),
             (" adds", DIM),
         )

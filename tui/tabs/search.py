@@ -155,7 +155,7 @@ class SearchTab(Tab):
             return stored
         room = self.size.height - 13
         return [
-            *session_overview(watched.session, watched.calls, watched.next_window, (), room),
+            *session_overview(watched.session, watched.calls, watched.next_window, room),
             *stored,
         ]
 

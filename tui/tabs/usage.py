@@ -1,5 +1,6 @@
 """The Usage tab: what a period cost, why, what to change, and what followed the changes that were made."""
 
+import math
 import os
 import re
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
 from enum import StrEnum
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +19,9 @@ from textual.content import Content
 from ctxtop.core.api.session import Session
 from ctxtop.core.api.usage import DAYS, By, Group, QuotaUse, Spending, scan_usage
 from ctxtop.core.api.whatif import ChangeReport, apply_change, undo_change, whatif
+from ctxtop.core.base.errors import Cancelled
 from ctxtop.core.base.paths import find_project
-from ctxtop.core.base.text import folder_name, one_line, plural
+from ctxtop.core.base.text import folder_name, one_line
 from ctxtop.core.views.layout import Section, relative_to_home
 from ctxtop.core.views.top import money
 from ctxtop.core.views.usage import (
@@ -56,6 +59,7 @@ _PERIODS = (DAYS, 7, 1, 90)
 _REFRESH_SECONDS = 30
 _FEWEST_GROUPS = 3
 _MOST_GROUPS = 13
+_MOST_CHANGES = 4
 _ROOMY_ROWS = 18
 _MORE_GROUPS = Unfold("groups")
 _MORE_CHANGES = Unfold("changes")
@@ -124,7 +128,9 @@ class UsageTab(Tab):
         self.chart = DayChart()
         self._title = _Text(self._title_lines, "usage-title")
         self._detail = _Text(self._detail_lines, "usage-detail")
-        self._scope = Scope.PROJECT
+        self._session: Session | None = None
+        self._project: Path | None = workspace.project
+        self._chosen_scope = Scope.PROJECT
         self._days = DAYS
         self._until: date | None = None
         self._by = By.CAUSE
@@ -156,49 +162,52 @@ class UsageTab(Tab):
     def sync(self) -> None:
         """The bill keeps up with the session now and then. The replay is slow, and is made once."""
         watched = self.watched
-        if watched.parents and self._question:  # A session that the bill led to does not change the bill.
-            question = self._question._replace(days=self._days, until=self._until)
-            if question.scope is not self._scope:
-                question = self._ask(question.project)
-        elif watched.progress is not None and not watched.problem:
-            return
-        else:
-            question = self._ask(self._open_project())
+        if not (watched.parents and self._question):  # A session that the bill led to does not change it.
+            if watched.progress is not None and not watched.problem:
+                return
+            self._session = watched.session
+            self._project = self._project_of(watched.session)
+        question = self._ask()
         revision, read_at = self._read_for
         if question != self._question:
             self._question = question
             self._start_over()
             self._read(question, replays=True)
         elif revision != watched.revision and time.monotonic() - read_at > _REFRESH_SECONDS and not self._job:
-            self._read(question, replays=False)
+            self._read(question, replays=self._spending is None)
 
-    def _open_project(self) -> Path | None:
-        """That of the open session, wherever ctxtop was started. None if it is not on this machine."""
-        session = self.watched.session
+    def _project_of(self, session: Session | None) -> Path | None:
+        """The session's own, wherever ctxtop was started. None if it is not on this machine."""
         if not session or not session.folders:
             return self.workspace.project
         folder = next(filter(os.path.isdir, reversed(session.folders)), None)
         return find_project(start=Path(folder)) if folder else None
 
-    def _ask(self, project: Path | None) -> Question:
-        session = self.watched.session
-        if self._scope is Scope.PROJECT and project is None:
-            self._scope = Scope.SESSION
-        if self._scope is Scope.SESSION and session is None:
-            self._scope = Scope.PROJECT
+    @property
+    def _scopes(self) -> list[Scope]:
+        if self._project is None:
+            return [Scope.SESSION, Scope.ALL]
+        return list(Scope) if self._session else [Scope.PROJECT, Scope.ALL]
+
+    @property
+    def _scope(self) -> Scope:
+        return self._chosen_scope if self._chosen_scope in self._scopes else self._scopes[0]
+
+    def _ask(self) -> Question:
         return Question(
             scope=self._scope,
-            project=project or self.workspace.project,
-            session=session if self._scope is Scope.SESSION else None,
+            project=self._project or self.workspace.project,
+            session=self._session if self._scope is Scope.SESSION else None,
             days=self._days,
             until=self._until,
         )
 
     def _start_over(self) -> None:
         self.workers.cancel_group(self, "grouping")
-        self._by = self._path[0].by if self._path else self._by
+        by = self._path[0].by if self._path else self._by
         self._path = []
         self._day = None
+        self._by = by if by in self._groupings() else By.CAUSE
         self._spending = None
         self._shown = None
         self._changes = None
@@ -215,6 +224,8 @@ class UsageTab(Tab):
                 "Reading", partial(scan_usage, **question.arguments, until=until)
             )
         except Exception as error:
+            if isinstance(error, Cancelled):  # What the person has stopped does not start again by itself.
+                self._read_for = self.watched.revision, math.inf
             self._problem = describe_failure(error)
             return self.redraw()
         self._regroup()
@@ -263,9 +274,7 @@ class UsageTab(Tab):
             self.sync()
 
     def action_scope(self) -> None:
-        self._scope = next_choice(list(Scope), self._scope)
-        if self._scope is Scope.PROJECT and not self.watched.parents and self._open_project() is None:
-            self._scope = Scope.ALL
+        self._chosen_scope = next_choice(self._scopes, self._scope)
         self.sync()
 
     def action_regroup(self) -> None:
@@ -283,7 +292,7 @@ class UsageTab(Tab):
 
     def _select_day(self, day: date | None) -> None:
         self._day = day
-        self._group_by(self._by if self._by in self._groupings() else self._groupings()[0])
+        self._group_by(self._by)
 
     def go_back(self) -> bool:
         if self._path:
@@ -329,10 +338,10 @@ class UsageTab(Tab):
             settled.add(By.SESSION)
         if self._scope is not Scope.ALL or By.SESSION in settled:
             settled.add(By.PROJECT)
-        return [by for by in By if by not in settled or by is self._by is By.PROJECT]
+        return [by for by in By if by not in settled]
 
     def _group_by(self, by: By, cursor_on: Group | None = None) -> None:
-        self._by = by
+        self._by = by if by in self._groupings() else self._groupings()[0]
         if cursor_on is None:
             self._unfolded.discard(_MORE_GROUPS)
         self.list.reset()
@@ -374,8 +383,10 @@ class UsageTab(Tab):
 
     # Drawing.
 
-    def on_rows_moved(self) -> None:
+    def show_current(self, full_size: bool = False) -> bool:
+        """The lines under the list do the viewer's job, so that the rows keep their places."""
         self._detail.redraw()
+        return full_size and super().show_current(full_size)
 
     def on_rows_resized(self) -> None:
         self.redraw()
@@ -427,7 +438,9 @@ class UsageTab(Tab):
             rows = self._group_rows(shown.groups, None) or [note("Nothing was spent.")]
             return [self._path_row(shown), *head, *rows]
         tail = list[Row]()
-        for rows in (self._change_rows(most=4 if gap else 2), self._effect_rows(spending)):
+        effects = self._effect_rows(spending, has_heading=bool(gap))
+        most_changes = min(_MOST_CHANGES, max(1, (height - len(effects)) // 4))
+        for rows in (self._change_rows(most_changes), effects):
             tail += [*gap, *rows] if rows else []
         limit_rows = len(shown.quota) + 2 if gap and shown.quota else 0
         room = max(_FEWEST_GROUPS + 1, min(_MOST_GROUPS, height - len(head) - len(tail) - limit_rows))
@@ -475,17 +488,17 @@ class UsageTab(Tab):
         changes = self._changes
         if not changes:
             return [heading_row("What to change"), note(f"No change would have saved {LEAST_SHARE:.0%}.")]
-        is_whole = _MORE_CHANGES in self._unfolded or len(changes) <= most
         names_agent = len({change.agent for change in changes}) > 1
-        rows = [change_row(number, change, names_agent) for number, change in enumerate(changes, 1)]
-        if not is_whole:
-            more = Content.styled(f"▸ {plural(len(changes) - most, 'more change')}", DIM)
-            rows[most:] = [Row(more, _MORE_CHANGES, _MORE_CHANGES)]
-        return [heading_row("What to change", "each alone would have saved"), *rows]
+        rows = [change_row(change, names_agent) for change in sorted(changes, key=attrgetter("is_applied"))]
+        heading = heading_row("What to change", "each alone would have saved")
+        if _MORE_CHANGES in self._unfolded or len(rows) <= most:
+            return [heading, *rows]
+        more = Content.styled(f"▸ {len(rows) - most:,} more", DIM)
+        return [Row(partial(spread, heading.draw(0), more), _MORE_CHANGES, _MORE_CHANGES), *rows[:most]]
 
-    def _effect_rows(self, spending: Spending) -> list[Row]:
+    def _effect_rows(self, spending: Spending, has_heading: bool) -> list[Row]:
         pairs = list(zip(spending.changes, change_sections(spending), strict=True))
-        rows = [heading_row("Before and after", "the work differed too")] if pairs else []
+        rows = [heading_row("Before and after", "the work differed too")] if pairs and has_heading else []
         for effect, section in reversed(pairs):
             rows += effect_rows(effect, section, can_undo=effect is spending.changes[-1])
         return rows
@@ -507,15 +520,13 @@ class UsageTab(Tab):
             if item.previous_usd is not None:
                 facts = f"{facts}; {money(item.previous_usd)} in the period before".removeprefix("; ")
             if facts:
-                yield f"{facts[0].upper()}{facts[1:]}."
+                yield f"{facts[0].upper()}{facts[1:]}." if item.by is By.CAUSE else f"{facts}."
             if item.kind:
                 yield re.sub(
                     r"`(.*?)`", lambda found: _IN_THE_APP.get(found[1], found[0]), NEXT_STEPS[item.kind]
                 )
         elif isinstance(item, Section):
-            yield from (
-                f"{name}: {before} → {after}." for name, before, after in item.rows[1:] if item.headings[2:]
-            )
+            yield from (f"{cells[0]}: {' → '.join(cells[1:])}." for cells in item.rows)
             yield from item.notes
 
     def viewable_for(self, row: Row) -> Viewable | None:

@@ -173,9 +173,9 @@ def heading_row(title: str, aside: str = "") -> Row:
     return Row(Content.assemble((title, f"bold {ACCENT}"), (f"  {aside}", DIM)))
 
 
-def change_row(number: int, change: ChangeRow, names_agent: bool) -> Row:
+def change_row(change: ChangeRow, names_agent: bool) -> Row:
     agent = f"  {change.agent}" if names_agent else ""
-    name = Content.assemble((f"{number} ", DIM), one_line(change.title), (agent, DIM))
+    name = Content.assemble(one_line(change.title), (agent, DIM))
     saving = short_count(change.saving_tokens) if change.saving_usd is None else money(change.saving_usd)
     if change.is_applied:
         step = Content.styled("✓ applied", GOOD)
@@ -183,8 +183,13 @@ def change_row(number: int, change: ChangeRow, names_agent: bool) -> Row:
         step = Content.assemble(("a", KEY), (" applies", DIM))
     else:
         step = Content.assemble(("y", KEY), (" copies ", DIM))
-    figures = Content.assemble((saving, GOOD), (f" {change.saving_share:>4.0%}  ", DIM), step)
-    return Row(partial(spread, name, figures), ("change", number), change)
+
+    def draw(width: int) -> Content:
+        share = f" {change.saving_share:>4.0%}" if width >= _TREND_COLUMNS else ""
+        figures = Content.assemble((saving, GOOD), (share, DIM), "  ", step)
+        return spread(name, figures, width)
+
+    return Row(draw, (change.title, change.agent), change)
 
 
 def effect_rows(effect: ChangeEffect, section: Section, can_undo: bool) -> Iterator[Row]:
@@ -192,19 +197,24 @@ def effect_rows(effect: ChangeEffect, section: Section, can_undo: bool) -> Itera
     name = Content.assemble(
         ("↓ ", f"bold {WARN}"), (f"{day_words(effect.day)}  ", DIM), one_line(effect.title)
     )
-    undo = Content.assemble(("U", KEY), (" undoes ", DIM)) if can_undo else Content()
+    undo = Content.assemble(("U", KEY), (" undoes", DIM)) if can_undo else Content()
     yield Row(partial(spread, name, undo), ("effect", effect.change.time), section)
     if not effect.after:
         yield Row(Content.styled("  No session has been started since.", DIM))
         return
     measure, before, after = section.rows[0]
     trend = change_words(effect.after.value, effect.before and effect.before.value).partition(" from")[0]
-    yield Row(Content.assemble((f"  {measure}  ", DIM), f"{before} → {after}", (f"  {trend}", DIM)))
+    figures = Content.assemble((f"{before} → {after}", "bold"), (f"  {trend}".rstrip(), DIM))
+    yield Row(partial(spread, Content.styled(f"  {measure}", DIM), figures))
 
 
 def limit_row(use: QuotaUse, section: Section, is_open: bool) -> Row:
     """A plan's limit, which opens to show what its movement is put down to."""
     name = Content.assemble(("▾ " if is_open else "▸ ", DIM), section.title.replace(" limit:", ","))
     windows = f" in {use.windows:,} windows" if use.windows > 1 else ""
-    moved = Content.assemble(("moved ", DIM), plural(round(use.moved_points), "point"), (windows, DIM))
+    moved = Content.assemble(
+        ("moved ", DIM),
+        plural(round(use.moved_points), "point"),
+        (f"{windows}, last at {use.latest.used_percent:.0f}%", DIM),
+    )
     return Row(partial(spread, name, moved), use.meter, use)

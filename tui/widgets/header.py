@@ -12,13 +12,23 @@ from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.views.top import NEEDS_PERMISSION, doing_word, money, state_words
 from ctxtop.core.views.usage import meter_words
 from ctxtop.tui.actions import ACTIONS
-from ctxtop.tui.colours import BAD, DIM, KEY, VERDICT_STYLES, WARN, gauge, meter_line, spread, state_mark
+from ctxtop.tui.colours import (
+    BAD,
+    DIM,
+    KEY,
+    LONG_METERS_COLUMNS,
+    VERDICT_STYLES,
+    WARN,
+    gauge,
+    meter_line,
+    spread,
+    state_mark,
+)
 from ctxtop.tui.widgets.base import Lines, clickable
 from ctxtop.tui.workspace import FlaggedSearch, SessionState
 
 _WIDEST_GAUGE = 60
 _FLAGGED_CALLS = 12
-_LONG_METERS_ROOM = 60
 
 
 class Header(Lines):
@@ -62,9 +72,9 @@ class Header(Lines):
         if session and outlook:
             lines.append(self._advice(session, outlook, width))
         if search := self._flagged_search():
-            words = Content.styled(f" ✗ Call {search.call}: {search.words}", BAD)
-            key = Content.assemble((ACTIONS["searches"].shown_as, KEY), (" explains", DIM))
-            lines.append(clickable(spread(words, key, width), "searches"))
+            line = Content.styled(f" ✗ Call {search.call}: {search.words}", BAD)
+            key = Content.assemble("  ", (ACTIONS["searches"].shown_as, KEY), (" explains", DIM))
+            lines.append(clickable(line.truncate(width - key.cell_length, ellipsis=True) + key, "searches"))
         return lines
 
     def _flagged_search(self) -> FlaggedSearch | None:
@@ -132,7 +142,7 @@ class Header(Lines):
         cost = "" if watched.cost_usd is None else money(watched.cost_usd)
         fullest = sorted(watched.meters, key=attrgetter("used_percent"))[-1:]
         choices = [meter_words(watched.meters, short=True), meter_words(fullest, short=True)]
-        if room > _LONG_METERS_ROOM:
+        if self.size.width >= LONG_METERS_COLUMNS:
             choices.insert(0, meter_words(watched.meters))
         meters = next((words for words in choices if len(words) + len(cost) + 3 <= room), "")
         return Content("  ").join(filter(None, (meter_line(meters), Content(cost))))

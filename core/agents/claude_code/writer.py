@@ -37,6 +37,15 @@ class TranscriptWriter:
             return folder / self._parent_id / f"subagents/agent-{self.id[:8]}.jsonl"
         return folder / f"{self.id}.jsonl"
 
+    def list_as_open(self, projects: Path, pid: int, *, needs_permission: bool = False) -> None:
+        """Notes, as a running agent does, that a process has the session open."""
+        entry = {"pid": pid, "sessionId": self.id, "cwd": self._cwd}
+        if needs_permission:
+            entry |= {"status": "waiting", "waitingFor": "permission prompt"}
+        register = projects.with_name("sessions")
+        register.mkdir(exist_ok=True)
+        (register / f"{pid}.json").write_bytes(msgspec.json.encode(entry))
+
     def take_lines(self, ending_at: datetime | None = None) -> list[bytes]:
         """What has been written since the last time, moved in time so that it ends at `ending_at`."""
         records = self._records
