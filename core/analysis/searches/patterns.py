@@ -108,6 +108,7 @@ def plain_words(request: SearchRequest) -> list[str]:
 # Other readings of a pattern.
 
 
+@functools.lru_cache(64)
 def as_plain_text(request: SearchRequest) -> SearchRequest | None:
     """The search with its brackets and other signs standing for themselves. None if it has no such signs.
 
