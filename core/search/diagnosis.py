@@ -184,9 +184,9 @@ def search_for(query: str, advice: str = "") -> tuple[str, FixAction]:
 
 _REGEX = r"\\[dwsb]|\.[*+]|\[[^\]]+-[^\]]+\]|\w\|\w|\{\d+(,\d*)?\}"
 _UNSPACED = f"[{UNSPACED}]{{4,40}}"
-# A word of this length may have one slip, and one of twice the length two. A shorter one has many neighbours.
-_LETTERS_A_SLIP = 4
-_MOST_SLIPS = 2
+# A shorter word is as close to many others.
+_LETTERS_FOR_ONE_SLIP = 5
+_LETTERS_FOR_TWO_SLIPS = 8
 _MOST_COMPARED_BYTES = 30_000_000
 
 
@@ -241,9 +241,10 @@ def texts_of(paths: Iterable[Path]) -> Iterator[bytes]:
 
 def _nearest_word(word: str, texts: Iterable[bytes]) -> str | None:
     """Returns the commonest word with the fewest slips. Another number is no slip, but another thing."""
-    most = min((len(word) - 1) // _LETTERS_A_SLIP, _MOST_SLIPS)
-    if most < 1 or not re.fullmatch(r"[\w.-]+", word) or re.search(f"[{UNSPACED}]", word):
+    is_name = re.fullmatch(r"[\w.-]+", word) and not re.search(f"[{UNSPACED}]", word)
+    if len(word) < _LETTERS_FOR_ONE_SLIP or not is_name:
         return None
+    most = 2 if len(word) >= _LETTERS_FOR_TWO_SLIPS else 1
     # A dot or a hyphen ends a word, unless the one that is sought has it too.
     gaps = bytes(byte for byte in range(128) if not chr(byte).isalnum() and chr(byte) not in f"_{word}")
     to_spaces = bytes.maketrans(gaps, b" " * len(gaps))

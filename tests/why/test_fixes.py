@@ -103,6 +103,7 @@ def test_a_version_that_was_evicted_is_named(ctxtop, why, project):
         ("checkoutfailed", "checkout_failed"),
         ("parseHtpRequst", "parsehttprequest"),
         ("config.max_retrys", "config.max_retries"),
+        ("sael_upp", "seal_pup"),
         ("walrsu", "walrus"),
         ("order_88422", None),
         ("seel", None),
@@ -111,7 +112,7 @@ def test_a_version_that_was_evicted_is_named(ctxtop, why, project):
 )
 def test_a_slip_gets_a_suggestion(ctxtop, why, project, indexed, typed, meant):
     (project / "a.txt").write_text(
-        "checkout_failed parseHttpRequest(config.max_retries) walrus seal order_88421\n"
+        "checkout_failed parseHttpRequest(config.max_retries) walrus seal seal_pup order_88421\n"
     )
     if indexed:
         ctxtop("index", project)

@@ -80,6 +80,7 @@ def test_the_last_search_decides_and_an_earlier_miss_is_still_explained(why, rec
     grep(session, "src/cart.py:2:def CondenseCart(): ...", pattern="CondenseCart")
     answer = why("CondenseCart")
     assert (answer["stage"], [search["reason"] for search in answer["searches"]]) == ("found", [None, "case"])
+    assert "in nothing" not in str(answer)
     session.compact().say()
     assert why("CondenseCart")["stage"] == "dropped"
 

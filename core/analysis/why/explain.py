@@ -67,9 +67,21 @@ _ONLY_NEARBY = (
 
 
 def without_a_store(
-    word: str, question: Question, own: Store, in_file: InFile | None, has_session: bool
+    word: str, question: Question, own: Store, in_file: InFile | None, unseen: bool
 ) -> Finding:
-    return _elsewhere(word, question, own, in_file) or _in_files(word, question, own, in_file, has_session)
+    """`unseen` means that a session was examined, and that none of its tools returned the word."""
+    if finding := _elsewhere(word, question, own, in_file):
+        return finding
+    if in_file:
+        returned = ", but in nothing that the session's tools returned" if unseen else ""
+        index, action = index_here(in_file.path)
+        fix = f"Point the agent to {in_file.path}:{in_file.line}. {index}"
+        return Finding(
+            Stage.NOT_INDEXED, "never_indexed", f"{on_line(word, in_file)}{returned}.", fix, action
+        )
+    if file := question.file:
+        return misspelling(word, question.query, texts_of([file])) or not_in_file(word, file)
+    return _nowhere(word, question, own, unseen)
 
 
 def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None) -> Finding | None:
@@ -85,36 +97,23 @@ def _elsewhere(word: str, question: Question, own: Store, in_file: InFile | None
     return finding
 
 
-def _in_files(
-    word: str, question: Question, own: Store, in_file: InFile | None, has_session: bool
-) -> Finding:
+def _nowhere(word: str, question: Question, own: Store, unseen: bool) -> Finding:
     name = quoted(word)
-    if in_file:
-        unsent = ", but in nothing that the session's tools returned" if has_session else ""
-        cause = f"{on_line(word, in_file)}{unsent}."
-        index, action = index_here(in_file.path)
-        fix = f"Point the agent to {in_file.path}:{in_file.line}. {index}"
-        return Finding(Stage.NOT_INDEXED, "never_indexed", cause, fix, action)
-    if question.file:
-        return misspelling(word, question.query, texts_of([question.file])) or not_in_file(
-            word, question.file
-        )
-    if question.engine and not has_session:
+    if question.engine and not unseen:
         cause = f"There is nothing to search: this project has no {question.engine} index."
-        return Finding(
-            Stage.NOT_INDEXED, "no_store", cause, "Run `ctxtop index PATH`.", unknown=_NO_STORE_LEFT
-        )
+        fix = "Run `ctxtop index PATH`."
+        return Finding(Stage.NOT_INDEXED, "no_store", cause, fix, unknown=_NO_STORE_LEFT)
     fix = "Say where it should be, with --file."
     if own.agent:  # Not all of the rules on what an agent may read are known, so no file was opened.
-        returned = "nothing that the session's tools returned, and in " if has_session else ""
+        returned = "nothing that the session's tools returned, and in " if unseen else ""
         cause = f"{name} is in {returned}no index that this session may read."
-        return Finding(Stage.ABSENT if has_session else Stage.NOT_INDEXED, "no_store", cause, fix)
+        return Finding(Stage.ABSENT if unseen else Stage.NOT_INDEXED, "no_store", cause, fix)
     files = nearby_files(question.project, {str(data_home())})
     if typo := misspelling(word, question.query, texts_of(files)):
         return typo
-    returned = ", nor in anything that the session's tools returned" if has_session else ""
+    returned = ", nor in anything that the session's tools returned" if unseen else ""
     cause = f"{name} is in none of the project's files{returned}."
-    if not has_session and any(root.is_dir() for root in locate.roots()):  # context-mode is in use here.
+    if not unseen and any(root.is_dir() for root in locate.roots()):  # context-mode is in use here.
         return Finding(Stage.NOT_INDEXED, "no_store", cause, fix, unknown=_NO_STORE_LEFT)
     return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_ONLY_NEARBY)
 
@@ -146,7 +145,8 @@ def explain(question: Question, own: Sequence[Store], transcript: "SessionExamin
         for trail in _trails(examiner, word, file, in_file)
     ]
     if not in_stores:
-        in_stores = [StoreTrail(without_a_store(word, asked, own[0], in_file, transcript is not None))]
+        unseen = transcript is not None and not transcript.frequency(word)
+        in_stores = [StoreTrail(without_a_store(word, asked, own[0], in_file, unseen))]
     found = Explanation(question, word, file, in_file, list(in_stores), _verdict(word, in_stores), notes)
     if transcript:
         found.trails, found.verdict = _with_session(word, in_stores, transcript, in_file)

@@ -232,7 +232,7 @@ class _Search:
     def _in_conversations(
         self, transcripts: list[Transcript], weights: dict[Term, float], least: int
     ) -> Iterator[_Match]:
-        for transcript in filter(self._is_open, transcripts):
+        for transcript in filter(self._is_pending, transcripts):
             try:
                 if match := self._in_conversation(transcript, weights, least):
                     yield match
@@ -270,7 +270,7 @@ class _Search:
 
     def _with_phrase(self, ranked: list[Transcript]) -> Iterator[_Match]:
         """Yields the transcripts that have the query word for word: the `ranked`, and then the newest."""
-        for transcript in filter(self._is_open, dict.fromkeys([*ranked, *self._archive.transcripts])):
+        for transcript in filter(self._is_pending, dict.fromkeys([*ranked, *self._archive.transcripts])):
             self._job.check()
             try:
                 if self._may_have_phrase(transcript):
@@ -340,7 +340,7 @@ class _Search:
         self._without_keywords.add(transcript)
         return False
 
-    def _is_open(self, transcript: Transcript) -> bool:
+    def _is_pending(self, transcript: Transcript) -> bool:
         return transcript.location not in self._matched and self._is_in_period(transcript)
 
     def _is_in_period(self, transcript: Transcript) -> bool:
