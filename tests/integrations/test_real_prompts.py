@@ -206,6 +206,7 @@ def test_auto_compact_waits_out_each_forbidden_moment_and_then_says_what_it_did(
     terminal.press("C-u")
 
     agent.turn()
+    terminal.wait_for("Compacting in")  # By now the turn is in the transcript, and so in the brief.
     assert set(agent.briefs_sent(ctxtop, lambda: terminal.wait_for("Compacted unasked"))) == {1}
     assert "/ctxtop pause" in terminal.screen()
 
