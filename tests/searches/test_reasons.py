@@ -219,6 +219,14 @@ def test_nothing_outside_the_project_is_read(repository, agent, audit, tmp_path)
     assert [search["match"] for search in audit(agent)] == [None] * 5
 
 
+def test_a_folder_without_git_is_searched_only_for_the_persons_own_session(ctxtop, home, tmp_path):
+    write_files(tmp_path, {"notes/zoo.txt": b"Zebra\n"})
+    agent = Searcher(tmp_path / "notes").grep("zebra")
+    paths = [agent.write(home / ".claude/projects/notes/a.jsonl"), agent.write(tmp_path / "a.jsonl")]
+    reasons = [ctxtop("audit", path, "--json").json["searches"][0]["reason"] for path in paths]
+    assert reasons == ["case", "unknown"]
+
+
 def test_the_transcript_is_not_its_own_match(repository, agent, ctxtop):
     path = agent.grep("zebra").write(repository / "session.jsonl")
     assert ctxtop("audit", path, "--json").json["searches"][0]["reason"] == "absent"

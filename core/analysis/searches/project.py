@@ -74,7 +74,7 @@ def project_of(session: Session, chosen: Path | None) -> Reach:
     local = Path(os.path.realpath(cwd)) if os.path.isabs(cwd) and os.path.isdir(cwd) else None
     if local and not chosen:
         own = find_project(start=local)
-        here = own if (own / ".git").exists() else here
+        here = own if (own / ".git").exists() or _was_chosen_by_the_person(session, own) else here
     if local and local.is_relative_to(here):
         up = "/".join([".."] * len(local.relative_to(here).parts)) or "."
         return Reach(folder=here, recorded=canonical(cwd, up))
@@ -83,6 +83,13 @@ def project_of(session: Session, chosen: Path | None) -> Reach:
         return Reach(folder=here, recorded=root)
     state = "is outside this project" if local else "is gone"
     return Reach(note=f"{cwd} {state}, so only the transcript was used. --project names a checkout of it.")
+
+
+def _was_chosen_by_the_person(session: Session, folder: Path) -> bool:
+    """Somebody else's transcript may name any folder. The home folder is no project, whoever names it."""
+    transcript = session.location.path.resolve()
+    is_own = any(transcript.is_relative_to(place.resolve()) for place in session.agent.folders())
+    return is_own and not Path.home().resolve().is_relative_to(folder)
 
 
 def _root_of_copy(session: Session, copy: Path) -> tuple[str, bool]:
