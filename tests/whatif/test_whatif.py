@@ -208,7 +208,7 @@ def test_only_what_no_session_used_is_offered_for_dropping(tmp_path):
 def test_the_default_is_the_projects_last_30_days_with_subagents(ctxtop, home, project):
     folder = home / ".claude/projects/shop"
     recent = working(1, cwd=project).write(folder / "recent.jsonl")
-    child = working(1, cwd=project).write(folder / "recent/subagents/agent-1.jsonl")
+    child = working(1, cwd=project, id="3").write(folder / "recent/subagents/agent-1.jsonl")
     old = working(1, cwd=project, id="1").write(folder / "old.jsonl")
     other = working(1, cwd="/elsewhere", id="2").write(home / ".claude/projects/other/s.jsonl")
     os.utime(old, (0, time.time() - 40 * 86_400))

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from ctxtop.core.agents.registry import agent_named
 from ctxtop.core.agents.settings.setup import Origin, Setting, Setup
+from ctxtop.core.analysis.copies import analyse_without_copies
 from ctxtop.core.analysis.costs.prices import PriceList
-from ctxtop.core.analysis.many_sessions import Analysis, analyse_each
+from ctxtop.core.analysis.many_sessions import Analysis
 from ctxtop.core.analysis.whatif.applied import ChangeKind
 from ctxtop.core.analysis.whatif.replay import SettingChange
 from ctxtop.core.analysis.whatif.trial import (
@@ -59,7 +60,7 @@ def rank_changes(
     replayed: list[ReplayedSession] = []
     skipped: list[str] = []
     tallies: dict[str, _Tally] = {}
-    for trial in itertools.chain(map(trial_of, already_open), analyse_each(analysis, unread, job)):
+    for trial in itertools.chain(map(trial_of, already_open), analyse_without_copies(analysis, unread, job)):
         if isinstance(trial, str):
             skipped.append(trial)
         elif trial:
