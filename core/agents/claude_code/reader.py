@@ -54,7 +54,7 @@ class ClaudeCodeReader(ClaudeCodeFactReader):
         "_renders_attachments", "_task_statuses", "_side_models",
     )  # fmt: skip
     is_listed_by_last_folder = True
-    listing_marks = (b'-title"',)
+    listing_marks = (b'"custom-title"', b'"ai-title"')
     # A title is written again as the file grows. In 66 real sessions that had one, it was in the last 37 KB.
     mark_search_bytes = 256 << 10
 
