@@ -26,7 +26,7 @@ def test_only_what_the_person_typed_for_the_model_is_a_prompt(tmp_path):
     log.user("[Request interrupted by user]")
     reader = log.load(tmp_path).reader
     assert [each.block.name for each in reader.prompts[1:]] == ["/fix cart", "And docs."]
-    assert (reader.activity.state, reader.last_input) == ("waiting", log.records[-1]["timestamp"])
+    assert (reader.activity.state, reader.last_input) == ("waiting", log.records[-2]["timestamp"])
 
 
 def test_a_prompt_typed_during_work_makes_no_break(tmp_path):

@@ -97,7 +97,7 @@ class Reader(ABC):
         self.recorded_usd: float | None = None
         """The agent's own total for the session, where it records one."""
         self.last_input = ""
-        """When the person last did anything: a prompt, a command, an interruption."""
+        """When the person last typed anything: a prompt or a command."""
         self.last_record = ""
         """When the agent last wrote a message, a result or an event."""
         self.model = ""
