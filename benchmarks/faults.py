@@ -221,7 +221,7 @@ def main():
         bench.no_space(max(args.kills // 10, 1))
         with Terminal([CTXTOP, "--project", folder], folder, CTXTOP_HOME=os.environ["CTXTOP_HOME"]) as app:
             app.wait_for("No sessions")
-            app.send(b"6")
+            app.send(b"8")
             app.wait_for("keptsource")
             with ThreadPoolExecutor() as pool:
                 writing = pool.submit(bench.writers, max(args.kills // 30, 1))
