@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 DEFAULT_COMMAND = "open"
 JOBS = {
     "Watch a session": ("open", "top", "sessions", "report", "status", "demo"),
-    "Decide on a compaction": ("advise", "brief", "whatif", "tools", "compare"),
+    "Decide on a compaction": ("advise", "brief"),
+    "See where the money went": ("usage", "whatif", "tools", "compare"),
     "Search, and debug a miss": ("search", "why", "get", "index", "run", "audit", "probe"),
     "See, share and delete what is stored": ("sources", "share", "unshare", "export", "purge"),
     "Set up an agent": ("install", "uninstall", "doctor", "savings", "hook", "mcp"),

@@ -512,7 +512,10 @@ def quota_sections(
 
 def _meter_sentence(use: QuotaUse) -> str:
     latest = use.latest
-    moved = f"It moved {use.moved_points:,.0f} points" if use.moved_points else "It was not seen to move"
+    points = f"{use.moved_points:,.1f}".removesuffix(".0")
+    moved = f"It moved {points} point{'' if points == '1' else 's'}"
+    if not use.moved_points:
+        moved = "It was not seen to move"
     if use.windows > 1:
         moved += f" over {use.windows:,} windows"
     if use.moved_points:

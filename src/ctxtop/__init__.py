@@ -24,7 +24,8 @@ _EXPORTS = {
     "api.store": ("adopt", "get", "index", "plan_purge", "purge", "sources", "stores"),
     "api.tools": ("tools",),
     "api.top": ("top",),
-    "api.whatif": ("whatif",),
+    "api.usage": ("usage",),
+    "api.whatif": ("applied_changes", "apply_change", "undo_change", "whatif"),
     "api.why": ("probe", "why"),
     "base.errors": ("CtxtopError", "NothingFound"),
     "session.overrides": ("Override",),
@@ -59,6 +60,10 @@ if TYPE_CHECKING:
     from ctxtop.core.api.store import stores as stores
     from ctxtop.core.api.tools import tools as tools
     from ctxtop.core.api.top import top as top
+    from ctxtop.core.api.usage import usage as usage
+    from ctxtop.core.api.whatif import applied_changes as applied_changes
+    from ctxtop.core.api.whatif import apply_change as apply_change
+    from ctxtop.core.api.whatif import undo_change as undo_change
     from ctxtop.core.api.whatif import whatif as whatif
     from ctxtop.core.api.why import probe as probe
     from ctxtop.core.api.why import why as why

@@ -24,6 +24,7 @@ _LEAST_NAMED_SHARE = 0.01
 _POOLED_KINDS = (CauseKind.FILES, CauseKind.RESULTS, CauseKind.PREFIX, CauseKind.CACHE_MISS)
 _LISTED_KINDS = (CauseKind.FILES, CauseKind.RESULTS, CauseKind.POLLING)
 _LISTED_NAMES = 3
+_UNPRICED = Part(CauseKind.OTHER, "")
 
 
 class By(StrEnum):
@@ -110,40 +111,39 @@ class Group(Struct):
     call: int = 0
 
 
-class _Tally:
-    """Adds up one group."""
+Charged = tuple[Row, Part]
+"""What one cause cost in one row."""
 
-    def __init__(self, by: By, key: Any) -> None:
-        self.group = Group(by, key)
-        self.sessions: set[Counted] = set()
-        self._dearest: tuple[Row, Part] | None = None
 
-    def add(self, row: Row, parts: list[Part]) -> None:
-        group = self.group
-        self.sessions.add(row.session)
-        for part in parts:
-            group.cost_usd += part.usd
-            group.by_kind[part.kind] = group.by_kind.get(part.kind, 0.0) + part.usd
-            if self._dearest is None or part.usd > self._dearest[1].usd:
-                self._dearest = row, part
-            if part.kind is CauseKind.COMPACTION:
-                group.estimated_usd += min(part.usd, row.slice.estimated_usd)
-        if not parts and self._dearest is None:
-            self._dearest = row, Part(CauseKind.OTHER, "")
+def _group(by: By, key: Any, charged: list[Charged]) -> Group:
+    group = Group(by, key)
+    by_kind = defaultdict[CauseKind, float](float)
+    for row, part in charged:
+        by_kind[part.kind] += part.usd
+        group.count += part.count
+        if row.slice.estimated_usd and part.kind is CauseKind.COMPACTION:
+            group.estimated_usd += min(part.usd, row.slice.estimated_usd)
+    group.by_kind = dict(by_kind)
+    group.cost_usd = sum(by_kind.values())
+    group.kind = max(by_kind, key=by_kind.__getitem__) if group.cost_usd else None
+    group.sessions = len({session.root for session in {row.session for row, _ in charged}})
+    row, part = max(charged, key=lambda item: item[1].usd)
+    root = _root_of(row)
+    group.agent = root.agent
+    group.project = project_of(root.cwd)
+    group.session_id = root.id
+    group.location = row.session.bill.location
+    group.call = part.call
+    return group
 
-    def finished(self) -> Group:
-        group = self.group
-        group.sessions = len({session.root for session in self.sessions})
-        group.kind = max(group.by_kind, key=group.by_kind.__getitem__, default=None)
-        if self._dearest:
-            row, part = self._dearest
-            root = row.session.root.bill
-            group.agent = root.agent
-            group.project = project_of(root.cwd)
-            group.session_id = root.id
-            group.location = row.session.bill.location
-            group.call = part.call
-        return group
+
+def _by_own_cause(rows: Iterable[Row]) -> dict[Cause, list[Charged]]:
+    """Before the small causes are pooled."""
+    found = defaultdict[Cause, list[Charged]](list)
+    for row in rows:
+        for part in row.parts:
+            found[part.kind, part.name].append((row, part))
+    return found
 
 
 class Breakdown:
@@ -182,75 +182,79 @@ class Breakdown:
         for row in rows:
             if by is By.CAUSE:
                 for part in row.parts:
-                    found[self._key_of(part)] += part.usd
+                    found[self._key_of((part.kind, part.name))] += part.usd
             else:
                 found[_KEYS[by](row)] += row.slice.usd
         return found
 
     def _by_row(self, rows: list[Row], by: By, cause: Cause | None) -> list[Group]:
-        tallies: dict[Any, _Tally] = {}
+        members = defaultdict[Any, list[Charged]](list)
+        calls = defaultdict[Any, int](int)
         for row in rows:
-            parts = row.parts
-            if cause is not None:
-                parts = [part for part in parts if self._key_of(part) == cause]
-            if parts or cause is None:
+            if cause is None:
+                parts = row.parts or [_UNPRICED]
+            else:
+                parts = [part for part in row.parts if self._key_of((part.kind, part.name)) == cause]
+            if parts:
                 key = _KEYS[by](row)
-                tally = tallies.get(key) or tallies.setdefault(key, _Tally(by, key))
-                tally.add(row, parts)
-                tally.group.count += row.slice.calls if cause is None else sum(part.count for part in parts)
-        return [tally.finished() for tally in tallies.values()]
-
-    def _by_cause(self, rows: list[Row], cause: Cause | None) -> list[Group]:
-        tallies: dict[Cause, _Tally] = {}
-        costs = defaultdict[Cause, float](float)
-        holders = defaultdict[Cause, list[Bill]](list)
-        for row in rows:
-            members = defaultdict[Cause, list[Part]](list)
-            for part in row.parts:
-                members[self._key_of(part)].append(part)
-                if part.name:
-                    costs[part.kind, part.name] += part.usd
-                    holders[part.kind, part.name].append(row.session.bill)
-            for key, parts in members.items():
-                tally = tallies.get(key) or tallies.setdefault(key, _Tally(By.CAUSE, key))
-                tally.add(row, parts)
-                tally.group.count += sum(part.count for part in parts)
-        groups = [tally.finished() for key, tally in tallies.items() if cause in (None, key)]
-        kinds_with_names = {kind for kind, name in self._named if kind in _POOLED_KINDS and name}
-        for group in groups:
-            kind, name = group.key
-            group.is_rest = not name and kind in kinds_with_names
-            group.name = self._name_of(group.key, holders[group.key])
-            if kind in _LISTED_KINDS and not name:
-                pooled = (cause for cause in costs if cause[0] is kind and cause not in self._named)
-                largest = heapq.nlargest(_LISTED_NAMES, pooled, key=costs.__getitem__)
-                group.largest = [self._name_of(cause, holders[cause]) for cause in largest]
+                members[key] += [(row, part) for part in parts]
+                calls[key] += row.slice.calls
+        groups = [_group(by, key, charged) for key, charged in members.items()]
+        for group in groups if cause is None else ():
+            group.count = calls[group.key]
         return groups
 
-    def _key_of(self, part: Part) -> Cause:
-        cause = part.kind, part.name
-        return cause if cause in self._named else (part.kind, "")
+    def _by_cause(self, rows: list[Row], only: Cause | None) -> list[Group]:
+        charged = self._charged if rows is self.rows else _by_own_cause(rows)
+        members = defaultdict[Cause, list[Cause]](list)
+        for cause in charged:
+            members[self._key_of(cause)].append(cause)
+        kinds_with_names = {kind for kind, name in self._named if kind in _POOLED_KINDS and name}
+        groups = []
+        for key, causes in members.items():
+            if only not in (None, key):
+                continue
+            kind, name = key
+            group = _group(By.CAUSE, key, [item for cause in causes for item in charged[cause]])
+            group.kind = kind
+            group.name = self._name_of(key)
+            group.is_rest = not name and kind in kinds_with_names
+            if kind in _LISTED_KINDS and not name:
+                costs = {cause: _cost_of(charged[cause]) for cause in causes if cause[1]}
+                group.largest = list(
+                    map(self._name_of, heapq.nlargest(_LISTED_NAMES, costs, costs.__getitem__))
+                )
+            groups.append(group)
+        return groups
+
+    def _key_of(self, cause: Cause) -> Cause:
+        return cause if cause in self._named else (cause[0], "")
+
+    @functools.cached_property
+    def _charged(self) -> dict[Cause, list[Charged]]:
+        return _by_own_cause(self.rows)
 
     @functools.cached_property
     def _named(self) -> set[Cause]:
         """The causes that have groups of their own."""
-        costs = defaultdict[Cause, float](float)
-        for row in self.rows:
-            for part in row.parts:
-                costs[part.kind, part.name] += part.usd
         least = _LEAST_NAMED_SHARE * self.total
         return {
             (kind, name)
-            for (kind, name), usd in costs.items()
-            if kind is not CauseKind.POLLING and (kind not in _POOLED_KINDS or usd >= least)
+            for (kind, name), charged in self._charged.items()
+            if kind is not CauseKind.POLLING and (kind not in _POOLED_KINDS or _cost_of(charged) >= least)
         }
 
-    def _name_of(self, cause: Cause, bills: list[Bill]) -> str:
+    def _name_of(self, cause: Cause) -> str:
         if not is_hidden(cause[1]):
             return cause[1]
         if cause not in self._names:
-            self._names[cause] = revealed(cause, bills)
+            dearest_first = sorted(self._charged[cause], key=lambda item: item[1].usd, reverse=True)
+            self._names[cause] = revealed(cause, [row.session.bill for row, _ in dearest_first])
         return self._names[cause]
+
+
+def _cost_of(charged: list[Charged]) -> float:
+    return sum([part.usd for _, part in charged])
 
 
 def breakdown_of_requests(weighted: dict[Counted, list[tuple[Request, float]]]) -> Breakdown:
