@@ -196,6 +196,7 @@ _CAUSE_LABELS: dict[Cause, str] = {
     (CauseKind.CACHE_MISS, "provider"): "Cache misses at the provider",
     (CauseKind.OTHER, "unexplained"): "Text that is not on record",
     (CauseKind.OTHER, "recorded"): "Calls priced only by the agent",
+    (CauseKind.OTHER, "total"): "Calls recorded only as a total",
     (CauseKind.OTHER, "fees"): "Fees for web searches",
 }
 _REST_LABELS = {

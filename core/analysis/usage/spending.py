@@ -118,7 +118,7 @@ class Spending:
         """By model. They add nothing to the bill."""
         counts = defaultdict[str, int](int)
         for row in self.rows:
-            if row.slice.unpriced_calls:
+            if row.slice.unpriced_calls and not _has_total(row.session.root):
                 counts[row.slice.model] += row.slice.unpriced_calls
         return dict(counts)
 
@@ -150,6 +150,12 @@ class Spending:
         return [row for row in rows if self.period.holds(row.slice.day)]
 
 
+def _has_total(session: Counted) -> bool:
+    """Whether its calls with no usage of their own, and its sub-agents', were billed together."""
+    parts = (part for piece in session.bill.slices for part in piece.parts)
+    return any((part.kind, part.name) == (CauseKind.OTHER, "total") for part in parts)
+
+
 # The meters.
 
 
@@ -166,12 +172,8 @@ def quota_use(
             start, end = _time_span(spending, cycle, meter, own)
             if seen := [seen for seen in cycle.seen if start <= seen.reading.time <= end]:
                 windows.append(seen)
-                is_first = spending.is_whole and seen[0].session is not None
-                rises += [
-                    rise
-                    for rise in cycle.rises
-                    if start <= rise.time <= end and not (is_first and rise.time == start)
-                ]
+                # A rise that a session's first reading shows came before that session.
+                rises += [rise for rise in cycle.rises if start < rise.time <= end]
         if windows:
             found.append(_shared(meter, latest_reading(windows), len(windows), rises, own))
     return found

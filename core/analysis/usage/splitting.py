@@ -56,7 +56,6 @@ _BY_CATEGORY: dict[Category, Cause] = {
 _BY_PURPOSE: dict[str, Cause] = {
     "summary": _COMPACTION,
     "subagent": (CauseKind.SUBAGENTS, ""),
-    "total": (CauseKind.OTHER, "recorded"),
 }
 _STANDING = (*PREFIX_CATEGORIES, Category.INSTRUCTIONS)
 _BYTES_PER_TOKEN = 4
@@ -192,8 +191,6 @@ class _Splitter:
         self.prompts = [prompt for prompt in session.reader.prompts if not prompt.inherited]
         self._session = session
         self._prices = prices
-        self._has_totals = any(charge.purpose == "total" for charge in session.reader.side_charges)
-        """Calls with no usage of their own were billed together."""
         self._compacted_before = {compaction.before_call for compaction in session.reader.compactions}
         self._places: dict[tuple[date, str], int] = {}
         self._parts: list[dict[Cause, Part]] = []
@@ -334,8 +331,6 @@ class _Splitter:
         self._time = _unix_time(charge.timestamp) or self._time
         self._enter_slice(date.fromtimestamp(self._time), charge.model)
         usd = self._prices.charge_cost(charge)
-        if self._has_totals and not charge.usage.reported:
-            usd = usd or 0.0
         prompt = bisect.bisect_right(self.prompts, call, key=_FIRST_CALL)
         request = Request(identity, self._time, self._place, call, prompt, usd, {})
         self.requests.append(request)
