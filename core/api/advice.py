@@ -7,6 +7,7 @@ from msgspec import convert
 from ctxtop.core.analysis.advice.advice import Advice
 from ctxtop.core.analysis.advice.decision import Verdict
 from ctxtop.core.analysis.advice.losses import aftermath_of
+from ctxtop.core.analysis.turns import whole_cost
 from ctxtop.core.api.brief import brief
 from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.base.errors import CtxtopError
@@ -39,7 +40,10 @@ def advice_page(
     cancelled: IsCancelled | None = None,
 ) -> Page[AdviceReport]:
     """`advise`, with its sentences and tables of at most `rows` rows. The first section is the verdict."""
-    advice = Advice(session, call, load_overrides(given), time.time(), cancelled)
+    overrides = load_overrides(given)
+    advice = Advice(session, call, overrides, time.time(), cancelled)
+    if call is None and advice.cost_usd is not None:
+        advice.cost_usd = whole_cost(session, overrides)
     paste = send_first = ""
     if advice.decision.verdict is not Verdict.CARRY_ON:
         written = brief(session, call)

@@ -230,6 +230,7 @@ def test_every_command_gives_one_total_with_sub_agents_and_compactions(ctxtop, h
         document["cost_usd"],
         ctxtop("usage", "--all", *SEPTEMBER, "--json").json["cost_usd"],
         ctxtop("tools", path, "--json").json["cost_usd"],
+        ctxtop("advise", path, "--json").json["cost_usd"],
         turns.cost_usd,
         sum(turn.cost_usd for turn in turns.turns),
         turns.usd_since(0),

@@ -70,7 +70,7 @@ def test_a_replayed_compaction_saves_what_a_real_one_does(tmp_path):
     (row,) = whatif(plain, given=MILLION).sessions
     (number,) = row.compact_before_calls
     then = advise(plain, number - 1, given=MILLION)
-    real = advise(run(number, then.size_after_tokens), given=MILLION).cost_usd
+    real = whatif(run(number, then.size_after_tokens), given=MILLION).sessions[0].cost_usd
     # The transcript has no summarising call or extra calls, and this provider also forgets the prefix.
     later = run(number, then.size_after_tokens).ledger.entries[number - 1 :]
     extra_calls = sum(0.3 * (0.5 * entry.prompt_tokens + 25 * 300) for entry in later)

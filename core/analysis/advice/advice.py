@@ -42,7 +42,7 @@ class Advice:
         self.forecast = forecast_at(session, number, overrides)
         self.decision = decide(situation_at(session, number, self.forecast, prices), self.now)
         self.cost_usd = prices.session_cost(session, number)
-        """Of the session's own calls so far. Sub-agents are sessions of their own."""
+        """Of the session's own calls so far. For the present, the API makes it the whole bill."""
         self.at_risk = [] if self.forecast.just_compacted else at_risk(session, call)
         self.cache_misses = find_misses(session, call, prices)
 

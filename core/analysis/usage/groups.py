@@ -73,11 +73,11 @@ class Row(Struct, gc=False):
     def parts(self) -> list[Part]:
         """To its session a sub-agent is one cause. Only its polling is set apart, as waste."""
         parts = self.slice.parts
-        if self.session.parent is None:
+        if self.session.parent is None or not parts:
             return parts
         polls = [part for part in parts if part.kind is CauseKind.POLLING]
         rest = self.slice.usd - sum(part.usd for part in polls)
-        last_call = max((part.call for part in parts), default=0)
+        last_call = max(part.call for part in parts)
         return [*polls, Part(CauseKind.SUBAGENTS, "", rest, 0, last_call)]
 
 
