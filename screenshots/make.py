@@ -36,7 +36,7 @@ SHOTS = {
 async def shoot(demo, size, options, steps):
     app = CtxtopApp(demo.project, demo.session, **options)
     async with app.run_test(size=size) as pilot:
-        for keys in [[], [], *steps]:
+        for keys in [[], [], [], *steps]:
             await pilot.press(*keys)
             await pilot.pause(1.5)
         return app.export_screenshot()

@@ -312,9 +312,11 @@ class Demo:
         self.session = Location(self._save(self._main, timedelta(seconds=70)))
         self._main.writer.list_as_open(self._transcripts, os.getpid())
         self._read_the_meters()
+        written_at = (now - timedelta(days=1)).timestamp()  # Before the searches that missed them.
         for name, text in self._main.files.items():
             (self.project / name).parent.mkdir(parents=True, exist_ok=True)
             (self.project / name).write_text(text, "utf-8")
+            os.utime(self.project / name, (written_at, written_at))
         index_paths(Store.of(self.project), [self.project / name for name in ("access.log", "docs", "src")])
 
     def carry_on(self, closing: threading.Event) -> None:

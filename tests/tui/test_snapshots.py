@@ -54,6 +54,7 @@ def after(keys, sign):
     async def prepare(pilot):
         app = Driver(pilot)
         await app.settle()
+        await app.until(lambda: app.watched.flagged and app.watched.points)
         await app.burst(keys)
         await app.see(sign)
         await app.miss("Working it out")

@@ -166,6 +166,9 @@ class PaneScreen(Screen[None]):
             candidate.set_class(candidate is pane, "front")
         self._side.set_class(pane is self.panes[1], "front")
 
+    def on_rows_chosen(self) -> None:
+        self.update_keys()  # Going into a row may have given Escape something to do.
+
     def on_descendant_focus(self) -> None:
         for pane in self.panes:
             if self.focused and pane in self.focused.ancestors:

@@ -11,7 +11,7 @@ from enum import StrEnum
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
 from textual.content import Content
@@ -40,10 +40,10 @@ from ctxtop.tui.tabs.base import Tab
 from ctxtop.tui.tabs.usage_rows import (
     Costs,
     DayChart,
+    GroupTable,
     change_row,
     day_words,
     effect_rows,
-    group_row,
     heading_row,
     in_stacking_order,
     label_of,
@@ -55,12 +55,15 @@ from ctxtop.tui.widgets.dialogs import confirm
 from ctxtop.tui.widgets.rows import Row, Unfold, choice_line, next_choice, note
 from ctxtop.tui.workspace import BackgroundJob, Workspace, background, describe_failure
 
+Result = TypeVar("Result")
+
 _PERIODS = (DAYS, 7, 1, 90)
 _REFRESH_SECONDS = 30
 _FEWEST_GROUPS = 3
 _MOST_GROUPS = 13
 _MOST_CHANGES = 4
 _ROOMY_ROWS = 18
+_EFFECTS_HEADING_ROWS = 12
 _MORE_GROUPS = Unfold("groups")
 _MORE_CHANGES = Unfold("changes")
 _IN_THE_APP = {
@@ -180,7 +183,7 @@ class UsageTab(Tab):
         """The session's own, wherever ctxtop was started. None if it is not on this machine."""
         if not session or not session.folders:
             return self.workspace.project
-        folder = next(filter(os.path.isdir, reversed(session.folders)), None)
+        folder = next(filter(os.path.isdir, (session.reader.cwd, *reversed(session.folders))), None)
         return find_project(start=Path(folder)) if folder else None
 
     @property
@@ -237,7 +240,7 @@ class UsageTab(Tab):
                 self._replay_problem = describe_failure(error)
             self.redraw()
 
-    async def _run(self, doing: str, work: Callable[..., Any]) -> Any:
+    async def _run(self, doing: str, work: Callable[..., Result]) -> Result:
         with BackgroundJob(self, doing, stoppable=True) as job:
             self._job = job
             self.redraw()
@@ -310,6 +313,7 @@ class UsageTab(Tab):
         elif isinstance(row.item, QuotaUse):
             self._unfolded ^= {row.item.meter}
             self.redraw()
+            self.list.scroll_to(y=self.list.cursor - 1, animate=False)
         elif isinstance(row.item, ChangeRow) and row.item.can_apply and not row.item.is_applied:
             self.action_apply()
         else:
@@ -438,12 +442,14 @@ class UsageTab(Tab):
             rows = self._group_rows(shown.groups, None) or [note("Nothing was spent.")]
             return [self._path_row(shown), *head, *rows]
         tail = list[Row]()
-        effects = self._effect_rows(spending, has_heading=bool(gap))
+        effects = self._effect_rows(spending, has_heading=height >= _EFFECTS_HEADING_ROWS)
         most_changes = min(_MOST_CHANGES, max(1, (height - len(effects)) // 4))
         for rows in (self._change_rows(most_changes), effects):
             tail += [*gap, *rows] if rows else []
         limit_rows = len(shown.quota) + 2 if gap and shown.quota else 0
         room = max(_FEWEST_GROUPS + 1, min(_MOST_GROUPS, height - len(head) - len(tail) - limit_rows))
+        if shown.by is not By.CAUSE:  # The person has asked for this list.
+            room = max(room, height - len(head))
         return [
             *head,
             *self._group_rows(shown.groups, None if _MORE_GROUPS in self._unfolded else room),
@@ -469,11 +475,9 @@ class UsageTab(Tab):
         return Row(partial(spread, path, Content.assemble((total, "bold"), ("  esc", KEY), (" back", DIM))))
 
     def _group_rows(self, groups: Sequence[Group], most: int | None) -> list[Row]:
-        total = sum(group.cost_usd for group in groups)
-        largest = max((group.cost_usd for group in groups), default=0)
-        is_compared = any(group.previous_usd for group in groups)
         count = len(groups) if most is None or len(groups) <= most else most - 1
-        rows = [group_row(group, total, largest, is_compared) for group in groups[:count]]
+        table = GroupTable(groups)
+        rows = [Row(partial(table.line, group), (group.by, group.key), group) for group in groups[:count]]
         if rest := groups[count:]:
             words = f"▸ {len(rest):,} more, {money(sum(group.cost_usd for group in rest))}"
             rows.append(Row(Content.styled(words, DIM), _MORE_GROUPS, _MORE_GROUPS))
@@ -525,6 +529,8 @@ class UsageTab(Tab):
                 yield re.sub(
                     r"`(.*?)`", lambda found: _IN_THE_APP.get(found[1], found[0]), NEXT_STEPS[item.kind]
                 )
+        elif isinstance(item, QuotaUse):
+            yield "A point is 1% of one window. Enter shows what took them, in the grouping above."
         elif isinstance(item, Section):
             yield from (f"{cells[0]}: {' → '.join(cells[1:])}." for cells in item.rows)
             yield from item.notes

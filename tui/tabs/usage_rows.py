@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.message import Message
 
 from ctxtop.core.api.usage import By, ChangeEffect, Group, QuotaUse
-from ctxtop.core.base.text import one_line, plural, short_count
+from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.model.causes import CauseKind
 from ctxtop.core.views.layout import Section, fit_label
 from ctxtop.core.views.top import money
@@ -147,26 +147,43 @@ def label_of(group: Group) -> str:
     return one_line(group.title) if group.title else group_label(group)
 
 
-def group_row(group: Group, total: float, largest: float, is_compared: bool) -> Row:
-    return Row(partial(_draw_group, group, total, largest, is_compared), (group.by, group.key), group)
+class GroupTable:
+    """Draws groups against each other. A column is left out where it would say the same of all."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._total = sum(group.cost_usd for group in groups)
+        self._largest = max((group.cost_usd for group in groups), default=0)
+        self._is_compared = any(group.previous_usd for group in groups)
+        self._has_many_projects = len({group.project for group in groups}) > 1
+
+    def line(self, group: Group, width: int) -> Content:
+        figures = self._figures(group, width)
+        lead = Content()
+        facts = ""
+        if group.by is By.CAUSE and group.kind:
+            lead = Content.styled("■ ", colour_of(group.kind))
+        if group.by not in (By.SESSION, By.PROMPT):
+            facts = f"  {group_note(group)}" if width >= _NOTE_COLUMNS else ""
+        elif self._has_many_projects:
+            lead = Content.styled(f"{one_line(folder_name(group.project), 14)} ", ACCENT)
+        label = fit_label(label_of(group), width - figures.cell_length - lead.cell_length - 1)
+        return spread(Content.assemble(lead, label, (facts, DIM)), figures, width)
+
+    def _figures(self, group: Group, width: int) -> Content:
+        share = group.cost_usd / self._total if self._total else 0
+        percent = f"{share:.0%}" if share >= 0.005 else "<1%"
+        has_trend = self._is_compared and width >= _TREND_COLUMNS
+        return Content.assemble(
+            f"{money(group.cost_usd):>8}",
+            (f" {percent:>4} ", DIM),
+            stacked_bar(in_stacking_order(group.by_kind), self._largest, width // 10),
+            (f" {_trend(group.cost_usd, group.previous_usd):>8}" if has_trend else "", DIM),
+        )
 
 
-def _draw_group(group: Group, total: float, largest: float, is_compared: bool, width: int) -> Content:
-    has_trend = is_compared and width >= _TREND_COLUMNS
-    trend = change_words(group.cost_usd, group.previous_usd).partition(" from")[0]
-    share = group.cost_usd / total if total else 0
-    percent = f"{share:.0%}" if share >= 0.005 else "<1%"
-    figures = Content.assemble(
-        f"{money(group.cost_usd):>8}",
-        (f" {percent:>4} ", DIM),
-        stacked_bar(in_stacking_order(group.by_kind), largest, width // 10),
-        (f" {trend:>8}" if has_trend else "", DIM),
-    )
-    lead = Content.styled("■ ", colour_of(group.kind)) if group.by is By.CAUSE and group.kind else Content()
-    room = width - figures.cell_length - lead.cell_length - 1
-    facts = f"  {group_note(group)}" if width >= _NOTE_COLUMNS else ""
-    name = Content.assemble(lead, fit_label(label_of(group), max(room // 2, room - len(facts))), (facts, DIM))
-    return spread(name, figures, width)
+def _trend(now: float, before: float | None) -> str:
+    """`up 12%`, or only `up` where it is many times more."""
+    return change_words(now, before).partition(" from")[0]
 
 
 def heading_row(title: str, aside: str = "") -> Row:
@@ -174,8 +191,8 @@ def heading_row(title: str, aside: str = "") -> Row:
 
 
 def change_row(change: ChangeRow, names_agent: bool) -> Row:
-    agent = f"  {change.agent}" if names_agent else ""
-    name = Content.assemble(one_line(change.title), (agent, DIM))
+    agent = f"{change.agent}: " if names_agent else ""
+    name = Content.assemble((agent, DIM), one_line(change.title))
     saving = short_count(change.saving_tokens) if change.saving_usd is None else money(change.saving_usd)
     if change.is_applied:
         step = Content.styled("✓ applied", GOOD)
@@ -203,7 +220,7 @@ def effect_rows(effect: ChangeEffect, section: Section, can_undo: bool) -> Itera
         yield Row(Content.styled("  No session has been started since.", DIM))
         return
     measure, before, after = section.rows[0]
-    trend = change_words(effect.after.value, effect.before and effect.before.value).partition(" from")[0]
+    trend = _trend(effect.after.value, effect.before.value if effect.before else None)
     figures = Content.assemble((f"{before} → {after}", "bold"), (f"  {trend}".rstrip(), DIM))
     yield Row(partial(spread, Content.styled(f"  {measure}", DIM), figures))
 
