@@ -1,4 +1,4 @@
-"""Prints how much of each transcript's prompts the ledger leaves unexplained, for docs/counting.md.
+"""Prints how much of each transcript's prompts the ledger leaves unexplained, for docs/accuracy.md.
 
 python scripts/measure_accuracy.py TRANSCRIPT...
 """

@@ -1,4 +1,4 @@
-"""Rewrites the generated part of docs/commands.md and docs/app.md. A test checks that they are current."""
+"""Rewrites the generated part of docs/commands.md. A test checks that it is current."""
 
 import argparse
 from pathlib import Path
@@ -7,8 +7,11 @@ from ctxtop.cli.commands import command_names
 from ctxtop.cli.parser import command_parser
 from ctxtop.tui.actions import GROUPS
 
-DOCS = Path(__file__).parents[1] / "docs"
+PAGE = Path(__file__).parents[1] / "docs/commands.md"
 MARK = "<!-- Below here, scripts/write_reference.py writes. -->\n"
+KEYS_INTRODUCTION = (
+    "In the app, `↑` and `↓` move in a list, `enter` opens a row, and `ctrl+p` lists every action."
+)
 
 
 def commands():
@@ -27,21 +30,20 @@ def _row(action):
     value = action.metavar or (" or ".join(action.choices) if action.choices else action.dest.upper())
     words = [", ".join(action.option_strings), value if action.nargs != 0 else ""]
     repeats = "..." if action.nargs in ("*", "+", "...") else ""
-    return f"| `{' '.join(filter(None, words))}{repeats}` | {(action.help or '').replace('|', '&#124;')} |"
+    meaning = (action.help or "") % vars(action)
+    return f"| `{' '.join(filter(None, words))}{repeats}` | {meaning.replace('|', '&#124;')} |"
 
 
 def keys():
-    yield from ("", "| Key | Does |", "|---|---|")
+    yield from ("", "## Keys", "", KEYS_INTRODUCTION, "", "| Key | Does |", "|---|---|")
     for group in GROUPS.values():
         yield from (f"| `{action.shown_as}` | {action.title} |" for action in group)
 
 
-def pages():
-    for name, lines in (("commands.md", commands()), ("app.md", keys())):
-        path = DOCS / name
-        yield path, path.read_text().partition(MARK)[0] + MARK + "\n".join(lines).rstrip() + "\n"
+def page():
+    opening = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    return opening + MARK + "\n".join([*commands(), *keys()]) + "\n"
 
 
 if __name__ == "__main__":
-    for path, text in list(pages()):
-        path.write_text(text)
+    PAGE.write_text(page(), encoding="utf-8")

@@ -9,18 +9,30 @@ from ctxtop.cli.commands import JOBS, command_names
 from ctxtop.cli.parser import parse
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("core/**/README.md")),
+    *sorted(ROOT.glob("benchmarks/*.md")),
+]
 
 
 def test_the_generated_reference_is_current():
-    for path, text in runpy.run_path(str(ROOT / "scripts/write_reference.py"))["pages"]():
-        assert path.read_text() == text, "Run scripts/write_reference.py"
+    current = runpy.run_path(str(ROOT / "scripts/write_reference.py"))["page"]()
+    assert (ROOT / "docs/commands.md").read_text() == current, "Run scripts/write_reference.py"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_every_example_is_a_valid_command_line():

@@ -1,4 +1,4 @@
-"""What ctxtop saved a session, net of what it cost. docs/agent-setup.md gives the method."""
+"""What ctxtop saved a session, net of what it cost. README.md, beside this file, gives the method."""
 
 import re
 from collections.abc import Iterator

@@ -143,7 +143,7 @@ class Applied(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     stage: Stage
     reason: str
-    """A stable name for the cause, listed in docs/why.md."""
+    """A stable name for the cause, listed in core/analysis/why/README.md."""
     cause: str
     fix: str
     action: FixAction | None = None

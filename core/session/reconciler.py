@@ -1,6 +1,6 @@
 """Settles one call after another, so that the blocks in each window add up to its prompt.
 
-A block is sized once, when it enters, from the growth that the provider measured. See docs/counting.md.
+A block is sized once, when it enters, from the growth that the provider measured. See README.md here.
 """
 
 from collections.abc import Collection
@@ -82,7 +82,7 @@ class Entry(Struct, eq=False):
 
 
 class Reconciler:
-    """Each method named for a rule is one row of the table in docs/counting.md, which has its evidence."""
+    """Each method named for a rule is one row of the table in README.md, which has its evidence."""
 
     def __init__(self) -> None:
         self.window = Window()

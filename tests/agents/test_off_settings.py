@@ -1,4 +1,4 @@
-"""What ctxtop says to paste. docs/whatif.md says how it was checked against the agents."""
+"""What ctxtop says to paste. core/analysis/whatif/README.md says how it was checked against the agents."""
 
 import json
 

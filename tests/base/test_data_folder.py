@@ -20,7 +20,7 @@ def test_the_privacy_page_names_everything_that_the_source_puts_in_the_data_fold
     names = set(re.findall(r'(?:data_home\(\) / |note_file\()"([^"]+)"', source))
     names |= {f"hook/{kind}" for kind in re.findall(r'note_path\("([^"]+)"', source)}
     assert names >= {"cache.db", "index", "windows", "hook/journals"}
-    page = (ROOT / "docs/privacy.md").read_text()
+    page = (ROOT / "docs/setup.md").read_text()
     assert [name for name in names if not re.search(f"`{name}/?`", page)] == []
 
 

@@ -1,6 +1,7 @@
 """The 38 ways that a context-mode search can miss, each made with the real program.
 
-Each test is named for its row in docs/context-mode.md, and must end in the stage and reason shown there.
+Each test is named for its row in core/search/context_mode/README.md, and must end in the stage and reason
+shown there.
 """
 
 import gzip
@@ -20,7 +21,7 @@ from ctxtop.core.search.context_mode.predict import read_cli, read_mcp
 from tests.context_mode.real import access_log
 from tests.why.transcript import Recording
 
-DOCS = Path(__file__).parents[2] / "docs/context-mode.md"
+DOCS = Path(__file__).parents[2] / "core/search/context_mode/README.md"
 ROWS = {
     row[0]: row[1:]
     for row in re.findall(r"^\| ([A-G]\d) \|.*?\| `(\w+)` \| `(\w+)` \|", DOCS.read_text(), re.M)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 # Tokens mostly end where one kind of character gives way to another. Each kind has an 8-bit code, fitted so
 # that the bits that differ between neighbours track the cost of that edge. Summing them over a whole text
 # is then one XOR and one bit count on a big integer, with no vocabulary to load. `scripts/fit_estimator.py`
-# fits the codes, and docs/counting.md gives the error.
+# fits the codes, and docs/accuracy.md gives the error.
 
 
 class Shape(Struct, frozen=True, array_like=True, gc=False):
