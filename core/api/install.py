@@ -56,7 +56,12 @@ def install(
         raise CtxtopError("Compacting unasked is a setting of the hook. Add --only hook.")
     draft = SettingsDraft(only, replace_status_line=replace_status_line, auto_compact=auto_compact)
     return change_settings(
-        lambda agent: agent.install(draft), draft, agents, dry_run=dry_run, previewed=previewed
+        lambda agent: agent.install(draft),
+        draft,
+        agents,
+        dry_run=dry_run,
+        previewed=previewed,
+        backups_beside=True,
     )
 
 
@@ -69,7 +74,8 @@ def uninstall(
 ) -> InstallReport:
     """Remove what `install` added.
 
-    A file that has not changed otherwise gets its earlier bytes back, and its backups are deleted.
+    A file that has not changed otherwise gets its earlier bytes back, and its backups are deleted. Any other
+    backups move to ctxtop's data folder.
     """
     check_choices("part", list(only), PARTS)
     draft = SettingsDraft(only)

@@ -145,7 +145,7 @@ def test_a_moved_installation_is_repointed_and_a_linked_file_stays_linked(ctxtop
 def test_a_change_made_since_the_plan_is_not_overwritten(file):
     file.write_text('{"a": 1}')
     with pytest.raises(CtxtopError, match="changed just now"):
-        edits.apply([edits.FileEdit(file, None, b"{}", [])])
+        edits.apply([edits.FileEdit(file, None, b"{}", [])], backups_beside=True)
     assert load(file) == {"a": 1}
 
 

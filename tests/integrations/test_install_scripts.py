@@ -10,6 +10,7 @@ import pytest
 
 from ctxtop.core.agents.install import entries
 from ctxtop.core.api.install import doctor, install, uninstall
+from ctxtop.core.base.paths import data_home
 
 MOD = ".claude/skills/ctxtop/hooks/register.jsx"
 EXTENSION = ".pi/agent/extensions/ctxtop.js"
@@ -22,7 +23,8 @@ def agents(home, project):
 
 
 def tree(home):
-    return {path: path.is_file() and path.read_bytes() for path in home.rglob("*")}
+    paths = (path for path in home.rglob("*") if not path.is_relative_to(data_home()))
+    return {path: path.is_file() and path.read_bytes() for path in paths}
 
 
 def load(path):
@@ -58,17 +60,45 @@ def test_uninstall_leaves_no_file_folder_or_backup(home):
     before = tree(home)
     install()
     install(auto_compact=True)
-    assert uninstall().backups == []
+    assert uninstall().backups == list(data_home().glob("*")) == []
     assert tree(home) == before
 
 
-def test_backups_stay_where_the_person_has_changed_the_file(home):
+def test_the_backups_of_a_file_that_has_changed_since_move_to_the_data_folder(home):
     file = home / ".claude/settings.json"
     file.write_text('{"model": "opus"}')
+    before = tree(home)
     install()
     file.write_text(json.dumps(load(file) | {"model": "sonnet"}))
+    first, last = map(Path, uninstall().backups)
+    assert tree(home) == before | {file: b'{"model": "sonnet"}'}
+    assert (load(first), "hooks" in load(last)) == ({"model": "opus"}, True)
+    assert first.is_relative_to(data_home()) and first.parent.stat().st_mode & 0o77 == 0
+
+
+def test_the_backups_that_an_earlier_releases_uninstall_left_move_too(ctxtop, home):
+    before = tree(home)
+    (home / EXTENSION).parent.mkdir()
+    names = (EXTENSION, ".claude.json", ".claude/settings.json", ".codex/hooks.json", ".codex/config.toml")
+    for text in ("first", "second"):  # The second has a number that is taken.
+        for name in names:
+            (home / f"{name}.ctxtop-backup-1").write_text(f"{text} {name}")
+        assert ctxtop("uninstall", "--dry-run").out.count("goes to ctxtop's data folder") == len(names)
+        ctxtop("uninstall", "--yes")
+        assert tree(home) == before
+        (home / EXTENSION).parent.mkdir()
+    kept = {path.read_text() for path in data_home().rglob("*.ctxtop-backup-*")}
+    assert kept == {f"{text} {name}" for text in ("first", "second") for name in names}
+
+
+def test_a_replaced_status_line_comes_back_without_the_data_folder_and_after_other_parts(home, monkeypatch):
+    file = home / ".claude/settings.json"
+    file.write_text(before := '{"statusLine": {"command": "mine"}}')
+    install(replace_status_line=True)
+    monkeypatch.setenv("CTXTOP_HOME", str(home / "another"))
+    uninstall(only=["mcp"])
     uninstall()
-    assert load(file.with_name("settings.json.ctxtop-backup-001")) == {"model": "opus"}
+    assert file.read_text() == before
 
 
 def test_what_the_agents_noted_of_ctxtop_goes_too(home):

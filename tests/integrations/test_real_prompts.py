@@ -263,7 +263,7 @@ def traces(folder):
         is_settings = path.suffix in (".json", ".toml") and theirs.isdisjoint(name.parts)
         if "ctxtop" in str(name) or (is_settings and "ctxtop" in path.read_text()):
             found.append(str(name))
-    return [name for name in found if ".ctxtop-backup-" not in name]
+    return found
 
 
 def test_uninstall_leaves_no_trace(agent, home, ctxtop):
@@ -275,6 +275,7 @@ def test_uninstall_leaves_no_trace(agent, home, ctxtop):
     time.sleep(2)
     assert ctxtop("uninstall", "--yes").code == 0
     assert traces(home / (".claude" if agent.is_claude else ".pi")) == []
+    assert list(home.glob(".claude.json.ctxtop*")) == []
     assert not agent.is_claude or "ctxtop" not in (home / ".claude.json").read_text()
 
 

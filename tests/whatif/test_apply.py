@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ctxtop.core.api.whatif import applied_changes, apply_change, undo_change, whatif
 from ctxtop.core.base.errors import CtxtopError
+from ctxtop.core.base.paths import data_home
 from ctxtop.core.integrations.install.applying import _merge, _unmerge
 from tests.advice.sessions import grow
 from tests.builders import Codex, prose
@@ -37,7 +38,8 @@ def test_a_change_is_shown_backed_up_recorded_and_undone_to_the_byte(ctxtop, set
     done = ctxtop("whatif", *TRY, "--apply", number, "--yes")
     assert "- autoCompactWindow: 900000\n  + autoCompactWindow: 133000" in done.out
     assert settings.read_text() == OWN.replace("900000", "133000")
-    assert Path(f"{settings}.ctxtop-backup-001").read_text() == OWN
+    (backup,) = data_home().rglob(f"{settings.name}.ctxtop-backup-*")
+    assert (backup.read_text(), str(backup) in done.out) == (OWN, True)
     (record,) = applied_changes(project)
     assert (record.title, record.agent, record.project) == (
         "Auto-compact at 100K",
@@ -50,6 +52,7 @@ def test_a_change_is_shown_backed_up_recorded_and_undone_to_the_byte(ctxtop, set
     assert "Nothing to change" in ctxtop("whatif", *TRY, "--apply", number, "--yes").out
     assert ctxtop("whatif", "--undo", "--yes").code == 0
     assert (settings.read_text(), applied_changes()) == (OWN, [])
+    assert os.listdir(settings.parent) == [settings.name]  # A backup there could be committed.
     assert ctxtop("whatif", "--undo", "--yes").code == 1
 
 

@@ -44,10 +44,10 @@ class Script(NamedTuple):
             draft.note(_AUTO_COMPACT_ON if auto_compact else _AUTO_COMPACT_OFF)
 
     def uninstall(self, draft: Draft) -> None:
-        if self._is_installed():
+        if self._is_installed() or not self.path.exists():  # Its backups may have outlasted it.
             self._draft_file(draft, self.path, None)
         for path, text in self.other_files.items():
-            if self._is_installed() or read_bytes(path) == text.encode():
+            if self._is_installed() or read_bytes(path) in (None, text.encode()):
                 self._draft_file(draft, path, None)
 
     def state(self) -> InstalledPart:

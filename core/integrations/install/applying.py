@@ -35,8 +35,6 @@ def make_change(
     with _record(dry_run=dry_run) as record:
         draft = SettingsDraft(())
         added, replaced = _merge(_settings(draft, change), values, Path(change.file))
-        if change.project and added:
-            draft.note("Its backups go beside it, in the project. Do not commit them.")
         report = _write(draft, change, dry_run=dry_run, previewed=previewed)
         if report.applied:
             is_new = report.changes[0].state == "new"

@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -22,9 +23,15 @@ from ctxtop.core.base.atomic import write_atomically
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.json_values import Settings
+from ctxtop.core.base.paths import data_home
+from ctxtop.core.base.private_files import make_private_folder
 from ctxtop.core.integrations.install.layouts import ABSENT, Keys, changes, is_plain_json, rewritten, same
 
 # Changing other programs' files: under their locks, backed up, and all or none.
+#
+# `install` puts a backup beside its file, so that `uninstall` finds a replaced status line even where the
+# data folder has gone, as in a rebuilt container. `uninstall` moves those to the data folder, where all other
+# backups go from the start: settings can hold credentials, and a project's folder gets committed.
 
 _BACKUP = ".ctxtop-backup-"
 _BACKUP_DIGITS = 3
@@ -43,6 +50,10 @@ class FileEdit(NamedTuple):
     back_up: bool = True
     under: Path | None = None
     """Removing the file also removes the folders below this one that it leaves empty."""
+
+    @property
+    def moves_a_backup(self) -> bool:
+        return _BACKUP in self.path.name
 
 
 class Backup(NamedTuple):
@@ -74,12 +85,16 @@ def locked(lock: Path) -> Iterator[None]:
             lock.rmdir()
 
 
-def apply(edits: Sequence[FileEdit]) -> list[Path]:
+def apply(edits: Sequence[FileEdit], *, backups_beside: bool) -> list[Path]:
     """Make all of the edits or none, and return the backups."""
     for edit in edits:
         if read_bytes(edit.path) != edit.before:
             raise CtxtopError(f"{edit.path} was changed just now. Nothing was written; try again.")
-    backups = [_back_up(edit.path, edit.before) for edit in edits if edit.before is not None and edit.back_up]
+    backups = [
+        _back_up(edit, edit.before, beside=backups_beside)
+        for edit in edits
+        if edit.before is not None and edit.back_up
+    ]
     try:
         for edit in edits:
             _write(edit.path, edit.after)
@@ -109,27 +124,42 @@ def _delete_needless_backups(path: Path) -> None:
     for backup in backups:
         if since and backup.number >= min(since):
             backup.path.unlink()
+    _remove_empty_folders(_backups_folder(path), data_home())
 
 
 def backups_of(path: Path) -> list[Backup]:
     """A file's backups, newest first."""
     backups = []
-    for candidate in path.parent.glob(f"{glob.escape(path.name)}{_BACKUP}*"):
+    pattern = f"{glob.escape(path.name)}{_BACKUP}*"
+    for candidate in (*path.parent.glob(pattern), *_backups_folder(path).glob(pattern)):
         digits = candidate.name.rpartition("-")[2]
         if digits.isdecimal():
             backups.append(Backup(int(digits), candidate, is_from_old_release=len(digits) < _BACKUP_DIGITS))
     return sorted(backups, reverse=True)
 
 
-def _back_up(path: Path, data: bytes) -> Path:
-    number = max((backup.number for backup in backups_of(path)), default=0) + 1
-    backup = path.with_name(f"{path.name}{_BACKUP}{number:0{_BACKUP_DIGITS}}")
+def _backups_folder(path: Path) -> Path:
+    """Where the data folder keeps the backups of this file and its neighbours."""
+    digest = sha256(os.fsencode(os.path.realpath(path.parent))).hexdigest()
+    return data_home() / "backups" / f"{path.parent.name.lstrip('.')[:40]}-{digest[:16]}"
+
+
+def _back_up(edit: FileEdit, data: bytes, *, beside: bool) -> Path:
+    folder = edit.path.parent if beside else _backups_folder(edit.path)
+    make_private_folder(folder)
+    backup = folder / edit.path.name
+    # A backup that is moved keeps its number, unless one made with another data folder has taken it.
+    if not edit.moves_a_backup or backup.exists():
+        original = edit.path.with_name(edit.path.name.partition(_BACKUP)[0])
+        number = max((earlier.number for earlier in backups_of(original)), default=0) + 1
+        backup = folder / f"{original.name}{_BACKUP}{number:0{_BACKUP_DIGITS}}"
     write_atomically(backup, data)
     return backup
 
 
 def _write(path: Path, data: bytes | None) -> None:
-    path = path.resolve()
+    if _BACKUP not in path.name:  # A dotfile manager may have made a backup a link. The link is what goes.
+        path = path.resolve()
     if data is None:
         path.unlink()
     elif not path.exists():
@@ -178,8 +208,11 @@ class SettingsDraft:
         self.notes: list[str] = []
         self._files: dict[object, _DraftedFile] = {}
         self._own_edits: list[FileEdit] = []
+        self._paths: dict[Path, Path | None] = {}
+        """Each file that was looked at, with its `FileEdit.under`."""
 
     def settings(self, path: Path, *, comments: bool = False) -> Settings:
+        self._paths[path] = None
         identity = _identity(path)
         if identity not in self._files:
             data = read_bytes(path)
@@ -198,6 +231,7 @@ class SettingsDraft:
     def own_file(
         self, path: Path, text: str | None, *, under: Path | None = None, back_up: bool = True
     ) -> None:
+        self._paths[path] = under
         before = read_bytes(path)
         after = None if text is None else text.encode()
         if after != before:
@@ -216,6 +250,16 @@ class SettingsDraft:
             if edit.before is not None and not os.access(edit.path, os.W_OK):
                 raise CtxtopError(f"{edit.path} is read-only.")
         return edits
+
+    def backup_moves(self) -> list[FileEdit]:
+        """One for each backup that is beside a file of this draft, even a file that will not change."""
+        line = "- a backup, which goes to ctxtop's data folder"
+        return [
+            FileEdit(backup.path, read_bytes(backup.path), None, [line], under=under)
+            for path, under in self._paths.items()
+            for backup in reversed(backups_of(path))
+            if backup.path.parent == path.parent
+        ]
 
 
 def _identity(path: Path) -> object:
@@ -323,12 +367,13 @@ def change_settings(
     *,
     dry_run: bool,
     previewed: InstallReport | None = None,
+    backups_beside: bool = False,
     tidy: bool = False,
 ) -> InstallReport:
     """Run `step`, which adds to `draft`, for each of the agents or else those present. Then write.
 
-    `previewed` is the dry run that the person agreed to. Any other change is refused. With `tidy`, a
-    settings file that is back to what it was loses its backups.
+    `previewed` is the dry run that the person agreed to. Any other change is refused. With `tidy`, no backup
+    stays beside a file, and a settings file that is back to what it was loses its backups.
     """
     chosen = {name: integration_of(name) for name in agents or _present_agents()}
     with ExitStack() as held:
@@ -339,19 +384,20 @@ def change_settings(
             for integration in chosen.values():
                 step(integration)
             edits = draft.edits()
+            moves = draft.backup_moves() if tidy else []
         except CtxtopError as error:
             advice = "Nothing was changed. Mend the file, or pick other agents with --agent."
             raise CtxtopError(f"{str(error).rstrip('.')}. {advice}") from None
-        changes = [_described(edit) for edit in edits]
+        changes = [_described(edit) for edit in edits + moves]
         if previewed and changes != previewed.changes:
             raise CtxtopError("The settings have changed since the preview. Nothing was written; try again.")
-        backups = [] if dry_run else apply(edits)
+        backups = [] if dry_run else apply(moves + edits, backups_beside=backups_beside)
         if tidy and not dry_run:
             for edit in edits:
                 if not edit.under:
                     _delete_needless_backups(edit.path)
     return InstallReport(
-        applied=bool(edits) and not dry_run,
+        applied=bool(changes) and not dry_run,
         agents=list(chosen),
         changes=changes,
         backups=[str(backup) for backup in backups if backup.exists()],
