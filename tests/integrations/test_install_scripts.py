@@ -133,8 +133,25 @@ def test_an_earlier_releases_entries_are_named_by_doctor_and_upgraded(home):
     names = ("Mod", "Pi extension", "Codex hook")
     assert [check.status for check in checks(*names)] == ["absent", "warning", "warning"]
     assert any("trust it" in note for note in install().notes)
-    assert load(home / ".codex/hooks.json")["hooks"]["SessionStart"] == [old]  # So it stays trusted.
     assert [check.status for check in checks(*names)] == ["ok"] * 3
+    assert not any("trust it" in note for note in install().notes)
+
+
+@pytest.mark.parametrize("name", [".claude/settings.json", ".codex/hooks.json"])
+def test_an_upgrade_shortens_the_wait_for_a_hung_hook_unless_the_person_chose_it(home, name):
+    def hooks(found):
+        return [hook for groups in found["hooks"].values() for group in groups for hook in group["hooks"]]
+
+    install()
+    installed = load(home / name)
+    assert max(hook["timeout"] for hook in hooks(installed)) == 10
+    for seconds in (60, 30):
+        edited = load(home / name)
+        for hook in hooks(edited):
+            hook["timeout"] = seconds
+        (home / name).write_text(json.dumps(edited))
+        install()
+        assert load(home / name) == (installed if seconds == 60 else edited)
 
 
 # Windows.

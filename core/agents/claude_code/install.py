@@ -42,6 +42,7 @@ from ctxtop.core.base.json_values import Settings, at, listed
 
 _INSTALL_AGAIN = "Run `ctxtop install` again."
 _MAKE_ASYNC = 'If it only watches, give it "async": true.'
+_TOOL_EVENTS = ("PostToolUse", "PreToolUse")
 _TRIAL_RULE = "Never edit the vendor folder."
 
 
@@ -54,7 +55,7 @@ def installed_parts(project: Path) -> Iterator[InstalledPart]:
             path = next(path for path, values in found.files.items() if switch in values)
             detail = f"{switch} in {path} turns them off"
             yield InstalledPart("Hooks", "failed", detail, "Remove that setting.")
-    yield from _hook(found, "Read hook", ("PostToolUse", "PreToolUse"), _read_trial)
+    yield from _hook(found, "Read hook", _TOOL_EVENTS, _read_trial)
     yield from _hook(found, "Compaction hook", ("PreCompact", "SessionStart"), _compaction_trial)
     if has_hook:
         yield from _other_hooks(running)
@@ -192,7 +193,8 @@ class ClaudeCodeIntegration(Integration):
         super().install(draft)
         if "hook" in draft.parts:
             for event, matcher in MATCHERS.items():
-                entries.add_hook(found, path, event, matcher, entries.entry_with_args("hook"))
+                seconds = entries.TOOL_SECONDS if event in _TOOL_EVENTS else entries.COMPACTION_SECONDS
+                entries.add_hook(found, path, event, matcher, entries.entry_with_args("hook"), seconds)
             _mod().install(draft)
             if found.get("disableAllHooks"):
                 draft.note("disableAllHooks is set, so Claude Code will run no hook until you unset it.")
@@ -225,7 +227,6 @@ class ClaudeCodeIntegration(Integration):
             draft.note(f"Your own status line in {path} runs ctxtop, and it stays.")
 
     def installed(self, project: Path) -> Iterator[InstalledPart]:
-
         return installed_parts(project)
 
     def trial_variables(self, folder: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """ctxtop in Codex: an MCP server, and a hook that speaks at the end of a turn and after a compaction."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -47,11 +48,14 @@ class CodexIntegration(Integration):
         super().install(draft)
         if "hook" in draft.parts:
             found = draft.settings(_hooks_file())
-            if _missing_events(found):
-                draft.note("Codex runs a new hook only once you trust it: open /hooks in Codex.")
+            before = copy.deepcopy(found)
             start = entries.entry_with_windows_line(*_HOOK)
-            entries.add_hook(found, _hooks_file(), "SessionStart", "compact", start)
-            entries.add_hook(found, _hooks_file(), "Stop", "", start, seconds=_STOP_SECONDS)
+            entries.add_hook(
+                found, _hooks_file(), "SessionStart", "compact", start, entries.COMPACTION_SECONDS
+            )
+            entries.add_hook(found, _hooks_file(), "Stop", "", start, _STOP_SECONDS)
+            if found != before:
+                draft.note("Codex runs a new or changed hook only once you trust it: open /hooks in Codex.")
             if draft.auto_compact:
                 draft.note("No hook can compact Codex. `ctxtop whatif` weighs its own setting for that.")
 

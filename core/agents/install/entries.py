@@ -14,7 +14,11 @@ from ctxtop.core.base.json_values import Settings, at, listed
 
 RUN_INSTALL = "Run `ctxtop install`."
 
-_HOOK_SECONDS = 60
+# How long an agent waits for a ctxtop that hangs. Storing a result of 10 MB takes about a second.
+TOOL_SECONDS = 5
+# So does reading a transcript of 100 MB, and the first brief may need four more to compile the masking rules.
+COMPACTION_SECONDS = 10
+_SECONDS_OF_OLD_RELEASES = 60
 _IS_WINDOWS = sys.platform == "win32"
 _OTHER_NOTATIONS = ("args", "commandWindows")
 # Without -P, a project's own json.py would be imported in place of Python's.
@@ -139,14 +143,14 @@ def has_hook(found: Settings, *arguments: str) -> bool:
     return isinstance(events, dict) and any(hooks_running(found, event, *arguments) for event in events)
 
 
-def add_hook(
-    found: Settings, path: Path, event: str, matcher: str, start: Settings, seconds: int = _HOOK_SECONDS
-) -> None:
-    """Add `start`, an entry that runs ctxtop, to an event. One that is there keeps its other settings."""
+def add_hook(found: Settings, path: Path, event: str, matcher: str, start: Settings, seconds: int) -> None:
+    """Add `start`, an entry that runs ctxtop, to an event. One that is there keeps the person's settings."""
     arguments = words(start)[len(own_command()) :]
     groups = container(container(found, "hooks", {}, path), event, [], path)
     ours = [(group, hook) for group, hook in hook_groups(found, event) if runs(hook, *arguments)]
     kept = {key: value for _, hook in ours for key, value in hook.items() if key not in _OTHER_NOTATIONS}
+    if kept.get("timeout") == _SECONDS_OF_OLD_RELEASES:
+        del kept["timeout"]
     entry = start | {"timeout": seconds} | kept | start
     if len(ours) == 1 and len(ours[0][0]["hooks"]) == 1:
         ours[0][0].update(matcher=matcher, hooks=[entry])

@@ -6,7 +6,7 @@ import { randomUUID } from "node:crypto";
 const HOOK = HOOK_COMMAND;
 const AUTO_COMPACT = AUTO_COMPACT_SETTING;
 const KEYS = KEY_SETTINGS;
-const TIMEOUT_MS = 15000;
+const TIMEOUT_SECONDS = TIMEOUT_SETTINGS;
 const NO_ANSWER = "ctxtop did not answer. `ctxtop doctor` checks it.";
 const OWN_TOOLS = "mcp__ctxtop__";
 const LARGE_CHARACTERS = 20000;
@@ -18,9 +18,8 @@ export default function (pi) {
   // Resolves to the hook's answer, or to nothing if the hook fails: Pi then goes on without it.
   const ask = (ctx, event) =>
     new Promise((resolve) => {
-      const child = execFile(HOOK[0], HOOK.slice(1), { timeout: TIMEOUT_MS }, (error, answer) =>
-        resolve(error ? "" : answer),
-      );
+      const limit = { timeout: TIMEOUT_SECONDS[event.kind] * 1000, killSignal: "SIGKILL" };
+      const child = execFile(HOOK[0], HOOK.slice(1), limit, (error, answer) => resolve(error ? "" : answer));
       child.stdin.on("error", () => {});
       child.stdin.end(
         JSON.stringify({

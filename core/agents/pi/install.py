@@ -7,7 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ctxtop.core.agents.hooks import events
 from ctxtop.core.agents.hooks.events import SERVER, HookEvent
+from ctxtop.core.agents.install.entries import COMPACTION_SECONDS, TOOL_SECONDS
 from ctxtop.core.agents.install.integration import (
     Caller,
     Draft,
@@ -21,6 +23,12 @@ from ctxtop.core.agents.pi.settings import config_folders
 from ctxtop.core.base.json_values import Settings
 
 _SEARCH_TOOL = f"mcp__{SERVER}__search"
+_TIMEOUT_SECONDS = {
+    events.TOOL_RESULT: TOOL_SECONDS,
+    events.OWN_TOOL_CALL: TOOL_SECONDS,
+    events.AFTER_COMPACTION: COMPACTION_SECONDS,
+    events.AT_PROMPT: 15,  # Pi does not wait for this one.
+}
 
 
 class PiIntegration(Integration):
@@ -70,7 +78,7 @@ def _extension() -> Script:
         path=config_folders()[0] / "extensions" / f"{SERVER}.js",
         template=Path(__file__).with_name("extension.js"),
         hook_arguments=("hook", "--agent", "pi"),
-        constants={"KEY_SETTINGS": KEYS},
+        constants={"KEY_SETTINGS": KEYS, "TIMEOUT_SETTINGS": _TIMEOUT_SECONDS},
         other_files={},
     )
 

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from ctxtop.core.agents.hooks.events import HookEvent, ToolOutput
-from ctxtop.core.agents.install.entries import own_command
+from ctxtop.core.agents.install.entries import TOOL_SECONDS, own_command
 from ctxtop.core.agents.install.integration import SearchRoute, named_files
 from ctxtop.core.agents.registry import integration_of
 from ctxtop.core.base.credential_files import holds_private_key, is_credential_file
@@ -23,7 +23,7 @@ from ctxtop.core.search.index.replies import source_record
 from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.sessions import MAX_KEPT_BYTES, keep_text
 
-_PATIENCE_SECONDS = 25  # The agent waits while the text is indexed.
+_PATIENCE_SECONDS = TOOL_SECONDS - 1  # Giving up first spares the person the agent's notice of a timeout.
 _COMPARED_CHARACTERS = 1000
 _FILE_HEAD_LINES = 3
 _OTHER_HEAD_CHARACTERS = 1500
