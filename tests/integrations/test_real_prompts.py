@@ -12,6 +12,7 @@ import time
 
 import pytest
 
+from ctxtop.core.agents.install.entries import own_command
 from ctxtop.core.api.at_prompt import COUNTDOWN_SECONDS
 from tests.integrations import terminal as agents
 from tests.integrations.loopback import Model
@@ -252,6 +253,28 @@ def test_the_agent_goes_on_without_ctxtop(agent, model, home, ctxtop, report, st
     agent.turn()
     report(f"{agent.name}: the next turn had ended {model.answered_at - first_break:.2f} s after the break")
     assert not any(word in terminal.screen().lower() for word in ("stand-in", "error", OFFER.lower()))
+
+
+def test_a_hung_ctxtop_delays_a_large_result_and_a_compaction_only_by_their_limits(
+    agent, model, home, ctxtop, report
+):
+    ctxtop("install", "--yes", "--only", "hook")
+    program = home / "ctxtop-that-hangs"
+    program.write_text("#!/bin/sh\ntrap '' TERM\nexec sleep 45\n")
+    program.chmod(0o755)
+    file = home / (".claude/settings.json" if agent.is_claude else ".pi/agent/extensions/ctxtop.js")
+    file.write_text(file.read_text().replace(own_command()[0], str(program)))
+    terminal = agent.start()
+    started = time.monotonic()
+    agent.turn(agent.shell("seq 100000000000 100000001900"), tokens=40_000)
+    report(f"{agent.name}: a turn with two tool calls took {model.answered_at - started:.1f} s")
+    assert "100000001900" in json.dumps(model.requests[-1])
+
+    started = time.monotonic()
+    terminal.submit("/compact")
+    terminal.wait_for("Compacted")
+    agent.turn(tokens=40_000)
+    report(f"{agent.name}: a compaction and the next turn took {model.answered_at - started:.1f} s")
 
 
 def traces(folder):
