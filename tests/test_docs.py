@@ -40,8 +40,8 @@ def test_every_example_is_a_valid_command_line():
         line
         for page in PAGES
         for line in re.findall(
-            r"^ctxtop .*",
-            "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)),
+            r"^(?:\$ )?(ctxtop .*)",
+            "\n".join(re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)),
             re.MULTILINE,
         )
     ]
