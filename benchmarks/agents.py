@@ -4,10 +4,23 @@ import itertools
 import json
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager, nullcontext
 
 from inputs import log_file
-from measure import BARE_PYTHON, CTXTOP, environment, heading, installed, medians, race, row, run_once, timed
+from measure import (
+    BARE_PYTHON,
+    CTXTOP,
+    Cost,
+    environment,
+    heading,
+    installed,
+    medians,
+    race,
+    row,
+    run_once,
+    timed,
+)
 
 from ctxtop.core.base.text import byte_size
 from ctxtop.core.search.context_mode.program import Server
@@ -18,6 +31,7 @@ SOURCE = "def total(cart):\n    return sum(cart)\n" * 1000
 
 def run(folder, sizes):
     heading("The hook and the MCP server")
+    _handshake(folder)
     for megabytes in sizes.logs:
         home = folder / "agents"
         home.mkdir()
@@ -38,6 +52,20 @@ def _server(command, home):
             yield Server(process)
         finally:
             process.kill()
+
+
+def _handshake(home):
+    """From starting the server to having its list of tools, which every session of an agent waits for."""
+
+    def connect(command):
+        started = time.perf_counter()
+        with _server(command, home) as server:
+            assert server._ask("tools/list", {})["tools"]
+            return Cost(time.perf_counter() - started)
+
+    theirs = (lambda: connect([PEER])) if installed([PEER]) else None
+    cost, their_cost = medians(lambda: connect([CTXTOP, "mcp"]), theirs, runs=9)
+    row("MCP handshake and list of tools", cost, PEER, their_cost, 0.5)
 
 
 def _mcp(home, log, megabytes, rival):

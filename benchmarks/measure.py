@@ -18,6 +18,7 @@ BARE_PYTHON = [sys.executable, "-c", "pass"]
 class Cost:
     seconds: float
     megabytes: float = 0
+    cpu_seconds: float = 0
 
     def __str__(self):
         text = (
@@ -56,17 +57,24 @@ def run_once(command, home, stdin=b"", codes=(0,)):
     # A child starts with its parent's peak, so below that nothing is known.
     known = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return Cost(
-        time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3) * known
+        seconds=time.perf_counter() - started,
+        megabytes=usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3) * known,
+        cpu_seconds=usage.ru_utime + usage.ru_stime,
     )
 
 
 def medians(*trials, runs):
     """Takes turns between the trials, so that a change in the machine's load falls on all alike."""
     rounds = [[trial and trial() for trial in trials] for _ in range(runs)]
-    return [
-        costs[0] and Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
-        for costs in zip(*rounds, strict=True)
-    ]
+    return [costs[0] and _median(costs) for costs in zip(*rounds, strict=True)]
+
+
+def _median(costs):
+    return Cost(
+        seconds=statistics.median(cost.seconds for cost in costs),
+        megabytes=max(cost.megabytes for cost in costs),
+        cpu_seconds=statistics.median(cost.cpu_seconds for cost in costs),
+    )
 
 
 def timed(work):
@@ -76,19 +84,19 @@ def timed(work):
 
 
 def heading(title):
-    print(
-        f"\n### {title}\n\n| Work | ctxtop | Beside | Its cost | Ratio | Target |\n|---|---|---|---|---|---|"
-    )
+    columns = ("Work", "ctxtop", "Beside", "Its cost", "Ratio", "In CPU time", "Target")
+    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
 
 
 def row(work, ours, peer="", theirs=None, target=None, ratio=None):
-    ratio = ours.seconds / theirs.seconds if ratio is None and theirs else ratio
+    cpu_ratio = None
+    if ratio is None and theirs:
+        ratio = ours.seconds / theirs.seconds
+        cpu_ratio = theirs.cpu_seconds and ours.cpu_seconds / theirs.cpu_seconds
     goal = "" if target is None else f"{target}" + " **missed**" * bool(ratio and ratio > target)
     their_cost = theirs or ("not installed" if peer else "")
-    print(
-        f"| {work} | {ours} | {peer} | {their_cost} | {f'{ratio:.2g}' if ratio else ''} | {goal} |",
-        flush=True,
-    )
+    ratios = [f"{value:.2g}" if value else "" for value in (ratio, cpu_ratio)]
+    print(f"| {work} | {ours} | {peer} | {their_cost} | {' | '.join(ratios)} | {goal} |", flush=True)
 
 
 def race(work, home, words, peer="", rival=None, target=None, runs=5, before=lambda: None, **options):
@@ -98,6 +106,6 @@ def race(work, home, words, peer="", rival=None, target=None, runs=5, before=lam
         before()
         return run_once([CTXTOP, *words], home, **options)
 
-    theirs = (lambda: run_once(rival, home)) if installed(rival) else None
+    theirs = (lambda: run_once(rival, home, **options)) if installed(rival) else None
     cost, their_cost = medians(ours, theirs, runs=runs)
     row(work, cost, peer, their_cost, target)

@@ -2,7 +2,7 @@
 
     python benchmarks/ranking.py DATA [--tuning | --check]
 
-DATA is a folder of public material, which docs/search.md lists. What is missing from it is left out.
+DATA is a folder of public material, which benchmarks/README.md lists. What is missing from it is left out.
 The questions in questions.tsv were written by a model. The ranking was tuned on CISI and on those marked
 `tuning`, and on nothing else. `--check` asks ctxtop alone, about the folder that
 .ci/install-question-material makes, and fails if a score is below its floor.
