@@ -125,7 +125,14 @@ def ripgrep() -> str | None:
     """The copy that was installed with ctxtop, whose folder need not be on PATH, or else any other."""
     user_scheme = sysconfig.get_preferred_scheme("user")
     installed = os.pathsep.join([sysconfig.get_path("scripts"), sysconfig.get_path("scripts", user_scheme)])
-    return shutil.which("rg", path=installed) or shutil.which("rg")
+    return _find_program("rg", installed) or _find_program("rg", os.environ.get("PATH", ""))
+
+
+def _find_program(name: str, search_path: str) -> str | None:
+    """Passes over the present folder, where Windows looks first, so a repository's own file is never run."""
+    folders = filter(os.path.isabs, search_path.split(os.pathsep))
+    file_name = f"{name}.exe" if os.name == "nt" else name
+    return next(filter(None, (shutil.which(os.path.join(folder, file_name)) for folder in folders)), None)
 
 
 class Past(NamedTuple):
@@ -224,7 +231,7 @@ class Project:
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         """Empty if git is missing or fails. It starts no monitor, and fetches nothing for a partial clone."""
-        if not (git := shutil.which("git")):
+        if not (git := _find_program("git", os.environ.get("PATH", ""))):
             return b""
         command = [git, "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", *arguments]
         done = self._run(command, self.folder, given)
@@ -271,8 +278,18 @@ class Project:
             self._pasts[commit] = self._compared_with(commit)
         return self._pasts[commit]
 
+    @functools.cached_property
+    def _filter_settings(self) -> list[str]:
+        """Those of git's settings that name programs for it to pass files through when it compares them."""
+        names = self._git("config", "--null", "--name-only", "--get-regexp", r"^filter\.")
+        return os.fsdecode(names).split("\0")[:-1]
+
     def _compared_with(self, commit: str) -> Past:
-        fields = self._git("diff-index", "-z", "--relative", "--ignore-submodules", commit).split(b"\0")
+        if any("=" in name for name in self._filter_settings):  # `-c` cannot name these.
+            return Past()
+        unset = [word for name in self._filter_settings for word in ("-c", f"{name}=")]
+        listing = self._git(*unset, "diff-index", "-z", "--relative", "--ignore-submodules", commit)
+        fields = listing.split(b"\0")
         changes = {
             os.fsdecode(path): line.split() for line, path in zip(fields[::2], fields[1::2], strict=False)
         }
