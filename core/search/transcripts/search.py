@@ -18,7 +18,7 @@ from ctxtop.core.model.listing import Location
 from ctxtop.core.model.records import Address, Block, Category, Step
 from ctxtop.core.model.tokens.counting import estimate_tokens
 from ctxtop.core.search.engine import Fate, Hit
-from ctxtop.core.search.matcher import Query, Term
+from ctxtop.core.search.matcher import Query, Term, sentence_pieces
 from ctxtop.core.search.slices import Slice, best_slice, shown
 from ctxtop.core.search.transcripts.addresses import (
     TranscriptText,
@@ -73,7 +73,15 @@ def search_transcript(
     # What the hook still keeps is in the index, which is searched beside this.
     files = SavedOutputs.of(session.location, output_files(session)).files
     saved = SavedOutputs({name: path for name, path in files.items() if prefilter.in_output(path, least)})
-    return BlockSearch(fates, query, Job(None, cancelled), context, saved).best_hits(blocks, limit)
+    job = Job(None, cancelled)
+    hits = BlockSearch(fates, query, job, context, saved).best_hits(blocks, limit)
+    pieces = [piece for term in query.keywords for piece in sentence_pieces(term)]
+    if hits or not pieces:
+        return hits
+    # A sentence without spaces is seldom remembered word for word.
+    wider = query.with_words(pieces)
+    search = BlockSearch(fates, wider, job, context, SavedOutputs(files))
+    return search.hits_with(max(len(wider.keywords) // 3, 2), blocks, limit)
 
 
 class BlockSearch(Struct, frozen=True):

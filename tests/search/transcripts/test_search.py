@@ -94,3 +94,13 @@ def test_indexing_a_session_stores_each_result_once_and_no_credentials(ctxtop, s
     (hit,) = ctxtop("search", "checkout_failed", "--session", session, "--json").json["hits"]
     assert (hit["source"].startswith("session-"), hit["whereabouts"]) == (True, "left at call 5")
     assert str(session) in ctxtop("purge", "--all", "--yes").out
+
+
+def test_a_question_without_spaces_is_searched_by_its_pieces(ctxtop, project, tmp_path):
+    log = Claude(cwd=project)
+    log.user("请修改购物车的总价计算。")
+    log.reply("今天的天气很好。")
+    path = log.write(tmp_path / "s.jsonl")
+    (hit,) = ctxtop("search", "购物车的总价是怎么计算的", "--session", path, "--json").json["hits"]
+    assert "总价计算" in hit["text"]
+    assert not ctxtop("search", "数据库的连接是怎么配置的", "--session", path, "--json").json["hits"]
