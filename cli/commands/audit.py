@@ -42,7 +42,9 @@ def json_types() -> list[type]:
 def run(args: argparse.Namespace) -> int:
     session = open_session(args.session, args.project)
     log = search_log(session, args.project, rerun=not args.no_rerun, seconds=args.seconds)
-    report, sections = audit_page(log, args.project, store=args.store, lists_all=args.all, call=args.call)
+    report, sections = audit_page(
+        log, args.project, store=args.store, lists_all=args.all, call=args.call, with_subagents=True
+    )
     if args.json:
         print_json(report)
     else:

@@ -2,21 +2,23 @@
 
 import os
 import re
+import time
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ctxtop.core.analysis.searches.explaining import SearchLog
-from ctxtop.core.analysis.searches.model import AuditReport, CheckedRun, CheckedSearch
+from ctxtop.core.analysis.searches.model import AuditedSubAgent, AuditReport, CheckedRun, CheckedSearch
 from ctxtop.core.analysis.searches.project import USUAL_SECONDS, Reach, project_of
 from ctxtop.core.api.visibility import agent_access, check_sessions
 from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.jobs import IsCancelled, Job
 from ctxtop.core.base.paths import PathName, find_project
 from ctxtop.core.model.tools import ToolUse
-from ctxtop.core.session.session import Session
+from ctxtop.core.session.session import Session, load_session
 from ctxtop.core.views.audit import audit_sections, search_section
 from ctxtop.core.views.layout import Page
 
@@ -39,9 +41,8 @@ def audit(
     With `rerun`, those are tried again with ripgrep, for at most `seconds` in all. `project` may be another
     checkout than the one that the session worked in.
     """
-    return audit_page(
-        search_log(session, project, rerun=rerun, seconds=seconds), project, store=store
-    ).document
+    log = search_log(session, project, rerun=rerun, seconds=seconds)
+    return audit_page(log, project, store=store, with_subagents=True).document
 
 
 def search_log(
@@ -62,6 +63,7 @@ def audit_page(
     store: PathName | None = None,
     lists_all: bool = False,
     call: int | None = None,
+    with_subagents: bool = False,
     cancelled: IsCancelled | None = None,
 ) -> Page[AuditReport]:
     """`audit`, in words too. `lists_all` gives the searches that had hits a row as well.
@@ -70,8 +72,10 @@ def audit_page(
     """
     session = log.session
     job = Job(None, cancelled)
+    deadline = time.monotonic() + log.reach.seconds
     searches = log.catch_up(job)
     notes = list(log.notes)
+    subagents = _subagents(log, deadline, job, notes) if with_subagents and call is None else []
     runs: list[CheckedRun] = []
     # Most sessions search no index, and the stores take longer to import than the rest takes to run.
     if store is not None or any(_names_an_index(run.tool) for run in session.tool_runs()):
@@ -86,15 +90,36 @@ def audit_page(
     report = AuditReport(
         searches=searches,
         runs=runs,
-        flagged=sum(search.flagged for search in searches),
+        flagged=sum(search.flagged for search in chain(searches, *(agent.searches for agent in subagents))),
         runs_that_shrank=sum(run.shrank for run in runs),
         notes=[*notes, *session.caveats()],
+        subagents=subagents,
     )
     if call is None:
         return Page(report, audit_sections(report, lists_all=lists_all))
     if not searches:
         raise NothingFound(f"Call {call} made no search.")
     return Page(report, list(map(search_section, searches)))
+
+
+def _subagents(log: SearchLog, deadline: float, job: Job, notes: list[str]) -> list[AuditedSubAgent]:
+    """The searches of a session's sub-agents, within what is left of its time. Adds to `notes`."""
+    audited = []
+    for subagent in log.session.reader.subagents():
+        seconds = deadline - time.monotonic()
+        reach = replace(log.reach, seconds=max(seconds, 0))
+        try:
+            check_sessions([subagent.location])
+            searches = SearchLog(load_session(subagent.location), reach).catch_up(job)
+        except (OSError, CtxtopError):
+            job.check()
+            notes.append(f"A sub-agent's session could not be read: {subagent.location}")
+            continue
+        if searches:
+            audited.append(AuditedSubAgent(subagent.title, str(subagent.location), searches))
+    if audited and log.reach.folder and time.monotonic() > deadline:
+        notes.append("The time ran out before all of the sub-agents' searches were tried again.")
+    return audited
 
 
 def reach_of(session: Session, project: PathName | None) -> Reach:

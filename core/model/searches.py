@@ -12,7 +12,7 @@ class SearchRequest(Struct, frozen=True, kw_only=True):
     """What was asked for. The defaults are ripgrep's."""
 
     program: str
-    """`rg`, `grep`, `git grep`, `find`, `fd` or `Select-String`. Empty for an agent's own tool."""
+    """`rg`, `grep`, `git grep`, `find`, `fd`, `Select-String` or the like. Empty for an agent's own tool."""
     folder: str
     """Where relative paths start."""
     paths: tuple[str, ...] = ()
@@ -22,6 +22,8 @@ class SearchRequest(Struct, frozen=True, kw_only=True):
     syntax: Syntax = "ripgrep"
     by_name: bool = False
     """It looks for files by their names and reads none of them."""
+    matches_whole_path: bool = False
+    """In a search by name, `patterns` are tried on a file's folders too."""
     globs: tuple[str, ...] = ()
     """As in a .gitignore: one with no slash matches at any depth. `!` before one leaves files out."""
     globs_start_at_path: bool = False

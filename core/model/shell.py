@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 # Past this a command is a script or carries a file's text, and its start says what it is.
 _MOST_CHARACTERS = 20_000
@@ -21,6 +22,7 @@ _TOKEN = rf"""(?xs)(?P<comment>\#[^\n]*)|\\\n
     |(?P<redirect>(?:\d|&)?(?:>>|>&|>\||<<<|>|<))
     |(?P<operator>&&|\|\||\|&?|[;&\n()])
     |(?P<word>(?:{_QUOTED}|\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\\.|[^\s;&|()<>'"\\])+)"""
+_SUBSTITUTION = r"(?s)'[^']*'|\\.|\$\(((?:[^()]|\([^()]*\))*)\)"
 _QUOTE_OR_ESCAPE = rf"(?s){_QUOTED}|\\[ ()\[\];&|'\"]"
 _ASSIGNMENT = r"[A-Za-z_]\w*\+?="
 _SUBCOMMAND = r"[a-z][\w:-]*"
@@ -134,6 +136,10 @@ class Stage(Struct):
     """What follows it, such as `&&`."""
     typed: tuple[str, ...] = ()
     """Its words with their quotes, wrappers such as `xargs` included. They end with `arguments`."""
+    subshells: tuple[int, ...] = ()
+    """Where each subshell around it starts in the line. A `cd` lasts only as long as its subshell."""
+    is_captured: bool = False
+    """It is inside `$(…)`, so its output is not printed."""
 
 
 @functools.lru_cache(4096)
@@ -183,8 +189,8 @@ def programs(line: str) -> Iterator[list[str]]:
 
 
 def pipelines(line: str) -> list[list[Stage]]:
-    """Each pipeline of a line, in order."""
-    return list(_pipelines(line[:_MOST_CHARACTERS], _WRAPPERS))
+    """Each pipeline of a line, in order, with those inside `$(…)`."""
+    return list(_pipelines(line[:_MOST_CHARACTERS], _WRAPPERS, with_captured=True))
 
 
 def folder_after(stage: Stage, folder: str) -> str:
@@ -210,7 +216,18 @@ def join_path(folder: str, path: str) -> str:
     return "/".join(parts)
 
 
-def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterator[list[Stage]]:
+def _pipelines(
+    line: str,
+    wrappers: Container[str],
+    nesting: int = 0,
+    subshells: tuple[int, ...] = (),
+    *,
+    with_captured: bool = False,
+) -> Iterator[list[Stage]]:
+    def inner(script: str, start: int) -> Iterator[list[Stage]]:
+        return _pipelines(script, wrappers, nesting + 1, (*subshells, start), with_captured=with_captured)
+
+    outermost = len(subshells)
     pipeline: list[Stage] = []
     words: list[str] = []
     typed: list[str] = []
@@ -227,6 +244,10 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
         if kind == "redirect":
             redirect = text
         elif kind == "word":
+            if with_captured and "$(" in text and nesting < _MOST_NESTING:
+                for script in filter(None, re.findall(_SUBSTITUTION, text)):
+                    for stages in inner(script, token.start()):
+                        yield [replace(stage, is_captured=True) for stage in stages]
             text = re.sub(_QUOTE_OR_ESCAPE, _unquote, text)
             if not redirect:
                 words.append(text)
@@ -238,9 +259,9 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
             redirect = ""
         elif kind == "operator":
             if words := _unwrapped(words, wrappers):
-                stage = Stage(_program(words[0]), words[1:], inputs, outputs, text, tuple(typed))
+                stage = Stage(_program(words[0]), words[1:], inputs, outputs, text, tuple(typed), subshells)
                 if nesting < _MOST_NESTING and (script := _inline_script(stage)):
-                    yield from _pipelines(script, wrappers, nesting + 1)
+                    yield from inner(script, token.start())
                 else:
                     pipeline.append(stage)
             words = []
@@ -251,6 +272,10 @@ def _pipelines(line: str, wrappers: Container[str], nesting: int = 0) -> Iterato
             if pipeline and text not in ("|", "|&"):
                 yield pipeline
                 pipeline = []
+            if text == "(":
+                subshells = (*subshells, token.start())
+            elif text == ")" and len(subshells) > outermost:
+                subshells = subshells[:-1]
 
 
 def _unquote(found: re.Match[str]) -> str:

@@ -28,7 +28,12 @@ _BEFORE_A_MATCH = {"cut": "It left out", "changed": "It is now in", "path": "It 
 
 def audit_sections(audit: AuditReport, *, lists_all: bool) -> list[Section]:
     """The subject of each row is its `CheckedSearch`."""
+    return [*_own_sections(audit, lists_all), *_subagent_sections(audit)]
+
+
+def _own_sections(audit: AuditReport, lists_all: bool) -> list[Section]:
     flagged = [search for search in audit.searches if search.flagged]
+    flagged.sort(key=lambda search: search.found_later is not None)  # The agent may still lack the others.
     listed = [
         search for search in audit.searches if lists_all or not (search.flagged or search.result == "hits")
     ]
@@ -52,14 +57,30 @@ def audit_sections(audit: AuditReport, *, lists_all: bool) -> list[Section]:
     return [Section(headline(audit), tuple(_runs(audit))), *map(search_section, flagged), rest]
 
 
+def _subagent_sections(audit: AuditReport) -> Iterator[Section]:
+    if not audit.subagents:
+        return
+    rows = ((one_line(agent.title, 40), _tally(agent.searches)) for agent in audit.subagents)
+    note = "`ctxtop report` names their sessions, for an `audit` of each."
+    yield table("Sub-agents", ("Task", "Searches"), rows, notes=[note])
+    for agent in audit.subagents:
+        for search in agent.searches:
+            if search.flagged:
+                title = f"✗ Sub-agent “{one_line(agent.title, 40)}”, call {search.call}: {asked(search)}"
+                yield Section(title, tuple(sentences(search)))
+
+
 def headline(audit: AuditReport) -> str:
     """`41 searches, 5 empty, 1 flagged`."""
-    results = Counter(search.result for search in audit.searches)
+    return _tally(audit.searches)
+
+
+def _tally(searches: list[CheckedSearch]) -> str:
+    results = Counter(search.result for search in searches)
     counts = {"empty": results["empty"], "cut": results["cut"], "failed": results["error"]}
     parts = [f"{count:,} {word}" for word, count in counts.items() if count]
-    return ", ".join(
-        [plural(len(audit.searches), "search", "searches"), *parts, f"{audit.flagged:,} flagged"]
-    )
+    flagged = sum(search.flagged for search in searches)
+    return ", ".join([plural(len(searches), "search", "searches"), *parts, f"{flagged:,} flagged"])
 
 
 def _runs(audit: AuditReport) -> Iterator[str]:

@@ -14,6 +14,7 @@ FILES = {
     ".gitignore": b"dist/\n",
     "src/cart.py": b"class CartTotal:\n    def price(items,\n        currency):\n        return rows[0]\n",
     "src/pay/refund.py": b"def refund(order):\n    return order.paid\n",
+    "app/[id]/page.tsx": b"const heron = 12345;\n",
     "docs/guide.md": b"The walrus ships on Friday.\n",
     "dist/bundle.js": b"var narwhal = 1;\n",
     ".config/ci.yml": b"runner: pelican\n",

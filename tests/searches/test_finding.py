@@ -53,6 +53,14 @@ def request_in(command):
             {"globs": ("a", "b"), "max_depth": 2, "obstacle": ""},
         ),
         ("find . -name .git -prune -o -name a -print", {"globs": ("!.git", "a"), "obstacle": ""}),
+        ("rg -i -s total", {"ignores_case": False}),
+        ("rg --files src | rg -i cart", {"by_name": True, "patterns": ("cart",), "paths": ("src",)}),
+        ("git ls-files -z '*.md' | xargs -0 grep total", {"by_name": False, "globs": ("*.md",)}),
+        ("find . -name '*.py' -exec rg total {} +", {"patterns": ("total",), "globs": ("*.py",)}),
+        (
+            "gci src -r -Include *.py, *.ts -ErrorAction Stop | sls 'a, b','c'",
+            {"paths": ("src",), "globs": ("*.py", "*.ts"), "patterns": ("a, b", "c"), "max_depth": None},
+        ),
         ("find . -mmin -5", {"obstacle": "it has the test -mmin"}),
         ("fd -H -e py cart src", {"patterns": ("cart",), "globs": ("*.py",), "sees_hidden": True}),
         (
@@ -76,6 +84,8 @@ def test_what_a_command_asks_for(command, expected):
         "git log --grep fix",
         "git commit -m grep",
         "echo rg a",
+        "echo '$(rg a)'",
+        "git ls-files | wc -l",
         "rg --version",
         "find . -delete",
     ],
@@ -119,11 +129,36 @@ def test_greps_patterns_in_ripgreps_syntax(command, meaning):
         ("rg a /", "Command running in background with ID: b1.", ["error"]),
         ("make; grep cart cover.out", "ok\nshop/cart.go:36.1 1", ["hits"]),
         ("grep walrus f && grep total f", "Exit code 1", ["empty", "error"]),
+        ("rg total || rg walrus", "a.py:total", ["hits", "error"]),
+        ("grep -q total f && echo yes || echo no", "no", ["empty"]),
+        ("if grep -q total f; then echo yes; fi", "yes", ["hits"]),
+        ("grep -q total f || echo gone; rg walrus | head -1", "gone\na:walrus", ["empty", "cut"]),
         ("cd gone && rg total", "bash: line 1: cd: gone: No such file or directory", ["error"]),
     ],
 )
 def test_how_a_search_in_a_shell_ended(agent, tmp_path, command, reply, results):
     assert [search.result for search in searches_of(agent.bash(command, reply).load(tmp_path))] == results
+
+
+@pytest.mark.parametrize(
+    ("command", "folders"),
+    [
+        ("(cd src && rg a); (cd docs && rg b); rg c", ["src", "docs", "."]),
+        ("cd src; bash -c 'cd pay; rg a'; rg b", ["src/pay", "src"]),
+        ("cd src; cd pay; cd -; rg a", ["src"]),
+        ("pushd src; rg a; popd; rg b", ["src", "."]),
+        ('cd src; echo "$(cd pay; rg a | wc -l)"; rg b', ["src/pay", "src"]),
+    ],
+)
+def test_the_folder_that_a_search_ran_in(agent, project, tmp_path, command, folders):
+    searches = searches_of(agent.bash(command).load(tmp_path))
+    assert [search.request.folder for search in searches] == [(project / name).as_posix() for name in folders]
+
+
+def test_a_search_whose_output_was_captured_is_listed_as_unseen(agent, audit):
+    (search,) = audit(agent.bash("count=$(grep -c total cart.py); echo $count", "0"), "--no-rerun")
+    assert (search["query"], search["flagged"], search["reply"]) == ("total", False, "")
+    assert "not shown" in search["cause"]
 
 
 @pytest.mark.parametrize(

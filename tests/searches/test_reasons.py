@@ -1,6 +1,7 @@
 """Why a search missed, by trying it again on a real repository."""
 
 import json
+import os
 import shlex
 import subprocess
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ import pytest
 from ctxtop.core.analysis.searches import explaining
 from ctxtop.core.analysis.searches.project import ripgrep
 from ctxtop.core.api.audit import search_log
-from tests.searches.conftest import Searcher, git, write_files
+from tests.searches.conftest import WRITTEN, Searcher, git, write_files
 
 LATER = datetime(2026, 10, 1, tzinfo=UTC)
 
@@ -29,6 +30,13 @@ MISSES = [
     ({"pattern": "refund(order"}, "syntax", True, "src/pay/refund.py:1"),
     ("grep -r 'walrus|zebra' .", "syntax", True, "docs/guide.md:1"),
     ("rg -F 'walrus|zebra'", "syntax", True, "docs/guide.md:1"),
+    ("grep -r '[0-9]{5}' app", "syntax", True, "app/[id]/page.tsx:1"),
+    ({"pattern": "heron", "glob": "app/[id]/*.tsx"}, "bad_filter", True, "app/[id]/page.tsx:1"),
+    ("cd src; grep -r walrus docs 2>/dev/null; true", "path", True, "docs/guide.md:1"),
+    ("cd build; grep -r walrus .", "path", False, "docs/guide.md:1"),
+    ("rg --files | rg '^src/Pay'", "case", False, "src/pay/refund.py"),
+    ("git ls-files docs | grep refund", "path", False, "src/pay/refund.py"),
+    ("Get-ChildItem -Recurse -Filter *.py | Select-String walrus", "filter", False, "docs/guide.md:1"),
     ({"pattern": "cartTotal"}, "case", False, "src/cart.py:1"),
     ("find . -name Cart.py", "case", False, "src/cart.py"),
     ("cd src && grep -n cartTotal *.py", "case", False, "src/cart.py:1"),
@@ -53,8 +61,13 @@ MISSES = [
 
 
 def output_of(command, folder):
-    _, *words = shlex.split(command)
-    return subprocess.run([ripgrep(), *words], cwd=folder, input="", capture_output=True, text=True).stdout
+    output = None
+    for part in command.split(" | "):
+        _, *words = shlex.split(part)
+        source = {"stdin": subprocess.DEVNULL} if output is None else {"input": output}
+        done = subprocess.run([ripgrep(), *words], cwd=folder, capture_output=True, text=True, **source)
+        output = done.stdout
+    return output
 
 
 def place(search):
@@ -110,12 +123,34 @@ def test_an_error_has_a_reason_and_no_flag(repository, agent, audit):
 
 
 @pytest.mark.parametrize(
-    ("said", "flagged"), [("There is no cartTotal, so I will add one.", True), ("Let me try again.", False)]
+    ("said", "flagged"),
+    [
+        ("There is no cartTotal, so I will add one.", True),
+        ("Good. Now the tests.", True),
+        ("Let me try again.", False),
+    ],
 )
 def test_a_miss_is_flagged_if_the_model_takes_it_for_absence(repository, agent, audit, said, flagged):
     agent.grep("cartTotal").reply(said)
     (search,) = audit(agent)
     assert (search["flagged"], search["said_next"]) == (flagged, said)
+
+
+def test_a_check_that_a_rename_left_no_old_spelling_is_not_flagged(repository, agent, audit):
+    agent.tool("Edit", "Done", file_path="src/cart.py", old_string="cartTotal", new_string="CartTotal")
+    agent.grep("cartTotal").reply("Good, no uses are left.")
+    (search,) = audit(agent)
+    assert (search["reason"], search["flagged"]) == ("case", False)
+
+
+def test_a_sub_agents_searches_are_listed_with_its_parents(repository, agent, ctxtop, tmp_path):
+    path = agent.grep("zebra").write(tmp_path / f"{agent.id}.jsonl")
+    Searcher(repository).grep("walrus", glob='"*.md"').write(tmp_path / agent.id / "subagents/agent-a1.jsonl")
+    result = ctxtop("audit", path, "--json")
+    (subagent,) = result.json["subagents"]
+    assert [place(search) for search in subagent["searches"]] == ["docs/guide.md:1"]
+    assert (result.code, result.json["flagged"], len(result.json["searches"])) == (1, 1, 1)
+    assert "It missed docs/guide.md:1" in ctxtop("audit", path).out
 
 
 # Files that have changed since.
@@ -211,6 +246,26 @@ def test_nothing_of_a_command_is_run(repository, agent, audit):
     assert {path: path.stat().st_mtime for path in repository.rglob("*")} == before
 
 
+def test_no_program_that_gits_settings_name_is_run(repository, agent, audit):
+    (repository / ".gitattributes").write_text("* filter=mark\n")
+    # Git reads a file through its filter if the index is no newer than the file.
+    os.utime(repository / ".git/index", (WRITTEN.timestamp(), WRITTEN.timestamp()))
+    git(repository, "config", "filter.mark.clean", "touch ran; cat")
+    git(repository, "config", "filter.mark.required", "true")
+    (repository / "docs/guide.md").write_text("Rewritten.\n")
+    (search,) = audit(agent.grep("WALRUS"))
+    assert search["match"]["commit"]
+    assert not (repository / "ran").exists()
+
+
+def test_a_repositorys_own_git_is_not_run(repository, agent, audit, monkeypatch):
+    (repository / "git").write_text("#!/bin/sh\n: > ran\n")
+    (repository / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", f".{os.pathsep}{os.environ['PATH']}")
+    audit(agent.grep("zebra"))
+    assert not (repository / "ran").exists()
+
+
 def test_nothing_outside_the_project_is_read(repository, agent, audit, tmp_path):
     write_files(tmp_path, {"other/zoo.txt": b"Zebra\n"})
     (repository / "link").symlink_to(tmp_path / "other")
@@ -257,6 +312,7 @@ def test_an_agents_shell_is_shown_nothing_that_it_may_not_read(repository, agent
     for pattern in ("WALRUS", "narwhal", "lemur", "cartTotal", "token"):
         agent.grep(pattern)
     agent.grep("NARWHAL", path="dist").bash("grep -r var dist | head -1", "other")
+    agent.bash("find . -name Docs")
     (repository / "src/cart.py").write_text("Rewritten.\n")
     path = agent.write(home / f".claude/projects/shop/{agent.id}.jsonl")
     assert all(search["match"] for search in ctxtop("audit", path, "--json").json["searches"])

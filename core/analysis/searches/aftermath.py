@@ -48,6 +48,14 @@ class Aftermath:
         words = next((block for block in reply if block.category is ASSISTANT), None)
         return one_line(self._session.reader.text(words), 300) if words else ""
 
+    def follows_an_edit(self, search: MadeSearch) -> bool:
+        """Whether the agent had just edited the word. It is then checking that an old spelling is gone."""
+        words = [word.lower() for word in plain_words(search.request)]
+        call = search.run.call
+        runs = self._session.tool_runs(max(call - CALLS_FOLLOWED, 1), call)
+        edits = (self._text_of(run)[1] for run in runs if run.tool.writes)
+        return any(word in edit for edit in edits for word in words)
+
     def sighting(self, search: MadeSearch) -> Sighting | None:
         """The first later read or search to show what this one was after, unless the agent wrote it first."""
         fault = fault_in(search.request)

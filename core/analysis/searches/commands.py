@@ -18,6 +18,7 @@ _KEEPS_LINES = ("cat", "sort", "uniq", "nl", "tee", "sort-object", "format-list"
 _RESHAPES_LINES = ("cut", "tr", "sed", "select-object", "select")
 _QUOTING = re.compile(r"""(?s)'([^']*)'|"((?:[^"\\]|\\.)*)"|\\([^\w])""")
 _EXPANSION = re.compile(r"\$[\w{(]|`")
+_PIPE = "-"
 _VARIABLE = "it has a shell variable"
 
 
@@ -25,13 +26,8 @@ def search_in(pipeline: list[Stage], folder: str) -> SearchRequest | None:
     """The search of files that a pipeline makes. A `grep` of another program's output is none."""
     first, *rest = pipeline
     request = _request(first, folder, first.inputs)
-    if request is None and first.program in ("cat", "get-content", "gc") and rest:
-        first = rest.pop(0)
-        files = [word for word in pipeline[0].arguments if not word.startswith("-")]
-        request = _request(first, folder, files)
-    inner = _request(rest[0], folder, ["."]) if rest and "xargs" in rest[0].typed else None
-    if request and request.by_name and inner:
-        request = _in_files_of(request, inner)
+    if rest and (joined := _joined(first, request, rest[0], folder)):
+        request = joined
         rest.pop(0)
     if request is None:
         return None
@@ -39,16 +35,43 @@ def search_in(pipeline: list[Stage], folder: str) -> SearchRequest | None:
         request = replace(request, obstacle=_VARIABLE)
     for stage in rest:
         request = _piped(request, stage)
-    if any(output != "/dev/stdout" for output in pipeline[-1].outputs):
+    if first.is_captured or any(output != "/dev/stdout" for output in pipeline[-1].outputs):
         return replace(request, shows="nothing")
     return request
+
+
+def _joined(first: Stage, request: SearchRequest | None, second: Stage, folder: str) -> SearchRequest | None:
+    """The search that two programs make together, where the first hands files or names to the second."""
+    if first.program in ("cat", "get-content", "gc"):
+        return _request(second, folder, [word for word in first.arguments if not word.startswith("-")])
+    search = _request(second, folder, [_PIPE])
+    if search is None or search.paths != (_PIPE,):
+        return None
+    if first.program in ("get-childitem", "gci", "dir", "ls") and search.program == "Select-String":
+        return _in_files_of(_child_items(first, folder), search)
+    is_git_listing = first.program == "git" and first.arguments[:1] == ["ls-files"]
+    listing = _tracked_files(_words(first)[1:], folder) if is_git_listing else request
+    if listing is None or not listing.by_name:
+        return None
+    if "xargs" in second.typed:
+        return _in_files_of(listing, search)
+    if listing.patterns or listing.shows != "names" or search.obstacle or search.shows != "lines":
+        return None
+    return replace(
+        listing,
+        patterns=search.patterns,
+        syntax=search.syntax,
+        matches_whole_path=True,
+        ignores_case=search.ignores_case,
+        whole_words=search.whole_words,
+    )
 
 
 def _request(stage: Stage, folder: str, inputs: list[str]) -> SearchRequest | None:
     """`inputs` are the files that it is fed, for a program that is given none by name."""
     program = stage.program
     if program in ("select-string", "sls"):
-        request = _select_string(stage.arguments, folder, inputs)
+        request = _select_string(stage, folder, inputs)
     elif program == "rg":
         request = _ripgrep(_words(stage), folder, inputs)
     elif program in _GREPS:
@@ -92,7 +115,7 @@ def _words(stage: Stage) -> list[str]:
 def _expands(word: str) -> bool:
     """Whether the shell put something in the word's place, which the transcript does not hold."""
     live = _QUOTING.sub(lambda found: re.sub(r"\\.", "", found[2] or ""), word)
-    return bool(_EXPANSION.search(live))
+    return word.startswith("$'") or bool(_EXPANSION.search(live))
 
 
 def _piped(request: SearchRequest, stage: Stage) -> SearchRequest:
@@ -175,6 +198,9 @@ class _Options:
     def has(self, names: str) -> bool:
         return bool(self.values(names))
 
+    def last(self, names: str) -> str:
+        return next((name for name, _ in reversed(self.given) if name in names.split()), "")
+
     def number(self, names: str) -> int | None:
         values = [value for value in self.values(names) if re.fullmatch(r"\d{1,9}", value)]
         return int(values[-1]) if values else None
@@ -226,7 +252,8 @@ def _ripgrep(words: list[str], folder: str, inputs: list[str]) -> SearchRequest 
     by_name = options.has("--files")
     patterns = () if by_name else options.take_patterns()
     unrestricted = len(options.values("-u --unrestricted"))
-    is_smart = options.has("-S --smart-case") and not _has_capital(patterns)
+    case = options.last("-i --ignore-case -s --case-sensitive -S --smart-case")
+    is_smart = case in ("-S", "--smart-case") and not _has_capital(patterns)
     unknown = "--pre --type-add -T --type-not -E --encoding --iglob --engine"
     return SearchRequest(
         program="rg",
@@ -238,7 +265,7 @@ def _ripgrep(words: list[str], folder: str, inputs: list[str]) -> SearchRequest 
         globs=tuple(options.values("-g --glob --iglob")),
         types=tuple(options.values("-t --type")),
         max_depth=options.number("-d --max-depth"),
-        ignores_case=options.has("-i --ignore-case") or (is_smart and not by_name),
+        ignores_case=case in ("-i", "--ignore-case") or (is_smart and not by_name),
         whole_words=options.has("-w --word-regexp"),
         multiline=options.has("-U --multiline"),
         sees_hidden=options.has("-. --hidden") or unrestricted > 1,
@@ -318,6 +345,20 @@ def _git_grep(words: list[str], folder: str) -> SearchRequest | None:
     )
 
 
+def _tracked_files(words: list[str], folder: str) -> SearchRequest:
+    options = _Options(words, ())
+    return SearchRequest(
+        program="git ls-files",
+        folder=folder,
+        paths=tuple(spec for spec in options.operands if "*" not in spec),
+        by_name=True,
+        globs=tuple(spec for spec in options.operands if "*" in spec),
+        sees_hidden=True,
+        shows="names",
+        obstacle=next((f"it has the option {name}" for name, _ in options.given if name != "-z"), ""),
+    )
+
+
 def _fd(words: list[str], folder: str) -> SearchRequest | None:
     end = next((place for place, word in enumerate(words) if re.fullmatch("-[xX]|--exec.*", word)), None)
     options = _Options(words[:end], _FD_VALUES)
@@ -335,6 +376,7 @@ def _fd(words: list[str], folder: str) -> SearchRequest | None:
         patterns=() if is_glob else patterns,
         syntax=options.syntax("ripgrep"),
         by_name=True,
+        matches_whole_path=options.has("-p --full-path"),
         globs=(*(patterns if is_glob else extensions), *(f"!{g}" for g in options.values("-E --exclude"))),
         globs_start_at_path=True,
         finds=_finds(kinds),
@@ -344,7 +386,7 @@ def _fd(words: list[str], folder: str) -> SearchRequest | None:
         sees_ignored=options.has("-I --no-ignore -u --unrestricted"),
         shows="names" if end is None else "parts",
         limit=options.number("--max-results"),
-        obstacle=options.obstacle("-p --full-path -S --size --changed-within --changed-before --min-depth"),
+        obstacle=options.obstacle("-S --size --changed-within --changed-before --min-depth"),
     )
 
 
@@ -354,7 +396,7 @@ def _finds(kinds: set[str]) -> Literal["files", "folders", "both"]:
     return "files" if kinds == {"f"} else "both"
 
 
-# `find` and `Select-String`, which have options of their own.
+# `find` and PowerShell's commands, which have options of their own.
 
 _FIND_NAMES = ("-name", "-iname")
 _FIND_PATHS = ("-path", "-ipath", "-wholename")
@@ -418,42 +460,85 @@ def _find(words: list[str], folder: str) -> SearchRequest | None:
     if end == len(words):
         return request
     program, *arguments = [word for word in words[end + 1 :] if word not in ("{}", ";", "+")] or [""]
-    inner = _grep(arguments, folder, ["."], _GREPS[program]) if program in _GREPS else None
+    inner = None
+    if program == "rg":
+        inner = _ripgrep(arguments, folder, [_PIPE])
+    elif program in _GREPS:
+        inner = _grep(arguments, folder, [_PIPE], _GREPS[program])
     return _in_files_of(request, inner) if inner else replace(request, shows="parts", piped_through=program)
 
 
-def _select_string(words: list[str], folder: str, inputs: list[str]) -> SearchRequest | None:
-    switches = set()
-    values: dict[str, str] = {}
+def _parameters(stage: Stage, positional: tuple[str, ...], switches: tuple[str, ...]) -> dict[str, list[str]]:
+    """A PowerShell command's parameters by their full names, which may be typed short and in any case."""
+    names = (
+        *positional,
+        *switches,
+        "literalpath",
+        "include",
+        "exclude",
+        "context",
+        "encoding",
+        "erroraction",
+    )
+    words: list[str] = []
+    for word in _typed_arguments(stage):
+        if words and words[-1].endswith(","):  # A list may have spaces in it.
+            words[-1] += word
+        else:
+            words.append(word)
+    given: dict[str, list[str]] = {}
     operands = []
     rest = iter(words)
     for word in rest:
-        name = word.lower()
-        if name in ("-path", "-literalpath", "-pattern", "-include", "-exclude", "-context", "-encoding"):
-            values[name.replace("literal", "")] = next(rest, "")
-        elif name.startswith("-"):
-            switches.add(name.removesuffix(":$true"))
-        else:
+        if not word.startswith("-"):
             operands.append(word)
-    unnamed = iter(operands)
-    pattern = values.get("-pattern") or next(unnamed, "")
-    named = values.get("-path") or next(unnamed, "")
-    paths = named.split(",") if named else inputs
+            continue
+        typed = word[1:].lower().removesuffix(":$true")
+        if name := next((name for name in names if name.startswith(typed)), None):
+            given[name.removeprefix("literal")] = [] if name in switches else _list_items(next(rest, ""))
+    unnamed = [name for name in positional if name not in given]
+    return given | dict(zip(unnamed, map(_list_items, operands), strict=False))
+
+
+def _list_items(word: str) -> list[str]:
+    return ["".join(parts) for parts in re.findall(r"""'([^']*)'|"([^"]*)"|([^,]+)""", word)]
+
+
+def _included(given: dict[str, list[str]]) -> tuple[str, ...]:
+    return (*given.get("include", ()), *(f"!{glob}" for glob in given.get("exclude", ())))
+
+
+def _select_string(stage: Stage, folder: str, inputs: list[str]) -> SearchRequest | None:
+    given = _parameters(stage, ("pattern", "path"), ("simplematch", "casesensitive", "quiet", "notmatch"))
+    paths = given.get("path") or inputs
     if not paths:
         return None
-    included = values["-include"].split(",") if "-include" in values else []
-    left_out = values["-exclude"].split(",") if "-exclude" in values else []
     return SearchRequest(
         program="Select-String",
         folder=folder,
-        paths=tuple(path for path in paths if path),
-        patterns=(pattern,),
-        syntax="fixed" if "-simplematch" in switches else "perl",
-        globs=(*included, *(f"!{glob}" for glob in left_out)),
+        paths=tuple(paths),
+        patterns=tuple(given.get("pattern", ())),
+        syntax="fixed" if "simplematch" in given else "perl",
+        globs=_included(given),
         max_depth=0,
-        ignores_case="-casesensitive" not in switches,
+        ignores_case="casesensitive" not in given,
         sees_hidden=True,
         sees_ignored=True,
-        shows="parts" if switches & {"-quiet", "-notmatch"} else "lines",
-        obstacle="it has the option -NotMatch" if "-notmatch" in switches else "",
+        shows="parts" if "quiet" in given or "notmatch" in given else "lines",
+        obstacle="it has the option -NotMatch" if "notmatch" in given else "",
+    )
+
+
+def _child_items(stage: Stage, folder: str) -> SearchRequest:
+    given = _parameters(stage, ("path", "filter"), ("recurse", "file", "force"))
+    return SearchRequest(
+        program="Get-ChildItem",
+        folder=folder,
+        paths=tuple(given.get("path", ())),
+        by_name=True,
+        globs=(*given.get("filter", ()), *_included(given)),
+        globs_start_at_path=True,
+        max_depth=None if "recurse" in given else 1,
+        sees_hidden=True,
+        sees_ignored=True,
     )

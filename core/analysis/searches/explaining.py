@@ -36,12 +36,13 @@ from ctxtop.core.session.session import Session
 
 _OUT_OF_TIME = "Not tried again: the time ran out."
 _SHARED_REPLY = "Its own output cannot be told apart in the reply, so its result is ctxtop's reading."
+_NOT_SHOWN = "Its output was not shown, so it may have found nothing."
 _CAUSES: dict[Reason, str] = {
     "bad_filter": "A glob with a slash starts at the top folder, so {globs} selects no file.",
     "syntax": "Its brackets or signs are read as a regular expression, but the text has them as they are.",
     "case": "It is there in another letter case.",
     "filter": "It is only in files that the filter leaves out.",
-    "path": "It is only outside {paths}.",
+    "path": "It is not in {paths}, but it is elsewhere.",
     "ignored": "It is only in files that are ignored, which the search passes over.",
     "hidden": "It is only in hidden files, which the search passes over.",
     "multiline": "It is there with a line break or more space in it, which the pattern cannot match.",
@@ -55,9 +56,10 @@ _ERRORS: tuple[tuple[Reason, str], ...] = (
     ("bad_filter", r"unrecognized file type|parsing glob|no matches found: -"),
     ("path", r"does not exist|No such file or directory|no matches found|[Cc]annot find path|Is a directory"),
 )
-# A model says that something is not there.
+# A model says that something is not there, or is pleased that nothing was found.
 _DENIAL = re.compile(
-    r"(?i)\b(?:no|zero|none|nothing|nowhere|never|unused|missing|absent)\b"
+    r"(?i)^\W*(?:good|great|perfect|clean|all (?:clean|clear|good))\b"
+    r"|\b(?:no|zero|none|nothing|nowhere|never|unused|missing|absent)\b"
     r"|(?:\bnot|n't) (?:\w+ )?"
     r"(?:exist|used|defined|found|present|referenced|called|implemented|set|have|appear)"
 )
@@ -134,8 +136,9 @@ class Explainer:
         request = search.request
         sighting = None
         said = ""
+        is_silent = request.shows == "nothing"
         if search.result == "hits":
-            verdict = _Verdict(None)
+            verdict = _Verdict(None, _NOT_SHOWN if is_silent and not search.is_sure else "")
         else:
             said = self._aftermath.said_after(search.run.call)
             sighting = self._aftermath.sighting(search) if search.result != "cut" else None
@@ -149,8 +152,10 @@ class Explainer:
         # A glob that selects nothing is a fault even beside others that do.
         if search.result in ("hits", "cut") and (fault := filter_fault(request)):
             verdict = _Verdict(verdict.reason, fault.cause, None, fault.meant, could_not_work=True)
-        notes = verdict.notes if search.is_sure else [*verdict.notes, _SHARED_REPLY]
-        is_flagged = verdict.could_not_work or (sighting is None and _is_misled(search, verdict, said))
+        notes = verdict.notes if search.is_sure or is_silent else [*verdict.notes, _SHARED_REPLY]
+        is_flagged = verdict.could_not_work
+        if sighting is None and _is_misled(search, verdict, said):
+            is_flagged = is_flagged or not self._aftermath.follows_an_edit(search)
         if verdict.is_harmless and sighting is None:
             notes = [*notes, "Without that fault it finds nothing either."]
             is_flagged = verdict.reason == "bad_filter"  # What a pattern was meant to be is only a guess.
@@ -217,7 +222,7 @@ class Explainer:
                 cause = f"ripgrep has no type of file called {name}, so nothing was searched."
                 return self._of_fault(search, Fault("bad_filter", cause, replace(request, types=())))
             found = retrial.first_found()
-            commit = retrial.commit
+            commit = "" if found else retrial.commit
         except OutOfTime:
             self._untried += 1
             return _Verdict("unknown", _OUT_OF_TIME)
@@ -236,8 +241,11 @@ class Explainer:
         if reason == "unknown":
             cause = "The same search finds it now, and nothing shows why it did not then."
             return _Verdict(reason, cause, found.match, found.request)
-        is_broken = reason in ("syntax", "bad_filter") and search.is_sure
-        return _Verdict(reason, self._cause(reason, request), found.match, found.request, is_broken)
+        cause = found.cause or self._cause(reason, request)
+        if reason == "syntax" and found.reason == "unknown":
+            cause = "grep does not read \\d as a digit."
+        is_broken = search.is_sure and (found.is_fault or reason in ("syntax", "bad_filter"))
+        return _Verdict(reason, cause, found.match, found.request, is_broken)
 
     def _of_fault(self, search: MadeSearch, fault: Fault) -> _Verdict:
         verdict = _Verdict(fault.reason, fault.cause, None, fault.meant, could_not_work=True)
@@ -326,7 +334,7 @@ class Explainer:
             if matches and Scope(tried).covers(sighting.path):
                 if trial is None:
                     return None
-                cause = self._cause(trial.reason, request).replace(" only ", " ")
+                cause = trial.cause or self._cause(trial.reason, request).replace(" only ", " ")
                 is_broken = trial.reason in ("syntax", "bad_filter")
                 mended = replace(tried, sees_hidden="/." in sighting.path, sees_ignored=False)
                 return _Verdict(trial.reason, cause, None, mended, is_broken)
@@ -365,7 +373,7 @@ class SearchLog:
     def __init__(self, session: Session, reach: Reach) -> None:
         self.session = session
         self.notes: list[str] = []
-        self._reach = reach
+        self.reach = reach
         self._reader = session.reader
         self._verdicts: dict[object, _Verdict] = {}
         self._settled: list[CheckedSearch] = []
@@ -382,7 +390,7 @@ class SearchLog:
         made = searches_of(session, job, self._settled_calls + 1)
         # If the time runs out, it should do so on the oldest searches, and on those that had some answer.
         order = sorted(range(len(made)), key=lambda place: (made[place].result == "cut", -place))
-        with Explainer(session, made, self._reach, job, self._verdicts) as explainer:
+        with Explainer(session, made, self.reach, job, self._verdicts) as explainer:
             explained = {place: explainer.explain(made[place]) for place in order}
             self.notes = explainer.notes()
         searches = self._settled + [explained[place] for place in range(len(made))]

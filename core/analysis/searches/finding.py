@@ -22,7 +22,9 @@ from ctxtop.core.session.session import Session, ToolRun
 NOT_RUN = "It did not run."
 NO_REPLY = "The transcript has no reply to it."
 # These print nothing of their own when they succeed.
-_SILENT = frozenset({"cd", "pushd", "set-location", "export", "set", "mkdir", "true", "test", "[", "sleep"})
+_SILENT = frozenset(
+    {"cd", "pushd", "popd", "set-location", "export", "set", "mkdir", "true", "test", "[", "sleep"}
+)
 _COMPLAINT = re.compile(
     r"(?:/[\w/]*/)?(?:rg|[efu]?grep|find|bfs|fatal|Select-String) ?: |\[fd error|regex parse error"
     r"|(?:\(eval\)|(?:/[\w/]*/)?(?:ba|z)?sh):.*(?:not found|no matches found)"
@@ -41,7 +43,7 @@ class MadeSearch(Struct, frozen=True):
     lines: list[str]
     """Its own part of the reply: the matches, or what went wrong."""
     is_sure: bool = True
-    """False where other programs printed into the same reply, so that `result` is a judgement."""
+    """False where it printed nothing or other programs printed too, so that `result` is a judgement."""
 
     @property
     def output(self) -> str:
@@ -128,8 +130,14 @@ class _Step(Struct):
     """What it printed, or what it and its neighbours did."""
     is_alone: bool = True
     """No other program printed any of `lines`."""
-    is_missing: bool = False
-    """It is an `echo` whose text is not in the reply."""
+    was_echoed: bool | None = None
+    """For an `echo` of plain text, whether that is in the reply."""
+
+    @property
+    def may_print(self) -> bool:
+        if self.request:
+            return self.request.shows != "nothing"
+        return self.stages[0].program not in _SILENT
 
 
 def _in_shell(session: Session, run: ToolRun, tool: ToolUse) -> Iterator[MadeSearch]:
@@ -150,33 +158,67 @@ def _in_shell(session: Session, run: ToolRun, tool: ToolUse) -> Iterator[MadeSea
     elif is_unfinished and len(reply.lines) <= 1:  # A line may say where the output will be.
         refusal = NO_REPLY
     _share_out(steps, reply.lines)
+    had_hits = False  # The last step was a search that succeeded.
     has_failed = False  # The last step that ran is known to have failed.
     for place, step in enumerate(steps):
-        is_skipped = step.after == "&&" and (has_failed or (step.is_missing and not reply.is_cut))
+        is_skipped = step.after == "&&" and (has_failed or (step.was_echoed is False and not reply.is_cut))
         has_failed = is_skipped or any(line.startswith("cd: ") or " cd: " in line[:30] for line in step.lines)
+        follows_success = step.after == "||" and had_hits
+        had_hits = False
         if not (request := step.request):
             continue
         if refusal or is_skipped:
             yield MadeSearch(run, tool.name, request, "error", [refusal or NOT_RUN])
             continue
         step.is_alone = step.is_alone and not (is_shared and reply.lines)
-        exit_code = reply.exit_code if place == len(steps) - 1 else None
-        result, lines = _shell_result(request, step, exit_code, reply.is_cut)
-        is_sure = step.is_alone and request.shows != "nothing"
-        yield MadeSearch(run, tool.name, request, result, lines, is_sure)
         # `find` succeeds whatever it finds, and a pipeline ends as its last program does.
         sets_status = request.program not in ("find", "fd", "Select-String") and len(step.stages) == 1
+        exit_code = reply.exit_code if place == len(steps) - 1 else None
+        is_sure = step.is_alone
+        if request.shows == "nothing":
+            if exit_code is None and not reply.is_cut:
+                exit_code = _status_shown_by(steps[place + 1 : place + 2], step)
+            is_sure = sets_status and exit_code is not None
+        result, lines = _shell_result(request, step, exit_code, reply.is_cut)
+        if follows_success and result == "empty":
+            result = "error"
+            lines = [NOT_RUN]
+        yield MadeSearch(run, tool.name, request, result, lines, is_sure)
+        had_hits = sets_status and result == "hits" and bool(lines)
         has_failed = is_sure and sets_status and result in ("empty", "error")
+
+
+def _status_shown_by(following: list[_Step], search: _Step) -> int | None:
+    """The exit code of a search that prints nothing, where the `echo` after it depends on that."""
+    if not following or following[0].was_echoed is None or "!" in search.stages[0].typed[:2]:
+        return None
+    (echo,) = following
+    if echo.after == "&&" or echo.stages[0].typed[0] == "then":
+        return 0 if echo.was_echoed else 1
+    if echo.after == "||":
+        return 1 if echo.was_echoed else 0
+    return None
 
 
 def _steps(tool: ToolUse) -> list[_Step]:
     steps = []
-    folder = tool.folder
+    visited: dict[tuple[int, ...], list[str]] = {(): [tool.folder]}  # By subshell, the present folder last.
     operator = ""
     for stages in pipelines(tool.command):
-        steps.append(_Step(stages, search_in(stages, folder), operator))
-        folder = folder_after(stages[0], folder)
-        operator = stages[-1].operator
+        first = stages[0]
+        outer = first.subshells
+        while outer not in visited:
+            outer = outer[:-1]
+        folders = visited.setdefault(first.subshells, visited[outer][-2:])
+        request = search_in(stages, folders[-1])
+        if first.program in ("popd", "pop-location") or [first.program, *first.arguments] == ["cd", "-"]:
+            folders.append(folders[max(len(folders) - 2, 0)])
+        elif (folder := folder_after(first, folders[-1])) != folders[-1]:
+            folders.append(folder)
+        if request or not first.is_captured:
+            steps.append(_Step(stages, request, operator))
+        if not first.is_captured:
+            operator = stages[-1].operator
     return steps
 
 
@@ -207,8 +249,8 @@ def _share_out(steps: list[_Step], lines: list[str]) -> None:
         elif echoed:
             end = next((at for at in range(start, len(lines)) if lines[at].strip() == echoed), None)
             is_plain = first.program == "echo" and "\\" not in "".join(first.typed)
-            step.is_missing = end is None and is_plain
-            if step.is_missing and step.after == "&&":
+            step.was_echoed = end is not None if is_plain else None
+            if step.was_echoed is False and step.after == "&&":
                 _give(waiting, lines[start:])
                 waiting = []
             elif end is not None:
@@ -219,10 +261,10 @@ def _share_out(steps: list[_Step], lines: list[str]) -> None:
 
 
 def _give(steps: list[_Step], lines: list[str]) -> None:
-    printing = [step for step in steps if step.stages[0].program not in _SILENT]
+    printing = sum(step.may_print for step in steps)
     for step in steps:
         step.lines = lines
-        step.is_alone = len(printing) == 1 or not lines
+        step.is_alone = printing == int(step.may_print) or not lines
 
 
 def _shell_result(
@@ -244,7 +286,7 @@ def _shell_result(
         complaints = [line for line in complaints if any(name in line for name in (*request.paths, "regex"))]
         is_cut = False
     if not lines and (complaints or (step.is_alone and exit_code not in (None, 0, 1, 123))):
-        return "error", complaints or [f"It ended with exit code {exit_code}."]
+        return "error", complaints or [f"exit code {exit_code}."]
     if not step.is_alone and request.shows in ("counts", "parts"):
         return "hits", lines
     return _result(request, lines, is_cut), lines

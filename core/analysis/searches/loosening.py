@@ -17,6 +17,7 @@ from ctxtop.core.analysis.searches.patterns import (
     expression,
     line_matcher,
     plain_words,
+    with_repetition,
 )
 from ctxtop.core.analysis.searches.project import canonical
 from ctxtop.core.model.searches import SearchRequest
@@ -87,7 +88,11 @@ class Scope:
             pair = (printed.lower(), glob.lower()) if ignores_case else (printed, glob)
             if fnmatchcase(pair[0], pair[1].removeprefix("!")) == glob.startswith("!"):
                 return False
-        return self._is_named is None or self._is_named(parts[-1])
+        if self._is_named is None:
+            return True
+        if not request.matches_whole_path:
+            return self._is_named(parts[-1])
+        return self._is_named(_below(self._folder, path) or rest)
 
 
 def _below(root: str, path: str) -> str | None:
@@ -123,19 +128,29 @@ class Trial(NamedTuple):
     reason: Reason
     """Why the search missed, if this one finds something."""
     request: SearchRequest
+    cause: str = ""
+    """The same as a sentence, where the reason's usual one does not fit."""
+    is_fault: bool = False
+    """The search could not have worked, although its reason alone does not say so."""
 
 
 def near_trials(request: SearchRequest) -> Iterator[Trial]:
     """Those that stay within the search's paths and need no further files read, the likeliest fault first."""
     if not request.by_name and (plain := as_plain_text(request)):
         yield Trial("syntax", plain)
+    if repeating := with_repetition(request):
+        yield Trial("syntax", repeating, "Without -E, grep reads + and {…} as plain signs.")
+    if (globs := tuple(map(_with_plain_brackets, request.globs))) != request.globs:
+        cause = "A glob reads brackets as a choice of one letter, but the path has them as they are."
+        yield Trial("bad_filter", replace(request, globs=globs), cause)
     if not request.by_name and (globs := tuple(map(_at_any_depth, request.globs))) != request.globs:
         yield Trial("bad_filter", replace(request, globs=globs))
     if not request.ignores_case:
         yield Trial("case", replace(request, ignores_case=True))
-    names = tuple(glob for glob in request.globs if request.by_name and not glob.startswith("!"))
+    asks_by_glob = request.by_name and not request.patterns
+    names = tuple(glob for glob in request.globs if asks_by_glob and not glob.startswith("!"))
     paths = tuple(glob for glob in request.path_globs if not (names or glob.startswith("!")))
-    unfiltered = replace(request, globs=names, path_globs=paths if request.by_name else (), types=())
+    unfiltered = replace(request, globs=names, path_globs=paths if asks_by_glob else (), types=())
     if unfiltered != request:
         yield Trial("filter", unfiltered)
     if not request.sees_hidden:
@@ -154,6 +169,21 @@ def wide_trial(request: SearchRequest, project: str) -> Trial | None:
     wide = replace(request, paths=(project,), globs=globs, max_depth=None)
     is_same = roots_of(request) == [project] and replace(wide, paths=request.paths) == request
     return None if is_same else Trial("path", wide)
+
+
+def trial_from_top(request: SearchRequest, project: str) -> Trial | None:
+    """The search with its paths starting at the project's folder, for a shell that had moved below it."""
+    moved = replace(request, folder=project)
+    below = _below(project, canonical(request.folder))
+    if not below or not request.paths or roots_of(moved) == roots_of(request):
+        return None
+    cause = f"It ran in {below}, where its paths do not exist, so nothing was searched."
+    return Trial("path", moved, cause, is_fault=True)
+
+
+def _with_plain_brackets(glob: str) -> str:
+    """Web frameworks name folders and files like `[id]`."""
+    return re.sub(r"(?<![^/])\[(?=[\w.]+\](?:[/.]|$))", "[[]", glob)
 
 
 def _by_name_alone(glob: str) -> str:
@@ -189,7 +219,7 @@ def command_for(request: SearchRequest, start: str) -> str:
     paths = [_from(start, root) for root in roots]
     reach = {"--hidden": request.sees_hidden, "--no-ignore": request.sees_ignored}
     options = [option for option, is_on in reach.items() if is_on]
-    if request.by_name and request.patterns:
+    if request.by_name and request.patterns and not request.matches_whole_path:
         case = "-i" if request.ignores_case else "-s"
         return shlex.join(["fd", *options, case, "--", expression(request), *paths])
     globs = [_at_any_depth(glob) for glob in request.globs]
@@ -198,13 +228,19 @@ def command_for(request: SearchRequest, start: str) -> str:
     glob_option = "--iglob" if request.by_name and request.ignores_case else "-g"
     options += [word for glob in globs for word in (glob_option, glob)]
     options += [f"--type={name}" for name in request.types]
-    if request.by_name:
-        return shlex.join(["rg", "--files", *options, *paths])
     pattern = expression(request)
-    if request.syntax == "perl" and re.search(r"\(\?<?[=!]|\\[1-9K]", pattern):
-        options.append("-P")
     marked = ["-e", pattern] if pattern.startswith("-") else [pattern]
-    return shlex.join(["rg", "-n", *matching_options(request), *options, *marked, *paths])
+    if request.syntax == "perl" and re.search(r"\(\?<?[=!]|\\[1-9K]", pattern):
+        marked.insert(0, "-P")
+    if not request.by_name:
+        return shlex.join(["rg", "-n", *matching_options(request), *options, *marked, *paths])
+    # With `.` named, every line would start with `./`, which a pattern with `^` does not expect.
+    if request.patterns and paths == ["."]:
+        paths = []
+    listing = shlex.join(["rg", "--files", *options, *paths])
+    if not request.patterns:
+        return listing
+    return f"{listing} | {shlex.join(['rg', *matching_options(request), *marked])}"
 
 
 def _from(start: str, path: str) -> str:

@@ -99,9 +99,20 @@ class CheckedRun(Struct):
     shrank: bool
 
 
+class AuditedSubAgent(Struct):
+    title: str
+    session: str
+    """What to give `audit` for this one alone."""
+    searches: list[CheckedSearch]
+    """Their calls are numbered in the sub-agent's own session."""
+
+
 class AuditReport(Document, kw_only=True):
     searches: list[CheckedSearch]
     runs: list[CheckedRun]
     flagged: int
+    """How many are flagged, with the sub-agents'."""
     runs_that_shrank: int
     notes: list[str]
+    subagents: list[AuditedSubAgent]
+    """Those that searched files."""

@@ -130,6 +130,15 @@ def as_plain_text(request: SearchRequest) -> SearchRequest | None:
     return replace(request, patterns=("".join(parts),), syntax="ripgrep") if parts != tokens else None
 
 
+def with_repetition(request: SearchRequest) -> SearchRequest | None:
+    """Plain grep's search with `[0-9]+` and `\\w{3}` read as `grep -E` reads them. None if it has neither."""
+    if request.syntax != "basic":
+        return None
+    repetition = re.compile(r"(?:(?<=[^\\]\])|(?<=\\[ws]))(?:\+|\{\d+,?\d*\})")
+    patterns = tuple(repetition.sub(lambda found: escaped(found[0]), pattern) for pattern in request.patterns)
+    return replace(request, patterns=patterns) if patterns != request.patterns else None
+
+
 def across_lines(request: SearchRequest) -> SearchRequest | None:
     """The search with its gaps allowed to hold line breaks. None if it has no gaps."""
     source = expression(request)
@@ -226,7 +235,7 @@ def _pattern_fault(request: SearchRequest) -> Fault | None:
             "syntax", f"{name} reads \\| as a plain bar, not as “or”.", replace(request, patterns=(meant,))
         )
     if request.syntax == "basic" and has_or:
-        cause = f"Without -E, {name} reads | as a plain bar, not as “or”."
+        cause = "Without -E, grep reads | as a plain bar, not as “or”."
         return Fault("syntax", cause, replace(request, syntax="extended"))
     if request.syntax == "fixed" and (has_or or has_escaped_or):
         words = tuple(re.split(r"\\?\|", pattern))

@@ -24,6 +24,7 @@ from ctxtop.core.analysis.searches.loosening import (
     matching_options,
     near_trials,
     roots_of,
+    trial_from_top,
     wide_trial,
 )
 from ctxtop.core.analysis.searches.model import FileMatch, Reason
@@ -36,7 +37,7 @@ _LEAST_SECONDS_FOR_IGNORED = 0.25
 _ENCODINGS = ("utf-16le", "utf-16be", "windows-1252", "windows-1251", "shift_jis", "gbk", "euc-kr")
 _SNIFFED_BYTES = 65_536  # ripgrep takes a file for binary if it meets a NUL in its first buffer of this size.
 _MOST_LINES_A_FILE = 500
-_FILES_TRIED_AT_ONCE = 50
+_FILES_TRIED_AT_ONCE = 200
 
 # How a file stands to the search. It has not been written since; or it is as in the commit of that time;
 # or git knows that it has changed; or it has been written since and git cannot show how it was.
@@ -57,6 +58,9 @@ class Found(NamedTuple):
     match: FileMatch
     request: SearchRequest
     """The search that finds it, with no more reach than that takes."""
+    cause: str = ""
+    is_fault: bool = False
+    """These two are the trial's."""
 
 
 class Retrial:
@@ -121,6 +125,8 @@ class Retrial:
             yield Trial("encoding", replace(request, encoding=encoding)), self._in_project + self._left_out
         if not request.sees_ignored:
             yield Trial("ignored", replace(request, sees_ignored=True, sees_hidden=True)), self._left_out
+        if self._has_wrong_folder and (moved := trial_from_top(request, self._project.reach.recorded)):
+            yield moved, self._in_project
         if wide := wide_trial(request, self._project.reach.recorded):
             yield wide, self._in_project
 
@@ -132,7 +138,7 @@ class Retrial:
             chosen = (file for file in chosen if self._age(file) != "committed" or file not in self._edited)
         while batch := list(itertools.islice(chosen, _FILES_TRIED_AT_ONCE)):
             for file, match in self._matches(request, batch, most=1):
-                return Found(trial.reason, match, _just_enough(request, file))
+                return Found(trial.reason, match, _just_enough(request, file), trial.cause, trial.is_fault)
             self._in_vain.update((request, file) for file in batch)
         return None
 
@@ -173,6 +179,12 @@ class Retrial:
         """Those of the search's paths that are in the project now."""
         paths = (self._project.relative(fixed_part(root)) for root in self._roots)
         return [f"./{path}" for path in paths if path and os.path.exists(self._project.folder / path)]
+
+    @property
+    def _has_wrong_folder(self) -> bool:
+        """Whether the folder that the search ran in is there, but none of its paths."""
+        folder = self._project.relative(canonical(self._request.folder))
+        return not self._paths and folder is not None and os.path.isdir(self._project.folder / folder)
 
     def _widest(self, *, across_lines: bool = True) -> list[str]:
         """The options that match whatever any of the near trials does. Crossing lines is slower by half."""
@@ -237,6 +249,9 @@ class Retrial:
         words = [word.lower() for word in plain_words(request)]
         if len(words) >= len(request.query.split()):
             paths = [path for path in paths if any(word in path.lower() for word in words)]
+        # A folder is known only by its files, so one whose files are all forbidden is not named.
+        if request.finds != "files" and self._project.reach.may_read:
+            paths = list(filter(self._project.may_show, paths))
         files = [] if request.finds == "folders" else [Candidate(path, is_old=old) for path in paths]
         if request.finds == "files":
             return files

@@ -42,7 +42,8 @@ class FileSearches:
         self._reach = reach
         self._job = job
         self._all = [] if question.names_an_index else searches_of(session, job)
-        about = [search for search in self._all if _is_about(search, question)]
+        shown = (search for search in self._all if search.is_sure or search.request.shows != "nothing")
+        about = [search for search in shown if _is_about(search, question)]
         # A search for `parseSession` says little about `session`, if there was one for the word itself.
         self.made = [search for search in about if _has_whole_words(search, question)] or about
 
@@ -80,7 +81,8 @@ class FileSearches:
         if in_window and last.result in ("hits", "cut") and holds(last.reply, word):
             return replace(in_window, cause=f"{ending}. {in_window.cause}")
         if last.result == "hits" and request.shows != "lines" and "|" not in request.query and not in_window:
-            cause = f"{ending}. It asked only for {request.shows}, so the lines were not sent."
+            wanted = request.shows if request.shows in ("names", "counts") else "less than whole lines"
+            cause = f"{ending}. It asked only for {wanted}, so the lines were not sent."
             return Finding(Stage.FOUND, "names_only", cause, NO_FIX)
         if last.result == "hits":
             return replace(rest, cause=f"{ending}, but shows no {quoted(word)}. {rest.cause}")
@@ -109,7 +111,9 @@ def _has_whole_words(search: MadeSearch, question: Question) -> bool:
 def _fix(search: CheckedSearch) -> str:
     """Only a search that has been seen to find the line is recommended."""
     if search.match and search.retry:
-        return f"Have the agent run `{search.retry}`, which finds {search.match.place}."
+        run = f"the agent run `{search.retry}`, which finds {search.match.place}."
+        may_be_meant = search.reason in ("path", "filter") and not search.flagged
+        return f"If it was meant to look further, have {run}" if may_be_meant else f"Have {run}"
     if search.found_later:
         return f"Nothing to fix: the agent found it at call {search.found_later.call}."
     if search.reason == "absent":
