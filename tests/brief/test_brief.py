@@ -54,6 +54,14 @@ def test_a_brief_has_each_topic(ctxtop, log, tmp_path):
     assert brief["line"] == f"/compact {brief['text']}" and "\n" not in brief["line"]
 
 
+def test_a_brief_names_no_script_as_one_command_and_no_file_from_a_cache(log, tmp_path):
+    log.run("git status --short\ngo vet ./...", "ok")
+    use(log, "Read", {"file_path": "/home/dev/.claude/plugins/cache/tools/1.0/skills/review/prompt.md"})
+    use(log, "Read", {"file_path": "/home/dev/.claude/plans/refunds.md"})
+    text = api.brief(log.load(tmp_path)).text
+    assert [part in text for part in ("go vet", "prompt.md", "refunds.md")] == [False, False, True]
+
+
 def test_the_line_is_short_enough_for_claude_code_to_take_it_as_a_command(log, tmp_path):
     for number in range(30):
         use(log, "Edit", {"file_path": f"/home/dev/shop/part{number}/checkout_service_{number}.py"})

@@ -130,8 +130,10 @@ def command_words(command: str) -> str:
 
 
 def whole_commands(commands: list[str]) -> list[str]:
-    """Leaves out those that were cut short or inside brackets, since nobody could run what is left."""
-    shortened = map(command_words, commands)
+    """Leaves out those that were cut or had several lines, since nobody could run what is left."""
+    shortened = (
+        command_words(command) for command in commands if "\n" not in _PLUMBING.sub("", command).strip()
+    )
     return [words for words in shortened if not words.endswith("…`") and words.count("(") == words.count(")")]
 
 

@@ -32,7 +32,7 @@ _SCRATCH = re.compile(
     r"|(?:^|/)(?:\.?tmp|[Tt]emp|\.?scratch(?:pad)?|\.git|test-results)(?:/|$)"
 )
 # Outside the project, such folders hold libraries, caches and saved output. A plan or a skill is Markdown.
-_NOT_THE_PERSONS = re.compile(r"/(?:\.\w[^/]*|node_modules|site-packages|pkg/mod)/(?!.*\.md$)")
+_NOT_THE_PERSONS = re.compile(r"/(?:\.\w[^/]*|node_modules|site-packages|pkg/mod)/(?!.*\.md$)|/\.?cache/")
 # The first line of a commit's message, given after `-m` directly or through a here-document.
 _COMMIT_SUBJECT = re.compile(
     r"""\bcommit\b[^\n]*? (?:-F ?- <<\S+\s+(.+)|-\w*m ?(["'])(?:\$\(cat <<\S+\s+)?((?:(?!\2).)+))"""
