@@ -13,8 +13,8 @@ from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
 from ctxtop.core.views.verdict import SURE_CACHE_SECONDS, amount, duration, share_of_bill
 
-# Starting afresh loses the most, so it has to be clearly cheaper than both other ways.
-_FRESH_SHARE = 0.7
+# Compacting and starting afresh lose detail, so they have to cost at most this share of the other ways.
+_CLEARLY_CHEAPER = 0.7
 
 _WHY: dict[MissCause, str] = {
     "compaction": "the history was replaced",
@@ -81,7 +81,7 @@ def cache_advice(advice: Advice) -> tuple[str, ...]:
         lines.append(
             f"If you leave it open and waiting, {advice.session.agent.title} compacts by itself {when}."
         )
-    elif pays_before_leaving(situation):
+    elif pays_before_leaving(situation) and costs.compact < costs.carry_on * _CLEARLY_CHEAPER:
         left = situation.cache_expires_at - advice.now if advice.now else 0
         ends = f"The cache ends {'within' if left > SURE_CACHE_SECONDS else 'in'} {duration(left)}. "
         lines.append(
@@ -90,7 +90,7 @@ def cache_advice(advice: Advice) -> tuple[str, ...]:
             f" against {amount(costs.carry_on, situation)} to come back cold."
         )
     is_at_an_end = decision.is_cold or situation.moment in GOOD_BREAKS
-    if lines and is_at_an_end and costs.fresh_session < min(costs.carry_on, costs.compact) * _FRESH_SHARE:
+    if lines and is_at_an_end and costs.fresh_session < min(costs.carry_on, costs.compact) * _CLEARLY_CHEAPER:
         lines.append(_fresh_session(advice, amount(costs.fresh_session, situation)))
     return tuple(lines)
 

@@ -45,12 +45,12 @@ class Outlook(Struct, frozen=True):
 
     @property
     def calls_left_words(self) -> str:
-        """`auto-compacts in ~6–21 calls`."""
+        """`auto-compacts in ~12 calls`."""
         return words.calls_left_words(self.forecast.calls_left, compacts=self.forecast.compacts)
 
     @property
     def calls_left_short(self) -> str:
-        """`~6–21 calls`."""
+        """`~12 calls`."""
         return words.calls_left_short(self.forecast.calls_left)
 
     @property

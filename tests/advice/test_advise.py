@@ -79,6 +79,16 @@ def test_the_countdown_and_what_to_do_before_leaving(advised):
     assert report["return_costs"]["carry_on"] == pytest.approx(report["prompt_tokens"] * 9.5e-6)
 
 
+def test_compacting_before_leaving_is_advised_only_where_it_is_clearly_cheaper(advised):
+    shares = []
+    for tokens in range(30_000, 130_000, 10_000):
+        claude = Cached(20_000)
+        report = advised(grow_to(claude, tokens), *MILLION, "--call", len(claude.prompts))
+        shares.append(report["return_costs"]["compact"] / report["return_costs"]["carry_on"])
+        assert ("compact first" in report["cache_advice"]) == (shares[-1] < 0.7)
+    assert min(shares) < 0.7 and any(0.7 < share < 1 for share in shares)
+
+
 def on_release(claude, version):
     for record in claude.records:
         record["version"] = version
