@@ -101,6 +101,19 @@ def test_a_replaced_status_line_comes_back_without_the_data_folder_and_after_oth
     assert file.read_text() == before
 
 
+def test_nothing_comes_back_from_settings_that_the_person_deleted(home):
+    file = home / ".claude/settings.json"
+    file.write_text('{"statusLine": {"command": "mine"}}')
+    install()
+    file.write_text(json.dumps(load(file) | {"model": "sonnet"}))
+    kept = len(uninstall().backups)
+    file.unlink()
+    install()
+    uninstall()
+    assert not file.exists()
+    assert len(list(data_home().rglob("*.ctxtop-backup-*"))) == kept
+
+
 def test_what_the_agents_noted_of_ctxtop_goes_too(home):
     theirs = {"hooks": [{"type": "command", "command": "notify"}]}
     hooks, config, state = home / ".codex/hooks.json", home / ".codex/config.toml", home / ".claude.json"

@@ -104,9 +104,18 @@ def apply(edits: Sequence[FileEdit], *, backups_beside: bool) -> list[Path]:
                 _write(edit.path, edit.before)
         raise
     for edit in edits:
-        if edit.after is None and edit.under:
+        if edit.before is None:
+            _set_backups_aside(edit.path)
+        elif edit.after is None and edit.under:
             _remove_empty_folders(edit.path.parent, edit.under)
     return backups
+
+
+def _set_backups_aside(path: Path) -> None:
+    """For a new file. Those of one that the person deleted are kept, but nothing is restored from them."""
+    for backup in backups_of(path):
+        if backup.path.parent != path.parent:
+            backup.path.rename(f"{backup.path}.{time.time_ns()}")
 
 
 def _remove_empty_folders(folder: Path, under: Path) -> None:
