@@ -16,7 +16,12 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
+from ctxtop.core.api.advice import advise
+from ctxtop.core.api.audit import audit_page, search_log
+from ctxtop.core.api.brief import brief
 from ctxtop.core.api.session import open_session
+from ctxtop.core.api.usage import usage
+from ctxtop.core.api.whatif import whatif
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.views.report import session_report
 
@@ -94,6 +99,13 @@ def check(path):
     for subagent in session.reader.subagents():
         with contextlib.suppress(CtxtopError):
             open_session(subagent.location)
+    audit_page(search_log(session, rerun=False))
+    with contextlib.suppress(CtxtopError):  # These need a call.
+        brief(session)
+        brief(session, handover=True)
+        advise(session)
+        usage(session)
+        whatif(session)
 
 
 def fuzz(sample, rounds, seed):
