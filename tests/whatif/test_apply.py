@@ -1,4 +1,5 @@
 import copy
+import errno
 import json
 import os
 import tomllib
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from ctxtop.core.api.whatif import applied_changes, apply_change, undo_change, whatif
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import data_home
+from ctxtop.core.integrations.install import applying
 from ctxtop.core.integrations.install.applying import _merge, _unmerge
 from tests.advice.sessions import grow
 from tests.builders import Codex, prose
@@ -54,6 +56,18 @@ def test_a_change_is_shown_backed_up_recorded_and_undone_to_the_byte(ctxtop, set
     assert (settings.read_text(), applied_changes()) == (OWN, [])
     assert os.listdir(settings.parent) == [settings.name]  # A backup there could be committed.
     assert ctxtop("whatif", "--undo", "--yes").code == 1
+
+
+@pytest.mark.parametrize("failing", ["save_applied_changes", "change_settings"])
+def test_a_full_disk_leaves_the_settings_and_the_record_in_step(settings, monkeypatch, failing):
+    def fail(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    change = by_kind(whatif(compact_at="100k"))["auto_compact_size"]
+    monkeypatch.setattr(applying, failing, fail)
+    with pytest.raises(OSError, match="No space"):
+        apply_change(change)
+    assert (settings.read_text(), applied_changes()) == (OWN, [])
 
 
 def test_nothing_is_changed_unasked(ctxtop, settings, monkeypatch):

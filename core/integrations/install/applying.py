@@ -15,7 +15,7 @@ from ctxtop.core.analysis.whatif.applied import (
     record_file,
     save_applied_changes,
 )
-from ctxtop.core.base.errors import NothingFound
+from ctxtop.core.base.errors import CtxtopError, NothingFound
 from ctxtop.core.base.json_values import Settings
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.private_files import make_private_folder
@@ -32,19 +32,25 @@ def make_change(
     change: AppliedChange, values: Settings, *, dry_run: bool, previewed: InstallReport | None
 ) -> ChangeReport:
     """Merge `values` into the change's file, and record what that replaced."""
-    with _record(dry_run=dry_run) as record:
+    with _held_record(dry_run=dry_run) as record:
         draft = SettingsDraft(())
         added, replaced = _merge(_settings(draft, change), values, Path(change.file))
-        report = _write(draft, change, dry_run=dry_run, previewed=previewed)
-        if report.applied:
-            is_new = report.changes[0].state == "new"
-            record.append(replace(change, added=added, replaced=replaced, made_the_file=is_new))
-    return report
+        edits = draft.edits()
+        if dry_run or not edits:
+            return _write(draft, change, dry_run=dry_run, previewed=previewed)
+        # The record comes first, or a full disk or a kill would leave an edit that cannot be taken back.
+        made = replace(change, added=added, replaced=replaced, made_the_file=edits[0].before is None)
+        save_applied_changes([*record, made])
+        try:
+            return _write(draft, change, dry_run=False, previewed=previewed)
+        except (CtxtopError, OSError):
+            save_applied_changes(record)
+            raise
 
 
 def take_back(project: Path | None, *, dry_run: bool, previewed: InstallReport | None) -> ChangeReport:
     """Take back the last change, or the last that holds in a project. Later edits to its file stay."""
-    with _record(dry_run=dry_run) as record:
+    with _held_record(dry_run=dry_run) as record:
         if not (candidates := applied_changes(project)):
             raise NothingFound("No change has been applied, so there is nothing to undo.")
         change = candidates[-1]
@@ -56,21 +62,21 @@ def take_back(project: Path | None, *, dry_run: bool, previewed: InstallReport |
             draft = SettingsDraft(())
             draft.own_file(Path(change.file), None)
         report = _write(draft, change, dry_run=dry_run, previewed=previewed)
-        record.remove(change)
+        if not dry_run:
+            record.remove(change)
+            save_applied_changes(record)
     return report
 
 
 @contextmanager
-def _record(*, dry_run: bool) -> Iterator[list[AppliedChange]]:
-    """The applied changes, to alter in place. They are saved unless this is a dry run or fails."""
+def _held_record(*, dry_run: bool) -> Iterator[list[AppliedChange]]:
+    """The applied changes, which no other process alters meanwhile unless this is a dry run."""
     if dry_run:
         yield applied_changes()
         return
     make_private_folder(data_home())
     with locked(record_file().with_suffix(".lock")):
-        record = applied_changes()
-        yield record
-        save_applied_changes(record)
+        yield applied_changes()
 
 
 def _is_blank(data: bytes | None) -> bool:
@@ -128,7 +134,7 @@ def _unmerge(settings: Settings, added: Settings, replaced: Settings) -> list[st
             changed_since += [f"{key}.{inner}" for inner in _unmerge(present, value, replaced.get(key, {}))]
         elif isinstance(value, list) and isinstance(present, list):
             present[:] = [item for item in present if item not in value]
-        elif not same(present, value):
+        elif key not in settings or not same(present, value):
             changed_since.append(key)
         elif key in replaced:
             settings[key] = replaced[key]
