@@ -42,7 +42,7 @@ def in_agents_shell(project, folder, permit, monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", OWN)
 
 
-ON_A_SESSION = ["advise", "audit", "brief", "export", "report", "savings", "tools", "whatif"]
+ON_A_SESSION = ["advise", "audit", "brief", "export", "report", "savings", "tools", "usage", "whatif"]
 WITH_SESSION_OPTION = [["search", SECRET], ["why", SECRET], ["index"]]
 
 
@@ -68,7 +68,15 @@ def test_another_session_is_refused_by_any_name(ctxtop, project, folder, words):
 
 
 @pytest.mark.parametrize(
-    "words", [["top"], ["whatif"], ["whatif", "--all"], ["tools", "--all"], ["search", SECRET, "--sessions"]]
+    "words",
+    [
+        ["top"],
+        ["usage"],
+        ["whatif"],
+        ["whatif", "--all"],
+        ["tools", "--all"],
+        ["search", SECRET, "--sessions"],
+    ],
 )
 def test_commands_over_many_sessions_are_refused(ctxtop, words):
     assert "cannot reach other sessions" in ctxtop(*words).err

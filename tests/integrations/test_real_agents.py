@@ -171,7 +171,7 @@ def test_other_agents_get_only_what_they_were_given(run, model, log, project, ho
         (project / ".opencode/agents").mkdir(parents=True)
         rules = '---\npermission:\n  read:\n    "*pay.log": deny\n---\nBuild.\n'
         (project / ".opencode/agents/build.md").write_text(rules)
-        command = ["opencode", "run", "--model", "anthropic/claude-sonnet-4-5", "Go."]
+        command = ["opencode", "run", "--model", "anthropic/claude-sonnet-4-6", "Go."]
         prefix, shell = "ctxtop_", "bash"
         variables = {"ANTHROPIC_BASE_URL": f"{model.url}/v1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
         variables["OPENCODE_PERMISSION"] = '{"ctxtop_index": "allow"}'
