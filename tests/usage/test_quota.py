@@ -116,3 +116,11 @@ def test_a_window_that_has_ended_is_not_shown_as_the_meter(tmp_path):
     codex = metered([100])
     call(codex, 64, time.time() + 3600, minutes=10_080)
     assert meter_words(meters(codex.load(tmp_path)), short=True) == "7d 64%"
+
+
+@pytest.mark.parametrize("damage", [{"resets_at": RESET * 1000}, {"resets_at": 1e300}, {"used": 1e300}])
+def test_a_reading_that_no_meter_could_show_is_left_out(ctxtop, home, damage):
+    codex = metered([10, 12, 15])
+    call(codex, **{"used": 16} | damage)
+    done = ctxtop("usage", filed(home, codex))
+    assert (done.code, "last seen at 15%" in " ".join(done.out.split())) == (0, True)

@@ -28,5 +28,7 @@ def test_a_damaged_line_loses_only_itself() -> None:
     keep_reading("claude-code", FIVE_HOURS, 5, None)
     (log,) = quota_folder().iterdir()
     log.write_bytes(log.read_bytes() + b'[1, 300\n["a", "b", "c", "d"]\n\xff\n')
+    with log.open("a") as file:
+        file.write(f"[{10**400}, 300, 1, null]\n[1, 300, {10**400}, null]\n[1, 300, 1, 1e300]\n")
     keep_reading("claude-code", FIVE_HOURS, 6, None)
     assert kept() == [(FIVE_HOURS, 5), (FIVE_HOURS, 6)]

@@ -250,7 +250,8 @@ class CodexReader(items.CodexItemReader):
                 minutes = round(window.window_minutes, -1) or window.window_minutes
                 resets_at = window.reset_time(seen)
                 reading = QuotaReading(seen.timestamp(), minutes, window.used_percent, resets_at, name)
-                self.quota_readings.append(reading)
+                if reading.is_plausible:
+                    self.quota_readings.append(reading)
 
     def _roll_back(self, turns: int) -> None:
         if not self._turn_starts:

@@ -5,7 +5,6 @@ new reading, and a file for each agent and month. The status line calls this, so
 """
 
 import json
-import math
 import os
 import time
 from contextlib import suppress
@@ -24,7 +23,7 @@ def keep_reading(
 ) -> None:
     """Notes what an agent's meter shows now, unless that was noted lately. It never fails."""
     now = time.time() if now is None else now
-    if not _are_figures(window_minutes, used_percent, resets_at):
+    if not QuotaReading(now, window_minutes, used_percent, resets_at).is_plausible:
         return
     figures = json.dumps([window_minutes, float(used_percent), resets_at and round(resets_at)])[1:]
     path = quota_folder() / f"{agent}.{_month(now)}.jsonl"
@@ -55,13 +54,10 @@ def _read(path: Path) -> list[QuotaReading]:
         for line in file:
             with suppress(ValueError, TypeError):
                 seen, window_minutes, used_percent, resets_at = json.loads(line)
-                if math.isfinite(seen) and _are_figures(window_minutes, used_percent, resets_at):
-                    readings.append(QuotaReading(seen, window_minutes, used_percent, resets_at))
+                reading = QuotaReading(seen, window_minutes, used_percent, resets_at)
+                if reading.is_plausible:
+                    readings.append(reading)
     return readings
-
-
-def _are_figures(window_minutes: int, used_percent: float, resets_at: float | None) -> bool:
-    return window_minutes > 0 and 0 <= used_percent < math.inf and math.isfinite(resets_at or 0)
 
 
 def _end_of(path: Path) -> bytes:

@@ -1,10 +1,10 @@
 """The record of the changes that `whatif --apply` made, for taking them back and for marking their day."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ctxtop.core.agents.settings.reading import read_bytes
 from ctxtop.core.agents.settings.setup import repository_root
@@ -13,6 +13,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.json_values import Settings
 from ctxtop.core.base.paths import data_home
 from ctxtop.core.base.private_files import make_private_folder
+from ctxtop.core.model.quota import LATEST_TIME
 
 ChangeKind = Literal[
     "follow_verdict",
@@ -30,7 +31,7 @@ ChangeKind = Literal[
 
 
 class AppliedChange(Struct, frozen=True):
-    time: float
+    time: Annotated[float, Meta(ge=0, lt=LATEST_TIME)]
     """A Unix time."""
     kind: ChangeKind
     title: str
