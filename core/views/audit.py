@@ -104,8 +104,8 @@ def asked(search: CheckedSearch, width: int = 200) -> str:
     return f"{name} {query} in {fit_label(where, room - len(query) - len(' in '))}"
 
 
-def in_brief(search: CheckedSearch) -> str:
-    """How it ended, in a few words."""
+def in_brief(search: CheckedSearch, width: int = 80) -> str:
+    """How it ended, in a few words. The place is left out if `width` has no room for the file's name."""
     if search.reason is None:
         return search.cause or "hits"
     if search.word:
@@ -116,10 +116,13 @@ def in_brief(search: CheckedSearch) -> str:
     elif search.result == "error":
         words = f"failed, {'no such path' if search.reason == 'path' else words}"
     if match := search.match:
-        place = fit_label(one_line(match.place, 1000), 48)
-        return f"{words}, before {place}" if search.result == "cut" else f"{words}: {place}"
+        lead = f"{words}, before " if search.result == "cut" else f"{words}: "
+        room = min(width - len(lead), 48)
+        if room >= min(len(match.place), len(f"…/{match.place.rpartition('/')[2]}"), 48):
+            return lead + fit_label(one_line(match.place, 1000), room)
     if later := search.found_later:
-        return f"{words}; found at call {later.call}"
+        with_call = f"{words}; found at call {later.call}"
+        return with_call if len(with_call) <= width else words
     return words
 
 

@@ -33,6 +33,8 @@ MISSES = [
     ("grep -r '[0-9]{5}' app", "syntax", True, "app/[id]/page.tsx:1"),
     ({"pattern": "heron", "glob": "app/[id]/*.tsx"}, "bad_filter", True, "app/[id]/page.tsx:1"),
     ("cd src; grep -r walrus docs 2>/dev/null; true", "path", True, "docs/guide.md:1"),
+    ({"pattern": "refund", "glob": r"src\pay\*.py"}, "bad_filter", True, "src/pay/refund.py:1"),
+    (r"rg Pelican .\.config\*.yml", "case", False, ".config/ci.yml:1"),
     ("cd build; grep -r walrus .", "path", False, "docs/guide.md:1"),
     ("rg --files | rg '^src/Pay'", "case", False, "src/pay/refund.py"),
     ("git ls-files docs | grep refund", "path", False, "src/pay/refund.py"),

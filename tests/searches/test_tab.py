@@ -1,5 +1,7 @@
 """The Searches tab."""
 
+from ctxtop.core.api.audit import search_log
+from ctxtop.core.views.audit import in_brief
 from tests.tui.conftest import eager_follower  # noqa: F401
 from tests.tui.driver import NARROW, driving
 
@@ -33,3 +35,10 @@ async def test_a_search_appears_as_it_is_made(repository, agent, tmp_path):
             file.write(agent.grep("[/bold]\x1b[31m", glob='*.py"').bytes()[known:])
         await app.see("1 search, 1 empty, 1 flagged", "[/bold]")
         assert "\x1b" not in app.text
+
+
+def test_a_narrow_row_leaves_out_a_place_that_it_cannot_name(repository, agent, tmp_path):
+    (search,) = search_log(agent.grep("refund", path="docs").load(tmp_path)).catch_up()
+    assert in_brief(search) == "outside the path: src/pay/refund.py:1"
+    assert in_brief(search, 32).endswith("/refund.py:1")
+    assert in_brief(search, 24) == "outside the path"

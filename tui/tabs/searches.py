@@ -59,7 +59,8 @@ class SearchesTab(AnalysisTab[AuditReport]):
     def _indented(self, search: CheckedSearch) -> list[Row]:
         """A flagged search's cause, under its line."""
         missed = f" It missed {search.match.place}." if search.match else ""
-        lines = Content(one_line(search.cause + missed, 400)).wrap(max(20, self.size.width - 8))
+        later = f" Found at call {search.found_later.call}." if search.found_later else ""
+        lines = Content(one_line(search.cause + missed + later, 400)).wrap(max(20, self.size.width - 8))
         return [note(f"    {line.plain}", "") for line in lines]
 
     def viewable_for(self, row: Row) -> Viewable | None:
@@ -88,6 +89,5 @@ def _line(search: CheckedSearch, width: int) -> Content:
         return Content.assemble(start, " ", (asked(search, room), "bold"))
     name = Content(asked(search, room // 2)).truncate(room // 2, ellipsis=True, pad=True)
     style = WARN if search.result == "error" else DIM
-    return Content.assemble(
-        start, " ", name, "  ", (fit_label(in_brief(search), room - room // 2 - 2), style)
-    )
+    rest = room - room // 2 - 2
+    return Content.assemble(start, " ", name, "  ", (fit_label(in_brief(search, rest), rest), style))

@@ -17,6 +17,8 @@ _GREPS: dict[str, Syntax] = {"grep": "basic", "ugrep": "basic", "egrep": "extend
 _KEEPS_LINES = ("cat", "sort", "uniq", "nl", "tee", "sort-object", "format-list", "format-table")
 _RESHAPES_LINES = ("cut", "tr", "sed", "select-object", "select")
 _QUOTING = re.compile(r"""(?s)'([^']*)'|"((?:[^"\\]|\\.)*)"|\\([^\w])""")
+# Its backslashes escape nothing: `.\.config`, `C:\shop` or `src\pay\*.py`.
+_WINDOWS_PATH = re.compile(r"""(?:\.\.?\\|[A-Za-z]:\\|[\w.-]+\\\w)[^'" ]*""")
 _EXPANSION = re.compile(r"\$[\w{(]|`")
 _PIPE = "-"
 _VARIABLE = "it has a shell variable"
@@ -109,7 +111,7 @@ def _words(stage: Stage) -> list[str]:
             words += [word[: braces.start()] + part + word[braces.end() :] for part in braces[1].split(",")]
         else:
             words.append(word)
-    return [_QUOTING.sub(unquote, word) for word in words]
+    return [word if _WINDOWS_PATH.fullmatch(word) else _QUOTING.sub(unquote, word) for word in words]
 
 
 def _expands(word: str) -> bool:

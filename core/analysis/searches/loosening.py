@@ -143,6 +143,8 @@ def near_trials(request: SearchRequest) -> Iterator[Trial]:
     if (globs := tuple(map(_with_plain_brackets, request.globs))) != request.globs:
         cause = "A glob reads brackets as a choice of one letter, but the path has them as they are."
         yield Trial("bad_filter", replace(request, globs=globs), cause)
+    if (globs := tuple(glob.replace("\\", "/") for glob in request.globs)) != request.globs:
+        yield Trial("bad_filter", replace(request, globs=globs), "A glob needs / between folders, not \\.")
     if not request.by_name and (globs := tuple(map(_at_any_depth, request.globs))) != request.globs:
         yield Trial("bad_filter", replace(request, globs=globs))
     if not request.ignores_case:
