@@ -82,13 +82,8 @@ def _inside_the_agent(session, what, runs):
     if session.agent == "codex":  # It has no hook that can steer a compaction.
         del compaction["before"]
     for moment, event in compaction.items():
-        peer = ""
-        rival = None
-        if session.agent == "claude-code":
-            peer = "context-mode's hook"
-            rival = ["context-mode", "hook", "claude-code", event["hook_event_name"].lower()]
         sent = json.dumps(about | event).encode()
-        race(f"The hook {moment} a compaction, {what}", home, hook, peer, rival, runs=runs, stdin=sent)
+        race(f"The hook {moment} a compaction, {what}", home, hook, runs=runs, stdin=sent)
 
 
 def _month(sessions, what):

@@ -18,6 +18,7 @@ _ID = re.compile(
 )
 _SESSION_ID = re.compile(rb'("sessionId":"|"session_id":"|"(?:session|session_meta)",.{0,90}?"id":")[^"]+')
 _TIME = re.compile(rb'(?<="timestamp":")\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d')
+_QUOTA_RESET = re.compile(rb'(?<="resets_at":)\d+')
 _HEADER = re.compile(rb'(?m)^.{0,60}"type":"session(?:_meta)?".*\n')
 
 
@@ -89,5 +90,6 @@ def _fresh_copy(text, number, session_id, start):
     shift = start - min(times)
     shifted = ((time + shift).isoformat().encode() for time in times)
     text = _TIME.sub(lambda _: next(shifted), text)
+    text = _QUOTA_RESET.sub(lambda match: b"%d" % (int(match[0]) + shift.total_seconds()), text)
     text = _SESSION_ID.sub(lambda match: match[1] + session_id.encode(), _ID.sub(new_id, text))
     return text.rstrip(b"\n") + b"\n", max(times) + shift
