@@ -472,11 +472,12 @@ def _under_heading(data: bytes, lowered: bytes, at: int) -> Iterator[Span]:
 
 def _arguments_after_an_account(data: bytes) -> Iterator[Span]:
     """The password in a call such as `connect("db", "root", "…")`."""
-    for found in re.finditer(rb"""["'](?=, ?["'])""", data):
-        argument = re.compile(_AFTER_A_STRING).match(data, found.start())
+    for comma in re.finditer(rb""",(?<=["'],)(?= ?["'])""", data):  # A literal start is found far sooner.
+        quote = comma.start() - 1
+        argument = re.compile(_AFTER_A_STRING).match(data, quote)
         if argument is None:
             continue
-        before = data[max(found.start() - 120, 0) : found.start()].rpartition(b"\n")[2]
+        before = data[max(quote - 120, 0) : quote].rpartition(b"\n")[2]
         if not re.search(_SIGNS_IN + rb"[^()]*$", before):
             continue
         value = Value(argument[2], argument.start(2), quoted=True)

@@ -202,6 +202,14 @@ def test_a_credential_in_shared_text_is_masked_for_agents_alone(ctxtop, call, en
     assert api.get("piped").text() == text
 
 
+def test_a_large_text_is_masked_alike_from_the_cache_and_after_a_change(ctxtop, call):
+    filler = "An ordinary line.\n" * 1000
+    for lead in ("", "", "A new first line.\n"):
+        text = f"{lead}DB_PASSWORD=tr0ub4dor-x81\n{filler}"
+        api.index(stream=io.BytesIO(text.encode()), source="piped", share=True)
+        assert f"DB_PASSWORD={'*' * 13}\n" in call("get", address="piped:1-3")
+
+
 def test_a_released_store_is_private_until_it_is_shared(ctxtop, project, call):
     stored_by(2, project)
     assert "größe" not in call("search", query="zebrafish")

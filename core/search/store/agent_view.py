@@ -3,12 +3,14 @@
 No agent gets an earlier version, a credential or an ignored path, even of a source that is shared.
 """
 
+import hashlib
+import json
 import os
 import re
 import sqlite3
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import zstandard
 
@@ -17,6 +19,9 @@ from ctxtop.core.base.decoding import ESCAPE, Encoding
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.exclusions import IgnoredPaths
 from ctxtop.core.search.store.ignore import PRIVATE_LIST, is_private
+
+if TYPE_CHECKING:
+    from ctxtop.core.base.cache import Cache
 
 MayRead = Callable[[str], bool]  # Given a file's absolute path.
 MayRecall = Callable[[str], bool]  # Given the origin of a text that was stored for one session.
@@ -39,6 +44,7 @@ _AGENT_VIEWS = (
         WHERE target IN (SELECT file_path FROM given UNION ALL SELECT path FROM folders)""",
 )
 _MASKING_REACH = 8192  # How far outside a page a credential's name or its end is looked for.
+_LEAST_CACHED_BYTES = 4096  # Less is as quickly masked again.
 _STARS = bytes(byte if byte in b"\r\n" else ord("*") for byte in range(256))
 
 
@@ -76,6 +82,7 @@ class Secrets:
 
 def limit_to_view(db: sqlite3.Connection, agent: AgentView) -> None:
     """Makes every later query on this connection see only what the agent may."""
+    from ctxtop.core.base.cache import Cache  # A person's search has no use for it.
 
     def is_current(path: bytes, stamp: str | None, size: int, digest: str, indexed_at: float) -> bool:
         """Text that has left its file is an earlier version, even before a newer one is stored."""
@@ -89,12 +96,15 @@ def limit_to_view(db: sqlite3.Connection, agent: AgentView) -> None:
     db.create_function("is_current", 5, cache(is_current))
     db.create_function("may_read", 1, cache(lambda path: agent.may_read(os.fsdecode(path))))
     db.create_function("may_recall", 1, cache(agent.may_recall or (lambda origin: True)))
-    db.create_function("masked_page", 2, lru_cache(16)(partial(_masked_page, db, agent.session)))
+    masked_page = partial(_masked_page, db, Cache("credential offsets"), agent.session)
+    db.create_function("masked_page", 2, lru_cache(16)(masked_page))
     for statement in _AGENT_VIEWS:
         db.execute(statement)
 
 
-def _masked_page(db: sqlite3.Connection, session: str | None, source: int, start: int) -> bytes:
+def _masked_page(
+    db: sqlite3.Connection, known: "Cache", session: str | None, source: int, start: int
+) -> bytes:
     """A stored page with stars for its credentials, so that every address stays as it is.
 
     The session's own output, and a file that it indexed, are left as it could have read them.
@@ -110,20 +120,36 @@ def _masked_page(db: sqlite3.Connection, session: str | None, source: int, start
     end = start + len(page)
     before = b"".join(catalog.stored_bytes(db, source, max(start - _MASKING_REACH, 0), start, "main.pages"))
     after = b"".join(catalog.stored_bytes(db, source, end, end + _MASKING_REACH, "main.pages"))
-    masked = _starred(before + page + after, Encoding(codec))[len(before) : len(before) + len(page)]
+    masked = _starred(before + page + after, Encoding(codec), known)[len(before) : len(before) + len(page)]
     return bytes(packed) if masked == page else zstandard.compress(masked, 1)
 
 
-def _starred(data: bytes, encoding: Encoding) -> bytes:
-    from ctxtop.core.base.masking import secret_spans  # Slow to import, and only an agent's view needs it.
-
+def _starred(data: bytes, encoding: Encoding, known: "Cache") -> bytes:
     star = encoding.encode("*")
     width = len(star)
     narrow = data[star.index(b"*") :: width]  # In UTF-16 and UTF-32, the low byte of each unit.
     # Colour codes can part a credential from its name.
     narrow = re.sub(ESCAPE.encode(), lambda code: b" " * len(code[0]), narrow)
     masked = bytearray(data)
-    for first, last in secret_spans(narrow):
+    for first, last in _secret_spans(narrow, known):
         stars = narrow[first:last].translate(_STARS).decode()
         masked[first * width : last * width] = encoding.encode(stars)
     return bytes(masked)
+
+
+def _secret_spans(text: bytes, known: "Cache") -> list[tuple[int, int]]:
+    """A regular expression reads every page, so the offsets of a page's credentials are cached.
+
+    Masking only the pages that match would be as quick, but its time would tell an agent what is hidden.
+    """
+    digest = hashlib.sha256(text).hexdigest()
+    key = digest[:8]  # It outlasts a purge, so it is too short to prove that a text was here.
+    is_cached = len(text) >= _LEAST_CACHED_BYTES
+    if is_cached and (saved := known.get(key, digest)):
+        return [(first, last) for first, last in json.loads(saved)]
+    from ctxtop.core.base.masking import secret_spans  # Slow to import, and only an agent's view needs it.
+
+    spans = list(secret_spans(text))
+    if is_cached:
+        known.put(key, digest, json.dumps(spans).encode())
+    return spans
