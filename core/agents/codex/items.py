@@ -21,7 +21,7 @@ from ctxtop.core.agents.reading.content import (
 )
 from ctxtop.core.agents.reading.jsonl import JsonlReader
 from ctxtop.core.model.listing import Location
-from ctxtop.core.model.records import Block, Category, Pointer, Provenance
+from ctxtop.core.model.records import TOOL_CALLS, TOOL_RESULTS, Block, Category, Pointer, Provenance
 from ctxtop.core.model.shell import join_path
 from ctxtop.core.model.tools import UNKNOWN_TOOL, ToolKind, ToolUse
 
@@ -127,11 +127,9 @@ def script_use(outer: ToolUse, inner: list[ToolUse]) -> ToolUse:
 BASE_INSTRUCTIONS = "Base instructions"
 # A result has no field for its status. Codex says it in the lines above the output.
 _HEADER_CHARACTERS = 2000
+_BAD_EXIT = re.compile(r"\n(?:Process exited with code|Exit code:) -?[1-9]")
 _FAILED = re.compile(
-    r"^(?:Process exited with code|Exit code:) -?[1-9]"
-    r"|\A(?:[\w/ ]{1,40} failed\b|failed to |aborted|Script (?:failed|error)"
-    r"|[\w ]{0,20}(?:rejected|blocked) by )",
-    re.MULTILINE,
+    r"[\w/ ]{1,40} failed\b|failed to |aborted|Script (?:failed|error)|[\w ]{0,20}(?:rejected|blocked) by "
 )
 _FAILED_IN_JSON = re.compile(r'"metadata":\{"exit_code":-?[1-9]')
 _STILL_RUNNING = re.compile(r'(?:running with (?:session|cell) ID |"session_id":)(\w+)')
@@ -153,6 +151,12 @@ def output_limit(record: CodexRecord) -> int | None:
 
 def _is_image(part: Any) -> bool:
     return isinstance(part, dict) and part.get("type") == "input_image"
+
+
+def _says_failed(text: str, header: str) -> bool:
+    if text.startswith("{"):
+        return _FAILED_IN_JSON.search(text[-100:]) is not None
+    return bool(_BAD_EXIT.search(f"\n{header}") or _FAILED.match(header))
 
 
 def _cut_middle(text: str, most_bytes: int) -> str:
@@ -251,7 +255,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
             return self._summary(text, at)
         name = injected_name(text) if role == "user" else tag_name(text).capitalize()
         if name == "Subagent notification":
-            return self._block(Category.TOOL_RESULTS, text, at, "", _SUBAGENT_REPORT)
+            return self._block(TOOL_RESULTS, text, at, "", _SUBAGENT_REPORT)
         typed = role == "user" and (kind.startswith("user.") or (kind in ("", "unknown") and not name))
         if typed:
             return self._block(Category.USER, text, at)
@@ -261,7 +265,7 @@ class CodexItemReader(JsonlReader[CodexRecord]):
 
     def _agent_message(self, item: CodexPayload, at: Pointer) -> list[Block]:
         """A parent's message is a sub-agent's prompt. Any other is a sub-agent's report."""
-        category = Category.TOOL_RESULTS
+        category = TOOL_RESULTS
         name = f"from {item.author}"
         tool: ToolUse | None = _SUBAGENT_REPORT
         if (item.recipient or "").startswith(f"{item.author}/"):
@@ -276,12 +280,14 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         ]
 
     def _tool_request(self, item: CodexPayload, at: Pointer) -> list[Block]:
-        key = next((key for key in ("arguments", "input") if getattr(item, key) is not None), "action")
+        key = "arguments"
+        if item.arguments is None:
+            key = "action" if item.input is None else "input"
         arguments = getattr(item, key)
         name = qualified(item.namespace, item.name or item.type.removesuffix("_call"))
         tool = self._described(name, arguments, item.call_id or "")
         at = (*at, key if arguments else "type")
-        block = self._block(Category.TOOL_CALLS, arguments or item.type, at, "", tool)
+        block = self._block(TOOL_CALLS, arguments or item.type, at, "", tool)
         if name == SCRIPT_TOOL and isinstance(arguments, str):
             written = list(calls_in_source(arguments))
             tool = block.tool = self._script_use(tool, written)
@@ -322,17 +328,17 @@ class CodexItemReader(JsonlReader[CodexRecord]):
         blocks: list[Block] = []
         room = self._output_limit
         has_failed = False
+        any_call_failed = bool(ran) and any(call.failed for call in ran)
         for pointer, part in parts:
             if _is_image(part):
                 blocks.append(self._image(part.get("image_url"), tool))
                 continue
             text = text_of(part)
             source = tool
-            failed = any(call.failed for call in ran)
+            failed = any_call_failed
             header = text[:_HEADER_CHARACTERS].partition("\nOutput:")[0]
             if not blocks:
-                mark = _FAILED_IN_JSON.search(text[-100:]) if text[:1] == "{" else _FAILED.search(header)
-                has_failed = mark is not None
+                has_failed = _says_failed(text, header)
             if script and len(parts) > 1:
                 sources = [place for place, call in enumerate(ran) if printed_by(call, text)]
                 if len(sources) == 1 and tool.inner:
@@ -362,8 +368,8 @@ class CodexItemReader(JsonlReader[CodexRecord]):
     def _sent_output(self, text: str, at: Pointer, tool: ToolUse, room: int | None) -> Block:
         """The file holds all of an output that is longer than the history takes."""
         if room is None or len(text.encode()) <= room:
-            return self._block(Category.TOOL_RESULTS, text, at, "", tool)
-        block = self._block(Category.TOOL_RESULTS, _cut_middle(text, room), at, "", tool)
+            return self._block(TOOL_RESULTS, text, at, "", tool)
+        block = self._block(TOOL_RESULTS, _cut_middle(text, room), at, "", tool)
         self._sent_bytes[block] = room
         return block
 

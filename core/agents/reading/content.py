@@ -19,6 +19,7 @@ from ctxtop.core.model.tools import Todo, ToolKind, ToolUse
 # Turning the JSON values in transcripts into the text, names and sizes that a person would see.
 
 _encode = msgspec.json.Encoder().encode
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _OPENING_TAG = re.compile(r"\s*<([A-Za-z][\w -]{2,40})>")
 _LISTED_SKILL = r"(?m)^- ([a-z\d][\w:./-]*?)(?:: .*(?:\n(?!- |#).+)*)?$"
 # JPEG puts its size after the metadata, which can be long.
@@ -109,7 +110,7 @@ _SUBJECT_CHARACTERS = 200
 
 def server_of(name: str) -> str:
     """A tool's own name may start with or hold `__`. Each of Codex's apps counts as a server."""
-    found = re.match(r"mcp__((?:codex_apps__)?.+?)__", name)
+    found = name.startswith("mcp__") and re.match(r"mcp__((?:codex_apps__)?.+?)__", name)
     return found[1] if found else ""
 
 
@@ -158,7 +159,7 @@ def _as_object(arguments: Any, key: str) -> dict[str, Any]:
     """Arguments that came as JSON text, or else as the one argument `key`."""
     if isinstance(arguments, str) and arguments.startswith("{"):
         with contextlib.suppress(ValueError, RecursionError):
-            return msgspec.json.decode(arguments, type=dict[str, Any])
+            return _decode_object(arguments)
     return {key: text_of(arguments)}
 
 
