@@ -20,6 +20,8 @@ _SESSION_ID = re.compile(rb'("sessionId":"|"session_id":"|"(?:session|session_me
 _TIME = re.compile(rb'(?<="timestamp":")\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d')
 _QUOTA_RESET = re.compile(rb'(?<="resets_at":)\d+')
 _HEADER = re.compile(rb'(?m)^.{0,60}"type":"session(?:_meta)?".*\n')
+# The other agents' transcripts each start a window of their own, by a record that has no parent.
+_NEW_WINDOW = {"codex": b'{"type":"compacted","payload":{"message":"So far.","replacement_history":[]}}\n'}
 
 
 class Transcripts:
@@ -38,7 +40,7 @@ class Transcripts:
         with session.path.open("wb") as out:
             for number, file in enumerate(itertools.cycle(larger_half)):
                 text, clock = _fresh_copy(file.read_bytes(), number, session.id, clock)
-                out.write(_HEADER.sub(b"", text) if number else text)
+                out.write(_HEADER.sub(_NEW_WINDOW.get(self.agent, b""), text) if number else text)
                 if out.tell() >= (megabytes or 0) * 1e6:
                     return session
 
