@@ -32,7 +32,7 @@ def test_encodings_are_detected(ctxtop, project, text, codec, word):
     ctxtop("index", "a.log")
     hit = ctxtop("search", word, "--json").json["hits"][0]
     assert word.lower() in ctxtop("get", hit["address"]).raw.decode(codec)
-    assert ("a.log" in ctxtop("search", "absentword").err) == (not codec.startswith("utf"))
+    assert "a.log" not in ctxtop("search", "absentword").err  # No other encoding would spell that word.
 
 
 def test_a_bad_byte_does_not_cost_a_utf8_log_its_other_letters(ctxtop, project):
