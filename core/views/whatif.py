@@ -77,7 +77,9 @@ def whatif_report(ranking: ChangeRanking) -> WhatIf:
     tokens = sum(session.prompt_tokens for session in ranking.sessions)
     rows = [_row(change, bill, tokens) for change in ranking.changes]
     worthwhile = [row for row in rows if row.saving_share >= LEAST_SHARE]
-    changes = [row for row in worthwhile if not any(_replaces(other, row) for other in worthwhile)]
+    habits = [row for row, change in zip(rows, ranking.changes, strict=True) if _is_habit(change)]
+    replaced = [habit for habit in habits if any(_replaces(other, habit) for other in worthwhile)]
+    changes = [row for row in worthwhile if row not in replaced]
     return WhatIf(
         sessions=ranking.sessions,
         changes=changes,
@@ -88,11 +90,15 @@ def whatif_report(ranking: ChangeRanking) -> WhatIf:
     )
 
 
+def _is_habit(change: SettingChange) -> bool:
+    """Following the verdict is no habit where there is a step that has it done for the person."""
+    return change.kind in _HABITS and not (change.setting and change.setting.step)
+
+
 def _replaces(setting: ChangeRow, habit: ChangeRow) -> bool:
     """Whether a setting that has the agent compact saves about as much as a habit of compacting."""
     return (
         setting.kind in _COMPACTING_SETTINGS
-        and habit.kind in _HABITS
         and setting.agent == habit.agent
         and setting.saving_share >= habit.saving_share * _ABOUT_THE_SAME
     )

@@ -50,6 +50,7 @@ def test_a_change_is_shown_backed_up_recorded_and_undone_to_the_byte(ctxtop, set
     )
     assert applied_changes(tmp_path) == []
 
+    number = number_of(ctxtop, "auto_compact_size", *TRY)  # The new trigger changes what the verdict saves.
     assert ctxtop("whatif", *TRY, "--json").json["changes"][number - 1]["is_applied"]
     assert "Nothing to change" in ctxtop("whatif", *TRY, "--apply", number, "--yes").out
     assert ctxtop("whatif", "--undo", "--yes").code == 0

@@ -124,6 +124,17 @@ def test_a_habit_must_save_clearly_more_than_a_setting_and_nothing_under_1_perce
     assert ("would have saved 27.5%" in printed[-1].lines[0]) == ("follow_verdict" not in kinds)
 
 
+def test_compacting_at_breaks_is_listed_beside_a_setting_where_ctxtop_can_do_it_unasked():
+    unasked = Setting("ctxtop install --auto-compact", step="to have that done for you, run")
+    changes = [
+        SettingChange("follow_verdict", 5.5, setting=unasked),
+        SettingChange("auto_compact_size", 5.0, size=130_000, setting=Setting("limit = 130000", "a.json")),
+    ]
+    session = ReplayedSession("s.jsonl", "claude-code", 200, 9_000_000, 20.0, [], 5.5)
+    report = whatif_report(ChangeRanking([session], changes, []))
+    assert [change.paste for change in report.changes] == [unasked.text, "limit = 130000"]
+
+
 def test_a_trigger_is_set_for_the_window_of_the_model_that_the_setting_names(ctxtop, tmp_path):
     large, small = grow_to(Pi(model="claude-opus-4-8"), 200_000), Pi(model="gpt-5.5")
     small.clock += timedelta(days=1)
