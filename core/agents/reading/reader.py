@@ -1,5 +1,6 @@
 """What a reader of one agent's format provides, and the parts that all readers share."""
 
+import bisect
 import itertools
 import re
 from abc import ABC, abstractmethod
@@ -436,8 +437,9 @@ class Reader(ABC):
     def _side_charge_by_time(self, charge: Charge) -> None:
         """For a request from another file, which only its time places among the calls."""
         self._side_charge(charge)
-        later = itertools.takewhile(lambda call: call.timestamp > charge.timestamp, reversed(self.calls))
-        charge.after_call -= sum(not call.inherited for call in later)
+        earlier = bisect.bisect_right(self.calls, charge.timestamp, key=lambda call: call.timestamp)
+        later = len(self.calls) - earlier
+        charge.after_call = max(0, charge.after_call - later)  # Inherited calls come first, and do not count.
 
     def _compacted(
         self, *, inherited: bool = False, automatic: bool | None = None, tokens_before: int | None = None
