@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ctxtop.core.base.dependencies import tracked
 from ctxtop.core.base.notes import note_file, read_note, write_note
+from ctxtop.core.base.paths import file_stamp
 
 _ANY_SESSION = ""
 
@@ -29,12 +30,14 @@ def window_files(transcript: str) -> list[Path]:
     return [_file_of(transcript), _file_of(_ANY_SESSION)]
 
 
-@tracked
 def stated_window(transcript: str, model: str) -> int:
     """The limit last recorded for the model in that session, or 0."""
-    return _read(_file_of(transcript)).get(_bare(model), 0)
+    path = _file_of(transcript)
+    file_stamp(path)  # A cached result then depends on the stamp, which is far quicker to check than this.
+    return _read(path).get(_bare(model), 0)
 
 
+@tracked
 def last_stated_window(model: str) -> int:
     """The limit last recorded for the model in any session, or 0."""
     return stated_window(_ANY_SESSION, model)
