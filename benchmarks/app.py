@@ -72,6 +72,11 @@ class Terminal:
         threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
         return sum(int(file.read_text().split()[0]) for file in threads) / 1e9
 
+    def megabytes(self):
+        """Resident now, on Linux."""
+        pages = int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
 
 def run(folder, sizes):
     heading("The app")
@@ -104,6 +109,7 @@ def run(folder, sizes):
                 before = terminal.cpu_seconds()
                 terminal.rest(IDLE_SECONDS)
                 row(f"Idle, {size}", f"{(terminal.cpu_seconds() - before) / IDLE_SECONDS:.2%} of a core")
+                row(f"Memory, {size}", f"{terminal.megabytes():.0f} MB")
             row(f"Search of a 20 MB log, {size}", _search(terminal))
         shutil.rmtree(home)
 

@@ -41,6 +41,10 @@ def _history(home, count):
             runs=1,
         )
         row(f"The first `search --sessions`, {size}", first, f"{PEER} sync and search", their_first, 0.1)
+        common = run_once([CTXTOP, *words, "error"], home)
+        row(
+            "The first for a word that every session has", common, f"{PEER} sync and search", their_first, 0.5
+        )
         for name, word, target in (
             ("A later one", WORD, 1),
             ("A common word", "error", 1),

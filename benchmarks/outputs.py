@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from inputs import log_file
-from measure import CTXTOP, heading, race, run_once
+from inputs import GrowingSession, log_file
+from measure import CTXTOP, heading, medians, race, row, run_once
 
 
 def run(folder, sizes):
@@ -13,7 +13,7 @@ def run(folder, sizes):
     _source_code(folder / "code.txt", megabytes)
     log_file(folder / "access.log", megabytes)
     for name, kind in (("code.txt", "source code"), ("access.log", "log")):
-        run_once([CTXTOP, "index", name], folder)
+        run_once([CTXTOP, "index", name, "--share"], folder)
         words = ["export", "--address", name]
         run_once([CTXTOP, *words], folder)  # Compiles the masking rules, once for good.
         race(
@@ -24,6 +24,7 @@ def run(folder, sizes):
             [CTXTOP, *words, "--unmasked"],
             runs=3,
         )
+    _regex_of_an_agent(folder, 2 * megabytes)
     lines = int(megabytes * 1e6 / 50)
     failing = (
         f"for n in range({lines}): print(f'FAILED test_{{n}} - KeyError' if n % 10 == 0 else f'ok {{n:40}}')"
@@ -34,6 +35,16 @@ def run(folder, sizes):
         ["run", "--", sys.executable, "-c", failing],
         runs=1,
     )
+
+
+def _regex_of_an_agent(home, megabytes):
+    """Shared text is masked for an agent, and a regular expression reads all of it."""
+    search = [CTXTOP, "search", r"order \d{5}", "--regex"]
+    agents = ["env", f"CLAUDE_CODE_SESSION_ID={GrowingSession(home, home).id}", *search]
+    first = run_once(agents, home)
+    later, persons = medians(lambda: run_once(agents, home), lambda: run_once(search, home), runs=3)
+    row(f"An agent's first `--regex`, {megabytes} MB of shared text", first, "a person's", persons)
+    row("A later one", later, "a person's", persons)
 
 
 def _source_code(path, megabytes):

@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from functools import partial
 
-from measure import CTXTOP, environment, heading, installed, medians, race, row, run_once
+from app import Terminal
+from measure import CTXTOP, Cost, environment, heading, installed, medians, race, row, run_once
 from recorded import TITLES, Transcripts
 
 # What ccusage and codeburn call each agent.
@@ -28,6 +30,8 @@ def run(folder, sizes):
             what = f"{transcripts.title}, {session.path.stat().st_size / 1e6:,.1f} MB"
             runs = 3 if megabytes else 7
             _commands(session, what, runs)
+            if sys.platform == "linux":
+                _app(session, what)
             _inside_the_agent(session, what, runs)
             shutil.rmtree(home)
     for count in sizes.real_counts:
@@ -59,6 +63,13 @@ def _commands(session, what, runs):
     export = ["export", path]
     run_once([CTXTOP, *export], home)  # Compiles the masking rules, once for good.
     race(f"Masked `export`, {what}", home, export, "unmasked", [CTXTOP, *export, "--unmasked"], runs=runs)
+
+
+def _app(session, what):
+    with Terminal([CTXTOP, str(session.path)], session.home) as terminal:
+        loaded = terminal.wait_for("Largest causes")
+        terminal.rest(3)
+        row(f"The app, loaded, {what}", Cost(loaded.seconds, terminal.megabytes()))
 
 
 def _inside_the_agent(session, what, runs):
