@@ -47,7 +47,7 @@ def _commands(session, what, runs):
     home = session.home
     path = session.path
     report = [CTXTOP, "report", path, "--json"]
-    run_once(report, home)  # Looks up the models' prices, once for good.
+    run_once([CTXTOP, "advise", path], home)  # Looks up the models' prices, once for good.
     peer = "codeburn context"
     rival = ["codeburn", "context", session.id, "--json", "--provider", PEER_NAMES[session.agent]]
     if session.agent == "pi":  # No peer breaks a window of Pi's down.

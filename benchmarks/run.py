@@ -27,9 +27,9 @@ FULL = Sizes(
     sessions=(1, 100, 1000),
     huge_lines=(10, 100),
     session_counts=(1000, 10_000),
-    logs=(0.069, 20, 100, 1000),
+    logs=(0.069, 20, 100),
     calls=(50, 50_000),
-    real_sessions=(None, 100),
+    real_sessions=(None, 10, 100),
     real_counts=(100, 1000),
 )
 QUICK = Sizes(
