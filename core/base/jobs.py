@@ -111,7 +111,10 @@ def _pooled(
                     raise Cancelled
             yield from running.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # `shutdown(cancel_futures=True)` can wait for ever once a task has failed to pickle.
+        for future in running:
+            future.cancel()
+        pool.shutdown()
 
 
 def _batch(job: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
