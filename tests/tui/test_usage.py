@@ -6,11 +6,12 @@ from datetime import date, timedelta
 import pytest
 
 from ctxtop.core.analysis.usage.readings import keep_reading
+from ctxtop.core.analysis.whatif.applied import AppliedChange, save_applied_changes
 from ctxtop.core.api.top import top
-from ctxtop.core.api.usage import usage
+from ctxtop.core.api.usage import By, Group, usage
 from ctxtop.core.model.causes import CauseKind
 from ctxtop.core.views.top import money
-from ctxtop.tui.tabs.usage_rows import day_words
+from ctxtop.tui.tabs.usage_rows import GroupTable, day_words
 from tests.live.conftest import live
 from tests.live.machine import Live
 from tests.tui.driver import NARROW, WIDE, driving
@@ -105,6 +106,22 @@ async def test_a_change_is_previewed_applied_marked_measured_and_undone(project,
         await app.press("y")
         await app.miss("Before and after")
     assert settings.read_text() == before
+
+
+async def test_a_narrow_screen_still_says_that_a_change_need_not_be_the_cause(project, month):
+    yesterday = time.time() - 86_400
+    change = AppliedChange(yesterday, "auto_compact_size", "Auto-compact at 160K", "claude-code", "", "")
+    save_applied_changes([change])
+    async with driving(project, month.path, size=(60, 20)) as app:
+        await app.press("6")
+        await app.see("a applies", " → ", "work differed too")
+
+
+def test_two_projects_with_one_name_go_by_their_paths():
+    groups = [Group(By.PROJECT, folder, 1.0) for folder in ("/work/shop", "/play/shop", "/work/blog")]
+    table = GroupTable(groups)
+    labels = [table.line(group, 60).plain.split()[0] for group in groups]
+    assert labels == ["/work/shop", "/play/shop", "blog"]
 
 
 async def test_a_setting_is_copied(project, month, monkeypatch):

@@ -504,7 +504,9 @@ class UsageTab(Tab):
         pairs = list(zip(spending.changes, change_sections(spending), strict=True))
         rows = [heading_row("Before and after", "the work differed too")] if pairs and has_heading else []
         for effect, section in reversed(pairs):
-            rows += effect_rows(effect, section, can_undo=effect is spending.changes[-1])
+            rows += effect_rows(
+                effect, section, can_undo=effect is spending.changes[-1], has_heading=has_heading
+            )
         return rows
 
     def _detail_lines(self, width: int) -> list[Content]:

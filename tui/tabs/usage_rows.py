@@ -14,7 +14,7 @@ from textual.message import Message
 from ctxtop.core.api.usage import By, ChangeEffect, Group, QuotaUse
 from ctxtop.core.base.text import folder_name, one_line, plural, short_count
 from ctxtop.core.model.causes import CauseKind
-from ctxtop.core.views.layout import Section, fit_label
+from ctxtop.core.views.layout import Section, fit_label, fit_path, relative_to_home
 from ctxtop.core.views.top import money
 from ctxtop.core.views.usage import change_words, group_label, group_note
 from ctxtop.core.views.whatif import ChangeRow
@@ -155,6 +155,7 @@ class GroupTable:
         self._largest = max((group.cost_usd for group in groups), default=0)
         self._is_compared = any(group.previous_usd for group in groups)
         self._has_many_projects = len({group.project for group in groups}) > 1
+        self._project_names = Counter(label_of(group) for group in groups if group.by is By.PROJECT)
 
     def line(self, group: Group, width: int) -> Content:
         figures = self._figures(group, width)
@@ -166,7 +167,10 @@ class GroupTable:
             facts = f"  {group_note(group)}" if width >= _NOTE_COLUMNS else ""
         elif self._has_many_projects:
             lead = Content.styled(f"{one_line(folder_name(group.project), 14)} ", ACCENT)
-        label = fit_label(label_of(group), width - figures.cell_length - lead.cell_length - 1)
+        room = width - figures.cell_length - lead.cell_length - 1
+        label = fit_label(label_of(group), room)
+        if self._project_names[label_of(group)] > 1:
+            label = fit_path(one_line(relative_to_home(group.key), 300), room)
         return spread(Content.assemble(lead, label, (facts, DIM)), figures, width)
 
     def _figures(self, group: Group, width: int) -> Content:
@@ -209,8 +213,13 @@ def change_row(change: ChangeRow, names_agent: bool) -> Row:
     return Row(draw, (change.title, change.agent), change)
 
 
-def effect_rows(effect: ChangeEffect, section: Section, can_undo: bool) -> Iterator[Row]:
-    """`section` has the figures before and after, of which the first is what the change should move."""
+def effect_rows(
+    effect: ChangeEffect, section: Section, *, can_undo: bool, has_heading: bool
+) -> Iterator[Row]:
+    """`section` has the figures before and after, of which the first is what the change should move.
+
+    With no heading to say that the change need not be the cause, the row says so in place of the trend.
+    """
     name = Content.assemble(
         ("↓ ", f"bold {WARN}"), (f"{day_words(effect.day)}  ", DIM), one_line(effect.title)
     )
@@ -221,7 +230,8 @@ def effect_rows(effect: ChangeEffect, section: Section, can_undo: bool) -> Itera
         return
     measure, before, after = section.rows[0]
     trend = _trend(effect.after.value, effect.before.value if effect.before else None)
-    figures = Content.assemble((f"{before} → {after}", "bold"), (f"  {trend}".rstrip(), DIM))
+    aside = trend if has_heading else "work differed too"
+    figures = Content.assemble((f"{before} → {after}", "bold"), (f"  {aside}".rstrip(), DIM))
     yield Row(partial(spread, Content.styled(f"  {measure}", DIM), figures))
 
 
