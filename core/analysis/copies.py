@@ -1,11 +1,14 @@
 """Analysing many sessions so that a call counts once, even where a fork copied it and left no mark."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.analysis.many_sessions import Analysis, Result, analyse_each
+from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
 
@@ -22,22 +25,44 @@ class _CallsMade(NamedTuple):
     path: str
     thread: str
     identities: list[int]
+    subagents: list[Location]
 
 
 def analyse_without_copies(
-    analysis: Analysis[Result], locations: Sequence[Location], job: Job
+    analysis: Analysis[Result],
+    locations: Sequence[Location],
+    job: Job,
+    *,
+    finds_subagents: bool = False,
+    counted: Iterable[int] = (),
 ) -> Iterator[Result | str]:
-    """As `analyse_each`. The few sessions that repeat another's calls are analysed again without those."""
+    """As `analyse_each`. The few sessions that repeat another's calls are analysed again without those.
+
+    With `finds_subagents`, the results of their sub-agents follow. `counted` has the identities of calls
+    that the caller has counted already.
+    """
     noting = Analysis(
         name=analysis.name,
         doing=analysis.doing,
-        analyse=functools.partial(_with_calls, analysis.analyse),
+        analyse=functools.partial(_with_calls, analysis.analyse, finds_subagents),
         result_type=tuple[analysis.result_type, _CallsMade],  # type: ignore[name-defined]
-        options=analysis.options,
+        options=(analysis.options, finds_subagents),
     )
-    results = list(analyse_each(noting, locations, job))
+    results: list[tuple[Result, _CallsMade] | str] = []
+    asked: set[Location] = set()
+    while locations:
+        found = list(analyse_each(noting, locations, job))
+        results += found
+        if not finds_subagents:
+            break
+        asked.update(map(_resolved, locations))
+        subagents = [child for location in locations for child in _filed_subagents(location)]
+        subagents += [
+            child for result in found if not isinstance(result, str) for child in result[1].subagents
+        ]
+        locations = [child for child in subagents if _resolved(child) not in asked]
     copies = {}
-    seen: set[int] = set()
+    seen = set(counted)
     for made in sorted(result[1] for result in results if not isinstance(result, str)):
         copies[made.path, made.thread] = sorted(seen.intersection(made.identities))
         seen.update(made.identities)
@@ -57,8 +82,26 @@ def analyse_without_copies(
             yield whole
 
 
-def _with_calls(analyse: Callable[["Session"], Result], session: "Session") -> tuple[Result, _CallsMade]:
+def _resolved(location: Location) -> Location:
+    return Location(Path(os.path.realpath(location.path)), location.thread)
+
+
+def _filed_subagents(location: Location) -> list[Location]:
+    """Those that are found by where they are kept, even if no call asked for them."""
+    try:
+        return agent_for(location.path).subagent_locations(location, 0)
+    except (CtxtopError, OSError):
+        return []
+
+
+def _with_calls(
+    analyse: Callable[["Session"], Result], finds_subagents: bool, session: "Session"
+) -> tuple[Result, _CallsMade]:
+    from ctxtop.core.analysis.call_patterns import delegates
+
     calls = [entry.call for entry in session.ledger.entries]
+    # Looking for sub-agents is slow, and most sessions start none.
+    subagents = session.reader.subagents() if finds_subagents and any(map(delegates, calls)) else []
     made = _CallsMade(
         is_subagent=session.reader.is_subagent,
         first_time=calls[0].timestamp if calls else "",
@@ -66,6 +109,7 @@ def _with_calls(analyse: Callable[["Session"], Result], session: "Session") -> t
         path=str(session.location.path),
         thread=session.location.thread,
         identities=[call.identity for call in calls],
+        subagents=[subagent.location for subagent in subagents],
     )
     return analyse(session), made
 

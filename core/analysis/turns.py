@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from ctxtop.core.analysis.call_patterns import delegates
 from ctxtop.core.analysis.costs.compactions import unrecorded_summaries
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.usage.bills import count_once
-from ctxtop.core.analysis.usage.calls import delegates
 from ctxtop.core.analysis.usage.gathering import gather_bills
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from msgspec import convert
 
-from ctxtop.core.agents.discovery.finding import list_sessions, nothing_found
+from ctxtop.core.agents.discovery.finding import nothing_found
 from ctxtop.core.agents.registry import agent_for
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.tools.rent import SessionTools, SurveyTools, survey_tools, tool_rent
 from ctxtop.core.analysis.tools.servers import ServerTools, measure, read_saved
 from ctxtop.core.analysis.turns import whole_cost
+from ctxtop.core.analysis.usage.gathering import period_locations
 from ctxtop.core.api.session import SessionOrName, opened
 from ctxtop.core.api.visibility import check_files, check_sessions
 from ctxtop.core.base.errors import CtxtopError
@@ -68,7 +69,7 @@ def tools_across(
     progress: OnProgress | None = None,
     most: int | None = None,
 ) -> Page[SurveyTools]:
-    """What each tool cost over many sessions, which are paths, id prefixes or folders.
+    """What each tool cost over many sessions and their sub-agents. `sessions` are paths, ids or folders.
 
     `most` limits the rows of each table. The document has them all.
     """
@@ -76,13 +77,13 @@ def tools_across(
     locations = []
     if whole_project or all_projects:
         scope = None if all_projects else root
-        locations = [listing.location for listing in list_sessions(scope, titles=False)]
+        locations = period_locations(scope, 0)
         if not locations:
             raise nothing_found(scope)
     for name in sessions:
         locations += sessions_named(name, root)
     check_sessions(locations, root)
-    survey = survey_tools(locations, load_overrides(given), Job(progress))
+    survey = survey_tools(locations, load_overrides(given), Job(progress), finds_subagents=bool(sessions))
     return Page(survey, survey_sections(survey, most))
 
 

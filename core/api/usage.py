@@ -6,7 +6,7 @@ import functools
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -17,7 +17,7 @@ from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.many_sessions import sessions_named
 from ctxtop.core.analysis.usage.bills import Bill, Counted, count_once
 from ctxtop.core.analysis.usage.gathering import Gathered, gather_bills, period_locations
-from ctxtop.core.analysis.usage.groups import By, Group, Period
+from ctxtop.core.analysis.usage.groups import EARLIEST_DAY, By, Group, Period, last_days
 from ctxtop.core.analysis.usage.quota import current_readings
 from ctxtop.core.analysis.usage.readings import kept_readings
 from ctxtop.core.analysis.usage.spending import ChangeEffect, QuotaUse, Spending, effect_of, quota_use
@@ -53,8 +53,6 @@ __all__ = [
 
 DAYS = 30
 
-# No agent is older, and a period before this one is still a date on every system.
-_EARLIEST_DAY = date(2020, 1, 1)
 _LATEST_DAY = date(2060, 1, 1)
 _LONGEST_WINDOW_SECONDS = 31 * 86_400
 # A prompt's text is only in its transcript, which has to be read for it.
@@ -138,18 +136,17 @@ def _period(days: int | None, since: date | None, until: date | None) -> Period:
         raise CtxtopError("A period is at least one day long.")
     if days and since:
         raise CtxtopError("Give the period's length or its first day, not both.")
-    if any(day and not _EARLIEST_DAY <= day < _LATEST_DAY for day in (since, until)):
-        raise CtxtopError(f"A date must be from {_EARLIEST_DAY} to {_LATEST_DAY}.")
+    if any(day and not EARLIEST_DAY <= day < _LATEST_DAY for day in (since, until)):
+        raise CtxtopError(f"A date must be from {EARLIEST_DAY} to {_LATEST_DAY}.")
     last = until or date.today()
-    length = min(days or DAYS, (last - _EARLIEST_DAY).days + 1)
-    first = since or last - timedelta(length - 1)
+    first = since or last_days(days or DAYS, last).first
     if first > last:
         raise CtxtopError(f"The period would start on {first}, after it ends on {last}.")
     return Period(first, last)
 
 
 def _start_of(period: Period) -> float:
-    return max(period, Period(_EARLIEST_DAY, _EARLIEST_DAY)).start_time
+    return max(period, Period(EARLIEST_DAY, EARLIEST_DAY)).start_time
 
 
 def _named_bills(
@@ -223,7 +220,8 @@ def _nothing_to_show(spending: Spending, project: Path | None, *, is_named: bool
     if is_named and spending.is_whole:
         return NothingFound("No call has been made, so there is no bill.")
     if is_named or spending.sessions or recent_locations(project, 0):
-        return NothingFound(f"No call was made in {period_words(spending)}. --days looks further back.")
+        hint = " --days looks further back." if spending.period.last == date.today() else ""
+        return NothingFound(f"There is no call for {period_words(spending)}.{hint}")
     return nothing_found(project)
 
 
@@ -290,6 +288,6 @@ def prompt_points(session: Session) -> PromptPoints | None:
 
 def repetition(session: Session) -> Literal["polling", "looping", ""]:
     """Whether the last few calls only poll, or do the same thing again and again."""
-    from ctxtop.core.analysis.usage import calls
+    from ctxtop.core.analysis import call_patterns
 
-    return calls.repetition(session)
+    return call_patterns.repetition(session)

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 from ctxtop.core.agents.discovery.finding import nothing_found, recent_locations, unreadable_stores
 from ctxtop.core.analysis.many_sessions import sessions_named
+from ctxtop.core.analysis.usage.gathering import period_locations
+from ctxtop.core.analysis.usage.groups import last_days
 from ctxtop.core.analysis.whatif.applied import AppliedChange, applied_changes
 from ctxtop.core.analysis.whatif.ranking import rank_changes
 from ctxtop.core.analysis.whatif.trial import OUTPUT_CAP_TOKENS, TRIGGERS, Choices
@@ -51,7 +54,7 @@ def whatif(
     """What other habits and settings would have saved.
 
     `sessions` are open sessions, paths, folders or id prefixes. With none, it replays the project's last
-    `days` with sub-agents. `compact_at` and `output_cap` are sizes to try, such as `"150k"`.
+    `days`. Sub-agents are replayed too. `compact_at` and `output_cap` are sizes to try, such as `"150k"`.
     """
     root = find_project(project)
     found: list[Session | Location] = []
@@ -67,7 +70,11 @@ def whatif(
         output_cap=OUTPUT_CAP_TOKENS if output_cap is None else parse_size(str(output_cap), "--cap"),
     )
     ranking = rank_changes(
-        list(dict.fromkeys(found)), choices, load_overrides(given), Job(progress, cancelled)
+        list(dict.fromkeys(found)),
+        choices,
+        load_overrides(given),
+        Job(progress, cancelled),
+        finds_subagents=bool(named),
     )
     if takes_recent:
         ranking.skipped[:0] = (problem.message for problem in unreadable_stores())
@@ -117,7 +124,8 @@ def undo_change(
 
 
 def _recent(project: Path | None, days: int) -> list[Location]:
-    if found := recent_locations(project, max(0, int(time.time()) - days * 86_400)):
+    """The days are local, as a bill's are."""
+    if found := period_locations(project, last_days(days, date.today()).start_time):
         return found
     if recent_locations(project, 0):
         raise NothingFound(f"No session is from the last {plural(days, 'day')}. --days looks further back.")

@@ -110,7 +110,7 @@ def survey_sections(survey: SurveyTools, most: int | None = None) -> list[Sectio
     """The dearest tools and servers, and the servers that nothing called."""
     headings = (">Cost", ">Calls", ">Results", ">Definition", ">Rent", ">Never called")
     lines = [
-        f"Over {plural(survey.sessions, 'session')}, without their sub-agents. Cost is for the definition,"
+        f"Over {sessions_words(survey.sessions, survey.subagents)}. Cost is for the definition,"
         " the calls and the results, on every call that carried them. Rent is the definition's part."
     ]
     if survey.skipped:
@@ -124,6 +124,12 @@ def survey_sections(survey: SurveyTools, most: int | None = None) -> list[Sectio
         table("Tools", ("Tool", *headings, "Server"), tools, *lines, most=most),
         table("Servers", ("Server", *headings), servers, most=most, notes=_never_called(survey)),
     ]
+
+
+def sessions_words(sessions: int, subagents: int) -> str:
+    """Such as `3 sessions and 1 sub-agent`."""
+    counts = ((sessions, "session"), (subagents, "sub-agent"))
+    return " and ".join(plural(count, noun) for count, noun in counts if count)
 
 
 def _never_called(survey: SurveyTools) -> list[str]:

@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from ctxtop.core.analysis.advice.decision import Decision, Situation, Verdict, decide
 from ctxtop.core.analysis.advice.situation import Forecast
+from ctxtop.core.analysis.call_patterns import repetition
 from ctxtop.core.analysis.costs.money import money as money
 from ctxtop.core.analysis.live import Move, MoveKind, State, Tracked
 from ctxtop.core.analysis.turns import Turns
-from ctxtop.core.analysis.usage.calls import repetition
 from ctxtop.core.base.document import Document
 from ctxtop.core.base.text import ago, folder_name, one_line, plural, short_count
 from ctxtop.core.model.listing import Listing

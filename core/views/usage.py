@@ -314,6 +314,8 @@ def _private_label(group: Group, place: int) -> str:
     """With no name of a file, a project, a server or a script. Nor any text."""
     if group.by in (By.PROJECT, By.SESSION, By.PROMPT):
         return f"{group.by.capitalize()} {place}"
+    if group.by is By.MODEL:
+        return _private_model(group_label(group))
     if group.by is not By.CAUSE or group.key in _CAUSE_LABELS or group.key[0] is CauseKind.CACHE_MISS:
         return group_label(group)
     kind = group.key[0]
@@ -326,7 +328,14 @@ def _private_label(group: Group, place: int) -> str:
     if not is_hidden(group.key[1]):
         return group_label(group)
     program = group.name.partition(" ")[0]
-    return f"Results of one {program} command" if program in _COMMON_PROGRAMS else "Results of one command"
+    if program in _COMMON_PROGRAMS:
+        return f"Results of one {program} command"
+    return "Results of one command or tool"
+
+
+def _private_model(model: str) -> str:
+    """A local model may go by its file's path, and a hosted one by a name with the account in it."""
+    return model.replace("\\", "/").rpartition("/")[2]
 
 
 def group_note(group: Group, *, names: bool = True) -> str:
@@ -435,7 +444,10 @@ def summary_line(spending: Spending) -> str:
     sessions = f"{plural(spending.calls, 'call')} in {plural(spending.session_count, 'session')}"
     line = f"{sessions}, at list prices and with sub-agents."
     if spending.previous_usd:
-        line += f" The {plural(spending.period.days, 'day')} before cost {money(spending.previous_usd)}."
+        days = spending.period.before.days
+        line += (
+            f" The {'day' if days == 1 else plural(days, 'day')} before cost {money(spending.previous_usd)}."
+        )
     return line
 
 
@@ -446,18 +458,18 @@ def bill_section(spending: Spending, by: By, most: int | None, *, names: bool = 
     largest = max((group.cost_usd for group in groups), default=0)
     is_compared = any(group.previous_usd for group in groups)
 
-    def cells(label: str, usd: float, before: float | None, note: str) -> list[str]:
+    def cells(label: str, usd: float, drawn: str, before: float | None, note: str) -> list[str]:
         share = f"{usd / spending.cost_usd:.0%}" if spending.cost_usd else "-"
-        row = [label, _cost(usd, is_known=usd > 0), share, bar(min(usd, largest), largest, _BAR_WIDTH)]
+        row = [label, _cost(usd, is_known=usd > 0), share, drawn]
         return [*row, money(before), note] if is_compared else [*row, note]
 
-    rows = [
-        cells(label, group.cost_usd, group.previous_usd, group_note(group, names=names))
-        for group, label in zip(shown, _labels(groups, names=names), strict=False)
-    ]
+    rows = []
+    for group, label in zip(shown, _labels(groups, names=names), strict=False):
+        drawn = bar(group.cost_usd, largest, _BAR_WIDTH)
+        rows.append(cells(label, group.cost_usd, drawn, group.previous_usd, group_note(group, names=names)))
     if rest := groups[len(shown) :]:
         before = sum(group.previous_usd or 0 for group in rest)
-        rows.append(cells(f"{len(rest):,} more", sum(group.cost_usd for group in rest), before, ""))
+        rows.append(cells(f"{len(rest):,} more", sum(group.cost_usd for group in rest), "", before, ""))
     headings = [by.capitalize(), ">Cost", ">Share", "", *([">Before"] if is_compared else []), ""]
     return table(f"By {by}", headings, rows, notes=caveats(spending, names=names), subjects=shown)
 
@@ -469,7 +481,8 @@ def caveats(spending: Spending, *, names: bool = True) -> list[str]:
             f"{money(spending.estimated_usd)} is estimated, for compactions whose request is not on record."
         )
     if unpriced := spending.unpriced_calls:
-        models = one_line(", ".join(model or "no model" for model in unpriced), 80)
+        shown = unpriced if names else map(_private_model, unpriced)
+        models = one_line(", ".join(model or "no model" for model in shown), 80)
         notes.append(
             f"Left out, with no price or no usage on record: {plural(sum(unpriced.values()), 'request')}"
             f" ({models}). --price or models.toml gives a price."
@@ -490,7 +503,7 @@ def next_steps_section(spending: Spending) -> list[Section]:
     waste = (CauseKind.POLLING, CauseKind.COLD_CACHE, CauseKind.CACHE_MISS)
     large = [kind for kind, usd in kinds.items() if usd > spending.cost_usd / 20]
     chosen = sorted(large, key=lambda kind: (kind in waste, kinds[kind]), reverse=True)[:3]
-    lines = tuple(f"{kind.label}, {money(kinds[kind])}. {NEXT_STEPS[kind]}" for kind in chosen)
+    lines = tuple(f"{kind.label}, {money(kinds[kind])} in all. {NEXT_STEPS[kind]}" for kind in chosen)
     return [Section("What to change", lines)] if lines else []
 
 

@@ -12,6 +12,7 @@ from ctxtop.core.base.document import Document
 from ctxtop.core.base.json_values import Settings
 from ctxtop.core.base.text import one_line, plural, short_count
 from ctxtop.core.views.layout import Section, table
+from ctxtop.core.views.tools import sessions_words
 
 _NAMED = 3
 # A smaller saving is within the replay's error, and not worth a person's attention.
@@ -109,8 +110,13 @@ def whatif_sections(report: WhatIf, days: int | None, *, full: bool = False) -> 
     is_mixed = len({session.agent for session in report.sessions}) > 1
     sections = [Section("What if", _summary(report, days))]
     for number, row in enumerate(report.changes, 1):
+        if row.is_applied:  # It keeps its number, so that the next `--apply` means what the person read.
+            title = f"{number}. Already applied: {_title(row, is_mixed)}"
+            sentence = f"It is in {row.file}, and would have saved {_share(row)} ({_saving(row)})."
+            sections.append(Section(title, (sentence,), subjects=(row,)))
+            continue
         title = f"{number}. {_title(row, is_mixed)}: saves {_share(row)} ({_saving(row)})"
-        step = f"This is now in {row.file}:" if row.is_applied else row.how.removesuffix(f" {row.paste}")
+        step = row.how.removesuffix(f" {row.paste}")
         sentence = " ".join(filter(None, (row.effect, _at_breaks(row, report), step)))
         sections.append(Section(title, (sentence,), paste=row.paste, subjects=(row,)))
     if full and report.no_gain:
@@ -131,11 +137,13 @@ def _at_breaks(row: ChangeRow, report: WhatIf) -> str:
 
 
 def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
-    scope = f" from the last {plural(days, 'day')}, sub-agents included" if days else ""
     sessions = report.sessions
+    subagents = sum(session.is_subagent for session in sessions)
+    replayed = sessions_words(len(sessions) - subagents, subagents)
+    scope = f" from the last {plural(days, 'day')}, each from its start" if days else ""
     calls = plural(sum(session.calls for session in sessions), "call")
     bill = "" if report.cost_usd is None else f", which cost {money(report.cost_usd)}"
-    lines = [f"Replayed {plural(len(sessions), 'session')}{scope}: {calls}{bill}."]
+    lines = [f"Replayed {replayed}{scope}: {calls}{bill}."]
     if unpriced := sum(session.cost_usd is None for session in sessions):
         lines.append(f"{plural(unpriced, 'session has', 'sessions have')} no price; --price gives one.")
     if any(row.saving_usd is None for row in report.changes):

@@ -11,7 +11,7 @@ import ctxtop as package
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.whatif.applied import AppliedChange, save_applied_changes
 from ctxtop.core.api.causes import priced_turns
-from ctxtop.core.api.usage import By, repetition, scan_usage
+from ctxtop.core.api.usage import By, Period, repetition, scan_usage
 from ctxtop.core.model.causes import CauseKind
 from ctxtop.core.model.records import Category
 from tests.advice.sessions import Cached
@@ -214,6 +214,12 @@ def test_a_project_beside_the_period_before(ctxtop, home, project):
     assert list(costs(ctxtop(*words, "--all", "--by", "project", "--json").json)) == ["shop", "other"]
 
 
+def test_a_period_that_has_not_ended_is_compared_with_as_many_days_as_it_has_had():
+    first = date.today() - timedelta(3)
+    assert Period(first, first + timedelta(30)).before == Period(first - timedelta(4), first - timedelta(1))
+    assert Period(first, first + timedelta(1)).before.days == 2
+
+
 def test_every_command_gives_one_total_with_sub_agents_and_compactions(ctxtop, home):
     claude, path, helper = with_subagent(home)
     last_prompt = claude.prompts[-1]
@@ -231,6 +237,10 @@ def test_every_command_gives_one_total_with_sub_agents_and_compactions(ctxtop, h
         ctxtop("usage", "--all", *SEPTEMBER, "--json").json["cost_usd"],
         ctxtop("tools", path, "--json").json["cost_usd"],
         ctxtop("advise", path, "--json").json["cost_usd"],
+        ctxtop("whatif", path, "--json").json["cost_usd"],
+        ctxtop("whatif", path, helper, "--json").json["cost_usd"],
+        ctxtop("whatif", "--all", "--json").json["cost_usd"],
+        package.whatif(package.open_session(path)).cost_usd,
         turns.cost_usd,
         sum(turn.cost_usd for turn in turns.turns),
         turns.usd_since(0),
@@ -294,6 +304,22 @@ def test_neither_the_cache_nor_the_page_holds_text_or_names(ctxtop, home):
     assert not [word for word in (b"zebrafish", b"okapi", b"narwhal") if word in cached]
 
 
+def test_the_page_names_no_unknown_tool_and_no_models_folder(ctxtop, home):
+    claude = worker()
+    (use,) = claude.reply(tools=[("wombat_get_issue", {"id": 7})])
+    claude.result(use, prose(9000))
+    claude.reply("Read.")
+    claude.model = "/home/dev/wombat/brew.gguf"
+    claude.user("Again.")
+    claude.reply("Done.")
+    filed(home, claude)
+    for by in ("cause", "model"):
+        words = ("usage", "--all", *SEPTEMBER, "--by", by, "--format", "markdown")
+        page = ctxtop(*words).out
+        assert "wombat" not in page and "brew.gguf" in page
+    assert "Results of wombat_get_issue" in costs(ctxtop("usage", "--all", *SEPTEMBER, "--json").json)
+
+
 def test_a_name_is_found_even_where_the_transcript_spells_it_otherwise(ctxtop, home):
     claude = worker()
     claude.run("cat café.py", prose(9000))
@@ -355,3 +381,13 @@ def test_tools_over_many_sessions_cost_what_they_cost_in_each(ctxtop, home):
 
     each = sum(bash(ctxtop("tools", path, "--json").json) for path in paths)
     assert bash(ctxtop("tools", "--all", "--json").json) == pytest.approx(each)
+
+
+def test_tools_over_many_sessions_count_what_sub_agents_used(ctxtop, home):
+    _, path, helper = with_subagent(home)
+
+    def calls(*words):
+        return sum(tool["calls"] for tool in ctxtop("tools", *words, "--json").json["tools"])
+
+    assert calls("--all") == calls(path.parent) == calls(path) + calls(helper) > calls(path)
+    assert "Over 1 session and 1 sub-agent." in ctxtop("tools", "--all").out

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from ctxtop.core.agents.settings.setup import Setting
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.whatif.ranking import ChangeRanking
 from ctxtop.core.analysis.whatif.replay import SettingChange
 from ctxtop.core.analysis.whatif.trial import ReplayedSession
@@ -70,7 +71,7 @@ def test_a_replayed_compaction_saves_what_a_real_one_does(tmp_path):
     (row,) = whatif(plain, given=MILLION).sessions
     (number,) = row.compact_before_calls
     then = advise(plain, number - 1, given=MILLION)
-    real = whatif(run(number, then.size_after_tokens), given=MILLION).sessions[0].cost_usd
+    real = PriceList().session_cost(run(number, then.size_after_tokens))
     # The transcript has no summarising call or extra calls, and this provider also forgets the prefix.
     later = run(number, then.size_after_tokens).ledger.entries[number - 1 :]
     extra_calls = sum(0.3 * (0.5 * entry.prompt_tokens + 25 * 300) for entry in later)
@@ -230,6 +231,17 @@ def test_the_default_is_the_projects_last_30_days_with_subagents(ctxtop, home, p
     assert replayed() == {str(recent), str(child)}
     assert replayed("--days", 50) == {str(recent), str(child), str(old)}
     assert replayed("--all") == {str(recent), str(child), str(other)}
+
+
+def test_an_applied_change_keeps_its_number_and_is_not_offered_again(ctxtop, home, project):
+    working(30, cwd=project).write(home / ".claude/projects/shop/s.jsonl")
+    words = ("whatif", "--compact-at", "100k")
+    kinds = [change["kind"] for change in ctxtop(*words, "--json").json["changes"]]
+    number = kinds.index("auto_compact_size") + 1
+    ctxtop(*words, "--apply", number, "--yes")
+    out = ctxtop(*words).out
+    assert f"{number}. Already applied: Auto-compact at 100K" in out
+    assert "autoCompactWindow" not in out and f"--apply {number}" not in out
 
 
 def test_a_session_named_by_two_paths_counts_once(ctxtop, tmp_path):

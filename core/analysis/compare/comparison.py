@@ -24,7 +24,7 @@ from ctxtop.core.analysis.compare.figures import (
     sign_test,
 )
 from ctxtop.core.analysis.compare.pairing import Results, RunPair, pair_runs, read_results, task_key
-from ctxtop.core.analysis.costs.compactions import unrecorded_summaries
+from ctxtop.core.analysis.costs.compactions import own_cost
 from ctxtop.core.analysis.costs.money import total
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.tools.rent import name_tokens, server_name
@@ -121,9 +121,7 @@ class _Run:
             own_sizes += _own_sizes(subagent, own, 0)
         calls = [entry.call for session in self.sessions for entry in session.ledger.entries]
         tools_a_call = [len(call.asks) for call in calls]
-        costs = [prices.session_cost(session) for session in self.sessions if session.ledger.entries]
-        for session in self.sessions:
-            costs += map(prices.charge_cost, unrecorded_summaries(session))
+        costs = [own_cost(session, prices) for session in self.sessions if session.ledger.entries]
         return RunTotals(
             cost=total(costs),
             input=sum(call.usage.prompt for call in calls),

@@ -1,7 +1,16 @@
 """The request that wrote a compaction's summary, where the transcript does not record one."""
 
+from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.model.records import Category, Charge, Compaction, Usage
 from ctxtop.core.session.session import Session
+
+
+def own_cost(session: Session, prices: PriceList) -> float | None:
+    """What one transcript records, and the summaries that it does not. None if it has no price."""
+    recorded = prices.session_cost(session)
+    if recorded is None:
+        return None
+    return recorded + sum(prices.charge_cost(charge) or 0 for charge in unrecorded_summaries(session))
 
 
 def unrecorded_summaries(session: Session) -> list[Charge]:

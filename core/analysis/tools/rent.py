@@ -272,21 +272,27 @@ class SurveyTools(Document):
     servers: list[ToolUsage]
     skipped: list[str]
     """Why each of the others could not be read."""
+    subagents: int = 0
+    """Their calls and costs are counted, but they are not among the sessions that never called a tool."""
 
 
 class _SessionRents(NamedTuple):
     tools: list[Rent]
     servers: list[Rent]
+    is_subagent: bool
 
 
-def survey_tools(locations: Sequence[Location], overrides: Overrides, job: Job) -> SurveyTools:
+def survey_tools(
+    locations: Sequence[Location], overrides: Overrides, job: Job, *, finds_subagents: bool
+) -> SurveyTools:
+    """Turn `finds_subagents` off if `locations` has their files already."""
     rents_of = functools.partial(_rents_of, prices=PriceList(overrides))
     analysis = Analysis("tools", "Reading sessions", rents_of, _SessionRents, options=overrides)
     tools: dict[str, ToolUsage] = {}
     servers: dict[str, ToolUsage] = {}
     skipped = []
     sessions = []
-    for found in analyse_without_copies(analysis, locations, job):
+    for found in analyse_without_copies(analysis, locations, job, finds_subagents=finds_subagents):
         if isinstance(found, str):
             skipped.append(found)
         else:
@@ -294,18 +300,25 @@ def survey_tools(locations: Sequence[Location], overrides: Overrides, job: Job) 
     for found in sessions:
         for usages, rents in ((tools, found.tools), (servers, found.servers)):
             for rent in rents:
-                _add(usages.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent)
+                _add(usages.setdefault(rent.name, ToolUsage(rent.name, rent.server)), rent, found.is_subagent)
     if not sessions:
         raise NothingFound(f"No session has a call to measure. {' '.join(skipped[:1])}".strip())
-    return SurveyTools(len(sessions), tools=_by_cost(tools), servers=_by_cost(servers), skipped=skipped)
+    subagents = sum(found.is_subagent for found in sessions)
+    return SurveyTools(
+        sessions=len(sessions) - subagents,
+        subagents=subagents,
+        tools=_by_cost(tools),
+        servers=_by_cost(servers),
+        skipped=skipped,
+    )
 
 
 def _rents_of(session: Session, prices: PriceList) -> _SessionRents:
     rent = tool_rent(session, None, prices, quick=True)
-    return _SessionRents(rent.tools, rent.servers)
+    return _SessionRents(rent.tools, rent.servers, session.reader.is_subagent)
 
 
-def _add(usage: ToolUsage, rent: Rent) -> None:
+def _add(usage: ToolUsage, rent: Rent, is_subagent: bool) -> None:
     usage.calls += rent.calls
     usage.result_tokens += rent.result_tokens
     usage.use_tokens += rent.use_tokens
@@ -316,9 +329,10 @@ def _add(usage: ToolUsage, rent: Rent) -> None:
     if rent.definition_tokens > (usage.definition_tokens or 0):
         usage.definition_tokens = rent.definition_tokens
         usage.deferred = rent.deferred
-    usage.sessions_offered += 1
-    usage.sessions_never_called += not rent.calls
-    usage.never_called_share = usage.sessions_never_called / usage.sessions_offered
+    if not is_subagent:
+        usage.sessions_offered += 1
+        usage.sessions_never_called += not rent.calls
+        usage.never_called_share = usage.sessions_never_called / usage.sessions_offered
     usage.rent_tokens += rent.rent_tokens
     if rent.rent_usd is not None:
         usage.rent_usd = (usage.rent_usd or 0) + rent.rent_usd

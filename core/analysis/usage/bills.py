@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -13,9 +12,6 @@ from msgspec import Struct
 from ctxtop.core.model.causes import CauseKind
 from ctxtop.core.model.listing import Location
 from ctxtop.core.model.quota import QuotaReading
-
-if TYPE_CHECKING:
-    pass
 
 
 class Part(Struct, array_like=True, gc=False):

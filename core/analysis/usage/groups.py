@@ -19,6 +19,8 @@ from ctxtop.core.analysis.usage.names import is_hidden
 from ctxtop.core.model.causes import Cause, CauseKind
 from ctxtop.core.model.listing import Location
 
+# No agent is older, and a period before this one is still a date on every system.
+EARLIEST_DAY = date(2020, 1, 1)
 # A smaller file, command, server or reason for a miss is counted with the rest of its kind.
 _LEAST_NAMED_SHARE = 0.01
 _POOLED_KINDS = (CauseKind.FILES, CauseKind.RESULTS, CauseKind.PREFIX, CauseKind.CACHE_MISS)
@@ -48,7 +50,10 @@ class Period(NamedTuple):
 
     @property
     def before(self) -> "Period":
-        return Period(self.first - timedelta(self.days), self.first - timedelta(1))
+        """It is as long as the part of this one that has come, so that a month so far compares fairly."""
+        passed = (date.today() - self.first).days + 1
+        days = passed if 0 < passed < self.days else self.days
+        return Period(self.first - timedelta(days), self.first - timedelta(1))
 
     @property
     def start_time(self) -> float:
@@ -60,6 +65,11 @@ class Period(NamedTuple):
 
     def holds(self, day: date) -> bool:
         return self.first <= day <= self.last
+
+
+def last_days(days: int, last: date) -> Period:
+    length = min(days, (last - EARLIEST_DAY).days + 1)
+    return Period(last - timedelta(length - 1), last)
 
 
 class Row(Struct, gc=False):

@@ -15,11 +15,11 @@ from operator import attrgetter
 
 import msgspec
 
+from ctxtop.core.analysis.call_patterns import delegates, polled_with
 from ctxtop.core.analysis.costs.cache import CacheMiss, find_misses
 from ctxtop.core.analysis.costs.compactions import unrecorded_summaries
 from ctxtop.core.analysis.costs.prices import PriceList, Rates
 from ctxtop.core.analysis.usage.bills import Bill, Details, NamePlace, Part, Request, Slice
-from ctxtop.core.analysis.usage.calls import delegates, polled_with
 from ctxtop.core.analysis.usage.names import hidden, place_of
 from ctxtop.core.model.causes import SERVER_MARK, Cause, CauseKind
 from ctxtop.core.model.quota import QuotaReading
@@ -161,7 +161,11 @@ class _Causes:
             return self._hide((CauseKind.FILES, paths.pop().removeprefix(self._folder)), record)
         if tool.command and (program := self._commands.get(tool.command) or tool.program):
             return self._hide((CauseKind.RESULTS, program), record)
-        return CauseKind.RESULTS, f"{tool.server}{SERVER_MARK}" if tool.server else tool.name
+        if tool.server:
+            return CauseKind.RESULTS, f"{tool.server}{SERVER_MARK}"
+        if tool.kind in (ToolKind.OTHER, ToolKind.MCP):  # It may be named after a server or a project.
+            return self._hide((CauseKind.RESULTS, tool.name), record)
+        return CauseKind.RESULTS, tool.name
 
     def _hide(self, cause: Cause, record: Address | None) -> Cause:
         kind, name = cause

@@ -48,19 +48,30 @@ class ChangeRanking(NamedTuple):
 
 
 def rank_changes(
-    sessions: Sequence[Location | Session], choices: Choices, overrides: Overrides, job: Job
+    sessions: Sequence[Location | Session],
+    choices: Choices,
+    overrides: Overrides,
+    job: Job,
+    *,
+    finds_subagents: bool,
 ) -> ChangeRanking:
-    """Replay each session, and add up what each change does to those of one agent."""
+    """Replay each session, and add up what each change does to those of one agent.
+
+    Turn `finds_subagents` off if `sessions` has their files already.
+    """
     trial_of = functools.partial(
         try_changes, choices=choices, overrides=overrides, prices=PriceList(overrides)
     )
     analysis = Analysis("whatif", "Replaying sessions", trial_of, SessionTrial | None, (choices, overrides))
     already_open = [session for session in sessions if isinstance(session, Session)]
     unread = [session for session in sessions if isinstance(session, Location)]
+    unread += [subagent.location for session in already_open for subagent in session.reader.subagents()]
+    counted = (entry.call.identity for session in already_open for entry in session.ledger.entries)
+    trials = analyse_without_copies(analysis, unread, job, finds_subagents=finds_subagents, counted=counted)
     replayed: list[ReplayedSession] = []
     skipped: list[str] = []
     tallies: dict[str, _Tally] = {}
-    for trial in itertools.chain(map(trial_of, already_open), analyse_without_copies(analysis, unread, job)):
+    for trial in itertools.chain(map(trial_of, already_open), trials):
         if isinstance(trial, str):
             skipped.append(trial)
         elif trial:
@@ -74,6 +85,11 @@ def rank_changes(
         raise NothingFound("No session has made a call, so there is nothing to replay.")
     changes = (change for tally in tallies.values() for change in tally.changes() if change.setting)
     return ChangeRanking(replayed, sorted(changes, key=SettingChange.worth, reverse=True), skipped)
+
+
+def _recency(trial: SessionTrial) -> tuple[bool, str]:
+    """Settings are worked out for a person's own last session, since a sub-agent may have another model."""
+    return not trial.session.is_subagent, trial.ended
 
 
 class _Tally:
@@ -92,13 +108,13 @@ class _Tally:
         """One for each folder that a session worked in."""
 
     def add(self, trial: SessionTrial) -> None:
-        self._newest = max(self._newest, trial, key=lambda trial: trial.ended)
+        self._newest = max(self._newest, trial, key=_recency)
         self._used |= trial.used
         self._origins[trial.origin.cwd] = trial.origin
         for change in trial.changes:
             if change.window_tokens:
                 known = self._newest_with_trigger.get(change.size)
-                if known is None or known[0].ended < trial.ended:
+                if known is None or _recency(known[0]) < _recency(trial):
                     self._newest_with_trigger[change.size] = trial, change.window_tokens
             if total := self._totals.get((change.kind, change.size)):
                 total.add(change)

@@ -21,6 +21,7 @@ from ctxtop.core.analysis.advice.decision import (
 from ctxtop.core.analysis.advice.situation import break_after
 from ctxtop.core.analysis.costs.cache import idle_seconds, missed_tokens
 from ctxtop.core.analysis.costs.carrying import Carrying
+from ctxtop.core.analysis.costs.compactions import own_cost
 from ctxtop.core.analysis.costs.prices import PriceList
 from ctxtop.core.analysis.tools.rent import name_tokens, server_name, tools_used
 from ctxtop.core.analysis.whatif.replay import Replay, SettingChange
@@ -243,11 +244,12 @@ class ReplayedSession(Struct):
     prompt_tokens: int
     """Summed over its calls."""
     cost_usd: float | None
-    """The real bill."""
+    """The real bill, with its compactions. A sub-agent with a transcript of its own is listed apart."""
     compact_before_calls: list[int]
     """The schedule of someone who follows the verdict."""
     saving_usd: float | None
     """From compacting before those calls."""
+    is_subagent: bool = False
 
 
 class SessionTrial(NamedTuple):
@@ -278,7 +280,7 @@ def try_changes(
         keeping_the_cache_longer(replay),
         *_other_triggers(replay, choices.triggers),
     ]
-    cost = prices.session_cost(session)
+    cost = own_cost(session, prices)
     return SessionTrial(
         session=ReplayedSession(
             path=str(session.location),
@@ -288,6 +290,7 @@ def try_changes(
             cost_usd=cost,
             compact_before_calls=followed.compact_before_calls,
             saving_usd=None if cost is None else followed.saving_usd,
+            is_subagent=session.reader.is_subagent,
         ),
         origin=session.reader.origin(session.model),
         ended=entries[-1].call.timestamp,
