@@ -125,7 +125,10 @@ def scan_usage(
     spending.add_titles = functools.partial(_add_titles, known={})
     spending.quota = _quota(spending, overrides, job, has_everyone=all_projects)
     if not named:
-        spending.changes = _changes(spending, scope)
+        try:
+            spending.changes = _changes(spending, scope)
+        except CtxtopError as error:  # The bill does not depend on their record.
+            spending.changes_error = str(error)
     if not spending.rows and not spending.quota:
         raise _nothing_to_show(spending, scope, is_named=bool(named))
     return spending

@@ -490,6 +490,8 @@ def caveats(spending: Spending, *, names: bool = True) -> list[str]:
     if spending.skipped:
         example = f", such as: {one_line(spending.skipped[0], 300)}" if names else "."
         notes.append(f"{plural(len(spending.skipped), 'transcript')} could not be read{example}")
+    if spending.changes_error and names:
+        notes.append(f"No applied change is marked: {one_line(spending.changes_error, 400)}")
     return notes
 
 

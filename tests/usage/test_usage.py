@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import ctxtop as package
 from ctxtop.core.analysis.costs.prices import PriceList
-from ctxtop.core.analysis.whatif.applied import AppliedChange, save_applied_changes
+from ctxtop.core.analysis.whatif.applied import AppliedChange, record_file, save_applied_changes
 from ctxtop.core.api.causes import priced_turns
 from ctxtop.core.api.usage import By, Period, repetition, scan_usage
 from ctxtop.core.model.causes import CauseKind
@@ -345,6 +345,16 @@ def test_a_change_is_marked_with_its_before_and_after(ctxtop, home):
     assert [change["before"], change["after"]] == pytest.approx(means)
     out = ctxtop("usage", "--all", *SEPTEMBER).out
     assert out.count("↓") == 2 and "need not be the cause" in out
+
+
+@pytest.mark.parametrize("damage", ["cut short", "no date"])
+def test_a_damaged_record_of_changes_does_not_hide_the_bill(ctxtop, home, damage):
+    filed(home, worker(name="a", day=5))
+    save_applied_changes([AppliedChange(1e300, "output_cap", "Cap results", "claude-code", "", "")])
+    if damage == "cut short":
+        record_file().write_text("[{")
+    done = ctxtop("usage", "--all", *SEPTEMBER)
+    assert (done.code, "No applied change is marked" in done.out) == (0, True)
 
 
 def test_a_model_with_no_price_is_left_out_and_named(ctxtop, tmp_path):

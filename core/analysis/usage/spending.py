@@ -87,6 +87,7 @@ class Spending:
         self.rows = [row for row in every_row if self.period.holds(row.slice.day)]
         self.quota: list[QuotaUse] = []
         self.changes: list[ChangeEffect] = []
+        self.changes_error = ""
         self.add_titles: Callable[[list[Group]], None] = lambda _: None
         before = self.period.before
         self._previous_rows = [row for row in every_row if before.holds(row.slice.day)]
