@@ -13,6 +13,7 @@ from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
 
 if TYPE_CHECKING:
+    from ctxtop.core.model.records import Call, Charge
     from ctxtop.core.session.session import Session
 
 
@@ -102,13 +103,14 @@ def _with_calls(
     calls = [entry.call for entry in session.ledger.entries]
     # Looking for sub-agents is slow, and most sessions start none.
     subagents = session.reader.subagents() if finds_subagents and any(map(delegates, calls)) else []
+    requests: list[Call | Charge] = [*calls, *session.reader.side_charges]
     made = _CallsMade(
         is_subagent=session.reader.is_subagent,
         first_time=calls[0].timestamp if calls else "",
         last_time=calls[-1].timestamp if calls else "",
         path=str(session.location.path),
         thread=session.location.thread,
-        identities=[call.identity for call in calls],
+        identities=[request.identity for request in requests],
         subagents=[subagent.location for subagent in subagents],
     )
     return analyse(session), made
@@ -117,7 +119,10 @@ def _with_calls(
 def _without_calls(analyse: Callable[["Session"], Result], copied: list[int], session: "Session") -> Result:
     from ctxtop.core.session.ledger import Ledger
 
-    session.reader.disown(set(copied))
+    identities = set(copied)
+    reader = session.reader
+    reader.disown(identities)
+    reader.side_charges = [charge for charge in reader.side_charges if charge.identity not in identities]
     session.ledger = Ledger()
     session.ledger.catch_up(session.reader.calls)
     return analyse(session)

@@ -377,7 +377,9 @@ def period_words(spending: Spending) -> str:
 
 def headline(spending: Spending) -> str:
     """Such as `$1,043.20, up 12%`."""
-    cost = _cost(spending.cost_usd, is_known=bool(spending.cost_usd or not spending.unpriced_calls))
+    if not spending.cost_usd and spending.unpriced_calls:
+        return "no price"
+    cost = money(spending.cost_usd)
     change = change_words(spending.cost_usd, spending.previous_usd)
     return f"{cost}, {change}" if change else cost
 
@@ -391,10 +393,6 @@ def change_words(now: float, before: float | None) -> str:
     if abs(change) < 0.005:
         return "level"
     return f"{'up' if change > 0 else 'down'} {abs(change):.0%}"
-
-
-def _cost(usd: float, *, is_known: bool) -> str:
-    return money(usd if is_known else None)
 
 
 # Words for meters.
@@ -460,7 +458,7 @@ def bill_section(spending: Spending, by: By, most: int | None, *, names: bool = 
 
     def cells(label: str, usd: float, drawn: str, before: float | None, note: str) -> list[str]:
         share = f"{usd / spending.cost_usd:.0%}" if spending.cost_usd else "-"
-        row = [label, _cost(usd, is_known=usd > 0), share, drawn]
+        row = [label, money(usd if usd > 0 else None), share, drawn]
         return [*row, money(before), note] if is_compared else [*row, note]
 
     rows = []

@@ -144,8 +144,11 @@ def _summary(report: WhatIf, days: int | None) -> tuple[str, ...]:
     calls = plural(sum(session.calls for session in sessions), "call")
     bill = "" if report.cost_usd is None else f", which cost {money(report.cost_usd)}"
     lines = [f"Replayed {replayed}{scope}: {calls}{bill}."]
-    if unpriced := sum(session.cost_usd is None for session in sessions):
-        lines.append(f"{plural(unpriced, 'session has', 'sessions have')} no price; --price gives one.")
+    unpriced = [session for session in sessions if session.cost_usd is None]
+    if count := sum(not session.is_subagent for session in unpriced):
+        lines.append(f"{plural(count, 'session has', 'sessions have')} no price; --price gives one.")
+    elif unpriced:  # Some agents bill them only in their session's total.
+        lines.append(f"{plural(len(unpriced), 'sub-agent has', 'sub-agents have')} no separate cost.")
     if any(row.saving_usd is None for row in report.changes):
         lines.append("A saving in tokens counts each token once for every call that would have carried it.")
     if report.skipped:

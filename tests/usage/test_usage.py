@@ -195,6 +195,18 @@ def test_a_call_counts_once_however_many_files_copy_it(ctxtop, home):
     assert (sum(costs(by_cause).values()), by_cause["calls"]) == (pytest.approx(whole), 4)
 
 
+def test_a_copy_does_not_bill_a_sub_agents_last_requests_again(ctxtop, home):
+    claude = worker()
+    message = {"id": "m1", "model": claude.model, "usage": {"input_tokens": 70_000}}
+    claude.add("progress", data={"agentId": "a1", "message": {"timestamp": claude.now(), "message": message}})
+    claude.write(home / ".claude/projects/p/first.jsonl")
+    claude.user("Go on.")
+    claude.reply("Done again.")
+    whole = listed_cost(filed(home, claude))
+    for command in ("usage", "whatif"):
+        assert ctxtop(command, home / ".claude/projects/p", "--json").json["cost_usd"] == pytest.approx(whole)
+
+
 def test_a_call_counts_on_its_own_local_day(ctxtop, home, monkeypatch):
     filed(home, worker(day=2))
     assert list(costs(ctxtop("usage", "--all", *SEPTEMBER, "--by", "day", "--json").json)) == ["2026-09-02"]
@@ -361,7 +373,7 @@ def test_a_model_with_no_price_is_left_out_and_named(ctxtop, tmp_path):
     path = short_session(Cached(model="home-brew-7b")).write(tmp_path / "s.jsonl")
     assert ctxtop("usage", path, "--json").json["unpriced_calls"] == 3
     out = ctxtop("usage", path).out
-    assert "home-brew-7b" in out and "$0" not in out
+    assert "home-brew-7b" in out and "$0" not in out and out.splitlines()[0].endswith("no price")
     assert ctxtop("usage", path, "--price", "input=1,output=2", "--json").json["cost_usd"] > 0
 
 
