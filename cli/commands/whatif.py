@@ -1,7 +1,7 @@
 """Replay sessions under other habits and settings, and say which changes are worth most.
 
-With no SESSION, it replays the project's last 30 days, sub-agents included. Nothing is sent, and nothing
-is changed unless you give --apply or --undo. Those show the edit, ask, and back the file up.
+With no SESSION, it replays the project's last 30 days. Sub-agents are replayed too. Nothing is sent, and
+nothing is changed unless you give --apply or --undo. Those show the edit, ask, and back the file up.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from ctxtop.cli import options
 from ctxtop.cli.output import confirm, print_json, progress_line, say, warn
 from ctxtop.cli.sections import print_sections
 from ctxtop.core.api.whatif import DAYS, ChangeReport, apply_change, numbered_change, undo_change, whatif
-from ctxtop.core.views.install import preview_lines
 from ctxtop.core.views.whatif import WhatIf, whatif_sections
 
 
@@ -76,6 +75,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _carry_out(operation: Callable[..., ChangeReport], args: argparse.Namespace, verb: str, done: str) -> int:
     """Show the edit, ask, and make it."""
+    # It brings in all that doctor checks, which is slow to import.
+    from ctxtop.core.views.install import preview_lines
+
     show = warn if args.json else say
     report = operation(dry_run=True)
     show("\n".join([f"{verb}: {report.title}", *preview_lines(report)]))
