@@ -110,7 +110,7 @@ def whatif_sections(report: WhatIf, days: int | None, *, full: bool = False) -> 
     is_mixed = len({session.agent for session in report.sessions}) > 1
     sections = [Section("What if", _summary(report, days))]
     for number, row in enumerate(report.changes, 1):
-        if row.is_applied:  # It keeps its number, so that the next `--apply` means what the person read.
+        if row.is_applied:  # It stays in the ranking, or repeating an `--apply` would make the next change.
             title = f"{number}. Already applied: {_title(row, is_mixed)}"
             sentence = f"It is in {row.file}, and would have saved {_share(row)} ({_saving(row)})."
             sections.append(Section(title, (sentence,), subjects=(row,)))

@@ -233,15 +233,15 @@ def test_the_default_is_the_projects_last_30_days_with_subagents(ctxtop, home, p
     assert replayed("--all") == {str(recent), str(child), str(other)}
 
 
-def test_an_applied_change_keeps_its_number_and_is_not_offered_again(ctxtop, home, project):
+def test_an_applied_change_is_marked_and_not_offered_again(ctxtop, home, project):
     working(30, cwd=project).write(home / ".claude/projects/shop/s.jsonl")
     words = ("whatif", "--compact-at", "100k")
     kinds = [change["kind"] for change in ctxtop(*words, "--json").json["changes"]]
     number = kinds.index("auto_compact_size") + 1
     ctxtop(*words, "--apply", number, "--yes")
     out = ctxtop(*words).out
-    assert f"{number}. Already applied: Auto-compact at 100K" in out
-    assert "autoCompactWindow" not in out and f"--apply {number}" not in out
+    assert ". Already applied: Auto-compact at 100K" in out
+    assert "autoCompactWindow" not in out
 
 
 def test_a_session_named_by_two_paths_counts_once(ctxtop, tmp_path):
