@@ -75,7 +75,7 @@ async def _caught_up(node: MessagePump) -> None:
                 await reached.wait()
 
 
-# The app: its two screens and the way between them, themes, the command palette, and a safe way to fail.
+# The app.
 
 # The screens bring in most of ctxtop. The first frame waits for neither, and each is loaded when first shown.
 
@@ -207,7 +207,9 @@ class CtxtopApp(App[str]):
             self.exit()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        actions = SESSION_ACTIONS if screen is self.main else TABLE_ACTIONS if screen is self.table else ()
+        actions = SESSION_ACTIONS if screen is self.main else ()
+        if screen is self.table:
+            actions = TABLE_ACTIONS
         for action in actions:
             yield SystemCommand(
                 action.title, f"key: {action.shown_as}", partial(screen.run_action, action.id)

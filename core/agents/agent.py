@@ -95,7 +95,7 @@ def as_subagents(listings: Iterable[Listing]) -> list[SubAgent]:
     return [SubAgent(listing.location, listing.title or "Sub-agent") for listing in ordered]
 
 
-# All that ctxtop knows of one agent, apart from how to read its sessions.
+# The agent, and the files and processes that it leaves.
 
 
 class OpenSession(Struct, frozen=True):

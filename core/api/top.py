@@ -40,7 +40,7 @@ def outlook(session: Session, call: int | None = None) -> Outlook:
     return Outlook(forecast, situation, is_live=call is None)
 
 
-# Every live session on the machine, and keeping up with where the person is.
+# The live sessions.
 
 
 def top() -> Top:

@@ -239,7 +239,7 @@ class Story:
         }
 
 
-# Sets the demo up in a throwaway home, so that it can neither see nor change real data.
+# The demo itself.
 
 # Any other variable might point an agent's folder, or ours, back at the real one.
 _TERMINAL_VARIABLES = (

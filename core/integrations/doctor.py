@@ -299,7 +299,7 @@ def transcripts(agent: Agent) -> Iterator[Check]:
     yield Check(agent.title, "failed", f"no recent transcript can be read: {faults[0]}", _UPGRADE)
 
 
-# Runs every check. Nothing of the user's is changed: trials happen in a temporary folder.
+# All checks together.
 
 _REINSTALL = "Reinstall ctxtop. If that does not help, report it."
 _PERMISSIONS = "Check the file that is named, and that you may read it."

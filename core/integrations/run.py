@@ -162,7 +162,7 @@ class Spool:
         self._runs = []
 
 
-# Runs a command. Short output is passed on as it is; long output is stored and summed up.
+# Storing the output, or passing it on.
 
 SHORT_BYTES = 4000
 

@@ -69,7 +69,7 @@ Scratch = Callable[[Path], AbstractContextManager[Searchable]]
 """Indexes a file or a folder into a throwaway store, which is deleted when the `with` block ends."""
 
 
-# What an engine is asked about a miss, and what it answers.
+# Questions and answers.
 
 
 class Stage(StrEnum):

@@ -18,7 +18,7 @@ from Stemmer import Stemmer  # type: ignore[import-not-found]
 from ctxtop.core.base.decoding import fold, is_whole
 from ctxtop.core.base.errors import CtxtopError
 
-# The one query parser and matcher: what a query's words are, and where a text has them.
+# Words and their occurrences.
 
 MAX_QUERY = 2000
 MAX_TERMS = 64

@@ -134,15 +134,15 @@ class Reconciler:
         self.previous = call
         call.settled = True
         return Entry(
-            call,
-            number,
-            call.usage.prompt - tokens_before,
-            window.totals.copy(),
-            window.entered,
-            window.left or NO_BLOCKS,
-            window.resized or NO_BLOCKS,
-            shortfall,
-            self.dropped_thinking,
+            call=call,
+            number=number,
+            growth=call.usage.prompt - tokens_before,
+            composition=window.totals.copy(),
+            entered=window.entered,
+            left=window.left or NO_BLOCKS,
+            resized=window.resized or NO_BLOCKS,
+            shortfall=shortfall,
+            dropped_thinking=self.dropped_thinking,
         )
 
     def _estimate_arrivals(self, changes: Changes, call: Call) -> list[Estimate]:

@@ -252,7 +252,7 @@ def _shown_path(advice: Advice, path: str) -> str:
     return one_line(relative(path, advice.session.reader.cwd), 200)
 
 
-# The advice on one session, as a document and in words.
+# The report.
 
 _WORTH_SHOWING = 0.02
 _CURVE_CALLS = (40, 60, 80, 120)

@@ -60,7 +60,7 @@ def prompts_section(title: str, turns: Sequence[Turn], most: int | None) -> Sect
     )
 
 
-# `report` in sentences and tables.
+# The sections.
 
 _LABEL_WIDTH = 70
 _BLOCK_WIDTH = 120

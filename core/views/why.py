@@ -311,7 +311,9 @@ def _steps(trial: ProbeTrial) -> tuple[str, ...]:
 def _fate(trial: ProbeTrial) -> str:
     if trial.in_reply:
         return "✓"
-    return "✗ not in reply" if trial.matched else "✗ not matched" if trial.stored else "✗ not stored"
+    if trial.matched:
+        return "✗ not in reply"
+    return "✗ not matched" if trial.stored else "✗ not stored"
 
 
 def _miss_map(report: ProbeReport, route: ProbeRoute, width: int) -> str:

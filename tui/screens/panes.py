@@ -139,7 +139,9 @@ class PaneScreen(Screen[None]):
             stepping = _STEPPING_HINTS if self.watched.calls and self.pane is self.panes[0] else []
             if self.pane.bar.active == "usage":
                 stepping = [Hint("previous_call", "←→", "day")]
-            own = ("back", "export") if self.has_class("reading") else tab.hints() if tab else ()
+            own = tab.hints() if tab else ()
+            if self.has_class("reading"):
+                own = ("back", "export")
             hints = [*stepping, *hints_for(*own, "quit", "help")]
         self.keys.show(hints, "; ".join(notes))
 

@@ -205,7 +205,7 @@ def _in_columns(cells: list[Content], widths: dict[str, int]) -> Content:
     return Content(" ").join(shown[:-1]) + "  " + shown[-1]
 
 
-# The table of sessions: the live ones, most urgent first, with the older ones below.
+# The screen.
 
 _POLL_SECONDS = 1.0
 _FIRST_READ_SECONDS = 0.6

@@ -98,8 +98,14 @@ def stored_text(project: Path, address: str) -> str:
 
 
 def _draw_hit(hit: Hit, is_marked: bool, width: int) -> Content:
-    colour = GOOD if hit.in_window else WARN if hit.entered_at_call else DIM
-    sign = "✔" if is_marked else "●" if hit.in_window else "○"
+    if hit.in_window:
+        colour = GOOD
+        sign = "●"
+    else:
+        colour = WARN if hit.entered_at_call else DIM
+        sign = "○"
+    if is_marked:
+        sign = "✔"
     facts = Content.assemble(
         (whereabouts(hit), colour), (f" {'~' + short_count(hit.tokens or 0):>5} tok", DIM)
     )

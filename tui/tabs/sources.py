@@ -159,7 +159,7 @@ def _may_ask(owner: Widget) -> bool:
     return not isinstance(owner.app.focused, Input)
 
 
-# The Sources tab: what each of the project's stores holds, by folder. Changes to a store start here.
+# The tab.
 
 _POLL_SECONDS = 2
 _ROOM_FOR_A_NAME = 24
@@ -400,7 +400,9 @@ def _draw_source(source: Source, store: _StoreContents, indent: str, name: str, 
         flags = flags.append_text(f"! {byte_size(source.largest_chunk)} chunk  ", BAD)
     if source.expires_at:
         days = (source.expires_at - datetime.now(UTC)).total_seconds() / 86_400
-        left = "expired" if days <= 0 else f"{days * 24:.0f} h left" if days < 1 else f"{days:.0f} d left"
+        left = f"{days * 24:.0f} h left" if days < 1 else f"{days:.0f} d left"
+        if days <= 0:
+            left = "expired"
         flags = flags.append_text(f"{left}  ", WARN if days < 3 else DIM)
     # The name matters most, then the warnings, and the age least.
     for fact, colour in (

@@ -269,7 +269,9 @@ class WindowTree:
         block = leaf.block
         tool = leaf.block.tool
         is_new = self._entry is not None and block in self._entry.entered
-        sign = "−" if parent == (LEFT,) else "+" if is_new else "·"
+        sign = "+" if is_new else "·"
+        if parent == (LEFT,):
+            sign = "−"
         mark = ("✔ ", GOOD) if block in self._marked else (f"{sign} ", colour_of(block.category))
         name = Content.assemble("  " * len(parent), mark)
         if block.category is Category.TOOL_CALLS and parent[0] is not Category.TOOL_CALLS:
@@ -287,7 +289,9 @@ class WindowTree:
         total = sum(sizes.values())
         share = total / self._total
         mark = basis_of(sizes, self._session, self._model).mark
-        percent = "" if share > 1 else f"{share:.0%}" if share >= 0.005 else "<1%"
+        percent = f"{share:.0%}" if share >= 0.005 else "<1%"
+        if share > 1:
+            percent = ""
         return Content.assemble(
             f"{mark + short_count(total):>7}",
             (f" {percent:>4} ", DIM),
@@ -311,7 +315,7 @@ def _draw_subagent(agent: SubAgent, width: int) -> Content:
     return spread(Content(f"  → {one_line(agent.title)}"), Content.styled("enter opens", DIM), width)
 
 
-# The Window tab: the chart, and what the selected call's prompt is made of.
+# The tab.
 
 _LISTED_BLOCKS = 200
 

@@ -20,7 +20,7 @@ from ctxtop.core.views.layout import Section, fit_label
 from ctxtop.tui.colours import ACCENT, BAD, DIM, GOOD, KEY, WARN, in_column, joined_cells
 from ctxtop.tui.widgets.base import CALL_KEYS, strip_of
 
-# A list with a cursor that draws only the rows in view, however many there are.
+# The rows and their list.
 
 Choice = TypeVar("Choice")
 

@@ -158,7 +158,7 @@ class AtifRecord(Struct, gc=False):
 RECORD = msgspec.json.Decoder(AtifRecord, strict=False)
 
 
-# ATIF: a list of steps, each a message or one reply with its tools' results, perhaps over several files.
+# Reading the steps.
 
 _STEPS = "steps"
 _EMBEDDED = "subagent_trajectories"

@@ -117,7 +117,7 @@ def _end_of(path: Path) -> SessionEnd | None:
     )
 
 
-# The windows that Claude Code gives its models, and the settings that move its compaction.
+# The set-up that follows from them.
 
 _SMALL = 200_000
 _TUNED = 400_000

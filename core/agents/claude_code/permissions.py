@@ -21,7 +21,7 @@ from ctxtop.core.agents.settings.reading import parse_settings, read_bytes, sett
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.json_values import Settings, at, listed
 
-# The settings of a running Claude Code, command line included, and what they forbid it to read.
+# The layers of settings.
 
 # On the command line, commas and spaces separate rules, except inside their brackets.
 _LISTED_RULE = re.compile(r"[^\s,(]+(?:\(.*?\)(?=$|[\s,]))?", re.DOTALL)

@@ -18,7 +18,7 @@ from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.json_values import Settings, at
 from ctxtop.core.base.paths import PathName, files_matching
 
-# Where Claude Code keeps its settings, and reading them.
+# Folders and files.
 
 LOCAL_SETTINGS = ".claude/settings.local.json"
 _MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}

@@ -146,7 +146,7 @@ def _as_sent(value: Any, limit: int) -> Any:
     return value
 
 
-# Turns Cline's messages into blocks, as they are sent. Where they go in the window is `reader`'s job.
+# Reading the messages.
 
 
 class SentResult(Struct, eq=False):

@@ -108,7 +108,9 @@ class CodexIntegration(Integration):
 def _denied(table: Any, parent: str = "") -> Iterator[str]:
     """The paths that a profile closes. A key that starts with `:` stands for folders that Codex knows."""
     for key, access in table.items() if isinstance(table, dict) else ():
-        path = "" if key.startswith(":") else f"{parent}/{key}" if parent else key
+        path = f"{parent}/{key}" if parent else key
+        if key.startswith(":"):
+            path = ""
         if access in _NO_ACCESS and path:
             yield path
         yield from _denied(access, path)

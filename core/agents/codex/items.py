@@ -122,7 +122,7 @@ def script_use(outer: ToolUse, inner: list[ToolUse]) -> ToolUse:
     )
 
 
-# Turns the items of Codex's history into blocks. Where they go in the window is `reader`'s job.
+# Reading the items.
 
 BASE_INSTRUCTIONS = "Base instructions"
 # A result has no field for its status. Codex says it in the lines above the output.

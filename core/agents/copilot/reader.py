@@ -152,7 +152,7 @@ EVENT = msgspec.json.Decoder(CopilotEvent, strict=False)
 _FIELDS = msgspec.json.Decoder(CopilotFields, strict=False)
 
 
-# Copilot CLI: a log of events, in which sub-agents' lie among their parent's.
+# Reading the events.
 
 # Events of these kinds describe the session. None reaches the model, except those that the reader names.
 _UNSENT_KINDS = (

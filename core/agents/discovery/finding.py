@@ -63,7 +63,7 @@ class Project:
         return any(map(self.holds, folders))
 
 
-# Finding sessions: all of them, a project's, or the one that a person named.
+# Listing and choosing.
 
 # The newest sessions are searched whole for a visit to the project, as far as that goes unnoticed.
 _LISTING_SEARCH_BYTES = 256 << 20

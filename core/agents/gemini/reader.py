@@ -68,7 +68,7 @@ class GeminiRecord(Struct, rename="camel", gc=False):
     order_ids: list[str] | None = None
 
 
-# Gemini CLI: a list of messages, kept as a log of changes to it or, in old versions, as one document.
+# Reading the messages.
 
 _INJECTED = {"<session_context>": "Session context", "<hook_context>": "Hook context"}
 _UNSENT_TYPES = ("info", "error", "warning")

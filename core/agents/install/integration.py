@@ -269,7 +269,9 @@ def path_rule(path: str, origin: str, working: tuple[Path, ...], anchor: Path | 
         rest = path
     else:
         path = path.removeprefix("./")
-        pattern = "**" if path in ("", ".") else f"**/{path}" if re.fullmatch(r"[^/!]+/\*\*", path) else path
+        pattern = "**" if path in ("", ".") else path
+        if re.fullmatch(r"[^/!]+/\*\*", path):
+            pattern = f"**/{path}"
         return PathRule(_spellings(list(working)), pattern, origin)
     # Plain leading folders join the root, so that a link among them is followed too.
     while (head := re.match(r"([^/*?\[\\]+)/(?=.)", rest)) is not None:

@@ -246,7 +246,7 @@ def _decoded(data: bytes, kind: type[Record]) -> Record | None:
     return None
 
 
-# OpenCode's database: every session in one file, with rows that change in place.
+# Reading one session.
 
 _BATCH_BYTES = 2 << 20
 _CHANGING_MESSAGES = 30

@@ -60,7 +60,7 @@ def scripted_calls(script: str) -> tuple[ToolUse, ...]:
     )
 
 
-# OpenCode's messages, whether they come from its database or from an export.
+# Reading the messages.
 
 _UNSENT_MESSAGES = ("model-switched", "agent-switched")
 _UNSENT_PARTS = ("step-start", "patch", "snapshot", "agent", "retry", "subtask")

@@ -9,7 +9,7 @@ from ctxtop.core.agents.reading.usage import SignedTokens, Tokens, provider_usag
 from ctxtop.core.base.json_values import at
 from ctxtop.core.model.records import Usage
 
-# The fields of OpenCode's messages that reach the model or describe a call, in version 1's shape.
+# Messages and their parts.
 
 
 class OpenCodeTimes(Struct, gc=False):

@@ -90,7 +90,7 @@ class PiEntry(Struct, rename="camel", gc=False):
 ENTRY = msgspec.json.Decoder(PiEntry, strict=False)
 
 
-# Pi, and OpenClaw which embeds it: a tree of entries, one for each message.
+# Reading the entries.
 
 _MEMORY_FILE = re.compile(r'<project_instructions path="([^"]+)"')
 _RUNTIME_CONTEXT = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"  # Sent in the person's name.

@@ -116,7 +116,7 @@ RECORD = msgspec.json.Decoder(QwenRecord, strict=False)
 PAYLOAD = msgspec.json.Decoder(QwenPayload, strict=False)
 
 
-# Qwen Code: a chain of records, each naming its parent, whose messages have Gemini's parts.
+# Reading the records.
 
 _COMPRESSED = 1
 _RESTORED_FILE = "Recently accessed file"

@@ -16,7 +16,7 @@ from ctxtop.core.model.records import Pointer, Provenance
 from ctxtop.core.model.shell import join_path
 from ctxtop.core.model.tools import Todo, ToolKind, ToolUse
 
-# Turning the JSON values in transcripts into the text, names and sizes that a person would see.
+# Text, names and sizes.
 
 _encode = msgspec.json.Encoder().encode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode

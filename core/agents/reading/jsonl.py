@@ -19,7 +19,7 @@ from ctxtop.core.base.paths import FileStamp, file_stamp
 from ctxtop.core.model.listing import Listing, Location
 from ctxtop.core.model.records import Address, CallSetup
 
-# Reading a JSON Lines file that is still being written, and saving what can be saved of bad lines.
+# Following the lines.
 
 Record = TypeVar("Record")
 

@@ -18,7 +18,7 @@ from ctxtop.core.base.compressed import DamagedArchive, is_compressed, unpacked_
 from ctxtop.core.base.errors import CtxtopError
 from ctxtop.core.base.paths import FileStamp, file_stamp
 
-# Opening a transcript, compressed or not, within the limits on its size.
+# Opening a file.
 
 # The longest line in 460 public transcripts is 2 MB. A record that holds many images can be tens of MB.
 MAX_LINE_BYTES = 128 << 20

@@ -94,7 +94,7 @@ def _without_thinking(blocks: list[Block], turns: int) -> list[Block]:
     return kept
 
 
-# The shapes in which proxies log a request and its response.
+# Requests and responses.
 
 LISTS = ("packets", "records", BARE_LIST)
 """The fields in which a document may hold its exchanges."""

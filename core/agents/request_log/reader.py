@@ -195,7 +195,7 @@ def _is_telling(block: Block) -> bool:
     )
 
 
-# Logs of raw requests to Anthropic and OpenAI, which hold every byte that the model was sent.
+# Reading the requests.
 
 _BLOB_MARK = "__claude_tap_blob_ref__"
 # Claude Code asks what the person might type next with the whole conversation, which does not keep it.
@@ -473,7 +473,9 @@ class RequestLogReader(RequestItemReader):
 
     def _start(self, blocks: list[Block], scope: str) -> Thread:
         first = first_message(blocks)
-        title = "Suggested prompts" if scope == _SUGGESTION else first.label if first else "Request"
+        title = first.label if first else "Request"
+        if scope == _SUGGESTION:
+            title = "Suggested prompts"
         return self._threads.start(title, is_delegated=first in self._delegated)
 
     def _sized(self, thread: Thread, blocks: list[Block]) -> dict[Block, int]:

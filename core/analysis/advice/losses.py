@@ -97,7 +97,9 @@ def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Afterm
 
     summary = compaction.summary
     unmentioned = None
+    state: Literal["readable", "opaque", "missing"] = "opaque" if summary else "missing"
     if summary and not summary.opaque:
+        state = "readable"
         lacking = _unmentioned(session, after, first - 1) if first > 1 else []
         unmentioned = [omission for omission in lacking if omission.block not in after]
     return Aftermath(
@@ -105,7 +107,7 @@ def aftermath_of(session: Session, compaction: Compaction, as_of: int) -> Afterm
         automatic=compaction.automatic,
         tokens_before=compaction.tokens_before or sum(before.values()),
         tokens_after=sum(after.values()) if seen else None,
-        summary="missing" if not summary else "opaque" if summary.opaque else "readable",
+        summary=state,
         dropped=_largest_first(dropped),
         survived=_largest_first(survived),
         unmentioned=unmentioned,

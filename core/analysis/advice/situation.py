@@ -204,7 +204,7 @@ def _attached_files(session: Session, number: int, kept: Retention) -> int:
     return _REMINDER_TOKENS + attached + _USUAL_FILE_TOKENS * (kept.recent_files - len(sizes))
 
 
-# Gathering the numbers that the verdict is decided from.
+# The situation at one call.
 
 _RECENT_CALLS = 100
 # One early miss must not set the rate, so the calls counted start with this many hits.
@@ -273,13 +273,15 @@ def _with_prices(situation: Situation, recent: Sequence[Entry], prices: PriceLis
     written = last_write(recent)
     if (rates := prices.rates(call)) and rates.input:  # A free model is judged in tokens.
         smaller = prices.rates(call, situation.after_tokens) or rates
-        is_hourly = written is not None and written.call.usage.cache_write_1h > 0
+        write_price = rates.input
+        if written:
+            write_price = rates.cache_write_1h if written.call.usage.cache_write_1h else rates.cache_write
         situation = situation._replace(
             in_dollars=True,
             input_price=rates.input,
             output_price=rates.output,
             read_price=rates.cache_read,
-            write_price=rates.cache_write_1h if is_hourly else rates.cache_write if written else rates.input,
+            write_price=write_price,
             tier_after=smaller.input / rates.input,
         )
     if not written and not any(entry.call.usage.cache_read for entry in recent):

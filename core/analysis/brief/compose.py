@@ -227,7 +227,7 @@ def failure_line(failing: OpenFailure) -> str:
     return failing.failure.headline.text.strip() if failing.failure else failing.command
 
 
-# The instruction to give a compaction, the note to give the agent after one, and the hand-over.
+# The texts.
 
 BRIEF_TOKENS = 600
 NOTE_TOKENS = 300

@@ -179,7 +179,7 @@ def _without(usage: Usage, tokens: int) -> Usage:
     )
 
 
-# Whether arm B cost more than arm A on the same tasks, and why.
+# The comparison.
 
 _METRICS = ("cost", "input", "output", "calls")
 _LEAST_FOR_QUARTILES = 8

@@ -50,7 +50,7 @@ def _chance(heads: int, tosses: int) -> float:
     return math.exp(ways - tosses * math.log(2))
 
 
-# The figures of a comparison. `compare --json` prints these as they are, so their fields are a contract.
+# The reported figures.
 
 
 class MetricChange(Struct, frozen=True):

@@ -10,7 +10,9 @@ def money(dollars: float | None, sign: str = "") -> str:
     size = abs(dollars)
     if size < 0.00005:
         return "$0" if size < 1e-9 else "~$0"
-    places = 2 if size >= 0.1 else 3 if size >= 0.01 else 4
+    places = 2
+    if size < 0.1:
+        places = 3 if size >= 0.01 else 4
     return f"{'-' if dollars < 0 else sign}${size:,.{places}f}"
 
 

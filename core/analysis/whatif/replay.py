@@ -63,7 +63,7 @@ class SettingChange(Struct):
         return self.saving_usd, self.saving_tokens
 
 
-# What a session would have cost had it been compacted at other calls.
+# The replay.
 
 # No model has a higher price for prompts below this size.
 _LOWEST_TIER_TOKENS = 128_000

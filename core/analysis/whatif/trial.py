@@ -222,7 +222,7 @@ def _subject_of(tool: ToolUse) -> Subject:
     return ("server", server) if server else ("tools", tool.name)
 
 
-# Trying every change on one session.
+# The trials.
 
 TRIGGERS = (100_000, 130_000, 160_000, 200_000, 250_000, 300_000, 400_000)
 OUTPUT_CAP_TOKENS = 2000

@@ -118,7 +118,7 @@ def _nowhere(word: str, question: Question, own: Store, unseen: bool) -> Finding
     return Finding(Stage.ABSENT, "no_store", cause, fix, unknown=_ONLY_NEARBY)
 
 
-# Follows a word from its file to the model's window, and stops at the first step that lost it.
+# The explanation.
 
 # Findings that say only that a store has no trace of the word.
 _NO_TRACE = ("nowhere", "empty_store", "no_store", "any_word", "respelled", "stemmed", "symbols_dropped")

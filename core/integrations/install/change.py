@@ -351,7 +351,7 @@ def _shown(sign: str, keys: Keys, value: Any) -> Iterator[str]:
         yield f"{sign} {name}: {json.dumps(value, ensure_ascii=False, default=str)}"
 
 
-# Installing in, or uninstalling from, several agents at once.
+# The change as a whole.
 
 
 class ChangedFile(Struct):

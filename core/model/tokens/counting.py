@@ -46,7 +46,7 @@ def count(text: str) -> int:
     return sum(len(encode(text[start : start + _PIECE])) for start in range(0, len(text), _PIECE))
 
 
-# Counting one text as well as can be done offline, and saying how it was done.
+# Counting a text.
 
 # ctok manages about a third of a megabyte a second.
 _CTOK_CHARACTERS = 300_000

@@ -381,7 +381,7 @@ def _matched_another_word(word: str, text: str, source: str) -> FalseHit:
     return FalseHit("symbols_dropped", source, cause, (word,))
 
 
-# Gathers the evidence from one context-mode store.
+# The examiner.
 
 # Matches times chunk bytes. At ten times this, the program has been measured at 45 seconds.
 _SLOW_WORK = 10**11

@@ -93,7 +93,7 @@ def nearest_word(connection: sqlite3.Connection, word: str) -> str | None:
     return None
 
 
-# Where in a text context-mode's tables match a query.
+# Matches in a text.
 
 WORDS = "chunks"
 TRIGRAMS = "chunks_trigram"

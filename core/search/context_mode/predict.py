@@ -133,7 +133,7 @@ def _advance(text: str, start: int, units: int) -> int:
     return start + len(stretch) if units >= 0 else start - len(stretch)
 
 
-# What context-mode's search would reply, worked out from its store alone.
+# The predicted reply.
 
 _FUSION_DAMPING = 60
 

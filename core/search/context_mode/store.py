@@ -132,7 +132,7 @@ def _copies(database: Path, project: Path, sources: list[Source]) -> Iterator[tu
             yield path, "another project's store, which took in this project's session events"
 
 
-# A context-mode content store as an engine. Only its purge needs Node or changes a byte.
+# The engine.
 
 _CHUNK_CAP = 4096
 _SLICE_REACH = 200

@@ -151,7 +151,7 @@ def _matches(lines: bytes, path: Path) -> bool:
     return bool(IgnoreFilter(patterns).is_ignored(path.as_posix().lstrip("/")))
 
 
-# Why a context-mode store lacks a word: never stored, stored in another form, or erased.
+# The explanation.
 
 _NO_TRACE = (
     "These leave no trace in a store: output that was too short to be indexed, stderr of a successful run, "

@@ -153,7 +153,7 @@ def _listed(files: Sequence[tuple[str, str]]) -> str:
     return ", ".join(named)
 
 
-# ctxtop's own index as an engine: a project's store and its sessions' stores, searched as one.
+# The engine.
 
 ROUTE = "search"
 

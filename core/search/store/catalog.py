@@ -319,5 +319,5 @@ def withheld_notes(db: sqlite3.Connection) -> Iterator[str]:
         (time.time(),),
     ).fetchone()
     if private:
-        advice = "Index a file yourself, or ask the user to run `ctxtop share`."
+        advice = "The user can open them to you with `ctxtop share`."
         yield f"Not searched: {plural(private, 'private source')}. {advice}"

@@ -144,7 +144,7 @@ def migrate(db: sqlite3.Connection, version: int, job: Job) -> None:
         db.execute(f"PRAGMA user_version = {number}")
 
 
-# The store's SQLite file: its connections, its transactions, and its failures in plain words.
+# Connections and transactions.
 
 LONGEST_WAIT = 600  # Seconds, for another writer.
 LARGE_CACHE = "PRAGMA cache_size = -32000"  # 32 MB.

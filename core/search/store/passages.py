@@ -126,7 +126,7 @@ class _Outline:
         return None
 
 
-# What a search reads: chunks, their folded text, and the full-text index.
+# Reading the chunks.
 
 CHUNKS_PER_BLOCK = 64
 CHUNK_SEPARATOR = b"\xff"  # Never part of UTF-8.

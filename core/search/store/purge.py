@@ -306,7 +306,7 @@ def _candidates(db: sqlite3.Connection, lines: list[bytes]) -> dict[int, list[by
     return candidates
 
 
-# Plans a deletion, carries it out, and checks that no byte of the sources is left.
+# The plan and its receipt.
 
 _MARKERS = 10
 _PLAIN_TABLES = ("sqlite_master", "sources", "folders", "links", "facts")
