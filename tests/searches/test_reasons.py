@@ -324,6 +324,16 @@ def test_an_agents_shell_is_shown_nothing_that_it_may_not_read(repository, agent
     assert secret not in result.out
 
 
+def test_an_agents_shell_is_shown_no_line_of_a_private_key(repository, agent, ctxtop, home, monkeypatch):
+    line = "QWERTYabcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQLemur"
+    key = f"key: |\n  -----BEGIN PRIVATE KEY-----\n  {line[::-1]}\n  {line}\n  -----END PRIVATE KEY-----\n"
+    write_files(repository, {"deploy.yml": key.encode()})
+    agent.grep("lemur").write(home / f".claude/projects/shop/{agent.id}.jsonl")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", agent.id)
+    result = ctxtop("audit", "--json")
+    assert (place(result.json["searches"][0]), line in result.out) == ("deploy.yml:4", False)
+
+
 def test_a_growing_session_tries_each_search_once(repository, agent, tmp_path, monkeypatch):
     session = agent.grep("cartTotal").load(tmp_path)
     log = search_log(session)

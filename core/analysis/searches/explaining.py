@@ -357,13 +357,12 @@ class Explainer:
         return " ".join([*(path for path in paths if path != "." or len(paths) > 1), *filters])
 
     def _fit_to_show(self, match: FileMatch) -> FileMatch:
-        """A person may be sharing the screen, and an agent must get no credential."""
-        if is_credential_file(match.path):
-            return replace(match, text="")
-        if self._reach.may_read and match.text:
-            from ctxtop.core.base.masking import mask_credentials  # Slow to import.
+        """A person may be sharing the screen. An agent gets only the place, to read under its own rules.
 
-            return replace(match, text=mask_credentials(match.text).text)
+        Masking would not do, since one line from the middle of a private key has no telling shape.
+        """
+        if is_credential_file(match.path) or self._reach.may_read:
+            return replace(match, text="")
         return match
 
 
