@@ -93,13 +93,17 @@ def why_page(
     own = stores_for(question.project, session)
     question = checked(question)
     job = Job(None, cancelled)
-    finds_session = finds_session and session is None and not question.names_an_index
-    has_index = bool(project_engines(own))
+    starts_from_agent = finds_session and not question.names_an_index
+    finds_session = starts_from_agent and session is None
+    # What the hook has stored by itself is no index of the project. The session's trail covers it.
+    indexed = [store for store in own if not (starts_from_agent and store.session)]
+    has_index = bool(project_engines(indexed))
 
     def explain_in(session: "Session | None") -> Explanation:
         if session is None:
             return explain(question, own, None)
-        return explain(question, own, SessionExaminer(session, question, reach_of(session, checkout), job))
+        transcript = SessionExaminer(session, question, own, reach_of(session, checkout), job)
+        return explain(question, own if transcript.search else indexed, transcript)
 
     # With no index, the newest session is all that there is to follow the word through.
     newest = _newest_session(question.project) if finds_session else None

@@ -1,6 +1,8 @@
 """The last two steps, which only a transcript shows: was the word sent, and is it still in the window?"""
 
 import re
+from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -21,8 +23,10 @@ from ctxtop.core.model.records import Block, Category
 from ctxtop.core.search.diagnosis import NO_FIX, command, index_here, quoted, search_for
 from ctxtop.core.search.findings import Finding, FixAction, Question, Stage
 from ctxtop.core.search.matcher import Term, holds, is_filler, query_words
+from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.fates import BlockFates
-from ctxtop.core.search.transcripts.outputs import CutWord
+from ctxtop.core.search.transcripts.kept import kept_texts
+from ctxtop.core.search.transcripts.outputs import CutWord, SavedOutputs, kept_out_digest
 from ctxtop.core.session.session import Session, ToolRun
 
 _MESSAGES = (Category.USER, Category.ASSISTANT, Category.INSTRUCTIONS, Category.SUMMARY)
@@ -85,8 +89,12 @@ def _last_search_for(query: str, searches: list[AgentSearch]) -> AgentSearch | N
 
 
 class SessionExaminer:
-    def __init__(self, session: Session, question: Question, reach: Reach, job: Job) -> None:
+    def __init__(
+        self, session: Session, question: Question, stores: Sequence[Store], reach: Reach, job: Job
+    ) -> None:
+        """`stores` are those that the caller may see."""
         self._session = session
+        self._stores = stores
         self._job = job
         self._fates = BlockFates(session)
         self._results = results_of(session, self._job)
@@ -172,7 +180,8 @@ class SessionExaminer:
         """Follows the word through the session's tool results, whatever asked for them."""
         if runs := self._runs_with(word):
             return self._in_window(word, runs)
-        return self._cut(word, [result.run for result in self._results if not result.searches])
+        others = [result.run for result in self._results if not result.searches]
+        return self._kept_out(word, others) or self._cut(word, others)
 
     def in_messages(self, word: str) -> SessionTrail | None:
         """Follows the word through messages, and through results that no call asked for, as in a fork."""
@@ -243,6 +252,27 @@ class SessionExaminer:
         fix = self._index() if block.category is Category.TOOL_RESULTS else ("Tell the agent again.", None)
         step = WhyStep("window", False, f"left at call {left}, in {how}")
         return self._trail(Finding(Stage.DROPPED, "dropped", cause, *fix), left, sent, step)
+
+    def _kept_out(self, word: str, runs: list[ToolRun]) -> SessionTrail | None:
+        """Returns a trail for the last of the runs whose result has the word and was replaced by the hook."""
+        for run in reversed(runs):
+            for block in run.results:
+                if kept_out_digest(self._text(block)) and holds(self._kept_text(block), word):
+                    cause = (
+                        f"{quoted(word)} is in the output of {run_name(run)}, "
+                        "but ctxtop's hook sent the model a short record in place of that."
+                    )
+                    fix = "Tell the agent to look for it with ctxtop's search, or to repeat the call."
+                    step = WhyStep("sent", False, "the model got a record without it")
+                    return self._trail(Finding(Stage.NOT_SENT, "kept_out", cause, fix), run.call, step)
+        return None
+
+    def _kept_text(self, block: Block) -> str:
+        return self._saved_outputs.whole_result(self._session, block)
+
+    @cached_property
+    def _saved_outputs(self) -> SavedOutputs:
+        return SavedOutputs(kept=kept_texts(self._session.location, self._stores))
 
     def _cut(self, word: str, runs: list[ToolRun]) -> SessionTrail | None:
         """Returns a trail for the last of the runs from whose output the agent cut the word, if any."""

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.model.listing import Location
@@ -13,9 +14,10 @@ from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.transcripts.outputs import KeptText, is_store_of
 
 
-def kept_texts(location: Location) -> list[KeptText]:
-    """All that the hook still keeps for a session and its sub-agents."""
-    stores = [store for store in every_session_store() if is_store_of(store, str(location))]
+def kept_texts(location: Location, among: Iterable[Store] | None = None) -> list[KeptText]:
+    """All that the hook still keeps for a session and its sub-agents, in these stores or else in any."""
+    candidates = every_session_store() if among is None else among
+    stores = [store for store in candidates if store.session and is_store_of(store, str(location))]
     live = select_all(stores, "expires_at > ?", time.time())
     return [KeptText(store, entry) for store, entries in live.items() for entry in entries]
 
