@@ -101,7 +101,8 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
         title = "? answer not known"
     sections = [Section(title, tuple(lines), notes=tuple(report.notes))]
     # The verdict has said all that there is to say of a search that had hits.
-    sections += [search_section(search) for search in report.searches if search.reason]
+    misses = [search_section(search) for search in _less_what_was_said(report) if search.reason]
+    sections += [section for section in misses if section.lines]
     if report.reason == ANSWER_UNKNOWN:
         return sections + [_reply_section(route, report.query) for route in report.routes if route.hits]
     # Routes that went the same way share a section.
@@ -119,6 +120,16 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
         )
     without_store = (route for route in report.routes if route.route == _NO_STORE and route.steps)
     return sections + [Section(route.title, _step_lines(route)) for route in without_store]
+
+
+def _less_what_was_said(report: WhyReport) -> list[CheckedSearch]:
+    """Returns the searches, the last without its cause and its command if the verdict has just given them."""
+    if not report.searches:
+        return []
+    last, *earlier = report.searches
+    cause = "" if last.cause in report.cause else last.cause
+    retry = "" if last.retry in report.fix else last.retry
+    return [replace(last, cause=cause, retry=retry), *earlier]
 
 
 def _step_lines(route: WhyRoute) -> tuple[str, ...]:

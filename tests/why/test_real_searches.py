@@ -146,3 +146,10 @@ def test_a_word_that_the_model_said_does_not_make_its_empty_search_found(why, re
 def test_a_search_for_the_word_itself_outranks_a_later_one_for_a_longer_word(why, record):
     grep(grep(record(), pattern=r"\bwalrus\b"), "a.py:1:walrusCount", pattern="walrusCount")
     assert [search["call"] for search in why("walrus")["searches"]] == [1]
+
+
+def test_the_cause_and_the_command_are_given_once(ctxtop, record):
+    grep(record(), pattern="CondenseCart", glob='"*.py"')
+    text = ctxtop("why", "CondenseCart").out
+    assert (text.count("selects no file"), text.count("rg -n")) == (1, 1)
+    assert "def CondenseCart()" in text
