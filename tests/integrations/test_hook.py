@@ -325,3 +325,13 @@ def test_a_passing_call_imports_nothing_but_our_own_few_modules(project):
     loaded = set(done.stdout.split())
     assert "ctxtop.core.api.hook" in loaded
     assert not loaded & {"argparse", "json", "re", "typing", "pathlib", "dataclasses", "sqlite3", "msgspec"}
+
+
+def test_the_record_of_a_history_shows_its_newest_commits_and_no_errors(installed, shell):
+    history = "".join(
+        f"commit {n}\n\n    Say why a payment failed with an error\n\n" for n in range(600, 0, -1)
+    )
+    record = shell("git log | cat", history)
+    assert "It starts:\ncommit 600\n" in record
+    assert "and the end" not in record
+    assert "and the end" in shell("git log; make", history + "error: no rule\n")

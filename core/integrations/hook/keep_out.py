@@ -27,6 +27,8 @@ _PATIENCE_SECONDS = TOOL_SECONDS - 1  # Giving up first spares the person the ag
 _COMPARED_CHARACTERS = 1000
 _FILE_HEAD_LINES = 3
 _OTHER_HEAD_CHARACTERS = 1500
+# People wrote what these print, so an "error" in it is not the command's, and the end is the least wanted.
+_PRINTS_PROSE = frozenset({"git log", "git show", "gh issue view", "gh pr view"})
 
 
 def keep_out(agent: str, event: HookEvent, output: ToolOutput) -> str:
@@ -109,7 +111,7 @@ def _is_private(path: str) -> bool:
 
 def _preview(output: ToolOutput, data: bytes) -> str:
     """A command's failures and its end; of anything else, enough of the start to show what it is."""
-    if output.command:
+    if output.command and not _is_read_from_the_top(output.command):
         from ctxtop.core.analysis.failures.summary import summarise
 
         return summarise(io.BytesIO(data))
@@ -117,6 +119,11 @@ def _preview(output: ToolOutput, data: bytes) -> str:
         head = output.text.split("\n", _FILE_HEAD_LINES)[:_FILE_HEAD_LINES]
         return "\n".join(["It starts:", *(one_line(line, 200) for line in head)])
     return f"It starts:\n{output.text[:_OTHER_HEAD_CHARACTERS]}…"
+
+
+def _is_read_from_the_top(command: str) -> bool:
+    names = parse_command(command).names
+    return bool(names) and _PRINTS_PROSE.issuperset(names)
 
 
 def _digest(text: str) -> str:
