@@ -263,3 +263,9 @@ def test_agents_can_be_picked(ctxtop, home, others):
         ".codex"
     }
     assert "There is no agent" in ctxtop("install", "--agent", "clippy").err
+
+
+def test_the_first_install_says_once_that_large_results_will_be_replaced(ctxtop):
+    both = ("--agent", "claude-code", "--agent", "pi")
+    assert ctxtop("install", "--yes", *both).out.count("as a short record") == 1
+    assert "as a short record" not in ctxtop("install", "--yes", "--auto-compact", *both).out

@@ -10,6 +10,10 @@ from ctxtop.core.agents.install import entries
 from ctxtop.core.agents.install.integration import Draft, HookTrial, InstalledPart, not_installed
 from ctxtop.core.agents.settings.reading import read_bytes
 
+_WHAT_THE_HOOK_DOES = (
+    "In Claude Code and Pi, a line above the prompt will offer to compact when that pays. "
+    "Large logs and outputs will reach the model as a short record, which it can search or ask for whole."
+)
 _AUTO_COMPACT_ON = (
     "Claude Code and Pi will compact unasked at good moments, and say so. "
     "/ctxtop pause stops that for a session, and `ctxtop install --no-auto-compact` for all."
@@ -40,6 +44,8 @@ class Script(NamedTuple):
             return
         for path, text in files.items():
             self._draft_file(draft, path, text)
+        if not self._is_installed():
+            draft.note(_WHAT_THE_HOOK_DOES)
         if auto_compact != self._auto_compacts():
             draft.note(_AUTO_COMPACT_ON if auto_compact else _AUTO_COMPACT_OFF)
 
