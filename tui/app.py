@@ -146,7 +146,7 @@ class CtxtopApp(App[str]):
 
     async def on_show_table(self, request: ShowTable) -> None:
         if self.screen is self.main:
-            await self._show_table(request.is_picker)
+            await self._show_table(request.is_picker, request.awaits_session)
 
     async def on_session_chosen(self, choice: SessionChosen) -> None:
         if self.table and self.screen is self.table:
@@ -159,13 +159,14 @@ class CtxtopApp(App[str]):
         if self.main and self.screen is self.table:
             await self._show(self.main)
 
-    async def _show_table(self, is_picker: bool) -> None:
+    async def _show_table(self, is_picker: bool, awaits_session: bool = False) -> None:
         from ctxtop.tui.screens.table import TableScreen
 
         if self.table is None:
             self.table = TableScreen(self._project, self.signals)
             self.install_screen(self.table, "table")
         self.table.is_picker = is_picker
+        self.table.awaits_session = awaits_session
         await self._show(self.table)
 
     async def _show_session(self, project: Path, location: Location | None, pin: bool) -> SessionScreen:

@@ -46,6 +46,8 @@ class StoresChanged(Message):
 @dataclass
 class ShowTable(Message):
     is_picker: bool
+    awaits_session: bool = False
+    """The table stands in for a project that has no session yet."""
 
 
 class LeaveTable(Message):

@@ -124,7 +124,7 @@ async def test_the_table_names_the_agent_and_puts_a_blocked_one_first(project, l
 async def test_a_folder_with_no_session_opens_the_table_until_one_starts(project, live, home, tmp_path):
     Live(home, tmp_path / "billing", "b").works_on("Round the totals.")
     async with driving(project) as app:
-        await app.see("1 live session", "Round the totals.")
+        await app.see("1 live session", "Round the totals.", f"No session in {project.name} yet.")
         live("a").works_on("Find the bug.")
         await app.see("Prompt 1 of 1 Find the bug.")
 

@@ -245,7 +245,7 @@ class PaneScreen(Screen[None]):
         if news.move:
             self._go(news.move)
         if news.only_elsewhere:
-            self.post_message(ShowTable(is_picker=False))
+            self.post_message(ShowTable(is_picker=False, awaits_session=True))
         self.sync()
 
     @background("examine")

@@ -288,6 +288,7 @@ class TableScreen(Screen[Location | None]):
         super().__init__()
         self._project = project
         self.is_picker = is_picker
+        self.awaits_session = False
         self._without = str(without or "")
         self.list = Rows()
         self._signals = signals
@@ -404,7 +405,11 @@ class TableScreen(Screen[Location | None]):
         ]
         rows += live_rows(live, self.list.size.width - 3, time.time())
         rows += (note(f"✗ {one_line(problem, 300)}", BAD) for problem in top.unreadable)
-        rows += [] if top.sessions else [note("No session is live.")]
+        if self.awaits_session:
+            project = one_line(self._project.name, 30)
+            rows.append(note(f"No session in {project} yet. Start your agent there, and it opens here."))
+        elif not top.sessions:
+            rows.append(note("No session is live."))
         if not self._wants_older:
             return [*rows, note(), Row(Content.styled("▸ Older sessions", DIM), _OLDER)]
         if self._older is None:
