@@ -29,7 +29,7 @@ _LABELS = {
     CauseKind.SUBAGENTS: "Sub-agents",
     CauseKind.COMPACTION: "Compactions",
     CauseKind.COLD_CACHE: "Cold cache",
-    CauseKind.CACHE_MISS: "Other misses",
+    CauseKind.CACHE_MISS: "Cache misses",
 }
 
 Cause = tuple[CauseKind, str]

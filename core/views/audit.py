@@ -40,7 +40,7 @@ def _own_sections(audit: AuditReport, lists_all: bool) -> list[Section]:
     notes = list(audit.notes)
     if hidden := len(audit.searches) - len(listed) - len(flagged) * (not lists_all):
         notes.insert(
-            0, f"--all lists the {hidden:,} with hits too, and --call N explains one call's searches."
+            0, f"--all adds the {hidden:,} that had hits, and --call N explains one call's searches."
         )
     rest = table(
         "All searches" if lists_all else "Not flagged",

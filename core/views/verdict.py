@@ -19,6 +19,7 @@ _MOMENTS: dict[Moment, str] = {
     "tests_passed": "The tests just passed",
     "todo_done": "A to-do was just finished",
 }
+_LITTLE_ROOM = "the next task may not fit"  # With large tasks, that is so in a window only half full.
 _GOOD_BREAKS: dict[Moment, str] = {
     "committed": "work committed",
     "tests_passed": "tests passed",
@@ -75,7 +76,7 @@ def headline(decision: Decision, width: int | None = None) -> str:
 def _why_now(decision: Decision) -> str:
     """The one fact that most favours this moment, if there is any."""
     if decision.cause == "trigger":
-        return "auto-compaction is near"
+        return _LITTLE_ROOM
     if decision.verdict is not Verdict.COMPACT_NOW:
         return ""
     if decision.is_cold:
@@ -95,7 +96,7 @@ def short_reason(decision: Decision) -> str:
     """A few words to follow the verdict's label. Empty for carrying on."""
     if decision.cause == "saving":
         return f"each call {_share(decision)} cheaper"
-    return "auto-compaction is near" if decision.cause == "trigger" else ""
+    return _LITTLE_ROOM if decision.cause == "trigger" else ""
 
 
 def reason(decision: Decision, now: float | None = None) -> str:
@@ -116,7 +117,7 @@ def reason(decision: Decision, now: float | None = None) -> str:
         if not situation.headroom_tokens:
             return f"The window has reached its limit, so choose the moment yourself. {opening}."
         room = short_count(situation.headroom_tokens)
-        return f"Only {room} tokens are left, so the window may fill in the middle of a task. {opening}."
+        return f"{room} tokens are left, so the window may fill in the middle of a task. {opening}."
     left = (situation.cache_expires_at or 0) - now if now else 0
     if decision.is_cold and situation.moment != "failing":
         opening += " and the cache has lapsed"
