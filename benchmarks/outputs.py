@@ -12,10 +12,12 @@ def run(folder, sizes):
     megabytes = min(20, max(sizes.logs))
     _source_code(folder / "code.txt", megabytes)
     log_file(folder / "access.log", megabytes)
+    run_once([CTXTOP, "index", "code.txt"], folder)
+    compiling = run_once([CTXTOP, "export", "--address", "code.txt"], folder)
+    row(f"The very first masked `export`, which compiles the rules, {megabytes} MB", compiling)
     for name, kind in (("code.txt", "source code"), ("access.log", "log")):
         run_once([CTXTOP, "index", name, "--share"], folder)
         words = ["export", "--address", name]
-        run_once([CTXTOP, *words], folder)  # Compiles the masking rules, once for good.
         race(
             f"Masked `export`, {megabytes} MB of {kind}",
             folder,

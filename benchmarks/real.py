@@ -67,9 +67,9 @@ def _commands(session, what, runs):
 
 def _app(session, what):
     with Terminal([CTXTOP, str(session.path)], session.home) as terminal:
-        loaded = terminal.wait_for("Largest causes")
+        drawn = terminal.wait_for("Largest causes")
         terminal.rest(3)
-        row(f"The app, loaded, {what}", Cost(loaded.seconds, terminal.megabytes()))
+        row(f"The app's first chart, and its memory later, {what}", Cost(drawn.seconds, terminal.megabytes()))
 
 
 def _inside_the_agent(session, what, runs):
@@ -104,7 +104,8 @@ def _month(sessions, what):
     ccusage = ["ccusage", name, "daily", "--offline", "--json"]
     if installed(ccusage):  # It passes quickly over records that it does not like.
         assert json.loads(subprocess.check_output(ccusage, env=environment(home)))["daily"]
-    growing = sessions[-GROWING_SESSIONS:]
+    by_size = sorted(sessions, key=lambda session: session.path.stat().st_size)
+    growing = by_size[len(sessions) // 2 :][:GROWING_SESSIONS]
     for session in growing:
         session.hold_back(80)
 
@@ -147,7 +148,7 @@ def _month(sessions, what):
             "model": {"id": "claude-opus-4-6", "display_name": "Opus 4.6"},
             "workspace": {"current_dir": str(home), "project_dir": str(home)},
         }
-        rival = ["ccusage", "statusline"]
+        rival = ["ccusage", "statusline", "--no-cache"]  # Or it repeats its last line for a second.
         sent = json.dumps(stated).encode()
         race(
             "`status` after an append",

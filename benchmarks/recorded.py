@@ -72,13 +72,12 @@ class Session:
         size = self.path.stat().st_size
         with self.path.open("r+b") as file:
             file.seek(max(size // 2, size - 2_000_000))
-            self._unwritten = file.readlines()[1:][-lines:] + self._unwritten
+            self._unwritten = file.readlines()[1:][-lines:]
             file.truncate(size - sum(map(len, self._unwritten)))
 
-    def grow(self, lines=2):
+    def grow(self):
         with self.path.open("ab") as file:
-            file.writelines(self._unwritten[:lines])
-        del self._unwritten[:lines]
+            file.write(self._unwritten.pop(0))
 
 
 def _fresh_copy(text, number, session_id, start):
