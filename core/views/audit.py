@@ -116,7 +116,11 @@ def in_brief(search: CheckedSearch, width: int = 80) -> str:
     elif search.result == "error":
         words = f"failed, {'no such path' if search.reason == 'path' else words}"
     if match := search.match:
-        lead = f"{words}, before " if search.result == "cut" else f"{words}: "
+        lead = f"{words}: "
+        if search.result == "cut":
+            lead = f"{words}, before "
+        elif search.reason in ("bad_filter", "syntax"):
+            lead = f"{words}, and missed "
         room = min(width - len(lead), 48)
         if room >= min(len(match.place), len(f"…/{match.place.rpartition('/')[2]}"), 48):
             return lead + fit_label(one_line(match.place, 1000), room)
