@@ -136,7 +136,7 @@ def data_folder() -> Iterator[Check]:
 def own_store(project: Path) -> Iterator[Check]:
     store = Store.of(project)
     if not os.path.exists(store.path):
-        yield Check("Index", "absent", f"nothing is indexed for {project}")
+        yield Check("Index", "absent", f"you have indexed nothing for {project}")
     elif problems := store.check():
         remedy = f"Save what `ctxtop get` still gives, delete {store.path.parent}, and index again."
         yield Check("Index", "failed", f"{store.path}: {'; '.join(problems[:3])}", remedy)

@@ -432,7 +432,7 @@ _BAR_WIDTH = 12
 _QUOTA_ROWS = 5
 _MEASURE_WORDS: dict[Measure, str] = {
     "prompt_tokens": "Tokens in a call",
-    "standing_tokens": "Prefix and instructions in a call",
+    "standing_tokens": "Tokens that each call starts with",
     "output_usd": "Cost of results, for 100 calls",
     "cold_cache_usd": "Cost of cold caches, for 100 calls",
 }
