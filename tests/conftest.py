@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from ctxtop.cli.main import main
+from ctxtop.core.agents.settings import reading
 from ctxtop.core.base import masking as shapes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -35,6 +36,8 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("CTXTOP_HOME", str(folder / "ctxtop"))
+    # `status` caches the paths of the settings that its process has read, and tests share a process.
+    monkeypatch.setattr(reading, "_read", {})
     return folder
 
 
