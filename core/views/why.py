@@ -108,7 +108,7 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
     # Routes that went the same way share a section.
     alike: dict[object, list[WhyRoute]] = {}
     for route in report.routes:
-        if route.route != _NO_STORE:
+        if route.route != _NO_STORE and not _is_beside_the_point(route, report):
             alike.setdefault((route.store, route.cause, *route.steps, *route.false_hits), []).append(route)
     for routes in alike.values():
         first = routes[0]
@@ -120,6 +120,11 @@ def why_sections(report: WhyReport, how_to_apply: str) -> list[Section]:
         )
     without_store = (route for route in report.routes if route.route == _NO_STORE and route.steps)
     return sections + [Section(route.title, _step_lines(route)) for route in without_store]
+
+
+def _is_beside_the_point(route: WhyRoute, report: WhyReport) -> bool:
+    """Whether it is what an index would have answered, where the agent searched the files instead."""
+    return bool(report.searches and route.store) and route.call is None and route.stage is not report.stage
 
 
 def _less_what_was_said(report: WhyReport) -> list[CheckedSearch]:

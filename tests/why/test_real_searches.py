@@ -67,6 +67,7 @@ def test_a_real_miss_leads_and_its_fix_finds_the_line(
     assert "cart.py" in again.stdout
     text = ctxtop("why", "CondenseCart").out
     assert "src/cart.py:2" in text and "No store" not in text and "made no search" not in text
+    assert "ctxtop search: found" not in text  # The agent did not ask the index.
 
 
 def test_a_search_in_a_codex_shell(why, project):
