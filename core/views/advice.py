@@ -367,7 +367,7 @@ def advice_report(advice: Advice, paste: str, send_first: str) -> AdviceReport:
         cache_misses=[miss_row(miss) for miss in advice.cache_misses],
         waste=[waste_row(advice, waste) for waste in advice.waste],
         at_risk=convert(advice.at_risk, list[LostRow], from_attributes=True),
-        compactions=advice.rereading.compactions if advice.rereading else 0,
+        compactions=advice.compactions,
         rereading=advice.rereading,
         last_compaction=convert(advice.last_compaction, PastCompaction | None, from_attributes=True),
     )
@@ -383,7 +383,7 @@ def advice_sections(advice: Advice, report: AdviceReport, most: int | None) -> l
     sections = [
         Section(words.verdict_label(report.verdict), tuple(lines), paste=report.send_first or report.paste)
     ]
-    if report.rereading and report.compactions > 1:
+    if report.rereading and report.rereading.compactions > 1:
         sections.append(rereading_section(advice, report.rereading))
     if cache := cache_advice(advice):
         sections.append(Section("Cache", cache))

@@ -127,8 +127,9 @@ def test_a_session_that_was_just_compacted_carries_on(advised):
     report = advised(claude)
     assert (report["verdict"], report["just_compacted"]) == ("carry_on", True)
     assert report["prompt_tokens"] == pytest.approx(claude.prompt, rel=0.1)
-    assert report["last_compaction"]["tokens_after"] is None
-    assert advised(claude, "--call", len(claude.prompts))["verdict"] == "compact_now"
+    assert (report["compactions"], report["last_compaction"]["tokens_after"]) == (1, None)
+    earlier = advised(claude, "--call", len(claude.prompts))
+    assert (earlier["verdict"], earlier["compactions"]) == ("compact_now", 0)
 
 
 def test_a_loop_of_compacting_and_rereading_is_totalled(advised, ctxtop, tmp_path):

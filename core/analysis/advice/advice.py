@@ -58,6 +58,7 @@ class Advice:
             for compaction in session.reader.compactions
             if not number or compaction.before_call <= number
         ]
+        self.compactions = len(compactions)
         self.last_compaction = aftermath_of(session, compactions[-1], call) if compactions else None
 
 
