@@ -268,6 +268,13 @@ _COMMON_PROGRAMS = (
     *("git", "gh", "rg", "grep", "find", "ls", "cat", "sed", "curl", "make", "docker", "kubectl"),
     *("npm", "npx", "pnpm", "yarn", "bun", "node", "python", "python3", "pytest", "uv", "go", "cargo"),
 )
+# For the changes whose own titles have names in them.
+_PRIVATE_TITLES = {
+    "drop_server": "Turn off a server",
+    "drop_tools": "Turn off unused tools",
+    "drop_skills": "Turn off unused skills",
+    "drop_memory": "Leave out a memory file",
+}
 _LABEL_WIDTH = 56
 _ID_CHARACTERS = 8
 
@@ -328,9 +335,9 @@ def _private_label(group: Group, place: int) -> str:
     if not is_hidden(group.key[1]):
         return group_label(group)
     program = group.name.partition(" ")[0]
-    if program in _COMMON_PROGRAMS:
-        return f"Results of one {program} command"
-    return "Results of one command or tool"
+    if program not in _COMMON_PROGRAMS:
+        return "Results of one command or tool"
+    return group_label(group) if group.name == program else f"Results of one {program} subcommand"
 
 
 def _private_model(model: str) -> str:
@@ -549,7 +556,7 @@ def change_sections(spending: Spending, *, names: bool = True) -> list[Section]:
     sections = []
     for effect in spending.changes:
         is_named = effect.change.subjects and not names
-        title = effect.change.kind.replace("_", " ").capitalize() if is_named else one_line(effect.title)
+        title = _PRIVATE_TITLES.get(effect.change.kind, "A change") if is_named else one_line(effect.title)
         sides = (effect.before, effect.after)
         rows = [
             (_MEASURE_WORDS[effect.measure], *(_measured(effect.measure, side) for side in sides)),

@@ -332,6 +332,17 @@ def test_the_page_names_no_unknown_tool_and_no_models_folder(ctxtop, home):
     assert "Results of wombat_get_issue" in costs(ctxtop("usage", "--all", *SEPTEMBER, "--json").json)
 
 
+def test_the_page_names_a_common_program_but_not_its_subcommand(ctxtop, home):
+    claude = worker()
+    claude.run("pytest", prose(20_000))
+    claude.run("git wombat", prose(20_000))
+    claude.reply("Done.")
+    filed(home, claude)
+    page = ctxtop("usage", "--all", *SEPTEMBER, "--format", "markdown").out
+    assert "| Results of pytest |" in page and "| Results of one git subcommand |" in page
+    assert "wombat" not in page
+
+
 def test_a_name_is_found_even_where_the_transcript_spells_it_otherwise(ctxtop, home):
     claude = worker()
     claude.run("cat café.py", prose(9000))
