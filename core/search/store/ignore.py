@@ -156,6 +156,8 @@ def _patterns(path: Path, ignore_case: bool) -> "Iterator[tuple[bytes, Pattern]]
         return
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As PowerShell's `>` writes it.
         data = data.decode("utf_16", "replace").encode()
+    if path.name == PRIVATE_LIST:  # git ends no line at a lone CR, but here that would leak every path.
+        data = b"\n".join(data.splitlines())
     for line in read_ignore_patterns(io.BytesIO(data.removeprefix(codecs.BOM_UTF8))):
         with suppress(MalformedPattern):  # As in git, it matches nothing.
             yield line, Pattern(line, ignore_case)

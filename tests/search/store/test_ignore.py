@@ -85,11 +85,12 @@ def test_naming_an_ignored_folder_takes_its_files_but_not_private_ones(project):
 
 
 @pytest.mark.parametrize("codec", ["utf_8", "utf_8_sig", "utf_16"])
-def test_what_is_private(project, codec):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_what_is_private(project, codec, line_end):
     write(project, ["a.log", "vault/b.log", "src/vault"])
     (project / "link").symlink_to("vault/b.log")
     (project / ".gitignore").write_text("*.log\n")
     (project / "vault/.gitignore").write_text("!b.log\n")
-    (project / ".ctxtopignore").write_bytes("vault/\r\n".encode(codec))
+    (project / ".ctxtopignore").write_bytes(f"# Keys{line_end}vault/{line_end}".encode(codec))
     names = ["a.log", "src/vault", "vault/b.log", "link"]
     assert [is_private(name) for name in names] == [False, False, True, True]
