@@ -135,7 +135,7 @@ def _open(path: Path) -> sqlite3.Connection:
         make_private_folder(path.parent)
         path.touch(0o600)
     return sqlite3.connect(
-        f"{path.as_uri()}?mode=rw", _LONGEST_WAIT_SECONDS, check_same_thread=False, uri=True
+        f"{path.as_uri()}?mode=rw", timeout=_LONGEST_WAIT_SECONDS, check_same_thread=False, uri=True
     )
 
 
