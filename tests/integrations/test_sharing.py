@@ -133,6 +133,18 @@ def test_a_file_that_an_agent_indexed_goes_to_that_session_alone(ctxtop, notes, 
     assert not sees()
 
 
+def test_text_that_an_agent_pipes_in_goes_to_that_session_alone(in_shell, sees, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    assert in_shell("index", "-", "--source", "piped").code == 0
+    assert (sees("piped"), sees("piped", session="two")) == (True, False)
+
+
+def test_a_command_may_name_a_path_that_cannot_be_looked_at(ctxtop, notes, sees):
+    """As `sudo tail` does. A name that is too long fails in the same way, even for root."""
+    ctxtop("run", "--share", "--source", "output", "--", *cat(notes), f"{'x' * 300}/error.log")
+    assert (sees("output"), seen_by(ctxtop)) == (True, {"output": "agents"})
+
+
 @pytest.mark.parametrize(
     "words",
     [["share", "docs"], ["unshare", "--all"], ["index", "docs", "--share"], ["run", "--share", "--", "true"]],

@@ -35,7 +35,7 @@ _AGENT_VIEWS = (
         WHEN why_secret(id, file_path, named_files) NOT NULL THEN 0
         WHEN shared THEN 1
         WHEN file_path NOT NULL THEN may_read(file_path)
-        ELSE origin IS NULL OR may_recall(origin) END""",
+        ELSE may_recall(coalesce(origin, '')) END""",
     """CREATE TEMP VIEW sources AS SELECT * FROM given
         WHERE file_path IS NULL OR is_current(file_path, file_stamp, size, sha256, indexed_at)""",
     "CREATE TEMP VIEW pages AS SELECT source, start, masked_page(source, start) AS data FROM main.pages",

@@ -123,7 +123,7 @@ def is_private(path: str | os.PathLike[str]) -> bool:
         rules = Rules()
         for step in [*reversed(file.parents), file][1:]:
             rules = rules.inside(step.parent, (PRIVATE_LIST,))
-            if rules.ignored_by(str(step), step != file or file.is_dir()):
+            if rules.ignored_by(str(step), step != file or os.path.isdir(file)):
                 return True
     return False
 
