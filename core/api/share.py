@@ -37,12 +37,15 @@ def unshare(
     everything: bool = False,
     typed: bool = True,
 ) -> SharingChange:
-    """Makes sources private, including files that agents indexed. A session keeps its own output."""
+    """Makes sources private, including files that agents indexed. A session keeps its own output.
+
+    The folder of a file that was shared stops sharing its new files.
+    """
     chosen, folders = _choose(names, project, everything, typed)
     labels = []
     for store, entries in chosen.items():
         if not store.session:
-            sharing.unshare(store, entries, folders)
+            folders += sharing.unshare(store, entries, folders)
             labels += [entry.name for entry in entries]
     return SharingChange(shared=False, labels=labels, folders=[*map(catalog.storable, folders)], withheld=[])
 

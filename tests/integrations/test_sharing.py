@@ -123,6 +123,26 @@ def test_a_shared_folders_new_files_are_shared_until_it_is_made_private(ctxtop, 
     assert not sees("docs/new/second.txt")
 
 
+@pytest.mark.parametrize("name", ["docs/notes.txt", "docs/*.txt"])
+def test_a_file_that_was_made_private_is_not_shared_by_being_rotated(ctxtop, project, notes, sees, name):
+    (project / "readme.txt").write_text("Hello.\n")
+    ctxtop("index", ".", "--share")
+    assert ctxtop("unshare", name, "--json").json["folders"] == [str(notes.parent)]
+    notes.rename(project / "docs/notes.txt.1")
+    ctxtop("search", "walrus")
+    assert not sees("docs/notes.txt.1")
+    (project / "new.txt").write_text(TEXT)
+    assert sees("new.txt")
+
+
+def test_a_folder_that_was_made_private_by_its_label_shares_no_new_file(ctxtop, project, notes, sees):
+    ctxtop("index", ".", "--source", "shop", "--share")
+    assert ctxtop("unshare", "shop", "--json").json["folders"] == [str(project)]
+    (project / "new.txt").write_text(TEXT)
+    ctxtop("search", "walrus")
+    assert not sees("shop/new.txt")
+
+
 def test_a_file_that_an_agent_indexed_goes_to_that_session_alone(ctxtop, notes, call, sees, in_shell):
     call("index", path="docs/notes.txt")
     assert (sees(), sees(session="two"), seen_by(ctxtop)) == (True, False, {"docs/notes.txt": "session"})

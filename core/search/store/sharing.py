@@ -1,5 +1,6 @@
 """Giving sources to agents, and taking them back. `agent_view` decides what an agent then sees."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -37,12 +38,38 @@ def share(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = (
     return Shared([entry.label for entry in shared], withheld)
 
 
-def unshare(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = ()) -> None:
-    """Makes the sources private, and the files that arrive later in `folders`."""
+def unshare(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = ()) -> list[str]:
+    """Makes the sources private, and the files that arrive later in `folders`.
+
+    A file's own folder stops sharing new files too, or a rotated or renamed copy would be shared again.
+    Returns the folders that were closed for that reason.
+    """
+    closed = []
     with transaction(store, Job()) as writer:
-        catalog.make_private(writer.db, (entry.id for entry in entries))
+        db = writer.db
+        catalog.make_private(db, (entry.id for entry in entries))
         for folder in folders:
-            catalog.set_folder_shared(writer.db, folder, False)
+            catalog.set_folder_shared(db, folder, False)
+        parents = {os.path.dirname(entry.file_path) for entry in entries if entry.file_path and entry.shared}
+        for parent in sorted(parents):
+            if _is_shared_folder(db, parent):
+                closed.append(os.fsdecode(_widened(db, parent)))
+                catalog.set_folder_shared(db, closed[-1], False)
+    return closed
+
+
+def _is_shared_folder(db: sqlite3.Connection, folder: bytes) -> bool:
+    return bool(db.execute("SELECT 1 FROM folders WHERE path = ? AND shared", (folder,)).fetchone())
+
+
+def _widened(db: sqlite3.Connection, folder: bytes) -> bytes:
+    """The folder, or the highest shared folder above it that has no shared file left."""
+    query = "SELECT 1 FROM sources WHERE shared AND NOT superseded AND file_path > ? AND file_path < ?"
+    while (parent := os.path.dirname(folder)) != folder and _is_shared_folder(db, parent):
+        if db.execute(query, catalog.paths_under(parent)).fetchone():
+            break
+        folder = parent
+    return folder
 
 
 def approve_files(store: Store, sources: Iterable[Source]) -> None:
