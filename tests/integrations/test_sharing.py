@@ -217,6 +217,18 @@ def test_a_credential_file_is_never_shared(ctxtop, project, sees, name):
     assert set(seen_by(ctxtop).values()) == {"owner"}
 
 
+@pytest.mark.parametrize(
+    ("start", "is_shared"),
+    [("./.env:", False), ("docs/notes.txt:1:", False), ("readme.txt:1:", True), ("process.env: ", True)],
+)
+def test_output_that_quotes_a_secret_file_is_never_shared(project, notes, sees, start, is_shared):
+    for name in (".env", "readme.txt"):
+        (project / name).write_text(TEXT)
+    (project / ".ctxtopignore").write_text("docs/\n")
+    api.index(stream=io.BytesIO(f"first\n{start}{TEXT}".encode()), source="piped", share=True)
+    assert sees("piped") == is_shared
+
+
 def test_a_private_key_inside_json_is_never_shared(ctxtop, project, sees):
     (project / "deploy.json").write_text(json.dumps({"note": TEXT, "private_key": KEY}))
     ctxtop("index", "deploy.json", "--share")

@@ -1,17 +1,23 @@
 """Giving sources to agents, and taking them back. `agent_view` decides what an agent then sees."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ctxtop.core.base.credential_files import is_credential_file
+from ctxtop.core.base.decoding import clean
 from ctxtop.core.base.jobs import Job
 from ctxtop.core.search.engine import Source
 from ctxtop.core.search.store import catalog
 from ctxtop.core.search.store.agent_view import Secrets
 from ctxtop.core.search.store.catalog import SourceRow
+from ctxtop.core.search.store.ignore import is_private
 from ctxtop.core.search.store.store import Store
 from ctxtop.core.search.store.writer import transaction
+
+_FILE_BEFORE_LINE = re.compile(r"^([^\s\0:]{1,400}):", re.MULTILINE)
 
 
 class Shared(NamedTuple):
@@ -31,11 +37,25 @@ def share(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = (
                 withheld[entry.name] = "it is an earlier version"
             elif reason := secrets.reason(entry.id, entry.file_path, entry.named_files):
                 withheld[entry.name] = reason
+            elif not entry.file_path and (name := _quoted_secret_file(store, writer.db, entry)):
+                withheld[entry.name] = f"it quotes {name}, which no agent may see"
         shared = [entry for entry in entries if entry.name not in withheld]
         catalog.share(writer.db, (entry.id for entry in shared))
         for folder in folders:
             catalog.set_folder_shared(writer.db, folder, True)
     return Shared([entry.label for entry in shared], withheld)
+
+
+def _quoted_secret_file(store: Store, db: sqlite3.Connection, output: SourceRow) -> str | None:
+    """A credential file or a path in `.ctxtopignore` whose lines an output has, as `grep -r` prints them."""
+    pages = output.encoding.decode_all(catalog.stored_bytes(db, output.id, 0, output.size))
+    names: set[str] = {name for page in pages for name in _FILE_BEFORE_LINE.findall(clean(page))}
+    for name in sorted(names):
+        for folder in (os.curdir, store.project or os.curdir):
+            path = os.path.join(folder, name)
+            if os.path.isfile(path) and (is_credential_file(path) or is_private(path)):
+                return name
+    return None
 
 
 def unshare(store: Store, entries: Sequence[SourceRow], folders: Iterable[str] = ()) -> list[str]:
