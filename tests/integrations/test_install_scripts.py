@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,24 @@ def test_what_the_agents_noted_of_ctxtop_goes_too(home):
     uninstall()
     assert config.read_text().strip() == f'[hooks.state."{hooks}:stop:0:0"]\ntrusted_hash = "stop:0:0"'
     assert load(state) == {"pluginUsage": {"other": {}}}
+
+
+@pytest.mark.parametrize("trusted", [["0:0", "1:0", "2:0"], ["2:0"], ["0:0", "2:0"]])
+def test_a_later_hook_of_the_persons_stays_trusted_by_codex(home, trusted):
+    hooks = home / ".codex/hooks.json"
+    config = home / ".codex/config.toml"
+    install()
+    found = load(hooks)
+    found["hooks"]["Stop"] += [{"hooks": [{"type": "command", "command": name}]} for name in ("lint", "ring")]
+    hooks.write_text(json.dumps(found))
+    with config.open("a") as file:
+        for place in trusted:
+            file.write(f'[hooks.state."{hooks}:stop:{place}"]\ntrusted_hash = "was {place}"\n')
+    uninstall()
+    moves = {"1:0": "0:0", "2:0": "1:0"}
+    assert tomllib.loads(config.read_text())["hooks"]["state"] == {
+        f"{hooks}:stop:{new}": {"trusted_hash": f"was {old}"} for old, new in moves.items() if old in trusted
+    }
 
 
 @pytest.mark.parametrize("name", [MOD, ".claude/skills/ctxtop/.claude-plugin/plugin.json"])

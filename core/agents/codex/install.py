@@ -62,8 +62,10 @@ class CodexIntegration(Integration):
     def uninstall(self, draft: Draft) -> None:
         super().uninstall(draft)
         if "hook" in draft.parts:
-            _forget_trust(self._drafted(draft), draft.settings(_hooks_file()))
+            found = draft.settings(_hooks_file())
+            before = _hooks_by_place(found)
             remove_hooks(draft, _hooks_file(), *_HOOK)
+            _move_trust(self._drafted(draft), before, _hooks_by_place(found))
 
     def installed(self, project: Path) -> Iterator[InstalledPart]:
         found = settings_in(_hooks_file(), Settings)
@@ -120,21 +122,28 @@ def _missing_events(found: Settings) -> list[str]:
     return [event for event in _EVENTS if not entries.hooks_running(found, event, *_HOOK)]
 
 
-def _forget_trust(config: Settings, found: Settings) -> None:
-    """Codex records each hook that the person has trusted, by its place in the file."""
+def _hooks_by_place(found: Settings) -> dict[str, Any]:
+    """The hooks of ctxtop's events, each under its key in Codex's record of trust."""
+    return {
+        f"{_hooks_file()}:{name}:{group_number}:{number}": hook
+        for event, name in _EVENTS.items()
+        for group_number, group in enumerate(listed(found, "hooks", event))
+        for number, hook in enumerate(listed(group, "hooks"))
+    }
+
+
+def _move_trust(config: Settings, before: dict[str, Any], after: dict[str, Any]) -> None:
+    """Codex records trust by a hook's place, so each record follows its hook, or goes with it."""
     trusted = at(config, "hooks", "state")
-    if not isinstance(trusted, dict):
+    if not isinstance(trusted, dict) or not (places := trusted.keys() & before.keys()):
         return
-    ours = []
-    for event, name in _EVENTS.items():
-        for group_number, group in enumerate(listed(found, "hooks", event)):
-            for number, hook in enumerate(listed(group, "hooks")):
-                if entries.runs(hook, *_HOOK):
-                    ours.append(f"{_hooks_file()}:{name}:{group_number}:{number}")
-    for key in trusted.keys() & ours:
-        del trusted[key]
-        entries.prune(config["hooks"], "state", None)
-        entries.prune(config, "hooks", None)
+    records = {id(before[place]): trusted[place] for place in places}
+    kept = {place: records[id(hook)] for place, hook in after.items() if id(hook) in records}
+    for place in places - kept.keys():
+        del trusted[place]
+    trusted.update(kept)
+    entries.prune(config["hooks"], "state", None)
+    entries.prune(config, "hooks", None)
 
 
 def _hooks_file() -> Path:
