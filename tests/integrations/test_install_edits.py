@@ -296,3 +296,9 @@ def test_an_edit_to_pis_extension_is_backed_up(home):
     edited_bytes = file.read_bytes() + b"// Mine.\n"
     file.write_bytes(edited_bytes)
     assert edited_bytes in [Path(backup).read_bytes() for backup in uninstall(agents=["pi"]).backups]
+
+
+def test_a_mistake_is_located_past_the_comments_before_it(home):
+    put(home / ".gemini/settings.json", '{\n  // Größe.\n  "theme": "dark"\n  "vimMode": true\n}\n')
+    with pytest.raises(CtxtopError, match="line 4 column 3"):
+        install(agents=["gemini"])

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -86,8 +87,12 @@ def _parse_json(text: str) -> Any:
 
         try:
             return pyjson5.decode(text)
-        except pyjson5.Json5Exception:
-            raise error from None  # This one gives the line.
+        except pyjson5.Json5Exception as fault:
+            # `json` gives a line, but stops at the first comment, which may be far ahead of the mistake.
+            near = re.search(r"near (\d+)", str(fault.message))
+            if near and (position := int(near[1]) - 1) > error.pos:
+                raise json.JSONDecodeError("Invalid syntax", text, position) from None
+            raise error from None
 
 
 def _typed(path: Path, kind: type[Kind], strict: bool) -> Kind:
