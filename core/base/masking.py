@@ -186,7 +186,7 @@ def assigned_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
         value = value_at(data, found.end(), _separator(lead, operator))
         if secrecy is not Secrecy.KEY and (block := _YAML_BLOCK.match(data, found.end())):
             yield block.span(2)
-        elif _is_literal(name, operator, value) and _is_secret(name, secrecy, operator, value, data):
+        elif _is_literal(name, operator, value) and _is_secret(name, secrecy, lead, operator, value, data):
             start, end = value.span
             is_phrase = b"phrase" in name.lower() or b"mnemonic" in name.lower()
             fills_line = secrecy is Secrecy.PASSWORD and lead in b"\n" and operator.strip() == b"="
@@ -225,6 +225,12 @@ def _secrecy(name: bytes) -> Secrecy | None:
     return found
 
 
+def _names_a_secret(text: bytes) -> bool:
+    """True for `new_password` and `password2`, and false for a chosen `MyPassword123` or `Secret!`."""
+    looks_chosen = re.search(rb"\d.|.[!@#$%^&*]", text) and not re.match(_TECHNICAL, text)
+    return _secrecy(text) is not None and not looks_chosen
+
+
 def _separator(lead: bytes, operator: bytes) -> bytes:
     """What ends a bare value early: in a query string, a connection string or an element."""
     if operator.endswith(b">") and b"=>" not in operator:
@@ -232,7 +238,9 @@ def _separator(lead: bytes, operator: bytes) -> bytes:
     return {b"?": b"&", b"&": b"&", b";": b";"}.get(lead, b"")
 
 
-def _is_secret(name: bytes, secrecy: Secrecy, operator: bytes, value: Value, data: bytes) -> bool:
+def _is_secret(
+    name: bytes, secrecy: Secrecy, lead: bytes, operator: bytes, value: Value, data: bytes
+) -> bool:
     text = value.text
     sign = operator.strip(b"\\\"'`*] \t")
     is_setting = name.isupper() or name.startswith(b"--")
@@ -253,7 +261,7 @@ def _is_secret(name: bytes, secrecy: Secrecy, operator: bytes, value: Value, dat
                 secrecy is Secrecy.PASSWORD or not value.could_be_a_name or len(text) >= 20 or _is_mixed(text)
             )
         if secrecy is Secrecy.PASSWORD and value.quoted and _takes_a_password(name, sign):
-            return not text.isupper() and _secrecy(text) is None
+            return not text.isupper() and not _names_a_secret(text)
         return (
             len(text) >= 7 and b" " not in text and _is_mixed(text) and not _is_word_or_path(value, secrecy)
         )
@@ -261,12 +269,17 @@ def _is_secret(name: bytes, secrecy: Secrecy, operator: bytes, value: Value, dat
         return len(text) >= (4 if secrecy is Secrecy.PASSWORD else 10) and text.isdigit()
     if value.quoted:
         return _is_quoted_secret(name, secrecy, text, is_setting)
-    if _secrecy(text) and re.fullmatch(rb"[a-z]\w*_\w+", text) and operator != b"=":
+    if _names_a_secret(text) and re.fullmatch(rb"[a-z]\w*_\w+", text) and operator != b"=":
         return False  # Another variable for the same secret.
     if not value.could_be_a_name or (is_setting and operator == b"="):
         return secrecy is Secrecy.PASSWORD or is_setting or (len(text) >= 6 and _is_mixed(text))
     # What is left could be code. A settings file has nothing after the value, and no variable's name.
     ends_line = _LINE_END.match(data, value.span[1]) is not None
+    if secrecy is Secrecy.PASSWORD and not _names_a_secret(text) and not text.isupper():
+        # An element, a line of properties, a connection string, a query or an environment in YAML.
+        is_data = operator == b">" or (operator == b"=" and lead in b"\n;?&=")
+        if _is_mixed(text) or is_data or (is_setting and sign == b":" and ends_line):
+            return True
     if _is_mixed(text) and b"_" not in text:
         return secrecy is Secrecy.PASSWORD or ends_line
     is_plain = re.fullmatch(rb"[a-z-]+|[A-Za-z-]+[!?@#$%^&*]+", text) is not None
@@ -328,6 +341,7 @@ _PLACES = {
     b"bearer ": rb"(?i:bearer) (?=[\w.~+/=-]*\d)([\w.~+/=-]{16,}+)",
     b"cookie": rb"(?i:cookie)[\\\"']{0,2}[: ] ?[\\\"']{0,2}([\w.-]{1,80}+=[^\r\n\"'\\]{4,}+)",
     b"identified ": rb"(?i:identified (?:with \w+ )?by) (?=[\"'])",
+    b"password is generated ": rb"password is generated for \S{1,80}: ([^\s\"\\]++)",
     b"securestring ": rb"SecureString (?:-String )?(?=[\"'])",
     b"auth": rb"(?i:auth\w{0,20})(?: ?= ?[(\[]|\()" + _ANY_USER,
     b"login": rb"(?i:login)(?:\(%s| (?:%s )?-p[ =]?| \S{1,80}+\s{1,9}password )" % (_ANY_USER, _ARGUMENTS),
@@ -351,7 +365,7 @@ _PLACES = {
     b"ldap": rb"ldap[a-z]{3,8}%s -w " % _ARGUMENTS,
     b"smbclient": rb"smbclient%s -U ?[\"']?[^\s%%]{1,80}%%" % _ARGUMENTS,
     b"7z ": rb"7z%s -p(?=\S)" % _ARGUMENTS,
-    b"root:": rb"root:([^\s@]{3,80})@(?:tcp|unix)\(",
+    b"root:": rb"root:(\S{3,80})@(?:tcp|unix)\(",
     b"sqlplus": rb"sqlplus (?:-\w+ )?\w+/([^\s@]+)",
     b"htpasswd": rb"htpasswd (?:-\w+ )*?-\w*b\w* (?:-\w+ )*(?:\S*[./]\S* )?\S+ ",
     b" pass:": rb" pass:(?=\S)",
@@ -418,7 +432,7 @@ def nearby_secrets(data: bytes, lowered: bytes) -> Iterator[Span]:
             end = at + len(label)
             if label in _FOREIGN_LABELS and (sign := re.compile(_FOREIGN_SIGN).match(data, end)):
                 value = value_at(data, sign.end())
-                if value.is_literal and value.text.isascii() and _secrecy(value.text) is None:
+                if value.is_literal and value.text.isascii() and not _names_a_secret(value.text):
                     yield value.span
             yield from _beside_label(data, at, end)
             yield from _under_heading(data, lowered, at)

@@ -111,6 +111,8 @@ def test_a_token_needs_no_name(token):
         f'"session_id": "3f2a9c1e-77b0-4c11-9d3e-5a6b7c8d9e0f", "tool": "toolu_01{generated(22)}"',
         "token = b64encode(pair).decode()\ntoken = token[:-1]",
         "auth_token = base64_token2",
+        "password = new_password2\npassword = USER_2\nlogin(password=userInput)",
+        "    DB_PASSWORD: SecretStr\n    password: FormControl\n    DB_PASSWORD: fromVault,",
         "login(user=user, password=password)",
         "privateKey: Uint8Array\npassword: string;",
         'password = input("Enter your password: ")',
@@ -166,6 +168,38 @@ def test_ordinary_words_near_a_label_are_left_alone(text):
     assert mask_credentials(text).text == text
 
 
+@pytest.mark.parametrize("secret", ["tiger_sky1895", "Summer_2024", "S3cure_Pass!", "MyPassword123"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "db:↵  password: §↵  host: db",
+        "password = §",
+        "host=db password=§ dbname=shop",
+        "CREATE ROLE app WITH LOGIN PASSWORD '§';",
+        "define('DB_PASSWORD', '§');",
+        "Passwort: §",
+    ],
+)
+def test_a_password_may_have_an_underscore_or_the_word_for_one(shape, secret):
+    assert_hidden(shape, secret)
+
+
+@pytest.mark.parametrize("secret", ["CorrectHorse", "blue_fox"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "    POSTGRES_PASSWORD: §",
+        "spring.datasource.password=§",
+        "<password>§</password>",
+        "Server=db;User Id=sa;Password=§;",
+        "jdbc:mysql://db/shop?user=a&password=§&ssl=true",
+        "kubectl create secret generic db --from-literal=password=§",
+    ],
+)
+def test_where_no_code_can_stand_a_password_needs_no_digit(shape, secret):
+    assert_hidden(shape, secret)
+
+
 def test_a_backup_of_an_agents_settings_is_a_credential_file():
     assert is_credential_file("settings.json.ctxtop-backup-2")
 
@@ -179,6 +213,8 @@ def test_a_backup_of_an_agents_settings_is_a_credential_file():
         ("password: |↵  §↵user: me", "first line\n  second line"),
         ("postgres://app:§@db/shop", "p@ss/w0rd"),
         ("DB_PASSWORD=§↵A=1", "two words7here"),
+        ("A temporary password is generated for root@localhost: §", "k>Jw(9-dq;Xr"),
+        ("root:§@tcp(db:3306)/shop", "p@ssw0rd"),
         ("PGPASSWORD=§ psql -h db", "hunter22"),
     ],
 )
