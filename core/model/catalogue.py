@@ -28,11 +28,14 @@ _SERVICE_KEYS = ("speed", "service_tier", "processing")
 
 # Agents' names for providers that the library does not know by them.
 _SELLERS = {r"z[-.]?ai": "zai", r"zhipu|bigmodel": "zhipuai", r"azure": "azure", r"cline": "openrouter"}
-_LOCAL_PROVIDERS = ("ollama", "lmstudio", "llama.cpp", "vllm")
+_LOCAL_PROVIDER = re.compile(r"ollama(_chat)?|lm[-_]?studio|llama[-.]?cpp|(hosted_)?vllm")
 # On Bedrock, `us.anthropic.claude-…` costs more than `global.anthropic.claude-…`.
 _BEDROCK_ID = re.compile(r"(^|[/.])(anthropic|openai|amazon|meta|deepseek|qwen|moonshot|minimax|zai)\.")
 # What gateways and clouds put round the maker's id: `openai/gpt-5.5:nitro`, `us.anthropic.claude-…-v1:0`.
-_WRAPPING = re.compile(r"^.*(/|anthropic\.|openai\.)|(-v\d:\d|@.*|\[1m\]|:(nitro|floor|online|thinking))$")
+_WRAPPING = re.compile(r"^.*([/,]|anthropic\.|openai\.)|(-v\d:\d|@.*|\[1m\])$")
+# How a gateway is to route the request, such as `:nitro`. A size or `:latest` is a local model's tag.
+_ROUTING = re.compile(r":(?!latest$)[a-z-]+$")
+_GATEWAYS_NAME = re.compile(r"^[a-z-]+-(?=(gpt|gemini)-\d)")  # As in `databricks-gpt-5`.
 _EFFORT = re.compile(r"([-(](none|minimal|low|medium|x?high|thinking)\)?)+$")
 
 
@@ -94,10 +97,14 @@ def catalogue_stamp() -> FileStamp:
 def _look_up(model: str, provider: str) -> ListedModel | None:
     names = _spellings(model)
     makers = _entry(names, "zai") or _entry(names, None)  # The library takes GLM for Zhipu's, sold in China.
-    sellers = _entry(names, seller) if (seller := _seller(model, provider)) else None
+    seller = _seller(model, provider)
+    if _LOCAL_PROVIDER.fullmatch(seller) or model.endswith((":free", "-free")):
+        # Nobody charged the maker's price for it.
+        return ListedModel(makers.window_tokens, [PricePeriod({}, 0.0)], {}) if makers else None
+    sellers = _entry(names, seller) if seller else None
     if sellers and makers:
         return _completed(sellers, makers)
-    if "/" in model and not (sellers or makers) and provider not in _LOCAL_PROVIDERS:
+    if "/" in model and not (sellers or makers):
         return _entry(names, "openrouter")  # `maker/model` is how gateways name what they resell.
     return sellers or makers
 
@@ -113,16 +120,20 @@ def _seller(model: str, provider: str) -> str:
 
 def _spellings(model: str) -> list[str]:
     """The id as it was given, and then ever closer to the maker's own."""
-    bare = _WRAPPING.sub("", model)
-    plain = _EFFORT.sub("", bare)
-    names = [model, model.partition("/")[2], bare, plain]
+    unrouted = _ROUTING.sub("", model)
+    bare = _WRAPPING.sub("", unrouted)
+    plain = _GATEWAYS_NAME.sub("", _EFFORT.sub("", bare))
+    names = [model, unrouted, unrouted.partition("/")[2], bare, plain]
     claude = claude_version(plain)
     if claude and re.search(r"\d", plain):
         line, (major, minor) = claude
         version = f"{major}-{minor}" if minor else str(major)
         names.append(f"claude-{line}-{version}" if major > 3 else f"claude-{version}-{line}")
     else:
+        names.append(re.sub(r"(?<=\d)\.(?=\d)", "-", plain))
         names.append(re.sub(r"(?<!\d)(\d)-(\d)(?![\db])", r"\1.\2", plain))
+    if plain.startswith("gemini-"):
+        names.append(f"{names[-1]}-preview")  # Gateways leave that word out.
     return list(dict.fromkeys(filter(None, names)))
 
 

@@ -142,6 +142,12 @@ def test_one_call_with_no_usage_leaves_the_session_its_price(tmp_path):
         ("gpt-5-4-mini", "gpt-5.4-mini"),
         ("openai/gpt-5.4(high)", "gpt-5.4"),
         ("models/gemini-2.5-pro", "gemini-2.5-pro"),
+        ("databricks-gpt-5-2", "gpt-5.2"),
+        ("antigravity-gemini-3-pro-high", "gemini-3-pro-preview"),
+        ("gemini-3-flash", "gemini-3-flash-preview"),
+        ("deepseek,deepseek-chat", "deepseek-chat"),
+        ("z-ai/glm-4.6:exacto", "glm-4.6"),
+        ("xai/grok-4.1-fast-reasoning", "grok-4-1-fast-reasoning"),
     ],
 )
 def test_a_gateways_spelling_has_the_models_price(spelling, model):
@@ -162,6 +168,12 @@ def test_a_gateways_spelling_has_the_models_price(spelling, model):
         ("anthropic/claude-opus-4.8-fast", "openrouter", 10),
         ("qwen/qwen3-coder", "lmstudio", None),
         ("qwen/qwen3-coder:free", "openrouter", None),
+        ("deepseek/deepseek-r1:free", "openrouter", None),
+        ("kimi-k2.5-free", "opencode", None),
+        ("deepseek-r1:14b", "ollama", None),
+        ("glm-4.7:latest", "", None),
+        ("ollama_chat/deepseek-r1:14b", "", None),
+        ("openai/gpt-oss-20b", "lmstudio", None),
     ],
 )
 @pytest.mark.parametrize("is_itemised", [False, True])
