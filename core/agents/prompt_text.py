@@ -52,10 +52,18 @@ _EXPANDED_COMMANDS = {
 }
 # Claude Code puts these around a long paste.
 _PASTE_TAG = r'</?pasted_content(?: id="\w*")?>'
-_PLAN = "Implement the following plan:"
+# What comes before an approved plan: in Claude Code, in Codex's app, and in Codex with a cleared context.
+_BEFORE_PLAN = (
+    r"Implement the following plan:|PLEASE IMPLEMENT THIS PLAN:|A previous agent produced the plan below .*"
+)
 _AFTER_PLAN = "If you need specific details from before exiting plan mode"
 # Codex's editor extension and app put open tabs, a selection or review findings before this line.
 _REQUEST_HEADING = "## My request for Codex:"
+# Later versions' line is one that a person might write, so the message must also open as theirs do.
+_SHORT_REQUEST_HEADING = "## My request:"
+_OPENING_HEADING = r"##? .*:(?:\n|$)"
+# What the person wrote on a line of a diff or on a page is also before that line.
+_COMMENT = r"(?ms)^Comment:\n(.*?)\s*(?=^#|\Z)"
 # Gemini CLI and Qwen Code put the files that were mentioned with @ after this one.
 _FILES_HEADING = "--- Content from referenced files ---"
 # A person may start with `<div>`. A tag of several words is a program's, as are Pi's for a file or a skill.
@@ -89,14 +97,13 @@ def split_prompt(message: str) -> PromptText:
     text = _after_leading_elements(message.strip())
     if text.startswith(_PROGRAMS_MESSAGES) or text == _TOOL_LOADED:
         return PromptText("")
-    if text.startswith(_PLAN):
-        return PromptText("", plan=text.removeprefix(_PLAN).partition(_AFTER_PLAN)[0].strip())
+    text = _without_editor_context(text)
+    if opening := re.match(_BEFORE_PLAN, text):
+        return PromptText("", plan=text[opening.end() :].partition(_AFTER_PLAN)[0].strip())
     if text.startswith(HANDOVER_OPENING):
         return _from_handover(text)
     if command := _EXPANDED_COMMANDS.get(text.partition("\n")[0]):
         return PromptText(command)
-    if _REQUEST_HEADING in text:
-        text = text.rpartition(_REQUEST_HEADING)[2]
     text = text.partition(_FILES_HEADING)[0]
     if BRIEF_OPENING in text:  # A brief is one line, around which the person may have written.
         text = re.sub(f"{BRIEF_OPENING}.*", "", text)
@@ -122,6 +129,16 @@ def _after_leading_elements(text: str) -> str:
         if opening["pi"] == "skill":
             command = f"/skill:{opening['name']} "
     return (command + text[position:].lstrip()).rstrip() or text
+
+
+def _without_editor_context(text: str) -> str:
+    if _REQUEST_HEADING in text:
+        context, _, request = text.rpartition(_REQUEST_HEADING)
+    elif _SHORT_REQUEST_HEADING in text and re.match(_OPENING_HEADING, text):
+        context, _, request = text.rpartition(_SHORT_REQUEST_HEADING)
+    else:
+        return text
+    return "\n".join([request.strip(), *re.findall(_COMMENT, context)]).strip()
 
 
 def _from_handover(text: str) -> PromptText:

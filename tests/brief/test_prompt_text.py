@@ -21,6 +21,9 @@ def session_of(kind, tmp_path, *messages):
     "message",
     [
         f"# Context from my IDE setup:\n\n{OTHERS}\n\n## My request for Codex:\n{REQUEST}\n",
+        f"# Files mentioned by the user:\n\n## a.md: {OTHERS}\n\n## My request:\n{REQUEST}\n",
+        f'<in-app-browser-context a="b">\n{OTHERS}\n</in-app-browser-context>\n## My request:\n{REQUEST}',
+        f"\n# Diff comments:\n\n## User Comment 1\nFile: zebra.py\nComment:\n{REQUEST}\n\n## My request:\n\n",
         f'<file name="/home/dev/notes.md">\n{OTHERS}\n</file>\n{REQUEST}',
         f"{REQUEST}\n--- Content from referenced files ---\n{OTHERS}",
         f"{BRIEF_OPENING} with the next step. {OTHERS}\n{REQUEST}",
@@ -62,6 +65,9 @@ def test_a_request_may_follow_a_programs_element(tmp_path, kind, tag):
     [
         (f'<skill name="tax" location="/s.md">\n{OTHERS}\n</skill>\n\nfor Spain', "/skill:tax for Spain"),
         ("Implement the following plan:\n\n# Plan: Refunds\n\nSteps.", "Implement plan: Refunds"),
+        ("PLEASE IMPLEMENT THIS PLAN:\n# Refunds\n\nSteps.", "Implement plan: Refunds"),
+        ("A previous agent produced the plan below for you.\n\n# Refunds", "Implement plan: Refunds"),
+        ("We sell tea.\n## My request:\nAdd tax", "We sell tea. ## My request: Add tax"),
         ('\n<pasted_content id="0b3e">\nRound it\n</pasted_content id="0b3e">\n', "Round it"),
         ("<div>Total</div> is not centred", "<div>Total</div> is not centred"),
         ("<my_task>Centre it</my_task>", "<my_task>Centre it</my_task>"),
