@@ -106,6 +106,38 @@ F821 Undefined name `price`
         "basket.py:1:1: F401 'os' imported but unused\n",
         ["1 error", "basket.py:1:1: F401"],
     ),
+    "difference with no word for an error": (
+        "  ✔ reports error {}",
+        """  ✘ [fail]: sums
+  ✔ lists
+
+  sums
+
+  basket.test.js:4
+
+  Difference (- actual, + expected):
+
+  - 9
+  + 7
+""",
+        ["sums", "basket.test.js:4", "- 9", "+ 7"],
+    ),
+    "output between rules": (
+        " {}/161 shop:retries failed orders   OK     0.01s",
+        """ 81/161 shop:sums   FAIL   0.01s   exit status 1
+>>> MALLOC_PERTURB_=187 ./sums
+――――― ✀  ―――――
+total is 9
+―――――――――――――
+""",
+        ["1 error", "shop:sums", "total is 9"],
+    ),
+    "finding marked by a cross": (
+        "  {}:14  ⚠  Unexpected hex color  color-no-hex",
+        """  81:6   ✖  Unexpected unknown property "colr"  property-no-unknown
+""",
+        ["1 error", "colr"],
+    ),
     "traceback": (
         "step {}",
         """Traceback (most recent call last):
@@ -148,6 +180,18 @@ def test_a_failure_that_no_rule_knows_is_shown_if_the_command_failed(failure, af
     wanted = [f"{number}: {line}" for number, line in enumerate(failure.splitlines(), 81)]
     assert shown[1 : len(wanted) + 1] == wanted
     assert wanted[0] not in summary(output)
+
+
+def test_an_unusual_finding_is_shown_among_many_that_open_alike():
+    usual = repeated(">> Issue: [B101] Use of assert.\n   Location: a.py:{}:0\n", 20)
+    shown = summary(f"{usual}>> Issue: [B602] A call with shell=True.\n{usual}", has_failed=True)
+    assert "shell=True" in shown and shown.count("Use of assert") <= 3
+
+
+def test_a_test_that_is_listed_with_its_place_and_then_reported_counts_once():
+    listed = "  ✘  1 basket.spec.js:4:1 › sums (4ms)\n" + repeated("  ✓  {} basket.spec.js:9:1 › lists")
+    shown = summary(f"{listed}  1) basket.spec.js:4:1 › sums\n    Error: no price\n\n  1 test failed\n")
+    assert shown.startswith("1 error,") and "no price" in shown
 
 
 def test_a_warning_above_a_pointer_is_no_error():

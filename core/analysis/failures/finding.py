@@ -38,7 +38,7 @@ HINTS = tuple(
     for hint in (
         *("err", "fail", "fatal", "panic", "exception", "traceback", "critical", "denied", "fault", "assert"),
         *("refused", "unable to", "timed out", "killed", "could not"),
-        *("not ok", "not found", "no such", "undefined ref", "cannot"),
+        *("not ok", "not found", "no such", "undefined ref", "cannot", "difference (", "value is not"),
         *("--> ", "___", "✕", "✗", "✘", "✖", "×", "●"),
     )
 )
@@ -60,10 +60,10 @@ _RULES = {
         r"\s*(?:[✓✔√○↓] |ok\b|PASS\b|--- (?:PASS|SKIP)|=== (?:RUN|CONT|PAUSE|NAME)|Passed \S"
         r"|\[\s*(?:OK|RUN)\s*\]|\(pass\) |# Subtest: |(?:Compiling|Checking|Downloading|Downloaded) \S)"
         r"|.*(?:\.\.\.* ?(?:ok|ignored|skipped)|\b(?:PASSED|SKIPPED|XFAIL)\b.*|\bPassed +[\d.]+ sec"
-        r"|[|\[] ?(?:PASS|SKIP) ?[|\]])$"
+        r"| OK +[\d.]+s|[|\[] ?(?:PASS|SKIP) ?[|\]])$"
     ),
     Role.TOTALS: (
-        r"(?!.*(?:\w\.\w+:\d|Error:))(?:.{0,40}?\b\d+ (?:passed|failed|passing|failing|problems?"
+        r"(?!.*(?:\w\.\w+:\d|Error:))(?:.{0,40}?\b\d+ (?:passed|(?:tests? )?failed|passing|failing|problems?"
         r"|errors?(?: in| gen| during|$)|failures?)\b"
         r"|.{0,12}Tests run: \d|Found \d+ errors?\b|# (?:pass|fail) \d+$|\s*\d+ errors?$|FAILED \(\w+=\d)"
     ),
@@ -83,13 +83,17 @@ _RULES = {
     Role.MESSAGE: (
         r"E {2,3}\S|\s*(?:Caused by: |Uncaught |Exception in thread \S+ )?[\w.$]*(?:Error|Exception)"
         r"(?: \[\w+\])?(?::\s|:?$)|.*\bpanicked at\b|\s*(?:Failure/Error:|assertion\b|expect\()"
+        r"|\s*(?:Difference \(- actual|Value is not ).*:$"
     ),
     Role.VALUE: (
         r"(?i:[\s#E+-]*(?:expected|received|actual|got|want(?:ed)?|left|right|but was|found|required|symbol|"
         r"which is)\b[\w ]{0,16}:)|E  |\s*(?:[-+](?![-+])|> )|\s*\|.*[\^-] \w"
     ),
 }
-_COMPILER_ERROR = r"\S.*?(?:[:(]\d+[:,\d]*\)?:?| -) (?:fatal )?error\b|\S+:\d+:\d+: (?!note|warning| )"
+_COMPILER_ERROR = (
+    r"\S.*?(?:[:(]\d+[:,\d]*\)?:?| -) (?:fatal )?error\b|\S+:\d+:\d+: (?!note|warning| )"
+    r"|\s*\d+:\d+ +✖ "
+)
 # In running text, a noun such as "errors" may be part of a test's name. With a colon it is not.
 _NOUN_IN_TEXT = r"(?<=[A-Za-z] )(?:[Ee]rrors?|[Ff]ail(?:ures?|s)?|[Ee]xception)\b(?! ?[:!(\[\d])"
 _IGNORED = ("...ignoring", "(ignored)")
@@ -219,7 +223,7 @@ class ReportedFailure(Struct):
     @property
     def has_detail(self) -> bool:
         """False for a mere entry in a list of failed tests."""
-        return bool(self.messages or self.values or self.places)
+        return bool(self.messages or self.values or any(place != self.title for place in self.places))
 
 
 def failures_in(lines: Iterable[OutputLine]) -> Iterator[ReportedFailure]:
@@ -317,7 +321,8 @@ def _begin(paragraph: deque[OutputLine], places: list[OutputLine]) -> ReportedFa
 
 
 def _is_break(text: str) -> bool:
-    return re.fullmatch(r"[\W_]*", text) is not None
+    """An empty line or a rule. One with scissors, as Meson draws, leads to the test's own output."""
+    return re.fullmatch(r"[\W_]*", text) is not None and "✀" not in text
 
 
 def _ends(failure: ReportedFailure, role: Role, line: OutputLine, last_telling: int) -> bool:

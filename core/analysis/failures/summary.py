@@ -21,7 +21,7 @@ from ctxtop.core.base.text import plural, visible
 # The lines that stand out in the output of a failed command, for when the rules cannot say what failed.
 
 _MOST_LINES = 30
-_MOST_ALIKE = 10  # More lines than this that open with the same word are a report of progress.
+_MOST_ALIKE = 10  # More different lines than this that open with the same word are a report of progress.
 _NEIGHBOURS = 2
 
 
@@ -29,8 +29,8 @@ def unusual_lines(lines: Iterable[OutputLine]) -> list[OutputLine]:
     """Best first: places in the person's code and the lines beside them, then the rest from the end."""
     alike: defaultdict[str, list[OutputLine]] = defaultdict(list)
     for line in lines:
-        alike[re.sub(r"\d+", "0", line.text)].append(line)
-    openings = Counter(opening_word(line.text) for group in alike.values() for line in group)
+        alike[re.sub(r"[\d\s]+", " ", line.text)].append(line)
+    openings = Counter(opening_word(text) for text in alike)
     telling = [
         line
         for group in alike.values()
